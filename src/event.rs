@@ -1,0 +1,139 @@
+//! What the handler and the hooks report, and its layout in the ring.
+
+use crate::Nanos;
+use crate::profile::{Clocks, DropReason, GcInfo, GcPhase, State};
+use crate::sampling::{Full, Position, Ring};
+use serde::{Deserialize, Serialize};
+
+/// A number given to one thread alone. Ruby reuses a dead thread's address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Serial(pub u64);
+
+/// A frame as the VM gave it: an opaque handle for the function, and a line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RawFrame {
+    pub handle: u64,
+    pub line: i32,
+}
+
+/// The ticks that fell while a thread was in one state.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ticks {
+    pub state: State,
+    /// The real time that the thread was seen in that state. One instant, for a running thread.
+    pub seen: (Nanos, Nanos),
+    pub from: Position,
+    pub until: Position,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Event {
+    /// Ticks to charge to the frames that come with the event. A running thread should have had a
+    /// walk for each tick; `backlog` is why it didn't, if there are several.
+    Sampled {
+        ticks: Ticks,
+        backlog: DropReason,
+    },
+    /// Ticks for which there is no stack.
+    Missed {
+        ticks: Ticks,
+        reason: DropReason,
+    },
+    /// A long spell in one state, from `start` until the clocks were read.
+    Spell {
+        state: State,
+        start: Nanos,
+        clocks: Clocks,
+    },
+    GcPhase {
+        phase: GcPhase,
+        at: Nanos,
+    },
+    GcPause {
+        start: Nanos,
+        end: Nanos,
+        info: GcInfo,
+    },
+    /// The fiber with this object id took over. Its frames come with the event.
+    FiberSwitch {
+        at: Nanos,
+        fiber: u64,
+        skipped: SkippedSwitches,
+    },
+    /// The last event of a thread, because it exited or the profile ended.
+    Closed {
+        clocks: Clocks,
+        skipped: SkippedSwitches,
+        exited: bool,
+    },
+}
+
+/// Fiber switches that came too fast to be recorded one by one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SkippedSwitches {
+    pub count: u64,
+    pub since: Nanos,
+}
+
+/// Room for the largest encoded event.
+const HEAD_WORDS: usize = 11;
+
+/// Queues an event and its frames, leaf first. Signal-safe.
+///
+/// The record is the encoded event in [`HEAD_WORDS`] words, then two words for each frame.
+pub fn push(
+    ring: &Ring,
+    thread: Serial,
+    event: &Event,
+    frames: impl ExactSizeIterator<Item = RawFrame>,
+) -> Result<(), Full> {
+    let mut head = [[0; 8]; HEAD_WORDS];
+    postcard::to_slice(&(thread, event), head.as_flattened_mut()).map_err(|_| Full)?;
+    let len = HEAD_WORDS + 2 * frames.len();
+    let frames = frames.flat_map(|frame| [frame.handle, frame.line as u64]);
+    ring.push(len, head.iter().map(|&bytes| u64::from_ne_bytes(bytes)).chain(frames))
+}
+
+/// The ring's consumer.
+#[derive(Default)]
+pub struct Reader {
+    words: Vec<u64>,
+    frames: Vec<RawFrame>,
+}
+
+impl Reader {
+    /// Takes the oldest event and its frames.
+    pub fn pop(&mut self, ring: &Ring) -> Option<(Serial, Event, &[RawFrame])> {
+        if !ring.pop(&mut self.words) {
+            return None;
+        }
+        let (head, frames) = self.words.split_first_chunk::<HEAD_WORDS>()?;
+        let (thread, event) = postcard::from_bytes(head.map(u64::to_ne_bytes).as_flattened()).ok()?;
+        let frames = frames.as_chunks().0.iter();
+        self.frames.clear();
+        self.frames.extend(frames.map(|&[handle, line]| RawFrame { handle, line: line as i32 }));
+        Some((thread, event, &self.frames))
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_largest_events_come_back_whole() {
+        const BIG: u64 = u64::MAX;
+        let ticks = Ticks { state: State::Gc, seen: (BIG, BIG), from: Position(BIG), until: Position(BIG) };
+        let clocks = Clocks { at: BIG, running: BIG, blocked: BIG, stalled: BIG, switches: BIG };
+        let frames = [RawFrame { handle: BIG, line: -3 }, RawFrame { handle: 8, line: 0 }];
+        let (ring, mut reader) = (Ring::new(64), Reader::default());
+        for event in [
+            Event::Sampled { ticks, backlog: DropReason::Late },
+            Event::Spell { state: State::Blocked, start: BIG, clocks },
+            Event::Closed { clocks, skipped: SkippedSwitches { count: BIG, since: BIG }, exited: true },
+        ] {
+            push(&ring, Serial(BIG), &event, frames.into_iter()).unwrap();
+            assert_eq!(reader.pop(&ring), Some((Serial(BIG), event, &frames[..])));
+        }
+    }
+}

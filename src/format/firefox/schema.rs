@@ -1,0 +1,118 @@
+//! Tells the viewer where to draw each type of marker, and which fields to show.
+
+use crate::profile::{Datum, Detail, Profile};
+use serde_json::{Value, json};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// The type given to a user's data that has none.
+const USER_DATA: &str = "USER_DATA";
+
+const CHART: &[&str] = &["marker-chart"];
+const TABLE: &[&str] = &["marker-chart", "marker-table"];
+const OVERVIEW: &[&str] = &["marker-chart", "marker-table", "timeline-overview"];
+
+/// A field's key and format.
+type Field = (&'static str, &'static str);
+
+/// Each type's name, where it is drawn, what it means, and its fields.
+const BUILT_IN: &[(&str, &[&str], &str, &[Field])] = &[
+    ("GVL_THREAD_STARTED", TABLE, "The thread was created", &[]),
+    ("GVL_THREAD_EXITED", TABLE, "The thread ended", &[]),
+    ("THREAD_RUNNING", CHART, "The thread holds the GVL", &[]),
+    ("THREAD_SUSPENDED", CHART, "The thread let go of the GVL: sleep, IO, a lock, or C code", &[]),
+    ("THREAD_STALLED", CHART, "The thread could run, but another holds the GVL", &[]),
+    (
+        "THREAD_SWITCHING",
+        CHART,
+        "Spells shorter than the interval, merged. The totals are exact",
+        &[
+            ("running", "nanoseconds"),
+            ("suspended", "nanoseconds"),
+            ("stalled", "nanoseconds"),
+            ("switches", "integer"),
+        ],
+    ),
+    ("GC_START", TABLE, "A collection began", &[]),
+    ("GC_END_MARK", TABLE, "Marking ended", &[]),
+    ("GC_END_SWEEP", TABLE, "Sweeping ended", &[]),
+    (
+        "GC_PAUSE",
+        OVERVIEW,
+        "This thread ran the garbage collector, and no Ruby code could run",
+        &[("gc_by", "string"), ("major_by", "string"), ("state", "string")],
+    ),
+    ("FIBER_SWITCH", TABLE, "Another fiber took over", &[("fiber_id", "integer")]),
+    ("FIBER_RUNNING", CHART, "The thread's current fiber", &[("fiber_id", "integer")]),
+    (
+        "FIBERS_ALTERNATING",
+        CHART,
+        "Fiber switches too frequent to show one by one",
+        &[("switches", "integer")],
+    ),
+];
+
+/// Our schemas, the hooks', and one made up for each other type of the user's, since the viewer
+/// shows no field that a schema doesn't list.
+pub fn list(profile: &Profile) -> Vec<Value> {
+    let mut schemas: Vec<Value> = BUILT_IN.iter().map(built_in).collect();
+    schemas.extend(profile.meta.marker_schemas.iter().map(|schema| json!(schema)));
+    for (name, keys) in user_types(profile) {
+        if !schemas.iter().any(|schema| schema["name"] == name) {
+            schemas.push(made_up(name, &keys));
+        }
+    }
+    schemas
+}
+
+/// A user's data as the viewer wants it: a map with a type, or nothing.
+pub fn typed(data: Datum) -> Datum {
+    let mut data = match data {
+        Datum::Nil => return data,
+        Datum::Map(_) => data,
+        _ => Datum::fields([("value", data)]),
+    };
+    if type_of(&data) == USER_DATA {
+        data.set("type", Datum::symbol(USER_DATA));
+    }
+    data
+}
+
+fn type_of(data: &Datum) -> &str {
+    data.get("type").and_then(Datum::as_str).unwrap_or(USER_DATA)
+}
+
+fn user_types(profile: &Profile) -> BTreeMap<&str, BTreeSet<Cow<'_, str>>> {
+    let mut types = BTreeMap::<_, BTreeSet<_>>::new();
+    for marker in profile.threads.iter().flat_map(|thread| &thread.markers) {
+        let Detail::User(user) = &marker.detail else { continue };
+        let keys = types.entry(type_of(&user.data)).or_default();
+        match &user.data {
+            Datum::Nil => {}
+            Datum::Map(entries) => keys.extend(entries.iter().map(|(key, _)| key.to_text())),
+            _ => keys.extend(["value".into()]),
+        }
+    }
+    types
+}
+
+fn built_in(&(name, display, description, fields): &(&str, &[&str], &str, &[Field])) -> Value {
+    let mut data = vec![json!({ "label": "Description", "value": description })];
+    data.extend(fields.iter().map(|&(key, format)| field(key, format)));
+    json!({ "name": name, "display": display, "data": data })
+}
+
+fn made_up(name: &str, keys: &BTreeSet<Cow<str>>) -> Value {
+    let shown = keys.iter().filter(|&key| !["type", "cause"].contains(&&**key));
+    let data: Vec<_> = shown.map(|key| field(key, "string")).collect();
+    let mut schema = json!({ "name": name, "display": TABLE, "data": data });
+    if keys.contains("name") {
+        schema["chartLabel"] = "{marker.data.name}".into();
+        schema["tableLabel"] = "{marker.data.name}".into();
+    }
+    schema
+}
+
+fn field(key: &str, format: &str) -> Value {
+    json!({ "key": key, "label": key, "format": format, "searchable": format == "string" })
+}

@@ -1,0 +1,116 @@
+//! One entry of the `threads` list.
+
+use super::category::Category;
+use super::columns::columns;
+use super::tables::Tables;
+use super::{milliseconds, schema};
+use crate::profile::{Detail, Marker, Phase, Profile, Sample, State, Thread};
+use crate::stack_table::StackId;
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+#[derive(Serialize)]
+pub struct Entry<'a> {
+    #[serde(flatten)]
+    header: Value,
+    #[serde(flatten)]
+    events: Events<'a>,
+    #[serde(flatten)]
+    tables: Tables<'a>,
+}
+
+/// The samples and markers, each with its indexes into the thread's tables.
+struct Events<'a> {
+    profile: &'a Profile,
+    samples: Vec<SampleRow<'a>>,
+    markers: Vec<MarkerRow<'a>>,
+}
+
+struct SampleRow<'a> {
+    sample: &'a Sample,
+    stack: u32,
+}
+
+struct MarkerRow<'a> {
+    marker: &'a Marker,
+    name: u32,
+    cause: Option<StackId>,
+}
+
+pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entry<'a> {
+    let mut tables = Tables::new(profile);
+    let sample_row =
+        |sample: &'a Sample| SampleRow { sample, stack: tables.stack(sample.stack, sample.state) };
+    let samples = thread.samples.iter().map(sample_row).collect();
+    let marker_row = |marker: &'a Marker| MarkerRow {
+        marker,
+        name: tables.string(marker.name()),
+        cause: marker.cause.map(|stack| StackId(tables.stack(stack, State::Running))),
+    };
+    let markers = thread.markers.iter().map(marker_row).collect();
+
+    let header = json!({
+        "name": thread.identity.name,
+        "isMainThread": thread.identity.is_main,
+        "processType": "default",
+        "pid": profile.meta.pid.to_string(),
+        "tid": tid,
+        "processStartupTime": 0,
+        "processShutdownTime": null,
+        "registerTime": milliseconds(profile, thread.started_at),
+        "unregisterTime": thread.stopped_at.map(|time| milliseconds(profile, time)),
+        "showMarkersInTimeline": true,
+        "pausedRanges": [],
+        "resourceTable": { "length": 0, "lib": [], "name": [], "host": [], "type": [] },
+        "nativeSymbols": { "length": 0, "libIndex": [], "address": [], "name": [], "functionSize": [] },
+    });
+    Entry { header, events: Events { profile, samples, markers }, tables }
+}
+
+impl Serialize for Events<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let ms = |time| milliseconds(self.profile, time);
+        let samples = columns!(self.samples, |row| {
+            "stack": row.stack,
+            "time": ms(row.sample.time),
+            "weight": row.sample.weight,
+        });
+        let markers = columns!(self.markers, |row| {
+            "name": row.name,
+            "startTime": ms(row.marker.start),
+            "endTime": end_of(row.marker).map(ms),
+            "phase": row.marker.phase() as u8,
+            "category": category_of(row.marker),
+            "data": schema::typed(row.marker.data(row.cause)),
+        });
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("samples", &Weighted { weight_type: "samples", columns: samples })?;
+        map.serialize_entry("markers", &markers)?;
+        map.end()
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Weighted<T> {
+    weight_type: &'static str,
+    #[serde(flatten)]
+    columns: T,
+}
+
+fn end_of(marker: &Marker) -> Option<u64> {
+    match marker.phase() {
+        Phase::Instant | Phase::IntervalStart => None,
+        Phase::Interval | Phase::IntervalEnd => marker.end.or(Some(marker.start)),
+    }
+}
+
+fn category_of(marker: &Marker) -> Category {
+    match marker.detail {
+        Detail::GcPhase(_) | Detail::GcPause(_) => Category::Gc,
+        Detail::Spell(State::Stalled) => Category::Stalled,
+        Detail::User(_) => Category::App,
+        _ => Category::Other,
+    }
+}

@@ -1,0 +1,22 @@
+//! The parts of the vernier_rs profiler that know nothing of Ruby.
+//!
+//! Data moves one way. The extension turns what happens in the VM into [`event::Event`]s and
+//! queues them. A [`timeline::Timeline`] folds them into samples and markers, with their stacks in
+//! a [`stack_table::StackTable`]. At the end it becomes a [`profile::Profile`], the one model that
+//! every [`analysis`] and [`format`] reads.
+
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("vernier_rs needs a 64-bit platform");
+
+pub mod analysis;
+pub mod event;
+pub mod format;
+pub mod os;
+pub mod panic;
+pub mod profile;
+pub mod sampling;
+pub mod stack_table;
+pub mod timeline;
+
+/// A duration, or a reading of the monotonic clock, in nanoseconds.
+pub type Nanos = u64;

@@ -1,0 +1,81 @@
+//! Linux.
+
+use super::NativeThread;
+use libc::{c_int, siginfo_t};
+
+/// Marks a signal as ours.
+const COOKIE: u64 = u64::from_be_bytes(*b"vernier!");
+
+/// The kernel's `siginfo_t`, as a POSIX timer fills it in.
+#[repr(C)]
+struct TimerInfo {
+    signal: c_int,
+    errno: c_int,
+    code: c_int,
+    padding: c_int,
+    timer_and_overrun: u64,
+    value: u64,
+    rest: [u64; 12],
+}
+
+/// The first version of the kernel's `struct sched_attr`.
+#[repr(C)]
+#[derive(Default)]
+struct SchedulingAttributes {
+    size: u32,
+    policy: u32,
+    flags: u64,
+    nice: i32,
+    priority: u32,
+    runtime: u64,
+    deadline: u64,
+    period: u64,
+}
+
+/// The id that `ps` and `top` show for the calling thread.
+pub fn thread_id() -> u64 {
+    // SAFETY: `gettid` takes no arguments and can't fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u64 }
+}
+
+/// Asks the kernel to wake the calling thread on time. Both requests may be refused.
+pub fn become_timer_thread() {
+    let mut attributes = SchedulingAttributes::default();
+    let size = size_of_val(&attributes);
+    // SAFETY: the calls affect this thread alone, and `attributes` has the size that they are told.
+    unsafe {
+        libc::prctl(libc::PR_SET_TIMERSLACK, 1 as libc::c_ulong);
+        let known = libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0;
+        if known && attributes.policy == libc::SCHED_OTHER as u32 {
+            // Since Linux 6.12 a thread with a short slice preempts others when it wakes.
+            attributes.runtime = 100_000;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
+}
+
+/// Sends the signal as a timer would, because `execve` discards a timer's pending signals. Any
+/// other kind would stay pending and kill the new program.
+pub unsafe fn send_tick(process: u32, thread: NativeThread) {
+    let info = TimerInfo {
+        signal: libc::SIGPROF,
+        errno: 0,
+        code: libc::SI_TIMER,
+        padding: 0,
+        timer_and_overrun: 0,
+        value: COOKIE,
+        rest: [0; 12],
+    };
+    // SAFETY: `info` has the size and layout of a `siginfo_t`.
+    unsafe { libc::syscall(libc::SYS_rt_tgsigqueueinfo, process, thread.id, libc::SIGPROF, &raw const info) };
+}
+
+pub fn may_be_tick(info: &siginfo_t) -> bool {
+    // SAFETY: the code says that the union holds a value.
+    info.si_code == libc::SI_TIMER && unsafe { info.si_value() }.sival_ptr as u64 == COOKIE
+}
+
+pub fn errno_location() -> *mut c_int {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::__errno_location() }
+}

@@ -1,0 +1,33 @@
+//! macOS.
+
+use super::NativeThread;
+use libc::{c_int, siginfo_t};
+
+/// The id that Instruments shows for the calling thread.
+pub fn thread_id() -> u64 {
+    let mut id = 0;
+    // SAFETY: the handle is the calling thread's, and `id` is valid for the write.
+    unsafe { libc::pthread_threadid_np(libc::pthread_self(), &mut id) };
+    id
+}
+
+/// Asks the kernel to wake the calling thread on time: lower classes have their timers coalesced.
+pub fn become_timer_thread() {
+    // SAFETY: the call affects this thread alone.
+    unsafe { libc::pthread_set_qos_class_self_np(libc::qos_class_t::QOS_CLASS_USER_INTERACTIVE, 0) };
+}
+
+pub unsafe fn send_tick(_process: u32, thread: NativeThread) {
+    // SAFETY: the caller keeps the thread alive.
+    unsafe { libc::pthread_kill(thread.handle as libc::pthread_t, libc::SIGPROF) };
+}
+
+/// A signal can't carry a value here, so any that no other process sent may be ours.
+pub fn may_be_tick(info: &siginfo_t) -> bool {
+    info.si_pid == 0 || info.si_pid as u32 == std::process::id()
+}
+
+pub fn errno_location() -> *mut c_int {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::__error() }
+}

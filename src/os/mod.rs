@@ -1,0 +1,45 @@
+//! Clocks, threads and signals. All that differs between operating systems is here.
+
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod platform;
+pub mod signal;
+
+pub use platform::{become_timer_thread, thread_id};
+
+use crate::Nanos;
+
+/// The monotonic clock, as Ruby's `Process::CLOCK_MONOTONIC` reads it. Signal-safe.
+#[inline]
+pub fn now() -> Nanos {
+    read_clock(libc::CLOCK_MONOTONIC)
+}
+
+/// Nanoseconds since the Unix epoch.
+pub fn unix_time() -> Nanos {
+    read_clock(libc::CLOCK_REALTIME)
+}
+
+#[inline]
+fn read_clock(clock: libc::clockid_t) -> Nanos {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for the write.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The calling thread's pthread handle. Signal-safe, and makes no system call.
+#[inline]
+pub fn thread_handle() -> u64 {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() as u64 }
+}
+
+/// The two names of a native thread.
+#[derive(Clone, Copy, Debug)]
+pub struct NativeThread {
+    /// From [`thread_handle`].
+    pub handle: u64,
+    /// From [`thread_id`].
+    pub id: u64,
+}

@@ -1,0 +1,184 @@
+//! Borrows a signal from the program and gives it back.
+
+use super::{NativeThread, platform};
+use libc::{c_int, c_void, sigaction, siginfo_t, sigset_t};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
+use std::{mem, ptr};
+
+pub use platform::may_be_tick;
+
+pub type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
+
+/// Our handler for one signal, and the action that it displaced.
+pub struct Interposer {
+    signal: c_int,
+    handler: Handler,
+    displaced: Mutex<Option<sigaction>>,
+    /// The displaced function and its kind again, where a handler can read them.
+    next: AtomicUsize,
+    next_takes_info: AtomicBool,
+}
+
+impl Interposer {
+    pub const fn new(signal: c_int, handler: Handler) -> Self {
+        Self {
+            signal,
+            handler,
+            displaced: Mutex::new(None),
+            next: AtomicUsize::new(libc::SIG_DFL),
+            next_takes_info: AtomicBool::new(false),
+        }
+    }
+
+    /// Installs the handler, to run on the alternate stack if the thread has one.
+    ///
+    /// If other code replaced the handler and is still there, this does nothing: that code may
+    /// forward to ours, and forwarding back would never end.
+    pub fn install(&self) {
+        let mut displaced = crate::panic::lock(&self.displaced);
+        let present = self.swap(None);
+        if self.is_ours(&present) || (displaced.is_some() && is_function(present.sa_sigaction)) {
+            return;
+        }
+        self.next_takes_info.store(present.sa_flags & libc::SA_SIGINFO != 0, Relaxed);
+        self.next.store(present.sa_sigaction, Release);
+        *displaced = Some(present);
+
+        let mut ours = action(self.handler as usize);
+        ours.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
+        // Ruby leaves its fault handler by a long jump, so whatever that one blocks stays blocked.
+        // Any other keeps signals from piling up on the small alternate stack.
+        ours.sa_mask = if is_fault(self.signal) { present.sa_mask } else { all_but_faults() };
+        self.swap(Some(&ours));
+    }
+
+    /// Puts the displaced action back, unless other code has set a newer one.
+    ///
+    /// With `discard_pending`, a signal that is still on its way is thrown away first.
+    pub fn uninstall(&self, discard_pending: bool) {
+        let mut displaced = crate::panic::lock(&self.displaced);
+        if let Some(previous) = displaced.take_if(|_| self.is_installed()) {
+            if discard_pending {
+                self.swap(Some(&action(libc::SIG_IGN)));
+            }
+            self.swap(Some(&previous));
+        }
+    }
+
+    pub fn is_installed(&self) -> bool {
+        self.is_ours(&self.swap(None))
+    }
+
+    /// Calls the displaced handler. False if it was the default action, or to ignore the signal.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must be those that our handler was called with.
+    pub unsafe fn forward(&self, info: *mut siginfo_t, context: *mut c_void) -> bool {
+        let next = self.next.load(Acquire);
+        if !is_function(next) {
+            return false;
+        }
+        // SAFETY: `next` was this signal's handler, and its flags told which signature it has.
+        unsafe {
+            if self.next_takes_info.load(Relaxed) {
+                mem::transmute::<usize, Handler>(next)(self.signal, info, context);
+            } else {
+                mem::transmute::<usize, unsafe extern "C" fn(c_int)>(next)(self.signal);
+            }
+        }
+        true
+    }
+
+    /// Lets the default action take the next signal. Signal-safe.
+    pub fn reset_to_default(&self) {
+        self.swap(Some(&action(libc::SIG_DFL)));
+    }
+
+    fn is_ours(&self, action: &sigaction) -> bool {
+        action.sa_sigaction == self.handler as usize
+    }
+
+    fn swap(&self, new: Option<&sigaction>) -> sigaction {
+        let mut old = action(libc::SIG_DFL);
+        // SAFETY: both pointers are valid or null, and each action's handler fits its flags.
+        unsafe { libc::sigaction(self.signal, new.map_or(ptr::null(), ptr::from_ref), &mut old) };
+        old
+    }
+}
+
+/// Sends `SIGPROF` to one thread of `process`, which is this one.
+///
+/// # Safety
+///
+/// The thread must stay alive during the call.
+pub unsafe fn send_tick(process: u32, thread: NativeThread) {
+    // SAFETY: as the caller promised.
+    unsafe { platform::send_tick(process, thread) }
+}
+
+/// Whether the interrupted code had faults blocked, as it does inside a fault handler. A second
+/// fault would then kill the process.
+///
+/// # Safety
+///
+/// `context` must be a signal handler's third argument.
+pub unsafe fn faults_are_blocked(context: *mut c_void) -> bool {
+    // SAFETY: that argument is a `ucontext_t`.
+    let mask = unsafe { &raw const (*context.cast::<libc::ucontext_t>()).uc_sigmask };
+    // SAFETY: the mask is initialised, and the signals are valid.
+    FAULTS.iter().any(|&fault| unsafe { libc::sigismember(mask, fault) } == 1)
+}
+
+/// Runs `work` and leaves `errno` as it was.
+#[inline]
+pub fn preserving_errno<T>(work: impl FnOnce() -> T) -> T {
+    let errno = platform::errno_location();
+    // SAFETY: the location is this thread's own, and lives as long as it does.
+    let saved = unsafe { errno.read() };
+    let value = work();
+    // SAFETY: as above.
+    unsafe { errno.write(saved) };
+    value
+}
+
+/// Runs `work` with signals blocked. A thread started in it never takes one meant for the program.
+pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
+    let mut before = all_but_faults();
+    // SAFETY: both sets are initialised.
+    unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &all_but_faults(), &mut before) };
+    let value = work();
+    // SAFETY: as above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut()) };
+    value
+}
+
+const FAULTS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
+
+fn is_fault(signal: c_int) -> bool {
+    FAULTS.contains(&signal)
+}
+
+fn is_function(handler: usize) -> bool {
+    handler != libc::SIG_DFL && handler != libc::SIG_IGN
+}
+
+fn action(handler: usize) -> sigaction {
+    // SAFETY: all zeros is the default action, with no flags and an empty mask.
+    let mut action: sigaction = unsafe { mem::zeroed() };
+    action.sa_sigaction = handler;
+    action
+}
+
+fn all_but_faults() -> sigset_t {
+    let mut set = action(libc::SIG_DFL).sa_mask;
+    // SAFETY: the set is valid for writes, and the signals are valid.
+    unsafe {
+        libc::sigfillset(&mut set);
+        for fault in FAULTS {
+            libc::sigdelset(&mut set, fault);
+        }
+    }
+    set
+}

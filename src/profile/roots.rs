@@ -1,0 +1,109 @@
+//! Tells from a file's path whose code it is.
+
+use crate::stack_table::C_FUNCTION_FILE;
+use std::borrow::Cow;
+
+const RAILS_GEMS: [&str; 13] = [
+    "actioncable",
+    "actionmailbox",
+    "actionmailer",
+    "actionpack",
+    "actiontext",
+    "actionview",
+    "activejob",
+    "activemodel",
+    "activerecord",
+    "activestorage",
+    "activesupport",
+    "rails",
+    "railties",
+];
+
+/// The folders that code was loaded from.
+#[derive(Clone, Debug, Default)]
+pub struct Roots {
+    /// The working directory at the start, if there was one.
+    pub app: Option<String>,
+    /// `Gem.path`.
+    pub gems: Vec<String>,
+    pub stdlib: String,
+    pub ruby_version: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    App,
+    Gem,
+    Rails,
+    Stdlib,
+    CFunction,
+    /// One of the profiler's placeholders, which have no file.
+    Profiler,
+}
+
+impl Roots {
+    /// A file's origin, and a short name for it that leaves out where things are installed.
+    pub fn locate<'a>(&self, path: &'a str) -> (Origin, Cow<'a, str>) {
+        if let Some((folder, file)) = self.in_gem(path) {
+            let is_rails = RAILS_GEMS.contains(&gem_name(folder));
+            return (
+                if is_rails { Origin::Rails } else { Origin::Gem },
+                format!("gem:{folder}:{file}").into(),
+            );
+        }
+        if let Some(file) = below(&self.stdlib, path) {
+            return (Origin::Stdlib, format!("rubylib:{}:{file}", self.ruby_version).into());
+        }
+        let origin = match path {
+            "" => Origin::Profiler,
+            C_FUNCTION_FILE => Origin::CFunction,
+            _ if path.starts_with("<internal:") => Origin::Stdlib,
+            _ => Origin::App,
+        };
+        (origin, self.app.as_ref().and_then(|app| below(app, path)).unwrap_or(path).into())
+    }
+
+    /// The gem's folder, and the file's path within it.
+    fn in_gem<'a>(&self, path: &'a str) -> Option<(&'a str, &'a str)> {
+        self.gems.iter().find_map(|home| {
+            let rest = below(home, path)?;
+            below("gems", rest).or_else(|| below("bundler/gems", rest))?.split_once('/')
+        })
+    }
+}
+
+fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
+    path.strip_prefix(folder).filter(|_| !folder.is_empty())?.strip_prefix('/')
+}
+
+/// A folder is the gem's name and then a version, or the commit that Bundler checked out.
+fn gem_name(folder: &str) -> &str {
+    folder.rsplit_once('-').map_or(folder, |(name, _)| name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_are_told_apart_and_shortened() {
+        let roots = Roots {
+            app: Some("/app".into()),
+            gems: vec!["/app/vendor".into()],
+            stdlib: "/ruby/3.4.0".into(),
+            ruby_version: "3.4.8".into(),
+        };
+        for (path, origin, short) in [
+            ("/app/lib/a.rb", Origin::App, "lib/a.rb"),
+            ("/apple/a.rb", Origin::App, "/apple/a.rb"),
+            ("/app/vendor/gems/rails-i18n-7.0/a.rb", Origin::Gem, "gem:rails-i18n-7.0:a.rb"),
+            ("/app/vendor/gems/actionview-7.2/a/b.rb", Origin::Rails, "gem:actionview-7.2:a/b.rb"),
+            ("/app/vendor/bundler/gems/rails-ab12/a.rb", Origin::Rails, "gem:rails-ab12:a.rb"),
+            ("/ruby/3.4.0/set.rb", Origin::Stdlib, "rubylib:3.4.8:set.rb"),
+            ("<internal:kernel>", Origin::Stdlib, "<internal:kernel>"),
+            ("<cfunc>", Origin::CFunction, "<cfunc>"),
+        ] {
+            assert_eq!(roots.locate(path), (origin, short.into()));
+        }
+    }
+}

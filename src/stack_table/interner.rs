@@ -1,0 +1,136 @@
+//! Turns walked frames into stacks of a table.
+
+use super::{Frame, FrameId, Func, FuncId, Node, Placeholder, StackId, StackTable};
+use crate::event::RawFrame;
+use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+/// The most frames kept of one stack. A walk asks for one more, to learn whether there were more.
+pub const MAX_DEPTH: usize = 4096;
+
+/// A growing [`StackTable`].
+///
+/// A function enters as a handle, and is named later by whoever can ask the VM. Until the handles
+/// are released, their owner must keep what they point to alive and in place.
+#[derive(Default)]
+pub struct Interner {
+    /// Shared with finished profiles, and copied only if it grows after that.
+    table: Arc<StackTable>,
+    stacks: FxHashMap<Node, StackId>,
+    frames: FxHashMap<Frame, FrameId>,
+    by_handle: FxHashMap<u64, FuncId>,
+    by_name: FxHashMap<Func, FuncId>,
+    unnamed: VecDeque<(FuncId, u64)>,
+    /// The last walked stack, root first. The next one usually begins the same way.
+    previous: Vec<(RawFrame, StackId)>,
+}
+
+impl Interner {
+    pub fn table(&self) -> &Arc<StackTable> {
+        &self.table
+    }
+
+    /// Interns frames given leaf first. More than [`MAX_DEPTH`] are cut, and the stack says so.
+    pub fn intern(&mut self, frames: &[RawFrame]) -> StackId {
+        let root = (frames.len() > MAX_DEPTH).then(|| self.placeholder(Placeholder::Truncated));
+        let frames = frames[..frames.len().min(MAX_DEPTH)].iter().rev();
+        let same_root = self.previous.first().is_some_and(|&(_, id)| self.table[id].parent == root);
+        let pairs = self.previous.iter().zip(frames.clone());
+        let shared = pairs.take_while(|((old, _), new)| same_root && old == *new).count();
+
+        self.previous.truncate(shared);
+        let mut parent = self.previous.last().map(|&(_, id)| id).or(root);
+        for &raw in frames.skip(shared) {
+            let func = self.func_for_handle(raw.handle);
+            let stack = self.child(parent, Frame { func, line: raw.line });
+            self.previous.push((raw, stack));
+            parent = Some(stack);
+        }
+        parent.unwrap_or_else(|| self.placeholder(Placeholder::NoFrames))
+    }
+
+    /// Interns a stack of named functions and their lines, given root first.
+    pub fn intern_named<'a>(&mut self, frames: impl IntoIterator<Item = (&'a Func, i32)>) -> Option<StackId> {
+        frames.into_iter().fold(None, |parent, (func, line)| {
+            let func = self.func_for_name(func);
+            Some(self.child(parent, Frame { func, line }))
+        })
+    }
+
+    /// The stack that is one made-up frame.
+    pub fn placeholder(&mut self, placeholder: Placeholder) -> StackId {
+        let func = self.func_for_name(&placeholder.func());
+        self.child(None, Frame { func, line: 0 })
+    }
+
+    /// The oldest function that has no name yet, and its handle.
+    pub fn next_unnamed(&self) -> Option<(FuncId, u64)> {
+        self.unnamed.front().copied()
+    }
+
+    /// Names the function from [`Self::next_unnamed`], unless another caller got there first.
+    pub fn name(&mut self, id: FuncId, func: Func) {
+        if self.next_unnamed().is_some_and(|(next, _)| next == id) {
+            self.unnamed.pop_front();
+            Arc::make_mut(&mut self.table).funcs[id.index()] = func;
+        }
+    }
+
+    pub fn handles(&self) -> impl Iterator<Item = u64> {
+        self.by_handle.keys().copied()
+    }
+
+    /// Forgets the handles, if all of them have been named.
+    pub fn release_handles(&mut self) {
+        if self.unnamed.is_empty() {
+            self.by_handle = FxHashMap::default();
+            self.previous = Vec::new();
+        }
+    }
+
+    /// Roughly the bytes in use.
+    pub fn memory(&self) -> usize {
+        let text = |func: &Func| func.name.len() + func.path.len() + func.absolute_path.len();
+        size_of_val(&*self.table.stacks)
+            + size_of_val(&*self.table.frames)
+            + size_of_val(&*self.table.funcs)
+            + self.table.funcs.iter().map(text).sum::<usize>()
+            + self.stacks.capacity() * size_of::<(Node, StackId)>()
+            + self.frames.capacity() * size_of::<(Frame, FrameId)>()
+            + self.by_handle.capacity() * size_of::<(u64, FuncId)>()
+    }
+
+    fn child(&mut self, parent: Option<StackId>, frame: Frame) -> StackId {
+        let table = &mut self.table;
+        let frame = *self
+            .frames
+            .entry(frame)
+            .or_insert_with(|| FrameId(append(&mut Arc::make_mut(table).frames, frame)));
+        let node = Node { parent, frame };
+        *self.stacks.entry(node).or_insert_with(|| StackId(append(&mut Arc::make_mut(table).stacks, node)))
+    }
+
+    fn func_for_handle(&mut self, handle: u64) -> FuncId {
+        *self.by_handle.entry(handle).or_insert_with(|| {
+            let id = FuncId(append(&mut Arc::make_mut(&mut self.table).funcs, Func::default()));
+            self.unnamed.push_back((id, handle));
+            id
+        })
+    }
+
+    fn func_for_name(&mut self, func: &Func) -> FuncId {
+        if let Some(&id) = self.by_name.get(func) {
+            return id;
+        }
+        let id = FuncId(append(&mut Arc::make_mut(&mut self.table).funcs, func.clone()));
+        self.by_name.insert(func.clone(), id);
+        id
+    }
+}
+
+fn append<T>(rows: &mut Vec<T>, row: T) -> u32 {
+    let index = u32::try_from(rows.len()).expect("a table has fewer than 2^32 rows");
+    rows.push(row);
+    index
+}

@@ -1,0 +1,59 @@
+//! Stacks, stored once each as the nodes of a trie.
+
+mod interner;
+mod table;
+
+pub use interner::{Interner, MAX_DEPTH};
+pub use table::{Frame, FrameId, FuncId, Node, StackId, StackTable};
+
+/// The file name of a function written in C.
+pub const C_FUNCTION_FILE: &str = "<cfunc>";
+
+/// A method, block or file body.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Func {
+    pub name: Box<str>,
+    /// The path as the program gave it. Empty for a C function.
+    pub path: Box<str>,
+    /// Empty for evaluated code, and [`C_FUNCTION_FILE`] for a C function.
+    pub absolute_path: Box<str>,
+    pub first_line: i32,
+}
+
+impl Func {
+    /// The most exact file name that there is.
+    pub fn filename(&self) -> &str {
+        if self.absolute_path.is_empty() { &self.path } else { &self.absolute_path }
+    }
+}
+
+/// A frame that the profiler makes up, to say something that real frames can't.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placeholder {
+    /// Stands for the outer frames of a stack that was too deep.
+    Truncated,
+    /// The stack of a thread that hadn't begun its block, or had finished it.
+    NoFrames,
+    /// Holds time for which no stack could be taken.
+    NotSampled,
+    /// Shown by a report under the stack that caused a collection.
+    Gc,
+    /// Shown by a report under a stack that was ready to run.
+    GvlWait,
+}
+
+impl Placeholder {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Truncated => "(truncated)",
+            Self::NoFrames => "(no Ruby frames)",
+            Self::NotSampled => "(not sampled)",
+            Self::Gc => "(garbage collection)",
+            Self::GvlWait => "(waiting for the GVL)",
+        }
+    }
+
+    pub fn func(self) -> Func {
+        Func { name: self.name().into(), ..Func::default() }
+    }
+}

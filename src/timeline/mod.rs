@@ -1,0 +1,124 @@
+//! Folds the events of every thread into one collector's samples and markers.
+//!
+//! Collectors share a sampler, so each clips what it is given to its own start, and weighs it by
+//! its own interval.
+
+mod markers;
+mod samples;
+
+use crate::Nanos;
+use crate::event::{Event, RawFrame, Serial, SkippedSwitches};
+use crate::profile::{Clocks, Counts, Detail, Marker, Thread};
+use crate::sampling::{Position, Schedule};
+use crate::stack_table::Interner;
+use markers::MarkerTrack;
+use rustc_hash::FxHashMap;
+use samples::{SampleTrack, Scale};
+
+pub struct Timeline {
+    schedule: Schedule,
+    started_at: Nanos,
+    counts: Counts,
+    threads: Vec<Thread>,
+    indexes: FxHashMap<Serial, usize>,
+    /// The threads that are still being recorded.
+    open: FxHashMap<Serial, Tracks>,
+}
+
+struct Tracks {
+    samples: SampleTrack,
+    markers: MarkerTrack,
+}
+
+impl Timeline {
+    pub fn new(started_at: Nanos, position: Position, interval: Nanos) -> Self {
+        Self {
+            schedule: Schedule { origin: position.0, interval },
+            started_at,
+            counts: Counts::default(),
+            threads: Vec::new(),
+            indexes: FxHashMap::default(),
+            open: FxHashMap::default(),
+        }
+    }
+
+    pub fn interval(&self) -> Nanos {
+        self.schedule.interval
+    }
+
+    pub fn started_at(&self) -> Nanos {
+        self.started_at
+    }
+
+    /// Begins to record a thread, from the moment that `clocks` were read.
+    pub fn open(&mut self, serial: Serial, clocks: Clocks, position: Position, just_started: bool) {
+        let mut markers = MarkerTrack::new(clocks, self.interval());
+        if just_started {
+            markers.add(Marker::instant(clocks.at, Detail::ThreadStarted));
+        }
+        let samples = SampleTrack::new(clocks.at, position.max(Position(self.schedule.origin)));
+        self.open.insert(serial, Tracks { samples, markers });
+        self.indexes.insert(serial, self.threads.len());
+        self.threads.push(Thread { started_at: clocks.at, ..Thread::default() });
+    }
+
+    /// A thread's name and flags can be set at any time. Its samples are there once it is closed.
+    pub fn thread(&mut self, serial: Serial) -> Option<&mut Thread> {
+        self.indexes.get(&serial).map(|&index| &mut self.threads[index])
+    }
+
+    pub fn record(&mut self, serial: Serial, event: &Event, frames: &[RawFrame], stacks: &mut Interner) {
+        let Some(Tracks { samples, markers }) = self.open.get_mut(&serial) else {
+            return;
+        };
+        let mut scale = Scale { schedule: self.schedule, counts: &mut self.counts, stacks };
+        match *event {
+            Event::Sampled { ticks, backlog } => samples.sampled(ticks, frames, backlog, &mut scale),
+            Event::Missed { ticks, reason } => samples.missed(ticks, reason, &mut scale),
+            Event::Spell { state, start, clocks } => {
+                markers.spell(state, start, clocks, samples.wait_since(start))
+            }
+            Event::GcPhase { phase, at } => markers.add(Marker::instant(at, Detail::GcPhase(phase))),
+            Event::GcPause { start, end, info } => {
+                markers.add(Marker::interval(start, end, Detail::GcPause(info)))
+            }
+            Event::FiberSwitch { at, fiber, skipped } => {
+                let cause = (!frames.is_empty()).then(|| stacks.intern(frames));
+                markers.fiber_switch(at, fiber, skipped, cause);
+            }
+            Event::Closed { clocks, skipped, exited } => self.close(serial, clocks, skipped, exited, stacks),
+        }
+    }
+
+    fn close(
+        &mut self,
+        serial: Serial,
+        clocks: Clocks,
+        skipped: SkippedSwitches,
+        exited: bool,
+        stacks: &mut Interner,
+    ) {
+        let (Some(mut tracks), Some(thread)) = (self.open.remove(&serial), self.thread(serial)) else {
+            return;
+        };
+        tracks.markers.close(clocks, skipped);
+        if exited {
+            let at = clocks.at.max(thread.started_at);
+            tracks.markers.add(Marker::instant(at, Detail::ThreadExited));
+            thread.stopped_at = Some(at);
+        }
+        thread.markers = tracks.markers.finish();
+        thread.samples = tracks.samples.finish(clocks.at, stacks);
+    }
+
+    /// The threads, with the main one first. Any whose last event was lost is closed here.
+    pub fn finish(mut self, stacks: &mut Interner) -> (Vec<Thread>, Counts) {
+        let unclosed: Vec<_> =
+            self.open.iter().map(|(&serial, tracks)| (serial, tracks.markers.clocks())).collect();
+        for (serial, clocks) in unclosed {
+            self.close(serial, clocks, SkippedSwitches::default(), false, stacks);
+        }
+        self.threads.sort_by_key(|thread| !thread.identity.is_main);
+        (self.threads, self.counts)
+    }
+}

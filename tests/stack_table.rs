@@ -1,0 +1,90 @@
+//! Properties of the stack trie.
+#![cfg(not(loom))]
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use std::collections::HashSet;
+use vernier_rs_core::event::RawFrame;
+use vernier_rs_core::stack_table::{Func, Interner, MAX_DEPTH, StackId};
+
+/// Few distinct frames, so that stacks often share a prefix.
+fn stacks() -> impl Strategy<Value = Vec<Vec<RawFrame>>> {
+    let frame = (1..4u64, -1..2i32).prop_map(|(handle, line)| RawFrame { handle, line });
+    vec(vec(frame, 1..7), 1..40)
+}
+
+fn name_after_handles(interner: &mut Interner) {
+    while let Some((id, handle)) = interner.next_unnamed() {
+        interner.name(id, Func { name: handle.to_string().into(), ..Func::default() });
+    }
+}
+
+fn read(interner: &Interner, stack: StackId) -> Vec<(String, i32)> {
+    let table = interner.table();
+    table.frames_of(stack).map(|frame| (table[frame.func].name.to_string(), frame.line)).collect()
+}
+
+fn spelled(frames: &[RawFrame]) -> Vec<(String, i32)> {
+    frames.iter().map(|frame| (frame.handle.to_string(), frame.line)).collect()
+}
+
+proptest! {
+    #[test]
+    fn a_stack_reads_back_as_it_was_walked(stacks in stacks(), name_every in 1..9usize) {
+        let mut interner = Interner::default();
+        let mut ids = Vec::new();
+        for (index, frames) in stacks.iter().enumerate() {
+            ids.push(interner.intern(frames));
+            if index % name_every == 0 {
+                name_after_handles(&mut interner);
+            }
+        }
+        name_after_handles(&mut interner);
+        for (frames, id) in stacks.iter().zip(ids) {
+            prop_assert_eq!(read(&interner, id), spelled(frames));
+        }
+    }
+
+    #[test]
+    fn each_distinct_path_from_the_root_is_one_node(stacks in stacks()) {
+        let mut interner = Interner::default();
+        let mut paths = HashSet::new();
+        for frames in &stacks {
+            interner.intern(frames);
+            paths.extend((0..frames.len()).map(|skip| spelled(&frames[skip..])));
+        }
+        prop_assert_eq!(interner.table().stacks.len(), paths.len());
+    }
+
+    #[test]
+    fn a_parent_comes_before_its_child(stacks in stacks()) {
+        let mut interner = Interner::default();
+        for frames in &stacks {
+            interner.intern(frames);
+        }
+        for (index, node) in interner.table().stacks.iter().enumerate() {
+            prop_assert!(node.parent.is_none_or(|parent| parent.index() < index));
+        }
+    }
+}
+
+#[test]
+fn only_a_stack_that_is_too_deep_says_that_it_was_truncated() {
+    let mut interner = Interner::default();
+    let frames = vec![RawFrame { handle: 1, line: 1 }; MAX_DEPTH + 1];
+    for (depth, root) in [(MAX_DEPTH, "1"), (MAX_DEPTH + 1, "(truncated)"), (3, "1")] {
+        let id = interner.intern(&frames[..depth]);
+        name_after_handles(&mut interner);
+        let stack = read(&interner, id);
+        assert_eq!((stack.len(), &*stack[depth - 1].0), (depth, root));
+    }
+}
+
+#[test]
+fn a_shared_table_does_not_change() {
+    let mut interner = Interner::default();
+    interner.intern(&[RawFrame { handle: 1, line: 1 }]);
+    let shared = interner.table().clone();
+    interner.intern(&[RawFrame { handle: 2, line: 1 }]);
+    assert_eq!((shared.stacks.len(), interner.table().stacks.len()), (1, 2));
+}
