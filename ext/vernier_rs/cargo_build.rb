@@ -1,0 +1,59 @@
+# frozen_string_literal: true
+
+require "fileutils"
+require "rbconfig"
+
+# Builds the extension for the running Ruby. Both `gem install` and `rake compile` use it.
+module CargoBuild
+  ROOT = File.expand_path("../..", __dir__)
+  LIBRARY = "vernier_rs/#{RUBY_VERSION[/\A\d+\.\d+/]}/vernier_rs.#{RbConfig::CONFIG["DLEXT"]}".freeze
+
+  NO_CARGO = <<~TEXT
+    vernier_rs is written in Rust, and `cargo` isn't on the PATH.
+    Install Rust 1.88 or later from https://rustup.rs, then try again.
+  TEXT
+
+  NO_LIBCLANG = <<~TEXT
+    vernier_rs needs a recent libclang to read Ruby's headers, and found none that works.
+      Debian, Ubuntu:  apt-get install libclang1-19 libclang-common-19-dev
+      Fedora:          dnf install clang-devel
+      macOS:           xcode-select --install
+    If it is installed somewhere unusual, set LIBCLANG_PATH to its folder.
+  TEXT
+
+  class << self
+    def check_cargo
+      abort NO_CARGO unless system(cargo, "--version", out: File::NULL)
+    end
+
+    # Without RUBY, cargo would reuse what it built for another version.
+    def environment = { "RUBY" => RbConfig.ruby }
+
+    # Builds in +target+, and puts the library under the load path +folder+.
+    def install(target:, folder:)
+      check_cargo
+      compile(target)
+      built = Dir.glob("release/libvernier_rs.{so,dylib}", base: target).first
+      library = File.join(folder, LIBRARY)
+      FileUtils.mkdir_p(File.dirname(library))
+      # A process that has the old library loaded must keep it, so the file is replaced whole.
+      FileUtils.cp(File.join(target, built), "#{library}.new")
+      File.rename("#{library}.new", library)
+    end
+
+    private
+
+    def cargo = ENV.fetch("CARGO", "cargo")
+
+    def compile(target)
+      command = [cargo, "build", "--release", "--locked", "--package", "vernier_rs", "--target-dir", target]
+      log = IO.popen(environment, command, chdir: ROOT, err: %i[child out]) do |output|
+        output.each_line.map { |line| line.tap { $stderr.print(line) }.b }.join
+      end
+      return if Process.last_status.success?
+
+      lacks_libclang = log.match?(/Unable to find libclang|'(stdckdint|stddef|stdarg)\.h' file not found/)
+      abort "\n#{lacks_libclang ? NO_LIBCLANG : "cargo couldn't build vernier_rs; its output is above."}"
+    end
+  end
+end

@@ -1,0 +1,84 @@
+//! Copies plain data between Ruby and Rust.
+
+use crate::vm::text::to_text;
+use magnus::rb_sys::AsRawValue;
+use magnus::value::{Qfalse, Qtrue, ReprValue};
+use magnus::{Error, Float, Integer, IntoValue, RArray, RHash, RString, Ruby, Symbol, Value};
+use vernier_rs_core::profile::Datum;
+
+const DEEPEST: usize = 32;
+
+/// Copies a Ruby value. An object that isn't plain data becomes its `to_s`, and a cycle `"..."`.
+pub fn from_ruby(ruby: &Ruby, value: Value) -> Result<Datum, Error> {
+    copy(ruby, value, None)
+}
+
+/// The containers that a value is in. They are on the machine stack, so the GC leaves them in place.
+struct Enclosing<'a> {
+    container: Value,
+    outer: Option<&'a Enclosing<'a>>,
+}
+
+fn copy(ruby: &Ruby, value: Value, enclosing: Option<&Enclosing>) -> Result<Datum, Error> {
+    let mut containers = std::iter::successors(enclosing, |inner| inner.outer).enumerate();
+    let is_endless =
+        containers.any(|(depth, inner)| depth >= DEEPEST || inner.container.as_raw() == value.as_raw());
+    let inside = Enclosing { container: value, outer: enclosing };
+    let item = |item| copy(ruby, item, Some(&inside));
+
+    Ok(if value.is_nil() {
+        Datum::Nil
+    } else if Qtrue::from_value(value).is_some() || Qfalse::from_value(value).is_some() {
+        Datum::Bool(value.to_bool())
+    } else if let Some(Ok(number)) = Integer::from_value(value).map(Integer::to_i128) {
+        Datum::Integer(number)
+    } else if let Some(number) = Float::from_value(value) {
+        Datum::Float(number.to_f64())
+    } else if Symbol::from_value(value).is_some() {
+        Datum::Symbol(describe(ruby, value)?.into())
+    } else if is_endless {
+        Datum::Text("...".into())
+    } else if let Some(array) = RArray::from_value(value) {
+        Datum::List(
+            (0..array.len()).map(|index| item(array.entry(index as isize)?)).collect::<Result<_, _>>()?,
+        )
+    } else if let Some(hash) = RHash::from_value(value) {
+        let mut entries = Vec::with_capacity(hash.len());
+        hash.foreach(|key: Value, value: Value| {
+            entries.push((item(key)?, item(value)?));
+            Ok(magnus::r_hash::ForEach::Continue)
+        })?;
+        Datum::Map(entries)
+    } else {
+        describe(ruby, value)?.into()
+    })
+}
+
+/// A value's `to_s`, or its class's name if it has none that works.
+pub fn describe(ruby: &Ruby, value: Value) -> Result<String, Error> {
+    match RString::from_value(value).map_or_else(|| value.funcall("to_s", ()), Ok) {
+        Ok(string) => to_text(ruby, string),
+        Err(error) if error.is_kind_of(ruby.exception_standard_error()) => {
+            Ok(format!("#<{}>", to_text(ruby, value.class().funcall("to_s", ())?)?))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+pub fn to_ruby(ruby: &Ruby, datum: &Datum) -> Result<Value, Error> {
+    Ok(match datum {
+        Datum::Nil => ruby.qnil().as_value(),
+        &Datum::Bool(flag) => flag.into_value_with(ruby),
+        &Datum::Integer(number) => ruby.integer_from_i128(number).as_value(),
+        &Datum::Float(number) => number.into_value_with(ruby),
+        Datum::Text(text) => ruby.str_new(text).as_value(),
+        Datum::Symbol(name) => ruby.to_symbol(name).as_value(),
+        Datum::List(items) => {
+            ruby.ary_try_from_iter(items.iter().map(|item| to_ruby(ruby, item)))?.as_value()
+        }
+        Datum::Map(entries) => {
+            let pairs = entries.iter().map(|(key, value)| Ok((to_ruby(ruby, key)?, to_ruby(ruby, value)?)));
+            ruby.hash_try_from_iter(pairs.map(|pair: Result<_, Error>| pair))?.as_value()
+        }
+    })
+}

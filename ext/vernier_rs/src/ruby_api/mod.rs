@@ -1,0 +1,46 @@
+//! The classes that Ruby sees: one file each. All but `StackTable` are private, under `Native`.
+
+mod datum;
+mod interception;
+mod profile;
+mod recorder;
+mod stack_table;
+
+use crate::sampler::{self, Root};
+use crate::vm;
+use magnus::{Class, Error, ExceptionClass, Module, Object, RModule, Ruby, Value, function};
+use std::borrow::Cow;
+use vernier_rs_core::panic::contain;
+
+pub fn define(ruby: &Ruby) -> Result<(), Error> {
+    let module = ruby.define_module("VernierRs")?;
+    let native = module.define_module("Native")?;
+    stack_table::define(ruby, module)?;
+    recorder::define(ruby, native)?;
+    profile::define(ruby, native)?;
+    interception::define(native)?;
+    native.define_singleton_method("thread_identifier=", function!(set_thread_identifier, 1))?;
+
+    native.define_class("Root", ruby.class_object())?.undef_default_alloc_func();
+    ruby.gc_register_mark_object(ruby.obj_wrap(Root::INSTANCE));
+    // A refusal is reported by the first start, which tries again.
+    vm::thread::reserve_storage(ruby);
+    Ok(())
+}
+
+fn set_thread_identifier(ruby: &Ruby, identifier: Value) {
+    sampler::set_identifier(ruby, identifier);
+}
+
+/// A `VernierRs::Error`.
+pub fn error(ruby: &Ruby, message: impl Into<Cow<'static, str>>) -> Error {
+    let module = ruby.class_object().const_get::<_, RModule>("VernierRs");
+    let class = module.and_then(|module| module.const_get::<_, ExceptionClass>("Error"));
+    Error::new(class.unwrap_or_else(|_| ruby.exception_runtime_error()), message)
+}
+
+/// Runs a method's body. Left to magnus, a panic would raise `fatal`, which ends the program.
+fn rescuing_panics<T>(ruby: &Ruby, body: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    contain(body)
+        .unwrap_or_else(|message| Err(error(ruby, format!("internal error in vernier_rs: {message}"))))
+}

@@ -1,0 +1,231 @@
+//! Starts and stops sessions, and keeps the machinery on for just as long as one is running.
+//!
+//! A function that takes `&Ruby` runs in the main Ractor. None lets another thread run, or an
+//! interrupt in, while the sampler is half on.
+
+use super::gvl_hook::running_slot;
+use super::handler::SIGPROF;
+use super::session::{Recording, Session, SessionId, Settings, SharedStacks};
+use super::slot::Slot;
+use super::ticker::{self, Ticker};
+use super::{ACTIVE, METRONOME, RING, SEATS, fork, gc_hook, gvl_hook, is_active, job, registry, thread_hook};
+use crate::ruby_api::error;
+use crate::vm::thread::{self, RubyThread};
+use crate::vm::{fault_guard, gc, hooks};
+use magnus::{Error, Ruby};
+use std::sync::atomic::Ordering::Release;
+use std::sync::{Mutex, MutexGuard};
+use vernier_rs_core::{Nanos, os, panic};
+
+/// The parts that are outside the VM. Its mutex is taken before the registry's, by the same rules.
+pub struct Machinery {
+    ticker: Option<Ticker>,
+    signals_wanted: bool,
+    /// How many callers of [`step_aside`] are under way.
+    aside: usize,
+}
+
+static MACHINERY: Mutex<Machinery> = Mutex::new(Machinery { ticker: None, signals_wanted: false, aside: 0 });
+
+pub fn machinery() -> MutexGuard<'static, Machinery> {
+    panic::lock(&MACHINERY)
+}
+
+impl Machinery {
+    fn run_at(&mut self, interval: Nanos) -> std::io::Result<()> {
+        if self.ticker.is_none() || METRONOME.interval() != interval {
+            self.ticker.take().into_iter().for_each(Ticker::stop);
+            METRONOME.set_interval(os::now(), interval);
+            self.ticker = Some(Ticker::spawn()?);
+        }
+        Ok(())
+    }
+
+    fn want_signals(&mut self, wanted: bool) {
+        self.signals_wanted = wanted;
+        if wanted && self.aside == 0 {
+            fault_guard::install();
+            SIGPROF.install();
+            ticker::allow_signals(true);
+        } else {
+            ticker::allow_signals(false);
+            SIGPROF.uninstall(true);
+        }
+    }
+
+    /// Stops everything that could run by itself. Touches nothing in the VM.
+    pub fn halt(&mut self) {
+        ACTIVE.store(false, Release);
+        self.ticker.take().into_iter().for_each(Ticker::stop);
+        SEATS.clear();
+        self.want_signals(false);
+        fault_guard::uninstall();
+    }
+
+    /// The same in a forked child, where the ticker doesn't exist.
+    pub fn halt_in_child(&mut self) {
+        std::mem::forget(self.ticker.take());
+        self.halt();
+    }
+}
+
+/// Starts a session, and returns when it began. Its other threads come through [`adopt`].
+pub fn start(ruby: &Ruby, settings: Settings, stacks: SharedStacks) -> Result<(SessionId, Nanos), Error> {
+    let started = prepare(ruby).and_then(|()| begin(ruby, settings, stacks));
+    if started.is_err() {
+        settle(ruby)?;
+    }
+    started
+}
+
+fn prepare(ruby: &Ruby) -> Result<(), Error> {
+    if !thread::reserve_storage(ruby) {
+        return Err(error(
+            ruby,
+            "can't profile while other Ractors run, unless vernier_rs was required before they began",
+        ));
+    }
+    if !job::JOB.register(ruby) {
+        return Err(error(ruby, "can't profile: other extensions have taken all of Ruby's postponed jobs"));
+    }
+    if !is_active() {
+        gc::prepare(ruby);
+        fork::watch();
+        gvl_hook::HOOK.add(ruby)?;
+        gc_hook::HOOK.add(ruby)?;
+        thread_hook::HOOK.add(ruby)?;
+    }
+    hooks::refresh_events(ruby)
+}
+
+fn begin(ruby: &Ruby, settings: Settings, stacks: SharedStacks) -> Result<(SessionId, Nanos), Error> {
+    if !is_active() {
+        RING.clear();
+        SEATS.clear();
+    }
+    tune(ruby, Some(settings))?;
+
+    let me = RubyThread::current(ruby);
+    let mut registry = registry::lock();
+    let now = os::now();
+    let position = METRONOME.position(now);
+    let id = SessionId(registry.next_number());
+    registry.began.get_or_insert((now, position));
+    registry.add(Session::new(id, settings, stacks, now, position));
+    let slot = Slot::of(me).or_else(|| registry.enrol_old(me));
+    let without_signals = registry.running.iter().any(|session| !session.settings.allows_signals);
+    for session in &mut registry.running {
+        session.used_safepoints |= without_signals;
+        if let Some(thread) = slot.and_then(|slot| session.timeline.thread(slot.serial())) {
+            thread.is_start |= session.id == id;
+        }
+    }
+    drop(registry);
+
+    ACTIVE.store(true, Release);
+    running_slot(me).inspect(|slot| slot.in_main_ractor.set(true));
+    Ok((id, now))
+}
+
+/// Fits the machinery to the running sessions and one that is about to join. False if there is none.
+fn tune(ruby: &Ruby, joining: Option<Settings>) -> Result<bool, Error> {
+    let all: Vec<_> =
+        registry::lock().running.iter().map(|session| session.settings).chain(joining).collect();
+    let Some(interval) = all.iter().map(|settings| settings.interval).min() else {
+        return Ok(false);
+    };
+    let mut machinery = machinery();
+    let wanted = all.iter().all(|settings| settings.allows_signals);
+    if wanted != machinery.signals_wanted {
+        machinery.want_signals(wanted);
+    }
+    let spawned = machinery.run_at(interval);
+    drop(machinery);
+    spawned.map(|()| true).map_err(|cause| error(ruby, format!("can't start the sampling thread: {cause}")))
+}
+
+/// Follows a change in the running sessions, and turns everything off after the last.
+pub fn settle(ruby: &Ruby) -> Result<(), Error> {
+    if !tune(ruby, None)? {
+        machinery().halt();
+        gvl_hook::HOOK.remove(ruby);
+        gc_hook::HOOK.remove(ruby);
+        thread_hook::HOOK.remove(ruby);
+        registry::lock().retire_all();
+    }
+    Ok(())
+}
+
+/// Takes on a thread of the main Ractor. One that is `runnable` has been waiting for the GVL.
+pub fn adopt(_ruby: &Ruby, thread: RubyThread, runnable: bool) {
+    let mut registry = registry::lock();
+    let slot = Slot::of(thread).or_else(|| {
+        let slot = registry.enrol_old(thread)?;
+        slot.set_ready(registry.began.filter(|_| runnable));
+        Some(slot)
+    });
+    slot.inspect(|slot| slot.in_main_ractor.set(true));
+}
+
+/// Ends a session's recording, and returns when. One inherited through a fork has nothing to end.
+pub fn stop(ruby: &Ruby, id: SessionId) -> Nanos {
+    let end = || {
+        let now = os::now();
+        registry::lock().stop(id, now);
+        now
+    };
+    let now = match running_slot(RubyThread::current(ruby)) {
+        Some(slot) => slot.exclusively(end),
+        None => end(),
+    };
+    if let Err(cause) = settle(ruby) {
+        registry::lock().note_failure(&cause.to_string());
+    }
+    now
+}
+
+/// Names a stopped session's threads, and hands over what it recorded. Runs Ruby code.
+pub fn finish(ruby: &Ruby, id: SessionId) -> Result<Option<Recording>, Error> {
+    // A child forked next must not inherit the lock on the hooks, held for one that was removed.
+    hooks::await_gvl_hooks(ruby);
+    let unnamed = with_stopped(id, |session| session.unnamed.clone()).unwrap_or_default();
+    for (serial, thread) in unnamed {
+        let (identity, tid) = thread_hook::identify(ruby, thread)?;
+        if with_stopped(id, |session| session.identify(serial, identity, tid)).is_none() {
+            break;
+        }
+    }
+    let session = registry::take(&mut registry::lock().stopped, id);
+    Ok(session.map(|mut session| {
+        session.used_safepoints |= ticker::was_displaced_since(session.timeline.started_at());
+        session.into_recording()
+    }))
+}
+
+fn with_stopped<T>(id: SessionId, work: impl FnOnce(&mut Session) -> T) -> Option<T> {
+    registry::lock().stopped.iter_mut().find(|session| session.id == id).map(work)
+}
+
+/// Drops a session whose collector is being freed. Runs inside the garbage collector.
+pub fn abandon(id: SessionId) {
+    let mut registry = registry::lock();
+    registry::take(&mut registry.stopped, id);
+    if registry::take(&mut registry.running, id).is_some() && is_active() {
+        job::request_upkeep();
+    }
+}
+
+/// Runs `work` with `SIGPROF` given back to the program, and none of ours on its way. Whatever
+/// action is in place afterwards gets the signals that aren't ours. Any Ractor may call this.
+pub fn step_aside<T>(work: impl FnOnce() -> T) -> T {
+    let adjust = |change: isize| {
+        let mut machinery = machinery();
+        machinery.aside = machinery.aside.saturating_add_signed(change);
+        let wanted = machinery.signals_wanted;
+        machinery.want_signals(wanted);
+    };
+    adjust(1);
+    let value = work();
+    adjust(-1);
+    value
+}

@@ -1,0 +1,62 @@
+//! Records garbage collection, and charges its time to the stack that caused it.
+//!
+//! Runs inside the collector, with the GVL. Must not allocate Ruby objects or raise.
+
+use super::account::Context;
+use super::gvl_hook::running_slot;
+use super::slot::Slot;
+use super::{METRONOME, SEATS, job, when_active};
+use crate::vm::hooks::EventHook;
+use crate::vm::thread::RubyThread;
+use crate::vm::{VALUE, gc};
+use rb_sys::{
+    RUBY_INTERNAL_EVENT_GC_END_MARK as END_MARK, RUBY_INTERNAL_EVENT_GC_END_SWEEP as END_SWEEP,
+    RUBY_INTERNAL_EVENT_GC_ENTER as ENTER, RUBY_INTERNAL_EVENT_GC_EXIT as EXIT,
+    RUBY_INTERNAL_EVENT_GC_START as START,
+};
+use vernier_rs_core::event::Event;
+use vernier_rs_core::profile::{GcPhase, State};
+use vernier_rs_core::{Nanos, os};
+
+pub static HOOK: EventHook =
+    EventHook { callback: on_event, events: ENTER | EXIT | START | END_MARK | END_SWEEP };
+
+unsafe extern "C" fn on_event(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
+    when_active(|| {
+        // SAFETY: the VM passes a valid argument, on a living Ruby thread. Neither call allocates.
+        let (event, thread) = unsafe {
+            (rb_sys::rb_tracearg_event_flag(argument), RubyThread::from_raw(rb_sys::rb_thread_current()))
+        };
+        let Some(slot) = running_slot(thread) else { return };
+        let now = os::now();
+        let mark = |phase| slot.report(&Event::GcPhase { phase, at: now }, None, Context::GcEdge);
+        slot.exclusively(|| match event {
+            ENTER => enter(slot, now),
+            EXIT => exit(slot, now),
+            START => mark(GcPhase::Start),
+            END_MARK => mark(GcPhase::EndMark),
+            _ => mark(GcPhase::EndSweep),
+        });
+    });
+}
+
+fn enter(slot: &Slot, now: Nanos) {
+    slot.gc_since.set(now);
+    // The ticker may be about to flag a fiber that this collection would free.
+    SEATS.await_visitor();
+    slot.sample(now, Context::GcEdge);
+    if cfg!(ruby_lt_4_0) {
+        // If this step frees a Ractor, the hooks go off before its exit. The job then stands in.
+        job::look_in();
+    }
+}
+
+/// Ends the thread's pause, if it is in one. Objects have stopped moving by now.
+pub fn exit(slot: &Slot, now: Nanos) {
+    let start = slot.gc_since.get();
+    if start != 0 {
+        slot.charge(&[slot.ticks(State::Gc, (start, now), METRONOME.position(now))], Context::GcEdge);
+        slot.report(&Event::GcPause { start, end: now, info: gc::latest_info() }, None, Context::GcEdge);
+        slot.gc_since.set(0);
+    }
+}

@@ -1,0 +1,164 @@
+//! Records GVL hand-overs.
+//!
+//! Runs inside the scheduler's lock, sometimes on another thread than the one the event is about.
+//! Must not allocate Ruby objects or raise. A hand-over with no tick in it costs a reading of the
+//! clock: no system call, no lock and no walk.
+
+use super::account::{Context, Spell};
+use super::slot::Slot;
+use super::{METRONOME, SEATS, registry, ticker, when_active};
+use crate::vm::VALUE;
+use crate::vm::hooks::GvlHook;
+use crate::vm::thread::RubyThread;
+use std::cell::Cell;
+use std::ffi::c_void;
+use vernier_rs_core::event::Event;
+use vernier_rs_core::os::{self, NativeThread};
+
+pub static HOOK: GvlHook = GvlHook::new(on_event);
+
+thread_local! {
+    /// Saves a system call at each hand-over.
+    static NATIVE: Cell<Option<NativeThread>> = const { Cell::new(None) };
+}
+
+unsafe extern "C" fn on_event(
+    event: u32,
+    data: *const rb_sys::rb_internal_thread_event_data_t,
+    _: *mut c_void,
+) {
+    when_active(|| {
+        // SAFETY: the VM passes valid data.
+        let value = unsafe { (*data).thread };
+        if event == rb_sys::RUBY_INTERNAL_THREAD_EVENT_EXITED {
+            return on_exit(value);
+        }
+        // SAFETY: until it exits, the VM keeps a thread alive and in place.
+        let thread = unsafe { RubyThread::from_raw(value) };
+        match (event, Slot::of(thread)) {
+            (rb_sys::RUBY_INTERNAL_THREAD_EVENT_SUSPENDED, Some(slot)) => suspend(slot),
+            (rb_sys::RUBY_INTERNAL_THREAD_EVENT_READY, Some(slot)) => make_ready(slot),
+            (rb_sys::RUBY_INTERNAL_THREAD_EVENT_RESUMED, Some(slot)) => resume(slot),
+            (rb_sys::RUBY_INTERNAL_THREAD_EVENT_RESUMED, None) => discover(thread),
+            (rb_sys::RUBY_INTERNAL_THREAD_EVENT_STARTED, None) => registry::lock().enrol_new(thread),
+            _ => {}
+        }
+    });
+}
+
+fn make_ready(slot: &Slot) {
+    if !slot.running.get() && slot.ready().is_none() {
+        let now = os::now();
+        slot.set_ready(Some((now, METRONOME.position(now))));
+    }
+}
+
+/// A waiting thread's stack can't change, so it is walked now, and only if a tick fell in the wait.
+fn resume(slot: &'static Slot) {
+    if slot.running.get() {
+        leave_seat(slot);
+        return take_seat(slot);
+    }
+    let now = os::now();
+    if slot.ready().is_none() {
+        // It was already in the queue when sampling began.
+        slot.set_ready(Some((slot.clocks().at, slot.accounted())));
+    }
+    slot.exclusively(|| {
+        take_seat(slot);
+        let [blocked, mut stalled] = slot.wait_until(now, METRONOME.position(now));
+        stalled.clocks.switches += 1;
+        slot.set_clocks(stalled.clocks);
+        slot.set_ready(None);
+        if blocked.has_ticks() || stalled.has_ticks() {
+            slot.charge(&[blocked.ticks, stalled.ticks], Context::Hook);
+        }
+        report_if_long(slot, &blocked);
+        report_if_long(slot, &stalled);
+    });
+}
+
+fn suspend(slot: &Slot) {
+    // Leaving comes first: a signal that is on its way then still finds the thread running.
+    leave_seat(slot);
+    let now = os::now();
+    let spell = slot.run_until(now, METRONOME.position(now));
+    slot.set_clocks(spell.clocks);
+    slot.set_ready(None);
+    slot.gc_since.set(0);
+    slot.running.set(false);
+    if spell.has_ticks() {
+        slot.miss(spell.ticks, slot.backlog(), Context::Hook);
+    }
+    report_if_long(slot, &spell);
+}
+
+/// A thread from before the start that no list had: one in another Ractor.
+#[cold]
+fn discover(thread: RubyThread) {
+    let slot = registry::lock().enrol_old(thread);
+    if let Some(slot) = slot {
+        make_ready(slot);
+        resume(slot);
+    }
+}
+
+/// The GVL is gone by now, so a thread that the registry doesn't pin may have been freed.
+#[cold]
+fn on_exit(thread: VALUE) {
+    let Some(slot) = registry::lock().slot_for(thread) else { return };
+    if slot.running.get() {
+        suspend(slot);
+    }
+    let closed = Event::Closed { clocks: slot.clocks(), skipped: slot.skipped_switches(), exited: true };
+    slot.report(&closed, None, Context::Hook);
+    registry::lock().retire(thread);
+}
+
+/// The calling thread's slot, from code that holds the GVL.
+///
+/// If an interrupt is pending, the VM may announce a suspension and then run on, with no word. Any
+/// callback that finds its thread "waiting" therefore seats it again. Like a second suspension in a
+/// row, that counts the time since the first as running.
+pub fn running_slot(thread: RubyThread) -> Option<&'static Slot> {
+    let slot = Slot::of(thread)?;
+    if !slot.running.get() {
+        slot.set_ready(None);
+        take_seat(slot);
+    }
+    Some(slot)
+}
+
+#[inline]
+fn take_seat(slot: &'static Slot) {
+    let native = NATIVE.get().unwrap_or_else(|| {
+        let native = NativeThread { handle: os::thread_handle(), id: os::thread_id() };
+        NATIVE.set(Some(native));
+        native
+    });
+    slot.set_native(native);
+    slot.running.set(true);
+    slot.set_seat(SEATS.take(slot));
+    ticker::wake_if_idle();
+}
+
+#[inline]
+fn leave_seat(slot: &Slot) {
+    if let Some(seat) = slot.seat() {
+        SEATS.leave(seat);
+        slot.set_seat(None);
+    }
+}
+
+#[inline]
+fn report_if_long(slot: &Slot, spell: &Spell) {
+    if let Some(event) = spell.event() {
+        slot.report(&event, None, Context::Hook);
+    }
+}
+
+/// Call in a forked child, whose one thread has a new id.
+pub fn note_fork() {
+    NATIVE.set(None);
+    HOOK.note_fork();
+}

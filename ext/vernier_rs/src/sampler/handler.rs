@@ -1,0 +1,34 @@
+//! The `SIGPROF` handler.
+//!
+//! Interrupts a thread that holds the GVL, at any instruction. Must not allocate, lock, panic or use
+//! thread-local storage, and runs on a small stack.
+
+use super::account::Context;
+use super::{SEATS, is_active};
+use libc::{c_int, c_void, siginfo_t};
+use vernier_rs_core::os::{self, signal, signal::Interposer};
+
+pub static SIGPROF: Interposer = Interposer::new(libc::SIGPROF, on_signal);
+
+unsafe extern "C" fn on_signal(_: c_int, info: *mut siginfo_t, context: *mut c_void) {
+    signal::preserving_errno(|| {
+        // SAFETY: these are a handler's arguments. One that chains to us may pass none.
+        unsafe {
+            if !info.as_ref().is_some_and(signal::may_be_tick) {
+                SIGPROF.forward(info, context);
+            } else if is_active() {
+                on_tick(context.is_null() || signal::faults_are_blocked(context));
+            }
+        }
+    });
+}
+
+/// A tick that is passed over here stays in the slot, for the next report.
+fn on_tick(faults_are_blocked: bool) {
+    let me = os::thread_handle();
+    if let Some(slot) = SEATS.answer(|slot| slot.native().handle == me)
+        && !(faults_are_blocked || slot.is_busy() || slot.gc_since.get() != 0)
+    {
+        slot.sample(os::now(), Context::Signal);
+    }
+}

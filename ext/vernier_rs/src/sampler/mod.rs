@@ -1,0 +1,55 @@
+//! The one sampler of the process, which serves every running collector.
+//!
+//! Each Ruby thread has a [`slot`]. The [`ticker`] signals the threads that hold a GVL, and the
+//! [`handler`] walks their stacks. A thread that waits, or collects garbage, is left alone and
+//! walks its own stack afterwards, in the [`gvl_hook`] or the [`gc_hook`]. All of them put events
+//! in the ring, which the [`registry`] empties into each [`session`].
+
+mod account;
+mod control;
+mod fork;
+mod gc_hook;
+mod gvl_hook;
+mod handler;
+mod job;
+mod registry;
+mod root;
+mod session;
+mod slot;
+mod thread_hook;
+mod ticker;
+
+pub use control::{abandon, adopt, finish, start, step_aside, stop};
+pub use root::Root;
+pub use session::{Recording, SessionId, Settings, SharedStacks};
+pub use thread_hook::set_identifier;
+
+use slot::Slot;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use vernier_rs_core::panic::contain;
+use vernier_rs_core::sampling::{Metronome, Ring, Seats};
+
+/// Off, every callback returns at once.
+static ACTIVE: AtomicBool = AtomicBool::new(false);
+
+static METRONOME: Metronome = Metronome::stopped();
+
+// Both are built before `ACTIVE` is first set, so the handler only ever reads them.
+static RING: LazyLock<Ring> = LazyLock::new(|| Ring::new(64 * 1024));
+static SEATS: LazyLock<Seats<Slot>> = LazyLock::new(Seats::default);
+
+#[inline]
+fn is_active() -> bool {
+    ACTIVE.load(Ordering::Acquire)
+}
+
+/// Runs a callback's body while the sampler is on. A panic is kept for `stop` to report.
+#[inline]
+fn when_active(body: impl FnOnce()) {
+    if is_active()
+        && let Err(message) = contain(body)
+    {
+        registry::lock().note_failure(&message);
+    }
+}

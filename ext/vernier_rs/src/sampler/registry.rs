@@ -1,0 +1,176 @@
+//! The sessions and the threads, behind the sampler's one mutex.
+//!
+//! Whoever holds it must not allocate a Ruby object, call Ruby or wait for the GVL, since marking and
+//! the GVL hook take it too. It is taken before any stack table's. The handler never takes it.
+
+use super::session::{Session, SessionId, Tail};
+use super::slot::Slot;
+use super::{METRONOME, RING};
+use crate::vm::VALUE;
+use crate::vm::frames::Walk;
+use crate::vm::thread::RubyThread;
+use rustc_hash::FxHashMap;
+use std::sync::{LazyLock, Mutex, MutexGuard, TryLockError};
+use vernier_rs_core::event::{Reader, Serial};
+use vernier_rs_core::profile::Identity;
+use vernier_rs_core::sampling::Position;
+use vernier_rs_core::{Nanos, os, panic};
+
+static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
+
+pub fn lock() -> MutexGuard<'static, Registry> {
+    panic::lock(&REGISTRY)
+}
+
+pub fn try_lock() -> Option<MutexGuard<'static, Registry>> {
+    match REGISTRY.try_lock() {
+        Ok(registry) => Some(registry),
+        Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+        Err(TryLockError::WouldBlock) => None,
+    }
+}
+
+#[derive(Default)]
+pub struct Registry {
+    pub running: Vec<Session>,
+    /// Sessions whose threads are still being named.
+    pub stopped: Vec<Session>,
+    /// When the sampler was turned on, while it is.
+    pub began: Option<(Nanos, Position)>,
+    pub ticker: Option<std::thread::Thread>,
+    slots: FxHashMap<VALUE, &'static Slot>,
+    spare: Vec<&'static Slot>,
+    last_number: u64,
+    reader: Reader,
+}
+
+impl Registry {
+    /// Moves what is in the ring into every running session.
+    pub fn drain(&mut self) {
+        let mut sessions: Vec<_> = self
+            .running
+            .iter_mut()
+            .map(|session| (&mut session.timeline, panic::lock(&session.stacks)))
+            .collect();
+        while let Some((serial, event, frames)) = self.reader.pop(&RING) {
+            for (timeline, stacks) in &mut sessions {
+                timeline.record(serial, &event, frames, stacks);
+            }
+        }
+    }
+
+    /// A number that no thread or session has had.
+    pub fn next_number(&mut self) -> u64 {
+        self.last_number += 1;
+        self.last_number
+    }
+
+    pub fn add(&mut self, mut session: Session) {
+        for (slot, thread) in self.threads() {
+            session.open(slot, thread, false);
+        }
+        self.running.push(session);
+    }
+
+    /// Ends a session's recording. The caller holds the main Ractor's GVL, with the handler kept out.
+    pub fn stop(&mut self, id: SessionId, now: Nanos) {
+        // The tails come first. Whatever another Ractor reports meanwhile then overlaps them, which
+        // a timeline can tell, and leaves no gap.
+        let position = METRONOME.position(now);
+        let tails: Vec<_> = self.threads().map(|(slot, _)| Tail::of(slot, now, position)).collect();
+        self.drain();
+        if let Some(mut session) = take(&mut self.running, id) {
+            let mut walk = Walk::boxed();
+            tails.iter().for_each(|tail| session.close(tail, &mut walk));
+            self.stopped.push(session);
+        }
+    }
+
+    /// Takes on a thread that is being created.
+    pub fn enrol_new(&mut self, thread: RubyThread) {
+        let now = os::now();
+        if self.began.is_some() {
+            let since = (now, METRONOME.position(now));
+            self.enrol(thread, since, true).set_ready(Some(since));
+        }
+    }
+
+    /// Takes on a thread that has been waiting since the sampler was turned on.
+    pub fn enrol_old(&mut self, thread: RubyThread) -> Option<&'static Slot> {
+        let began = self.began.filter(|_| !Slot::has_exited(thread))?;
+        Some(self.enrol(thread, began, false))
+    }
+
+    fn enrol(
+        &mut self,
+        thread: RubyThread,
+        (time, position): (Nanos, Position),
+        is_new: bool,
+    ) -> &'static Slot {
+        let slot = self.spare.pop().unwrap_or_else(|| Box::leak(Box::default()));
+        slot.assign(thread, Serial(self.next_number()), time, position);
+        self.slots.insert(thread.value(), slot);
+        self.running.iter_mut().for_each(|session| session.open(slot, thread, is_new));
+        slot
+    }
+
+    pub fn slot_for(&self, thread: VALUE) -> Option<&'static Slot> {
+        self.slots.get(&thread).copied()
+    }
+
+    /// Lets go of a thread that has exited.
+    pub fn retire(&mut self, thread: VALUE) {
+        if let Some(slot) = self.slots.remove(&thread) {
+            self.running.iter_mut().for_each(|session| session.note_native_id(slot));
+            slot.release(true);
+            self.spare.push(slot);
+        }
+    }
+
+    /// Lets go of every thread, when the sampler is turned off.
+    pub fn retire_all(&mut self) {
+        self.began = None;
+        for (_, slot) in self.slots.drain() {
+            slot.release(false);
+            self.spare.push(slot);
+        }
+    }
+
+    pub fn identify(&mut self, serial: Serial, identity: &Identity) {
+        self.running.iter_mut().for_each(|session| session.identify(serial, identity.clone(), None));
+    }
+
+    pub fn note_failure(&mut self, message: &str) {
+        for session in &mut self.running {
+            session.failure.get_or_insert_with(|| message.to_owned());
+        }
+    }
+
+    /// Every word that may be a Ruby object which the sampler needs.
+    pub fn references(&mut self) -> Vec<VALUE> {
+        let mut words: Vec<_> = self.slots.keys().copied().collect();
+        if self.began.is_some() {
+            if let Err(message) = panic::contain(|| self.drain()) {
+                self.note_failure(&message);
+            }
+            // Finished records may be stuck behind one that another Ractor is still writing.
+            words.extend(RING.unread());
+        }
+        for session in self.running.iter().chain(&self.stopped) {
+            words.extend(session.unnamed.values().map(|thread| thread.value()));
+            words.extend(panic::lock(&session.stacks).handles());
+        }
+        words
+    }
+
+    fn threads(&self) -> impl Iterator<Item = (&'static Slot, RubyThread)> + use<> {
+        let mut slots: Vec<_> = self.slots.values().copied().collect();
+        slots.sort_by_key(|slot| slot.serial().0);
+        slots.into_iter().filter_map(|slot| Some((slot, slot.thread()?)))
+    }
+}
+
+/// Removes a session from a list.
+pub fn take(sessions: &mut Vec<Session>, id: SessionId) -> Option<Session> {
+    sessions.iter().position(|session| session.id == id).map(|index| sessions.remove(index))
+}

@@ -1,0 +1,31 @@
+//! The object through which the garbage collector sees the sampler.
+
+use super::{control, is_active, job, registry};
+use crate::vm::gc;
+use magnus::{DataTypeFunctions, TypedData, gc::Marker};
+
+/// Lives as long as the VM. It has no write barrier, so every collection marks it.
+#[derive(TypedData)]
+#[magnus(class = "VernierRs::Native::Root", mark, free_immediately)]
+pub struct Root(#[expect(dead_code, reason = "Ruby frees only an object with some data")] u8);
+
+impl Root {
+    pub const INSTANCE: Self = Self(0);
+}
+
+impl DataTypeFunctions for Root {
+    fn mark(&self, marker: &Marker) {
+        let references = registry::lock().references();
+        gc::pin(marker, &references);
+        if cfg!(ruby_lt_4_0) && is_active() {
+            job::request_upkeep();
+        }
+    }
+}
+
+/// Ruby frees it after the last `at_exit` block and finalizer, and before it tears the VM down.
+impl Drop for Root {
+    fn drop(&mut self) {
+        control::machinery().halt();
+    }
+}

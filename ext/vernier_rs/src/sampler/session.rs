@@ -1,0 +1,150 @@
+//! One collector's share of the sampler.
+
+use super::account::Spell;
+use super::slot::Slot;
+use crate::vm::frames::Walk;
+use crate::vm::thread::RubyThread;
+use rustc_hash::FxHashMap;
+use std::sync::{Arc, Mutex};
+use vernier_rs_core::Nanos;
+use vernier_rs_core::event::{Event, RawFrame, Serial, SkippedSwitches};
+use vernier_rs_core::panic::lock;
+use vernier_rs_core::profile::{Counts, DropReason, Identity, State, Thread};
+use vernier_rs_core::sampling::Position;
+use vernier_rs_core::stack_table::Interner;
+use vernier_rs_core::timeline::Timeline;
+
+/// A stack table. Nothing may allocate a Ruby object while it is locked: marking locks it too.
+pub type SharedStacks = Arc<Mutex<Interner>>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct SessionId(pub u64);
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub interval: Nanos,
+    pub allows_signals: bool,
+}
+
+pub struct Session {
+    pub id: SessionId,
+    pub settings: Settings,
+    pub stacks: SharedStacks,
+    pub timeline: Timeline,
+    /// Threads that have no name yet. They are pinned until they do.
+    pub unnamed: FxHashMap<Serial, RubyThread>,
+    /// Some stacks were taken at safe points.
+    pub used_safepoints: bool,
+    /// The first panic in the sampler, if there was one.
+    pub failure: Option<String>,
+}
+
+/// What a session leaves behind.
+#[derive(Default)]
+pub struct Recording {
+    pub threads: Vec<Thread>,
+    pub counts: Counts,
+    pub used_safepoints: bool,
+    pub failure: Option<String>,
+}
+
+/// The part of a thread's life that it hasn't reported yet.
+pub struct Tail {
+    slot: &'static Slot,
+    spells: Vec<Spell>,
+    skipped: SkippedSwitches,
+}
+
+impl Tail {
+    /// Reads the slot, and leaves it as it is for the other sessions.
+    pub fn of(slot: &'static Slot, now: Nanos, position: Position) -> Self {
+        let spells = if slot.running.get() {
+            vec![slot.run_until(now, position)]
+        } else {
+            slot.wait_until(now, position).into()
+        };
+        Self { slot, spells, skipped: slot.skipped_switches() }
+    }
+}
+
+impl Session {
+    pub fn new(
+        id: SessionId,
+        settings: Settings,
+        stacks: SharedStacks,
+        now: Nanos,
+        position: Position,
+    ) -> Self {
+        let timeline = Timeline::new(now, position, settings.interval);
+        Self {
+            id,
+            settings,
+            stacks,
+            timeline,
+            unnamed: FxHashMap::default(),
+            used_safepoints: false,
+            failure: None,
+        }
+    }
+
+    /// Begins to record a thread, from the session's start or from its own.
+    pub fn open(&mut self, slot: &'static Slot, thread: RubyThread, just_started: bool) {
+        let tail = Tail::of(slot, self.timeline.started_at(), slot.accounted());
+        let clocks = tail.spells.last().map_or(slot.clocks(), |spell| spell.clocks);
+        self.timeline.open(slot.serial(), clocks, slot.accounted(), just_started);
+        self.unnamed.insert(slot.serial(), thread);
+    }
+
+    /// Records a tail, and nothing after it. The caller holds the main Ractor's GVL.
+    pub fn close(&mut self, tail: &Tail, walk: &mut Walk) {
+        let (slot, serial) = (tail.slot, tail.slot.serial());
+        let mut stacks = lock(&self.stacks);
+        let mut record =
+            |event: Event, frames: &[RawFrame]| self.timeline.record(serial, &event, frames, &mut stacks);
+        for spell in &tail.spells {
+            let ticks = spell.ticks;
+            match stack_for(slot, spell, walk) {
+                Ok(frames) => record(Event::Sampled { ticks, backlog: DropReason::Late }, &frames),
+                Err(reason) => record(Event::Missed { ticks, reason }, &[]),
+            }
+            spell.event().into_iter().for_each(|event| record(event, &[]));
+        }
+        if let Some(last) = tail.spells.last() {
+            record(Event::Closed { clocks: last.clocks, skipped: tail.skipped, exited: false }, &[]);
+        }
+        drop(stacks);
+        self.note_native_id(slot);
+    }
+
+    pub fn note_native_id(&mut self, slot: &Slot) {
+        if let Some(thread) = self.timeline.thread(slot.serial()) {
+            thread.tid = slot.native().id;
+        }
+    }
+
+    pub fn identify(&mut self, serial: Serial, identity: Identity, tid: Option<u64>) {
+        self.unnamed.remove(&serial);
+        if let Some(thread) = self.timeline.thread(serial) {
+            thread.identity = identity;
+            thread.tid = tid.filter(|_| thread.tid == 0).unwrap_or(thread.tid);
+        }
+    }
+
+    pub fn into_recording(self) -> Recording {
+        let (threads, counts) = self.timeline.finish(&mut lock(&self.stacks));
+        Recording { threads, counts, used_safepoints: self.used_safepoints, failure: self.failure }
+    }
+}
+
+/// The stack of a thread that is still waiting.
+fn stack_for(slot: &Slot, spell: &Spell, walk: &mut Walk) -> Result<Vec<RawFrame>, DropReason> {
+    if spell.ticks.state == State::Running {
+        return Err(slot.backlog());
+    }
+    if !spell.has_ticks() || slot.ending.get() {
+        return Ok(Vec::new());
+    }
+    let thread = slot.thread().filter(|_| slot.in_main_ractor.get()).ok_or(DropReason::OtherRactor)?;
+    // SAFETY: the caller holds this thread's GVL, so it can't run, and no collection can begin.
+    if unsafe { walk.read(thread) } { Ok(walk.frames().collect()) } else { Err(DropReason::Unwalkable) }
+}

@@ -1,0 +1,45 @@
+//! Asks the garbage collector what it is doing, and keeps objects from it.
+
+use super::VALUE;
+use magnus::rb_sys::AsRawValue;
+use magnus::{Ruby, gc::Marker};
+use std::sync::OnceLock;
+use vernier_rs_core::profile::GcInfo;
+
+/// Static symbols, which are never collected, for [`GcInfo::KEYS`] and [`GcInfo::WORDS`].
+static VOCABULARY: OnceLock<([VALUE; 3], [VALUE; GcInfo::WORDS.len()])> = OnceLock::new();
+
+/// Makes [`latest_info`] safe to call inside a collection: its first call creates symbols.
+pub fn prepare(ruby: &Ruby) {
+    let symbol = |name: &str| ruby.sym_new(name).as_raw();
+    VOCABULARY.get_or_init(|| (GcInfo::KEYS.map(symbol), GcInfo::WORDS.map(symbol)));
+    latest_info();
+}
+
+/// Why the last collection ran. Needs the GVL, but doesn't allocate.
+pub fn latest_info() -> GcInfo {
+    let Some((keys, words)) = VOCABULARY.get() else {
+        return GcInfo([None; 3]);
+    };
+    GcInfo(keys.map(|key| {
+        // SAFETY: every supported Ruby knows these keys, so the call doesn't raise.
+        let value = unsafe { rb_sys::rb_gc_latest_gc_info(key) };
+        words.iter().position(|&word| word == value).map(|index| index as u8)
+    }))
+}
+
+/// Whether any thread is inside the collector. Signal-safe.
+pub fn is_running() -> bool {
+    // SAFETY: it reads a flag of the VM, which outlives the sampler.
+    unsafe { rb_sys::rb_during_gc() != 0 }
+}
+
+/// Keeps objects alive and in place. A word that isn't an object is ignored.
+///
+/// The caller must hold no lock: `ObjectSpace.reachable_objects_from` allocates in the callback.
+pub fn pin(_while_marking: &Marker, words: &[VALUE]) {
+    for &word in words {
+        // SAFETY: a `Marker` exists only in a mark function, and this call takes any word.
+        unsafe { rb_sys::rb_gc_mark_maybe(word) };
+    }
+}

@@ -1,0 +1,147 @@
+//! Adds and removes the VM's callbacks. All of it may allocate, so the caller must hold no lock.
+
+use super::{VALUE, nogvl};
+use magnus::rb_sys::protect;
+use magnus::{Error, Ruby};
+use rb_sys::{
+    rb_event_flag_t, rb_internal_thread_event_data_t, rb_internal_thread_event_hook_t, rb_trace_arg_t,
+};
+use std::ffi::c_void;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
+use std::{mem, ptr};
+
+const NIL: VALUE = rb_sys::Qnil as VALUE;
+
+pub type GvlCallback =
+    unsafe extern "C" fn(rb_event_flag_t, *const rb_internal_thread_event_data_t, *mut c_void);
+
+/// A callback for every GVL event of every thread.
+pub struct GvlHook {
+    callback: GvlCallback,
+    installed: AtomicPtr<rb_internal_thread_event_hook_t>,
+    inherited: AtomicBool,
+}
+
+impl GvlHook {
+    pub const fn new(callback: GvlCallback) -> Self {
+        Self { callback, installed: AtomicPtr::new(ptr::null_mut()), inherited: AtomicBool::new(false) }
+    }
+
+    pub fn add(&self, _ruby: &Ruby) -> Result<(), Error> {
+        if self.installed.load(Relaxed).is_null() {
+            protect(|| {
+                let (callback, events) = (Some(self.callback), rb_sys::RUBY_INTERNAL_THREAD_EVENT_MASK);
+                // SAFETY: the GVL is held, this isn't inside a hook, and the callback needs no data.
+                let hook =
+                    unsafe { rb_sys::rb_internal_thread_add_event_hook(callback, events, ptr::null_mut()) };
+                self.installed.store(hook, Relaxed);
+                NIL
+            })?;
+        }
+        Ok(())
+    }
+
+    pub fn remove(&self, _ruby: &Ruby) {
+        let hook = self.installed.load(Relaxed);
+        if !hook.is_null() && !self.inherited.load(Relaxed) {
+            self.installed.store(ptr::null_mut(), Relaxed);
+            // SAFETY: the hook is in the VM's list, and this isn't inside a hook.
+            unsafe { rb_sys::rb_internal_thread_remove_event_hook(hook) };
+        }
+    }
+
+    /// Call in a forked child. Ruby 3.3 and 3.4 don't reset the lock on their list of hooks, which a
+    /// thread that is now gone may have held. Changing the list could hang, so the hook stays.
+    pub fn note_fork(&self) {
+        self.inherited.store(!self.installed.load(Relaxed).is_null(), Relaxed);
+    }
+}
+
+pub type EventCallback = unsafe extern "C" fn(VALUE, *mut rb_trace_arg_t);
+
+/// A callback for some tracing events. The VM's internal events need a hook of their own.
+pub struct EventHook {
+    pub callback: EventCallback,
+    pub events: rb_event_flag_t,
+}
+
+impl EventHook {
+    pub fn add(&self, ruby: &Ruby) -> Result<(), Error> {
+        use rb_sys::rb_event_hook_flag_t::{RUBY_EVENT_HOOK_FLAG_RAW_ARG, RUBY_EVENT_HOOK_FLAG_SAFE};
+        type Add = unsafe extern "C" fn(EventCallback, rb_event_flag_t, VALUE, u32);
+        self.remove(ruby);
+        protect(|| {
+            let flags = RUBY_EVENT_HOOK_FLAG_SAFE as u32 | RUBY_EVENT_HOOK_FLAG_RAW_ARG as u32;
+            // SAFETY: the flags are bits, which the binding's enum can't hold together, and with
+            // `RAW_ARG` the VM calls the function as an `EventCallback`.
+            unsafe {
+                mem::transmute::<*const (), Add>(rb_sys::rb_add_event_hook2 as *const ())(
+                    self.callback,
+                    self.events,
+                    NIL,
+                    flags,
+                )
+            };
+            NIL
+        })
+        .map(drop)
+    }
+
+    pub fn remove(&self, _ruby: &Ruby) {
+        // SAFETY: the function pointer is only compared.
+        unsafe {
+            rb_sys::rb_remove_event_hook(mem::transmute::<EventCallback, rb_sys::rb_event_hook_func_t>(
+                self.callback,
+            ))
+        };
+    }
+}
+
+/// Turns the main Ractor's hooks back on. On Ruby 3.3 and 3.4, collecting a finished Ractor clears
+/// the VM's mask of enabled events, and any change to the hooks computes it again.
+pub fn refresh_events(ruby: &Ruby) -> Result<(), Error> {
+    unsafe extern "C" fn ignore(_: VALUE, _: *mut rb_trace_arg_t) {}
+    if cfg!(ruby_lt_4_0) {
+        let hook = EventHook { callback: ignore, events: rb_sys::RUBY_EVENT_THREAD_BEGIN };
+        hook.add(ruby)?;
+        hook.remove(ruby);
+    }
+    Ok(())
+}
+
+/// A function that Ruby runs, with the GVL, at its next check for interrupts.
+pub struct Job {
+    callback: unsafe extern "C" fn(*mut c_void),
+    handle: OnceLock<rb_sys::rb_postponed_job_handle_t>,
+}
+
+impl Job {
+    pub const fn new(callback: unsafe extern "C" fn(*mut c_void)) -> Self {
+        Self { callback, handle: OnceLock::new() }
+    }
+
+    /// False if the VM's table of jobs is full.
+    pub fn register(&self, _ruby: &Ruby) -> bool {
+        // SAFETY: the GVL is held, and the callback needs no data. Registering twice is allowed.
+        let handle = unsafe { rb_sys::rb_postponed_job_preregister(0, Some(self.callback), ptr::null_mut()) };
+        handle != rb_sys::rb_postponed_job_handle_t::MAX && *self.handle.get_or_init(|| handle) == handle
+    }
+
+    /// # Safety
+    ///
+    /// From a thread that isn't Ruby's, this writes to the fiber that last ran in the main Ractor.
+    /// The caller must then keep that fiber from being collected.
+    pub unsafe fn trigger(&self) {
+        if let Some(&handle) = self.handle.get() {
+            // SAFETY: the handle is registered, and the caller answers for the fiber.
+            unsafe { rb_sys::rb_postponed_job_trigger(handle) };
+        }
+    }
+}
+
+/// Waits for GVL hooks that other threads of this Ractor have begun, by passing through the
+/// scheduler's lock. Other threads may run meanwhile.
+pub fn await_gvl_hooks(ruby: &Ruby) {
+    nogvl::run(ruby, || ());
+}

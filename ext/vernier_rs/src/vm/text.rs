@@ -1,0 +1,41 @@
+//! Turns a Ruby string in any encoding into readable UTF-8.
+
+use magnus::encoding::EncodingCapable;
+use magnus::rb_sys::{AsRawValue, FromRawValue, protect};
+use magnus::{Error, RString, Ruby, Value};
+use std::fmt::Write;
+
+/// A byte that isn't text, or is NUL, becomes an escape such as `\xFF`.
+pub fn to_text(ruby: &Ruby, string: RString) -> Result<String, Error> {
+    let as_they_are = [ruby.utf8_encindex(), ruby.usascii_encindex(), ruby.ascii8bit_encindex()];
+    let string = if as_they_are.contains(&string.enc_get()) { string } else { transcode(ruby, string)? };
+
+    let mut text = String::with_capacity(string.len());
+    // SAFETY: nothing calls Ruby while the bytes are borrowed.
+    for chunk in unsafe { string.as_slice() }.utf8_chunks() {
+        text.push_str(&chunk.valid().replace('\0', "\\x00"));
+        for byte in chunk.invalid() {
+            let _ = write!(text, "\\x{byte:02X}");
+        }
+    }
+    Ok(text)
+}
+
+/// The string in UTF-8, or as it is if Ruby has no converter or can't load one.
+fn transcode(ruby: &Ruby, string: RString) -> Result<RString, Error> {
+    use rb_sys::ruby_econv_flag_type::{RUBY_ECONV_INVALID_REPLACE, RUBY_ECONV_UNDEF_REPLACE};
+    let flags = RUBY_ECONV_INVALID_REPLACE as i32 | RUBY_ECONV_UNDEF_REPLACE as i32;
+    // SAFETY: the GVL is held, and the arguments are a string, an encoding and no options.
+    let converted = protect(|| unsafe {
+        let utf8 = rb_sys::rb_enc_from_encoding(rb_sys::rb_utf8_encoding());
+        rb_sys::rb_str_encode(string.as_raw(), utf8, flags, rb_sys::Qnil.into())
+    });
+    let excusable =
+        [ruby.exception_encoding_error(), ruby.exception_load_error(), ruby.exception_thread_error()];
+    match converted {
+        // SAFETY: the call returned an object.
+        Ok(value) => Ok(RString::from_value(unsafe { Value::from_raw(value) }).unwrap_or(string)),
+        Err(error) if excusable.iter().any(|&class| error.is_kind_of(class)) => Ok(string),
+        Err(error) => Err(error),
+    }
+}

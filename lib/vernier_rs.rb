@@ -1,0 +1,72 @@
+# frozen_string_literal: true
+
+require_relative "vernier_rs/version"
+require_relative "vernier_rs/error"
+require_relative "vernier_rs/native"
+require_relative "vernier_rs/collector"
+
+# A sampling profiler that shows where time goes, across threads, the GVL and GC.
+module VernierRs
+  @started = nil
+
+  class << self
+    # Profiles the block and returns a Result. However the block is left, the profile is stopped and
+    # written to +out+.
+    def profile(mode: :wall, **options)
+      raise ArgumentError, "profile needs a block; without one, use start_profile" unless block_given?
+
+      collector = Collector.new(mode, options)
+      returned = false
+      begin
+        collector.start
+        yield collector
+        returned = true
+      ensure
+        # Nothing may come before this call: even a branch is a place where an interrupt can land.
+        result = Thread.handle_interrupt(Native::NO_INTERRUPTS) { conclude(collector, returned) }
+      end
+      result
+    end
+    alias trace profile
+    alias run profile
+
+    # Starts the one profile that stop_profile ends. For more at a time, use Collector.
+    def start_profile(mode: :wall, **options)
+      collector = Collector.new(mode, options)
+      earlier = swap_started(collector)
+      return collector.start unless earlier&.__send__(:recording?)
+
+      swap_started(nil)
+      earlier.stop
+      raise "profile already started, stopping..."
+    end
+
+    # Ends the profile from start_profile and returns its Result.
+    def stop_profile
+      Thread.handle_interrupt(Native::NO_INTERRUPTS) do
+        collector = swap_started(nil)
+        raise "profile not started" unless collector&.__send__(:stoppable?)
+
+        collector.stop
+      end
+    end
+
+    private
+
+    # A Mutex can't be used in a trap, but no other thread can run between these two lines.
+    def swap_started(collector)
+      earlier = @started
+      @started = collector
+      earlier
+    end
+
+    # If the block is on its way out with an exception of its own, ours must not replace it.
+    def conclude(collector, returned)
+      collector.__send__(:stoppable?) ? collector.stop : collector.__send__(:result)
+    rescue Error => e
+      raise if returned
+
+      warn "vernier_rs: #{e.message}"
+    end
+  end
+end

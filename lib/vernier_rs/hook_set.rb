@@ -1,0 +1,47 @@
+# frozen_string_literal: true
+
+module VernierRs
+  # A collector's hooks. Once the work has run, one that fails can't stop the others or the profile.
+  class HookSet
+    attr_reader :hooks
+
+    # The first failure since the hooks were enabled, as a message and its exception.
+    attr_reader :failure
+
+    def initialize(classes, collector)
+      @hooks = classes.map { |hook| hook.new(collector) }
+      @enabled = []
+      @failure = nil
+    end
+
+    def enable
+      @hooks.each do |hook|
+        hook.enable
+        @enabled << hook
+      rescue StandardError => e
+        raise Error, describe(hook, :enable, e)
+      end
+    end
+
+    def disable
+      attempt(@enabled.pop, :disable) until @enabled.empty?
+    end
+
+    # The Hashes that the hooks return from an optional method.
+    def gather(method)
+      @hooks.select { |hook| hook.respond_to?(method) }.flat_map { |hook| attempt(hook, method) }.grep(Hash)
+    end
+
+    private
+
+    def attempt(hook, method)
+      hook.public_send(method)
+    rescue StandardError, ScriptError, SystemStackError => e
+      @failure ||= [describe(hook, method, e), e]
+      nil
+    end
+
+    def describe(hook, method, error) = "the hook #{hook.class} failed in #{method}: #{error.message} (#{error.class})"
+  end
+  private_constant :HookSet
+end

@@ -1,0 +1,44 @@
+# frozen_string_literal: true
+
+module VernierRs
+  # Has the sampler step aside around +trap+ and +exec+, from the first profile that sends signals.
+  module Interception
+    TARGETS = { trap: [Signal, Kernel], exec: [Process, Kernel] }.freeze
+
+    @installed = false
+
+    class << self
+      def install
+        return if @installed
+
+        @installed = true
+        TARGETS.each do |name, modules|
+          modules.each do |owner|
+            intercept(owner.singleton_class, name, owner)
+            intercept(owner, name, Object.new) if owner.private_method_defined?(name, false)
+          end
+        end
+      end
+
+      private
+
+      # A method that other Ruby code has replaced is left alone.
+      def intercept(owner, name, receiver)
+        method = owner.instance_method(name).bind(receiver) if owner.method_defined?(name) || owner.private_method_defined?(name)
+        method = method.super_method until method.nil? || method.owner == owner
+        return if method.nil? || method.source_location || owner.frozen?
+
+        quietly { Native.intercept(owner, name.name, method, !owner.singleton_class?) }
+      end
+
+      def quietly
+        verbose = $VERBOSE
+        $VERBOSE = nil
+        yield
+      ensure
+        $VERBOSE = verbose
+      end
+    end
+  end
+  private_constant :Interception
+end

@@ -1,0 +1,20 @@
+# frozen_string_literal: true
+
+module VernierRs
+  # The Rust extension. It is built for one minor version of Ruby, and kept in a folder of that name.
+  module Native
+    # For Thread.handle_interrupt: holds back Timeout, Thread#raise and Thread#kill.
+    NO_INTERRUPTS = { Object => :never }.freeze
+
+    library = "#{RUBY_VERSION[/\A\d+\.\d+/]}/vernier_rs"
+    beside = $LOAD_PATH.resolve_feature_path("#{__dir__}/#{library}")
+    _, PATH = beside || $LOAD_PATH.resolve_feature_path("vernier_rs/#{library}")
+    unless PATH
+      raise LoadError, "vernier_rs isn't built for Ruby #{RUBY_VERSION}: " \
+                       "install the gem with this Ruby, or run `rake compile` in a checkout"
+    end
+
+    require PATH
+  end
+  private_constant :Native
+end

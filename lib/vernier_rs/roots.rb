@@ -1,0 +1,32 @@
+# frozen_string_literal: true
+
+require "rbconfig"
+
+module VernierRs
+  # The folders that tell the application's code from gems and the standard library.
+  module Roots
+    class << self
+      def working_directory
+        Dir.pwd
+      rescue SystemCallError
+        nil
+      end
+
+      def describe(app)
+        gems = defined?(Gem) && Gem.respond_to?(:path) ? Gem.path : []
+        { app:, gems: gems | gems.map { real(_1) }, stdlib: real(RbConfig::CONFIG["rubylibdir"]),
+          ruby_version: RUBY_VERSION }
+      end
+
+      private
+
+      # Frames have real paths.
+      def real(folder)
+        File.realpath(folder)
+      rescue SystemCallError
+        folder
+      end
+    end
+  end
+  private_constant :Roots
+end

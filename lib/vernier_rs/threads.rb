@@ -1,0 +1,39 @@
+# frozen_string_literal: true
+
+module VernierRs
+  # Tells the extension about Ruby's threads. It calls Thread's own methods, whatever a subclass
+  # has made of them.
+  module Threads
+    OBJECT_ID, NAME, STATUS, NATIVE_ID, TO_S =
+      %i[object_id name status native_thread_id to_s].map { |name| Thread.instance_method(name) }
+
+    class << self
+      # Yields each thread of this Ractor, and whether it wants the GVL.
+      def each
+        Thread.list.each { |thread| yield thread, STATUS.bind_call(thread) == "run" }
+      end
+
+      def current_id = OBJECT_ID.bind_call(Thread.current)
+
+      # Called by the extension, when a thread ends and when a profile does.
+      def identify(thread)
+        id = OBJECT_ID.bind_call(thread)
+        is_main = Thread.main.equal?(thread)
+        name = NAME.bind_call(thread)
+        name = is_main ? $PROGRAM_NAME : "#{birthplace(thread)} (#{id})".lstrip if name.nil? || name.empty?
+        [id, name, is_main, NATIVE_ID.bind_call(thread)]
+      end
+
+      private
+
+      # The file and line of the thread's block.
+      def birthplace(thread)
+        place = TO_S.bind_call(thread).b[/\A#<.*?:0x\h+@? (.*) \S+>\z/m, 1].to_s
+        place.sub(%r{\A.*/gems/}m, "")
+      end
+    end
+
+    Native.thread_identifier = self
+  end
+  private_constant :Threads
+end
