@@ -26,10 +26,17 @@ pub struct Ticks {
     pub until: Position,
 }
 
+impl Ticks {
+    pub fn any(&self) -> bool {
+        self.until > self.from
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
     /// Ticks to charge to the frames that come with the event. A running thread should have had a
-    /// walk for each tick; `backlog` is why it didn't, if there are several.
+    /// walk for each tick; `backlog` is why it didn't, if there are several. There may be none, if
+    /// the tick fell just before the thread began to run.
     Sampled {
         ticks: Ticks,
         backlog: DropReason,

@@ -106,6 +106,13 @@ fn a_few_missed_ticks_go_to_the_next_stack_but_many_are_not_guessed() {
 }
 
 #[test]
+fn a_walk_with_no_tick_serves_a_tick_with_no_walk() {
+    let (thread, counts, stacks) =
+        record([sampled(ticks(State::Running, 0, 0)), missed(ticks(State::Running, 0, 1))]);
+    assert_eq!((weight_not_sampled(&thread, &stacks), counts.collected, counts.dropped.len()), (0, 1, 0));
+}
+
+#[test]
 fn a_lost_event_is_reported() {
     let (thread, counts, stacks) = record([sampled(ticks(State::Blocked, 5, 7))]);
     assert_eq!(weight_not_sampled(&thread, &stacks), 5);

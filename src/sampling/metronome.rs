@@ -4,14 +4,10 @@ use super::{Position, Schedule};
 use crate::Nanos;
 use std::sync::atomic::{AtomicU64, Ordering::*, fence};
 
-/// How long a tick waits for the ticking thread, which takes some tens of microseconds to wake.
+/// A [`Schedule`], and its answer for the present interval.
 ///
-/// Within the grace a tick counts from the moment that thread acts on it, so that the weight and
-/// the signal meet the same code. After it the tick counts anyway: a starved thread tends to get
-/// the CPU just when the program blocks, and would charge all it missed to the wait.
-const GRACE: Nanos = 60_000;
-
-/// A [`Schedule`], and how far along it the ticking thread has come.
+/// A tick counts from its instant, not from when the ticking thread wakes: a late or starved thread
+/// tends to get the CPU just when the program blocks, and would charge too much to the waits.
 pub struct Metronome {
     /// Odd while the three fields below are being replaced.
     version: AtomicU64,
@@ -54,13 +50,13 @@ impl Metronome {
         self.interval.load(Relaxed)
     }
 
-    /// Counts every tick up to `now`, and returns when the next one falls. For the ticking thread.
+    /// Spares readers the arithmetic until the next tick, and returns when that falls.
     pub fn announce(&self, now: Nanos) -> Nanos {
         let schedule = self.schedule();
         let ticks = schedule.ticks_until(now);
         let next = schedule.instant(ticks);
         self.announced.store(self.after(ticks), Relaxed);
-        self.valid_until.store(next + GRACE, Release);
+        self.valid_until.store(next, Release);
         next
     }
 
@@ -68,13 +64,13 @@ impl Metronome {
     pub fn position(&self, now: Nanos) -> Position {
         let valid = now < self.valid_until.load(Acquire);
         let announced = self.announced.load(Relaxed);
-        Position(if valid { announced } else { announced.max(self.overdue(now)) })
+        Position(if valid { announced } else { announced.max(self.computed(now)) })
     }
 
     /// The position by the schedule alone, or zero while that is being replaced.
-    fn overdue(&self, now: Nanos) -> u64 {
+    fn computed(&self, now: Nanos) -> u64 {
         let version = self.version.load(Acquire);
-        let position = self.after(self.schedule().ticks_until(now.saturating_sub(GRACE)));
+        let position = self.after(self.schedule().ticks_until(now));
         fence(Acquire);
         let whole = version.is_multiple_of(2) && version == self.version.load(Relaxed);
         if whole { position } else { 0 }
@@ -96,12 +92,12 @@ mod tests {
     const MS: Nanos = 1_000_000;
 
     #[test]
-    fn a_tick_counts_when_announced_or_else_after_the_grace() {
+    fn a_tick_counts_from_its_instant_whether_or_not_it_was_announced() {
         let metronome = Metronome::stopped();
         metronome.set_interval(5 * MS, 10 * MS);
         let first = metronome.announce(5 * MS);
-        assert_eq!(metronome.position(first + GRACE - 1), Position(0));
-        assert_eq!(metronome.position(first + GRACE), Position(10 * MS));
+        assert_eq!(metronome.position(first - 1), Position(0));
+        assert_eq!(metronome.position(first), Position(10 * MS));
         metronome.announce(first);
         assert_eq!(metronome.position(first), Position(10 * MS));
     }
@@ -110,8 +106,8 @@ mod tests {
     fn it_keeps_pace_without_the_ticking_thread_and_across_intervals() {
         let metronome = Metronome::stopped();
         metronome.set_interval(0, 10 * MS);
-        metronome.set_interval(100 * MS + GRACE, MS);
-        assert_eq!(metronome.position(100 * MS + GRACE), Position(100 * MS));
-        assert_eq!(metronome.position(150 * MS + 2 * GRACE), Position(150 * MS));
+        metronome.set_interval(100 * MS, MS);
+        assert_eq!(metronome.position(100 * MS), Position(100 * MS));
+        assert_eq!(metronome.position(150 * MS), Position(150 * MS));
     }
 }

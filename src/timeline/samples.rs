@@ -1,4 +1,8 @@
 //! Turns one thread's ticks into samples, so that every tick is in exactly one of them.
+//!
+//! The clock decides how many ticks each state gets. A signal lands some tens of microseconds after
+//! its tick, so a tick at the end of a run gets no walk, and the start of a run gets a walk with no
+//! tick. The two are equally likely, and pairing them up leaves no part of a run favoured.
 
 use crate::Nanos;
 use crate::event::{RawFrame, Ticks};
@@ -9,6 +13,10 @@ use crate::stack_table::{Interner, Placeholder, StackId};
 /// The most time without a stack that may be charged to the next stack in the same state. A few
 /// ticks are best guessed that way; more would put blame where there is no evidence.
 const MOST_OWED: Nanos = 50_000_000;
+
+/// How many walks that came with no tick are kept, and for how long.
+const MOST_SPARES: usize = 8;
+const SPARE_LIFE: Nanos = 100_000_000;
 
 /// What a track needs from its timeline to weigh and store a sample.
 pub struct Scale<'a> {
@@ -25,16 +33,21 @@ pub struct SampleTrack {
     covered: Position,
     /// By state, the weight that waits for a stack.
     owed: [u64; State::ALL.len()],
+    /// Running stacks that wait for a tick, and when they were walked. The newest is last.
+    spares: Vec<(Nanos, StackId)>,
 }
 
 impl SampleTrack {
     pub fn new(time: Nanos, position: Position) -> Self {
-        Self { samples: Vec::new(), time, covered: position, owed: Default::default() }
+        Self { samples: Vec::new(), time, covered: position, owed: Default::default(), spares: Vec::new() }
     }
 
     pub fn sampled(&mut self, ticks: Ticks, frames: &[RawFrame], backlog: DropReason, scale: &mut Scale) {
         let own = self.weigh(ticks, scale);
         if own == 0 {
+            if ticks.state == State::Running && !ticks.any() && ticks.seen.0 >= self.time {
+                self.keep_spare(ticks, scale.stacks.intern(frames), scale.schedule.interval);
+            }
             return;
         }
         // One walk is evidence for a whole wait or collection, but for only one tick of running.
@@ -49,6 +62,15 @@ impl SampleTrack {
 
     pub fn missed(&mut self, ticks: Ticks, reason: DropReason, scale: &mut Scale) {
         let mut weight = self.weigh(ticks, scale);
+        while weight > 0
+            && ticks.state == State::Running
+            && let Some((time, stack)) = self.spares.pop()
+            && ticks.seen.0.saturating_sub(time) < SPARE_LIFE
+        {
+            self.push(ticks.seen.0, 1, stack, State::Running);
+            scale.counts.collected += 1;
+            weight -= 1;
+        }
         scale.counts.drop(reason, weight);
         let interval = scale.schedule.interval;
         let owed = &mut self.owed[ticks.state as usize];
@@ -58,6 +80,16 @@ impl SampleTrack {
         }
         if weight > 0 {
             self.spread(ticks, scale.stacks.placeholder(Placeholder::NotSampled), weight, interval);
+        }
+    }
+
+    fn keep_spare(&mut self, ticks: Ticks, stack: StackId, interval: Nanos) {
+        match std::mem::take(&mut self.owed[State::Running as usize]) {
+            0 => self.spares.push((ticks.seen.0, stack)),
+            owed => self.spread(ticks, stack, owed, interval),
+        }
+        if self.spares.len() > MOST_SPARES {
+            self.spares.remove(0);
         }
     }
 

@@ -31,7 +31,7 @@ pub enum Context {
     Signal,
     /// At a point where the VM's own frames are in order.
     Hook,
-    /// The same, on the way into or out of this thread's own collection.
+    /// The same, in this thread's own collection, as it ends.
     GcEdge,
 }
 
@@ -59,10 +59,6 @@ impl Spell {
             start,
             clocks,
         })
-    }
-
-    pub fn has_ticks(&self) -> bool {
-        self.ticks.until > self.ticks.from
     }
 }
 
@@ -99,24 +95,30 @@ impl Slot {
         Ticks { state, seen, from, until: position.max(from) }
     }
 
-    /// Charges the ticks since the last report to the code that is running now.
+    /// Reports the code that is running now, with the ticks since the last report, if any.
     pub fn sample(&self, now: Nanos, context: Context) {
-        self.charge(&[self.ticks(State::Running, (now, now), METRONOME.position(now))], context);
+        self.walk_for(&[self.ticks(State::Running, (now, now), METRONOME.position(now))], context);
     }
 
-    /// Reports consecutive runs of ticks, with one walk for them all.
+    /// Reports the runs that have ticks, with one walk for them all. They must be consecutive.
+    #[inline]
     pub fn charge(&self, runs: &[Ticks], context: Context) {
-        let (Some(first), Some(last)) = (runs.first(), runs.last()) else { return };
-        if last.until == first.from {
-            return;
+        let first = runs.iter().position(Ticks::any);
+        let last = runs.iter().rposition(Ticks::any);
+        if let (Some(first), Some(last)) = (first, last) {
+            self.walk_for(&runs[first..=last], context);
         }
-        let (start, now) = (first.seen.0, last.seen.1);
-        let stack = if now.saturating_sub(start) < ALWAYS_WALK && self.needs_rest(now) {
+    }
+
+    fn walk_for(&self, runs: &[Ticks], context: Context) {
+        let (Some(first), Some(last)) = (runs.first(), runs.last()) else { return };
+        let now = os::now();
+        let stack = if now.saturating_sub(first.seen.0) < ALWAYS_WALK && self.needs_rest(now) {
             Err(DropReason::Overload)
         } else {
             self.walk(now, context)
         };
-        for &ticks in runs.iter().filter(|ticks| ticks.until > ticks.from) {
+        for &ticks in runs {
             match stack {
                 Ok(walk) => {
                     self.report(&Event::Sampled { ticks, backlog: self.backlog() }, Some(walk), context)
@@ -129,7 +131,11 @@ impl Slot {
     }
 
     /// Reports ticks that get no walk.
+    #[inline]
     pub fn miss(&self, mut ticks: Ticks, reason: DropReason, context: Context) {
+        if !ticks.any() {
+            return;
+        }
         if reason == DropReason::UnseenGc && ticks.state == State::Running {
             ticks.state = State::Gc;
         }

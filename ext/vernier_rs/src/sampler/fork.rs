@@ -36,7 +36,7 @@ extern "C" fn in_parent() {
 extern "C" fn in_child() {
     let Some((mut machinery, mut registry)) = LOCKS.take().map(ManuallyDrop::into_inner) else { return };
     machinery.halt_in_child();
-    gvl_hook::note_fork();
+    gvl_hook::HOOK.note_fork();
     registry.retire_all();
     // Freeing the parent's samples would copy the pages that they are on.
     mem::forget(mem::take(&mut registry.running));

@@ -44,7 +44,8 @@ fn enter(slot: &Slot, now: Nanos) {
     slot.gc_since.set(now);
     // The ticker may be about to flag a fiber that this collection would free.
     SEATS.await_visitor();
-    slot.sample(now, Context::GcEdge);
+    let ran = slot.ticks(State::Running, (now, now), METRONOME.position(now));
+    slot.miss(ran, slot.backlog(), Context::GcEdge);
     if cfg!(ruby_lt_4_0) {
         // If this step frees a Ractor, the hooks go off before its exit. The job then stands in.
         job::look_in();

@@ -1,26 +1,28 @@
 //! Records GVL hand-overs.
 //!
 //! Runs inside the scheduler's lock, sometimes on another thread than the one the event is about.
-//! Must not allocate Ruby objects or raise. A hand-over with no tick in it costs a reading of the
+//! Must not allocate Ruby objects or raise. A hand-over with no tick in it costs two readings of the
 //! clock: no system call, no lock and no walk.
 
 use super::account::{Context, Spell};
-use super::slot::Slot;
+use super::slot::{Slot, Word};
 use super::{METRONOME, SEATS, registry, ticker, when_active};
 use crate::vm::VALUE;
 use crate::vm::hooks::GvlHook;
 use crate::vm::thread::RubyThread;
-use std::cell::Cell;
 use std::ffi::c_void;
+use vernier_rs_core::Nanos;
 use vernier_rs_core::event::Event;
 use vernier_rs_core::os::{self, NativeThread};
 
 pub static HOOK: GvlHook = GvlHook::new(on_event);
 
-thread_local! {
-    /// Saves a system call at each hand-over.
-    static NATIVE: Cell<Option<NativeThread>> = const { Cell::new(None) };
-}
+/// A signal that is on its way when a run ends lands here, and would blame the blocking call for what
+/// came before it. It is ignored, unless the run was so short that no signal could land anywhere else.
+const SHORT_RUN: Nanos = 25_000;
+
+/// Never zero, and changes whenever a thread lets go of a GVL. Lost updates do no harm.
+static RELEASES: Word = Word::new(1);
 
 unsafe extern "C" fn on_event(
     event: u32,
@@ -30,6 +32,11 @@ unsafe extern "C" fn on_event(
     when_active(|| {
         // SAFETY: the VM passes valid data.
         let value = unsafe { (*data).thread };
+        if event & (rb_sys::RUBY_INTERNAL_THREAD_EVENT_SUSPENDED | rb_sys::RUBY_INTERNAL_THREAD_EVENT_EXITED)
+            != 0
+        {
+            RELEASES.set(RELEASES.get() + 1);
+        }
         if event == rb_sys::RUBY_INTERNAL_THREAD_EVENT_EXITED {
             return on_exit(value);
         }
@@ -49,6 +56,8 @@ unsafe extern "C" fn on_event(
 fn make_ready(slot: &Slot) {
     if !slot.running.get() && slot.ready().is_none() {
         let now = os::now();
+        let by_itself = slot.native().handle == os::thread_handle();
+        slot.releases_when_ready.set(if by_itself { RELEASES.get() } else { 0 });
         slot.set_ready(Some((now, METRONOME.position(now))));
     }
 }
@@ -59,37 +68,45 @@ fn resume(slot: &'static Slot) {
         leave_seat(slot);
         return take_seat(slot);
     }
-    let now = os::now();
-    if slot.ready().is_none() {
-        // It was already in the queue when sampling began.
-        slot.set_ready(Some((slot.clocks().at, slot.accounted())));
-    }
+    let read_clocks = || {
+        let now = os::now();
+        (now, METRONOME.position(now))
+    };
+    let (now, position) = match slot.ready() {
+        // It asked for the GVL itself, and nobody had to let go: no time has passed.
+        Some(ready) if slot.releases_when_ready.get() == RELEASES.get() => ready,
+        Some(_) => read_clocks(),
+        None => {
+            // It was already in the queue when sampling began.
+            slot.set_ready(Some((slot.clocks().at, slot.accounted())));
+            read_clocks()
+        }
+    };
     slot.exclusively(|| {
         take_seat(slot);
-        let [blocked, mut stalled] = slot.wait_until(now, METRONOME.position(now));
+        let [blocked, mut stalled] = slot.wait_until(now, position);
         stalled.clocks.switches += 1;
         slot.set_clocks(stalled.clocks);
         slot.set_ready(None);
-        if blocked.has_ticks() || stalled.has_ticks() {
-            slot.charge(&[blocked.ticks, stalled.ticks], Context::Hook);
-        }
+        slot.charge(&[blocked.ticks, stalled.ticks], Context::Hook);
         report_if_long(slot, &blocked);
         report_if_long(slot, &stalled);
     });
 }
 
 fn suspend(slot: &Slot) {
-    // Leaving comes first: a signal that is on its way then still finds the thread running.
-    leave_seat(slot);
     let now = os::now();
+    if now.saturating_sub(slot.clocks().at) < SHORT_RUN {
+        leave_seat(slot);
+    } else {
+        slot.exclusively(|| leave_seat(slot));
+    }
     let spell = slot.run_until(now, METRONOME.position(now));
     slot.set_clocks(spell.clocks);
     slot.set_ready(None);
     slot.gc_since.set(0);
     slot.running.set(false);
-    if spell.has_ticks() {
-        slot.miss(spell.ticks, slot.backlog(), Context::Hook);
-    }
+    slot.miss(spell.ticks, slot.backlog(), Context::Hook);
     report_if_long(slot, &spell);
 }
 
@@ -131,12 +148,10 @@ pub fn running_slot(thread: RubyThread) -> Option<&'static Slot> {
 
 #[inline]
 fn take_seat(slot: &'static Slot) {
-    let native = NATIVE.get().unwrap_or_else(|| {
-        let native = NativeThread { handle: os::thread_handle(), id: os::thread_id() };
-        NATIVE.set(Some(native));
-        native
-    });
-    slot.set_native(native);
+    let handle = os::thread_handle();
+    if slot.native().handle != handle {
+        slot.set_native(NativeThread { handle, id: os::thread_id() });
+    }
     slot.running.set(true);
     slot.set_seat(SEATS.take(slot));
     ticker::wake_if_idle();
@@ -155,10 +170,4 @@ fn report_if_long(slot: &Slot, spell: &Spell) {
     if let Some(event) = spell.event() {
         slot.report(&event, None, Context::Hook);
     }
-}
-
-/// Call in a forked child, whose one thread has a new id.
-pub fn note_fork() {
-    NATIVE.set(None);
-    HOOK.note_fork();
 }

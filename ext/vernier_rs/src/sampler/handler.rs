@@ -5,6 +5,7 @@
 
 use super::account::Context;
 use super::{SEATS, is_active};
+use crate::vm::gc;
 use libc::{c_int, c_void, siginfo_t};
 use vernier_rs_core::os::{self, signal, signal::Interposer};
 
@@ -26,9 +27,14 @@ unsafe extern "C" fn on_signal(_: c_int, info: *mut siginfo_t, context: *mut c_v
 /// A tick that is passed over here stays in the slot, for the next report.
 fn on_tick(faults_are_blocked: bool) {
     let me = os::thread_handle();
-    if let Some(slot) = SEATS.answer(|slot| slot.native().handle == me)
-        && !(faults_are_blocked || slot.is_busy() || slot.gc_since.get() != 0)
-    {
+    let Some(slot) = SEATS.answer(|slot| slot.native().handle == me) else { return };
+    if faults_are_blocked || slot.is_busy() || slot.gc_since.get() != 0 {
+        return;
+    }
+    // One signal may land between the collector's flag and its hook. Two mean that no hook is coming.
+    let in_gc = gc::is_running();
+    if !in_gc || slot.met_gc.get() {
         slot.sample(os::now(), Context::Signal);
     }
+    slot.met_gc.set(in_gc);
 }

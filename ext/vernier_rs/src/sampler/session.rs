@@ -141,7 +141,7 @@ fn stack_for(slot: &Slot, spell: &Spell, walk: &mut Walk) -> Result<Vec<RawFrame
     if spell.ticks.state == State::Running {
         return Err(slot.backlog());
     }
-    if !spell.has_ticks() || slot.ending.get() {
+    if !spell.ticks.any() || slot.ending.get() {
         return Ok(Vec::new());
     }
     let thread = slot.thread().filter(|_| slot.in_main_ractor.get()).ok_or(DropReason::OtherRactor)?;

@@ -17,6 +17,10 @@ use vernier_rs_core::sampling::{Position, SeatId};
 pub struct Word(AtomicU64);
 
 impl Word {
+    pub const fn new(value: u64) -> Self {
+        Self(AtomicU64::new(value))
+    }
+
     #[inline]
     pub fn get(&self) -> u64 {
         self.0.load(Relaxed)
@@ -71,6 +75,10 @@ pub struct Slot {
     pub ending: Flag,
     /// A tick was passed over to spare the thread.
     pub spared: Flag,
+    /// The last signal found a collection that no hook had announced.
+    pub met_gc: Flag,
+    /// The count of GVL releases when the thread made itself ready, or zero if another did.
+    pub releases_when_ready: Word,
     /// When it entered the garbage collector, or zero.
     pub gc_since: Word,
     /// Until when earlier walks, and earlier fiber markers, have used up their allowance.
@@ -94,14 +102,20 @@ impl Slot {
 
     /// Makes this the slot of a thread that has been waiting since `time`.
     pub fn assign(&'static self, thread: RubyThread, serial: Serial, time: Nanos, position: Position) {
-        let words = [&self.seat, &self.gc_since, &self.walks_paid_until, &self.switches_paid_until];
+        let words = [
+            &self.seat,
+            &self.releases_when_ready,
+            &self.gc_since,
+            &self.walks_paid_until,
+            &self.switches_paid_until,
+        ];
         words
             .into_iter()
             .chain(&self.native)
             .chain(&self.ready)
             .chain(&self.skipped_switches)
             .for_each(|word| word.set(0));
-        [&self.busy, &self.running, &self.in_main_ractor, &self.ending, &self.spared]
+        [&self.busy, &self.running, &self.in_main_ractor, &self.ending, &self.spared, &self.met_gc]
             .iter()
             .for_each(|flag| flag.set(false));
         self.set_clocks(Clocks { at: time, ..Clocks::default() });

@@ -77,9 +77,10 @@ fn run() {
     while !STOPPING.load(SeqCst) {
         let now = os::now();
         let next = METRONOME.announce(now);
+        let is_installed = SIGPROF.is_installed();
         SEATS.visit(|visit| {
             busy_at = now;
-            ask_for_stack(&visit, process, now);
+            ask_for_stack(&visit, process, now, is_installed);
         });
         if now - drained_at >= DRAIN_EVERY
             && let Some(mut registry) = registry::try_lock()
@@ -95,16 +96,17 @@ fn run() {
     }
 }
 
-fn ask_for_stack(visit: &Visit<Slot>, process: u32, now: Nanos) {
+fn ask_for_stack(visit: &Visit<Slot>, process: u32, now: Nanos, is_installed: bool) {
     let slot = visit.occupant;
-    if slot.gc_since.get() != 0 || slot.ending.get() || slot.accounted() >= METRONOME.position(now) {
+    if slot.gc_since.get() != 0 || slot.ending.get() {
         return;
     }
     if slot.needs_rest(now) {
         return slot.spared.set(true);
     }
     let allowed = SIGNALS_ALLOWED.load(SeqCst);
-    let usable = allowed && SIGPROF.is_installed();
+    // The first look keeps a system call out of the visit, but may have fallen in a `trap`.
+    let usable = allowed && (is_installed || SIGPROF.is_installed());
     if usable {
         // SAFETY: a thread can't leave its seat, let alone exit, during a visit.
         visit.signal(|| unsafe { signal::send_tick(process, slot.native()) });
