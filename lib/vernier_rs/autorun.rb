@@ -61,7 +61,7 @@ module VernierRs
 
     # The program may have closed or replaced $stderr.
     def report(text)
-      STDERR.puts(text) # rubocop:disable Style/GlobalStdStream
+      STDERR.puts(text) # rubocop:disable Style/GlobalStdStream, Style/StderrPuts
     rescue IOError, SystemCallError
       nil
     end

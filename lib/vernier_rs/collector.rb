@@ -80,7 +80,8 @@ module VernierRs
       begin
         yield
       ensure
-        add_marker(name: category, start:, finish: current_time, data: { type: "UserTiming", entryType: "measure", name: })
+        add_marker(name: category, start:, finish: current_time,
+                   data: { type: "UserTiming", entryType: "measure", name: })
       end
     end
 

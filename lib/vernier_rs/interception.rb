@@ -24,11 +24,19 @@ module VernierRs
 
       # A method that other Ruby code has replaced is left alone.
       def intercept(owner, name, receiver)
-        method = owner.instance_method(name).bind(receiver) if owner.method_defined?(name) || owner.private_method_defined?(name)
-        method = method.super_method until method.nil? || method.owner == owner
+        method = own_method(owner, name, receiver)
         return if method.nil? || method.source_location || owner.frozen?
 
         quietly { Native.intercept(owner, name.name, method, !owner.singleton_class?) }
+      end
+
+      # The definition under any module that was prepended.
+      def own_method(owner, name, receiver)
+        method = owner.instance_method(name).bind(receiver)
+        method = method.super_method until method.nil? || method.owner == owner
+        method
+      rescue NameError
+        nil
       end
 
       def quietly

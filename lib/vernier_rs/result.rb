@@ -71,9 +71,10 @@ module VernierRs
 
     def describe(options, facts)
       sampled = options.mode != :custom
+      sampling = facts[:used_safepoints] ? :safepoint : options.sampling
       {
         mode: options.mode, interval: (options.interval if sampled), allocation_interval: (0 if sampled),
-        sampling: (facts[:used_safepoints] ? :safepoint : options.sampling if sampled),
+        sampling: (sampling if sampled),
         out: options.out, gc: false, user_metadata: options.metadata,
         **facts.slice(:started_at, :collected_samples, :dropped_samples)
       }

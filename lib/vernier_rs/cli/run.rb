@@ -20,7 +20,8 @@ module VernierRs
       rescue OptionParser::ParseError, ArgumentError => e
         CLI.complain(e.message)
       rescue SystemCallError => e
-        CLI.complain("can't run #{command.first.inspect}: #{e.class.new.message}", status: e.is_a?(Errno::ENOENT) ? 127 : 126)
+        CLI.complain("can't run #{command.first.inspect}: #{e.class.new.message}",
+                     status: e.is_a?(Errno::ENOENT) ? 127 : 126)
       end
 
       private

@@ -1,0 +1,16 @@
+# frozen_string_literal: true
+
+# Prints the benchmark's tables: ruby bench/run.rb [truth] [cost] [writing]
+# docs/performance.md explains the method.
+
+require "etc"
+require_relative "support/cost_table"
+require_relative "support/truth_table"
+require_relative "support/writing_table"
+
+tables = { "truth" => Bench::TruthTable, "cost" => Bench::CostTable, "writing" => Bench::WritingTable }
+unknown = ARGV - tables.keys
+abort "unknown table #{unknown.first.inspect}: choose from #{tables.keys.join(", ")}" if unknown.any?
+
+puts "#{RUBY_DESCRIPTION}, #{Etc.nprocessors} cores"
+(ARGV.empty? ? tables.keys : ARGV).each { |name| tables.fetch(name).new.print }

@@ -1,0 +1,49 @@
+# frozen_string_literal: true
+
+require "json"
+require "rbconfig"
+
+module Bench
+  # A Markdown table whose figures come from worker processes, one profiler in each.
+  class Table
+    OURS = "vernier_rs"
+    RUBY = [RbConfig.ruby, "-I", File.expand_path("../../lib", __dir__)].freeze
+
+    def print
+      puts "\n#{title}\n\n"
+      print_row(headings)
+      print_row(headings.map { "---" })
+      each_row { |cells| print_row(cells) }
+    end
+
+    private
+
+    def print_row(cells)
+      puts "| #{cells.join(" | ")} |"
+      $stdout.flush
+    end
+
+    # Ours, and those of +peers+ that can be required.
+    def with_peers(*peers)
+      [OURS, *peers.select { |peer| system(*RUBY, "-r", peer, "-e", "", err: File::NULL) }]
+    end
+
+    def work(worker, *arguments)
+      output = IO.popen([*RUBY, File.expand_path("../workers/#{worker}.rb", __dir__), *arguments.map(&:to_s)], &:read)
+      abort "the #{worker} worker failed with #{arguments.inspect}" unless Process.last_status.success?
+      JSON.parse(output)
+    end
+
+    # Each profiler's results from the block, gathered in turns so that drift hits them all alike.
+    def alternate(profilers)
+      turns = Array.new(Integer(ENV.fetch("PASSES", 3))) { profilers.map { |profiler| [profiler, yield(profiler)] } }
+      turns.flatten(1).group_by(&:first).transform_values { |results| results.map(&:last) }
+    end
+
+    def chosen(rows) = rows.select { |name, _| name.match?(ENV.fetch("ONLY", "")) }
+
+    def median(values) = values.sort.values_at((values.size - 1) / 2, values.size / 2).sum / 2.0
+
+    def verdict(target, met) = "#{target} #{met ? "met" : "MISSED"}"
+  end
+end

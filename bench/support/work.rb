@@ -1,0 +1,62 @@
+# frozen_string_literal: true
+
+require "rdoc"
+require "rdoc/markdown"
+require "rexml/document"
+
+module Bench
+  # The code that the workers run.
+  module Work
+    MARKDOWN = Array.new(6) do |part|
+      <<~TEXT
+        ## Part #{part}
+
+        Some *emphasis*, some **weight**, `code`, and a [link](https://example.com/#{part}).
+
+        - one item
+        - another, with _style_
+
+        > A quotation that runs on for a line or so.
+
+      TEXT
+    end.join.freeze
+
+    ITEMS = Array.new(150) { %(<item id="#{_1}"><name>Item #{_1}</name><price>#{_1}.50</price></item>) }.join.freeze
+    XML = "<shop>#{ITEMS}</shop>".freeze
+
+    module_function
+
+    def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+
+    def timed
+      started = now
+      yield
+      now - started
+    end
+
+    def spin(seconds)
+      deadline = now + seconds
+      nil while now < deadline
+    end
+
+    # Runs the block +depth+ frames down.
+    def nested(depth, &) = depth.zero? ? yield : nested(depth - 1, &)
+
+    def fibonacci(number) = number < 2 ? number : fibonacci(number - 1) + fibonacci(number - 2)
+
+    def libraries
+      RDoc::Markdown.parse(MARKDOWN)
+      REXML::Document.new(XML).get_elements("//price").sum { |price| price.text.to_f }
+    end
+
+    def exchange(reader, writer)
+      writer.write("x")
+      reader.read(1)
+    end
+
+    def park(count)
+      threads = Array.new(count) { Thread.new { nested(95) { sleep } } }
+      Thread.pass until threads.all?(&:stop?)
+    end
+  end
+end

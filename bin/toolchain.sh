@@ -1,0 +1,60 @@
+# Sourced by the scripts beside it. Each need_* function uses what the machine has, and otherwise
+# installs it: into .tools/ where it can, and with the system's package manager where it must.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+TOOLS=$PWD/.tools
+
+has() { command -v "$1" >/dev/null; }
+
+give_up() {
+  echo "$*" >&2
+  exit 1
+}
+
+# from_conda NAME PACKAGE...: puts .tools/NAME on the PATH, and installs it first if it is missing.
+from_conda() {
+  local prefix=$TOOLS/$1 client
+  shift
+  if [[ ! -e $prefix/.complete ]]; then
+    client=$(command -v micromamba || command -v mamba || command -v conda) ||
+      give_up "Install $*, or install micromamba (https://mamba.readthedocs.io) and this script will."
+    echo "Installing $* into $prefix" >&2
+    rm -rf "$prefix"
+    "$client" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2
+    touch "$prefix/.complete"
+  fi
+  export PATH=$prefix/bin:$PATH
+}
+
+from_apt() {
+  local sudo=
+  has apt-get || give_up "Install your system's equivalent of: $*"
+  ((EUID == 0)) || sudo=sudo
+  echo "Installing $*" >&2
+  $sudo apt-get update -qq >&2 || true # one dead source must not stop the rest
+  $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$@" >/dev/null
+}
+
+# WITH_RUBY=3.3.6 asks for that version; otherwise any supported one will do.
+need_ruby() {
+  local suits='exit ARGV[0].empty? ? (RUBY_VERSION.split(".").map(&:to_i) <=> [3, 3, 4]) >= 0 : RUBY_VERSION == ARGV[0]'
+  has ruby && ruby -e "$suits" "${WITH_RUBY:-}" && return
+  from_conda "ruby-${WITH_RUBY:-3.4.8}" "ruby=${WITH_RUBY:-3.4.8}"
+}
+
+need_compilers() {
+  has cargo || from_conda rust rust
+  has cc && has make || from_apt build-essential
+  [[ $OSTYPE == darwin* || -n ${LIBCLANG_PATH:-} ]] && return
+  # Versions before 18 lack a header that Ruby's own include.
+  compgen -G '/usr/lib*/clang/*/include/stdckdint.h' >/dev/null && compgen -G '/usr/lib64/libclang.so*' >/dev/null && return
+  compgen -G '/usr/lib/llvm-*/lib/clang/*/include/stdckdint.h' >/dev/null && return
+  from_apt libclang1-19 libclang-common-19-dev
+}
+
+# The Firefox Profiler's own loader, which the tests read our files with.
+need_profiler_cli() {
+  has node && node -e 'process.exit(parseInt(process.versions.node) < 24 ? 1 : 0)' || from_conda node 'nodejs>=24'
+  export PATH=$TOOLS/npm/node_modules/.bin:$PATH
+  has profiler-cli || npm install --silent --no-audit --prefix "$TOOLS/npm" @firefox-devtools/profiler-cli@0.10.0 >&2
+}

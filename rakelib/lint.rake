@@ -1,0 +1,10 @@
+# frozen_string_literal: true
+
+desc "Run rustfmt, clippy and RuboCop"
+task :lint do
+  clippy = %w[cargo clippy --quiet --locked --all-targets]
+  sh "cargo fmt --all --check"
+  sh CargoBuild.environment, *clippy, "--workspace", "--target-dir", CARGO_TARGET, "--", "--deny", "warnings"
+  sh({ "RUSTFLAGS" => "--cfg loom" }, *clippy, "--target-dir", "target/loom", "--", "--deny", "warnings")
+  sh "rubocop"
+end

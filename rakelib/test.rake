@@ -1,0 +1,35 @@
+# frozen_string_literal: true
+
+def minitest(pattern, *flags, env: {})
+  loader = "Dir.glob(ARGV.shift).each { |file| require File.expand_path(file) }"
+  sh env, RbConfig.ruby, "-w", "-Ilib", "-Itest", *flags, "-e", loader, "--", ENV.fetch("TEST", pattern),
+     *ENV["TESTOPTS"]&.split
+end
+
+desc "Run every test"
+task test: %w[test:rust test:loom test:types test:ruby]
+
+namespace :test do
+  desc "Test the core crate"
+  task(:rust) { sh "cargo test --quiet --locked --package vernier_rs_core" }
+
+  desc "Explore the interleavings of the lock-free code"
+  task :loom do
+    sh({ "RUSTFLAGS" => "--cfg loom" }, "cargo test --quiet --locked --test loom --target-dir target/loom")
+  end
+
+  desc "Validate the signatures, and hold the API's tests to them"
+  task types: :compile do
+    ruby "-S", "rbs", "-I", "sig", "validate"
+    env = { "RBS_TEST_TARGET" => "VernierRs,VernierRs::*", "RBS_TEST_OPT" => "-I sig", "RBS_TEST_LOGLEVEL" => "error" }
+    minitest("test/api/typed_test.rb", "-rrbs/test/setup", env:)
+  end
+
+  desc "Test the gem; TEST=pattern picks the files"
+  task(ruby: :compile) { minitest("test/**/*_test.rb") }
+end
+
+desc "Run a seeded random mix of hazards under the profiler: SECONDS_TO_SOAK=60, SEED=random"
+task soak: :compile do
+  ruby "-Ilib", "soak/run.rb", ENV.fetch("SECONDS_TO_SOAK", "60"), *ENV.fetch("SEED", nil)
+end

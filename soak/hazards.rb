@@ -1,0 +1,129 @@
+# frozen_string_literal: true
+
+require "timeout"
+require_relative "../test/support/libc"
+require_relative "../test/support/work"
+
+# Things that programs do and profilers break on.
+class Hazards
+  include Work
+
+  ANYWHERE = %i[escape_blocks collect evaluate switch_fibers overflow recurse wait_in_c hand_over signal retrap
+                profile abandon spawn_programs fail_to_exec].freeze
+
+  # Before 4.0, Ruby hangs if two threads wait for Ractors at once.
+  ONE_TAKER = Mutex.new
+
+  # Ruby itself can crash if M:N threads come and go, or if it forks or compacts among Ractors.
+  def self.menu(seed)
+    return ANYWHERE if ENV["RUBY_MN_THREADS"]
+
+    ANYWHERE + %i[churn interrupt] + (seed % 6 == 1 ? %i[ractor] : %i[fork_child replace_child compact stress])
+  end
+
+  # Every thread's weights must add up to its time in the profile.
+  def self.check(result)
+    interval, started_at = result.meta.values_at(:interval, :started_at)
+    ended = started_at + result.end_time - result.started_at
+    result.threads.each_value do |thread|
+      lifetime = (thread[:stopped_at] || ended) - thread[:started_at]
+      error = (thread[:weights].sum * interval * 1000) - lifetime
+      # Each change of the sampler's interval rounds by up to one of them.
+      raise "#{thread[:name]} is off by #{error} ns" if error.abs > (lifetime / 20) + 30_000_000
+    end
+  end
+
+  def initialize(random, out, menu)
+    @random = random
+    @out = out
+    @menu = menu
+  end
+
+  def run_one = send(pick(*@menu))
+
+  private
+
+  def pick(*choices) = choices.sample(random: @random)
+
+  def keep(&block) = block
+
+  def escape_blocks = 2000.times { "abc" =~ /a/ && [1].each { keep { nil } } }
+
+  def collect
+    Array.new(20_000) do |index|
+      "x" * (index % 100)
+    end && GC.start(full_mark: pick(true, false), immediate_sweep: false)
+  end
+
+  def compact = GC.compact
+
+  def stress
+    GC.stress = 1
+    2.times { Object.new }
+  ensure
+    GC.stress = false
+  end
+
+  def evaluate
+    20.times do |index|
+      Class.new { class_eval("def m\xFF#{index} = Work.spin(0.0001)".b, "f\xFE.rb") }.new.send("m\xFF#{index}".b)
+    end
+  end
+
+  def switch_fibers = 200.times { Enumerator.new { |out| 3.times { out << 1 } }.tap(&:next).next }
+
+  def overflow
+    Fiber.new { nested(-1) { nil } }.resume
+  rescue SystemStackError
+    nil
+  end
+
+  def recurse = nested(pick(100, 5000)) { spin(0.002) || sleep(0.0001) }
+
+  def wait_in_c = 20.times { raise "a sleep without the GVL was interrupted" unless Libc.usleep(100, gvl: false).zero? }
+
+  def hand_over = IO.pipe { |reader, writer| 200.times { writer.write("x") && reader.read(1) && Thread.pass } }
+
+  def churn
+    threads = Array.new(10) { Thread.new { pick(true, false) ? sleep : spin(0.0001) } }
+    threads.each { |thread| Thread.pass || thread.kill.join }
+  end
+
+  def signal = Process.kill(pick(:PROF, :USR1), Process.pid)
+
+  def retrap = trap(:PROF) { nil }
+
+  def options
+    { interval: pick(10, 50, 50, 700), sampling: pick(:signal, :signal, :signal, :safepoint),
+      out: pick(nil, @out) }
+  end
+
+  def profile = Hazards.check(VernierRs.profile(**options) { |collector| collector.record_interval("job") { run_one } })
+
+  def abandon = VernierRs::Collector.new(:wall, interval: 5000).start
+
+  def interrupt
+    Timeout.timeout(@random.rand(0.0001..0.002)) { loop { VernierRs.profile(**options) { Thread.pass } } }
+  rescue Timeout::Error
+    nil
+  end
+
+  def spawn_programs = (system("true") && `echo a` == "a\n") || raise("a spawned program failed")
+
+  def fail_to_exec
+    exec("/no/such/program")
+  rescue Errno::ENOENT
+    nil
+  end
+
+  def fork_child = in_child { Hazards.check(VernierRs.profile(interval: 50) { hand_over && collect }) && exit!(0) }
+
+  def replace_child = in_child { VernierRs.start_profile(interval: 10) && (spin(0.001) || exec("true")) }
+
+  def in_child(&)
+    status = Process.wait2(fork(&)).last
+    raise "a child failed: #{status}" unless status.success?
+  end
+
+  def ractor = ONE_TAKER.synchronize { ractor_value(Ractor.new { Array.new(20_000, &:to_s).size }) }
+end

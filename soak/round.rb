@@ -1,0 +1,33 @@
+# frozen_string_literal: true
+
+# ruby soak/round.rb SECONDS SEED: three threads pick hazards at random, under a 50 µs profile.
+
+require "json"
+require "tmpdir"
+require "vernier_rs"
+require_relative "hazards"
+
+Warning[:experimental] = false
+Thread.abort_on_exception = true
+seconds, seed = ARGV.map { |argument| Integer(argument) }
+trap(:PROF) { nil }
+trap(:USR1) { VernierRs.profile(interval: 50) { Work.spin(0.0002) } }
+GC.auto_compact = (seed % 3).zero?
+
+Dir.mktmpdir do |folder|
+  result = VernierRs.profile(interval: 50, out: "#{folder}/outer.json") do
+    deadline = Work.now + seconds
+    Array.new(3) do |index|
+      Thread.new do
+        hazards = Hazards.new(Random.new((seed * 3) + index), "#{folder}/#{index}.json.gz", Hazards.menu(seed))
+        hazards.run_one while Work.now < deadline
+      end
+    end.each(&:join)
+  end
+  Hazards.check(result)
+  JSON.parse(File.read("#{folder}/outer.json", encoding: "UTF-8"))
+end
+
+# The process ends with a profile running.
+VernierRs.start_profile(interval: 50)
+Work.spin(0.01)

@@ -1,0 +1,56 @@
+# frozen_string_literal: true
+
+require "test_helper"
+
+class OptionsTest < ProfilerTest
+  BAD = {
+    interval: [0, -1, 9.4, 3_600_000_001, 2**70, "500", Float::NAN, Complex(500, 1)],
+    mode: [:nope, nil],
+    sampling: [:timer, true],
+    format: ["xml", 1],
+    hooks: [:nope, ["Hook"]],
+    metadata: ["text"],
+    out: [7, "", StringIO.new.tap(&:close)]
+  }.freeze
+
+  def test_a_bad_value_is_refused_by_name_before_the_work
+    BAD.each do |name, values|
+      values.each do |value|
+        error = assert_raises(ArgumentError) { VernierRs.profile(name => value) { flunk "ran with #{value.inspect}" } }
+
+        assert_match(/\A#{name} must be .+ \(got /, error.message)
+      end
+    end
+  end
+
+  def test_a_place_that_cannot_be_written_is_refused_with_the_cause
+    File.write(path("file"), "text")
+    File.open(path("file")) do |read_only|
+      causes = { folder => "it is a folder", "#{path("new")}/" => "it names a folder",
+                 path("absent/a.json") => "there is no folder", path("file/a.json") => "there is no folder",
+                 read_only => "not opened for writing" }
+      causes.each do |out, cause|
+        assert_includes assert_raises(ArgumentError) { VernierRs.profile(out:) { flunk } }.message, cause
+      end
+    end
+  end
+
+  def test_meta_has_the_options_as_they_were_used
+    meta = VernierRs.profile(interval: 999.6, out: path("a.json"), metadata: { app: "shop" }, hooks: nil) { nil }.meta
+
+    assert_equal({ mode: :wall, interval: 1000, allocation_interval: 0, out: path("a.json"), gc: false,
+                   sampling: :signal, user_metadata: { app: "shop" } },
+                 meta.except(:started_at, :collected_samples, :dropped_samples))
+  end
+
+  def test_a_stray_option_gets_one_warning
+    warnings = succeeded(run_script("2.times { VernierRs.profile(mode: :custom, colour: 1, interval: 20) {} }")).err
+
+    assert_equal ["vernier_rs: ignoring the unknown option :colour", "vernier_rs: custom mode doesn't use interval:"],
+                 warnings.lines(chomp: true)
+  end
+
+  def test_the_longest_interval_stops_at_once
+    assert_operator timed { VernierRs.profile(interval: 3_600_000_000) { sleep 0.01 } }, :<, 60
+  end
+end

@@ -1,0 +1,69 @@
+# frozen_string_literal: true
+
+require "test_helper"
+
+class StackTableTest < ProfilerTest
+  READERS = %i[stack_parent_idx stack_frame_idx frame_func_idx frame_line_no func_name func_filename func_path
+               func_absolute_path func_first_lineno stack full_stack backtrace].freeze
+
+  def self.singleton_stack(table) = table.current_stack
+
+  def table = @table ||= VernierRs::StackTable.new
+
+  def test_a_frame_has_its_method_file_and_line
+    frame = table.stack(table.current_stack).leaf_frame
+
+    assert_equal ["StackTableTest##{__method__}", __FILE__, __LINE__ - 2, __LINE__ - 3],
+                 [frame.label, frame.filename, frame.line, table.func_first_lineno(frame.func.idx)]
+    assert_equal "StackTableTest.singleton_stack", table.stack(self.class.singleton_stack(table))[0].label
+  end
+
+  def test_the_same_stack_has_the_same_index_and_an_offset_drops_frames
+    whole, again, cut = [0, 0, 2].map { |offset| table.current_stack(offset) }
+
+    assert_equal whole, again
+    assert_equal table.full_stack(whole)[2], cut
+    assert_raises(ArgumentError) { table.current_stack(-1) }
+  end
+
+  def test_a_backtrace_places_a_c_function_at_its_caller
+    lines = table.backtrace(catch { table.current_stack })
+
+    assert_includes lines, "#{__FILE__}:#{__LINE__ - 2}:in 'Kernel#catch'"
+  end
+
+  def test_convert_copies_one_stack
+    index = table.current_stack
+    nested(5) { table.current_stack }
+    other = VernierRs::StackTable.new
+    copy = other.convert(table, index)
+
+    assert_equal table.backtrace(index), other.backtrace(copy)
+    assert_equal table.full_stack(index).size, other.stack_count
+    assert_equal [copy, index, nil],
+                 [other.convert(table, index), table.convert(table, index), other.convert(table, 1 << 40)]
+  end
+
+  def test_an_index_out_of_range_gives_nil
+    table.current_stack
+
+    READERS.product([-1, 1_000_000, 2**70]) { |reader, index| assert_nil table.public_send(reader, index), reader }
+  end
+
+  def test_to_h_has_every_column
+    stack = table.stack(table.current_stack)
+    stacks, frames, funcs = table.to_h.values_at(:stack_table, :frame_table, :func_table)
+    frame = stacks[:frame][stack.idx]
+
+    assert_equal table.full_stack(stack.idx)[1], stacks[:parent][stack.idx]
+    assert_equal [stack[0].label, stack[0].line], [funcs[:name][frames[:func][frame]], frames[:line][frame]]
+    assert_equal [table.func_count] * 3, funcs.values_at(:name, :filename, :first_line).map(&:size)
+  end
+
+  def test_code_that_is_gone_keeps_its_name
+    index = Class.new { class_eval("def brief(table) = table.current_stack", "brief.rb", 1) }.new.brief(table) # rubocop:disable Style/EvalWithLocation
+    GC.verify_compaction_references(expand_heap: true, toward: :empty)
+
+    assert_match(/^brief\.rb:1:in '.*#brief'$/, table.backtrace(index).join("\n"))
+  end
+end

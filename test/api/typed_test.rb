@@ -1,0 +1,69 @@
+# frozen_string_literal: true
+
+require "test_helper"
+require "rbs"
+
+# Calls the whole public API in the ways that its signatures allow. `rake test:types` runs this file
+# under RBS's runtime checker.
+class TypedTest < ProfilerTest
+  def test_every_public_method_has_a_signature
+    declarations = Dir["#{ROOT}/sig/**/*.rbs"].flat_map { |file| RBS::Parser.parse_signature(File.read(file)).last }
+    signed = declarations.flat_map { |declaration| signed_methods(declaration) }
+
+    public_modules(VernierRs).each do |owner|
+      defined = owner.instance_methods(false) + owner.singleton_methods(false) - [:new]
+
+      assert_empty defined.grep_v(/__RBS_TEST/).map { |method| "#{owner}::#{method}" } - signed
+    end
+  end
+
+  def test_recording
+    result = VernierRs.run(mode: :custom) do |collector|
+      collector.sample
+      collector.record_interval(:job, "name") { collector.inspect }
+      collector.add_marker(name: "now", start: collector.current_time, finish: nil,
+                           phase: VernierRs::Marker::Phase::INSTANT)
+    end
+    VernierRs.start_profile(interval: 100)
+
+    assert_equal [%w[job now], :wall], [result.main_thread[:markers].map { _1[1] }, VernierRs.stop_profile.meta[:mode]]
+    assert_same result, VernierRs::Error.new("failed", result:).result
+  end
+
+  def test_reading_a_result
+    result = VernierRs.trace { Thread.new { sleep 0.02 }.join }
+    %i[meta threads stack_table _stack_table hooks pid started_at end_time elapsed_seconds inspect to_firefox to_gecko
+       total_samples total_unique_samples].each { |reader| refute_nil result.public_send(reader) }
+    weights = 0
+    result.each_sample { |_stack, weight| weights += weight }
+
+    assert_equal result.total_weights, weights
+    assert_same result, result.write(out: StringIO.new, format: :firefox)
+  end
+
+  def test_reading_a_stack_table
+    table = VernierRs::StackTable.new
+    stack = table.stack(table.current_stack(0))
+    %i[finalize stack_count frame_count func_count to_h inspect].each { |reader| refute_nil table.public_send(reader) }
+    %i[stack_parent_idx func_name func_filename func_path func_absolute_path func_first_lineno
+       backtrace].each do |reader|
+      refute_nil table.public_send(reader, 1)
+    end
+
+    assert_equal [stack.leaf_frame, stack.leaf_frame_idx, stack.idx],
+                 [stack[0], stack.each.first.idx, table.convert(table, stack.idx)]
+    stack.each_frame { |frame| assert_includes stack.to_s, "#{frame.func.name} at #{frame.filename}" }
+  end
+
+  private
+
+  def public_modules(owner)
+    inner = owner.constants(false).map { |name| owner.const_get(name) }.grep(Module)
+    [owner, *inner.flat_map { |each| public_modules(each) }]
+  end
+
+  def signed_methods(member, outer = nil)
+    name = [outer, member.respond_to?(:new_name) ? member.new_name : member.name].compact.join("::")
+    member.respond_to?(:members) ? member.members.flat_map { signed_methods(_1, name) } : [name]
+  end
+end

@@ -1,0 +1,139 @@
+# frozen_string_literal: true
+
+require "test_helper"
+require "weakref"
+
+class LifeCycleTest < ProfilerTest
+  Poke = Class.new(Exception) # rubocop:disable Lint/InheritException
+
+  def test_a_profile_that_is_never_stopped_is_written_at_exit
+    3.times do
+      outcome = run_script(<<~RUBY)
+        VernierRs.start_profile(out: "p.json", interval: 20)
+        VernierRs::Collector.new(:wall, interval: 10).then { $forgotten = _1 }.start
+        2.times { Thread.new { loop { sleep 0.001 } } }
+        first_work(0.1)
+        exit 4
+      RUBY
+
+      assert_equal [4, ""], [outcome.status.exitstatus, outcome.err]
+      assert_profile_of "first_work", path("p.json")
+    end
+  end
+
+  def test_an_at_exit_block_older_than_the_gem_can_still_stop_the_profile
+    script = "at_exit { p VernierRs.stop_profile.class }; require 'vernier_rs'; VernierRs.start_profile(out: 'p.json')"
+
+    assert_equal "VernierRs::Result\n", succeeded(run_ruby("-e", script)).out
+  end
+
+  def test_a_running_collector_that_is_collected_stops_sampling
+    isolated do
+      Thread.new { VernierRs::Collector.new(:wall).start }.join
+      3.times { Thread.new { nil }.join && GC.start }
+
+      assert_sampler_gone
+      result, took = profile_timed { first_work }
+      assert_time took, seconds_in(result, "first_work")
+    end
+  end
+
+  def test_an_interrupt_at_any_point_leaves_nothing_running
+    isolated do
+      GC.disable # or it would stop what was left behind
+      (1..).each do |step|
+        seen = 0
+        trace = TracePoint.new(:c_return, :return, :b_return) { Thread.current.raise(Poke) if (seen += 1) == step }
+        begin
+          trace.enable(target_thread: Thread.current) { VernierRs.profile(interval: 50_000) { nil } }
+        rescue Poke
+          assert_sampler_gone
+        end
+        break if seen < step
+      end
+    end
+  end
+
+  def test_threads_killed_while_they_profile_leave_nothing_running
+    isolated do
+      GC.disable
+      100.times do |round|
+        thread = Thread.new { loop { VernierRs.profile(out: path("p.json")) { Thread.pass } } }
+        sleep round * 0.00002
+        thread.kill.join
+      end
+
+      assert_sampler_gone
+      assert_equal ["p.json"], Dir.children(folder)
+    end
+  end
+
+  def test_a_trap_can_start_and_stop
+    isolated do
+      steps = Queue.new
+      trap(:USR1) { steps << VernierRs.start_profile(out: path("p.json.gz")) }
+      trap(:USR2) { steps << VernierRs.stop_profile }
+      Process.kill(:USR1, Process.pid) && steps.pop
+      took = timed { first_work }
+      Process.kill(:USR2, Process.pid)
+
+      assert_time took, seconds_in(steps.pop, "first_work")
+    end
+  end
+
+  def test_any_thread_may_stop_what_a_dead_one_started_but_only_once
+    isolated do
+      collector = VernierRs::Collector.new(:wall)
+      Thread.new { collector.start }.join
+      took = timed { first_work }
+      stoppers = Array.new(4) { Thread.new { collector.stop }.tap { _1.report_on_exception = false } }
+      results = stoppers.filter_map { |thread| thread.value rescue nil } # rubocop:disable Style/RescueModifier
+
+      assert_equal 1, results.size
+      assert_time took, seconds_in(results.first, "first_work")
+    end
+  end
+
+  def test_many_threads_each_take_whole_profiles
+    isolated do
+      takers = Array.new(8) { Thread.new { Array.new(15) { VernierRs.profile { spin(0.001) || sleep(0.003) } } } }
+
+      takers.each { |taker| taker.value.each { |result| assert_whole result, result.threads.fetch(taker.object_id) } }
+    end
+  end
+
+  def test_thousands_of_cycles_leak_nothing
+    isolated do
+      held = -> { [Dir.children("/proc/self/fd").size, File.read("/proc/self/status")[/VmRSS:\s*(\d+)/, 1].to_i] }
+      cycle = lambda { |hundreds|
+        hundreds.times do
+          100.times do
+            VernierRs.profile(interval: 50) do
+              Thread.pass
+            end
+          end && GC.start
+        end
+      }
+      cycle.call(5)
+      descriptors, kilobytes = held.call
+      cycle.call(30)
+
+      assert_sampler_gone
+      assert_equal descriptors, held.call.first
+      assert_operator held.call.last - kilobytes, :<, 3000
+    end
+  end
+
+  def test_ended_threads_are_all_named_but_not_kept_alive
+    isolated do
+      threads = nil
+      result = VernierRs.profile do
+        threads = Array.new(1000) { |index| WeakRef.new(Thread.new { Thread.current.name = "short #{index}" }.join) }
+        GC.start
+
+        assert_operator threads.count(&:weakref_alive?), :<, 100
+      end
+      assert_equal 1000, result.threads.values.map { _1[:name] }.grep(/\Ashort/).uniq.size
+    end
+  end
+end

@@ -1,0 +1,64 @@
+# frozen_string_literal: true
+
+require "test_helper"
+
+# These run in new processes: a forked child can't always start a Ractor.
+class RactorsTest < ProfilerTest
+  def test_work_in_a_ractor_is_on_its_own_thread
+    clock, elsewhere, on_main = figures(<<~RUBY)
+      result = VernierRs.profile { puts ractor_value(Ractor.new { Work.timed { Work.first_work } }) }
+      result.threads.values.partition { !_1[:is_main] }.each do |threads|
+        puts seconds_in(result, "first_work", threads:)
+      end
+    RUBY
+
+    assert_time clock, elsewhere
+    assert_equal 0, on_main
+  end
+
+  def test_ractors_that_collect_in_parallel_get_the_right_answers
+    assert_equal [30_000] * 9, figures(<<~RUBY)
+      VernierRs.profile(interval: 50) do
+        3.times { puts Array.new(3) { Ractor.new { Array.new(30_000, &:to_s).size } }.map { ractor_value(_1) } }
+      end.to_firefox
+    RUBY
+  end
+
+  def test_a_ractor_still_waiting_at_the_stop_is_reported_without_a_guess
+    waited, unsampled, dropped = figures(<<~RUBY)
+      result = VernierRs.profile { Ractor.new { sleep }; puts timed { sleep 0.5 } }
+      puts seconds_in(result, "(not sampled)", state: Readings::BLOCKED), result.meta[:dropped_samples][:other_ractor] * 500e-6
+    RUBY
+
+    assert_time waited, unsampled, share: 0.3
+    assert_time dropped, unsampled
+  end
+
+  def test_gc_pauses_are_still_seen_after_a_ractor_is_collected
+    assert_operator figures(<<~RUBY).first, :>=, 10
+      GC.disable
+      Thread.new { 5.times { ractor_value(Ractor.new { 1 }) } }.join
+      sleep 0.05
+      puts markers(VernierRs.profile { GC.enable; 10.times { GC.start } }.main_thread, "GC pause").size
+    RUBY
+  end
+
+  def test_starting_inside_a_ractor_is_a_clear_error
+    script = "puts ractor_value(Ractor.new { VernierRs.profile {} rescue $!.inspect })"
+
+    assert_match(/VernierRs::Error: profile from the main Ractor/, succeeded(run_script(script, "-W0")).out)
+  end
+
+  def test_requiring_the_gem_after_a_ractor_began_works_or_is_a_clear_error
+    script = "Ractor.new { sleep }; require 'vernier_rs'; p((VernierRs.profile { sleep 0.01 } rescue $!))"
+
+    assert_match(/VernierRs::(Result|Error: can't profile while other Ractors run)/,
+                 succeeded(run_ruby("-W0", "-e", script)).out)
+  end
+
+  private
+
+  def figures(source)
+    succeeded(run_script("include Readings; #{source}", "-W0", "-r#{ROOT}/test/support/readings")).out.split.map(&:to_f)
+  end
+end

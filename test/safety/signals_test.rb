@@ -1,0 +1,130 @@
+# frozen_string_literal: true
+
+require "test_helper"
+
+class SignalsTest < ProfilerTest
+  def test_a_stray_signal_is_neither_fatal_nor_a_sample
+    isolated do
+      result = VernierRs.profile(interval: 10_000) { 1000.times { Process.kill(:PROF, Process.pid) && spin(0.0002) } }
+
+      assert_whole result
+    end
+  end
+
+  def test_the_programs_trap_gets_its_own_signals_and_none_of_ours
+    isolated do
+      calls = []
+      early = proc { calls << :early }
+      trap(:PROF, early)
+      result, took = profile_timed do
+        send_and_spin
+        assert_same early, trap(:PROF) { calls << :late }
+        send_and_spin
+      end
+      send_and_spin
+
+      assert_equal %i[early late late], calls
+      assert_time took, seconds_in(result, "first_work")
+    end
+  end
+
+  def test_restoring_the_default_action_in_mid_profile_is_harmless
+    isolated do
+      result = VernierRs.profile(interval: 10) do
+        repeat_for(0.5) do
+          Signal.trap(:PROF, "SYSTEM_DEFAULT") && spin(0.00005)
+        end
+      end
+
+      assert_whole result
+      assert_equal 0, Libc.handler
+    end
+  end
+
+  def test_every_disposition_is_as_it_was_after_the_stop
+    isolated do
+      handlers = -> { %w[PROF SEGV BUS].map { |name| Libc.handler(Signal.list[name]) } }
+      [-> {}, -> { trap(:PROF, "IGNORE") }, -> { Libc.take_sigprof }].each do |prepare|
+        prepare.call
+        before = handlers.call
+        200.times { VernierRs.profile(interval: 10) { spin(0.0002) } }
+
+        assert_equal before, handlers.call
+      end
+    end
+  end
+
+  def test_a_profiler_that_takes_the_signal_keeps_it_and_ours_goes_on_at_safe_points
+    isolated do
+      theirs = nil
+      result, took = profile_timed { (theirs = Libc.take_sigprof) && first_work }
+
+      assert_equal [theirs, :safepoint], [Libc.handler, result.meta[:sampling]]
+      assert_time took, seconds_in(result, "first_work")
+    end
+  end
+
+  def test_a_thread_that_blocks_the_signal_is_still_sampled_and_is_left_nothing_pending
+    isolated do
+      Libc.block_sigprof
+      result, took = profile_timed { sleep(0.001) && first_work }
+
+      assert_time took, seconds_in(result, "first_work")
+      assert_match(/^SigPnd:\s*0+$/, File.read("/proc/thread-self/status"))
+    end
+  end
+
+  def test_c_code_without_the_gvl_is_never_interrupted
+    isolated do
+      VernierRs.profile(interval: 20) do
+        sleepers = Array.new(3) { Thread.new { Array.new(1500) { Libc.usleep(100, gvl: false) } } }
+
+        assert_equal [0], sleepers.flat_map(&:value).uniq
+      end
+    end
+  end
+
+  def test_safepoint_sampling_interrupts_nothing_and_keeps_the_time
+    isolated do
+      result, took = profile_timed(sampling: :safepoint) do
+        assert_equal [0] * 5, Array.new(5) { Libc.usleep(60_000, gvl: true) }
+        assert_equal 0, Libc.handler
+      end
+
+      assert_time took, seconds_in(result, "Libc.usleep")
+      assert_whole result
+    end
+  end
+
+  def test_a_safepoint_collector_silences_the_signals_of_another
+    isolated do
+      outer = VernierRs.profile do
+        VernierRs.profile(sampling: :safepoint) do
+          assert_equal 0, Libc.usleep(50_000, gvl: true)
+        end
+      end
+
+      assert_equal :safepoint, outer.meta[:sampling]
+    end
+  end
+
+  def test_a_real_crash_still_reaches_rubys_handler
+    outcome = run_script("Process.setrlimit(:CORE, 0); VernierRs.profile { Fiddle::Pointer.new(8)[0] }", "-rfiddle")
+
+    assert_includes outcome.err, "[BUG] Segmentation fault"
+  end
+
+  def test_trap_is_otherwise_unchanged
+    outcome = succeeded(run_script(<<~RUBY, "-w"))
+      describe = -> { [Object.ancestors, method(:trap).arity, respond_to?(:trap), (trap(:NOPE) {} rescue $!.message)] }
+      before = describe.call
+      VernierRs.profile { p describe.call == before }
+    RUBY
+
+    assert_equal ["true\n", ""], [outcome.out, outcome.err]
+  end
+
+  private
+
+  def send_and_spin = Process.kill(:PROF, Process.pid) && first_work(0.2)
+end

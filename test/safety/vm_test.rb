@@ -1,0 +1,126 @@
+# frozen_string_literal: true
+
+require "test_helper"
+
+class VmTest < ProfilerTest
+  class Endless
+    def to_str = [Endless.new].join
+  end
+
+  def test_a_walk_that_faults_is_dropped_and_the_time_is_kept
+    isolated do
+      result = nil
+      # Each run of the loop is all but certain to be caught with its locals on their way to the heap.
+      10.times do
+        result = VernierRs.profile(interval: 20) { repeat_for(1) { 1000.times { match_and_capture("abc") } } }
+        break if result.meta[:dropped_samples].key?(:unwalkable)
+      end
+
+      assert_includes result.meta[:dropped_samples], :unwalkable
+      assert_whole result
+    end
+  end
+
+  def test_gc_stress
+    isolated do
+      GC.stress = 1
+      result = VernierRs.profile(interval: 100) { Fiber.new { Array.new(5) { Object.new } }.resume && sleep(0.02) }
+      GC.stress = false
+
+      assert_operator seconds_in(result, name, state: IN_GC), :>, 0
+      assert_includes strings_in(firefox(result)), "Kernel#sleep"
+    end
+  end
+
+  def test_collected_and_moved_code_keeps_its_name_and_file
+    isolated do
+      GC.auto_compact = true
+      result = VernierRs.profile(interval: 100) do
+        40.times do |index|
+          Class.new { class_eval("def made_#{index} = sleep(0.002)", "made_#{index}.rb") }.new.send("made_#{index}") # rubocop:disable Style
+          index % 10 == 9 ? GC.verify_compaction_references(expand_heap: true, toward: :empty) : GC.start
+        end
+      end
+      made = result.each_sample.flat_map { |stack, _| stack.frames.select { _1.label.include?("#made_") } }
+      places = made.map { |frame| [frame.label[/made_\d+/], frame.filename] }
+
+      assert_equal Array.new(40) { ["made_#{_1}", "made_#{_1}.rb"] }, places.uniq
+    end
+  end
+
+  def test_looking_through_the_profilers_objects_is_safe
+    require "objspace"
+    isolated do
+      VernierRs.profile(interval: 50) do |collector|
+        first_work(0.02)
+
+        assert_operator ObjectSpace.dump_all(output: :string).size, :>, 0
+        refute_empty ObjectSpace.reachable_objects_from(collector.stack_table)
+      end
+    end
+  end
+
+  def test_stack_overflow_is_rescued_in_threads_and_fibers
+    isolated do
+      result = VernierRs.profile(interval: 20) do
+        20.times do
+          assert_equal :rescued, Thread.new { overflow { nested(-1) { nil } } }.value
+          assert_equal :rescued, Fiber.new { overflow { [Endless.new].join } }.resume
+        end
+        first_work
+      end
+
+      assert_time 0.3, seconds_in(result, "first_work")
+    end
+  end
+
+  def test_overload_backs_off_keeps_the_weights_and_says_so
+    isolated do
+      result, took = profile_timed(interval: 10) { nested(4000) { first_work } }
+
+      assert_operator result.meta[:dropped_samples].fetch(:overload), :>, result.meta[:collected_samples]
+      assert_time took, seconds_in(result, "first_work")
+      assert_whole result
+    end
+  end
+
+  def test_mn_threads_each_get_their_own_stacks_and_time
+    output = succeeded(run_script(<<~RUBY, env: { "RUBY_MN_THREADS" => "1" })).out
+      def napping = sleep(0.002)
+      def working = spin(0.002)
+      spent = Hash.new(0)
+      result = VernierRs.profile do
+        (%w[napping working] * 2).map do |name|
+          named_thread(name) { 100.times { took = timed { send(name) }; spent[name] += took; Thread.pass } }
+        end.each(&:join)
+      end
+      spent.each do |name, clock|
+        own, others = result.threads.values.partition { _1[:name] == name }.map do |threads|
+          threads.sum { _1[:samples].zip(_1[:weights]).sum { |at, weight| result.stack(at).to_s.include?("#\#{name}") ? weight : 0 } }
+        end
+        puts [clock, own * 500e-6, others].join(" ")
+      end
+    RUBY
+
+    assert_equal 2, output.lines.size
+    output.lines.map { _1.split.map(&:to_f) }.each do |clock, own, others|
+      assert_time clock, own, share: 0.3
+      assert_equal 0, others
+    end
+  end
+
+  private
+
+  def keep(&block) = block
+
+  def match_and_capture(text)
+    text =~ /a/
+    [1].each { keep { nil } }
+  end
+
+  def overflow
+    yield
+  rescue SystemStackError
+    :rescued
+  end
+end

@@ -1,0 +1,67 @@
+# frozen_string_literal: true
+
+# Runs part of a test in a child process, where a crash or a hang is a failure like any other.
+module Isolation
+  PATIENCE = 120
+
+  # The block's assertions count as the test's.
+  def isolated(&)
+    folder # made here, so that the parent removes it
+    reader, writer = IO.pipe.each(&:binmode)
+    pid = fork { report_to(writer, &) }
+    writer.close
+    report = Thread.new { reader.read }
+    status = reap(pid)
+    assert_predicate status, :success?, "the child ended with #{status.inspect}"
+    count, failure = report.value.split(" ", 2)
+    self.assertions += Integer(count)
+    flunk(failure.force_encoding("UTF-8").scrub) if failure
+  ensure
+    reader.close
+  end
+
+  def reap(pid)
+    waiter = Process.detach(pid)
+    return waiter.value if waiter.join(PATIENCE)
+
+    Process.kill(:KILL, pid)
+    flunk "process #{pid} hung"
+  end
+
+  # The exit status of a child that runs the block and no at_exit handler of the test's.
+  def status_of
+    pid = fork do
+      yield
+      exit!(0)
+    rescue SystemExit => e
+      exit!(e.status)
+    end
+    reap(pid)
+  end
+
+  def native_thread_names
+    Dir.glob("/proc/self/task/*/comm").filter_map do |file|
+      File.read(file).chomp
+    rescue SystemCallError
+      nil
+    end
+  end
+
+  # The kernel lists a joined thread for a moment longer.
+  def assert_sampler_gone
+    500.times { native_thread_names.include?("vernier_rs") ? sleep(0.01) : break }
+    refute_includes native_thread_names, "vernier_rs"
+  end
+
+  private
+
+  def report_to(writer)
+    before = assertions
+    yield
+    writer.write(assertions - before)
+    exit!(0)
+  rescue Exception => e # rubocop:disable Lint/RescueException
+    writer.write(assertions - before, " ", e.full_message(highlight: false))
+    exit!(0)
+  end
+end

@@ -1,0 +1,43 @@
+# frozen_string_literal: true
+
+require "fileutils"
+require "json"
+require "minitest/autorun"
+require "stringio"
+require "timeout"
+require "tmpdir"
+require "zlib"
+require "vernier_rs"
+
+require_relative "support/isolation"
+require_relative "support/libc"
+require_relative "support/programs"
+require_relative "support/readings"
+require_relative "support/work"
+
+Warning[:experimental] = false
+
+class ProfilerTest < Minitest::Test
+  include Isolation
+  include Programs
+  include Readings
+  include Work
+
+  def teardown
+    FileUtils.rm_rf(@folder) if @folder
+  end
+
+  private
+
+  # A folder that lasts for one test.
+  def folder = @folder ||= File.realpath(Dir.mktmpdir)
+
+  def path(name) = File.join(folder, name)
+
+  # Profiles the block, and returns the result and the block's own duration.
+  def profile_timed(**options, &)
+    took = nil
+    result = VernierRs.profile(**options) { took = timed(&) }
+    [result, took]
+  end
+end
