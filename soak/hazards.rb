@@ -8,17 +8,19 @@ require_relative "../test/support/work"
 class Hazards
   include Work
 
-  ANYWHERE = %i[escape_blocks collect evaluate switch_fibers overflow recurse wait_in_c hand_over signal retrap
-                profile abandon spawn_programs fail_to_exec].freeze
+  ANYWHERE = %i[escape_blocks collect evaluate switch_fibers overflow recurse hand_over retrap profile abandon
+                fail_to_exec].freeze
+  SIGNALLING = %i[signal spawn_programs fork_child replace_child].freeze
 
   # Before 4.0, Ruby hangs if two threads wait for Ractors at once.
   ONE_TAKER = Mutex.new
 
   # Ruby itself can crash if M:N threads come and go, or if it forks or compacts among Ractors.
   def self.menu(seed)
-    return ANYWHERE if ENV["RUBY_MN_THREADS"]
-
-    ANYWHERE + %i[churn interrupt] + (seed % 6 == 1 ? %i[ractor] : %i[fork_child replace_child compact stress])
+    extra = seed % 6 == 1 ? %i[ractor] : %i[fork_child replace_child compact stress]
+    menu = ANYWHERE + %i[signal spawn_programs] + (ENV["RUBY_MN_THREADS"] ? [] : %i[churn interrupt] + extra)
+    # The program's own signals, SIGCHLD too, would interrupt a sleep in C.
+    seed % 7 < 4 ? menu : menu - SIGNALLING + %i[wait_in_c]
   end
 
   # Every thread's weights must add up to its time in the profile.

@@ -103,8 +103,9 @@ module VernierRs
       Interception.install if !custom? && @options.sampling == :signal
       @app_root = Roots.working_directory
       @pid = Process.pid
-      @recorder.start
+      # The ticket comes first: a trap may raise even here.
       @stop_ticket << true
+      @recorder.start
       Unfinished.add(self) if @options.destination
       adopt_threads
     end
@@ -118,7 +119,7 @@ module VernierRs
     end
 
     def adopt_threads
-      Threads.each { |thread, runnable| @recorder.adopt(thread, runnable) } unless custom?
+      Threads.introduce_to(@recorder) unless custom?
     end
 
     def deliver

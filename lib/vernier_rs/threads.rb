@@ -8,9 +8,12 @@ module VernierRs
       %i[object_id name status native_thread_id to_s].map { |name| Thread.instance_method(name) }
 
     class << self
-      # Yields each thread of this Ractor, and whether it wants the GVL.
-      def each
-        Thread.list.each { |thread| yield thread, STATUS.bind_call(thread) == "run" }
+      # Has the sampler take on this Ractor's threads. One may end between the list and its turn.
+      def introduce_to(recorder)
+        Thread.list.each do |thread|
+          recorder.adopt(thread, STATUS.bind_call(thread) == "run")
+          recorder.disown(thread) unless STATUS.bind_call(thread)
+        end
       end
 
       def current_id = OBJECT_ID.bind_call(Thread.current)

@@ -67,7 +67,7 @@ pub enum DropReason {
     RingFull,
     /// A collection was under way that the hooks didn't see begin.
     UnseenGc,
-    /// The thread was waiting in another Ractor when the profile ended.
+    /// The thread is in another Ractor, and was running at the start or waiting at the stop.
     OtherRactor,
 }
 

@@ -31,6 +31,15 @@ class ProcessesTest < ProfilerTest
     end
   end
 
+  def test_a_child_forked_while_another_thread_is_in_exec_still_gets_signals
+    isolated do
+      VernierRs.profile { nil }
+      parked_thread("stuck") { exec(Class.new { def to_str = sleep }.new) }
+
+      isolated { VernierRs.profile { refute_equal 0, Libc.handler } }
+    end
+  end
+
   def test_a_child_that_leaves_through_the_block_keeps_its_status_and_writes_nothing
     succeeded(run_script(<<~RUBY))
       VernierRs.profile(out: "p.json") do

@@ -49,11 +49,31 @@ class RactorsTest < ProfilerTest
     assert_match(/VernierRs::Error: profile from the main Ractor/, succeeded(run_script(script, "-W0")).out)
   end
 
-  def test_requiring_the_gem_after_a_ractor_began_works_or_is_a_clear_error
-    script = "Ractor.new { sleep }; require 'vernier_rs'; p((VernierRs.profile { sleep 0.01 } rescue $!))"
+  def test_a_ractor_that_was_already_computing_is_not_shown_as_blocked
+    clock, running = figures(<<~RUBY)
+      ractor = Ractor.new { Work.spin(0.6); sleep 0.001 }
+      sleep 0.1
+      result = VernierRs.profile { puts timed { ractor_value(ractor) } }
+      puts seconds_in(result, "(not sampled)", state: Readings::RUNNING)
+    RUBY
 
-    assert_match(/VernierRs::(Result|Error: can't profile while other Ractors run)/,
-                 succeeded(run_ruby("-W0", "-e", script)).out)
+    assert_time clock, running, share: 0.3
+  end
+
+  def test_a_collection_leaves_another_ractors_tracing_on
+    assert_equal [100], figures(<<~RUBY)
+      VernierRs.profile do
+        ractor = Ractor.new do
+          calls = 0
+          trace = TracePoint.new(:call) { calls += 1 if _1.method_id == :nested }
+          trace.enable(target_thread: nil) { sleep 0.3; Work.nested(99) {} }
+          calls
+        end
+        sleep 0.1
+        GC.start
+        puts ractor_value(ractor)
+      end
+    RUBY
   end
 
   private

@@ -48,6 +48,29 @@ class VmTest < ProfilerTest
     end
   end
 
+  # A hook that read the Thread would trip the read barrier without the GVL, and corrupt the heap.
+  def test_threads_that_wake_during_compaction_touch_no_object
+    assert_equal "0\n", succeeded(run_script(<<~RUBY)).out
+      VernierRs.profile do
+        4.times do
+          GC.disable
+          gate = Queue.new
+          threads = Array.new(100) do |index|
+            3000.times { Object.new } # so that each is alone on a page
+            Thread.new { gate.pop; sleep 0.002 + index * 0.0006 }
+          end
+          $sparse = Array.new(200_000) { "x" * 100 }.each_slice(2).map(&:first)
+          GC.enable
+          gate.close
+          sleep 0.002
+          GC.compact
+          threads.each(&:join)
+        end
+      end
+      p GC.stat(:read_barrier_faults)
+    RUBY
+  end
+
   def test_looking_through_the_profilers_objects_is_safe
     require "objspace"
     isolated do

@@ -7,7 +7,6 @@ mod recorder;
 mod stack_table;
 
 use crate::sampler::{self, Root};
-use crate::vm;
 use magnus::{Class, Error, ExceptionClass, Module, Object, RModule, Ruby, Value, function};
 use std::borrow::Cow;
 use vernier_rs_core::panic::contain;
@@ -23,8 +22,6 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
 
     native.define_class("Root", ruby.class_object())?.undef_default_alloc_func();
     ruby.gc_register_mark_object(ruby.obj_wrap(Root::INSTANCE));
-    // A refusal is reported by the first start, which tries again.
-    vm::thread::reserve_storage(ruby);
     Ok(())
 }
 

@@ -36,6 +36,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_singleton_method("new", function!(Recorder::new, 4))?;
     class.define_method("start", method!(Recorder::start, 0))?;
     class.define_method("adopt", method!(Recorder::adopt, 2))?;
+    class.define_method("disown", method!(Recorder::disown, 1))?;
     class.define_method("sample", method!(Recorder::sample, 0))?;
     class.define_method("add_marker", method!(Recorder::add_marker, 6))?;
     class.define_method("stop", method!(Recorder::stop, 0))?;
@@ -70,13 +71,14 @@ impl Recorder {
         })
     }
 
-    fn adopt(ruby: &Ruby, _this: &Self, thread: magnus::Thread, runnable: bool) -> Result<(), Error> {
+    fn adopt(ruby: &Ruby, _this: &Self, thread: magnus::Thread, runnable: bool) {
         // SAFETY: it comes from `Thread.list`, and is on this stack until the registry pins it.
-        let thread = unsafe { RubyThread::from_raw(thread.as_raw()) };
-        rescuing_panics(ruby, || {
-            sampler::adopt(ruby, thread, runnable);
-            Ok(())
-        })
+        sampler::adopt(ruby, unsafe { RubyThread::from_raw(thread.as_raw()) }, runnable);
+    }
+
+    fn disown(ruby: &Ruby, _this: &Self, thread: magnus::Thread) {
+        // SAFETY: it comes from `Thread.list`, and is on this stack.
+        sampler::disown(ruby, unsafe { RubyThread::from_raw(thread.as_raw()) });
     }
 
     /// The stack leaves out this method and `Collector#sample`.

@@ -10,7 +10,7 @@ use super::slot::Slot;
 use super::ticker::{self, Ticker};
 use super::{ACTIVE, METRONOME, RING, SEATS, fork, gc_hook, gvl_hook, is_active, job, registry, thread_hook};
 use crate::ruby_api::error;
-use crate::vm::thread::{self, RubyThread};
+use crate::vm::thread::RubyThread;
 use crate::vm::{fault_guard, gc, hooks};
 use magnus::{Error, Ruby};
 use std::sync::atomic::Ordering::Release;
@@ -65,6 +65,7 @@ impl Machinery {
     /// The same in a forked child, where the ticker doesn't exist.
     pub fn halt_in_child(&mut self) {
         std::mem::forget(self.ticker.take());
+        self.aside = 0;
         self.halt();
     }
 }
@@ -79,12 +80,6 @@ pub fn start(ruby: &Ruby, settings: Settings, stacks: SharedStacks) -> Result<(S
 }
 
 fn prepare(ruby: &Ruby) -> Result<(), Error> {
-    if !thread::reserve_storage(ruby) {
-        return Err(error(
-            ruby,
-            "can't profile while other Ractors run, unless vernier_rs was required before they began",
-        ));
-    }
     if !job::JOB.register(ruby) {
         return Err(error(ruby, "can't profile: other extensions have taken all of Ruby's postponed jobs"));
     }
@@ -112,7 +107,7 @@ fn begin(ruby: &Ruby, settings: Settings, stacks: SharedStacks) -> Result<(Sessi
     let id = SessionId(registry.next_number());
     registry.began.get_or_insert((now, position));
     registry.add(Session::new(id, settings, stacks, now, position));
-    let slot = Slot::of(me).or_else(|| registry.enrol_old(me));
+    let slot = registry.slot_for(me.value()).or_else(|| registry.enrol_old(me));
     let without_signals = registry.running.iter().any(|session| !session.settings.allows_signals);
     for session in &mut registry.running {
         session.used_safepoints |= without_signals;
@@ -159,12 +154,17 @@ pub fn settle(ruby: &Ruby) -> Result<(), Error> {
 /// Takes on a thread of the main Ractor. One that is `runnable` has been waiting for the GVL.
 pub fn adopt(_ruby: &Ruby, thread: RubyThread, runnable: bool) {
     let mut registry = registry::lock();
-    let slot = Slot::of(thread).or_else(|| {
+    let slot = registry.slot_for(thread.value()).or_else(|| {
         let slot = registry.enrol_old(thread)?;
         slot.set_ready(registry.began.filter(|_| runnable));
         Some(slot)
     });
     slot.inspect(|slot| slot.in_main_ractor.set(true));
+}
+
+/// Lets go of a thread that turned out to have exited before it was adopted.
+pub fn disown(_ruby: &Ruby, thread: RubyThread) {
+    Slot::of(thread.value()).into_iter().for_each(gvl_hook::exit);
 }
 
 /// Ends a session's recording, and returns when. One inherited through a fork has nothing to end.

@@ -40,6 +40,13 @@ unsafe extern "C" fn on_event(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
     });
 }
 
+/// Whether the main Ractor is in a collection that the hook didn't see begin. For a mark function.
+pub fn missed_entry() -> bool {
+    // SAFETY: mark functions run on a Ruby thread, and the call only reads.
+    let slot = Slot::of(unsafe { rb_sys::rb_thread_current() });
+    gc::is_running() && slot.is_some_and(|slot| slot.in_main_ractor.get() && slot.gc_since.get() == 0)
+}
+
 fn enter(slot: &Slot, now: Nanos) {
     slot.gc_since.set(now);
     // The ticker may be about to flag a fiber that this collection would free.

@@ -1,19 +1,26 @@
 //! Records GVL hand-overs.
 //!
 //! Runs inside the scheduler's lock, sometimes on another thread than the one the event is about.
-//! Must not allocate Ruby objects or raise. A hand-over with no tick in it costs two readings of the
+//! Must not allocate Ruby objects or raise, nor read one unless the event comes with the GVL.
+//!
+//! A hand-over with no tick in it costs two readings of the
 //! clock: no system call, no lock and no walk.
 
 use super::account::{Context, Spell};
 use super::slot::{Slot, Word};
 use super::{METRONOME, SEATS, registry, ticker, when_active};
-use crate::vm::VALUE;
 use crate::vm::hooks::GvlHook;
 use crate::vm::thread::RubyThread;
+use rb_sys::{
+    RUBY_INTERNAL_THREAD_EVENT_EXITED as EXITED, RUBY_INTERNAL_THREAD_EVENT_READY as READY,
+    RUBY_INTERNAL_THREAD_EVENT_RESUMED as RESUMED, RUBY_INTERNAL_THREAD_EVENT_STARTED as STARTED,
+    RUBY_INTERNAL_THREAD_EVENT_SUSPENDED as SUSPENDED,
+};
 use std::ffi::c_void;
 use vernier_rs_core::Nanos;
 use vernier_rs_core::event::Event;
 use vernier_rs_core::os::{self, NativeThread};
+use vernier_rs_core::profile::DropReason;
 
 pub static HOOK: GvlHook = GvlHook::new(on_event);
 
@@ -32,22 +39,18 @@ unsafe extern "C" fn on_event(
     when_active(|| {
         // SAFETY: the VM passes valid data.
         let value = unsafe { (*data).thread };
-        if event & (rb_sys::RUBY_INTERNAL_THREAD_EVENT_SUSPENDED | rb_sys::RUBY_INTERNAL_THREAD_EVENT_EXITED)
-            != 0
-        {
+        if matches!(event, SUSPENDED | EXITED) {
             RELEASES.set(RELEASES.get() + 1);
         }
-        if event == rb_sys::RUBY_INTERNAL_THREAD_EVENT_EXITED {
-            return on_exit(value);
-        }
-        // SAFETY: until it exits, the VM keeps a thread alive and in place.
-        let thread = unsafe { RubyThread::from_raw(value) };
-        match (event, Slot::of(thread)) {
-            (rb_sys::RUBY_INTERNAL_THREAD_EVENT_SUSPENDED, Some(slot)) => suspend(slot),
-            (rb_sys::RUBY_INTERNAL_THREAD_EVENT_READY, Some(slot)) => make_ready(slot),
-            (rb_sys::RUBY_INTERNAL_THREAD_EVENT_RESUMED, Some(slot)) => resume(slot),
-            (rb_sys::RUBY_INTERNAL_THREAD_EVENT_RESUMED, None) => discover(thread),
-            (rb_sys::RUBY_INTERNAL_THREAD_EVENT_STARTED, None) => registry::lock().enrol_new(thread),
+        // SAFETY: it isn't used after the exit, and until then the VM keeps a thread alive and in place.
+        let thread = || unsafe { RubyThread::from_raw(value) };
+        match (event, Slot::of(value)) {
+            (SUSPENDED, Some(slot)) => suspend(slot, slot.backlog()),
+            (READY, Some(slot)) => make_ready(slot),
+            (RESUMED, Some(slot)) => resume(slot),
+            (EXITED, Some(slot)) => exit(slot),
+            (STARTED, None) => registry::lock().enrol_new(thread()),
+            (SUSPENDED | RESUMED, None) => discover(thread(), event == SUSPENDED),
             _ => {}
         }
     });
@@ -94,7 +97,7 @@ fn resume(slot: &'static Slot) {
     });
 }
 
-fn suspend(slot: &Slot) {
+fn suspend(slot: &Slot, backlog: DropReason) {
     let now = os::now();
     if now.saturating_sub(slot.clocks().at) < SHORT_RUN {
         leave_seat(slot);
@@ -106,30 +109,31 @@ fn suspend(slot: &Slot) {
     slot.set_ready(None);
     slot.gc_since.set(0);
     slot.running.set(false);
-    slot.miss(spell.ticks, slot.backlog(), Context::Hook);
+    slot.miss(spell.ticks, backlog, Context::Hook);
     report_if_long(slot, &spell);
 }
 
 /// A thread from before the start that no list had: one in another Ractor.
 #[cold]
-fn discover(thread: RubyThread) {
-    let slot = registry::lock().enrol_old(thread);
-    if let Some(slot) = slot {
+fn discover(thread: RubyThread, was_running: bool) {
+    let Some(slot) = registry::lock().enrol_old(thread) else { return };
+    if was_running {
+        suspend(slot, DropReason::OtherRactor);
+    } else {
         make_ready(slot);
         resume(slot);
     }
 }
 
-/// The GVL is gone by now, so a thread that the registry doesn't pin may have been freed.
+/// Closes the record of a thread that is gone.
 #[cold]
-fn on_exit(thread: VALUE) {
-    let Some(slot) = registry::lock().slot_for(thread) else { return };
+pub fn exit(slot: &Slot) {
     if slot.running.get() {
-        suspend(slot);
+        suspend(slot, slot.backlog());
     }
     let closed = Event::Closed { clocks: slot.clocks(), skipped: slot.skipped_switches(), exited: true };
     slot.report(&closed, None, Context::Hook);
-    registry::lock().retire(thread);
+    registry::lock().retire(slot);
 }
 
 /// The calling thread's slot, from code that holds the GVL.
@@ -138,7 +142,7 @@ fn on_exit(thread: VALUE) {
 /// callback that finds its thread "waiting" therefore seats it again. Like a second suspension in a
 /// row, that counts the time since the first as running.
 pub fn running_slot(thread: RubyThread) -> Option<&'static Slot> {
-    let slot = Slot::of(thread)?;
+    let slot = Slot::of(thread.value())?;
     if !slot.running.get() {
         slot.set_ready(None);
         take_seat(slot);

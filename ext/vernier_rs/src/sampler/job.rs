@@ -4,7 +4,7 @@
 
 use super::account::Context;
 use super::gvl_hook::running_slot;
-use super::{control, gc_hook, when_active};
+use super::{control, gc_hook, registry, when_active};
 use crate::vm::hooks::{self, Job};
 use crate::vm::thread::RubyThread;
 use magnus::Ruby;
@@ -66,7 +66,10 @@ unsafe extern "C" fn run(_: *mut c_void) {
 fn upkeep(ruby: &Ruby) {
     IN_UPKEEP.store(true, SeqCst);
     // Only a lack of memory fails here, and the next collection tries again.
-    let _ = hooks::refresh_events(ruby);
+    if !registry::lock().has_other_ractors() {
+        // Not otherwise: it would turn off the TracePoints of any that runs.
+        let _ = hooks::refresh_events(ruby);
+    }
     let _ = control::settle(ruby);
     IN_UPKEEP.store(false, SeqCst);
 }

@@ -19,7 +19,7 @@ mod slot;
 mod thread_hook;
 mod ticker;
 
-pub use control::{abandon, adopt, finish, start, step_aside, stop};
+pub use control::{abandon, adopt, disown, finish, start, step_aside, stop};
 pub use root::Root;
 pub use session::{Recording, SessionId, Settings, SharedStacks};
 pub use thread_hook::set_identifier;

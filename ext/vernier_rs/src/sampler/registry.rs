@@ -95,9 +95,9 @@ impl Registry {
         }
     }
 
-    /// Takes on a thread that has been waiting since the sampler was turned on.
+    /// Takes on a thread that has been in one state since the sampler was turned on.
     pub fn enrol_old(&mut self, thread: RubyThread) -> Option<&'static Slot> {
-        let began = self.began.filter(|_| !Slot::has_exited(thread))?;
+        let began = self.began?;
         Some(self.enrol(thread, began, false))
     }
 
@@ -118,11 +118,15 @@ impl Registry {
         self.slots.get(&thread).copied()
     }
 
+    pub fn has_other_ractors(&self) -> bool {
+        self.slots.values().any(|slot| !slot.in_main_ractor.get())
+    }
+
     /// Lets go of a thread that has exited.
-    pub fn retire(&mut self, thread: VALUE) {
-        if let Some(slot) = self.slots.remove(&thread) {
+    pub fn retire(&mut self, slot: &Slot) {
+        if let Some(slot) = slot.thread().and_then(|thread| self.slots.remove(&thread.value())) {
             self.running.iter_mut().for_each(|session| session.note_native_id(slot));
-            slot.release(true);
+            slot.release();
             self.spare.push(slot);
         }
     }
@@ -131,7 +135,7 @@ impl Registry {
     pub fn retire_all(&mut self) {
         self.began = None;
         for (_, slot) in self.slots.drain() {
-            slot.release(false);
+            slot.release();
             self.spare.push(slot);
         }
     }

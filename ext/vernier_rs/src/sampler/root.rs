@@ -1,6 +1,6 @@
 //! The object through which the garbage collector sees the sampler.
 
-use super::{control, is_active, job, registry};
+use super::{control, gc_hook, is_active, job, registry};
 use crate::vm::gc;
 use magnus::{DataTypeFunctions, TypedData, gc::Marker};
 
@@ -17,7 +17,7 @@ impl DataTypeFunctions for Root {
     fn mark(&self, marker: &Marker) {
         let references = registry::lock().references();
         gc::pin(marker, &references);
-        if cfg!(ruby_lt_4_0) && is_active() {
+        if cfg!(ruby_lt_4_0) && is_active() && gc_hook::missed_entry() {
             job::request_upkeep();
         }
     }

@@ -1,11 +1,13 @@
 //! What the sampler knows of one Ruby thread.
 //!
 //! The thread itself writes its slot, in hooks and in the handler. Others only read it, except to
-//! say that it is ready. Nothing here locks or allocates.
+//! say that it is ready.
 
+use super::registry;
+use crate::vm::VALUE;
 use crate::vm::thread::RubyThread;
 use std::ptr;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*, compiler_fence};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering::*, compiler_fence};
 use vernier_rs_core::Nanos;
 use vernier_rs_core::event::{Serial, SkippedSwitches};
 use vernier_rs_core::os::NativeThread;
@@ -48,8 +50,13 @@ impl Flag {
     }
 }
 
-/// What a thread that has exited keeps in place of its slot.
-const EXITED: usize = 1;
+/// The slots that were last looked up, by a hash of the thread's address.
+///
+/// The VM's own per-thread storage is no use: it is reached through the `Thread`, and a thread can
+/// become ready while another compacts the heap. Reading the object then corrupts it.
+static RECENT: [AtomicPtr<Slot>; 1 << RECENT_BITS] =
+    [const { AtomicPtr::new(ptr::null_mut()) }; 1 << RECENT_BITS];
+const RECENT_BITS: u32 = 12;
 
 /// Slots are reused but never freed, so a stale reference is harmless.
 #[derive(Default)]
@@ -87,21 +94,21 @@ pub struct Slot {
 }
 
 impl Slot {
-    /// The slot of a thread that is being sampled.
+    /// The slot of a thread that is being sampled. May lock the registry.
     #[inline]
-    pub fn of(thread: RubyThread) -> Option<&'static Self> {
-        let word = thread.stored().cast::<Self>();
-        // SAFETY: past the null and the exit mark, the word is a slot, and slots are never freed.
-        let slot = (word.addr() > EXITED).then(|| unsafe { &*word })?;
-        (slot.thread.get() == thread.value()).then_some(slot)
-    }
-
-    pub fn has_exited(thread: RubyThread) -> bool {
-        thread.stored().addr() == EXITED
+    pub fn of(thread: VALUE) -> Option<&'static Self> {
+        let entry = &RECENT[(thread.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize];
+        // SAFETY: an entry is null or a slot, and slots are never freed.
+        let recent = unsafe { entry.load(Acquire).as_ref() };
+        recent.filter(|slot| slot.thread.get() == thread).or_else(|| {
+            let slot = registry::lock().slot_for(thread)?;
+            entry.store(ptr::from_ref(slot).cast_mut(), Release);
+            Some(slot)
+        })
     }
 
     /// Makes this the slot of a thread that has been waiting since `time`.
-    pub fn assign(&'static self, thread: RubyThread, serial: Serial, time: Nanos, position: Position) {
+    pub fn assign(&self, thread: RubyThread, serial: Serial, time: Nanos, position: Position) {
         let words = [
             &self.seat,
             &self.releases_when_ready,
@@ -122,13 +129,9 @@ impl Slot {
         self.set_accounted(position);
         self.serial.set(serial.0);
         self.thread.set(thread.value());
-        thread.store(ptr::from_ref(self).cast_mut().cast());
     }
 
-    pub fn release(&self, exited: bool) {
-        if let Some(thread) = self.thread().filter(|_| exited) {
-            thread.store(ptr::without_provenance_mut(EXITED));
-        }
+    pub fn release(&self) {
         self.thread.set(0);
     }
 
