@@ -1,14 +1,16 @@
 # frozen_string_literal: true
 
-# Prints the benchmark's tables: ruby bench/run.rb [truth] [cost] [writing]
+# Prints the benchmark's tables: ruby bench/run.rb [truth] [cost] [writing] [heap]
 # docs/performance.md explains the method.
 
 require "etc"
 require_relative "support/cost_table"
+require_relative "support/heap_table"
 require_relative "support/truth_table"
 require_relative "support/writing_table"
 
-tables = { "truth" => Bench::TruthTable, "cost" => Bench::CostTable, "writing" => Bench::WritingTable }
+tables = { "truth" => Bench::TruthTable, "cost" => Bench::CostTable,
+           "writing" => Bench::WritingTable, "heap" => Bench::HeapTable }
 unknown = ARGV - tables.keys
 abort "unknown table #{unknown.first.inspect}: choose from #{tables.keys.join(", ")}" if unknown.any?
 

@@ -4,8 +4,10 @@ require_relative "vernier_rs/version"
 require_relative "vernier_rs/error"
 require_relative "vernier_rs/native"
 require_relative "vernier_rs/collector"
+require_relative "vernier_rs/heap_tracker"
+require_relative "vernier_rs/memory_leak_detector"
 
-# A sampling profiler that shows where time goes, across threads, the GVL and GC.
+# A sampling profiler that shows where time and memory go, across threads, the GVL and GC.
 module VernierRs
   @started = nil
 
@@ -29,6 +31,9 @@ module VernierRs
     end
     alias trace profile
     alias run profile
+
+    # Profiles the objects that the block allocates and that are still alive after it.
+    def trace_retained(**options, &) = profile(**options, mode: :retained, &)
 
     # Starts the one profile that stop_profile ends. For more at a time, use Collector.
     def start_profile(mode: :wall, **options)

@@ -9,7 +9,7 @@ class Hazards
   include Work
 
   ANYWHERE = %i[escape_blocks collect evaluate switch_fibers overflow recurse hand_over retrap profile abandon
-                fail_to_exec].freeze
+                fail_to_exec pause track_heap].freeze
   SIGNALLING = %i[signal spawn_programs fork_child replace_child].freeze
 
   # Before 4.0, Ruby hangs if two threads wait for Ractors at once.
@@ -41,7 +41,11 @@ class Hazards
     @menu = menu
   end
 
-  def run_one = send(pick(*@menu))
+  def run_one
+    send(pick(*@menu))
+  rescue VernierRs::Error => e
+    raise unless @menu.include?(:ractor) && e.message.include?("Ractor")
+  end
 
   private
 
@@ -96,11 +100,23 @@ class Hazards
   def retrap = trap(:PROF) { nil }
 
   def options
-    { interval: pick(10, 50, 50, 700), sampling: pick(:signal, :signal, :signal, :safepoint),
+    { interval: pick(10, 50, 50, 700), allocation_interval: pick(0, 0, 7, 200),
+      sampling: pick(:signal, :signal, :signal, :safepoint),
       out: pick(nil, @out) }
   end
 
   def profile = Hazards.check(VernierRs.profile(**options) { |collector| collector.record_interval("job") { run_one } })
+
+  def pause
+    VernierRs.profile(**options) { |collector| collector.snapshot && collector.pause && hand_over && collector.resume }
+  end
+
+  def track_heap
+    VernierRs.trace_retained(gc: false, sample_rate: pick(1, 0.05), max_objects: pick(nil, 500)) do |collector|
+      send(pick(*@menu - %i[track_heap recurse overflow]))
+      collector.snapshot.by_class
+    end
+  end
 
   def abandon = VernierRs::Collector.new(:wall, interval: 5000).start
 

@@ -34,7 +34,7 @@ proptest! {
         let mut interner = Interner::default();
         let mut ids = Vec::new();
         for (index, frames) in stacks.iter().enumerate() {
-            ids.push(interner.intern(frames));
+            ids.push(interner.intern(frames.iter().copied()));
             if index % name_every == 0 {
                 name_after_handles(&mut interner);
             }
@@ -50,7 +50,7 @@ proptest! {
         let mut interner = Interner::default();
         let mut paths = HashSet::new();
         for frames in &stacks {
-            interner.intern(frames);
+            interner.intern(frames.iter().copied());
             paths.extend((0..frames.len()).map(|skip| spelled(&frames[skip..])));
         }
         prop_assert_eq!(interner.table().stacks.len(), paths.len());
@@ -60,7 +60,7 @@ proptest! {
     fn a_parent_comes_before_its_child(stacks in stacks()) {
         let mut interner = Interner::default();
         for frames in &stacks {
-            interner.intern(frames);
+            interner.intern(frames.iter().copied());
         }
         for (index, node) in interner.table().stacks.iter().enumerate() {
             prop_assert!(node.parent.is_none_or(|parent| parent.index() < index));
@@ -73,7 +73,7 @@ fn only_a_stack_that_is_too_deep_says_that_it_was_truncated() {
     let mut interner = Interner::default();
     let frames = vec![RawFrame { handle: 1, line: 1 }; MAX_DEPTH + 1];
     for (depth, root) in [(MAX_DEPTH, "1"), (MAX_DEPTH + 1, "(truncated)"), (3, "1")] {
-        let id = interner.intern(&frames[..depth]);
+        let id = interner.intern(frames[..depth].iter().copied());
         name_after_handles(&mut interner);
         let stack = read(&interner, id);
         assert_eq!((stack.len(), &*stack[depth - 1].0), (depth, root));
@@ -83,8 +83,8 @@ fn only_a_stack_that_is_too_deep_says_that_it_was_truncated() {
 #[test]
 fn a_shared_table_does_not_change() {
     let mut interner = Interner::default();
-    interner.intern(&[RawFrame { handle: 1, line: 1 }]);
+    interner.intern([RawFrame { handle: 1, line: 1 }].into_iter());
     let shared = interner.table().clone();
-    interner.intern(&[RawFrame { handle: 2, line: 1 }]);
+    interner.intern([RawFrame { handle: 2, line: 1 }].into_iter());
     assert_eq!((shared.stacks.len(), interner.table().stacks.len()), (1, 2));
 }

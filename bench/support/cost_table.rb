@@ -10,7 +10,10 @@ module Bench
       ["compute", "pure Ruby computation", 1.03],
       ["libraries", "RDoc's Markdown parser and REXML", 1.04],
       ["pipe", "1-byte pipe writes and reads", 1.15],
-      ["parked", "one busy thread and 200 parked ones", 1.05]
+      ["parked", "one busy thread and 200 parked ones", 1.05],
+      ["allocations", "the libraries, with `allocation_interval: 200`", 1.15],
+      ["retained", "the libraries, retained mode", 3.5],
+      ["sampled_heap", "the libraries, retained mode with `sample_rate: 0.01`", 1.25]
     ].freeze
 
     private
@@ -26,9 +29,11 @@ module Bench
         ratios = alternate(profilers) { |profiler| work("cost", profiler, name) }
         medians = ratios.transform_values { |passes| passes.flatten(1).transpose.map { median(_1) } }
         wall, cpu = medians.fetch(OURS)
-        met = wall <= target && cpu <= medians.fetch("vernier", [wall, cpu]).last
-        yield [description, *medians.values.map { format("%.3f (%.3f)", *_1) }, verdict(target, met)]
+        met = wall <= target && cpu <= (medians.dig("vernier", 1) || cpu)
+        yield [description, *medians.values.map { cell(_1) }, verdict(target, met)]
       end
     end
+
+    def cell(ratios) = ratios.empty? ? "has none" : format("%.3f (%.3f)", *ratios)
   end
 end

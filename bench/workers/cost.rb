@@ -14,14 +14,23 @@ compute = -> { work.nested(85) { work.fibonacci(22) } }
 step = {
   "compute" => compute,
   "parked" => compute,
-  "libraries" => -> { work.nested(70) { work.libraries } },
   "pipe" => -> { work.nested(92) { 200.times { work.exchange(*pipe) } } }
-}.fetch(name)
+}.fetch(name, -> { work.nested(70) { work.libraries } })
 work.park(200) if name == "parked"
 
+options = {
+  "allocations" => { allocation_interval: 200 },
+  "retained" => { mode: :retained },
+  "sampled_heap" => { mode: :retained, sample_rate: 0.01 }
+}.fetch(name, {})
+if (profiler == "stackprof" && options.any?) || (profiler == "vernier" && options[:sample_rate])
+  puts "[]"
+  exit
+end
+
 profiled = {
-  "vernier_rs" => ->(run) { VernierRs.profile(interval: 500) { run.call } },
-  "vernier" => ->(run) { Vernier.profile(interval: 500) { run.call } },
+  "vernier_rs" => ->(run) { VernierRs.profile(**options) { run.call } },
+  "vernier" => ->(run) { Vernier.profile(**options) { run.call } },
   "stackprof" => ->(run) { StackProf.run(mode: :wall, interval: 500, raw: true) { run.call } }
 }.fetch(profiler)
 

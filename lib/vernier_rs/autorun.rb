@@ -34,9 +34,12 @@ module VernierRs
     def quiet? = !["0", "false", "no", nil].include?(setting(:quiet)&.downcase)
 
     def options
-      interval = setting(:interval)&.then { |text| Float(text, exception: false) ? text.to_r.round : text }
-      { out: @path, interval:, sampling: setting(:sampling), format: setting(:format) }
+      numbers = %i[interval allocation_interval].to_h { |name| [name, number(setting(name))] }
+      { out: @path, sampling: setting(:sampling), format: setting(:format), **numbers }
     end
+
+    # Anything else is left for Options to refuse.
+    def number(text) = Integer(text, 10, exception: false) || Float(text, exception: false) || text
 
     def output_path
       named = setting(:output)

@@ -1,8 +1,8 @@
 # frozen_string_literal: true
 
+require_relative "collector/marking"
 require_relative "hook_set"
 require_relative "interception"
-require_relative "marker"
 require_relative "options"
 require_relative "result"
 require_relative "roots"
@@ -20,18 +20,19 @@ module VernierRs
 
       @options = Options.new(mode, options)
       @stack_table = StackTable.new
-      @recorder = Native::Recorder.new(@stack_table, custom?, @options.interval, @options.sampling == :signal)
+      @recorder = @options.new_recorder(@stack_table)
       # Each step takes its ticket. Array#pop is atomic, and unlike a Mutex it works in a trap.
       @start_ticket = [true]
       @stop_ticket = []
-      @pid = @result = nil
-      @hooks = HookSet.new(@options.hooks, self)
+      @pid = @result = @app_root = nil
+      @hooks = HookSet.new(@options[:hooks], self)
     end
 
     def start
       raise Error, "this collector has already been started; make a new one" unless @start_ticket.pop
 
       begin
+        GC.start if @options[:gc]
         Thread.handle_interrupt(Native::NO_INTERRUPTS) { begin_recording }
         # Not with interrupts held back: a thread that a hook starts would inherit that.
         @hooks.enable
@@ -47,42 +48,36 @@ module VernierRs
       Thread.handle_interrupt(Native::NO_INTERRUPTS) do
         raise Error, "this collector isn't running" unless @stop_ticket.pop
 
-        end_recording
-        deliver
+        @result = read(end_recording, last: true)
+        @result.__send__(:save, @options.destination) if @options.destination && !inherited?
+        vouch_for(@result)
       end
+    end
+
+    # Takes no samples until #resume. Retained mode still sees frees.
+    def pause = while_running { halt { @recorder.pause } }
+
+    def resume = while_running { record unless inherited? }
+
+    # In retained mode: tracks no new objects, and still sees frees.
+    def drain
+      raise Error, "drain needs a collector in :retained mode" unless @options.mode == :retained
+
+      pause
+    end
+
+    # A Result of what is held now. Recording goes on.
+    def snapshot
+      result = nil
+      while_running { result = read(halt { @recorder.cut }, last: false) }
+      vouch_for(result)
     end
 
     # Records the caller's stack, in custom mode.
     def sample
-      raise Error, "sample needs a running collector in :custom mode" unless custom? && stoppable?
+      raise Error, "sample needs a running collector in :custom mode" unless @options.mode == :custom && stoppable?
 
       @recorder.sample
-    end
-
-    # The clock of samples and markers: monotonic nanoseconds.
-    def current_time = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
-
-    # Adds a marker to the timeline of the thread with that +object_id+. The data is copied.
-    def add_marker(name:, start:, finish:, thread: Threads.current_id, phase: Marker::Phase::INTERVAL, data: nil)
-      unless phase.is_a?(Integer) && phase.between?(Marker::Phase::INSTANT, Marker::Phase::INTERVAL_END)
-        raise ArgumentError, "phase must be a constant of VernierRs::Marker::Phase (got #{phase.inspect})"
-      end
-
-      thread = whole(:thread, thread, "a Thread's object_id")
-      start = whole(:start, start, "a time from current_time")
-      finish &&= whole(:finish, finish, "a time from current_time, or nil")
-      @recorder.add_marker(thread, name, start, finish, phase, data) if @result.nil? && !inherited?
-    end
-
-    # Marks the time that the block takes, even if it raises, and returns its value.
-    def record_interval(category, name = category)
-      start = current_time
-      begin
-        yield
-      ensure
-        add_marker(name: category, start:, finish: current_time,
-                   data: { type: "UserTiming", entryType: "measure", name: })
-      end
     end
 
     def inspect = "#<#{self.class} #{@options.mode}, #{recording? ? "running" : "not running"}>"
@@ -91,54 +86,60 @@ module VernierRs
 
     attr_reader :result
 
-    def custom? = @options.mode == :custom
-
     def stoppable? = !@stop_ticket.empty?
 
     def inherited? = !@pid.nil? && @pid != Process.pid
 
     def recording? = stoppable? && !inherited?
 
-    def begin_recording
-      Interception.install if !custom? && @options.sampling == :signal
-      @app_root = Roots.working_directory
-      @pid = Process.pid
-      # The ticket comes first: a trap may raise even here.
-      @stop_ticket << true
-      @recorder.start
-      Unfinished.add(self) if @options.destination
-      adopt_threads
+    def while_running(&)
+      raise Error, "this collector isn't running" unless stoppable?
+
+      Thread.handle_interrupt(Native::NO_INTERRUPTS, &)
+      self
     end
 
+    def begin_recording
+      Interception.install if @options[:sampling] == :signal
+      @app_root = Roots.working_directory
+      @pid = Process.pid
+      Unfinished.add(self) if @options.destination
+      # The ticket comes first: a trap may raise even here.
+      @stop_ticket << true
+      record
+    end
+
+    def record
+      @recorder.record
+      Threads.introduce if @options.mode == :wall
+    end
+
+    # Threads that the sampler hasn't met are taken on before a stretch of the profile ends.
+    def halt
+      Threads.introduce if @options.mode == :wall
+      yield
+    end
+
+    # Returns when the profile ended.
     def end_recording
       @hooks.disable
-      adopt_threads
+      halt { @recorder.stop }
     ensure
       @recorder.stop
       Unfinished.delete(self)
     end
 
-    def adopt_threads
-      Threads.introduce_to(@recorder) unless custom?
+    def read(time, last:)
+      context = Roots.describe(@app_root).merge(schemas: @hooks.gather(:firefox_marker_schema),
+                                                counters: @hooks.gather(:firefox_counters))
+      Result.__send__(:new, @recorder.read(time, last, context), stack_table, @options, @hooks.hooks)
     end
 
-    def deliver
-      schemas, counters = %i[firefox_marker_schema firefox_counters].map { |method| @hooks.gather(method) }
-      profile = @recorder.finish(Roots.describe(@app_root), schemas, counters)
-      @result = Result.__send__(:new, profile, stack_table, @options, @hooks.hooks)
-      @result.__send__(:save, @options.destination) if @options.destination && !inherited?
-
-      failure = profile.facts[:failure]
-      message, cause = failure ? "the profile is incomplete, after an internal error: #{failure}" : @hooks.failure
-      raise Error.new(message, result: @result), cause: cause if message
-
-      @result
-    end
-
-    def whole(name, value, wanted)
-      return value.to_i if value.is_a?(Numeric) && value.real? && value.finite? && value >= 0 && value < 2**63
-
-      raise ArgumentError, "#{name} must be #{wanted} (got #{value.inspect})"
+    # Returns the result, or raises with it if anything went wrong on the way.
+    def vouch_for(result)
+      failure = result.__send__(:failure)
+      message, cause = failure ? "the profile is incomplete: #{failure}" : @hooks.failure
+      message ? raise(Error.new(message, result:), cause:) : result
     end
   end
 end

@@ -1,13 +1,21 @@
 # frozen_string_literal: true
 
+require_relative "check"
 require_relative "destination"
+require_relative "hooks/memory_usage"
 
 module VernierRs
-  # A collector's options, checked before any work starts. A nil stands for the default.
+  # A collector's options, checked before any work starts. A nil stands for the default, and an
+  # option that the mode doesn't use reads as nil.
   class Options
-    INTERVALS = (10..3_600_000_000)
-    COMMON = %i[mode out format hooks metadata].freeze
-    BY_MODE = { wall: %i[interval sampling], custom: [] }.freeze
+    COMMON = { mode: nil, out: nil, format: nil, hooks: [], metadata: {} }.freeze
+    BY_MODE = {
+      wall: { interval: 500, sampling: :signal, allocation_interval: 0 },
+      retained: { gc: true, sample_rate: 1.0, max_objects: nil },
+      custom: {}
+    }.freeze
+    ALIASES = { allocation_sample_rate: :allocation_interval }.freeze
+    HOOKS = { "memory_usage" => Hooks::MemoryUsage }.freeze
 
     @warned = {}
 
@@ -17,55 +25,55 @@ module VernierRs
       @warned[message] = true
     end
 
-    attr_reader :mode, :interval, :sampling, :out, :destination, :hooks, :metadata
+    attr_reader :mode, :destination
 
     def initialize(mode, given)
-      @mode = one_of(BY_MODE.keys, :mode, mode)
-      given = usable(given)
-      @interval = microseconds(given.fetch(:interval, 500))
-      @sampling = one_of(%i[signal safepoint], :sampling, given.fetch(:sampling, :signal))
-      @hooks = hook_classes(given.fetch(:hooks, []))
-      @metadata = hash_of(:metadata, given.fetch(:metadata, {}))
-      @out = given[:out]
-      Destination.check_format(given[:format])
-      @destination = Destination.for(@out) unless @out.nil?
+      @mode = Check.one_of(:mode, mode, BY_MODE.keys)
+      defaults = COMMON.merge(BY_MODE.fetch(@mode))
+      given = Check.table(:options, given).compact.transform_keys(ALIASES)
+      (given.keys - defaults.keys).each { |name| warn_of(name) }
+      @values = defaults.merge(given.slice(*defaults.keys)).compact.to_h { |name, value| [name, check(name, value)] }
+      @destination = Destination.for(self[:out]) unless self[:out].nil?
+    end
+
+    def [](name) = @values[name]
+
+    def new_recorder(stack_table)
+      case mode
+      when :wall
+        Native::Recorder.wall(stack_table, self[:interval], self[:sampling] == :signal, self[:allocation_interval])
+      when :retained then Native::Recorder.retained(stack_table, self[:sample_rate], self[:max_objects], self[:gc])
+      else Native::Recorder.custom(stack_table)
+      end
     end
 
     private
 
-    def usable(given)
-      used, unused = hash_of(:options, given).compact.partition { |name, _| uses?(name) }
-      unused.each do |name, _|
-        known = BY_MODE.values.flatten.include?(name)
-        Options.warn_once(known ? "#{mode} mode doesn't use #{name}:" : "ignoring the unknown option #{name.inspect}")
-      end
-      used.to_h
+    def warn_of(name)
+      known = BY_MODE.each_value.any? { |defaults| defaults.key?(name) }
+      Options.warn_once(known ? "#{mode} mode doesn't use #{name}:" : "ignoring the unknown option #{name.inspect}")
     end
 
-    def uses?(name) = COMMON.include?(name) || BY_MODE.fetch(mode).include?(name)
-
-    def one_of(choices, name, value)
-      choices.find { |choice| choice == value || choice.name == value } ||
-        refuse(name, "one of #{choices.map(&:inspect).join(", ")}", value)
-    end
-
-    def microseconds(value)
-      rounded = value.round if value.is_a?(Numeric) && value.real? && value.finite?
-      return rounded if INTERVALS.cover?(rounded)
-
-      refuse(:interval, "a number of microseconds from #{INTERVALS.min} to #{INTERVALS.max}", value)
-    end
-
-    def hook_classes(value)
-      (value.is_a?(Array) ? value : [value]).each do |hook|
-        refuse(:hooks, "classes with enable and disable methods", hook) unless hook.respond_to?(:new)
+    def check(name, value) # rubocop:disable Metrics/CyclomaticComplexity
+      case name
+      when :interval
+        Check.number(name, value, 10..3_600_000_000, "a number of microseconds from 10 to 3600000000", &:round)
+      when :sampling then Check.one_of(name, value, %i[signal safepoint])
+      when :allocation_interval then Check.count(name, value, 0..1_000_000_000, "allocations")
+      when :gc then Check.one_of(name, value, [true, false])
+      when :sample_rate then Check.number(name, value, 1e-9..1.0, "a fraction above 0, and at most 1", &:to_f)
+      when :max_objects then Check.count(name, value, 1..(2**40), "objects")
+      when :hooks then [value].flatten.map { |hook| hook_class(hook) }
+      when :metadata then Check.table(name, value)
+      when :format then Destination.check_format(value)
+      else value
       end
     end
 
-    def hash_of(name, value) = Hash.try_convert(value)&.dup || refuse(name, "a Hash", value)
+    def hook_class(hook)
+      return hook if hook.respond_to?(:new)
 
-    def refuse(name, wanted, value)
-      raise ArgumentError, "#{name} must be #{wanted} (got #{value.inspect})"
+      HOOKS.fetch(hook.to_s) { Check.refuse(:hooks, hook, ":#{HOOKS.keys.join(", :")} or a hook class") }
     end
   end
   private_constant :Options

@@ -22,7 +22,7 @@ module VernierRs
       @stack_table = stack_table
       @hooks = hooks
       facts = profile.facts
-      @pid, @started_at, @thread_count = facts.values_at(:pid, :unix_started_at, :thread_count)
+      @pid, @started_at, @thread_count, @failure = facts.values_at(:pid, :unix_started_at, :thread_count, :failure)
       @end_time = @started_at + facts[:duration]
       @meta = describe(options, facts)
     end
@@ -50,6 +50,16 @@ module VernierRs
 
     def total_unique_samples = @profile.total_unique_samples
 
+    # The bytes that survived, in retained mode, or that were allocated. Estimated, if objects were sampled.
+    def total_bytes = meta[:mode] == :retained ? total_weights : by_class.each_value.sum { |total| total[:bytes] }
+
+    # The same by class, largest first: <tt>{"String" => {objects:, bytes:}}</tt>.
+    def by_class
+      return @profile.by_class if meta[:mode] == :retained || meta[:allocation_interval]&.positive?
+
+      raise Error, "this profile has no objects: use mode: :retained, or allocation_interval:"
+    end
+
     def elapsed_seconds = (end_time - started_at) / 1e9
 
     # The profile for https://profiler.firefox.com, as JSON.
@@ -69,15 +79,20 @@ module VernierRs
 
     private
 
+    attr_reader :failure
+
     def describe(options, facts)
-      sampled = options.mode != :custom
-      sampling = facts[:used_safepoints] ? :safepoint : options.sampling
-      {
-        mode: options.mode, interval: (options.interval if sampled), allocation_interval: (0 if sampled),
-        sampling: (sampling if sampled),
-        out: options.out, gc: false, user_metadata: options.metadata,
-        **facts.slice(:started_at, :collected_samples, :dropped_samples)
-      }
+      meta = %i[interval allocation_interval sampling out].to_h { |name| [name, options[name]] }
+      meta[:sampling] = :safepoint if facts[:used_safepoints]
+      meta.merge!(describe_heap_sample(options, facts[:scale])) if options.mode == :retained
+      { mode: options.mode, **meta, gc: options[:gc] || false, user_metadata: options[:metadata].dup,
+        **facts.slice(:started_at, :collected_samples, :dropped_samples) }
+    end
+
+    # Thinning halves the rate.
+    def describe_heap_sample(options, scale)
+      thinned = scale * options[:sample_rate] > 1.5
+      { sample_rate: thinned ? 1 / scale : options[:sample_rate], thinned: }
     end
 
     def save(destination)

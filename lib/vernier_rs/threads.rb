@@ -9,10 +9,10 @@ module VernierRs
 
     class << self
       # Has the sampler take on this Ractor's threads. One may end between the list and its turn.
-      def introduce_to(recorder)
+      def introduce
         Thread.list.each do |thread|
-          recorder.adopt(thread, STATUS.bind_call(thread) == "run")
-          recorder.disown(thread) unless STATUS.bind_call(thread)
+          Native.adopt_thread(thread, STATUS.bind_call(thread) == "run")
+          Native.disown_thread(thread) unless STATUS.bind_call(thread)
         end
       end
 

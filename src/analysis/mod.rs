@@ -1,7 +1,9 @@
 //! Questions asked of a finished profile.
 
+mod classes;
 mod top;
 
+pub use classes::{ClassTotal, by_class};
 pub use top::{MethodWeight, top};
 
 use crate::profile::{Profile, State};

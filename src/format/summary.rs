@@ -7,6 +7,7 @@ use std::io::{self, Write};
 
 const HOT_ROWS: usize = 12;
 const WAIT_ROWS: usize = 3;
+const CLASS_ROWS: usize = 5;
 
 pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     let time = |weight: u64| duration(weight * profile.meta.interval);
@@ -33,7 +34,24 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     let lifetime: u64 = own().map(|sample| sample.weight).sum();
     let waits = analysis::top(&profile.stacks, own().filter(|sample| sample.state == State::Blocked));
     let long_waits = waits.iter().take(WAIT_ROWS).filter(|wait| wait.own * 20 >= lifetime);
-    write_table(profile, "longest waits of the starting thread", long_waits, lifetime, out)
+    write_table(profile, "longest waits of the starting thread", long_waits, lifetime, out)?;
+    write_classes(profile, out)
+}
+
+fn write_classes(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
+    for (row, class) in analysis::by_class(profile).iter().take(CLASS_ROWS).enumerate() {
+        if row == 0 {
+            writeln!(out, "\n{:>12} {:>13}  most allocated classes (estimated)", "size", "objects")?;
+        }
+        writeln!(
+            out,
+            "{:>9.1} MB {:>13}  {}",
+            class.bytes as f64 / 1e6,
+            class.objects,
+            printable(class.name)
+        )?;
+    }
+    Ok(())
 }
 
 fn write_counts(profile: &Profile, out: &mut impl Write) -> io::Result<()> {

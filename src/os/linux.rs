@@ -2,6 +2,7 @@
 
 use super::NativeThread;
 use libc::{c_int, siginfo_t};
+use std::io;
 
 /// Marks a signal as ours.
 const COOKIE: u64 = u64::from_be_bytes(*b"vernier!");
@@ -78,4 +79,13 @@ pub fn may_be_tick(info: &siginfo_t) -> bool {
 pub fn errno_location() -> *mut c_int {
     // SAFETY: it has no preconditions.
     unsafe { libc::__errno_location() }
+}
+
+/// The process's resident set size.
+pub fn resident_bytes() -> io::Result<u64> {
+    let statm = std::fs::read_to_string("/proc/self/statm")?;
+    let pages = statm.split(' ').nth(1).and_then(|field| field.parse::<u64>().ok());
+    // SAFETY: it has no preconditions.
+    let page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
+    Ok(pages.ok_or(io::ErrorKind::InvalidData)? * page_size)
 }

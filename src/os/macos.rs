@@ -2,6 +2,7 @@
 
 use super::NativeThread;
 use libc::{c_int, siginfo_t};
+use std::io;
 
 /// The id that Instruments shows for the calling thread.
 pub fn thread_id() -> u64 {
@@ -30,4 +31,16 @@ pub fn may_be_tick(info: &siginfo_t) -> bool {
 pub fn errno_location() -> *mut c_int {
     // SAFETY: it has no preconditions.
     unsafe { libc::__error() }
+}
+
+/// The process's resident set size.
+pub fn resident_bytes() -> io::Result<u64> {
+    // SAFETY: the structure is all integers.
+    let mut info: libc::proc_taskinfo = unsafe { std::mem::zeroed() };
+    let size = size_of_val(&info) as c_int;
+    // SAFETY: `info` has the size that the call is told.
+    let written = unsafe {
+        libc::proc_pidinfo(libc::getpid(), libc::PROC_PIDTASKINFO, 0, (&raw mut info).cast(), size)
+    };
+    if written == size { Ok(info.pti_resident_size) } else { Err(io::Error::last_os_error()) }
 }

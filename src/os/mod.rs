@@ -5,7 +5,7 @@
 mod platform;
 pub mod signal;
 
-pub use platform::{become_timer_thread, thread_id};
+pub use platform::{become_timer_thread, resident_bytes, thread_id};
 
 use crate::Nanos;
 

@@ -47,6 +47,14 @@ impl Datum {
         self.entries().iter().find(|(name, _)| name.as_str() == Some(key)).map(|(_, value)| value)
     }
 
+    /// The list under a key. Anything else there is an empty one.
+    pub fn list(&self, key: &str) -> &[Datum] {
+        match self.get(key) {
+            Some(Self::List(items)) => items,
+            _ => &[],
+        }
+    }
+
     /// Adds or replaces an entry, if this is a map.
     pub fn set(&mut self, key: &'static str, value: Datum) {
         self.remove(key);

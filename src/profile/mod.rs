@@ -2,13 +2,15 @@
 
 mod datum;
 mod marker;
+mod recording;
 mod roots;
 mod thread;
 
 pub use datum::Datum;
 pub use marker::{Clocks, Detail, GcInfo, GcPhase, Marker, Phase, UserMarker};
+pub use recording::Recording;
 pub use roots::{Origin, Roots};
-pub use thread::{Identity, Sample, State, Thread};
+pub use thread::{Allocation, Identity, Sample, Site, State, Thread};
 
 use crate::Nanos;
 use crate::stack_table::StackTable;
@@ -31,11 +33,15 @@ pub enum Mode {
     Wall,
     /// A weight is a number of samples that the program asked for.
     Custom,
+    /// A sample is a live object, and its weight the bytes that it stands for.
+    Retained,
 }
 
 pub struct Meta {
     pub mode: Mode,
     pub interval: Nanos,
+    /// How many objects each [`Allocation`] stands for.
+    pub scale: f64,
     pub pid: u32,
     /// Readings of the monotonic clock, like every other time in a profile.
     pub started_at: Nanos,
@@ -50,6 +56,11 @@ pub struct Meta {
 }
 
 impl Meta {
+    /// The estimate for the whole heap, from a sum over the sampled objects.
+    pub fn scaled(&self, amount: u64) -> u64 {
+        (amount as f64 * self.scale).round() as u64
+    }
+
     pub fn duration(&self) -> Nanos {
         self.stopped_at - self.started_at
     }

@@ -4,6 +4,7 @@ use super::Marker;
 use crate::Nanos;
 use crate::stack_table::StackId;
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 /// What a thread was doing. The numbers are public, as Ruby's sample categories.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -32,6 +33,23 @@ pub struct Sample {
     pub state: State,
 }
 
+/// One sampled object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Allocation {
+    pub time: Nanos,
+    pub stack: StackId,
+    pub class: Arc<str>,
+    /// Its own size, not scaled.
+    pub bytes: u64,
+}
+
+/// Estimates of how many objects one stack allocated, and how many of those were freed.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Site {
+    pub allocated: f64,
+    pub freed: f64,
+}
+
 /// How the program knows a thread.
 #[derive(Clone, Debug, Default)]
 pub struct Identity {
@@ -53,4 +71,18 @@ pub struct Thread {
     /// In order of time.
     pub samples: Vec<Sample>,
     pub markers: Vec<Marker>,
+    /// In order of time. In retained mode, these are the samples' objects.
+    pub allocations: Vec<Allocation>,
+    /// In retained mode.
+    pub sites: Vec<(StackId, Site)>,
+}
+
+impl Thread {
+    /// Appends a later stretch of the same thread.
+    pub fn absorb(&mut self, later: Self) {
+        (self.identity, self.tid, self.stopped_at) = (later.identity, later.tid, later.stopped_at);
+        self.samples.extend(later.samples);
+        self.markers.extend(later.markers);
+        self.allocations.extend(later.allocations);
+    }
 }

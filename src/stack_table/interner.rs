@@ -9,6 +9,11 @@ use std::sync::Arc;
 /// The most frames kept of one stack. A walk asks for one more, to learn whether there were more.
 pub const MAX_DEPTH: usize = 4096;
 
+/// A walked stack, leaf first.
+pub trait Frames: DoubleEndedIterator<Item = RawFrame> + ExactSizeIterator + Clone {}
+
+impl<T: DoubleEndedIterator<Item = RawFrame> + ExactSizeIterator + Clone> Frames for T {}
+
 /// A growing [`StackTable`].
 ///
 /// A function enters as a handle, and is named later by whoever can ask the VM. Until the handles
@@ -31,17 +36,17 @@ impl Interner {
         &self.table
     }
 
-    /// Interns frames given leaf first. More than [`MAX_DEPTH`] are cut, and the stack says so.
-    pub fn intern(&mut self, frames: &[RawFrame]) -> StackId {
+    /// Frames past [`MAX_DEPTH`] are cut, and the stack says so.
+    pub fn intern(&mut self, frames: impl Frames) -> StackId {
         let root = (frames.len() > MAX_DEPTH).then(|| self.placeholder(Placeholder::Truncated));
-        let frames = frames[..frames.len().min(MAX_DEPTH)].iter().rev();
+        let frames = frames.take(MAX_DEPTH).rev();
         let same_root = self.previous.first().is_some_and(|&(_, id)| self.table[id].parent == root);
         let pairs = self.previous.iter().zip(frames.clone());
-        let shared = pairs.take_while(|((old, _), new)| same_root && old == *new).count();
+        let shared = pairs.take_while(|((old, _), new)| same_root && old == new).count();
 
         self.previous.truncate(shared);
         let mut parent = self.previous.last().map(|&(_, id)| id).or(root);
-        for &raw in frames.skip(shared) {
+        for raw in frames.skip(shared) {
             let func = self.func_for_handle(raw.handle);
             let stack = self.child(parent, Frame { func, line: raw.line });
             self.previous.push((raw, stack));

@@ -3,7 +3,7 @@
 mod interner;
 mod table;
 
-pub use interner::{Interner, MAX_DEPTH};
+pub use interner::{Frames, Interner, MAX_DEPTH};
 pub use table::{Frame, FrameId, FuncId, Node, StackId, StackTable};
 
 /// The file name of a function written in C.

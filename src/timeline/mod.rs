@@ -83,7 +83,7 @@ impl Timeline {
                 markers.add(Marker::interval(start, end, Detail::GcPause(info)))
             }
             Event::FiberSwitch { at, fiber, skipped } => {
-                let cause = (!frames.is_empty()).then(|| stacks.intern(frames));
+                let cause = (!frames.is_empty()).then(|| stacks.intern(frames.iter().copied()));
                 markers.fiber_switch(at, fiber, skipped, cause);
             }
             Event::Closed { clocks, skipped, exited } => self.close(serial, clocks, skipped, exited, stacks),

@@ -46,7 +46,7 @@ impl SampleTrack {
         let own = self.weigh(ticks, scale);
         if own == 0 {
             if ticks.state == State::Running && !ticks.any() && ticks.seen.0 >= self.time {
-                self.keep_spare(ticks, scale.stacks.intern(frames), scale.schedule.interval);
+                self.keep_spare(ticks, scale.stacks.intern(frames.iter().copied()), scale.schedule.interval);
             }
             return;
         }
@@ -56,7 +56,7 @@ impl SampleTrack {
         scale.counts.drop(backlog, own - collected);
 
         let weight = own + std::mem::take(&mut self.owed[ticks.state as usize]);
-        let stack = scale.stacks.intern(frames);
+        let stack = scale.stacks.intern(frames.iter().copied());
         self.spread(ticks, stack, weight, scale.schedule.interval);
     }
 

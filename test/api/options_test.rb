@@ -5,6 +5,7 @@ require "test_helper"
 class OptionsTest < ProfilerTest
   BAD = {
     interval: [0, -1, 9.4, 3_600_000_001, 2**70, "500", Float::NAN, Complex(500, 1)],
+    allocation_interval: [-1, 1.5, "1"],
     mode: [:nope, nil],
     sampling: [:timer, true],
     format: ["xml", 1],
@@ -19,6 +20,16 @@ class OptionsTest < ProfilerTest
         error = assert_raises(ArgumentError) { VernierRs.profile(name => value) { flunk "ran with #{value.inspect}" } }
 
         assert_match(/\A#{name} must be .+ \(got /, error.message)
+      end
+    end
+  end
+
+  def test_a_bad_value_for_retained_mode_is_refused_by_name
+    { sample_rate: [0, 1.1, "1"], max_objects: [0, 1.5], gc: ["no"] }.each do |name, values|
+      values.each do |value|
+        error = assert_raises(ArgumentError) { VernierRs.trace_retained(name => value) { flunk } }
+
+        assert_match(/\A#{name} must be /, error.message)
       end
     end
   end

@@ -64,7 +64,7 @@ class ProfileTest < ProfilerTest
     last = timed { second_work }
     slow = slow.stop
 
-    [fast, slow].each { |result| assert_time both, seconds_in(result, "sleep") }
+    [fast, slow].each { |result| assert_time both, seconds_in(result, "sleep", threads: [result.main_thread]) }
     assert_time last, seconds_in(slow, "second_work")
     assert_equal [0, 0], [seconds_in(fast, "second_work"), seconds_in(slow, "first_work")]
     assert_whole fast

@@ -55,6 +55,18 @@ class TypedTest < ProfilerTest
     stack.each_frame { |frame| assert_includes stack.to_s, "#{frame.func.name} at #{frame.filename}" }
   end
 
+  def test_memory
+    result = VernierRs.trace_retained { |collector| @kept = collector.pause.resume.drain.resume.snapshot }
+    tracker = VernierRs::HeapTracker.track { @kept = _1.drain.collect.inspect }
+    detector = VernierRs::MemoryLeakDetector.start_thread(collect_time: 0, hooks: :memory_usage)
+    %i[stack_table data allocated_objects freed_objects].each { |reader| refute_nil tracker.public_send(reader) }
+
+    assert_equal result.total_bytes, result.by_class.each_value.sum { _1[:bytes] }
+    assert_equal tracker.stack_idx(@kept), tracker.stack(@kept).idx
+    assert_equal :retained, detector.result.meta[:mode]
+    assert_operator VernierRs.memory_rss, :>, 0
+  end
+
   private
 
   def public_modules(owner)

@@ -134,16 +134,4 @@ class FirefoxTest < ProfilerTest
     names = thread.dig("frameTable", "category").map { |category| profile.dig("meta", "categories", category, "name") }
     names.group_by.with_index { |_, frame| func_name(thread, frame) }
   end
-
-  def viewing(file)
-    ask = lambda { |*words|
-      succeeded(run_command("profiler-cli", *words, env: { "PROFILER_CLI_SESSION_DIR" => path("viewer") })).out
-    }
-    ask.call("load", file)
-    begin
-      yield ask
-    ensure
-      ask.call("stop")
-    end
-  end
 end

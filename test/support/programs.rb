@@ -25,6 +25,19 @@ module Programs
 
   def vernier_rs(*arguments, env: {}) = run_command(RbConfig.ruby, "#{ROOT}/exe/vernier-rs", *arguments, env:)
 
+  # Yields a way to ask the Firefox Profiler's own loader about a file.
+  def viewing(file)
+    ask = lambda { |*words|
+      succeeded(run_command("profiler-cli", *words, env: { "PROFILER_CLI_SESSION_DIR" => path("viewer") })).out
+    }
+    ask.call("load", file)
+    begin
+      yield ask
+    ensure
+      ask.call("stop")
+    end
+  end
+
   def succeeded(outcome)
     assert_predicate outcome.status, :success?, "#{outcome.status.inspect}\n#{outcome.err.scrub}"
     outcome

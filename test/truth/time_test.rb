@@ -53,7 +53,7 @@ class TimeTest < ProfilerTest
       repeat_for(1.5) { (waited += timed { sleep 0.0001 }) && spin(0.0002) }
     end
 
-    assert_time waited, seconds_in(result, "Kernel#sleep"), share: 0.3
+    assert_time waited, seconds_in(result, "Kernel#sleep", threads: [result.main_thread]), share: 0.3
     assert_whole result
   end
 

@@ -1,8 +1,9 @@
 //! The Ruby extension: the only code that touches the VM.
 //!
-//! [`vm`] wraps the C API, [`sampler`] records what threads do, and [`ruby_api`] gives Ruby its
-//! classes.
+//! [`vm`] wraps the C API, [`sampler`] records what threads do, [`heap`] tracks objects, and
+//! [`ruby_api`] gives Ruby its classes.
 
+mod heap;
 mod ruby_api;
 mod sampler;
 mod vm;

@@ -32,6 +32,7 @@ module VernierRs
           flag(flags, "--output FILE", "Where to write the profile; gzipped if it ends in .gz")
           flag(flags, "--output-dir FOLDER", "The folder for it (default: this one)")
           flag(flags, "--interval MICROSECONDS", Integer, "Time between samples (default: 500)")
+          flag(flags, "--allocation-interval N", Integer, "Also record one allocation in N")
           flag(flags, "--sampling KIND", "signal (the default), or safepoint to send no signals")
           flag(flags, "--quiet", "Print no summary")
         end
@@ -46,9 +47,9 @@ module VernierRs
       def check
         @settings[:output_dir] = File.absolute_path(@settings[:output_dir] || ENV.fetch("VERNIER_OUTPUT_DIR", "."))
         out = File.absolute_path(@settings.fetch(:output, "profile.json.gz"), @settings[:output_dir])
-        Options.new(:wall, out:, **@settings.slice(:interval, :sampling))
+        Options.new(:wall, out:, **@settings.slice(:interval, :allocation_interval, :sampling))
       rescue ArgumentError => e
-        raise ArgumentError, e.message.sub(/\Aout /, "the output ").sub(/\A(?=interval|sampling)/, "--")
+        raise ArgumentError, e.message.sub(/\Aout /, "the output ").sub(/\A\w+(?= must)/) { "--#{_1.tr("_", "-")}" }
       end
 
       # RUBYLIB, unlike -I in RUBYOPT, can hold a path with spaces.

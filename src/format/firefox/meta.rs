@@ -42,6 +42,7 @@ pub fn describe(profile: &Profile, metadata: &Datum) -> Value {
         "vernierUserMetadata": metadata,
         "vernierRs": {
             "mode": meta.mode,
+            "objectsPerSample": meta.scale,
             "collectedSamples": counts.collected,
             "droppedSamples": counts.dropped_by_name(),
         },

@@ -4,7 +4,7 @@ use super::category::Category;
 use super::columns::columns;
 use super::tables::Tables;
 use super::{milliseconds, schema};
-use crate::profile::{Detail, Marker, Phase, Profile, Sample, State, Thread};
+use crate::profile::{Allocation, Detail, Marker, Mode, Phase, Profile, Sample, State, Thread};
 use crate::stack_table::StackId;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
@@ -20,15 +20,21 @@ pub struct Entry<'a> {
     tables: Tables<'a>,
 }
 
-/// The samples and markers, each with its indexes into the thread's tables.
+/// The samples, markers and allocations, each with its indexes into the thread's tables.
 struct Events<'a> {
     profile: &'a Profile,
     samples: Vec<SampleRow<'a>>,
     markers: Vec<MarkerRow<'a>>,
+    allocations: Vec<AllocationRow<'a>>,
 }
 
 struct SampleRow<'a> {
     sample: &'a Sample,
+    stack: u32,
+}
+
+struct AllocationRow<'a> {
+    allocation: &'a Allocation,
     stack: u32,
 }
 
@@ -49,6 +55,11 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entr
         cause: marker.cause.map(|stack| StackId(tables.stack(stack, State::Running))),
     };
     let markers = thread.markers.iter().map(marker_row).collect();
+    let allocation_row = |allocation: &'a Allocation| AllocationRow {
+        allocation,
+        stack: tables.stack(allocation.stack, State::Running),
+    };
+    let allocations = thread.allocations.iter().map(allocation_row).collect();
 
     let header = json!({
         "name": thread.identity.name,
@@ -65,7 +76,7 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entr
         "resourceTable": { "length": 0, "lib": [], "name": [], "host": [], "type": [] },
         "nativeSymbols": { "length": 0, "libIndex": [], "address": [], "name": [], "functionSize": [] },
     });
-    Entry { header, events: Events { profile, samples, markers }, tables }
+    Entry { header, events: Events { profile, samples, markers, allocations }, tables }
 }
 
 impl Serialize for Events<'_> {
@@ -84,9 +95,22 @@ impl Serialize for Events<'_> {
             "category": category_of(row.marker),
             "data": schema::typed(row.marker.data(row.cause)),
         });
+        let allocations = columns!(self.allocations, |row| {
+            "stack": row.stack,
+            "time": ms(row.allocation.time),
+            "weight": self.profile.meta.scaled(row.allocation.bytes),
+            "className": &*row.allocation.class,
+            "typeName": "JSObject",
+            "coarseType": "Object",
+            "inNursery": false,
+        });
+        let weight_type = if self.profile.meta.mode == Mode::Retained { "bytes" } else { "samples" };
         let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("samples", &Weighted { weight_type: "samples", columns: samples })?;
+        map.serialize_entry("samples", &Weighted { weight_type, columns: samples })?;
         map.serialize_entry("markers", &markers)?;
+        if !self.allocations.is_empty() {
+            map.serialize_entry("jsAllocations", &Weighted { weight_type: "bytes", columns: allocations })?;
+        }
         map.end()
     }
 }

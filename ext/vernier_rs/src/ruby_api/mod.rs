@@ -1,13 +1,16 @@
-//! The classes that Ruby sees: one file each. All but `StackTable` are private, under `Native`.
+//! The classes that Ruby sees: one file each. Those under `Native` are private.
 
 mod datum;
+mod heap_tracker;
 mod interception;
+mod memory_tracker;
 mod profile;
 mod recorder;
 mod stack_table;
+mod threads;
 
-use crate::sampler::{self, Root};
-use magnus::{Class, Error, ExceptionClass, Module, Object, RModule, Ruby, Value, function};
+use crate::sampler::Root;
+use magnus::{Class, Error, ExceptionClass, Module, RModule, Ruby};
 use std::borrow::Cow;
 use vernier_rs_core::panic::contain;
 
@@ -18,15 +21,13 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     recorder::define(ruby, native)?;
     profile::define(ruby, native)?;
     interception::define(native)?;
-    native.define_singleton_method("thread_identifier=", function!(set_thread_identifier, 1))?;
+    threads::define(native)?;
+    heap_tracker::define(ruby, module)?;
+    memory_tracker::define(ruby, module)?;
 
     native.define_class("Root", ruby.class_object())?.undef_default_alloc_func();
     ruby.gc_register_mark_object(ruby.obj_wrap(Root::INSTANCE));
     Ok(())
-}
-
-fn set_thread_identifier(ruby: &Ruby, identifier: Value) {
-    sampler::set_identifier(ruby, identifier);
 }
 
 /// A `VernierRs::Error`.

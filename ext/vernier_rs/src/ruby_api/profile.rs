@@ -1,7 +1,7 @@
 //! `VernierRs::Native::Profile`: what a `Result` reads and writes.
 
 use super::{datum, rescuing_panics};
-use crate::vm::nogvl;
+use crate::vm::{nogvl, text};
 use magnus::value::ReprValue;
 use magnus::{Class, Error, Module, RHash, RModule, RString, Ruby, Value, method};
 use rustc_hash::FxHashSet;
@@ -9,8 +9,10 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::mem::ManuallyDrop;
 use std::os::fd::{FromRawFd, RawFd};
+use vernier_rs_core::analysis::{self, ClassTotal};
 use vernier_rs_core::format::{self, firefox, summary};
-use vernier_rs_core::profile::{self as core, Datum, Marker, Sample, Thread};
+use vernier_rs_core::profile::{self as core, Allocation, Datum, Marker, Sample, Site, Thread};
+use vernier_rs_core::stack_table::StackId;
 
 #[magnus::wrap(class = "VernierRs::Native::Profile", free_immediately)]
 pub struct Profile {
@@ -30,6 +32,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
         method!(|this: &Profile| this.samples().map(|sample| sample.weight).sum::<u64>(), 0),
     )?;
     class.define_method("total_unique_samples", method!(Profile::total_unique_samples, 0))?;
+    class.define_method("by_class", method!(Profile::by_class, 0))?;
     class.define_method("summary", method!(Profile::summary, 0))?;
     class.define_method("firefox", method!(Profile::firefox, 2))?;
     class.define_method("write_firefox", method!(Profile::write_firefox, 3))
@@ -52,6 +55,7 @@ impl Profile {
             ("unix_started_at", meta.unix_started_at.into()),
             ("duration", meta.duration().into()),
             ("thread_count", (threads.len() as u64).into()),
+            ("scale", Datum::Float(meta.scale)),
             ("collected_samples", counts.collected.into()),
             ("dropped_samples", counts.dropped_by_name()),
             ("used_safepoints", Datum::Bool(this.used_safepoints)),
@@ -64,6 +68,14 @@ impl Profile {
         let entry =
             |thread: &Thread| Ok::<_, Error>((thread.identity.object_id, thread_to_ruby(ruby, thread)?));
         rescuing_panics(ruby, || ruby.hash_try_from_iter(this.profile.threads.iter().map(entry)))
+    }
+
+    fn by_class(ruby: &Ruby, this: &Self) -> Result<Value, Error> {
+        let entry = |total: ClassTotal| {
+            let amounts = Datum::fields([("objects", total.objects.into()), ("bytes", total.bytes.into())]);
+            (total.name.to_owned().into(), amounts)
+        };
+        datum::to_ruby(ruby, &Datum::Map(analysis::by_class(&this.profile).into_iter().map(entry).collect()))
     }
 
     fn summary(ruby: &Ruby, this: &Self) -> Result<RString, Error> {
@@ -105,7 +117,7 @@ impl Profile {
 /// Runs a writer while other threads go on. An error from the system becomes its `Errno` exception.
 fn without_gvl(ruby: &Ruby, write: impl FnOnce() -> io::Result<()> + Send) -> Result<(), Error> {
     rescuing_panics(ruby, || {
-        let Err(cause) = nogvl::run(ruby, write) else { return Ok(()) };
+        let Err(cause) = nogvl::run(ruby, write)? else { return Ok(()) };
         Err(match cause.raw_os_error() {
             Some(number) => ruby.exception_system_call_error().new_instance((number,))?.into(),
             None => Error::new(ruby.exception_io_error(), cause.to_string()),
@@ -129,9 +141,29 @@ fn thread_to_ruby(ruby: &Ruby, thread: &Thread) -> Result<RHash, Error> {
     set("sample_categories", column(|sample| sample.state as u64))?;
     let markers = thread.markers.iter().map(|marker| marker_to_ruby(ruby, thread, marker));
     set("markers", ruby.ary_try_from_iter(markers)?.as_value())?;
-    let no_allocations =
-        Datum::fields(["samples", "weights", "timestamps"].map(|key| (key, Datum::List(Vec::new()))));
-    set("allocations", datum::to_ruby(ruby, &no_allocations)?)?;
+    set("allocations", allocations_to_ruby(ruby, &thread.allocations)?.as_value())?;
+    if !thread.sites.is_empty() {
+        let count = |estimate: f64| Datum::from(estimate.round() as u64);
+        let entry = |&(stack, site): &(StackId, Site)| {
+            (
+                u64::from(stack.0).into(),
+                Datum::fields([("allocated", count(site.allocated)), ("freed", count(site.freed))]),
+            )
+        };
+        set("sites", datum::to_ruby(ruby, &Datum::Map(thread.sites.iter().map(entry).collect()))?)?;
+    }
+    Ok(hash)
+}
+
+fn allocations_to_ruby(ruby: &Ruby, allocations: &[Allocation]) -> Result<RHash, Error> {
+    let column = |read: fn(&Allocation) -> u64| ruby.ary_from_iter(allocations.iter().map(read));
+    let hash = ruby.hash_new();
+    hash.aset(ruby.to_symbol("samples"), column(|allocation| allocation.stack.0.into()))?;
+    hash.aset(ruby.to_symbol("weights"), column(|_| 1))?;
+    hash.aset(ruby.to_symbol("timestamps"), column(|allocation| allocation.time))?;
+    hash.aset(ruby.to_symbol("bytes"), column(|allocation| allocation.bytes))?;
+    let classes = allocations.iter().map(|allocation| text::interned(ruby, &allocation.class));
+    hash.aset(ruby.to_symbol("classes"), ruby.ary_from_iter(classes))?;
     Ok(hash)
 }
 

@@ -81,7 +81,7 @@ pub fn define(ruby: &Ruby, module: RModule) -> Result<(), Error> {
 pub fn intern_current(ruby: &Ruby, stacks: &SharedStacks, skip: usize) -> StackId {
     // No collection can begin between the walk and the table.
     let frames = Walk::current(ruby);
-    lock(stacks).intern(frames.get(skip..).unwrap_or_default())
+    lock(stacks).intern(frames.iter().copied().skip(skip))
 }
 
 /// Gives every function its name. The table is unlocked while the VM is asked, since that allocates.

@@ -181,11 +181,16 @@ impl Slot {
         } else if context == Context::Signal {
             // SAFETY: this is the thread's own stack, no collection is under way, and the closure
             // only writes to the buffer and the flag.
-            let survived = unsafe { fault_guard::attempt(seat, || whole = walk.read(thread)) };
+            let survived = unsafe {
+                fault_guard::attempt(seat, || {
+                    walk.read(thread);
+                    whole = walk.is_sound();
+                })
+            };
             whole &= survived;
         } else {
             // SAFETY: this is the thread's own stack, and nothing is being moved.
-            whole = unsafe { walk.read(thread) };
+            unsafe { walk.read(thread) };
         }
         self.pay_for_walk(now);
         // Another Ractor may have begun a collection, if this thread was waiting for it to.

@@ -5,13 +5,16 @@
 
 use super::gvl_hook::running_slot;
 use super::handler::SIGPROF;
-use super::session::{Recording, Session, SessionId, Settings, SharedStacks};
+use super::session::{Session, SessionId, Settings, SharedStacks};
 use super::slot::Slot;
 use super::ticker::{self, Ticker};
-use super::{ACTIVE, METRONOME, RING, SEATS, fork, gc_hook, gvl_hook, is_active, job, registry, thread_hook};
+use super::{
+    ACTIVE, METRONOME, RING, SEATS, allocation_hook, fork, gc_hook, gvl_hook, is_active, job, registry,
+    thread_hook,
+};
 use crate::ruby_api::error;
 use crate::vm::thread::RubyThread;
-use crate::vm::{fault_guard, gc, hooks};
+use crate::vm::{fault_guard, gc, hooks, ractor};
 use magnus::{Error, Ruby};
 use std::sync::atomic::Ordering::Release;
 use std::sync::{Mutex, MutexGuard};
@@ -72,25 +75,29 @@ impl Machinery {
 
 /// Starts a session, and returns when it began. Its other threads come through [`adopt`].
 pub fn start(ruby: &Ruby, settings: Settings, stacks: SharedStacks) -> Result<(SessionId, Nanos), Error> {
-    let started = prepare(ruby).and_then(|()| begin(ruby, settings, stacks));
+    let started = prepare(ruby, settings).and_then(|()| begin(ruby, settings, stacks));
     if started.is_err() {
         settle(ruby)?;
     }
     started
 }
 
-fn prepare(ruby: &Ruby) -> Result<(), Error> {
+fn prepare(ruby: &Ruby, settings: Settings) -> Result<(), Error> {
     if !job::JOB.register(ruby) {
-        return Err(error(ruby, "can't profile: other extensions have taken all of Ruby's postponed jobs"));
+        return Err(error(ruby, hooks::Job::REFUSAL));
     }
     if !is_active() {
         gc::prepare(ruby);
+        ractor::note_main(ruby);
         fork::watch();
         gvl_hook::HOOK.add(ruby)?;
         gc_hook::HOOK.add(ruby)?;
         thread_hook::HOOK.add(ruby)?;
     }
-    hooks::refresh_events(ruby)
+    if settings.allocation_interval > 0 {
+        allocation_hook::HOOK.add(ruby)?;
+    }
+    Ok(())
 }
 
 fn begin(ruby: &Ruby, settings: Settings, stacks: SharedStacks) -> Result<(SessionId, Nanos), Error> {
@@ -141,6 +148,9 @@ fn tune(ruby: &Ruby, joining: Option<Settings>) -> Result<bool, Error> {
 
 /// Follows a change in the running sessions, and turns everything off after the last.
 pub fn settle(ruby: &Ruby) -> Result<(), Error> {
+    if !registry::lock().samples_allocations() {
+        allocation_hook::HOOK.remove(ruby);
+    }
     if !tune(ruby, None)? {
         machinery().halt();
         gvl_hook::HOOK.remove(ruby);
@@ -167,43 +177,26 @@ pub fn disown(_ruby: &Ruby, thread: RubyThread) {
     Slot::of(thread.value()).into_iter().for_each(gvl_hook::exit);
 }
 
-/// Ends a session's recording, and returns when. One inherited through a fork has nothing to end.
-pub fn stop(ruby: &Ruby, id: SessionId) -> Nanos {
+/// Ends a session's recording, and returns when; with `go_on`, also the session that takes over. One
+/// inherited through a fork has nothing to end.
+pub fn stop(ruby: &Ruby, id: SessionId, go_on: bool) -> (Nanos, Option<SessionId>) {
+    let samples_allocations = registry::lock().samples_allocations();
+    if samples_allocations && !allocation_hook::is_heard(ruby) {
+        registry::lock().note_lost_hooks();
+    }
     let end = || {
         let now = os::now();
-        registry::lock().stop(id, now);
-        now
+        (now, registry::lock().stop(id, now, go_on))
     };
-    let now = match running_slot(RubyThread::current(ruby)) {
+    let ended = match running_slot(RubyThread::current(ruby)) {
         Some(slot) => slot.exclusively(end),
         None => end(),
     };
+    allocation_hook::measure(ruby);
     if let Err(cause) = settle(ruby) {
         registry::lock().note_failure(&cause.to_string());
     }
-    now
-}
-
-/// Names a stopped session's threads, and hands over what it recorded. Runs Ruby code.
-pub fn finish(ruby: &Ruby, id: SessionId) -> Result<Option<Recording>, Error> {
-    // A child forked next must not inherit the lock on the hooks, held for one that was removed.
-    hooks::await_gvl_hooks(ruby);
-    let unnamed = with_stopped(id, |session| session.unnamed.clone()).unwrap_or_default();
-    for (serial, thread) in unnamed {
-        let (identity, tid) = thread_hook::identify(ruby, thread)?;
-        if with_stopped(id, |session| session.identify(serial, identity, tid)).is_none() {
-            break;
-        }
-    }
-    let session = registry::take(&mut registry::lock().stopped, id);
-    Ok(session.map(|mut session| {
-        session.used_safepoints |= ticker::was_displaced_since(session.timeline.started_at());
-        session.into_recording()
-    }))
-}
-
-fn with_stopped<T>(id: SessionId, work: impl FnOnce(&mut Session) -> T) -> Option<T> {
-    registry::lock().stopped.iter_mut().find(|session| session.id == id).map(work)
+    ended
 }
 
 /// Drops a session whose collector is being freed. Runs inside the garbage collector.

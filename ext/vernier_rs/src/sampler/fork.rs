@@ -4,7 +4,7 @@
 
 use super::control::{self, Machinery};
 use super::registry::{self, Registry};
-use super::{SEATS, gvl_hook};
+use super::{SEATS, allocation_hook, gvl_hook};
 use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
 use std::sync::{LazyLock, MutexGuard, Once};
@@ -37,6 +37,8 @@ extern "C" fn in_child() {
     let Some((mut machinery, mut registry)) = LOCKS.take().map(ManuallyDrop::into_inner) else { return };
     machinery.halt_in_child();
     gvl_hook::HOOK.note_fork();
+    allocation_hook::replan();
+    crate::heap::note_fork();
     registry.retire_all();
     // Freeing the parent's samples would copy the pages that they are on.
     mem::forget(mem::take(&mut registry.running));

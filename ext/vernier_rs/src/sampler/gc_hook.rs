@@ -6,7 +6,7 @@ use super::account::Context;
 use super::gvl_hook::running_slot;
 use super::slot::Slot;
 use super::{METRONOME, SEATS, job, when_active};
-use crate::vm::hooks::EventHook;
+use crate::vm::hooks::{EventHook, traced_event};
 use crate::vm::thread::RubyThread;
 use crate::vm::{VALUE, gc};
 use rb_sys::{
@@ -24,9 +24,8 @@ pub static HOOK: EventHook =
 unsafe extern "C" fn on_event(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
     when_active(|| {
         // SAFETY: the VM passes a valid argument, on a living Ruby thread. Neither call allocates.
-        let (event, thread) = unsafe {
-            (rb_sys::rb_tracearg_event_flag(argument), RubyThread::from_raw(rb_sys::rb_thread_current()))
-        };
+        let (event, thread) =
+            unsafe { (traced_event(argument), RubyThread::from_raw(rb_sys::rb_thread_current())) };
         let Some(slot) = running_slot(thread) else { return };
         let now = os::now();
         let mark = |phase| slot.report(&Event::GcPhase { phase, at: now }, None, Context::GcEdge);

@@ -1,20 +1,23 @@
-//! Work that Ruby runs for us at a safe point: a sample without a signal, and upkeep.
+//! Work that Ruby runs for us at a safe point: a sample without a signal, the sizes of new objects,
+//! and upkeep.
 //!
 //! Runs with the GVL. Must not call Ruby methods: the VM would swallow an interrupt raised in one.
 
 use super::account::Context;
 use super::gvl_hook::running_slot;
-use super::{control, gc_hook, registry, when_active};
+use super::{allocation_hook, control, gc_hook, registry, when_active};
 use crate::vm::hooks::{self, Job};
+use crate::vm::ractor;
 use crate::vm::thread::RubyThread;
 use magnus::Ruby;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use vernier_rs_core::os;
+use vernier_rs_core::{os, panic};
 
 pub static JOB: Job = Job::new(run);
 
 static SAMPLE_WANTED: AtomicBool = AtomicBool::new(false);
+static MEASURING_WANTED: AtomicBool = AtomicBool::new(false);
 static UPKEEP_WANTED: AtomicBool = AtomicBool::new(false);
 /// Upkeep allocates, and under `GC.stress` would ask for itself for ever.
 static IN_UPKEEP: AtomicBool = AtomicBool::new(false);
@@ -30,7 +33,14 @@ pub unsafe fn request_sample() {
     unsafe { JOB.trigger() };
 }
 
-/// Asks for [`upkeep`]. For the garbage collector's callbacks.
+/// Asks for the sampled objects to be measured. For the allocation hook.
+pub fn request_measuring() {
+    MEASURING_WANTED.store(true, SeqCst);
+    // SAFETY: this is a Ruby thread.
+    unsafe { JOB.trigger() };
+}
+
+/// Asks for [`upkeep`]. For the VM's callbacks.
 pub fn request_upkeep() {
     UPKEEP_WANTED.store(true, SeqCst);
     look_in();
@@ -45,9 +55,9 @@ pub fn look_in() {
 }
 
 unsafe extern "C" fn run(_: *mut c_void) {
+    // SAFETY: a job runs on a Ruby thread that holds the GVL.
+    let ruby = unsafe { Ruby::get_unchecked() };
     when_active(|| {
-        // SAFETY: a job runs on a Ruby thread that holds the GVL.
-        let ruby = unsafe { Ruby::get_unchecked() };
         let Some(slot) = running_slot(RubyThread::current(&ruby)) else { return };
         if slot.gc_since.get() != 0 {
             slot.exclusively(|| gc_hook::exit(slot, os::now()));
@@ -56,13 +66,22 @@ unsafe extern "C" fn run(_: *mut c_void) {
         if SAMPLE_WANTED.swap(false, SeqCst) {
             slot.exclusively(|| slot.sample(os::now(), Context::Hook));
         }
-        if slot.in_main_ractor.get() && UPKEEP_WANTED.swap(false, SeqCst) {
-            upkeep(&ruby);
-        }
     });
+    if ractor::is_main(&ruby) {
+        let chores = || {
+            if MEASURING_WANTED.swap(false, SeqCst) {
+                allocation_hook::measure(&ruby);
+            }
+            if UPKEEP_WANTED.swap(false, SeqCst) {
+                upkeep(&ruby);
+            }
+        };
+        panic::contain(chores).unwrap_or_else(|message| registry::lock().note_panic(&message));
+    }
 }
 
-/// Repairs what a collection may have done: turned the hooks off, or freed a running collector.
+/// Repairs what a collection or a fork may have done: turned the hooks off, or left them with no
+/// collector.
 fn upkeep(ruby: &Ruby) {
     IN_UPKEEP.store(true, SeqCst);
     // Only a lack of memory fails here, and the next collection tries again.

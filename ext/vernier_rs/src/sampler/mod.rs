@@ -6,7 +6,10 @@
 //! in the ring, which the [`registry`] empties into each [`session`].
 
 mod account;
+mod allocation_hook;
+mod allocations;
 mod control;
+mod finish;
 mod fork;
 mod gc_hook;
 mod gvl_hook;
@@ -19,9 +22,11 @@ mod slot;
 mod thread_hook;
 mod ticker;
 
-pub use control::{abandon, adopt, disown, finish, start, step_aside, stop};
+pub use control::{abandon, adopt, disown, start, step_aside, stop};
+pub use finish::finish;
+pub use fork::watch as watch_forks;
 pub use root::Root;
-pub use session::{Recording, SessionId, Settings, SharedStacks};
+pub use session::{SessionId, Settings, SharedStacks};
 pub use thread_hook::set_identifier;
 
 use slot::Slot;
@@ -50,6 +55,6 @@ fn when_active(body: impl FnOnce()) {
     if is_active()
         && let Err(message) = contain(body)
     {
-        registry::lock().note_failure(&message);
+        registry::lock().note_panic(&message);
     }
 }

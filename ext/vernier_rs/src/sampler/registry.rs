@@ -5,7 +5,7 @@
 
 use super::session::{Session, SessionId, Tail};
 use super::slot::Slot;
-use super::{METRONOME, RING};
+use super::{METRONOME, RING, allocation_hook};
 use crate::vm::VALUE;
 use crate::vm::frames::Walk;
 use crate::vm::thread::RubyThread;
@@ -38,6 +38,8 @@ pub struct Registry {
     /// When the sampler was turned on, while it is.
     pub began: Option<(Nanos, Position)>,
     pub ticker: Option<std::thread::Thread>,
+    /// For walks that are made under the lock.
+    pub walk: Option<Box<Walk>>,
     slots: FxHashMap<VALUE, &'static Slot>,
     spare: Vec<&'static Slot>,
     last_number: u64,
@@ -70,20 +72,43 @@ impl Registry {
             session.open(slot, thread, false);
         }
         self.running.push(session);
+        allocation_hook::replan();
     }
 
-    /// Ends a session's recording. The caller holds the main Ractor's GVL, with the handler kept out.
-    pub fn stop(&mut self, id: SessionId, now: Nanos) {
+    /// Ends a session's recording. With `go_on`, returns another that takes over at the same instant.
+    ///
+    /// The caller holds the main Ractor's GVL, with the handler kept out.
+    pub fn stop(&mut self, id: SessionId, now: Nanos, go_on: bool) -> Option<SessionId> {
         // The tails come first. Whatever another Ractor reports meanwhile then overlaps them, which
         // a timeline can tell, and leaves no gap.
         let position = METRONOME.position(now);
         let tails: Vec<_> = self.threads().map(|(slot, _)| Tail::of(slot, now, position)).collect();
         self.drain();
-        if let Some(mut session) = take(&mut self.running, id) {
-            let mut walk = Walk::boxed();
-            tails.iter().for_each(|tail| session.close(tail, &mut walk));
-            self.stopped.push(session);
+        let mut session = take(&mut self.running, id)?;
+        let walk = self.walk.get_or_insert_with(Walk::boxed);
+        tails.iter().for_each(|tail| session.close(tail, walk));
+
+        let next = go_on.then(|| SessionId(self.next_number()));
+        if let Some(next) = next {
+            let successor = Session::new(next, session.settings, session.stacks.clone(), now, position);
+            self.add(Session { used_safepoints: session.used_safepoints, ..successor });
         }
+        self.stopped.push(session);
+        next
+    }
+
+    pub fn session(&mut self, id: SessionId) -> Option<&mut Session> {
+        self.running.iter_mut().chain(&mut self.stopped).find(|session| session.id == id)
+    }
+
+    /// A sampled object that has no size yet, and whose it is.
+    pub fn next_unmeasured(&self) -> Option<(SessionId, VALUE)> {
+        let mut sessions = self.running.iter().chain(&self.stopped);
+        sessions.find_map(|session| Some((session.id, session.allocations.as_ref()?.next_unmeasured()?)))
+    }
+
+    pub fn samples_allocations(&self) -> bool {
+        self.running.iter().any(|session| session.allocations.is_some())
     }
 
     /// Takes on a thread that is being created.
@@ -144,6 +169,19 @@ impl Registry {
         self.running.iter_mut().for_each(|session| session.identify(serial, identity.clone(), None));
     }
 
+    pub fn note_panic(&mut self, message: &str) {
+        self.note_failure(&format!("internal error: {message}"));
+    }
+
+    /// The VM has stopped calling the hooks. Time is still accounted for, but allocations aren't.
+    pub fn note_lost_hooks(&mut self) {
+        for session in self.running.iter_mut().filter(|session| session.allocations.is_some()) {
+            session.failure.get_or_insert_with(|| {
+                "another Ractor turned Ruby's hooks off, so allocations were missed".to_owned()
+            });
+        }
+    }
+
     pub fn note_failure(&mut self, message: &str) {
         for session in &mut self.running {
             session.failure.get_or_insert_with(|| message.to_owned());
@@ -155,13 +193,14 @@ impl Registry {
         let mut words: Vec<_> = self.slots.keys().copied().collect();
         if self.began.is_some() {
             if let Err(message) = panic::contain(|| self.drain()) {
-                self.note_failure(&message);
+                self.note_panic(&message);
             }
             // Finished records may be stuck behind one that another Ractor is still writing.
             words.extend(RING.unread());
         }
         for session in self.running.iter().chain(&self.stopped) {
             words.extend(session.unnamed.values().map(|thread| thread.value()));
+            words.extend(session.allocations.iter().flat_map(|log| log.references()));
             words.extend(panic::lock(&session.stacks).handles());
         }
         words

@@ -1,12 +1,12 @@
-//! The object through which the garbage collector sees the sampler.
+//! The object through which the garbage collector sees the sampler, and moves the heap trackers' objects.
 
 use super::{control, gc_hook, is_active, job, registry};
 use crate::vm::gc;
-use magnus::{DataTypeFunctions, TypedData, gc::Marker};
+use magnus::{DataTypeFunctions, TypedData, gc::Compactor, gc::Marker};
 
 /// Lives as long as the VM. It has no write barrier, so every collection marks it.
 #[derive(TypedData)]
-#[magnus(class = "VernierRs::Native::Root", mark, free_immediately)]
+#[magnus(class = "VernierRs::Native::Root", mark, compact, free_immediately)]
 pub struct Root(#[expect(dead_code, reason = "Ruby frees only an object with some data")] u8);
 
 impl Root {
@@ -18,8 +18,13 @@ impl DataTypeFunctions for Root {
         let references = registry::lock().references();
         gc::pin(marker, &references);
         if cfg!(ruby_lt_4_0) && is_active() && gc_hook::missed_entry() {
+            registry::lock().note_lost_hooks();
             job::request_upkeep();
         }
+    }
+
+    fn compact(&self, compactor: &Compactor) {
+        crate::heap::after_compaction(compactor);
     }
 }
 

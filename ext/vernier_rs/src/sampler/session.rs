@@ -1,15 +1,18 @@
 //! One collector's share of the sampler.
 
 use super::account::Spell;
+use super::allocation_hook;
+use super::allocations::AllocationLog;
 use super::slot::Slot;
 use crate::vm::frames::Walk;
+use crate::vm::object::ClassRef;
 use crate::vm::thread::RubyThread;
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex};
 use vernier_rs_core::Nanos;
 use vernier_rs_core::event::{Event, RawFrame, Serial, SkippedSwitches};
 use vernier_rs_core::panic::lock;
-use vernier_rs_core::profile::{Counts, DropReason, Identity, State, Thread};
+use vernier_rs_core::profile::{DropReason, Identity, Recording, State};
 use vernier_rs_core::sampling::Position;
 use vernier_rs_core::stack_table::Interner;
 use vernier_rs_core::timeline::Timeline;
@@ -24,6 +27,8 @@ pub struct SessionId(pub u64);
 pub struct Settings {
     pub interval: Nanos,
     pub allows_signals: bool,
+    /// Zero for no allocations.
+    pub allocation_interval: u64,
 }
 
 pub struct Session {
@@ -31,20 +36,12 @@ pub struct Session {
     pub settings: Settings,
     pub stacks: SharedStacks,
     pub timeline: Timeline,
+    pub allocations: Option<AllocationLog>,
     /// Threads that have no name yet. They are pinned until they do.
     pub unnamed: FxHashMap<Serial, RubyThread>,
     /// Some stacks were taken at safe points.
     pub used_safepoints: bool,
-    /// The first panic in the sampler, if there was one.
-    pub failure: Option<String>,
-}
-
-/// What a session leaves behind.
-#[derive(Default)]
-pub struct Recording {
-    pub threads: Vec<Thread>,
-    pub counts: Counts,
-    pub used_safepoints: bool,
+    /// Why the recording is incomplete, if it is.
     pub failure: Option<String>,
 }
 
@@ -81,6 +78,8 @@ impl Session {
             settings,
             stacks,
             timeline,
+            allocations: (settings.allocation_interval > 0)
+                .then(|| AllocationLog::new(allocation_hook::SEEN.get(), settings.allocation_interval)),
             unnamed: FxHashMap::default(),
             used_safepoints: false,
             failure: None,
@@ -130,9 +129,16 @@ impl Session {
         }
     }
 
-    pub fn into_recording(self) -> Recording {
+    /// `classes` has the name of each class in the allocation log.
+    pub fn into_recording(mut self, classes: &FxHashMap<ClassRef, Arc<str>>) -> Recording {
+        for (serial, allocation) in self.allocations.into_iter().flat_map(|log| log.finish(classes)) {
+            if let Some(thread) = self.timeline.thread(serial) {
+                thread.allocations.push(allocation);
+            }
+        }
         let (threads, counts) = self.timeline.finish(&mut lock(&self.stacks));
-        Recording { threads, counts, used_safepoints: self.used_safepoints, failure: self.failure }
+        let scale = self.settings.allocation_interval as f64;
+        Recording { threads, counts, scale, used_safepoints: self.used_safepoints, failure: self.failure }
     }
 }
 
@@ -146,5 +152,6 @@ fn stack_for(slot: &Slot, spell: &Spell, walk: &mut Walk) -> Result<Vec<RawFrame
     }
     let thread = slot.thread().filter(|_| slot.in_main_ractor.get()).ok_or(DropReason::OtherRactor)?;
     // SAFETY: the caller holds this thread's GVL, so it can't run, and no collection can begin.
-    if unsafe { walk.read(thread) } { Ok(walk.frames().collect()) } else { Err(DropReason::Unwalkable) }
+    unsafe { walk.read(thread) };
+    Ok(walk.frames().collect())
 }

@@ -8,7 +8,7 @@ use super::gvl_hook::running_slot;
 use super::slot::Slot;
 use super::{METRONOME, registry, when_active};
 use crate::vm::VALUE;
-use crate::vm::hooks::EventHook;
+use crate::vm::hooks::{EventHook, traced_event};
 use crate::vm::text::to_text;
 use crate::vm::thread::RubyThread;
 use magnus::rb_sys::{FromRawValue, protect};
@@ -49,7 +49,7 @@ pub fn identify(ruby: &Ruby, thread: RubyThread) -> Result<(Identity, Option<u64
 unsafe extern "C" fn on_event(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
     when_active(|| {
         // SAFETY: the VM passes a valid argument, on a thread that holds the GVL.
-        let (event, ruby) = unsafe { (rb_sys::rb_tracearg_event_flag(argument), Ruby::get_unchecked()) };
+        let (event, ruby) = unsafe { (traced_event(argument), Ruby::get_unchecked()) };
         let thread = RubyThread::current(&ruby);
         let Some(slot) = running_slot(thread) else { return };
         match event {

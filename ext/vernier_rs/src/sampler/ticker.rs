@@ -34,9 +34,8 @@ impl Ticker {
         IDLE.store(false, SeqCst);
         let builder = thread::Builder::new().name("vernier_rs".into());
         let handle = signal::with_signals_blocked(|| {
-            builder.spawn(|| {
-                panic::contain(run).unwrap_or_else(|message| registry::lock().note_failure(&message))
-            })
+            builder
+                .spawn(|| panic::contain(run).unwrap_or_else(|message| registry::lock().note_panic(&message)))
         })?;
         registry::lock().ticker = Some(handle.thread().clone());
         Ok(Self(handle))

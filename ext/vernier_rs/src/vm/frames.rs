@@ -6,7 +6,7 @@ use magnus::rb_sys::{FromRawValue, protect};
 use magnus::{Error, Integer, RString, Ruby, Value, value::ReprValue};
 use std::mem::MaybeUninit;
 use vernier_rs_core::event::RawFrame;
-use vernier_rs_core::stack_table::{Func, MAX_DEPTH};
+use vernier_rs_core::stack_table::{Frames, Func, MAX_DEPTH};
 
 /// One frame more than is kept shows that the stack was too deep. The rest are for a caller's offset.
 const CAPACITY: usize = MAX_DEPTH + 8;
@@ -36,20 +36,28 @@ impl Walk {
         }
     }
 
-    /// Reads a thread's stack. False if the VM gave something that isn't a frame. Signal-safe.
+    /// Reads a thread's stack. Signal-safe.
     ///
     /// # Safety
     ///
     /// The thread must not run meanwhile: it is the caller, or is in the Ractor whose GVL the caller
     /// holds. The GC must not be moving objects. A signal handler needs a fault guard too.
-    pub unsafe fn read(&mut self, thread: RubyThread) -> bool {
+    pub unsafe fn read(&mut self, thread: RubyThread) {
         self.clear();
         let (handles, lines) = (self.handles.as_mut_ptr().cast(), self.lines.as_mut_ptr().cast());
         // SAFETY: the buffers hold `CAPACITY` frames. `start` is 0, as any other is broken on 3.3.
         let depth =
             unsafe { rb_sys::rb_profile_thread_frames(thread.value(), 0, CAPACITY as i32, handles, lines) };
         self.depth = (depth as usize).min(CAPACITY);
-        // SAFETY: each handle is a live object, or else the caller's guard catches the fault.
+    }
+
+    /// Whether the VM gave nothing but frames, as it may not in a signal handler.
+    ///
+    /// # Safety
+    ///
+    /// The caller must have a fault guard.
+    pub unsafe fn is_sound(&self) -> bool {
+        // SAFETY: each handle is a live object, or else the guard catches the fault.
         self.frames().all(|frame| unsafe { is_frame(frame.handle) })
     }
 
@@ -66,8 +74,8 @@ impl Walk {
     }
 
     /// Leaf first.
-    pub fn frames(&self) -> impl ExactSizeIterator<Item = RawFrame> {
-        self.handles.iter().zip(&self.lines).take(self.depth).map(|(handle, line)| {
+    pub fn frames(&self) -> impl Frames {
+        self.handles[..self.depth].iter().zip(&self.lines[..self.depth]).map(|(handle, line)| {
             // SAFETY: the VM filled in the first `depth` entries.
             unsafe { RawFrame { handle: handle.assume_init(), line: line.assume_init() } }
         })

@@ -2,18 +2,22 @@
 
 use super::VALUE;
 use magnus::rb_sys::AsRawValue;
-use magnus::{Ruby, gc::Marker};
+use magnus::{Ruby, gc::Compactor, gc::Marker};
 use std::sync::OnceLock;
 use vernier_rs_core::profile::GcInfo;
 
 /// Static symbols, which are never collected, for [`GcInfo::KEYS`] and [`GcInfo::WORDS`].
 static VOCABULARY: OnceLock<([VALUE; 3], [VALUE; GcInfo::WORDS.len()])> = OnceLock::new();
 
-/// Makes [`latest_info`] safe to call inside a collection: its first call creates symbols.
+static SWEEP_KEYS: OnceLock<[VALUE; 2]> = OnceLock::new();
+
+/// Makes this module safe to call inside a collection: the VM's first answers create symbols.
 pub fn prepare(ruby: &Ruby) {
     let symbol = |name: &str| ruby.sym_new(name).as_raw();
     VOCABULARY.get_or_init(|| (GcInfo::KEYS.map(symbol), GcInfo::WORDS.map(symbol)));
+    SWEEP_KEYS.get_or_init(|| ["total_freed_objects", "heap_final_slots"].map(symbol));
     latest_info();
+    swept_objects();
 }
 
 /// Why the last collection ran. Needs the GVL, but doesn't allocate.
@@ -26,6 +30,42 @@ pub fn latest_info() -> GcInfo {
         let value = unsafe { rb_sys::rb_gc_latest_gc_info(key) };
         words.iter().position(|&word| word == value).map(|index| index as u8)
     }))
+}
+
+/// How many objects have been swept. One that awaits its finalizer counts, so only a sweep changes it.
+pub fn swept_objects() -> u64 {
+    // SAFETY: every supported Ruby knows these keys, so the call neither raises nor allocates.
+    SWEEP_KEYS.get().into_iter().flatten().map(|&key| unsafe { rb_sys::rb_gc_stat(key) }).sum()
+}
+
+/// While this lives, no collection begins unless Ruby code asks. Making it finishes the one under way.
+pub struct Held<'a> {
+    ruby: &'a Ruby,
+    was_disabled: bool,
+}
+
+impl<'a> Held<'a> {
+    pub fn new(ruby: &'a Ruby) -> Self {
+        Self { ruby, was_disabled: ruby.gc_disable() }
+    }
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        if !self.was_disabled {
+            self.ruby.gc_enable();
+        }
+    }
+}
+
+/// Where an object is after this compaction.
+///
+/// # Safety
+///
+/// `address` must have been an object when the compaction began.
+pub unsafe fn new_address(_while_compacting: &Compactor, address: VALUE) -> VALUE {
+    // SAFETY: as the caller promised.
+    unsafe { rb_sys::rb_gc_location(address) }
 }
 
 /// Whether any thread is inside the collector. Signal-safe.

@@ -98,6 +98,22 @@ impl EventHook {
     }
 }
 
+/// # Safety
+///
+/// `argument` must be the one given to a callback that is running.
+pub unsafe fn traced_event(argument: *mut rb_trace_arg_t) -> rb_event_flag_t {
+    // SAFETY: as the caller promised.
+    unsafe { rb_sys::rb_tracearg_event_flag(argument) }
+}
+
+/// # Safety
+///
+/// The same, and the event must be an allocation or a free: the VM raises for any other.
+pub unsafe fn traced_object(argument: *mut rb_trace_arg_t) -> VALUE {
+    // SAFETY: as the caller promised.
+    unsafe { rb_sys::rb_tracearg_object(argument) }
+}
+
 /// Turns the main Ractor's hooks back on. On Ruby 3.3 and 3.4, collecting a finished Ractor clears
 /// the VM's mask of enabled events, and any change to the hooks computes it again.
 pub fn refresh_events(ruby: &Ruby) -> Result<(), Error> {
@@ -117,6 +133,8 @@ pub struct Job {
 }
 
 impl Job {
+    pub const REFUSAL: &str = "can't profile: other extensions have taken all of Ruby's postponed jobs";
+
     pub const fn new(callback: unsafe extern "C" fn(*mut c_void)) -> Self {
         Self { callback, handle: OnceLock::new() }
     }
@@ -142,6 +160,6 @@ impl Job {
 
 /// Waits for GVL hooks that other threads of this Ractor have begun, by passing through the
 /// scheduler's lock. Other threads may run meanwhile.
-pub fn await_gvl_hooks(ruby: &Ruby) {
-    nogvl::run(ruby, || ());
+pub fn await_gvl_hooks(ruby: &Ruby) -> Result<(), Error> {
+    nogvl::run(ruby, || ())
 }

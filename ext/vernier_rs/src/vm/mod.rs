@@ -5,6 +5,8 @@ pub mod frames;
 pub mod gc;
 pub mod hooks;
 pub mod nogvl;
+pub mod object;
+pub mod ractor;
 pub mod text;
 pub mod thread;
 

@@ -1,13 +1,14 @@
 //! Runs Rust code while other Ruby threads go on.
 
-use magnus::Ruby;
+use magnus::rb_sys::protect;
+use magnus::{Error, Ruby};
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr;
 
-/// Runs `work`, which must not touch Ruby, without the GVL. It can't be interrupted, and nothing is
-/// raised. If an interrupt is already pending, the VM keeps the GVL and so does `work`.
-pub fn run<T: Send>(_ruby: &Ruby, work: impl FnOnce() -> T + Send) -> T {
+/// Runs `work`, which must not touch Ruby, without the GVL. An interrupt can come before or after
+/// it, but not in the middle.
+pub fn run<T: Send>(_ruby: &Ruby, work: impl FnOnce() -> T + Send) -> Result<T, Error> {
     unsafe extern "C" fn call(once: *mut c_void) -> *mut c_void {
         // SAFETY: this is the `&mut dyn FnMut()` below, which outlives the call.
         unsafe { (*once.cast::<&mut dyn FnMut()>())() };
@@ -19,8 +20,12 @@ pub fn run<T: Send>(_ruby: &Ruby, work: impl FnOnce() -> T + Send) -> T {
             outcome = Some(catch_unwind(AssertUnwindSafe(work)));
         }
     };
-    // SAFETY: the GVL is held, `call` doesn't unwind, and this variant never raises.
-    unsafe { rb_sys::rb_thread_call_without_gvl2(Some(call), (&raw mut once).cast(), None, ptr::null_mut()) };
-    once();
-    outcome.expect("the work has run").unwrap_or_else(|panic| resume_unwind(panic))
+    protect(|| {
+        // SAFETY: the GVL is held, and `call` doesn't unwind.
+        unsafe {
+            rb_sys::rb_thread_call_without_gvl(Some(call), (&raw mut once).cast(), None, ptr::null_mut())
+        };
+        rb_sys::Qnil.into()
+    })?;
+    Ok(outcome.expect("the work has run").unwrap_or_else(|panic| resume_unwind(panic)))
 }

@@ -1,4 +1,4 @@
-//! Turns a Ruby string in any encoding into readable UTF-8.
+//! Moves text between Ruby's strings, in any encoding, and readable UTF-8.
 
 use magnus::encoding::EncodingCapable;
 use magnus::rb_sys::{AsRawValue, FromRawValue, protect};
@@ -19,6 +19,18 @@ pub fn to_text(ruby: &Ruby, string: RString) -> Result<String, Error> {
         }
     }
     Ok(text)
+}
+
+/// The one frozen string with this text.
+pub fn interned(_ruby: &Ruby, text: &str) -> Value {
+    // SAFETY: the GVL is held, the bytes are valid for the call, and it returns an object.
+    unsafe {
+        Value::from_raw(rb_sys::rb_enc_interned_str(
+            text.as_ptr().cast(),
+            text.len() as _,
+            rb_sys::rb_utf8_encoding(),
+        ))
+    }
 }
 
 /// The string in UTF-8, or as it is if Ruby has no converter or can't load one.

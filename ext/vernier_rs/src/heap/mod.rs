@@ -1,0 +1,115 @@
+//! Tracks objects from their allocation until they are freed.
+//!
+//! A [`Tracker`] that is watching lives in one list, which the [`hooks`] go through. It needs nothing
+//! of the sampler. Whoever holds the list's mutex must not allocate a Ruby object.
+
+mod census;
+mod hooks;
+
+pub use census::Census;
+pub use hooks::{after_compaction, check_for_missed_frees, note_fork};
+
+use crate::sampler::SharedStacks;
+use crate::vm::frames::Walk;
+use crate::vm::{gc, ractor};
+use magnus::{Error, Ruby};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard};
+use vernier_rs_core::live_heap::LiveHeap;
+use vernier_rs_core::{os, panic};
+
+pub struct Tracker {
+    pub heap: LiveHeap,
+    /// Why its objects were forgotten, if they were.
+    pub failure: Option<String>,
+    id: u64,
+    stacks: SharedStacks,
+    /// Whether it goes on in a forked child, where the heap is the same.
+    survives_fork: bool,
+    /// The number of the next allocation to track, unless it is draining.
+    next: Option<u64>,
+}
+
+struct Watchers {
+    trackers: Vec<Tracker>,
+    walk: Option<Box<Walk>>,
+}
+
+static WATCHERS: Mutex<Watchers> = Mutex::new(Watchers { trackers: Vec::new(), walk: None });
+
+fn watchers() -> MutexGuard<'static, Watchers> {
+    panic::lock(&WATCHERS)
+}
+
+/// Owns a tracker, wherever it is. For the main Ractor.
+pub struct Handle {
+    id: u64,
+    /// The tracker, while it isn't watching. Locked after the list.
+    resting: Mutex<Option<Tracker>>,
+}
+
+impl Handle {
+    pub fn new(stacks: SharedStacks, rate: f64, limit: Option<usize>, survives_fork: bool) -> Self {
+        static LAST_ID: AtomicU64 = AtomicU64::new(0);
+        let id = LAST_ID.fetch_add(1, Relaxed);
+        let heap = LiveHeap::new(os::now(), rate, limit);
+        let tracker = Tracker { heap, failure: None, id, stacks, survives_fork, next: None };
+        Self { id, resting: Mutex::new(Some(tracker)) }
+    }
+
+    /// Runs `work`, which must not allocate a Ruby object. None if a fork left the tracker behind.
+    pub fn with<T>(&self, work: impl FnOnce(&mut Tracker) -> T) -> Option<T> {
+        let mut watchers = watchers();
+        let mut resting = panic::lock(&self.resting);
+        watchers.trackers.iter_mut().find(|tracker| tracker.id == self.id).or(resting.as_mut()).map(work)
+    }
+
+    /// Watches allocations and frees.
+    pub fn collect(&self, ruby: &Ruby) -> Result<(), Error> {
+        ractor::note_main(ruby);
+        hooks::add(ruby)?;
+        let resting = panic::lock(&self.resting).take();
+        let mut watchers = watchers();
+        watchers.trackers.extend(resting);
+        for tracker in watchers.trackers.iter_mut().filter(|tracker| tracker.id == self.id) {
+            tracker.next = tracker.next.or_else(|| Some(hooks::after_gap(&mut tracker.heap)));
+        }
+        hooks::plan(&watchers);
+        Ok(())
+    }
+
+    /// Watches only frees.
+    pub fn drain(&self, ruby: &Ruby) {
+        self.with(|tracker| tracker.next = None);
+        hooks::remove_unneeded(ruby);
+    }
+
+    /// Stops watching. Every object that the tracker still has is then alive, and the caller must
+    /// pin them, or clear them, before the next allocation.
+    pub fn rest(&self, ruby: &Ruby) {
+        let _no_collection = gc::Held::new(ruby);
+        hooks::check_for_missed_frees();
+        let tracker = self.leave_list();
+        if tracker.is_some() {
+            *panic::lock(&self.resting) = tracker;
+        }
+        hooks::remove_unneeded(ruby);
+    }
+
+    /// The objects of a tracker that is resting.
+    pub fn resting_objects(&self) -> Vec<u64> {
+        let resting = panic::lock(&self.resting);
+        resting.iter().flat_map(|tracker| tracker.heap.survivors()).map(|survivor| survivor.address).collect()
+    }
+
+    fn leave_list(&self) -> Option<Tracker> {
+        watchers().trackers.extract_if(.., |tracker| tracker.id == self.id).next()
+    }
+}
+
+/// Runs inside the garbage collector. The hooks go at the end of its next step.
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.leave_list();
+    }
+}

@@ -1,0 +1,58 @@
+//! Custom mode: a sample whenever the program asks.
+
+use super::source::{Source, only_thread};
+use crate::ruby_api::stack_table::intern_current;
+use crate::sampler::SharedStacks;
+use magnus::{Error, Ruby};
+use std::cell::{Cell, RefCell};
+use vernier_rs_core::profile::{Counts, Recording, Sample, State, Thread};
+use vernier_rs_core::{Nanos, os};
+
+/// `Recorder#sample` and `Collector#sample`.
+const OWN_FRAMES: usize = 2;
+
+pub struct Custom {
+    stacks: SharedStacks,
+    is_recording: Cell<bool>,
+    samples: RefCell<Vec<Sample>>,
+}
+
+impl Custom {
+    pub fn new(stacks: SharedStacks) -> Self {
+        Self { stacks, is_recording: Cell::default(), samples: RefCell::default() }
+    }
+}
+
+impl Source for Custom {
+    fn record(&self, _: &Ruby) -> Result<Nanos, Error> {
+        self.is_recording.set(true);
+        Ok(os::now())
+    }
+
+    fn pause(&self, _: &Ruby) -> Nanos {
+        self.is_recording.set(false);
+        os::now()
+    }
+
+    fn sample(&self, ruby: &Ruby) {
+        if self.is_recording.get() {
+            let stack = intern_current(ruby, &self.stacks, OWN_FRAMES);
+            self.samples.borrow_mut().push(Sample {
+                time: os::now(),
+                weight: 1,
+                stack,
+                state: State::Running,
+            });
+        }
+    }
+
+    fn read(&self, _: &Ruby, is_last: bool) -> Result<Recording, Error> {
+        let samples = if is_last { self.samples.take() } else { self.samples.borrow().clone() };
+        let counts = Counts { collected: samples.len() as u64, ..Counts::default() };
+        Ok(Recording {
+            threads: vec![Thread { samples, ..only_thread("custom") }],
+            counts,
+            ..Recording::default()
+        })
+    }
+}

@@ -1,0 +1,35 @@
+//! What differs between the modes.
+
+use magnus::{Error, Ruby};
+use vernier_rs_core::Nanos;
+use vernier_rs_core::profile::{Identity, Recording, Thread};
+
+/// Gathers a mode's samples. Ruby code may run in any method that can fail, and other threads with
+/// it, which may call the same source.
+pub trait Source: Send {
+    /// Begins or resumes, unless it is recording. Returns when.
+    fn record(&self, ruby: &Ruby) -> Result<Nanos, Error>;
+
+    /// Stops taking samples, at once. Returns when.
+    fn pause(&self, ruby: &Ruby) -> Nanos;
+
+    /// Makes all that has happened so far readable, and goes on as before. Returns when.
+    fn cut(&self, _ruby: &Ruby) -> Nanos {
+        vernier_rs_core::os::now()
+    }
+
+    /// Records the caller's stack, if the mode does that.
+    fn sample(&self, _ruby: &Ruby) {}
+
+    /// What has been gathered. After the last reading the source holds nothing.
+    fn read(&self, ruby: &Ruby, is_last: bool) -> Result<Recording, Error>;
+}
+
+/// The one thread of a mode that doesn't tell threads apart.
+pub fn only_thread(name: &str) -> Thread {
+    Thread {
+        identity: Identity { object_id: 0, name: name.into(), is_main: true },
+        is_start: true,
+        ..Thread::default()
+    }
+}

@@ -1,0 +1,75 @@
+//! Wall mode. Each stretch between a start, a pause or a snapshot and the next is a session.
+
+use super::source::Source;
+use crate::sampler::{self, SessionId, Settings, SharedStacks};
+use magnus::{Error, Ruby};
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use vernier_rs_core::profile::Recording;
+use vernier_rs_core::{Nanos, os};
+
+pub struct Wall {
+    settings: Settings,
+    stacks: SharedStacks,
+    running: Cell<Option<SessionId>>,
+    /// Oldest first.
+    unread: RefCell<VecDeque<SessionId>>,
+    read: RefCell<Recording>,
+}
+
+impl Wall {
+    pub fn new(settings: Settings, stacks: SharedStacks) -> Self {
+        Self {
+            settings,
+            stacks,
+            running: Cell::default(),
+            unread: RefCell::default(),
+            read: RefCell::default(),
+        }
+    }
+
+    fn end_session(&self, ruby: &Ruby, go_on: bool) -> Nanos {
+        let Some(session) = self.running.take() else { return os::now() };
+        self.unread.borrow_mut().push_back(session);
+        let (now, next) = sampler::stop(ruby, session, go_on);
+        self.running.set(next);
+        now
+    }
+}
+
+impl Source for Wall {
+    fn record(&self, ruby: &Ruby) -> Result<Nanos, Error> {
+        if self.running.get().is_some() {
+            return Ok(os::now());
+        }
+        let (session, now) = sampler::start(ruby, self.settings, self.stacks.clone())?;
+        self.running.set(Some(session));
+        Ok(now)
+    }
+
+    fn pause(&self, ruby: &Ruby) -> Nanos {
+        self.end_session(ruby, false)
+    }
+
+    fn cut(&self, ruby: &Ruby) -> Nanos {
+        self.end_session(ruby, true)
+    }
+
+    fn read(&self, ruby: &Ruby, is_last: bool) -> Result<Recording, Error> {
+        loop {
+            let Some(session) = self.unread.borrow().front().copied() else { break };
+            // If another thread is at it too, just one of the two gets the recording.
+            if let Some(recording) = sampler::finish(ruby, session)? {
+                self.read.borrow_mut().absorb(recording);
+            }
+            self.unread.borrow_mut().retain(|&other| other != session);
+        }
+        Ok(if is_last { self.read.take() } else { self.read.borrow().clone() })
+    }
+}
+
+impl Drop for Wall {
+    fn drop(&mut self) {
+        self.running.get().into_iter().chain(self.unread.take()).for_each(sampler::abandon);
+    }
+}

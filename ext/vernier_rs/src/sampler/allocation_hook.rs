@@ -1,0 +1,88 @@
+//! Samples allocations.
+//!
+//! The hook runs inside the allocator; on Ruby 4.0, in every Ractor at once. It must not allocate
+//! Ruby objects, call methods or raise. A new object is half built, so the job measures it later.
+
+use super::gvl_hook::running_slot;
+use super::registry::{self, Registry};
+use super::slot::Word;
+use super::{is_active, job, when_active};
+use crate::vm::frames::Walk;
+use crate::vm::hooks::{EventHook, traced_object};
+use crate::vm::thread::RubyThread;
+use crate::vm::{VALUE, object, ractor};
+use magnus::Ruby;
+use vernier_rs_core::{os, panic};
+
+pub static HOOK: EventHook = EventHook { callback: on_new, events: rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ };
+
+/// Allocations so far. Ractors may lose counts to each other, which only moves the random choice.
+pub static SEEN: Word = Word::new(0);
+/// The number of the next one that any session wants.
+static WANTED: Word = Word::new(0);
+
+/// Has the next allocation work out which one is wanted.
+pub fn replan() {
+    WANTED.set(0);
+}
+
+/// Whether the VM still calls the hook.
+pub fn is_heard(ruby: &Ruby) -> bool {
+    let (before, wanted) = (SEEN.get(), WANTED.get());
+    WANTED.set(u64::MAX);
+    ruby.ary_new();
+    WANTED.set(wanted);
+    let heard = SEEN.get() != before;
+    SEEN.set(before);
+    heard
+}
+
+unsafe extern "C" fn on_new(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
+    let number = SEEN.get() + 1;
+    SEEN.set(number);
+    if number >= WANTED.get() {
+        // SAFETY: the VM passes a valid argument, on a thread that holds the GVL.
+        let (object, ruby) = unsafe { (traced_object(argument), Ruby::get_unchecked()) };
+        when_active(|| record(&ruby, object, number));
+        if !is_active() {
+            // A fork has left the hook behind.
+            job::request_upkeep();
+        }
+    }
+}
+
+/// Another Ractor's object is passed over: measuring it would race with that Ractor.
+fn record(ruby: &Ruby, object: VALUE, number: u64) {
+    let thread = RubyThread::current(ruby);
+    let slot = running_slot(thread).filter(|_| ractor::is_main(ruby));
+    let mut registry = registry::lock();
+    let Registry { running, walk, .. } = &mut *registry;
+    let walk = walk.get_or_insert_with(Walk::boxed);
+    let (now, mut wanted) = (os::now(), u64::MAX);
+    // SAFETY: this is the thread's own stack, at a point where the GC could read it.
+    unsafe { walk.read(thread) };
+    for session in running {
+        let Some(log) = &mut session.allocations else { continue };
+        if log.takes(number)
+            && let Some(slot) = slot
+        {
+            log.push(slot.serial(), now, panic::lock(&session.stacks).intern(walk.frames()), object);
+            job::request_measuring();
+        }
+        wanted = wanted.min(log.next());
+    }
+    WANTED.set(wanted);
+}
+
+/// Gives the sampled objects their class and size. For a safe point in the main Ractor.
+pub fn measure(_ruby: &Ruby) {
+    loop {
+        let Some((session, object)) = registry::lock().next_unmeasured() else { return };
+        // SAFETY: the log pins it. At a safe point it is as built as any that `ObjectSpace` shows.
+        let (class, bytes) = unsafe { object::measure(object) };
+        if let Some(log) = registry::lock().session(session).and_then(|session| session.allocations.as_mut())
+        {
+            log.measured(class, bytes);
+        }
+    }
+}

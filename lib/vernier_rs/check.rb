@@ -1,0 +1,35 @@
+# frozen_string_literal: true
+
+module VernierRs
+  # Returns an argument in its proper form, or raises an ArgumentError that says what would be right.
+  module Check
+    class << self
+      # A String may stand for a Symbol.
+      def one_of(name, value, choices)
+        index = choices.index { |choice| choice == value || (choice.is_a?(Symbol) && choice.name == value) }
+        index ? choices[index] : refuse(name, value, "one of #{choices.map(&:inspect).join(", ")}")
+      end
+
+      # The block, if given, adjusts the number before it is held against the range.
+      def number(name, value, range, wanted)
+        if value.is_a?(Numeric) && value.real? && value.finite?
+          number = block_given? ? yield(value) : value
+          return number if range.cover?(number)
+        end
+        refuse(name, value, wanted)
+      end
+
+      def count(name, value, range, unit)
+        wanted = "a whole number of #{unit} from #{range.min} to #{range.max}"
+        value.is_a?(Integer) ? number(name, value, range, wanted) : refuse(name, value, wanted)
+      end
+
+      def table(name, value) = Hash.try_convert(value)&.dup || refuse(name, value, "a Hash")
+
+      def refuse(name, value, wanted)
+        raise ArgumentError, "#{name} must be #{wanted} (got #{value.inspect})"
+      end
+    end
+  end
+  private_constant :Check
+end

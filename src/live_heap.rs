@@ -1,0 +1,176 @@
+//! The tracked objects that are still alive, by address.
+
+use crate::Nanos;
+use crate::profile::Site;
+use crate::stack_table::StackId;
+use rustc_hash::FxHashMap;
+
+const MILLISECOND: Nanos = 1_000_000;
+
+/// With its address, 16 bytes.
+#[derive(Clone, Copy)]
+struct Entry {
+    stack: StackId,
+    /// Milliseconds since tracking began.
+    born: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Survivor {
+    pub address: u64,
+    pub stack: StackId,
+    pub born_at: Nanos,
+}
+
+/// A random sample of the heap, in which each object is with the same probability: the rate.
+///
+/// When it outgrows its limit, the rate is halved and each object is kept on a coin's toss. Dividing
+/// by the rate then still gives estimates without bias.
+pub struct LiveHeap {
+    objects: FxHashMap<u64, Entry>,
+    /// By stack index.
+    sites: Vec<Site>,
+    began: Nanos,
+    rate: f64,
+    limit: usize,
+    random: fastrand::Rng,
+    allocated: u64,
+    freed: u64,
+}
+
+impl LiveHeap {
+    pub fn new(now: Nanos, rate: f64, limit: Option<usize>) -> Self {
+        Self {
+            objects: FxHashMap::default(),
+            sites: Vec::new(),
+            began: now,
+            rate,
+            limit: limit.unwrap_or(usize::MAX),
+            random: fastrand::Rng::with_seed(now),
+            allocated: 0,
+            freed: 0,
+        }
+    }
+
+    pub fn rate(&self) -> f64 {
+        self.rate
+    }
+
+    /// How many objects were added, and how many of those were freed. Neither is scaled.
+    pub fn counts(&self) -> (u64, u64) {
+        (self.allocated, self.freed)
+    }
+
+    /// Which allocation to track next: 1 is the very next one.
+    pub fn next_gap(&mut self) -> u64 {
+        if self.rate >= 1.0 {
+            return 1;
+        }
+        let misses = (1.0 - self.random.f64()).ln() / (-self.rate).ln_1p();
+        (misses as u64).saturating_add(1)
+    }
+
+    pub fn insert(&mut self, address: u64, stack: StackId, now: Nanos) {
+        let born = (now.saturating_sub(self.began) / MILLISECOND).try_into().unwrap_or(u32::MAX);
+        self.objects.insert(address, Entry { stack, born });
+        self.allocated += 1;
+        if self.sites.len() <= stack.index() {
+            self.sites.resize(stack.index() + 1, Site::default());
+        }
+        self.sites[stack.index()].allocated += 1.0 / self.rate;
+        while self.objects.len() > self.limit {
+            self.rate /= 2.0;
+            self.objects.retain(|_, _| self.random.bool());
+        }
+    }
+
+    #[inline]
+    pub fn remove(&mut self, address: u64) {
+        if let Some(entry) = self.objects.remove(&address) {
+            self.freed += 1;
+            self.sites[entry.stack.index()].freed += 1.0 / self.rate;
+        }
+    }
+
+    /// Follows a compaction.
+    pub fn relocate(&mut self, new_address: impl Fn(u64) -> u64) {
+        let moved: Vec<_> = self.objects.extract_if(|&address, _| new_address(address) != address).collect();
+        self.objects.extend(moved.into_iter().map(|(address, entry)| (new_address(address), entry)));
+    }
+
+    /// Gives memory back if most of the objects have gone.
+    pub fn shrink(&mut self) {
+        if self.objects.capacity() > 8 * self.objects.len().max(8192) {
+            self.objects.shrink_to(2 * self.objects.len());
+        }
+    }
+
+    /// Forgets the objects, and keeps the counts.
+    pub fn clear(&mut self) {
+        self.objects = FxHashMap::default();
+    }
+
+    pub fn stack_of(&self, address: u64) -> Option<StackId> {
+        self.objects.get(&address).map(|entry| entry.stack)
+    }
+
+    pub fn survivors(&self) -> impl ExactSizeIterator<Item = Survivor> {
+        self.objects.iter().map(|(&address, entry)| Survivor {
+            address,
+            stack: entry.stack,
+            born_at: self.began + u64::from(entry.born) * MILLISECOND,
+        })
+    }
+
+    /// The stacks that allocated a tracked object.
+    pub fn sites(&self) -> impl Iterator<Item = (StackId, Site)> {
+        (0..).map(StackId).zip(self.sites.iter().copied()).filter(|(_, site)| site.allocated > 0.0)
+    }
+
+    /// The bytes in use. The map has a power of two of buckets, and a control byte for each.
+    pub fn memory(&self) -> usize {
+        let buckets =
+            if self.objects.capacity() == 0 { 0 } else { self.objects.capacity().next_power_of_two() };
+        buckets * (size_of::<(u64, Entry)>() + 1) + self.sites.capacity() * size_of::<Site>()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Allocates 200,000 objects, and frees every second one at once.
+    fn churn(seed: u64, rate: f64, limit: Option<usize>) -> LiveHeap {
+        let mut heap = LiveHeap::new(seed, rate, limit);
+        let mut address = heap.next_gap();
+        while address <= 200_000 {
+            heap.insert(address, StackId(0), 0);
+            if address.is_multiple_of(2) {
+                heap.remove(address);
+            }
+            assert!(heap.survivors().len() <= limit.unwrap_or(usize::MAX));
+            address += heap.next_gap();
+        }
+        heap
+    }
+
+    #[test]
+    fn sampled_and_thinned_estimates_have_no_bias() {
+        for (rate, limit) in [(0.01, None), (1.0, Some(1500))] {
+            let heaps: Vec<_> = (0..100).map(|seed| churn(seed, rate, limit)).collect();
+            let mean = |read: fn(&LiveHeap) -> f64| heaps.iter().map(read).sum::<f64>() / 100.0;
+            let live = mean(|heap| heap.survivors().len() as f64 / heap.rate());
+            let freed = mean(|heap| heap.sites[0].freed);
+            assert!((live - 1e5).abs() < 1500.0 && (freed - 1e5).abs() < 1500.0, "{live} {freed}");
+        }
+    }
+
+    #[test]
+    fn an_object_may_move_to_where_another_was() {
+        let mut heap = LiveHeap::new(0, 1.0, None);
+        (1..=3).for_each(|address| heap.insert(address, StackId(address as u32), 0));
+        heap.relocate(|address| [0, 2, 9, 3][address as usize]);
+        let stacks = [1, 2, 3, 9].map(|address| heap.stack_of(address).map(|stack| stack.0));
+        assert_eq!(stacks, [None, Some(1), Some(3), Some(2)]);
+    }
+}

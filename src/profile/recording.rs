@@ -1,0 +1,41 @@
+//! What a collector has gathered, before it is given its stacks and its header.
+
+use super::{Counts, Thread};
+use rustc_hash::FxHashMap;
+
+#[derive(Clone, Default)]
+pub struct Recording {
+    pub threads: Vec<Thread>,
+    pub counts: Counts,
+    /// How many objects each [`super::Allocation`] stands for.
+    pub scale: f64,
+    /// Some stacks were taken at safe points.
+    pub used_safepoints: bool,
+    /// Why the recording is incomplete, if it is.
+    pub failure: Option<String>,
+}
+
+impl Recording {
+    /// Appends what the same collector recorded next, with the same stack table.
+    pub fn absorb(&mut self, later: Self) {
+        if self.threads.is_empty() {
+            *self = later;
+            return;
+        }
+        let known = self.indexes_by_object_id();
+        for thread in later.threads {
+            match known.get(&thread.identity.object_id) {
+                Some(&index) => self.threads[index].absorb(thread),
+                None => self.threads.push(Thread { is_start: false, ..thread }),
+            }
+        }
+        self.counts.collected += later.counts.collected;
+        later.counts.dropped.into_iter().for_each(|(reason, ticks)| self.counts.drop(reason, ticks));
+        self.used_safepoints |= later.used_safepoints;
+        self.failure = self.failure.take().or(later.failure);
+    }
+
+    pub fn indexes_by_object_id(&self) -> FxHashMap<u64, usize> {
+        self.threads.iter().enumerate().map(|(index, thread)| (thread.identity.object_id, index)).collect()
+    }
+}

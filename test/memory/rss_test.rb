@@ -1,0 +1,34 @@
+# frozen_string_literal: true
+
+require "test_helper"
+
+class RssTest < ProfilerTest
+  def test_memory_rss_is_the_kernels_figure
+    assert_in_delta File.read("/proc/self/status")[/VmRSS:\s*(\d+)/, 1].to_i * 1024, VernierRs.memory_rss, 4_000_000
+  end
+
+  def test_a_tracker_reads_by_itself_and_when_asked
+    tracker = VernierRs::MemoryTracker.new
+    2.times { tracker.record }
+
+    assert_equal [2, 2], tracker.results.map(&:size)
+    tracker.start
+    Timeout.timeout(60) { sleep 0.01 until tracker.results.first.size > 6 }
+    isolated { assert_equal [nil, [[], []]], [tracker.stop, tracker.results] }
+    tracker.stop
+
+    assert_equal tracker.results.first.sort, tracker.results.first
+    assert_equal(tracker.results, sleep(0.03) && tracker.results)
+  end
+
+  def test_the_hook_draws_the_growth
+    isolated do
+      VernierRs.profile(hooks: :memory_usage, out: path("p.json")) { @ballast = "x" * 80_000_000 }
+      first, *changes = read_profile(path("p.json")).dig("counters", 0, "samples", "count")
+
+      assert_operator first, :>, 5_000_000
+      assert_in_delta 80_000_000, changes.sum, 10_000_000
+    end
+    viewing("p.json") { |ask| assert_match(/memory/i, ask.call("profile", "info")) }
+  end
+end
