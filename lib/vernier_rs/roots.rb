@@ -5,6 +5,8 @@ require "rbconfig"
 module VernierRs
   # The folders that tell the application's code from gems and the standard library.
   module Roots
+    @real = {}
+
     class << self
       def working_directory
         Dir.pwd
@@ -20,12 +22,8 @@ module VernierRs
 
       private
 
-      # Frames have real paths.
-      def real(folder)
-        File.realpath(folder)
-      rescue SystemCallError
-        folder
-      end
+      # Frames have real paths. Finding them takes longer than the rest of a stop.
+      def real(folder) = @real[folder] ||= File.exist?(folder) ? File.realpath(folder) : folder
     end
   end
   private_constant :Roots

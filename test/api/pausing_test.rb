@@ -42,6 +42,7 @@ class PausingTest < ProfilerTest
 
     [snapshots.first, snapshots.last, result].each { |each| assert_whole each }
     assert_equal 0, seconds_in(snapshots.last, "second_work")
-    assert_equal snapshots.last.main_thread[:samples], result.main_thread[:samples].first(snapshots.last.main_thread[:samples].size)
+    seen = snapshots.last.main_thread[:samples]
+    assert_equal seen, result.main_thread[:samples].first(seen.size)
   end
 end

@@ -38,8 +38,9 @@ class RetainedTest < ProfilerTest
     end
     times, classes = result.main_thread[:allocations].values_at(:timestamps, :classes)
     sites = result.main_thread[:sites].values.select { _1[:allocated] >= 300 }
+    born = times.select.with_index { |_, index| classes[index] == LEAK }
 
-    assert_equal([300, 100], times.zip(classes).select { _2 == LEAK }.partition { _1.first < middle }.map(&:size))
+    assert_equal [300, 100], born.partition { _1 < middle }.map(&:size)
     assert_equal [0, 1], sites.map { _1[:freed].fdiv(_1[:allocated]).round(1) }.sort
   end
 

@@ -1,7 +1,7 @@
 //! `VernierRs::StackTable`.
 
 use super::rescuing_panics;
-use crate::sampler::SharedStacks;
+use crate::sampler::{self, SharedStacks};
 use crate::vm::frames::{self, Walk};
 use crate::vm::gc;
 use magnus::scan_args::scan_args;
@@ -21,8 +21,10 @@ pub struct StackTable {
 
 impl DataTypeFunctions for StackTable {
     fn mark(&self, marker: &Marker) {
-        let handles: Vec<_> = lock(&self.stacks).handles().collect();
-        gc::pin(marker, &handles);
+        if !sampler::pins(&self.stacks) {
+            let handles: Vec<_> = lock(&self.stacks).handles().collect();
+            gc::pin(marker, &handles);
+        }
     }
 
     fn size(&self) -> usize {

@@ -25,7 +25,7 @@ mod ticker;
 pub use control::{abandon, adopt, disown, start, step_aside, stop};
 pub use finish::finish;
 pub use fork::watch as watch_forks;
-pub use root::Root;
+pub use root::{Root, pins};
 pub use session::{SessionId, Settings, SharedStacks};
 pub use thread_hook::set_identifier;
 

@@ -1,8 +1,9 @@
 //! The object through which the garbage collector sees the sampler, and moves the heap trackers' objects.
 
-use super::{control, gc_hook, is_active, job, registry};
+use super::{SharedStacks, control, gc_hook, is_active, job, registry};
 use crate::vm::gc;
 use magnus::{DataTypeFunctions, TypedData, gc::Compactor, gc::Marker};
+use std::sync::Arc;
 
 /// Lives as long as the VM. It has no write barrier, so every collection marks it.
 #[derive(TypedData)]
@@ -11,6 +12,11 @@ pub struct Root(#[expect(dead_code, reason = "Ruby frees only an object with som
 
 impl Root {
     pub const INSTANCE: Self = Self(0);
+}
+
+/// Whether the root marks this table's frames, so that its own object needn't.
+pub fn pins(stacks: &SharedStacks) -> bool {
+    registry::lock().running.iter().any(|session| Arc::ptr_eq(&session.stacks, stacks))
 }
 
 impl DataTypeFunctions for Root {
