@@ -41,15 +41,17 @@ class Hazards
     @menu = menu
   end
 
-  def run_one
-    send(pick(*@menu))
-  rescue VernierRs::Error => e
-    raise unless @menu.include?(:ractor) && e.message.include?("Ractor")
-  end
+  def run_one = unless_blamed_on_ractors { send(pick(*@menu)) }
 
   private
 
   def pick(*choices) = choices.sample(random: @random)
+
+  def unless_blamed_on_ractors
+    yield
+  rescue VernierRs::Error => e
+    raise unless @menu.include?(:ractor) && e.message.include?("Ractor")
+  end
 
   def keep(&block) = block
 
@@ -114,7 +116,7 @@ class Hazards
   def track_heap
     VernierRs.trace_retained(gc: false, sample_rate: pick(1, 0.05), max_objects: pick(nil, 500)) do |collector|
       send(pick(*@menu - %i[track_heap recurse overflow]))
-      collector.snapshot.by_class
+      unless_blamed_on_ractors { collector.snapshot.by_class }
     end
   end
 
@@ -139,7 +141,7 @@ class Hazards
   def replace_child = in_child { VernierRs.start_profile(interval: 10) && (spin(0.001) || exec("true")) }
 
   def in_child(&)
-    status = Process.wait2(fork(&)).last
+    status = Process.wait2(fork_amid_threads(&)).last
     raise "a child failed: #{status}" unless status.success?
   end
 

@@ -61,7 +61,7 @@ module VernierRs
 
     # In retained mode: tracks no new objects, and still sees frees.
     def drain
-      raise Error, "drain needs a collector in :retained mode" unless @options.mode == :retained
+      raise Error, "drain needs a collector in :retained mode" unless retained?
 
       pause
     end
@@ -85,6 +85,8 @@ module VernierRs
     private
 
     attr_reader :result
+
+    def retained? = @options.mode == :retained
 
     def stoppable? = !@stop_ticket.empty?
 

@@ -27,6 +27,8 @@ pub struct Interner {
     by_handle: FxHashMap<u64, FuncId>,
     by_name: FxHashMap<Func, FuncId>,
     unnamed: VecDeque<(FuncId, u64)>,
+    /// How many callers report each handle that is freed or moved.
+    watchers: usize,
     /// The last walked stack, root first. The next one usually begins the same way.
     previous: Vec<(RawFrame, StackId)>,
 }
@@ -82,16 +84,40 @@ impl Interner {
         }
     }
 
-    pub fn handles(&self) -> impl Iterator<Item = u64> {
-        self.by_handle.keys().copied()
+    /// The handles to keep alive. While somebody watches, a named one may go.
+    pub fn handles(&self) -> Vec<u64> {
+        if self.watchers > 0 {
+            self.unnamed.iter().map(|&(_, handle)| handle).collect()
+        } else {
+            self.by_handle.keys().copied().collect()
+        }
     }
 
-    /// Forgets the handles, if all of them have been named.
+    /// Forgets the handles that have been named. If one comes again, it is a new function.
     pub fn release_handles(&mut self) {
-        if self.unnamed.is_empty() {
-            self.by_handle = FxHashMap::default();
-            self.previous = Vec::new();
+        self.by_handle = self.unnamed.iter().map(|&(id, handle)| (handle, id)).collect();
+        self.previous = Vec::new();
+    }
+
+    /// The caller will [`Self::forget`] and [`Self::relocate`] handles, until it calls [`Self::unwatch`].
+    pub fn watch(&mut self) {
+        self.watchers += 1;
+    }
+
+    pub fn unwatch(&mut self) {
+        self.watchers -= 1;
+        self.release_handles();
+    }
+
+    pub fn forget(&mut self, handle: u64) {
+        if self.by_handle.remove(&handle).is_some() {
+            self.previous.clear();
         }
+    }
+
+    pub fn relocate(&mut self, new_handle: impl Fn(u64) -> u64) {
+        self.by_handle = self.by_handle.iter().map(|(&handle, &id)| (new_handle(handle), id)).collect();
+        self.previous.clear();
     }
 
     /// Roughly the bytes in use.

@@ -148,6 +148,56 @@ class RetainedTest < ProfilerTest
     assert_match(RUBY_VERSION < "4" ? /\A0 the profile is incomplete: .*Ractor/ : /\A50\d$/, outcome)
   end
 
+  def test_a_collection_after_a_finished_ractor_turned_the_hooks_off_reads_no_stale_address
+    outcome = succeeded(run_script(<<~RUBY, "-W0")).out
+      GC.disable
+      Thread.new { 3.times { ractor_value(Ractor.new { 1 }) } }.join
+      sleep 0.05
+      collector = VernierRs::Collector.new(:retained, gc: false).tap(&:start)
+      garbage = Array.new(300_000) { Object.new }
+      GC.enable
+      GC.start
+      garbage.clear
+      3.times { GC.start }
+      GC.compact
+      p((collector.stop.by_class.dig("Object", :objects).to_i < 100 rescue $!.message.include?("Ractor")))
+    RUBY
+
+    assert_equal "true\n", outcome
+  end
+
+  def test_a_profile_that_is_never_stopped_is_written_at_exit
+    [{ mode: :retained }, { allocation_interval: 1 }].each do |options|
+      outcome = run_script(<<~RUBY)
+        def leaky = $kept = Array.new(1000) { Object.new }
+        VernierRs.start_profile(out: "p.json", **#{options})
+        leaky
+        50_000.times { Object.new }
+      RUBY
+
+      assert_empty succeeded(outcome).err
+      assert_profile_of "leaky", path("p.json")
+    end
+  end
+
+  def test_a_snapshot_shows_no_class_that_only_the_profiler_holds
+    VernierRs.trace_retained do |collector|
+      sizes = Array.new(3) do
+        100.times { Class.new { const_set(:BALLAST, "x" * 100_000) && def make = Object.new }.new.make }
+        collector.snapshot.total_bytes
+      end
+
+      assert_operator sizes.max, :<, 2_000_000
+    end
+  end
+
+  def test_snapshots_do_not_duplicate_stacks
+    result = VernierRs.trace_retained { |collector| 3.times { leak(100) && collector.snapshot && GC.compact } }
+    samples, classes = result.main_thread[:allocations].values_at(:samples, :classes)
+
+    assert_equal [300], samples.select.with_index { |_, index| classes[index] == LEAK }.tally.values
+  end
+
   def test_the_leak_detector_reports_what_outlives_the_drain
     detector = VernierRs::MemoryLeakDetector.start_thread(collect_time: 0.3, drain_time: 0.05, out: path("p.json"))
     leak(10) && sleep(0.005) until File.exist?(path("p.json"))

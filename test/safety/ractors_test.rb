@@ -43,6 +43,21 @@ class RactorsTest < ProfilerTest
     RUBY
   end
 
+  def test_watching_allocations_beside_a_ractor_works_or_is_a_clear_error
+    outcomes = succeeded(run_script(<<~RUBY, "-W0")).out.lines(chomp: true)
+      build = -> { repeat_for(0.7) { Class.new && "a" * 130 } }
+      rival = -> { Ractor.new { loop { Array.new(20_000, &:to_s) && GC.start(full_mark: false) } } }
+      [-> { rival.call && build.call }, build].each do |work|
+        puts((VernierRs.profile(allocation_interval: 5) { work.call }.class rescue $!.message))
+      end
+      $stdout.flush
+      exit!(0)
+    RUBY
+
+    assert_equal 2, outcomes.size
+    outcomes.each { assert_match(RUBY_VERSION.start_with?("3.4.") ? /crashes Ruby 3\.4/ : /Result|Ractor/, _1) }
+  end
+
   def test_starting_inside_a_ractor_is_a_clear_error
     script = "puts ractor_value(Ractor.new { VernierRs.profile {} rescue $!.inspect })"
 

@@ -8,7 +8,7 @@ module Isolation
   def isolated(&)
     folder # made here, so that the parent removes it
     reader, writer = IO.pipe.each(&:binmode)
-    pid = fork { report_to(writer, &) }
+    pid = fork_amid_threads { report_to(writer, &) }
     writer.close
     report = Thread.new { reader.read }
     status = reap(pid)

@@ -27,15 +27,15 @@ module Programs
 
   # Yields a way to ask the Firefox Profiler's own loader about a file.
   def viewing(file)
-    ask = lambda { |*words|
-      succeeded(run_command("profiler-cli", *words, env: { "PROFILER_CLI_SESSION_DIR" => path("viewer") })).out
-    }
-    ask.call("load", file)
-    begin
-      yield ask
-    ensure
-      ask.call("stop")
-    end
+    env = { "PROFILER_CLI_SESSION_DIR" => path("viewer") }
+    attempt = ->(*words) { run_command("profiler-cli", *words, "--session", "test", env:) }
+    loading = attempt.call("load", file)
+    # It gives its daemon half a second to start, which a busy machine needs more than.
+    is_slow = loading.err.include?("did not become ready")
+    is_slow ? 120.times.find { sleep(0.5) && attempt.call("thread", "list").status.success? } : succeeded(loading)
+    yield ->(*words) { succeeded(attempt.call(*words)).out }
+  ensure
+    run_command("profiler-cli", "stop", "--all", env:)
   end
 
   def succeeded(outcome)

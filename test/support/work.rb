@@ -32,6 +32,20 @@ module Work
     named_thread(name, &).tap { |thread| Thread.pass until thread.stop? }
   end
 
+  # Ruby 3.4 can deadlock a child inside `fork` itself, on another thread's interrupt lock
+  # (https://github.com/ruby/ruby/pull/12981). There, a child that never gets out is replaced.
+  def fork_amid_threads(&block)
+    return fork(&block) unless RUBY_VERSION.start_with?("3.4.")
+
+    IO.pipe do |reader, writer|
+      pid = fork { writer.syswrite("!") && block.call }
+      next pid if reader.wait_readable(20)
+
+      warn "a child hung inside Ruby's fork"
+      Process.kill(:KILL, pid) && Process.wait(pid) && fork(&block)
+    end
+  end
+
   def ractor_value(ractor) = ractor.respond_to?(:value) ? ractor.value : ractor.take
 
   extend self # rubocop:disable Style/ModuleFunction

@@ -1,6 +1,6 @@
 //! Reads a tracker's objects as they are now.
 
-use super::{Handle, hooks};
+use super::{Handle, hooks, watchers};
 use crate::vm::gc;
 use crate::vm::object::{self, ClassRef};
 use magnus::rb_sys::FromRawValue;
@@ -37,12 +37,14 @@ impl Handle {
             return Ok(None);
         };
 
+        watchers().pinned = census.objects.iter().map(|(survivor, ..)| survivor.address).collect();
         let (mut indexes, mut classes) = (FxHashMap::<ClassRef, u32>::default(), Vec::new());
         for (survivor, class_index, bytes) in &mut census.objects {
-            // SAFETY: its free hasn't been seen, none was missed, and no Ruby code has run since.
+            // SAFETY: its free hasn't been seen, none was missed, and it has been pinned since.
             let (class, size) = unsafe { object::measure(survivor.address) };
             *bytes = size;
             *class_index = *indexes.entry(class).or_insert_with(|| {
+                watchers().pinned.push(class.word());
                 classes.push(class);
                 classes.len() as u32 - 1
             });
@@ -51,6 +53,7 @@ impl Handle {
         // Naming may let another thread run and collect, so an Array keeps the classes meanwhile.
         // SAFETY: each word is a class, or zero, which is `false`.
         let kept = ruby.ary_from_iter(classes.iter().map(|class| unsafe { Value::from_raw(class.word()) }));
+        watchers().pinned = Vec::new();
         drop(no_collection);
         for index in 0..classes.len() {
             census.classes.push(object::class_name(ruby, kept.entry(index as isize)?)?);

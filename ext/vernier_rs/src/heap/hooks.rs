@@ -1,27 +1,28 @@
 //! Sees every allocation, and every free.
 //!
 //! Runs inside the allocator and the collector; on Ruby 4.0, in every Ractor at once. Must not
-//! allocate Ruby objects, call methods or raise. A new object is half built, and isn't read.
+//! allocate Ruby objects, call methods or raise. A new object is half built.
 
 use super::{WATCHERS, Watchers, watchers};
 use crate::ruby_api::error;
-use crate::vm::frames::Walk;
+use crate::vm::frames::{self, Walk};
 use crate::vm::hooks::{EventHook, Job, traced_event, traced_object};
 use crate::vm::thread::RubyThread;
 use crate::vm::{VALUE, gc, ractor};
 use magnus::{Error, Ruby};
+use rb_sys::RUBY_INTERNAL_EVENT_GC_START as START;
 use rb_sys::{RUBY_INTERNAL_EVENT_GC_ENTER as ENTER, RUBY_INTERNAL_EVENT_GC_EXIT as EXIT, rb_trace_arg_t};
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use vernier_rs_core::live_heap::LiveHeap;
 use vernier_rs_core::{os, panic};
 
-const MISSED_FREES: &str = "Ruby freed objects without saying which, so the survivors aren't known. Before Ruby 4.0 \
-    that happens when another Ractor collects garbage, or a finished Ractor is collected";
+const MISSED_FREES: &str = "Ruby freed objects without saying which, so the survivors aren't known. That happens \
+    after the program's at_exit blocks; before Ruby 4.0, also when another Ractor collects garbage or is collected";
 
 static NEW: EventHook = EventHook { callback: on_new, events: rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ };
 static FREE: EventHook = EventHook { callback: on_free, events: rb_sys::RUBY_INTERNAL_EVENT_FREEOBJ };
-static STEP: EventHook = EventHook { callback: on_gc_step, events: ENTER | EXIT };
+static STEP: EventHook = EventHook { callback: on_gc_step, events: ENTER | START | EXIT };
 static TIDY: Job = Job::new(tidy);
 
 /// Allocations so far, and the number of the next that any tracker wants. Ractors may lose counts
@@ -32,6 +33,8 @@ static WANTED: AtomicU64 = AtomicU64::new(u64::MAX);
 /// The VM's count of swept objects at the end of the last step that the hooks saw.
 static SWEPT: AtomicU64 = AtomicU64::new(0);
 static IN_STEP: AtomicBool = AtomicBool::new(false);
+/// The number of the last collection that they saw begin.
+static STARTED: AtomicU64 = AtomicU64::new(0);
 
 pub fn add(ruby: &Ruby) -> Result<(), Error> {
     if !TIDY.register(ruby) {
@@ -42,6 +45,11 @@ pub fn add(ruby: &Ruby) -> Result<(), Error> {
     let _no_collection = gc::Held::new(ruby);
     check_for_missed_frees();
     [&STEP, &FREE, &NEW].into_iter().try_for_each(|hook| hook.add(ruby))
+}
+
+/// Ruby removes every hook after the `at_exit` blocks, and a profile may be stopped later than that.
+pub fn outlast_teardown(ruby: &Ruby) -> Result<(), Error> {
+    STEP.add_another(ruby).and_then(|()| FREE.add_another(ruby))
 }
 
 pub fn remove_unneeded(ruby: &Ruby) {
@@ -72,7 +80,7 @@ pub fn plan(watchers: &Watchers) {
 
 /// If a sweep went by unseen, any tracked address may dangle, so all are forgotten unread.
 pub fn check_for_missed_frees() {
-    if cfg!(ruby_lt_4_0) && SWEPT.swap(gc::swept_objects(), Relaxed) != SWEPT.load(Relaxed) {
+    if SWEPT.swap(gc::swept_objects(), Relaxed) != SWEPT.load(Relaxed) {
         give_up(MISSED_FREES);
     }
     IN_STEP.store(false, Relaxed);
@@ -80,13 +88,16 @@ pub fn check_for_missed_frees() {
 
 /// Call from a compaction function.
 pub fn after_compaction(compactor: &magnus::gc::Compactor) {
-    if cfg!(ruby_lt_4_0) && !IN_STEP.load(Relaxed) {
+    if !IN_STEP.load(Relaxed) || STARTED.load(Relaxed) != gc::count() {
         return give_up(MISSED_FREES);
     }
     guarded(|watchers| {
         // SAFETY: every free has been seen, so each address is an object, or was one when this began.
         let new_address = |address| unsafe { gc::new_address(compactor, address) };
-        watchers.trackers.iter_mut().for_each(|tracker| tracker.heap.relocate(new_address));
+        for tracker in &mut watchers.trackers {
+            tracker.heap.relocate(new_address);
+            panic::lock(&tracker.stacks).relocate(new_address);
+        }
     });
 }
 
@@ -94,13 +105,17 @@ pub fn after_compaction(compactor: &magnus::gc::Compactor) {
 pub fn note_fork() {
     if let Ok(mut watchers) = WATCHERS.try_lock() {
         // Freeing the parent's tables would copy the pages that they are on.
-        watchers.trackers.extract_if(.., |tracker| !tracker.survives_fork).for_each(std::mem::forget);
+        for tracker in watchers.trackers.extract_if(.., |tracker| !tracker.survives_fork) {
+            panic::lock(&tracker.stacks).unwatch();
+            std::mem::forget(tracker);
+        }
     }
 }
 
 fn give_up(reason: &str) {
     for tracker in &mut watchers().trackers {
         tracker.heap.clear();
+        panic::lock(&tracker.stacks).release_handles();
         tracker.next = None;
         tracker.failure.get_or_insert_with(|| reason.to_owned());
     }
@@ -114,11 +129,16 @@ fn guarded(work: impl FnOnce(&mut Watchers)) {
 }
 
 unsafe extern "C" fn on_new(_: VALUE, argument: *mut rb_trace_arg_t) {
+    // SAFETY: the VM passes a valid argument, on a thread that holds the GVL.
+    let (object, ruby) = unsafe { (traced_object(argument), Ruby::get_unchecked()) };
+    // SAFETY: this is the new object.
+    if unsafe { ractor::forbids_hooks(object) } {
+        give_up(ractor::HOOKS_REFUSAL);
+        return NEW.remove(&ruby);
+    }
     let number = SEEN.load(Relaxed) + 1;
     SEEN.store(number, Relaxed);
     if number >= WANTED.load(Relaxed) {
-        // SAFETY: the VM passes a valid argument, on a thread that holds the GVL.
-        let (object, ruby) = unsafe { (traced_object(argument), Ruby::get_unchecked()) };
         guarded(|watchers| track(&ruby, watchers, object, number));
     }
 }
@@ -127,15 +147,16 @@ unsafe extern "C" fn on_new(_: VALUE, argument: *mut rb_trace_arg_t) {
 fn track(ruby: &Ruby, watchers: &mut Watchers, object: VALUE, number: u64) {
     let walk = watchers.walk.get_or_insert_with(Walk::boxed);
     let is_ours = cfg!(ruby_lt_4_0) || ractor::is_main(ruby);
+    let thread = RubyThread::current(ruby);
     if is_ours {
         // SAFETY: this is the thread's own stack, at a point where the GC could read it.
-        unsafe { walk.read(RubyThread::current(ruby)) };
+        unsafe { walk.read(thread) };
     }
     let now = os::now();
     for tracker in
         watchers.trackers.iter_mut().filter(|tracker| tracker.next.is_some_and(|next| next <= number))
     {
-        if is_ours {
+        if is_ours && tracker.reader != Some(thread) {
             let stack = panic::lock(&tracker.stacks).intern(walk.frames());
             tracker.heap.insert(object, stack, now);
         }
@@ -147,19 +168,33 @@ fn track(ruby: &Ruby, watchers: &mut Watchers, object: VALUE, number: u64) {
 unsafe extern "C" fn on_free(_: VALUE, argument: *mut rb_trace_arg_t) {
     // SAFETY: the VM passes a valid argument.
     let object = unsafe { traced_object(argument) };
-    guarded(|watchers| watchers.trackers.iter_mut().for_each(|tracker| tracker.heap.remove(object)));
+    // SAFETY: the object is freed only after this returns.
+    let is_frame = unsafe { frames::is_frame(object) };
+    guarded(|watchers| {
+        for tracker in &mut watchers.trackers {
+            tracker.heap.remove(object);
+            if is_frame {
+                panic::lock(&tracker.stacks).forget(object);
+            }
+        }
+    });
 }
 
 unsafe extern "C" fn on_gc_step(_: VALUE, argument: *mut rb_trace_arg_t) {
     // SAFETY: the VM passes a valid argument.
-    if unsafe { traced_event(argument) } == ENTER {
-        check_for_missed_frees();
-        return IN_STEP.store(true, Relaxed);
+    match unsafe { traced_event(argument) } {
+        ENTER => {
+            check_for_missed_frees();
+            IN_STEP.store(true, Relaxed);
+        }
+        START => STARTED.store(gc::count(), Relaxed),
+        _ => end_step(),
     }
+}
+
+fn end_step() {
     IN_STEP.store(false, Relaxed);
-    if cfg!(ruby_lt_4_0) {
-        SWEPT.store(gc::swept_objects(), Relaxed);
-    }
+    SWEPT.store(gc::swept_objects(), Relaxed);
     guarded(|watchers| {
         watchers.trackers.iter_mut().for_each(|tracker| tracker.heap.shrink());
         if watchers.trackers.is_empty() {

@@ -7,11 +7,12 @@ mod census;
 mod hooks;
 
 pub use census::Census;
-pub use hooks::{after_compaction, check_for_missed_frees, note_fork};
+pub use hooks::{after_compaction, check_for_missed_frees, note_fork, outlast_teardown};
 
 use crate::sampler::SharedStacks;
 use crate::vm::frames::Walk;
-use crate::vm::{gc, ractor};
+use crate::vm::thread::RubyThread;
+use crate::vm::{VALUE, gc, ractor};
 use magnus::{Error, Ruby};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
@@ -24,6 +25,8 @@ pub struct Tracker {
     pub failure: Option<String>,
     id: u64,
     stacks: SharedStacks,
+    /// A thread that is reading the tracker, and whose allocations are the profiler's own.
+    pub reader: Option<RubyThread>,
     /// Whether it goes on in a forked child, where the heap is the same.
     survives_fork: bool,
     /// The number of the next allocation to track, unless it is draining.
@@ -33,12 +36,20 @@ pub struct Tracker {
 struct Watchers {
     trackers: Vec<Tracker>,
     walk: Option<Box<Walk>>,
+    /// What a census is reading. Another Ractor can force a collection in the middle of one.
+    pinned: Vec<VALUE>,
 }
 
-static WATCHERS: Mutex<Watchers> = Mutex::new(Watchers { trackers: Vec::new(), walk: None });
+static WATCHERS: Mutex<Watchers> =
+    Mutex::new(Watchers { trackers: Vec::new(), walk: None, pinned: Vec::new() });
 
 fn watchers() -> MutexGuard<'static, Watchers> {
     panic::lock(&WATCHERS)
+}
+
+/// The objects to keep alive and in place.
+pub fn references() -> Vec<VALUE> {
+    watchers().pinned.clone()
 }
 
 /// Owns a tracker, wherever it is. For the main Ractor.
@@ -53,7 +64,7 @@ impl Handle {
         static LAST_ID: AtomicU64 = AtomicU64::new(0);
         let id = LAST_ID.fetch_add(1, Relaxed);
         let heap = LiveHeap::new(os::now(), rate, limit);
-        let tracker = Tracker { heap, failure: None, id, stacks, survives_fork, next: None };
+        let tracker = Tracker { heap, failure: None, id, stacks, reader: None, survives_fork, next: None };
         Self { id, resting: Mutex::new(Some(tracker)) }
     }
 
@@ -66,11 +77,12 @@ impl Handle {
 
     /// Watches allocations and frees.
     pub fn collect(&self, ruby: &Ruby) -> Result<(), Error> {
+        ractor::check_before_hooking(ruby)?;
         ractor::note_main(ruby);
         hooks::add(ruby)?;
         let resting = panic::lock(&self.resting).take();
         let mut watchers = watchers();
-        watchers.trackers.extend(resting);
+        watchers.trackers.extend(resting.inspect(|tracker| panic::lock(&tracker.stacks).watch()));
         for tracker in watchers.trackers.iter_mut().filter(|tracker| tracker.id == self.id) {
             tracker.next = tracker.next.or_else(|| Some(hooks::after_gap(&mut tracker.heap)));
         }
@@ -103,7 +115,8 @@ impl Handle {
     }
 
     fn leave_list(&self) -> Option<Tracker> {
-        watchers().trackers.extract_if(.., |tracker| tracker.id == self.id).next()
+        let tracker = watchers().trackers.extract_if(.., |tracker| tracker.id == self.id).next();
+        tracker.inspect(|tracker| panic::lock(&tracker.stacks).unwatch())
     }
 }
 

@@ -9,8 +9,8 @@ mod recorder;
 mod stack_table;
 mod threads;
 
-use crate::sampler::Root;
-use magnus::{Class, Error, ExceptionClass, Module, RModule, Ruby};
+use crate::sampler::{self, Root};
+use magnus::{Class, Error, ExceptionClass, Module, Object, RModule, Ruby, function};
 use std::borrow::Cow;
 use vernier_rs_core::panic::contain;
 
@@ -21,6 +21,7 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     recorder::define(ruby, native)?;
     profile::define(ruby, native)?;
     interception::define(native)?;
+    native.define_singleton_method("note_exit", function!(sampler::note_exit, 0))?;
     threads::define(native)?;
     heap_tracker::define(ruby, module)?;
     memory_tracker::define(ruby, module)?;

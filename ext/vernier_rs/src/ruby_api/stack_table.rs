@@ -22,7 +22,7 @@ pub struct StackTable {
 impl DataTypeFunctions for StackTable {
     fn mark(&self, marker: &Marker) {
         if !sampler::pins(&self.stacks) {
-            let handles: Vec<_> = lock(&self.stacks).handles().collect();
+            let handles = lock(&self.stacks).handles();
             gc::pin(marker, &handles);
         }
     }

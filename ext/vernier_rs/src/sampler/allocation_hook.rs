@@ -38,11 +38,16 @@ pub fn is_heard(ruby: &Ruby) -> bool {
 }
 
 unsafe extern "C" fn on_new(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
+    // SAFETY: the VM passes a valid argument, on a thread that holds the GVL.
+    let (object, ruby) = unsafe { (traced_object(argument), Ruby::get_unchecked()) };
+    // SAFETY: this is the new object.
+    if unsafe { ractor::forbids_hooks(object) } {
+        registry::lock().note_missed_allocations(ractor::HOOKS_REFUSAL);
+        return HOOK.remove(&ruby);
+    }
     let number = SEEN.get() + 1;
     SEEN.set(number);
     if number >= WANTED.get() {
-        // SAFETY: the VM passes a valid argument, on a thread that holds the GVL.
-        let (object, ruby) = unsafe { (traced_object(argument), Ruby::get_unchecked()) };
         when_active(|| record(&ruby, object, number));
         if !is_active() {
             // A fork has left the hook behind.

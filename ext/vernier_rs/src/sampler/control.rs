@@ -199,6 +199,10 @@ pub fn stop(ruby: &Ruby, id: SessionId, go_on: bool) -> (Nanos, Option<SessionId
     ended
 }
 
+pub fn note_exit() {
+    registry::lock().is_exiting = true;
+}
+
 /// Drops a session whose collector is being freed. Runs inside the garbage collector.
 pub fn abandon(id: SessionId) {
     let mut registry = registry::lock();

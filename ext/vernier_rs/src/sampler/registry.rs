@@ -38,6 +38,8 @@ pub struct Registry {
     /// When the sampler was turned on, while it is.
     pub began: Option<(Nanos, Position)>,
     pub ticker: Option<std::thread::Thread>,
+    /// The `at_exit` blocks have begun. After them, Ruby removes every hook by itself.
+    pub is_exiting: bool,
     /// For walks that are made under the lock.
     pub walk: Option<Box<Walk>>,
     slots: FxHashMap<VALUE, &'static Slot>,
@@ -175,10 +177,16 @@ impl Registry {
 
     /// The VM has stopped calling the hooks. Time is still accounted for, but allocations aren't.
     pub fn note_lost_hooks(&mut self) {
+        if !self.is_exiting {
+            self.note_missed_allocations(
+                "another Ractor turned Ruby's hooks off, so allocations were missed",
+            );
+        }
+    }
+
+    pub fn note_missed_allocations(&mut self, reason: &str) {
         for session in self.running.iter_mut().filter(|session| session.allocations.is_some()) {
-            session.failure.get_or_insert_with(|| {
-                "another Ractor turned Ruby's hooks off, so allocations were missed".to_owned()
-            });
+            session.failure.get_or_insert_with(|| reason.to_owned());
         }
     }
 

@@ -23,6 +23,7 @@ impl DataTypeFunctions for Root {
     fn mark(&self, marker: &Marker) {
         let references = registry::lock().references();
         gc::pin(marker, &references);
+        gc::pin(marker, &crate::heap::references());
         if cfg!(ruby_lt_4_0) && is_active() && gc_hook::missed_entry() {
             registry::lock().note_lost_hooks();
             job::request_upkeep();

@@ -87,7 +87,7 @@ impl Walk {
 /// # Safety
 ///
 /// If it is aligned and not null, it must be readable.
-unsafe fn is_frame(handle: VALUE) -> bool {
+pub unsafe fn is_frame(handle: VALUE) -> bool {
     // CRuby's headers don't publish the kinds of internal object. These are the same from 3.3 to 4.0.
     const METHOD_ENTRY: VALUE = 6;
     const INSTRUCTIONS: VALUE = 7;

@@ -38,6 +38,12 @@ pub fn swept_objects() -> u64 {
     SWEEP_KEYS.get().into_iter().flatten().map(|&key| unsafe { rb_sys::rb_gc_stat(key) }).sum()
 }
 
+/// How many collections have begun.
+pub fn count() -> u64 {
+    // SAFETY: it reads a counter of the VM.
+    unsafe { rb_sys::rb_gc_count() }
+}
+
 /// While this lives, no collection begins unless Ruby code asks. Making it finishes the one under way.
 pub struct Held<'a> {
     ruby: &'a Ruby,

@@ -68,9 +68,14 @@ pub struct EventHook {
 
 impl EventHook {
     pub fn add(&self, ruby: &Ruby) -> Result<(), Error> {
+        self.remove(ruby);
+        self.add_another(ruby)
+    }
+
+    /// Leaves any earlier copy in place, so that no event is missed. `remove` takes them all.
+    pub fn add_another(&self, _ruby: &Ruby) -> Result<(), Error> {
         use rb_sys::rb_event_hook_flag_t::{RUBY_EVENT_HOOK_FLAG_RAW_ARG, RUBY_EVENT_HOOK_FLAG_SAFE};
         type Add = unsafe extern "C" fn(EventCallback, rb_event_flag_t, VALUE, u32);
-        self.remove(ruby);
         protect(|| {
             let flags = RUBY_EVENT_HOOK_FLAG_SAFE as u32 | RUBY_EVENT_HOOK_FLAG_RAW_ARG as u32;
             // SAFETY: the flags are bits, which the binding's enum can't hold together, and with

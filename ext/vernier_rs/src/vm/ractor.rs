@@ -1,10 +1,42 @@
-//! Tells the main Ractor from the others.
+//! Tells the main Ractor from the others, and keeps allocation hooks away from them on Ruby 3.4.
 
-use magnus::Ruby;
+use super::VALUE;
+use crate::ruby_api::error;
+use magnus::value::ReprValue;
+use magnus::{Error, Module, RClass, Ruby};
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::*};
 
 static KEY: AtomicPtr<rb_sys::rb_ractor_local_key_struct> = AtomicPtr::new(ptr::null_mut());
+
+/// With any allocation hook on, Ruby 3.4 lets another Ractor collect before the new object is cleared.
+const HOOKS_CRASH: bool = cfg!(all(ruby_gte_3_4, ruby_lt_4_0));
+
+pub const HOOKS_REFUSAL: &str =
+    "allocations can't be watched while another Ractor runs, since that crashes Ruby 3.4";
+
+/// Call before adding an allocation hook. Runs Ruby code.
+pub fn check_before_hooking(ruby: &Ruby) -> Result<(), Error> {
+    let count = || ruby.class_object().const_get::<_, RClass>("Ractor")?.funcall::<_, _, usize>("count", ());
+    if HOOKS_CRASH && count()? > 1 { Err(error(ruby, HOOKS_REFUSAL)) } else { Ok(()) }
+}
+
+/// Whether the allocation hook must remove itself, because this object is a Ractor about to start.
+///
+/// # Safety
+///
+/// `object` must be the hook's new object, which has its flags and its class.
+#[inline]
+pub unsafe fn forbids_hooks(object: VALUE) -> bool {
+    // SAFETY: as the caller promised. The comparison of two classes neither allocates nor raises.
+    HOOKS_CRASH
+        && unsafe {
+            let class = (*(object as *const rb_sys::RBasic)).klass;
+            rb_sys::RB_TYPE(object) == rb_sys::ruby_value_type::RUBY_T_DATA
+                && class != 0
+                && rb_sys::rb_class_inherited_p(class, rb_sys::rb_cRactor) == rb_sys::Qtrue as VALUE
+        }
+}
 
 /// Call from the main Ractor.
 pub fn note_main(_ruby: &Ruby) {

@@ -1,13 +1,13 @@
 //! Retained mode: the objects that were allocated during the profile, and are still alive.
 
 use super::source::{Source, only_thread};
-use crate::heap::{Census, Handle};
+use crate::heap::{self, Census, Handle};
 use crate::ruby_api::stack_table::name_funcs;
 use crate::sampler::SharedStacks;
 use crate::vm::nogvl;
+use crate::vm::thread::RubyThread;
 use magnus::value::ReprValue;
 use magnus::{Error, Ruby, Value};
-use vernier_rs_core::panic::lock;
 use vernier_rs_core::profile::{Allocation, Counts, Recording, Sample, State, Thread};
 use vernier_rs_core::{Nanos, os};
 
@@ -24,13 +24,15 @@ impl Retained {
     }
 
     fn take_census(&self, ruby: &Ruby, is_last: bool) -> Result<Option<Census>, Error> {
-        if is_last {
-            // Or the frames would keep evaluated code, and its classes, among the survivors.
-            name_funcs(ruby, &self.stacks)?;
-            lock(&self.stacks).release_handles();
-        }
-        if (is_last || self.collects) && self.tracker.with(|_| ()).is_some() {
-            ruby.module_gc().funcall::<_, _, Value>("start", ())?;
+        // A named frame is no longer pinned. It would keep its class among the survivors.
+        name_funcs(ruby, &self.stacks)?;
+        if self.tracker.with(|_| ()).is_some() {
+            if is_last {
+                heap::outlast_teardown(ruby)?;
+            }
+            if is_last || self.collects {
+                ruby.module_gc().funcall::<_, _, Value>("start", ())?;
+            }
         }
         self.tracker.census(ruby)
     }
@@ -46,8 +48,15 @@ impl Source for Retained {
         os::now()
     }
 
+    fn cut(&self, ruby: &Ruby) -> Nanos {
+        let reader = RubyThread::current(ruby);
+        self.tracker.with(|tracker| tracker.reader = Some(reader));
+        os::now()
+    }
+
     fn read(&self, ruby: &Ruby, is_last: bool) -> Result<Recording, Error> {
         let census = self.take_census(ruby, is_last);
+        self.tracker.with(|tracker| tracker.reader = None);
         if is_last {
             self.tracker.rest(ruby);
             self.tracker.with(|tracker| tracker.heap.clear());
@@ -59,11 +68,13 @@ impl Source for Retained {
 fn into_recording(mut census: Census) -> Recording {
     let scale = 1.0 / census.rate;
     let allocations = census.allocations();
-    let sample = |object: &Allocation| Sample {
-        time: object.time,
-        weight: (object.bytes as f64 * scale).round() as u64,
-        stack: object.stack,
-        state: State::Running,
+    // Rounding each weight alone would err the same way for every object of one size.
+    let (mut bytes, mut weighed) = (0, 0);
+    let sample = |object: &Allocation| {
+        bytes += object.bytes;
+        let weight = (bytes as f64 * scale).round() as u64 - weighed;
+        weighed += weight;
+        Sample { time: object.time, weight, stack: object.stack, state: State::Running }
     };
     let samples = allocations.iter().map(sample).collect();
     Recording {

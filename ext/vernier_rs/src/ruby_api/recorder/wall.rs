@@ -2,6 +2,7 @@
 
 use super::source::Source;
 use crate::sampler::{self, SessionId, Settings, SharedStacks};
+use crate::vm::ractor;
 use magnus::{Error, Ruby};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -39,6 +40,9 @@ impl Wall {
 
 impl Source for Wall {
     fn record(&self, ruby: &Ruby) -> Result<Nanos, Error> {
+        if self.settings.allocation_interval > 0 {
+            ractor::check_before_hooking(ruby)?;
+        }
         if self.running.get().is_some() {
             return Ok(os::now());
         }
