@@ -17,7 +17,7 @@ class Hazards
 
   # Ruby itself can crash if M:N threads come and go, or if it forks or compacts among Ractors.
   def self.menu(seed)
-    extra = seed % 6 == 1 ? %i[ractor] : %i[fork_child replace_child compact stress]
+    extra = seed % 6 == 1 ? %i[ractor ractor ractor] : %i[fork_child replace_child compact stress]
     menu = ANYWHERE + %i[signal spawn_programs] + (ENV["RUBY_MN_THREADS"] ? [] : %i[churn interrupt] + extra)
     # The program's own signals, SIGCHLD too, would interrupt a sleep in C.
     seed % 7 < 4 ? menu : menu - SIGNALLING + %i[wait_in_c]

@@ -58,6 +58,21 @@ class RactorsTest < ProfilerTest
     outcomes.each { assert_match(RUBY_VERSION.start_with?("3.4.") ? /crashes Ruby 3\.4/ : /Result|Ractor/, _1) }
   end
 
+  def test_hooks_come_and_go_while_other_ractors_are_in_them
+    env = { "GLIBC_TUNABLES" => "glibc.malloc.tcache_count=0", "MALLOC_PERTURB_" => "165" } # a double free then aborts
+    outcome = run_script(<<~RUBY, "-W0", env:)
+      Thread.new { loop { ractor_value(Ractor.new { Array.new(20_000, &:to_s).size }) } }
+      repeat_for(3) do
+        VernierRs.trace_retained(gc: false) { VernierRs.profile(allocation_interval: 7) { Thread.pass } }
+      rescue VernierRs::Error => e
+        raise unless e.message.include?("Ractor")
+      end
+      exit!(0)
+    RUBY
+
+    succeeded(outcome)
+  end
+
   def test_starting_inside_a_ractor_is_a_clear_error
     script = "puts ractor_value(Ractor.new { VernierRs.profile {} rescue $!.inspect })"
 

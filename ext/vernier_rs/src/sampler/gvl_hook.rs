@@ -18,7 +18,6 @@ use rb_sys::{
 };
 use std::ffi::c_void;
 use vernier_rs_core::Nanos;
-use vernier_rs_core::event::Event;
 use vernier_rs_core::os::{self, NativeThread};
 use vernier_rs_core::profile::DropReason;
 
@@ -131,8 +130,6 @@ pub fn exit(slot: &Slot) {
     if slot.running.get() {
         suspend(slot, slot.backlog());
     }
-    let closed = Event::Closed { clocks: slot.clocks(), skipped: slot.skipped_switches(), exited: true };
-    slot.report(&closed, None, Context::Hook);
     registry::lock().retire(slot);
 }
 

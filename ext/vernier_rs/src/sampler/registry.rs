@@ -11,7 +11,7 @@ use crate::vm::frames::Walk;
 use crate::vm::thread::RubyThread;
 use rustc_hash::FxHashMap;
 use std::sync::{LazyLock, Mutex, MutexGuard, TryLockError};
-use vernier_rs_core::event::{Reader, Serial};
+use vernier_rs_core::event::{self, Event, Reader, Serial};
 use vernier_rs_core::profile::Identity;
 use vernier_rs_core::sampling::Position;
 use vernier_rs_core::{Nanos, os, panic};
@@ -149,9 +149,17 @@ impl Registry {
         self.slots.values().any(|slot| !slot.in_main_ractor.get())
     }
 
-    /// Lets go of a thread that has exited.
+    /// Lets go of a thread that has exited. Its last event is queued under the lock, or a session could
+    /// begin after the event and still take the thread on.
     pub fn retire(&mut self, slot: &Slot) {
         if let Some(slot) = slot.thread().and_then(|thread| self.slots.remove(&thread.value())) {
+            let closed =
+                Event::Closed { clocks: slot.clocks(), skipped: slot.skipped_switches(), exited: true };
+            let push = || event::push(&RING, slot.serial(), &closed, std::iter::empty());
+            if push().is_err() {
+                self.drain();
+                let _ = push();
+            }
             self.running.iter_mut().for_each(|session| session.note_native_id(slot));
             slot.release();
             self.spare.push(slot);

@@ -90,7 +90,9 @@ impl Session {
     pub fn open(&mut self, slot: &'static Slot, thread: RubyThread, just_started: bool) {
         let tail = Tail::of(slot, self.timeline.started_at(), slot.accounted());
         let clocks = tail.spells.last().map_or(slot.clocks(), |spell| spell.clocks);
-        self.timeline.open(slot.serial(), clocks, slot.accounted(), just_started);
+        // A thread in another Ractor may have reported ticks since the start. They are still in the ring.
+        let position = if clocks.at > self.timeline.started_at() { slot.accounted() } else { Position(0) };
+        self.timeline.open(slot.serial(), clocks, position, just_started);
         self.unnamed.insert(slot.serial(), thread);
     }
 

@@ -1,6 +1,6 @@
 //! Adds and removes the VM's callbacks. All of it may allocate, so the caller must hold no lock.
 
-use super::{VALUE, nogvl};
+use super::{VALUE, nogvl, ractor};
 use magnus::rb_sys::protect;
 use magnus::{Error, Ruby};
 use rb_sys::{
@@ -73,10 +73,10 @@ impl EventHook {
     }
 
     /// Leaves any earlier copy in place, so that no event is missed. `remove` takes them all.
-    pub fn add_another(&self, _ruby: &Ruby) -> Result<(), Error> {
+    pub fn add_another(&self, ruby: &Ruby) -> Result<(), Error> {
         use rb_sys::rb_event_hook_flag_t::{RUBY_EVENT_HOOK_FLAG_RAW_ARG, RUBY_EVENT_HOOK_FLAG_SAFE};
         type Add = unsafe extern "C" fn(EventCallback, rb_event_flag_t, VALUE, u32);
-        protect(|| {
+        let add = || {
             let flags = RUBY_EVENT_HOOK_FLAG_SAFE as u32 | RUBY_EVENT_HOOK_FLAG_RAW_ARG as u32;
             // SAFETY: the flags are bits, which the binding's enum can't hold together, and with
             // `RAW_ARG` the VM calls the function as an `EventCallback`.
@@ -89,17 +89,17 @@ impl EventHook {
                 )
             };
             NIL
-        })
-        .map(drop)
+        };
+        ractor::excluding_others(ruby, || protect(add).map(drop))
     }
 
-    pub fn remove(&self, _ruby: &Ruby) {
+    pub fn remove(&self, ruby: &Ruby) {
         // SAFETY: the function pointer is only compared.
-        unsafe {
+        ractor::excluding_others(ruby, || unsafe {
             rb_sys::rb_remove_event_hook(mem::transmute::<EventCallback, rb_sys::rb_event_hook_func_t>(
                 self.callback,
-            ))
-        };
+            ));
+        });
     }
 }
 

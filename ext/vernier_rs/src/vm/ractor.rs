@@ -1,9 +1,10 @@
-//! Tells the main Ractor from the others, and keeps allocation hooks away from them on Ruby 3.4.
+//! Tells the main Ractor from the others, and keeps the VM's hooks safe from them.
 
 use super::VALUE;
 use crate::ruby_api::error;
 use magnus::value::ReprValue;
 use magnus::{Error, Module, RClass, Ruby};
+use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::*};
 
@@ -36,6 +37,34 @@ pub unsafe fn forbids_hooks(object: VALUE) -> bool {
                 && class != 0
                 && rb_sys::rb_class_inherited_p(class, rb_sys::rb_cRactor) == rb_sys::Qtrue as VALUE
         }
+}
+
+unsafe extern "C" {
+    fn rb_objspace_reachable_objects_from(
+        object: VALUE,
+        visit: unsafe extern "C" fn(VALUE, *mut c_void),
+        data: *mut c_void,
+    );
+}
+
+/// Runs `change`, which must not raise or panic, while no other Ractor is in a GC or object hook.
+///
+/// Ruby 4.0 keeps those hooks in one list for all Ractors, and runs them under the VM's lock, but
+/// changes the list without it. The lock isn't exported; listing an object's references takes it.
+pub fn excluding_others<T>(_ruby: &Ruby, change: impl FnOnce() -> T) -> T {
+    unsafe extern "C" fn visit(_: VALUE, once: *mut c_void) {
+        // SAFETY: this is the `&mut dyn FnMut()` below, which outlives the call.
+        unsafe { (*once.cast::<&mut dyn FnMut()>())() };
+    }
+    let (mut change, mut outcome) = (Some(change), None);
+    let mut once: &mut dyn FnMut() =
+        &mut || outcome = change.take().map(|change| change()).or(outcome.take());
+    if cfg!(ruby_gte_4_0) {
+        // SAFETY: the GVL is held, this isn't inside a collection, and the module is always alive.
+        unsafe { rb_objspace_reachable_objects_from(rb_sys::rb_mComparable, visit, (&raw mut once).cast()) };
+    }
+    once();
+    outcome.expect("the change has run")
 }
 
 /// Call from the main Ractor.
