@@ -81,6 +81,19 @@ fn only_a_stack_that_is_too_deep_says_that_it_was_truncated() {
 }
 
 #[test]
+fn a_large_table_gives_the_same_stacks_again_until_a_handle_is_forgotten() {
+    let mut interner = Interner::default();
+    let intern_all = |interner: &mut Interner| -> Vec<_> {
+        let stack = |line| [RawFrame { handle: 2, line }, RawFrame { handle: 1, line: line % 50 }];
+        (0..5000).map(|line| interner.intern(stack(line).into_iter())).collect()
+    };
+    let first = intern_all(&mut interner);
+    assert_eq!(intern_all(&mut interner), first);
+    interner.forget(2);
+    assert!(intern_all(&mut interner).iter().all(|stack| stack > first.last().unwrap()));
+}
+
+#[test]
 fn a_shared_table_does_not_change() {
     let mut interner = Interner::default();
     interner.intern([RawFrame { handle: 1, line: 1 }].into_iter());

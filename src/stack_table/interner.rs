@@ -2,8 +2,9 @@
 
 use super::{Frame, FrameId, Func, FuncId, Node, Placeholder, StackId, StackTable};
 use crate::event::RawFrame;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::collections::VecDeque;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 /// The most frames kept of one stack. A walk asks for one more, to learn whether there were more.
@@ -13,6 +14,16 @@ pub const MAX_DEPTH: usize = 4096;
 pub trait Frames: DoubleEndedIterator<Item = RawFrame> + ExactSizeIterator + Clone {}
 
 impl<T: DoubleEndedIterator<Item = RawFrame> + ExactSizeIterator + Clone> Frames for T {}
+
+const RECENT_EDGES: usize = 8192;
+
+/// A step from a stack to its child, as walked. `parent` is one more than its index, or zero.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Edge {
+    handle: u64,
+    line: i32,
+    parent: u32,
+}
 
 /// A growing [`StackTable`].
 ///
@@ -31,6 +42,8 @@ pub struct Interner {
     watchers: usize,
     /// The last walked stack, root first. The next one usually begins the same way.
     previous: Vec<(RawFrame, StackId)>,
+    /// Edges that were followed lately, by their hash. Empty while the table is small.
+    recent: Vec<(Edge, StackId)>,
 }
 
 impl Interner {
@@ -40,17 +53,22 @@ impl Interner {
 
     /// Frames past [`MAX_DEPTH`] are cut, and the stack says so.
     pub fn intern(&mut self, frames: impl Frames) -> StackId {
-        let root = (frames.len() > MAX_DEPTH).then(|| self.placeholder(Placeholder::Truncated));
-        let frames = frames.take(MAX_DEPTH).rev();
-        let same_root = self.previous.first().is_some_and(|&(_, id)| self.table[id].parent == root);
-        let pairs = self.previous.iter().zip(frames.clone());
-        let shared = pairs.take_while(|((old, _), new)| same_root && old == new).count();
-
+        let excess = frames.len().saturating_sub(MAX_DEPTH);
+        let mut frames = frames.rev();
+        let root = excess.checked_sub(1).map(|last| {
+            frames.nth(last);
+            self.placeholder(Placeholder::Truncated)
+        });
+        if self.previous.first().is_some_and(|&(_, id)| self.table[id].parent != root) {
+            self.previous.clear();
+        }
+        let shared =
+            self.previous.iter().zip(frames.clone()).take_while(|((old, _), new)| old == new).count();
         self.previous.truncate(shared);
+
         let mut parent = self.previous.last().map(|&(_, id)| id).or(root);
         for raw in frames.skip(shared) {
-            let func = self.func_for_handle(raw.handle);
-            let stack = self.child(parent, Frame { func, line: raw.line });
+            let stack = self.walked_child(parent, raw);
             self.previous.push((raw, stack));
             parent = Some(stack);
         }
@@ -96,7 +114,7 @@ impl Interner {
     /// Forgets the handles that have been named. If one comes again, it is a new function.
     pub fn release_handles(&mut self) {
         self.by_handle = self.unnamed.iter().map(|&(id, handle)| (handle, id)).collect();
-        self.previous = Vec::new();
+        self.forget_walks();
     }
 
     /// The caller will [`Self::forget`] and [`Self::relocate`] handles, until it calls [`Self::unwatch`].
@@ -111,13 +129,13 @@ impl Interner {
 
     pub fn forget(&mut self, handle: u64) {
         if self.by_handle.remove(&handle).is_some() {
-            self.previous.clear();
+            self.forget_walks();
         }
     }
 
     pub fn relocate(&mut self, new_handle: impl Fn(u64) -> u64) {
         self.by_handle = self.by_handle.iter().map(|(&handle, &id)| (new_handle(handle), id)).collect();
-        self.previous.clear();
+        self.forget_walks();
     }
 
     /// Roughly the bytes in use.
@@ -127,9 +145,33 @@ impl Interner {
             + size_of_val(&*self.table.frames)
             + size_of_val(&*self.table.funcs)
             + self.table.funcs.iter().map(text).sum::<usize>()
+            + size_of_val(&*self.recent)
             + self.stacks.capacity() * size_of::<(Node, StackId)>()
             + self.frames.capacity() * size_of::<(Frame, FrameId)>()
             + self.by_handle.capacity() * size_of::<(u64, FuncId)>()
+    }
+
+    /// One probe of [`Self::recent`] usually stands in for three of the maps.
+    #[inline]
+    fn walked_child(&mut self, parent: Option<StackId>, raw: RawFrame) -> StackId {
+        let key = Edge { handle: raw.handle, line: raw.line, parent: parent.map_or(0, |id| id.0 + 1) };
+        let index = FxBuildHasher.hash_one(key) as usize % RECENT_EDGES;
+        if let Some(&(_, stack)) = self.recent.get(index).filter(|(edge, _)| *edge == key) {
+            return stack;
+        }
+        let func = self.func_for_handle(raw.handle);
+        let stack = self.child(parent, Frame { func, line: raw.line });
+        if self.table.stacks.len() >= RECENT_EDGES / 8 {
+            self.recent.resize(RECENT_EDGES, (Edge { handle: 0, line: 0, parent: u32::MAX }, stack));
+            self.recent[index] = (key, stack);
+        }
+        stack
+    }
+
+    /// Call when a handle may come to mean something else.
+    fn forget_walks(&mut self) {
+        self.previous = Vec::new();
+        self.recent = Vec::new();
     }
 
     fn child(&mut self, parent: Option<StackId>, frame: Frame) -> StackId {
