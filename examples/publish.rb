@@ -16,7 +16,7 @@ def render(markdown)
   RDoc::Markdown.parse(markdown).accept(RDoc::Markup::ToHtml.new(RDoc::Options.new))
 end
 
-pages = Queue.new(Dir[File.expand_path("../{README.md,docs/*.md}", __dir__)] * 2).close
+pages = Queue.new(Dir[File.expand_path("../{README.md,docs/*.md}", __dir__)]).close
 workers = Array.new(3) do |number|
   Thread.new do
     Thread.current.name = "publisher #{number}"

@@ -3,6 +3,7 @@
 require "rdoc"
 require "rdoc/markdown"
 require "rexml/document"
+require_relative "../../test/support/work"
 
 module Bench
   # The code that the workers run.
@@ -24,23 +25,9 @@ module Bench
     ITEMS = Array.new(150) { %(<item id="#{_1}"><name>Item #{_1}</name><price>#{_1}.50</price></item>) }.join.freeze
     XML = "<shop>#{ITEMS}</shop>".freeze
 
+    extend ::Work
+
     module_function
-
-    def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
-
-    def timed
-      started = now
-      yield
-      now - started
-    end
-
-    def spin(seconds)
-      deadline = now + seconds
-      nil while now < deadline
-    end
-
-    # Runs the block +depth+ frames down.
-    def nested(depth, &) = depth.zero? ? yield : nested(depth - 1, &)
 
     def fibonacci(number) = number < 2 ? number : fibonacci(number - 1) + fibonacci(number - 2)
 

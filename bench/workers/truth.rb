@@ -8,7 +8,7 @@ require_relative "../support/work"
 module Bench
   # In each program, #part is timed by the clock and looked for in the profile.
   class Programs
-    include Work
+    include ::Work
 
     INTERVAL = 0.0005
     SECONDS = 2
