@@ -103,7 +103,9 @@ fn suspend(slot: &Slot, backlog: DropReason) {
     } else {
         slot.exclusively(|| leave_seat(slot));
     }
-    let spell = slot.run_until(now, METRONOME.position(now));
+    let position = METRONOME.position(now);
+    // The thread may have been preempted since, and a signal have charged that time to this run.
+    let spell = slot.run_until(if slot.accounted() > position { os::now() } else { now }, position);
     slot.set_clocks(spell.clocks);
     slot.set_ready(None);
     slot.gc_since.set(0);
