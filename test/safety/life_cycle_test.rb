@@ -54,6 +54,22 @@ class LifeCycleTest < ProfilerTest
     end
   end
 
+  def test_an_interrupt_in_the_first_use_of_each_class_is_not_fatal
+    succeeded(run_script(<<~RUBY))
+      Poke = Class.new(Exception)
+      (1..).each do |step|
+        seen = 0
+        trace = TracePoint.new(:c_return) { Thread.current.raise(Poke) if (seen += 1) == step }
+        begin
+          trace.enable { VernierRs.profile(hooks: :memory_usage) { VernierRs::HeapTracker.new } }
+        rescue Poke
+          nil
+        end
+        break if seen < step
+      end
+    RUBY
+  end
+
   def test_threads_killed_while_they_profile_leave_nothing_running
     isolated do
       GC.disable

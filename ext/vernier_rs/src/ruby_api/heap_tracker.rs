@@ -8,8 +8,8 @@ use magnus::rb_sys::AsRawValue;
 use magnus::typed_data::Obj;
 use magnus::value::Opaque;
 use magnus::{
-    Class, DataTypeFunctions, Error, Module, Object, RHash, RModule, Ruby, TypedData, Value, function,
-    gc::Marker, method,
+    DataTypeFunctions, Error, Module, Object, RHash, RModule, Ruby, TypedData, Value, function, gc::Marker,
+    method,
 };
 use std::cell::Cell;
 
@@ -34,8 +34,7 @@ impl DataTypeFunctions for HeapTracker {
 }
 
 pub fn define(ruby: &Ruby, module: RModule) -> Result<(), Error> {
-    let class = module.define_class("HeapTracker", ruby.class_object())?;
-    class.undef_default_alloc_func();
+    let class = super::define_wrapper::<HeapTracker>(ruby, module, "HeapTracker")?;
     class.singleton_class()?.define_private_method("with_table", function!(with_table, 1))?;
     class.define_method(
         "stack_table",

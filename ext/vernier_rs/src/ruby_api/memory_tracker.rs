@@ -12,7 +12,7 @@ struct MemoryTracker(RefCell<RssLog>);
 
 pub fn define(ruby: &Ruby, module: RModule) -> Result<(), Error> {
     module.define_singleton_method("memory_rss", function!(memory_rss, 0))?;
-    let class = module.define_class("MemoryTracker", ruby.class_object())?;
+    let class = super::define_wrapper::<MemoryTracker>(ruby, module, "MemoryTracker")?;
     class.define_alloc_func::<MemoryTracker>();
     class.define_method("start", method!(start, 0))?;
     class.define_method("stop", method!(|this: &MemoryTracker| this.0.borrow_mut().stop(), 0))?;

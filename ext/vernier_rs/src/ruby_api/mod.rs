@@ -10,7 +10,7 @@ mod stack_table;
 mod threads;
 
 use crate::sampler::{self, Root};
-use magnus::{Class, Error, ExceptionClass, Module, Object, RModule, Ruby, function};
+use magnus::{Class, Error, ExceptionClass, Module, Object, RClass, RModule, Ruby, TypedData, function};
 use std::borrow::Cow;
 use vernier_rs_core::panic::contain;
 
@@ -26,9 +26,18 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     heap_tracker::define(ruby, module)?;
     memory_tracker::define(ruby, module)?;
 
-    native.define_class("Root", ruby.class_object())?.undef_default_alloc_func();
+    define_wrapper::<Root>(ruby, native, "Root")?;
     ruby.gc_register_mark_object(ruby.obj_wrap(Root::INSTANCE));
     Ok(())
+}
+
+/// Defines the class that wraps `T`, with no allocator.
+///
+/// magnus finds that class on first use, by calling Ruby, and an interrupt there is `fatal`. So the
+/// first use is here.
+fn define_wrapper<T: TypedData>(ruby: &Ruby, module: RModule, name: &str) -> Result<RClass, Error> {
+    module.define_class(name, ruby.class_object())?.undef_default_alloc_func();
+    Ok(T::class(ruby))
 }
 
 /// A `VernierRs::Error`.

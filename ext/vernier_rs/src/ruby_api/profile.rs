@@ -22,8 +22,7 @@ pub struct Profile {
 }
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
-    let class = native.define_class("Profile", ruby.class_object())?;
-    class.undef_default_alloc_func();
+    let class = super::define_wrapper::<Profile>(ruby, native, "Profile")?;
     class.define_method("facts", method!(Profile::facts, 0))?;
     class.define_method("threads", method!(Profile::threads, 0))?;
     class.define_method("total_samples", method!(|this: &Profile| this.samples().count(), 0))?;

@@ -33,7 +33,7 @@ impl DataTypeFunctions for StackTable {
 }
 
 pub fn define(ruby: &Ruby, module: RModule) -> Result<(), Error> {
-    let class = module.define_class("StackTable", ruby.class_object())?;
+    let class = super::define_wrapper::<StackTable>(ruby, module, "StackTable")?;
     class.define_alloc_func::<StackTable>();
     class.define_method("current_stack", method!(current_stack, -1))?;
     class.define_method("convert", method!(convert, 2))?;

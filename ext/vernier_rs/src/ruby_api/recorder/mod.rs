@@ -9,7 +9,7 @@ use super::profile::Profile;
 use super::stack_table::{StackTable, name_funcs};
 use super::{datum, rescuing_panics};
 use crate::sampler::{Settings, SharedStacks};
-use magnus::{Class, Error, Module, Object, RModule, Ruby, Value, function, method};
+use magnus::{Error, Module, Object, RModule, Ruby, Value, function, method};
 use source::{Source, only_thread};
 use std::cell::{Cell, RefCell};
 use vernier_rs_core::panic::lock;
@@ -35,8 +35,7 @@ struct Recorder {
 }
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
-    let class = native.define_class("Recorder", ruby.class_object())?;
-    class.undef_default_alloc_func();
+    let class = super::define_wrapper::<Recorder>(ruby, native, "Recorder")?;
     class.define_singleton_method("wall", function!(Recorder::wall, 4))?;
     class.define_singleton_method("custom", function!(Recorder::custom, 1))?;
     class.define_singleton_method("retained", function!(Recorder::retained, 4))?;
