@@ -33,7 +33,7 @@ class InstallTest < ProfilerTest
   private
 
   def install_gem(env = {})
-    succeeded(run_command(*GEM, "build", "-C", ROOT, "vernier_rs.gemspec", "--output", path("built.gem")))
+    succeeded(run_command(*GEM, "-C", ROOT, "build", "vernier_rs.gemspec", "--output", path("built.gem")))
     run_command(*GEM, "install", "--norc", "--local", "--no-document", "--install-dir", path("gem home"), "built.gem",
                 env:)
   end
