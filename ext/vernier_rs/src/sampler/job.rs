@@ -84,9 +84,9 @@ unsafe extern "C" fn run(_: *mut c_void) {
 /// collector.
 fn upkeep(ruby: &Ruby) {
     IN_UPKEEP.store(true, SeqCst);
-    // Only a lack of memory fails here, and the next collection tries again.
+    // A refresh would turn off the TracePoints of any other Ractor that runs.
     if !registry::lock().has_other_ractors() {
-        // Not otherwise: it would turn off the TracePoints of any that runs.
+        // Only a lack of memory fails here, and the next collection tries again.
         let _ = hooks::refresh_events(ruby);
     }
     let _ = control::settle(ruby);
