@@ -7,17 +7,25 @@ class VmTest < ProfilerTest
     def to_str = [Endless.new].join
   end
 
+  # Only the walk reads a caller's instructions, so hiding their page makes every walk fault.
   def test_a_walk_that_faults_is_dropped_and_the_time_is_kept
-    isolated do
-      result = nil
-      # Each run of the loop is all but certain to be caught with its locals on their way to the heap.
-      10.times do
-        result = VernierRs.profile(interval: 20) { repeat_for(1) { 1000.times { match_and_capture("abc") } } }
-        break if result.meta[:dropped_samples].key?(:unwalkable)
-      end
+    outcome = run_script(<<~RUBY, "-r#{ROOT}/test/support/libc")
+      GC.disable
+      callers = Array.new(40_000) { RubyVM::InstructionSequence.compile("$hiding.call") }
+      chosen = callers[-500] # its neighbours are of its own kind, and idle
+      $hiding = -> { Libc.hiding_data_of(chosen) { spin(0.5) } }
+      result = VernierRs.profile { chosen.eval }
+      puts result.meta[:dropped_samples].fetch(:unwalkable), result.total_weights * 500e-6, result.elapsed_seconds
+    RUBY
+    faults, weighed, elapsed = succeeded(outcome).out.split.map(&:to_f)
 
-      assert_includes result.meta[:dropped_samples], :unwalkable
-      assert_whole result
+    assert_operator faults, :>, 100
+    assert_in_delta elapsed, weighed, 0.002
+  end
+
+  def test_locals_may_move_to_the_heap_under_a_walk
+    isolated do
+      assert_whole VernierRs.profile(interval: 20) { repeat_for(2) { 1000.times { match_and_capture("abc") } } }
     end
   end
 
