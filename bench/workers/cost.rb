@@ -34,9 +34,9 @@ profiled = {
   "stackprof" => ->(run) { StackProf.run(mode: :wall, interval: 500, raw: true) { run.call } }
 }.fetch(profiler)
 
-# As many steps as take 0.3 s, once warm.
-steps = Array.new(2) do
-  deadline = work.now + 0.3
+# As many steps as take a second, once warm.
+steps = [0.3, 1].map do |seconds|
+  deadline = work.now + seconds
   (1..).find { step.call && work.now > deadline }
 end.last
 plain = -> { steps.times { step.call } }
