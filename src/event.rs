@@ -3,18 +3,12 @@
 use crate::Nanos;
 use crate::profile::{Clocks, DropReason, GcInfo, GcPhase, State};
 use crate::sampling::{Full, Position, Ring};
+use crate::stack_table::{FrameBuffer, Frames, RawFrame};
 use serde::{Deserialize, Serialize};
 
 /// A number given to one thread alone. Ruby reuses a dead thread's address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Serial(pub u64);
-
-/// A frame as the VM gave it: an opaque handle for the function, and a line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct RawFrame {
-    pub handle: u64,
-    pub line: i32,
-}
 
 /// The ticks that fell while a thread was in one state.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,19 +79,14 @@ pub struct SkippedSwitches {
 /// Room for the largest encoded event.
 const HEAD_WORDS: usize = 11;
 
-/// Queues an event and its frames, leaf first. Signal-safe.
+/// Queues an event and its frames. Signal-safe.
 ///
-/// The record is the encoded event in [`HEAD_WORDS`] words, then two words for each frame.
-pub fn push(
-    ring: &Ring,
-    thread: Serial,
-    event: &Event,
-    frames: impl ExactSizeIterator<Item = RawFrame>,
-) -> Result<(), Full> {
+/// The record is the encoded event in [`HEAD_WORDS`] words, then two words for each frame, root first.
+pub fn push(ring: &Ring, thread: Serial, event: &Event, frames: Frames) -> Result<(), Full> {
     let mut head = [[0; 8]; HEAD_WORDS];
     postcard::to_slice(&(thread, event), head.as_flattened_mut()).map_err(|_| Full)?;
     let len = HEAD_WORDS + 2 * frames.len();
-    let frames = frames.flat_map(|frame| [frame.handle, frame.line as u64]);
+    let frames = frames.root_first().flat_map(|frame| [frame.handle, frame.line as u64]);
     ring.push(len, head.iter().map(|&bytes| u64::from_ne_bytes(bytes)).chain(frames))
 }
 
@@ -105,21 +94,22 @@ pub fn push(
 #[derive(Default)]
 pub struct Reader {
     words: Vec<u64>,
-    frames: Vec<RawFrame>,
+    frames: FrameBuffer,
 }
 
 impl Reader {
     /// Takes the oldest event and its frames.
-    pub fn pop(&mut self, ring: &Ring) -> Option<(Serial, Event, &[RawFrame])> {
+    pub fn pop(&mut self, ring: &Ring) -> Option<(Serial, Event, Frames<'_>)> {
         if !ring.pop(&mut self.words) {
             return None;
         }
         let (head, frames) = self.words.split_first_chunk::<HEAD_WORDS>()?;
         let (thread, event) = postcard::from_bytes(head.map(u64::to_ne_bytes).as_flattened()).ok()?;
-        let frames = frames.as_chunks().0.iter();
-        self.frames.clear();
-        self.frames.extend(frames.map(|&[handle, line]| RawFrame { handle, line: line as i32 }));
-        Some((thread, event, &self.frames))
+        self.frames.truncate(0);
+        for &[handle, line] in frames.as_chunks().0 {
+            self.frames.push(RawFrame { handle, line: line as i32 });
+        }
+        Some((thread, event, self.frames.frames()))
     }
 }
 
@@ -132,15 +122,15 @@ mod tests {
         const BIG: u64 = u64::MAX;
         let ticks = Ticks { state: State::Gc, seen: (BIG, BIG), from: Position(BIG), until: Position(BIG) };
         let clocks = Clocks { at: BIG, running: BIG, blocked: BIG, stalled: BIG, switches: BIG };
-        let frames = [RawFrame { handle: BIG, line: -3 }, RawFrame { handle: 8, line: 0 }];
+        let frames = Frames::new(&[BIG, 8], &[-3, 0]);
         let (ring, mut reader) = (Ring::new(64), Reader::default());
         for event in [
             Event::Sampled { ticks, backlog: DropReason::Late },
             Event::Spell { state: State::Blocked, start: BIG, clocks },
             Event::Closed { clocks, skipped: SkippedSwitches { count: BIG, since: BIG }, exited: true },
         ] {
-            push(&ring, Serial(BIG), &event, frames.into_iter()).unwrap();
-            assert_eq!(reader.pop(&ring), Some((Serial(BIG), event, &frames[..])));
+            push(&ring, Serial(BIG), &event, frames).unwrap();
+            assert_eq!(reader.pop(&ring), Some((Serial(BIG), event, frames)));
         }
     }
 }

@@ -3,7 +3,8 @@
 use crate::Nanos;
 use crate::profile::Site;
 use crate::stack_table::StackId;
-use rustc_hash::FxHashMap;
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
 
 const MILLISECOND: Nanos = 1_000_000;
 
@@ -22,12 +23,34 @@ pub struct Survivor {
     pub born_at: Nanos,
 }
 
+/// Gives neighbouring addresses neighbouring buckets. The VM allocates and sweeps in order of address,
+/// so most changes to the map then find their memory in the cache.
+#[derive(Default)]
+struct Neighbourly(u64);
+
+impl Hasher for Neighbourly {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = bytes.iter().fold(self.0, |word, &byte| word.rotate_left(8) ^ u64::from(byte));
+    }
+
+    fn write_u64(&mut self, address: u64) {
+        self.0 = address;
+    }
+
+    /// The map finds a bucket by the low bits, and tells keys apart by the top seven.
+    fn finish(&self) -> u64 {
+        let mix = |word: u64| word.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let bucket = (mix(self.0 >> 11) >> 24) + (self.0 & 2047) / 16;
+        bucket | mix(self.0) & (0x7f << 57)
+    }
+}
+
 /// A random sample of the heap, in which each object is with the same probability: the rate.
 ///
 /// When it outgrows its limit, the rate is halved and each object is kept on a coin's toss. Dividing
 /// by the rate then still gives estimates without bias.
 pub struct LiveHeap {
-    objects: FxHashMap<u64, Entry>,
+    objects: HashMap<u64, Entry, BuildHasherDefault<Neighbourly>>,
     /// By stack index.
     sites: Vec<Site>,
     began: Nanos,
@@ -41,7 +64,7 @@ pub struct LiveHeap {
 impl LiveHeap {
     pub fn new(now: Nanos, rate: f64, limit: Option<usize>) -> Self {
         Self {
-            objects: FxHashMap::default(),
+            objects: HashMap::default(),
             sites: Vec::new(),
             began: now,
             rate,
@@ -70,14 +93,17 @@ impl LiveHeap {
         (misses as u64).saturating_add(1)
     }
 
-    pub fn insert(&mut self, address: u64, stack: StackId, now: Nanos) {
-        let born = (now.saturating_sub(self.began) / MILLISECOND).try_into().unwrap_or(u32::MAX);
-        self.objects.insert(address, Entry { stack, born });
-        self.allocated += 1;
-        if self.sites.len() <= stack.index() {
-            self.sites.resize(stack.index() + 1, Site::default());
+    /// Adds objects that were all chosen at the present rate.
+    pub fn extend(&mut self, objects: impl IntoIterator<Item = Survivor>) {
+        for Survivor { address, stack, born_at } in objects {
+            let born = (born_at.saturating_sub(self.began) / MILLISECOND).try_into().unwrap_or(u32::MAX);
+            self.objects.insert(address, Entry { stack, born });
+            self.allocated += 1;
+            if self.sites.len() <= stack.index() {
+                self.sites.resize(stack.index() + 1, Site::default());
+            }
+            self.sites[stack.index()].allocated += 1.0 / self.rate;
         }
-        self.sites[stack.index()].allocated += 1.0 / self.rate;
         while self.objects.len() > self.limit {
             self.rate /= 2.0;
             self.objects.retain(|_, _| self.random.bool());
@@ -107,7 +133,7 @@ impl LiveHeap {
 
     /// Forgets the objects, and keeps the counts.
     pub fn clear(&mut self) {
-        self.objects = FxHashMap::default();
+        self.objects = HashMap::default();
     }
 
     pub fn stack_of(&self, address: u64) -> Option<StackId> {
@@ -144,7 +170,7 @@ mod tests {
         let mut heap = LiveHeap::new(seed, rate, limit);
         let mut address = heap.next_gap();
         while address <= 200_000 {
-            heap.insert(address, StackId(0), 0);
+            heap.extend([Survivor { address, stack: StackId(0), born_at: 0 }]);
             if address.is_multiple_of(2) {
                 heap.remove(address);
             }
@@ -168,7 +194,7 @@ mod tests {
     #[test]
     fn an_object_may_move_to_where_another_was() {
         let mut heap = LiveHeap::new(0, 1.0, None);
-        (1..=3).for_each(|address| heap.insert(address, StackId(address as u32), 0));
+        heap.extend((1..=3).map(|address| Survivor { address, stack: StackId(address as u32), born_at: 0 }));
         heap.relocate(|address| [0, 2, 9, 3][address as usize]);
         let stacks = [1, 2, 3, 9].map(|address| heap.stack_of(address).map(|stack| stack.0));
         assert_eq!(stacks, [None, Some(1), Some(3), Some(2)]);

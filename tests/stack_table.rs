@@ -4,13 +4,18 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use std::collections::HashSet;
-use vernier_rs_core::event::RawFrame;
-use vernier_rs_core::stack_table::{Func, Interner, MAX_DEPTH, StackId};
+use vernier_rs_core::stack_table::{FrameBuffer, Func, Interner, MAX_DEPTH, RawFrame, StackId};
 
-/// Few distinct frames, so that stacks often share a prefix.
+/// Stacks, leaf first, that share a trunk of any length and few distinct frames above it.
 fn stacks() -> impl Strategy<Value = Vec<Vec<RawFrame>>> {
-    let frame = (1..4u64, -1..2i32).prop_map(|(handle, line)| RawFrame { handle, line });
-    vec(vec(frame, 1..7), 1..40)
+    let frames = |count| vec((1..4u64, -1..2i32).prop_map(|(handle, line)| RawFrame { handle, line }), count);
+    (frames(40..41), vec((frames(1..7), 0..40usize), 1..40)).prop_map(|(trunk, tops)| {
+        tops.into_iter().map(|(top, cut)| [&top[..], &trunk[cut..]].concat()).collect()
+    })
+}
+
+fn intern(interner: &mut Interner, frames: &[RawFrame]) -> StackId {
+    interner.intern(frames.iter().rev().copied().collect::<FrameBuffer>().frames())
 }
 
 fn name_after_handles(interner: &mut Interner) {
@@ -34,7 +39,7 @@ proptest! {
         let mut interner = Interner::default();
         let mut ids = Vec::new();
         for (index, frames) in stacks.iter().enumerate() {
-            ids.push(interner.intern(frames.iter().copied()));
+            ids.push(intern(&mut interner, frames));
             if index % name_every == 0 {
                 name_after_handles(&mut interner);
             }
@@ -50,7 +55,7 @@ proptest! {
         let mut interner = Interner::default();
         let mut paths = HashSet::new();
         for frames in &stacks {
-            interner.intern(frames.iter().copied());
+            intern(&mut interner, frames);
             paths.extend((0..frames.len()).map(|skip| spelled(&frames[skip..])));
         }
         prop_assert_eq!(interner.table().stacks.len(), paths.len());
@@ -60,7 +65,7 @@ proptest! {
     fn a_parent_comes_before_its_child(stacks in stacks()) {
         let mut interner = Interner::default();
         for frames in &stacks {
-            interner.intern(frames.iter().copied());
+            intern(&mut interner, frames);
         }
         for (index, node) in interner.table().stacks.iter().enumerate() {
             prop_assert!(node.parent.is_none_or(|parent| parent.index() < index));
@@ -73,7 +78,7 @@ fn only_a_stack_that_is_too_deep_says_that_it_was_truncated() {
     let mut interner = Interner::default();
     let frames = vec![RawFrame { handle: 1, line: 1 }; MAX_DEPTH + 1];
     for (depth, root) in [(MAX_DEPTH, "1"), (MAX_DEPTH + 1, "(truncated)"), (3, "1")] {
-        let id = interner.intern(frames[..depth].iter().copied());
+        let id = intern(&mut interner, &frames[..depth]);
         name_after_handles(&mut interner);
         let stack = read(&interner, id);
         assert_eq!((stack.len(), &*stack[depth - 1].0), (depth, root));
@@ -85,7 +90,7 @@ fn a_large_table_gives_the_same_stacks_again_until_a_handle_is_forgotten() {
     let mut interner = Interner::default();
     let intern_all = |interner: &mut Interner| -> Vec<_> {
         let stack = |line| [RawFrame { handle: 2, line }, RawFrame { handle: 1, line: line % 50 }];
-        (0..5000).map(|line| interner.intern(stack(line).into_iter())).collect()
+        (0..5000).map(|line| intern(interner, &stack(line))).collect()
     };
     let first = intern_all(&mut interner);
     assert_eq!(intern_all(&mut interner), first);
@@ -96,8 +101,8 @@ fn a_large_table_gives_the_same_stacks_again_until_a_handle_is_forgotten() {
 #[test]
 fn a_shared_table_does_not_change() {
     let mut interner = Interner::default();
-    interner.intern([RawFrame { handle: 1, line: 1 }].into_iter());
+    intern(&mut interner, &[RawFrame { handle: 1, line: 1 }]);
     let shared = interner.table().clone();
-    interner.intern([RawFrame { handle: 2, line: 1 }].into_iter());
+    intern(&mut interner, &[RawFrame { handle: 2, line: 1 }]);
     assert_eq!((shared.stacks.len(), interner.table().stacks.len()), (1, 2));
 }

@@ -4,10 +4,10 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use vernier_rs_core::event::{Event, RawFrame, Serial, SkippedSwitches, Ticks};
+use vernier_rs_core::event::{Event, Serial, SkippedSwitches, Ticks};
 use vernier_rs_core::profile::{Clocks, Counts, Detail, DropReason, State, Thread};
 use vernier_rs_core::sampling::Position;
-use vernier_rs_core::stack_table::Interner;
+use vernier_rs_core::stack_table::{Frames, Interner};
 use vernier_rs_core::timeline::Timeline;
 
 const INTERVAL: u64 = 1_000_000;
@@ -18,7 +18,7 @@ fn record(events: impl IntoIterator<Item = Event>) -> (Thread, Counts, Interner)
     let mut timeline = Timeline::new(0, Position(0), INTERVAL);
     timeline.open(Serial(1), Clocks::default(), Position(0), false);
     for event in events {
-        timeline.record(Serial(1), &event, &[RawFrame { handle: 1, line: 1 }], &mut stacks);
+        timeline.record(Serial(1), &event, Frames::new(&[1], &[1]), &mut stacks);
     }
     let (mut threads, counts) = timeline.finish(&mut stacks);
     (threads.remove(0), counts, stacks)

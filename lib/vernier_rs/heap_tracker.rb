@@ -8,8 +8,6 @@ module VernierRs
   # [collect] watches new objects and frees. It keeps none of them alive.
   # [drain]   watches only frees.
   # [lock]    stops watching for good, and keeps the remaining objects alive as long as the tracker.
-  #
-  # A method on a recorded stack, and so its class, is kept until the stack table has named it.
   class HeapTracker
     def self.new(stack_table = StackTable.new) = with_table(stack_table)
 

@@ -1,21 +1,15 @@
 //! Turns walked frames into stacks of a table.
 
-use super::{Frame, FrameId, Func, FuncId, Node, Placeholder, StackId, StackTable};
-use crate::event::RawFrame;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use super::{
+    Frame, FrameBuffer, FrameId, Frames, Func, FuncId, Node, Placeholder, RawFrame, StackId, StackTable,
+};
+use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
-use std::hash::BuildHasher;
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 /// The most frames kept of one stack. A walk asks for one more, to learn whether there were more.
 pub const MAX_DEPTH: usize = 4096;
-
-/// A walked stack, leaf first.
-pub trait Frames: DoubleEndedIterator<Item = RawFrame> + ExactSizeIterator + Clone {}
-
-impl<T: DoubleEndedIterator<Item = RawFrame> + ExactSizeIterator + Clone> Frames for T {}
-
-const RECENT_EDGES: usize = 8192;
 
 /// A step from a stack to its child, as walked. `parent` is one more than its index, or zero.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -23,6 +17,13 @@ struct Edge {
     handle: u64,
     line: i32,
     parent: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Step {
+    handle: NonZeroU64,
+    line: i32,
+    child: StackId,
 }
 
 /// A growing [`StackTable`].
@@ -40,10 +41,13 @@ pub struct Interner {
     unnamed: VecDeque<(FuncId, u64)>,
     /// How many callers report each handle that is freed or moved.
     watchers: usize,
-    /// The last walked stack, root first. The next one usually begins the same way.
-    previous: Vec<(RawFrame, StackId)>,
-    /// Edges that were followed lately, by their hash. Empty while the table is small.
-    recent: Vec<(Edge, StackId)>,
+    /// The last walked stack. The next one usually begins the same way.
+    previous: FrameBuffer,
+    /// The node for each of its frames, root first.
+    previous_nodes: Vec<StackId>,
+    edges: FxHashMap<Edge, StackId>,
+    /// By [`Edge::parent`], the last step taken from there. A chain of calls is close together in it.
+    last_steps: Vec<Option<Step>>,
 }
 
 impl Interner {
@@ -52,24 +56,19 @@ impl Interner {
     }
 
     /// Frames past [`MAX_DEPTH`] are cut, and the stack says so.
-    pub fn intern(&mut self, frames: impl Frames) -> StackId {
-        let excess = frames.len().saturating_sub(MAX_DEPTH);
-        let mut frames = frames.rev();
-        let root = excess.checked_sub(1).map(|last| {
-            frames.nth(last);
-            self.placeholder(Placeholder::Truncated)
-        });
-        if self.previous.first().is_some_and(|&(_, id)| self.table[id].parent != root) {
-            self.previous.clear();
-        }
-        let shared =
-            self.previous.iter().zip(frames.clone()).take_while(|((old, _), new)| old == new).count();
+    pub fn intern(&mut self, frames: Frames) -> StackId {
+        let (frames, excess) = frames.split(MAX_DEPTH);
+        let root = (!excess.is_empty()).then(|| self.placeholder(Placeholder::Truncated));
+        let has_same_root = self.previous_nodes.first().is_some_and(|&id| self.table[id].parent == root);
+        let shared = if has_same_root { frames.shared_with(self.previous.frames()) } else { 0 };
         self.previous.truncate(shared);
+        self.previous_nodes.truncate(shared);
 
-        let mut parent = self.previous.last().map(|&(_, id)| id).or(root);
-        for raw in frames.skip(shared) {
+        let mut parent = self.previous_nodes.last().copied().or(root);
+        for raw in frames.split(frames.len() - shared).0.root_first() {
             let stack = self.walked_child(parent, raw);
-            self.previous.push((raw, stack));
+            self.previous.push(raw);
+            self.previous_nodes.push(stack);
             parent = Some(stack);
         }
         parent.unwrap_or_else(|| self.placeholder(Placeholder::NoFrames))
@@ -145,33 +144,41 @@ impl Interner {
             + size_of_val(&*self.table.frames)
             + size_of_val(&*self.table.funcs)
             + self.table.funcs.iter().map(text).sum::<usize>()
-            + size_of_val(&*self.recent)
+            + self.edges.capacity() * size_of::<(Edge, StackId)>()
+            + size_of_val(&*self.last_steps)
             + self.stacks.capacity() * size_of::<(Node, StackId)>()
             + self.frames.capacity() * size_of::<(Frame, FrameId)>()
             + self.by_handle.capacity() * size_of::<(u64, FuncId)>()
     }
 
-    /// One probe of [`Self::recent`] usually stands in for three of the maps.
     #[inline]
     fn walked_child(&mut self, parent: Option<StackId>, raw: RawFrame) -> StackId {
-        let key = Edge { handle: raw.handle, line: raw.line, parent: parent.map_or(0, |id| id.0 + 1) };
-        let index = FxBuildHasher.hash_one(key) as usize % RECENT_EDGES;
-        if let Some(&(_, stack)) = self.recent.get(index).filter(|(edge, _)| *edge == key) {
-            return stack;
+        let edge = Edge { handle: raw.handle, line: raw.line, parent: parent.map_or(0, |id| id.0 + 1) };
+        let index = edge.parent as usize;
+        if let Some(Some(step)) = self.last_steps.get(index)
+            && (step.handle.get(), step.line) == (raw.handle, raw.line)
+        {
+            return step.child;
         }
-        let func = self.func_for_handle(raw.handle);
-        let stack = self.child(parent, Frame { func, line: raw.line });
-        if self.table.stacks.len() >= RECENT_EDGES / 8 {
-            self.recent.resize(RECENT_EDGES, (Edge { handle: 0, line: 0, parent: u32::MAX }, stack));
-            self.recent[index] = (key, stack);
+        let child = self.edges.get(&edge).copied().unwrap_or_else(|| {
+            let func = self.func_for_handle(raw.handle);
+            let child = self.child(parent, Frame { func, line: raw.line });
+            self.edges.insert(edge, child);
+            child
+        });
+        if self.last_steps.len() <= index {
+            self.last_steps.resize(index + 1, None);
         }
-        stack
+        self.last_steps[index] =
+            NonZeroU64::new(raw.handle).map(|handle| Step { handle, line: raw.line, child });
+        child
     }
 
     /// Call when a handle may come to mean something else.
     fn forget_walks(&mut self) {
-        self.previous = Vec::new();
-        self.recent = Vec::new();
+        self.previous_nodes.clear();
+        self.edges = FxHashMap::default();
+        self.last_steps = Vec::new();
     }
 
     fn child(&mut self, parent: Option<StackId>, frame: Frame) -> StackId {

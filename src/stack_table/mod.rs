@@ -1,9 +1,11 @@
 //! Stacks, stored once each as the nodes of a trie.
 
+mod frames;
 mod interner;
 mod table;
 
-pub use interner::{Frames, Interner, MAX_DEPTH};
+pub use frames::{FrameBuffer, Frames, RawFrame};
+pub use interner::{Interner, MAX_DEPTH};
 pub use table::{Frame, FrameId, FuncId, Node, StackId, StackTable};
 
 /// The file name of a function written in C.

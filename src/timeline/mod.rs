@@ -7,10 +7,10 @@ mod markers;
 mod samples;
 
 use crate::Nanos;
-use crate::event::{Event, RawFrame, Serial, SkippedSwitches};
+use crate::event::{Event, Serial, SkippedSwitches};
 use crate::profile::{Clocks, Counts, Detail, Marker, Thread};
 use crate::sampling::{Position, Schedule};
-use crate::stack_table::Interner;
+use crate::stack_table::{Frames, Interner};
 use markers::MarkerTrack;
 use rustc_hash::FxHashMap;
 use samples::{SampleTrack, Scale};
@@ -67,7 +67,7 @@ impl Timeline {
         self.indexes.get(&serial).map(|&index| &mut self.threads[index])
     }
 
-    pub fn record(&mut self, serial: Serial, event: &Event, frames: &[RawFrame], stacks: &mut Interner) {
+    pub fn record(&mut self, serial: Serial, event: &Event, frames: Frames, stacks: &mut Interner) {
         let Some(Tracks { samples, markers }) = self.open.get_mut(&serial) else {
             return;
         };
@@ -83,7 +83,7 @@ impl Timeline {
                 markers.add(Marker::interval(start, end, Detail::GcPause(info)))
             }
             Event::FiberSwitch { at, fiber, skipped } => {
-                let cause = (!frames.is_empty()).then(|| stacks.intern(frames.iter().copied()));
+                let cause = (!frames.is_empty()).then(|| stacks.intern(frames));
                 markers.fiber_switch(at, fiber, skipped, cause);
             }
             Event::Closed { clocks, skipped, exited } => self.close(serial, clocks, skipped, exited, stacks),

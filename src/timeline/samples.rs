@@ -5,10 +5,10 @@
 //! tick. The two are equally likely, and pairing them up leaves no part of a run favoured.
 
 use crate::Nanos;
-use crate::event::{RawFrame, Ticks};
+use crate::event::Ticks;
 use crate::profile::{Counts, DropReason, Sample, State};
 use crate::sampling::{Position, Schedule};
-use crate::stack_table::{Interner, Placeholder, StackId};
+use crate::stack_table::{Frames, Interner, Placeholder, StackId};
 
 /// The most time without a stack that may be charged to the next stack in the same state. A few
 /// ticks are best guessed that way; more would put blame where there is no evidence.
@@ -42,11 +42,11 @@ impl SampleTrack {
         Self { samples: Vec::new(), time, covered: position, owed: Default::default(), spares: Vec::new() }
     }
 
-    pub fn sampled(&mut self, ticks: Ticks, frames: &[RawFrame], backlog: DropReason, scale: &mut Scale) {
+    pub fn sampled(&mut self, ticks: Ticks, frames: Frames, backlog: DropReason, scale: &mut Scale) {
         let own = self.weigh(ticks, scale);
         if own == 0 {
             if ticks.state == State::Running && !ticks.any() && ticks.seen.0 >= self.time {
-                self.keep_spare(ticks, scale.stacks.intern(frames.iter().copied()), scale.schedule.interval);
+                self.keep_spare(ticks, scale.stacks.intern(frames), scale.schedule.interval);
             }
             return;
         }
@@ -56,7 +56,7 @@ impl SampleTrack {
         scale.counts.drop(backlog, own - collected);
 
         let weight = own + std::mem::take(&mut self.owed[ticks.state as usize]);
-        let stack = scale.stacks.intern(frames.iter().copied());
+        let stack = scale.stacks.intern(frames);
         self.spread(ticks, stack, weight, scale.schedule.interval);
     }
 

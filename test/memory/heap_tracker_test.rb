@@ -55,6 +55,21 @@ class HeapTrackerTest < ProfilerTest
     end
   end
 
+  def test_the_classes_on_its_stacks_can_be_collected_and_keep_their_names
+    isolated do
+      base = Class.new
+      made = nil
+      tracker = VernierRs::HeapTracker.track do
+        made = Array.new(200) { Class.new(base) { class_eval("def make = Object.new", __FILE__, __LINE__) }.new.make }
+        GC.start
+
+        assert_operator base.subclasses.size, :<, 20
+      end
+
+      assert(made.all? { |object| tracker.stack(object).frames.any? { _1.label.end_with?("#make") } })
+    end
+  end
+
   def test_objects_are_found_after_they_move
     isolated do
       kept = []

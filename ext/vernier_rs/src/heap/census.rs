@@ -28,10 +28,10 @@ impl Handle {
         let no_collection = gc::Held::new(ruby);
         hooks::check_for_missed_frees();
         let Some(mut census) = self.with(|tracker| Census {
-            sites: tracker.heap.sites().collect(),
-            rate: tracker.heap.rate(),
+            sites: tracker.heap().sites().collect(),
+            rate: tracker.heap().rate(),
             failure: tracker.failure.clone(),
-            objects: tracker.heap.survivors().map(|survivor| (survivor, 0, 0)).collect(),
+            objects: tracker.heap().survivors().map(|survivor| (survivor, 0, 0)).collect(),
             classes: Vec::new(),
         }) else {
             return Ok(None);

@@ -3,7 +3,7 @@
 //! Runs inside the allocator and the collector; on Ruby 4.0, in every Ractor at once. Must not
 //! allocate Ruby objects, call methods or raise. A new object is half built.
 
-use super::{WATCHERS, Watchers, watchers};
+use super::{WATCHERS, Watchers, frees, naming, watchers};
 use crate::ruby_api::error;
 use crate::vm::frames::{self, Walk};
 use crate::vm::hooks::{EventHook, Job, traced_event, traced_object};
@@ -14,7 +14,7 @@ use rb_sys::RUBY_INTERNAL_EVENT_GC_START as START;
 use rb_sys::{RUBY_INTERNAL_EVENT_GC_ENTER as ENTER, RUBY_INTERNAL_EVENT_GC_EXIT as EXIT, rb_trace_arg_t};
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use vernier_rs_core::live_heap::LiveHeap;
+use vernier_rs_core::live_heap::{LiveHeap, Survivor};
 use vernier_rs_core::{os, panic};
 
 const MISSED_FREES: &str = "Ruby freed objects without saying which, so the survivors aren't known. That happens \
@@ -82,6 +82,7 @@ pub fn plan(watchers: &Watchers) {
 pub fn check_for_missed_frees() {
     if SWEPT.swap(gc::swept_objects(), Relaxed) != SWEPT.load(Relaxed) {
         give_up(MISSED_FREES);
+        frees::discard();
     }
     IN_STEP.store(false, Relaxed);
 }
@@ -92,10 +93,11 @@ pub fn after_compaction(compactor: &magnus::gc::Compactor) {
         return give_up(MISSED_FREES);
     }
     guarded(|watchers| {
+        frees::deliver(watchers);
         // SAFETY: every free has been seen, so each address is an object, or was one when this began.
         let new_address = |address| unsafe { gc::new_address(compactor, address) };
         for tracker in &mut watchers.trackers {
-            tracker.heap.relocate(new_address);
+            tracker.heap().relocate(new_address);
             panic::lock(&tracker.stacks).relocate(new_address);
         }
     });
@@ -114,7 +116,7 @@ pub fn note_fork() {
 
 fn give_up(reason: &str) {
     for tracker in &mut watchers().trackers {
-        tracker.heap.clear();
+        tracker.heap().clear();
         panic::lock(&tracker.stacks).release_handles();
         tracker.next = None;
         tracker.failure.get_or_insert_with(|| reason.to_owned());
@@ -146,7 +148,7 @@ unsafe extern "C" fn on_new(_: VALUE, argument: *mut rb_trace_arg_t) {
 /// Another Ractor's object is passed over: reading it later would race with that Ractor.
 fn track(ruby: &Ruby, watchers: &mut Watchers, object: VALUE, number: u64) {
     let walk = watchers.walk.get_or_insert_with(Walk::boxed);
-    let is_ours = cfg!(ruby_lt_4_0) || ractor::is_main(ruby);
+    let is_ours = !watchers.is_naming && (cfg!(ruby_lt_4_0) || ractor::is_main(ruby));
     let thread = RubyThread::current(ruby);
     if is_ours {
         // SAFETY: this is the thread's own stack, at a point where the GC could read it.
@@ -157,8 +159,15 @@ fn track(ruby: &Ruby, watchers: &mut Watchers, object: VALUE, number: u64) {
         watchers.trackers.iter_mut().filter(|tracker| tracker.next.is_some_and(|next| next <= number))
     {
         if is_ours && tracker.reader != Some(thread) {
-            let stack = panic::lock(&tracker.stacks).intern(walk.frames());
-            tracker.heap.insert(object, stack, now);
+            let mut stacks = panic::lock(&tracker.stacks);
+            let known_funcs = stacks.table().funcs.len();
+            let stack = stacks.intern(walk.frames());
+            if stacks.table().funcs.len() > known_funcs {
+                // SAFETY: this is a Ruby thread.
+                unsafe { TIDY.trigger() };
+            }
+            drop(stacks);
+            tracker.admit(Survivor { address: object, stack, born_at: now });
         }
         tracker.next = Some(after_gap(&mut tracker.heap));
     }
@@ -169,15 +178,14 @@ unsafe extern "C" fn on_free(_: VALUE, argument: *mut rb_trace_arg_t) {
     // SAFETY: the VM passes a valid argument.
     let object = unsafe { traced_object(argument) };
     // SAFETY: the object is freed only after this returns.
-    let is_frame = unsafe { frames::is_frame(object) };
-    guarded(|watchers| {
-        for tracker in &mut watchers.trackers {
-            tracker.heap.remove(object);
-            if is_frame {
-                panic::lock(&tracker.stacks).forget(object);
-            }
-        }
-    });
+    if unsafe { frames::is_frame(object) } {
+        guarded(|watchers| {
+            watchers.trackers.iter().for_each(|tracker| panic::lock(&tracker.stacks).forget(object))
+        });
+    }
+    if frees::note(object).is_err() {
+        guarded(frees::deliver);
+    }
 }
 
 unsafe extern "C" fn on_gc_step(_: VALUE, argument: *mut rb_trace_arg_t) {
@@ -196,7 +204,8 @@ fn end_step() {
     IN_STEP.store(false, Relaxed);
     SWEPT.store(gc::swept_objects(), Relaxed);
     guarded(|watchers| {
-        watchers.trackers.iter_mut().for_each(|tracker| tracker.heap.shrink());
+        frees::deliver(watchers);
+        watchers.trackers.iter_mut().for_each(|tracker| tracker.heap().shrink());
         if watchers.trackers.is_empty() {
             // SAFETY: this is a Ruby thread.
             unsafe { TIDY.trigger() };
@@ -204,11 +213,16 @@ fn end_step() {
     });
 }
 
-/// Removes the hooks after their last tracker was collected, or left behind by a fork.
+/// Names new frames, and removes the hooks after their last tracker was collected or left behind by a fork.
 unsafe extern "C" fn tidy(_: *mut c_void) {
     // SAFETY: a job runs on a Ruby thread that holds the GVL.
     let ruby = unsafe { Ruby::get_unchecked() };
     if ractor::is_main(&ruby) {
-        remove_unneeded(&ruby);
+        if let Err(message) = panic::contain(|| naming::name_new_frames(&ruby)) {
+            give_up(&format!("internal error: {message}"));
+        }
+        if watchers().trackers.is_empty() {
+            remove_unneeded(&ruby);
+        }
     }
 }

@@ -4,7 +4,9 @@
 //! of the sampler. Whoever holds the list's mutex must not allocate a Ruby object.
 
 mod census;
+mod frees;
 mod hooks;
+mod naming;
 
 pub use census::Census;
 pub use hooks::{after_compaction, check_for_missed_frees, note_fork, outlast_teardown};
@@ -16,11 +18,13 @@ use crate::vm::{VALUE, gc, ractor};
 use magnus::{Error, Ruby};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
-use vernier_rs_core::live_heap::LiveHeap;
+use vernier_rs_core::live_heap::{LiveHeap, Survivor};
 use vernier_rs_core::{os, panic};
 
 pub struct Tracker {
-    pub heap: LiveHeap,
+    heap: LiveHeap,
+    /// New objects on their way into `heap`. In a batch, their cache misses overlap.
+    arrivals: Vec<Survivor>,
     /// Why its objects were forgotten, if they were.
     pub failure: Option<String>,
     id: u64,
@@ -33,15 +37,32 @@ pub struct Tracker {
     next: Option<u64>,
 }
 
+impl Tracker {
+    /// The objects, up to the last one that was tracked.
+    pub fn heap(&mut self) -> &mut LiveHeap {
+        self.heap.extend(self.arrivals.drain(..));
+        &mut self.heap
+    }
+
+    fn admit(&mut self, object: Survivor) {
+        self.arrivals.push(object);
+        if self.arrivals.len() >= 128 {
+            self.heap();
+        }
+    }
+}
+
 struct Watchers {
     trackers: Vec<Tracker>,
     walk: Option<Box<Walk>>,
     /// What a census is reading. Another Ractor can force a collection in the middle of one.
     pinned: Vec<VALUE>,
+    /// What is allocated now is the profiler's own.
+    is_naming: bool,
 }
 
 static WATCHERS: Mutex<Watchers> =
-    Mutex::new(Watchers { trackers: Vec::new(), walk: None, pinned: Vec::new() });
+    Mutex::new(Watchers { trackers: Vec::new(), walk: None, pinned: Vec::new(), is_naming: false });
 
 fn watchers() -> MutexGuard<'static, Watchers> {
     panic::lock(&WATCHERS)
@@ -49,7 +70,9 @@ fn watchers() -> MutexGuard<'static, Watchers> {
 
 /// The objects to keep alive and in place.
 pub fn references() -> Vec<VALUE> {
-    watchers().pinned.clone()
+    let watchers = watchers();
+    let frames = watchers.trackers.iter().flat_map(|tracker| panic::lock(&tracker.stacks).handles());
+    frames.chain(watchers.pinned.iter().copied()).collect()
 }
 
 /// Owns a tracker, wherever it is. For the main Ractor.
@@ -64,7 +87,16 @@ impl Handle {
         static LAST_ID: AtomicU64 = AtomicU64::new(0);
         let id = LAST_ID.fetch_add(1, Relaxed);
         let heap = LiveHeap::new(os::now(), rate, limit);
-        let tracker = Tracker { heap, failure: None, id, stacks, reader: None, survives_fork, next: None };
+        let tracker = Tracker {
+            heap,
+            arrivals: Vec::new(),
+            failure: None,
+            id,
+            stacks,
+            reader: None,
+            survives_fork,
+            next: None,
+        };
         Self { id, resting: Mutex::new(Some(tracker)) }
     }
 
@@ -84,7 +116,8 @@ impl Handle {
         let mut watchers = watchers();
         watchers.trackers.extend(resting.inspect(|tracker| panic::lock(&tracker.stacks).watch()));
         for tracker in watchers.trackers.iter_mut().filter(|tracker| tracker.id == self.id) {
-            tracker.next = tracker.next.or_else(|| Some(hooks::after_gap(&mut tracker.heap)));
+            let next = tracker.next;
+            tracker.next = next.or_else(|| Some(hooks::after_gap(tracker.heap())));
         }
         hooks::plan(&watchers);
         Ok(())
@@ -110,8 +143,12 @@ impl Handle {
 
     /// The objects of a tracker that is resting.
     pub fn resting_objects(&self) -> Vec<u64> {
-        let resting = panic::lock(&self.resting);
-        resting.iter().flat_map(|tracker| tracker.heap.survivors()).map(|survivor| survivor.address).collect()
+        let mut resting = panic::lock(&self.resting);
+        resting
+            .iter_mut()
+            .flat_map(|tracker| tracker.heap().survivors())
+            .map(|survivor| survivor.address)
+            .collect()
     }
 
     fn leave_list(&self) -> Option<Tracker> {

@@ -29,7 +29,7 @@ impl DataTypeFunctions for HeapTracker {
 
     fn size(&self) -> usize {
         size_of::<Self>()
-            + self.tracker.with(|tracker| size_of::<Tracker>() + tracker.heap.memory()).unwrap_or(0)
+            + self.tracker.with(|tracker| size_of::<Tracker>() + tracker.heap().memory()).unwrap_or(0)
     }
 }
 
@@ -47,11 +47,11 @@ pub fn define(ruby: &Ruby, module: RModule) -> Result<(), Error> {
     class.define_method("data", method!(data, 0))?;
     class.define_method(
         "allocated_objects",
-        method!(|this: &HeapTracker| this.tracker.with(|tracker| tracker.heap.counts().0), 0),
+        method!(|this: &HeapTracker| this.tracker.with(|tracker| tracker.heap().counts().0), 0),
     )?;
     class.define_method(
         "freed_objects",
-        method!(|this: &HeapTracker| this.tracker.with(|tracker| tracker.heap.counts().1), 0),
+        method!(|this: &HeapTracker| this.tracker.with(|tracker| tracker.heap().counts().1), 0),
     )
 }
 
@@ -81,7 +81,7 @@ fn lock(ruby: &Ruby, this: Obj<HeapTracker>) -> Obj<HeapTracker> {
 fn stack_idx(ruby: &Ruby, this: &HeapTracker, object: Value) -> Result<Option<u32>, Error> {
     crate::heap::check_for_missed_frees();
     let found =
-        this.tracker.with(|tracker| (tracker.heap.stack_of(object.as_raw()), tracker.failure.clone()));
+        this.tracker.with(|tracker| (tracker.heap().stack_of(object.as_raw()), tracker.failure.clone()));
     match found {
         Some((_, Some(failure))) => Err(error(ruby, failure)),
         _ => Ok(found.and_then(|(stack, _)| Some(stack?.0))),

@@ -3,7 +3,7 @@
 use super::rescuing_panics;
 use crate::sampler::{self, SharedStacks};
 use crate::vm::frames::{self, Walk};
-use crate::vm::gc;
+use crate::vm::{gc, text};
 use magnus::scan_args::scan_args;
 use magnus::typed_data::Obj;
 use magnus::{
@@ -82,8 +82,8 @@ pub fn define(ruby: &Ruby, module: RModule) -> Result<(), Error> {
 /// Interns the caller's stack, without its `skip` innermost frames.
 pub fn intern_current(ruby: &Ruby, stacks: &SharedStacks, skip: usize) -> StackId {
     // No collection can begin between the walk and the table.
-    let frames = Walk::current(ruby);
-    lock(stacks).intern(frames.iter().copied().skip(skip))
+    let walk = Walk::current(ruby);
+    lock(stacks).intern(walk.frames().split(skip).1)
 }
 
 /// Gives every function its name. The table is unlocked while the VM is asked, since that allocates.
@@ -91,7 +91,7 @@ pub fn name_funcs(ruby: &Ruby, stacks: &SharedStacks) -> Result<(), Error> {
     loop {
         let Some((id, handle)) = lock(stacks).next_unnamed() else { return Ok(()) };
         // SAFETY: the table's handles come from walks, and its object pins them.
-        let func = unsafe { frames::describe(ruby, handle) }?;
+        let func = unsafe { frames::describe(ruby, handle, text::to_text) }?;
         lock(stacks).name(id, func);
     }
 }

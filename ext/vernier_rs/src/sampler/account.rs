@@ -154,10 +154,7 @@ impl Slot {
 
     /// Queues an event. If it is lost all the same, the timeline notices the gap and says so.
     pub fn report(&self, event: &Event, walk: Option<&Walk>, context: Context) {
-        let push = || match walk {
-            Some(walk) => event::push(&RING, self.serial(), event, walk.frames()),
-            None => event::push(&RING, self.serial(), event, std::iter::empty()),
-        };
+        let push = || event::push(&RING, self.serial(), event, walk.map(Walk::frames).unwrap_or_default());
         if push().is_err() && context != Context::Signal {
             registry::lock().drain();
             let _ = push();

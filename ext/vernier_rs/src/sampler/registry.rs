@@ -14,6 +14,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, TryLockError};
 use vernier_rs_core::event::{self, Event, Reader, Serial};
 use vernier_rs_core::profile::Identity;
 use vernier_rs_core::sampling::Position;
+use vernier_rs_core::stack_table::Frames;
 use vernier_rs_core::{Nanos, os, panic};
 
 static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
@@ -155,7 +156,7 @@ impl Registry {
         if let Some(slot) = slot.thread().and_then(|thread| self.slots.remove(&thread.value())) {
             let closed =
                 Event::Closed { clocks: slot.clocks(), skipped: slot.skipped_switches(), exited: true };
-            let push = || event::push(&RING, slot.serial(), &closed, std::iter::empty());
+            let push = || event::push(&RING, slot.serial(), &closed, Frames::default());
             if push().is_err() {
                 self.drain();
                 let _ = push();

@@ -10,11 +10,11 @@ use crate::vm::thread::RubyThread;
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex};
 use vernier_rs_core::Nanos;
-use vernier_rs_core::event::{Event, RawFrame, Serial, SkippedSwitches};
+use vernier_rs_core::event::{Event, Serial, SkippedSwitches};
 use vernier_rs_core::panic::lock;
 use vernier_rs_core::profile::{DropReason, Identity, Recording, State};
 use vernier_rs_core::sampling::Position;
-use vernier_rs_core::stack_table::Interner;
+use vernier_rs_core::stack_table::{Frames, Interner};
 use vernier_rs_core::timeline::Timeline;
 
 /// A stack table. Nothing may allocate a Ruby object while it is locked: marking locks it too.
@@ -101,17 +101,20 @@ impl Session {
         let (slot, serial) = (tail.slot, tail.slot.serial());
         let mut stacks = lock(&self.stacks);
         let mut record =
-            |event: Event, frames: &[RawFrame]| self.timeline.record(serial, &event, frames, &mut stacks);
+            |event: Event, frames: Frames| self.timeline.record(serial, &event, frames, &mut stacks);
         for spell in &tail.spells {
             let ticks = spell.ticks;
             match stack_for(slot, spell, walk) {
-                Ok(frames) => record(Event::Sampled { ticks, backlog: DropReason::Late }, &frames),
-                Err(reason) => record(Event::Missed { ticks, reason }, &[]),
+                Ok(frames) => record(Event::Sampled { ticks, backlog: DropReason::Late }, frames),
+                Err(reason) => record(Event::Missed { ticks, reason }, Frames::default()),
             }
-            spell.event().into_iter().for_each(|event| record(event, &[]));
+            spell.event().into_iter().for_each(|event| record(event, Frames::default()));
         }
         if let Some(last) = tail.spells.last() {
-            record(Event::Closed { clocks: last.clocks, skipped: tail.skipped, exited: false }, &[]);
+            record(
+                Event::Closed { clocks: last.clocks, skipped: tail.skipped, exited: false },
+                Frames::default(),
+            );
         }
         drop(stacks);
         self.note_native_id(slot);
@@ -145,15 +148,15 @@ impl Session {
 }
 
 /// The stack of a thread that is still waiting.
-fn stack_for(slot: &Slot, spell: &Spell, walk: &mut Walk) -> Result<Vec<RawFrame>, DropReason> {
+fn stack_for<'a>(slot: &Slot, spell: &Spell, walk: &'a mut Walk) -> Result<Frames<'a>, DropReason> {
     if spell.ticks.state == State::Running {
         return Err(slot.backlog());
     }
     if !spell.ticks.any() || slot.ending.get() {
-        return Ok(Vec::new());
+        return Ok(Frames::default());
     }
     let thread = slot.thread().filter(|_| slot.in_main_ractor.get()).ok_or(DropReason::OtherRactor)?;
     // SAFETY: the caller holds this thread's GVL, so it can't run, and no collection can begin.
     unsafe { walk.read(thread) };
-    Ok(walk.frames().collect())
+    Ok(walk.frames())
 }

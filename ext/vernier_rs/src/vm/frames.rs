@@ -1,11 +1,10 @@
 //! Walks Ruby stacks, and names their frames.
 
-use super::text::to_text;
 use super::{VALUE, thread::RubyThread};
 use magnus::rb_sys::{FromRawValue, protect};
 use magnus::{Error, Integer, RString, Ruby, Value, value::ReprValue};
 use std::mem::MaybeUninit;
-use vernier_rs_core::event::RawFrame;
+use std::slice;
 use vernier_rs_core::stack_table::{Frames, Func, MAX_DEPTH};
 
 /// One frame more than is kept shows that the stack was too deep. The rest are for a caller's offset.
@@ -58,7 +57,7 @@ impl Walk {
     /// The caller must have a fault guard.
     pub unsafe fn is_sound(&self) -> bool {
         // SAFETY: each handle is a live object, or else the guard catches the fault.
-        self.frames().all(|frame| unsafe { is_frame(frame.handle) })
+        self.frames().handles().iter().all(|&handle| unsafe { is_frame(handle) })
     }
 
     pub fn clear(&mut self) {
@@ -66,19 +65,19 @@ impl Walk {
     }
 
     /// Reads the caller's own stack.
-    pub fn current(ruby: &Ruby) -> Vec<RawFrame> {
+    pub fn current(ruby: &Ruby) -> Box<Self> {
         let mut walk = Self::boxed();
         // SAFETY: `ruby` shows that this is Ruby code's own thread, between two instructions.
         unsafe { walk.read(RubyThread::current(ruby)) };
-        walk.frames().collect()
+        walk
     }
 
-    /// Leaf first.
-    pub fn frames(&self) -> impl Frames {
-        self.handles[..self.depth].iter().zip(&self.lines[..self.depth]).map(|(handle, line)| {
-            // SAFETY: the VM filled in the first `depth` entries.
-            unsafe { RawFrame { handle: handle.assume_init(), line: line.assume_init() } }
-        })
+    pub fn frames(&self) -> Frames<'_> {
+        let (handles, lines) = (self.handles.as_ptr().cast(), self.lines.as_ptr().cast());
+        // SAFETY: the VM filled in the first `depth` entries.
+        unsafe {
+            Frames::new(slice::from_raw_parts(handles, self.depth), slice::from_raw_parts(lines, self.depth))
+        }
     }
 }
 
@@ -106,7 +105,11 @@ pub unsafe fn is_frame(handle: VALUE) -> bool {
 /// # Safety
 ///
 /// `handle` must come from [`Walk::read`], and have been pinned in every collection since.
-pub unsafe fn describe(ruby: &Ruby, handle: VALUE) -> Result<Func, Error> {
+pub unsafe fn describe(
+    ruby: &Ruby,
+    handle: VALUE,
+    to_text: fn(&Ruby, RString) -> Result<String, Error>,
+) -> Result<Func, Error> {
     // SAFETY: a pinned object stays readable.
     if !unsafe { is_frame(handle) } {
         return Ok(Func { name: "(unknown)".into(), ..Func::default() });

@@ -1,15 +1,13 @@
 //! Moves text between Ruby's strings, in any encoding, and readable UTF-8.
 
-use magnus::encoding::EncodingCapable;
+use magnus::encoding::{Coderange, EncodingCapable};
 use magnus::rb_sys::{AsRawValue, FromRawValue, protect};
 use magnus::{Error, RString, Ruby, Value};
 use std::fmt::Write;
 
 /// A byte that isn't text, or is NUL, becomes an escape such as `\xFF`.
 pub fn to_text(ruby: &Ruby, string: RString) -> Result<String, Error> {
-    let as_they_are = [ruby.utf8_encindex(), ruby.usascii_encindex(), ruby.ascii8bit_encindex()];
-    let string = if as_they_are.contains(&string.enc_get()) { string } else { transcode(ruby, string)? };
-
+    let string = if needs_converter(ruby, string) { transcode(ruby, string)? } else { string };
     let mut text = String::with_capacity(string.len());
     // SAFETY: nothing calls Ruby while the bytes are borrowed.
     for chunk in unsafe { string.as_slice() }.utf8_chunks() {
@@ -19,6 +17,19 @@ pub fn to_text(ruby: &Ruby, string: RString) -> Result<String, Error> {
         }
     }
     Ok(text)
+}
+
+/// The same, for where no Ruby code may run. It refuses a string whose converter may need loading.
+pub fn to_text_unconverted(ruby: &Ruby, string: RString) -> Result<String, Error> {
+    if needs_converter(ruby, string) {
+        return Err(Error::new(ruby.exception_encoding_error(), "the text needs a converter"));
+    }
+    to_text(ruby, string)
+}
+
+fn needs_converter(ruby: &Ruby, string: RString) -> bool {
+    let as_they_are = [ruby.utf8_encindex(), ruby.usascii_encindex(), ruby.ascii8bit_encindex()];
+    !as_they_are.contains(&string.enc_get()) && string.enc_coderange_scan() != Coderange::SevenBit
 }
 
 /// The one frozen string with this text.

@@ -59,7 +59,7 @@ impl Source for Retained {
         self.tracker.with(|tracker| tracker.reader = None);
         if is_last {
             self.tracker.rest(ruby);
-            self.tracker.with(|tracker| tracker.heap.clear());
+            self.tracker.with(|tracker| tracker.heap().clear());
         }
         census?.map_or_else(|| Ok(Recording::default()), |census| nogvl::run(ruby, || into_recording(census)))
     }

@@ -1,0 +1,29 @@
+//! Names the trackers' frames as they appear. An unnamed frame is pinned, and would keep its class alive.
+//!
+//! Runs in a postponed job of the main Ractor. May allocate, but must not call Ruby methods.
+
+use super::watchers;
+use crate::vm::{frames, text};
+use magnus::Ruby;
+use vernier_rs_core::panic::lock;
+
+/// A frame that can't be named here waits for the next result, with those behind it.
+pub fn name_new_frames(ruby: &Ruby) {
+    let ids: Vec<_> = watchers().trackers.iter().map(|tracker| tracker.id).collect();
+    watchers().is_naming = true;
+    for id in ids {
+        while name_next(ruby, id).is_some() {}
+    }
+    watchers().is_naming = false;
+}
+
+/// The tracker is looked up each time, since naming may start the collection that frees it.
+fn name_next(ruby: &Ruby, tracker_id: u64) -> Option<()> {
+    let stacks = watchers().trackers.iter().find(|tracker| tracker.id == tracker_id)?.stacks.clone();
+    let (id, handle) = lock(&stacks).next_unnamed()?;
+    // SAFETY: the root pins the unnamed frames of every tracker in the list, and from here on this
+    // one is on the machine stack.
+    let func = unsafe { frames::describe(ruby, handle, text::to_text_unconverted) }.ok()?;
+    lock(&stacks).name(id, func);
+    Some(())
+}
