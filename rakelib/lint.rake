@@ -6,5 +6,7 @@ task :lint do
   sh "cargo fmt --all --check"
   sh CargoBuild.environment, *clippy, "--workspace", "--target-dir", CARGO_TARGET, "--", "--deny", "warnings"
   sh({ "RUSTFLAGS" => "--cfg loom" }, *clippy, "--target-dir", "target/loom", "--", "--deny", "warnings")
+  sh "cargo fmt --check --manifest-path fuzz/Cargo.toml"
+  sh(*clippy, "--manifest-path", "fuzz/Cargo.toml", "--target-dir", "target/fuzz", "--", "--deny", "warnings")
   sh "rubocop"
 end

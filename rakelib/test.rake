@@ -33,3 +33,18 @@ desc "Run a seeded random mix of hazards under the profiler: SECONDS_TO_SOAK=60,
 task soak: :compile do
   ruby "-Ilib", "soak/run.rb", ENV.fetch("SECONDS_TO_SOAK", "60"), *ENV.fetch("SEED", nil)
 end
+
+desc "Fuzz the readers with libFuzzer: SECONDS_TO_FUZZ=60. Needs `cargo install cargo-fuzz`"
+task fuzz: :compile do
+  require "zlib"
+  require_relative "../lib/vernier_rs"
+  corpus = File.expand_path("../target/fuzz/corpus", __dir__)
+  mkdir_p corpus
+  Dir["test/fixtures/*.json"].each do |file|
+    result = VernierRs::Result.load(file)
+    seeds = [File.binread(file), Zlib.gunzip(result.to_pprof), result.to_collapsed]
+    seeds.each_with_index { |bytes, index| File.binwrite("#{corpus}/#{File.basename(file)}.#{index}", bytes) }
+  end
+  sh "cargo", "fuzz", "run", "--sanitizer", "none", "--target-dir", "target/fuzz", "read", corpus,
+     "--", "-max_total_time=#{ENV.fetch("SECONDS_TO_FUZZ", "60")}", "-timeout=10"
+end

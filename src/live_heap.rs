@@ -1,12 +1,10 @@
 //! The tracked objects that are still alive, by address.
 
-use crate::Nanos;
 use crate::profile::Site;
 use crate::stack_table::StackId;
+use crate::{MILLISECOND, Nanos};
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
-
-const MILLISECOND: Nanos = 1_000_000;
 
 /// With its address, 16 bytes.
 #[derive(Clone, Copy)]

@@ -1,28 +1,31 @@
 //! Sums objects by class.
 
-use crate::profile::Profile;
+use super::{Selection, Tally};
+use crate::Nanos;
 use rustc_hash::FxHashMap;
-use std::cmp::Reverse;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq)]
 pub struct ClassTotal<'a> {
     pub name: &'a str,
-    pub objects: u64,
-    pub bytes: u64,
+    pub tally: Tally,
+    /// The median, at the end of the profile.
+    pub age: Nanos,
 }
 
-/// The estimated objects and bytes of each class, largest first.
-pub fn by_class(profile: &Profile) -> Vec<ClassTotal<'_>> {
-    let mut sums = FxHashMap::<&str, (u64, u64)>::default();
-    for allocation in profile.threads.iter().flat_map(|thread| &thread.allocations) {
-        let (objects, bytes) = sums.entry(&allocation.class).or_default();
-        *objects += 1;
-        *bytes += allocation.bytes;
+/// Largest first.
+pub fn by_class<'a>(objects: &Selection<'a>) -> Vec<ClassTotal<'a>> {
+    let mut classes = FxHashMap::<&str, (Tally, Vec<Nanos>)>::default();
+    for item in &objects.items {
+        let (tally, times) = classes.entry(item.class.unwrap_or_default()).or_default();
+        *tally += item.tally;
+        times.push(item.time);
     }
-    let scaled = |amount| profile.meta.scaled(amount);
-    let total =
-        |(name, (objects, bytes))| ClassTotal { name, objects: scaled(objects), bytes: scaled(bytes) };
-    let mut totals: Vec<_> = sums.into_iter().map(total).collect();
-    totals.sort_by_key(|total| (Reverse(total.bytes), total.name));
+    let total = |(name, (tally, mut times)): (_, (_, Vec<Nanos>))| {
+        let middle = times.len() / 2;
+        let born = *times.select_nth_unstable(middle).1;
+        ClassTotal { name, tally, age: objects.profile.meta.stopped_at.saturating_sub(born) }
+    };
+    let mut totals: Vec<_> = classes.into_iter().map(total).collect();
+    totals.sort_by(|a, b| b.tally.amount.total_cmp(&a.tally.amount).then(a.name.cmp(b.name)));
     totals
 }

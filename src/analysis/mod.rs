@@ -1,18 +1,22 @@
 //! Questions asked of a finished profile.
+//!
+//! Each starts from a [`Selection`]: the samples or the objects that pass a [`Filter`], in real units.
 
+mod call_tree;
 mod classes;
-mod top;
+mod diff;
+mod filter;
+mod idle;
+mod outline;
+mod place;
+mod ranking;
+mod selection;
 
+pub use call_tree::{CallNode, CallTree};
 pub use classes::{ClassTotal, by_class};
-pub use top::{MethodWeight, top};
-
-use crate::profile::{Profile, State};
-
-/// The weight of all threads in each state, in the order of [`State::ALL`].
-pub fn weight_by_state(profile: &Profile) -> [u64; State::ALL.len()] {
-    let mut weights = [0; State::ALL.len()];
-    for sample in profile.threads.iter().flat_map(|thread| &thread.samples) {
-        weights[sample.state as usize] += sample.weight;
-    }
-    weights
-}
+pub use diff::{Change, Comparison};
+pub use filter::{Filter, Scope};
+pub use outline::{Branch, callees, callers};
+pub use place::{Grouping, Place};
+pub use ranking::{Row, rank};
+pub use selection::{Item, Selection, Tally, Unit};

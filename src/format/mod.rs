@@ -1,24 +1,54 @@
-//! Writes profiles: one module a format.
+//! Writes and reads profiles: one module a format.
 
-pub mod firefox;
-pub mod summary;
+mod collapsed;
+mod cpuprofile;
+mod firefox;
+pub mod html;
+mod input;
+pub mod markdown;
+mod pprof;
 
+pub use firefox::FORMAT_VERSION;
+pub use input::{ReadError, json_in, read};
+
+use crate::profile::{Annotations, Profile, Thread};
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use serde::Deserialize;
 use std::io::{self, BufWriter, Write};
 
 const BUFFER_SIZE: usize = 64 * 1024;
 
-/// Gives `write` a buffer that empties into `out`, through gzip if asked.
-pub fn stream(
-    mut out: impl Write,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Firefox,
+    Cpuprofile,
+    Markdown,
+    Pprof,
+    Collapsed,
+    Html,
+}
+
+/// Streams the profile into `out`, through gzip if asked.
+pub fn write(
+    profile: &Profile,
+    annotations: &Annotations,
+    format: Format,
     gzip: bool,
-    write: impl FnOnce(&mut BufWriter<&mut dyn Write>) -> io::Result<()>,
+    mut out: impl Write,
 ) -> io::Result<()> {
     let buffered = |sink: &mut dyn Write| {
-        let mut buffer = BufWriter::with_capacity(BUFFER_SIZE, sink);
-        write(&mut buffer)?;
-        buffer.into_inner().map(drop).map_err(|error| error.into_error())
+        let mut out = BufWriter::with_capacity(BUFFER_SIZE, sink);
+        match format {
+            Format::Firefox => firefox::write(profile, annotations, &mut out),
+            Format::Cpuprofile => cpuprofile::write(profile, &mut out),
+            Format::Markdown => markdown::write(profile, annotations, markdown::Limits::default(), &mut out),
+            Format::Pprof => pprof::write(profile, annotations, &mut out),
+            Format::Collapsed => collapsed::write(profile, &mut out),
+            Format::Html => html::write(profile, annotations, &mut out),
+        }?;
+        out.into_inner().map(drop).map_err(|error| error.into_error())
     };
     if !gzip {
         return buffered(&mut out);
@@ -26,4 +56,9 @@ pub fn stream(
     let mut encoder = GzEncoder::new(out, Compression::new(2));
     buffered(&mut encoder)?;
     encoder.try_finish()
+}
+
+/// For a format without threads: the frame to put a thread's stacks under, if there are several.
+fn thread_heading(profile: &Profile, thread: &Thread) -> Option<String> {
+    (profile.threads.len() > 1).then(|| format!("(thread {})", thread.identity.name))
 }

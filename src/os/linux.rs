@@ -89,3 +89,14 @@ pub fn resident_bytes() -> io::Result<u64> {
     let page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
     Ok(pages.ok_or(io::ErrorKind::InvalidData)? * page_size)
 }
+
+/// Has a large buffer that is about to be filled take fewer page faults. The request may be refused.
+pub fn prefer_huge_pages<T>(buffer: &mut [T]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let (start, length) = (buffer.as_mut_ptr().cast::<u8>(), size_of_val(buffer));
+    let skipped = start.align_offset(HUGE_PAGE);
+    if let Some(pages @ 1..) = length.checked_sub(skipped).map(|rest| rest / HUGE_PAGE) {
+        // SAFETY: the range is within the buffer, and this advice changes none of its contents.
+        unsafe { libc::madvise(start.add(skipped).cast(), pages * HUGE_PAGE, libc::MADV_HUGEPAGE) };
+    }
+}

@@ -44,3 +44,6 @@ pub fn resident_bytes() -> io::Result<u64> {
     };
     if written == size { Ok(info.pti_resident_size) } else { Err(io::Error::last_os_error()) }
 }
+
+/// macOS has no such advice.
+pub fn prefer_huge_pages<T>(_buffer: &mut [T]) {}

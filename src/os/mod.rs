@@ -5,7 +5,7 @@
 mod platform;
 pub mod signal;
 
-pub use platform::{become_timer_thread, resident_bytes, thread_id};
+pub use platform::{become_timer_thread, prefer_huge_pages, resident_bytes, thread_id};
 
 use crate::Nanos;
 
@@ -33,6 +33,14 @@ fn read_clock(clock: libc::clockid_t) -> Nanos {
 pub fn thread_handle() -> u64 {
     // SAFETY: it has no preconditions.
     unsafe { libc::pthread_self() as u64 }
+}
+
+/// How many columns the terminal on this descriptor has, if it is one and knows.
+pub fn terminal_width(descriptor: i32) -> Option<u16> {
+    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+    // SAFETY: this request writes one `winsize`, or fails.
+    unsafe { libc::ioctl(descriptor, libc::TIOCGWINSZ, &raw mut size) };
+    (size.ws_col > 0).then_some(size.ws_col)
 }
 
 /// The two names of a native thread.

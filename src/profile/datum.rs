@@ -1,7 +1,10 @@
 //! Plain data from the program: marker payloads, metadata and counters.
 
-use serde::{Serialize, Serializer};
+use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::borrow::Cow;
+use std::fmt;
+use std::ops::RangeInclusive;
 
 /// Like a JSON value, but with Ruby's symbols, so that data reads back as it was given.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,6 +21,9 @@ pub enum Datum {
 }
 
 impl Datum {
+    /// Any other integer is written as a string.
+    pub const JSON_INTEGERS: RangeInclusive<i128> = i64::MIN as i128..=u64::MAX as i128;
+
     pub fn symbol(name: &'static str) -> Self {
         Self::Symbol(name.into())
     }
@@ -30,6 +36,21 @@ impl Datum {
     pub fn as_str(&self) -> Option<&str> {
         match self {
             Self::Text(text) | Self::Symbol(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn as_u64(&self) -> Option<u64> {
+        match *self {
+            Self::Integer(number) => number.try_into().ok(),
+            _ => None,
+        }
+    }
+
+    pub fn as_f64(&self) -> Option<f64> {
+        match *self {
+            Self::Integer(number) => Some(number as f64),
+            Self::Float(number) => Some(number),
             _ => None,
         }
     }
@@ -73,6 +94,7 @@ impl Datum {
     pub fn to_text(&self) -> Cow<'_, str> {
         match self {
             Self::Text(text) | Self::Symbol(text) => Cow::Borrowed(text),
+            Self::Integer(number) => number.to_string().into(),
             Self::Float(number) if !number.is_finite() => non_finite_name(*number).into(),
             _ => serde_json::to_string(self).unwrap_or_default().into(),
         }
@@ -96,7 +118,10 @@ impl Serialize for Datum {
         match self {
             Self::Nil => serializer.serialize_unit(),
             Self::Bool(flag) => serializer.serialize_bool(*flag),
-            Self::Integer(number) => serializer.serialize_i128(*number),
+            Self::Integer(number) if Self::JSON_INTEGERS.contains(number) => {
+                serializer.serialize_i128(*number)
+            }
+            Self::Integer(number) => serializer.collect_str(number),
             Self::Float(number) if number.is_finite() => serializer.serialize_f64(*number),
             Self::Float(number) => serializer.serialize_str(non_finite_name(*number)),
             Self::Text(text) | Self::Symbol(text) => serializer.serialize_str(text),
@@ -105,6 +130,59 @@ impl Serialize for Datum {
                 serializer.collect_map(entries.iter().map(|(key, value)| (key.to_text(), value)))
             }
         }
+    }
+}
+
+/// A map keeps its order, and gets symbols for keys, as Ruby code would write them.
+impl<'de> Deserialize<'de> for Datum {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(AnyValue)
+    }
+}
+
+struct AnyValue;
+
+impl<'de> Visitor<'de> for AnyValue {
+    type Value = Datum;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("any value")
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<Datum, E> {
+        Ok(Datum::Nil)
+    }
+
+    fn visit_bool<E: Error>(self, flag: bool) -> Result<Datum, E> {
+        Ok(Datum::Bool(flag))
+    }
+
+    fn visit_i64<E: Error>(self, number: i64) -> Result<Datum, E> {
+        Ok(Datum::Integer(number.into()))
+    }
+
+    fn visit_u64<E: Error>(self, number: u64) -> Result<Datum, E> {
+        Ok(number.into())
+    }
+
+    fn visit_f64<E: Error>(self, number: f64) -> Result<Datum, E> {
+        Ok(Datum::Float(number))
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Datum, E> {
+        Ok(text.to_owned().into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Datum, A::Error> {
+        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Datum::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Datum, A::Error> {
+        let mut entries = Vec::new();
+        while let Some((key, value)) = map.next_entry::<String, _>()? {
+            entries.push((Datum::Symbol(key.into()), value));
+        }
+        Ok(Datum::Map(entries))
     }
 }
 

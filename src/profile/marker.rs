@@ -152,6 +152,14 @@ impl Marker {
         }
     }
 
+    /// The end that its phase calls for.
+    pub fn shown_end(&self) -> Option<Nanos> {
+        match self.phase() {
+            Phase::Instant | Phase::IntervalStart => None,
+            Phase::Interval | Phase::IntervalEnd => self.end.or(Some(self.start)),
+        }
+    }
+
     /// The payload, with `cause` standing for [`Self::cause`] in whichever table the reader has.
     pub fn data(&self, cause: Option<StackId>) -> Datum {
         let mut data = self.detail.data();
@@ -163,6 +171,38 @@ impl Marker {
 }
 
 impl Detail {
+    /// The profiler's own marker that has this name and payload, if there is one.
+    pub fn built_in(name: &str, data: &Datum, length: Nanos) -> Option<Self> {
+        let number = |key| data.get(key).and_then(Datum::as_u64);
+        let word = |key| {
+            let word = data.get(key)?.as_str()?;
+            GcInfo::WORDS.iter().position(|&known| known == word).map(|index| index as u8)
+        };
+        let detail = match data.get("type")?.as_str()? {
+            "GVL_THREAD_STARTED" => Self::ThreadStarted,
+            "GVL_THREAD_EXITED" => Self::ThreadExited,
+            "THREAD_RUNNING" => Self::Spell(State::Running),
+            "THREAD_SUSPENDED" => Self::Spell(State::Blocked),
+            "THREAD_STALLED" => Self::Spell(State::Stalled),
+            "THREAD_SWITCHING" => Self::Switching(Box::new(Clocks {
+                at: length,
+                running: number("running")?,
+                blocked: number("suspended")?,
+                stalled: number("stalled")?,
+                switches: number("switches")?,
+            })),
+            "GC_START" => Self::GcPhase(GcPhase::Start),
+            "GC_END_MARK" => Self::GcPhase(GcPhase::EndMark),
+            "GC_END_SWEEP" => Self::GcPhase(GcPhase::EndSweep),
+            "GC_PAUSE" => Self::GcPause(GcInfo(GcInfo::KEYS.map(word))),
+            "FIBER_SWITCH" => Self::FiberSwitch { fiber: number("fiber_id")? },
+            "FIBER_RUNNING" => Self::FiberRunning { fiber: number("fiber_id")? },
+            "FIBERS_ALTERNATING" => Self::FibersAlternating { switches: number("switches")? },
+            _ => return None,
+        };
+        (detail.name_and_type().0 == name).then_some(detail)
+    }
+
     fn name_and_type(&self) -> (&str, &'static str) {
         match self {
             Self::ThreadStarted => ("Thread started", "GVL_THREAD_STARTED"),

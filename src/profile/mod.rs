@@ -1,23 +1,29 @@
 //! A finished profile. It holds no Ruby objects, so reports can read it without the GVL.
 
+mod counter;
 mod datum;
 mod marker;
+mod merge;
 mod recording;
 mod roots;
 mod thread;
 
+pub use counter::Counter;
 pub use datum::Datum;
 pub use marker::{Clocks, Detail, GcInfo, GcPhase, Marker, Phase, UserMarker};
+pub(crate) use merge::gcd;
+pub use merge::merge;
 pub use recording::Recording;
-pub use roots::{Origin, Roots};
+pub use roots::{Origin, Roots, gem_file, gem_name};
 pub use thread::{Allocation, Identity, Sample, Site, State, Thread};
 
 use crate::Nanos;
 use crate::stack_table::StackTable;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+#[derive(Clone, Debug, Default)]
 pub struct Profile {
     pub meta: Meta,
     pub counts: Counts,
@@ -26,43 +32,108 @@ pub struct Profile {
     pub threads: Vec<Thread>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// What the program's user said of a profile. Unlike the rest, it may change until it is written.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Annotations {
+    pub metadata: Datum,
+    /// The collector's options, as far as the profile doesn't hold them.
+    pub options: Datum,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
     /// A weight is a number of intervals of real time.
     Wall,
-    /// A weight is a number of samples that the program asked for.
+    /// A weight is a number of intervals of CPU time.
+    Cpu,
+    /// A weight is a number of samples, which stand for no known time.
+    #[default]
     Custom,
     /// A sample is a live object, and its weight the bytes that it stands for.
     Retained,
 }
 
+impl Mode {
+    pub fn is_timed(self) -> bool {
+        matches!(self, Self::Wall | Self::Cpu)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Wall => "wall",
+            Self::Cpu => "cpu",
+            Self::Custom => "custom",
+            Self::Retained => "retained",
+        }
+    }
+
+    /// What a profile in this mode holds.
+    pub fn subject(self) -> &'static str {
+        match self {
+            Self::Wall => "wall time",
+            Self::Cpu => "CPU time",
+            Self::Custom => "plain samples",
+            Self::Retained => "retained memory",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Meta {
     pub mode: Mode,
+    /// The time that a weight of one stands for.
     pub interval: Nanos,
-    /// How many objects each [`Allocation`] stands for.
-    pub scale: f64,
+    /// The time between samples. It is longer than `interval` where finer weights were needed.
+    pub period: Nanos,
+    /// The first process's.
     pub pid: u32,
     /// Readings of the monotonic clock, like every other time in a profile.
     pub started_at: Nanos,
     pub stopped_at: Nanos,
     /// `started_at`, counted from the Unix epoch.
     pub unix_started_at: Nanos,
+    /// The samples' times are made up, because they come from a format that has none.
+    pub lacks_times: bool,
     pub roots: Roots,
+    /// What a reader must know before trusting the figures.
+    pub caveats: Vec<String>,
     /// Descriptions of marker types, from hooks, in the Firefox Profiler's own terms.
     pub marker_schemas: Vec<Datum>,
-    /// Counter tracks, likewise. Their times are milliseconds on the monotonic clock.
-    pub counters: Vec<Datum>,
+    pub counters: Vec<Counter>,
 }
 
 impl Meta {
-    /// The estimate for the whole heap, from a sum over the sampled objects.
-    pub fn scaled(&self, amount: u64) -> u64 {
-        (amount as f64 * self.scale).round() as u64
-    }
-
     pub fn duration(&self) -> Nanos {
         self.stopped_at - self.started_at
+    }
+}
+
+impl Profile {
+    pub fn samples(&self) -> impl Iterator<Item = &Sample> {
+        self.threads.iter().flat_map(|thread| &thread.samples)
+    }
+
+    pub fn has_objects(&self) -> bool {
+        self.threads.iter().any(|thread| !thread.allocations.is_empty())
+    }
+
+    pub fn process_count(&self) -> usize {
+        self.threads.iter().map(|thread| thread.pid).collect::<BTreeSet<_>>().len()
+    }
+
+    /// Whether every sum of weights, times and sizes fits in 63 bits, as a recorded profile's do.
+    pub fn has_sane_totals(&self) -> bool {
+        let fits = |total: f64| total < i64::MAX as f64;
+        let weight: f64 = self.samples().map(|sample| sample.weight as f64).sum();
+        let objects = self.threads.iter().flat_map(|thread| {
+            let size = |object: &Allocation| object.bytes.max(object.objects) as f64 * thread.scale.max(1.0);
+            thread.allocations.iter().map(size)
+        });
+        let per_weight = if self.meta.mode.is_timed() { self.meta.interval } else { 1 };
+        fits(weight * per_weight as f64)
+            && fits(objects.sum())
+            && fits(self.meta.unix_started_at.max(self.meta.started_at) as f64 + self.meta.duration() as f64)
     }
 }
 
@@ -99,7 +170,7 @@ impl DropReason {
 }
 
 /// How many ticks, summed over threads, did and didn't get a stack of their own.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Counts {
     pub collected: u64,
     pub dropped: BTreeMap<DropReason, u64>,
@@ -108,8 +179,14 @@ pub struct Counts {
 impl Counts {
     pub fn drop(&mut self, reason: DropReason, ticks: u64) {
         if ticks > 0 {
-            *self.dropped.entry(reason).or_default() += ticks;
+            let count = self.dropped.entry(reason).or_default();
+            *count = count.saturating_add(ticks);
         }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.collected = self.collected.saturating_add(other.collected);
+        other.dropped.iter().for_each(|(&reason, &ticks)| self.drop(reason, ticks));
     }
 
     /// The drops as a map from the reason's name to its count.

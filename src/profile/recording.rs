@@ -29,8 +29,7 @@ impl Recording {
                 None => self.threads.push(Thread { is_start: false, ..thread }),
             }
         }
-        self.counts.collected += later.counts.collected;
-        later.counts.dropped.into_iter().for_each(|(reason, ticks)| self.counts.drop(reason, ticks));
+        self.counts.add(&later.counts);
         self.used_safepoints |= later.used_safepoints;
         self.failure = self.failure.take().or(later.failure);
     }

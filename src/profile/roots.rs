@@ -1,6 +1,7 @@
 //! Tells from a file's path whose code it is.
 
 use crate::stack_table::C_FUNCTION_FILE;
+use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
 const RAILS_GEMS: [&str; 13] = [
@@ -20,7 +21,8 @@ const RAILS_GEMS: [&str; 13] = [
 ];
 
 /// The folders that code was loaded from.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Roots {
     /// The working directory at the start, if there was one.
     pub app: Option<String>,
@@ -30,7 +32,8 @@ pub struct Roots {
     pub ruby_version: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Origin {
     App,
     Gem,
@@ -45,11 +48,7 @@ impl Roots {
     /// A file's origin, and a short name for it that leaves out where things are installed.
     pub fn locate<'a>(&self, path: &'a str) -> (Origin, Cow<'a, str>) {
         if let Some((folder, file)) = self.in_gem(path) {
-            let is_rails = RAILS_GEMS.contains(&gem_name(folder));
-            return (
-                if is_rails { Origin::Rails } else { Origin::Gem },
-                format!("gem:{folder}:{file}").into(),
-            );
+            return (gem_origin(folder), format!("gem:{folder}:{file}").into());
         }
         if let Some(file) = below(&self.stdlib, path) {
             return (Origin::Stdlib, format!("rubylib:{}:{file}", self.ruby_version).into());
@@ -57,10 +56,20 @@ impl Roots {
         let origin = match path {
             "" => Origin::Profiler,
             C_FUNCTION_FILE => Origin::CFunction,
-            _ if path.starts_with("<internal:") => Origin::Stdlib,
-            _ => Origin::App,
+            _ if path.starts_with("<internal:") || path.starts_with("rubylib:") => Origin::Stdlib,
+            _ => gem_file(path).map_or(Origin::App, |(folder, _)| gem_origin(folder)),
         };
         (origin, self.app.as_ref().and_then(|app| below(app, path)).unwrap_or(path).into())
+    }
+
+    /// Adds another process's. Where the two differ in a way that can't be held, this one stands.
+    pub fn absorb(&mut self, other: &Self) {
+        let new: Vec<_> = other.gems.iter().filter(|home| !self.gems.contains(home)).cloned().collect();
+        self.gems.extend(new);
+        self.app = self.app.take().or_else(|| other.app.clone());
+        if self.stdlib.is_empty() {
+            (self.stdlib, self.ruby_version) = (other.stdlib.clone(), other.ruby_version.clone());
+        }
     }
 
     /// The gem's folder, and the file's path within it.
@@ -76,9 +85,23 @@ fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
     path.strip_prefix(folder).filter(|_| !folder.is_empty())?.strip_prefix('/')
 }
 
-/// A folder is the gem's name and then a version, or the commit that Bundler checked out.
-fn gem_name(folder: &str) -> &str {
-    folder.rsplit_once('-').map_or(folder, |(name, _)| name)
+/// The gem's folder and the path within it, from a short name that [`Roots::locate`] gave.
+pub fn gem_file(short: &str) -> Option<(&str, &str)> {
+    short.strip_prefix("gem:")?.split_once(':')
+}
+
+/// A folder is the gem's name, and then a version and a platform, or the commit that Bundler checked out.
+pub fn gem_name(folder: &str) -> &str {
+    let is_version = |rest: &str| {
+        rest.split_once('.').is_some_and(|(major, _)| major.bytes().all(|byte| byte.is_ascii_digit()))
+    };
+    let mut dashes = folder.match_indices('-').map(|(at, _)| at);
+    let end = dashes.clone().find(|&at| is_version(&folder[at + 1..])).or_else(|| dashes.next_back());
+    &folder[..end.unwrap_or(folder.len())]
+}
+
+fn gem_origin(folder: &str) -> Origin {
+    if RAILS_GEMS.contains(&gem_name(folder)) { Origin::Rails } else { Origin::Gem }
 }
 
 #[cfg(test)]
@@ -102,6 +125,7 @@ mod tests {
             ("/ruby/3.4.0/set.rb", Origin::Stdlib, "rubylib:3.4.8:set.rb"),
             ("<internal:kernel>", Origin::Stdlib, "<internal:kernel>"),
             ("<cfunc>", Origin::CFunction, "<cfunc>"),
+            ("gem:railties-7.2-x86_64-linux:a.rb", Origin::Rails, "gem:railties-7.2-x86_64-linux:a.rb"),
         ] {
             assert_eq!(roots.locate(path), (origin, short.into()));
         }

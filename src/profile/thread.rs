@@ -2,7 +2,7 @@
 
 use super::Marker;
 use crate::Nanos;
-use crate::stack_table::StackId;
+use crate::stack_table::{Placeholder, StackId};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -23,6 +23,24 @@ impl State {
     pub fn holds_gvl(self) -> bool {
         matches!(self, Self::Running | Self::Gc)
     }
+
+    /// The frame that a report puts under the stack, which keeps this state out of a method's own time.
+    pub fn own_leaf(self) -> Option<Placeholder> {
+        match self {
+            Self::Running | Self::Blocked => None,
+            Self::Stalled => Some(Placeholder::GvlWait),
+            Self::Gc => Some(Placeholder::Gc),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Blocked => "blocked",
+            Self::Stalled => "gvl_wait",
+            Self::Gc => "gc",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,13 +51,14 @@ pub struct Sample {
     pub state: State,
 }
 
-/// One sampled object.
+/// One sampled object, or from another tool's file, several.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Allocation {
     pub time: Nanos,
     pub stack: StackId,
     pub class: Arc<str>,
-    /// Its own size, not scaled.
+    /// Neither this nor the size is scaled.
+    pub objects: u64,
     pub bytes: u64,
 }
 
@@ -51,16 +70,17 @@ pub struct Site {
 }
 
 /// How the program knows a thread.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Identity {
     pub object_id: u64,
     pub name: String,
     pub is_main: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Thread {
     pub identity: Identity,
+    pub pid: u32,
     /// The native thread that it last ran on, or zero. Others may have run on the same one.
     pub tid: u64,
     /// Whether this thread started the profile.
@@ -73,11 +93,29 @@ pub struct Thread {
     pub markers: Vec<Marker>,
     /// In order of time. In retained mode, these are the samples' objects.
     pub allocations: Vec<Allocation>,
+    /// How many objects each sampled one stands for.
+    pub scale: f64,
     /// In retained mode.
     pub sites: Vec<(StackId, Site)>,
 }
 
+impl Allocation {
+    /// The class of an object from a file that doesn't say.
+    pub const UNKNOWN_CLASS: &str = "(unknown)";
+}
+
 impl Thread {
+    /// The one thread of a profile that doesn't tell threads apart.
+    pub fn only(name: &str) -> Self {
+        let identity = Identity { object_id: 0, name: name.into(), is_main: true };
+        Self { identity, is_start: true, scale: 1.0, ..Self::default() }
+    }
+
+    /// The estimate for the whole heap, from a sum over the sampled objects.
+    pub fn scaled(&self, amount: u64) -> f64 {
+        amount as f64 * self.scale
+    }
+
     /// Appends a later stretch of the same thread.
     pub fn absorb(&mut self, later: Self) {
         (self.identity, self.tid, self.stopped_at) = (later.identity, later.tid, later.stopped_at);

@@ -50,6 +50,13 @@ pub struct Interner {
     last_steps: Vec<Option<Step>>,
 }
 
+/// Goes on from a finished table. What is added shares no row with what was there.
+impl From<Arc<StackTable>> for Interner {
+    fn from(table: Arc<StackTable>) -> Self {
+        Self { table, ..Self::default() }
+    }
+}
+
 impl Interner {
     pub fn table(&self) -> &Arc<StackTable> {
         &self.table
@@ -80,6 +87,17 @@ impl Interner {
             let func = self.func_for_name(func);
             Some(self.child(parent, Frame { func, line }))
         })
+    }
+
+    /// Copies every stack of another table, and returns their ids here.
+    pub fn import(&mut self, other: &StackTable) -> Vec<StackId> {
+        let funcs: Vec<_> = other.funcs.iter().map(|func| self.func_for_name(func)).collect();
+        let mut ids = Vec::with_capacity(other.stacks.len());
+        for node in &other.stacks {
+            let (parent, frame) = (node.parent.map(|parent| ids[parent.index()]), other[node.frame]);
+            ids.push(self.child(parent, Frame { func: funcs[frame.func.index()], ..frame }));
+        }
+        ids
     }
 
     /// The stack that is one made-up frame.
@@ -181,7 +199,7 @@ impl Interner {
         self.last_steps = Vec::new();
     }
 
-    fn child(&mut self, parent: Option<StackId>, frame: Frame) -> StackId {
+    pub fn child(&mut self, parent: Option<StackId>, frame: Frame) -> StackId {
         let table = &mut self.table;
         let frame = *self
             .frames
@@ -199,7 +217,7 @@ impl Interner {
         })
     }
 
-    fn func_for_name(&mut self, func: &Func) -> FuncId {
+    pub fn func_for_name(&mut self, func: &Func) -> FuncId {
         if let Some(&id) = self.by_name.get(func) {
             return id;
         }

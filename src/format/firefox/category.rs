@@ -1,6 +1,6 @@
 //! The colours of frames and markers.
 
-use crate::profile::Origin;
+use crate::profile::{Origin, State};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -31,6 +31,16 @@ impl Category {
         ("Idle", "transparent"),
         ("Stalled", "brown"),
     ];
+
+    /// The state of a sample whose leaf has the category of this name, in our files and Vernier's.
+    pub fn state_for(name: &str) -> State {
+        match name {
+            "Idle" => State::Blocked,
+            "Stalled" => State::Stalled,
+            "GC" => State::Gc,
+            _ => State::Running,
+        }
+    }
 
     pub fn list() -> Value {
         Self::LOOKS

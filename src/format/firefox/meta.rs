@@ -1,18 +1,19 @@
 //! The profile's header.
 
 use super::category::Category;
-use super::schema;
-use crate::profile::{Datum, Profile};
+use super::{FORMAT_VERSION, exact, schema};
+use crate::profile::{Annotations, Profile};
 use serde_json::{Value, json};
 
-pub fn describe(profile: &Profile, metadata: &Datum) -> Value {
-    let (meta, counts) = (&profile.meta, &profile.counts);
+pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
+    let (meta, counts, metadata) = (&profile.meta, &profile.counts, &annotations.metadata);
     let dropped = counts
         .dropped
         .iter()
         .map(|(reason, count)| entry(&format!("Dropped ({})", reason.name()), &count.to_string()));
-    let sampling: Vec<_> =
-        [entry("Collected", &counts.collected.to_string())].into_iter().chain(dropped).collect();
+    let caveats = meta.caveats.iter().map(|caveat| entry("Note", caveat));
+    let collected = [entry("Collected", &counts.collected.to_string())];
+    let sampling: Vec<_> = collected.into_iter().chain(dropped).chain(caveats).collect();
     let user: Vec<_> =
         metadata.entries().iter().map(|(key, value)| entry(&key.to_text(), &value.to_text())).collect();
     json!({
@@ -41,8 +42,19 @@ pub fn describe(profile: &Profile, metadata: &Datum) -> Value {
         ],
         "vernierUserMetadata": metadata,
         "vernierRs": {
+            "formatVersion": FORMAT_VERSION,
             "mode": meta.mode,
-            "objectsPerSample": meta.scale,
+            "interval": meta.interval,
+            "period": meta.period,
+            "pid": meta.pid,
+            "startedAt": meta.started_at,
+            "duration": meta.duration(),
+            "unixStartedAt": meta.unix_started_at,
+            "lacksTimes": meta.lacks_times,
+            "roots": meta.roots,
+            "caveats": meta.caveats,
+            "metadata": exact::encode(metadata),
+            "options": exact::encode(&annotations.options),
             "collectedSamples": counts.collected,
             "droppedSamples": counts.dropped_by_name(),
         },

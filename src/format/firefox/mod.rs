@@ -1,25 +1,32 @@
 //! The Firefox Profiler's processed format, version 48, with tables per thread.
 //!
 //! Viewers upgrade older versions and refuse newer ones. Threads are converted and written one at
-//! a time. Times are milliseconds since the profile's start.
+//! a time. Times are milliseconds since the profile's start. What the format has no place for is
+//! under keys that begin with `vernierRs`, which viewers ignore.
 
 mod category;
 mod columns;
+mod exact;
 mod meta;
+mod read;
 mod schema;
 mod tables;
 mod thread;
 
+pub use read::read;
+
 use crate::Nanos;
-use crate::profile::{Datum, Profile};
+use crate::profile::{Annotations, Counter, Datum, Profile};
 use rustc_hash::FxHashSet;
 use serde::{Serialize, Serializer};
 use std::io::{self, Write};
 
-/// Writes the profile, with the user's `metadata` for the viewer's information panel.
-pub fn write(profile: &Profile, metadata: &Datum, out: &mut impl Write) -> io::Result<()> {
+/// The version of what is under those keys. Every earlier one must stay readable.
+pub const FORMAT_VERSION: u64 = 1;
+
+pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write) -> io::Result<()> {
     let document = Document {
-        meta: meta::describe(profile, metadata),
+        meta: meta::describe(profile, annotations),
         libs: [],
         counters: profile.meta.counters.iter().map(|counter| adopt_counter(profile, counter)).collect(),
         threads: Threads(profile),
@@ -49,23 +56,13 @@ impl Serialize for Threads<'_> {
     }
 }
 
-/// Puts a hook's counter in this profile's process, and on its time axis.
-fn adopt_counter(profile: &Profile, counter: &Datum) -> Datum {
-    let origin = profile.meta.started_at as f64 / 1e6;
-    let shift = |time: &Datum| match *time {
-        Datum::Integer(ms) => Datum::Float(ms as f64 - origin),
-        Datum::Float(ms) => Datum::Float(ms - origin),
-        _ => time.clone(),
-    };
-    let mut samples = counter.get("samples").cloned().unwrap_or_default();
-    if let Some(Datum::List(times)) = samples.get("time") {
-        samples.set("time", Datum::List(times.iter().map(shift).collect()));
-    }
-    let mut counter = counter.clone();
-    counter.set("samples", samples);
-    counter.set("pid", profile.meta.pid.to_string().into());
-    counter.set("mainThreadIndex", 0.into());
-    counter
+/// Puts a hook's counter in its process.
+fn adopt_counter(profile: &Profile, counter: &Counter) -> Datum {
+    let main_thread = profile.threads.iter().position(|thread| thread.pid == counter.pid).unwrap_or(0);
+    let mut track = counter.track.clone();
+    track.set("pid", counter.pid.to_string().into());
+    track.set("mainThreadIndex", (main_thread as u64).into());
+    track
 }
 
 fn milliseconds(profile: &Profile, time: Nanos) -> f64 {

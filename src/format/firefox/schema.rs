@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The type given to a user's data that has none.
-const USER_DATA: &str = "USER_DATA";
+pub const USER_DATA: &str = "USER_DATA";
 
 const CHART: &[&str] = &["marker-chart"];
 const TABLE: &[&str] = &["marker-chart", "marker-table"];
@@ -63,6 +63,10 @@ pub fn list(profile: &Profile) -> Vec<Value> {
         }
     }
     schemas
+}
+
+pub fn is_built_in(name: &str) -> bool {
+    BUILT_IN.iter().any(|&(known, ..)| known == name)
 }
 
 /// A user's data as the viewer wants it: a map with a type, or nothing.

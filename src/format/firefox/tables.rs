@@ -3,36 +3,22 @@
 use super::category::Category;
 use super::columns::columns;
 use crate::profile::{Profile, State};
+use crate::rows::Rows;
 use crate::stack_table::{FrameId, Func, FuncId, Placeholder, StackId};
 use rustc_hash::FxHashMap;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 use std::borrow::Cow;
-use std::hash::Hash;
 
-/// Distinct rows, in the order that they were first seen.
-struct Rows<T> {
-    rows: Vec<T>,
-    indexes: FxHashMap<T, u32>,
-}
-
-impl<T: Clone + Eq + Hash> Rows<T> {
-    fn new() -> Self {
-        Self { rows: Vec::new(), indexes: FxHashMap::default() }
-    }
-
-    fn index(&mut self, row: T) -> u32 {
-        *self.indexes.entry(row).or_insert_with_key(|row| {
-            self.rows.push(row.clone());
-            self.rows.len() as u32 - 1
-        })
-    }
-}
+/// `vernier view` tries to open any file whose name isn't in angle brackets.
+const NO_FILE: &str = "<none>";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct FuncRow {
     name: u32,
     file: u32,
+    /// The two that `file` is short for.
+    paths: [u32; 2],
     line: i32,
     category: Category,
 }
@@ -64,10 +50,10 @@ impl<'a> Tables<'a> {
     pub fn new(profile: &'a Profile) -> Self {
         Self {
             profile,
-            strings: Rows::new(),
-            funcs: Rows::new(),
-            frames: Rows::new(),
-            stacks: Rows::new(),
+            strings: Rows::default(),
+            funcs: Rows::default(),
+            frames: Rows::default(),
+            stacks: Rows::default(),
             known_funcs: FxHashMap::default(),
             known_stacks: FxHashMap::default(),
         }
@@ -87,8 +73,8 @@ impl<'a> Tables<'a> {
         let row = match state {
             State::Running => return plain,
             State::Blocked => {
-                let leaf = self.stacks.rows[plain as usize];
-                let idle = FrameRow { category: Category::Idle, ..self.frames.rows[leaf.frame as usize] };
+                let leaf = self.stacks[plain as usize];
+                let idle = FrameRow { category: Category::Idle, ..self.frames[leaf.frame as usize] };
                 StackRow { frame: self.frames.index(idle), ..leaf }
             }
             State::Stalled => self.extra_leaf(plain, Placeholder::GvlWait, Category::Stalled),
@@ -127,30 +113,27 @@ impl<'a> Tables<'a> {
             self.known_funcs.insert(frame.func, index);
             index
         });
-        self.frames.index(FrameRow {
-            func,
-            line: frame.line,
-            category: self.funcs.rows[func as usize].category,
-        })
+        self.frames.index(FrameRow { func, line: frame.line, category: self.funcs[func as usize].category })
     }
 
     fn func(&mut self, func: &'a Func) -> u32 {
         let (origin, file) = self.profile.meta.roots.locate(func.filename());
-        let file = self.strings.index(file);
+        let file = self.strings.index(if file.is_empty() { NO_FILE.into() } else { file });
         let name = self.string(&func.name);
-        self.funcs.index(FuncRow { name, file, line: func.first_line, category: origin.into() })
+        let paths = [self.string(&func.path), self.string(&func.absolute_path)];
+        self.funcs.index(FuncRow { name, file, paths, line: func.first_line, category: origin.into() })
     }
 
     fn extra_leaf(&mut self, prefix: u32, placeholder: Placeholder, category: Category) -> StackRow {
-        let (name, file) = (self.string(placeholder.name()), self.string(""));
-        let func = self.funcs.index(FuncRow { name, file, line: 0, category });
+        let (name, file, path) = (self.string(placeholder.name()), self.string(NO_FILE), self.string(""));
+        let func = self.funcs.index(FuncRow { name, file, paths: [path; 2], line: 0, category });
         StackRow { prefix: Some(prefix), frame: self.frames.index(FrameRow { func, line: 0, category }) }
     }
 }
 
 impl Serialize for Tables<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (stacks, frames, funcs) = (&self.stacks.rows, &self.frames.rows, &self.funcs.rows);
+        let (stacks, frames, funcs) = (&self.stacks, &self.frames, &self.funcs);
         let known = |line: i32| (line != 0).then_some(line);
         let stack_table = columns!(stacks, |stack| {
             "frame": stack.frame,
@@ -178,12 +161,14 @@ impl Serialize for Tables<'_> {
             "relevantForJS": false,
             "resource": -1,
             "columnNumber": (),
+            "vernierRsPath": func.paths[0],
+            "vernierRsAbsolutePath": func.paths[1],
         });
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("stackTable", &stack_table)?;
         map.serialize_entry("frameTable", &frame_table)?;
         map.serialize_entry("funcTable", &func_table)?;
-        map.serialize_entry("stringArray", &self.strings.rows)?;
+        map.serialize_entry("stringArray", &*self.strings)?;
         map.end()
     }
 }

@@ -3,8 +3,8 @@
 use super::category::Category;
 use super::columns::columns;
 use super::tables::Tables;
-use super::{milliseconds, schema};
-use crate::profile::{Allocation, Detail, Marker, Mode, Phase, Profile, Sample, State, Thread};
+use super::{exact, milliseconds, schema};
+use crate::profile::{Allocation, Detail, Marker, Mode, Profile, Sample, Site, State, Thread};
 use crate::stack_table::StackId;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
@@ -23,6 +23,7 @@ pub struct Entry<'a> {
 /// The samples, markers and allocations, each with its indexes into the thread's tables.
 struct Events<'a> {
     profile: &'a Profile,
+    thread: &'a Thread,
     samples: Vec<SampleRow<'a>>,
     markers: Vec<MarkerRow<'a>>,
     allocations: Vec<AllocationRow<'a>>,
@@ -61,11 +62,25 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entr
     };
     let allocations = thread.allocations.iter().map(allocation_row).collect();
 
+    let site_row =
+        |&(stack, site): &(StackId, Site)| (tables.stack(stack, State::Running), site.allocated, site.freed);
+    let sites: Vec<_> = thread.sites.iter().map(site_row).collect();
+    let exact_row =
+        |(index, marker): (usize, &Marker)| Some((index, exact::marker(marker, profile.meta.started_at)?));
+
     let header = json!({
+        "vernierRs": {
+            "objectId": thread.identity.object_id,
+            "tid": thread.tid,
+            "isStart": thread.is_start,
+            "objectsPerSample": thread.scale,
+            "sites": sites,
+            "exactMarkers": Vec::from_iter(thread.markers.iter().enumerate().filter_map(exact_row)),
+        },
         "name": thread.identity.name,
         "isMainThread": thread.identity.is_main,
         "processType": "default",
-        "pid": profile.meta.pid.to_string(),
+        "pid": thread.pid.to_string(),
         "tid": tid,
         "processStartupTime": 0,
         "processShutdownTime": null,
@@ -76,7 +91,7 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entr
         "resourceTable": { "length": 0, "lib": [], "name": [], "host": [], "type": [] },
         "nativeSymbols": { "length": 0, "libIndex": [], "address": [], "name": [], "functionSize": [] },
     });
-    Entry { header, events: Events { profile, samples, markers, allocations }, tables }
+    Entry { header, events: Events { profile, thread, samples, markers, allocations }, tables }
 }
 
 impl Serialize for Events<'_> {
@@ -90,7 +105,7 @@ impl Serialize for Events<'_> {
         let markers = columns!(self.markers, |row| {
             "name": row.name,
             "startTime": ms(row.marker.start),
-            "endTime": end_of(row.marker).map(ms),
+            "endTime": row.marker.shown_end().map(ms),
             "phase": row.marker.phase() as u8,
             "category": category_of(row.marker),
             "data": schema::typed(row.marker.data(row.cause)),
@@ -98,7 +113,9 @@ impl Serialize for Events<'_> {
         let allocations = columns!(self.allocations, |row| {
             "stack": row.stack,
             "time": ms(row.allocation.time),
-            "weight": self.profile.meta.scaled(row.allocation.bytes),
+            "weight": self.thread.scaled(row.allocation.bytes).round() as u64,
+            "vernierRsBytes": row.allocation.bytes,
+            "vernierRsObjects": row.allocation.objects,
             "className": &*row.allocation.class,
             "typeName": "JSObject",
             "coarseType": "Object",
@@ -121,13 +138,6 @@ struct Weighted<T> {
     weight_type: &'static str,
     #[serde(flatten)]
     columns: T,
-}
-
-fn end_of(marker: &Marker) -> Option<u64> {
-    match marker.phase() {
-        Phase::Instant | Phase::IntervalStart => None,
-        Phase::Interval | Phase::IntervalEnd => marker.end.or(Some(marker.start)),
-    }
 }
 
 fn category_of(marker: &Marker) -> Category {

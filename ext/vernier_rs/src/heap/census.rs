@@ -71,6 +71,7 @@ impl Census {
             time: survivor.born_at,
             stack: survivor.stack,
             class: self.classes[class as usize].clone(),
+            objects: 1,
             bytes,
         };
         objects.into_iter().map(allocation).collect()

@@ -4,6 +4,7 @@ use crate::vm::text::to_text;
 use magnus::rb_sys::AsRawValue;
 use magnus::value::{Qfalse, Qtrue, ReprValue};
 use magnus::{Error, Float, Integer, IntoValue, RArray, RHash, RString, Ruby, Symbol, Value};
+use serde::de::DeserializeOwned;
 use vernier_rs_core::profile::Datum;
 
 const DEEPEST: usize = 32;
@@ -11,6 +12,13 @@ const DEEPEST: usize = 32;
 /// Copies a Ruby value. An object that isn't plain data becomes its `to_s`, and a cycle `"..."`.
 pub fn from_ruby(ruby: &Ruby, value: Value) -> Result<Datum, Error> {
     copy(ruby, value, None)
+}
+
+/// Fills a struct from a Hash that this gem's own Ruby made. Keys that it has no field for are ignored.
+pub fn parse<T: DeserializeOwned>(ruby: &Ruby, datum: &Datum) -> Result<T, Error> {
+    serde_json::to_value(datum)
+        .and_then(serde_json::from_value)
+        .map_err(|cause| Error::new(ruby.exception_arg_error(), cause.to_string()))
 }
 
 /// The containers that a value is in. They are on the machine stack, so the GC leaves them in place.

@@ -12,6 +12,7 @@ mod threads;
 use crate::sampler::{self, Root};
 use magnus::{Class, Error, ExceptionClass, Module, Object, RClass, RModule, Ruby, TypedData, function};
 use std::borrow::Cow;
+use vernier_rs_core::os;
 use vernier_rs_core::panic::contain;
 
 pub fn define(ruby: &Ruby) -> Result<(), Error> {
@@ -22,6 +23,7 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     profile::define(ruby, native)?;
     interception::define(native)?;
     native.define_singleton_method("note_exit", function!(sampler::note_exit, 0))?;
+    native.define_singleton_method("terminal_width", function!(os::terminal_width, 1))?;
     threads::define(native)?;
     heap_tracker::define(ruby, module)?;
     memory_tracker::define(ruby, module)?;

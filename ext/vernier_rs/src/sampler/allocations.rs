@@ -85,7 +85,7 @@ impl AllocationLog {
     /// Each allocation and its thread, given the names of [`Self::classes`].
     pub fn finish(self, names: &FxHashMap<ClassRef, Arc<str>>) -> impl Iterator<Item = (Serial, Allocation)> {
         self.rows.into_iter().filter_map(|Row { thread, time, stack, class, bytes }| {
-            Some((thread, Allocation { time, stack, class: names.get(&class)?.clone(), bytes }))
+            Some((thread, Allocation { time, stack, class: names.get(&class)?.clone(), objects: 1, bytes }))
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Custom mode: a sample whenever the program asks.
 
-use super::source::{Source, only_thread};
+use super::source::Source;
 use crate::ruby_api::stack_table::intern_current;
 use crate::sampler::SharedStacks;
 use magnus::{Error, Ruby};
@@ -50,7 +50,7 @@ impl Source for Custom {
         let samples = if is_last { self.samples.take() } else { self.samples.borrow().clone() };
         let counts = Counts { collected: samples.len() as u64, ..Counts::default() };
         Ok(Recording {
-            threads: vec![Thread { samples, ..only_thread("custom") }],
+            threads: vec![Thread { samples, ..Thread::only("custom") }],
             counts,
             ..Recording::default()
         })

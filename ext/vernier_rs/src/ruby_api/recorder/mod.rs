@@ -10,16 +10,14 @@ use super::stack_table::{StackTable, name_funcs};
 use super::{datum, rescuing_panics};
 use crate::sampler::{Settings, SharedStacks};
 use magnus::{Error, Module, Object, RModule, Ruby, Value, function, method};
-use source::{Source, only_thread};
+use source::Source;
 use std::cell::{Cell, RefCell};
 use vernier_rs_core::panic::lock;
 use vernier_rs_core::profile::{
-    self as core, Datum, Detail, Marker, Meta, Mode, Phase, Recording, Roots, UserMarker,
+    self as core, Counter, Datum, Detail, Marker, Meta, Mode, Phase, Recording, Thread, UserMarker,
 };
 use vernier_rs_core::stack_table::StackId;
-use vernier_rs_core::{Nanos, os};
-
-const MILLISECOND: Nanos = 1_000_000;
+use vernier_rs_core::{MILLISECOND, Nanos, os};
 
 #[magnus::wrap(class = "VernierRs::Native::Recorder", free_immediately)]
 struct Recorder {
@@ -150,27 +148,32 @@ impl Recorder {
             let mut recording = this.source.read(ruby, is_last)?;
             let (started_at, unix_started_at) = this.started_at.get().unwrap_or((end, os::unix_time()));
             if recording.threads.is_empty() {
-                recording.threads.push(only_thread("not recorded after fork"));
+                recording.threads.push(Thread::only("not recorded after fork"));
             }
-            recording
-                .threads
-                .iter_mut()
-                .for_each(|thread| thread.started_at = thread.started_at.max(started_at));
+            let pid = std::process::id();
+            for thread in &mut recording.threads {
+                (thread.pid, thread.scale) = (pid, recording.scale);
+                thread.started_at = thread.started_at.max(started_at);
+            }
             this.attach_markers(&mut recording, is_last);
 
-            let Recording { threads, counts, scale, used_safepoints, failure } = recording;
+            let Recording { threads, counts, used_safepoints, failure, .. } = recording;
             let context = datum::from_ruby(ruby, context)?;
+            let counter =
+                |track: &Datum| Counter { pid, track: track.clone() }.later_by(-(started_at as i64));
             let meta = Meta {
                 mode: this.mode,
                 interval: this.interval,
-                scale,
-                pid: std::process::id(),
+                period: this.interval,
+                pid,
                 started_at,
                 stopped_at: end,
                 unix_started_at,
-                roots: read_roots(&context),
+                lacks_times: false,
+                caveats: failure.iter().map(|cause| format!("the profile is incomplete: {cause}")).collect(),
+                roots: datum::parse(ruby, context.get("roots").unwrap_or(&Datum::Nil))?,
                 marker_schemas: context.list("schemas").to_vec(),
-                counters: context.list("counters").to_vec(),
+                counters: context.list("counters").iter().map(counter).collect(),
             };
             name_funcs(ruby, &this.stacks)?;
             let mut stacks = lock(&this.stacks);
@@ -178,7 +181,7 @@ impl Recorder {
                 stacks.release_handles();
             }
             let profile = core::Profile { meta, counts, stacks: stacks.table().clone(), threads };
-            Ok(Profile { profile, used_safepoints, failure })
+            Ok(Profile { profile: profile.into(), used_safepoints, failure })
         })
     }
 
@@ -188,16 +191,5 @@ impl Recorder {
         for (object_id, marker) in if is_last { self.markers.take() } else { self.markers.borrow().clone() } {
             recording.threads[indexes.get(&object_id).copied().unwrap_or(0)].markers.push(marker);
         }
-    }
-}
-
-fn read_roots(context: &Datum) -> Roots {
-    let text = |value: &Datum| value.as_str().map(str::to_owned);
-    let field = |key| context.get(key).and_then(text);
-    Roots {
-        app: field("app"),
-        gems: context.list("gems").iter().filter_map(text).collect(),
-        stdlib: field("stdlib").unwrap_or_default(),
-        ruby_version: field("ruby_version").unwrap_or_default(),
     }
 }

@@ -1,6 +1,6 @@
 //! Retained mode: the objects that were allocated during the profile, and are still alive.
 
-use super::source::{Source, only_thread};
+use super::source::Source;
 use crate::heap::{self, Census, Handle};
 use crate::ruby_api::stack_table::name_funcs;
 use crate::sampler::SharedStacks;
@@ -79,7 +79,12 @@ fn into_recording(mut census: Census) -> Recording {
     let samples = allocations.iter().map(sample).collect();
     Recording {
         counts: Counts { collected: allocations.len() as u64, ..Counts::default() },
-        threads: vec![Thread { samples, allocations, sites: census.sites, ..only_thread("retained memory") }],
+        threads: vec![Thread {
+            samples,
+            allocations,
+            sites: census.sites,
+            ..Thread::only("retained memory")
+        }],
         scale,
         used_safepoints: false,
         failure: census.failure,

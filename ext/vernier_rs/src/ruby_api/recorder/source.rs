@@ -2,7 +2,7 @@
 
 use magnus::{Error, Ruby};
 use vernier_rs_core::Nanos;
-use vernier_rs_core::profile::{Identity, Recording, Thread};
+use vernier_rs_core::profile::Recording;
 
 /// Gathers a mode's samples. Ruby code may run in any method that can fail, and other threads with
 /// it, which may call the same source.
@@ -23,13 +23,4 @@ pub trait Source: Send {
 
     /// What has been gathered. After the last reading the source holds nothing.
     fn read(&self, ruby: &Ruby, is_last: bool) -> Result<Recording, Error>;
-}
-
-/// The one thread of a mode that doesn't tell threads apart.
-pub fn only_thread(name: &str) -> Thread {
-    Thread {
-        identity: Identity { object_id: 0, name: name.into(), is_main: true },
-        is_start: true,
-        ..Thread::default()
-    }
 }

@@ -1,0 +1,126 @@
+//! What a row of a report stands for: a method, a line, a file, a gem or a class.
+
+use crate::profile::{Origin, Profile, gem_file, gem_name};
+use crate::stack_table::{Frame, Func};
+use serde::Deserialize;
+
+/// The name of the frame in which a required file's own code runs.
+const REQUIRED_FILE: &str = "<top (required)>";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Grouping {
+    Method,
+    Line,
+    File,
+    Gem,
+    /// An object's class, or the one that a method belongs to.
+    Class,
+    /// The innermost file that is being required.
+    Require,
+    /// A line of a file, where C functions are one file.
+    Frame,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub name: String,
+    /// The short name of its file, if that isn't in `name`.
+    pub file: String,
+    /// Zero if it isn't known.
+    pub line: i32,
+    /// Where its source was.
+    pub path: String,
+    pub origin: Origin,
+}
+
+impl Place {
+    pub fn named(name: impl Into<String>, origin: Origin) -> Self {
+        Self { name: name.into(), file: String::new(), line: 0, path: String::new(), origin }
+    }
+
+    pub fn of_method(profile: &Profile, func: &Func) -> Self {
+        let (origin, file) = profile.meta.roots.locate(func.filename());
+        let place = Self::named(&*func.name, origin);
+        if matches!(origin, Origin::CFunction | Origin::Profiler) {
+            return place;
+        }
+        Self { file: file.into(), line: func.first_line, path: func.filename().into(), ..place }
+    }
+
+    /// `file:line`, or as much of it as is known.
+    pub fn location(&self) -> String {
+        if self.line > 0 && !self.file.is_empty() {
+            format!("{}:{}", self.file, self.line)
+        } else {
+            self.file.clone()
+        }
+    }
+
+    /// Without what changes from one run or release to the next: folders, versions and addresses,
+    /// and the line unless that is all that tells it apart.
+    pub fn stable(&self, keeps_line: bool) -> Self {
+        Self {
+            name: without_addresses(&without_version(&self.name)),
+            file: without_version(&self.file),
+            line: if keeps_line { self.line } else { 0 },
+            path: String::new(),
+            origin: self.origin,
+        }
+    }
+}
+
+impl Grouping {
+    /// None if the frame's weight belongs to its caller's place, as a C function's does to its line.
+    pub fn place(self, profile: &Profile, frame: Frame) -> Option<Place> {
+        let func = &profile.stacks[frame.func];
+        let method = Place::of_method(profile, func);
+        let is_built_in = method.origin == Origin::CFunction || method.file.starts_with("<internal:");
+        Some(match self {
+            Self::Method => method,
+            Self::Class => Place::named(owner(&func.name), Origin::Profiler),
+            Self::Require if &*func.name != REQUIRED_FILE => return None,
+            Self::Frame => {
+                let file = profile.meta.roots.locate(func.filename()).1.into();
+                Place { file, line: frame.line, ..Place::named("", method.origin) }
+            }
+            _ if is_built_in => return None,
+            _ if method.origin == Origin::Profiler => method,
+            Self::Line => Place { line: frame.line, ..method },
+            Self::File | Self::Require => Place::named(method.file, method.origin),
+            Self::Gem => Place::named(library(&method), method.origin),
+        })
+    }
+}
+
+fn library(method: &Place) -> &str {
+    match gem_file(&method.file) {
+        Some((folder, _)) => gem_name(folder),
+        None if method.origin == Origin::Stdlib => "(standard library)",
+        None => "(application)",
+    }
+}
+
+fn owner(method: &str) -> &str {
+    // An anonymous class's name has the separators in it too.
+    let skipped = if method.starts_with("#<") { method.find('>').unwrap_or(0) } else { 0 };
+    match method[skipped..].find(['#', '.']) {
+        Some(at) => &method[..skipped + at],
+        None if method.starts_with('(') => method,
+        None => "(top level)",
+    }
+}
+
+fn without_version(file: &str) -> String {
+    if let Some((folder, path)) = gem_file(file) {
+        return format!("gem:{}:{path}", gem_name(folder));
+    }
+    let in_stdlib = file.strip_prefix("rubylib:").and_then(|rest| rest.split_once(':'));
+    in_stdlib.map_or(file.into(), |(_, path)| format!("rubylib:{path}"))
+}
+
+fn without_addresses(name: &str) -> String {
+    let mut parts = name.split(":0x");
+    let first = parts.next().into_iter();
+    first.chain(parts.map(|part| part.trim_start_matches(|c: char| c.is_ascii_hexdigit()))).collect()
+}

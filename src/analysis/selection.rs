@@ -1,0 +1,155 @@
+//! The samples or objects that a question is about.
+
+use super::{Filter, Scope, idle};
+use crate::Nanos;
+use crate::profile::{Mode, Profile, Sample, State, Thread};
+use crate::stack_table::StackId;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use std::ops::AddAssign;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
+    Seconds,
+    Bytes,
+    Samples,
+    Objects,
+}
+
+/// A sum of items.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tally {
+    /// In the selection's unit.
+    pub amount: f64,
+    pub objects: f64,
+    /// Of `amount`, from the luck of sampling alone.
+    pub variance: f64,
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.amount += other.amount;
+        self.objects += other.objects;
+        self.variance += other.variance;
+    }
+}
+
+/// A sample, several like ones, or an object.
+#[derive(Clone, Copy, Debug)]
+pub struct Item<'a> {
+    /// An index into the profile's threads.
+    pub thread: u32,
+    pub stack: StackId,
+    pub state: State,
+    pub is_idle: bool,
+    pub time: Nanos,
+    pub class: Option<&'a str>,
+    pub tally: Tally,
+}
+
+pub struct Selection<'a> {
+    pub profile: &'a Profile,
+    pub unit: Unit,
+    pub items: Vec<Item<'a>>,
+}
+
+impl<'a> Selection<'a> {
+    /// What the profile's mode is about, in every state. A thread's like samples are one item.
+    pub fn of(profile: &'a Profile, filter: &Filter) -> Self {
+        Self::of_samples(profile, filter, |thread| {
+            let (mut indexes, mut sums) = (FxHashMap::default(), Vec::<Sample>::new());
+            for sample in &thread.samples {
+                let index = *indexes.entry((sample.stack, sample.state)).or_insert_with(|| {
+                    sums.push(Sample { weight: 0, ..*sample });
+                    sums.len() - 1
+                });
+                sums[index].weight += sample.weight;
+            }
+            sums
+        })
+    }
+
+    /// The same with each sample an item of its own, in order of time.
+    pub fn in_order(profile: &'a Profile, filter: &Filter) -> Self {
+        Self::of_samples(profile, filter, |thread| thread.samples.iter().copied())
+    }
+
+    fn of_samples<I: IntoIterator<Item = Sample>>(
+        profile: &'a Profile,
+        filter: &Filter,
+        samples: impl Fn(&'a Thread) -> I,
+    ) -> Self {
+        if profile.meta.mode == Mode::Retained {
+            return Self::objects(profile, filter);
+        }
+        let (unit, per_weight, per_sample) = match profile.meta.mode.is_timed() {
+            true => (Unit::Seconds, profile.meta.interval as f64 / 1e9, profile.meta.period as f64 / 1e9),
+            false => (Unit::Samples, 1.0, 1.0),
+        };
+        Self::gather(profile, filter, unit, |index, thread| {
+            let is_idle = idle::judge(profile, thread);
+            samples(thread).into_iter().map(move |sample| {
+                let amount = sample.weight as f64 * per_weight;
+                Item {
+                    thread: index,
+                    stack: sample.stack,
+                    state: sample.state,
+                    is_idle: is_idle(&sample),
+                    time: sample.time,
+                    class: None,
+                    tally: Tally { amount, objects: 0.0, variance: amount * per_sample },
+                }
+            })
+        })
+    }
+
+    /// The allocated or retained objects, by size if the file has sizes.
+    pub fn objects(profile: &'a Profile, filter: &Filter) -> Self {
+        let mut all = profile.threads.iter().flat_map(|thread| &thread.allocations).peekable();
+        let has_sizes = all.peek().is_none() || all.any(|object| object.bytes > 0);
+        Self::gather(profile, filter, if has_sizes { Unit::Bytes } else { Unit::Objects }, |index, thread| {
+            thread.allocations.iter().map(move |object| {
+                let size = if has_sizes { object.bytes } else { object.objects };
+                let (amount, objects) = (thread.scaled(size), thread.scaled(object.objects));
+                Item {
+                    thread: index,
+                    stack: object.stack,
+                    state: State::Running,
+                    is_idle: false,
+                    time: object.time,
+                    class: Some(&object.class),
+                    tally: Tally { amount, objects, variance: amount * (amount - size as f64).max(0.0) },
+                }
+            })
+        })
+    }
+
+    fn gather<I: Iterator<Item = Item<'a>>>(
+        profile: &'a Profile,
+        filter: &Filter,
+        unit: Unit,
+        items_of: impl Fn(u32, &'a Thread) -> I,
+    ) -> Self {
+        let keeps = filter.stacks(profile);
+        let threads = (0..).zip(&profile.threads).filter(|(_, thread)| filter.keeps_thread(thread));
+        let items = threads.flat_map(|(index, thread)| items_of(index, thread));
+        Self { profile, unit, items: items.filter(|item| keeps(item.stack)).collect() }
+    }
+
+    /// The part that is in these states. Objects have none, and all stay.
+    pub fn within(&self, scope: Scope) -> Self {
+        let kept = |item: &&Item| self.is_of_objects() || scope.has(item.state, item.is_idle);
+        Self { items: self.items.iter().filter(kept).copied().collect(), ..*self }
+    }
+
+    pub fn is_of_objects(&self) -> bool {
+        matches!(self.unit, Unit::Bytes | Unit::Objects)
+    }
+
+    pub fn total(&self) -> Tally {
+        let mut total = Tally::default();
+        self.items.iter().for_each(|item| total += item.tally);
+        total
+    }
+}

@@ -1,0 +1,98 @@
+//! Collapsed stacks: a line for each, with its frames from the root, a space and its weight.
+
+use super::{ReadError, thread_heading};
+use crate::analysis::CallTree;
+use crate::profile::{Counts, Meta, Profile, Sample, State, Thread};
+use crate::report::printable;
+use crate::stack_table::{Frame, Func, Interner};
+use crate::{MILLISECOND, Nanos};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
+    let (mut tree, mut weights) = (CallTree::default(), BTreeMap::<u32, u64>::new());
+    for thread in &profile.threads {
+        let root = thread_heading(profile, thread).map(|name| tree.heading(None, &name));
+        let mut graft = tree.grafter(profile, root, false);
+        for sample in thread.samples.iter().filter(|sample| sample.weight > 0) {
+            *weights.entry(graft(sample.stack, sample.state)).or_default() += sample.weight;
+        }
+    }
+    // The format has no escapes, so a semicolon in a name becomes one of full width.
+    let name =
+        |name: &str| printable(if name.trim().is_empty() { "(unnamed)" } else { name }).replace(';', "；");
+    let names: Vec<_> = tree.places.iter().map(|place| name(&place.name)).collect();
+    for (node, weight) in weights {
+        let mut path: Vec<_> = tree.path(node).map(|place| &*names[place as usize]).collect();
+        path.reverse();
+        writeln!(out, "{} {weight}", path.join(";"))?;
+    }
+    Ok(())
+}
+
+/// The format has no unit, so the weights are plain samples.
+pub fn read(text: &str) -> Result<Profile, ReadError> {
+    let (mut stacks, mut frames) = (Interner::default(), FxHashMap::default());
+    let (mut thread, mut total) = (Thread::only("all threads"), 0u64);
+    let mut lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty()).peekable();
+    while let Some((number, line)) = lines.next() {
+        let Some((names, weight)) = split_line(line) else {
+            if line.starts_with("# ") {
+                continue;
+            }
+            return Err(match thread.samples.is_empty() {
+                true => {
+                    ReadError::Foreign("it isn't Firefox Profiler JSON, pprof or collapsed stacks".into())
+                }
+                false if lines.peek().is_none() && !text.ends_with('\n') => ReadError::Truncated,
+                false => {
+                    ReadError::Inconsistent(format!("line {number} doesn't end in a whole number of samples"))
+                }
+            });
+        };
+        let stack = names.split(';').fold(None, |parent, name| {
+            let frame = *frames.entry(name).or_insert_with(|| {
+                let (func, line) = parse_frame(name);
+                Frame { func: stacks.func_for_name(&func), line }
+            });
+            Some(stacks.child(parent, frame))
+        });
+        let time = thread.samples.len() as Nanos * MILLISECOND;
+        thread.samples.extend(stack.map(|stack| Sample { time, weight, stack, state: State::Running }));
+        total = total.saturating_add(weight);
+    }
+    if thread.samples.is_empty() {
+        return Err(ReadError::Empty);
+    }
+    let stopped_at = thread.samples.len() as Nanos * MILLISECOND;
+    Ok(Profile {
+        meta: Meta {
+            interval: MILLISECOND,
+            period: MILLISECOND,
+            stopped_at,
+            lacks_times: true,
+            ..Meta::default()
+        },
+        counts: Counts { collected: total, ..Counts::default() },
+        stacks: stacks.table().clone(),
+        threads: vec![thread],
+    })
+}
+
+fn split_line(line: &str) -> Option<(&str, u64)> {
+    let (names, weight) = line.rsplit_once([' ', '\t'])?;
+    Some((names.trim_end(), weight.parse().ok()?))
+}
+
+/// Knows `name - file:line`, as rbspy writes a frame, and `name (file:line)`, as py-spy does.
+fn parse_frame(text: &str) -> (Func, i32) {
+    let parts =
+        text.strip_suffix(')').and_then(|text| text.rsplit_once(" (")).or_else(|| text.rsplit_once(" - "));
+    let placed = parts.and_then(|(name, place)| {
+        let (path, line) = place.rsplit_once(':')?;
+        Some((name, path, line.parse().ok()?))
+    });
+    let (name, path, line) = placed.unwrap_or((text, "", 0));
+    (Func { name: name.into(), path: path.into(), ..Func::default() }, line)
+}

@@ -1,0 +1,74 @@
+//! Chrome DevTools' `.cpuprofile`.
+//!
+//! The format has one thread and no weights: a sample lasts until the next. So the samples are laid
+//! end to end, a thread after another, each as long as its weight. A byte counts as a microsecond.
+
+use super::thread_heading;
+use crate::analysis::{CallTree, Place};
+use crate::profile::{Mode, Origin, Profile};
+use serde::Serialize;
+use serde_json::{Value, json};
+use std::io::{self, Write};
+
+const ROOT: u32 = 0;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Document<'a> {
+    nodes: Vec<Node<'a>>,
+    start_time: u64,
+    end_time: u64,
+    samples: Vec<u32>,
+    time_deltas: Vec<u64>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Node<'a> {
+    id: u32,
+    call_frame: &'a Value,
+    hit_count: u64,
+    children: Vec<u32>,
+}
+
+pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
+    let per_weight = if profile.meta.mode == Mode::Retained { 1000 } else { profile.meta.interval };
+    let (mut tree, mut samples, mut time_deltas) = (CallTree::default(), Vec::new(), vec![0]);
+    let (mut weight, mut elapsed) = (0u128, 0);
+    for thread in &profile.threads {
+        let root = thread_heading(profile, thread).map(|name| tree.heading(None, &name));
+        let mut graft = tree.grafter(profile, root, false);
+        for sample in &thread.samples {
+            weight += u128::from(sample.weight);
+            let until = u64::try_from(weight * u128::from(per_weight) / 1000).unwrap_or(u64::MAX);
+            samples.push(graft(sample.stack, sample.state) + 1);
+            time_deltas.push(until - std::mem::replace(&mut elapsed, until));
+        }
+    }
+    // One more, of no length, ends the last.
+    samples.push(samples.last().copied().unwrap_or(ROOT));
+
+    let frames: Vec<_> = tree.places.iter().map(call_frame).collect();
+    let root_frame = call_frame(&Place::named("(root)", Origin::Profiler));
+    let mut nodes = vec![Node { id: ROOT, call_frame: &root_frame, hit_count: 0, children: Vec::new() }];
+    for (id, node) in (1..).zip(tree.nodes.iter()) {
+        nodes[node.parent.map_or(ROOT, |parent| parent + 1) as usize].children.push(id);
+        nodes.push(Node { id, call_frame: &frames[node.place as usize], hit_count: 0, children: Vec::new() });
+    }
+    samples[..samples.len() - 1].iter().for_each(|&id| nodes[id as usize].hit_count += 1);
+
+    let start_time = profile.meta.unix_started_at / 1000;
+    let end_time = start_time.saturating_add(elapsed);
+    Ok(serde_json::to_writer(out, &Document { nodes, start_time, end_time, samples, time_deltas })?)
+}
+
+/// Lines and columns count from zero, and -1 is unknown.
+fn call_frame(place: &Place) -> Value {
+    json!({
+        "functionName": place.name,
+        "scriptId": "0",
+        "url": place.path,
+        "lineNumber": place.line.max(0) - 1,
+        "columnNumber": if place.line > 0 { 0 } else { -1 },
+    })
+}

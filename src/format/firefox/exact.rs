@@ -1,0 +1,77 @@
+//! A second copy of the user's data that plain JSON would change: symbols, string keys, odd numbers.
+
+use super::schema::USER_DATA;
+use crate::Nanos;
+use crate::profile::{Datum, Detail, Marker};
+use serde::{Deserialize, Serialize};
+
+/// Milliseconds in a float are exact to the nanosecond for this long.
+const EXACT_SPAN: Nanos = 1 << 50;
+
+#[derive(Serialize, Deserialize)]
+pub struct ExactMarker {
+    pub start: Nanos,
+    pub end: Option<Nanos>,
+    pub data: Datum,
+}
+
+/// None if the marker reads back the same from the format's own columns.
+pub fn marker(marker: &Marker, origin: Nanos) -> Option<ExactMarker> {
+    let Detail::User(user) = &marker.detail else { return None };
+    let has_plain_type = match user.data.get("type") {
+        Some(kind) => kind.as_str().is_some_and(|kind| kind != USER_DATA),
+        None => matches!(user.data, Datum::Nil | Datum::Map(_)),
+    };
+    let survives = has_plain_type
+        && is_plain(&user.data)
+        && user.data.get("cause").is_none()
+        && Detail::built_in(&user.name, &user.data, 0).is_none()
+        && marker.end == marker.shown_end()
+        && marker.end.into_iter().chain([marker.start]).all(|time| time.abs_diff(origin) < EXACT_SPAN);
+    (!survives).then(|| ExactMarker { start: marker.start, end: marker.end, data: encode(&user.data) })
+}
+
+fn is_plain(datum: &Datum) -> bool {
+    match datum {
+        Datum::Integer(number) => Datum::JSON_INTEGERS.contains(number),
+        Datum::Float(number) => number.is_finite(),
+        Datum::Symbol(_) => false,
+        Datum::List(items) => items.iter().all(is_plain),
+        Datum::Map(entries) => {
+            entries.iter().all(|(key, value)| matches!(key, Datum::Symbol(_)) && is_plain(value))
+        }
+        Datum::Nil | Datum::Bool(_) | Datum::Text(_) => true,
+    }
+}
+
+/// Each map here is a tag and a value. A real one is its keys and values in turn.
+pub fn encode(datum: &Datum) -> Datum {
+    let tagged = |tag, value| Datum::fields([(tag, value)]);
+    match datum {
+        Datum::List(items) => Datum::List(items.iter().map(encode).collect()),
+        Datum::Map(entries) => tagged(
+            "map",
+            Datum::List(entries.iter().flat_map(|(key, value)| [encode(key), encode(value)]).collect()),
+        ),
+        _ if is_plain(datum) => datum.clone(),
+        Datum::Integer(number) => tagged("integer", number.to_string().into()),
+        Datum::Float(number) => tagged("float", number.to_string().into()),
+        _ => tagged("symbol", datum.to_text().into_owned().into()),
+    }
+}
+
+pub fn decode(datum: &Datum) -> Datum {
+    let text = |tag| datum.get(tag).and_then(Datum::as_str);
+    match datum {
+        Datum::List(items) => Datum::List(items.iter().map(decode).collect()),
+        Datum::Map(_) => None
+            .or_else(|| Some(Datum::Symbol(text("symbol")?.to_owned().into())))
+            .or_else(|| Some(Datum::Integer(text("integer")?.parse().ok()?)))
+            .or_else(|| Some(Datum::Float(text("float")?.parse().ok()?)))
+            .unwrap_or_else(|| {
+                let pairs = datum.list("map").as_chunks().0.iter();
+                Datum::Map(pairs.map(|[key, value]| (decode(key), decode(value))).collect())
+            }),
+        _ => datum.clone(),
+    }
+}

@@ -1,0 +1,129 @@
+//! The parts of a file that are read, as they are laid out in it.
+
+use super::column::Column;
+use crate::Nanos;
+use crate::format::firefox::exact::ExactMarker;
+use crate::profile::{Datum, Mode, Roots};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+use std::collections::BTreeMap;
+
+/// Declares structs whose fields may be missing, and are spelled in camel case.
+macro_rules! parts {
+    ($($(#[$doc:meta])* $name:ident $(<$life:lifetime>)? { $($(#[$field_doc:meta])* $field:ident: $kind:ty,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        pub struct $name $(<$life>)? { $($(#[$field_doc])* pub $field: $kind,)* }
+    )*};
+}
+
+parts! {
+    Document<'a> {
+        meta: Header,
+        counters: Vec<Datum>,
+        #[serde(borrow)]
+        threads: Option<Vec<Entry<'a>>>,
+        /// The tables of a later version of the format.
+        shared: Option<IgnoredAny>,
+        /// What a cpuprofile has.
+        nodes: Option<IgnoredAny>,
+    }
+    Header {
+        product: String,
+        interval: f64,
+        start_time: f64,
+        categories: Vec<Named>,
+        marker_schema: Vec<Datum>,
+        initial_selected_threads: Vec<usize>,
+        vernier_user_metadata: Datum,
+        vernier_rs: Option<OwnHeader>,
+    }
+    Named {
+        name: String,
+    }
+    OwnHeader {
+        format_version: u64,
+        mode: Mode,
+        interval: Nanos,
+        period: Nanos,
+        pid: u32,
+        started_at: Nanos,
+        duration: Nanos,
+        unix_started_at: Nanos,
+        lacks_times: bool,
+        roots: Roots,
+        caveats: Vec<String>,
+        metadata: Datum,
+        options: Datum,
+        collected_samples: u64,
+        dropped_samples: BTreeMap<String, u64>,
+    }
+    Entry<'a> {
+        name: String,
+        is_main_thread: bool,
+        pid: Datum,
+        tid: Datum,
+        register_time: f64,
+        unregister_time: Option<f64>,
+        #[serde(borrow)]
+        samples: Samples<'a>,
+        markers: Markers<'a>,
+        js_allocations: Allocations,
+        stack_table: Stacks,
+        frame_table: Frames,
+        func_table: Funcs,
+        string_array: Option<Vec<String>>,
+        vernier_rs: Option<OwnEntry>,
+    }
+    OwnEntry {
+        object_id: u64,
+        tid: u64,
+        is_start: bool,
+        objects_per_sample: f64,
+        /// A stack, and how many objects were allocated and freed.
+        sites: Vec<(u32, f64, f64)>,
+        exact_markers: Vec<(usize, ExactMarker)>,
+    }
+    Samples<'a> {
+        #[serde(borrow)]
+        stack: Column<'a>,
+        time: Column<'a>,
+        weight: Column<'a>,
+        length: usize,
+        weight_type: String,
+    }
+    Markers<'a> {
+        name: Vec<u32>,
+        start_time: Vec<Option<f64>>,
+        end_time: Vec<Option<f64>>,
+        phase: Vec<u32>,
+        #[serde(borrow)]
+        data: Vec<&'a RawValue>,
+    }
+    Allocations {
+        stack: Vec<u32>,
+        time: Vec<f64>,
+        weight: Vec<u64>,
+        class_name: Vec<String>,
+        vernier_rs_bytes: Option<Vec<u64>>,
+        vernier_rs_objects: Option<Vec<u64>>,
+    }
+    Stacks {
+        frame: Vec<u32>,
+        prefix: Vec<Option<u32>>,
+        category: Option<Vec<u32>>,
+    }
+    Frames {
+        func: Vec<u32>,
+        line: Vec<Option<i32>>,
+    }
+    Funcs {
+        name: Vec<u32>,
+        file_name: Vec<Option<u32>>,
+        line_number: Vec<Option<i32>>,
+        vernier_rs_path: Option<Vec<u32>>,
+        vernier_rs_absolute_path: Option<Vec<u32>>,
+    }
+}

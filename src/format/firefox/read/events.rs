@@ -1,0 +1,178 @@
+//! Reads one thread's samples, markers and objects.
+
+use super::document::{Allocations, Entry, Markers, OwnEntry, Samples};
+use super::{check_lengths, id_in, length, nanoseconds};
+use crate::format::ReadError;
+use crate::format::firefox::exact::{self, ExactMarker};
+use crate::format::firefox::schema::USER_DATA;
+use crate::format::input::row;
+use crate::os::signal;
+use crate::profile::{
+    Allocation, Datum, Detail, Identity, Marker, Phase, Sample, Site, State, Thread, UserMarker,
+};
+use crate::stack_table::{Interner, Placeholder, StackId};
+use crate::{Nanos, os};
+use rustc_hash::FxHashMap;
+use serde_json::value::RawValue;
+use std::collections::hash_map::Entry as Slot;
+use std::panic::resume_unwind;
+use std::sync::Arc;
+use std::thread;
+
+const MANY_MARKERS: usize = 10_000;
+
+/// What a thread's indexes and times refer to.
+struct Context<'a> {
+    stacks: &'a [(StackId, State)],
+    strings: &'a [String],
+    origin: Nanos,
+}
+
+pub fn thread(
+    entry: Entry,
+    stacks: &[(StackId, State)],
+    origin: Nanos,
+    interner: &mut Interner,
+) -> Result<Thread, ReadError> {
+    let context = Context { stacks, strings: entry.string_array.as_deref().unwrap_or_default(), origin };
+    let own = entry.vernier_rs.unwrap_or(OwnEntry {
+        tid: id_in(&entry.tid),
+        objects_per_sample: 1.0,
+        ..OwnEntry::default()
+    });
+    let site =
+        |&(stack, allocated, freed): &(u32, f64, f64)| Ok((context.stack(stack)?, Site { allocated, freed }));
+    let is_long = entry.markers.data.len() > MANY_MARKERS;
+    let (samples, markers) = in_parallel_if(
+        is_long,
+        || context.samples(&entry.samples, interner),
+        || context.markers(&entry.markers, &own.exact_markers),
+    );
+    Ok(Thread {
+        identity: Identity { object_id: own.object_id, name: entry.name, is_main: entry.is_main_thread },
+        pid: id_in(&entry.pid) as u32,
+        tid: own.tid,
+        is_start: own.is_start,
+        started_at: nanoseconds(origin, entry.register_time),
+        stopped_at: entry.unregister_time.map(|time| nanoseconds(origin, time)),
+        samples: samples?,
+        sites: own.sites.iter().map(site).collect::<Result<_, _>>()?,
+        markers: markers?,
+        allocations: context.allocations(&entry.js_allocations)?,
+        scale: own.objects_per_sample.max(0.0),
+    })
+}
+
+/// Runs `second` on another thread, if that is worth it and one can be had.
+fn in_parallel_if<A, B: Send>(
+    is_worth_it: bool,
+    first: impl FnOnce() -> A,
+    second: impl Fn() -> B + Sync,
+) -> (A, B) {
+    thread::scope(|scope| {
+        let spawn =
+            || signal::with_signals_blocked(|| thread::Builder::new().spawn_scoped(scope, &second)).ok();
+        let helper = is_worth_it.then(spawn).flatten();
+        (
+            first(),
+            helper.map_or_else(&second, |helper| helper.join().unwrap_or_else(|panic| resume_unwind(panic))),
+        )
+    })
+}
+
+impl Context<'_> {
+    fn stack(&self, index: u32) -> Result<StackId, ReadError> {
+        Ok(row(self.stacks, index, "stack")?.0)
+    }
+
+    fn samples(&self, table: &Samples, interner: &mut Interner) -> Result<Vec<Sample>, ReadError> {
+        let (mut stacks, mut times, mut weights) =
+            (table.stack.cursor("a stack")?, table.time.cursor("a time")?, table.weight.cursor("a weight")?);
+        let mut samples = Vec::with_capacity(table.length.min(stacks.most_rows()));
+        os::prefer_huge_pages(samples.spare_capacity_mut());
+        while !stacks.is_done() {
+            let (stack, state) = match stacks.whole()? {
+                Some(stack) => *row(self.stacks, stack, "stack")?,
+                None => (interner.placeholder(Placeholder::NoFrames), State::Running),
+            };
+            let time = self.origin.saturating_add_signed(times.nanoseconds()?.unwrap_or(0));
+            samples.push(Sample { time, weight: weights.whole()?.unwrap_or(1), stack, state });
+        }
+        [times, weights]
+            .iter()
+            .find(|column| !column.is_done())
+            .map_or(Ok(samples), |column| Err(column.uneven()))
+    }
+
+    /// Vernier's weights are counts, and it calls every class `Object`.
+    fn allocations(&self, table: &Allocations) -> Result<Vec<Allocation>, ReadError> {
+        let (bytes, objects) = (&table.vernier_rs_bytes, &table.vernier_rs_objects);
+        let lengths = [table.time.len(), table.weight.len(), table.class_name.len()].map(Some);
+        check_lengths(
+            "jsAllocations",
+            table.stack.len(),
+            &[&lengths[..], &[length(bytes), length(objects)]].concat(),
+        )?;
+        let mut classes = FxHashMap::<&str, Arc<str>>::default();
+        let allocation = |index: usize| {
+            let class = if bytes.is_some() { &table.class_name[index] } else { Allocation::UNKNOWN_CLASS };
+            Ok(Allocation {
+                time: nanoseconds(self.origin, table.time[index]),
+                stack: self.stack(table.stack[index])?,
+                class: classes.entry(class).or_insert_with(|| class.into()).clone(),
+                objects: objects.as_ref().unwrap_or(&table.weight)[index],
+                bytes: bytes.as_ref().map_or(0, |bytes| bytes[index]),
+            })
+        };
+        (0..table.stack.len()).map(allocation).collect()
+    }
+
+    fn markers<'a>(
+        &self,
+        table: &Markers<'a>,
+        exact: &[(usize, ExactMarker)],
+    ) -> Result<Vec<Marker>, ReadError> {
+        let lengths = [table.start_time.len(), table.end_time.len(), table.phase.len(), table.data.len()];
+        check_lengths("markers", table.name.len(), &lengths.map(Some))?;
+        let exact = FxHashMap::from_iter(exact.iter().map(|(index, marker)| (*index, marker)));
+        // Most markers have one of a few payloads.
+        let mut payloads = FxHashMap::<&str, Datum>::default();
+        let marker = |(index, text): (usize, &'a RawValue)| {
+            if payloads.len() > 1000 {
+                payloads.clear();
+            }
+            let data = match payloads.entry(text.get()) {
+                Slot::Occupied(known) => &*known.into_mut(),
+                Slot::Vacant(new) => new.insert(
+                    serde_json::from_str(text.get())
+                        .map_err(|error| ReadError::Inconsistent(format!("in a marker, {error}")))?,
+                ),
+            };
+            let (name, phase) = (
+                row(self.strings, table.name[index], "string")?,
+                *row(&Phase::ALL, table.phase[index], "phase")?,
+            );
+            let cause = data.get("cause").and_then(|cause| cause.get("stack")?.as_u64());
+            let cause =
+                cause.map(|stack| row(self.stacks, stack, "stack")).transpose()?.map(|&(stack, _)| stack);
+            let user = |data| Detail::User(Box::new(UserMarker { name: name.clone(), phase, data }));
+            if let Some(&&ExactMarker { start, end, ref data }) = exact.get(&index) {
+                return Ok(Marker { start, end, cause, detail: user(exact::decode(data)) });
+            }
+            let end = table.end_time[index].map(|time| nanoseconds(self.origin, time));
+            let start = table.start_time[index]
+                .map_or(end.unwrap_or(self.origin), |time| nanoseconds(self.origin, time));
+            let length = end.unwrap_or(start).saturating_sub(start);
+            let detail = Detail::built_in(name, data, length).unwrap_or_else(|| {
+                let mut data = data.clone();
+                data.remove("cause");
+                if data.get("type").and_then(Datum::as_str) == Some(USER_DATA) {
+                    data.remove("type");
+                }
+                user(data)
+            });
+            Ok(Marker { start, end, cause, detail })
+        };
+        table.data.iter().copied().enumerate().map(marker).collect()
+    }
+}

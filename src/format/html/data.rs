@@ -1,0 +1,125 @@
+//! What the page's scripts draw from. Its size follows the distinct stacks, and not the samples.
+
+use crate::analysis::{CallTree, Change, Comparison, Item, Place, Selection, Unit};
+use crate::profile::Origin;
+use crate::report::printable;
+use crate::report::time::{ACTIVITIES, activity};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// How many columns the timeline has, over all of its threads and at most for one.
+const COLUMN_BUDGET: usize = 60_000;
+const COLUMNS: usize = 600;
+
+#[derive(Serialize)]
+pub struct Data {
+    unit: Unit,
+    duration: f64,
+    activities: Vec<(&'static str, &'static str)>,
+    /// A name, a location and an origin.
+    places: Vec<(String, String, Origin)>,
+    /// A parent and a place.
+    nodes: Vec<(Option<u32>, u32)>,
+    threads: Vec<Track>,
+    /// In a comparison, by node: the weight under it before, and whether its change is only noise.
+    before: Option<Vec<(f64, bool)>>,
+}
+
+#[derive(Serialize)]
+struct Track {
+    name: String,
+    /// A node, an activity and an amount.
+    weights: Vec<(u32, usize, f64)>,
+    /// For each stretch of time, the percentage of it that each activity took.
+    columns: Vec<[u8; ACTIVITIES.len()]>,
+}
+
+pub fn of_profile(all: &Selection) -> Data {
+    let (profile, mut tree) = (all.profile, CallTree::default());
+    let has_timeline = all.unit == Unit::Seconds && !profile.meta.lacks_times;
+    let columns =
+        if has_timeline { (COLUMN_BUDGET / profile.threads.len().max(1)).clamp(50, COLUMNS) } else { 0 };
+    let has_processes = profile.process_count() > 1;
+    let mut graft = tree.grafter(profile, None, false);
+    let track = |items: &[Item]| {
+        let thread = &profile.threads[items[0].thread as usize];
+        let name = printable(&thread.identity.name);
+        Track {
+            name: if has_processes { format!("{name} [{}]", thread.pid) } else { name.into() },
+            weights: weigh(items, |item| graft(item.stack, item.state)),
+            columns: timeline(all, items, thread.started_at.saturating_sub(profile.meta.started_at), columns),
+        }
+    };
+    let threads = all.items.chunk_by(|a, b| a.thread == b.thread).map(track).collect();
+    drop(graft);
+    assemble(all, &tree, threads)
+}
+
+pub fn of_comparison(comparison: &Comparison) -> Data {
+    let (mut tree, mut changes, mut weights) = (CallTree::default(), Vec::new(), Vec::new());
+    for (side, is_before) in [(&comparison.before, true), (&comparison.after, false)] {
+        let mut graft = tree.grafter(side.profile, None, true);
+        weights = weigh(&side.items, |item| {
+            let node = graft(item.stack, item.state);
+            changes.resize(changes.len().max(node as usize + 1), Change::default());
+            let change = &mut changes[node as usize];
+            *(if is_before { &mut change.before } else { &mut change.after }) += item.tally;
+            node
+        });
+    }
+    for (index, node) in tree.nodes.iter().enumerate().rev() {
+        if let Some(parent) = node.parent {
+            let child = changes[index];
+            changes[parent as usize].before += child.before;
+            changes[parent as usize].after += child.after;
+        }
+    }
+    let before = changes.iter().map(|change| (change.before.amount, change.is_noise())).collect();
+    let threads = vec![Track { name: String::new(), weights, columns: Vec::new() }];
+    Data { before: Some(before), ..assemble(&comparison.after, &tree, threads) }
+}
+
+fn assemble(of: &Selection, tree: &CallTree, threads: Vec<Track>) -> Data {
+    let place =
+        |place: &Place| (printable(&place.name).into(), printable(&place.location()).into(), place.origin);
+    Data {
+        unit: of.unit,
+        duration: of.profile.meta.duration() as f64 / 1e9,
+        activities: ACTIVITIES.iter().map(|activity| (activity.key, activity.heading)).collect(),
+        places: tree.places.iter().map(place).collect(),
+        nodes: tree.nodes.iter().map(|node| (node.parent, node.place)).collect(),
+        threads,
+        before: None,
+    }
+}
+
+fn weigh(items: &[Item], mut node_of: impl FnMut(&Item) -> u32) -> Vec<(u32, usize, f64)> {
+    let mut sums = BTreeMap::<_, f64>::new();
+    items
+        .iter()
+        .for_each(|item| *sums.entry((node_of(item), activity(item))).or_default() += item.tally.amount);
+    sums.into_iter()
+        .map(|((node, activity), amount)| (node, activity, (amount * 1e9).round() / 1e9))
+        .collect()
+}
+
+/// A sample has one time and a length. It begins where the last one ended, unless its time shows a
+/// gap between them, as a pause or a filter leaves.
+fn timeline(all: &Selection, items: &[Item], born: u64, count: usize) -> Vec<[u8; ACTIVITIES.len()]> {
+    let meta = &all.profile.meta;
+    let width = meta.duration().max(1) as f64 / count.max(1) as f64;
+    let mut columns = vec![[0.0; ACTIVITIES.len()]; count];
+    let mut end = born as f64 / width;
+    for item in items {
+        let (seen, length) =
+            (item.time.saturating_sub(meta.started_at) as f64 / width, item.tally.amount * 1e9 / width);
+        let start = end.max(seen - length - 2.0 * meta.period as f64 / width);
+        end = start + length;
+        for (index, column) in
+            columns.iter_mut().enumerate().take((end as usize).saturating_add(1)).skip(start as usize)
+        {
+            column[activity(item)] += end.min(index as f64 + 1.0) - start.max(index as f64);
+        }
+    }
+    columns.into_iter().map(|column| column.map(|share| (share * 100.0).round() as u8)).collect()
+}

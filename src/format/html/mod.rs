@@ -1,0 +1,89 @@
+//! One page that needs no network: the summary, a timeline, a flame graph and the methods.
+//!
+//! The tables are written here. The rest is drawn by the page's scripts, from [`data`].
+
+mod data;
+
+use crate::analysis::{Comparison, Filter, Selection};
+use crate::profile::{Annotations, Profile};
+use crate::report::{Cell, Report, Table, printable, view};
+use serde::Serialize;
+use std::io::{self, Write};
+
+const STYLE: &str = include_str!("page.css");
+const BODY: &str = include_str!("body.html");
+const SCRIPTS: [&str; 5] = [
+    include_str!("model.js"),
+    include_str!("timeline.js"),
+    include_str!("flame.js"),
+    include_str!("methods.js"),
+    include_str!("page.js"),
+];
+
+/// Whatever a name holds, the page can load nothing and send nothing.
+const POLICY: &str =
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
+
+/// The page's own method table and timeline stand in for these.
+const DRAWN: [&str; 3] = ["hottest", "by_total", "threads"];
+
+pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write) -> io::Result<()> {
+    let mut report =
+        view::report(profile, annotations, &view::Options::default()).map_err(io::Error::other)?;
+    report.tables.retain(|table| !DRAWN.contains(&table.key));
+    let title = profile.threads.first().map_or("", |thread| &thread.identity.name);
+    page(title, &report, &data::of_profile(&Selection::in_order(profile, &Filter::default())), out)
+}
+
+/// The flame graph has the second profile's shape, and is coloured by what changed.
+pub fn write_diff(comparison: &Comparison, report: &Report, out: &mut impl Write) -> io::Result<()> {
+    page("What changed", report, &data::of_comparison(comparison), out)
+}
+
+fn page(title: &str, report: &Report, data: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
+    let title = escape(title);
+    write!(
+        out,
+        "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
+         <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\n\
+         <meta name=\"viewport\" content=\"width=device-width\">\n<link rel=\"icon\" href=\"data:,\">\n\
+         <title>{title} · vernier_rs</title>\n<style>\n{STYLE}</style>\n<h1>{title}</h1>\n<dl id=\"summary\">\n"
+    )?;
+    for fact in report.shown_facts() {
+        writeln!(out, "<div><dt>{}</dt><dd>{}</dd></div>", fact.label, escape(&fact.text))?;
+    }
+    write!(out, "</dl>\n{BODY}")?;
+    report.tables.iter().try_for_each(|table| write_table(table, out))?;
+    // With no `<` in it, the data can neither end its element nor begin a comment.
+    let json = serde_json::to_string(data)?.replace('<', "\\u003c");
+    writeln!(out, "<script type=\"application/json\" id=\"data\">{json}</script>")?;
+    writeln!(out, "<script>\n\"use strict\";\n{}</script>\n</html>", SCRIPTS.join("\n"))
+}
+
+fn write_table(table: &Table, out: &mut impl Write) -> io::Result<()> {
+    write!(out, "<section id=\"table-{}\"><h2>{}</h2>\n<table><thead><tr>", table.key, escape(&table.title))?;
+    table.columns.iter().try_for_each(|(_, heading)| write!(out, "<th>{heading}</th>"))?;
+    writeln!(out, "<th class=\"name\"></th></tr></thead><tbody>")?;
+    for line in &table.lines {
+        write!(out, "<tr>")?;
+        line.cells
+            .iter()
+            .try_for_each(|&cell| write!(out, "<td class=\"{}\">{cell}</td>", class_of(cell)))?;
+        let (name, location) = (escape(&line.place.name), escape(&line.place.location()));
+        writeln!(out, "<td class=\"name\">{name} <span class=\"dim\">{location}</span></td></tr>")?;
+    }
+    writeln!(out, "</tbody></table></section>")
+}
+
+fn class_of(cell: Cell) -> &'static str {
+    match cell {
+        Cell::Change(amount, _, false) if amount > 0.0 => "worse",
+        Cell::Change(_, _, false) => "better",
+        Cell::Change(..) | Cell::Share(_) => "dim",
+        _ => "",
+    }
+}
+
+fn escape(text: &str) -> String {
+    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}

@@ -1,0 +1,55 @@
+// Connects the controls to the parts of the page.
+
+function redraw() {
+  drawFlame();
+  drawMethods(search);
+  const weight = matchedWeight();
+  byId("matched").value = choice.search && `${spell(weight)} match, ${percent(weight, flame.weights.whole)}`;
+}
+
+function reweigh() {
+  const weights = weigh();
+  resetFlame(weights);
+  resetMethods(weights);
+  redraw();
+}
+
+function search(text) {
+  byId("search").value = text;
+  choice.search = text.trim().toLowerCase();
+  redraw();
+}
+
+byId("search").oninput = (event) => search(event.target.value);
+byId("reset").onclick = () => zoomTo(flame.root);
+byId("scope").onchange = (event) => {
+  choice.scope = event.target.value;
+  reweigh();
+};
+byId("inverted").onchange = (event) => {
+  choice.inverted = event.target.checked;
+  reweigh();
+};
+byId("more").onclick = () => {
+  methods.shown *= 4;
+  drawMethods(search);
+};
+byId("methods").tHead.onclick = (event) => {
+  methods.by = event.target.dataset.by ?? methods.by;
+  drawMethods(search);
+};
+document.onkeydown = (event) => {
+  if (event.key === "Escape") zoomTo(flame.root);
+};
+
+if (data.before) {
+  choice.scope = "all";
+  legend("origins", [["hsl(355 90% 70%)", "more"], ["hsl(210 90% 70%)", "less"], ["var(--profiler)", "within noise"]]);
+} else {
+  const origins = { app: "app", gem: "gem", rails: "Rails", stdlib: "stdlib", c_function: "C function" };
+  legend("origins", Object.entries(origins).map(([origin, text]) => [`var(--${origin})`, text]));
+}
+byId("scope").hidden = data.unit !== "seconds" || data.before !== null;
+byId("inverted").parentElement.hidden = byId("methods-section").hidden = data.before !== null;
+drawTimeline(reweigh);
+reweigh();

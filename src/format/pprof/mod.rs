@@ -1,0 +1,15 @@
+//! pprof: a protocol buffer of stacks, each with a value for every sample type. It has no times.
+
+mod messages;
+mod read;
+mod write;
+
+pub use read::read;
+pub use write::write;
+
+/// The labels that stand for parts of the model.
+const THREAD: &str = "thread";
+const THREAD_ID: &str = "thread_id";
+const PROCESS: &str = "pid";
+const STATE: &str = "state";
+const CLASS: &str = "class";

@@ -1,0 +1,115 @@
+//! Joins profiles, on one time axis and with one stack table.
+
+use super::{Meta, Mode, Profile, Thread};
+use crate::Nanos;
+use crate::stack_table::{Interner, StackId};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Weights become multiples of the largest interval that divides everyone's, so none is rounded.
+/// Times are aligned by the wall clock, since each machine has its own monotonic one.
+pub fn merge(profiles: &[&Profile]) -> Result<Profile, String> {
+    profiles.iter().try_for_each(|other| profiles[0].meta.mode.check_mix(other.meta.mode))?;
+    let mut ordered = profiles.to_vec();
+    ordered.sort_by_key(|profile| profile.meta.unix_started_at);
+    let first = *ordered.first().ok_or("there are no profiles to merge")?;
+
+    let interval = ordered.iter().fold(0, |common, profile| gcd(common, profile.meta.interval)).max(1);
+    let meta = Meta { interval, counters: Vec::new(), ..first.meta.clone() };
+    let mut merger = Merger { merged: Profile { meta, ..Profile::default() }, ..Merger::default() };
+    ordered.into_iter().for_each(|profile| merger.add(profile));
+
+    let merged = Profile { stacks: merger.stacks.table().clone(), ..merger.merged };
+    merged.has_sane_totals().then_some(merged).ok_or_else(|| "the merged totals are too large".into())
+}
+
+impl Mode {
+    /// Whether weights of the two modes may be added or compared.
+    pub fn check_mix(self, other: Self) -> Result<(), String> {
+        if self == other {
+            return Ok(());
+        }
+        Err(format!("a profile of {} can't be mixed with one of {}", self.subject(), other.subject()))
+    }
+}
+
+pub(crate) fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
+#[derive(Default)]
+struct Merger {
+    merged: Profile,
+    stacks: Interner,
+    /// By process and object id: the thread's index, and where its last stretch ended.
+    known: FxHashMap<(u32, u64), (usize, Nanos)>,
+    object_ids: FxHashSet<u64>,
+}
+
+impl Merger {
+    fn add(&mut self, profile: &Profile) {
+        let (own, meta) = (&profile.meta, &mut self.merged.meta);
+        // A profile with no date is put at the start.
+        let delay = if meta.unix_started_at == 0 { 0 } else { own.unix_started_at - meta.unix_started_at };
+        let started_at = meta.started_at + delay;
+        let stopped_at = started_at.saturating_add(own.duration());
+        meta.stopped_at = meta.stopped_at.max(stopped_at);
+        meta.period = meta.period.max(own.period);
+        meta.lacks_times |= own.lacks_times;
+        meta.roots.absorb(&own.roots);
+        add_new(&mut meta.caveats, &own.caveats);
+        add_new(&mut meta.marker_schemas, &own.marker_schemas);
+        meta.counters.extend(own.counters.iter().map(|counter| counter.clone().later_by(delay as i64)));
+        self.merged.counts.add(&profile.counts);
+
+        let factor = if own.mode.is_timed() { own.interval / meta.interval } else { 1 };
+        let ids = self.stacks.import(&profile.stacks);
+        let shift = |time: Nanos| time.saturating_add(started_at).saturating_sub(own.started_at);
+        for thread in &profile.threads {
+            self.add_thread(moved(thread.clone(), &ids, factor, shift), stopped_at);
+        }
+    }
+
+    /// A later stretch of a known thread is appended to it. Any other gets an object id of its own.
+    fn add_thread(&mut self, mut thread: Thread, until: Nanos) {
+        let (threads, key) = (&mut self.merged.threads, (thread.pid, thread.identity.object_id));
+        if let Some((index, ended)) = self.known.get_mut(&key)
+            && let earlier = &mut threads[*index]
+            && thread.samples.first().map_or(thread.started_at, |sample| sample.time) >= *ended
+            && (earlier.scale, &earlier.identity.name) == (thread.scale, &thread.identity.name)
+            && thread.sites.is_empty()
+        {
+            thread.identity.object_id = earlier.identity.object_id;
+            earlier.absorb(thread);
+            *ended = until;
+            return;
+        }
+        while !self.object_ids.insert(thread.identity.object_id) {
+            thread.identity.object_id = thread.identity.object_id.wrapping_add(self.object_ids.len() as u64);
+        }
+        self.known.insert(key, (threads.len(), until));
+        threads.push(thread);
+    }
+}
+
+fn add_new<T: Clone + PartialEq>(list: &mut Vec<T>, others: &[T]) {
+    let new: Vec<_> = others.iter().filter(|other| !list.contains(other)).cloned().collect();
+    list.extend(new);
+}
+
+fn moved(mut thread: Thread, ids: &[StackId], factor: u64, shift: impl Fn(Nanos) -> Nanos) -> Thread {
+    let id = |stack: StackId| ids[stack.index()];
+    (thread.started_at, thread.stopped_at) = (shift(thread.started_at), thread.stopped_at.map(&shift));
+    for sample in &mut thread.samples {
+        (sample.time, sample.stack) = (shift(sample.time), id(sample.stack));
+        sample.weight = sample.weight.saturating_mul(factor);
+    }
+    for marker in &mut thread.markers {
+        (marker.start, marker.end) = (shift(marker.start), marker.end.map(&shift));
+        marker.cause = marker.cause.map(id);
+    }
+    for object in &mut thread.allocations {
+        (object.time, object.stack) = (shift(object.time), id(object.stack));
+    }
+    thread.sites.iter_mut().for_each(|(stack, _)| *stack = id(*stack));
+    thread
+}

@@ -1,0 +1,109 @@
+//! Source files, with each line's weight beside it.
+
+use super::{Cell, Table};
+use crate::analysis::{Grouping, Place, Selection, rank};
+use crate::profile::Origin;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+
+/// The lines shown around one that has weight.
+const CONTEXT: i32 = 2;
+const LARGEST_FILE: u64 = 16 << 20;
+
+pub struct Listing {
+    /// Its short name.
+    pub file: String,
+    pub path: String,
+    pub origin: Origin,
+    /// By line, its own and total weight. Line 0 has what no line is known for.
+    pub lines: BTreeMap<i32, (f64, f64)>,
+}
+
+/// The application's files first, and then by their own weight.
+pub fn listings(of: &Selection, grouping: Grouping) -> Vec<Listing> {
+    let mut files = BTreeMap::<String, Listing>::new();
+    for row in rank(of, grouping).into_iter().filter(|row| !row.place.file.is_empty()) {
+        let Place { file, line, path, origin, .. } = row.place;
+        let listing =
+            files.entry(file.clone()).or_insert(Listing { file, path, origin, lines: BTreeMap::new() });
+        // Two methods on one line may be one stack, so their totals can't be added.
+        let (own, total) = listing.lines.entry(line).or_default();
+        *own += row.own.amount;
+        *total = total.max(row.total).max(*own);
+    }
+    let mut listings: Vec<_> = files.into_values().collect();
+    listings.sort_by(|a, b| {
+        (b.origin == Origin::App).cmp(&(a.origin == Origin::App)).then(b.own().total_cmp(&a.own()))
+    });
+    listings
+}
+
+impl Listing {
+    pub fn own(&self) -> f64 {
+        self.lines.values().map(|&(own, _)| own).sum()
+    }
+
+    /// Whether it is worth showing. A library's file must have that much weight of its own.
+    pub fn weighs(&self, least: f64) -> bool {
+        self.own() >= least
+            || (self.origin == Origin::App && self.lines.values().any(|&(_, total)| total >= least))
+    }
+
+    /// The file's lines as they are now, from where it was or from the working directory.
+    pub fn source(&self) -> Option<Vec<String>> {
+        let is_source = |path: &&&String| {
+            fs::metadata(path).is_ok_and(|file| file.is_file() && (1..LARGEST_FILE).contains(&file.len()))
+        };
+        let bytes = fs::read([&self.path, &self.file].iter().find(is_source)?).ok()?;
+        Some(String::from_utf8_lossy(&bytes).lines().map(|line| line.replace('\t', "    ")).collect())
+    }
+
+    /// The given lines. One that the file lacks still shows its figures.
+    pub fn table(&self, of: &Selection, numbers: impl FnOnce(usize) -> BTreeSet<i32>) -> Table {
+        let (source, whole) = (self.source(), of.total().amount);
+        let title =
+            if source.is_some() { self.file.clone() } else { format!("{} (source not found)", self.file) };
+        let source = source.unwrap_or_default();
+        let line = |number: i32| {
+            let (own, total) = self.lines.get(&number).copied().unwrap_or_default();
+            let shown = |amount: f64, cell| if amount > 0.0 { cell } else { Cell::Empty };
+            let cells = vec![
+                shown(total, Cell::Amount(total, of.unit)),
+                shown(total, Cell::share(total, whole)),
+                shown(own, Cell::Amount(own, of.unit)),
+                shown(number.into(), Cell::Number(number.into())),
+            ];
+            let text = usize::try_from(number.saturating_sub(1))
+                .map_or("(line unknown)", |index| source.get(index).map_or("", |text| text));
+            (cells, Place { file: self.file.clone(), line: number, ..Place::named(text, self.origin) })
+        };
+        let columns = [("total", "total"), ("share", ""), ("self", "self"), ("line", "line")];
+        Table {
+            is_code: true,
+            ..Table::new("source", title, &columns, numbers(source.len()).into_iter().map(line))
+        }
+    }
+}
+
+/// A table for each of the hottest files, with the lines that have the share `least`, in their context.
+pub fn tables(of: &Selection, least: f64, top: usize) -> Vec<Table> {
+    let least = least * of.total().amount;
+    let table = |listing: Listing| {
+        // A file's weight may be spread so thin that no line has that much.
+        let least = listing.lines.values().map(|&(_, total)| total).fold(0.0, f64::max).min(least);
+        let hot =
+            || listing.lines.iter().filter(|(_, (_, total))| *total >= least).map(|(&number, _)| number);
+        listing.table(of, |length| {
+            let around = hot()
+                .filter(|&number| number > 0)
+                .flat_map(|number| number - CONTEXT..=number.saturating_add(CONTEXT));
+            around.filter(|&number| number > 0 && number as usize <= length).chain(hot()).collect()
+        })
+    };
+    listings(of, Grouping::Line)
+        .into_iter()
+        .filter(|listing| listing.weighs(least))
+        .take(top)
+        .map(table)
+        .collect()
+}

@@ -1,0 +1,91 @@
+//! The facts at the top of a report.
+
+use super::cell::counted;
+use super::{Cell, Fact};
+use crate::analysis::{Selection, Unit};
+use crate::profile::{Annotations, Mode, Profile};
+use serde_json::{Map, Value, json};
+
+/// `all` has the samples in every state.
+pub fn facts(all: &Selection, annotations: &Annotations) -> Vec<Fact> {
+    let (profile, meta) = (all.profile, &all.profile.meta);
+    let mode = match meta.mode.is_timed() {
+        true => format!("{}, sampled every {}", meta.mode.subject(), Cell::seconds(meta.period)),
+        false => meta.mode.subject().to_owned(),
+    };
+    let mut facts = vec![Fact::new("mode", json!(meta.mode), "Mode", mode)];
+    if meta.mode.is_timed() {
+        facts.push(Fact::new("interval", Cell::seconds(meta.period).to_json(), "", ""));
+    }
+    if meta.duration() > 0 && (meta.mode.is_timed() || !meta.lacks_times) {
+        let duration = Cell::seconds(meta.duration());
+        facts.push(Fact::new("duration", duration.to_json(), "Duration", duration.to_string()));
+    }
+    facts.extend(threads(profile));
+    facts.push(if all.is_of_objects() { objects(all) } else { states(all) });
+    facts.extend(counts(profile));
+
+    let entries = annotations.metadata.entries().iter();
+    let metadata: Vec<_> =
+        entries.map(|(key, value)| format!("{}={}", key.to_text(), value.to_text())).collect();
+    facts.push(Fact::new("metadata", json!(annotations.metadata), "Metadata", metadata.join(", ")));
+    facts.push(Fact::new("notes", meta.caveats.clone(), "Note", meta.caveats.join("; ")));
+    facts
+}
+
+fn threads(profile: &Profile) -> [Fact; 2] {
+    let (threads, processes) = (profile.threads.len(), profile.process_count());
+    let text = match (profile.meta.mode, processes) {
+        (Mode::Retained, 1) => String::new(),
+        (_, 1) => threads.to_string(),
+        _ => format!("{threads}, in {processes} processes"),
+    };
+    [Fact::new("threads", threads, "Threads", text), Fact::new("processes", processes, "", "")]
+}
+
+fn states(all: &Selection) -> Fact {
+    if all.unit == Unit::Samples {
+        return Fact::new("total", Cell::Amount(all.total().amount, all.unit).to_json(), "", "");
+    }
+    let (mut parts, mut value) = (Vec::new(), Map::new());
+    for (activity, amount) in super::time::ACTIVITIES.iter().zip(super::time::by_activity(&all.items)) {
+        let cell = Cell::Amount(amount, all.unit);
+        parts.extend((amount > 0.0).then(|| format!("{cell} {}", activity.phrase)));
+        value.insert(activity.key.into(), cell.to_json());
+    }
+    Fact::new("time", Value::Object(value), "Time", parts.join(", "))
+}
+
+pub fn objects(objects: &Selection) -> Fact {
+    let total = objects.total();
+    let (bytes, count) = (Cell::Amount(total.amount, Unit::Bytes), total.objects.round() as u64);
+    let mut text = counted(count, "object", "objects");
+    if objects.unit == Unit::Bytes {
+        text = format!("{bytes} in {text}");
+    }
+    let scale = objects.profile.threads.iter().map(|thread| thread.scale).fold(1.0, f64::max);
+    if scale > 1.0 {
+        text = format!("{text}, estimated from 1 in {}", (scale * 10.0).round() / 10.0);
+    }
+    let value = json!({ "bytes": (objects.unit == Unit::Bytes).then(|| bytes.to_json()), "objects": count });
+    match objects.profile.meta.mode {
+        Mode::Retained => Fact::new("retained", value, "Retained", text),
+        _ => Fact::new("allocated", value, "Allocated", text),
+    }
+}
+
+fn counts(profile: &Profile) -> [Fact; 2] {
+    let counts = &profile.counts;
+    let count = |count: u64| Cell::Amount(count as f64, Unit::Samples);
+    let mut text = format!("{} collected", count(counts.collected));
+    if counts.dropped.is_empty() && !profile.meta.lacks_times && profile.meta.caveats.is_empty() {
+        text += ", none dropped";
+    }
+    for (reason, &ticks) in &counts.dropped {
+        text += &format!(", {} dropped ({})", count(ticks), reason.name());
+    }
+    [
+        Fact::new("collected_samples", counts.collected, "Samples", text),
+        Fact::new("dropped_samples", json!(counts.dropped_by_name()), "", ""),
+    ]
+}

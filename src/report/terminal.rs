@@ -1,0 +1,162 @@
+//! A report for a terminal.
+
+use super::{Cell, Line, Report, Table, printable};
+use crate::profile::Origin;
+use serde::Deserialize;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+const BOLD: &str = "1";
+const DIM: &str = "2";
+const RED: &str = "31";
+const GREEN: &str = "32";
+const CYAN: &str = "36";
+
+/// The least room that is left for names, or for a file beside one.
+const LEAST_ROOM: usize = 24;
+const LEAST_FILE: usize = 12;
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Terminal {
+    /// None if lines may be of any length.
+    pub width: Option<usize>,
+    pub colour: bool,
+}
+
+impl Terminal {
+    pub fn render(&self, report: &Report) -> String {
+        let mut lines = Vec::new();
+        let margin = report.shown_facts().map(|fact| fact.label.len() + 2).max().unwrap_or(0);
+        for fact in report.shown_facts() {
+            for (index, part) in wrap(&printable(&fact.text), self.room(margin)).into_iter().enumerate() {
+                let label = if index == 0 { fact.label } else { "" };
+                lines.push(self.paint(&format!("{label:margin$}"), BOLD) + &part);
+            }
+        }
+        for table in &report.tables {
+            lines.push(String::new());
+            self.table(table, &mut lines);
+        }
+        lines.iter().flat_map(|line| [line.trim_end(), "\n"]).collect()
+    }
+
+    fn room(&self, used: usize) -> usize {
+        self.width.map_or(usize::MAX, |width| width.saturating_sub(used).max(1))
+    }
+
+    fn paint(&self, text: &str, style: &str) -> String {
+        if self.colour && !style.is_empty() && !text.trim().is_empty() {
+            format!("\x1b[{style}m{text}\x1b[0m")
+        } else {
+            text.into()
+        }
+    }
+
+    /// In a narrow terminal, the last columns give way to the names.
+    fn table(&self, table: &Table, lines: &mut Vec<String>) {
+        let width = |(index, (_, heading)): (usize, &(&str, &str))| {
+            let cells = table.lines.iter().map(|line| line.cells[index].to_string().width());
+            cells.fold(heading.len(), usize::max) + if heading.is_empty() { 1 } else { 2 }
+        };
+        let mut widths: Vec<_> = table.columns.iter().enumerate().map(width).collect();
+        while widths.len() > 1 && self.room(widths.iter().sum::<usize>() + 2) < LEAST_ROOM {
+            widths.remove(widths.len() - 1 - usize::from(table.is_code));
+        }
+        let room = self.room(widths.iter().sum::<usize>() + 2);
+        // Source keeps its last column, the line's number.
+        let column = |index: usize| {
+            if table.is_code && index + 1 == widths.len() { table.columns.len() - 1 } else { index }
+        };
+        let row = |cell: &dyn Fn(usize) -> (String, &'static str)| -> String {
+            let padded = |(index, &width): (usize, &usize)| {
+                let (text, style) = cell(column(index));
+                " ".repeat(width.saturating_sub(text.width())) + &self.paint(&text, style)
+            };
+            widths.iter().enumerate().map(padded).collect()
+        };
+        let title = printable(&table.title);
+        let title = if table.is_code { keep_end(&title, room) } else { keep_start(&title, room) };
+        lines.push(row(&|index| (table.columns[index].1.into(), BOLD)) + "  " + &self.paint(&title, BOLD));
+        for (index, line) in table.lines.iter().enumerate() {
+            if table.is_code
+                && index > 0
+                && table.lines[index - 1].place.line.saturating_add(1) < line.place.line
+            {
+                lines.push(row(&|index| {
+                    (if index + 1 == table.columns.len() { "⋮" } else { "" }.into(), DIM)
+                }));
+            }
+            let subject = if table.is_code {
+                keep_start(&printable(&line.place.name), room)
+            } else {
+                self.subject(line, room)
+            };
+            lines.push(
+                row(&|index| (line.cells[index].to_string(), style_of(line.cells[index]))) + "  " + &subject,
+            );
+        }
+    }
+
+    /// A name loses its namespace first, and a file its folders.
+    fn subject(&self, line: &Line, room: usize) -> String {
+        let guide = keep_end(line.branch.as_ref().map_or("", |(_, guide)| guide), room / 2);
+        let room = room - guide.width();
+        let name = keep_end(&printable(&line.place.name), room);
+        let (location, left) = (line.place.location(), room.saturating_sub(name.width() + 2));
+        let location = printable(&location);
+        let location =
+            if left >= LEAST_FILE.min(location.width()) { keep_end(&location, left) } else { String::new() };
+        let style = if line.place.origin == Origin::App { CYAN } else { "" };
+        format!("{}{}  {}", self.paint(&guide, DIM), self.paint(&name, style), self.paint(&location, DIM))
+    }
+}
+
+fn style_of(cell: Cell) -> &'static str {
+    match cell {
+        Cell::Change(_, _, true) | Cell::Share(_) | Cell::Number(_) | Cell::Flag(..) => DIM,
+        Cell::Change(amount, ..) if amount > 0.0 => RED,
+        Cell::Change(..) => GREEN,
+        _ => "",
+    }
+}
+
+/// As many of the characters as fit.
+fn fitting(characters: impl Iterator<Item = char>, mut room: usize) -> Vec<char> {
+    let fits =
+        |character: &char| room.checked_sub(character.width().unwrap_or(0)).map(|left| room = left).is_some();
+    characters.take_while(fits).collect()
+}
+
+fn keep_start(text: &str, room: usize) -> String {
+    if text.width() <= room {
+        return text.into();
+    }
+    fitting(text.chars(), room.saturating_sub(1)).into_iter().chain((room > 0).then_some('…')).collect()
+}
+
+fn keep_end(text: &str, room: usize) -> String {
+    if text.width() <= room {
+        return text.into();
+    }
+    fitting(text.chars().rev(), room.saturating_sub(1))
+        .into_iter()
+        .chain((room > 0).then_some('…'))
+        .rev()
+        .collect()
+}
+
+/// Breaks at spaces.
+fn wrap(text: &str, room: usize) -> Vec<String> {
+    let (mut lines, mut used) = (Vec::<String>::new(), 0usize);
+    for word in text.split(' ').map(|word| keep_start(word, room)) {
+        used += 1 + word.width();
+        match lines.last_mut().filter(|_| used <= room) {
+            Some(line) => line.extend([" ", &word]),
+            None => {
+                used = word.width();
+                lines.push(word);
+            }
+        }
+    }
+    lines
+}

@@ -1,0 +1,134 @@
+//! Tables of where the time went.
+
+use super::{Cell, Table};
+use crate::analysis::{Grouping, Item, Place, Row, Scope, Selection, rank};
+use crate::profile::{Origin, State};
+
+/// A state, with idle waits told from the others.
+pub struct Activity {
+    pub key: &'static str,
+    pub heading: &'static str,
+    pub phrase: &'static str,
+}
+
+pub const ACTIVITIES: [Activity; 5] = [
+    Activity { key: "running", heading: "running", phrase: "running" },
+    Activity { key: "gc", heading: "GC", phrase: "in GC" },
+    Activity { key: "gvl_wait", heading: "GVL wait", phrase: "waiting for the GVL" },
+    Activity { key: "blocked", heading: "blocked", phrase: "blocked" },
+    Activity { key: "idle", heading: "idle", phrase: "idle" },
+];
+
+pub const OWN_AND_TOTAL: [(&str, &str); 4] =
+    [("self", "self"), ("self_share", ""), ("total", "total"), ("total_share", "")];
+
+/// A wait, or a boot, that is less of the time than this isn't shown unasked.
+const LEAST_WAIT: f64 = 0.01;
+const LEAST_BOOT: f64 = 0.1;
+
+/// An index into [`ACTIVITIES`].
+pub fn activity(item: &Item) -> usize {
+    match item.state {
+        State::Running => 0,
+        State::Gc => 1,
+        State::Stalled => 2,
+        State::Blocked => 3 + usize::from(item.is_idle),
+    }
+}
+
+pub fn by_activity(items: &[Item]) -> [f64; ACTIVITIES.len()] {
+    let mut amounts = [0.0; ACTIVITIES.len()];
+    items.iter().for_each(|item| amounts[activity(item)] += item.tally.amount);
+    amounts
+}
+
+pub fn noun(grouping: Grouping) -> &'static str {
+    match grouping {
+        Grouping::Method => "methods",
+        Grouping::Line | Grouping::Frame => "lines",
+        Grouping::File => "files",
+        Grouping::Gem => "gems",
+        Grouping::Class => "classes",
+        Grouping::Require => "required files",
+    }
+}
+
+fn table(key: &'static str, title: String, of: &Selection, rows: impl IntoIterator<Item = Row>) -> Table {
+    let whole = of.total().amount;
+    let pair = |amount| [Cell::Amount(amount, of.unit), Cell::share(amount, whole)];
+    let line = |row: Row| ([pair(row.own.amount), pair(row.total)].concat(), row.place);
+    Table::new(key, title, &OWN_AND_TOTAL, rows.into_iter().map(line))
+}
+
+/// The places with the most time of their own, and for methods, the callers with the most under them.
+pub fn hottest(of: &Selection, grouping: Grouping, top: usize) -> Vec<Table> {
+    let rows = rank(of, grouping);
+    let own = rows.iter().filter(|row| row.own.amount > 0.0).take(top).cloned();
+    let mut tables = vec![table("hottest", format!("hottest {}", noun(grouping)), of, own)];
+    if grouping == Grouping::Method {
+        tables.push(by_total(of, rows, top.div_ceil(2)));
+    }
+    tables
+}
+
+/// A framework's frames are under every sample and would fill the table. So of the methods that
+/// only pass the same time on, it keeps the application's own, or else the one that spends the most.
+fn by_total(of: &Selection, mut rows: Vec<Row>, top: usize) -> Table {
+    rows.sort_by(|a, b| b.total.total_cmp(&a.total));
+    let mut kept = Vec::new();
+    for chain in rows.chunk_by(|a, b| b.total >= a.total * 0.9999) {
+        let own = chain.iter().filter(|row| row.place.origin == Origin::App);
+        let before = kept.len();
+        kept.extend(own.take(3).cloned());
+        if kept.len() == before {
+            kept.extend(chain.first().cloned());
+        }
+    }
+    table("by_total", "methods by total time".into(), of, kept.into_iter().take(top))
+}
+
+/// Idle waits are left out, since a pool's threads would drown the rest.
+pub fn waits(all: &Selection, grouping: Grouping, top: usize) -> Table {
+    let (waits, least) = (all.within(Scope::Blocked), LEAST_WAIT * all.within(Scope::Active).total().amount);
+    let long = rank(&waits, grouping).into_iter().filter(|row| row.own.amount > least).take(top);
+    table("waits", format!("{} that were blocked longest", noun(grouping)), &waits, long)
+}
+
+/// Empty unless `require` took a good part of the time.
+pub fn boot(active: &Selection, top: usize, is_asked_for: bool) -> Table {
+    let mut rows = rank(active, Grouping::Require);
+    if !is_asked_for
+        && rows.iter().map(|row| row.own.amount).sum::<f64>() < LEAST_BOOT * active.total().amount
+    {
+        rows.clear();
+    }
+    rows.sort_by(|a, b| b.total.total_cmp(&a.total));
+    table("requires", "slowest required files".into(), active, rows.into_iter().take(top))
+}
+
+/// The busiest threads first. Those past `top` share a line.
+pub fn threads(all: &Selection, top: usize) -> Table {
+    let has_processes = all.profile.process_count() > 1;
+    let mut rows: Vec<_> = (all.items.chunk_by(|a, b| a.thread == b.thread))
+        .map(|items| {
+            let thread = &all.profile.threads[items[0].thread as usize];
+            let name = &thread.identity.name;
+            (
+                by_activity(items),
+                if has_processes { format!("{name} [{}]", thread.pid) } else { name.clone() },
+            )
+        })
+        .collect();
+    let busy = |amounts: &[f64; ACTIVITIES.len()]| amounts[..ACTIVITIES.len() - 1].iter().sum::<f64>();
+    rows.sort_by(|a, b| busy(&b.0).total_cmp(&busy(&a.0)));
+    if rows.len() > top.saturating_add(1) {
+        let rest = rows.split_off(top);
+        let sums = std::array::from_fn(|index| rest.iter().map(|row| row.0[index]).sum());
+        rows.push((sums, format!("({} more threads)", rest.len())));
+    }
+    let line = |(amounts, name): ([f64; ACTIVITIES.len()], String)| {
+        (amounts.map(|amount| Cell::Amount(amount, all.unit)).to_vec(), Place::named(name, Origin::Profiler))
+    };
+    let columns = ACTIVITIES.map(|activity| (activity.key, activity.heading));
+    Table::new("threads", "threads", &columns, rows.into_iter().map(line))
+}

@@ -1,0 +1,44 @@
+//! A list with no row in it twice.
+
+use rustc_hash::FxHashMap;
+use std::hash::Hash;
+use std::ops::Deref;
+
+/// Distinct rows, in the order that they were first seen.
+pub struct Rows<T> {
+    rows: Vec<T>,
+    indexes: FxHashMap<T, u32>,
+}
+
+impl<T> Default for Rows<T> {
+    fn default() -> Self {
+        Self { rows: Vec::new(), indexes: FxHashMap::default() }
+    }
+}
+
+impl<T: Clone + Eq + Hash> Rows<T> {
+    /// The row's index. It is added if it is new.
+    pub fn index(&mut self, row: T) -> u32 {
+        *self.indexes.entry(row).or_insert_with_key(|row| {
+            self.rows.push(row.clone());
+            self.rows.len() as u32 - 1
+        })
+    }
+}
+
+impl<T> Deref for Rows<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.rows
+    }
+}
+
+impl<T> IntoIterator for Rows<T> {
+    type Item = T;
+    type IntoIter = std::vec::IntoIter<T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.rows.into_iter()
+    }
+}
