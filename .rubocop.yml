@@ -24,6 +24,9 @@ Metrics/ClassLength:
   Max: 130
   Exclude: ["test/**/*"]
 
+Metrics/CyclomaticComplexity:
+  Max: 8
+
 Metrics/MethodLength:
   Max: 15
   Exclude: ["test/**/*"]

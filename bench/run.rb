@@ -1,16 +1,17 @@
 # frozen_string_literal: true
 
-# Prints the benchmark's tables: ruby bench/run.rb [truth] [cost] [writing] [heap]
+# Prints the benchmark's tables: ruby bench/run.rb [truth] [cost] [writing] [heap] [view]
 # docs/performance.md explains the method.
 
 require "etc"
 require_relative "support/cost_table"
 require_relative "support/heap_table"
 require_relative "support/truth_table"
+require_relative "support/view_table"
 require_relative "support/writing_table"
 
 tables = { "truth" => Bench::TruthTable, "cost" => Bench::CostTable,
-           "writing" => Bench::WritingTable, "heap" => Bench::HeapTable }
+           "writing" => Bench::WritingTable, "heap" => Bench::HeapTable, "view" => Bench::ViewTable }
 unknown = ARGV - tables.keys
 abort "unknown table #{unknown.first.inspect}: choose from #{tables.keys.join(", ")}" if unknown.any?
 

@@ -52,9 +52,14 @@ need_compilers() {
   from_apt libclang1-19 libclang-common-19-dev
 }
 
-# The Firefox Profiler's own loader, which the tests read our files with.
-need_profiler_cli() {
+# The programs that the tests read our files with: the Firefox Profiler's own loader, pprof, and
+# speedscope and our page in a browser.
+need_readers() {
   has node && node -e 'process.exit(parseInt(process.versions.node) < 24 ? 1 : 0)' || from_conda node 'nodejs>=24'
-  export PATH=$TOOLS/npm/node_modules/.bin:$PATH
-  has profiler-cli || npm install --silent --no-audit --prefix "$TOOLS/npm" @firefox-devtools/profiler-cli@0.10.0 >&2
+  has go || from_conda go go-nocgo
+  has chromium || has chromium-browser || has google-chrome || from_apt chromium fonts-dejavu-core
+  export PATH=$TOOLS/npm/node_modules/.bin:$PATH NODE_PATH=$TOOLS/npm/node_modules
+  [[ -d $NODE_PATH/speedscope && -d $NODE_PATH/playwright-core ]] && has profiler-cli && return
+  npm install --silent --no-audit --prefix "$TOOLS/npm" \
+    @firefox-devtools/profiler-cli@0.10.0 speedscope@1.25.0 playwright-core@1.66.1 >&2
 }

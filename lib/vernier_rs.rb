@@ -9,6 +9,9 @@ require_relative "vernier_rs/memory_leak_detector"
 
 # A sampling profiler that shows where time and memory go, across threads, the GVL and GC.
 module VernierRs
+  autoload :Output, "#{__dir__}/vernier_rs/output"
+  autoload :ParsedProfile, "#{__dir__}/vernier_rs/parsed_profile"
+
   @started = nil
 
   class << self

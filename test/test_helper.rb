@@ -13,6 +13,8 @@ require_relative "support/isolation"
 require_relative "support/libc"
 require_relative "support/programs"
 require_relative "support/readings"
+require_relative "support/sketches"
+require_relative "support/viewers"
 require_relative "support/work"
 
 Warning[:experimental] = false
@@ -21,6 +23,8 @@ class ProfilerTest < Minitest::Test
   include Isolation
   include Programs
   include Readings
+  include Sketches
+  include Viewers
   include Work
 
   def teardown

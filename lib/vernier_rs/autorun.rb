@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "../vernier_rs"
+require_relative "terminal"
 
 module VernierRs
   # Profiles the whole program: <tt>ruby -r vernier_rs/autorun script.rb</tt>. The VERNIER_*
@@ -22,7 +23,7 @@ module VernierRs
       return unless @pid == Process.pid
 
       result = @collector.stop
-      report("\n#{result.__send__(:summary)}\nOpen #{@path} at https://profiler.firefox.com") unless quiet?
+      report("\n#{result.__send__(:report, top: 10, **Terminal.describe(STDERR))}\nOpen #{@path} at https://profiler.firefox.com") unless quiet?
     rescue Error => e
       report("vernier_rs: #{e.message}")
     end

@@ -1,34 +1,48 @@
 # frozen_string_literal: true
 
+require_relative "error"
+require_relative "native"
+require_relative "result"
+require_relative "stack_table"
 require_relative "version"
+require_relative "cli/convert"
+require_relative "cli/diff"
 require_relative "cli/run"
+require_relative "cli/view"
 
 module VernierRs
   # The +vernier-rs+ command.
   module CLI
-    USAGE = <<~TEXT
-      Usage: vernier-rs run [flags] -- COMMAND [ARGUMENTS]
+    COMMANDS = { "run" => Run, "view" => View, "diff" => Diff, "merge" => Merge, "convert" => Convert }.freeze
+
+    USAGE = <<~TEXT.freeze
+      Usage: vernier-rs COMMAND [flags] ...
 
       Commands:
-          run    Profile a Ruby program, write the profile, and print its hottest methods
+      #{COMMANDS.map { |name, command| "    #{name.ljust(9)}#{command::PURPOSE}" }.join("\n")}
 
-      `vernier-rs run --help` lists the flags.
+      `vernier-rs COMMAND --help` lists a command's flags.
     TEXT
 
-    # Returns the exit status.
-    def self.call(arguments)
-      case arguments.first
-      when "run" then return Run.new.call(arguments.drop(1))
-      when "-v", "--version" then puts VERSION
-      when "-h", "--help", "help" then puts USAGE
-      else return complain(arguments.empty? ? "no command given" : "unknown command #{arguments.first.inspect}", USAGE)
-      end
-      0
-    end
+    class << self
+      # Returns the exit status.
+      def call(arguments)
+        name, *rest = arguments
+        return COMMANDS[name].new.call(rest) if COMMANDS.key?(name)
+        return call([rest.first, "--help"]) if name == "help" && COMMANDS.key?(rest.first)
 
-    def self.complain(message, help = nil, status: 2)
-      warn "vernier-rs: #{message}", *(["", help] if help)
-      status
+        case name
+        when "-v", "--version" then puts VERSION
+        when "-h", "--help", "help" then puts USAGE
+        else return complain(name ? "unknown command #{name.inspect}" : "no command given", USAGE)
+        end
+        0
+      end
+
+      def complain(message, help = nil, status: 2)
+        $stderr.puts "vernier-rs: #{Native::Profile.printable(message)}", *(["", help] if help) # rubocop:disable Style/StderrPuts
+        status
+      end
     end
   end
   private_constant :CLI

@@ -132,9 +132,9 @@ module VernierRs
     end
 
     def read(time, last:)
-      context = Roots.describe(@app_root).merge(schemas: @hooks.gather(:firefox_marker_schema),
-                                                counters: @hooks.gather(:firefox_counters))
-      Result.__send__(:new, @recorder.read(time, last, context), stack_table, @options, @hooks.hooks)
+      context = { roots: Roots.describe(@app_root), schemas: @hooks.gather(:firefox_marker_schema),
+                  counters: @hooks.gather(:firefox_counters) }
+      Result.__send__(:recorded, @recorder.read(time, last, context), stack_table, @options, @hooks.hooks)
     end
 
     # Returns the result, or raises with it if anything went wrong on the way.

@@ -1,22 +1,18 @@
 # frozen_string_literal: true
 
+require_relative "format"
+
 module VernierRs
   # Where a profile goes. It is checked when it is made, so that a mistake costs no work.
   #
-  # Each kind has <tt>write(profile, metadata)</tt>, which takes a Native::Profile.
+  # Each kind has <tt>write(profile, annotations)</tt>, which takes a Native::Profile.
   module Destination
-    FORMATS = %w[firefox].freeze
-
-    def self.check_format(format)
-      return if format.nil? || FORMATS.include?(format.to_s)
-
-      raise ArgumentError, "format must be #{FORMATS.join(" or ")} (got #{format.inspect})"
-    end
-
-    def self.for(out)
+    # Without a +format+, a path's extension decides.
+    def self.for(out, format = nil)
+      format &&= Format.named(format)
       is_pathname = defined?(::Pathname) && out.is_a?(::Pathname)
-      return Stream.new(out) if out.respond_to?(:write) && !is_pathname
-      return Path.new(out) if out.is_a?(String) || out.respond_to?(:to_path)
+      return Stream.new(out, format || Format::DEFAULT) if out.respond_to?(:write) && !is_pathname
+      return Path.new(out, format) if out.is_a?(String) || out.respond_to?(:to_path)
 
       raise ArgumentError, "out must be a path or an IO (got #{out.inspect})"
     end
@@ -26,8 +22,9 @@ module VernierRs
 
     # An IO, or anything else with a +write+ method. It is left open.
     class Stream
-      def initialize(io)
+      def initialize(io, format)
         @io = io
+        @format = format
         raise IOError, "closed stream" if io.respond_to?(:closed?) && io.closed?
 
         io.syswrite("") if io.is_a?(File) && io.flush.stat.file?
@@ -35,10 +32,10 @@ module VernierRs
         raise ArgumentError, "out must be open for writing (got #{io.inspect}: #{e.message})"
       end
 
-      def write(profile, metadata)
-        json = profile.firefox(metadata, false)
+      def write(profile, annotations)
+        bytes = profile.render(@format.name, annotations, @format.always_gzipped?)
         Destination.interruptibly do
-          @io.write(json)
+          @io.write(bytes)
           @io.flush if @io.respond_to?(:flush)
         end
       end
@@ -50,21 +47,22 @@ module VernierRs
     class Path
       DESCRIPTOR = %r{\A/dev/(std(out|err)\z|fd/)|\A/proc/}
 
-      def initialize(path)
+      def initialize(path, format)
         @path = File.absolute_path(path)
-        @gzip = @path.b.end_with?(".gz")
+        @format = format || Format.for_path(@path)
+        @gzip = @path.b.end_with?(".gz") || @format.always_gzipped?
         problem = File.path(path).b.end_with?("/") ? "it names a folder" : find_problem
         raise ArgumentError, "out must be a file that can be written (got #{self}: #{problem})" if problem
       rescue SystemCallError => e
         raise ArgumentError, "out must be a file that can be written (got #{path.inspect}: #{e.message})"
       end
 
-      def write(profile, metadata)
+      def write(profile, annotations)
         if special?
-          bytes = profile.firefox(metadata, @gzip)
+          bytes = profile.render(@format.name, annotations, @gzip)
           Destination.interruptibly { File.binwrite(@path, bytes, mode: "ab") }
         else
-          save(File.realdirpath(@path)) { |file| profile.write_firefox(file.fileno, metadata, @gzip) }
+          save(File.realdirpath(@path)) { |file| profile.write(file.fileno, @format.name, annotations, @gzip) }
         end
       end
 

@@ -2,7 +2,7 @@
 
 module VernierRs
   # A failure of the profiler, other than a bad argument.
-  class Error < StandardError
+  class Error < RuntimeError
     # The profile, if the failure came after the work was recorded.
     attr_reader :result
 

@@ -33,7 +33,7 @@ module VernierRs
       given = Check.table(:options, given).compact.transform_keys(ALIASES)
       (given.keys - defaults.keys).each { |name| warn_of(name) }
       @values = defaults.merge(given.slice(*defaults.keys)).compact.to_h { |name, value| [name, check(name, value)] }
-      @destination = Destination.for(self[:out]) unless self[:out].nil?
+      @destination = Destination.for(self[:out], self[:format]) unless self[:out].nil?
     end
 
     def [](name) = @values[name]
@@ -65,7 +65,7 @@ module VernierRs
       when :max_objects then Check.count(name, value, 1..(2**40), "objects")
       when :hooks then [value].flatten.map { |hook| hook_class(hook) }
       when :metadata then Check.table(name, value)
-      when :format then Destination.check_format(value)
+      when :format then Format.named(value)
       else value
       end
     end

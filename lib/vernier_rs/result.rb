@@ -1,10 +1,15 @@
 # frozen_string_literal: true
 
-require_relative "destination"
+require_relative "result/reading"
+require_relative "result/writing"
 
 module VernierRs
   # A finished profile. Its data stays in Rust until #threads is first read.
   class Result
+    SETTINGS = %i[allocation_interval sampling gc sample_rate thinned].freeze
+    UNSET = { allocation_interval: nil, sampling: nil, out: nil, gc: false }.freeze
+    COUNTS = %i[started_at collected_samples dropped_samples].freeze
+    private_constant :SETTINGS, :UNSET, :COUNTS
     private_class_method :new
 
     # The options and counts. <tt>meta[:user_metadata]</tt> may be changed before writing.
@@ -17,14 +22,15 @@ module VernierRs
 
     alias _stack_table stack_table
 
-    def initialize(profile, stack_table, options, hooks)
+    # +settings+ has the collector's options that the profile itself doesn't hold.
+    def initialize(profile, user_metadata, settings, stack_table: profile.stack_table, hooks: [])
       @profile = profile
       @stack_table = stack_table
       @hooks = hooks
       facts = profile.facts
       @pid, @started_at, @thread_count, @failure = facts.values_at(:pid, :unix_started_at, :thread_count, :failure)
       @end_time = @started_at + facts[:duration]
-      @meta = describe(options, facts)
+      @meta = facts.slice(:mode, :interval).merge(UNSET, settings, { user_metadata: }, facts.slice(*COUNTS))
     end
 
     # A Hash for each thread, by its +object_id+.
@@ -55,22 +61,12 @@ module VernierRs
 
     # The same by class, largest first: <tt>{"String" => {objects:, bytes:}}</tt>.
     def by_class
-      return @profile.by_class if meta[:mode] == :retained || meta[:allocation_interval]&.positive?
+      return @profile.by_class if meta[:mode] == :retained || meta[:allocation_interval]&.positive? || @profile.objects?
 
       raise Error, "this profile has no objects: use mode: :retained, or allocation_interval:"
     end
 
     def elapsed_seconds = (end_time - started_at) / 1e9
-
-    # The profile for https://profiler.firefox.com, as JSON.
-    def to_firefox(gzip: false) = @profile.firefox(meta[:user_metadata], gzip)
-    alias to_gecko to_firefox
-
-    # Writes to an IO, or to a path, gzipped if that ends in ".gz".
-    def write(out:, format: nil)
-      Destination.check_format(format)
-      save(Destination.for(out))
-    end
 
     def inspect
       format("#<%s %.3f seconds, %d threads, %d samples, %d unique>",
@@ -79,29 +75,9 @@ module VernierRs
 
     private
 
-    attr_reader :failure
+    attr_reader :profile, :failure
 
-    def describe(options, facts)
-      meta = %i[interval allocation_interval sampling out].to_h { |name| [name, options[name]] }
-      meta[:sampling] = :safepoint if facts[:used_safepoints]
-      meta.merge!(describe_heap_sample(options, facts[:scale])) if options.mode == :retained
-      { mode: options.mode, **meta, gc: options[:gc] || false, user_metadata: options[:metadata].dup,
-        **facts.slice(:started_at, :collected_samples, :dropped_samples) }
-    end
-
-    # Thinning halves the rate.
-    def describe_heap_sample(options, scale)
-      thinned = scale * options[:sample_rate] > 1.5
-      { sample_rate: thinned ? 1 / scale : options[:sample_rate], thinned: }
-    end
-
-    def save(destination)
-      destination.write(@profile, meta[:user_metadata])
-      self
-    rescue StandardError => e
-      raise Error.new("can't write the profile to #{destination}: #{e.message}", result: self)
-    end
-
-    def summary = @profile.summary
+    # What a file keeps beside the profile.
+    def annotations = { metadata: meta[:user_metadata], options: meta.slice(*SETTINGS) }
   end
 end

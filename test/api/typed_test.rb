@@ -11,7 +11,8 @@ class TypedTest < ProfilerTest
     signed = declarations.flat_map { |declaration| signed_methods(declaration) }
 
     public_modules(VernierRs).each do |owner|
-      defined = owner.instance_methods(false) + owner.singleton_methods(false) - [:new]
+      defined = owner.instance_methods(false) + owner.singleton_methods(false)
+      defined -= Data.define.singleton_methods
 
       assert_empty defined.grep_v(/__RBS_TEST/).map { |method| "#{owner}::#{method}" } - signed
     end
@@ -33,12 +34,27 @@ class TypedTest < ProfilerTest
   def test_reading_a_result
     result = VernierRs.trace { Thread.new { sleep 0.02 }.join }
     %i[meta threads stack_table _stack_table hooks pid started_at end_time elapsed_seconds inspect to_firefox to_gecko
+       to_cpuprofile to_pprof to_collapsed to_html to_markdown
        total_samples total_unique_samples].each { |reader| refute_nil result.public_send(reader) }
     weights = 0
     result.each_sample { |_stack, weight| weights += weight }
 
     assert_equal result.total_weights, weights
     assert_same result, result.write(out: StringIO.new, format: :firefox)
+  end
+
+  def test_files_and_verniers_output_classes
+    result = VernierRs.profile(out: path("p.json")) { first_work(0.02) }
+    parsed = VernierRs::ParsedProfile.read_file(path("p.json"))
+    twice = VernierRs::Result.merge([result, VernierRs::Result.load(path("p.json"))])
+    thread = parsed.main_thread
+    fronts = %i[Firefox Cpuprofile Markdown Top FileListing].map { VernierRs::Output.const_get(_1) }
+
+    assert_equal 2 * result.total_weights, twice.total_weights
+    assert_equal [result.main_thread[:weights]] * 2, [thread.weights, thread[:weights]]
+    refute_empty thread.stack_table.backtrace(thread.samples.first)
+    fronts.product([result, parsed]).each { |front, profile| refute_empty front.new(profile).output }
+    assert_equal "a.rb", VernierRs::Output::FilenameFilter.new.call(File.expand_path("a.rb"))
   end
 
   def test_reading_a_stack_table

@@ -34,9 +34,9 @@ class TextTest < ProfilerTest
     cycle = [1].tap { _1 << _1 }
     mute = Class.new { def to_s = raise }.set_temporary_name("mute").new
     data = { nan: Float::NAN, low: -Float::INFINITY, wide: "文字".encode("UTF-16LE"), "\xFF" => "a\0",
-             7 => 2**130, cycle:, range: 1..2, mute: }
+             7 => 2**130, 8 => 2**70, cycle:, range: 1..2, mute: }
     shown = { "nan" => "NaN", "low" => "-Infinity", "wide" => "文字", '\xFF' => 'a\x00', "7" => (2**130).to_s,
-              "cycle" => [1, "..."], "range" => "1..2", "mute" => "#<mute>" }
+              "8" => (2**70).to_s, "cycle" => [1, "..."], "range" => "1..2", "mute" => "#<mute>" }
     profile = firefox(VernierRs.profile(metadata: data) { _1.add_marker(name: "m\xFE", start: 1, finish: 2, data:) })
 
     assert_equal shown, profile.dig("threads", 0, "markers", "data").last.except("type")

@@ -30,7 +30,7 @@ module Libc
     # Makes the page that a wrapper's data is on unreadable, for the block.
     def hiding_data_of(wrapper)
       page = Fiddle::Pointer.new(Fiddle.dlwrap(wrapper))[32, 8].unpack1("J") & -Etc.sysconf(Etc::SC_PAGESIZE)
-      protect = ->(access) { call("mprotect", [Fiddle::TYPE_LONG, Fiddle::TYPE_LONG, Fiddle::TYPE_INT], page, 1, access) }
+      protect = ->(access) { call("mprotect", [Fiddle::TYPE_LONG] * 3, page, 1, access) }
       protect.call(0)
       yield
     ensure

@@ -9,7 +9,7 @@ module Programs
   Outcome = Struct.new(:out, :err, :status)
 
   # What Bundler and the type checker put in the environment is no part of a user's.
-  CLEAN = ENV.keys.grep(/\A(BUNDLE|RUBYOPT|RUBYLIB|RBS_|VERNIER_)/).to_h { |name| [name, nil] }.freeze
+  CLEAN = ENV.keys.grep(/\A(BUNDLE|RUBYOPT|RUBYLIB|RBS_|VERNIER_|COLUMNS)/).to_h { |name| [name, nil] }.freeze
 
   def run_command(*command, env: {})
     out, err, status = Open3.capture3(CLEAN.merge(env), "timeout", "-s", "KILL", "900", *command, chdir: folder)
@@ -24,19 +24,6 @@ module Programs
   end
 
   def vernier_rs(*arguments, env: {}) = run_command(RbConfig.ruby, "#{ROOT}/exe/vernier-rs", *arguments, env:)
-
-  # Yields a way to ask the Firefox Profiler's own loader about a file.
-  def viewing(file)
-    env = { "PROFILER_CLI_SESSION_DIR" => path("viewer") }
-    attempt = ->(*words) { run_command("profiler-cli", *words, "--session", "test", env:) }
-    loading = attempt.call("load", file)
-    # It gives its daemon half a second to start, which a busy machine needs more than.
-    is_slow = loading.err.include?("did not become ready")
-    is_slow ? 120.times.find { sleep(0.5) && attempt.call("thread", "list").status.success? } : succeeded(loading)
-    yield ->(*words) { succeeded(attempt.call(*words)).out }
-  ensure
-    run_command("profiler-cli", "stop", "--all", env:)
-  end
 
   def succeeded(outcome)
     assert_predicate outcome.status, :success?, "#{outcome.status.inspect}\n#{outcome.err.scrub}"

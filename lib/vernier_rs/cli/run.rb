@@ -1,46 +1,36 @@
 # frozen_string_literal: true
 
-require "optparse"
-require_relative "../../vernier_rs"
+require_relative "command"
 
 module VernierRs
   module CLI
     # <tt>vernier-rs run</tt>: becomes the command, with autorun loaded into every Ruby that it starts.
-    class Run
-      def initialize
-        @settings = {}
-      end
-
-      def call(arguments)
-        command = parser.order(arguments)
-        return CLI.complain("run needs a command", parser.help) if command.empty?
-
-        check
-        exec(environment, [command.first, command.first], *command.drop(1))
-      rescue OptionParser::ParseError, ArgumentError => e
-        CLI.complain(e.message)
-      rescue SystemCallError => e
-        CLI.complain("can't run #{command.first.inspect}: #{e.class.new.message}",
-                     status: e.is_a?(Errno::ENOENT) ? 127 : 126)
-      end
+    class Run < Command
+      PURPOSE = "Profile a Ruby program, write the profile, and print its hottest methods"
+      SYNOPSIS = "run [flags] -- COMMAND [ARGUMENTS]"
 
       private
 
-      def parser
-        OptionParser.new("Usage: vernier-rs run [flags] -- COMMAND [ARGUMENTS]\n\n") do |flags|
-          flags.version = VERSION
-          flag(flags, "--output FILE", "Where to write the profile; gzipped if it ends in .gz")
-          flag(flags, "--output-dir FOLDER", "The folder for it (default: this one)")
-          flag(flags, "--interval MICROSECONDS", Integer, "Time between samples (default: 500)")
-          flag(flags, "--allocation-interval N", Integer, "Also record one allocation in N")
-          flag(flags, "--sampling KIND", "signal (the default), or safepoint to send no signals")
-          flag(flags, "--quiet", "Print no summary")
-        end
+      def operands(arguments) = parser.order(arguments)
+
+      def define_flags
+        flag("--output FILE", "Where to write the profile; gzipped if it ends in .gz")
+        flag("--output-dir FOLDER", "The folder for it (default: this one)")
+        flag("--interval MICROSECONDS", Integer, "Time between samples (default: 500)")
+        flag("--allocation-interval N", Integer, "Also record one allocation in N")
+        flag("--sampling KIND", "signal (the default), or safepoint to send no signals")
+        flag("--quiet", "Print no summary")
       end
 
-      def flag(flags, spelling, *details)
-        name = spelling[/\A--([\w-]+)/, 1].tr("-", "_").to_sym
-        flags.on(spelling, *details) { |value| @settings[name] = value }
+      def perform(command)
+        raise Misuse, "run needs a command" if command.empty?
+
+        require_relative "../../vernier_rs"
+        check
+        exec(environment, [command.first, command.first], *command.drop(1))
+      rescue SystemCallError => e
+        CLI.complain("can't run #{command.first.inspect}: #{e.class.new.message}",
+                     status: e.is_a?(Errno::ENOENT) ? 127 : 126)
       end
 
       # The paths are made absolute, since the command may change directory before Ruby starts.
@@ -48,8 +38,6 @@ module VernierRs
         @settings[:output_dir] = File.absolute_path(@settings[:output_dir] || ENV.fetch("VERNIER_OUTPUT_DIR", "."))
         out = File.absolute_path(@settings.fetch(:output, "profile.json.gz"), @settings[:output_dir])
         Options.new(:wall, out:, **@settings.slice(:interval, :allocation_interval, :sampling))
-      rescue ArgumentError => e
-        raise ArgumentError, e.message.sub(/\Aout /, "the output ").sub(/\A\w+(?= must)/) { "--#{_1.tr("_", "-")}" }
       end
 
       # RUBYLIB, unlike -I in RUBYOPT, can hold a path with spaces.

@@ -42,7 +42,7 @@ module VernierRs
       def line = stack_table.frame_line_no(idx)
       alias lineno line
 
-      def to_s = line.zero? ? func.to_s : "#{func}:#{line}"
+      def to_s = line.to_i.zero? ? func.to_s : "#{func}:#{line}"
     end
 
     # Frames, leaf first.

@@ -1,0 +1,27 @@
+# frozen_string_literal: true
+
+# Writes a profile of that many samples, by repeating five seconds of real work, and prints its path.
+
+require "json"
+require "vernier_rs"
+require "zlib"
+require_relative "../support/work"
+
+count = Integer(ARGV.first)
+work = Bench::Work
+result = VernierRs.profile { work.repeat_for(5) { work.nested(70) { work.libraries } } }
+document = JSON.parse(result.to_firefox)
+rounds = count.fdiv(result.total_samples)
+length = result.elapsed_seconds * 1000
+
+document.dig("threads", 0).values_at("samples", "markers").each do |table|
+  rows = table["length"] = (table["length"] * rounds).round
+  table.select { |_, column| column.is_a?(Array) }.each do |name, column|
+    delay = ->(value, round) { value && name.match?(/time/i) ? (value + (round * length)).round(6) : value }
+    table[name] = (0..rounds).flat_map { |round| column.map { |value| delay.call(value, round) } }.first(rows)
+  end
+end
+document["meta"]["vernierRs"]["duration"] = (rounds.ceil * length * 1e6).round
+
+Zlib::GzipWriter.open(ARGV.last, 2) { |file| file.write(JSON.generate(document)) }
+puts JSON.generate(ARGV.last)

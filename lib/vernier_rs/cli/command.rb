@@ -1,0 +1,69 @@
+# frozen_string_literal: true
+
+require "optparse"
+
+module VernierRs
+  module CLI
+    # A subcommand. Each has a PURPOSE and a SYNOPSIS, defines its flags, and performs with the rest of the arguments.
+    class Command
+      # The arguments make no sense together.
+      Misuse = Class.new(StandardError)
+
+      def initialize
+        @settings = {}
+      end
+
+      # Returns the exit status.
+      def call(arguments)
+        # OptionParser can't match an argument that isn't valid text, as a file's name may not be.
+        perform(operands(arguments.map { |argument| argument.valid_encoding? ? argument : argument.b }))
+      rescue Misuse => e
+        CLI.complain(e.message, usage)
+      rescue OptionParser::ParseError, ArgumentError, Error => e
+        CLI.complain(reword(e.message.lines.first.chomp))
+      end
+
+      private
+
+      attr_reader :settings
+
+      def usage = "Usage: vernier-rs #{self.class::SYNOPSIS}"
+
+      def operands(arguments) = parser.permute(arguments)
+
+      def parser
+        @parser = OptionParser.new("#{usage}\n\n#{self.class::PURPOSE}.\n\n", 30, "  ")
+        @parser.version = VERSION
+        define_flags
+        @parser
+      end
+
+      # Keeps the flag's value under its long name. The block, if given, checks it or adds it to the last.
+      def flag(*details)
+        name = details.grep(/\A--/).first[/[\w-]+\b/].delete_prefix("--").delete_prefix("no-").tr("-", "_")
+        @parser.on(*details) do |value|
+          settings[name.to_sym] = block_given? ? yield(value, settings[name.to_sym]) : value
+        end
+      end
+
+      def repeatable(*details) = flag(*details) { |value, earlier| [*earlier, value] }
+
+      def choice(spelling, choices, description)
+        flag(spelling, description, choices.join(", ")) do |value|
+          choices.include?(value) ? value : Check.refuse(spelling.split.first, value, "one of #{choices.join(", ")}")
+        end
+      end
+
+      def number(spelling, kind, range, description)
+        flag(spelling, description) do |text|
+          value = kind == Integer ? Integer(text, 10, exception: false) : Float(text.chomp("%"), exception: false)
+          wanted = "#{kind == Integer ? "a whole number" : "a number"} from #{range.min} to #{range.max}"
+          value && range.cover?(value) ? value : Check.refuse(spelling.split.first, text, wanted)
+        end
+      end
+
+      # The library names an option as Ruby code would.
+      def reword(message) = message.sub(/\Aout /, "the output ").sub(/\A\w+(?= must)/) { "--#{_1.tr("_", "-")}" }
+    end
+  end
+end

@@ -1,0 +1,42 @@
+# frozen_string_literal: true
+
+require_relative "reading"
+
+module VernierRs
+  module CLI
+    # <tt>vernier-rs view</tt>. Several files are merged first.
+    class View < Reading
+      PURPOSE = "Show where a profile's time or memory went"
+      SYNOPSIS = "view [flags] FILE..."
+
+      private
+
+      def define_flags
+        define_table_flags
+        flag("--tree", "The call tree")
+        flag("--inverted", "Each leaf, and what called it")
+        flag("--source", "The hottest files' lines")
+        number("--threshold PERCENT", Float, 0..100, "The least that those three show (default: 1)")
+        define_filter_flags
+      end
+
+      def perform(files)
+        raise Misuse, "view needs a file" if files.empty?
+
+        drawing = settings.slice(:tree, :inverted, :source).keys.first
+        raise Misuse, "--by makes a table, and can't go with --#{drawing}" if drawing && settings[:by]
+
+        # Together, the two mean one tree.
+        settings.delete(:tree) if settings[:inverted]
+        show(Progress.show { |progress| report(files, progress) })
+        0
+      end
+
+      def report(files, progress)
+        result = load_all(files, progress)
+        progress.step("Adding up")
+        result.__send__(:report, **report_options)
+      end
+    end
+  end
+end

@@ -1,0 +1,28 @@
+# frozen_string_literal: true
+
+module VernierRs
+  # A file format. The first of its extensions is the one that a made-up file name gets.
+  Format = Data.define(:name, :extensions) do
+    def self.named(name)
+      return name if name.is_a?(self)
+
+      self::ALL.find { |format| format.name == name.to_s || (format.name == "markdown" && name.to_s == "md") } or
+        raise ArgumentError, "format must be one of #{self::ALL.map(&:name).join(", ")} (got #{name.inspect})"
+    end
+
+    # Any format may have ".gz" after its extension.
+    def self.for_path(path, default: self::DEFAULT)
+      name = path.b.downcase.delete_suffix(".gz")
+      self::ALL.find { |format| format.extensions.any? { name.end_with?(_1.delete_suffix(".gz")) } } || default
+    end
+
+    def always_gzipped? = name == "pprof"
+  end
+
+  Format::ALL = {
+    "firefox" => %w[.json.gz], "cpuprofile" => %w[.cpuprofile], "markdown" => %w[.md .markdown],
+    "pprof" => %w[.pb.gz .pprof], "collapsed" => %w[.collapsed .folded], "html" => %w[.html .htm]
+  }.map { |name, extensions| Format.new(name, extensions.freeze) }.freeze
+  Format::DEFAULT = Format::ALL.first
+  private_constant :Format
+end

@@ -1,0 +1,72 @@
+# frozen_string_literal: true
+
+require "test_helper"
+
+# A file that can't be read gets one line that names it and the cause.
+class BadFilesTest < ProfilerTest
+  GOOD = File.read("#{ROOT}/test/fixtures/v1-wall.json", encoding: "UTF-8")
+
+  def test_truncated_and_empty_files
+    raw_pprof = Zlib.gunzip(VernierRs::Result.load(StringIO.new(GOOD)).to_pprof)
+    [GOOD[0, 900], Zlib.gzip(GOOD)[0, 900], raw_pprof[0..-3], "a;b 1\na;c"].each { assert_refused "is truncated", _1 }
+    ["", " \r\n", Zlib.gzip("")].each { assert_refused "is empty", _1 }
+  end
+
+  def test_foreign_files
+    { "puts :hello\n" => "isn't Firefox Profiler JSON, pprof or collapsed", "\x89PNG\r\n\x1A\n\0\0".b => "binary, but not pprof",
+      '{"name": "shop"}' => "has no threads", '{"threads": 4}' => "not that of vernier_rs or Vernier",
+      '{"nodes": [], "samples": []}' => "cpuprofile", '{"shared": {}, "threads": [{}]}' => "no tables of their own",
+      %({"counters": #{"[" * 100_000}) => "recursion limit" }.each { |content, cause| assert_refused cause, content }
+  end
+
+  def test_inconsistent_files
+    { %w[stackTable prefix] => [0, "a cycle"], %w[samples stack] => [9999, "stack 9999 is out of range"],
+      %w[stackTable frame] => [9999, "frame 9999"], %w[frameTable func] => [9999, "function 9999"],
+      %w[funcTable name] => [9999, "string 9999"], %w[markers phase] => [9, "phase 9"],
+      %w[samples weight] => [2**63, "too large to add up"], %w[samples time] => ["\e[2J", "a time can't be"] }
+      .each { |keys, (value, cause)| assert_refused cause, (changed { _1["threads"][0].dig(*keys)[0] = value }) }
+    assert_refused "samples has columns of", (changed { _1["threads"][0]["samples"]["time"].pop })
+    assert_refused "line 2 doesn't end in a whole number", "a 1\nb -1\nc 1\n"
+  end
+
+  def test_a_later_format_version_asks_for_an_upgrade
+    later = changed { _1["meta"]["vernierRs"]["formatVersion"] = 99 }
+    [later, later.sub('"wall"', '"novel"')].each { assert_refused(/format version 99.*upgrade/, _1) }
+  end
+
+  def test_a_file_that_unpacks_past_the_limit
+    bomb = Zlib.gzip(" " * (1 << 20)) * 1025
+
+    assert_refused "limit of 1073741824 bytes", bomb
+    assert_refused "limit of 100 bytes", GOOD, max_bytes: 100
+    assert_refused "limit of 67108864 bytes", Zlib.gzip("\0" * (1 << 20)) * 65
+  end
+
+  def test_files_that_cannot_be_opened
+    { path("absent") => "No such file or directory", folder => "Is a directory" }.each do |name, cause|
+      assert_equal "can't read #{name.inspect}: #{cause}", assert_raises(VernierRs::Error) { VernierRs::Result.load(name) }.message
+    end
+    assert_raises(ArgumentError) { VernierRs::Result.load(nil) }
+  end
+
+  def test_the_command_and_parsed_profile_say_the_same
+    File.write(path("odd\e name"), "{")
+    outcome = vernier_rs("view", "odd\e name")
+
+    assert_equal [%(vernier-rs: "odd\\e name" is truncated: it ends in the middle of the profile\n), 2],
+                 [outcome.err, outcome.status.exitstatus]
+    assert_match(/name" is truncated/, assert_raises(VernierRs::Error) { VernierRs::ParsedProfile.read_file(path("odd\e name")) }.message)
+  end
+
+  private
+
+  def changed(&) = JSON.generate(JSON.parse(GOOD).tap(&))
+
+  def assert_refused(cause, content, **options)
+    File.binwrite(path("bad"), content)
+    message = assert_raises(VernierRs::Error) { VernierRs::Result.load(path("bad"), **options) }.message
+
+    assert_match(/\A#{Regexp.escape(path("bad").inspect)} [[:print:]]+\z/, message)
+    assert_match cause, message
+  end
+end

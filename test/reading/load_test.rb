@@ -1,0 +1,122 @@
+# frozen_string_literal: true
+
+require "test_helper"
+require "pathname"
+
+class LoadTest < ProfilerTest
+  FIXTURES = "#{ROOT}/test/fixtures".freeze
+
+  GO_PROGRAM = <<~GO
+    package main
+    import ("os"; "runtime"; "runtime/pprof"; "time")
+    var kept [][]byte
+    func main() {
+      runtime.MemProfileRate = 1
+      cpu, _ := os.Create("cpu.out")
+      pprof.StartCPUProfile(cpu)
+      for start := time.Now(); time.Since(start) < time.Second; {}
+      pprof.StopCPUProfile()
+      for range 100 { kept = append(kept, make([]byte, 4096)) }
+      runtime.GC()
+      heap, _ := os.Create("heap.out")
+      pprof.WriteHeapProfile(heap)
+    }
+  GO
+
+  def test_a_wall_profile_comes_back_whole
+    result = VernierRs.profile(allocation_interval: 50, metadata: { "build" => :seven, at: [1.5, nil] }) do |collector|
+      named_thread("other") { first_work(0.25) }.tap { second_work(0.25) }.join
+      Fiber.new { Array.new(1000) { Object.new } && GC.start }.resume
+      data = { "sql" => :select, big: 2**70, cause: { stack: collector.stack_table.current_stack } }
+      collector.add_marker(name: "query", start: 5, finish: 9, phase: VernierRs::Marker::Phase::INSTANT, data:)
+    end
+
+    assert_same_profile result, reloaded(result)
+  end
+
+  def test_a_heap_and_custom_samples_come_back_whole
+    [VernierRs.trace_retained(sample_rate: 0.3) { @kept = Array.new(2000) { "x" * _1 } },
+     VernierRs.profile(mode: :custom, &:sample)].each { |result| assert_same_profile result, reloaded(result) }
+  end
+
+  def test_writing_what_was_read_gives_the_same_file
+    result = VernierRs.profile(hooks: :memory_usage) { |collector| collector.record_interval("job") { sleep 0.03 } }
+
+    assert_equal firefox(result), firefox(reloaded(result))
+  end
+
+  def test_data_that_looks_like_a_table_of_samples_and_many_markers
+    data = { samples: { stack: [1], time: [2], weight: [3] } }
+    result = VernierRs.profile(mode: :custom) { |all| 11_000.times { all.add_marker(name: "m", start: _1, finish: _1, data:) } }
+
+    assert_same_profile result, reloaded(result)
+  end
+
+  def test_format_version_1_still_opens
+    wall, heap = %w[v1-wall v1-retained].map { VernierRs::Result.load("#{FIXTURES}/#{_1}.json") }
+
+    assert_equal 1, firefox(wall).dig("meta", "vernierRs", "formatVersion")
+    assert_equal [:wall, 5000, { release: :first }], wall.meta.values_at(:mode, :interval, :user_metadata)
+    assert_equal([["shop.rb", 42, [BLOCKED], 6], ["clerk", 21, [RUNNING], 8]],
+                 wall.threads.values.map { [_1[:name], _1[:weights].sum, _1[:sample_categories].uniq, _1[:markers].size] })
+    assert_equal({ objects: 10, bytes: 400 }, wall.by_class["Receipt"])
+    assert_equal [{ objects: 5, bytes: 200 }, 1.0], [heap.by_class["Receipt"], heap.meta[:sample_rate]]
+  end
+
+  def test_verniers_file_gets_its_states_and_real_time
+    result = VernierRs::Result.load("#{FIXTURES}/vernier-1.11.json")
+
+    assert_in_delta 0.1, seconds_in(result, "Kernel#sleep", state: BLOCKED, threads: [result.main_thread]), 0.015
+    assert_in_delta 0.1, seconds_in(result, "Shop#count", state: RUNNING), 0.015
+    assert_equal [:wall, { release: "first" }], result.meta.values_at(:mode, :user_metadata)
+  end
+
+  def test_gos_profiles_have_the_totals_that_go_finds
+    File.write(path("main.go"), GO_PROGRAM)
+    succeeded(run_command("go", "run", "main.go"))
+    cpu, heap = %w[cpu.out heap.out].map { VernierRs::Result.load(path(_1)) }
+
+    assert_equal [:cpu, 10_000, :retained], [*cpu.meta.values_at(:mode, :interval), heap.meta[:mode]]
+    assert_equal pprof_total("cpu.out", "-unit=ns", "-focus=^main.main$"), (seconds_in(cpu, "main.main") * 1e9).round
+    assert_equal pprof_total("heap.out", "-unit=B"), heap.total_bytes
+  end
+
+  def test_collapsed_stacks_may_name_files_and_lines
+    File.write(path("stacks"), "{main};sell - shop.rb:4 3\n# a remark\n{main};operator new (x.cc:9) 2\n{main};a b\t1")
+    leaves = VernierRs::Result.load(path("stacks")).each_sample.map { |stack, weight| [stack[0].to_s, weight] }
+
+    assert_equal [["sell at shop.rb:4", 3], ["operator new at x.cc:9", 2], ["a b at ", 1]], leaves
+  end
+
+  def test_how_a_file_was_saved_makes_no_difference
+    result = VernierRs::Result.load("#{FIXTURES}/v1-wall.json")
+    [JSON.pretty_generate(firefox(result)), result.to_collapsed].each do |text|
+      ["\uFEFF#{text}", "\n\n#{text.gsub("\n", "\r\n\r\n")}", "\uFEFF#{text}".encode("UTF-16LE"), Zlib.gzip("\uFEFF#{text}"),
+       Zlib.gzip(text[0, 50]) + Zlib.gzip(text[50..])].each do |variant|
+        File.binwrite(path("p.pprof"), variant)
+
+        assert_equal result.total_weights, VernierRs::Result.load(Pathname(path("p.pprof"))).total_weights
+      end
+    end
+    assert_equal result.total_weights, VernierRs::Result.load(StringIO.new(Zlib.gunzip(result.to_pprof))).total_weights
+  end
+
+  private
+
+  def reloaded(result) = VernierRs::Result.load(path("p.json.gz").tap { result.write(out: _1) })
+
+  def assert_same_profile(expected, actual)
+    readers = %i[meta pid started_at end_time total_weights total_unique_samples]
+
+    assert_equal(*[expected, actual].map { |result| readers.map { result.public_send(_1) } })
+    assert_equal(*[expected, actual].map { |result| result.threads.transform_values { spelled_out(result, _1) } })
+  end
+
+  # With each stack's text for its index.
+  def spelled_out(result, thread)
+    spell = ->(index) { [result.stack(index).to_s, result.stack_table.backtrace(index)] }
+    markers = thread[:markers].map { |*head, data| [head, data&.except(:cause), data&.dig(:cause, :stack)&.then(&spell)] }
+    thread.merge(samples: thread[:samples].map(&spell), markers:, sites: thread[:sites]&.transform_keys(&spell),
+                 allocations: thread[:allocations].merge(samples: thread[:allocations][:samples].map(&spell)))
+  end
+end
