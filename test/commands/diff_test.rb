@@ -16,7 +16,8 @@ class DiffTest < ProfilerTest
     sketch("a.json", { "main" => [["#<Class:0x0001a>#go@gem:rack-3.0.0:lib/rack.rb:5", 1000]] })
     sketch("b.json", { "main" => [["#<Class:0x0002b>#go@gem:rack-3.1.8:lib/rack.rb:9", 1500]] })
 
-    assert_equal([["#<Class>#go", "gem:rack:lib/rack.rb", 0.5]], diff["methods"].map { _1.values_at("name", "file", "change") })
+    assert_equal([["#<Class>#go", "gem:rack:lib/rack.rb", 0.5]],
+                 diff["methods"].map { _1.values_at("name", "file", "change") })
   end
 
   def test_unequal_lengths_are_pointed_out_and_can_be_scaled_away
@@ -29,10 +30,12 @@ class DiffTest < ProfilerTest
 
   def test_fail_above_takes_the_total_and_each_method_but_not_noise
     sketch("a.json", { "main" => [["a", 5000], ["b", 5000]] })
-    { [5100, 5100] => [0, 0], [5400, 5400] => [1, 0], [7000, 3000] => [1, 1], [2000, 2000] => [0, 0] }.each do |(a, b), statuses|
+    cases = { [5100, 5100] => [0, 0], [5400, 5400] => [1, 0], [7000, 3000] => [1, 1], [2000, 2000] => [0, 0] }
+    cases.each do |(a, b), statuses|
       sketch("b.json", { "main" => [["a", a], ["b", b]] })
+      outcomes = %w[1 10%].map { vernier_rs("diff", "a.json", "b.json", "--fail-above", _1) }
 
-      assert_equal(statuses, %w[1 10%].map { vernier_rs("diff", "a.json", "b.json", "--fail-above", _1).status.exitstatus })
+      assert_equal(statuses, outcomes.map { _1.status.exitstatus })
     end
   end
 

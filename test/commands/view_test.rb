@@ -18,8 +18,10 @@ class ViewTest < ProfilerTest
   def test_the_work_of_another_thread_is_found_among_parked_ones
     text = view
 
-    assert_match(/^Duration +1.00 s\nThreads +32\nTime +650 ms running, 100 ms in GC, 250 ms blocked, 31.00 s idle$/, text)
-    assert_match(/hottest methods\n +400 ms 53.3% +700 ms +93.3% +Shop#sell  app.rb:1\n +300 ms 40.0% .*Array#sort$/, text)
+    assert_match(/^Duration +1.00 s\nThreads +32\nTime +650 ms running, 100 ms in GC, 250 ms blocked, 31.00 s idle$/,
+                 text)
+    assert_match(/hottest methods\n +400 ms 53.3% +700 ms +93.3% +Shop#sell  app.rb:1\n +300 ms 40.0% .*Array#sort$/,
+                 text)
     assert_match(/blocked longest\n +250 ms 100.0% .* IO#read\n\n/, text)
     assert_match(/threads\n +650 ms +100 ms +0 +250 ms +0 +worker$/, text)
   end
@@ -29,14 +31,16 @@ class ViewTest < ProfilerTest
       "file" => { "app.rb" => 0.7, "gem:rack-3.1.0:lib/rack.rb" => 0.05 } }.each do |by, expected|
       assert_equal expected, own_times("--by", by)
     end
-    assert_equal([[2, 0.4], [3, 0.3]], json("--by", "line", "--top", "2")["hottest"].map { _1.values_at("line", "self") })
+    assert_equal([[2, 0.4], [3, 0.3]],
+                 json("--by", "line", "--top", "2")["hottest"].map { _1.values_at("line", "self") })
   end
 
   def test_filters
     assert_equal({ "Array#sort" => 0.3 }, own_times("--focus", "#sort"))
     assert_equal({ "Rack#call" => 0.05 }, own_times("--ignore", "app.rb"))
     assert_equal({ "Array#sort" => 0.1 }, own_times("--state", "gc"))
-    assert_equal({ "Thread#join" => 1, "Thread::Queue#pop" => 1 }, own_times(*%w[--state all --thread main --thread 131]))
+    assert_equal({ "Thread#join" => 1, "Thread::Queue#pop" => 1 },
+                 own_times(*%w[--state all --thread main --thread 131]))
     assert_includes view("--focus", "absent"), "no samples"
     assert_match(/no thread matches "absent".*worker/, vernier_rs("view", "p.json", "--thread", "absent").err)
   end
@@ -117,7 +121,8 @@ class ViewTest < ProfilerTest
 
   def test_long_work_shows_progress_on_a_terminal
     File.mkfifo(path("slow"))
-    PTY.spawn(CLEAN.merge("TERM" => "xterm"), RbConfig.ruby, "#{ROOT}/exe/vernier-rs", "view", path("slow")) do |screen, _, pid|
+    command = [RbConfig.ruby, "#{ROOT}/exe/vernier-rs", "view", path("slow")]
+    PTY.spawn(CLEAN.merge("TERM" => "xterm"), *command) do |screen, _, pid|
       assert_match(/\d\.\d s  Reading /, Timeout.timeout(60) { screen.gets("Reading ") })
       File.write(path("slow"), "a 1\n")
 
@@ -127,7 +132,8 @@ class ViewTest < ProfilerTest
 
   def test_a_mistake_gets_one_clear_line
     { %w[view] => "view needs a file", %w[view p.json --top 0] => "--top must be a whole number from 1",
-      %w[view p.json --by colour] => "--by must be one of method,", %w[view p.json --allocations] => "the profile has no alloc",
+      %w[view p.json --by colour] => "--by must be one of method,",
+      %w[view p.json --allocations] => "the profile has no alloc",
       %w[view p.json --by gem --tree] => "--by makes a table", %w[diff p.json] => "diff needs two files",
       %w[merge p.json] => "there is no output" }.each do |arguments, message|
       outcome = vernier_rs(*arguments)

@@ -33,11 +33,12 @@ class FormatsTest < ProfilerTest
   def test_speedscope_finds_the_totals_of_every_mode
     wall = wall_profile
     heap = heap_profile
-    in_work = (seconds_in(wall, "first_work") / 500e-6).round
+    in_work = (seconds_in(wall, "first_work") / 0.0005).round
     # For each file: its result, a method, that method's weight, and how many units a weight is.
     cases = { "wall.cpuprofile" => [wall, "Work#first_work", in_work, 500],
               "wall.collapsed" => [wall, "Work#first_work", in_work, 1],
-              "heap.cpuprofile" => [heap, :all, heap.total_bytes, 1], "heap.folded" => [heap, :all, heap.total_bytes, 1],
+              "heap.cpuprofile" => [heap, :all, heap.total_bytes, 1],
+              "heap.folded" => [heap, :all, heap.total_bytes, 1],
               "custom.cpuprofile" => [custom_profile, :all, 7, 1000], "custom.folded" => [custom_profile, :all, 7, 1] }
     cases.each { |name, (result)| result.write(out: path(name)) }
 
@@ -67,7 +68,8 @@ class FormatsTest < ProfilerTest
 
     assert_includes text, "| 10 ms | 25.0% | 10 ms | 25.0% | `Array#\\|` |  |\n"
     assert_includes text, "| 40 ms | 100.0% | 40 ms | 2 | `a \\| b` |\n"
-    assert_equal ["# Vernier Profile", "## Summary", "## Top Hotspots", "## Threads", "## Hot Files"], text.scan(/^##? .*/)
+    assert_equal ["# Vernier Profile", "## Summary", "## Top Hotspots", "## Threads", "## Hot Files"],
+                 text.scan(/^##? .*/)
   end
 
   def test_odd_names_stay_text_in_every_format

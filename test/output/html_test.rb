@@ -45,7 +45,8 @@ class HtmlTest < ProfilerTest
   end
 
   def test_names_are_text
-    names = ["</script><script>alert(1)</script>", "<!--<script>", "<img src=//example.invalid onerror=alert(1)>", "__proto__"]
+    names = ["</script><script>alert(1)</script>", "<!--<script>",
+             "<img src=//example.invalid onerror=alert(1)>", "__proto__"]
     sketch("p.json", names.to_h { |name| [name, [["#{name}@#{name}:1", 5], ["#{name}@#{name}:1", 5, :blocked]]] })
     seen = opening("p.json", <<~JS)
       const texts = (selector) => page.locator(selector).allTextContents();
@@ -70,7 +71,9 @@ class HtmlTest < ProfilerTest
 
   def test_a_heap_is_in_bytes
     result = VernierRs.trace_retained(out: path("p.json")) { @kept = Array.new(50) { "x" * 100_000 } }
-    seen = opening("p.json", 'return [await page.textContent("#detail"), await page.textContent("#table-classes tbody tr")];')
+    seen = opening("p.json", <<~JS)
+      return [await page.textContent("#detail"), await page.textContent("#table-classes tbody tr")];
+    JS
 
     assert_includes seen.first, format("%.1f MB, 100.0%%", result.total_bytes / 1e6)
     assert_match(/\A5\.0 MB.*String/, seen.last)
@@ -80,17 +83,19 @@ class HtmlTest < ProfilerTest
     sketch("a.json", { "main" => [["slower", 400], ["faster", 900], ["same", 500]] })
     sketch("b.json", { "main" => [["slower", 900], ["faster", 400], ["same", 510]] })
     succeeded(vernier_rs("diff", "a.json", "b.json", "--output", "page.html"))
-    colours = opening(nil, <<~JS).map { _1.scan(/\d+/).map(&:to_i).then { |red, _, blue| (red - blue).fdiv(60).round <=> 0 } }
-      return Promise.all(["slower", "faster", "same"].map((name) => frame(name).evaluate((box) => getComputedStyle(box).backgroundColor)));
+    colours = opening(nil, <<~JS).map { _1.scan(/\d+/).map(&:to_i) }
+      const colour = (name) => frame(name).evaluate((box) => getComputedStyle(box).backgroundColor);
+      return Promise.all(["slower", "faster", "same"].map(colour));
     JS
 
-    assert_equal [1, -1, 0], colours
+    assert_equal([1, -1, 0], colours.map { |red, _, blue| (red - blue).fdiv(60).round <=> 0 })
   end
 
   private
 
   def shop
-    sketch("p.json", { "main" => [["<main>@shop.rb:9;sell@shop.rb:2", 40], ["<main>@shop.rb:9;sell@shop.rb:3;Array#sort", 20]],
+    sketch("p.json", { "main" => [["<main>@shop.rb:9;sell@shop.rb:2", 40],
+                                  ["<main>@shop.rb:9;sell@shop.rb:3;Array#sort", 20]],
                        "worker" => [["count@shop.rb:6", 40], ["Thread::Queue#pop", 60, :blocked]] })
   end
 

@@ -13,7 +13,8 @@ class BadFilesTest < ProfilerTest
   end
 
   def test_foreign_files
-    { "puts :hello\n" => "isn't Firefox Profiler JSON, pprof or collapsed", "\x89PNG\r\n\x1A\n\0\0".b => "binary, but not pprof",
+    { "puts :hello\n" => "isn't Firefox Profiler JSON, pprof or collapsed",
+      "\x89PNG\r\n\x1A\n\0\0".b => "binary, but not pprof",
       '{"name": "shop"}' => "has no threads", '{"threads": 4}' => "not that of vernier_rs or Vernier",
       '{"nodes": [], "samples": []}' => "cpuprofile", '{"shared": {}, "threads": [{}]}' => "no tables of their own",
       %({"counters": #{"[" * 100_000}) => "recursion limit" }.each { |content, cause| assert_refused cause, content }
@@ -44,7 +45,9 @@ class BadFilesTest < ProfilerTest
 
   def test_files_that_cannot_be_opened
     { path("absent") => "No such file or directory", folder => "Is a directory" }.each do |name, cause|
-      assert_equal "can't read #{name.inspect}: #{cause}", assert_raises(VernierRs::Error) { VernierRs::Result.load(name) }.message
+      error = assert_raises(VernierRs::Error) { VernierRs::Result.load(name) }
+
+      assert_equal "can't read #{name.inspect}: #{cause}", error.message
     end
     assert_raises(ArgumentError) { VernierRs::Result.load(nil) }
   end
@@ -52,10 +55,11 @@ class BadFilesTest < ProfilerTest
   def test_the_command_and_parsed_profile_say_the_same
     File.write(path("odd\e name"), "{")
     outcome = vernier_rs("view", "odd\e name")
+    error = assert_raises(VernierRs::Error) { VernierRs::ParsedProfile.read_file(path("odd\e name")) }
 
     assert_equal [%(vernier-rs: "odd\\e name" is truncated: it ends in the middle of the profile\n), 2],
                  [outcome.err, outcome.status.exitstatus]
-    assert_match(/name" is truncated/, assert_raises(VernierRs::Error) { VernierRs::ParsedProfile.read_file(path("odd\e name")) }.message)
+    assert_match(/name" is truncated/, error.message)
   end
 
   private

@@ -47,18 +47,20 @@ class LoadTest < ProfilerTest
 
   def test_data_that_looks_like_a_table_of_samples_and_many_markers
     data = { samples: { stack: [1], time: [2], weight: [3] } }
-    result = VernierRs.profile(mode: :custom) { |all| 11_000.times { all.add_marker(name: "m", start: _1, finish: _1, data:) } }
+    result = VernierRs.profile(mode: :custom) do |collector|
+      11_000.times { collector.add_marker(name: "m", start: _1, finish: _1, data:) }
+    end
 
     assert_same_profile result, reloaded(result)
   end
 
   def test_format_version_1_still_opens
     wall, heap = %w[v1-wall v1-retained].map { VernierRs::Result.load("#{FIXTURES}/#{_1}.json") }
+    threads = wall.threads.values.map { [_1[:name], _1[:weights].sum, _1[:sample_categories].uniq, _1[:markers].size] }
 
     assert_equal 1, firefox(wall).dig("meta", "vernierRs", "formatVersion")
     assert_equal [:wall, 5000, { release: :first }], wall.meta.values_at(:mode, :interval, :user_metadata)
-    assert_equal([["shop.rb", 42, [BLOCKED], 6], ["clerk", 21, [RUNNING], 8]],
-                 wall.threads.values.map { [_1[:name], _1[:weights].sum, _1[:sample_categories].uniq, _1[:markers].size] })
+    assert_equal [["shop.rb", 42, [BLOCKED], 6], ["clerk", 21, [RUNNING], 8]], threads
     assert_equal({ objects: 10, bytes: 400 }, wall.by_class["Receipt"])
     assert_equal [{ objects: 5, bytes: 200 }, 1.0], [heap.by_class["Receipt"], heap.meta[:sample_rate]]
   end
@@ -91,8 +93,8 @@ class LoadTest < ProfilerTest
   def test_how_a_file_was_saved_makes_no_difference
     result = VernierRs::Result.load("#{FIXTURES}/v1-wall.json")
     [JSON.pretty_generate(firefox(result)), result.to_collapsed].each do |text|
-      ["\uFEFF#{text}", "\n\n#{text.gsub("\n", "\r\n\r\n")}", "\uFEFF#{text}".encode("UTF-16LE"), Zlib.gzip("\uFEFF#{text}"),
-       Zlib.gzip(text[0, 50]) + Zlib.gzip(text[50..])].each do |variant|
+      ["\uFEFF#{text}", "\n\n#{text.gsub("\n", "\r\n\r\n")}", "\uFEFF#{text}".encode("UTF-16LE"),
+       Zlib.gzip("\uFEFF#{text}"), Zlib.gzip(text[0, 50]) + Zlib.gzip(text[50..])].each do |variant|
         File.binwrite(path("p.pprof"), variant)
 
         assert_equal result.total_weights, VernierRs::Result.load(Pathname(path("p.pprof"))).total_weights
@@ -115,7 +117,9 @@ class LoadTest < ProfilerTest
   # With each stack's text for its index.
   def spelled_out(result, thread)
     spell = ->(index) { [result.stack(index).to_s, result.stack_table.backtrace(index)] }
-    markers = thread[:markers].map { |*head, data| [head, data&.except(:cause), data&.dig(:cause, :stack)&.then(&spell)] }
+    markers = thread[:markers].map do |*head, data|
+      [head, data&.except(:cause), data&.dig(:cause, :stack)&.then(&spell)]
+    end
     thread.merge(samples: thread[:samples].map(&spell), markers:, sites: thread[:sites]&.transform_keys(&spell),
                  allocations: thread[:allocations].merge(samples: thread[:allocations][:samples].map(&spell)))
   end

@@ -7,7 +7,8 @@ class VernierOutputTest < ProfilerTest
   def parsed
     File.write(path("shop.rb"), "sell\nsell <b>\n")
     stack = "sell@#{path("shop.rb")}"
-    sketch("p.json", { "main" => [["#{stack}:1;#{stack}:1", 6], ["#{stack}:2;Kernel#sleep", 3, :blocked], ["lost@gone.rb:7", 1]],
+    sketch("p.json", { "main" => [["#{stack}:1;#{stack}:1", 6], ["#{stack}:2;Kernel#sleep", 3, :blocked],
+                                  ["lost@gone.rb:7", 1]],
                        "other" => [["busy", 50]] })
     VernierRs::ParsedProfile.read_file(path("p.json"))
   end
