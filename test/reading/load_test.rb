@@ -73,6 +73,18 @@ class LoadTest < ProfilerTest
     assert_equal [:wall, { release: "first" }], result.meta.values_at(:mode, :user_metadata)
   end
 
+  def test_verniers_interval_counts_a_wait_at_the_end
+    [[["work", 2], ["Kernel#sleep", 98, :blocked]], [["Kernel#sleep", 100, :blocked]]].each do |samples|
+      document = JSON.parse(File.read(path(sketch("p.json", { "main" => samples }))))
+      document["meta"]["product"] = "Ruby/Vernier"
+      thread = document["threads"].first
+      thread["samples"].each_value(&:pop)
+      thread["markers"] = { name: [0], startTime: [2], endTime: [50], phase: [1], data: [nil] }
+
+      assert_equal [:wall, 500], VernierRs::Result.load(StringIO.new(document.to_json)).meta.values_at(:mode, :interval)
+    end
+  end
+
   def test_gos_profiles_have_the_totals_that_go_finds
     File.write(path("main.go"), GO_PROGRAM)
     succeeded(run_command("go", "run", "main.go"))

@@ -2,7 +2,7 @@
 
 use super::document::Header;
 use super::nanoseconds;
-use crate::profile::{Allocation, Annotations, Mode, Profile, Sample, Thread};
+use crate::profile::{Allocation, Annotations, Mode, Profile, Sample, State, Thread};
 use crate::{MILLISECOND, Nanos};
 use std::sync::Arc;
 
@@ -48,17 +48,23 @@ pub fn describe(profile: &mut Profile, header: &Header) -> Annotations {
 }
 
 /// The time from each thread's first sample to its last, over the weight between, to the microsecond.
+/// The end of the last is less sure, so it counts only if that is a wait with most of the weight.
 fn measure_interval(threads: &[Thread]) -> Option<Nanos> {
     let (mut time, mut weight) = (0.0, 0.0);
     for thread in threads {
-        if let [earlier @ .., last] = &thread.samples[..]
-            && let Some(first) = earlier.first()
-        {
-            time += last.time.saturating_sub(first.time) as f64;
-            weight += earlier.iter().map(|sample| sample.weight as f64).sum::<f64>();
-        }
+        let Some((last, earlier)) = thread.samples.split_last() else { continue };
+        let between: f64 = earlier.iter().map(|sample| sample.weight as f64).sum();
+        let end = end_of_wait(last, thread).filter(|_| last.weight as f64 > between);
+        time += end.unwrap_or(last.time).saturating_sub(thread.samples[0].time) as f64;
+        weight += between + end.map_or(0.0, |_| last.weight as f64);
     }
     (weight > 0.0).then(|| ((time / weight / 1e3).round() * 1e3) as Nanos)
+}
+
+/// A long wait is one sample. The thread that stops the profile has woken from it, which left a marker.
+fn end_of_wait(last: &Sample, thread: &Thread) -> Option<Nanos> {
+    let woke_at = thread.markers.iter().filter_map(|marker| marker.end).max().filter(|_| thread.is_start);
+    thread.stopped_at.or(woke_at).filter(|&end| last.state != State::Running && end > last.time)
 }
 
 fn objects_from_samples(thread: &mut Thread) {
