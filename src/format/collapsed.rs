@@ -35,17 +35,17 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
 pub fn read(text: &str) -> Result<Profile, ReadError> {
     let (mut stacks, mut frames) = (Interner::default(), FxHashMap::default());
     let (mut thread, mut total) = (Thread::only("all threads"), 0u64);
-    let mut lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty()).peekable();
+    let mut lines = (1..)
+        .zip(text.lines().flat_map(|line| line.split('\r')).map(str::trim))
+        .filter(|(_, line)| !line.is_empty() && !line.starts_with("# "))
+        .peekable();
     while let Some((number, line)) = lines.next() {
         let Some((names, weight)) = split_line(line) else {
-            if line.starts_with("# ") {
-                continue;
-            }
             return Err(match thread.samples.is_empty() {
                 true => {
                     ReadError::Foreign("it isn't Firefox Profiler JSON, pprof or collapsed stacks".into())
                 }
-                false if lines.peek().is_none() && !text.ends_with('\n') => ReadError::Truncated,
+                false if lines.peek().is_none() && !text.ends_with(['\n', '\r']) => ReadError::Truncated,
                 false => {
                     ReadError::Inconsistent(format!("line {number} doesn't end in a whole number of samples"))
                 }

@@ -102,6 +102,12 @@ class LoadTest < ProfilerTest
     assert_equal [["sell at shop.rb:4", 3], ["operator new at x.cc:9", 2], ["a b at ", 1]], leaves
   end
 
+  def test_collapsed_stacks_with_a_remark_that_ends_in_a_number_or_with_bare_carriage_returns
+    ["# process 4711\na;b 1\na;c 2\n", "a;b 1\ra;c 2\r"].each do |text|
+      assert_equal "a;b 1\na;c 2\n", VernierRs::Result.load(StringIO.new(text)).to_collapsed
+    end
+  end
+
   def test_how_a_file_was_saved_makes_no_difference
     result = VernierRs::Result.load("#{FIXTURES}/v1-wall.json")
     [JSON.pretty_generate(firefox(result)), result.to_collapsed].each do |text|
