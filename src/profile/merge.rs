@@ -14,7 +14,9 @@ pub fn merge(profiles: &[&Profile]) -> Result<Profile, String> {
     let first = *ordered.first().ok_or("there are no profiles to merge")?;
 
     let interval = ordered.iter().fold(0, |common, profile| gcd(common, profile.meta.interval)).max(1);
-    let meta = Meta { interval, counters: Vec::new(), ..first.meta.clone() };
+    let unix_started_at =
+        ordered.iter().map(|profile| profile.meta.unix_started_at).find(|&date| date > 0).unwrap_or(0);
+    let meta = Meta { interval, unix_started_at, counters: Vec::new(), ..first.meta.clone() };
     let mut merger = Merger { merged: Profile { meta, ..Profile::default() }, ..Merger::default() };
     ordered.into_iter().for_each(|profile| merger.add(profile));
 
@@ -49,8 +51,8 @@ impl Merger {
     fn add(&mut self, profile: &Profile) {
         let (own, meta) = (&profile.meta, &mut self.merged.meta);
         // A profile with no date is put at the start.
-        let delay = if meta.unix_started_at == 0 { 0 } else { own.unix_started_at - meta.unix_started_at };
-        let started_at = meta.started_at + delay;
+        let delay = own.unix_started_at.saturating_sub(meta.unix_started_at);
+        let started_at = meta.started_at.saturating_add(delay);
         let stopped_at = started_at.saturating_add(own.duration());
         meta.stopped_at = meta.stopped_at.max(stopped_at);
         meta.period = meta.period.max(own.period);

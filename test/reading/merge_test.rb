@@ -18,6 +18,16 @@ class MergeTest < ProfilerTest
     viewing("all.json") { |ask| [parent, child].each { assert_includes ask.call("thread", "list"), _1.pid.to_s } }
   end
 
+  def test_a_profile_without_a_date_leaves_the_others_aligned
+    parts = [0, 1e12, 1e12 + 5000].each_with_index.map do |date, pid|
+      document = JSON.parse(File.read(path(sketch("p.json", { "main" => [["a", 1000]] }, pid:))))
+      document["meta"]["startTime"] = date
+      VernierRs::Result.load(StringIO.new(document.to_json))
+    end
+
+    assert_in_delta 6, VernierRs::Result.merge(parts).elapsed_seconds
+  end
+
   def test_stretches_of_one_thread_are_one_thread
     parts = Array.new(2) { VernierRs.profile { sleep 0.01 }.tap { sleep 0.001 } }
     merged = VernierRs::Result.merge(parts)
