@@ -45,9 +45,9 @@ pub fn rank(selection: &Selection, grouping: Grouping) -> Vec<Row> {
             rows[row as usize].own += item.tally;
         }
     }
-    for &(stack, site) in profile.threads.iter().flat_map(|thread| &thread.sites) {
+    for &(stack, allocated) in &selection.allocated {
         if let Some(row) = owners[stack.index()] {
-            rows[row as usize].allocated += site.allocated;
+            rows[row as usize].allocated += allocated;
         }
     }
     add_totals(table, below, &of_frame, &mut rows);

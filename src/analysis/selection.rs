@@ -52,6 +52,8 @@ pub struct Selection<'a> {
     pub profile: &'a Profile,
     pub unit: Unit,
     pub items: Vec<Item<'a>>,
+    /// In a retained profile, how many objects each stack allocated, survivors or not.
+    pub allocated: Vec<(StackId, f64)>,
 }
 
 impl<'a> Selection<'a> {
@@ -133,14 +135,17 @@ impl<'a> Selection<'a> {
     ) -> Self {
         let keeps = filter.stacks(profile);
         let threads = (0..).zip(&profile.threads).filter(|(_, thread)| filter.keeps_thread(thread));
+        let sites = threads.clone().flat_map(|(_, thread)| &thread.sites).filter(|(stack, _)| keeps(*stack));
+        let allocated = sites.map(|&(stack, site)| (stack, site.allocated)).collect();
         let items = threads.flat_map(|(index, thread)| items_of(index, thread));
-        Self { profile, unit, items: items.filter(|item| keeps(item.stack)).collect() }
+        Self { profile, unit, items: items.filter(|item| keeps(item.stack)).collect(), allocated }
     }
 
     /// The part that is in these states. Objects have none, and all stay.
     pub fn within(&self, scope: Scope) -> Self {
         let kept = |item: &&Item| self.is_of_objects() || scope.has(item.state, item.is_idle);
-        Self { items: self.items.iter().filter(kept).copied().collect(), ..*self }
+        let items = self.items.iter().filter(kept).copied().collect();
+        Self { items, allocated: self.allocated.clone(), ..*self }
     }
 
     pub fn is_of_objects(&self) -> bool {

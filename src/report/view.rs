@@ -101,6 +101,8 @@ pub fn report(profile: &Profile, annotations: &Annotations, options: &Options) -
     if tables.iter().all(|table| table.lines.is_empty()) {
         let hint = if all.items.is_empty() {
             "no samples"
+        } else if all.is_of_objects() && options.by == Some(Grouping::Class) {
+            "no classes, as the file doesn't name them"
         } else {
             "no samples of that kind; --state all has the rest"
         };

@@ -85,6 +85,23 @@ class ViewTest < ProfilerTest
     assert_equal [__LINE__ - 5, result.total_bytes], [report["sites"].first["line"], report["ages"].sum { _1["size"] }]
   end
 
+  def test_a_filter_applies_to_the_objects_that_were_freed_too
+    VernierRs.trace_retained(out: path("p.json")) do
+      make_ranges(3000) && nil
+      keep_ranges(1000)
+    end
+
+    assert_equal [1000, 1.0], json("--focus", "#keep_ranges")["sites"].first.values_at("objects", "survive")
+  end
+
+  def test_a_heap_without_classes_says_so
+    document = JSON.parse(File.read(path("p.json")))
+    document["threads"].each { _1["samples"]["weightType"] = "bytes" }
+    File.write(path("p.json"), JSON.generate(document))
+
+    assert_includes view("--by", "class"), "no classes"
+  end
+
   def test_allocations_of_a_time_profile
     result = VernierRs.profile(out: path("p.json"), allocation_interval: 10) { Array.new(5000) { "x" * 100 } }
 
@@ -144,6 +161,14 @@ class ViewTest < ProfilerTest
   end
 
   private
+
+  def make_ranges(count)
+    Array.new(count) do |index|
+      1..index
+    end
+  end
+
+  def keep_ranges(count) = @kept = make_ranges(count)
 
   def view(*flags) = succeeded(vernier_rs("view", "p.json", *flags)).out
 
