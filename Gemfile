@@ -8,6 +8,11 @@ gem "minitest"
 gem "rake"
 gem "rbs"
 
+# What the middleware and the hooks are tested against.
+gem "activejob"
+gem "activesupport"
+gem "rack"
+
 # The benchmark's work, and the tests' calls into C.
 gem "fiddle"
 gem "rdoc"

@@ -1,17 +1,19 @@
 # frozen_string_literal: true
 
-# Prints the benchmark's tables: ruby bench/run.rb [truth] [cost] [writing] [heap] [view]
+# Prints the benchmark's tables: ruby bench/run.rb [truth] [cost] [writing] [heap] [view] [middleware]
 # docs/performance.md explains the method.
 
 require "etc"
 require_relative "support/cost_table"
 require_relative "support/heap_table"
+require_relative "support/middleware_table"
 require_relative "support/truth_table"
 require_relative "support/view_table"
 require_relative "support/writing_table"
 
 tables = { "truth" => Bench::TruthTable, "cost" => Bench::CostTable,
-           "writing" => Bench::WritingTable, "heap" => Bench::HeapTable, "view" => Bench::ViewTable }
+           "writing" => Bench::WritingTable, "heap" => Bench::HeapTable, "view" => Bench::ViewTable,
+           "middleware" => Bench::MiddlewareTable }
 unknown = ARGV - tables.keys
 abort "unknown table #{unknown.first.inspect}: choose from #{tables.keys.join(", ")}" if unknown.any?
 

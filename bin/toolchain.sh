@@ -63,3 +63,21 @@ need_readers() {
   npm install --silent --no-audit --prefix "$TOOLS/npm" \
     @firefox-devtools/profiler-cli@0.10.0 speedscope@1.25.0 playwright-core@1.66.1 >&2
 }
+
+# from_debian NAME SUITE PACKAGE...: unpacks the gems into .tools/gems/NAME, if they aren't there.
+from_debian() {
+  local folder=$TOOLS/gems/$1 suite=$2
+  shift 2
+  [[ -e $folder/.complete && $(<"$folder/.complete") == "$*" ]] && return
+  echo "Unpacking $* into $folder" >&2
+  rm -rf "$folder"
+  bin/debian-gems "$suite" "$folder" "$@" >&2
+  echo "$*" >"$folder/.complete"
+}
+
+# The frameworks that the tests run against. Without apt, they use the installed gems.
+need_frameworks() {
+  has apt-get || return 0
+  from_debian rack2 bookworm ruby-rack
+  from_debian rails trixie ruby-{rack,activesupport,activejob,globalid,concurrent,connection-pool,i18n,tzinfo}
+}

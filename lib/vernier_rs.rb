@@ -9,6 +9,7 @@ require_relative "vernier_rs/memory_leak_detector"
 
 # A sampling profiler that shows where time and memory go, across threads, the GVL and GC.
 module VernierRs
+  autoload :Middleware, "#{__dir__}/vernier_rs/middleware"
   autoload :Output, "#{__dir__}/vernier_rs/output"
   autoload :ParsedProfile, "#{__dir__}/vernier_rs/parsed_profile"
 
@@ -25,6 +26,7 @@ module VernierRs
       begin
         collector.start
         yield collector
+        Native.wipe_machine_stack if collector.__send__(:retained?)
         returned = true
       ensure
         # Nothing may come before this call: even a branch is a place where an interrupt can land.

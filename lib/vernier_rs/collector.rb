@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "collector/marking"
+require_relative "family"
 require_relative "hook_set"
 require_relative "interception"
 require_relative "options"
@@ -25,6 +26,7 @@ module VernierRs
       @start_ticket = [true]
       @stop_ticket = []
       @pid = @result = @app_root = nil
+      @family = Family.new(@recorder) if @options[:threads] == :current
       @hooks = HookSet.new(@options[:hooks], self)
     end
 
@@ -38,7 +40,7 @@ module VernierRs
         @hooks.enable
         started = true
       ensure
-        Thread.handle_interrupt(Native::NO_INTERRUPTS) { end_recording if !started && @stop_ticket.pop }
+        Thread.handle_interrupt(Native::NO_INTERRUPTS) { abandon unless started }
       end
     end
 
@@ -55,7 +57,12 @@ module VernierRs
     end
 
     # Takes no samples until #resume. Retained mode still sees frees.
-    def pause = while_running { halt { @recorder.pause } }
+    def pause
+      while_running do
+        @family&.remember
+        halt { @recorder.pause }
+      end
+    end
 
     def resume = while_running { record unless inherited? }
 
@@ -84,7 +91,7 @@ module VernierRs
 
     private
 
-    attr_reader :result
+    attr_reader :result, :family
 
     def retained? = @options.mode == :retained
 
@@ -112,7 +119,7 @@ module VernierRs
     end
 
     def record
-      @recorder.record
+      @recorder.record(@family&.members)
       Threads.introduce if @options.mode == :wall
     end
 
@@ -121,6 +128,9 @@ module VernierRs
       Threads.introduce if @options.mode == :wall
       yield
     end
+
+    # Stops, and keeps nothing.
+    def abandon = @stop_ticket.pop && end_recording
 
     # Returns when the profile ended.
     def end_recording

@@ -68,6 +68,9 @@ module VernierRs
 
       def to_s = @path.inspect
 
+      # A pipe, a device, or a name for an open descriptor.
+      def special? = DESCRIPTOR.match?(@path.b) || (File.exist?(@path) && !File.file?(@path))
+
       private
 
       def find_problem
@@ -79,9 +82,6 @@ module VernierRs
 
         "its folder is read-only" unless File.writable?(File.dirname(File.realdirpath(@path)))
       end
-
-      # A pipe, a device, or a name for an open descriptor.
-      def special? = DESCRIPTOR.match?(@path.b) || (File.exist?(@path) && !File.file?(@path))
 
       # An empty file has nothing to lose, and whoever made it may hold it open, as Tempfile does.
       def save(path, &)

@@ -4,6 +4,7 @@ module VernierRs
   # Has the sampler step aside around +trap+ and +exec+, from the first profile that sends signals.
   module Interception
     TARGETS = { trap: [Signal, Kernel], exec: [Process, Kernel] }.freeze
+    EXITS = { exit!: [Process, Kernel], daemon: [Process] }.freeze
 
     @installed = false
 
@@ -12,15 +13,27 @@ module VernierRs
         return if @installed
 
         @installed = true
-        TARGETS.each do |name, modules|
+        intercept_all(TARGETS)
+      end
+
+      # Calls +leaving+ before anything that ends the process without its at_exit blocks, and
+      # +staying+, with what that returned, if the process goes on.
+      def observe_exits(observer)
+        Native.exit_observer = observer
+        install
+        intercept_all(EXITS)
+      end
+
+      private
+
+      def intercept_all(targets)
+        targets.each do |name, modules|
           modules.each do |owner|
             intercept(owner.singleton_class, name, owner)
             intercept(owner, name, Object.new) if owner.private_method_defined?(name, false)
           end
         end
       end
-
-      private
 
       # A method that other Ruby code has replaced is left alone.
       def intercept(owner, name, receiver)

@@ -2,6 +2,7 @@
 
 require_relative "check"
 require_relative "destination"
+require_relative "hooks/active_support"
 require_relative "hooks/memory_usage"
 
 module VernierRs
@@ -10,12 +11,14 @@ module VernierRs
   class Options
     COMMON = { mode: nil, out: nil, format: nil, hooks: [], metadata: {} }.freeze
     BY_MODE = {
-      wall: { interval: 500, sampling: :signal, allocation_interval: 0 },
+      wall: { interval: 500, sampling: :signal, allocation_interval: 0, threads: :all },
       retained: { gc: true, sample_rate: 1.0, max_objects: nil },
       custom: {}
     }.freeze
     ALIASES = { allocation_sample_rate: :allocation_interval }.freeze
-    HOOKS = { "memory_usage" => Hooks::MemoryUsage }.freeze
+    HOOKS = { "rails" => Hooks::ActiveSupport, "activesupport" => Hooks::ActiveSupport,
+              "memory_usage" => Hooks::MemoryUsage }.freeze
+    NAMES = BY_MODE.values.reduce(COMMON, :merge).merge(ALIASES).keys.freeze
 
     @warned = {}
 
@@ -42,7 +45,8 @@ module VernierRs
       case mode
       when :wall
         Native::Recorder.wall(stack_table, self[:interval], self[:sampling] == :signal, self[:allocation_interval])
-      when :retained then Native::Recorder.retained(stack_table, self[:sample_rate], self[:max_objects], self[:gc])
+      when :retained
+        Native::Recorder.retained(stack_table, self[:sample_rate], self[:max_objects], self[:gc], __dir__)
       else Native::Recorder.custom(stack_table)
       end
     end
@@ -50,20 +54,21 @@ module VernierRs
     private
 
     def warn_of(name)
-      known = BY_MODE.each_value.any? { |defaults| defaults.key?(name) }
+      known = NAMES.include?(name)
       Options.warn_once(known ? "#{mode} mode doesn't use #{name}:" : "ignoring the unknown option #{name.inspect}")
     end
 
-    def check(name, value) # rubocop:disable Metrics/CyclomaticComplexity
+    def check(name, value) # rubocop:disable Metrics
       case name
       when :interval
         Check.number(name, value, 10..3_600_000_000, "a number of microseconds from 10 to 3600000000", &:round)
       when :sampling then Check.one_of(name, value, %i[signal safepoint])
+      when :threads then Check.one_of(name, value, %i[all current])
       when :allocation_interval then Check.count(name, value, 0..1_000_000_000, "allocations")
       when :gc then Check.one_of(name, value, [true, false])
       when :sample_rate then Check.number(name, value, 1e-9..1.0, "a fraction above 0, and at most 1", &:to_f)
       when :max_objects then Check.count(name, value, 1..(2**40), "objects")
-      when :hooks then [value].flatten.map { |hook| hook_class(hook) }
+      when :hooks then [value].flatten.map { |hook| hook_class(hook) }.uniq
       when :metadata then Check.table(name, value)
       when :format then Format.named(value)
       else value

@@ -76,6 +76,10 @@ pub fn may_be_tick(info: &siginfo_t) -> bool {
     info.si_code == libc::SI_TIMER && unsafe { info.si_value() }.sival_ptr as u64 == COOKIE
 }
 
+pub fn is_from_kernel(info: &siginfo_t) -> bool {
+    info.si_code == libc::SI_KERNEL
+}
+
 pub fn errno_location() -> *mut c_int {
     // SAFETY: it has no preconditions.
     unsafe { libc::__errno_location() }

@@ -28,6 +28,10 @@ pub fn may_be_tick(info: &siginfo_t) -> bool {
     info.si_pid == 0 || info.si_pid as u32 == std::process::id()
 }
 
+pub fn is_from_kernel(info: &siginfo_t) -> bool {
+    info.si_pid == 0
+}
+
 pub fn errno_location() -> *mut c_int {
     // SAFETY: it has no preconditions.
     unsafe { libc::__error() }

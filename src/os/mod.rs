@@ -3,6 +3,7 @@
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod platform;
+pub mod relay;
 pub mod signal;
 
 pub use platform::{become_timer_thread, prefer_huge_pages, resident_bytes, thread_id};

@@ -70,6 +70,10 @@ impl Interposer {
         self.is_ours(&self.swap(None))
     }
 
+    pub fn is_ignored(&self) -> bool {
+        self.swap(None).sa_sigaction == libc::SIG_IGN
+    }
+
     /// Calls the displaced handler. False if it was the default action, or to ignore the signal.
     ///
     /// # Safety

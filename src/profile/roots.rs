@@ -74,9 +74,13 @@ impl Roots {
 
     /// The gem's folder, and the file's path within it.
     fn in_gem<'a>(&self, path: &'a str) -> Option<(&'a str, &'a str)> {
-        self.gems.iter().find_map(|home| {
+        let known = self.gems.iter().find_map(|home| {
             let rest = below(home, path)?;
             below("gems", rest).or_else(|| below("bundler/gems", rest))?.split_once('/')
+        });
+        // A standalone bundle's gems are in no home, and nor are those in another tool's file.
+        known.or_else(|| {
+            path.rsplit_once("/gems/")?.1.split_once('/').filter(|(folder, _)| version_at(folder).is_some())
         })
     }
 }
@@ -92,12 +96,13 @@ pub fn gem_file(short: &str) -> Option<(&str, &str)> {
 
 /// A folder is the gem's name, and then a version and a platform, or the commit that Bundler checked out.
 pub fn gem_name(folder: &str) -> &str {
-    let is_version = |rest: &str| {
-        rest.split_once('.').is_some_and(|(major, _)| major.bytes().all(|byte| byte.is_ascii_digit()))
-    };
-    let mut dashes = folder.match_indices('-').map(|(at, _)| at);
-    let end = dashes.clone().find(|&at| is_version(&folder[at + 1..])).or_else(|| dashes.next_back());
-    &folder[..end.unwrap_or(folder.len())]
+    &folder[..version_at(folder).or(folder.rfind('-')).unwrap_or(folder.len())]
+}
+
+/// Where the dash before a version such as `7.2` is.
+fn version_at(folder: &str) -> Option<usize> {
+    let is_version = |rest: &str| rest.split_once('.').is_some_and(|(major, _)| major.parse::<u32>().is_ok());
+    folder.match_indices('-').map(|(at, _)| at).find(|&at| is_version(&folder[at + 1..]))
 }
 
 fn gem_origin(folder: &str) -> Origin {
@@ -122,6 +127,8 @@ mod tests {
             ("/app/vendor/gems/rails-i18n-7.0/a.rb", Origin::Gem, "gem:rails-i18n-7.0:a.rb"),
             ("/app/vendor/gems/actionview-7.2/a/b.rb", Origin::Rails, "gem:actionview-7.2:a/b.rb"),
             ("/app/vendor/bundler/gems/rails-ab12/a.rb", Origin::Rails, "gem:rails-ab12:a.rb"),
+            ("/srv/gems/rack-3.1/a.rb", Origin::Gem, "gem:rack-3.1:a.rb"),
+            ("/app/gems/my-engine/a.rb", Origin::App, "gems/my-engine/a.rb"),
             ("/ruby/3.4.0/set.rb", Origin::Stdlib, "rubylib:3.4.8:set.rb"),
             ("<internal:kernel>", Origin::Stdlib, "<internal:kernel>"),
             ("<cfunc>", Origin::CFunction, "<cfunc>"),

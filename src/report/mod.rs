@@ -4,6 +4,7 @@ mod cell;
 pub mod diff;
 pub mod json;
 pub mod memory;
+mod queries;
 pub mod source;
 pub mod summary;
 pub mod terminal;
@@ -41,6 +42,8 @@ pub struct Table {
     pub lines: Vec<Line>,
     /// The lines' names are source code, and the title says of which file.
     pub is_code: bool,
+    /// The names are long, and it is their start that matters.
+    pub is_prose: bool,
 }
 
 pub struct Line {
@@ -59,7 +62,7 @@ impl Table {
         lines: impl IntoIterator<Item = (Vec<Cell>, Place)>,
     ) -> Self {
         let lines = lines.into_iter().map(|(cells, place)| Line { cells, place, branch: None }).collect();
-        Self { key, title: title.into(), columns: columns.to_vec(), lines, is_code: false }
+        Self { key, title: title.into(), columns: columns.to_vec(), lines, is_code: false, is_prose: false }
     }
 }
 

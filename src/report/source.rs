@@ -10,6 +10,10 @@ use std::fs;
 const CONTEXT: i32 = 2;
 const LARGEST_FILE: u64 = 16 << 20;
 
+/// Only these and scripts are quoted, since a stranger's profile may name any file.
+const SOURCE_ENDINGS: &str =
+    "rb rake ru erb haml slim builder jbuilder gemspec Gemfile Rakefile c cc cpp h rs go py";
+
 pub struct Listing {
     /// Its short name.
     pub file: String,
@@ -54,8 +58,12 @@ impl Listing {
         let is_source = |path: &&&String| {
             fs::metadata(path).is_ok_and(|file| file.is_file() && (1..LARGEST_FILE).contains(&file.len()))
         };
-        let bytes = fs::read([&self.path, &self.file].iter().find(is_source)?).ok()?;
-        Some(String::from_utf8_lossy(&bytes).lines().map(|line| line.replace('\t', "    ")).collect())
+        let path = *[&self.path, &self.file].iter().find(is_source)?;
+        let bytes = fs::read(path).ok()?;
+        let extension = path.rsplit(['.', '/']).next().unwrap_or_default();
+        let is_code = SOURCE_ENDINGS.split(' ').any(|known| known == extension) || bytes.starts_with(b"#!");
+        is_code
+            .then(|| String::from_utf8_lossy(&bytes).lines().map(|line| line.replace('\t', "    ")).collect())
     }
 
     /// The given lines. One that the file lacks still shows its figures.

@@ -89,7 +89,7 @@ impl Terminal {
             let subject = if table.is_code {
                 keep_start(&printable(&line.place.name), room)
             } else {
-                self.subject(line, room)
+                self.subject(line, room, table.is_prose)
             };
             lines.push(
                 row(&|index| (line.cells[index].to_string(), style_of(line.cells[index]))) + "  " + &subject,
@@ -97,13 +97,18 @@ impl Terminal {
         }
     }
 
-    /// A name loses its namespace first, and a file its folders.
-    fn subject(&self, line: &Line, room: usize) -> String {
+    /// A name loses its namespace first, and a file its folders. Prose loses its end, and leaves the file room.
+    fn subject(&self, line: &Line, room: usize, is_prose: bool) -> String {
         let guide = keep_end(line.branch.as_ref().map_or("", |(_, guide)| guide), room / 2);
         let room = room - guide.width();
-        let name = keep_end(&printable(&line.place.name), room);
-        let (location, left) = (line.place.location(), room.saturating_sub(name.width() + 2));
+        let (name, location) = (printable(&line.place.name), line.place.location());
         let location = printable(&location);
+        let name = if is_prose {
+            keep_start(&name, room - (location.width() + 2).min(room / 2))
+        } else {
+            keep_end(&name, room)
+        };
+        let left = room.saturating_sub(name.width() + 2);
         let location =
             if left >= LEAST_FILE.min(location.width()) { keep_end(&location, left) } else { String::new() };
         let style = if line.place.origin == Origin::App { CYAN } else { "" };

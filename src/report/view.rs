@@ -1,6 +1,6 @@
 //! The report on one profile.
 
-use super::{Cell, Fact, Report, Table, memory, source, summary, time, tree};
+use super::{Cell, Fact, Report, Table, memory, queries, source, summary, time, tree};
 use crate::analysis::{Filter, Grouping, Scope, Selection, Unit};
 use crate::profile::{Annotations, Mode, Profile};
 use serde::Deserialize;
@@ -140,6 +140,7 @@ fn overview(all: &Selection, options: &Options) -> Vec<Table> {
     let mut tables = time::hottest(&all.within(Scope::Cpu), grouping, options.rows());
     tables.push(time::waits(all, grouping, options.rows().min(ASIDE)));
     if options.by.is_none() {
+        tables.push(queries::repeated(all.profile, &options.filter, options.rows().div_ceil(2)));
         tables.push(time::boot(&all.within(Scope::Active), options.rows().div_ceil(2), false));
         if all.profile.threads.len() > 1 && all.profile.meta.mode != Mode::Custom {
             tables.push(time::threads(all, options.rows().div_ceil(2)));

@@ -71,6 +71,13 @@ class TypedTest < ProfilerTest
     stack.each_frame { |frame| assert_includes stack.to_s, "#{frame.func.name} at #{frame.filename}" }
   end
 
+  def test_the_middleware
+    middleware = VernierRs::Middleware.new(->(_) { [204, {}, []] })
+
+    assert_equal([204, 200], ["", "vernier"].map { |query| middleware.call({ "QUERY_STRING" => query }).first })
+    assert_equal 1, VernierRs.profile(hooks: %i[rails activesupport]) { nil }.hooks.size
+  end
+
   def test_memory
     result = VernierRs.trace_retained { |collector| @kept = collector.pause.resume.drain.resume.snapshot }
     tracker = VernierRs::HeapTracker.track { @kept = _1.drain.collect.inspect }

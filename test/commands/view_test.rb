@@ -65,6 +65,13 @@ class ViewTest < ProfilerTest
     assert_match(/ 1  def sell\n.* 400 ms +2    add\n.* 300 ms +3    sort \\u\{1b\}\[2J\n/, view("--source"))
   end
 
+  def test_a_file_that_is_not_source_is_never_quoted
+    File.write(path("id_rsa"), "secret")
+    sketch("p.json", { "main" => [["a@id_rsa:1", 5]] })
+
+    refute_includes view("--source") + succeeded(vernier_rs("convert", "p.json", "--format", "markdown")).out, "secret"
+  end
+
   def test_a_boot_shows_what_each_required_file_cost
     File.write(path("outer.rb"), "sleep 0.1; require_relative 'inner'")
     File.write(path("inner.rb"), "sleep 0.2")

@@ -71,7 +71,7 @@ class AllocationsTest < ProfilerTest
     env = { "VERNIER_ALLOCATION_INTERVAL" => "10" }
     summary = succeeded(run_ruby("-rvernier_rs/autorun", "-e", "50_000.times { 'x' * 1000 }", env:)).err
 
-    assert_match(/most allocated classes.*\n +5\d\.\d MB +\d+  String$/, summary)
+    assert_match(/classes allocated\n +5\d\.\d MB .* String$/, summary)
   end
 
   def test_a_profile_without_objects_has_no_bytes_to_tell

@@ -15,6 +15,18 @@ class RetainedTest < ProfilerTest
     super
   end
 
+  def test_evaluated_code_that_is_gone_is_not_retained
+    script = "p Array.new(3) { VernierRs.trace_retained { 100.times { eval 'Object.new' } }.total_bytes }.last"
+
+    assert_operator Integer(succeeded(run_script(script)).out), :<, 320
+  end
+
+  def test_the_profilers_own_objects_are_left_out
+    output = run_script("p VernierRs.trace_retained { |collector| $kept = collector.snapshot.to_html }.total_bytes")
+
+    assert_operator Integer(succeeded(output).out), :<, 400
+  end
+
   def test_only_survivors_are_reported_and_with_their_final_sizes
     @kept << ("old" * 1_000_000)
     result = VernierRs.trace_retained do

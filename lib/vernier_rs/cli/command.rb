@@ -40,7 +40,7 @@ module VernierRs
 
       # Keeps the flag's value under its long name. The block, if given, checks it or adds it to the last.
       def flag(*details)
-        name = details.grep(/\A--/).first[/[\w-]+\b/].delete_prefix("--").delete_prefix("no-").tr("-", "_")
+        name = details.grep(/\A--/).first[/\A--(?:\[no-\])?([\w-]+)/, 1].tr("-", "_")
         @parser.on(*details) do |value|
           settings[name.to_sym] = block_given? ? yield(value, settings[name.to_sym]) : value
         end

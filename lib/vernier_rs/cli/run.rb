@@ -4,9 +4,9 @@ require_relative "command"
 
 module VernierRs
   module CLI
-    # <tt>vernier-rs run</tt>: becomes the command, with autorun loaded into every Ruby that it starts.
+    # <tt>vernier-rs run</tt>. Each flag sets the variable of the same name, for autorun to read.
     class Run < Command
-      PURPOSE = "Profile a Ruby program, write the profile, and print its hottest methods"
+      PURPOSE = "Profile a command's Ruby processes, write one profile, and print a summary"
       SYNOPSIS = "run [flags] -- COMMAND [ARGUMENTS]"
 
       private
@@ -14,39 +14,55 @@ module VernierRs
       def operands(arguments) = parser.order(arguments)
 
       def define_flags
-        flag("--output FILE", "Where to write the profile; gzipped if it ends in .gz")
+        flag("-o", "--output FILE", "Where to write the profile; the extension picks the format")
         flag("--output-dir FOLDER", "The folder for it (default: this one)")
-        flag("--interval MICROSECONDS", Integer, "Time between samples (default: 500)")
-        flag("--allocation-interval N", Integer, "Also record one allocation in N")
-        flag("--sampling KIND", "signal (the default), or safepoint to send no signals")
+        flag("--format NAME", Format::ALL.map(&:name).join(", "))
+        flag("--mode MODE", "wall (the default), or retained for the objects that survive")
+        flag("--signal NAME", "A signal that stops and starts the profiler, such as USR1")
+        flag("--start-paused", "Wait for that signal")
+        repeatable("--hooks NAMES", "rails, memory_usage, or both with a comma between")
+        repeatable("--metadata KEY=VALUE", "Kept in the profile; may be repeated")
         flag("--quiet", "Print no summary")
+        define_mode_flags
+      end
+
+      def define_mode_flags
+        @parser.separator("\nIn wall mode:")
+        flag("--interval MICROSECONDS", "Time between samples (default: 500)")
+        flag("--allocation-interval N", "Also record one allocation in N")
+        flag("--threads WHICH", "all (the default), or current: the main thread and those it starts")
+        flag("--sampling KIND", "signal (the default), or safepoint to send no signals")
+        @parser.separator("\nIn retained mode:")
+        flag("--sample-rate FRACTION", "The share of objects to track (default: 1)")
+        flag("--max-objects N", "The most to track at once")
+        flag("--[no-]gc", "Collect garbage before the start (default: yes)")
       end
 
       def perform(command)
         raise Misuse, "run needs a command" if command.empty?
 
-        require_relative "../../vernier_rs"
-        check
-        exec(environment, [command.first, command.first], *command.drop(1))
-      rescue SystemCallError => e
-        CLI.complain("can't run #{command.first.inspect}: #{e.class.new.message}",
-                     status: e.is_a?(Errno::ENOENT) ? 127 : 126)
+        require_relative "launch"
+        Launch.new(variables).call(command)
       end
 
-      # The paths are made absolute, since the command may change directory before Ruby starts.
-      def check
-        @settings[:output_dir] = File.absolute_path(@settings[:output_dir] || ENV.fetch("VERNIER_OUTPUT_DIR", "."))
-        out = File.absolute_path(@settings.fetch(:output, "profile.json.gz"), @settings[:output_dir])
-        Options.new(:wall, out:, **@settings.slice(:interval, :allocation_interval, :sampling))
+      def variables
+        values = settings.merge(hooks: settings[:hooks]&.join(","), metadata:).compact
+        values.to_h { |name, value| ["VERNIER_#{name.upcase}", value.to_s] }
       end
 
-      # RUBYLIB, unlike -I in RUBYOPT, can hold a path with spaces.
-      def environment
-        folders = [File.expand_path("../..", __dir__), File.dirname(Native::PATH, 3), ENV.fetch("RUBYLIB", nil)]
-        @settings.to_h { |name, value| ["VERNIER_#{name.upcase}", value.to_s] }.merge(
-          "RUBYLIB" => folders.compact.uniq.join(File::PATH_SEPARATOR),
-          "RUBYOPT" => "#{ENV.fetch("RUBYOPT", nil)} -rvernier_rs/autorun".lstrip
-        )
+      def metadata
+        pairs = settings[:metadata]&.map do |pair|
+          pair.include?("=") ? pair.split("=", 2) : Check.refuse("--metadata", pair, "KEY=VALUE")
+        end
+        Native.generate_json(pairs.to_h) if pairs
+      end
+
+      # A variable is named as the flag that set it.
+      def reword(message)
+        message.sub(/\AVERNIER_(\w+)/) do |variable|
+          name = Regexp.last_match(1).downcase
+          settings.key?(name.to_sym) ? "--#{name.tr("_", "-")}" : variable
+        end
       end
     end
   end

@@ -16,7 +16,7 @@ module VernierRs
       start = Check.number(:start, start, whole, "a time from current_time", &:to_i)
       finish &&= Check.number(:finish, finish, whole, "a time from current_time, or nil", &:to_i)
       phase = Check.number(:phase, phase, 0..Marker::Phase::INTERVAL_END, "a constant of Marker::Phase", &:to_i)
-      @recorder.add_marker(thread, name, start, finish, phase, data) if @result.nil? && !inherited?
+      @recorder.add_marker(thread, name, start, finish, phase, data) if takes_marker_for?(thread)
     end
 
     # Marks the time that the block takes, even if it raises, and returns its value.
@@ -29,5 +29,9 @@ module VernierRs
         add_marker(name: category, start:, finish: current_time, data:)
       end
     end
+
+    private
+
+    def takes_marker_for?(thread) = @result.nil? && !inherited? && (@family.nil? || @family.concerned?(thread))
   end
 end

@@ -7,12 +7,13 @@ mod memory_tracker;
 mod profile;
 mod recorder;
 mod stack_table;
+mod system;
 mod threads;
 
 use crate::sampler::{self, Root};
+use crate::vm::gc;
 use magnus::{Class, Error, ExceptionClass, Module, Object, RClass, RModule, Ruby, TypedData, function};
 use std::borrow::Cow;
-use vernier_rs_core::os;
 use vernier_rs_core::panic::contain;
 
 pub fn define(ruby: &Ruby) -> Result<(), Error> {
@@ -23,7 +24,8 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     profile::define(ruby, native)?;
     interception::define(native)?;
     native.define_singleton_method("note_exit", function!(sampler::note_exit, 0))?;
-    native.define_singleton_method("terminal_width", function!(os::terminal_width, 1))?;
+    native.define_singleton_method("wipe_machine_stack", function!(gc::wipe_machine_stack, 0))?;
+    system::define(native)?;
     threads::define(native)?;
     heap_tracker::define(ruby, module)?;
     memory_tracker::define(ruby, module)?;

@@ -67,8 +67,10 @@ fn record(ruby: &Ruby, object: VALUE, number: u64) {
     // SAFETY: this is the thread's own stack, at a point where the GC could read it.
     unsafe { walk.read(thread) };
     for session in running {
+        let is_covered = session.covers(thread.value());
         let Some(log) = &mut session.allocations else { continue };
         if log.takes(number)
+            && is_covered
             && let Some(slot) = slot
         {
             log.push(slot.serial(), now, panic::lock(&session.stacks).intern(walk.frames()), object);

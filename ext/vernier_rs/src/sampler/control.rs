@@ -5,7 +5,7 @@
 
 use super::gvl_hook::running_slot;
 use super::handler::SIGPROF;
-use super::session::{Session, SessionId, Settings, SharedStacks};
+use super::session::{Family, Session, SessionId, Settings, SharedStacks};
 use super::slot::Slot;
 use super::ticker::{self, Ticker};
 use super::{
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::ruby_api::error;
 use crate::vm::thread::RubyThread;
-use crate::vm::{fault_guard, gc, hooks, ractor};
+use crate::vm::{VALUE, fault_guard, gc, hooks, ractor};
 use magnus::{Error, Ruby};
 use std::sync::atomic::Ordering::Release;
 use std::sync::{Mutex, MutexGuard};
@@ -74,8 +74,14 @@ impl Machinery {
 }
 
 /// Starts a session, and returns when it began. Its other threads come through [`adopt`].
-pub fn start(ruby: &Ruby, settings: Settings, stacks: SharedStacks) -> Result<(SessionId, Nanos), Error> {
-    let started = prepare(ruby, settings).and_then(|()| begin(ruby, settings, stacks));
+/// `family` is called once no collection can move its threads before they are pinned.
+pub fn start(
+    ruby: &Ruby,
+    settings: Settings,
+    stacks: SharedStacks,
+    family: impl FnOnce() -> Family,
+) -> Result<(SessionId, Nanos), Error> {
+    let started = prepare(ruby, settings).and_then(|()| begin(ruby, settings, stacks, family()));
     if started.is_err() {
         settle(ruby)?;
     }
@@ -100,7 +106,12 @@ fn prepare(ruby: &Ruby, settings: Settings) -> Result<(), Error> {
     Ok(())
 }
 
-fn begin(ruby: &Ruby, settings: Settings, stacks: SharedStacks) -> Result<(SessionId, Nanos), Error> {
+fn begin(
+    ruby: &Ruby,
+    settings: Settings,
+    stacks: SharedStacks,
+    family: Family,
+) -> Result<(SessionId, Nanos), Error> {
     if !is_active() {
         RING.clear();
         SEATS.clear();
@@ -113,7 +124,7 @@ fn begin(ruby: &Ruby, settings: Settings, stacks: SharedStacks) -> Result<(Sessi
     let position = METRONOME.position(now);
     let id = SessionId(registry.next_number());
     registry.began.get_or_insert((now, position));
-    registry.add(Session::new(id, settings, stacks, now, position));
+    registry.add(Session { family, ..Session::new(id, settings, stacks, now, position) });
     let slot = registry.slot_for(me.value()).or_else(|| registry.enrol_old(me));
     let without_signals = registry.running.iter().any(|session| !session.settings.allows_signals);
     for session in &mut registry.running {
@@ -197,6 +208,11 @@ pub fn stop(ruby: &Ruby, id: SessionId, go_on: bool) -> (Nanos, Option<SessionId
         registry::lock().note_failure(&cause.to_string());
     }
     ended
+}
+
+/// Whether a running session records this thread.
+pub fn covers(id: SessionId, thread: VALUE) -> bool {
+    registry::lock().session(id).is_some_and(|session| session.covers(thread))
 }
 
 pub fn note_exit() {

@@ -48,7 +48,8 @@ unsafe extern "C" fn on_event(
             (READY, Some(slot)) => make_ready(slot),
             (RESUMED, Some(slot)) => resume(slot),
             (EXITED, Some(slot)) => exit(slot),
-            (STARTED, None) => registry::lock().enrol_new(thread()),
+            // SAFETY: this event runs on the thread that creates the other, with the GVL.
+            (STARTED, None) => registry::lock().enrol_new(thread(), unsafe { rb_sys::rb_thread_current() }),
             (SUSPENDED | RESUMED, None) => discover(thread(), event == SUSPENDED),
             _ => {}
         }

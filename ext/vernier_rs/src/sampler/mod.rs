@@ -22,7 +22,7 @@ mod slot;
 mod thread_hook;
 mod ticker;
 
-pub use control::{abandon, adopt, disown, note_exit, start, step_aside, stop};
+pub use control::{abandon, adopt, covers, disown, note_exit, start, step_aside, stop};
 pub use finish::finish;
 pub use fork::watch as watch_forks;
 pub use root::{Root, pins};

@@ -9,7 +9,7 @@ use super::{METRONOME, RING, allocation_hook};
 use crate::vm::VALUE;
 use crate::vm::frames::Walk;
 use crate::vm::thread::RubyThread;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::{LazyLock, Mutex, MutexGuard, TryLockError};
 use vernier_rs_core::event::{self, Event, Reader, Serial};
 use vernier_rs_core::profile::Identity;
@@ -94,7 +94,8 @@ impl Registry {
         let next = go_on.then(|| SessionId(self.next_number()));
         if let Some(next) = next {
             let successor = Session::new(next, session.settings, session.stacks.clone(), now, position);
-            self.add(Session { used_safepoints: session.used_safepoints, ..successor });
+            let (used_safepoints, family) = (session.used_safepoints, session.family.clone());
+            self.add(Session { used_safepoints, family, ..successor });
         }
         self.stopped.push(session);
         next
@@ -114,8 +115,11 @@ impl Registry {
         self.running.iter().any(|session| session.allocations.is_some())
     }
 
-    /// Takes on a thread that is being created.
-    pub fn enrol_new(&mut self, thread: RubyThread) {
+    /// Takes on a thread that `creator` is creating.
+    pub fn enrol_new(&mut self, thread: RubyThread, creator: VALUE) {
+        for family in self.families().filter(|family| family.contains(&creator)) {
+            family.insert(thread.value());
+        }
         let now = os::now();
         if self.began.is_some() {
             let since = (now, METRONOME.position(now));
@@ -162,9 +166,16 @@ impl Registry {
                 let _ = push();
             }
             self.running.iter_mut().for_each(|session| session.note_native_id(slot));
+            self.families().for_each(|family| {
+                family.retain(|&member| slot.thread().is_none_or(|gone| gone.value() != member))
+            });
             slot.release();
             self.spare.push(slot);
         }
+    }
+
+    fn families(&mut self) -> impl Iterator<Item = &mut FxHashSet<VALUE>> {
+        self.running.iter_mut().filter_map(|session| session.family.as_mut())
     }
 
     /// Lets go of every thread, when the sampler is turned off.
@@ -217,6 +228,7 @@ impl Registry {
         }
         for session in self.running.iter().chain(&self.stopped) {
             words.extend(session.unnamed.values().map(|thread| thread.value()));
+            words.extend(session.family.iter().flatten());
             words.extend(session.allocations.iter().flat_map(|log| log.references()));
             words.extend(panic::lock(&session.stacks).handles());
         }

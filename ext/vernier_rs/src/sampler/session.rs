@@ -4,10 +4,11 @@ use super::account::Spell;
 use super::allocation_hook;
 use super::allocations::AllocationLog;
 use super::slot::Slot;
+use crate::vm::VALUE;
 use crate::vm::frames::Walk;
 use crate::vm::object::ClassRef;
 use crate::vm::thread::RubyThread;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::{Arc, Mutex};
 use vernier_rs_core::Nanos;
 use vernier_rs_core::event::{Event, Serial, SkippedSwitches};
@@ -31,11 +32,16 @@ pub struct Settings {
     pub allocation_interval: u64,
 }
 
+/// The living threads that a session records, if it doesn't record them all. Those that they start join.
+pub type Family = Option<FxHashSet<VALUE>>;
+
 pub struct Session {
     pub id: SessionId,
     pub settings: Settings,
     pub stacks: SharedStacks,
     pub timeline: Timeline,
+    /// Pinned.
+    pub family: Family,
     pub allocations: Option<AllocationLog>,
     /// Threads that have no name yet. They are pinned until they do.
     pub unnamed: FxHashMap<Serial, RubyThread>,
@@ -78,6 +84,7 @@ impl Session {
             settings,
             stacks,
             timeline,
+            family: None,
             allocations: (settings.allocation_interval > 0)
                 .then(|| AllocationLog::new(allocation_hook::SEEN.get(), settings.allocation_interval)),
             unnamed: FxHashMap::default(),
@@ -86,8 +93,15 @@ impl Session {
         }
     }
 
-    /// Begins to record a thread, from the session's start or from its own.
+    pub fn covers(&self, thread: VALUE) -> bool {
+        self.family.as_ref().is_none_or(|family| family.contains(&thread))
+    }
+
+    /// Begins to record a thread that it covers, from the session's start or from the thread's own.
     pub fn open(&mut self, slot: &'static Slot, thread: RubyThread, just_started: bool) {
+        if !self.covers(thread.value()) {
+            return;
+        }
         let tail = Tail::of(slot, self.timeline.started_at(), slot.accounted());
         let clocks = tail.spells.last().map_or(slot.clocks(), |spell| spell.clocks);
         // A thread in another Ractor may have reported ticks since the start. They are still in the ring.
@@ -99,6 +113,9 @@ impl Session {
     /// Records a tail, and nothing after it. The caller holds the main Ractor's GVL.
     pub fn close(&mut self, tail: &Tail, walk: &mut Walk) {
         let (slot, serial) = (tail.slot, tail.slot.serial());
+        if self.timeline.thread(serial).is_none() {
+            return;
+        }
         let mut stacks = lock(&self.stacks);
         let mut record =
             |event: Event, frames: Frames| self.timeline.record(serial, &event, frames, &mut stacks);

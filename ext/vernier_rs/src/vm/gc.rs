@@ -64,6 +64,13 @@ impl Drop for Held<'_> {
     }
 }
 
+/// Clears the machine stack below the caller. The collector takes any word in a frame for a reference,
+/// also one that an earlier call left there.
+#[inline(never)]
+pub fn wipe_machine_stack() {
+    std::hint::black_box(&mut [0u64; 1024]);
+}
+
 /// Where an object is after this compaction.
 ///
 /// # Safety

@@ -3,7 +3,7 @@
 use super::source::Source;
 use crate::ruby_api::stack_table::intern_current;
 use crate::sampler::SharedStacks;
-use magnus::{Error, Ruby};
+use magnus::{Error, RArray, Ruby};
 use std::cell::{Cell, RefCell};
 use vernier_rs_core::profile::{Counts, Recording, Sample, State, Thread};
 use vernier_rs_core::{Nanos, os};
@@ -24,7 +24,7 @@ impl Custom {
 }
 
 impl Source for Custom {
-    fn record(&self, _: &Ruby) -> Result<Nanos, Error> {
+    fn record(&self, _: &Ruby, _: Option<RArray>) -> Result<Nanos, Error> {
         self.is_recording.set(true);
         Ok(os::now())
     }

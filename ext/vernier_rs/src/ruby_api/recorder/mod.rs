@@ -9,7 +9,7 @@ use super::profile::Profile;
 use super::stack_table::{StackTable, name_funcs};
 use super::{datum, rescuing_panics};
 use crate::sampler::{Settings, SharedStacks};
-use magnus::{Error, Module, Object, RModule, Ruby, Value, function, method};
+use magnus::{Error, Module, Object, RArray, RModule, Ruby, Value, function, method};
 use source::Source;
 use std::cell::{Cell, RefCell};
 use vernier_rs_core::panic::lock;
@@ -36,8 +36,9 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = super::define_wrapper::<Recorder>(ruby, native, "Recorder")?;
     class.define_singleton_method("wall", function!(Recorder::wall, 4))?;
     class.define_singleton_method("custom", function!(Recorder::custom, 1))?;
-    class.define_singleton_method("retained", function!(Recorder::retained, 4))?;
-    class.define_method("record", method!(Recorder::record, 0))?;
+    class.define_singleton_method("retained", function!(Recorder::retained, 5))?;
+    class.define_method("record", method!(Recorder::record, 1))?;
+    class.define_method("covers?", method!(|this: &Recorder, thread| this.source.covers(thread), 1))?;
     class.define_method("pause", method!(Recorder::pause, 0))?;
     class.define_method("stop", method!(Recorder::stop, 0))?;
     class.define_method("cut", method!(Recorder::cut, 0))?;
@@ -60,13 +61,17 @@ impl Recorder {
         Self::new(table, Mode::Custom, MILLISECOND, custom::Custom::new(table.stacks.clone()))
     }
 
-    fn retained(table: &StackTable, rate: f64, limit: Option<usize>, collects: bool) -> Self {
-        Self::new(
-            table,
-            Mode::Retained,
-            MILLISECOND,
-            retained::Retained::new(table.stacks.clone(), rate, limit, collects),
-        )
+    fn retained(
+        ruby: &Ruby,
+        table: &StackTable,
+        rate: f64,
+        limit: Option<usize>,
+        collects: bool,
+        own_code: Value,
+    ) -> Result<Self, Error> {
+        let own_code = datum::describe(ruby, own_code)?;
+        let source = retained::Retained::new(table.stacks.clone(), rate, limit, collects, own_code);
+        Ok(Self::new(table, Mode::Retained, MILLISECOND, source))
     }
 
     fn new(table: &StackTable, mode: Mode, interval: Nanos, source: impl Source + 'static) -> Self {
@@ -82,12 +87,12 @@ impl Recorder {
         }
     }
 
-    fn record(ruby: &Ruby, this: &Self) -> Result<(), Error> {
+    fn record(ruby: &Ruby, this: &Self, threads: Option<RArray>) -> Result<(), Error> {
         // One thread may resume just as another stops.
         if this.is_stopped.get() {
             return Ok(());
         }
-        let now = rescuing_panics(ruby, || this.source.record(ruby))?;
+        let now = rescuing_panics(ruby, || this.source.record(ruby, threads))?;
         this.started_at.set(this.started_at.get().or(Some((now, os::unix_time() - (os::now() - now)))));
         Ok(())
     }
@@ -154,6 +159,10 @@ impl Recorder {
             for thread in &mut recording.threads {
                 (thread.pid, thread.scale) = (pid, recording.scale);
                 thread.started_at = thread.started_at.max(started_at);
+            }
+            // Without the main thread, the first stands in for it: viewers and callers expect one.
+            if !recording.threads.iter().any(|thread| thread.identity.is_main) {
+                recording.threads[0].identity.is_main = true;
             }
             this.attach_markers(&mut recording, is_last);
 

@@ -7,8 +7,10 @@ use crate::sampler::SharedStacks;
 use crate::vm::nogvl;
 use crate::vm::thread::RubyThread;
 use magnus::value::ReprValue;
-use magnus::{Error, Ruby, Value};
+use magnus::{Error, RArray, Ruby, Value};
+use vernier_rs_core::panic::lock;
 use vernier_rs_core::profile::{Allocation, Counts, Recording, Sample, State, Thread};
+use vernier_rs_core::stack_table::{Func, StackTable};
 use vernier_rs_core::{Nanos, os};
 
 pub struct Retained {
@@ -16,11 +18,19 @@ pub struct Retained {
     stacks: SharedStacks,
     /// Whether a snapshot collects garbage first. The last reading always does.
     collects: bool,
+    /// The gem's `lib/vernier_rs`. What its code allocates, such as the VM's caches of its calls, is left out.
+    own_code: String,
 }
 
 impl Retained {
-    pub fn new(stacks: SharedStacks, rate: f64, limit: Option<usize>, collects: bool) -> Self {
-        Self { tracker: Handle::new(stacks.clone(), rate, limit, false), stacks, collects }
+    pub fn new(
+        stacks: SharedStacks,
+        rate: f64,
+        limit: Option<usize>,
+        collects: bool,
+        own_code: String,
+    ) -> Self {
+        Self { tracker: Handle::new(stacks.clone(), rate, limit, false), stacks, collects, own_code }
     }
 
     fn take_census(&self, ruby: &Ruby, is_last: bool) -> Result<Option<Census>, Error> {
@@ -39,7 +49,7 @@ impl Retained {
 }
 
 impl Source for Retained {
-    fn record(&self, ruby: &Ruby) -> Result<Nanos, Error> {
+    fn record(&self, ruby: &Ruby, _: Option<RArray>) -> Result<Nanos, Error> {
         self.tracker.collect(ruby).map(|()| os::now())
     }
 
@@ -61,13 +71,34 @@ impl Source for Retained {
             self.tracker.rest(ruby);
             self.tracker.with(|tracker| tracker.heap().clear());
         }
-        census?.map_or_else(|| Ok(Recording::default()), |census| nogvl::run(ruby, || into_recording(census)))
+        let Some(census) = census? else { return Ok(Recording::default()) };
+        name_funcs(ruby, &self.stacks)?;
+        let (table, own_code) = (lock(&self.stacks).table().clone(), &*self.own_code);
+        nogvl::run(ruby, || into_recording(census, &allocated_by(&table, own_code)))
     }
 }
 
-fn into_recording(mut census: Census) -> Recording {
+/// By stack, whether its innermost Ruby frame is in `folder`, or in the file of the same name.
+fn allocated_by(table: &StackTable, folder: &str) -> Vec<bool> {
+    let judge = |func: &Func| {
+        let rest = func.filename().strip_prefix(folder);
+        let is_built_in = func.filename().starts_with('<');
+        (!is_built_in).then_some(rest.is_some_and(|rest| rest == ".rb" || rest.starts_with('/')))
+    };
+    let (funcs, mut stacks): (Vec<_>, Vec<bool>) = (table.funcs.iter().map(judge).collect(), Vec::new());
+    for node in &table.stacks {
+        stacks.push(
+            funcs[table[node.frame].func.index()].unwrap_or(node.parent.is_some_and(|up| stacks[up.index()])),
+        );
+    }
+    stacks
+}
+
+fn into_recording(mut census: Census, is_own: &[bool]) -> Recording {
     let scale = 1.0 / census.rate;
-    let allocations = census.allocations();
+    let mut allocations = census.allocations();
+    allocations.retain(|object| !is_own[object.stack.index()]);
+    census.sites.retain(|(stack, _)| !is_own[stack.index()]);
     // Rounding each weight alone would err the same way for every object of one size.
     let (mut bytes, mut weighed) = (0, 0);
     let sample = |object: &Allocation| {

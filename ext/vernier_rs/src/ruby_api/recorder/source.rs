@@ -1,14 +1,20 @@
 //! What differs between the modes.
 
-use magnus::{Error, Ruby};
+use magnus::{Error, RArray, Ruby, Value};
 use vernier_rs_core::Nanos;
 use vernier_rs_core::profile::Recording;
 
 /// Gathers a mode's samples. Ruby code may run in any method that can fail, and other threads with
 /// it, which may call the same source.
 pub trait Source: Send {
-    /// Begins or resumes, unless it is recording. Returns when.
-    fn record(&self, ruby: &Ruby) -> Result<Nanos, Error>;
+    /// Begins or resumes, unless it is recording. Returns when. With `threads`, it records only those
+    /// and the ones that they start.
+    fn record(&self, ruby: &Ruby, threads: Option<RArray>) -> Result<Nanos, Error>;
+
+    /// Whether it is recording this thread now.
+    fn covers(&self, _thread: Value) -> bool {
+        false
+    }
 
     /// Stops taking samples, at once. Returns when.
     fn pause(&self, ruby: &Ruby) -> Nanos;

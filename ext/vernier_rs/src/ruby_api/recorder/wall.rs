@@ -3,7 +3,8 @@
 use super::source::Source;
 use crate::sampler::{self, SessionId, Settings, SharedStacks};
 use crate::vm::ractor;
-use magnus::{Error, Ruby};
+use magnus::rb_sys::AsRawValue;
+use magnus::{Error, RArray, Ruby, Value};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use vernier_rs_core::profile::Recording;
@@ -39,16 +40,21 @@ impl Wall {
 }
 
 impl Source for Wall {
-    fn record(&self, ruby: &Ruby) -> Result<Nanos, Error> {
+    fn record(&self, ruby: &Ruby, threads: Option<RArray>) -> Result<Nanos, Error> {
         if self.settings.allocation_interval > 0 {
             ractor::check_before_hooking(ruby)?;
         }
         if self.running.get().is_some() {
             return Ok(os::now());
         }
-        let (session, now) = sampler::start(ruby, self.settings, self.stacks.clone())?;
+        let family = || Some(threads?.into_iter().map(AsRawValue::as_raw).collect());
+        let (session, now) = sampler::start(ruby, self.settings, self.stacks.clone(), family)?;
         self.running.set(Some(session));
         Ok(now)
+    }
+
+    fn covers(&self, thread: Value) -> bool {
+        self.running.get().is_some_and(|session| sampler::covers(session, thread.as_raw()))
     }
 
     fn pause(&self, ruby: &Ruby) -> Nanos {

@@ -1,0 +1,36 @@
+# frozen_string_literal: true
+
+require_relative "../terminal"
+
+module VernierRs
+  module Autorun
+    # Talks to the user, on the real standard error: the program may have closed or replaced $stderr.
+    class Announcer
+      def initialize(quiet:)
+        @quiet = quiet
+        @stream = STDERR # rubocop:disable Style/GlobalStdStream
+      end
+
+      def complain(message) = emit("vernier_rs: #{Native::Profile.printable(message)}")
+
+      def say(message) = @quiet || complain(message)
+
+      def summarize(result, path, format)
+        return if @quiet
+
+        name = Native::Profile.printable(path)
+        is_firefox = (format || Format.for_path(path)) == Format::DEFAULT
+        advice = is_firefox ? "\nSee more with `vernier-rs view`, or at https://profiler.firefox.com" : ""
+        emit("\n#{result.__send__(:report, top: 10, **Terminal.describe(@stream))}\nWrote #{name}#{advice}")
+      end
+
+      private
+
+      def emit(text)
+        @stream.puts(text)
+      rescue IOError, SystemCallError
+        nil
+      end
+    end
+  end
+end

@@ -1,0 +1,84 @@
+# frozen_string_literal: true
+
+require_relative "../destination"
+
+module VernierRs
+  module Autorun
+    # Names a process's profiles, so that none overwrites another.
+    #
+    # The first process owns the name that was asked for, and its latest profile has it. Any other
+    # profile has its process's id in its name.
+    class Files
+      # The owner's id and the name, for the Ruby programs that it starts or becomes.
+      CLAIM = "VERNIER_RS_CLAIM"
+
+      attr_reader :folder, :format
+
+      def initialize(settings)
+        @named = settings.text(:output)&.then { |name| File.absolute_path(name, settings.text(:output_dir)) }
+        @folder = settings.text(:output_dir)&.then { |folder| File.absolute_path(folder) } || default_folder
+        @format = settings.options[:format]&.then { |name| Format.named(name) }
+        @owner = Process.pid
+        @written = @last = nil
+        Destination.for(@named || made_up)
+      rescue ArgumentError, SystemCallError => e
+        raise ArgumentError, e.message.sub(/\Aout /, settings.text(:output) ? "VERNIER_OUTPUT " : "VERNIER_OUTPUT_DIR ")
+      end
+
+      # Finds out who owns the name, and takes it if nobody does.
+      def claim
+        return unless @named
+
+        owner, path = ENV.fetch(CLAIM, "").b.split(":", 2)
+        return take_over unless path == @named.b
+
+        @owner = owner.to_i
+        @written = owner?
+      end
+
+      # For a daemon, which goes on where the owner left off.
+      def take_over
+        @owner = Process.pid
+        ENV[CLAIM] = "#{@owner}:#{@named}" if @named
+      end
+
+      def owner? = @owner == Process.pid
+
+      # What a child that outlives `vernier-rs run` must do, since that has written the named file.
+      def disown = @owner = nil
+
+      # Writes the result, and returns where. With +replacing+, it holds all that the last one did.
+      def write(result, replacing: false)
+        path = (@last if replacing) || next_path
+        result.write(out: path, format:)
+        @written = true
+        @last = path
+      end
+
+      private
+
+      def default_folder = File.writable?(".") ? Dir.pwd : ENV.fetch("TMPDIR", "/tmp")
+
+      def next_path
+        return unused(made_up) if @named.nil? || (special? && !owner?)
+        return unused(with_suffix(@named, Process.pid)) unless owner?
+
+        File.rename(@named, unused(with_suffix(@named, Process.pid))) if @written && !special? && File.exist?(@named)
+        @named
+      end
+
+      def special? = Destination::Path.new(@named, format).special?
+
+      def made_up
+        name = "profile-#{Time.now.strftime("%Y%m%d-%H%M%S")}-#{Process.pid}"
+        File.join(@folder, "#{name}.vernier#{(format || Format::DEFAULT).extensions.first}")
+      end
+
+      def unused(path) = (1..).lazy.map { _1 == 1 ? path : with_suffix(path, _1) }.find { !File.exist?(_1) }
+
+      def with_suffix(path, suffix)
+        path.b.sub(%r{(\.vernier)?(\.[^./]+)??(\.gz)?\z}n) { "-#{suffix}#{_1}" }.force_encoding(path.encoding)
+      end
+    end
+  end
+end

@@ -1,0 +1,79 @@
+# frozen_string_literal: true
+
+require_relative "../options"
+
+module VernierRs
+  module Autorun
+    # The VERNIER_* variables. A bad one raises an ArgumentError that names it.
+    class Settings
+      TRUTHS = { "1" => true, "true" => true, "yes" => true, "on" => true,
+                 "0" => false, "false" => false, "no" => false, "off" => false }.freeze
+
+      # Ruby keeps these, or can't catch them, or sends them all the time. SIGPROF is the profiler's own.
+      RESERVED_SIGNALS = %w[EXIT KILL STOP SEGV BUS ILL FPE VTALRM PROF CHLD CLD].freeze
+
+      attr_reader :options, :signal
+
+      def initialize(env)
+        @env = env
+        @options = (Options::NAMES - [:out]).to_h { |name| [name, value(name)] }.compact
+        Options.new(mode, options)
+        @signal = text(:signal)&.then { |name| signal_named(name) }
+        @quiet, @paused = %i[quiet start_paused].map { |name| truth(name) }
+      rescue ArgumentError => e
+        raise ArgumentError, e.message.sub(/\A[a-z_]+(?= must be)/) { |option| variable(option) }
+      end
+
+      def mode = options.fetch(:mode, :wall)
+
+      def quiet? = @quiet
+
+      def paused? = @paused
+
+      def text(name) = @env.fetch("VERNIER_#{name.upcase}", "").then { |given| given unless given.empty? }
+
+      private
+
+      def variable(option)
+        name = Options::ALIASES.key(option.to_sym) unless text(option)
+        "VERNIER_#{(name || option).upcase}"
+      end
+
+      # What can't be converted is left for Options to refuse.
+      def value(name)
+        given = text(name)&.scrub or return
+        case name
+        when :gc then truth(name)
+        when :hooks then given.split(",").map { |hook| hook_named(hook.strip) }
+        when :metadata then metadata(given)
+        else Integer(given, 10, exception: false) || Float(given, exception: false) || given
+        end
+      end
+
+      def truth(name)
+        TRUTHS.fetch((text(name) || "0").scrub.downcase) { Check.refuse(name, text(name), "true, false, 1 or 0") }
+      end
+
+      # A class must have been loaded by an earlier -r.
+      def hook_named(name)
+        name.match?(/\A[A-Z]\w*(::[A-Z]\w*)*\z/) && Object.const_defined?(name) ? Object.const_get(name) : name
+      end
+
+      # Vernier's own command passes pairs, as JSON in Base64.
+      def metadata(given)
+        parsed = Native.parse_json(given) || Native.parse_json(given.unpack1("m"))
+        return parsed if parsed.is_a?(Hash)
+
+        pairs = parsed.is_a?(Array) ? parsed : given.split(",").map { |pair| pair.split("=", 2) }
+        return pairs.to_h.transform_keys(&:to_sym) if pairs.all? { |pair| pair in [String, _] }
+
+        Check.refuse(:metadata, given, "KEY=VALUE pairs with commas between, or a JSON object")
+      end
+
+      def signal_named(given)
+        name = given.match?(/\A\d{1,2}\z/) ? Signal.signame(given.to_i) : given.scrub.upcase.delete_prefix("SIG")
+        (Signal.list.keys - RESERVED_SIGNALS).include?(name) ? name : Check.refuse(:signal, given, "a signal such as USR1")
+      end
+    end
+  end
+end

@@ -1,0 +1,44 @@
+# frozen_string_literal: true
+
+module VernierRs
+  module Autorun
+    # The folder in which the processes of <tt>vernier-rs run</tt> leave their profiles for it to merge.
+    class Spool
+      VARIABLE = "VERNIER_RS_SPOOL"
+      SIGN = "ruby-ran"
+
+      def self.from_environment = ENV.fetch(VARIABLE, nil)&.then { |folder| new(folder) }
+
+      attr_reader :folder
+
+      def initialize(folder)
+        @folder = folder
+      end
+
+      def sign
+        File.write(File.join(folder, SIGN), "")
+      rescue SystemCallError
+        nil
+      end
+
+      def signed? = File.exist?(File.join(folder, SIGN))
+
+      # False if the command has ended, or this process may no longer write there.
+      def add(result)
+        result.write(out: File.join(folder, "#{Process.pid}-#{result.started_at}.json.gz"))
+      rescue ArgumentError, Error
+        false
+      end
+
+      def files = Dir.glob("*.json.gz", base: folder).sort.map { |name| File.join(folder, name) }
+
+      # From here on, a process that is still running writes a file of its own.
+      def close
+        File.rename(folder, "#{folder}.closed")
+        @folder = "#{folder}.closed"
+      rescue SystemCallError
+        nil
+      end
+    end
+  end
+end

@@ -1,0 +1,118 @@
+# frozen_string_literal: true
+
+require_relative "../../vernier_rs"
+require_relative "announcer"
+require_relative "files"
+require_relative "settings"
+require_relative "spool"
+
+module VernierRs
+  # Keeps a collector running for the whole of a program, through its forks, to whatever its end is.
+  module Autorun
+    # Ruby's hook for every kind of fork.
+    module Forks
+      def _fork = super.tap { |pid| Autorun.follow_fork if pid.zero? }
+    end
+
+    class << self
+      attr_reader :collector
+
+      def install
+        configure
+        Interception.observe_exits(self)
+        Process.singleton_class.prepend(Forks)
+        at_exit { leaving }
+        listen(@settings.signal) if @settings.signal
+        start unless @settings.paused?
+      rescue ArgumentError, Error => e
+        abort "vernier_rs: #{e.message}"
+      end
+
+      def running? = !collector.nil?
+
+      def start
+        fresh = Collector.new(@settings.mode, @settings.options)
+        fresh.__send__(:family)&.add(Thread.main)
+        fresh.start
+        @collector = fresh
+      end
+
+      # Writes the profile. No other thread can run between the first two lines.
+      def stop
+        stopping = @collector
+        @collector = nil
+        Thread.handle_interrupt(Native::NO_INTERRUPTS) { attempt { save(read(stopping)) } } if stopping
+      end
+
+      def toggle = running? ? stop : attempt { start }
+
+      # Returns what #staying needs to know.
+      def leaving
+        @toggler.join if @toggler && @toggler != Thread.current
+        [running?, @files.owner?].tap { stop }
+      end
+
+      # After an exec that failed, or in a new daemon.
+      def staying((was_running, was_owner))
+        @files.take_over if was_owner
+        attempt { start } if was_running
+      end
+
+      def follow_fork
+        inherited = @collector or return
+        @collector = @toggler = nil
+        inherited.__send__(:abandon)
+        attempt { start }
+      end
+
+      private
+
+      def configure
+        @collector = @toggler = nil
+        @settings = Settings.new(ENV)
+        @files = Files.new(@settings)
+        @spool = Spool.from_environment
+        @announcer = Announcer.new(quiet: @settings.quiet?)
+        @spool&.sign
+        @spool ? @files.disown : @files.claim
+      end
+
+      # A trap can't take a lock, which a hook may need. Each toggle waits for the one before.
+      def listen(signal)
+        @announcer.say("to toggle the profiler: kill -#{signal} #{Process.pid}")
+        trap(signal) do
+          @toggler = Thread.new(@toggler) do |earlier|
+            Thread.current.name = "vernier_rs toggle"
+            earlier&.join
+            toggle
+            @announcer.say("profiling process #{Process.pid}") if running?
+          end
+        end
+      end
+
+      # A profile that is incomplete is saved all the same.
+      def read(stopping)
+        stopping.stop
+      rescue Error => e
+        @announcer.complain(e.message)
+        e.result
+      end
+
+      def save(result)
+        return if result.nil? || @spool&.add(result)
+
+        is_first = @files.owner?
+        path = @files.write(result)
+        is_first ? @announcer.summarize(result, path, @files.format) : @announcer.say("wrote #{path}")
+      end
+
+      # Once the program is running, nothing that goes wrong with its profile may stop it.
+      def attempt
+        yield
+      rescue ArgumentError, Error, SystemCallError => e
+        @announcer.complain(e.message)
+      end
+    end
+  end
+  private_constant :Autorun
+end

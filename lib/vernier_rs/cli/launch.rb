@@ -1,0 +1,101 @@
+# frozen_string_literal: true
+
+require "fileutils"
+require "tmpdir"
+require_relative "../autorun/supervisor"
+require_relative "progress"
+
+module VernierRs
+  module CLI
+    # Runs a command with autorun in each of its Rubies, and merges what they leave.
+    class Launch
+      RELAYED = %w[HUP INT QUIT TERM USR1 USR2 ALRM].freeze
+      LOOK_EVERY = 0.2
+
+      def initialize(variables)
+        @settings = Autorun::Settings.new(ENV.to_h.merge(variables))
+        raise Command::Misuse, "--start-paused needs a --signal to start with" if @settings.paused? && !@settings.signal
+
+        @files = Autorun::Files.new(@settings)
+        @announcer = Autorun::Announcer.new(quiet: @settings.quiet?)
+        # The command may change directory before Ruby starts.
+        @variables = variables.merge("VERNIER_OUTPUT_DIR" => @files.folder)
+        @published = @tried = 0
+      end
+
+      # Returns the command's exit status, or dies of the signal that it did.
+      def call(command)
+        @spool = Autorun::Spool.new(File.absolute_path(Dir.mktmpdir("vernier_rs")))
+        status = supervise(command)
+        return status if status.is_a?(Integer)
+
+        is_saved = conclude
+        status.signaled? ? die_of(status.termsig) : status.exitstatus.nonzero? || (is_saved ? 0 : 2)
+      end
+
+      private
+
+      def supervise(command)
+        Native.take_signals([*RELAYED, *@settings.signal].uniq.map { |name| Signal.list.fetch(name) })
+        waiter = Process.detach(spawn(environment, [command.first, command.first], *command.drop(1)))
+        Native.relay_signals_to(waiter.pid)
+        # A profile that a signal ended is wanted now, and not when the command ends.
+        (publish if @spool.files.size > @tried) until waiter.join(@settings.signal && LOOK_EVERY)
+        Native.relay_signals_to(nil)
+        waiter.value
+      rescue SystemCallError => e
+        FileUtils.rm_rf(@spool.folder)
+        CLI.complain("can't run #{command.first.inspect}: #{e.class.new.message}", status: e.is_a?(Errno::ENOENT) ? 127 : 126)
+      end
+
+      # RUBYLIB, unlike -I in RUBYOPT, can hold a path with spaces.
+      def environment
+        folders = [File.expand_path("../..", __dir__), File.dirname(Native::PATH, 3), ENV.fetch("RUBYLIB", nil)]
+        @variables.merge(Autorun::Spool::VARIABLE => @spool.folder,
+                         "RUBYLIB" => folders.compact.uniq.join(File::PATH_SEPARATOR),
+                         "RUBYOPT" => "#{ENV.fetch("RUBYOPT", nil)} -rvernier_rs/autorun".lstrip)
+      end
+
+      # False if there are profiles that couldn't be written. They are then left where they are.
+      def conclude
+        @spool.close
+        @announcer.complain(why_nothing) if @spool.files.empty?
+        publish
+        is_saved = @published == @spool.files.size
+        is_saved ? FileUtils.rm_rf(@spool.folder) : @announcer.complain("the profiles are still in #{@spool.folder}")
+        is_saved
+      end
+
+      def why_nothing
+        return "no Ruby ran under that command, or none that kept RUBYOPT, so there is no profile" unless @spool.signed?
+
+        "there is no profile: Ruby was killed, is still running, or was never told to start"
+      end
+
+      # Writes all that there is so far, if there is more than before.
+      def publish
+        files = @spool.files
+        return if (@tried = files.size) == @published
+
+        result, path = Progress.show { |progress| merge(files, progress) }
+        @published = files.size
+        @announcer.summarize(result, path, @files.format)
+      rescue ArgumentError, Error => e
+        @announcer.complain(e.message)
+      end
+
+      def merge(files, progress)
+        progress.step("Merging the profiles")
+        result = Result.merge(files.map { |file| Result.load(file, max_bytes: 2**62) })
+        [result, @files.write(result, replacing: true)]
+      end
+
+      # So that a shell sees what it would have. Any core dump is the command's, and not ours.
+      def die_of(signal)
+        Process.setrlimit(:CORE, 0)
+        Native.die_of(signal)
+        128 + signal
+      end
+    end
+  end
+end

@@ -1,0 +1,30 @@
+# frozen_string_literal: true
+
+module VernierRs
+  module Hooks
+    class ActiveSupport
+      # Takes the values out of a statement. Without prepared statements, binds are written into its text.
+      module Sql
+        LONGEST = 8192
+
+        # A string that never ends takes the rest with it.
+        PLAIN_STRING = /'(?>[^']+|'')*+(?:'|\z)/n
+        ESCAPED_STRING = /'(?>[^'\\]+|''|\\.?)*+(?:'|\z)/mn
+        DOUBLE_QUOTED = /"(?>[^"\\]+|""|\\.?)*+(?:"|\z)/mn
+        DOLLAR_QUOTED = /\$(?<tag>[a-z_]\w*|)\$.*?(?:\$\k<tag>\$|\z)/imn
+        NUMBER = /(?<![\w$?\x80-\xff])(?:0x\h+|\d+(?:\.\d+)?(?:e[+-]?\d+)?)/in
+        COMMENT = %r{/\*.*?\*/|--[^\n]*}mn
+
+        STANDARD = /(?<kept>"[^"]*"|`[^`]*`|#{COMMENT})|\b[eE]#{ESCAPED_STRING}|#{PLAIN_STRING}|#{DOLLAR_QUOTED}|#{NUMBER}/n
+        MYSQL = /(?<kept>`[^`]*`|#{COMMENT})|#{ESCAPED_STRING}|#{DOUBLE_QUOTED}|#{NUMBER}/n
+
+        def self.without_values(sql, connection)
+          is_mysql = connection.respond_to?(:adapter_name) && connection.adapter_name.match?(/mysql|trilogy/i)
+          text = sql.byteslice(0, LONGEST).b.gsub(is_mysql ? MYSQL : STANDARD) { Regexp.last_match(:kept) || "?" }
+          text.gsub(/\((?:(?:\?|\$\d+), *)++(?:\?|\$\d+)\)/n, "(?, ...)").force_encoding(sql.encoding)
+        end
+      end
+      private_constant :Sql
+    end
+  end
+end

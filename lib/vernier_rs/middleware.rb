@@ -1,0 +1,59 @@
+# frozen_string_literal: true
+
+require_relative "../vernier_rs"
+require_relative "middleware/answer"
+require_relative "middleware/exchange"
+require_relative "middleware/gate"
+require_relative "middleware/parameters"
+
+module VernierRs
+  # Rack middleware. A request with +vernier+ in its query string is answered with its own profile.
+  class Middleware
+    MOST_AT_ONCE = 4
+    private_constant :MOST_AT_ONCE
+
+    # +permit+ is called with a Rack::Request. Without it, only a direct local request in development
+    # or test is profiled.
+    def initialize(app, permit: nil)
+      @app = app
+      @gate = Gate.new(permit)
+      @exchanges = []
+      @lock = Mutex.new
+    end
+
+    def call(env)
+      parameters = Parameters.of(env["QUERY_STRING"])
+      parameters && @gate.admits?(env) ? answer(env, parameters) : @app.call(env)
+    end
+
+    private
+
+    def answer(env, parameters)
+      problem = parameters.problem
+      return Answer.refusal(env, 400, problem) if problem
+
+      exchange = admit(env, parameters.options)
+      return Answer.refusal(env, 429, "#{MOST_AT_ONCE} requests are being profiled; try again soon") unless exchange
+
+      serve(env, exchange, parameters.format)
+    rescue Error => e
+      Answer.refusal(env, 500, e.message)
+    end
+
+    # Nil if there is no room.
+    def admit(env, options)
+      @lock.synchronize do
+        @exchanges.select(&:forgotten?).each(&:abandon)
+        @exchanges.reject!(&:over?)
+        Exchange.new(env, **options).tap { |exchange| @exchanges << exchange } if @exchanges.size < MOST_AT_ONCE
+      end
+    end
+
+    def serve(env, exchange, format)
+      exchange.run(@app)
+      response = Answer.profile(env, exchange, format)
+    ensure
+      exchange.close unless response
+    end
+  end
+end

@@ -1,0 +1,58 @@
+# frozen_string_literal: true
+
+module VernierRs
+  class Middleware
+    # Responses that suit both Rack 2.2 and 3.
+    module Answer
+      COMMON = { "cache-control" => "no-store", "x-content-type-options" => "nosniff" }.freeze
+
+      # The application's own policy would forbid the page's scripts.
+      PAGE = { "content-type" => "text/html; charset=utf-8",
+               "content-security-policy" => "default-src 'none'; script-src 'unsafe-inline'; " \
+                                            "style-src 'unsafe-inline'; img-src data:" }.freeze
+
+      # A body that finishes the request when it is read.
+      Later = Data.define(:exchange, :format) do
+        def each
+          yield render unless exchange.over?
+        ensure
+          close
+        end
+
+        def render
+          result = exchange.finish
+          format == Format::DEFAULT ? result.to_firefox(gzip: true) : result.public_send("to_#{format.name}")
+        end
+
+        def close = exchange.close
+      end
+
+      class << self
+        def profile(env, exchange, format)
+          headers = format.name == "html" ? PAGE : download(env, format)
+          later = Later.new(exchange, format)
+          exchange.plain? || head?(env) ? whole(env, 200, headers, later.render) : [200, headers.merge(COMMON), later]
+        end
+
+        def refusal(env, status, reason)
+          whole(env, status, { "content-type" => "text/plain; charset=utf-8" }, "vernier_rs: #{reason}\n")
+        end
+
+        private
+
+        def head?(env) = env["REQUEST_METHOD"] == "HEAD"
+
+        def download(env, format)
+          path = env.values_at("SCRIPT_NAME", "PATH_INFO").map { _1.to_s.b }.join.gsub(/[^\w-]+/n, "_")[0, 100]
+          name = "#{path}_#{Time.now.strftime("%Y-%m-%d-%H-%M-%S")}.vernier#{format.extensions.first}"
+          { "content-type" => "application/octet-stream", "content-disposition" => %(attachment; filename="#{name}") }
+        end
+
+        def whole(env, status, headers, body)
+          [status, headers.merge(COMMON, "content-length" => body.bytesize.to_s), head?(env) ? [] : [body]]
+        end
+      end
+    end
+    private_constant :Answer
+  end
+end

@@ -1,0 +1,102 @@
+# frozen_string_literal: true
+
+require_relative "sink"
+
+module VernierRs
+  class Middleware
+    # One request, run to the end of its body under a profile.
+    #
+    # Rack 3 lets a middleware read a body only while the server reads the middleware's own. So the
+    # profile is paused when the application returns, and #finish does the rest.
+    class Exchange
+      # In fiber storage, which the request's own fibers and threads inherit and no others have.
+      OWNER = :vernier_rs_request
+
+      # Makes the Active Support hook for one request.
+      OwnEvents = Data.define(:token) do
+        def new(collector) = Hooks::ActiveSupport.new(collector) { Fiber[OWNER].equal?(token) }
+      end
+
+      def initialize(env, **options)
+        @env = env
+        @token = Object.new
+        @collector = Collector.new(:wall, hooks: defined?(::ActiveSupport) ? [OwnEvents.new(@token)] : [], **options)
+        @facts = { request: "#{env["REQUEST_METHOD"]} #{env["SCRIPT_NAME"]&.b}#{env["PATH_INFO"]&.b}" }
+        @body = @paused_at = @is_over = nil
+      end
+
+      def run(app)
+        @collector.start
+        as_owner { @facts[:status], _headers, @body = app.call(@env) }
+        @collector.pause
+        @paused_at = @collector.current_time
+      end
+
+      # Whether the body has no code of its own to run.
+      def plain? = @body.nil? || (@body.instance_of?(Array) && !@body.respond_to?(:close))
+
+      # Returns the Result, with the status or the exception in its metadata.
+      def finish
+        plain? || @env["REQUEST_METHOD"] == "HEAD" ? close_body : read_body
+        result = stop
+        result.meta[:user_metadata].merge!(@facts)
+        result
+      end
+
+      def close
+        close_body
+      ensure
+        abandon
+      end
+
+      def abandon
+        @is_over = true
+        @collector.__send__(:abandon)
+      end
+
+      def over? = @is_over
+
+      # An exception further out can leave a response that nobody reads or closes.
+      def forgotten? = !@paused_at.nil? && @collector.current_time - @paused_at > Sink::PATIENCE * 1e9
+
+      private
+
+      def read_body
+        @paused_at = nil
+        @collector.__send__(:family)&.add(Thread.current)
+        @collector.resume
+        as_owner do
+          @facts[:body] = "cut off after #{Sink::PATIENCE} s" unless Sink.drain(@body)
+        ensure
+          close_body
+        end
+      end
+
+      def close_body
+        body = @body
+        @body = nil
+        body.close if body.respond_to?(:close)
+      end
+
+      def stop
+        @collector.stop
+      rescue Error => e
+        e.result || raise
+      ensure
+        @is_over = true
+      end
+
+      def as_owner
+        earlier = Fiber[OWNER]
+        Fiber[OWNER] = @token
+        yield
+      rescue StandardError, ScriptError, SystemStackError => e
+        @facts[:exception] = e.class.name
+        (@env["rack.errors"] || $stderr).puts("vernier_rs: the request raised #{e.full_message(highlight: false)}")
+      ensure
+        Fiber[OWNER] = earlier
+      end
+    end
+    private_constant :Exchange
+  end
+end

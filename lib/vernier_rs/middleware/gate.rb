@@ -1,0 +1,55 @@
+# frozen_string_literal: true
+
+module VernierRs
+  class Middleware
+    # Decides whether a request may be profiled. A profile shows the application's code and queries.
+    class Gate
+      ENVIRONMENTS = %w[RAILS_ENV APP_ENV RACK_ENV].freeze
+      LOOPBACK = /\A(?:(?:::ffff:)?127(?:\.\d{1,3}){3}|::1)\z/i
+      PROXY_HEADER = /\AHTTP_(?:FORWARDED|X_FORWARDED_\w+|X_REAL_IP|VIA|\w*CLIENT_IP|CF_CONNECTING_IP)\z/
+
+      def initialize(permit)
+        Check.refuse(:permit, permit, "something to call with the request") unless permit.nil? || permit.respond_to?(:call)
+        @permit = permit
+        @unsaid = [true]
+      end
+
+      def admits?(env)
+        return permitted?(env) if @permit
+
+        objection = environment_objection || address_objection(env) or return true
+        decline(env, "#{objection}. Give the middleware a permit: to decide for yourself")
+      end
+
+      private
+
+      # It may fail on a query string that the application would accept.
+      def permitted?(env)
+        require "rack" unless defined?(::Rack::Request)
+        @permit.call(::Rack::Request.new(env))
+      rescue StandardError => e
+        decline(env, "permit: raised #{e.class}")
+      end
+
+      def environment_objection
+        names = ENV.values_at(*ENVIRONMENTS) << (::Rails.env.to_s if defined?(::Rails.env))
+        other = (names - [nil, "", "development", "test"]).first
+        "the environment is #{other.inspect}" if other
+      end
+
+      # Without an address, it is a call from within the process.
+      def address_objection(env)
+        address = env["REMOTE_ADDR"]
+        return "it came from #{address.inspect}" unless address.nil? || LOOPBACK.match?(address.b)
+
+        "it came through a proxy" if env.each_key.any?(PROXY_HEADER)
+      end
+
+      def decline(env, reason)
+        (env["rack.errors"] || $stderr).puts("vernier_rs: a request wasn't profiled, since #{reason}.") if @unsaid.pop
+        false
+      end
+    end
+    private_constant :Gate
+  end
+end

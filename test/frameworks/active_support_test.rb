@@ -1,0 +1,82 @@
+# frozen_string_literal: true
+
+require "test_helper"
+
+class ActiveSupportTest < ProfilerTest
+  SUPPORT = %w[active_support active_support/notifications].freeze
+
+  def test_caches_jobs_and_the_applications_own_events_become_markers_with_schemas
+    with_rails(*SUPPORT, "active_support/cache", "active_job") do
+      ActiveJob::Base.logger = ActiveSupport::Logger.new(nil)
+      job = Object.const_set(:MailJob, Class.new(ActiveJob::Base) { def perform(_address) = nil })
+      result = VernierRs.profile(hooks: :rails, out: path("p.json")) do
+        ActiveSupport::Cache::MemoryStore.new.tap { _1.write_multi("orders" => "secret") }.read("orders")
+        job.perform_now("secret")
+        ActiveSupport::Notifications.instrument("process_action.action_controller", path: "/a?key=secret", status: 200)
+        ActiveSupport::Notifications.instrument("render_partial.action_view", identifier: "_order.erb", locals: "secret")
+        ActiveSupport::Notifications.instrument("paid.shop", card: "secret") { sleep 0.02 }
+      end
+      data = result.main_thread[:markers].to_h { [_1[1], _1.last.except(:type)] }
+
+      assert_equal [["orders", true], { job: "MailJob", queue: "default" }, { path: "/a", status: 200 }, { identifier: "_order.erb" }],
+                   [data["cache_read.active_support"].values_at(:key, :hit),
+                    *data.values_at("perform.active_job", "process_action.action_controller", "render_partial.action_view")]
+      assert_operator markers(result.main_thread, "paid.shop").first.then { _1[3] - _1[2] }, :>=, 20_000_000
+      assert_empty(data.keys.grep(/\./) - firefox(result).dig("meta", "markerSchema").map { _1["name"] })
+      refute_includes result.to_firefox, "secret"
+      refute ActiveSupport::Notifications.notifier.listening?("paid.shop")
+    end
+    viewing("p.json") { |ask| assert_includes ask.call("thread", "select", "t-0") + ask.call("thread", "markers"), "paid.shop" }
+  end
+
+  def test_sql_has_no_values
+    mysql = Struct.new(:adapter_name).new("Trilogy")
+    cases = {
+      [%(SELECT "a1".* FROM "it's" WHERE b2 = $1 AND c = 'x''y\\' AND d IN (1, 2.5e3, 0xff) /* 7 */)] =>
+        %(SELECT "a1".* FROM "it's" WHERE b2 = $1 AND c = ? AND d IN (?, ...) /* 7 */),
+      ["SELECT E'x\\'y', $a$x'$a$, $$y$$, 'never ends"] => "SELECT ?, ?, ?, ?",
+      [%(SELECT `a` WHERE b = 'x\\'y' OR b = "z"), mysql] => "SELECT `a` WHERE b = ? OR b = ?",
+      ["SELECT größe1, '\xFF'"] => "SELECT größe1, ?"
+    }
+    with_rails(*SUPPORT) do
+      result = VernierRs.profile(hooks: :activesupport) do
+        cases.each_key { |sql, connection| query(sql, connection:, binds: ["secret"], type_casted_binds: ["secret"]) }
+      end
+
+      assert_equal cases.values, queries_in(result)
+      refute_includes result.to_firefox, "secret"
+    end
+  end
+
+  def test_odd_events_never_reach_the_application_as_errors
+    with_rails(*SUPPORT) do
+      $VERBOSE = false
+      _, warning = capture_io do
+        VernierRs.profile(hooks: :rails) do
+          ActiveSupport::Notifications.publish("bare.shop")
+          assert_equal 7, ActiveSupport::Notifications.instrument("perform.active_job", job: :odd) { 7 }
+        end
+      end
+
+      assert_includes warning, '"perform.active_job" notification got no marker'
+    end
+  end
+
+  def test_it_waits_for_the_application_to_load_active_support_and_view_finds_the_repeated_query
+    File.write(path("app.rb"), <<~RUBY)
+      abort "loaded too soon" if defined?(ActiveSupport)
+      require "active_support"
+      ActiveSupport::Notifications.instrument("sql.active_record", sql: "SELECT * FROM orders")
+      30.times { ActiveSupport::Notifications.instrument("sql.active_record", sql: "SELECT * FROM lines WHERE id = \#{_1}") }
+    RUBY
+    succeeded(vernier_rs("run", "--hooks", "rails", "-o", "p.json", RbConfig.ruby, *rails_flags, "app.rb"))
+    queries = JSON.parse(succeeded(vernier_rs("view", "p.json", "--json")).out)["queries"]
+
+    assert_equal([[30, "SELECT * FROM lines WHERE id = ?", "app.rb", 4]], queries.map { _1.values_at("count", "name", "file", "line") })
+  end
+
+  def test_the_example_of_a_custom_hook_runs
+    assert_equal "2 exceptions were marked.\n", succeeded(run_ruby("#{ROOT}/examples/custom_hook.rb", "p.json")).out
+    assert_equal [1, 1], read_profile(path("p.json")).dig("counters", 0, "samples", "count")
+  end
+end

@@ -1,0 +1,30 @@
+# frozen_string_literal: true
+
+# Rack and Rails change Ruby's own classes, so only child processes load them. bin/rake unpacks them
+# into .tools/gems; failing that, the installed gems are used.
+module Frameworks
+  def self.load_path(name)
+    gems = File.expand_path("../../.tools/gems/#{name}/usr/share/rubygems-integration/all/gems", __dir__)
+    Dir.glob("{*/lib,*/lib/concurrent-ruby}", base: gems).grep_v(/-edge/).map { |folder| File.join(gems, folder) }
+  end
+
+  def rails_flags = Frameworks.load_path("rails").map { |folder| "-I#{folder}" }
+
+  # Runs the block in a child that has required these.
+  def with_rails(*features, rack: 3)
+    isolated do
+      $VERBOSE = nil
+      %w[RAILS_ENV APP_ENV RACK_ENV].each { ENV.delete(_1) }
+      $LOAD_PATH.unshift(*(Frameworks.load_path("rack2") if rack == 2), *Frameworks.load_path("rails"))
+      gem "rack", "~> 2.2" if rack == 2 && Frameworks.load_path("rack2").empty?
+      features.each { |feature| require feature }
+      yield
+    end
+  end
+
+  def query(sql, **payload) = ActiveSupport::Notifications.instrument("sql.active_record", sql:, **payload) { yield if block_given? }
+
+  def queries_in(result)
+    result.threads.values.flat_map { |thread| markers(thread, "sql.active_record") }.map { |marker| marker.last[:sql] }
+  end
+end
