@@ -15,9 +15,9 @@ class InstallTest < ProfilerTest
     assert_profile_of "Object#installed", path("p.json")
   end
 
-  def test_a_gemfile_with_a_git_url
+  def test_one_gemfile_line_with_a_git_url_brings_the_stand_in_and_the_gem
     commit_the_gems_files(path("repository"))
-    File.write(path("Gemfile"), "gem 'vernier_rs', git: #{path("repository").inspect}")
+    File.write(path("Gemfile"), "gem 'vernier', git: #{path("repository").inspect}")
     env = { "BUNDLE_PATH" => path("bundle"), "BUNDLE_USER_HOME" => path("home"), "VERNIER_OUTPUT" => "p.json" }
     succeeded(run_command(RbConfig.ruby, "-S", "bundle", "install", env:))
     succeeded(run_ruby_in_bundle(env))
@@ -39,11 +39,12 @@ class InstallTest < ProfilerTest
   end
 
   def run_ruby_in_bundle(env)
-    run_command(RbConfig.ruby, "-rbundler/setup", "-rvernier_rs/autorun", "-e", PROGRAM, env:)
+    run_command(RbConfig.ruby, "-rbundler/setup", "-rvernier/autorun", "-e", PROGRAM, env:)
   end
 
   def commit_the_gems_files(repository)
-    [*Gem::Specification.load("#{ROOT}/vernier_rs.gemspec").files, "vernier_rs.gemspec"].each do |file|
+    stand_in = Dir.glob("compat/{*.gemspec,exe/*,**/*.rb}", base: ROOT)
+    [*Gem::Specification.load("#{ROOT}/vernier_rs.gemspec").files, "vernier_rs.gemspec", *stand_in].each do |file|
       FileUtils.mkdir_p(File.dirname("#{repository}/#{file}"))
       FileUtils.cp("#{ROOT}/#{file}", "#{repository}/#{file}")
     end
