@@ -33,7 +33,8 @@ class ExceptionHook
   def mark(exception)
     @times << @collector.current_time
     data = { type: "exception", class: exception.class.name, cause: { stack: @collector.stack_table.current_stack } }
-    @collector.add_marker(name: "raise", start: @times.last, finish: nil, phase: VernierRs::Marker::Phase::INSTANT, data:)
+    phase = VernierRs::Marker::Phase::INSTANT
+    @collector.add_marker(name: "raise", start: @times.last, finish: nil, phase:, data:)
   end
 end
 

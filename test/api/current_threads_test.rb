@@ -9,7 +9,8 @@ class CurrentThreadsTest < ProfilerTest
     result = named_thread("caller") do
       VernierRs.profile(threads: :current, allocation_interval: 5) do |collector|
         (orders << collector) && outsider.join
-        named_thread("child") { named_thread("grandchild") { collector.record_interval("mine") { sleep 0.02 } }.join }.join
+        work = -> { collector.record_interval("mine") { sleep 0.02 } }
+        named_thread("child") { named_thread("grandchild") { work.call }.join }.join
       end
     end.value
 

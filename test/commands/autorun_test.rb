@@ -17,9 +17,11 @@ class AutorunTest < ProfilerTest
   end
 
   def test_it_reads_every_option
-    outcome = autorun("Dir.chdir('/')", output: "p.json", interval: 2000, quiet: 1, allocation_sample_rate: 9, threads: "current",
-                                        sampling: "safepoint", hooks: "rails, memory_usage", metadata: "a=1,b=x=y")
-    succeeded(autorun("", output: "heap", format: "firefox", mode: "retained", sample_rate: 0.5, gc: "false", max_objects: 99))
+    outcome = autorun("Dir.chdir('/')", output: "p.json", interval: 2000, quiet: 1, allocation_sample_rate: 9,
+                                        threads: "current", sampling: "safepoint", hooks: "rails, memory_usage",
+                                        metadata: "a=1,b=x=y")
+    retained = { mode: "retained", sample_rate: 0.5, gc: "false", max_objects: 99 }
+    succeeded(autorun("", output: "heap", format: "firefox", **retained))
 
     assert_empty succeeded(outcome).err
     assert_equal [2000, 9, :safepoint, { a: "1", b: "x=y" }],
@@ -37,8 +39,9 @@ class AutorunTest < ProfilerTest
   end
 
   def test_a_bad_variable_is_named_and_the_program_does_not_run
-    { interval: "fast", output_dir: "absent", output: "absent/a", sampling: "x", mode: "x", format: "x", hooks: "Absent",
-      metadata: "x", signal: "KILL", quiet: "perhaps", allocation_sample_rate: "-1", threads: "x" }.each do |name, value|
+    { interval: "fast", output_dir: "absent", output: "absent/a", sampling: "x", mode: "x", format: "x",
+      hooks: "Absent", metadata: "x", signal: "KILL", quiet: "perhaps", allocation_sample_rate: "-1",
+      threads: "x" }.each do |name, value|
       outcome = autorun("puts :ran", name => value)
 
       assert_match(/\Avernier_rs: VERNIER_#{name.upcase} must be .*#{value}/, outcome.err)
@@ -86,7 +89,9 @@ class AutorunTest < ProfilerTest
   def test_it_loads_no_gem
     listing = "at_exit { puts $LOADED_FEATURES, Gem.loaded_specs.keys }"
     env = { "VERNIER_HOOKS" => "rails,memory_usage", "VERNIER_METADATA" => '{"a":1}', "VERNIER_OUTPUT" => "p.html" }
-    with, without = ["require 'vernier_rs/autorun'", ""].map { succeeded(run_ruby("-e", listing, "-e", _1, env:)).out.lines }
+    with, without = ["require 'vernier_rs/autorun'", ""].map do |program|
+      succeeded(run_ruby("-e", listing, "-e", program, env:)).out.lines
+    end
 
     assert_empty((with - without).reject { _1.start_with?("#{ROOT}/lib/") })
   end
@@ -101,6 +106,8 @@ class AutorunTest < ProfilerTest
   def load(name) = VernierRs::Result.load(path(name))
 
   def parts_by_file(parts = %w[before after])
-    Dir.children(folder).to_h { |name| [name.sub(/\d+/, "N"), parts.select { seconds_in(load(name), "Object##{_1}").positive? }] }
+    Dir.children(folder).to_h do |name|
+      [name.sub(/\d+/, "N"), parts.select { seconds_in(load(name), "Object##{_1}").positive? }]
+    end
   end
 end

@@ -41,8 +41,9 @@ class CompatTest < ProfilerTest
 
   def test_verniers_require_paths_autorun_and_command
     paths = Dir.glob("vernier/**/*.rb", base: "#{ROOT}/compat/lib") - ["vernier/autorun.rb"]
+    requires = paths.map { "require #{_1.inspect}" }.join(";")
 
-    assert_equal "true\n", bundled("#{paths.map { "require #{_1.inspect}" }.join(";")}; p Vernier::Middleware == VernierRs::Middleware")
+    assert_equal "true\n", bundled("#{requires}; p Vernier::Middleware == VernierRs::Middleware")
     assert_equal "true\n", bundled("require 'vernier/autorun'; p Vernier::Autorun.running?")
     bundled("ARGV.replace(%w[run -o p.json ruby -e sleep(0.02)]); load Gem.bin_path('vernier', 'vernier')")
 

@@ -9,8 +9,9 @@ class RunTest < ProfilerTest
   WAITING = "def waiting = (puts :ready; $stdout.flush; sleep); "
 
   def test_flags_output_and_status_pass_through
-    outcome = vernier_rs("run", "--output", "my profile.json", "--interval", "1000", "--metadata", "a=1", "--metadata", "b=x,y=z",
-                         "--metadata", "a=2", "--", RbConfig.ruby, "-e", "def hot = sleep(0.05); hot; puts :done; exit 3")
+    outcome = vernier_rs("run", "--output", "my profile.json", "--interval", "1000",
+                         *%w[--metadata a=1 --metadata b=x,y=z --metadata a=2 --],
+                         RbConfig.ruby, "-e", "def hot = sleep(0.05); hot; puts :done; exit 3")
     result = VernierRs::Result.load(path("my profile.json"))
 
     assert_equal ["done\n", 3], [outcome.out, outcome.status.exitstatus]
@@ -20,8 +21,9 @@ class RunTest < ProfilerTest
 
   def test_the_mode_the_format_and_the_folder
     Dir.mkdir(path("out"))
-    succeeded(vernier_rs(*%w[run --mode retained --no-gc --sample-rate 0.5 --max-objects 9999 --format pprof --output-dir out],
-                         "sh", "-c", 'cd / && exec "$0" -e "\$kept = Array.new(1000) { 1.._1 }"', RbConfig.ruby))
+    flags = %w[--mode retained --no-gc --sample-rate 0.5 --max-objects 9999 --format pprof --output-dir out]
+    script = 'cd / && exec "$0" -e "\$kept = Array.new(1000) { 1.._1 }"'
+    succeeded(vernier_rs("run", *flags, "sh", "-c", script, RbConfig.ruby))
     file, = Dir["#{folder}/out/profile-*.vernier.pb.gz"]
 
     assert_in_delta 1000, VernierRs::Result.load(file).by_class.dig("Range", :objects), 250
@@ -33,13 +35,16 @@ class RunTest < ProfilerTest
       Process.wait(fork { forked; exit! 0 })
       system(RbConfig.ruby, "-e", "def spawned = sleep(0.05); spawned")
     RUBY
-    pids = %w[forked spawned Kernel#system].map { |label| profile.threads.values.find { seconds_in(profile, label, threads: [_1]).positive? }[:pid] }
+    pids = %w[forked spawned Kernel#system].map do |label|
+      profile.threads.values.find { seconds_in(profile, label, threads: [_1]).positive? }[:pid]
+    end
 
     assert_equal [3, ["p.json"]], [pids.uniq.size, Dir.children(folder)]
   end
 
   def test_a_child_that_outlives_the_command_writes_its_own_file
-    succeeded(run_command(*RUN, RbConfig.ruby, "-e", "def late = sleep(0.03); fork { sleep 0.01 until File.exist?('p.json'); late }"))
+    program = "def late = sleep(0.03); fork { sleep 0.01 until File.exist?('p.json'); late }"
+    succeeded(run_command(*RUN, RbConfig.ruby, "-e", program))
 
     assert_profile_of "Object#late", path((Dir.children(folder) - ["p.json"]).first)
   end
@@ -79,8 +84,9 @@ class RunTest < ProfilerTest
     FileUtils.mkdir_p(path("my gems"))
     FileUtils.cp_r(["#{ROOT}/lib", "#{ROOT}/exe"], path("my gems"))
     File.write(path("Gemfile"), "")
-    succeeded(run_command(RbConfig.ruby, path("my gems/exe/vernier-rs"), *RUN.drop(2), RbConfig.ruby, "-S", "bundle", "exec",
-                          RbConfig.ruby, "-e", "def bundled = sleep(0.05); bundled if defined?(Bundler)"))
+    bundled = [RbConfig.ruby, "-S", "bundle", "exec",
+               RbConfig.ruby, "-e", "def bundled = sleep(0.05); bundled if defined?(Bundler)"]
+    succeeded(run_command(RbConfig.ruby, path("my gems/exe/vernier-rs"), *RUN.drop(2), *bundled))
 
     assert_profile_of "Object#bundled", path("p.json")
   end
@@ -97,7 +103,8 @@ class RunTest < ProfilerTest
 
   def test_profiles_that_cannot_be_written_are_kept
     Dir.mkdir(path("gone"))
-    outcome = vernier_rs("run", "-o", "gone/p.json", RbConfig.ruby, "-e", "Dir.rmdir('gone')", env: { "TMPDIR" => folder })
+    env = { "TMPDIR" => folder }
+    outcome = vernier_rs("run", "-o", "gone/p.json", RbConfig.ruby, "-e", "Dir.rmdir('gone')", env:)
 
     assert_equal [2, 1], [outcome.status.exitstatus, Dir["#{outcome.err[/are still in (.*)/, 1]}/*.json.gz"].size]
   end

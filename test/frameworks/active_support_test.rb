@@ -12,21 +12,24 @@ class ActiveSupportTest < ProfilerTest
       result = VernierRs.profile(hooks: :rails, out: path("p.json")) do
         ActiveSupport::Cache::MemoryStore.new.tap { _1.write_multi("orders" => "secret") }.read("orders")
         job.perform_now("secret")
-        ActiveSupport::Notifications.instrument("process_action.action_controller", path: "/a?key=secret", status: 200)
-        ActiveSupport::Notifications.instrument("render_partial.action_view", identifier: "_order.erb", locals: "secret")
-        ActiveSupport::Notifications.instrument("paid.shop", card: "secret") { sleep 0.02 }
+        events = ActiveSupport::Notifications
+        events.instrument("process_action.action_controller", path: "/a?key=secret", status: 200)
+        events.instrument("render_partial.action_view", identifier: "_order.erb", locals: "secret")
+        events.instrument("paid.shop", card: "secret") { sleep 0.02 }
       end
       data = result.main_thread[:markers].to_h { [_1[1], _1.last.except(:type)] }
 
-      assert_equal [["orders", true], { job: "MailJob", queue: "default" }, { path: "/a", status: 200 }, { identifier: "_order.erb" }],
-                   [data["cache_read.active_support"].values_at(:key, :hit),
-                    *data.values_at("perform.active_job", "process_action.action_controller", "render_partial.action_view")]
+      assert_equal ["orders", true], data["cache_read.active_support"].values_at(:key, :hit)
+      assert_equal [{ job: "MailJob", queue: "default" }, { path: "/a", status: 200 }, { identifier: "_order.erb" }],
+                   data.values_at(*%w[perform.active_job process_action.action_controller render_partial.action_view])
       assert_operator markers(result.main_thread, "paid.shop").first.then { _1[3] - _1[2] }, :>=, 20_000_000
       assert_empty(data.keys.grep(/\./) - firefox(result).dig("meta", "markerSchema").map { _1["name"] })
       refute_includes result.to_firefox, "secret"
       refute ActiveSupport::Notifications.notifier.listening?("paid.shop")
     end
-    viewing("p.json") { |ask| assert_includes ask.call("thread", "select", "t-0") + ask.call("thread", "markers"), "paid.shop" }
+    viewing("p.json") do |ask|
+      assert_includes ask.call("thread", "select", "t-0") + ask.call("thread", "markers"), "paid.shop"
+    end
   end
 
   def test_sql_has_no_values
@@ -72,7 +75,8 @@ class ActiveSupportTest < ProfilerTest
     succeeded(vernier_rs("run", "--hooks", "rails", "-o", "p.json", RbConfig.ruby, *rails_flags, "app.rb"))
     queries = JSON.parse(succeeded(vernier_rs("view", "p.json", "--json")).out)["queries"]
 
-    assert_equal([[30, "SELECT * FROM lines WHERE id = ?", "app.rb", 4]], queries.map { _1.values_at("count", "name", "file", "line") })
+    assert_equal([[30, "SELECT * FROM lines WHERE id = ?", "app.rb", 4]],
+                 queries.map { _1.values_at("count", "name", "file", "line") })
   end
 
   def test_the_example_of_a_custom_hook_runs

@@ -13,14 +13,17 @@ class MiddlewareTest < ProfilerTest
     define_method("test_it_passes_lint_on_rack_#{rack}") do
       with_rails("rack", rack:) do
         app = VernierRs::Middleware.new(Rack::Lint.new(HELLO))
-        download, page, plain, bad = %w[vernier=1 vernier&vernier_format=html verniers=1 vernier&vernier_interval=x].map { get(app, _1) }
+        queries = %w[vernier=1 vernier&vernier_format=html verniers=1 vernier&vernier_interval=x]
+        download, page, plain, bad = queries.map { get(app, _1) }
 
         assert_operator Rack.release, :start_with?, rack.to_s
         assert_equal [200, 200, 200, 400], [download, page, plain, bad].map(&:status)
-        assert_match(/\Aattachment; filename="_orders_[\d-]+\.vernier\.json\.gz"\z/, download.headers["content-disposition"])
+        assert_match(/\Aattachment; filename="_orders_[\d-]+\.vernier\.json\.gz"\z/,
+                     download.headers["content-disposition"])
         assert_equal [200, 200, { request: "GET /orders", status: 200 }],
                      download.result.meta.values_at(:interval, :allocation_interval, :user_metadata)
-        assert_equal ["text/html; charset=utf-8", "<!DOCTYPE html>", "hello"], [page.headers["content-type"], page.body[0, 15], plain.body]
+        assert_equal ["text/html; charset=utf-8", "<!DOCTYPE html>", "hello"],
+                     [page.headers["content-type"], page.body[0, 15], plain.body]
         assert_empty get(app, "vernier", "REQUEST_METHOD" => "HEAD").body
       end
     end
@@ -83,12 +86,14 @@ class MiddlewareTest < ProfilerTest
         named_thread("child of #{name}") { query("SELECT child_#{name}") }.join
         meeting(meet[2], 3) && HELLO.call(env)
       end)
-      threads = %w[vernier&who=a vernier&vernier_threads=all&who=b who=c].map { |text| named_thread(text[-1]) { get(app, text) } }
+      queries = %w[vernier&who=a vernier&vernier_threads=all&who=b who=c]
+      threads = queries.map { |text| named_thread(text[-1]) { get(app, text) } }
       own, all = threads.map(&:value).first(2).map(&:result)
 
       assert_equal(["a", "child of a"], own.threads.values.map { _1[:name] })
       assert_empty(%w[a b c] - all.threads.values.map { _1[:name] })
-      assert_equal([["SELECT a", "SELECT a", "SELECT child_a"], ["SELECT b", "SELECT b", "SELECT child_b"]], [own, all].map { queries_in(_1) })
+      assert_equal ["SELECT a", "SELECT a", "SELECT child_a"], queries_in(own)
+      assert_equal ["SELECT b", "SELECT b", "SELECT child_b"], queries_in(all)
     end
   end
 
@@ -104,7 +109,8 @@ class MiddlewareTest < ProfilerTest
   def test_without_permit_it_answers_only_a_direct_local_request_in_development
     with_rails("rack") do
       app = VernierRs::Middleware.new(HELLO)
-      declined = [{ "REMOTE_ADDR" => "192.0.2.1" }, { "HTTP_X_FORWARDED_FOR" => "127.0.0.1" }, { "HTTP_FORWARDED" => "for=a" }]
+      declined = [{ "REMOTE_ADDR" => "192.0.2.1" }, { "HTTP_X_FORWARDED_FOR" => "127.0.0.1" },
+                  { "HTTP_FORWARDED" => "for=a" }]
       responses = declined.map { get(app, "vernier&vernier_interval=x", _1) }
 
       assert_equal [%w[hello] * 3, [1, 0, 0]], [responses.map(&:body), responses.map { _1.log.lines.size }]
@@ -130,8 +136,9 @@ class MiddlewareTest < ProfilerTest
   def test_bad_parameters_get_a_400_that_says_what_is_right
     with_rails("rack") do
       app = VernierRs::Middleware.new(->(_) { flunk })
-      { "vernier_interval=99" => "from 100 to 1000000", "vernier_interval[]=1" => "left out", "vernier_format=%1B<b>" => '"\e<b>"',
-        "vernier_allocation_interval=-1" => "from 0", "vernier_threads=some" => "current, all" }.each do |parameter, hint|
+      { "vernier_interval=99" => "from 100 to 1000000", "vernier_interval[]=1" => "left out",
+        "vernier_format=%1B<b>" => '"\e<b>"', "vernier_allocation_interval=-1" => "from 0",
+        "vernier_threads=some" => "current, all" }.each do |parameter, hint|
         response = get(app, "vernier&#{parameter}")
 
         assert_equal [400, "text/plain; charset=utf-8"], [response.status, response.headers["content-type"]]
@@ -165,7 +172,8 @@ class MiddlewareTest < ProfilerTest
 
   def get(app, text, more = {})
     log = StringIO.new
-    env = Rack::MockRequest.env_for("/orders").merge("QUERY_STRING" => text, "REMOTE_ADDR" => "127.0.0.1", "rack.errors" => log, **more)
+    env = Rack::MockRequest.env_for("/orders")
+    env.update("QUERY_STRING" => text, "REMOTE_ADDR" => "127.0.0.1", "rack.errors" => log, **more)
     status, headers, body = Rack::Lint.new(app).call(env)
     Response.new(status, headers, body.to_enum.to_a.join, log.string).tap { body.close }
   end

@@ -22,7 +22,9 @@ module Frameworks
     end
   end
 
-  def query(sql, **payload) = ActiveSupport::Notifications.instrument("sql.active_record", sql:, **payload) { yield if block_given? }
+  def query(sql, **payload)
+    ActiveSupport::Notifications.instrument("sql.active_record", sql:, **payload) { yield if block_given? }
+  end
 
   def queries_in(result)
     result.threads.values.flat_map { |thread| markers(thread, "sql.active_record") }.map { |marker| marker.last[:sql] }

@@ -46,9 +46,11 @@ module VernierRs
         when :gc then truth(name)
         when :hooks then given.split(",").map { |hook| hook_named(hook.strip) }
         when :metadata then metadata(given)
-        else Integer(given, 10, exception: false) || Float(given, exception: false) || given
+        else number(given) || given
         end
       end
+
+      def number(given) = Integer(given, 10, exception: false) || Float(given, exception: false)
 
       def truth(name)
         TRUTHS.fetch((text(name) || "0").scrub.downcase) { Check.refuse(name, text(name), "true, false, 1 or 0") }
@@ -72,7 +74,8 @@ module VernierRs
 
       def signal_named(given)
         name = given.match?(/\A\d{1,2}\z/) ? Signal.signame(given.to_i) : given.scrub.upcase.delete_prefix("SIG")
-        (Signal.list.keys - RESERVED_SIGNALS).include?(name) ? name : Check.refuse(:signal, given, "a signal such as USR1")
+        is_usable = Signal.list.key?(name) && !RESERVED_SIGNALS.include?(name)
+        is_usable ? name : Check.refuse(:signal, given, "a signal such as USR1")
       end
     end
   end

@@ -30,22 +30,29 @@ module VernierRs
         return status if status.is_a?(Integer)
 
         is_saved = conclude
-        status.signaled? ? die_of(status.termsig) : status.exitstatus.nonzero? || (is_saved ? 0 : 2)
+        return die_of(status.termsig) if status.signaled?
+
+        status.exitstatus.nonzero? || (is_saved ? 0 : 2)
       end
 
       private
 
       def supervise(command)
         Native.take_signals([*RELAYED, *@settings.signal].uniq.map { |name| Signal.list.fetch(name) })
-        waiter = Process.detach(spawn(environment, [command.first, command.first], *command.drop(1)))
-        Native.relay_signals_to(waiter.pid)
+        wait_for(spawn(environment, [command.first, command.first], *command.drop(1)))
+      rescue SystemCallError => e
+        FileUtils.rm_rf(@spool.folder)
+        status = e.is_a?(Errno::ENOENT) ? 127 : 126
+        CLI.complain("can't run #{command.first.inspect}: #{e.class.new.message}", status:)
+      end
+
+      def wait_for(pid)
+        waiter = Process.detach(pid)
+        Native.relay_signals_to(pid)
         # A profile that a signal ended is wanted now, and not when the command ends.
         (publish if @spool.files.size > @tried) until waiter.join(@settings.signal && LOOK_EVERY)
         Native.relay_signals_to(nil)
         waiter.value
-      rescue SystemCallError => e
-        FileUtils.rm_rf(@spool.folder)
-        CLI.complain("can't run #{command.first.inspect}: #{e.class.new.message}", status: e.is_a?(Errno::ENOENT) ? 127 : 126)
       end
 
       # RUBYLIB, unlike -I in RUBYOPT, can hold a path with spaces.

@@ -45,12 +45,13 @@ module VernierRs
       def subscribe
         @lookout&.disable
         @subscription = ::ActiveSupport::Notifications.monotonic_subscribe(PUBLIC_EVENTS) do |*event|
-          record(*event) if @is_wanted.nil? || @is_wanted.call
+          record(event) if @is_wanted.nil? || @is_wanted.call
         end
       end
 
       # An event that was only published has no times. Whatever else is odd, the application must not see an error.
-      def record(name, start = nil, finish = nil, _id = nil, payload = nil, *)
+      def record(event)
+        name, start, finish, _id, payload = event
         return unless start.is_a?(Float) && finish.is_a?(Float)
 
         data = Events.data(name, payload)

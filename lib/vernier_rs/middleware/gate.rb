@@ -9,7 +9,8 @@ module VernierRs
       PROXY_HEADER = /\AHTTP_(?:FORWARDED|X_FORWARDED_\w+|X_REAL_IP|VIA|\w*CLIENT_IP|CF_CONNECTING_IP)\z/
 
       def initialize(permit)
-        Check.refuse(:permit, permit, "something to call with the request") unless permit.nil? || permit.respond_to?(:call)
+        is_usable = permit.nil? || permit.respond_to?(:call)
+        Check.refuse(:permit, permit, "something to call with the request") unless is_usable
         @permit = permit
         @unsaid = [true]
       end

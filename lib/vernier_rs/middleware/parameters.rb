@@ -36,7 +36,9 @@ module VernierRs
       def format = Format.named(choice("vernier_format"))
 
       def options
-        numbers = NUMBERS.to_h { |name, (default, _)| [name.delete_prefix("vernier_").to_sym, @given.fetch(name, default).to_i] }
+        numbers = NUMBERS.to_h do |name, (default, _)|
+          [name.delete_prefix("vernier_").to_sym, @given.fetch(name, default).to_i]
+        end
         { **numbers, threads: choice("vernier_threads") }
       end
 
@@ -46,7 +48,8 @@ module VernierRs
 
       def wanted_instead(name, value)
         if (range = NUMBERS.dig(name, 1))
-          "a whole number from #{range.min} to #{range.max}" unless value.match?(/\A\d{1,10}\z/) && range.cover?(value.to_i)
+          is_within = value.match?(/\A\d{1,10}\z/) && range.cover?(value.to_i)
+          "a whole number from #{range.min} to #{range.max}" unless is_within
         elsif CHOICES.key?(name)
           "one of #{CHOICES[name].join(", ")}" unless CHOICES[name].include?(value)
         else

@@ -15,7 +15,8 @@ module VernierRs
         NUMBER = /(?<![\w$?\x80-\xff])(?:0x\h+|\d+(?:\.\d+)?(?:e[+-]?\d+)?)/in
         COMMENT = %r{/\*.*?\*/|--[^\n]*}mn
 
-        STANDARD = /(?<kept>"[^"]*"|`[^`]*`|#{COMMENT})|\b[eE]#{ESCAPED_STRING}|#{PLAIN_STRING}|#{DOLLAR_QUOTED}|#{NUMBER}/n
+        STRING = /\b[eE]#{ESCAPED_STRING}|#{PLAIN_STRING}|#{DOLLAR_QUOTED}/n
+        STANDARD = /(?<kept>"[^"]*"|`[^`]*`|#{COMMENT})|#{STRING}|#{NUMBER}/n
         MYSQL = /(?<kept>`[^`]*`|#{COMMENT})|#{ESCAPED_STRING}|#{DOUBLE_QUOTED}|#{NUMBER}/n
 
         def self.without_values(sql, connection)
