@@ -86,6 +86,35 @@ class AutorunTest < ProfilerTest
     assert_equal [7, { "p.json" => %w[before] }], [outcome.status.exitstatus, parts_by_file]
   end
 
+  def test_nothing_that_ends_the_program_during_the_write_loses_the_profile
+    { "Process.kill(:INT, $$)" => nil, "Process.kill(:TERM, $$)" => 4, "Process.kill(:HUP, $$)" => 5, "exit!(6)" => 6 }
+      .each do |ending, status|
+        FileUtils.rm_f(Dir["#{folder}/*"])
+        File.write(path("hook.rb"), "Slow = Struct.new(:collector) { def enable = nil; " \
+                                    "def disable = ($writing << true; sleep 0.2) }; $writing = Queue.new")
+        program = "#{PARTS}; trap('INT', 'DEFAULT'); trap('TERM') { exit 4 }; trap('HUP') { exit!(5) }; " \
+                  "Thread.new { $writing.pop; #{ending} }; before"
+        env = { "VERNIER_OUTPUT" => "p.json", "VERNIER_HOOKS" => "Slow" }
+        outcome = run_ruby("-r./hook", "-rvernier_rs/autorun", "-e", program, env:)
+
+        assert_profile_of "Object#before", path("p.json")
+        assert_includes [status, 0], outcome.status.exitstatus if status
+      end
+  end
+
+  def test_the_writer_is_not_in_the_profile
+    succeeded(autorun("before", output: "p.json"))
+
+    assert_equal 1, load("p.json").threads.size
+  end
+
+  def test_a_profile_whose_folder_has_gone_goes_to_the_temporary_one
+    Dir.mkdir(path("gone"))
+    outcome = succeeded(autorun("ENV['TMPDIR'] = Dir.pwd; Dir.rmdir('gone'); before", output: "gone/p.json", quiet: 1))
+
+    assert_profile_of "Object#before", outcome.err[/the profile is in (.*) instead/, 1]
+  end
+
   def test_it_loads_no_gem
     listing = "at_exit { puts $LOADED_FEATURES, Gem.loaded_specs.keys }"
     env = { "VERNIER_HOOKS" => "rails,memory_usage", "VERNIER_METADATA" => '{"a":1}', "VERNIER_OUTPUT" => "p.html" }

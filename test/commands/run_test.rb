@@ -109,6 +109,16 @@ class RunTest < ProfilerTest
     assert_equal [2, 1], [outcome.status.exitstatus, Dir["#{outcome.err[/are still in (.*)/, 1]}/*.json.gz"].size]
   end
 
+  def test_a_ruby_that_starts_midway_is_never_refused
+    Dir.mkdir(path("out"))
+    script = 'rmdir out; "$0" -e "def hot = sleep(0.03); hot"; mkdir out; VERNIER_INTERVAL=x "$0" -e "puts :ran"'
+    outcome = succeeded(vernier_rs("run", "-o", "out/p.json", "sh", "-c", script, RbConfig.ruby))
+
+    assert_equal "ran\n", outcome.out
+    assert_includes outcome.err, "isn't profiled: VERNIER_INTERVAL must be"
+    assert_profile_of "Object#hot", path("out/p.json")
+  end
+
   def test_a_mistake_gets_one_clear_line
     { [] => [2, "no command given"], %w[walk] => [2, 'unknown command "walk"'], %w[run] => [2, "run needs a command"],
       %w[run --nope true] => [2, "invalid option: --nope"], %w[run --interval 1 true] => [2, "--interval must be"],

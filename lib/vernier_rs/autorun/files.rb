@@ -20,9 +20,14 @@ module VernierRs
         @format = settings.options[:format]&.then { |name| Format.named(name) }
         @owner = Process.pid
         @written = @last = nil
+      rescue SystemCallError => e
+        raise ArgumentError, e.message
+      end
+
+      def check
         Destination.for(@named || made_up)
-      rescue ArgumentError, SystemCallError => e
-        raise ArgumentError, e.message.sub(/\Aout /, settings.text(:output) ? "VERNIER_OUTPUT " : "VERNIER_OUTPUT_DIR ")
+      rescue ArgumentError => e
+        raise ArgumentError, e.message.sub(/\Aout /, @named ? "VERNIER_OUTPUT " : "VERNIER_OUTPUT_DIR ")
       end
 
       # Finds out who owns the name, and takes it if nobody does.
@@ -55,9 +60,17 @@ module VernierRs
         @last = path
       end
 
+      # For when #write has failed. Returns where.
+      def write_elsewhere(result)
+        name = "profile-#{result.started_at}-#{Process.pid}.vernier.json.gz"
+        File.join(temporary_folder, name).tap { |path| result.write(out: path) }
+      end
+
       private
 
-      def default_folder = File.writable?(".") ? Dir.pwd : ENV.fetch("TMPDIR", "/tmp")
+      def default_folder = File.writable?(".") ? Dir.pwd : temporary_folder
+
+      def temporary_folder = [ENV.fetch("TMPDIR", "")].find { File.writable?(_1) } || "/tmp"
 
       def next_path
         return unused(made_up) if @named.nil? || (special? && !owner?)

@@ -18,14 +18,18 @@ module VernierRs
       attr_reader :collector
 
       def install
+        is_descendant = descendant?
         configure
+        @files.check unless is_descendant
         Interception.observe_exits(self)
         Process.singleton_class.prepend(Forks)
         at_exit { leaving }
         listen(@settings.signal) if @settings.signal
         start unless @settings.paused?
       rescue ArgumentError, Error => e
-        abort "vernier_rs: #{e.message}"
+        abort "vernier_rs: #{e.message}" unless is_descendant
+
+        warn "vernier_rs: process #{Process.pid} isn't profiled: #{e.message}"
       end
 
       def running? = !collector.nil?
@@ -48,8 +52,11 @@ module VernierRs
 
       # Returns what #staying needs to know.
       def leaving
+        return [false, false] if @writing.owned?
+
         @toggler.join if @toggler && @toggler != Thread.current
-        [running?, @files.owner?].tap { stop }
+        attempt { @collector&.pause }
+        sheltered { [running?, @files.owner?].tap { stop } }
       end
 
       # After an exec that failed, or in a new daemon.
@@ -67,8 +74,12 @@ module VernierRs
 
       private
 
+      # The work has begun by then, so it is too late to refuse.
+      def descendant? = ENV.key?(Spool::VARIABLE) || ENV.key?(Files::CLAIM)
+
       def configure
         @collector = @toggler = nil
+        @writing = Mutex.new
         @settings = Settings.new(ENV)
         @files = Files.new(@settings)
         @spool = Spool.from_environment
@@ -90,6 +101,16 @@ module VernierRs
         end
       end
 
+      # No mask holds back Ctrl-C or a trap, but only the main thread gets them. Whoever leaves next waits for the lock.
+      def sheltered(&work)
+        writer = Thread.handle_interrupt(Native::NO_INTERRUPTS) { Thread.new { @writing.synchronize(&work) } }
+        writer.value
+      rescue ThreadError
+        writer ? raise : yield
+      ensure
+        writer&.join
+      end
+
       # A profile that is incomplete is saved all the same.
       def read(stopping)
         stopping.stop
@@ -102,14 +123,16 @@ module VernierRs
         return if result.nil? || @spool&.add(result)
 
         is_first = @files.owner?
-        path = @files.write(result)
+        path = attempt { @files.write(result) }
+        return @announcer.complain("the profile is in #{@files.write_elsewhere(result)} instead") unless path
+
         is_first ? @announcer.summarize(result, path, @files.format) : @announcer.say("wrote #{path}")
       end
 
-      # Once the program is running, nothing that goes wrong with its profile may stop it.
+      # Once the program is running, nothing that goes wrong with its profile may stop it. Nil if it failed.
       def attempt
         yield
-      rescue ArgumentError, Error, SystemCallError => e
+      rescue StandardError => e
         @announcer.complain(e.message)
       end
     end

@@ -16,7 +16,7 @@ module VernierRs
         @settings = Autorun::Settings.new(ENV.to_h.merge(variables))
         raise Command::Misuse, "--start-paused needs a --signal to start with" if @settings.paused? && !@settings.signal
 
-        @files = Autorun::Files.new(@settings)
+        @files = Autorun::Files.new(@settings).tap(&:check)
         @announcer = Autorun::Announcer.new(quiet: @settings.quiet?)
         # The command may change directory before Ruby starts.
         @variables = variables.merge("VERNIER_OUTPUT_DIR" => @files.folder)
