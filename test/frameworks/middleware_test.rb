@@ -77,6 +77,16 @@ class MiddlewareTest < ProfilerTest
     end
   end
 
+  def test_a_body_that_raises_as_it_closes_still_gives_its_profile
+    with_rails("rack") do
+      app = VernierRs::Middleware.new(->(_) { [200, {}, Rack::BodyProxy.new([]) { raise KeyError, "too late" }] })
+      read, unread = %w[GET HEAD].map { get(app, "vernier", "REQUEST_METHOD" => _1) }
+
+      assert_equal ["KeyError", 200], [read.result.meta[:user_metadata][:exception], unread.status]
+      assert_includes unread.log, "too late"
+    end
+  end
+
   def test_concurrent_requests_are_kept_apart
     with_rails("rack", "active_support", "active_support/notifications") do
       meet = Array.new(3) { Queue.new }

@@ -37,7 +37,7 @@ module VernierRs
 
       # Returns the Result, with the status or the exception in its metadata.
       def finish
-        plain? || @env["REQUEST_METHOD"] == "HEAD" ? close_body : read_body
+        plain? || @env["REQUEST_METHOD"] == "HEAD" ? as_owner { close_body } : read_body
         result = stop
         result.meta[:user_metadata].merge!(@facts)
         result
