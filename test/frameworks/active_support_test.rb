@@ -39,6 +39,7 @@ class ActiveSupportTest < ProfilerTest
         %(SELECT "a1".* FROM "it's" WHERE b2 = $1 AND c = ? AND d IN (?, ...) /* 7 */),
       ["SELECT E'x\\'y', $a$x'$a$, $$y$$, 'never ends"] => "SELECT ?, ?, ?, ?",
       [%(SELECT `a` WHERE b = 'x\\'y' OR b = "z"), mysql] => "SELECT `a` WHERE b = ? OR b = ?",
+      ["SELECT a--1, 'x' # it's\nWHERE b = 'secret'", mysql] => "SELECT a--?, ? # it's\nWHERE b = ?",
       ["SELECT größe1, '\xFF'"] => "SELECT größe1, ?"
     }
     with_rails(*SUPPORT) do

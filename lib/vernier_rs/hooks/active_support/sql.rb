@@ -14,10 +14,11 @@ module VernierRs
         DOLLAR_QUOTED = /\$(?<tag>[a-z_]\w*|)\$.*?(?:\$\k<tag>\$|\z)/imn
         NUMBER = /(?<![\w$?\x80-\xff])(?:0x\h+|\d+(?:\.\d+)?(?:e[+-]?\d+)?)/in
         COMMENT = %r{/\*.*?\*/|--[^\n]*}mn
+        MYSQL_COMMENT = %r{/\*.*?\*/|(?:--(?=\s)|\#)[^\n]*}mn
 
         STRING = /\b[eE]#{ESCAPED_STRING}|#{PLAIN_STRING}|#{DOLLAR_QUOTED}/n
         STANDARD = /(?<kept>"[^"]*"|`[^`]*`|#{COMMENT})|#{STRING}|#{NUMBER}/n
-        MYSQL = /(?<kept>`[^`]*`|#{COMMENT})|#{ESCAPED_STRING}|#{DOUBLE_QUOTED}|#{NUMBER}/n
+        MYSQL = /(?<kept>`[^`]*`|#{MYSQL_COMMENT})|#{ESCAPED_STRING}|#{DOUBLE_QUOTED}|#{NUMBER}/n
 
         def self.without_values(sql, connection)
           is_mysql = connection.respond_to?(:adapter_name) && connection.adapter_name.match?(/mysql|trilogy/i)
