@@ -66,6 +66,17 @@ class ActiveSupportTest < ProfilerTest
     end
   end
 
+  def test_a_trap_may_start_and_stop_it
+    with_rails(*SUPPORT) do
+      done = Queue.new
+      trap("USR1") { done << VernierRs.profile(hooks: :rails) { nil } }
+      Process.kill(:USR1, Process.pid)
+
+      assert_kind_of VernierRs::Result, done.pop
+      refute ActiveSupport::Notifications.notifier.listening?("paid.shop")
+    end
+  end
+
   def test_it_waits_for_the_application_to_load_active_support_and_view_finds_the_repeated_query
     File.write(path("app.rb"), <<~RUBY)
       abort "loaded too soon" if defined?(ActiveSupport)

@@ -32,8 +32,9 @@ module VernierRs
 
       def disable
         @lookout&.disable
-        ::ActiveSupport::Notifications.unsubscribe(@subscription) if @subscription
+        subscription = @subscription
         @subscription = nil
+        even_in_a_trap { ::ActiveSupport::Notifications.unsubscribe(subscription) } if subscription
       end
 
       def firefox_marker_schema = Events.schemas
@@ -44,9 +45,18 @@ module VernierRs
 
       def subscribe
         @lookout&.disable
-        @subscription = ::ActiveSupport::Notifications.monotonic_subscribe(PUBLIC_EVENTS) do |*event|
-          record(event) if @is_wanted.nil? || @is_wanted.call
+        even_in_a_trap do
+          @subscription = ::ActiveSupport::Notifications.monotonic_subscribe(PUBLIC_EVENTS) do |*event|
+            record(event) if @is_wanted.nil? || @is_wanted.call
+          end
         end
+      end
+
+      # A trap can't take Active Support's lock. The code that it interrupted may hold it, so the wait is short.
+      def even_in_a_trap(&)
+        yield
+      rescue ThreadError
+        Thread.new(&).join(1)
       end
 
       # An event that was only published has no times. Whatever else is odd, the application must not see an error.
