@@ -12,6 +12,7 @@ gem "rbs"
 gem "activejob"
 gem "activesupport"
 gem "rack"
+gem "sidekiq"
 
 # The benchmark's work, and the tests' calls into C.
 gem "fiddle"

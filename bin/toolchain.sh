@@ -79,5 +79,5 @@ from_debian() {
 need_frameworks() {
   has apt-get || return 0
   from_debian rack2 bookworm ruby-rack
-  from_debian rails trixie ruby-{rack,activesupport,activejob,globalid,concurrent,connection-pool,i18n,tzinfo}
+  from_debian rails trixie ruby-{rack,activesupport,activejob,globalid,concurrent,connection-pool,i18n,tzinfo,sidekiq,redis-client}
 }

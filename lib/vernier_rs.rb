@@ -9,6 +9,8 @@ require_relative "vernier_rs/memory_leak_detector"
 
 # A sampling profiler that shows where time and memory go, across threads, the GVL and GC.
 module VernierRs
+  autoload :ActiveJobLabels, "#{__dir__}/vernier_rs/job_labels"
+  autoload :SidekiqMiddleware, "#{__dir__}/vernier_rs/job_labels"
   autoload :Middleware, "#{__dir__}/vernier_rs/middleware"
   autoload :Output, "#{__dir__}/vernier_rs/output"
   autoload :ParsedProfile, "#{__dir__}/vernier_rs/parsed_profile"
@@ -39,6 +41,19 @@ module VernierRs
 
     # Profiles the objects that the block allocates and that are still alive after it.
     def trace_retained(**options, &) = profile(**options, mode: :retained, &)
+
+    # Runs the block with these labels on its samples, beside any that are there already. Fibers and
+    # threads that it starts inherit them. A nil takes a label away.
+    def with_labels(labels = nil, **named)
+      outer = Fiber[Labels::KEY]
+      inner = labels ? Check.table(:labels, labels).merge!(named) : named
+      begin
+        Labels.set(outer ? Labels.nest(outer, inner) : inner)
+        yield
+      ensure
+        Labels.set(outer)
+      end
+    end
 
     # Starts the one profile that stop_profile ends. For more at a time, use Collector.
     def start_profile(mode: :wall, **options)

@@ -9,7 +9,7 @@ class Hazards
   include Work
 
   ANYWHERE = %i[escape_blocks collect evaluate switch_fibers overflow recurse hand_over retrap profile abandon
-                fail_to_exec pause track_heap].freeze
+                fail_to_exec pause track_heap label compute_without_gvl].freeze
   SIGNALLING = %i[signal spawn_programs fork_child replace_child].freeze
 
   # Before 4.0, Ruby hangs if two threads wait for Ractors at once.
@@ -25,6 +25,8 @@ class Hazards
 
   # Every thread's weights must add up to its time in the profile.
   def self.check(result)
+    return if result.meta[:mode] == :cpu
+
     interval, started_at = result.meta.values_at(:interval, :started_at)
     ended = started_at + result.end_time - result.started_at
     result.threads.each_value do |thread|
@@ -52,6 +54,11 @@ class Hazards
   rescue VernierRs::Error => e
     raise unless @menu.include?(:ractor) && e.message.include?("Ractor")
   end
+
+  def label = VernierRs.with_labels(number: @random.rand(50)) { switch_fibers && run_one }
+
+  # Deflate won't do: it raises if an interrupt comes.
+  def compute_without_gvl = Zlib.crc32("x" * 4_000_000)
 
   def keep(&block) = block
 
@@ -102,9 +109,10 @@ class Hazards
   def retrap = trap(:PROF) { nil }
 
   def options
-    { interval: pick(10, 50, 50, 700), allocation_interval: pick(0, 0, 7, 200),
-      sampling: pick(:signal, :signal, :signal, :safepoint),
-      out: pick(nil, @out) }
+    sampling = pick(:signal, :signal, :signal, :safepoint)
+    { mode: ENV["RUBY_MN_THREADS"] ? :wall : pick(:wall, :wall, :cpu), interval: pick(10, 50, 50, 700), sampling:,
+      allocation_interval: pick(0, 0, 7, 200), native: sampling == :signal && pick(true, false),
+      threads: pick(:all, :all, :current), out: pick(nil, @out) }
   end
 
   def profile = Hazards.check(VernierRs.profile(**options) { |collector| collector.record_interval("job") { run_one } })

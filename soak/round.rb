@@ -15,7 +15,7 @@ trap(:USR1) { VernierRs.profile(interval: 50) { Work.spin(0.0002) } }
 GC.auto_compact = (seed % 3).zero?
 
 Dir.mktmpdir do |folder|
-  result = VernierRs.profile(interval: 50, out: "#{folder}/outer.json") do
+  result = VernierRs.profile(interval: 50, native: seed.odd?, out: "#{folder}/outer.json") do
     deadline = Work.now + seconds
     Array.new(3) do |index|
       Thread.new do

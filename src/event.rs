@@ -1,7 +1,7 @@
 //! What the handler and the hooks report, and its layout in the ring.
 
 use crate::Nanos;
-use crate::profile::{Clocks, DropReason, GcInfo, GcPhase, State};
+use crate::profile::{Clocks, DropReason, GcInfo, GcPhase, LabelsId, State};
 use crate::sampling::{Full, Position, Ring};
 use crate::stack_table::{FrameBuffer, Frames, RawFrame};
 use serde::{Deserialize, Serialize};
@@ -34,6 +34,11 @@ pub enum Event {
     Sampled {
         ticks: Ticks,
         backlog: DropReason,
+        usage: Usage,
+    },
+    /// The thread is computing without the GVL. Its native frames come with the event.
+    Computing {
+        at: Nanos,
     },
     /// Ticks for which there is no stack.
     Missed {
@@ -66,7 +71,18 @@ pub enum Event {
         clocks: Clocks,
         skipped: SkippedSwitches,
         exited: bool,
+        cpu: Nanos,
     },
+}
+
+/// What else is known of a thread when its stack is taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub labels: LabelsId,
+    /// Its CPU clock, if a collector weighs by that.
+    pub cpu: Nanos,
+    /// The share of a blocked spell in which it computed.
+    pub computing: f32,
 }
 
 /// Fiber switches that came too fast to be recorded one by one.
@@ -77,7 +93,7 @@ pub struct SkippedSwitches {
 }
 
 /// Room for the largest encoded event.
-const HEAD_WORDS: usize = 11;
+const HEAD_WORDS: usize = 12;
 
 /// Queues an event and its frames. Signal-safe.
 ///
@@ -125,9 +141,18 @@ mod tests {
         let frames = Frames::new(&[BIG, 8], &[-3, 0]);
         let (ring, mut reader) = (Ring::new(64), Reader::default());
         for event in [
-            Event::Sampled { ticks, backlog: DropReason::Late },
+            Event::Sampled {
+                ticks,
+                backlog: DropReason::Late,
+                usage: Usage { labels: LabelsId(u16::MAX), cpu: BIG, computing: 0.5 },
+            },
             Event::Spell { state: State::Blocked, start: BIG, clocks },
-            Event::Closed { clocks, skipped: SkippedSwitches { count: BIG, since: BIG }, exited: true },
+            Event::Closed {
+                clocks,
+                skipped: SkippedSwitches { count: BIG, since: BIG },
+                exited: true,
+                cpu: BIG,
+            },
         ] {
             push(&ring, Serial(BIG), &event, frames).unwrap();
             assert_eq!(reader.pop(&ring), Some((Serial(BIG), event, frames)));

@@ -12,6 +12,7 @@ pub mod analysis;
 pub mod event;
 pub mod format;
 pub mod live_heap;
+pub mod native;
 pub mod os;
 pub mod panic;
 pub mod profile;

@@ -5,6 +5,7 @@ use std::hash::Hash;
 use std::ops::Deref;
 
 /// Distinct rows, in the order that they were first seen.
+#[derive(Clone, Debug)]
 pub struct Rows<T> {
     rows: Vec<T>,
     indexes: FxHashMap<T, u32>,
@@ -17,6 +18,10 @@ impl<T> Default for Rows<T> {
 }
 
 impl<T: Clone + Eq + Hash> Rows<T> {
+    pub fn has(&self, row: &T) -> bool {
+        self.indexes.contains_key(row)
+    }
+
     /// The row's index. It is added if it is new.
     pub fn index(&mut self, row: T) -> u32 {
         *self.indexes.entry(row).or_insert_with_key(|row| {

@@ -31,7 +31,7 @@ fn comparable(profile: &Profile, shared: &mut Interner) -> Vec<Thread> {
     threads
 }
 
-/// Nanoseconds, by state and by each frame's name and line.
+/// Nanoseconds, by state, labels and each frame's name and line.
 fn time_by_stack<'a>(profiles: impl IntoIterator<Item = &'a Profile>) -> BTreeMap<String, u64> {
     let mut sums = BTreeMap::new();
     for profile in profiles {
@@ -40,7 +40,12 @@ fn time_by_stack<'a>(profiles: impl IntoIterator<Item = &'a Profile>) -> BTreeMa
                 .stacks
                 .frames_of(sample.stack)
                 .map(|frame| (&profile.stacks[frame.func].name, frame.line));
-            let key = format!("{:?} {:?}", sample.state, Vec::from_iter(frames));
+            let key = format!(
+                "{:?} {:?} {:?}",
+                sample.state,
+                profile.labels[sample.labels],
+                Vec::from_iter(frames)
+            );
             *sums.entry(key).or_default() += sample.weight * profile.meta.interval;
         }
     }

@@ -8,17 +8,17 @@ use vernier_rs_core::event::{Event, Serial, SkippedSwitches, Ticks};
 use vernier_rs_core::profile::{Clocks, Counts, Detail, DropReason, State, Thread};
 use vernier_rs_core::sampling::Position;
 use vernier_rs_core::stack_table::{Frames, Interner};
-use vernier_rs_core::timeline::Timeline;
+use vernier_rs_core::timeline::{Timeline, Wishes};
 
 const INTERVAL: u64 = 1_000_000;
 
 /// One thread's events, recorded from time zero.
 fn record(events: impl IntoIterator<Item = Event>) -> (Thread, Counts, Interner) {
     let mut stacks = Interner::default();
-    let mut timeline = Timeline::new(0, Position(0), INTERVAL);
-    timeline.open(Serial(1), Clocks::default(), Position(0), false);
+    let mut timeline = Timeline::new(0, Position(0), Wishes { interval: INTERVAL, ..Wishes::default() });
+    timeline.open(Serial(1), Clocks::default(), 0, Position(0), false);
     for event in events {
-        timeline.record(Serial(1), &event, Frames::new(&[1], &[1]), &mut stacks);
+        timeline.record(Serial(1), &event, Frames::new(&[8], &[1]), &mut stacks);
     }
     let (mut threads, counts) = timeline.finish(&mut stacks);
     (threads.remove(0), counts, stacks)
@@ -30,7 +30,7 @@ fn ticks(state: State, from: u64, until: u64) -> Ticks {
 }
 
 fn sampled(ticks: Ticks) -> Event {
-    Event::Sampled { ticks, backlog: DropReason::Late }
+    Event::Sampled { ticks, backlog: DropReason::Late, usage: Default::default() }
 }
 
 fn missed(ticks: Ticks) -> Event {
@@ -49,7 +49,7 @@ proptest! {
     fn every_tick_is_in_one_sample_of_its_state_and_is_counted(
         spells in vec((select(&State::ALL[..]), 0..80u64, any::<bool>()), 0..50),
     ) {
-        let mut expected = [0; 4];
+        let mut expected = [0; State::ALL.len()];
         let events = spells.iter().map(|&(state, length, walked)| {
             let from = expected.iter().sum();
             expected[state as usize] += length;
@@ -57,7 +57,7 @@ proptest! {
         });
         let (thread, counts, _) = record(events);
 
-        let mut weights = [0; 4];
+        let mut weights = [0; State::ALL.len()];
         thread.samples.iter().for_each(|sample| weights[sample.state as usize] += sample.weight);
         prop_assert_eq!(weights, expected);
         prop_assert_eq!(counts.collected + counts.dropped.values().sum::<u64>(), expected.iter().sum::<u64>());
@@ -75,7 +75,7 @@ proptest! {
             clocks.advance(state, start + length);
             events.push(Event::Spell { state, start, clocks });
         }
-        events.push(Event::Closed { clocks, skipped: SkippedSwitches::default(), exited: false });
+        events.push(Event::Closed { clocks, skipped: SkippedSwitches::default(), exited: false, cpu: 0 });
         let (thread, ..) = record(events);
 
         let mut shown = Clocks::default();

@@ -11,6 +11,8 @@ module Bench
       ["libraries", "RDoc's Markdown parser and REXML", 1.04],
       ["pipe", "1-byte pipe writes and reads", 1.15],
       ["parked", "one busy thread and 200 parked ones", 1.05],
+      ["cpu", "the libraries, CPU mode", 1.05],
+      ["native", "the libraries, with `native: true` at 1 ms", 1.10],
       ["allocations", "the libraries, with `allocation_interval: 200`", 1.15],
       ["retained", "the libraries, retained mode", 3.5],
       ["sampled_heap", "the libraries, retained mode with `sample_rate: 0.01`", 1.25]

@@ -20,6 +20,9 @@ module Bench
         times = alternate(profilers) { |profiler| work("middleware", profiler, query) }
         yield [name, *times.values.map { |passes| (median(passes) * 1e9).round }]
       end
+      puts "\n`with_labels`, with no profile running: #{label_cost} ns (target: 1000)"
     end
+
+    def label_cost = (median(alternate([OURS]) { work("labels") }.fetch(OURS)) * 1e9).round
   end
 end

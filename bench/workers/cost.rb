@@ -19,11 +19,13 @@ step = {
 work.park(200) if name == "parked"
 
 options = {
+  "cpu" => { mode: :cpu },
+  "native" => { native: true, interval: 1000 },
   "allocations" => { allocation_interval: 200 },
   "retained" => { mode: :retained },
   "sampled_heap" => { mode: :retained, sample_rate: 0.01 }
 }.fetch(name, {})
-if (profiler == "stackprof" && options.any?) || (profiler == "vernier" && options[:sample_rate])
+if (profiler == "stackprof" && options.any?) || (profiler == "vernier" && %w[cpu native sampled_heap].include?(name))
   puts "[]"
   exit
 end

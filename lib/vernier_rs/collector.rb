@@ -4,6 +4,7 @@ require_relative "collector/marking"
 require_relative "family"
 require_relative "hook_set"
 require_relative "interception"
+require_relative "labels"
 require_relative "options"
 require_relative "result"
 require_relative "roots"
@@ -120,12 +121,15 @@ module VernierRs
 
     def record
       @recorder.record(@family&.members)
-      Threads.introduce if @options.mode == :wall
+      return unless @options.timed?
+
+      Threads.introduce
+      Labels.introduce
     end
 
     # Threads that the sampler hasn't met are taken on before a stretch of the profile ends.
     def halt
-      Threads.introduce if @options.mode == :wall
+      Threads.introduce if @options.timed?
       yield
     end
 
@@ -138,6 +142,7 @@ module VernierRs
       halt { @recorder.stop }
     ensure
       @recorder.stop
+      Labels.rest
       Unfinished.delete(self)
     end
 

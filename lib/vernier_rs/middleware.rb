@@ -7,7 +7,8 @@ require_relative "middleware/gate"
 require_relative "middleware/parameters"
 
 module VernierRs
-  # Rack middleware. A request with +vernier+ in its query string is answered with its own profile.
+  # Rack middleware. A request with +vernier+ in its query string is answered with its own profile, and
+  # every request gets labels for whatever other profile is running.
   class Middleware
     MOST_AT_ONCE = 4
     private_constant :MOST_AT_ONCE
@@ -23,7 +24,7 @@ module VernierRs
 
     def call(env)
       parameters = Parameters.of(env["QUERY_STRING"])
-      parameters && @gate.admits?(env) ? answer(env, parameters) : @app.call(env)
+      parameters && @gate.admits?(env) ? answer(env, parameters) : Route.new(env).label { @app.call(env) }
     end
 
     private

@@ -15,6 +15,16 @@ module VernierRs
     end
 
     require PATH
+
+    # For the extension: nil if the value has no +to_s+ that works. Interrupts wait, so that one
+    # from Thread#raise or Timeout isn't taken for the method's own failure.
+    def self.try_to_s(value)
+      Thread.handle_interrupt(NO_INTERRUPTS) do
+        String.try_convert(value.to_s)
+      rescue StandardError
+        nil
+      end
+    end
   end
   private_constant :Native
 end

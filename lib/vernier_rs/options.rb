@@ -10,8 +10,10 @@ module VernierRs
   # option that the mode doesn't use reads as nil.
   class Options
     COMMON = { mode: nil, out: nil, format: nil, hooks: [], metadata: {} }.freeze
+    TIMED = { interval: 500, sampling: :signal, allocation_interval: 0, threads: :all, native: false }.freeze
     BY_MODE = {
-      wall: { interval: 500, sampling: :signal, allocation_interval: 0, threads: :all },
+      wall: TIMED,
+      cpu: TIMED,
       retained: { gc: true, sample_rate: 1.0, max_objects: nil },
       custom: {}
     }.freeze
@@ -34,17 +36,21 @@ module VernierRs
       @mode = Check.one_of(:mode, mode, BY_MODE.keys)
       defaults = COMMON.merge(BY_MODE.fetch(@mode))
       given = Check.table(:options, given).compact.transform_keys(ALIASES)
-      (given.keys - defaults.keys).each { |name| warn_of(name) }
+      given.except(*defaults.keys).each_key { warn_of(_1) }
       @values = defaults.merge(given.slice(*defaults.keys)).compact.to_h { |name, value| [name, check(name, value)] }
+      check_together
       @destination = Destination.for(self[:out], self[:format]) unless self[:out].nil?
     end
 
     def [](name) = @values[name]
 
+    def timed? = BY_MODE.fetch(mode).equal?(TIMED)
+
     def new_recorder(stack_table)
       case mode
-      when :wall
-        Native::Recorder.wall(stack_table, self[:interval], self[:sampling] == :signal, self[:allocation_interval])
+      when :wall, :cpu
+        Native::Recorder.wall(stack_table, self[:interval], self[:sampling] == :signal, self[:allocation_interval],
+                              mode == :cpu, self[:native])
       when :retained
         Native::Recorder.retained(stack_table, self[:sample_rate], self[:max_objects], self[:gc], __dir__)
       else Native::Recorder.custom(stack_table)
@@ -65,7 +71,7 @@ module VernierRs
       when :sampling then Check.one_of(name, value, %i[signal safepoint])
       when :threads then Check.one_of(name, value, %i[all current])
       when :allocation_interval then Check.count(name, value, 0..1_000_000_000, "allocations")
-      when :gc then Check.one_of(name, value, [true, false])
+      when :gc, :native then Check.one_of(name, value, [true, false])
       when :sample_rate then Check.number(name, value, 1e-9..1.0, "a fraction above 0, and at most 1", &:to_f)
       when :max_objects then Check.count(name, value, 1..(2**40), "objects")
       when :hooks then [value].flatten.map { |hook| hook_class(hook) }.uniq
@@ -73,6 +79,10 @@ module VernierRs
       when :format then Format.named(value)
       else value
       end
+    end
+
+    def check_together
+      Check.refuse(:native, true, "false with safepoint sampling") if self[:native] && self[:sampling] == :safepoint
     end
 
     def hook_class(hook)

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "result/explaining"
 require_relative "result/reading"
 require_relative "result/writing"
 

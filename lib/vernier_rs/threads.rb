@@ -11,7 +11,7 @@ module VernierRs
       # Has the sampler take on this Ractor's threads. One may end between the list and its turn.
       def introduce
         Thread.list.each do |thread|
-          Native.adopt_thread(thread, STATUS.bind_call(thread) == "run")
+          Native.adopt_thread(thread, STATUS.bind_call(thread) == "run", NATIVE_ID.bind_call(thread))
           Native.disown_thread(thread) unless STATUS.bind_call(thread)
         end
       end

@@ -1,9 +1,10 @@
 //! Picks threads, stacks and states.
 
 use super::idle;
-use crate::profile::{Mode, Profile, State, Thread};
+use crate::profile::{Detail, LabelSet, LabelsId, Marker, Mode, Profile, State, Thread};
 use crate::stack_table::{Func, StackId};
 use serde::Deserialize;
+use std::sync::Arc;
 
 /// A pattern is a piece of plain text, since method names are full of what a regexp would act on.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -16,6 +17,10 @@ pub struct Filter {
     /// Drops such stacks.
     pub ignore: Vec<String>,
     pub state: Option<Scope>,
+    /// Keeps the samples that have all of these labels. Without a value, any will do.
+    pub label: Vec<(String, Option<String>)>,
+    /// Keeps the threads with these object ids.
+    pub thread_ids: Option<Vec<u64>>,
 }
 
 /// A set of states.
@@ -27,6 +32,7 @@ pub enum Scope {
     Active,
     Cpu,
     Gc,
+    Native,
     Gvl,
     /// Waits that aren't idle.
     Blocked,
@@ -38,7 +44,8 @@ impl Scope {
         match self {
             Self::All => true,
             Self::Active => !is_idle,
-            Self::Cpu => state.holds_gvl(),
+            Self::Cpu => state.uses_cpu(),
+            Self::Native => state == State::Native,
             Self::Gc => state == State::Gc,
             Self::Gvl => state == State::Stalled,
             Self::Blocked => state == State::Blocked && !is_idle,
@@ -50,8 +57,9 @@ impl Scope {
         match self {
             Self::All => "all time",
             Self::Active => "all time but idle waits",
-            Self::Cpu => "time running and in GC",
+            Self::Cpu => "time on a CPU",
             Self::Gc => "time in GC",
+            Self::Native => "time computing without the GVL",
             Self::Gvl => "waits for the GVL",
             Self::Blocked => "time blocked",
             Self::Idle => "idle waits",
@@ -66,15 +74,24 @@ impl Filter {
                 || (pattern == "main" && thread.identity.is_main)
                 || pattern.parse().is_ok_and(|id: u64| [thread.tid, thread.identity.object_id].contains(&id))
         };
-        self.thread.is_empty() || self.thread.iter().any(matches)
+        self.thread_ids.as_ref().is_none_or(|ids| ids.contains(&thread.identity.object_id))
+            && (self.thread.is_empty() || self.thread.iter().any(matches))
     }
 
-    /// Whether each stack is kept.
-    pub fn stacks(&self, profile: &Profile) -> impl Fn(StackId) -> bool + use<> {
+    /// Whether a sample with that stack and those labels is kept.
+    pub fn samples(&self, profile: &Profile) -> impl Fn(StackId, LabelsId) -> bool + use<> {
+        let has_all = |set: &LabelSet| {
+            self.label.iter().all(|(key, wanted)| {
+                set.iter()
+                    .any(|(name, value)| name == key && wanted.as_ref().is_none_or(|wanted| wanted == value))
+            })
+        };
+        let sets: Vec<_> = profile.labels.all().iter().map(has_all).collect();
         let marked = |patterns: &[String]| (!patterns.is_empty()).then(|| passing_through(profile, patterns));
         let (focused, ignored) = (marked(&self.focus), marked(&self.ignore));
-        move |stack| {
-            focused.as_ref().is_none_or(|has| has[stack.index()])
+        move |stack, labels| {
+            sets[usize::from(labels.0)]
+                && focused.as_ref().is_none_or(|has| has[stack.index()])
                 && !ignored.as_ref().is_some_and(|has| has[stack.index()])
         }
     }
@@ -88,21 +105,50 @@ impl Filter {
         Err(format!("no thread matches {:?}; the profile has {names:?}", self.thread.join(", ")))
     }
 
-    /// The profile without what the filter drops. Markers stay with their threads.
-    pub fn apply(&self, profile: &Profile) -> Profile {
-        let keeps = self.stacks(profile);
+    /// The profile without what the filter drops. By labels, that is also the threads that never had them.
+    pub fn apply(&self, profile: &Arc<Profile>) -> Profile {
+        let keeps = self.samples(profile);
         let scope = self.state.filter(|_| profile.meta.mode != Mode::Retained).unwrap_or(Scope::All);
         let narrow = |thread: &Thread| {
             let (mut kept, is_idle) = (thread.clone(), idle::judge(profile, thread));
-            kept.samples.retain(|sample| keeps(sample.stack) && scope.has(sample.state, is_idle(sample)));
-            kept.allocations.retain(|object| keeps(object.stack));
-            kept.sites.retain(|&(stack, _)| keeps(stack));
+            kept.samples.retain(|sample| {
+                keeps(sample.stack, sample.labels) && scope.has(sample.state, is_idle(sample))
+            });
+            kept.allocations.retain(|object| keeps(object.stack, object.labels));
+            kept.sites.retain(|&(stack, _)| keeps(stack, LabelsId::default()));
+            // The profiler's own markers describe the whole thread.
+            if kept.samples.len() < thread.samples.len() {
+                kept.markers.retain(|marker| {
+                    matches!(marker.detail, Detail::User(_)) && keeps_marker(thread, marker, &keeps)
+                });
+            }
             kept
         };
-        let threads = profile.threads.iter().filter(|thread| self.keeps_thread(thread)).map(narrow).collect();
-        let Profile { meta, counts, stacks, .. } = profile;
-        Profile { meta: meta.clone(), counts: counts.clone(), stacks: stacks.clone(), threads }
+        let mut threads: Vec<_> =
+            profile.threads.iter().filter(|thread| self.keeps_thread(thread)).map(narrow).collect();
+        if !self.label.is_empty() {
+            threads.sort_by_key(|thread| thread.samples.is_empty());
+            threads.truncate(threads.iter().take_while(|thread| !thread.samples.is_empty()).count().max(1));
+        }
+        let Profile { meta, counts, stacks, labels, whole, .. } = &**profile;
+        let whole = Some(whole.as_ref().unwrap_or(profile).clone());
+        Profile {
+            meta: meta.clone(),
+            counts: counts.clone(),
+            stacks: stacks.clone(),
+            labels: labels.clone(),
+            threads,
+            whole,
+        }
     }
+}
+
+/// A marker has no labels, so it goes by the thread's first sample from its start on.
+pub fn keeps_marker(thread: &Thread, marker: &Marker, keeps: impl Fn(StackId, LabelsId) -> bool) -> bool {
+    let next = thread.samples.partition_point(|sample| sample.time < marker.start);
+    let nearest = thread.samples.get(next).or(thread.samples.last());
+    let stack = marker.cause.or(nearest.map(|sample| sample.stack));
+    stack.is_none_or(|stack| keeps(stack, nearest.map(|sample| sample.labels).unwrap_or_default()))
 }
 
 /// By stack, whether any of its frames matches.

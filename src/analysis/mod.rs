@@ -2,6 +2,8 @@
 //!
 //! Each starts from a [`Selection`]: the samples or the objects that pass a [`Filter`], in real units.
 
+mod blame;
+mod breakdown;
 mod call_tree;
 mod classes;
 mod diff;
@@ -12,10 +14,12 @@ mod place;
 mod ranking;
 mod selection;
 
+pub use blame::{Blame, Holder, gvl_blame};
+pub use breakdown::{Breakdown, breakdown};
 pub use call_tree::{CallNode, CallTree};
 pub use classes::{ClassTotal, by_class};
 pub use diff::{Change, Comparison};
-pub use filter::{Filter, Scope};
+pub use filter::{Filter, Scope, keeps_marker};
 pub use outline::{Branch, callees, callers};
 pub use place::{Grouping, Place};
 pub use ranking::{Row, rank};

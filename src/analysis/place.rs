@@ -18,6 +18,8 @@ pub enum Grouping {
     Class,
     /// The innermost file that is being required.
     Require,
+    /// The sample's set of labels.
+    Label,
     /// A line of a file, where C functions are one file.
     Frame,
 }
@@ -40,7 +42,7 @@ impl Place {
     }
 
     pub fn of_method(profile: &Profile, func: &Func) -> Self {
-        let (origin, file) = profile.meta.roots.locate(func.filename());
+        let (origin, file) = profile.meta.roots.locate_func(func);
         let place = Self::named(&*func.name, origin);
         if matches!(origin, Origin::CFunction | Origin::Profiler) {
             return place;
@@ -75,14 +77,19 @@ impl Grouping {
     pub fn place(self, profile: &Profile, frame: Frame) -> Option<Place> {
         let func = &profile.stacks[frame.func];
         let method = Place::of_method(profile, func);
-        let is_built_in = method.origin == Origin::CFunction || method.file.starts_with("<internal:");
+        let is_built_in = matches!(method.origin, Origin::CFunction | Origin::Native)
+            || method.file.starts_with("<internal:");
         Some(match self {
-            Self::Method => method,
+            Self::Method | Self::Label => method,
+            Self::Class if method.origin == Origin::Native => return None,
             Self::Class => Place::named(owner(&func.name), Origin::Profiler),
             Self::Require if &*func.name != REQUIRED_FILE => return None,
             Self::Frame => {
                 let file = profile.meta.roots.locate(func.filename()).1.into();
                 Place { file, line: frame.line, ..Place::named("", method.origin) }
+            }
+            Self::Line if method.origin == Origin::Native && frame.line > 0 => {
+                Place { line: frame.line, ..method }
             }
             _ if is_built_in => return None,
             _ if method.origin == Origin::Profiler => method,

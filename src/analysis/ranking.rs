@@ -4,6 +4,7 @@ use super::{Grouping, Place, Selection, Tally, by_class};
 use crate::profile::Origin;
 use crate::rows::Rows;
 use crate::stack_table::StackTable;
+use std::collections::BTreeMap;
 
 #[derive(Clone, Debug)]
 pub struct Row {
@@ -25,6 +26,9 @@ pub fn rank(selection: &Selection, grouping: Grouping) -> Vec<Row> {
             ..Row::empty(Place::named(class.name, Origin::Profiler))
         };
         return by_class(selection).into_iter().map(row).collect();
+    }
+    if grouping == Grouping::Label {
+        return by_labels(selection);
     }
     let (profile, table) = (selection.profile, &*selection.profile.stacks);
     let mut places = Rows::default();
@@ -58,6 +62,22 @@ pub fn rank(selection: &Selection, grouping: Grouping) -> Vec<Row> {
         let by_weight = b.own.amount.total_cmp(&a.own.amount).then(b.total.total_cmp(&a.total));
         by_weight.then_with(|| a.place.name.cmp(&b.place.name))
     });
+    rows
+}
+
+fn by_labels(selection: &Selection) -> Vec<Row> {
+    let mut sums = BTreeMap::<_, Tally>::new();
+    selection.items.iter().for_each(|item| *sums.entry(item.labels).or_default() += item.tally);
+    let row = |(id, own): (_, Tally)| {
+        let name = Some(selection.profile.labels.describe(id)).filter(|name| !name.is_empty());
+        Row {
+            own,
+            total: own.amount,
+            ..Row::empty(Place::named(name.unwrap_or("(no labels)".into()), Origin::Profiler))
+        }
+    };
+    let mut rows: Vec<_> = sums.into_iter().map(row).collect();
+    rows.sort_by(|a, b| b.total.total_cmp(&a.total));
     rows
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Filter, Scope, idle};
 use crate::Nanos;
-use crate::profile::{Mode, Profile, Sample, State, Thread};
+use crate::profile::{LabelsId, Mode, Profile, Sample, State, Thread};
 use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -43,6 +43,7 @@ pub struct Item<'a> {
     pub stack: StackId,
     pub state: State,
     pub is_idle: bool,
+    pub labels: LabelsId,
     pub time: Nanos,
     pub class: Option<&'a str>,
     pub tally: Tally,
@@ -62,10 +63,11 @@ impl<'a> Selection<'a> {
         Self::of_samples(profile, filter, |thread| {
             let (mut indexes, mut sums) = (FxHashMap::default(), Vec::<Sample>::new());
             for sample in &thread.samples {
-                let index = *indexes.entry((sample.stack, sample.state)).or_insert_with(|| {
-                    sums.push(Sample { weight: 0, ..*sample });
-                    sums.len() - 1
-                });
+                let index =
+                    *indexes.entry((sample.stack, sample.state, sample.labels)).or_insert_with(|| {
+                        sums.push(Sample { weight: 0, ..*sample });
+                        sums.len() - 1
+                    });
                 sums[index].weight += sample.weight;
             }
             sums
@@ -98,6 +100,7 @@ impl<'a> Selection<'a> {
                     stack: sample.stack,
                     state: sample.state,
                     is_idle: is_idle(&sample),
+                    labels: sample.labels,
                     time: sample.time,
                     class: None,
                     tally: Tally { amount, objects: 0.0, variance: amount * per_sample },
@@ -119,6 +122,7 @@ impl<'a> Selection<'a> {
                     stack: object.stack,
                     state: State::Running,
                     is_idle: false,
+                    labels: object.labels,
                     time: object.time,
                     class: Some(&object.class),
                     tally: Tally { amount, objects, variance: amount * (amount - size as f64).max(0.0) },
@@ -133,12 +137,20 @@ impl<'a> Selection<'a> {
         unit: Unit,
         items_of: impl Fn(u32, &'a Thread) -> I,
     ) -> Self {
-        let keeps = filter.stacks(profile);
+        let keeps = filter.samples(profile);
         let threads = (0..).zip(&profile.threads).filter(|(_, thread)| filter.keeps_thread(thread));
-        let sites = threads.clone().flat_map(|(_, thread)| &thread.sites).filter(|(stack, _)| keeps(*stack));
+        let sites = threads
+            .clone()
+            .flat_map(|(_, thread)| &thread.sites)
+            .filter(|(stack, _)| keeps(*stack, LabelsId::default()));
         let allocated = sites.map(|&(stack, site)| (stack, site.allocated)).collect();
         let items = threads.flat_map(|(index, thread)| items_of(index, thread));
-        Self { profile, unit, items: items.filter(|item| keeps(item.stack)).collect(), allocated }
+        Self {
+            profile,
+            unit,
+            items: items.filter(|item| keeps(item.stack, item.labels)).collect(),
+            allocated,
+        }
     }
 
     /// The part that is in these states. Objects have none, and all stay.

@@ -2,7 +2,7 @@
 
 use super::{ReadError, thread_heading};
 use crate::analysis::CallTree;
-use crate::profile::{Counts, Meta, Profile, Sample, State, Thread};
+use crate::profile::{Counts, Meta, Profile, Sample, Thread};
 use crate::report::printable;
 use crate::stack_table::{Frame, Func, Interner};
 use crate::{MILLISECOND, Nanos};
@@ -59,7 +59,7 @@ pub fn read(text: &str) -> Result<Profile, ReadError> {
             Some(stacks.child(parent, frame))
         });
         let time = thread.samples.len() as Nanos * MILLISECOND;
-        thread.samples.extend(stack.map(|stack| Sample { time, weight, stack, state: State::Running }));
+        thread.samples.extend(stack.map(|stack| Sample::running(time, weight, stack)));
         total = total.saturating_add(weight);
     }
     if thread.samples.is_empty() {
@@ -77,6 +77,7 @@ pub fn read(text: &str) -> Result<Profile, ReadError> {
         counts: Counts { collected: total, ..Counts::default() },
         stacks: stacks.table().clone(),
         threads: vec![thread],
+        ..Profile::default()
     })
 }
 

@@ -1,6 +1,7 @@
 //! Linux.
 
 use super::NativeThread;
+use crate::Nanos;
 use libc::{c_int, siginfo_t};
 use std::io;
 
@@ -39,6 +40,13 @@ pub fn thread_id() -> u64 {
     unsafe { libc::syscall(libc::SYS_gettid) as u64 }
 }
 
+/// The CPU time that a thread of this process has used, unless it is gone. A system call, and signal-safe.
+pub fn cpu_time(thread: NativeThread) -> Option<Nanos> {
+    // The kernel's name for a thread's scheduler clock.
+    let clock = !(thread.id as libc::clockid_t) << 3 | 6;
+    (thread.id != 0).then(|| super::read_clock(clock)).filter(|&time| time != 0)
+}
+
 /// Asks the kernel to wake the calling thread on time. Both requests may be refused.
 pub fn become_timer_thread() {
     let mut attributes = SchedulingAttributes::default();
@@ -72,8 +80,13 @@ pub unsafe fn send_tick(process: u32, thread: NativeThread) {
 }
 
 pub fn may_be_tick(info: &siginfo_t) -> bool {
+    timer_value(info) == Some(COOKIE)
+}
+
+/// What a timer's signal carries, if it is a timer's.
+pub fn timer_value(info: &siginfo_t) -> Option<u64> {
     // SAFETY: the code says that the union holds a value.
-    info.si_code == libc::SI_TIMER && unsafe { info.si_value() }.sival_ptr as u64 == COOKIE
+    (info.si_code == libc::SI_TIMER).then(|| unsafe { info.si_value() }.sival_ptr as u64)
 }
 
 pub fn is_from_kernel(info: &siginfo_t) -> bool {

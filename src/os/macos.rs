@@ -1,6 +1,7 @@
 //! macOS.
 
 use super::NativeThread;
+use crate::Nanos;
 use libc::{c_int, siginfo_t};
 use std::io;
 
@@ -10,6 +11,11 @@ pub fn thread_id() -> u64 {
     // SAFETY: the handle is the calling thread's, and `id` is valid for the write.
     unsafe { libc::pthread_threadid_np(libc::pthread_self(), &mut id) };
     id
+}
+
+/// The CPU time that the calling thread has used. Another's can't be read without risk that it is gone.
+pub fn cpu_time(thread: NativeThread) -> Option<Nanos> {
+    (thread.handle == super::thread_handle()).then(|| super::read_clock(libc::CLOCK_THREAD_CPUTIME_ID))
 }
 
 /// Asks the kernel to wake the calling thread on time: lower classes have their timers coalesced.
@@ -26,6 +32,11 @@ pub unsafe fn send_tick(_process: u32, thread: NativeThread) {
 /// A signal can't carry a value here, so any that no other process sent may be ours.
 pub fn may_be_tick(info: &siginfo_t) -> bool {
     info.si_pid == 0 || info.si_pid as u32 == std::process::id()
+}
+
+/// macOS has no timers whose signals carry a value.
+pub fn timer_value(_info: &siginfo_t) -> Option<u64> {
+    None
 }
 
 pub fn is_from_kernel(info: &siginfo_t) -> bool {

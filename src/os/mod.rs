@@ -6,7 +6,7 @@ mod platform;
 pub mod relay;
 pub mod signal;
 
-pub use platform::{become_timer_thread, prefer_huge_pages, resident_bytes, thread_id};
+pub use platform::{become_timer_thread, cpu_time, prefer_huge_pages, resident_bytes, thread_id};
 
 use crate::Nanos;
 
@@ -21,6 +21,7 @@ pub fn unix_time() -> Nanos {
     read_clock(libc::CLOCK_REALTIME)
 }
 
+/// Zero if there is no such clock.
 #[inline]
 fn read_clock(clock: libc::clockid_t) -> Nanos {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };

@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 
 const NOT_YET: i32 = 0;
 const GONE: i32 = -1;
+/// One signal has been dropped since.
+const WARNED: i32 = -2;
 
 static CHILD: AtomicI32 = AtomicI32::new(NOT_YET);
 /// A signal that came before there was a child.
@@ -21,7 +23,8 @@ pub fn take(signals: &[c_int]) {
     }
 }
 
-/// With None, the child has been waited for, and signals are dropped.
+/// With None, the child has been waited for. The next signal may be the one that ended it, and is
+/// dropped; the one after takes its default action.
 pub fn to(child: Option<i32>) {
     CHILD.store(child.unwrap_or(GONE), SeqCst);
     pass_on(EARLY.swap(0, SeqCst));
@@ -39,6 +42,8 @@ fn pass_on(number: c_int) {
         NOT_YET => EARLY.store(number, SeqCst),
         // SAFETY: `kill` is signal-safe, and touches no memory.
         child @ 1.. if number != 0 => _ = unsafe { libc::kill(child, number) },
+        GONE if number != 0 => CHILD.store(WARNED, SeqCst),
+        WARNED if number != 0 => die_of(number),
         _ => {}
     }
 }
@@ -49,7 +54,7 @@ unsafe extern "C" fn on_signal(number: c_int, info: *mut siginfo_t, _: *mut c_vo
     let (sender, info) = unsafe { ((*info).si_pid(), &*info) };
     let is_typed = matches!(number, libc::SIGINT | libc::SIGQUIT) && platform::is_from_kernel(info);
     let child = CHILD.load(SeqCst);
-    if child == NOT_YET || !(is_typed || sender == child) {
+    if child <= NOT_YET || !(is_typed || sender == child) {
         signal::preserving_errno(|| pass_on(number));
     }
 }

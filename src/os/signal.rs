@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
 use std::{mem, ptr};
 
-pub use platform::may_be_tick;
+pub use platform::{may_be_tick, timer_value};
 
 pub type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
@@ -133,6 +133,24 @@ pub unsafe fn faults_are_blocked(context: *mut c_void) -> bool {
     let mask = unsafe { &raw const (*context.cast::<libc::ucontext_t>()).uc_sigmask };
     // SAFETY: the mask is initialised, and the signals are valid.
     FAULTS.iter().any(|&fault| unsafe { libc::sigismember(mask, fault) } == 1)
+}
+
+/// Puts back the signal mask of the interrupted code, for a handler that won't return.
+///
+/// # Safety
+///
+/// `context` must be a signal handler's third argument.
+pub unsafe fn restore_mask(context: *mut c_void) {
+    if !context.is_null() {
+        // SAFETY: that argument is a `ucontext_t`, and the call is signal-safe.
+        unsafe {
+            libc::pthread_sigmask(
+                libc::SIG_SETMASK,
+                &raw const (*context.cast::<libc::ucontext_t>()).uc_sigmask,
+                ptr::null_mut(),
+            )
+        };
+    }
 }
 
 /// Runs `work` and leaves `errno` as it was.

@@ -72,7 +72,7 @@ impl Clocks {
     pub fn time_in(&mut self, state: State) -> &mut Nanos {
         match state {
             State::Running | State::Gc => &mut self.running,
-            State::Blocked => &mut self.blocked,
+            State::Blocked | State::Native => &mut self.blocked,
             State::Stalled => &mut self.stalled,
         }
     }
@@ -208,7 +208,7 @@ impl Detail {
             Self::ThreadStarted => ("Thread started", "GVL_THREAD_STARTED"),
             Self::ThreadExited => ("Thread exited", "GVL_THREAD_EXITED"),
             Self::Spell(State::Running | State::Gc) => ("Thread Running", "THREAD_RUNNING"),
-            Self::Spell(State::Blocked) => ("Thread Suspended", "THREAD_SUSPENDED"),
+            Self::Spell(State::Blocked | State::Native) => ("Thread Suspended", "THREAD_SUSPENDED"),
             Self::Spell(State::Stalled) => ("Thread Stalled", "THREAD_STALLED"),
             Self::Switching(_) => ("Thread Switching", "THREAD_SWITCHING"),
             Self::GcPhase(GcPhase::Start) => ("GC start", "GC_START"),

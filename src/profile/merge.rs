@@ -1,6 +1,6 @@
 //! Joins profiles, on one time axis and with one stack table.
 
-use super::{Meta, Mode, Profile, Thread};
+use super::{LabelSets, Meta, Mode, Profile, Thread};
 use crate::Nanos;
 use crate::stack_table::{Interner, StackId};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -20,7 +20,9 @@ pub fn merge(profiles: &[&Profile]) -> Result<Profile, String> {
     let mut merger = Merger { merged: Profile { meta, ..Profile::default() }, ..Merger::default() };
     ordered.into_iter().for_each(|profile| merger.add(profile));
 
-    let merged = Profile { stacks: merger.stacks.table().clone(), ..merger.merged };
+    add_new(&mut merger.merged.meta.caveats, &Vec::from_iter(merger.labels.caveat()));
+    let merged =
+        Profile { stacks: merger.stacks.table().clone(), labels: merger.labels.into(), ..merger.merged };
     merged.has_sane_totals().then_some(merged).ok_or_else(|| "the merged totals are too large".into())
 }
 
@@ -42,6 +44,7 @@ pub(crate) fn gcd(a: u64, b: u64) -> u64 {
 struct Merger {
     merged: Profile,
     stacks: Interner,
+    labels: LabelSets,
     /// By process and object id: the thread's index, and where its last stretch ended.
     known: FxHashMap<(u32, u64), (usize, Nanos)>,
     object_ids: FxHashSet<u64>,
@@ -65,9 +68,12 @@ impl Merger {
 
         let factor = if own.mode.is_timed() { own.interval / meta.interval } else { 1 };
         let ids = self.stacks.import(&profile.stacks);
+        let labels: Vec<_> = profile.labels.all().iter().map(|set| self.labels.id(set.clone())).collect();
         let shift = |time: Nanos| time.saturating_add(started_at).saturating_sub(own.started_at);
         for thread in &profile.threads {
-            self.add_thread(moved(thread.clone(), &ids, factor, shift), stopped_at);
+            let mut thread = moved(thread.clone(), &ids, factor, shift);
+            thread.relabel(|id| labels[usize::from(id.0)]);
+            self.add_thread(thread, stopped_at);
         }
     }
 

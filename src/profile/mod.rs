@@ -2,6 +2,7 @@
 
 mod counter;
 mod datum;
+mod labels;
 mod marker;
 mod merge;
 mod recording;
@@ -10,6 +11,7 @@ mod thread;
 
 pub use counter::Counter;
 pub use datum::Datum;
+pub use labels::{LabelSet, LabelSets, LabelsId};
 pub use marker::{Clocks, Detail, GcInfo, GcPhase, Marker, Phase, UserMarker};
 pub(crate) use merge::gcd;
 pub use merge::merge;
@@ -30,6 +32,9 @@ pub struct Profile {
     pub stacks: Arc<StackTable>,
     /// The main thread first, and the others in the order that they were seen.
     pub threads: Vec<Thread>,
+    pub labels: Arc<LabelSets>,
+    /// If a filter made this profile, the one that it began with. Its threads still held the GVL.
+    pub whole: Option<Arc<Profile>>,
 }
 
 /// What the program's user said of a profile. Unlike the rest, it may change until it is written.
@@ -110,6 +115,11 @@ impl Meta {
 }
 
 impl Profile {
+    /// The threads as they were before any filter.
+    pub fn everyone(&self) -> &[Thread] {
+        self.whole.as_ref().map_or(&self.threads, |whole| &whole.threads)
+    }
+
     pub fn samples(&self) -> impl Iterator<Item = &Sample> {
         self.threads.iter().flat_map(|thread| &thread.samples)
     }

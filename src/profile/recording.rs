@@ -1,6 +1,6 @@
 //! What a collector has gathered, before it is given its stacks and its header.
 
-use super::{Counts, Thread};
+use super::{Counts, LabelSets, Thread};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Default)]
@@ -9,6 +9,8 @@ pub struct Recording {
     pub counts: Counts,
     /// How many objects each [`super::Allocation`] stands for.
     pub scale: f64,
+    /// What the samples' ids stand for.
+    pub labels: LabelSets,
     /// Some stacks were taken at safe points.
     pub used_safepoints: bool,
     /// Why the recording is incomplete, if it is.
@@ -32,6 +34,14 @@ impl Recording {
         self.counts.add(&later.counts);
         self.used_safepoints |= later.used_safepoints;
         self.failure = self.failure.take().or(later.failure);
+    }
+
+    /// Takes the sets that it uses from the table that its ids are of.
+    pub fn keep_labels_of(&mut self, table: &LabelSets) {
+        let mut ids = FxHashMap::default();
+        for thread in &mut self.threads {
+            thread.relabel(|id| *ids.entry(id).or_insert_with(|| self.labels.id(table[id].clone())));
+        }
     }
 
     pub fn indexes_by_object_id(&self) -> FxHashMap<u64, usize> {

@@ -1,6 +1,6 @@
 //! Tells from a file's path whose code it is.
 
-use crate::stack_table::C_FUNCTION_FILE;
+use crate::stack_table::{C_FUNCTION_FILE, Func, NATIVE_FILE};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
@@ -40,11 +40,24 @@ pub enum Origin {
     Rails,
     Stdlib,
     CFunction,
+    /// Machine code that an unwind found.
+    #[serde(rename = "machine_code")]
+    Native,
     /// One of the profiler's placeholders, which have no file.
     Profiler,
 }
 
 impl Roots {
+    /// A function's origin and file. A native one's file is its source, or else its library.
+    pub fn locate_func<'a>(&self, func: &'a Func) -> (Origin, Cow<'a, str>) {
+        let (origin, file) = self.locate(func.filename());
+        match func.absolute_path.strip_prefix(NATIVE_FILE) {
+            Some(library) if func.path.ends_with(library) => (Origin::Native, library.into()),
+            Some(_) => (Origin::Native, file),
+            None => (origin, file),
+        }
+    }
+
     /// A file's origin, and a short name for it that leaves out where things are installed.
     pub fn locate<'a>(&self, path: &'a str) -> (Origin, Cow<'a, str>) {
         if let Some((folder, file)) = self.in_gem(path) {

@@ -1,6 +1,6 @@
 //! What one thread did.
 
-use super::Marker;
+use super::{LabelsId, Marker};
 use crate::Nanos;
 use crate::stack_table::{Placeholder, StackId};
 use serde::{Deserialize, Serialize};
@@ -10,24 +10,30 @@ use std::sync::Arc;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum State {
     Running = 0,
-    /// Off the GVL by its own choice: asleep, in IO, on a lock, or in C code that released it.
+    /// Off the GVL by its own choice: asleep, in IO or on a lock.
     Blocked = 1,
     /// Ready to run, and waiting for the GVL.
     Stalled = 2,
     Gc = 3,
+    /// Computing without the GVL, in C code that released it.
+    Native = 4,
 }
 
 impl State {
-    pub const ALL: [Self; 4] = [Self::Running, Self::Blocked, Self::Stalled, Self::Gc];
+    pub const ALL: [Self; 5] = [Self::Running, Self::Blocked, Self::Stalled, Self::Gc, Self::Native];
 
     pub fn holds_gvl(self) -> bool {
         matches!(self, Self::Running | Self::Gc)
     }
 
+    pub fn uses_cpu(self) -> bool {
+        self.holds_gvl() || self == Self::Native
+    }
+
     /// The frame that a report puts under the stack, which keeps this state out of a method's own time.
     pub fn own_leaf(self) -> Option<Placeholder> {
         match self {
-            Self::Running | Self::Blocked => None,
+            Self::Running | Self::Blocked | Self::Native => None,
             Self::Stalled => Some(Placeholder::GvlWait),
             Self::Gc => Some(Placeholder::Gc),
         }
@@ -39,6 +45,7 @@ impl State {
             Self::Blocked => "blocked",
             Self::Stalled => "gvl_wait",
             Self::Gc => "gc",
+            Self::Native => "native",
         }
     }
 }
@@ -49,6 +56,14 @@ pub struct Sample {
     pub weight: u64,
     pub stack: StackId,
     pub state: State,
+    pub labels: LabelsId,
+}
+
+impl Sample {
+    /// One with no labels.
+    pub fn running(time: Nanos, weight: u64, stack: StackId) -> Self {
+        Self { time, weight, stack, state: State::Running, labels: LabelsId::default() }
+    }
 }
 
 /// One sampled object, or from another tool's file, several.
@@ -57,6 +72,7 @@ pub struct Allocation {
     pub time: Nanos,
     pub stack: StackId,
     pub class: Arc<str>,
+    pub labels: LabelsId,
     /// Neither this nor the size is scaled.
     pub objects: u64,
     pub bytes: u64,
@@ -114,6 +130,12 @@ impl Thread {
     /// The estimate for the whole heap, from a sum over the sampled objects.
     pub fn scaled(&self, amount: u64) -> f64 {
         amount as f64 * self.scale
+    }
+
+    pub fn relabel(&mut self, mut id: impl FnMut(LabelsId) -> LabelsId) {
+        let of_objects = self.allocations.iter_mut().map(|object| &mut object.labels);
+        let all = self.samples.iter_mut().map(|sample| &mut sample.labels).chain(of_objects);
+        all.filter(|labels| **labels != LabelsId::default()).for_each(|labels| *labels = id(*labels));
     }
 
     /// Appends a later stretch of the same thread.

@@ -1,5 +1,6 @@
 //! Answers for people to read: some facts and some tables, which each medium lays out in its own way.
 
+mod blame;
 mod cell;
 pub mod diff;
 pub mod json;

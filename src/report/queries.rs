@@ -1,7 +1,7 @@
 //! Queries that one line of the application made more than once: the mark of an N+1.
 
 use super::{Cell, Table};
-use crate::analysis::{Filter, Grouping, Place};
+use crate::analysis::{Filter, Grouping, Place, keeps_marker};
 use crate::profile::{Datum, Detail, Origin, Profile};
 use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;
@@ -13,15 +13,18 @@ const HOUSEKEEPING: [&str; 2] = ["SCHEMA", "TRANSACTION"];
 
 /// The most repeated first.
 pub fn repeated(profile: &Profile, filter: &Filter, top: usize) -> Table {
-    let keeps = filter.stacks(profile);
+    let keeps = filter.samples(profile);
     let (mut sites, mut groups) = (FxHashMap::default(), FxHashMap::<_, (i64, u64)>::default());
-    for marker in
-        profile.threads.iter().filter(|thread| filter.keeps_thread(thread)).flat_map(|thread| &thread.markers)
+    for (thread, marker) in profile
+        .threads
+        .iter()
+        .filter(|thread| filter.keeps_thread(thread))
+        .flat_map(|thread| thread.markers.iter().map(move |marker| (thread, marker)))
     {
         let Detail::User(user) = &marker.detail else { continue };
         let text = |key| user.data.get(key).and_then(Datum::as_str);
         let Some(sql) = text("sql").filter(|_| user.name == SQL_MARKER) else { continue };
-        if marker.cause.is_none_or(&keeps) && !HOUSEKEEPING.contains(&text("name").unwrap_or_default()) {
+        if keeps_marker(thread, marker, &keeps) && !HOUSEKEEPING.contains(&text("name").unwrap_or_default()) {
             let site = sites.entry(marker.cause).or_insert_with(|| call_site(profile, marker.cause?)).clone();
             let (count, time) = groups.entry((sql, site)).or_default();
             *count += 1;

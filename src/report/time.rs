@@ -2,7 +2,8 @@
 
 use super::{Cell, Table};
 use crate::analysis::{Grouping, Item, Place, Row, Scope, Selection, rank};
-use crate::profile::{Origin, State};
+use crate::profile::{LabelsId, Origin, State};
+use std::collections::BTreeMap;
 
 /// A state, with idle waits told from the others.
 pub struct Activity {
@@ -11,9 +12,10 @@ pub struct Activity {
     pub phrase: &'static str,
 }
 
-pub const ACTIVITIES: [Activity; 5] = [
+pub const ACTIVITIES: [Activity; 6] = [
     Activity { key: "running", heading: "running", phrase: "running" },
     Activity { key: "gc", heading: "GC", phrase: "in GC" },
+    Activity { key: "native", heading: "no GVL", phrase: "computing without the GVL" },
     Activity { key: "gvl_wait", heading: "GVL wait", phrase: "waiting for the GVL" },
     Activity { key: "blocked", heading: "blocked", phrase: "blocked" },
     Activity { key: "idle", heading: "idle", phrase: "idle" },
@@ -31,8 +33,9 @@ pub fn activity(item: &Item) -> usize {
     match item.state {
         State::Running => 0,
         State::Gc => 1,
-        State::Stalled => 2,
-        State::Blocked => 3 + usize::from(item.is_idle),
+        State::Native => 2,
+        State::Stalled => 3,
+        State::Blocked => 4 + usize::from(item.is_idle),
     }
 }
 
@@ -46,6 +49,7 @@ pub fn noun(grouping: Grouping) -> &'static str {
     match grouping {
         Grouping::Method => "methods",
         Grouping::Line | Grouping::Frame => "lines",
+        Grouping::Label => "labels",
         Grouping::File => "files",
         Grouping::Gem => "gems",
         Grouping::Class => "classes",
@@ -106,10 +110,24 @@ pub fn boot(active: &Selection, top: usize, is_asked_for: bool) -> Table {
     table("requires", "slowest required files".into(), active, rows.into_iter().take(top))
 }
 
+/// Each set of labels, and its time in each state, the busiest first.
+pub fn labels(all: &Selection, top: usize) -> Table {
+    let mut sums = BTreeMap::<_, [f64; ACTIVITIES.len()]>::new();
+    for item in all.items.iter().filter(|item| item.labels != LabelsId::default()) {
+        sums.entry(item.labels).or_default()[activity(item)] += item.tally.amount;
+    }
+    by_busyness(
+        "labels",
+        all,
+        sums.into_iter().map(|(id, amounts)| (amounts, all.profile.labels.describe(id))).collect(),
+        top,
+    )
+}
+
 /// The busiest threads first. Those past `top` share a line.
 pub fn threads(all: &Selection, top: usize) -> Table {
     let has_processes = all.profile.process_count() > 1;
-    let mut rows: Vec<_> = (all.items.chunk_by(|a, b| a.thread == b.thread))
+    let rows: Vec<_> = (all.items.chunk_by(|a, b| a.thread == b.thread))
         .map(|items| {
             let thread = &all.profile.threads[items[0].thread as usize];
             let name = &thread.identity.name;
@@ -119,16 +137,25 @@ pub fn threads(all: &Selection, top: usize) -> Table {
             )
         })
         .collect();
+    by_busyness("threads", all, rows, top)
+}
+
+fn by_busyness(
+    key: &'static str,
+    all: &Selection,
+    mut rows: Vec<([f64; ACTIVITIES.len()], String)>,
+    top: usize,
+) -> Table {
     let busy = |amounts: &[f64; ACTIVITIES.len()]| amounts[..ACTIVITIES.len() - 1].iter().sum::<f64>();
     rows.sort_by(|a, b| busy(&b.0).total_cmp(&busy(&a.0)));
     if rows.len() > top.saturating_add(1) {
         let rest = rows.split_off(top);
         let sums = std::array::from_fn(|index| rest.iter().map(|row| row.0[index]).sum());
-        rows.push((sums, format!("({} more threads)", rest.len())));
+        rows.push((sums, format!("({} more)", rest.len())));
     }
     let line = |(amounts, name): ([f64; ACTIVITIES.len()], String)| {
         (amounts.map(|amount| Cell::Amount(amount, all.unit)).to_vec(), Place::named(name, Origin::Profiler))
     };
     let columns = ACTIVITIES.map(|activity| (activity.key, activity.heading));
-    Table::new("threads", "threads", &columns, rows.into_iter().map(line))
+    Table::new(key, key, &columns, rows.into_iter().map(line))
 }

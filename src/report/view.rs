@@ -1,6 +1,6 @@
 //! The report on one profile.
 
-use super::{Cell, Fact, Report, Table, memory, queries, source, summary, time, tree};
+use super::{Cell, Fact, Report, Table, blame, memory, queries, source, summary, time, tree};
 use crate::analysis::{Filter, Grouping, Scope, Selection, Unit};
 use crate::profile::{Annotations, Mode, Profile};
 use serde::Deserialize;
@@ -87,6 +87,9 @@ pub fn report(profile: &Profile, annotations: &Annotations, options: &Options) -
         }
         None => overview(&all, options),
     };
+    if scope == Some(Scope::Gvl) && !is_drawn && all.unit == Unit::Seconds {
+        tables.push(blame::table(&all, &options.filter, options.rows()));
+    }
     if scope.is_none() && options.by.is_none() && !all.is_of_objects() && profile.has_objects() {
         let objects = Selection::objects(profile, &options.filter);
         facts.push(summary::objects(&objects));
@@ -139,7 +142,12 @@ fn overview(all: &Selection, options: &Options) -> Vec<Table> {
     let grouping = options.by.unwrap_or(Grouping::Method);
     let mut tables = time::hottest(&all.within(Scope::Cpu), grouping, options.rows());
     tables.push(time::waits(all, grouping, options.rows().min(ASIDE)));
+    if grouping == Grouping::Label {
+        tables.push(time::labels(all, options.rows()));
+    }
     if options.by.is_none() {
+        tables.push(blame::table(all, &options.filter, options.rows().min(ASIDE)));
+        tables.push(time::labels(all, options.rows().div_ceil(2)));
         tables.push(queries::repeated(all.profile, &options.filter, options.rows().div_ceil(2)));
         tables.push(time::boot(&all.within(Scope::Active), options.rows().div_ceil(2), false));
         if all.profile.threads.len() > 1 && all.profile.meta.mode != Mode::Custom {

@@ -7,6 +7,18 @@ pub struct RawFrame {
     pub line: i32,
 }
 
+impl RawFrame {
+    /// A frame of machine code. Its handle is odd, as no object's is. Signal-safe.
+    pub fn native(address: u64) -> Self {
+        Self { handle: address << 1 | 1, line: 0 }
+    }
+
+    /// The address in a native frame's handle.
+    pub fn address_in(handle: u64) -> Option<u64> {
+        (handle & 1 == 1).then_some(handle >> 1)
+    }
+}
+
 /// A walked stack, leaf first, in the two columns that the VM fills.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Frames<'a> {
@@ -42,6 +54,12 @@ impl<'a> Frames<'a> {
         let count = count.min(self.len());
         let (handles, lines) = (self.handles.split_at(count), self.lines.split_at(count));
         (Self { handles: handles.0, lines: lines.0 }, Self { handles: handles.1, lines: lines.1 })
+    }
+
+    /// Without the native frames, which come first.
+    pub fn of_ruby(self) -> Self {
+        self.split(self.handles.iter().take_while(|&&handle| RawFrame::address_in(handle).is_some()).count())
+            .1
     }
 
     pub fn root_first(self) -> impl Iterator<Item = RawFrame> {

@@ -128,6 +128,11 @@ impl Interner {
         }
     }
 
+    /// The handle of each function that has one.
+    pub fn handles_by_func(&self) -> FxHashMap<FuncId, u64> {
+        self.by_handle.iter().map(|(&handle, &func)| (func, handle)).collect()
+    }
+
     /// Forgets the handles that have been named. If one comes again, it is a new function.
     pub fn release_handles(&mut self) {
         self.by_handle = self.unnamed.iter().map(|&(id, handle)| (handle, id)).collect();

@@ -11,6 +11,9 @@ pub use table::{Frame, FrameId, FuncId, Node, StackId, StackTable};
 /// The file name of a function written in C.
 pub const C_FUNCTION_FILE: &str = "<cfunc>";
 
+/// How the absolute path of a native function begins. The name of its library follows.
+pub const NATIVE_FILE: &str = "<native>";
+
 /// A method, block or file body.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Func {
@@ -23,9 +26,13 @@ pub struct Func {
 }
 
 impl Func {
+    pub fn is_native(&self) -> bool {
+        self.absolute_path.starts_with(NATIVE_FILE)
+    }
+
     /// The most exact file name that there is.
     pub fn filename(&self) -> &str {
-        if self.absolute_path.is_empty() { &self.path } else { &self.absolute_path }
+        if self.absolute_path.is_empty() || self.is_native() { &self.path } else { &self.absolute_path }
     }
 }
 

@@ -3,6 +3,7 @@
 //! Collectors share a sampler, so each clips what it is given to its own start, and weighs it by
 //! its own interval.
 
+mod cpu;
 mod markers;
 mod samples;
 
@@ -11,11 +12,22 @@ use crate::event::{Event, Serial, SkippedSwitches};
 use crate::profile::{Clocks, Counts, Detail, Marker, Thread};
 use crate::sampling::{Position, Schedule};
 use crate::stack_table::{Frames, Interner};
+use cpu::CpuMeter;
 use markers::MarkerTrack;
 use rustc_hash::FxHashMap;
 use samples::{SampleTrack, Scale};
 
+/// What a collector asked for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wishes {
+    pub interval: Nanos,
+    /// Weights follow each thread's CPU clock.
+    pub by_cpu: bool,
+    pub native_frames: bool,
+}
+
 pub struct Timeline {
+    wishes: Wishes,
     schedule: Schedule,
     started_at: Nanos,
     counts: Counts,
@@ -31,9 +43,10 @@ struct Tracks {
 }
 
 impl Timeline {
-    pub fn new(started_at: Nanos, position: Position, interval: Nanos) -> Self {
+    pub fn new(started_at: Nanos, position: Position, wishes: Wishes) -> Self {
         Self {
-            schedule: Schedule { origin: position.0, interval },
+            wishes,
+            schedule: Schedule { origin: position.0, interval: wishes.interval },
             started_at,
             counts: Counts::default(),
             threads: Vec::new(),
@@ -50,13 +63,21 @@ impl Timeline {
         self.started_at
     }
 
-    /// Begins to record a thread, from the moment that `clocks` were read.
-    pub fn open(&mut self, serial: Serial, clocks: Clocks, position: Position, just_started: bool) {
+    /// Begins to record a thread, from the moment that `clocks` and `cpu` were read.
+    pub fn open(
+        &mut self,
+        serial: Serial,
+        clocks: Clocks,
+        cpu: Nanos,
+        position: Position,
+        just_started: bool,
+    ) {
         let mut markers = MarkerTrack::new(clocks, self.interval());
         if just_started {
             markers.add(Marker::instant(clocks.at, Detail::ThreadStarted));
         }
-        let samples = SampleTrack::new(clocks.at, position.max(Position(self.schedule.origin)));
+        let meter = self.wishes.by_cpu.then(|| CpuMeter::new(cpu, self.interval()));
+        let samples = SampleTrack::new(clocks.at, position.max(Position(self.schedule.origin)), meter);
         self.open.insert(serial, Tracks { samples, markers });
         self.indexes.insert(serial, self.threads.len());
         self.threads.push(Thread { started_at: clocks.at, ..Thread::default() });
@@ -72,8 +93,12 @@ impl Timeline {
             return;
         };
         let mut scale = Scale { schedule: self.schedule, counts: &mut self.counts, stacks };
+        let frames = if self.wishes.native_frames { frames } else { frames.of_ruby() };
         match *event {
-            Event::Sampled { ticks, backlog } => samples.sampled(ticks, frames, backlog, &mut scale),
+            Event::Sampled { ticks, backlog, usage } => {
+                samples.sampled(ticks, frames, backlog, usage, &mut scale)
+            }
+            Event::Computing { at } => samples.computing(at, frames),
             Event::Missed { ticks, reason } => samples.missed(ticks, reason, &mut scale),
             Event::Spell { state, start, clocks } => {
                 markers.spell(state, start, clocks, samples.wait_since(start))
@@ -86,7 +111,10 @@ impl Timeline {
                 let cause = (!frames.is_empty()).then(|| stacks.intern(frames));
                 markers.fiber_switch(at, fiber, skipped, cause);
             }
-            Event::Closed { clocks, skipped, exited } => self.close(serial, clocks, skipped, exited, stacks),
+            Event::Closed { clocks, skipped, exited, cpu } => {
+                samples.settle(clocks.at, cpu, stacks);
+                self.close(serial, clocks, skipped, exited, stacks)
+            }
         }
     }
 

@@ -4,11 +4,13 @@
 //! its tick, so a tick at the end of a run gets no walk, and the start of a run gets a walk with no
 //! tick. The two are equally likely, and pairing them up leaves no part of a run favoured.
 
+use super::cpu::CpuMeter;
 use crate::Nanos;
-use crate::event::Ticks;
-use crate::profile::{Counts, DropReason, Sample, State};
+use crate::event::{Ticks, Usage};
+use crate::profile::{Counts, DropReason, LabelsId, Sample, State};
 use crate::sampling::{Position, Schedule};
-use crate::stack_table::{Frames, Interner, Placeholder, StackId};
+use crate::stack_table::{FrameBuffer, Frames, Interner, Placeholder, RawFrame, StackId};
+use rustc_hash::FxHashMap;
 
 /// The most time without a stack that may be charged to the next stack in the same state. A few
 /// ticks are best guessed that way; more would put blame where there is no evidence.
@@ -35,33 +37,135 @@ pub struct SampleTrack {
     owed: [u64; State::ALL.len()],
     /// Running stacks that wait for a tick, and when they were walked. The newest is last.
     spares: Vec<(Nanos, StackId)>,
+    /// Those of the last walk.
+    labels: LabelsId,
+    /// The part of a tick of computing that earlier waits have left over.
+    computed: f64,
+    /// Native stacks from a wait that hasn't ended, root first, and when each was unwound.
+    unwinds: Vec<(Nanos, Vec<RawFrame>)>,
+    /// By Ruby stack, the same with its latest native frames. Unwinds come only every few milliseconds,
+    /// so a shorter wait mostly has none of its own.
+    last_unwound: FxHashMap<StackId, StackId>,
+    /// If there is one, it gives the weights, and the ticks only say what state they are for.
+    meter: Option<CpuMeter>,
 }
 
 impl SampleTrack {
-    pub fn new(time: Nanos, position: Position) -> Self {
-        Self { samples: Vec::new(), time, covered: position, owed: Default::default(), spares: Vec::new() }
+    pub fn new(time: Nanos, position: Position, meter: Option<CpuMeter>) -> Self {
+        Self {
+            samples: Vec::new(),
+            time,
+            covered: position,
+            owed: Default::default(),
+            spares: Vec::new(),
+            labels: LabelsId::default(),
+            computed: 0.5,
+            unwinds: Vec::new(),
+            last_unwound: FxHashMap::default(),
+            meter,
+        }
     }
 
-    pub fn sampled(&mut self, ticks: Ticks, frames: Frames, backlog: DropReason, scale: &mut Scale) {
-        let own = self.weigh(ticks, scale);
-        if own == 0 {
-            if ticks.state == State::Running && !ticks.any() && ticks.seen.0 >= self.time {
-                self.keep_spare(ticks, scale.stacks.intern(frames), scale.schedule.interval);
-            }
+    pub fn sampled(
+        &mut self,
+        ticks: Ticks,
+        frames: Frames,
+        backlog: DropReason,
+        usage: Usage,
+        scale: &mut Scale,
+    ) {
+        let mut own = self.weigh(ticks, scale);
+        if own == 0 && (ticks.state != State::Running || ticks.any() || ticks.seen.0 < self.time) {
             return;
         }
-        // One walk is evidence for a whole wait or collection, but for only one tick of running.
-        let collected = if ticks.state == State::Running { 1 } else { own };
-        scale.counts.collected += collected;
-        scale.counts.drop(backlog, own - collected);
+        if std::mem::replace(&mut self.labels, usage.labels) != usage.labels {
+            self.spares.clear();
+        }
+        if ticks.state == State::Blocked {
+            own -= self.split_off_computing(ticks, own, frames, usage, scale);
+        }
+        let owed = match &mut self.meter {
+            Some(meter) => {
+                own = meter.take(ticks.state, own, usage.cpu);
+                0
+            }
+            None if own == 0 && ticks.state == State::Running => {
+                return self.keep_spare(ticks, scale.stacks.intern(frames), scale.schedule.interval);
+            }
+            None => std::mem::take(&mut self.owed[ticks.state as usize]),
+        };
+        if own + owed > 0 {
+            // One walk is evidence for a whole wait or collection, but for only one tick of running.
+            let collected = if ticks.state == State::Running { own.min(1) } else { own };
+            scale.counts.collected += collected;
+            scale.counts.drop(backlog, own - collected);
+            let stack = scale.stacks.intern(frames);
+            self.spread(ticks, stack, own + owed, scale.schedule.interval);
+        }
+    }
 
-        let weight = own + std::mem::take(&mut self.owed[ticks.state as usize]);
-        let stack = scale.stacks.intern(frames);
-        self.spread(ticks, stack, weight, scale.schedule.interval);
+    pub fn computing(&mut self, at: Nanos, frames: Frames) {
+        if !frames.is_empty() {
+            self.unwinds.push((at, frames.root_first().collect()));
+        }
+    }
+
+    /// Makes samples of the part of a wait in which the thread computed, and returns how many ticks that was.
+    fn split_off_computing(
+        &mut self,
+        ticks: Ticks,
+        own: u64,
+        frames: Frames,
+        usage: Usage,
+        scale: &mut Scale,
+    ) -> u64 {
+        self.computed += own as f64 * f64::from(usage.computing);
+        let computed = (self.computed as u64).min(own);
+        self.computed -= computed as f64;
+        let weight =
+            self.meter.as_mut().map_or(computed, |meter| meter.take(State::Native, computed, usage.cpu));
+        scale.counts.collected += weight;
+
+        let mut unwinds = std::mem::take(&mut self.unwinds);
+        unwinds.retain(|(at, _)| (ticks.seen.0..=ticks.seen.1).contains(at));
+        let count = unwinds.len() as u64;
+        for (index, (at, native)) in (0..).zip(unwinds) {
+            let part = weight * (index + 1) / count - weight * index / count;
+            if part > 0 {
+                let stack =
+                    scale.stacks.intern(FrameBuffer::from_iter(frames.root_first().chain(native)).frames());
+                self.last_unwound.insert(scale.stacks.intern(frames), stack);
+                self.push(at, part, stack, State::Native);
+            }
+        }
+        if count == 0 && weight > 0 {
+            let end = ticks.seen.0
+                + (ticks.seen.1.saturating_sub(ticks.seen.0) as f64 * computed as f64 / own as f64) as Nanos;
+            let first_part = Ticks { state: State::Native, seen: (ticks.seen.0, end), ..ticks };
+            let stack = scale.stacks.intern(frames);
+            self.spread(
+                first_part,
+                self.last_unwound.get(&stack).copied().unwrap_or(stack),
+                weight,
+                scale.schedule.interval,
+            );
+        }
+        computed
+    }
+
+    /// Charges the CPU time that is left when the thread's record ends.
+    pub fn settle(&mut self, time: Nanos, cpu: Nanos, stacks: &mut Interner) {
+        if let Some(weight @ 1..) = self.meter.as_mut().map(|meter| meter.take(State::Running, 0, cpu)) {
+            self.push(time, weight, stacks.placeholder(Placeholder::NotSampled), State::Running);
+        }
     }
 
     pub fn missed(&mut self, ticks: Ticks, reason: DropReason, scale: &mut Scale) {
         let mut weight = self.weigh(ticks, scale);
+        if self.meter.is_some() {
+            // The next sample takes the time, and counts what it takes beyond its own.
+            return;
+        }
         while weight > 0
             && ticks.state == State::Running
             && let Some((time, stack)) = self.spares.pop()
@@ -110,7 +214,7 @@ impl SampleTrack {
     /// The weight of the ticks that are new. A gap before them is an event that didn't fit.
     fn weigh(&mut self, ticks: Ticks, scale: &mut Scale) -> u64 {
         let lost = scale.schedule.weigh(self.covered, ticks.from);
-        if lost > 0 {
+        if lost > 0 && self.meter.is_none() {
             scale.counts.drop(DropReason::RingFull, lost);
             self.push(ticks.seen.0, lost, scale.stacks.placeholder(Placeholder::NotSampled), ticks.state);
         }
@@ -133,6 +237,6 @@ impl SampleTrack {
 
     fn push(&mut self, time: Nanos, weight: u64, stack: StackId, state: State) {
         self.time = self.time.max(time);
-        self.samples.push(Sample { time: self.time, weight, stack, state });
+        self.samples.push(Sample { time: self.time, weight, stack, state, labels: self.labels });
     }
 }

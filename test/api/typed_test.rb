@@ -71,6 +71,16 @@ class TypedTest < ProfilerTest
     stack.each_frame { |frame| assert_includes stack.to_s, "#{frame.func.name} at #{frame.filename}" }
   end
 
+  def test_explaining
+    result = VernierRs.profile do
+      VernierRs.with_labels({ "a" => 1 }, b: 2) { Thread.new { spin(0.2) }.tap { spin(0.2) }.join }
+    end
+    part = result.select(thread: Thread.current, labels: { a: 1 })
+
+    assert_equal %i[running gc native gvl_wait blocked], part.time_breakdown(thread: nil).keys
+    assert_equal({ a: "1", b: "2" }, part.gvl_blame.first[:labels])
+  end
+
   def test_the_middleware
     middleware = VernierRs::Middleware.new(->(_) { [204, {}, []] })
 

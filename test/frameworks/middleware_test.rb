@@ -107,6 +107,31 @@ class MiddlewareTest < ProfilerTest
     end
   end
 
+  def test_a_pools_thread_brings_in_no_queries_whoever_started_it
+    with_rails("rack", "active_support", "active_support/notifications") do
+      starts_pool = ->(env) { parked_thread("pool") { query("SELECT x") || sleep } && HELLO.call(env) }
+      app = VernierRs::Middleware.new(starts_pool)
+
+      assert_empty queries_in(get(app, "vernier").result)
+    end
+  end
+
+  def test_every_request_is_labelled_and_the_page_says_who_held_the_gvl
+    with_rails("rack") do
+      done = false
+      inner = ->(env) { env["PATH_INFO"] == "/orders" ? 5.times { sleep 0.001 } : (first_work(0.01) until done) }
+      app = VernierRs::Middleware.new(->(env) { HELLO.call(env).tap { inner.call(env) } })
+      hog = Thread.new { get(app, "", "PATH_INFO" => "/export/42.csv") }
+      sleep 0.01 until hog.backtrace.any?(/first_work/)
+      all, own = %w[all current].map { get(app, "vernier&vernier_format=html&vernier_threads=#{_1}").body }
+      done = true
+
+      assert_match(%r{table-gvl_blame.*Work#spin on method=GET, route=/export/:id\.csv}m, all)
+      assert_match(/waiting for the GVL.*table-gvl_blame.*a thread that isn't in the profile/m, own)
+      refute_includes own, "export"
+    end
+  end
+
   def test_another_fibers_queries_stay_out
     with_rails("rack", "active_support", "active_support/notifications") do
       other = Fiber.new { query("SELECT theirs") }

@@ -6,6 +6,7 @@ module Readings
   BLOCKED = 1
   STALLED = 2
   IN_GC = 3
+  COMPUTING = 4
 
   # The weight, as seconds, of the samples in a state that have a frame whose label includes +label+.
   def seconds_in(result, label = "", threads: result.threads.values, state: nil)

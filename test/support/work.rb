@@ -1,8 +1,22 @@
 # frozen_string_literal: true
 
+require "zlib"
+
 # Things for a profile to find.
 module Work
   def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+
+  def cpu_now = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
+
+  # The calling thread's CPU time.
+  def cpu_timed
+    started = cpu_now
+    yield
+    cpu_now - started
+  end
+
+  # Zlib lets go of the GVL.
+  def compress(megabytes = 4) = Zlib::Deflate.deflate(Random.new(1).bytes(100_000) * (10 * megabytes))
 
   def timed
     started = now

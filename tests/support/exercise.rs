@@ -30,6 +30,7 @@ pub fn read_and_use(bytes: &[u8]) {
         plain(),
         view::Options { tree: true, inverted: true, source: true, ..plain() },
         view::Options { by: Some(Grouping::Class), ..plain() },
+        view::Options { by: Some(Grouping::Label), ..plain() },
         view::Options { by: Some(Grouping::Gem), ..plain() },
     ] {
         let report = view::report(&profile, &annotations, &options).unwrap();

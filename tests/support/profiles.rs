@@ -86,12 +86,14 @@ fn thread(mode: Mode, stack_count: u32) -> impl Strategy<Value = Thread> {
     let stack = move || (0..stack_count).prop_map(StackId);
     let time = || START..START + 1_000_000_000;
     let states = if mode.is_timed() { &State::ALL[..] } else { &State::ALL[..1] };
-    let sample = (time(), 1..5000u64, stack(), select(states))
-        .prop_map(|(time, weight, stack, state)| Sample { time, weight, stack, state });
+    let sample = (time(), 1..5000u64, stack(), select(states)).prop_map(|(time, weight, stack, state)| {
+        Sample { time, weight, stack, state, labels: LabelsId(weight as u16 % 2) }
+    });
     let object = (time(), stack(), text(), 40..5000u64).prop_map(|(time, stack, class, bytes)| Allocation {
         time,
         stack,
         class: class.into(),
+        labels: LabelsId(bytes as u16 % 2),
         objects: 1,
         bytes,
     });
@@ -147,7 +149,9 @@ pub fn profile(mode: impl Strategy<Value = Mode>) -> impl Strategy<Value = Profi
                 };
                 let mut counts = Counts { collected: 5, ..Counts::default() };
                 counts.drop(DropReason::Late, late);
-                Profile { meta, counts, stacks: table.clone(), threads }
+                let mut labels = LabelSets::default();
+                labels.id(vec![("state".into(), format!("{late}"))]);
+                Profile { meta, counts, stacks: table.clone(), threads, labels: labels.into(), whole: None }
             })
         },
     )

@@ -43,7 +43,7 @@ module VernierRs
       def value(name)
         given = text(name)&.scrub or return
         case name
-        when :gc then truth(name)
+        when :gc, :native then truth(name)
         when :hooks then given.split(",").map { |hook| hook_named(hook.strip) }
         when :metadata then metadata(given)
         else number(given) || given

@@ -8,8 +8,8 @@ module VernierRs
   module CLI
     # A subcommand that reads profiles.
     class Reading < Command
-      STATES = %w[active cpu gc gvl blocked idle all].freeze
-      GROUPINGS = %w[method line file gem class require].freeze
+      STATES = %w[active cpu gc native gvl blocked idle all].freeze
+      GROUPINGS = %w[method line file gem class require label].freeze
 
       # Ruby can't interrupt the extension, so Ctrl-C is left to the system.
       def call(arguments)
@@ -23,6 +23,9 @@ module VernierRs
         repeatable("--thread TEXT", "Only threads with this in their name, or with this id, or `main`")
         repeatable("--focus TEXT", "Only stacks with this in a method's or a file's name")
         repeatable("--ignore TEXT", "No such stacks. These three may be repeated")
+        flag("--label NAME=VALUE", "Only samples with this label; may be repeated") do |text, earlier|
+          [*earlier, text.split("=", 2).values_at(0, 1)]
+        end
         choice("--state STATE", STATES, "Only time in this state; `active` is all but idle waits:")
         number("--max-bytes N", Integer, 1..(2**62), "The most that a file may unpack to (default: 1 GiB)")
       end
@@ -34,7 +37,7 @@ module VernierRs
         flag("--json", "Print JSON, in seconds and bytes")
       end
 
-      def filter = settings.slice(:thread, :focus, :ignore, :state)
+      def filter = settings.slice(:thread, :focus, :ignore, :state, :label)
 
       def report_options = settings.merge(Terminal.describe($stdout))
 

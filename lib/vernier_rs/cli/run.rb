@@ -17,7 +17,7 @@ module VernierRs
         flag("-o", "--output FILE", "Where to write the profile; the extension picks the format")
         flag("--output-dir FOLDER", "The folder for it (default: this one)")
         flag("--format NAME", Format::ALL.map(&:name).join(", "))
-        flag("--mode MODE", "wall (the default), or retained for the objects that survive")
+        flag("--mode MODE", "wall (the default), cpu, or retained for the objects that survive")
         flag("--signal NAME", "A signal that stops and starts the profiler, such as USR1")
         flag("--start-paused", "Wait for that signal")
         repeatable("--hooks NAMES", "rails, memory_usage, or both with a comma between")
@@ -27,10 +27,11 @@ module VernierRs
       end
 
       def define_mode_flags
-        @parser.separator("\nIn wall mode:")
+        @parser.separator("\nIn wall and cpu mode:")
         flag("--interval MICROSECONDS", "Time between samples (default: 500)")
         flag("--allocation-interval N", "Also record one allocation in N")
         flag("--threads WHICH", "all (the default), or current: the main thread and those it starts")
+        flag("--native", "C and Rust frames among the Ruby ones")
         flag("--sampling KIND", "signal (the default), or safepoint to send no signals")
         @parser.separator("\nIn retained mode:")
         flag("--sample-rate FRACTION", "The share of objects to track (default: 1)")

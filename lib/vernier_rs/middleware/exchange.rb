@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "own_events"
+require_relative "route"
 require_relative "sink"
 
 module VernierRs
@@ -9,18 +11,11 @@ module VernierRs
     # Rack 3 lets a middleware read a body only while the server reads the middleware's own. So the
     # profile is paused when the application returns, and #finish does the rest.
     class Exchange
-      # In fiber storage, which the request's own fibers and threads inherit and no others have.
-      OWNER = :vernier_rs_request
-
-      # Makes the Active Support hook for one request.
-      OwnEvents = Data.define(:token) do
-        def new(collector) = Hooks::ActiveSupport.new(collector) { Fiber[OWNER].equal?(token) }
-      end
-
       def initialize(env, **options)
         @env = env
-        @token = Object.new
-        @collector = Collector.new(:wall, hooks: defined?(::ActiveSupport) ? [OwnEvents.new(@token)] : [], **options)
+        @route = Route.new(env)
+        @events = OwnEvents.new
+        @collector = Collector.new(:wall, hooks: defined?(::ActiveSupport) ? [@events] : [], **options)
         @facts = { request: "#{env["REQUEST_METHOD"]} #{env["SCRIPT_NAME"]&.b}#{env["PATH_INFO"]&.b}" }
         @body = @paused_at = @is_over = nil
       end
@@ -79,6 +74,7 @@ module VernierRs
       end
 
       def stop
+        @events.release
         @collector.stop
       rescue Error => e
         e.result || raise
@@ -86,15 +82,11 @@ module VernierRs
         @is_over = true
       end
 
-      def as_owner
-        earlier = Fiber[OWNER]
-        Fiber[OWNER] = @token
-        yield
+      def as_owner(&)
+        @events.marked { @route.label(&) }
       rescue StandardError, ScriptError, SystemStackError => e
         @facts[:exception] = e.class.name
         (@env["rack.errors"] || $stderr).puts("vernier_rs: the request raised #{e.full_message(highlight: false)}")
-      ensure
-        Fiber[OWNER] = earlier
       end
     end
     private_constant :Exchange

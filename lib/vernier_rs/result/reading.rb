@@ -49,12 +49,5 @@ module VernierRs
         { gc: options[:gc], sample_rate: thinned ? 1 / scale : options[:sample_rate], thinned: }
       end
     end
-
-    private
-
-    # The part that passes a filter of <tt>vernier-rs view</tt>.
-    def narrow(**filter)
-      Result.__send__(:new, profile.filter(filter), meta[:user_metadata].dup, meta.slice(*SETTINGS), stack_table:)
-    end
   end
 end

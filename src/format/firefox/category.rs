@@ -16,11 +16,13 @@ pub enum Category {
     Gc,
     Idle,
     Stalled,
+    Native,
+    WithoutGvl,
 }
 
 impl Category {
     /// In the order of the variants. The viewer takes the grey one as its default.
-    const LOOKS: [(&str, &str); 9] = [
+    const LOOKS: [(&str, &str); 11] = [
         ("Other", "grey"),
         ("App", "green"),
         ("Gem", "lightblue"),
@@ -30,6 +32,8 @@ impl Category {
         ("GC", "orange"),
         ("Idle", "transparent"),
         ("Stalled", "brown"),
+        ("Native", "magenta"),
+        ("Without the GVL", "blue"),
     ];
 
     /// The state of a sample whose leaf has the category of this name, in our files and Vernier's.
@@ -38,6 +42,7 @@ impl Category {
             "Idle" => State::Blocked,
             "Stalled" => State::Stalled,
             "GC" => State::Gc,
+            "Without the GVL" => State::Native,
             _ => State::Running,
         }
     }
@@ -57,6 +62,7 @@ impl From<Origin> for Category {
             Origin::Rails => Self::Rails,
             Origin::Stdlib => Self::Stdlib,
             Origin::CFunction => Self::CFunction,
+            Origin::Native => Self::Native,
             Origin::Profiler => Self::Other,
         }
     }

@@ -52,6 +52,7 @@ pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
             "unixStartedAt": meta.unix_started_at,
             "lacksTimes": meta.lacks_times,
             "roots": meta.roots,
+            "labels": profile.labels.all(),
             "caveats": meta.caveats,
             "metadata": exact::encode(metadata),
             "options": exact::encode(&annotations.options),

@@ -63,7 +63,7 @@ impl<'a> Tables<'a> {
         self.strings.index(text.into())
     }
 
-    /// The viewer colours a sample by its leaf. So a blocked stack's leaf is made idle, and GC and
+    /// The viewer colours a sample by its leaf. So the leaf of a stack that is off the GVL is recoloured, and GC and
     /// waiting for the GVL get a leaf of their own, which keeps them out of a method's self time.
     pub fn stack(&mut self, stack: StackId, state: State) -> u32 {
         if let Some(&known) = self.known_stacks.get(&(stack, state)) {
@@ -72,10 +72,11 @@ impl<'a> Tables<'a> {
         let plain = self.plain_stack(stack);
         let row = match state {
             State::Running => return plain,
-            State::Blocked => {
+            State::Blocked | State::Native => {
+                let category = if state == State::Blocked { Category::Idle } else { Category::WithoutGvl };
                 let leaf = self.stacks[plain as usize];
-                let idle = FrameRow { category: Category::Idle, ..self.frames[leaf.frame as usize] };
-                StackRow { frame: self.frames.index(idle), ..leaf }
+                let recoloured = FrameRow { category, ..self.frames[leaf.frame as usize] };
+                StackRow { frame: self.frames.index(recoloured), ..leaf }
             }
             State::Stalled => self.extra_leaf(plain, Placeholder::GvlWait, Category::Stalled),
             State::Gc => self.extra_leaf(plain, Placeholder::Gc, Category::Gc),
@@ -117,7 +118,7 @@ impl<'a> Tables<'a> {
     }
 
     fn func(&mut self, func: &'a Func) -> u32 {
-        let (origin, file) = self.profile.meta.roots.locate(func.filename());
+        let (origin, file) = self.profile.meta.roots.locate_func(func);
         let file = self.strings.index(if file.is_empty() { NO_FILE.into() } else { file });
         let name = self.string(&func.name);
         let paths = [self.string(&func.path), self.string(&func.absolute_path)];
@@ -157,7 +158,7 @@ impl Serialize for Tables<'_> {
             "name": func.name,
             "fileName": func.file,
             "lineNumber": known(func.line),
-            "isJS": func.category != Category::CFunction,
+            "isJS": !matches!(func.category, Category::CFunction | Category::Native),
             "relevantForJS": false,
             "resource": -1,
             "columnNumber": (),

@@ -4,7 +4,7 @@ use super::category::Category;
 use super::columns::columns;
 use super::tables::Tables;
 use super::{exact, milliseconds, schema};
-use crate::profile::{Allocation, Detail, Marker, Mode, Profile, Sample, Site, State, Thread};
+use crate::profile::{Allocation, Detail, LabelsId, Marker, Mode, Profile, Sample, Site, State, Thread};
 use crate::stack_table::StackId;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
@@ -75,6 +75,8 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entr
             "isStart": thread.is_start,
             "objectsPerSample": thread.scale,
             "sites": sites,
+            "sampleLabels": runs(thread.samples.iter().map(|sample| sample.labels)),
+            "allocationLabels": runs(thread.allocations.iter().map(|object| object.labels)),
             "exactMarkers": Vec::from_iter(thread.markers.iter().enumerate().filter_map(exact_row)),
         },
         "name": thread.identity.name,
@@ -97,10 +99,17 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entr
 impl Serialize for Events<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let ms = |time| milliseconds(self.profile, time);
+        let meta = &self.profile.meta;
+        let cpu = |sample: &Sample| {
+            let microseconds =
+                || if sample.state.uses_cpu() { sample.weight * meta.interval / 1000 } else { 0 };
+            meta.mode.is_timed().then(microseconds)
+        };
         let samples = columns!(self.samples, |row| {
             "stack": row.stack,
             "time": ms(row.sample.time),
             "weight": row.sample.weight,
+            "threadCPUDelta": cpu(row.sample),
         });
         let markers = columns!(self.markers, |row| {
             "name": row.name,
@@ -138,6 +147,12 @@ struct Weighted<T> {
     weight_type: &'static str,
     #[serde(flatten)]
     columns: T,
+}
+
+/// Each row at which the labels change, and what to.
+fn runs(labels: impl Iterator<Item = LabelsId>) -> Vec<(usize, LabelsId)> {
+    let mut last = LabelsId::default();
+    labels.enumerate().filter(|&(_, id)| std::mem::replace(&mut last, id) != id).collect()
 }
 
 fn category_of(marker: &Marker) -> Category {

@@ -27,6 +27,9 @@ const POLICY: &str =
 /// The page's own method table and timeline stand in for these.
 const DRAWN: [&str; 3] = ["hottest", "by_total", "threads"];
 
+/// These are there only if something is amiss, so they go above the flame graph.
+const FINDINGS: [&str; 2] = ["gvl_blame", "queries"];
+
 pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write) -> io::Result<()> {
     let mut report =
         view::report(profile, annotations, &view::Options::default()).map_err(io::Error::other)?;
@@ -52,8 +55,12 @@ fn page(title: &str, report: &Report, data: &impl Serialize, out: &mut impl Writ
     for fact in report.shown_facts() {
         writeln!(out, "<div><dt>{}</dt><dd>{}</dd></div>", fact.label, escape(&fact.text))?;
     }
-    write!(out, "</dl>\n{BODY}")?;
-    report.tables.iter().try_for_each(|table| write_table(table, out))?;
+    writeln!(out, "</dl>")?;
+    let (first, last): (Vec<_>, Vec<_>) =
+        report.tables.iter().partition(|table| FINDINGS.contains(&table.key));
+    first.into_iter().try_for_each(|table| write_table(table, out))?;
+    write!(out, "{BODY}")?;
+    last.into_iter().try_for_each(|table| write_table(table, out))?;
     // With no `<` in it, the data can neither end its element nor begin a comment.
     let json = serde_json::to_string(data)?.replace('<', "\\u003c");
     writeln!(out, "<script type=\"application/json\" id=\"data\">{json}</script>")?;

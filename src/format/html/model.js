@@ -6,7 +6,7 @@ const choice = { thread: null, scope: "active", inverted: false, search: "" };
 const SCOPES = {
   all: () => true,
   active: (key) => key !== "idle",
-  cpu: (key) => key === "running" || key === "gc",
+  cpu: (key) => ["running", "gc", "native"].includes(key),
   blocked: (key) => key === "blocked",
   gvl_wait: (key) => key === "gvl_wait",
 };

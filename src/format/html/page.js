@@ -47,6 +47,7 @@ if (data.before) {
   legend("origins", [["hsl(355 90% 70%)", "more"], ["hsl(210 90% 70%)", "less"], ["var(--profiler)", "within noise"]]);
 } else {
   const origins = { app: "app", gem: "gem", rails: "Rails", stdlib: "stdlib", c_function: "C function" };
+  if (data.places.some(([, , origin]) => origin === "machine_code")) origins.machine_code = "native";
   legend("origins", Object.entries(origins).map(([origin, text]) => [`var(--${origin})`, text]));
 }
 byId("scope").hidden = data.unit !== "seconds" || data.before !== null;

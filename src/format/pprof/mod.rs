@@ -13,3 +13,7 @@ const THREAD_ID: &str = "thread_id";
 const PROCESS: &str = "pid";
 const STATE: &str = "state";
 const CLASS: &str = "class";
+const OWN_LABELS: [&str; 5] = [THREAD, THREAD_ID, PROCESS, STATE, CLASS];
+
+/// Goes before a label of the program's that has one of those names.
+const USER_PREFIX: &str = "user_";

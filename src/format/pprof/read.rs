@@ -1,16 +1,22 @@
 //! Reads pprof, from any tool. Of a file's sample types, it takes the default one and its objects.
 
 use super::messages::{self, Label};
-use super::{CLASS, PROCESS, STATE, THREAD, THREAD_ID};
+use super::{CLASS, OWN_LABELS, PROCESS, STATE, THREAD, THREAD_ID, USER_PREFIX};
 use crate::format::ReadError;
 use crate::format::input::row;
-use crate::profile::{Allocation, Annotations, Identity, Meta, Mode, Profile, Sample, State, Thread, gcd};
+use crate::profile::{
+    Allocation, Annotations, Identity, LabelSets, LabelsId, Meta, Mode, Profile, Sample, State, Thread, gcd,
+};
 use crate::rows::Rows;
 use crate::stack_table::{Frame, Func, Interner, Placeholder, StackId};
 use crate::{MILLISECOND, Nanos};
 use prost::Message;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
+
+/// A file can use one long string any number of times.
+const MOST_LABELS: usize = 64;
+const LONGEST_LABEL: usize = 1024;
 
 /// What the values in a sample mean.
 struct Columns {
@@ -25,6 +31,7 @@ struct Columns {
 struct Reader {
     strings: Vec<Arc<str>>,
     stacks: Interner,
+    sets: LabelSets,
     /// By id, innermost first.
     locations: FxHashMap<u64, Vec<Frame>>,
     /// The most frames that all stacks may have. Inlining can make them far more than the file's bytes.
@@ -38,6 +45,7 @@ pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadErro
     let mut reader = Reader {
         strings,
         stacks: Interner::default(),
+        sets: LabelSets::default(),
         locations: FxHashMap::default(),
         limit,
         frame_count: 0,
@@ -70,10 +78,16 @@ pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadErro
         stopped_at: file.duration_nanos.max(0) as Nanos,
         unix_started_at: file.time_nanos.max(0) as Nanos,
         lacks_times: true,
-        caveats: Vec::from_iter(caveat),
+        caveats: caveat.into_iter().chain(reader.sets.caveat()).collect(),
         ..Meta::default()
     };
-    let mut profile = Profile { meta, stacks: reader.stacks.table().clone(), threads, ..Profile::default() };
+    let mut profile = Profile {
+        meta,
+        stacks: reader.stacks.table().clone(),
+        threads,
+        labels: reader.sets.clone().into(),
+        ..Profile::default()
+    };
     let period_unit = file.period_type.map(|kind| reader.string(kind.unit)).transpose()?;
     let period = period_unit
         .and_then(|unit| nanoseconds_in(&unit))
@@ -191,6 +205,19 @@ impl Reader {
         labels.iter().find(|label| self.string(label.key).is_ok_and(|key| keys.contains(&&*key)))
     }
 
+    /// Those that are text, and that the model has no other place for.
+    fn user_labels(&mut self, labels: &[Label]) -> Result<LabelsId, ReadError> {
+        let mut set = Vec::new();
+        for label in labels.iter().filter(|label| label.text != 0).take(MOST_LABELS) {
+            let (key, value) = (self.string(label.key)?, self.string(label.text)?);
+            let name = key.strip_prefix(USER_PREFIX).filter(|name| OWN_LABELS.contains(name)).unwrap_or(&key);
+            if !OWN_LABELS.contains(&&*key) {
+                set.push([name, &value].map(|text| text.chars().take(LONGEST_LABEL).collect()).into());
+            }
+        }
+        Ok(self.sets.id(set))
+    }
+
     /// Its name, id and process.
     fn thread_of(&self, labels: &[Label]) -> Result<(Arc<str>, i64, i64), ReadError> {
         let name =
@@ -212,16 +239,22 @@ impl Reader {
         };
         let weight = value(Some(columns.weight))?.saturating_mul(columns.factor);
         let (objects, bytes) = (value(columns.objects)?, value(columns.bytes)?);
-        let stack = self.stack(&sample.location_ids)?;
+        let (stack, labels) = (self.stack(&sample.location_ids)?, self.user_labels(&sample.labels)?);
         let text = |key| self.label(&sample.labels, &[key]).map(|label| self.string(label.text)).transpose();
         if weight > 0 {
             let name = text(STATE)?;
             let state = State::ALL.into_iter().find(|state| Some(state.name()) == name.as_deref());
-            thread.samples.push(Sample { time: 0, weight, stack, state: state.unwrap_or(State::Running) });
+            thread.samples.push(Sample {
+                time: 0,
+                weight,
+                stack,
+                labels,
+                state: state.unwrap_or(State::Running),
+            });
         }
         if objects > 0 || bytes > 0 {
             let class = text(CLASS)?.unwrap_or_else(|| Allocation::UNKNOWN_CLASS.into());
-            thread.allocations.push(Allocation { time: 0, stack, class, objects, bytes });
+            thread.allocations.push(Allocation { time: 0, stack, class, labels, objects, bytes });
         }
         Ok(())
     }

@@ -1,8 +1,8 @@
 //! Writes pprof, with Go's names for the sample types.
 
 use super::messages::{self, Function, Label, Line, Location, Mapping, ValueType};
-use super::{CLASS, PROCESS, STATE, THREAD, THREAD_ID};
-use crate::profile::{Annotations, Mode, Profile, Thread};
+use super::{CLASS, OWN_LABELS, PROCESS, STATE, THREAD, THREAD_ID, USER_PREFIX};
+use crate::profile::{Annotations, LabelsId, Mode, Profile, Thread};
 use crate::rows::Rows;
 use crate::stack_table::{Frame, FuncId, StackId};
 use prost::Message;
@@ -75,18 +75,22 @@ impl<'a> Tables<'a> {
         self.strings.index(text.into()).into()
     }
 
-    fn label(&mut self, key: &'a str, text: impl Into<Cow<'a, str>>) -> Label {
+    fn label(&mut self, key: impl Into<Cow<'a, str>>, text: impl Into<Cow<'a, str>>) -> Label {
         Label { key: self.string(key), text: self.string(text), number: 0 }
     }
 
     fn sample(
         &mut self,
         thread: &'a Thread,
-        stack: StackId,
+        (stack, own): (StackId, LabelsId),
         extra: Option<Label>,
         values: Vec<i64>,
     ) -> messages::Sample {
         let mut labels = Vec::from_iter(extra);
+        for (name, value) in &self.profile.labels[own] {
+            let prefix = if OWN_LABELS.contains(&&**name) { USER_PREFIX } else { "" };
+            labels.push(self.label(format!("{prefix}{name}"), value));
+        }
         if self.profile.meta.mode != Mode::Retained {
             labels.push(self.label(THREAD, &*thread.identity.name));
             labels.push(Label {
@@ -107,7 +111,8 @@ impl<'a> Tables<'a> {
         let meta = &self.profile.meta;
         let mut weights = BTreeMap::<_, u64>::new();
         for sample in thread.samples.iter().filter(|_| meta.mode != Mode::Retained) {
-            *weights.entry((sample.stack, sample.state.name())).or_default() += sample.weight;
+            *weights.entry(((sample.stack, sample.labels), sample.state.name())).or_default() +=
+                sample.weight;
         }
         let sample = |((stack, state), weight): (_, u64)| {
             let mut values = vec![0; self.width];
@@ -122,7 +127,7 @@ impl<'a> Tables<'a> {
     fn objects(&mut self, thread: &'a Thread) -> Vec<messages::Sample> {
         let mut sums = BTreeMap::<_, [u64; 2]>::new();
         for object in &thread.allocations {
-            let sum = sums.entry((object.stack, &*object.class)).or_default();
+            let sum = sums.entry(((object.stack, object.labels), &*object.class)).or_default();
             *sum = [sum[0] + object.objects, sum[1] + object.bytes];
         }
         let mut totals = [0; 2];

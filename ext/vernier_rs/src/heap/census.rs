@@ -8,7 +8,7 @@ use magnus::{Error, Ruby, Value};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use vernier_rs_core::live_heap::Survivor;
-use vernier_rs_core::profile::{Allocation, Site};
+use vernier_rs_core::profile::{Allocation, LabelsId, Site};
 use vernier_rs_core::stack_table::StackId;
 
 #[derive(Default)]
@@ -71,6 +71,7 @@ impl Census {
             time: survivor.born_at,
             stack: survivor.stack,
             class: self.classes[class as usize].clone(),
+            labels: LabelsId::default(),
             objects: 1,
             bytes,
         };

@@ -1,9 +1,11 @@
 //! Copies plain data between Ruby and Rust.
 
 use crate::vm::text::to_text;
-use magnus::rb_sys::AsRawValue;
+use magnus::rb_sys::{AsRawValue, FromRawValue};
 use magnus::value::{Qfalse, Qtrue, ReprValue};
-use magnus::{Error, Float, Integer, IntoValue, RArray, RHash, RString, Ruby, Symbol, Value};
+use magnus::{
+    Error, Fixnum, Float, Integer, IntoValue, Module, RArray, RHash, RModule, RString, Ruby, Symbol, Value,
+};
 use serde::de::DeserializeOwned;
 use vernier_rs_core::profile::Datum;
 
@@ -64,12 +66,22 @@ fn copy(ruby: &Ruby, value: Value, enclosing: Option<&Enclosing>) -> Result<Datu
 
 /// A value's `to_s`, or its class's name if it has none that works.
 pub fn describe(ruby: &Ruby, value: Value) -> Result<String, Error> {
-    match RString::from_value(value).map_or_else(|| value.funcall("to_s", ()), Ok) {
-        Ok(string) => to_text(ruby, string),
-        Err(error) if error.is_kind_of(ruby.exception_standard_error()) => {
-            Ok(format!("#<{}>", to_text(ruby, value.class().funcall("to_s", ())?)?))
-        }
-        Err(error) => Err(error),
+    if let Some(number) = Fixnum::from_value(value) {
+        return Ok(number.to_i64().to_string());
+    }
+    let string = if Symbol::from_value(value).is_some() {
+        // SAFETY: the GVL is held, it is a Symbol, and the call returns its name.
+        RString::from_value(unsafe { Value::from_raw(rb_sys::rb_sym2str(value.as_raw())) })
+    } else if let Some(string) = RString::from_value(value) {
+        Some(string)
+    } else {
+        let native: RModule =
+            ruby.class_object().const_get::<_, RModule>("VernierRs")?.const_get("Native")?;
+        native.funcall("try_to_s", (value,))?
+    };
+    match string {
+        Some(string) => to_text(ruby, string),
+        None => Ok(format!("#<{}>", to_text(ruby, value.class().funcall("to_s", ())?)?)),
     }
 }
 

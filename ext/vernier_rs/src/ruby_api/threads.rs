@@ -1,13 +1,19 @@
 //! The functions of `VernierRs::Native` through which Ruby tells the sampler about threads.
 
+use super::datum;
 use crate::sampler;
 use crate::vm::thread::RubyThread;
+use magnus::r_hash::ForEach;
 use magnus::rb_sys::AsRawValue;
-use magnus::{Error, Object, RModule, Ruby, Thread, Value, function};
+use magnus::{Error, Object, RHash, RModule, Ruby, Thread, Value, function};
+
+const LONGEST_LABEL: usize = 256;
 
 pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("thread_identifier=", function!(set_identifier, 1))?;
-    native.define_singleton_method("adopt_thread", function!(adopt, 2))?;
+    native.define_singleton_method("adopt_thread", function!(adopt, 3))?;
+    native.define_singleton_method("sampling?", function!(sampler::is_active, 0))?;
+    native.define_singleton_method("label_thread", function!(label, 2))?;
     native.define_singleton_method("disown_thread", function!(disown, 1))
 }
 
@@ -15,9 +21,24 @@ fn set_identifier(ruby: &Ruby, identifier: Value) {
     sampler::set_identifier(ruby, identifier);
 }
 
-fn adopt(ruby: &Ruby, thread: Thread, runnable: bool) {
+fn adopt(ruby: &Ruby, thread: Thread, runnable: bool, native_id: Option<u64>) {
     // SAFETY: it comes from `Thread.list`, and is on this stack until the registry pins it.
-    sampler::adopt(ruby, unsafe { RubyThread::from_raw(thread.as_raw()) }, runnable);
+    sampler::adopt(ruby, unsafe { RubyThread::from_raw(thread.as_raw()) }, runnable, native_id);
+}
+
+/// `labels` is a Hash or nil. A name or a value becomes its `to_s`, and a nil value is no label.
+fn label(ruby: &Ruby, thread: Thread, labels: Option<RHash>) -> Result<(), Error> {
+    let mut set = Vec::new();
+    let text = |value| datum::describe(ruby, value).map(|text| text.chars().take(LONGEST_LABEL).collect());
+    labels.map_or(Ok(()), |labels| {
+        labels.foreach(|name: Value, value: Option<Value>| {
+            set.extend(value.map(|value| Ok::<_, Error>((text(name)?, text(value)?))).transpose()?);
+            Ok(ForEach::Continue)
+        })
+    })?;
+    // SAFETY: it has started, and is on this stack.
+    sampler::set_labels(unsafe { RubyThread::from_raw(thread.as_raw()) }, set);
+    Ok(())
 }
 
 fn disown(ruby: &Ruby, thread: Thread) {

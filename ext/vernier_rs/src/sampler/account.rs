@@ -3,11 +3,12 @@
 //! Runs in the signal handler and in hooks, on the slot's own thread. Must not allocate Ruby objects.
 
 use super::slot::Slot;
-use super::{METRONOME, RING, registry};
+use super::{METRONOME, RING, registry, unwinding};
 use crate::vm::frames::Walk;
 use crate::vm::{fault_guard, gc};
 use std::cell::UnsafeCell;
-use vernier_rs_core::event::{self, Event, Ticks};
+use std::ffi::c_void;
+use vernier_rs_core::event::{self, Event, Ticks, Usage};
 use vernier_rs_core::profile::{Clocks, DropReason, State};
 use vernier_rs_core::sampling::{Position, SEAT_COUNT};
 use vernier_rs_core::{Nanos, os};
@@ -28,7 +29,8 @@ const UNCONTENDED: Nanos = 2_000;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Context {
     /// Anywhere in the VM. No lock, no allocation, and the walk may fault.
-    Signal,
+    /// It has the handler's third argument.
+    Signal(*mut c_void),
     /// At a point where the VM's own frames are in order.
     Hook,
     /// The same, in this thread's own collection, as it ends.
@@ -97,20 +99,24 @@ impl Slot {
 
     /// Reports the code that is running now, with the ticks since the last report, if any.
     pub fn sample(&self, now: Nanos, context: Context) {
-        self.walk_for(&[self.ticks(State::Running, (now, now), METRONOME.position(now))], context);
+        self.walk_for(
+            &[self.ticks(State::Running, (now, now), METRONOME.position(now))],
+            self.usage(now),
+            context,
+        );
     }
 
     /// Reports the runs that have ticks, with one walk for them all. They must be consecutive.
     #[inline]
-    pub fn charge(&self, runs: &[Ticks], context: Context) {
+    pub fn charge(&self, runs: &[Ticks], usage: impl FnOnce() -> Usage, context: Context) {
         let first = runs.iter().position(Ticks::any);
         let last = runs.iter().rposition(Ticks::any);
         if let (Some(first), Some(last)) = (first, last) {
-            self.walk_for(&runs[first..=last], context);
+            self.walk_for(&runs[first..=last], usage(), context);
         }
     }
 
-    fn walk_for(&self, runs: &[Ticks], context: Context) {
+    fn walk_for(&self, runs: &[Ticks], usage: Usage, context: Context) {
         let (Some(first), Some(last)) = (runs.first(), runs.last()) else { return };
         let now = os::now();
         let stack = if now.saturating_sub(first.seen.0) < ALWAYS_WALK && self.needs_rest(now) {
@@ -120,9 +126,11 @@ impl Slot {
         };
         for &ticks in runs {
             match stack {
-                Ok(walk) => {
-                    self.report(&Event::Sampled { ticks, backlog: self.backlog() }, Some(walk), context)
-                }
+                Ok(walk) => self.report(
+                    &Event::Sampled { ticks, backlog: self.backlog(), usage },
+                    Some(walk),
+                    context,
+                ),
                 Err(reason) => self.miss(ticks, reason, context),
             }
         }
@@ -155,7 +163,7 @@ impl Slot {
     /// Queues an event. If it is lost all the same, the timeline notices the gap and says so.
     pub fn report(&self, event: &Event, walk: Option<&Walk>, context: Context) {
         let push = || event::push(&RING, self.serial(), event, walk.map(Walk::frames).unwrap_or_default());
-        if push().is_err() && context != Context::Signal {
+        if push().is_err() && !matches!(context, Context::Signal(_)) {
             registry::lock().drain();
             let _ = push();
         }
@@ -175,16 +183,20 @@ impl Slot {
         let mut whole = true;
         if self.ending.get() {
             walk.clear();
-        } else if context == Context::Signal {
+        } else if let Context::Signal(interrupted) = context {
             // SAFETY: this is the thread's own stack, no collection is under way, and the closure
             // only writes to the buffer and the flag.
             let survived = unsafe {
-                fault_guard::attempt(seat, || {
+                fault_guard::attempt(seat.0, || {
                     walk.read(thread);
                     whole = walk.is_sound();
                 })
             };
             whole &= survived;
+            if whole && unwinding::WANTED.get() {
+                // SAFETY: the handler has checked that faults aren't blocked.
+                unsafe { unwinding::with_frames(interrupted, |handles| walk.put_on_top(handles)) };
+            }
         } else {
             // SAFETY: this is the thread's own stack, and nothing is being moved.
             unsafe { walk.read(thread) };

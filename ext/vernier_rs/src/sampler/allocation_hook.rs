@@ -73,7 +73,7 @@ fn record(ruby: &Ruby, object: VALUE, number: u64) {
             && is_covered
             && let Some(slot) = slot
         {
-            log.push(slot.serial(), now, panic::lock(&session.stacks).intern(walk.frames()), object);
+            log.push(slot, now, panic::lock(&session.stacks).intern(walk.frames()), object);
             job::request_measuring();
         }
         wanted = wanted.min(log.next());

@@ -1,5 +1,6 @@
 //! One session's sample of the allocations: one at random from each run of N.
 
+use super::slot::Slot;
 use crate::vm::VALUE;
 use crate::vm::object::ClassRef;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -7,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use vernier_rs_core::Nanos;
 use vernier_rs_core::event::Serial;
-use vernier_rs_core::profile::Allocation;
+use vernier_rs_core::profile::{Allocation, LabelsId};
 use vernier_rs_core::sampling::Schedule;
 use vernier_rs_core::stack_table::StackId;
 
@@ -15,6 +16,7 @@ struct Row {
     thread: Serial,
     time: Nanos,
     stack: StackId,
+    labels: LabelsId,
     class: ClassRef,
     bytes: u64,
 }
@@ -56,8 +58,15 @@ impl AllocationLog {
         is_due
     }
 
-    pub fn push(&mut self, thread: Serial, time: Nanos, stack: StackId, object: VALUE) {
-        self.rows.push(Row { thread, time, stack, class: ClassRef::default(), bytes: 0 });
+    pub fn push(&mut self, thread: &Slot, time: Nanos, stack: StackId, object: VALUE) {
+        self.rows.push(Row {
+            thread: thread.serial(),
+            time,
+            stack,
+            labels: thread.labels(),
+            class: ClassRef::default(),
+            bytes: 0,
+        });
         self.unmeasured.push_back(object);
     }
 
@@ -84,8 +93,11 @@ impl AllocationLog {
 
     /// Each allocation and its thread, given the names of [`Self::classes`].
     pub fn finish(self, names: &FxHashMap<ClassRef, Arc<str>>) -> impl Iterator<Item = (Serial, Allocation)> {
-        self.rows.into_iter().filter_map(|Row { thread, time, stack, class, bytes }| {
-            Some((thread, Allocation { time, stack, class: names.get(&class)?.clone(), objects: 1, bytes }))
+        self.rows.into_iter().filter_map(|Row { thread, time, stack, labels, class, bytes }| {
+            Some((
+                thread,
+                Allocation { time, stack, labels, class: names.get(&class)?.clone(), objects: 1, bytes },
+            ))
         })
     }
 }

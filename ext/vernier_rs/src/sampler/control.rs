@@ -10,7 +10,7 @@ use super::slot::Slot;
 use super::ticker::{self, Ticker};
 use super::{
     ACTIVE, METRONOME, RING, SEATS, allocation_hook, fork, gc_hook, gvl_hook, is_active, job, registry,
-    thread_hook,
+    thread_hook, unwinding, usage,
 };
 use crate::ruby_api::error;
 use crate::vm::thread::RubyThread;
@@ -18,6 +18,7 @@ use crate::vm::{VALUE, fault_guard, gc, hooks, ractor};
 use magnus::{Error, Ruby};
 use std::sync::atomic::Ordering::Release;
 use std::sync::{Mutex, MutexGuard};
+use vernier_rs_core::os::NativeThread;
 use vernier_rs_core::{Nanos, os, panic};
 
 /// The parts that are outside the VM. Its mutex is taken before the registry's, by the same rules.
@@ -93,6 +94,22 @@ fn prepare(ruby: &Ruby, settings: Settings) -> Result<(), Error> {
         return Err(error(ruby, hooks::Job::REFUSAL));
     }
     if !is_active() {
+        // Ruby read this as it started.
+        usage::THREADS_SHARE_CLOCKS.set(
+            std::env::var("RUBY_MN_THREADS").is_ok_and(|value| value.parse().is_ok_and(|on: i32| on > 0)),
+        );
+    }
+    if settings.wishes.by_cpu && usage::THREADS_SHARE_CLOCKS.get() {
+        return Err(error(
+            ruby,
+            "CPU mode needs each thread's own CPU clock, and with RUBY_MN_THREADS they share them",
+        ));
+    }
+    if settings.wishes.native_frames {
+        fork::watch();
+        unwinding::prepare().map_err(|cause| error(ruby, cause))?;
+    }
+    if !is_active() {
         gc::prepare(ruby);
         ractor::note_main(ruby);
         fork::watch();
@@ -144,10 +161,15 @@ fn begin(
 fn tune(ruby: &Ruby, joining: Option<Settings>) -> Result<bool, Error> {
     let all: Vec<_> =
         registry::lock().running.iter().map(|session| session.settings).chain(joining).collect();
-    let Some(interval) = all.iter().map(|settings| settings.interval).min() else {
+    let Some(interval) = all.iter().map(|settings| settings.wishes.interval).min() else {
         return Ok(false);
     };
     let mut machinery = machinery();
+    usage::WANTS_CPU.set(all.iter().any(|settings| settings.wishes.by_cpu));
+    unwinding::WANTED.set(all.iter().any(|settings| settings.wishes.native_frames));
+    if !unwinding::WANTED.get() {
+        unwinding::disarm_all();
+    }
     let wanted = all.iter().all(|settings| settings.allows_signals);
     if wanted != machinery.signals_wanted {
         machinery.want_signals(wanted);
@@ -173,14 +195,19 @@ pub fn settle(ruby: &Ruby) -> Result<(), Error> {
 }
 
 /// Takes on a thread of the main Ractor. One that is `runnable` has been waiting for the GVL.
-pub fn adopt(_ruby: &Ruby, thread: RubyThread, runnable: bool) {
+pub fn adopt(_ruby: &Ruby, thread: RubyThread, runnable: bool, native_id: Option<u64>) {
     let mut registry = registry::lock();
     let slot = registry.slot_for(thread.value()).or_else(|| {
         let slot = registry.enrol_old(thread)?;
         slot.set_ready(registry.began.filter(|_| runnable));
         Some(slot)
     });
-    slot.inspect(|slot| slot.in_main_ractor.set(true));
+    let Some(slot) = slot else { return };
+    slot.in_main_ractor.set(true);
+    if let Some(id) = native_id.filter(|_| slot.native().id == 0) {
+        slot.set_native(NativeThread { handle: 0, id });
+        slot.start_cpu_clock();
+    }
 }
 
 /// Lets go of a thread that turned out to have exited before it was adopted.

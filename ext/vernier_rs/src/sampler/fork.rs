@@ -4,17 +4,18 @@
 
 use super::control::{self, Machinery};
 use super::registry::{self, Registry};
-use super::{SEATS, allocation_hook, gvl_hook};
+use super::{SEATS, allocation_hook, gvl_hook, unwinding};
 use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
 use std::sync::{LazyLock, MutexGuard, Once};
+use vernier_rs_core::panic::lock;
 
 thread_local! {
     /// Held across the fork, so that no other thread is in the middle of changing a table.
     static LOCKS: Cell<Option<ManuallyDrop<Locks>>> = const { Cell::new(None) };
 }
 
-type Locks = (MutexGuard<'static, Machinery>, MutexGuard<'static, Registry>);
+type Locks = (MutexGuard<'static, Machinery>, MutexGuard<'static, ()>, MutexGuard<'static, Registry>);
 
 pub fn watch() {
     static WATCHING: Once = Once::new();
@@ -26,7 +27,8 @@ pub fn watch() {
 }
 
 extern "C" fn before() {
-    LOCKS.set(Some(ManuallyDrop::new((control::machinery(), registry::lock()))));
+    let locks = (control::machinery(), lock(&unwinding::ASKING_LOADER), registry::lock());
+    LOCKS.set(Some(ManuallyDrop::new(locks)));
 }
 
 extern "C" fn in_parent() {
@@ -34,10 +36,13 @@ extern "C" fn in_parent() {
 }
 
 extern "C" fn in_child() {
-    let Some((mut machinery, mut registry)) = LOCKS.take().map(ManuallyDrop::into_inner) else { return };
+    let Some((mut machinery, _asking, mut registry)) = LOCKS.take().map(ManuallyDrop::into_inner) else {
+        return;
+    };
     machinery.halt_in_child();
     gvl_hook::HOOK.note_fork();
     allocation_hook::replan();
+    unwinding::note_fork();
     crate::heap::note_fork();
     registry.retire_all();
     // Freeing the parent's samples would copy the pages that they are on.

@@ -62,7 +62,11 @@ fn enter(slot: &Slot, now: Nanos) {
 pub fn exit(slot: &Slot, now: Nanos) {
     let start = slot.gc_since.get();
     if start != 0 {
-        slot.charge(&[slot.ticks(State::Gc, (start, now), METRONOME.position(now))], Context::GcEdge);
+        slot.charge(
+            &[slot.ticks(State::Gc, (start, now), METRONOME.position(now))],
+            || slot.usage(now),
+            Context::GcEdge,
+        );
         slot.report(&Event::GcPause { start, end: now, info: gc::latest_info() }, None, Context::GcEdge);
         slot.gc_since.set(0);
     }

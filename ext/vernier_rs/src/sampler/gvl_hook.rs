@@ -4,7 +4,7 @@
 //! Must not allocate Ruby objects or raise, nor read one unless the event comes with the GVL.
 //!
 //! A hand-over with no tick in it costs two readings of the
-//! clock: no system call, no lock and no walk.
+//! clock: no lock, no walk, and seldom a system call.
 
 use super::account::{Context, Spell};
 use super::slot::{Slot, Word};
@@ -91,7 +91,13 @@ fn resume(slot: &'static Slot) {
         stalled.clocks.switches += 1;
         slot.set_clocks(stalled.clocks);
         slot.set_ready(None);
-        slot.charge(&[blocked.ticks, stalled.ticks], Context::Hook);
+        let usage = || {
+            let usage = slot.usage_in_wait(&stalled.clocks);
+            slot.note_cpu(usage.cpu, &stalled.clocks);
+            usage
+        };
+        slot.charge(&[blocked.ticks, stalled.ticks], usage, Context::Hook);
+        slot.reread_cpu_after_wait(&stalled.clocks);
         report_if_long(slot, &blocked);
         report_if_long(slot, &stalled);
     });
@@ -108,6 +114,7 @@ fn suspend(slot: &Slot, backlog: DropReason) {
     // The thread may have been preempted since, and a signal have charged that time to this run.
     let spell = slot.run_until(if slot.accounted() > position { os::now() } else { now }, position);
     slot.set_clocks(spell.clocks);
+    slot.reread_cpu_after_run(&spell.clocks);
     slot.set_ready(None);
     slot.gc_since.set(0);
     slot.running.set(false);
@@ -155,6 +162,7 @@ fn take_seat(slot: &'static Slot) {
     let handle = os::thread_handle();
     if slot.native().handle != handle {
         slot.set_native(NativeThread { handle, id: os::thread_id() });
+        slot.start_cpu_clock();
     }
     slot.running.set(true);
     slot.set_seat(SEATS.take(slot));

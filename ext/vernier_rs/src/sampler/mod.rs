@@ -15,16 +15,20 @@ mod gc_hook;
 mod gvl_hook;
 mod handler;
 mod job;
+mod labels;
 mod registry;
 mod root;
 mod session;
 mod slot;
 mod thread_hook;
 mod ticker;
+mod unwinding;
+mod usage;
 
 pub use control::{abandon, adopt, covers, disown, note_exit, start, step_aside, stop};
 pub use finish::finish;
 pub use fork::watch as watch_forks;
+pub use labels::{SharedLabels, label_table, set_labels};
 pub use root::{Root, pins};
 pub use session::{SessionId, Settings, SharedStacks};
 pub use thread_hook::set_identifier;
@@ -45,7 +49,7 @@ static RING: LazyLock<Ring> = LazyLock::new(|| Ring::new(64 * 1024));
 static SEATS: LazyLock<Seats<Slot>> = LazyLock::new(Seats::default);
 
 #[inline]
-fn is_active() -> bool {
+pub fn is_active() -> bool {
     ACTIVE.load(Ordering::Acquire)
 }
 

@@ -5,7 +5,7 @@
 
 use super::session::{Session, SessionId, Tail};
 use super::slot::Slot;
-use super::{METRONOME, RING, allocation_hook};
+use super::{METRONOME, RING, allocation_hook, unwinding};
 use crate::vm::VALUE;
 use crate::vm::frames::Walk;
 use crate::vm::thread::RubyThread;
@@ -62,6 +62,11 @@ impl Registry {
                 timeline.record(serial, &event, frames, stacks);
             }
         }
+    }
+
+    /// Has the threads that are off the GVL say where they compute.
+    pub fn arm_alarms(&mut self) {
+        unwinding::arm(self.slots.values().copied());
     }
 
     /// A number that no thread or session has had.
@@ -158,8 +163,9 @@ impl Registry {
     /// begin after the event and still take the thread on.
     pub fn retire(&mut self, slot: &Slot) {
         if let Some(slot) = slot.thread().and_then(|thread| self.slots.remove(&thread.value())) {
-            let closed =
-                Event::Closed { clocks: slot.clocks(), skipped: slot.skipped_switches(), exited: true };
+            let (clocks, skipped) = (slot.clocks(), slot.skipped_switches());
+            let closed = Event::Closed { clocks, skipped, exited: true, cpu: slot.usage(clocks.at).cpu };
+            unwinding::disarm(slot.serial());
             let push = || event::push(&RING, slot.serial(), &closed, Frames::default());
             if push().is_err() {
                 self.drain();

@@ -16,7 +16,7 @@ use vernier_rs_core::panic::lock;
 use vernier_rs_core::profile::{DropReason, Identity, Recording, State};
 use vernier_rs_core::sampling::Position;
 use vernier_rs_core::stack_table::{Frames, Interner};
-use vernier_rs_core::timeline::Timeline;
+use vernier_rs_core::timeline::{Timeline, Wishes};
 
 /// A stack table. Nothing may allocate a Ruby object while it is locked: marking locks it too.
 pub type SharedStacks = Arc<Mutex<Interner>>;
@@ -26,7 +26,7 @@ pub struct SessionId(pub u64);
 
 #[derive(Clone, Copy)]
 pub struct Settings {
-    pub interval: Nanos,
+    pub wishes: Wishes,
     pub allows_signals: bool,
     /// Zero for no allocations.
     pub allocation_interval: u64,
@@ -78,7 +78,7 @@ impl Session {
         now: Nanos,
         position: Position,
     ) -> Self {
-        let timeline = Timeline::new(now, position, settings.interval);
+        let timeline = Timeline::new(now, position, settings.wishes);
         Self {
             id,
             settings,
@@ -106,7 +106,8 @@ impl Session {
         let clocks = tail.spells.last().map_or(slot.clocks(), |spell| spell.clocks);
         // A thread in another Ractor may have reported ticks since the start. They are still in the ring.
         let position = if clocks.at > self.timeline.started_at() { slot.accounted() } else { Position(0) };
-        self.timeline.open(slot.serial(), clocks, position, just_started);
+        let cpu = if self.settings.wishes.by_cpu { slot.cpu_time(&clocks) } else { 0 };
+        self.timeline.open(slot.serial(), clocks, cpu, position, just_started);
         self.unnamed.insert(slot.serial(), thread);
     }
 
@@ -119,20 +120,20 @@ impl Session {
         let mut stacks = lock(&self.stacks);
         let mut record =
             |event: Event, frames: Frames| self.timeline.record(serial, &event, frames, &mut stacks);
+        let Some(last) = tail.spells.last() else { return };
+        let usage = slot.usage_in_wait(&last.clocks);
         for spell in &tail.spells {
             let ticks = spell.ticks;
             match stack_for(slot, spell, walk) {
-                Ok(frames) => record(Event::Sampled { ticks, backlog: DropReason::Late }, frames),
+                Ok(frames) => record(Event::Sampled { ticks, backlog: DropReason::Late, usage }, frames),
                 Err(reason) => record(Event::Missed { ticks, reason }, Frames::default()),
             }
             spell.event().into_iter().for_each(|event| record(event, Frames::default()));
         }
-        if let Some(last) = tail.spells.last() {
-            record(
-                Event::Closed { clocks: last.clocks, skipped: tail.skipped, exited: false },
-                Frames::default(),
-            );
-        }
+        record(
+            Event::Closed { clocks: last.clocks, skipped: tail.skipped, exited: false, cpu: usage.cpu },
+            Frames::default(),
+        );
         drop(stacks);
         self.note_native_id(slot);
     }
@@ -160,7 +161,14 @@ impl Session {
         }
         let (threads, counts) = self.timeline.finish(&mut lock(&self.stacks));
         let scale = self.settings.allocation_interval as f64;
-        Recording { threads, counts, scale, used_safepoints: self.used_safepoints, failure: self.failure }
+        Recording {
+            threads,
+            counts,
+            scale,
+            used_safepoints: self.used_safepoints,
+            failure: self.failure,
+            ..Recording::default()
+        }
     }
 }
 

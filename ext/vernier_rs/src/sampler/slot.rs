@@ -4,6 +4,7 @@
 //! say that it is ready.
 
 use super::registry;
+use super::usage::CpuAccount;
 use crate::vm::VALUE;
 use crate::vm::thread::RubyThread;
 use std::ptr;
@@ -39,6 +40,10 @@ impl Word {
 pub struct Flag(AtomicBool);
 
 impl Flag {
+    pub const fn new() -> Self {
+        Self(AtomicBool::new(false))
+    }
+
     #[inline]
     pub fn get(&self) -> bool {
         self.0.load(Relaxed)
@@ -91,6 +96,11 @@ pub struct Slot {
     /// Until when earlier walks, and earlier fiber markers, have used up their allowance.
     pub walks_paid_until: Word,
     pub switches_paid_until: Word,
+    pub cpu: CpuAccount,
+    /// The id of the thread's present labels.
+    pub labels: Word,
+    /// Its alarm for native frames has been set, and hasn't gone off.
+    pub is_armed: Flag,
 }
 
 impl Slot {
@@ -111,6 +121,7 @@ impl Slot {
     pub fn assign(&self, thread: RubyThread, serial: Serial, time: Nanos, position: Position) {
         let words = [
             &self.seat,
+            &self.labels,
             &self.releases_when_ready,
             &self.gc_since,
             &self.walks_paid_until,
@@ -125,6 +136,7 @@ impl Slot {
         [&self.busy, &self.running, &self.in_main_ractor, &self.ending, &self.spared, &self.met_gc]
             .iter()
             .for_each(|flag| flag.set(false));
+        self.cpu.reset();
         self.set_clocks(Clocks { at: time, ..Clocks::default() });
         self.set_accounted(position);
         self.serial.set(serial.0);

@@ -5,7 +5,7 @@
 
 use super::handler::SIGPROF;
 use super::slot::Slot;
-use super::{METRONOME, SEATS, job, registry};
+use super::{METRONOME, SEATS, job, registry, unwinding};
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 use std::thread::{self, JoinHandle};
@@ -52,6 +52,12 @@ impl Ticker {
 pub fn allow_signals(allowed: bool) {
     SIGNALS_ALLOWED.store(allowed, SeqCst);
     SEATS.await_visitor();
+    unwinding::disarm_all();
+}
+
+/// Whether a signal that is sent now finds our handler.
+pub fn may_signal() -> bool {
+    SIGNALS_ALLOWED.load(SeqCst) && SIGPROF.is_installed()
 }
 
 pub fn was_displaced_since(time: Nanos) -> bool {
@@ -85,6 +91,13 @@ fn run() {
             && let Some(mut registry) = registry::try_lock()
         {
             registry.drain();
+            if unwinding::WANTED.get() {
+                registry.arm_alarms();
+                drop(registry);
+                unwinding::follow_libraries();
+                // A thread may be computing with no seat taken.
+                busy_at = now;
+            }
             drained_at = now;
         }
         if now - busy_at >= IDLE_AFTER {

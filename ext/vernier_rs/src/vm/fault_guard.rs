@@ -9,8 +9,8 @@
 use libc::{c_int, c_void, siginfo_t};
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
-use vernier_rs_core::os::{self, signal::Interposer};
-use vernier_rs_core::sampling::{SEAT_COUNT, SeatId};
+use vernier_rs_core::os::{self, signal, signal::Interposer};
+use vernier_rs_core::sampling::SEAT_COUNT;
 
 unsafe extern "C" {
     fn vernier_rs_attempt(
@@ -21,15 +21,21 @@ unsafe extern "C" {
     fn vernier_rs_bail_out(exit_point: *mut c_void) -> !;
 }
 
-/// A walk in progress. There is one a seat, because a handler can't use thread-local storage.
+/// A walk in progress. There is a place for each seat and a few more, because a handler can't use thread-local storage.
 struct Attempt {
     thread: AtomicU64,
     exit_point: AtomicPtr<c_void>,
 }
 
-static ATTEMPTS: [Attempt; SEAT_COUNT] =
+pub const SPARE_PLACES: usize = 8;
+
+pub fn spare_place(index: usize) -> usize {
+    SEAT_COUNT + index
+}
+
+static ATTEMPTS: [Attempt; SEAT_COUNT + SPARE_PLACES] =
     [const { Attempt { thread: AtomicU64::new(0), exit_point: AtomicPtr::new(ptr::null_mut()) } };
-        SEAT_COUNT];
+        SEAT_COUNT + SPARE_PLACES];
 
 static SEGV: Interposer = Interposer::new(libc::SIGSEGV, on_fault);
 static BUS: Interposer = Interposer::new(libc::SIGBUS, on_fault);
@@ -48,14 +54,14 @@ pub fn uninstall() {
 ///
 /// # Safety
 ///
-/// The caller must be a signal handler, whose return restores the signal mask, on the thread that
-/// holds `seat`. `work` must own nothing that needs dropping and may be cut off at any read.
-pub unsafe fn attempt<F: FnMut()>(seat: SeatId, mut work: F) -> bool {
+/// The caller must be a signal handler, and the only user of
+/// `place`, which is its seat's index or a spare one. `work` must own nothing that needs dropping and may be cut off at any read.
+pub unsafe fn attempt<F: FnMut()>(place: usize, mut work: F) -> bool {
     extern "C" fn call<F: FnMut()>(work: *mut c_void) {
         // SAFETY: this is the `&mut F` below, which outlives the call.
         unsafe { (*work.cast::<F>())() }
     }
-    let attempt = &ATTEMPTS[seat.0];
+    let attempt = &ATTEMPTS[place];
     attempt.thread.store(os::thread_handle(), Relaxed);
     // SAFETY: the pointers are valid for the call, and the caller allows the jump over `work`.
     unsafe { vernier_rs_attempt(call::<F>, (&raw mut work).cast(), attempt.exit_point.as_ptr()) }
@@ -66,6 +72,9 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut siginfo_t, context: *mut
     for attempt in &ATTEMPTS {
         let exit_point = attempt.exit_point.load(Relaxed);
         if !exit_point.is_null() && attempt.thread.load(Relaxed) == me {
+            // The jump leaves this handler with its signal blocked, and a second fault would then kill.
+            // SAFETY: this is the handler's third argument.
+            unsafe { signal::restore_mask(context) };
             // SAFETY: this thread set the exit point, in a call that hasn't returned.
             unsafe { vernier_rs_bail_out(exit_point) }
         }

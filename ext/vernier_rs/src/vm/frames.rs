@@ -5,32 +5,38 @@ use magnus::rb_sys::{FromRawValue, protect};
 use magnus::{Error, Integer, RString, Ruby, Value, value::ReprValue};
 use std::mem::MaybeUninit;
 use std::slice;
-use vernier_rs_core::stack_table::{Frames, Func, MAX_DEPTH};
+use vernier_rs_core::stack_table::{Frames, Func, MAX_DEPTH, NATIVE_FILE, RawFrame};
 
 /// One frame more than is kept shows that the stack was too deep. The rest are for a caller's offset.
 const CAPACITY: usize = MAX_DEPTH + 8;
 
-/// Room for one stack. At 48 kB it is too large for a fiber's or a handler's machine stack.
+/// The most native frames of one stack. They go before the VM's.
+pub const NATIVE_ROOM: usize = 128;
+
+/// Room for one stack. At 50 kB it is too large for a fiber's or a handler's machine stack.
 pub struct Walk {
     depth: usize,
-    handles: [MaybeUninit<VALUE>; CAPACITY],
-    lines: [MaybeUninit<i32>; CAPACITY],
+    native_depth: usize,
+    handles: [MaybeUninit<VALUE>; NATIVE_ROOM + CAPACITY],
+    lines: [MaybeUninit<i32>; NATIVE_ROOM + CAPACITY],
 }
 
 impl Walk {
     pub const fn new() -> Self {
         Self {
             depth: 0,
-            handles: [MaybeUninit::uninit(); CAPACITY],
-            lines: [MaybeUninit::uninit(); CAPACITY],
+            native_depth: 0,
+            handles: [MaybeUninit::uninit(); NATIVE_ROOM + CAPACITY],
+            lines: [MaybeUninit::uninit(); NATIVE_ROOM + CAPACITY],
         }
     }
 
     pub fn boxed() -> Box<Self> {
         let mut walk = Box::<Self>::new_uninit();
-        // SAFETY: the depth is the only field that needs a value.
+        // SAFETY: the depths are the only fields that need a value.
         unsafe {
             (&raw mut (*walk.as_mut_ptr()).depth).write(0);
+            (&raw mut (*walk.as_mut_ptr()).native_depth).write(0);
             walk.assume_init()
         }
     }
@@ -43,7 +49,8 @@ impl Walk {
     /// holds. The GC must not be moving objects. A signal handler needs a fault guard too.
     pub unsafe fn read(&mut self, thread: RubyThread) {
         self.clear();
-        let (handles, lines) = (self.handles.as_mut_ptr().cast(), self.lines.as_mut_ptr().cast());
+        let (handles, lines) =
+            (self.handles[NATIVE_ROOM..].as_mut_ptr().cast(), self.lines[NATIVE_ROOM..].as_mut_ptr().cast());
         // SAFETY: the buffers hold `CAPACITY` frames. `start` is 0, as any other is broken on 3.3.
         let depth =
             unsafe { rb_sys::rb_profile_thread_frames(thread.value(), 0, CAPACITY as i32, handles, lines) };
@@ -61,7 +68,18 @@ impl Walk {
     }
 
     pub fn clear(&mut self) {
-        self.depth = 0;
+        (self.depth, self.native_depth) = (0, 0);
+    }
+
+    /// Adds native frames, leaf first, on top of the VM's. Signal-safe.
+    pub fn put_on_top(&mut self, handles: &[u64]) {
+        self.native_depth = handles.len().min(NATIVE_ROOM);
+        let room = NATIVE_ROOM - self.native_depth..NATIVE_ROOM;
+        self.lines[room.clone()].fill(MaybeUninit::new(0));
+        self.handles[room]
+            .iter_mut()
+            .zip(handles)
+            .for_each(|(place, &handle)| *place = MaybeUninit::new(handle));
     }
 
     /// Reads the caller's own stack.
@@ -73,11 +91,24 @@ impl Walk {
     }
 
     pub fn frames(&self) -> Frames<'_> {
-        let (handles, lines) = (self.handles.as_ptr().cast(), self.lines.as_ptr().cast());
-        // SAFETY: the VM filled in the first `depth` entries.
-        unsafe {
-            Frames::new(slice::from_raw_parts(handles, self.depth), slice::from_raw_parts(lines, self.depth))
-        }
+        let (start, depth) = (NATIVE_ROOM - self.native_depth, self.native_depth + self.depth);
+        let (handles, lines) = (self.handles[start..].as_ptr().cast(), self.lines[start..].as_ptr().cast());
+        // SAFETY: that many entries from there have been filled in.
+        unsafe { Frames::new(slice::from_raw_parts(handles, depth), slice::from_raw_parts(lines, depth)) }
+    }
+}
+
+/// The address of the function behind a C method. It is for comparing, and never called or read.
+///
+/// # Safety
+///
+/// `handle` must be the pinned frame of a C method.
+pub unsafe fn c_function(handle: VALUE) -> Option<u64> {
+    // From 3.3 to 4.0, a method entry's third word is its definition, and that one's second the function.
+    // SAFETY: the frame of a C method is its entry, and both structs are longer than that.
+    unsafe {
+        let definition = (handle as *const *const u64).add(2).read();
+        (!definition.is_null()).then(|| definition.add(1).read())
     }
 }
 
@@ -110,6 +141,13 @@ pub unsafe fn describe(
     handle: VALUE,
     to_text: fn(&Ruby, RString) -> Result<String, Error>,
 ) -> Result<Func, Error> {
+    if let Some(address) = RawFrame::address_in(handle) {
+        return Ok(Func {
+            name: format!("{address:#x}").into(),
+            absolute_path: NATIVE_FILE.into(),
+            ..Func::default()
+        });
+    }
     // SAFETY: a pinned object stays readable.
     if !unsafe { is_frame(handle) } {
         return Ok(Func { name: "(unknown)".into(), ..Func::default() });

@@ -3,7 +3,7 @@
 use super::column::Column;
 use crate::Nanos;
 use crate::format::firefox::exact::ExactMarker;
-use crate::profile::{Datum, Mode, Roots};
+use crate::profile::{Datum, LabelSet, Mode, Roots};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
@@ -55,6 +55,7 @@ parts! {
         lacks_times: bool,
         roots: Roots,
         caveats: Vec<String>,
+        labels: Vec<LabelSet>,
         metadata: Datum,
         options: Datum,
         collected_samples: u64,
@@ -84,6 +85,9 @@ parts! {
         objects_per_sample: f64,
         /// A stack, and how many objects were allocated and freed.
         sites: Vec<(u32, f64, f64)>,
+        /// Each row at which the labels change, and the index of the new ones.
+        sample_labels: Vec<(usize, usize)>,
+        allocation_labels: Vec<(usize, usize)>,
         exact_markers: Vec<(usize, ExactMarker)>,
     }
     Samples<'a> {

@@ -8,7 +8,7 @@ use crate::format::firefox::schema::USER_DATA;
 use crate::format::input::row;
 use crate::os::signal;
 use crate::profile::{
-    Allocation, Datum, Detail, Identity, Marker, Phase, Sample, Site, State, Thread, UserMarker,
+    Allocation, Datum, Detail, Identity, LabelsId, Marker, Phase, Sample, Site, State, Thread, UserMarker,
 };
 use crate::stack_table::{Interner, Placeholder, StackId};
 use crate::{Nanos, os};
@@ -31,6 +31,7 @@ struct Context<'a> {
 pub fn thread(
     entry: Entry,
     stacks: &[(StackId, State)],
+    labels: &[LabelsId],
     origin: Nanos,
     interner: &mut Interner,
 ) -> Result<Thread, ReadError> {
@@ -48,6 +49,9 @@ pub fn thread(
         || context.samples(&entry.samples, interner),
         || context.markers(&entry.markers, &own.exact_markers),
     );
+    let (mut samples, mut allocations) = (samples?, context.allocations(&entry.js_allocations)?);
+    label(&mut samples, &own.sample_labels, labels, |sample| &mut sample.labels)?;
+    label(&mut allocations, &own.allocation_labels, labels, |object| &mut object.labels)?;
     Ok(Thread {
         identity: Identity { object_id: own.object_id, name: entry.name, is_main: entry.is_main_thread },
         pid: id_in(&entry.pid) as u32,
@@ -55,12 +59,28 @@ pub fn thread(
         is_start: own.is_start,
         started_at: nanoseconds(origin, entry.register_time),
         stopped_at: entry.unregister_time.map(|time| nanoseconds(origin, time)),
-        samples: samples?,
+        samples,
         sites: own.sites.iter().map(site).collect::<Result<_, _>>()?,
         markers: markers?,
-        allocations: context.allocations(&entry.js_allocations)?,
+        allocations,
         scale: own.objects_per_sample.max(0.0),
     })
+}
+
+/// Gives each run of rows its labels.
+fn label<T>(
+    mut rows: &mut [T],
+    runs: &[(usize, usize)],
+    ids: &[LabelsId],
+    field: fn(&mut T) -> &mut LabelsId,
+) -> Result<(), ReadError> {
+    for &(start, set) in runs.iter().rev() {
+        row(rows, start, "labelled row")?;
+        let (id, (before, run)) = (*row(ids, set, "set of labels")?, rows.split_at_mut(start));
+        run.iter_mut().for_each(|each| *field(each) = id);
+        rows = before;
+    }
+    Ok(())
 }
 
 /// Runs `second` on another thread, if that is worth it and one can be had.
@@ -96,7 +116,7 @@ impl Context<'_> {
                 None => (interner.placeholder(Placeholder::NoFrames), State::Running),
             };
             let time = self.origin.saturating_add_signed(times.nanoseconds()?.unwrap_or(0));
-            samples.push(Sample { time, weight: weights.whole()?.unwrap_or(1), stack, state });
+            samples.push(Sample { state, ..Sample::running(time, weights.whole()?.unwrap_or(1), stack) });
         }
         [times, weights]
             .iter()
@@ -120,6 +140,7 @@ impl Context<'_> {
                 time: nanoseconds(self.origin, table.time[index]),
                 stack: self.stack(table.stack[index])?,
                 class: classes.entry(class).or_insert_with(|| class.into()).clone(),
+                labels: LabelsId::default(),
                 objects: objects.as_ref().unwrap_or(&table.weight)[index],
                 bytes: bytes.as_ref().map_or(0, |bytes| bytes[index]),
             })

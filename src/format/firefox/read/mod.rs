@@ -11,7 +11,7 @@ use super::category::Category;
 use super::{FORMAT_VERSION, exact, schema};
 use crate::Nanos;
 use crate::format::ReadError;
-use crate::profile::{Annotations, Counter, Counts, Datum, DropReason, Meta, Mode, Profile};
+use crate::profile::{Annotations, Counter, Counts, Datum, DropReason, LabelSets, Meta, Mode, Profile};
 use crate::stack_table::Interner;
 use document::{Document, OwnHeader};
 use serde_json::error::Category as Fault;
@@ -43,6 +43,9 @@ pub fn read(text: &str) -> Result<(Profile, Annotations), ReadError> {
         header.categories.iter().map(|category| Category::state_for(&category.name)).collect();
     let origin = own.as_ref().map_or(0, |own| own.started_at);
     let (mut profile, mut interner) = (Profile::default(), Interner::default());
+    let mut sets = LabelSets::default();
+    let labels: Vec<_> = own.iter().flat_map(|own| &own.labels).map(|set| sets.id(set.clone())).collect();
+    profile.labels = sets.into();
     for (index, entry) in entries.into_iter().enumerate() {
         let in_thread = |error| match error {
             ReadError::Inconsistent(what) => ReadError::Inconsistent(format!("in thread {index}, {what}")),
@@ -52,7 +55,9 @@ pub fn read(text: &str) -> Result<(Profile, Annotations), ReadError> {
         if entry.samples.weight_type == "bytes" {
             profile.meta.mode = Mode::Retained;
         }
-        profile.threads.push(events::thread(entry, &stacks, origin, &mut interner).map_err(in_thread)?);
+        profile
+            .threads
+            .push(events::thread(entry, &stacks, &labels, origin, &mut interner).map_err(in_thread)?);
     }
     profile.stacks = interner.table().clone();
     profile.meta.counters = counters.into_iter().map(counter).collect();

@@ -31,6 +31,9 @@ impl<'a> Outline<'a> {
                 outline.columns.push(&list[..=end]);
                 rest = &list[end + 1..];
             }
+            // Nothing reads this one.
+            let unread = rest.strip_prefix(r#","threadCPUDelta":["#).filter(|_| rest.len() < table.len());
+            rest = unread.and_then(|list| Some(&list[memchr(b']', list.as_bytes())? + 1..])).unwrap_or(rest);
         }
         outline.text += rest;
         outline

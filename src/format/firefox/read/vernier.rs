@@ -69,10 +69,11 @@ fn end_of_wait(last: &Sample, thread: &Thread) -> Option<Nanos> {
 
 fn objects_from_samples(thread: &mut Thread) {
     let class: Arc<str> = Allocation::UNKNOWN_CLASS.into();
-    let object = |&Sample { time, weight, stack, .. }: &Sample| Allocation {
+    let object = |&Sample { time, weight, stack, labels, .. }: &Sample| Allocation {
         time,
         stack,
         class: class.clone(),
+        labels,
         objects: 1,
         bytes: weight,
     };

@@ -1,5 +1,6 @@
 //! `VernierRs::Native::Profile`: what a `Result` reads and writes.
 
+mod explanations;
 mod files;
 mod reports;
 mod thread;
@@ -34,6 +35,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("total_weights", method!(Profile::total_weights, 0))?;
     class.define_method("total_unique_samples", method!(Profile::total_unique_samples, 0))?;
     class.define_method("by_class", method!(Profile::by_class, 0))?;
+    explanations::define(class)?;
     files::define(class)?;
     reports::define(class)
 }

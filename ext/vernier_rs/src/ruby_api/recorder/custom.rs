@@ -5,7 +5,7 @@ use crate::ruby_api::stack_table::intern_current;
 use crate::sampler::SharedStacks;
 use magnus::{Error, RArray, Ruby};
 use std::cell::{Cell, RefCell};
-use vernier_rs_core::profile::{Counts, Recording, Sample, State, Thread};
+use vernier_rs_core::profile::{Counts, Recording, Sample, Thread};
 use vernier_rs_core::{Nanos, os};
 
 /// `Recorder#sample` and `Collector#sample`.
@@ -37,12 +37,7 @@ impl Source for Custom {
     fn sample(&self, ruby: &Ruby) {
         if self.is_recording.get() {
             let stack = intern_current(ruby, &self.stacks, OWN_FRAMES);
-            self.samples.borrow_mut().push(Sample {
-                time: os::now(),
-                weight: 1,
-                stack,
-                state: State::Running,
-            });
+            self.samples.borrow_mut().push(Sample::running(os::now(), 1, stack));
         }
     }
 

@@ -4,6 +4,7 @@ mod custom;
 mod retained;
 mod source;
 mod wall;
+mod weave;
 
 use super::profile::Profile;
 use super::stack_table::{StackTable, name_funcs};
@@ -17,6 +18,7 @@ use vernier_rs_core::profile::{
     self as core, Counter, Datum, Detail, Marker, Meta, Mode, Phase, Recording, Thread, UserMarker,
 };
 use vernier_rs_core::stack_table::StackId;
+use vernier_rs_core::timeline::Wishes;
 use vernier_rs_core::{MILLISECOND, Nanos, os};
 
 #[magnus::wrap(class = "VernierRs::Native::Recorder", free_immediately)]
@@ -34,7 +36,7 @@ struct Recorder {
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = super::define_wrapper::<Recorder>(ruby, native, "Recorder")?;
-    class.define_singleton_method("wall", function!(Recorder::wall, 4))?;
+    class.define_singleton_method("wall", function!(Recorder::wall, 6))?;
     class.define_singleton_method("custom", function!(Recorder::custom, 1))?;
     class.define_singleton_method("retained", function!(Recorder::retained, 5))?;
     class.define_method("record", method!(Recorder::record, 1))?;
@@ -48,13 +50,26 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
 }
 
 impl Recorder {
-    fn wall(table: &StackTable, microseconds: u64, allows_signals: bool, allocation_interval: u64) -> Self {
+    fn wall(
+        table: &StackTable,
+        microseconds: u64,
+        allows_signals: bool,
+        allocation_interval: u64,
+        by_cpu: bool,
+        native_frames: bool,
+    ) -> Self {
+        let interval = microseconds.max(1).saturating_mul(1000);
         let settings = Settings {
-            interval: microseconds.max(1).saturating_mul(1000),
+            wishes: Wishes { interval, by_cpu, native_frames },
             allows_signals,
             allocation_interval,
         };
-        Self::new(table, Mode::Wall, settings.interval, wall::Wall::new(settings, table.stacks.clone()))
+        Self::new(
+            table,
+            if by_cpu { Mode::Cpu } else { Mode::Wall },
+            interval,
+            wall::Wall::new(settings, table.stacks.clone()),
+        )
     }
 
     fn custom(table: &StackTable) -> Self {
@@ -166,7 +181,7 @@ impl Recorder {
             }
             this.attach_markers(&mut recording, is_last);
 
-            let Recording { threads, counts, used_safepoints, failure, .. } = recording;
+            let Recording { threads, counts, labels, used_safepoints, failure, .. } = recording;
             let context = datum::from_ruby(ruby, context)?;
             let counter =
                 |track: &Datum| Counter { pid, track: track.clone() }.later_by(-(started_at as i64));
@@ -179,7 +194,11 @@ impl Recorder {
                 stopped_at: end,
                 unix_started_at,
                 lacks_times: false,
-                caveats: failure.iter().map(|cause| format!("the profile is incomplete: {cause}")).collect(),
+                caveats: failure
+                    .iter()
+                    .map(|cause| format!("the profile is incomplete: {cause}"))
+                    .chain(labels.caveat())
+                    .collect(),
                 roots: datum::parse(ruby, context.get("roots").unwrap_or(&Datum::Nil))?,
                 marker_schemas: context.list("schemas").to_vec(),
                 counters: context.list("counters").iter().map(counter).collect(),
@@ -189,7 +208,14 @@ impl Recorder {
             if is_last {
                 stacks.release_handles();
             }
-            let profile = core::Profile { meta, counts, stacks: stacks.table().clone(), threads };
+            let profile = core::Profile {
+                meta,
+                counts,
+                stacks: stacks.table().clone(),
+                threads,
+                labels: labels.into(),
+                whole: None,
+            };
             Ok(Profile { profile: profile.into(), used_safepoints, failure })
         })
     }

@@ -9,7 +9,7 @@ use crate::vm::thread::RubyThread;
 use magnus::value::ReprValue;
 use magnus::{Error, RArray, Ruby, Value};
 use vernier_rs_core::panic::lock;
-use vernier_rs_core::profile::{Allocation, Counts, Recording, Sample, State, Thread};
+use vernier_rs_core::profile::{Allocation, Counts, Recording, Sample, Thread};
 use vernier_rs_core::stack_table::{Func, StackTable};
 use vernier_rs_core::{Nanos, os};
 
@@ -105,7 +105,7 @@ fn into_recording(mut census: Census, is_own: &[bool]) -> Recording {
         bytes += object.bytes;
         let weight = (bytes as f64 * scale).round() as u64 - weighed;
         weighed += weight;
-        Sample { time: object.time, weight, stack: object.stack, state: State::Running }
+        Sample::running(object.time, weight, object.stack)
     };
     let samples = allocations.iter().map(sample).collect();
     Recording {
@@ -117,7 +117,7 @@ fn into_recording(mut census: Census, is_own: &[bool]) -> Recording {
             ..Thread::only("retained memory")
         }],
         scale,
-        used_safepoints: false,
         failure: census.failure,
+        ..Recording::default()
     }
 }

@@ -1,12 +1,14 @@
-//! Wall mode. Each stretch between a start, a pause or a snapshot and the next is a session.
+//! Wall and CPU mode. Each stretch between a start, a pause or a snapshot and the next is a session.
 
 use super::source::Source;
-use crate::sampler::{self, SessionId, Settings, SharedStacks};
+use super::weave::weave;
+use crate::sampler::{self, SessionId, Settings, SharedLabels, SharedStacks};
 use crate::vm::ractor;
 use magnus::rb_sys::AsRawValue;
 use magnus::{Error, RArray, Ruby, Value};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use vernier_rs_core::panic::lock;
 use vernier_rs_core::profile::Recording;
 use vernier_rs_core::{Nanos, os};
 
@@ -17,6 +19,8 @@ pub struct Wall {
     /// Oldest first.
     unread: RefCell<VecDeque<SessionId>>,
     read: RefCell<Recording>,
+    /// From the start until the last reading.
+    labels: RefCell<Option<SharedLabels>>,
 }
 
 impl Wall {
@@ -27,6 +31,7 @@ impl Wall {
             running: Cell::default(),
             unread: RefCell::default(),
             read: RefCell::default(),
+            labels: RefCell::default(),
         }
     }
 
@@ -47,6 +52,7 @@ impl Source for Wall {
         if self.running.get().is_some() {
             return Ok(os::now());
         }
+        self.labels.replace(Some(sampler::label_table()));
         let family = || Some(threads?.into_iter().map(AsRawValue::as_raw).collect());
         let (session, now) = sampler::start(ruby, self.settings, self.stacks.clone(), family)?;
         self.running.set(Some(session));
@@ -74,7 +80,14 @@ impl Source for Wall {
             }
             self.unread.borrow_mut().retain(|&other| other != session);
         }
-        Ok(if is_last { self.read.take() } else { self.read.borrow().clone() })
+        let mut recording = if is_last { self.read.take() } else { self.read.borrow().clone() };
+        if let Some(table) = if is_last { self.labels.take() } else { self.labels.borrow().clone() } {
+            recording.keep_labels_of(&lock(&table));
+        }
+        if self.settings.wishes.native_frames {
+            weave(ruby, &self.stacks, &mut recording.threads)?;
+        }
+        Ok(recording)
     }
 }
 

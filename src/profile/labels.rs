@@ -1,0 +1,65 @@
+//! The program's own labels for what a thread is doing.
+
+use crate::rows::Rows;
+use serde::{Deserialize, Serialize};
+use std::ops::Index;
+
+/// Names and values, in order of name.
+pub type LabelSet = Vec<(String, String)>;
+
+/// An index into [`LabelSets`]. The default is the empty set.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct LabelsId(pub u16);
+
+/// The distinct sets. Past [`Self::MOST`], every new one is the same one, which says so.
+#[derive(Clone, Debug)]
+pub struct LabelSets(Rows<LabelSet>);
+
+impl Default for LabelSets {
+    fn default() -> Self {
+        let mut sets = Rows::default();
+        sets.index(Vec::new());
+        Self(sets)
+    }
+}
+
+impl LabelSets {
+    pub const MOST: usize = 10_000;
+
+    pub fn id(&mut self, mut set: LabelSet) -> LabelsId {
+        set.sort();
+        set.dedup_by(|a, b| a.0 == b.0);
+        if self.0.len() > Self::MOST && !self.0.has(&set) {
+            set = Self::overflow();
+        }
+        LabelsId(self.0.index(set) as u16)
+    }
+
+    fn overflow() -> LabelSet {
+        vec![("(labels)".into(), "too many".into())]
+    }
+
+    /// What to tell the reader, if sets were lost.
+    pub fn caveat(&self) -> Option<String> {
+        let caveat =
+            || format!("there were over {} sets of labels, and the later ones aren't told apart", Self::MOST);
+        self.0.has(&Self::overflow()).then(caveat)
+    }
+
+    pub fn all(&self) -> &[LabelSet] {
+        &self.0
+    }
+
+    /// `name=value, name=value`.
+    pub fn describe(&self, id: LabelsId) -> String {
+        Vec::from_iter(self[id].iter().map(|(name, value)| format!("{name}={value}"))).join(", ")
+    }
+}
+
+impl Index<LabelsId> for LabelSets {
+    type Output = LabelSet;
+
+    fn index(&self, id: LabelsId) -> &LabelSet {
+        &self.0[usize::from(id.0)]
+    }
+}
