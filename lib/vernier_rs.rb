@@ -47,8 +47,9 @@ module VernierRs
     def with_labels(labels = nil, **named)
       outer = Fiber[Labels::KEY]
       inner = labels ? Check.table(:labels, labels).merge!(named) : named
+      inner = Labels.symbolize(inner) unless inner.keys.all?(Symbol)
       begin
-        Labels.set(outer ? Labels.nest(outer, inner) : inner)
+        Labels.set(outer ? outer.merge(inner) : inner)
         yield
       ensure
         Labels.set(outer)

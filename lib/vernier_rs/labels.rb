@@ -16,14 +16,15 @@ module VernierRs
     class << self
       def set(labels)
         Fiber[KEY] = labels
-        copy(labels)
-        return unless Ractor.current.equal?(MAIN)
+        thread = Thread.current
+        thread[KEY] = labels unless thread.frozen?
+        return unless Ractor.current == MAIN
 
-        @used = true
-        announce(Thread.current, labels) if Native.sampling?
+        @used ||= true
+        announce(thread, labels) if Native.sampling?
       end
 
-      def nest(outer, inner) = by_name(outer).merge!(by_name(inner))
+      def symbolize(labels) = labels.transform_keys { |name| name.is_a?(String) ? name.scrub.to_sym : name }
 
       # Tells a sampler that has just started of every thread's labels.
       def introduce
@@ -37,8 +38,6 @@ module VernierRs
       def rest = Native.sampling? || @follower.disable
 
       private
-
-      def by_name(labels) = labels.transform_keys { |name| name.is_a?(Symbol) ? name.name : name }
 
       def copy(labels) = Thread.current.frozen? ? labels : Thread.current[KEY] = labels
 
