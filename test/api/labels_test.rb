@@ -32,7 +32,7 @@ class LabelsTest < ProfilerTest
 
   def test_an_interrupt_that_comes_while_a_value_is_made_text_is_not_lost
     value = Object.new
-    def value.to_s = Thread.new(Thread.current) { _1.raise(IndexError) }.join && "text"
+    def value.to_s = Thread.current.raise(IndexError) || "text"
 
     VernierRs.profile do |collector|
       assert_raises(IndexError) { VernierRs.with_labels(value:) { nil } }

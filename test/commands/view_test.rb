@@ -23,7 +23,7 @@ class ViewTest < ProfilerTest
     assert_match(/hottest methods\n +400 ms 53.3% +700 ms +93.3% +Shop#sell  app.rb:1\n +300 ms 40.0% .*Array#sort$/,
                  text)
     assert_match(/blocked longest\n +250 ms 100.0% .* IO#read\n\n/, text)
-    assert_match(/threads\n +650 ms +100 ms +0 +250 ms +0 +worker$/, text)
+    assert_match(/threads\n +650 ms +100 ms +0 +0 +250 ms +0 +worker$/, text)
   end
 
   def test_rows_by_gem_file_line_and_class

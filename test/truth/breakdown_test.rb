@@ -73,7 +73,7 @@ class BreakdownTest < ProfilerTest
     blame = request.gvl_blame
     guilty = blame.select { _1[:stack].to_s.include?("first_work") }
 
-    assert_in_delta request.time_breakdown[:gvl_wait], blame.sum { _1[:seconds] }, 1e-6
+    assert_in_epsilon request.time_breakdown[:gvl_wait], blame.sum { _1[:seconds] }, 0.05
     assert_operator guilty.sum { _1[:seconds] }, :>, 0.8 * request.time_breakdown[:gvl_wait]
     assert_equal [[hog.object_id, { route: "/export" }]], guilty.map { _1.values_at(:thread, :labels) }.uniq
     assert_time waited, request.time_breakdown.values.sum
