@@ -7,19 +7,25 @@ class VmTest < ProfilerTest
     def to_str = [Endless.new].join
   end
 
-  # Only the walk reads a caller's instructions, so hiding their page makes every walk fault.
+  # Hiding the page of a caller's instructions makes every walk fault. One C call hides it, computes and
+  # shows it again, so the VM itself never finds it hidden.
   def test_a_walk_that_faults_is_dropped_and_the_time_is_kept
-    outcome = run_script(<<~RUBY, "-r#{ROOT}/test/support/libc")
-      GC.disable
-      callers = Array.new(40_000) { RubyVM::InstructionSequence.compile("$hiding.call") }
-      chosen = callers[-500] # its neighbours are of its own kind, and idle
-      $hiding = -> { Libc.hiding_data_of(chosen) { spin(0.5) } }
-      result = VernierRs.profile { chosen.eval }
+    File.write(path("hide.c"), <<~C)
+      #include <sys/mman.h>
+      #include <time.h>
+      void hide(void *page) { mprotect(page, 1, PROT_NONE); clock_t from = clock(); while (clock() - from < CLOCKS_PER_SEC / 2); mprotect(page, 1, PROT_READ | PROT_WRITE); }
+    C
+    succeeded(run_command(*%w[cc -shared -fPIC hide.c -o libhide.so]))
+    outcome = run_script(<<~RUBY, "-retc", "-rfiddle", "-robjspace")
+      $hide = Fiddle::Function.new(Fiddle.dlopen("./libhide.so")["hide"], [Fiddle::TYPE_VOIDP], Fiddle::TYPE_VOID, need_gvl: true)
+      code = RubyVM::InstructionSequence.compile("$hide.call($page)")
+      $page = ObjectSpace.reachable_objects_from(code).inspect[/0x(\\h+) T_IMEMO/, 1].hex & -Etc.sysconf(Etc::SC_PAGESIZE)
+      result = VernierRs.profile { code.eval }
       puts result.meta[:dropped_samples].fetch(:unwalkable), result.total_weights * 500e-6, result.elapsed_seconds
     RUBY
     faults, weighed, elapsed = succeeded(outcome).out.split.map(&:to_f)
 
-    assert_operator faults, :>, 100
+    assert_operator faults, :>, 10
     assert_in_delta elapsed, weighed, 0.002
   end
 

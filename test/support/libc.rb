@@ -1,6 +1,5 @@
 # frozen_string_literal: true
 
-require "etc"
 require "fiddle"
 
 # Calls that a C extension might make.
@@ -25,16 +24,6 @@ module Libc
     # Installs a harmless C function as the handler, and returns its address.
     def take_sigprof
       Fiddle::Handle::DEFAULT["getpid"].tap { |address| sigaction(PROF, [address].pack("J").ljust(256, "\0"), nil) }
-    end
-
-    # Makes the page that a wrapper's data is on unreadable, for the block.
-    def hiding_data_of(wrapper)
-      page = Fiddle::Pointer.new(Fiddle.dlwrap(wrapper))[32, 8].unpack1("J") & -Etc.sysconf(Etc::SC_PAGESIZE)
-      protect = ->(access) { call("mprotect", [Fiddle::TYPE_LONG] * 3, page, 1, access) }
-      protect.call(0)
-      yield
-    ensure
-      protect.call(3)
     end
 
     def execv(*command)

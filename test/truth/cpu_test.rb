@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require "etc"
 require "test_helper"
 
 # CPU mode, against each thread's own clock.

@@ -19,7 +19,7 @@ class NativeTest < ProfilerTest
   end
 
   def test_a_slow_regexp_shows_onigmo_and_none_of_the_interpreters_own_frames
-    result = VernierRs.profile(native: true, mode: :cpu) { repeat_for(0.3) { /(a*)*\1b/.match?("a" * 16) } }
+    result = VernierRs.profile(native: true, mode: :cpu) { repeat_for(0.3) { /(a*)*\1b/.match?("aaaaaaaaaacb") } }
 
     assert_operator share(result, /onig|match_at/, within: "Regexp#match?"), :>, 0.8
     assert_empty result.each_sample.flat_map { |stack, _| stack.frames.map(&:label) }.grep(/\A(vm_|rb_vm_|main\z|0x)/)
