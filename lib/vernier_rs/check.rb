@@ -26,6 +26,9 @@ module VernierRs
 
       def table(name, value) = Hash.try_convert(value)&.dup || refuse(name, value, "a Hash")
 
+      # It has +read+ and +write+, but is no IO.
+      def pathname?(value) = defined?(::Pathname) && value.is_a?(::Pathname)
+
       def refuse(name, value, wanted)
         raise ArgumentError, "#{name} must be #{wanted} (got #{value.inspect})"
       end

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "check"
 require_relative "format"
 
 module VernierRs
@@ -10,8 +11,7 @@ module VernierRs
     # Without a +format+, a path's extension decides.
     def self.for(out, format = nil)
       format &&= Format.named(format)
-      is_pathname = defined?(::Pathname) && out.is_a?(::Pathname)
-      return Stream.new(out, format || Format::DEFAULT) if out.respond_to?(:write) && !is_pathname
+      return Stream.new(out, format || Format::DEFAULT) if out.respond_to?(:write) && !Check.pathname?(out)
       return Path.new(out, format) if out.is_a?(String) || out.respond_to?(:to_path)
 
       raise ArgumentError, "out must be a path or an IO (got #{out.inspect})"

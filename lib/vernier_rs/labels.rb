@@ -16,12 +16,11 @@ module VernierRs
     class << self
       def set(labels)
         Fiber[KEY] = labels
-        thread = Thread.current
-        thread[KEY] = labels unless thread.frozen?
+        copy(labels)
         return unless Ractor.current == MAIN
 
         @used ||= true
-        announce(thread, labels) if Native.sampling?
+        announce(Thread.current, labels) if Native.sampling?
       end
 
       def symbolize(labels) = labels.transform_keys { |name| name.is_a?(String) ? name.scrub.to_sym : name }

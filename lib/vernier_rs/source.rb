@@ -12,13 +12,13 @@ module VernierRs
       # Yields the bytes of a path or an IO. Any Error, the block's too, names the file.
       def read(source, limit)
         Check.count(:max_bytes, limit, 1..(2**62), "bytes")
-        name = source.is_a?(String) || pathname?(source) ? File.path(source).inspect : describe(source)
+        name = path?(source) ? File.path(source).inspect : describe(source)
         explaining(name) { yield bytes_of(source, limit) }
       end
 
       private
 
-      def pathname?(source) = defined?(::Pathname) && source.is_a?(::Pathname)
+      def path?(source) = source.is_a?(String) || Check.pathname?(source)
 
       def describe(source)
         return "standard input" if source.equal?($stdin)
@@ -36,7 +36,7 @@ module VernierRs
 
       # Stops once it is past the limit, which the reader then reports.
       def bytes_of(source, limit)
-        return File.open(source, "rb") { |file| bytes_of(file, limit) } if source.is_a?(String) || pathname?(source)
+        return File.open(source, "rb") { |file| bytes_of(file, limit) } if path?(source)
 
         bytes = String.new
         while bytes.bytesize <= limit && (chunk = source.read(CHUNK))

@@ -15,7 +15,9 @@ module VernierRs
 
       def label(&) = VernierRs.with_labels(method: @method, route: self, &)
 
-      def to_s = @to_s ||= "#{@script_name&.b}#{@path&.b}".b.gsub(ID, ":id")
+      def path = "#{@script_name&.b}#{@path&.b}".b
+
+      def to_s = @to_s ||= path.gsub(ID, ":id")
     end
     private_constant :Route
   end

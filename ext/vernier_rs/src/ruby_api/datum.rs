@@ -17,7 +17,12 @@ pub fn from_ruby(ruby: &Ruby, value: Value) -> Result<Datum, Error> {
 }
 
 /// Fills a struct from a Hash that this gem's own Ruby made. Keys that it has no field for are ignored.
-pub fn parse<T: DeserializeOwned>(ruby: &Ruby, datum: &Datum) -> Result<T, Error> {
+pub fn parse<T: DeserializeOwned>(ruby: &Ruby, value: Value) -> Result<T, Error> {
+    deserialize(ruby, &from_ruby(ruby, value)?)
+}
+
+/// The same, from a copy.
+pub fn deserialize<T: DeserializeOwned>(ruby: &Ruby, datum: &Datum) -> Result<T, Error> {
     serde_json::to_value(datum)
         .and_then(serde_json::from_value)
         .map_err(|cause| Error::new(ruby.exception_arg_error(), cause.to_string()))

@@ -105,14 +105,13 @@ fn prepare(ruby: &Ruby, settings: Settings) -> Result<(), Error> {
             "CPU mode needs each thread's own CPU clock, and with RUBY_MN_THREADS they share them",
         ));
     }
+    fork::watch();
     if settings.wishes.native_frames {
-        fork::watch();
         unwinding::prepare().map_err(|cause| error(ruby, cause))?;
     }
     if !is_active() {
         gc::prepare(ruby);
         ractor::note_main(ruby);
-        fork::watch();
         gvl_hook::HOOK.add(ruby)?;
         gc_hook::HOOK.add(ruby)?;
         thread_hook::HOOK.add(ruby)?;

@@ -172,9 +172,9 @@ impl Registry {
                 let _ = push();
             }
             self.running.iter_mut().for_each(|session| session.note_native_id(slot));
-            self.families().for_each(|family| {
-                family.retain(|&member| slot.thread().is_none_or(|gone| gone.value() != member))
-            });
+            if let Some(gone) = slot.thread() {
+                self.families().for_each(|family| _ = family.remove(&gone.value()));
+            }
             slot.release();
             self.spare.push(slot);
         }

@@ -97,7 +97,7 @@ fn stream(
     out: impl Write + Send,
 ) -> Result<(), Error> {
     rescuing_panics(ruby, || {
-        let format: Format = datum::parse(ruby, &datum::from_ruby(ruby, format)?)?;
+        let format: Format = datum::parse(ruby, format)?;
         let annotations = annotations(ruby, notes)?;
         let written = nogvl::run(ruby, || format::write(&this.profile, &annotations, format, gzip, out))?;
         written.or_else(|cause| Err(exception_for(ruby, &cause)?))

@@ -65,7 +65,7 @@ impl Profile {
     }
 
     fn filter(ruby: &Ruby, this: &Self, filter: Value) -> Result<Self, Error> {
-        let filter: Filter = datum::parse(ruby, &datum::from_ruby(ruby, filter)?)?;
+        let filter: Filter = datum::parse(ruby, filter)?;
         without_gvl(ruby, || filter.check(&this.profile).map(|()| filter.apply(&this.profile)))
             .map(Self::from)
     }

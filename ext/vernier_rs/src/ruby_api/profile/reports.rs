@@ -1,9 +1,8 @@
 //! Reports on a profile. Each takes its options, and the terminal's, in one Hash.
 
 use super::{Profile, files, without_gvl};
-use crate::ruby_api::datum;
+use crate::ruby_api::datum::{self, parse};
 use magnus::{Error, Module, Object, RClass, Ruby, Value, function, method};
-use serde::de::DeserializeOwned;
 use vernier_rs_core::analysis::{self, Filter, Grouping, Row, Selection, Unit};
 use vernier_rs_core::format::html;
 use vernier_rs_core::profile::{Datum, Roots};
@@ -16,10 +15,6 @@ pub fn define(class: RClass) -> Result<(), Error> {
     class.define_method("view", method!(view, 2))?;
     class.define_method("diff", method!(diff, 3))?;
     class.define_method("rank_main_thread", method!(rank_main_thread, 1))
-}
-
-fn parse<T: DeserializeOwned>(ruby: &Ruby, value: Value) -> Result<T, Error> {
-    datum::parse(ruby, &datum::from_ruby(ruby, value)?)
 }
 
 fn short_name(ruby: &Ruby, roots: Value, path: Value) -> Result<String, Error> {

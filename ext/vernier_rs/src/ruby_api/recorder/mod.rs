@@ -199,7 +199,7 @@ impl Recorder {
                     .map(|cause| format!("the profile is incomplete: {cause}"))
                     .chain(labels.caveat())
                     .collect(),
-                roots: datum::parse(ruby, context.get("roots").unwrap_or(&Datum::Nil))?,
+                roots: datum::deserialize(ruby, context.get("roots").unwrap_or(&Datum::Nil))?,
                 marker_schemas: context.list("schemas").to_vec(),
                 counters: context.list("counters").iter().map(counter).collect(),
             };
