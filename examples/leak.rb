@@ -30,7 +30,7 @@ puts "By line:"
 lines = result.main_thread[:sites].group_by do |index, _|
   result.stack(index).frames.find { |frame| frame.filename.end_with?("leak.rb") }&.line
 end
-lines.each do |line, sites|
+lines.sort_by { |line, _| line.to_i }.each do |line, sites|
   allocated, freed = %i[allocated freed].map { |count| sites.sum { |_, site| site[count] } }
   next if allocated < 10_000
 
