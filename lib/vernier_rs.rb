@@ -46,10 +46,9 @@ module VernierRs
     # threads that it starts inherit them. A nil takes a label away.
     def with_labels(labels = nil, **named)
       outer = Fiber[Labels::KEY]
-      inner = labels ? Check.table(:labels, labels).merge!(named) : named
-      inner = Labels.symbolize(inner) unless inner.keys.all?(Symbol)
+      named = Check.table(:labels, labels).merge!(named) if labels
       begin
-        Labels.set(outer ? outer.merge(inner) : inner)
+        Labels.set(Labels.link(named, outer))
         yield
       ensure
         Labels.set(outer)

@@ -5,31 +5,38 @@ module VernierRs
   #
   # They live in fiber storage, which new fibers and threads inherit. Only a fiber itself can read
   # that, so there is a copy in a fiber-local variable for a profile that starts in another thread.
+  #
+  # What is kept is a chain, <tt>[innermost labels, the rest, length]</tt>, which only a profile merges.
   module Labels
     KEY = :vernier_rs_labels
     MAIN = Ractor.main
     LOCAL = Thread.instance_method(:[])
+    # Threads that each start the next would grow a chain for ever.
+    LONGEST_CHAIN = 16
 
     @used = false
     @follower = TracePoint.new(:thread_begin, :fiber_switch) { follow }
 
     class << self
-      def set(labels)
-        Fiber[KEY] = labels
-        copy(labels)
-        return unless Ractor.current == MAIN
+      def link(labels, chain)
+        return [labels, nil, 1] unless chain
 
-        @used ||= true
-        announce(Thread.current, labels) if Native.sampling?
+        chain[2] < LONGEST_CHAIN ? [labels, chain, chain[2] + 1] : [merged([labels, chain]), nil, 1]
       end
 
-      def symbolize(labels) = labels.transform_keys { |name| name.is_a?(String) ? name.scrub.to_sym : name }
+      def set(chain)
+        Fiber[KEY] = chain
+        return unless Ractor.current == MAIN
+
+        @used = true
+        announce(Thread.current, chain) if Native.keep_labels(KEY, chain)
+      end
 
       # Tells a sampler that has just started of every thread's labels.
       def introduce
         return unless @used
 
-        Thread.list.each { |thread| LOCAL.bind_call(thread, KEY)&.then { |labels| announce(thread, labels) } }
+        Thread.list.each { |thread| LOCAL.bind_call(thread, KEY)&.then { |chain| announce(thread, chain) } }
         announce(Thread.current, Fiber[KEY])
       end
 
@@ -38,14 +45,18 @@ module VernierRs
 
       private
 
-      def copy(labels) = Thread.current.frozen? ? labels : Thread.current[KEY] = labels
-
-      def announce(thread, labels)
-        @follower.enable unless @follower.enabled?
-        Native.label_thread(thread, labels)
+      def merged(chain)
+        labels, rest = chain
+        labels = labels.transform_keys { |name| name.is_a?(String) ? name.scrub.to_sym : name } if labels&.any?
+        rest ? merged(rest).merge(labels) : labels
       end
 
-      def follow = Native.sampling? ? Native.label_thread(Thread.current, copy(Fiber[KEY])) : rest
+      def announce(thread, chain)
+        @follower.enable unless @follower.enabled?
+        Native.label_thread(thread, merged(chain))
+      end
+
+      def follow = Native.keep_labels(KEY, Fiber[KEY]) ? Native.label_thread(Thread.current, merged(Fiber[KEY])) : rest
     end
   end
   private_constant :Labels

@@ -4,8 +4,9 @@ use super::datum;
 use crate::sampler;
 use crate::vm::thread::RubyThread;
 use magnus::r_hash::ForEach;
-use magnus::rb_sys::AsRawValue;
-use magnus::{Error, Object, RHash, RModule, Ruby, Thread, Value, function};
+use magnus::rb_sys::{AsRawId, AsRawValue};
+use magnus::value::{Id, ReprValue};
+use magnus::{Error, Object, RHash, RModule, Ruby, StaticSymbol, Thread, Value, function};
 
 const LONGEST_LABEL: usize = 256;
 
@@ -13,6 +14,7 @@ pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("thread_identifier=", function!(set_identifier, 1))?;
     native.define_singleton_method("adopt_thread", function!(adopt, 3))?;
     native.define_singleton_method("sampling?", function!(sampler::is_active, 0))?;
+    native.define_singleton_method("keep_labels", function!(keep_labels, 2))?;
     native.define_singleton_method("label_thread", function!(label, 2))?;
     native.define_singleton_method("disown_thread", function!(disown, 1))
 }
@@ -24,6 +26,16 @@ fn set_identifier(ruby: &Ruby, identifier: Value) {
 fn adopt(ruby: &Ruby, thread: Thread, runnable: bool, native_id: Option<u64>) {
     // SAFETY: it comes from `Thread.list`, and is on this stack until the registry pins it.
     sampler::adopt(ruby, unsafe { RubyThread::from_raw(thread.as_raw()) }, runnable, native_id);
+}
+
+/// Sets a fiber-local variable, unless the thread is frozen. Returns whether the sampler is on.
+fn keep_labels(ruby: &Ruby, key: StaticSymbol, labels: Value) -> bool {
+    let thread = ruby.thread_current();
+    if !thread.is_frozen() {
+        // SAFETY: the GVL is held, and the call raises only for a frozen thread.
+        unsafe { rb_sys::rb_thread_local_aset(thread.as_raw(), Id::from(key).as_raw(), labels.as_raw()) };
+    }
+    sampler::is_active()
 }
 
 /// `labels` is a Hash or nil. A name or a value becomes its `to_s`, and a nil value is no label.
