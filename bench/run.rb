@@ -1,10 +1,13 @@
 # frozen_string_literal: true
 
 # Prints the benchmark's tables: ruby bench/run.rb [truth] [cost] [writing] [heap] [view] [middleware]
+# [flushing] [endurance]
 # docs/performance.md explains the method.
 
 require "etc"
 require_relative "support/cost_table"
+require_relative "support/endurance_table"
+require_relative "support/flushing_table"
 require_relative "support/heap_table"
 require_relative "support/middleware_table"
 require_relative "support/truth_table"
@@ -13,7 +16,8 @@ require_relative "support/writing_table"
 
 tables = { "truth" => Bench::TruthTable, "cost" => Bench::CostTable,
            "writing" => Bench::WritingTable, "heap" => Bench::HeapTable, "view" => Bench::ViewTable,
-           "middleware" => Bench::MiddlewareTable }
+           "middleware" => Bench::MiddlewareTable, "flushing" => Bench::FlushingTable,
+           "endurance" => Bench::EnduranceTable }
 unknown = ARGV - tables.keys
 abort "unknown table #{unknown.first.inspect}: choose from #{tables.keys.join(", ")}" if unknown.any?
 

@@ -11,9 +11,11 @@ require_relative "vernier_rs/memory_leak_detector"
 module VernierRs
   autoload :ActiveJobLabels, "#{__dir__}/vernier_rs/job_labels"
   autoload :SidekiqMiddleware, "#{__dir__}/vernier_rs/job_labels"
+  autoload :Flusher, "#{__dir__}/vernier_rs/flusher"
   autoload :Middleware, "#{__dir__}/vernier_rs/middleware"
   autoload :Output, "#{__dir__}/vernier_rs/output"
   autoload :ParsedProfile, "#{__dir__}/vernier_rs/parsed_profile"
+  autoload :Pyroscope, "#{__dir__}/vernier_rs/pyroscope"
 
   @started = nil
 

@@ -122,6 +122,15 @@ impl LiveHeap {
         self.objects.extend(moved.into_iter().map(|(address, entry)| (new_address(address), entry)));
     }
 
+    /// Follows a renumbering of the stacks. Those of its objects must have a number; the other sites go.
+    pub fn renumber(&mut self, ids: &[Option<StackId>]) {
+        self.objects
+            .values_mut()
+            .for_each(|entry| entry.stack = ids[entry.stack.index()].unwrap_or(entry.stack));
+        let kept = self.sites.iter().zip(ids).filter(|(_, id)| id.is_some());
+        self.sites = kept.map(|(&site, _)| site).collect();
+    }
+
     /// Gives memory back if most of the objects have gone.
     pub fn shrink(&mut self) {
         if self.objects.capacity() > 8 * self.objects.len().max(8192) {

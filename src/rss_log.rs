@@ -61,6 +61,14 @@ impl RssLog {
         panic::lock(&self.readings).clone()
     }
 
+    /// Keeps the last reading before that time, and those after it.
+    pub fn forget_before(&mut self, time: Nanos) {
+        self.forget_parent();
+        let mut readings = panic::lock(&self.readings);
+        let early = readings.partition_point(|&(at, _)| at < time);
+        readings.drain(..early.saturating_sub(1));
+    }
+
     fn forget_parent(&mut self) {
         if self.process != std::process::id() {
             self.process = std::process::id();

@@ -40,6 +40,13 @@ class ProfilerTest < Minitest::Test
 
   def path(name) = File.join(folder, name)
 
+  # Waits for another thread or process to make the block true.
+  def await
+    deadline = now + Isolation::PATIENCE
+    now < deadline ? sleep(0.01) : flunk("it never happened") until yield
+    true
+  end
+
   # Profiles the block, and returns the result and the block's own duration.
   def profile_timed(**options, &)
     took = nil

@@ -20,7 +20,7 @@ fn intern(interner: &mut Interner, frames: &[RawFrame]) -> StackId {
 
 fn name_after_handles(interner: &mut Interner) {
     while let Some((id, handle)) = interner.next_unnamed() {
-        interner.name(id, Func { name: handle.to_string().into(), ..Func::default() });
+        interner.name((id, handle), Func { name: handle.to_string().into(), ..Func::default() });
     }
 }
 

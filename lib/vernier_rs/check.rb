@@ -24,6 +24,14 @@ module VernierRs
         value.is_a?(Integer) ? number(name, value, range, wanted) : refuse(name, value, wanted)
       end
 
+      def seconds(name, value, least: 0.01)
+        number(name, value, least..1e7, "a number of seconds from #{least} to 10000000", &:to_f)
+      end
+
+      def callable(name, value, purpose)
+        value.nil? || value.respond_to?(:call) ? value : refuse(name, value, "something to call with #{purpose}")
+      end
+
       def table(name, value) = Hash.try_convert(value)&.dup || refuse(name, value, "a Hash")
 
       # It has +read+ and +write+, but is no IO.

@@ -1,13 +1,13 @@
 # frozen_string_literal: true
 
 require_relative "collector/marking"
+require_relative "collector/reading"
 require_relative "family"
 require_relative "hook_set"
 require_relative "interception"
 require_relative "labels"
 require_relative "options"
 require_relative "result"
-require_relative "roots"
 require_relative "stack_table"
 require_relative "threads"
 require_relative "unfinished"
@@ -21,28 +21,14 @@ module VernierRs
       raise Error, "profile from the main Ractor: it samples the others too" unless Ractor.current == Ractor.main
 
       @options = Options.new(mode, options)
-      @stack_table = StackTable.new
-      @recorder = @options.new_recorder(@stack_table)
-      # Each step takes its ticket. Array#pop is atomic, and unlike a Mutex it works in a trap.
-      @start_ticket = [true]
-      @stop_ticket = []
-      @pid = @result = @app_root = nil
-      @family = Family.new(@recorder) if @options[:threads] == :current
-      @hooks = HookSet.new(@options[:hooks], self)
+      @destination = @options.destination
+      prepare
     end
 
     def start
       raise Error, "this collector has already been started; make a new one" unless @start_ticket.pop
 
-      begin
-        GC.start if @options[:gc]
-        Thread.handle_interrupt(Native::NO_INTERRUPTS) { begin_recording }
-        # Not with interrupts held back: a thread that a hook starts would inherit that.
-        @hooks.enable
-        started = true
-      ensure
-        Thread.handle_interrupt(Native::NO_INTERRUPTS) { abandon unless started }
-      end
+      launch { GC.start if @options[:gc] }
     end
 
     # Returns the Result, and writes it if +out+ was given. In a child forked since the start, the
@@ -51,8 +37,9 @@ module VernierRs
       Thread.handle_interrupt(Native::NO_INTERRUPTS) do
         raise Error, "this collector isn't running" unless @stop_ticket.pop
 
-        @result = read(end_recording, last: true)
-        @result.__send__(:save, @options.destination) if @options.destination && !inherited?
+        ended_at = end_recording
+        @result = exclusively { read_last(ended_at) }
+        @result.__send__(:save, @destination) if @destination && !inherited?
         vouch_for(@result)
       end
     end
@@ -74,13 +61,6 @@ module VernierRs
       pause
     end
 
-    # A Result of what is held now. Recording goes on.
-    def snapshot
-      result = nil
-      while_running { result = read(halt { @recorder.cut }, last: false) }
-      vouch_for(result)
-    end
-
     # Records the caller's stack, in custom mode.
     def sample
       raise Error, "sample needs a running collector in :custom mode" unless @options.mode == :custom && stoppable?
@@ -93,6 +73,41 @@ module VernierRs
     private
 
     attr_reader :result, :family
+
+    def prepare
+      @stack_table = StackTable.new
+      @recorder = @options.new_recorder(@stack_table)
+      # Each step takes its ticket. Array#pop is atomic, and unlike a Mutex it works in a trap.
+      @start_ticket = [true]
+      @stop_ticket = []
+      @baton = Baton.new
+      @pid = @result = @app_root = @flushed_at = @window_failure = nil
+      @window = @options[:window]&.then { |seconds| Window.new(seconds) }
+      @family = Family.new(@recorder) if @options[:threads] == :current
+      @hooks = HookSet.new(@options[:hooks], self)
+    end
+
+    def launch
+      yield if block_given?
+      Thread.handle_interrupt(Native::NO_INTERRUPTS) { begin_recording }
+      # Not with interrupts held back: a thread that a hook starts would inherit that.
+      @hooks.enable
+      @window&.start { keep_window }
+      started = true
+    ensure
+      Thread.handle_interrupt(Native::NO_INTERRUPTS) { abandon unless started }
+    end
+
+    # Begins anew in a forked child. +out+ is the parent's, and a collection would copy the whole heap.
+    def restart
+      @destination = nil if inherited?
+      abandon
+      prepare
+      @start_ticket.clear
+      launch
+    end
+
+    def unstarted? = !@start_ticket.empty?
 
     def retained? = @options.mode == :retained
 
@@ -113,7 +128,7 @@ module VernierRs
       Interception.install if @options[:sampling] == :signal
       @app_root = Roots.working_directory
       @pid = Process.pid
-      Unfinished.add(self) if @options.destination
+      Unfinished.add(self) if @destination
       # The ticket comes first: a trap may raise even here.
       @stop_ticket << true
       record
@@ -138,25 +153,13 @@ module VernierRs
 
     # Returns when the profile ended.
     def end_recording
+      @window&.stop(wait: !@baton.mine?)
       @hooks.disable
       halt { @recorder.stop }
     ensure
       @recorder.stop
       Labels.rest
       Unfinished.delete(self)
-    end
-
-    def read(time, last:)
-      context = { roots: Roots.describe(@app_root), schemas: @hooks.gather(:firefox_marker_schema),
-                  counters: @hooks.gather(:firefox_counters) }
-      Result.__send__(:recorded, @recorder.read(time, last, context), stack_table, @options, @hooks.hooks)
-    end
-
-    # Returns the result, or raises with it if anything went wrong on the way.
-    def vouch_for(result)
-      failure = result.__send__(:failure)
-      message, cause = failure ? "the profile is incomplete: #{failure}" : @hooks.failure
-      message ? raise(Error.new(message, result:), cause:) : result
     end
   end
 end

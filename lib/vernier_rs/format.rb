@@ -16,6 +16,11 @@ module VernierRs
       self::ALL.find { |format| format.extensions.any? { name.end_with?(_1.delete_suffix(".gz")) } } || default
     end
 
+    # A path in two parts, of which the second is like ".vernier.json.gz".
+    def self.split(path)
+      path.b.partition(%r{(\.vernier)?(\.[^./]+)??(\.gz)?\z}n).first(2).each { _1.force_encoding(path.encoding) }
+    end
+
     def always_gzipped? = name == "pprof"
   end
 

@@ -32,6 +32,9 @@ module VernierRs
       @hooks.select { |hook| hook.respond_to?(method) }.flat_map { |hook| attempt(hook, method) }.grep(Hash)
     end
 
+    # Frees the readings that no later result needs.
+    def forget_before(time) = @hooks.grep(Hooks::MemoryUsage) { |hook| hook.__send__(:forget_before, time) }
+
     private
 
     def attempt(hook, method)

@@ -3,6 +3,7 @@
 require_relative "../vernier_rs"
 require_relative "middleware/answer"
 require_relative "middleware/exchange"
+require_relative "middleware/flight_recorder"
 require_relative "middleware/gate"
 require_relative "middleware/parameters"
 
@@ -15,19 +16,27 @@ module VernierRs
 
     # +permit+ is called with a Rack::Request. Without it, only a direct local request in development
     # or test is profiled.
-    def initialize(app, permit: nil)
+    #
+    # With +slower_than+ and +output_dir+, the profile of any request that takes over so many seconds is
+    # saved. +keep+, +logger+ and a collector's options then apply.
+    def initialize(app, permit: nil, **recording)
       @app = app
       @gate = Gate.new(permit)
+      @recorder = FlightRecorder.new(**recording) unless recording.compact.empty?
       @exchanges = []
       @lock = Mutex.new
     end
 
     def call(env)
       parameters = Parameters.of(env["QUERY_STRING"])
-      parameters && @gate.admits?(env) ? answer(env, parameters) : Route.new(env).label { @app.call(env) }
+      parameters && @gate.admits?(env) ? answer(env, parameters) : pass(env, Route.new(env))
     end
 
     private
+
+    def pass(env, route)
+      route.label { @recorder ? @recorder.watch(env, route) { @app.call(env) } : @app.call(env) }
+    end
 
     def answer(env, parameters)
       problem = parameters.problem

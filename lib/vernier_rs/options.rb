@@ -10,7 +10,8 @@ module VernierRs
   # option that the mode doesn't use reads as nil.
   class Options
     COMMON = { mode: nil, out: nil, format: nil, hooks: [], metadata: {} }.freeze
-    TIMED = { interval: 500, sampling: :signal, allocation_interval: 0, threads: :all, native: false }.freeze
+    TIMED = { interval: 500, sampling: :signal, allocation_interval: 0, threads: :all, native: false,
+              window: nil }.freeze
     BY_MODE = {
       wall: TIMED,
       cpu: TIMED,
@@ -74,6 +75,7 @@ module VernierRs
       when :gc, :native then Check.one_of(name, value, [true, false])
       when :sample_rate then Check.number(name, value, 1e-9..1.0, "a fraction above 0, and at most 1", &:to_f)
       when :max_objects then Check.count(name, value, 1..(2**40), "objects")
+      when :window then Check.seconds(name, value)
       when :hooks then [value].flatten.map { |hook| hook_class(hook) }.uniq
       when :metadata then Check.table(name, value)
       when :format then Format.named(value)

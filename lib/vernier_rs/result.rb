@@ -7,7 +7,7 @@ require_relative "result/writing"
 module VernierRs
   # A finished profile. Its data stays in Rust until #threads is first read.
   class Result
-    SETTINGS = %i[allocation_interval sampling gc sample_rate thinned].freeze
+    SETTINGS = %i[allocation_interval sampling gc sample_rate thinned window flush].freeze
     UNSET = { allocation_interval: nil, sampling: nil, out: nil, gc: false }.freeze
     COUNTS = %i[started_at collected_samples dropped_samples].freeze
     private_constant :SETTINGS, :UNSET, :COUNTS
@@ -16,15 +16,13 @@ module VernierRs
     # The options and counts. <tt>meta[:user_metadata]</tt> may be changed before writing.
     attr_reader :meta
 
-    attr_reader :stack_table, :hooks, :pid
+    attr_reader :hooks, :pid
 
     # Nanoseconds since the Unix epoch.
     attr_reader :started_at, :end_time
 
-    alias _stack_table stack_table
-
     # +settings+ has the collector's options that the profile itself doesn't hold.
-    def initialize(profile, user_metadata, settings, stack_table: profile.stack_table, hooks: [])
+    def initialize(profile, user_metadata, settings, stack_table: nil, hooks: [])
       @profile = profile
       @stack_table = stack_table
       @hooks = hooks
@@ -33,6 +31,9 @@ module VernierRs
       @end_time = @started_at + facts[:duration]
       @meta = facts.slice(:mode, :interval).merge(UNSET, settings, { user_metadata: }, facts.slice(*COUNTS))
     end
+
+    def stack_table = @stack_table ||= @profile.stack_table
+    alias _stack_table stack_table
 
     # A Hash for each thread, by its +object_id+.
     def threads = @threads ||= @profile.threads
@@ -77,6 +78,9 @@ module VernierRs
     private
 
     attr_reader :profile, :failure
+
+    # Frees the data of a result that nobody will read again.
+    def release = @profile.release
 
     # What a file keeps beside the profile.
     def annotations = { metadata: meta[:user_metadata], options: meta.slice(*SETTINGS) }

@@ -10,6 +10,7 @@ mod pprof;
 
 pub use firefox::FORMAT_VERSION;
 pub use input::{ReadError, json_in, read};
+pub use pprof::pyroscope;
 
 use crate::profile::{Annotations, Profile, Thread};
 use flate2::Compression;

@@ -1,6 +1,7 @@
 //! A track of a quantity over time, from a hook.
 
 use super::Datum;
+use crate::Nanos;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Counter {
@@ -18,6 +19,35 @@ impl Counter {
         if let Some(Datum::List(times)) = samples.get("time") {
             samples.set("time", Datum::List(times.iter().map(shift).collect()));
         }
+        self.track.set("samples", samples);
+        self
+    }
+
+    /// Keeps the readings between two times, which count from the profile's start. The changes before
+    /// them add up to a first one.
+    pub fn within(mut self, from: i64, until: Nanos) -> Self {
+        let Some(samples) = self.track.get("samples") else { return self };
+        let column = |name| samples.list(name).iter().map(|number| number.as_f64().unwrap_or(0.0));
+        let (from, until) = (from as f64 / 1e6, until as f64 / 1e6);
+        let early = column("time").take_while(|&time| time < from).count();
+        let end = column("time").take_while(|&time| time <= until).count().max(early);
+        let before: f64 = column("count").take(early).sum();
+        let cut = |(name, rows): &(Datum, Datum)| {
+            let rows = match (name.as_str(), rows) {
+                (Some("length"), _) => ((end - early.saturating_sub(1)) as u64).into(),
+                (name, Datum::List(rows)) if rows.len() >= end => {
+                    let first = (early > 0).then(|| match name {
+                        Some("time") => Datum::Float(from),
+                        Some("count") => Datum::Float(before),
+                        _ => rows[early - 1].clone(),
+                    });
+                    Datum::List(first.into_iter().chain(rows[early..end].iter().cloned()).collect())
+                }
+                _ => rows.clone(),
+            };
+            (name.clone(), rows)
+        };
+        let samples = Datum::Map(samples.entries().iter().map(cut).collect());
         self.track.set("samples", samples);
         self
     }

@@ -26,16 +26,21 @@ impl Default for LabelSets {
 impl LabelSets {
     pub const MOST: usize = 10_000;
 
-    pub fn id(&mut self, mut set: LabelSet) -> LabelsId {
-        set.sort();
-        set.dedup_by(|a, b| a.0 == b.0);
+    pub fn id(&mut self, set: LabelSet) -> LabelsId {
+        let mut set = Self::normal(set);
         if self.0.len() > Self::MOST && !self.0.has(&set) {
             set = Self::overflow();
         }
         LabelsId(self.0.index(set) as u16)
     }
 
-    fn overflow() -> LabelSet {
+    pub(crate) fn normal(mut set: LabelSet) -> LabelSet {
+        set.sort();
+        set.dedup_by(|a, b| a.0 == b.0);
+        set
+    }
+
+    pub(crate) fn overflow() -> LabelSet {
         vec![("(labels)".into(), "too many".into())]
     }
 

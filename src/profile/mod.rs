@@ -1,5 +1,6 @@
 //! A finished profile. It holds no Ruby objects, so reports can read it without the GVL.
 
+mod clip;
 mod counter;
 mod datum;
 mod labels;
@@ -122,6 +123,14 @@ impl Profile {
 
     pub fn samples(&self) -> impl Iterator<Item = &Sample> {
         self.threads.iter().flat_map(|thread| &thread.samples)
+    }
+
+    /// Roughly the bytes in use.
+    pub fn memory(&self) -> usize {
+        let of_thread = |thread: &Thread| {
+            size_of_val(&*thread.samples) + size_of_val(&*thread.markers) + size_of_val(&*thread.allocations)
+        };
+        self.stacks.memory() + self.threads.iter().map(of_thread).sum::<usize>()
     }
 
     pub fn has_objects(&self) -> bool {

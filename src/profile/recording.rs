@@ -1,6 +1,6 @@
 //! What a collector has gathered, before it is given its stacks and its header.
 
-use super::{Counts, LabelSets, Thread};
+use super::{Counts, LabelSet, LabelSets, LabelsId, Thread};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Default)]
@@ -19,12 +19,13 @@ pub struct Recording {
 
 impl Recording {
     /// Appends what the same collector recorded next, with the same stack table.
-    pub fn absorb(&mut self, later: Self) {
+    pub fn absorb(&mut self, mut later: Self) {
         if self.threads.is_empty() {
             *self = later;
             return;
         }
         let known = self.indexes_by_object_id();
+        move_labels(&mut later.threads, |id| later.labels[id].clone(), &mut self.labels);
         for thread in later.threads {
             match known.get(&thread.identity.object_id) {
                 Some(&index) => self.threads[index].absorb(thread),
@@ -36,15 +37,19 @@ impl Recording {
         self.failure = self.failure.take().or(later.failure);
     }
 
-    /// Takes the sets that it uses from the table that its ids are of.
-    pub fn keep_labels_of(&mut self, table: &LabelSets) {
-        let mut ids = FxHashMap::default();
-        for thread in &mut self.threads {
-            thread.relabel(|id| *ids.entry(id).or_insert_with(|| self.labels.id(table[id].clone())));
-        }
+    /// Takes the sets that its samples' ids stand for.
+    pub fn keep_labels(&mut self, set: impl Fn(LabelsId) -> LabelSet) {
+        move_labels(&mut self.threads, set, &mut self.labels);
     }
 
     pub fn indexes_by_object_id(&self) -> FxHashMap<u64, usize> {
         self.threads.iter().enumerate().map(|(index, thread)| (thread.identity.object_id, index)).collect()
+    }
+}
+
+fn move_labels(threads: &mut [Thread], set: impl Fn(LabelsId) -> LabelSet, table: &mut LabelSets) {
+    let mut ids = FxHashMap::default();
+    for thread in threads {
+        thread.relabel(|id| *ids.entry(id).or_insert_with(|| table.id(set(id))));
     }
 }

@@ -112,8 +112,8 @@ impl Interner {
     }
 
     /// Names the function from [`Self::next_unnamed`], unless another caller got there first.
-    pub fn name(&mut self, id: FuncId, func: Func) {
-        if self.next_unnamed().is_some_and(|(next, _)| next == id) {
+    pub fn name(&mut self, (id, handle): (FuncId, u64), func: Func) {
+        if self.next_unnamed() == Some((id, handle)) {
             self.unnamed.pop_front();
             Arc::make_mut(&mut self.table).funcs[id.index()] = func;
         }
@@ -160,13 +160,35 @@ impl Interner {
         self.forget_walks();
     }
 
+    /// Drops every row that these stacks don't need. Returns each old stack's new id; their order stays.
+    pub fn keep_only(&mut self, stacks: impl Iterator<Item = StackId>) -> Vec<Option<StackId>> {
+        let old = std::mem::replace(self, Self { watchers: self.watchers, ..Self::default() });
+        let mut is_needed = vec![false; old.table.stacks.len()];
+        stacks.for_each(|stack| is_needed[stack.index()] = true);
+        for (index, node) in old.table.stacks.iter().enumerate().rev() {
+            if let Some(parent) = node.parent.filter(|_| is_needed[index]) {
+                is_needed[parent.index()] = true;
+            }
+        }
+        let (mut funcs, mut ids) = (FxHashMap::default(), vec![None; is_needed.len()]);
+        for (index, node) in old.table.stacks.iter().enumerate().filter(|&(index, _)| is_needed[index]) {
+            let frame = old.table[node.frame];
+            let func = *funcs.entry(frame.func).or_insert_with(|| {
+                FuncId(append(&mut Arc::make_mut(&mut self.table).funcs, old.table[frame.func].clone()))
+            });
+            ids[index] =
+                Some(self.child(node.parent.and_then(|id| ids[id.index()]), Frame { func, ..frame }));
+        }
+        let moved = |id: FuncId| funcs.get(&id).copied();
+        self.by_handle = old.by_handle.iter().filter_map(|(&key, &id)| Some((key, moved(id)?))).collect();
+        self.by_name = old.by_name.into_iter().filter_map(|(key, id)| Some((key, moved(id)?))).collect();
+        self.unnamed = old.unnamed.iter().filter_map(|&(id, handle)| Some((moved(id)?, handle))).collect();
+        ids
+    }
+
     /// Roughly the bytes in use.
     pub fn memory(&self) -> usize {
-        let text = |func: &Func| func.name.len() + func.path.len() + func.absolute_path.len();
-        size_of_val(&*self.table.stacks)
-            + size_of_val(&*self.table.frames)
-            + size_of_val(&*self.table.funcs)
-            + self.table.funcs.iter().map(text).sum::<usize>()
+        self.table.memory()
             + self.edges.capacity() * size_of::<(Edge, StackId)>()
             + size_of_val(&*self.last_steps)
             + self.stacks.capacity() * size_of::<(Node, StackId)>()

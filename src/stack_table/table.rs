@@ -65,6 +65,15 @@ impl StackTable {
         std::iter::successors(Some(stack), |&id| self[id].parent).map(|id| self.leaf(id))
     }
 
+    /// Roughly the bytes in use.
+    pub fn memory(&self) -> usize {
+        let of_func =
+            |func: &Func| size_of::<Func>() + func.name.len() + func.path.len() + func.absolute_path.len();
+        size_of_val(&*self.stacks)
+            + size_of_val(&*self.frames)
+            + self.funcs.iter().map(of_func).sum::<usize>()
+    }
+
     pub fn leaf(&self, stack: StackId) -> Frame {
         self[self[stack].frame]
     }

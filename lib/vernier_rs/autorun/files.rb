@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "../destination"
+require_relative "../series"
 
 module VernierRs
   module Autorun
@@ -29,6 +30,18 @@ module VernierRs
       rescue ArgumentError => e
         raise ArgumentError, e.message.sub(/\Aout /, @named ? "VERNIER_OUTPUT " : "VERNIER_OUTPUT_DIR ")
       end
+
+      # The names of a flushed profile's periods.
+      def pattern
+        return made_up("%{isotime}-%{pid}") unless @named
+
+        pattern? ? @named : with_suffix(@named, "%{pid}-%{index}")
+      end
+
+      def pattern? = !@named.nil? && Series.pattern?(@named)
+
+      # A folder beside the profile, for its periods until they are merged.
+      def parts_folder = unused("#{@named && !special? ? @named : made_up}.parts")
 
       # Finds out who owns the name, and takes it if nobody does.
       def claim
@@ -82,15 +95,15 @@ module VernierRs
 
       def special? = Destination::Path.new(@named, format).special?
 
-      def made_up
-        name = "profile-#{Time.now.strftime("%Y%m%d-%H%M%S")}-#{Process.pid}"
-        File.join(@folder, "#{name}.vernier#{(format || Format::DEFAULT).extensions.first}")
+      def made_up(mark = "#{Time.now.strftime("%Y%m%d-%H%M%S")}-#{Process.pid}")
+        File.join(@folder, "profile-#{mark}.vernier#{(format || Format::DEFAULT).extensions.first}")
       end
 
       def unused(path) = (1..).lazy.map { _1 == 1 ? path : with_suffix(path, _1) }.find { !File.exist?(_1) }
 
       def with_suffix(path, suffix)
-        path.b.sub(%r{(\.vernier)?(\.[^./]+)??(\.gz)?\z}n) { "-#{suffix}#{_1}" }.force_encoding(path.encoding)
+        stem, extension = Format.split(path)
+        "#{stem}-#{suffix}#{extension}"
       end
     end
   end

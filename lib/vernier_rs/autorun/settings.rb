@@ -12,13 +12,18 @@ module VernierRs
       # Ruby keeps these, or can't catch them, or sends them all the time. SIGPROF is the profiler's own.
       RESERVED_SIGNALS = %w[EXIT KILL STOP SEGV BUS ILL FPE VTALRM PROF CHLD CLD].freeze
 
-      attr_reader :options, :signal
+      attr_reader :options, :signal, :pyroscope
+
+      # Nil unless the profile is flushed.
+      attr_reader :flush_interval
 
       def initialize(env)
         @env = env
         @options = (Options::NAMES - [:out]).to_h { |name| [name, value(name)] }.compact
         Options.new(mode, options)
         @signal = text(:signal)&.then { |name| signal_named(name) }
+        @pyroscope = text(:pyroscope_url)&.then { |url| pyroscope_at(url) }
+        @flush_interval = flushing
         @quiet, @paused = %i[quiet start_paused].map { |name| truth(name) }
       rescue ArgumentError => e
         raise ArgumentError, e.message.sub(/\A[a-z_]+(?= must be)/) { |option| variable(option) }
@@ -30,6 +35,8 @@ module VernierRs
 
       def paused? = @paused
 
+      def output? = !(text(:output) || text(:output_dir)).nil?
+
       def text(name) = @env.fetch("VERNIER_#{name.upcase}", "").then { |given| given unless given.empty? }
 
       private
@@ -39,13 +46,27 @@ module VernierRs
         "VERNIER_#{(name || option).upcase}"
       end
 
+      def flushing
+        given = text(:flush_interval)&.scrub
+        given ? Check.seconds(:flush_interval, number(given) || given) : @pyroscope && 30
+      end
+
+      def pyroscope_at(url)
+        tags = text(:pyroscope_tags)&.then { |given| pairs(:tags, given.scrub) }
+        headers = { "X-Scope-OrgID" => text(:pyroscope_tenant) }.compact
+        app = text(:pyroscope_app) || File.basename(Roots.working_directory || "ruby")
+        Pyroscope.new(url:, app:, tags: tags || {}, headers:)
+      rescue ArgumentError => e
+        raise ArgumentError, "pyroscope_#{e.message.sub(/\Aheaders .*/, "tenant must be printable ASCII")}"
+      end
+
       # What can't be converted is left for Options to refuse.
       def value(name)
         given = text(name)&.scrub or return
         case name
         when :gc, :native then truth(name)
         when :hooks then given.split(",").map { |hook| hook_named(hook.strip) }
-        when :metadata then metadata(given)
+        when :metadata then pairs(name, given)
         else number(given) || given
         end
       end
@@ -62,14 +83,14 @@ module VernierRs
       end
 
       # Vernier's own command passes pairs, as JSON in Base64.
-      def metadata(given)
+      def pairs(name, given)
         parsed = Native.parse_json(given) || Native.parse_json(given.unpack1("m"))
         return parsed if parsed.is_a?(Hash)
 
-        pairs = parsed.is_a?(Array) ? parsed : given.split(",").map { |pair| pair.split("=", 2) }
-        return pairs.to_h.transform_keys(&:to_sym) if pairs.all? { |pair| pair in [String, _] }
+        list = parsed.is_a?(Array) ? parsed : given.split(",").map { |pair| pair.split("=", 2) }
+        return list.to_h.transform_keys(&:to_sym) if list.all? { |pair| pair in [String, _] }
 
-        Check.refuse(:metadata, given, "KEY=VALUE pairs with commas between, or a JSON object")
+        Check.refuse(name, given, "KEY=VALUE pairs with commas between, or a JSON object")
       end
 
       def signal_named(given)

@@ -30,6 +30,8 @@ module VernierRs
         false
       end
 
+      def pattern = File.join(folder, "%{pid}-%{index}.json.gz")
+
       def files = Dir.glob("*.json.gz", base: folder).sort.map { |name| File.join(folder, name) }
 
       # From here on, a process that is still running writes a file of its own.

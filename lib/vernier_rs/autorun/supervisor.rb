@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "../../vernier_rs"
+require_relative "../lifecycle"
 require_relative "announcer"
 require_relative "files"
 require_relative "settings"
@@ -9,10 +10,7 @@ require_relative "spool"
 module VernierRs
   # Keeps a collector running for the whole of a program, through its forks, to whatever its end is.
   module Autorun
-    # Ruby's hook for every kind of fork.
-    module Forks
-      def _fork = super.tap { |pid| Autorun.follow_fork if pid.zero? }
-    end
+    autoload :Periods, "#{__dir__}/periods"
 
     class << self
       attr_reader :collector
@@ -20,10 +18,7 @@ module VernierRs
       def install
         is_descendant = descendant?
         configure
-        @files.check unless is_descendant
-        Interception.observe_exits(self)
-        Process.singleton_class.prepend(Forks)
-        at_exit { leaving }
+        @settings.flush_interval ? plan_periods(is_descendant) : plan_one_profile(is_descendant)
         listen(@settings.signal) if @settings.signal
         start unless @settings.paused?
       rescue ArgumentError, Error => e
@@ -37,7 +32,8 @@ module VernierRs
       def start
         fresh = Collector.new(@settings.mode, @settings.options)
         fresh.__send__(:family)&.add(Thread.main)
-        fresh.start
+        @flusher = @periods&.flusher(fresh)
+        (@flusher || fresh).start
         @collector = fresh
       end
 
@@ -45,10 +41,18 @@ module VernierRs
       def stop
         stopping = @collector
         @collector = nil
-        Thread.handle_interrupt(Native::NO_INTERRUPTS) { attempt { save(read(stopping)) } } if stopping
+        return unless stopping
+
+        Thread.handle_interrupt(Native::NO_INTERRUPTS) { attempt { @flusher ? @flusher.stop : save { stopping.stop } } }
       end
 
-      def toggle = running? ? stop : attempt { start }
+      # A window is written, and goes on.
+      def toggle
+        return attempt { start } unless running?
+        return stop unless @settings.options[:window] && !@flusher
+
+        Thread.handle_interrupt(Native::NO_INTERRUPTS) { attempt { save { @collector.snapshot } } }
+      end
 
       # Returns what #staying needs to know.
       def leaving
@@ -78,7 +82,7 @@ module VernierRs
       def descendant? = ENV.key?(Spool::VARIABLE) || ENV.key?(Files::CLAIM)
 
       def configure
-        @collector = @toggler = nil
+        @collector = @toggler = @periods = @flusher = nil
         @writing = Mutex.new
         @settings = Settings.new(ENV)
         @files = Files.new(@settings)
@@ -86,6 +90,17 @@ module VernierRs
         @announcer = Announcer.new(quiet: @settings.quiet?)
         @spool&.sign
         @spool ? @files.disown : @files.claim
+      end
+
+      def plan_one_profile(is_descendant)
+        @files.check unless is_descendant
+        Lifecycle.observe(self)
+      end
+
+      # The flusher follows forks and exits by itself.
+      def plan_periods(is_descendant)
+        @periods = Periods.new(@settings, @files, @spool)
+        @announcer.say(@periods.to_s) unless is_descendant
       end
 
       # A trap can't take a lock, which a hook may need. Each toggle waits for the one before.
@@ -112,14 +127,15 @@ module VernierRs
       end
 
       # A profile that is incomplete is saved all the same.
-      def read(stopping)
-        stopping.stop
+      def read
+        yield
       rescue Error => e
         @announcer.complain(e.message)
         e.result
       end
 
-      def save(result)
+      def save(&)
+        result = read(&)
         return if result.nil? || @spool&.add(result)
 
         is_first = @files.owner?

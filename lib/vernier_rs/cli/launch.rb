@@ -16,16 +16,17 @@ module VernierRs
         @settings = Autorun::Settings.new(ENV.to_h.merge(variables))
         raise Command::Misuse, "--start-paused needs a --signal to start with" if @settings.paused? && !@settings.signal
 
-        @files = Autorun::Files.new(@settings).tap(&:check)
+        @files = Autorun::Files.new(@settings)
+        merges? ? @files.check : Autorun::Periods.new(@settings, @files, nil)
         @announcer = Autorun::Announcer.new(quiet: @settings.quiet?)
         # The command may change directory before Ruby starts.
-        @variables = variables.merge("VERNIER_OUTPUT_DIR" => @files.folder)
+        @variables = variables.merge(writes? ? { "VERNIER_OUTPUT_DIR" => @files.folder } : {})
         @published = @tried = 0
       end
 
       # Returns the command's exit status, or dies of the signal that it did.
       def call(command)
-        @spool = Autorun::Spool.new(File.absolute_path(Dir.mktmpdir("vernier_rs")))
+        @spool = Autorun::Spool.new(spool_folder)
         status = supervise(command)
         return status if status.is_a?(Integer)
 
@@ -36,6 +37,18 @@ module VernierRs
       end
 
       private
+
+      def writes? = @settings.pyroscope.nil? || @settings.output?
+
+      # Periods that are pushed, or that a pattern names, stay as they are.
+      def merges? = writes? && !(@settings.flush_interval && @files.pattern?)
+
+      # If this process is killed too, the periods must be where they will be found.
+      def spool_folder
+        return File.absolute_path(Dir.mktmpdir("vernier_rs")) unless @settings.flush_interval && merges?
+
+        @files.parts_folder.tap { |folder| Dir.mkdir(folder) }
+      end
 
       def supervise(command)
         Native.take_signals([*RELAYED, *@settings.signal].uniq.map { |name| Signal.list.fetch(name) })
@@ -50,7 +63,8 @@ module VernierRs
         waiter = Process.detach(pid)
         Native.relay_signals_to(pid)
         # A profile that a signal ended is wanted now, and not when the command ends.
-        (publish if @spool.files.size > @tried) until waiter.join(@settings.signal && LOOK_EVERY)
+        pause = LOOK_EVERY if @settings.signal && !@settings.flush_interval
+        (publish if @spool.files.size > @tried) until waiter.join(pause)
         Native.relay_signals_to(nil)
         waiter.value
       end
@@ -66,7 +80,7 @@ module VernierRs
       # False if there are profiles that couldn't be written. They are then left where they are.
       def conclude
         @spool.close
-        @announcer.complain(why_nothing) if @spool.files.empty?
+        @announcer.complain(why_nothing) if @spool.files.empty? && (merges? || !@spool.signed?)
         publish
         is_saved = @published == @spool.files.size
         is_saved ? FileUtils.rm_rf(@spool.folder) : @announcer.complain("the profiles are still in #{@spool.folder}")

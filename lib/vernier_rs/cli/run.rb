@@ -22,6 +22,7 @@ module VernierRs
         flag("--start-paused", "Wait for that signal")
         repeatable("--hooks NAMES", "rails, memory_usage, or both with a comma between")
         repeatable("--metadata KEY=VALUE", "Kept in the profile; may be repeated")
+        flag("--flush-interval SECONDS", "Save this often, so that a kill loses only the last period")
         flag("--quiet", "Print no summary")
         define_mode_flags
       end
@@ -33,6 +34,7 @@ module VernierRs
         flag("--threads WHICH", "all (the default), or current: the main thread and those it starts")
         flag("--native", "C and Rust frames among the Ruby ones")
         flag("--sampling KIND", "signal (the default), or safepoint to send no signals")
+        flag("--window SECONDS", "Keep only the last so many; the signal then writes them and goes on")
         @parser.separator("\nIn retained mode:")
         flag("--sample-rate FRACTION", "The share of objects to track (default: 1)")
         flag("--max-objects N", "The most to track at once")

@@ -19,6 +19,10 @@ module VernierRs
         { name: "memory", category: "Memory", description: "Resident memory, in bytes",
           samples: { time: times.map { |time| time / 1e6 }, count: changes, length: times.size } }
       end
+
+      private
+
+      def forget_before(time) = @tracker.__send__(:forget_before, time)
     end
   end
 end

@@ -9,9 +9,7 @@ module VernierRs
       PROXY_HEADER = /\AHTTP_(?:FORWARDED|X_FORWARDED_\w+|X_REAL_IP|VIA|\w*CLIENT_IP|CF_CONNECTING_IP)\z/
 
       def initialize(permit)
-        is_usable = permit.nil? || permit.respond_to?(:call)
-        Check.refuse(:permit, permit, "something to call with the request") unless is_usable
-        @permit = permit
+        @permit = Check.callable(:permit, permit, "the request")
         @unsaid = [true]
       end
 

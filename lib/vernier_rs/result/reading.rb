@@ -38,6 +38,7 @@ module VernierRs
       def recorded(profile, stack_table, options, hooks)
         facts = profile.facts
         settings = %i[allocation_interval sampling out].to_h { |name| [name, options[name]] }
+        settings[:window] = options[:window] if options[:window]
         settings[:sampling] = :safepoint if facts[:used_safepoints]
         settings.merge!(describe_heap_sample(options, facts[:scale])) if options.mode == :retained
         new(profile, options[:metadata].dup, settings, stack_table:, hooks:)

@@ -1,6 +1,7 @@
 //! pprof: a protocol buffer of stacks, each with a value for every sample type. It has no times.
 
 mod messages;
+pub mod pyroscope;
 mod read;
 mod write;
 

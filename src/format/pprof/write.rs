@@ -13,25 +13,48 @@ use std::io::{self, Write};
 
 const MAPPING: u64 = 1;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    File,
+    /// For a profile of time or of objects, but not both. Threads, processes and classes aren't labels.
+    Pyroscope,
+}
+
 /// Only what the samples use gets in. An id is an index plus one.
 struct Tables<'a> {
+    dialect: Dialect,
     profile: &'a Profile,
     strings: Rows<Cow<'a, str>>,
     frames: Rows<Frame>,
     width: usize,
 }
 
-/// A message is its fields in any order, so the samples go out a thread at a time.
 pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write) -> io::Result<()> {
-    let types = sample_types(profile);
+    write_as(Dialect::File, profile, annotations, out)
+}
+
+/// A message is its fields in any order, so the samples go out a thread at a time.
+pub fn write_as(
+    dialect: Dialect,
+    profile: &Profile,
+    annotations: &Annotations,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let mut types = sample_types(profile);
+    let is_of_memory = dialect == Dialect::Pyroscope && profile.has_objects();
+    if is_of_memory {
+        types.drain(..types.len() - 2);
+    }
     let mut tables =
-        Tables { profile, strings: Rows::default(), frames: Rows::default(), width: types.len() };
+        Tables { dialect, profile, strings: Rows::default(), frames: Rows::default(), width: types.len() };
     tables.string("");
     let sample_types: Vec<_> = types
         .iter()
         .map(|&(name, unit)| ValueType { name: tables.string(name), unit: tables.string(unit) })
         .collect();
-    let main_type = sample_types[usize::from(profile.meta.mode == Mode::Retained)];
+    let main_type = sample_types[usize::from(is_of_memory || profile.meta.mode == Mode::Retained)];
+    // The server's name for a kind of profile has the period's type in it.
+    let space = is_of_memory.then(|| ValueType { name: tables.string("space"), ..main_type });
     let mut emit = |part: messages::Profile| out.write_all(&part.encode_to_vec());
 
     let entries = annotations.metadata.entries().iter();
@@ -43,8 +66,8 @@ pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write)
         sample_types,
         time_nanos: profile.meta.unix_started_at as i64,
         duration_nanos: profile.meta.duration() as i64,
-        period_type: Some(main_type),
-        period: if profile.meta.mode.is_timed() { profile.meta.period as i64 } else { 1 },
+        period_type: space.or(Some(main_type)),
+        period: if profile.meta.mode.is_timed() && !is_of_memory { profile.meta.period as i64 } else { 1 },
         comments: comments.map(|comment| tables.string(comment)).collect(),
         default_sample_type: main_type.name,
         ..messages::Profile::default()
@@ -88,10 +111,11 @@ impl<'a> Tables<'a> {
     ) -> messages::Sample {
         let mut labels = Vec::from_iter(extra);
         for (name, value) in &self.profile.labels[own] {
-            let prefix = if OWN_LABELS.contains(&&**name) { USER_PREFIX } else { "" };
+            let prefix =
+                if self.dialect == Dialect::File && OWN_LABELS.contains(&&**name) { USER_PREFIX } else { "" };
             labels.push(self.label(format!("{prefix}{name}"), value));
         }
-        if self.profile.meta.mode != Mode::Retained {
+        if self.dialect == Dialect::File && self.profile.meta.mode != Mode::Retained {
             labels.push(self.label(THREAD, &*thread.identity.name));
             labels.push(Label {
                 key: self.string(THREAD_ID),
@@ -99,7 +123,7 @@ impl<'a> Tables<'a> {
                 number: thread.identity.object_id as i64,
             });
         }
-        if thread.pid != self.profile.meta.pid {
+        if self.dialect == Dialect::File && thread.pid != self.profile.meta.pid {
             labels.push(Label { key: self.string(PROCESS), text: 0, number: thread.pid.into() });
         }
         let frames = self.profile.stacks.frames_of(stack);
@@ -138,8 +162,8 @@ impl<'a> Tables<'a> {
                 *total += sum;
                 values.push((thread.scaled(*total).round() - before) as i64);
             }
-            let class = self.label(CLASS, class);
-            self.sample(thread, stack, Some(class), values)
+            let class = (self.dialect == Dialect::File).then(|| self.label(CLASS, class));
+            self.sample(thread, stack, class, values)
         };
         sums.into_iter().map(sample).collect()
     }

@@ -44,6 +44,13 @@ impl Tracker {
         &mut self.heap
     }
 
+    /// Frees the stacks, and the counts, of the sites that have no object left.
+    pub fn shed(&mut self) {
+        let stacks = self.stacks.clone();
+        let ids = panic::lock(&stacks).keep_only(self.heap().survivors().map(|object| object.stack));
+        self.heap.renumber(&ids);
+    }
+
     fn admit(&mut self, object: Survivor) {
         self.arrivals.push(object);
         if self.arrivals.len() >= 128 {

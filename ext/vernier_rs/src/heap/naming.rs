@@ -24,6 +24,6 @@ fn name_next(ruby: &Ruby, tracker_id: u64) -> Option<()> {
     // SAFETY: the root pins the unnamed frames of every tracker in the list, and from here on this
     // one is on the machine stack.
     let func = unsafe { frames::describe(ruby, handle, text::to_text_unconverted) }.ok()?;
-    lock(&stacks).name(id, func);
+    lock(&stacks).name((id, handle), func);
     Some(())
 }

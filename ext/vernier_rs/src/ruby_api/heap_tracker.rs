@@ -56,7 +56,7 @@ pub fn define(ruby: &Ruby, module: RModule) -> Result<(), Error> {
 }
 
 fn with_table(table: Obj<StackTable>) -> HeapTracker {
-    let tracker = Handle::new(table.stacks.clone(), 1.0, None, true);
+    let tracker = Handle::new(table.stacks(), 1.0, None, true);
     HeapTracker { tracker, table: table.into(), is_locked: Cell::new(false) }
 }
 

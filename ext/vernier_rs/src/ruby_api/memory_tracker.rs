@@ -17,6 +17,10 @@ pub fn define(ruby: &Ruby, module: RModule) -> Result<(), Error> {
     class.define_method("start", method!(start, 0))?;
     class.define_method("stop", method!(|this: &MemoryTracker| this.0.borrow_mut().stop(), 0))?;
     class.define_method("record", method!(|this: &MemoryTracker| this.0.borrow_mut().record(), 0))?;
+    class.define_private_method(
+        "forget_before",
+        method!(|this: &MemoryTracker, time| this.0.borrow_mut().forget_before(time), 1),
+    )?;
     class.define_method("results", method!(results, 0))
 }
 

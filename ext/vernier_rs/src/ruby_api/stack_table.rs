@@ -10,25 +10,52 @@ use magnus::{
     Class, DataTypeFunctions, Error, Integer, Module, RModule, RString, Ruby, TypedData, Value, gc::Marker,
     method,
 };
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use vernier_rs_core::panic::lock;
-use vernier_rs_core::stack_table::{self as core, Func, StackId};
+use vernier_rs_core::stack_table::{self as core, Func, Interner, StackId};
 
 #[derive(Default, TypedData)]
 #[magnus(class = "VernierRs::StackTable", mark, size, free_immediately)]
 pub struct StackTable {
-    pub stacks: SharedStacks,
+    /// A flush gives its collector's table another.
+    stacks: RefCell<SharedStacks>,
+}
+
+/// How many times any table's stacks have been given new indexes.
+static RENUMBERINGS: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    /// That count when this thread last got an index.
+    static ASKED_AT: Cell<u64> = const { Cell::new(0) };
+}
+
+/// Returns the mark to give to [`has_asked_since`].
+pub fn note_renumbering() -> u64 {
+    RENUMBERINGS.fetch_add(1, Relaxed) + 1
+}
+
+/// If not, the index that this thread holds is from before, and now means another stack.
+pub fn has_asked_since(renumbering: u64) -> bool {
+    ASKED_AT.get() >= renumbering
+}
+
+impl From<Interner> for StackTable {
+    fn from(interner: Interner) -> Self {
+        Self { stacks: SharedStacks::new(interner.into()).into() }
+    }
 }
 
 impl DataTypeFunctions for StackTable {
     fn mark(&self, marker: &Marker) {
-        if !sampler::pins(&self.stacks) {
-            let handles = lock(&self.stacks).handles();
+        if !sampler::pins(&self.stacks()) {
+            let handles = lock(&self.stacks()).handles();
             gc::pin(marker, &handles);
         }
     }
 
     fn size(&self) -> usize {
-        lock(&self.stacks).memory()
+        lock(&self.stacks()).memory()
     }
 }
 
@@ -43,7 +70,7 @@ pub fn define(ruby: &Ruby, module: RModule) -> Result<(), Error> {
         ($name:literal, $rows:ident) => {
             class.define_method(
                 $name,
-                method!(|table: &StackTable| lock(&table.stacks).table().$rows.len(), 0),
+                method!(|table: &StackTable| lock(&table.stacks()).table().$rows.len(), 0),
             )?
         };
     }
@@ -86,25 +113,45 @@ pub fn intern_current(ruby: &Ruby, stacks: &SharedStacks, skip: usize) -> StackI
     lock(stacks).intern(walk.frames().split(skip).1)
 }
 
-/// Gives every function its name. The table is unlocked while the VM is asked, since that allocates.
+/// Names one function. False if all have a name. The table is unlocked while the VM is asked, since
+/// that allocates.
+pub fn name_next(ruby: &Ruby, stacks: &SharedStacks) -> Result<bool, Error> {
+    let Some((id, handle)) = lock(stacks).next_unnamed() else { return Ok(false) };
+    // SAFETY: the table's handles come from walks, and its object pins them.
+    let func = unsafe { frames::describe(ruby, handle, text::to_text) }?;
+    lock(stacks).name((id, handle), func);
+    Ok(true)
+}
+
+/// Names them all. The table must stay with the object that pins it meanwhile.
 pub fn name_funcs(ruby: &Ruby, stacks: &SharedStacks) -> Result<(), Error> {
-    loop {
-        let Some((id, handle)) = lock(stacks).next_unnamed() else { return Ok(()) };
-        // SAFETY: the table's handles come from walks, and its object pins them.
-        let func = unsafe { frames::describe(ruby, handle, text::to_text) }?;
-        lock(stacks).name(id, func);
-    }
+    while name_next(ruby, stacks)? {}
+    Ok(())
 }
 
 impl StackTable {
+    pub fn stacks(&self) -> SharedStacks {
+        self.stacks.borrow().clone()
+    }
+
+    pub fn swap(&self, other: &Self) {
+        self.stacks.swap(&other.stacks);
+    }
+
+    /// Another thread may flush between two names.
+    fn name_funcs(&self, ruby: &Ruby) -> Result<(), Error> {
+        while name_next(ruby, &self.stacks())? {}
+        Ok(())
+    }
+
     /// A copy of one row, or nothing if the index is out of range.
     fn row<T: Clone>(&self, index: Integer, rows: fn(&core::StackTable) -> &Vec<T>) -> Option<T> {
         let index = index.to_usize().ok()?;
-        rows(lock(&self.stacks).table()).get(index).cloned()
+        rows(lock(&self.stacks()).table()).get(index).cloned()
     }
 
     fn func(&self, ruby: &Ruby, index: Integer) -> Result<Option<Func>, Error> {
-        rescuing_panics(ruby, || name_funcs(ruby, &self.stacks))?;
+        rescuing_panics(ruby, || self.name_funcs(ruby))?;
         Ok(self.row(index, |all| &all.funcs))
     }
 
@@ -123,11 +170,12 @@ fn current_stack(ruby: &Ruby, table: &StackTable, arguments: &[Value]) -> Result
         let message = format!("offset must be a number of frames, 0 or more (got {})", offset.unwrap_or(0));
         return Err(Error::new(ruby.exception_arg_error(), message));
     };
-    rescuing_panics(ruby, || Ok(intern_current(ruby, &table.stacks, offset + 1).0))
+    ASKED_AT.set(RENUMBERINGS.load(Relaxed));
+    rescuing_panics(ruby, || Ok(intern_current(ruby, &table.stacks(), offset + 1).0))
 }
 
 fn finalize(ruby: &Ruby, table: Obj<StackTable>) -> Result<Obj<StackTable>, Error> {
-    rescuing_panics(ruby, || name_funcs(ruby, &table.stacks)).map(|()| table)
+    rescuing_panics(ruby, || table.name_funcs(ruby)).map(|()| table)
 }
 
 /// Copies a stack of `other` into `table`.
@@ -145,13 +193,14 @@ fn convert(
         return Ok(Some(stack.0));
     }
     rescuing_panics(ruby, || {
-        name_funcs(ruby, &other.stacks)?;
-        let frames: Vec<_> = {
-            let source = lock(&other.stacks);
-            let source = source.table();
-            source.frames_of(stack).map(|frame| (source[frame.func].clone(), frame.line)).collect()
-        };
-        let root_first = frames.iter().rev().map(|(func, line)| (func, *line));
-        Ok(lock(&table.stacks).intern_named(root_first).map(|stack| stack.0))
+        other.name_funcs(ruby)?;
+        let source = lock(&other.stacks()).table().clone();
+        if stack.index() >= source.stacks.len() {
+            return Ok(None);
+        }
+        let frames: Vec<_> = source.frames_of(stack).collect();
+        let root_first = frames.iter().rev().map(|frame| (&source[frame.func], frame.line));
+        ASKED_AT.set(RENUMBERINGS.load(Relaxed));
+        Ok(lock(&table.stacks()).intern_named(root_first).map(|stack| stack.0))
     })
 }

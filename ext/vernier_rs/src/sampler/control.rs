@@ -9,8 +9,8 @@ use super::session::{Family, Session, SessionId, Settings, SharedStacks};
 use super::slot::Slot;
 use super::ticker::{self, Ticker};
 use super::{
-    ACTIVE, METRONOME, RING, SEATS, allocation_hook, fork, gc_hook, gvl_hook, is_active, job, registry,
-    thread_hook, unwinding, usage,
+    ACTIVE, METRONOME, RING, SEATS, allocation_hook, fork, gc_hook, gvl_hook, is_active, job, labels,
+    registry, thread_hook, unwinding, usage,
 };
 use crate::ruby_api::error;
 use crate::vm::thread::RubyThread;
@@ -150,6 +150,7 @@ fn begin(
         }
     }
     drop(registry);
+    labels::tidy();
 
     ACTIVE.store(true, Release);
     running_slot(me).inspect(|slot| slot.in_main_ractor.set(true));
@@ -214,21 +215,22 @@ pub fn disown(_ruby: &Ruby, thread: RubyThread) {
     Slot::of(thread.value()).into_iter().for_each(gvl_hook::exit);
 }
 
-/// Ends a session's recording, and returns when; with `go_on`, also the session that takes over. One
-/// inherited through a fork has nothing to end.
-pub fn stop(ruby: &Ruby, id: SessionId, go_on: bool) -> (Nanos, Option<SessionId>) {
+/// Ends a session's recording, and returns when; given a stack table, also the session that takes
+/// over. One inherited through a fork has nothing to end.
+pub fn stop(ruby: &Ruby, id: SessionId, next_stacks: Option<SharedStacks>) -> (Nanos, Option<SessionId>) {
     let samples_allocations = registry::lock().samples_allocations();
     if samples_allocations && !allocation_hook::is_heard(ruby) {
         registry::lock().note_lost_hooks();
     }
     let end = || {
         let now = os::now();
-        (now, registry::lock().stop(id, now, go_on))
+        (now, registry::lock().stop(id, now, next_stacks))
     };
     let ended = match running_slot(RubyThread::current(ruby)) {
         Some(slot) => slot.exclusively(end),
         None => end(),
     };
+    labels::tidy();
     allocation_hook::measure(ruby);
     if let Err(cause) = settle(ruby) {
         registry::lock().note_failure(&cause.to_string());

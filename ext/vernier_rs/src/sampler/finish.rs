@@ -3,7 +3,7 @@
 //! Runs Ruby code, so other threads may run meanwhile, and may finish the same session first.
 
 use super::session::{Session, SessionId};
-use super::{registry, thread_hook, ticker};
+use super::{is_active, labels, registry, thread_hook, ticker};
 use crate::vm::{hooks, object};
 use magnus::rb_sys::FromRawValue;
 use magnus::{Error, Ruby, Value};
@@ -12,7 +12,9 @@ use vernier_rs_core::profile::Recording;
 
 pub fn finish(ruby: &Ruby, id: SessionId) -> Result<Option<Recording>, Error> {
     // A child forked next must not inherit the lock on the hooks, held for one that was removed.
-    hooks::await_gvl_hooks(ruby)?;
+    if !is_active() {
+        hooks::await_gvl_hooks(ruby)?;
+    }
 
     // The session pins its threads until they are named, and its classes for as long as it exists.
     for (serial, thread) in with(id, |session| session.unnamed.clone()).unwrap_or_default() {
@@ -32,10 +34,14 @@ pub fn finish(ruby: &Ruby, id: SessionId) -> Result<Option<Recording>, Error> {
     }
 
     let session = registry::take(&mut registry::lock().stopped, id);
-    Ok(session.map(|mut session| {
+    let recording = session.map(|mut session| {
         session.used_safepoints |= ticker::was_displaced_since(session.timeline.started_at());
-        session.into_recording(&names)
-    }))
+        let (mut recording, table) = (session.into_recording(&names), labels::table());
+        recording.keep_labels(|id| table.set(id));
+        recording
+    });
+    labels::tidy();
+    Ok(recording)
 }
 
 fn with<T>(id: SessionId, work: impl FnOnce(&mut Session) -> T) -> Option<T> {

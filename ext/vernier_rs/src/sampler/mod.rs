@@ -28,7 +28,7 @@ mod usage;
 pub use control::{abandon, adopt, covers, disown, note_exit, start, step_aside, stop};
 pub use finish::finish;
 pub use fork::watch as watch_forks;
-pub use labels::{SharedLabels, label_table, set_labels};
+pub use labels::set_labels;
 pub use root::{Root, pins};
 pub use session::{SessionId, Settings, SharedStacks};
 pub use thread_hook::set_identifier;

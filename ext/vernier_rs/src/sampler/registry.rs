@@ -3,7 +3,7 @@
 //! Whoever holds it must not allocate a Ruby object, call Ruby or wait for the GVL, since marking and
 //! the GVL hook take it too. It is taken before any stack table's. The handler never takes it.
 
-use super::session::{Session, SessionId, Tail};
+use super::session::{Session, SessionId, SharedStacks, Tail};
 use super::slot::Slot;
 use super::{METRONOME, RING, allocation_hook, unwinding};
 use crate::vm::VALUE;
@@ -66,7 +66,7 @@ impl Registry {
 
     /// Has the threads that are off the GVL say where they compute.
     pub fn arm_alarms(&mut self) {
-        unwinding::arm(self.slots.values().copied());
+        unwinding::arm(self.slots());
     }
 
     /// A number that no thread or session has had.
@@ -83,10 +83,15 @@ impl Registry {
         allocation_hook::replan();
     }
 
-    /// Ends a session's recording. With `go_on`, returns another that takes over at the same instant.
+    /// Ends a session's recording. Given a stack table, returns another that takes over at the same instant.
     ///
     /// The caller holds the main Ractor's GVL, with the handler kept out.
-    pub fn stop(&mut self, id: SessionId, now: Nanos, go_on: bool) -> Option<SessionId> {
+    pub fn stop(
+        &mut self,
+        id: SessionId,
+        now: Nanos,
+        next_stacks: Option<SharedStacks>,
+    ) -> Option<SessionId> {
         // The tails come first. Whatever another Ractor reports meanwhile then overlaps them, which
         // a timeline can tell, and leaves no gap.
         let position = METRONOME.position(now);
@@ -96,12 +101,13 @@ impl Registry {
         let walk = self.walk.get_or_insert_with(Walk::boxed);
         tails.iter().for_each(|tail| session.close(tail, walk));
 
-        let next = go_on.then(|| SessionId(self.next_number()));
-        if let Some(next) = next {
-            let successor = Session::new(next, session.settings, session.stacks.clone(), now, position);
+        let next = next_stacks.map(|stacks| {
+            let next = SessionId(self.next_number());
+            let successor = Session::new(next, session.settings, stacks, now, position);
             let (used_safepoints, family) = (session.used_safepoints, session.family.clone());
             self.add(Session { used_safepoints, family, ..successor });
-        }
+            next
+        });
         self.stopped.push(session);
         next
     }
@@ -149,6 +155,10 @@ impl Registry {
         self.slots.insert(thread.value(), slot);
         self.running.iter_mut().for_each(|session| session.open(slot, thread, is_new));
         slot
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = &'static Slot> {
+        self.slots.values().copied()
     }
 
     pub fn slot_for(&self, thread: VALUE) -> Option<&'static Slot> {
@@ -242,7 +252,7 @@ impl Registry {
     }
 
     fn threads(&self) -> impl Iterator<Item = (&'static Slot, RubyThread)> + use<> {
-        let mut slots: Vec<_> = self.slots.values().copied().collect();
+        let mut slots: Vec<_> = self.slots().collect();
         slots.sort_by_key(|slot| slot.serial().0);
         slots.into_iter().filter_map(|slot| Some((slot, slot.thread()?)))
     }

@@ -14,7 +14,7 @@ pub fn define(class: RClass) -> Result<(), Error> {
 
 /// Each thread's object id and name.
 fn roster(this: &Profile) -> Vec<(u64, String)> {
-    this.profile
+    this.get()
         .threads
         .iter()
         .map(|thread| (thread.identity.object_id, thread.identity.name.clone()))
@@ -23,7 +23,7 @@ fn roster(this: &Profile) -> Vec<(u64, String)> {
 
 /// Summed over the threads with these ids, or over all.
 fn breakdown(ruby: &Ruby, this: &Profile, thread_ids: Option<Vec<u64>>) -> Result<Value, Error> {
-    let (profile, filter) = (&*this.profile, Filter { thread_ids, ..Filter::default() });
+    let (profile, filter) = (&*this.get(), Filter { thread_ids, ..Filter::default() });
     let add = |sums: Breakdown, thread: &Thread| {
         let times = analysis::breakdown(thread, &profile.meta);
         std::array::from_fn(|index| sums[index] + times[index])
@@ -38,7 +38,7 @@ fn breakdown(ruby: &Ruby, this: &Profile, thread_ids: Option<Vec<u64>>) -> Resul
 }
 
 fn gvl_blame(ruby: &Ruby, this: &Profile) -> Result<Value, Error> {
-    let profile = &*this.profile;
+    let profile = &*this.get();
     let row = |(holder, seconds): (Option<Holder>, f64)| {
         let number = |read: &dyn Fn(Holder) -> u64| holder.map_or(Datum::Nil, |holder| read(holder).into());
         Datum::fields([

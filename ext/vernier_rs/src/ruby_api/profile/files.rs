@@ -27,7 +27,7 @@ pub fn annotations(ruby: &Ruby, hash: Value) -> Result<Annotations, Error> {
 }
 
 /// Another thread may change the string once the GVL is let go.
-fn copied(string: RString) -> Vec<u8> {
+pub fn copied(string: RString) -> Vec<u8> {
     // SAFETY: nothing calls Ruby while the bytes are borrowed.
     unsafe { string.as_slice() }.to_vec()
 }
@@ -68,9 +68,9 @@ fn render_markdown(
     top: usize,
     lines_per_file: usize,
 ) -> Result<RString, Error> {
-    let (mut text, annotations) = (Vec::new(), annotations(ruby, notes)?);
+    let (mut text, profile, annotations) = (Vec::new(), this.get(), annotations(ruby, notes)?);
     without_gvl(ruby, || {
-        markdown::write(&this.profile, &annotations, markdown::Limits { top, lines_per_file }, &mut text)
+        markdown::write(&profile, &annotations, markdown::Limits { top, lines_per_file }, &mut text)
     })?;
     Ok(ruby.enc_str_new(text, ruby.utf8_encoding()))
 }
@@ -98,14 +98,14 @@ fn stream(
 ) -> Result<(), Error> {
     rescuing_panics(ruby, || {
         let format: Format = datum::parse(ruby, format)?;
-        let annotations = annotations(ruby, notes)?;
-        let written = nogvl::run(ruby, || format::write(&this.profile, &annotations, format, gzip, out))?;
+        let (profile, annotations) = (this.get(), annotations(ruby, notes)?);
+        let written = nogvl::run(ruby, || format::write(&profile, &annotations, format, gzip, out))?;
         written.or_else(|cause| Err(exception_for(ruby, &cause)?))
     })
 }
 
 /// An error from the system becomes its `Errno` exception.
-fn exception_for(ruby: &Ruby, cause: &io::Error) -> Result<Error, Error> {
+pub fn exception_for(ruby: &Ruby, cause: &io::Error) -> Result<Error, Error> {
     Ok(match cause.raw_os_error() {
         Some(number) => ruby.exception_system_call_error().new_instance((number,))?.into(),
         None => Error::new(ruby.exception_io_error(), cause.to_string()),

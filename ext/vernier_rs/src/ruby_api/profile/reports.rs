@@ -31,9 +31,9 @@ fn render(report: &Report, options: &view::Options, terminal: Terminal) -> Strin
 
 fn view(ruby: &Ruby, this: &Profile, annotations: Value, options: Value) -> Result<String, Error> {
     let (annotations, terminal) = (files::annotations(ruby, annotations)?, parse(ruby, options)?);
-    let options = parse(ruby, options)?;
+    let (profile, options) = (this.get(), parse(ruby, options)?);
     without_gvl(ruby, || {
-        view::report(&this.profile, &annotations, &options).map(|report| render(&report, &options, terminal))
+        view::report(&profile, &annotations, &options).map(|report| render(&report, &options, terminal))
     })
 }
 
@@ -46,8 +46,9 @@ fn diff(
     with_page: bool,
 ) -> Result<(String, Option<String>, String), Error> {
     let (terminal, options): (_, diff::Options) = (parse(ruby, options)?, parse(ruby, options)?);
+    let (before, after) = (this.get(), after.get());
     without_gvl(ruby, || {
-        let (comparison, mut page) = (options.compare(&this.profile, &after.profile)?, Vec::new());
+        let (comparison, mut page) = (options.compare(&before, &after)?, Vec::new());
         let (report, failure) = diff::report(&comparison, &options);
         if with_page {
             html::write_diff(&comparison, &report, &mut page).map_err(|cause| cause.to_string())?;
@@ -62,7 +63,7 @@ fn diff(
 
 /// What Vernier's own reports show: the main thread, in every state, in weights.
 fn rank_main_thread(ruby: &Ruby, this: &Profile, grouping: Value) -> Result<Value, Error> {
-    let (profile, grouping): (_, Grouping) = (&*this.profile, parse(ruby, grouping)?);
+    let (profile, grouping): (_, Grouping) = (&*this.get(), parse(ruby, grouping)?);
     let rows = without_gvl(ruby, || {
         let main = profile.threads.iter().position(|thread| thread.identity.is_main).unwrap_or(0);
         let mut selection = Selection::of(profile, &Filter::default());

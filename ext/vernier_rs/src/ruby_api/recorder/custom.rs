@@ -12,14 +12,14 @@ use vernier_rs_core::{Nanos, os};
 const OWN_FRAMES: usize = 2;
 
 pub struct Custom {
-    stacks: SharedStacks,
+    stacks: RefCell<SharedStacks>,
     is_recording: Cell<bool>,
     samples: RefCell<Vec<Sample>>,
 }
 
 impl Custom {
     pub fn new(stacks: SharedStacks) -> Self {
-        Self { stacks, is_recording: Cell::default(), samples: RefCell::default() }
+        Self { stacks: stacks.into(), is_recording: Cell::default(), samples: RefCell::default() }
     }
 }
 
@@ -34,9 +34,15 @@ impl Source for Custom {
         os::now()
     }
 
+    fn split(&self, _: &Ruby, stacks: SharedStacks) -> Option<(Nanos, Box<dyn Source>)> {
+        let earlier = Self::new(self.stacks.replace(stacks));
+        earlier.samples.swap(&self.samples);
+        Some((os::now(), Box::new(earlier)))
+    }
+
     fn sample(&self, ruby: &Ruby) {
         if self.is_recording.get() {
-            let stack = intern_current(ruby, &self.stacks, OWN_FRAMES);
+            let stack = intern_current(ruby, &self.stacks.borrow(), OWN_FRAMES);
             self.samples.borrow_mut().push(Sample::running(os::now(), 1, stack));
         }
     }

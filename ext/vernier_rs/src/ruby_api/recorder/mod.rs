@@ -1,22 +1,20 @@
 //! `VernierRs::Native::Recorder`: one run of a `Collector`, which calls it in the right order.
 
 mod custom;
+mod reading;
 mod retained;
 mod source;
 mod wall;
 mod weave;
 
-use super::profile::Profile;
-use super::stack_table::{StackTable, name_funcs};
+use super::stack_table::{StackTable, has_asked_since};
 use super::{datum, rescuing_panics};
 use crate::sampler::{Settings, SharedStacks};
 use magnus::{Error, Module, Object, RArray, RModule, Ruby, Value, function, method};
 use source::Source;
 use std::cell::{Cell, RefCell};
 use vernier_rs_core::panic::lock;
-use vernier_rs_core::profile::{
-    self as core, Counter, Datum, Detail, Marker, Meta, Mode, Phase, Recording, Thread, UserMarker,
-};
+use vernier_rs_core::profile::{Datum, Detail, Marker, Mode, Phase, UserMarker};
 use vernier_rs_core::stack_table::StackId;
 use vernier_rs_core::timeline::Wishes;
 use vernier_rs_core::{MILLISECOND, Nanos, os};
@@ -26,12 +24,18 @@ struct Recorder {
     mode: Mode,
     interval: Nanos,
     source: Box<dyn Source>,
-    stacks: SharedStacks,
+    stacks: RefCell<SharedStacks>,
+    /// The mark of the last flush, which gave the stacks new indexes.
+    renumbered: Cell<u64>,
+    /// It holds what a flush took from another.
+    is_period: bool,
     /// On the monotonic clock, and since the Unix epoch.
     started_at: Cell<Option<(Nanos, Nanos)>>,
     is_stopped: Cell<bool>,
     /// The user's, each with its thread's object id.
     markers: RefCell<Vec<(u64, Marker)>>,
+    /// How many of them the last reading had.
+    markers_read: Cell<usize>,
 }
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
@@ -44,6 +48,8 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("pause", method!(Recorder::pause, 0))?;
     class.define_method("stop", method!(Recorder::stop, 0))?;
     class.define_method("cut", method!(Recorder::cut, 0))?;
+    class.define_method("split", method!(Recorder::split, 2))?;
+    class.define_method("shed", method!(Recorder::shed, 0))?;
     class.define_method("sample", method!(Recorder::sample, 0))?;
     class.define_method("add_marker", method!(Recorder::add_marker, 6))?;
     class.define_method("read", method!(Recorder::read, 3))
@@ -68,12 +74,12 @@ impl Recorder {
             table,
             if by_cpu { Mode::Cpu } else { Mode::Wall },
             interval,
-            wall::Wall::new(settings, table.stacks.clone()),
+            Box::new(wall::Wall::new(settings, table.stacks())),
         )
     }
 
     fn custom(table: &StackTable) -> Self {
-        Self::new(table, Mode::Custom, MILLISECOND, custom::Custom::new(table.stacks.clone()))
+        Self::new(table, Mode::Custom, MILLISECOND, Box::new(custom::Custom::new(table.stacks())))
     }
 
     fn retained(
@@ -85,21 +91,27 @@ impl Recorder {
         own_code: Value,
     ) -> Result<Self, Error> {
         let own_code = datum::describe(ruby, own_code)?;
-        let source = retained::Retained::new(table.stacks.clone(), rate, limit, collects, own_code);
-        Ok(Self::new(table, Mode::Retained, MILLISECOND, source))
+        let source = retained::Retained::new(table.stacks(), rate, limit, collects, own_code);
+        Ok(Self::new(table, Mode::Retained, MILLISECOND, Box::new(source)))
     }
 
-    fn new(table: &StackTable, mode: Mode, interval: Nanos, source: impl Source + 'static) -> Self {
-        let (source, stacks) = (Box::new(source), table.stacks.clone());
+    fn new(table: &StackTable, mode: Mode, interval: Nanos, source: Box<dyn Source>) -> Self {
         Self {
             mode,
             interval,
             source,
-            stacks,
+            stacks: table.stacks().into(),
+            renumbered: Cell::default(),
+            is_period: false,
             started_at: Cell::default(),
             is_stopped: Cell::default(),
             markers: RefCell::default(),
+            markers_read: Cell::default(),
         }
+    }
+
+    fn stacks(&self) -> SharedStacks {
+        self.stacks.borrow().clone()
     }
 
     fn record(ruby: &Ruby, this: &Self, threads: Option<RArray>) -> Result<(), Error> {
@@ -119,10 +131,6 @@ impl Recorder {
     fn stop(ruby: &Ruby, this: &Self) -> Result<Nanos, Error> {
         this.is_stopped.set(true);
         Self::pause(ruby, this)
-    }
-
-    fn cut(ruby: &Ruby, this: &Self) -> Result<Nanos, Error> {
-        rescuing_panics(ruby, || Ok(this.source.cut(ruby)))
     }
 
     fn sample(ruby: &Ruby, this: &Self) -> Result<(), Error> {
@@ -158,73 +166,7 @@ impl Recorder {
         data.remove("cause");
         let Datum::Integer(index) = index else { return None };
         let stack = StackId(index.try_into().ok()?);
-        (stack.index() < lock(&self.stacks).table().stacks.len()).then_some(stack)
-    }
-
-    /// The profile up to `end`, the time from `stop` or `cut`. `context` has the roots, and the
-    /// hooks' schemas and counters.
-    fn read(ruby: &Ruby, this: &Self, end: Nanos, is_last: bool, context: Value) -> Result<Profile, Error> {
-        rescuing_panics(ruby, || {
-            let mut recording = this.source.read(ruby, is_last)?;
-            let (started_at, unix_started_at) = this.started_at.get().unwrap_or((end, os::unix_time()));
-            if recording.threads.is_empty() {
-                recording.threads.push(Thread::only("not recorded after fork"));
-            }
-            let pid = std::process::id();
-            for thread in &mut recording.threads {
-                (thread.pid, thread.scale) = (pid, recording.scale);
-                thread.started_at = thread.started_at.max(started_at);
-            }
-            // Without the main thread, the first stands in for it: viewers and callers expect one.
-            if !recording.threads.iter().any(|thread| thread.identity.is_main) {
-                recording.threads[0].identity.is_main = true;
-            }
-            this.attach_markers(&mut recording, is_last);
-
-            let Recording { threads, counts, labels, used_safepoints, failure, .. } = recording;
-            let context = datum::from_ruby(ruby, context)?;
-            let counter =
-                |track: &Datum| Counter { pid, track: track.clone() }.later_by(-(started_at as i64));
-            let meta = Meta {
-                mode: this.mode,
-                interval: this.interval,
-                period: this.interval,
-                pid,
-                started_at,
-                stopped_at: end,
-                unix_started_at,
-                lacks_times: false,
-                caveats: failure
-                    .iter()
-                    .map(|cause| format!("the profile is incomplete: {cause}"))
-                    .chain(labels.caveat())
-                    .collect(),
-                roots: datum::deserialize(ruby, context.get("roots").unwrap_or(&Datum::Nil))?,
-                marker_schemas: context.list("schemas").to_vec(),
-                counters: context.list("counters").iter().map(counter).collect(),
-            };
-            name_funcs(ruby, &this.stacks)?;
-            let mut stacks = lock(&this.stacks);
-            if is_last {
-                stacks.release_handles();
-            }
-            let profile = core::Profile {
-                meta,
-                counts,
-                stacks: stacks.table().clone(),
-                threads,
-                labels: labels.into(),
-                whole: None,
-            };
-            Ok(Profile { profile: profile.into(), used_safepoints, failure })
-        })
-    }
-
-    /// A marker for a thread that isn't in the profile goes to the first one.
-    fn attach_markers(&self, recording: &mut Recording, is_last: bool) {
-        let indexes = recording.indexes_by_object_id();
-        for (object_id, marker) in if is_last { self.markers.take() } else { self.markers.borrow().clone() } {
-            recording.threads[indexes.get(&object_id).copied().unwrap_or(0)].markers.push(marker);
-        }
+        let is_known = stack.index() < lock(&self.stacks()).table().stacks.len();
+        (is_known && has_asked_since(self.renumbered.get())).then_some(stack)
     }
 }

@@ -1,7 +1,7 @@
 //! Retained mode: the objects that were allocated during the profile, and are still alive.
 
 use super::source::Source;
-use crate::heap::{self, Census, Handle};
+use crate::heap::{self, Census, Handle, Tracker};
 use crate::ruby_api::stack_table::name_funcs;
 use crate::sampler::SharedStacks;
 use crate::vm::nogvl;
@@ -62,6 +62,10 @@ impl Source for Retained {
         let reader = RubyThread::current(ruby);
         self.tracker.with(|tracker| tracker.reader = Some(reader));
         os::now()
+    }
+
+    fn shed(&self) {
+        self.tracker.with(Tracker::shed);
     }
 
     fn read(&self, ruby: &Ruby, is_last: bool) -> Result<Recording, Error> {

@@ -1,5 +1,6 @@
 //! What differs between the modes.
 
+use crate::sampler::SharedStacks;
 use magnus::{Error, RArray, Ruby, Value};
 use vernier_rs_core::Nanos;
 use vernier_rs_core::profile::Recording;
@@ -23,6 +24,14 @@ pub trait Source: Send {
     fn cut(&self, _ruby: &Ruby) -> Nanos {
         vernier_rs_core::os::now()
     }
+
+    /// Goes on with an empty table, if the mode can. Returns when, and a stopped source with all that came before.
+    fn split(&self, _ruby: &Ruby, _stacks: SharedStacks) -> Option<(Nanos, Box<dyn Source>)> {
+        None
+    }
+
+    /// Frees the stacks that no later reading needs, if the mode can't be split.
+    fn shed(&self) {}
 
     /// Records the caller's stack, if the mode does that.
     fn sample(&self, _ruby: &Ruby) {}

@@ -1,44 +1,44 @@
-//! Wall and CPU mode. Each stretch between a start, a pause or a snapshot and the next is a session.
+//! Wall and CPU mode. Each stretch between a start, a pause, a snapshot or a flush and the next is a session.
 
 use super::source::Source;
 use super::weave::weave;
-use crate::sampler::{self, SessionId, Settings, SharedLabels, SharedStacks};
+use crate::sampler::{self, SessionId, Settings, SharedStacks};
 use crate::vm::ractor;
 use magnus::rb_sys::AsRawValue;
 use magnus::{Error, RArray, Ruby, Value};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use vernier_rs_core::panic::lock;
 use vernier_rs_core::profile::Recording;
 use vernier_rs_core::{Nanos, os};
 
 pub struct Wall {
     settings: Settings,
-    stacks: SharedStacks,
+    stacks: RefCell<SharedStacks>,
     running: Cell<Option<SessionId>>,
     /// Oldest first.
     unread: RefCell<VecDeque<SessionId>>,
     read: RefCell<Recording>,
-    /// From the start until the last reading.
-    labels: RefCell<Option<SharedLabels>>,
 }
 
 impl Wall {
     pub fn new(settings: Settings, stacks: SharedStacks) -> Self {
         Self {
             settings,
-            stacks,
+            stacks: stacks.into(),
             running: Cell::default(),
             unread: RefCell::default(),
             read: RefCell::default(),
-            labels: RefCell::default(),
         }
     }
 
-    fn end_session(&self, ruby: &Ruby, go_on: bool) -> Nanos {
+    fn stacks(&self) -> SharedStacks {
+        self.stacks.borrow().clone()
+    }
+
+    fn end_session(&self, ruby: &Ruby, next_stacks: Option<SharedStacks>) -> Nanos {
         let Some(session) = self.running.take() else { return os::now() };
         self.unread.borrow_mut().push_back(session);
-        let (now, next) = sampler::stop(ruby, session, go_on);
+        let (now, next) = sampler::stop(ruby, session, next_stacks);
         self.running.set(next);
         now
     }
@@ -52,9 +52,8 @@ impl Source for Wall {
         if self.running.get().is_some() {
             return Ok(os::now());
         }
-        self.labels.replace(Some(sampler::label_table()));
         let family = || Some(threads?.into_iter().map(AsRawValue::as_raw).collect());
-        let (session, now) = sampler::start(ruby, self.settings, self.stacks.clone(), family)?;
+        let (session, now) = sampler::start(ruby, self.settings, self.stacks(), family)?;
         self.running.set(Some(session));
         Ok(now)
     }
@@ -64,11 +63,19 @@ impl Source for Wall {
     }
 
     fn pause(&self, ruby: &Ruby) -> Nanos {
-        self.end_session(ruby, false)
+        self.end_session(ruby, None)
     }
 
     fn cut(&self, ruby: &Ruby) -> Nanos {
-        self.end_session(ruby, true)
+        self.end_session(ruby, Some(self.stacks()))
+    }
+
+    fn split(&self, ruby: &Ruby, stacks: SharedStacks) -> Option<(Nanos, Box<dyn Source>)> {
+        let now = self.end_session(ruby, Some(stacks.clone()));
+        let earlier = Self::new(self.settings, self.stacks.replace(stacks));
+        earlier.unread.swap(&self.unread);
+        earlier.read.swap(&self.read);
+        Some((now, Box::new(earlier)))
     }
 
     fn read(&self, ruby: &Ruby, is_last: bool) -> Result<Recording, Error> {
@@ -81,11 +88,8 @@ impl Source for Wall {
             self.unread.borrow_mut().retain(|&other| other != session);
         }
         let mut recording = if is_last { self.read.take() } else { self.read.borrow().clone() };
-        if let Some(table) = if is_last { self.labels.take() } else { self.labels.borrow().clone() } {
-            recording.keep_labels_of(&lock(&table));
-        }
         if self.settings.wishes.native_frames {
-            weave(ruby, &self.stacks, &mut recording.threads)?;
+            weave(ruby, &self.stacks(), &mut recording.threads)?;
         }
         Ok(recording)
     }

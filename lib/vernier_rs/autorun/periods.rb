@@ -1,0 +1,23 @@
+# frozen_string_literal: true
+
+require_relative "../flusher"
+
+module VernierRs
+  module Autorun
+    # Where the periods go, with VERNIER_FLUSH_INTERVAL or VERNIER_PYROSCOPE_URL.
+    class Periods
+      def initialize(settings, files, spool)
+        @interval = settings.flush_interval
+        @pyroscope = settings.pyroscope
+        return if @pyroscope && !settings.output?
+
+        pattern, format = spool && !files.pattern? ? [spool.pattern, nil] : [files.pattern, files.format]
+        @series = Series.new(pattern, format:, name: "VERNIER_OUTPUT")
+      end
+
+      def flusher(collector) = Flusher.new(collector, interval: @interval, pattern: @series, on_flush: @pyroscope)
+
+      def to_s = "every #{@interval.to_s.delete_suffix(".0")} s: #{[@series, @pyroscope].compact.join(", and ")}"
+    end
+  end
+end

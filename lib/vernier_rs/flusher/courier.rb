@@ -1,0 +1,62 @@
+# frozen_string_literal: true
+
+require_relative "../background"
+
+module VernierRs
+  class Flusher
+    # Takes results to one sink, on a thread of its own, so that a sink that hangs holds up nothing else.
+    class Courier
+      BACKLOG = 8
+
+      # A result, and a ticket for each sink that may still read it.
+      Parcel = Struct.new(:result, :tickets) do
+        def done = tickets.pop && tickets.empty? && result.__send__(:release)
+      end
+
+      # How many periods the sink has failed on, or had no room for.
+      def lost = @failed + @dropped
+
+      def initialize(sink, log, priority)
+        @sink = sink
+        @log = log
+        @is_ours = sink.is_a?(Series) || sink.instance_of?(Pyroscope)
+        @name = @is_ours ? sink.to_s : "on_flush"
+        @failed = @dropped = 0
+        @queue = Queue.new
+        @thread = Background.thread("sink", priority:) { serve }
+      end
+
+      def deliver(parcel)
+        if @queue.size >= BACKLOG && (oldest = @queue.pop(timeout: 0))
+          oldest.done
+          @dropped += 1
+          @log.warn("#{@name} is #{BACKLOG} periods behind, so the oldest is dropped")
+        end
+        @queue << parcel
+      end
+
+      # Waits for the sink until +deadline+, and then leaves it to itself.
+      def finish(deadline)
+        @queue.close
+        return if @thread == Thread.current || @thread.join([deadline - Background.clock, 0].max)
+
+        @log.warn("#{@name} hasn't finished, with #{@queue.size} more periods waiting; going on without it")
+      end
+
+      private
+
+      def serve
+        while (parcel = @queue.pop)
+          hand_over(parcel)
+        end
+      end
+
+      # The program's own sink may keep the result.
+      def hand_over(parcel)
+        @failed += 1 unless @log.attempt("#{@name} failed, and a period is lost") { @sink.call(parcel.result) }
+        parcel.done if @is_ours
+      end
+    end
+    private_constant :Courier
+  end
+end

@@ -1,0 +1,30 @@
+# frozen_string_literal: true
+
+require_relative "check"
+
+module VernierRs
+  # Where background work says what went wrong: a logger, or else standard error. It never raises.
+  class Log
+    def initialize(logger)
+      Check.refuse(:logger, logger, "something with a warn method") unless logger.nil? || logger.respond_to?(:warn)
+      @logger = logger
+    end
+
+    def warn(message)
+      line = "vernier_rs: #{Native::Profile.printable(message)}"
+      @logger ? @logger.warn(line) : $stderr.write("#{line}\n")
+      nil
+    rescue StandardError
+      nil
+    end
+
+    # Runs the block, which may be the program's own. On any exception it logs, and returns false.
+    def attempt(what)
+      yield
+      true
+    rescue Exception => e # rubocop:disable Lint/RescueException
+      warn("#{what}: #{e.message}#{" (#{e.class})" unless e.is_a?(Error)}") || false
+    end
+  end
+  private_constant :Log
+end

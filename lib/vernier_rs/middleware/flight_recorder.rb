@@ -1,0 +1,105 @@
+# frozen_string_literal: true
+
+require_relative "../background"
+require_relative "../log"
+require_relative "../series"
+
+module VernierRs
+  class Middleware
+    # Keeps a window of the whole process's profile, and saves the part in which a slow request ran.
+    #
+    # Each process starts its own at its first request, so a server may fork before that.
+    class FlightRecorder
+      # The least time between two files, in nanoseconds.
+      GAP = 10_000_000_000
+      Request = Data.define(:span, :facts)
+
+      def initialize(slower_than: nil, output_dir: nil, keep: 100, logger: nil, **options)
+        seconds = Check.seconds(:slower_than, slower_than, least: 0)
+        @threshold = (seconds * 1e9).round
+        Check.refuse(:output_dir, output_dir, "a folder") unless output_dir.is_a?(String) || Check.pathname?(output_dir)
+        @series = Series.new(File.join(output_dir, "slow-%{isotime}-%{pid}.vernier.json.gz"), keep:, name: :output_dir)
+        @log = Log.new(logger)
+        # A request at the threshold gets a hundred samples.
+        @options = { window: 30, interval: (seconds * 1e4).clamp(1000, 10_000), **options.compact }
+        Options.new(:wall, @options)
+        @lock = Mutex.new
+        @pid = @collector = nil
+      end
+
+      def watch(env, route)
+        start unless @pid == Process.pid
+        began = clock
+        response = yield
+      ensure
+        ended = clock
+        note(env, route, began..ended, response) if began && ended - began > @threshold
+      end
+
+      private
+
+      def clock = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
+
+      def start
+        @lock.synchronize do
+          next if @pid == Process.pid
+
+          launch
+          @pid = Process.pid
+        end
+      end
+
+      def launch
+        @collector&.__send__(:abandon)
+        @collector = @saving = nil
+        @requests = Queue.new
+        @next_at = @skipped = 0
+        @collector = Collector.new(:wall, @options).tap(&:start)
+        Background.thread("slow requests") { loop { serve(@requests.pop) } }
+        at_exit { await_saving }
+      rescue StandardError => e
+        @log.warn("slow requests aren't recorded: #{e.message}")
+      end
+
+      # All that the slow request itself pays for.
+      def note(env, route, span, response)
+        return unless @collector
+        return @skipped += 1 if span.end < @next_at || @saving
+
+        @next_at = span.end + GAP
+        facts = { request: "#{env["REQUEST_METHOD"]} #{route.path}".force_encoding("UTF-8"),
+                  status: (response.first if response.is_a?(Array)), seconds: ((span.end - span.begin) / 1e9).round(4),
+                  thread: Thread.current.native_thread_id || Threads.current_id, slow_requests_skipped: @skipped }
+        @skipped = 0
+        @saving = Process.pid
+        @requests << Request.new(span, facts.compact)
+      end
+
+      def serve(request)
+        @log.attempt("a slow request's profile wasn't saved") { save(request) }
+      ensure
+        @saving = nil
+      end
+
+      def save(request)
+        result = recall(request.span)
+        result.meta[:user_metadata].merge!(request.facts)
+        path = @series.call(result).force_encoding("UTF-8")
+        result.__send__(:release)
+        @log.warn(format("%{request} took %{seconds} s: vernier-rs view --thread %{thread} %{path}", **request.facts, path:))
+      end
+
+      def recall(span)
+        @collector.__send__(:recall, span)
+      rescue Error => e
+        e.result || raise
+      end
+
+      def await_saving
+        deadline = Background.clock + 5
+        sleep 0.01 while @saving == Process.pid && Background.clock < deadline
+      end
+    end
+    private_constant :FlightRecorder
+  end
+end

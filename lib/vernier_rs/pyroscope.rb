@@ -1,0 +1,50 @@
+# frozen_string_literal: true
+
+require_relative "check"
+require_relative "error"
+require_relative "pyroscope/endpoint"
+
+module VernierRs
+  # Pushes results to Grafana Pyroscope. Give it to a Flusher as +on_flush+.
+  class Pyroscope
+    TAG_NAME = /\A(?!__|(?:service_name|state)\z)[A-Za-z_]\w{0,1023}\z/
+    # The server allows a series 30 labels, and the samples need some.
+    MOST_TAGS = 20
+    LONGEST_VALUE = 2048
+    private_constant :TAG_NAME, :MOST_TAGS, :LONGEST_VALUE
+
+    # A user and a password in the +url+ are sent as basic authentication. For a tenant, give
+    # <tt>headers: {"X-Scope-OrgID" => tenant}</tt>.
+    def initialize(url:, app:, tags: {}, headers: {})
+      @endpoint = Endpoint.new(url, headers)
+      tags = Check.table(:tags, tags)
+      Check.refuse(:tags, tags, "at most #{MOST_TAGS} pairs") if tags.size > MOST_TAGS
+      @tags = tags.compact.to_h { |name, value| [tag_name(name), tag_value(:tags, value)] }
+      @tags["service_name"] = tag_value(:app, app)
+    end
+
+    # Raises an Error if the server doesn't take it, after a few tries.
+    def call(result)
+      Check.refuse(:result, result, "a Result") unless result.is_a?(Result)
+      result.__send__(:profile).pyroscope_requests(@tags.to_a).each { |body| @endpoint.post(body) }
+      nil
+    end
+
+    def to_s = "pushing to #{@endpoint}"
+
+    def inspect = "#<#{self.class} #{@endpoint}>"
+
+    private
+
+    def tag_name(name)
+      return name.to_s if name.to_s.b.match?(TAG_NAME)
+
+      Check.refuse(:tags, name, "named with letters, digits and _, and not service_name, state or __anything")
+    end
+
+    def tag_value(option, value)
+      text = value.to_s.encode("UTF-8", invalid: :replace, undef: :replace).scrub
+      text.bytesize.between?(1, LONGEST_VALUE) ? text : Check.refuse(option, value, "of 1 to #{LONGEST_VALUE} bytes")
+    end
+  end
+end

@@ -1,0 +1,71 @@
+# frozen_string_literal: true
+
+require_relative "check"
+require_relative "format"
+
+module VernierRs
+  # Writes results to files that a pattern names. It removes only files that it wrote itself.
+  class Series
+    FIELD = /%\{(.*?)\}/n
+    FIELDS = %w[pid isotime unixtime index].freeze
+
+    def self.pattern?(path) = path.b.match?(FIELD)
+
+    def initialize(pattern, keep: nil, format: nil, name: :pattern)
+      @pattern = checked(name, pattern)
+      @keep = keep && Check.count(:keep, keep, 1..1_000_000, "files")
+      @format = format || Format.for_path(@pattern)
+      @owner = @pid = Process.pid
+      @index = 0
+      @written = []
+    end
+
+    # Returns the file's path.
+    def call(result)
+      begin_anew unless @pid == Process.pid
+      expired = @written.first if @keep && @written.size >= @keep
+      gzip = @pattern.end_with?(".gz") || @format.always_gzipped?
+      path = result.__send__(:publish, name_for(result), expired, @format, gzip)
+      @written = [*@written.drop(expired ? 1 : 0) - [path], path] if @keep
+      path
+    ensure
+      @index += 1
+    end
+
+    def to_s = "writing #{@pattern.dup.force_encoding("UTF-8").inspect}"
+
+    private
+
+    def checked(name, pattern)
+      is_path = (pattern.is_a?(String) || Check.pathname?(pattern)) && !File.path(pattern).b.match?(%r{(\A|/)\z}n)
+      Check.refuse(name, pattern, "a file's path") unless is_path
+      path = File.absolute_path(pattern).b
+      unknown = path.scan(FIELD).flatten - FIELDS
+      Check.refuse(name, pattern, "a path with no field but #{FIELDS.map { "%{#{_1}}" }.join(", ")}") if unknown.any?
+      writable?(path) ? path : Check.refuse(name, pattern, "in a folder that can be written or made")
+    end
+
+    def writable?(path)
+      folder = File.dirname(path)
+      File.exist?(folder) ? File.directory?(folder) && File.writable?(folder) : writable?(folder)
+    end
+
+    def begin_anew
+      @pid = Process.pid
+      @index = 0
+      @written = []
+    end
+
+    # The two parts of the name, and whether it is the same every time, and so replaces the last file.
+    def name_for(result)
+      time = Time.at(result.end_time / 1_000_000_000).utc
+      values = { "pid" => @pid, "index" => @index, "unixtime" => time.to_i,
+                 "isotime" => time.strftime("%Y%m%dT%H%M%SZ") }
+      stem, extension = Format.split(@pattern.gsub(FIELD) { values.fetch(Regexp.last_match(1)) })
+      fields = @pattern.scan(FIELD).flatten
+      stem += "-#{@pid}" unless @pid == @owner || fields.include?("pid")
+      [stem, extension, fields.all?("pid")]
+    end
+  end
+  private_constant :Series
+end

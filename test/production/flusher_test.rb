@@ -1,0 +1,167 @@
+# frozen_string_literal: true
+
+require "test_helper"
+require "pathname"
+
+class FlusherTest < ProfilerTest
+  Lines = Class.new(Array) { alias_method :warn, :<< }
+
+  def setup
+    @results = []
+    @log = Lines.new
+    @threads = Thread.list
+  end
+
+  def test_every_period_reaches_both_sinks_and_nothing_is_left_running
+    value = flusher(pattern: path("%{pid}/new/p-%{index}.json.gz")).run { await { @results.size >= 3 } && :value }
+    files = Array.new(@results.size) { VernierRs::Result.load(path("#{Process.pid}/new/p-#{_1}.json.gz")) }
+
+    assert_equal [:value, [], @results.map(&:total_weights)], [value, @log, files.map(&:total_weights)]
+    assert_equal(Array.new(files.size) { [_1, 0] }, files.map { _1.meta[:flush].values_at(:index, :lost) })
+    assert_whole VernierRs::Result.merge(files)
+    assert_empty Thread.list - @threads
+    assert_sampler_gone
+  end
+
+  def test_only_the_newest_of_its_own_files_are_kept
+    File.write(path("p-0.pb.gz"), "not ours")
+    flusher(pattern: path("p-%{index}.pb.gz"), keep: 2).run { await { @results.size >= 4 } }
+
+    assert_equal [0, @results.size - 2, @results.size - 1].map { "p-#{_1}.pb.gz" }.sort, Dir.children(folder).sort
+    assert_equal "not ours", File.read(path("p-0.pb.gz"))
+  end
+
+  def test_names_from_the_same_second_lose_no_period_and_a_fixed_name_has_the_latest
+    flusher(pattern: path("a/%{isotime}_%{unixtime}.json")).run { await { @results.size >= 4 } }
+
+    assert_equal @results.size, Dir.children(path("a")).grep(/\A\d{8}T\d{6}Z_\d{10}(-\d+)?\.json\z/).size
+    flusher(pattern: Pathname(path("b/latest.json")), keep: 1).run { sleep 0.1 }
+
+    assert_equal [%w[latest.json], @results.last.started_at],
+                 [Dir.children(path("b")), VernierRs::Result.load(path("b/latest.json")).started_at]
+  end
+
+  def test_stop_is_prompt_and_leaves_a_collector_that_the_program_started
+    collector = VernierRs::Collector.new(:wall).tap(&:start)
+    started = flusher(collector, interval: 3600, priority: -1).start
+    first_work(0.02)
+    started.stop.stop
+
+    assert_equal 1, @results.size
+    assert_equal @results.first.end_time, collector.stop.started_at
+  end
+
+  def test_a_pause_records_and_flushes_nothing
+    paused = flusher(interval: 0.2).start.pause
+    first_work(0.5)
+    count = @results.size
+    paused.resume
+    second_work(0.05)
+    paused.stop
+    whole = VernierRs::Result.merge(@results)
+
+    assert_operator count, :<=, 1
+    assert_equal([false, true], %w[first_work second_work].map { seconds_in(whole, _1).positive? })
+  end
+
+  def test_a_sink_that_fails_is_logged_and_counted
+    errors = [RuntimeError.new("no\e[2J"), NotImplementedError.new("nor this"), SystemExit.new]
+    flusher(on_flush: ->(result) { errors.empty? ? @results << result : raise(errors.shift) }).run do
+      await { @results.size >= 12 }
+    end
+
+    assert_match(/on_flush failed, and a period is lost: no\S+2J \(RuntimeError\)\z/, @log.first)
+    refute_includes @log.first, "\e"
+    assert_equal [3, @log.size], [@log.grep(/failed/).size, @results.last.meta[:flush][:lost]]
+  end
+
+  def test_a_sink_that_hangs_holds_up_neither_the_files_nor_the_stop
+    gate = Queue.new
+    flusher(pattern: path("%{index}.json"), on_flush: ->(result) { gate.pop || (@results << result) }).run do
+      await { @log.size >= 3 }
+    end
+    files = Dir.children(folder).map { VernierRs::Result.load(path(_1)) }.sort_by(&:started_at)
+
+    assert_match(/on_flush is 8 periods behind/, @log.first)
+    assert_match(/on_flush hasn't finished, with 8 more periods waiting/, @log.last)
+    assert_operator files.last.meta[:flush][:lost], :>=, 3
+    gate.close
+    await { @results.size == 9 }
+  end
+
+  def test_it_flushes_at_every_kind_of_exit_and_in_each_forked_child
+    script = <<~RUBY
+      collector = VernierRs::Collector.new(:wall, hooks: :memory_usage)
+      VernierRs::Flusher.new(collector, pattern: "p-%{index}.json", interval: 3600).start
+      first_work(0.03)
+      [-> { exit }, -> { exit!(0) }, -> { exec("true") }].each do |ending|
+        puts Process.wait(fork { collector.record_interval("child") { second_work(0.03) } || ending.call })
+      end
+    RUBY
+    pids = succeeded(run_script(script)).out.split.map(&:to_i)
+    results = ["p-0.json", *pids.map { "p-0-#{_1}.json" }].map { VernierRs::Result.load(path(_1)) }
+
+    assert_equal pids, results.drop(1).map(&:pid)
+    assert_equal([[true, false, 0], *[[false, true, 1]] * 3], results.map do |result|
+      [*%w[first second].map { seconds_in(result, "#{_1}_work").positive? }, markers(result.main_thread, "child").size]
+    end)
+  end
+
+  def test_it_goes_on_in_a_daemon_and_stops_from_a_trap
+    script = <<~RUBY
+      flusher = VernierRs::Flusher.new(VernierRs::Collector.new(:wall), pattern: "%{pid}-%{index}.json").start
+      Process.daemon(true, true)
+      trap(:USR1) { flusher.stop && exit }
+      second_work(0.03)
+      Process.kill(:USR1, Process.pid) && sleep
+    RUBY
+    succeeded(run_script(script))
+    results = Dir.children(folder).map { VernierRs::Result.load(path(_1)) }.sort_by(&:started_at)
+
+    assert_equal([false, true], results.map { seconds_in(_1, "second_work").positive? })
+  end
+
+  def test_a_kill_loses_only_the_last_period
+    script = 'def early = sleep(0.05); early; sleep 0.02 until Dir["**/*-1.*"].any?; Process.kill(:KILL, $$)'
+    run_ruby("-rvernier_rs/autorun", "-e", script, env: { "VERNIER_FLUSH_INTERVAL" => "0.1", "VERNIER_OUTPUT" => "a.json" })
+
+    assert_profile_of "Object#early", Dir[path("a-*-0.json")].first
+    FileUtils.rm(Dir[path("*")])
+    vernier_rs(*%w[run --flush-interval 0.1 -o b.json --], RbConfig.ruby, "-e", script)
+
+    assert_equal %w[b.json], Dir.children(folder)
+    assert_profile_of "Object#early", path("b.json")
+  end
+
+  def test_run_leaves_the_periods_that_a_pattern_names
+    outcome = vernier_rs(*%w[run --flush-interval 60 -o p/%{index}.pprof --], RbConfig.ruby, "-e", "sleep 0.02")
+
+    assert_equal ["", %w[0.pprof]], [succeeded(outcome).err, Dir.children(path("p"))]
+    assert_match(/--flush-interval must be/, vernier_rs(*%w[run --flush-interval soon -- true]).err)
+  end
+
+  def test_the_signal_writes_a_window_and_goes_on
+    script = 'def late = sleep(0.05); Process.kill(:USR1, $$); sleep 0.02 until File.exist?("w.json"); late'
+    env = { "VERNIER_WINDOW" => "30", "VERNIER_SIGNAL" => "USR1", "VERNIER_OUTPUT" => "w.json" }
+    succeeded(run_ruby("-rvernier_rs/autorun", "-e", script, env:))
+
+    assert_equal 2, Dir.children(folder).size
+    assert_profile_of "Object#late", path("w.json")
+  end
+
+  def test_bad_arguments_are_refused_at_once
+    File.write(path("file"), "")
+    [{ interval: 0 }, { pattern: "%{host}.json" }, { pattern: path("file/p.json") }, { pattern: "a/" }, { keep: 1 },
+     { keep: 0, pattern: "p" }, { on_flush: 1 }, { logger: 1.0 }, { priority: 9 }].each do |bad|
+      assert_match(/\A#{bad.keys.first} must be/, assert_raises(ArgumentError) { flusher(**bad) }.message)
+    end
+    assert_raises(ArgumentError) { flusher(on_flush: nil) }
+    assert_raises(ArgumentError) { VernierRs::Collector.new(:wall, window: -1) }
+  end
+
+  private
+
+  def flusher(collector = VernierRs::Collector.new(:wall), **options)
+    VernierRs::Flusher.new(collector, interval: 0.03, on_flush: ->(result) { @results << result }, logger: @log, **options)
+  end
+end

@@ -1,0 +1,166 @@
+# frozen_string_literal: true
+
+require "test_helper"
+require "openssl"
+require "support/pyroscope_stand_in"
+
+class PyroscopeTest < ProfilerTest
+  Kept = Class.new
+
+  def teardown
+    @server&.close
+    super
+  end
+
+  def test_wall_time_arrives_whole_with_its_tags_labels_and_credentials
+    result = VernierRs.profile { VernierRs.with_labels(route: "/orders") { first_work(0.05) } || sleep(0.02) }
+    url = "#{server.url("1234:p%40ss")}/behind/proxy/"
+    VernierRs::Pyroscope.new(url:, app: "shöp", tags: { region: :eu }, headers: { "X-Scope-OrgID": "team" }).call(result)
+    push = only_push
+
+    assert_equal ["/behind/proxy", "team", "Basic #{["1234:p@ss"].pack("m0")}"],
+                 [push.path, *push.headers.values_at("x-scope-orgid", "authorization")]
+    assert_equal({ "__name__" => "wall", "__delta__" => "false", "region" => "eu", "service_name" => "shöp" }, push.labels)
+    assert_equal [%w[wall:wall:nanoseconds:wall:nanoseconds], result.started_at], [push.types, push.time]
+    assert_equal result.total_weights * 500_000, push.total
+    labelled = push.samples.select { _1.labels.include?(%w[route /orders]) }
+
+    assert_equal result.select(labels: { route: "/orders" }).total_weights * 500_000, labelled.sum { _1.amounts.first }
+    assert_equal %w[route state], push.samples.flat_map(&:labels).map(&:first).uniq.sort
+  end
+
+  def test_cpu_time_and_allocations_are_the_types_that_the_server_knows
+    result = VernierRs.profile(mode: :cpu, allocation_interval: 10) { first_work(0.05) || 5000.times { Kept.new } }
+    pyroscope.call(result)
+    time, memory = server.pushes
+
+    assert_equal %w[process_cpu:cpu:nanoseconds:cpu:nanoseconds], time.types
+    assert_equal %w[memory:alloc_objects:count:space:bytes memory:alloc_space:bytes:space:bytes], memory.types
+    assert_equal [result.total_weights * 500_000, result.total_bytes], [time.total, memory.total(1)]
+  end
+
+  def test_a_heap_has_its_classes_as_leaves_and_the_time_of_its_reading
+    kept = []
+    result = VernierRs.trace_retained { 100.times { kept << Kept.new } }
+    pyroscope.call(result)
+    push = only_push
+
+    assert_equal %w[memory:inuse_objects:count:space:bytes memory:inuse_space:bytes:space:bytes], push.types
+    assert_equal [result.end_time, result.total_bytes], [push.time, push.total(1)]
+    assert_equal(100, push.samples.sum { _1.frames.first == "(PyroscopeTest::Kept)" ? _1.amounts.first : 0 })
+  end
+
+  def test_any_labels_are_made_acceptable
+    odd = { "a b" => 1, "__name__" => 2, "service_name" => 3, "state" => 4, "9" => 5, "" => 6, "empty" => "", "a.b" => 7 }
+    many = Array.new(50) { ["z#{_1}", "é" * 300] }.to_h
+    pyroscope.call(VernierRs.profile { VernierRs.with_labels(odd.merge(many)) { sleep 0.02 } })
+    labels = only_push.samples.map(&:labels).max_by(&:size).to_h
+
+    assert_equal %w[1 2 3 4 5], labels.values_at(*%w[a_b user___name__ user_service_name user_state user_9])
+  end
+
+  def test_a_profile_past_the_servers_limits_goes_in_pieces
+    [[20_000, 1], [3000, 800]].each do |stacks, length|
+      lines = Array.new(stacks) { "main;#{"x" * length}#{_1} 2\n" }
+      pyroscope.call(VernierRs::Result.load(StringIO.new(lines.join)).then { dated(_1) })
+
+      assert_equal [2, stacks * 2, 2], [server.pushes.size, server.pushes.sum(&:total), server.pushes.uniq(&:time).size]
+      server.pushes.clear
+    end
+  end
+
+  def test_429_and_5xx_are_tried_again_later_and_not_for_ever
+    server(answers: [[429, "Retry-After: 1"], 503])
+    pyroscope.call(brief_result)
+
+    assert_equal [3, 1], [server.arrivals.size, server.pushes.size]
+    assert_operator server.arrivals[1] - server.arrivals[0], :>=, 1
+    assert_equal 4, failing_with([500] * 9, /answered 500/)
+  end
+
+  def test_a_refusal_or_a_push_that_may_have_arrived_is_not_sent_again
+    assert_equal 1, failing_with([401], /answered 401: refused \[hidden\]/)
+    assert_equal 1, failing_with([:silence], /didn't answer/)
+  end
+
+  def test_no_message_has_the_credentials
+    sink = VernierRs::Pyroscope.new(url: server(answers: [403]).url("user:hunter2"), app: "shop")
+    errors = [assert_raises(VernierRs::Error) { sink.call(brief_result) },
+              assert_raises(ArgumentError) { VernierRs::Pyroscope.new(url: "ftp://user:hunter2@127.0.0.1", app: "a") },
+              assert_raises(ArgumentError) { pyroscope(headers: { "Authorization" => "hunter2\r\nX: y" }) }]
+
+    refute_match(/hunter2|#{["user:hunter2"].pack("m0")}|\e/, [sink.inspect, sink, *errors.map(&:message)].join)
+  end
+
+  def test_tls_is_verified
+    key = OpenSSL::PKey::EC.generate("prime256v1")
+    certificate = certify(key)
+    File.write(path("ca.pem"), certificate.to_pem)
+    server(tls: OpenSSL::SSL::SSLContext.new.tap { _1.add_certificate(certificate, key) })
+    env = { "VERNIER_PYROSCOPE_URL" => server.url }
+
+    assert_match(/certificate verify failed/, succeeded(autorun(env)).err)
+    assert_empty server.pushes
+    succeeded(autorun(env.merge("SSL_CERT_FILE" => path("ca.pem"))))
+
+    assert_equal 1, server.pushes.size
+  end
+
+  def test_autorun_pushes_each_period_and_writes_no_file
+    env = { "URL" => server.url, "APP" => "shop", "TAGS" => "region=eu", "TENANT" => "team" }
+    succeeded(autorun(env.transform_keys { "VERNIER_PYROSCOPE_#{_1}" }.merge("VERNIER_FLUSH_INTERVAL" => "0.1"), 0.5))
+
+    assert_operator server.pushes.size, :>, 1
+    assert_operator server.pushes.sum(&:total), :>, 0.49e9
+    assert_equal [%w[shop eu team]],
+                 server.pushes.map { [*_1.labels.values_at("service_name", "region"), _1.headers["x-scope-orgid"]] }.uniq
+    assert_empty Dir.children(folder)
+  end
+
+  def test_bad_settings_are_refused_at_once
+    assert_raises(ArgumentError) { VernierRs::Pyroscope.new(app: "shop") }
+    [{ url: nil }, { app: "" }, { tags: { "a-b" => 1 } }, { tags: { service_name: 1 } }, { tags: 1 }].each do |bad|
+      assert_match(/\A#{bad.keys.first} must be/, assert_raises(ArgumentError) { pyroscope(**bad) }.message)
+    end
+    assert_match(/VERNIER_PYROSCOPE_URL must be/, autorun({ "VERNIER_PYROSCOPE_URL" => "127.0.0.1" }).err)
+  end
+
+  private
+
+  def server(**options) = @server ||= PyroscopeStandIn.new(**options)
+
+  def pyroscope(**options) = VernierRs::Pyroscope.new(url: server.url, app: "shop", **options)
+
+  def brief_result = VernierRs.profile { sleep 0.01 }
+
+  def autorun(env, seconds = 0.02) = run_ruby("-rvernier_rs/autorun", "-e", "sleep #{seconds}", env:)
+
+  def dated(result) = VernierRs::Result.merge([result, VernierRs.profile(mode: :custom) { nil }])
+
+  def only_push
+    assert_equal [1, []], [server.pushes.size, server.refusals]
+    server.pushes.first
+  end
+
+  # How many requests it made.
+  def failing_with(answers, message)
+    @server&.close
+    @server = PyroscopeStandIn.new(answers:)
+    error = assert_raises(VernierRs::Error) { pyroscope(url: server.url("user:secret")).call(brief_result) }
+
+    assert_match message, error.message
+    server.arrivals.size
+  end
+
+  def certify(key)
+    OpenSSL::X509::Certificate.new.tap do |certificate|
+      certificate.version = 2
+      certificate.subject = certificate.issuer = OpenSSL::X509::Name.parse("/CN=stand-in")
+      certificate.public_key = key
+      certificate.not_before = Time.now - 3600
+      certificate.not_after = Time.now + 3600
+      certificate.add_extension(OpenSSL::X509::ExtensionFactory.new.create_extension("subjectAltName", "IP:127.0.0.1"))
+      certificate.sign(key, "SHA256")
+    end
+  end
+end

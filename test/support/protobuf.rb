@@ -1,0 +1,41 @@
+# frozen_string_literal: true
+
+# Reads protocol buffers, with none of the gem's code.
+module Protobuf
+  class << self
+    # By field number, its values: Integers and Strings.
+    def fields(bytes)
+      input = StringIO.new(bytes)
+      fields = Hash.new { |all, number| all[number] = [] }
+      until input.eof?
+        number, type = varint(input).divmod(8)
+        fields[number] << (type.zero? ? varint(input) : delimited(input, type))
+      end
+      fields
+    end
+
+    # A repeated number, packed or not.
+    def numbers(values)
+      values.flat_map do |value|
+        next value if value.is_a?(Integer)
+
+        input = StringIO.new(value)
+        [].tap { |numbers| numbers << varint(input) until input.eof? }
+      end
+    end
+
+    private
+
+    def delimited(input, type)
+      raise "wire type #{type}" unless type == 2
+
+      length = varint(input)
+      input.read(length).tap { |bytes| raise "a field is cut short" unless bytes.bytesize == length }
+    end
+
+    def varint(input)
+      byte = input.readbyte
+      byte < 128 ? byte : (byte - 128) | (varint(input) << 7)
+    end
+  end
+end
