@@ -13,7 +13,7 @@ setup, minutes = ARGV
 
 request = lambda do |number|
   code = "def call = Bench::Work.nested(#{number % 50}) { Bench::Work.libraries }"
-  VernierRs.with_labels(number:) { Class.new { class_eval(code, "generated_#{number}.rb") }.new.call } # rubocop:disable Style
+  VernierRs.with_labels(number:) { Class.new { class_eval(code, "generated_#{number}.rb") }.new.call }
 end
 
 Dir.mktmpdir do |folder|

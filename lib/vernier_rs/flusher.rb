@@ -44,9 +44,9 @@ module VernierRs
     end
 
     # Pauses the collector, and flushes nothing until #resume or #stop.
-    def pause = set_paused(true) { @collector.pause }
+    def pause = switch(true) { @collector.pause }
 
-    def resume = set_paused(false) { @collector.resume }
+    def resume = switch(false) { @collector.resume }
 
     # Flushes while the block runs, and returns its value.
     def run
@@ -76,7 +76,7 @@ module VernierRs
 
     def recording? = @collector.__send__(:recording?)
 
-    def set_paused(is_paused)
+    def switch(is_paused)
       raise Error, "this flusher isn't running" unless running?
 
       @is_paused = is_paused

@@ -18,7 +18,8 @@ class FlushTest < ProfilerTest
 
   def test_threads_that_flush_at_once_share_the_samples_out
     periods = collecting do |collector|
-      Array.new(4) { Thread.new { Array.new(25) { collector.snapshot && sleep(0.001) && collector.flush } } }.flat_map(&:value)
+      flush = -> { Array.new(25) { collector.snapshot && sleep(0.001) && collector.flush } }
+      Array.new(4) { Thread.new(&flush) }.flat_map(&:value)
     end
 
     assert_whole VernierRs::Result.merge(periods)
@@ -30,8 +31,7 @@ class FlushTest < ProfilerTest
       [collector.flush, second_work(0.05) || collector.flush]
     end
 
-    assert_equal [[true, false], [false, true], [false, false]],
-                 [first, second, last].map { |period| %w[first second].map { names(period).include?("Work##{_1}_work") } }
+    assert_equal([%w[Work#first_work], %w[Work#second_work], []], [first, second, last].map { names(_1).grep(/_work/) })
     assert_equal([[1, 100], [0, nil]],
                  [first, second].map { [markers(_1.main_thread, "one").size, _1.by_class.dig(Kept.name, :objects)] })
     samples = firefox(second).dig("counters", 0, "samples")
@@ -68,9 +68,8 @@ class FlushTest < ProfilerTest
       stale = collector.stack_table.current_stack
       [collector.flush].tap do
         nested(200) { spin(0.05) }
-        collector.add_marker(name: "stale", start: collector.current_time, finish: nil, data: { cause: { stack: stale } })
-        fresh = collector.stack_table.current_stack
-        collector.add_marker(name: "fresh", start: collector.current_time, finish: nil, data: { cause: { stack: fresh } })
+        mark(collector, "stale", stale)
+        mark(collector, "fresh", collector.stack_table.current_stack)
       end
     end
 
@@ -81,7 +80,10 @@ class FlushTest < ProfilerTest
     other = VernierRs::Collector.new(:wall, window: 0.04).tap(&:start)
     *, period, _last = VernierRs.with_labels(app: "shop") do
       collecting do |collector|
-        4.times { |round| 3000.times { VernierRs.with_labels(id: "#{round}-#{_1}") { nil } } && [collector, other].each(&:flush) }
+        4.times do |round|
+          3000.times { VernierRs.with_labels(id: "#{round}-#{_1}") { nil } }
+          [collector, other].each(&:flush)
+        end
         [VernierRs.with_labels(id: "last") { first_work(0.03) } || collector.flush]
       end
     end
@@ -106,10 +108,15 @@ class FlushTest < ProfilerTest
   end
 
   def test_custom_and_paused_collectors
-    periods = collecting(mode: :custom) { |collector| [2, 0, 3].map { |count| count.times { collector.sample } && collector.flush } }
+    periods = collecting(mode: :custom) do |collector|
+      [2, 0, 3].map { |count| count.times { collector.sample } && collector.flush }
+    end
 
     assert_equal [2, 0, 3, 0], periods.map(&:total_samples)
-    before, paused, after = collecting { |collector| sleep(0.02) && collector.pause && [collector.flush, collector.flush].tap { collector.resume && sleep(0.02) } }
+    before, paused, after = collecting do |collector|
+      sleep(0.02) && collector.pause
+      [collector.flush, collector.flush].tap { collector.resume && sleep(0.02) }
+    end
 
     assert_equal([true, false, true], [before, paused, after].map { _1.total_weights > 30 })
     assert_raises(VernierRs::Error) { VernierRs::Collector.new(:wall).flush }
@@ -148,6 +155,10 @@ class FlushTest < ProfilerTest
     periods = nil
     last = VernierRs.profile(**options) { |collector| periods = yield collector }
     [*periods, last]
+  end
+
+  def mark(collector, name, stack)
+    collector.add_marker(name:, start: collector.current_time, finish: nil, data: { cause: { stack: } })
   end
 
   def keep(list, count) = count.times { list << Kept.new }

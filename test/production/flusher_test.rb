@@ -123,7 +123,8 @@ class FlusherTest < ProfilerTest
 
   def test_a_kill_loses_only_the_last_period
     script = 'def early = sleep(0.05); early; sleep 0.02 until Dir["**/*-1.*"].any?; Process.kill(:KILL, $$)'
-    run_ruby("-rvernier_rs/autorun", "-e", script, env: { "VERNIER_FLUSH_INTERVAL" => "0.1", "VERNIER_OUTPUT" => "a.json" })
+    env = { "VERNIER_FLUSH_INTERVAL" => "0.1", "VERNIER_OUTPUT" => "a.json" }
+    run_ruby("-rvernier_rs/autorun", "-e", script, env:)
 
     assert_profile_of "Object#early", Dir[path("a-*-0.json")].first
     FileUtils.rm(Dir[path("*")])
@@ -162,6 +163,6 @@ class FlusherTest < ProfilerTest
   private
 
   def flusher(collector = VernierRs::Collector.new(:wall), **options)
-    VernierRs::Flusher.new(collector, interval: 0.03, on_flush: ->(result) { @results << result }, logger: @log, **options)
+    VernierRs::Flusher.new(collector, interval: 0.03, on_flush: @results.method(:<<), logger: @log, **options)
   end
 end

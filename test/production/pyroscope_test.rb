@@ -15,12 +15,12 @@ class PyroscopeTest < ProfilerTest
   def test_wall_time_arrives_whole_with_its_tags_labels_and_credentials
     result = VernierRs.profile { VernierRs.with_labels(route: "/orders") { first_work(0.05) } || sleep(0.02) }
     url = "#{server.url("1234:p%40ss")}/behind/proxy/"
-    VernierRs::Pyroscope.new(url:, app: "shöp", tags: { region: :eu }, headers: { "X-Scope-OrgID": "team" }).call(result)
+    pyroscope(url:, app: "shöp", tags: { region: :eu }, headers: { "X-Scope-OrgID": "team" }).call(result)
     push = only_push
 
     assert_equal ["/behind/proxy", "team", "Basic #{["1234:p@ss"].pack("m0")}"],
                  [push.path, *push.headers.values_at("x-scope-orgid", "authorization")]
-    assert_equal({ "__name__" => "wall", "__delta__" => "false", "region" => "eu", "service_name" => "shöp" }, push.labels)
+    assert_equal [%w[__name__ wall], %w[__delta__ false], %w[region eu], %w[service_name shöp]], push.labels.to_a
     assert_equal [%w[wall:wall:nanoseconds:wall:nanoseconds], result.started_at], [push.types, push.time]
     assert_equal result.total_weights * 500_000, push.total
     labelled = push.samples.select { _1.labels.include?(%w[route /orders]) }
@@ -51,7 +51,7 @@ class PyroscopeTest < ProfilerTest
   end
 
   def test_any_labels_are_made_acceptable
-    odd = { "a b" => 1, "__name__" => 2, "service_name" => 3, "state" => 4, "9" => 5, "" => 6, "empty" => "", "a.b" => 7 }
+    odd = { "a b" => 1, "__name__" => 2, "service_name" => 3, "state" => 4, "9" => 5, "" => 6, e: "", "a.b" => 7 }
     many = Array.new(50) { ["z#{_1}", "é" * 300] }.to_h
     pyroscope.call(VernierRs.profile { VernierRs.with_labels(odd.merge(many)) { sleep 0.02 } })
     labels = only_push.samples.map(&:labels).max_by(&:size).to_h
@@ -111,9 +111,10 @@ class PyroscopeTest < ProfilerTest
     succeeded(autorun(env.transform_keys { "VERNIER_PYROSCOPE_#{_1}" }.merge("VERNIER_FLUSH_INTERVAL" => "0.1"), 0.5))
 
     assert_operator server.pushes.size, :>, 1
-    assert_operator server.pushes.sum(&:total), :>, 0.49e9
-    assert_equal [%w[shop eu team]],
-                 server.pushes.map { [*_1.labels.values_at("service_name", "region"), _1.headers["x-scope-orgid"]] }.uniq
+    assert_operator server.pushes.sum(&:total), :>, 4.9e8
+    server.pushes.each do |push|
+      assert_equal %w[shop eu team], [*push.labels.values_at("service_name", "region"), push.headers["x-scope-orgid"]]
+    end
     assert_empty Dir.children(folder)
   end
 

@@ -53,7 +53,8 @@ class PyroscopeStandIn
     check("the endpoint", path && headers["content-type"] == "application/proto")
     Protobuf.fields(body)[1].map { Protobuf.fields(_1) }.each do |series|
       labels = series[1].map { |pair| Protobuf.fields(pair).values_at(1, 2).map { text(_1.first) } }
-      series[2].each { |raw| @pushes << Push.new(path, headers, labels.to_h, *read(Protobuf.fields(raw)[1][0], labels)) }
+      profiles = series[2].map { |raw| read(Protobuf.fields(raw)[1].first, labels) }
+      @pushes.concat(profiles.map { Push.new(path, headers, labels.to_h, *_1) })
     end
     200
   rescue StandardError => e

@@ -4,6 +4,7 @@ require_relative "../../vernier_rs"
 require_relative "../lifecycle"
 require_relative "announcer"
 require_relative "files"
+require_relative "saver"
 require_relative "settings"
 require_relative "spool"
 
@@ -43,7 +44,7 @@ module VernierRs
         @collector = nil
         return unless stopping
 
-        Thread.handle_interrupt(Native::NO_INTERRUPTS) { attempt { @flusher ? @flusher.stop : save { stopping.stop } } }
+        Thread.handle_interrupt(Native::NO_INTERRUPTS) { @flusher ? @flusher.stop : save { stopping.stop } }
       end
 
       # A window is written, and goes on.
@@ -51,7 +52,7 @@ module VernierRs
         return attempt { start } unless running?
         return stop unless @settings.options[:window] && !@flusher
 
-        Thread.handle_interrupt(Native::NO_INTERRUPTS) { attempt { save { @collector.snapshot } } }
+        Thread.handle_interrupt(Native::NO_INTERRUPTS) { save { @collector.snapshot } }
       end
 
       # Returns what #staying needs to know.
@@ -88,6 +89,7 @@ module VernierRs
         @files = Files.new(@settings)
         @spool = Spool.from_environment
         @announcer = Announcer.new(quiet: @settings.quiet?)
+        @saver = Saver.new(@files, @spool, @announcer)
         @spool&.sign
         @spool ? @files.disown : @files.claim
       end
@@ -126,24 +128,7 @@ module VernierRs
         writer&.join
       end
 
-      # A profile that is incomplete is saved all the same.
-      def read
-        yield
-      rescue Error => e
-        @announcer.complain(e.message)
-        e.result
-      end
-
-      def save(&)
-        result = read(&)
-        return if result.nil? || @spool&.add(result)
-
-        is_first = @files.owner?
-        path = attempt { @files.write(result) }
-        return @announcer.complain("the profile is in #{@files.write_elsewhere(result)} instead") unless path
-
-        is_first ? @announcer.summarize(result, path, @files.format) : @announcer.say("wrote #{path}")
-      end
+      def save(&) = attempt { @saver.call(&) }
 
       # Once the program is running, nothing that goes wrong with its profile may stop it. Nil if it failed.
       def attempt

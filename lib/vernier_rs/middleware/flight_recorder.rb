@@ -12,6 +12,7 @@ module VernierRs
     class FlightRecorder
       # The least time between two files, in nanoseconds.
       GAP = 10_000_000_000
+      NEWS = "%{request} took %{seconds} s: vernier-rs view --thread %{thread} %{path}"
       Request = Data.define(:span, :facts)
 
       def initialize(slower_than: nil, output_dir: nil, keep: 100, logger: nil, **options)
@@ -86,7 +87,7 @@ module VernierRs
         result.meta[:user_metadata].merge!(request.facts)
         path = @series.call(result).force_encoding("UTF-8")
         result.__send__(:release)
-        @log.warn(format("%{request} took %{seconds} s: vernier-rs view --thread %{thread} %{path}", **request.facts, path:))
+        @log.warn(format(NEWS, **request.facts, path:))
       end
 
       def recall(span)

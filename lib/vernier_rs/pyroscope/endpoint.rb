@@ -24,10 +24,10 @@ module VernierRs
         @url = URL.match(url.to_s.b)
         raise ArgumentError, "url must be like https://host or http://user:password@host:4040/path" unless @url
 
-        login = @url[:login]&.gsub(/%\h\h/n) { |escape| escape[1, 2].hex.chr }
-        basic = { "Authorization" => "Basic #{[login.include?(":") ? login : "#{login}:"].pack("m0")}" } if login
-        @headers = { **basic.to_h, **checked(headers) }
-        @secrets = [*login&.split(":", 2), *@headers.values.flat_map(&:split)].map(&:b).reject(&:empty?)
+        login = credentials
+        @headers = login.empty? ? {} : { "Authorization" => "Basic #{[login.join(":")].pack("m0")}" }
+        @headers.merge!(checked(headers))
+        @secrets = [*login, *@headers.values.flat_map(&:split)].map(&:b)
       end
 
       def post(body)
@@ -45,6 +45,12 @@ module VernierRs
       alias inspect to_s
 
       private
+
+      # The user and the password, or nothing.
+      def credentials
+        parts = @url[:login] ? @url[:login].partition(":").values_at(0, 2) : []
+        parts.map { |part| part.gsub(/%\h\h/n) { |escape| escape[1, 2].hex.chr } }
+      end
 
       def checked(headers)
         pairs = Hash.try_convert(headers)&.to_h { |name, value| [name.to_s, value.to_s] }
