@@ -34,7 +34,7 @@ module VernierRs
         returned = true
       ensure
         # Nothing may come before this call: even a branch is a place where an interrupt can land.
-        result = Thread.handle_interrupt(Native::NO_INTERRUPTS) { conclude(collector, returned) }
+        result = Native.masking { conclude(collector, returned) }
       end
       result
     end
@@ -70,7 +70,7 @@ module VernierRs
 
     # Ends the profile from start_profile and returns its Result.
     def stop_profile
-      Thread.handle_interrupt(Native::NO_INTERRUPTS) do
+      Native.masking do
         collector = swap_started(nil)
         raise "profile not started" unless collector&.__send__(:stoppable?)
 

@@ -5,33 +5,50 @@ require_relative "labels"
 module VernierRs
   # The gem's own Ruby threads.
   module Background
+    # The extension knows them by this, and leaves their waits out of a profile.
+    PREFIX = "vernier_rs "
+
     class << self
-      # The block must rescue its errors. The thread has nothing of its creator's: neither labels, nor
-      # the mask of interrupts, with which Ruby would wait for it at exit.
-      def thread(name, priority: nil)
-        thread = Thread.new do
-          Labels.set(nil) if Fiber[Labels::KEY]
-          Thread.handle_interrupt(Object => :immediate) { yield } # rubocop:disable Style/ExplicitBlockArgument
-        end
-        thread.name = "vernier_rs #{name}"
+      # The thread has nothing of its creator's: neither labels, nor the mask of interrupts, with which
+      # Ruby would wait for it at exit. An exception ends it quietly, and never reaches whoever joins it.
+      def thread(name, priority: nil, &work)
+        thread = Native.masking { Thread.new { run(work) } }
+        thread.name = "#{PREFIX}#{name}"
         thread.priority = priority || 0
         # Puma warns of any other thread that is there before it forks.
         thread.thread_variable_set(:fork_safe, true)
         thread
       end
 
+      def current? = Thread.current.name&.start_with?(PREFIX)
+
       def clock = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+
+      private
+
+      def run(work)
+        Labels.set(nil) if Fiber[Labels::KEY]
+        Thread.handle_interrupt(Object => :immediate) { work.call }
+      rescue Exception # rubocop:disable Lint/RescueException
+        nil
+      end
     end
 
-    # Calls its block every so many seconds, and skips the turns that it is too late for.
+    # Calls its block every so many seconds, and skips the turns that it is too late for. If the program
+    # kills the thread, it calls +if_killed+.
     class Clockwork
-      def initialize(name, seconds, priority: nil, &turn)
+      def initialize(name, seconds, if_killed:, priority: nil, &turn)
         @stop = Queue.new
-        @thread = Background.thread(name, priority:) { run(seconds, &turn) }
+        pid = Process.pid
+        @thread = Background.thread(name, priority:) do
+          run(seconds, &turn)
+        ensure
+          if_killed.call if !@stop.closed? && Thread.main.alive? && pid == Process.pid
+        end
       end
 
       # The turn that is under way, if any, is finished.
-      def stop(wait: true)
+      def stop(wait:)
         @stop.close
         @thread.join if wait && @thread != Thread.current
       end

@@ -2,24 +2,23 @@
 
 module VernierRs
   # A lock that, unlike a Mutex, works in a trap. The holder must keep interrupts back.
+  #
+  # The first thread in the line has it. Joining the line is one step, so a trap can always tell.
   class Baton
     def initialize
-      @rest = Queue.new([true])
-      @holder = nil
+      @line = []
     end
 
-    # True in a trap or a hook that has come in the middle of this thread's turn.
-    def mine? = @holder.equal?(Thread.current)
+    # True in a trap or a hook that has come while this thread has it, or waits for it.
+    def mine? = @line.include?(Thread.current)
 
     def hold
-      taken = @rest.pop
-      @holder = Thread.current
+      is_outermost = !mine?
+      @line << Thread.current if is_outermost
+      sleep 0.001 until @line.first.equal?(Thread.current)
       yield
     ensure
-      if taken
-        @holder = nil
-        @rest << taken
-      end
+      @line.delete(Thread.current) if is_outermost
     end
   end
   private_constant :Baton

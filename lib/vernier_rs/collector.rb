@@ -34,7 +34,7 @@ module VernierRs
     # Returns the Result, and writes it if +out+ was given. In a child forked since the start, the
     # result is empty and nothing is written.
     def stop
-      Thread.handle_interrupt(Native::NO_INTERRUPTS) do
+      Native.masking do
         raise Error, "this collector isn't running" unless @stop_ticket.pop
 
         ended_at = end_recording
@@ -49,10 +49,11 @@ module VernierRs
       while_running do
         @family&.remember
         halt { @recorder.pause }
+        self
       end
     end
 
-    def resume = while_running { record unless inherited? }
+    def resume = while_running { tap { record unless inherited? } }
 
     # In retained mode: tracks no new objects, and still sees frees.
     def drain
@@ -89,13 +90,13 @@ module VernierRs
 
     def launch
       yield if block_given?
-      Thread.handle_interrupt(Native::NO_INTERRUPTS) { begin_recording }
+      Native.masking { begin_recording }
       # Not with interrupts held back: a thread that a hook starts would inherit that.
       @hooks.enable
-      @window&.start { keep_window }
+      @window&.start(method(:give_window_up)) { keep_window }
       started = true
     ensure
-      Thread.handle_interrupt(Native::NO_INTERRUPTS) { abandon unless started }
+      Native.masking { abandon unless started }
     end
 
     # Begins anew in a forked child. +out+ is the parent's, and a collection would copy the whole heap.
@@ -120,8 +121,7 @@ module VernierRs
     def while_running(&)
       raise Error, "this collector isn't running" unless stoppable?
 
-      Thread.handle_interrupt(Native::NO_INTERRUPTS, &)
-      self
+      Native.masking(&)
     end
 
     def begin_recording
@@ -153,7 +153,7 @@ module VernierRs
 
     # Returns when the profile ended.
     def end_recording
-      @window&.stop(wait: !@baton.mine?)
+      @window&.stop(wait: !being_read_here?)
       @hooks.disable
       halt { @recorder.stop }
     ensure

@@ -18,7 +18,7 @@ module VernierRs
     end
 
     # A reader that has stalled must not make the program deaf to Ctrl-C and Timeout.
-    def self.interruptibly(&) = Thread.handle_interrupt(Object => :on_blocking, &)
+    def self.interruptibly(&) = Native.masking({ Object => :on_blocking }, &)
 
     # An IO, or anything else with a +write+ method. It is left open.
     class Stream

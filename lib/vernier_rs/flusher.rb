@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "../vernier_rs"
-require_relative "flusher/courier"
+require_relative "flusher/dispatch"
 require_relative "lifecycle"
 require_relative "log"
 require_relative "series"
@@ -22,7 +22,8 @@ module VernierRs
       @sinks = sinks(pattern, keep, on_flush)
       @start_ticket = [true]
       @stop_ticket = []
-      @is_paused = @owns_collector = false
+      @is_paused = @owns_collector = @is_forked = false
+      @stopper = nil
     end
 
     # Starts the collector too, unless it has been started.
@@ -33,20 +34,17 @@ module VernierRs
       @collector.start if @owns_collector
       raise Error, "this flusher's collector isn't running" unless recording?
 
-      Thread.handle_interrupt(Native::NO_INTERRUPTS) { launch }
+      Native.masking { launch }
       self
     end
 
-    # Flushes what is left, and stops the collector if #start started it. A second call does nothing.
-    def stop
-      Thread.handle_interrupt(Native::NO_INTERRUPTS) { wind_up if @stop_ticket.pop }
-      self
-    end
+    # Flushes what is left, and stops the collector if #start started it. A second call only waits for the first.
+    def stop = tap { halt(hurry: false) }
 
     # Pauses the collector, and flushes nothing until #resume or #stop.
     def pause = switch(true) { @collector.pause }
 
-    def resume = switch(false) { @collector.resume }
+    def resume = switch(false) { @collector.resume && @dispatch.release_held }
 
     # Flushes while the block runs, and returns its value.
     def run
@@ -85,51 +83,53 @@ module VernierRs
     end
 
     def launch
-      @index = -1
-      @couriers = @sinks.map { |sink| Courier.new(sink, @log, @priority) }
-      @clockwork = Background::Clockwork.new("flusher", @interval, priority: @priority) do
-        Thread.handle_interrupt(Native::NO_INTERRUPTS) { pass_on(:flush) unless @is_paused }
+      @dispatch = Dispatch.new(@collector, @sinks, @log, @priority)
+      @clockwork = Background::Clockwork.new("flusher", @interval, priority: @priority, if_killed: method(:give_up)) do
+        Native.masking { @is_paused ? @dispatch.hold_back : @dispatch.pass_on(:flush) }
       end
       @stop_ticket.replace([true])
       Lifecycle.observe(self)
+    ensure
+      @collector.__send__(:abandon) if @owns_collector && !running?
     end
 
-    def wind_up
+    def give_up
+      stop
+      @log.warn("the flusher's thread was killed, so it has stopped")
+    end
+
+    def halt(hurry:)
+      Native.masking { @stop_ticket.pop ? wind_up(hurry) : await_stopper }
+    end
+
+    # In a trap, this thread may be the one that the flusher's is waiting for.
+    def wind_up(hurry)
+      @stopper = Thread.current
+      @clockwork.stop(wait: !@collector.__send__(:being_read_here?))
+      @dispatch.pass_on(@owns_collector ? :flush_last : :flush)
+      @dispatch.finish(Background.clock + PATIENCE, hurry)
+    ensure
+      @stopper = nil
       Lifecycle.forget(self)
-      @clockwork.stop
-      pass_on(@owns_collector ? :flush_last : :flush)
+    end
+
+    def await_stopper
       deadline = Background.clock + PATIENCE
-      @couriers.each { |courier| courier.finish(deadline) }
+      sleep 0.01 while @stopper && @stopper != Thread.current && !Background.current? && Background.clock < deadline
     end
 
-    def pass_on(method)
-      @log.attempt("a flush failed") do
-        result = read(method) if recording?
-        next unless result
-
-        result.meta[:flush] = { **result.meta[:flush].to_h, index: @index += 1, lost: @couriers.map(&:lost).max }
-        parcel = Courier::Parcel.new(result, @couriers.map { true })
-        @couriers.each { |courier| courier.deliver(parcel) }
-      end
-    end
-
-    # A result that is incomplete is passed on all the same.
-    def read(method)
-      @collector.__send__(method)
-    rescue Error => e
-      @log.warn(e.message) unless e.message == @last_failure
-      @last_failure = e.message
-      e.result
-    end
-
-    def leaving = (running? && recording?).tap { stop }
+    # A process that forks for each job can't wait for retries each time.
+    def leaving = (running? && recording?).tap { halt(hurry: @is_forked) }
 
     def staying(was_running) = was_running && relaunch
 
+    # A sink's own child would call the sink again.
     def follow_fork
-      @stop_ticket.clear
+      was_running = @stop_ticket.pop
+      @is_forked = true
+      @stopper = nil
       Lifecycle.forget(self)
-      relaunch if @collector.__send__(:stoppable?)
+      relaunch if was_running && @collector.__send__(:stoppable?) && !Background.current?
     end
 
     def relaunch

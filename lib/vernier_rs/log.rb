@@ -1,20 +1,29 @@
 # frozen_string_literal: true
 
+require_relative "background"
 require_relative "check"
 
 module VernierRs
   # Where background work says what went wrong: a logger, or else standard error. It never raises.
   class Log
+    MOST_UNDER_WAY = 8
+
     def initialize(logger)
       Check.refuse(:logger, logger, "something with a warn method") unless logger.nil? || logger.respond_to?(:warn)
       @logger = logger
+      @writers = []
     end
 
+    # A logger may block, or need a lock that a trap can't take, so a thread of its own does the writing.
     def warn(message)
       line = "vernier_rs: #{Native::Profile.printable(message)}"
-      @logger ? @logger.warn(line) : $stderr.write("#{line}\n")
+      return if (@writers = @writers.select(&:alive?)).size >= MOST_UNDER_WAY
+
+      writer = Background.thread("log") { @logger ? @logger.warn(line) : $stderr.write("#{line}\n") }
+      @writers << writer
+      writer.join(1)
       nil
-    rescue StandardError
+    rescue ThreadError
       nil
     end
 

@@ -3,7 +3,7 @@
 module VernierRs
   # The Rust extension. It is built for one minor version of Ruby, and kept in a folder of that name.
   module Native
-    # For Thread.handle_interrupt: holds back Timeout, Thread#raise and Thread#kill.
+    # Holds back Timeout, Thread#raise and Thread#kill.
     NO_INTERRUPTS = { Object => :never }.freeze
 
     library = "#{RUBY_VERSION[/\A\d+\.\d+/]}/vernier_rs"
@@ -16,10 +16,22 @@ module VernierRs
 
     require PATH
 
+    # Thread.handle_interrupt, but no exception passes through it, and the block must not +return+ or
+    # +break+. Ruby runs traps on the way out, and crashes if one of them rescues something meanwhile.
+    def self.masking(mask = NO_INTERRUPTS)
+      failure = nil
+      value = Thread.handle_interrupt(mask) do
+        yield
+      rescue Exception => e # rubocop:disable Lint/RescueException
+        failure = e
+      end
+      failure ? raise(failure, cause: failure.cause) : value
+    end
+
     # For the extension: nil if the value has no +to_s+ that works. Interrupts wait, so that one
     # from Thread#raise or Timeout isn't taken for the method's own failure.
     def self.try_to_s(value)
-      Thread.handle_interrupt(NO_INTERRUPTS) do
+      masking do
         String.try_convert(value.to_s)
       rescue StandardError
         nil

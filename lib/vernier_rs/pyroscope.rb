@@ -36,6 +36,8 @@ module VernierRs
 
     private
 
+    def keeps_no_result? = true
+
     def tag_name(name)
       return name.to_s if name.to_s.b.match?(TAG_NAME)
 

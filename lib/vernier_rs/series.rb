@@ -36,6 +36,8 @@ module VernierRs
 
     private
 
+    def keeps_no_result? = true
+
     def checked(name, pattern)
       is_path = (pattern.is_a?(String) || Check.pathname?(pattern)) && !File.path(pattern).b.match?(%r{(\A|/)\z}n)
       Check.refuse(name, pattern, "a file's path") unless is_path

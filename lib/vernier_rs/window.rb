@@ -15,7 +15,7 @@ module VernierRs
     end
 
     # The block ends a period.
-    def start(&) = @clockwork = Background::Clockwork.new("window", @seconds / PERIODS, &)
+    def start(if_killed, &) = @clockwork = Background::Clockwork.new("window", @seconds / PERIODS, if_killed:, &)
 
     def stop(wait:) = @clockwork&.stop(wait:)
 

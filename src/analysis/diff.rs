@@ -68,7 +68,8 @@ impl<'a> Comparison<'a> {
         let (mut places, mut changes) = (Rows::default(), Vec::new());
         for (side, is_before) in [(&self.before, true), (&self.after, false)] {
             for row in rank(side, grouping).into_iter().filter(|row| row.own.amount > 0.0) {
-                let index = places.index(row.place.stable(grouping == Grouping::Line)) as usize;
+                let index = places.index(row.place.stable(matches!(grouping, Grouping::Line | Grouping::App)))
+                    as usize;
                 changes.resize(places.len(), Change::default());
                 let change = &mut changes[index];
                 *(if is_before { &mut change.before } else { &mut change.after }) += row.own;

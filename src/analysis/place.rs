@@ -12,6 +12,8 @@ const REQUIRED_FILE: &str = "<top (required)>";
 pub enum Grouping {
     Method,
     Line,
+    /// The application's innermost line, which answers for the libraries that it calls.
+    App,
     File,
     Gem,
     /// An object's class, or the one that a method belongs to.
@@ -73,6 +75,15 @@ impl Place {
 }
 
 impl Grouping {
+    /// The place of a stack in which no frame has one.
+    pub fn outside(self) -> Option<Place> {
+        match self {
+            Self::Require => None,
+            Self::App => Some(Place::named("(outside the application's code)", Origin::Profiler)),
+            _ => Some(Place::named("(C functions)", Origin::CFunction)),
+        }
+    }
+
     /// None if the frame's weight belongs to its caller's place, as a C function's does to its line.
     pub fn place(self, profile: &Profile, frame: Frame) -> Option<Place> {
         let func = &profile.stacks[frame.func];
@@ -83,6 +94,7 @@ impl Grouping {
             Self::Method | Self::Label => method,
             Self::Class if method.origin == Origin::Native => return None,
             Self::Class => Place::named(owner(&func.name), Origin::Profiler),
+            Self::App if method.origin != Origin::App => return None,
             Self::Require if &*func.name != REQUIRED_FILE => return None,
             Self::Frame => {
                 let file = profile.meta.roots.locate(func.filename()).1.into();
@@ -93,7 +105,7 @@ impl Grouping {
             }
             _ if is_built_in => return None,
             _ if method.origin == Origin::Profiler => method,
-            Self::Line => Place { line: frame.line, ..method },
+            Self::Line | Self::App => Place { line: frame.line, ..method },
             Self::File | Self::Require => Place::named(method.file, method.origin),
             Self::Gem => Place::named(library(&method), method.origin),
         })

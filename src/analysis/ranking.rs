@@ -34,8 +34,7 @@ pub fn rank(selection: &Selection, grouping: Grouping) -> Vec<Row> {
     let mut places = Rows::default();
     let of_frame: Vec<_> =
         table.frames.iter().map(|&frame| Some(places.index(grouping.place(profile, frame)?))).collect();
-    let outside = (grouping != Grouping::Require)
-        .then(|| places.index(Place::named("(C functions)", Origin::CFunction)));
+    let outside = grouping.outside().map(|place| places.index(place));
     let mut owners: Vec<Option<u32>> = Vec::with_capacity(table.stacks.len());
     for node in &table.stacks {
         owners.push(of_frame[node.frame.index()].or(node.parent.map_or(outside, |up| owners[up.index()])));

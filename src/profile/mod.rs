@@ -127,8 +127,13 @@ impl Profile {
 
     /// Roughly the bytes in use.
     pub fn memory(&self) -> usize {
+        const TYPICAL_PAYLOAD: usize = 600;
         let of_thread = |thread: &Thread| {
-            size_of_val(&*thread.samples) + size_of_val(&*thread.markers) + size_of_val(&*thread.allocations)
+            let payloads = thread.markers.iter().filter(|marker| matches!(marker.detail, Detail::User(_)));
+            payloads.count() * TYPICAL_PAYLOAD
+                + size_of_val(&*thread.samples)
+                + size_of_val(&*thread.markers)
+                + size_of_val(&*thread.allocations)
         };
         self.stacks.memory() + self.threads.iter().map(of_thread).sum::<usize>()
     }

@@ -66,6 +66,16 @@ impl Roots {
         if let Some(file) = below(&self.stdlib, path) {
             return (Origin::Stdlib, format!("rubylib:{}:{file}", self.ruby_version).into());
         }
+        // Not every gem is in a gem's folder: Debian installs some as plain files, and Bundler takes a path.
+        if let Some((_, file)) = path.split_once("/vendor_ruby/").or_else(|| path.split_once("/site_ruby/")) {
+            return (Origin::Stdlib, format!("rubylib:{}:{file}", self.ruby_version).into());
+        }
+        if let Some(at) = path.find("/lib/vernier_rs/").or_else(|| path.find("/lib/vernier_rs.rb")) {
+            return (
+                Origin::Gem,
+                format!("gem:vernier_rs-{}:{}", env!("CARGO_PKG_VERSION"), &path[at + 1..]).into(),
+            );
+        }
         let origin = match path {
             "" => Origin::Profiler,
             C_FUNCTION_FILE => Origin::CFunction,
@@ -143,6 +153,7 @@ mod tests {
             ("/srv/gems/rack-3.1/a.rb", Origin::Gem, "gem:rack-3.1:a.rb"),
             ("/app/gems/my-engine/a.rb", Origin::App, "gems/my-engine/a.rb"),
             ("/ruby/3.4.0/set.rb", Origin::Stdlib, "rubylib:3.4.8:set.rb"),
+            ("/usr/lib/ruby/vendor_ruby/a.rb", Origin::Stdlib, "rubylib:3.4.8:a.rb"),
             ("<internal:kernel>", Origin::Stdlib, "<internal:kernel>"),
             ("<cfunc>", Origin::CFunction, "<cfunc>"),
             ("gem:railties-7.2-x86_64-linux:a.rb", Origin::Rails, "gem:railties-7.2-x86_64-linux:a.rb"),

@@ -27,6 +27,7 @@ pub const OWN_AND_TOTAL: [(&str, &str); 4] =
 /// A wait, or a boot, that is less of the time than this isn't shown unasked.
 const LEAST_WAIT: f64 = 0.01;
 const LEAST_BOOT: f64 = 0.1;
+const LEAST_IN_LIBRARIES: f64 = 0.25;
 
 /// An index into [`ACTIVITIES`].
 pub fn activity(item: &Item) -> usize {
@@ -49,6 +50,7 @@ pub fn noun(grouping: Grouping) -> &'static str {
     match grouping {
         Grouping::Method => "methods",
         Grouping::Line | Grouping::Frame => "lines",
+        Grouping::App => "lines of the application",
         Grouping::Label => "labels",
         Grouping::File => "files",
         Grouping::Gem => "gems",
@@ -89,6 +91,24 @@ fn by_total(of: &Selection, mut rows: Vec<Row>, top: usize) -> Table {
         }
     }
     table("by_total", "methods by total time".into(), of, kept.into_iter().take(top))
+}
+
+/// Whether libraries did much of the work, so that their methods say little about what to change.
+pub fn leans_on_libraries(of: &Selection) -> bool {
+    let rows = rank(of, Grouping::Gem);
+    let in_libraries: f64 = rows
+        .iter()
+        .filter(|row| matches!(row.place.origin, Origin::Gem | Origin::Rails | Origin::Stdlib))
+        .map(|row| row.own.amount)
+        .sum();
+    rows.iter().any(|row| row.place.origin == Origin::App)
+        && in_libraries > LEAST_IN_LIBRARIES * of.total().amount
+}
+
+/// With the waits, such as those for a database.
+pub fn application(active: &Selection, top: usize) -> Table {
+    let rows = rank(active, Grouping::App).into_iter().filter(|row| row.own.amount > 0.0).take(top);
+    table("application", "the application's lines, with the libraries that they call".into(), active, rows)
 }
 
 /// Idle waits are left out, since a pool's threads would drown the rest.

@@ -132,7 +132,11 @@ fn object_tables(objects: &Selection, options: &Options) -> Vec<Table> {
         Some(grouping) => vec![memory::sites(objects, grouping, options.rows())],
         None => vec![
             memory::classes(objects, options.rows()),
-            memory::sites(objects, Grouping::Line, options.rows()),
+            memory::sites(
+                objects,
+                if time::leans_on_libraries(objects) { Grouping::App } else { Grouping::Line },
+                options.rows(),
+            ),
             memory::ages(objects),
         ],
     }
@@ -141,6 +145,11 @@ fn object_tables(objects: &Selection, options: &Options) -> Vec<Table> {
 fn overview(all: &Selection, options: &Options) -> Vec<Table> {
     let grouping = options.by.unwrap_or(Grouping::Method);
     let mut tables = time::hottest(&all.within(Scope::Cpu), grouping, options.rows());
+    if options.by.is_none() && time::leans_on_libraries(&all.within(Scope::Active)) {
+        // A framework's own callers would fill the table of totals.
+        tables.retain(|table| table.key != "by_total");
+        tables.insert(0, time::application(&all.within(Scope::Active), options.rows().div_ceil(2)));
+    }
     tables.push(time::waits(all, grouping, options.rows().min(ASIDE)));
     if grouping == Grouping::Label {
         tables.push(time::labels(all, options.rows()));

@@ -25,6 +25,19 @@ class FlushTest < ProfilerTest
     assert_whole VernierRs::Result.merge(periods)
   end
 
+  def test_traps_that_flush_and_rescue_amid_flushes_neither_hang_nor_crash
+    script = <<~RUBY
+      collector = VernierRs::Collector.new(:custom).tap(&:start)
+      flush = -> { collector.flush rescue true }
+      trap(:USR1) { flush.call && (raise rescue nil) }
+      parent = Process.pid
+      sender = fork { loop { Process.kill(:USR1, parent) && sleep(0.001) } }
+      repeat_for(2) { flush.call && (VernierRs::Collector.new(:custom).stop rescue nil) }
+      Process.kill(:KILL, sender) && Process.wait(sender)
+    RUBY
+    succeeded(run_script(script))
+  end
+
   def test_a_period_has_its_own_stacks_markers_allocations_and_counters
     first, second, last = collecting(allocation_interval: 1, hooks: :memory_usage) do |collector|
       collector.record_interval("one") { first_work(0.05) || 100.times { Kept.new } }
@@ -138,6 +151,17 @@ class FlushTest < ProfilerTest
     end
     assert_operator seconds_in(snapshot, "second_work"), :>, 0.02
     assert_empty Thread.list - threads
+  end
+
+  def test_a_window_whose_thread_is_killed_pauses_and_says_so
+    collector = VernierRs::Collector.new(:wall, window: 60).tap(&:start)
+    thread = Thread.list.find { _1.name == "vernier_rs window" }
+    await { thread.stop? } && thread.kill.join
+    first_work(0.05)
+    error = assert_raises(VernierRs::Error) { collector.stop }
+
+    assert_match(/thread was killed/, error.message)
+    refute_includes names(error.result), "Work#first_work"
   end
 
   def test_the_gems_own_threads_show_no_waits

@@ -121,6 +121,66 @@ class FlusherTest < ProfilerTest
     assert_equal([false, true], results.map { seconds_in(_1, "second_work").positive? })
   end
 
+  def test_exit_in_a_trap_in_the_middle_of_a_reading_does_not_hang
+    script = <<~RUBY
+      hook = Class.new(Struct.new(:collector)) do
+        %i[enable disable].each { define_method(_1) { nil } }
+        def firefox_counters = Thread.current == Thread.main && sleep(0.1) && Process.kill(:USR1, $$) && sleep(0.1)
+      end
+      collector = VernierRs::Collector.new(:wall, hooks: hook)
+      VernierRs::Flusher.new(collector, pattern: "%{index}.json", interval: 0.02).start
+      trap(:USR1) { trap(:USR1, "IGNORE") && exit!(7) }
+      collector.snapshot
+    RUBY
+
+    assert_equal 7, run_script(script).status.exitstatus
+  end
+
+  def test_it_starts_in_a_trap_and_exit_waits_for_a_stop_that_is_under_way
+    script = <<~RUBY
+      flusher = VernierRs::Flusher.new(VernierRs::Collector.new(:wall), on_flush: ->(_) { sleep(0.3) && puts("in") })
+      trap(:USR1) { $started = flusher.start }
+      Process.kill(:USR1, $$)
+      sleep 0.01 until $started
+      Thread.new { flusher.stop }
+      sleep 0.1
+    RUBY
+
+    assert_equal "in\n", succeeded(run_script(script)).out
+  end
+
+  def test_a_program_that_kills_its_threads_gets_the_last_period_and_a_word
+    [:kill.to_proc, ->(thread) { thread.raise("go") }].each do |harm|
+      [@log, @results].each(&:clear)
+      flusher(interval: 3600).start
+      await { (Thread.list - @threads).all?(&:stop?) }
+      (Thread.list - @threads).reverse.each(&harm).each(&:join)
+
+      assert_equal [1, ["vernier_rs: the flusher's thread was killed, so it has stopped"]], [@results.size, @log]
+    end
+  end
+
+  def test_a_logger_that_blocks_does_not_hold_up_the_exit
+    script = <<~RUBY
+      logger = Object.new.tap { |object| def object.warn(_) = sleep }
+      VernierRs::Flusher.new(VernierRs::Collector.new(:wall), interval: 0.02, on_flush: ->(_) { raise }, logger:).start
+      sleep 0.1
+    RUBY
+    succeeded(run_script(script))
+  end
+
+  def test_markers_do_not_pile_up_in_a_pause
+    collector = VernierRs::Collector.new(:wall)
+    paused = flusher(collector).start.pause
+    flushed = -> { collector.stack_table.current_stack && await { collector.stack_table.stack_count.zero? } }
+    flushed.call
+    collector.record_interval("in the pause") { nil }
+    flushed.call
+    paused.resume.stop
+
+    assert_empty(@results.flat_map { markers(_1.main_thread, "in the pause") })
+  end
+
   def test_a_kill_loses_only_the_last_period
     script = 'def early = sleep(0.05); early; sleep 0.02 until Dir["**/*-1.*"].any?; Process.kill(:KILL, $$)'
     env = { "VERNIER_FLUSH_INTERVAL" => "0.1", "VERNIER_OUTPUT" => "a.json" }

@@ -44,7 +44,7 @@ module VernierRs
         @collector = nil
         return unless stopping
 
-        Thread.handle_interrupt(Native::NO_INTERRUPTS) { @flusher ? @flusher.stop : save { stopping.stop } }
+        Native.masking { @flusher ? @flusher.stop : save { stopping.stop } }
       end
 
       # A window is written, and goes on.
@@ -52,7 +52,7 @@ module VernierRs
         return attempt { start } unless running?
         return stop unless @settings.options[:window] && !@flusher
 
-        Thread.handle_interrupt(Native::NO_INTERRUPTS) { save { @collector.snapshot } }
+        Native.masking { save { @collector.snapshot } }
       end
 
       # Returns what #staying needs to know.
@@ -120,7 +120,7 @@ module VernierRs
 
       # No mask holds back Ctrl-C or a trap, but only the main thread gets them. Whoever leaves next waits for the lock.
       def sheltered(&work)
-        writer = Thread.handle_interrupt(Native::NO_INTERRUPTS) { Thread.new { @writing.synchronize(&work) } }
+        writer = Native.masking { Thread.new { @writing.synchronize(&work) } }
         writer.value
       rescue ThreadError
         writer ? raise : yield

@@ -9,7 +9,7 @@ module VernierRs
     # A subcommand that reads profiles.
     class Reading < Command
       STATES = %w[active cpu gc native gvl blocked idle all].freeze
-      GROUPINGS = %w[method line file gem class require label].freeze
+      GROUPINGS = %w[method line app file gem class require label].freeze
 
       # Ruby can't interrupt the extension, so Ctrl-C is left to the system.
       def call(arguments)

@@ -23,14 +23,16 @@ module VernierRs
 
     def reading
       while_running do
-        raise Error, "this thread is already reading the collector" if @baton.mine?
+        raise Error, "this thread is already reading the collector" if being_read_here?
 
-        return exclusively { stoppable? ? yield : raise(Error, "this collector isn't running") }
+        exclusively { stoppable? ? yield : raise(Error, "this collector isn't running") }
       end
     end
 
     # The thread that had the baton at a fork isn't in the child.
-    def exclusively(&) = inherited? || @baton.mine? ? yield : @baton.hold(&)
+    def exclusively(&) = inherited? ? yield : @baton.hold(&)
+
+    def being_read_here? = @baton.mine?
 
     def held = read(@recorder, halt { @recorder.cut }, last: false)
 
@@ -54,6 +56,12 @@ module VernierRs
       reading { turn_window }
     rescue StandardError => e
       @window_failure ||= ["the window has a gap: #{e.message}", e] if stoppable?
+    end
+
+    # With nobody to drop the old samples, it must take no new ones.
+    def give_window_up
+      @window_failure = "the window's thread was killed, so recording was paused"
+      pause
     end
 
     # Returns the profile and its end. The block says when the hooks' counters begin.

@@ -19,11 +19,12 @@ module VernierRs
       def initialize(sink, log, priority)
         @sink = sink
         @log = log
-        @is_ours = sink.is_a?(Series) || sink.instance_of?(Pyroscope)
+        @is_ours = sink.respond_to?(:keeps_no_result?, true)
         @name = @is_ours ? sink.to_s : "on_flush"
         @failed = @dropped = 0
         @queue = Queue.new
-        @thread = Background.thread("sink", priority:) { serve }
+        @priority = priority
+        @thread = new_thread
       end
 
       def deliver(parcel)
@@ -33,10 +34,14 @@ module VernierRs
           @log.warn("#{@name} is #{BACKLOG} periods behind, so the oldest is dropped")
         end
         @queue << parcel
+        @thread = new_thread unless @thread.alive?
+      rescue ClosedQueueError
+        @log.warn("a period came after the stop, and is lost")
       end
 
       # Waits for the sink until +deadline+, and then leaves it to itself.
-      def finish(deadline)
+      def finish(deadline, hurry)
+        @thread.thread_variable_set(:vernier_rs_hurry, hurry)
         @queue.close
         return if @thread == Thread.current || @thread.join([deadline - Background.clock, 0].max)
 
@@ -44,6 +49,8 @@ module VernierRs
       end
 
       private
+
+      def new_thread = Background.thread("sink", priority: @priority) { serve }
 
       def serve
         while (parcel = @queue.pop)

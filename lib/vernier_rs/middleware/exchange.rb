@@ -34,7 +34,7 @@ module VernierRs
       def finish
         plain? || @env["REQUEST_METHOD"] == "HEAD" ? as_owner { close_body } : read_body
         result = stop
-        result.meta[:user_metadata].merge!(@facts)
+        result.meta[:user_metadata].merge!(@facts, hint(result))
         result
       end
 
@@ -65,6 +65,11 @@ module VernierRs
         ensure
           close_body
         end
+      end
+
+      def hint(result)
+        is_held_up = @collector.__send__(:family) && result.time_breakdown[:gvl_wait] > result.elapsed_seconds / 10
+        is_held_up ? { hint: "add vernier_threads=all to see who held the GVL" } : {}
       end
 
       def close_body

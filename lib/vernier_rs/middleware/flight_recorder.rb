@@ -13,7 +13,6 @@ module VernierRs
       # The least time between two files, in nanoseconds.
       GAP = 10_000_000_000
       NEWS = "%{request} took %{seconds} s: vernier-rs view --thread %{thread} %{path}"
-      Request = Data.define(:span, :facts)
 
       def initialize(slower_than: nil, output_dir: nil, keep: 100, logger: nil, **options)
         seconds = Check.seconds(:slower_than, slower_than, least: 0)
@@ -52,12 +51,10 @@ module VernierRs
 
       def launch
         @collector&.__send__(:abandon)
-        @collector = @saving = nil
-        @requests = Queue.new
+        @collector = @saver = nil
         @next_at = @skipped = 0
         @collector = Collector.new(:wall, @options).tap(&:start)
-        Background.thread("slow requests") { loop { serve(@requests.pop) } }
-        at_exit { await_saving }
+        at_exit { @saver&.join(5) }
       rescue StandardError => e
         @log.warn("slow requests aren't recorded: #{e.message}")
       end
@@ -65,40 +62,34 @@ module VernierRs
       # All that the slow request itself pays for.
       def note(env, route, span, response)
         return unless @collector
-        return @skipped += 1 if span.end < @next_at || @saving
+        return @skipped += 1 if span.end < @next_at || @saver&.alive?
 
         @next_at = span.end + GAP
         facts = { request: "#{env["REQUEST_METHOD"]} #{route.path}".force_encoding("UTF-8"),
                   status: (response.first if response.is_a?(Array)), seconds: ((span.end - span.begin) / 1e9).round(4),
                   thread: Thread.current.native_thread_id || Threads.current_id, slow_requests_skipped: @skipped }
         @skipped = 0
-        @saving = Process.pid
-        @requests << Request.new(span, facts.compact)
+        @saver = in_background { save(span, facts.compact) }
       end
 
-      def serve(request)
-        @log.attempt("a slow request's profile wasn't saved") { save(request) }
-      ensure
-        @saving = nil
+      def in_background(&work)
+        Background.thread("slow request") { @log.attempt("a slow request's profile wasn't saved", &work) }
+      rescue ThreadError
+        nil
       end
 
-      def save(request)
-        result = recall(request.span)
-        result.meta[:user_metadata].merge!(request.facts)
+      def save(span, facts)
+        result = recall(span)
+        result.meta[:user_metadata].merge!(facts)
         path = @series.call(result).force_encoding("UTF-8")
         result.__send__(:release)
-        @log.warn(format(NEWS, **request.facts, path:))
+        @log.warn(format(NEWS, **facts, path:))
       end
 
       def recall(span)
         @collector.__send__(:recall, span)
       rescue Error => e
         e.result || raise
-      end
-
-      def await_saving
-        deadline = Background.clock + 5
-        sleep 0.01 while @saving == Process.pid && Background.clock < deadline
       end
     end
     private_constant :FlightRecorder

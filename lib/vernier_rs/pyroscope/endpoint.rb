@@ -34,7 +34,7 @@ module VernierRs
         require "net/http"
         [*BACKOFF, nil].each do |pause|
           failure = attempt(body) or break
-          raise Error, hidden(failure.reason), cause: nil unless failure.passing && pause
+          raise Error, hidden(failure.reason), cause: nil unless failure.passing && pause && !hurried?
 
           # Jitter keeps a fleet out of step. The program's own random numbers must stay as they were.
           sleep [pause * Random.new.rand(0.5..1.0), failure.wait.to_i.clamp(0, LONGEST_WAIT)].max
@@ -45,6 +45,8 @@ module VernierRs
       alias inspect to_s
 
       private
+
+      def hurried? = Thread.current.thread_variable_get(:vernier_rs_hurry)
 
       # The user and the password, or nothing.
       def credentials

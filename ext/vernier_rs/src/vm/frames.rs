@@ -161,7 +161,9 @@ pub unsafe fn describe(
 
     let (owner, method) =
         (text(rb_sys::rb_profile_frame_classpath)?, text(rb_sys::rb_profile_frame_method_name)?);
-    let name = if !owner.is_empty() && !method.is_empty() {
+    let name = if let Some(name) = template_name(&owner, &method) {
+        name.into()
+    } else if !owner.is_empty() && !method.is_empty() {
         let is_singleton = ask(rb_sys::rb_profile_frame_singleton_method_p)?.to_bool();
         format!("{owner}{}{method}", if is_singleton { '.' } else { '#' })
     } else {
@@ -174,4 +176,13 @@ pub unsafe fn describe(
         absolute_path: text(rb_sys::rb_profile_frame_absolute_path)?.into(),
         first_line: first_line.and_then(|line| line.to_i32().ok()).unwrap_or(0),
     })
+}
+
+/// Rails compiles a template to a method such as `_app_views_a_html_erb___183_890`, of a class with no
+/// name. The numbers and the class's address differ in each process, and would keep their samples apart.
+fn template_name<'a>(owner: &str, method: &'a str) -> Option<&'a str> {
+    let (name, numbers) = method.rsplit_once("__")?;
+    let is_number = |part: &str| part.parse::<u64>().is_ok();
+    let has_numbers = numbers.split_once('_').is_some_and(|(hash, id)| is_number(hash) && is_number(id));
+    (owner.starts_with("#<") && name.starts_with('_') && has_numbers).then(|| name.trim_end_matches('_'))
 }

@@ -20,9 +20,19 @@ module VernierRs
         STANDARD = /(?<kept>"[^"]*"|`[^`]*`|#{COMMENT})|#{STRING}|#{NUMBER}/n
         MYSQL = /(?<kept>`[^`]*`|#{MYSQL_COMMENT})|#{ESCAPED_STRING}|#{DOUBLE_QUOTED}|#{NUMBER}/n
 
+        # An application makes the same few statements over and over.
+        MOST_KNOWN = 256
+        @known = {}
+
         def self.without_values(sql, connection)
           is_mysql = connection.respond_to?(:adapter_name) && connection.adapter_name.match?(/mysql|trilogy/i)
-          text = sql.byteslice(0, LONGEST).b.gsub(is_mysql ? MYSQL : STANDARD) { Regexp.last_match(:kept) || "?" }
+          key = [sql.byteslice(0, LONGEST), is_mysql]
+          @known.clear if @known.size >= MOST_KNOWN
+          @known[key] ||= scrub(*key).freeze
+        end
+
+        private_class_method def self.scrub(sql, is_mysql)
+          text = sql.b.gsub(is_mysql ? MYSQL : STANDARD) { Regexp.last_match(:kept) || "?" }
           text.gsub(/\((?:(?:\?|\$\d+), *)++(?:\?|\$\d+)\)/n, "(?, ...)").force_encoding(sql.encoding)
         end
       end

@@ -33,8 +33,8 @@ impl Recorder {
         spare: &StackTable,
     ) -> Result<(Self, Nanos), Error> {
         rescuing_panics(ruby, || {
-            let split = this.source.split(ruby, spare.stacks());
-            let (now, source) = split.ok_or_else(|| error(ruby, "a heap can't be split"))?;
+            let split = if this.is_stopped.get() { None } else { this.source.split(ruby, spare.stacks()) };
+            let (now, source) = split.ok_or_else(|| error(ruby, "this collector isn't running"))?;
             table.swap(spare);
             this.stacks.replace(table.stacks());
             this.renumbered.set(note_renumbering());
