@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 # Prints the benchmark's tables: ruby bench/run.rb [truth] [cost] [writing] [heap] [view] [middleware]
-# [flushing] [endurance]
+# [flushing] [shop] [endurance]
 # docs/performance.md explains the method.
 
 require "etc"
@@ -10,6 +10,7 @@ require_relative "support/endurance_table"
 require_relative "support/flushing_table"
 require_relative "support/heap_table"
 require_relative "support/middleware_table"
+require_relative "support/shop_table"
 require_relative "support/truth_table"
 require_relative "support/view_table"
 require_relative "support/writing_table"
@@ -17,7 +18,7 @@ require_relative "support/writing_table"
 tables = { "truth" => Bench::TruthTable, "cost" => Bench::CostTable,
            "writing" => Bench::WritingTable, "heap" => Bench::HeapTable, "view" => Bench::ViewTable,
            "middleware" => Bench::MiddlewareTable, "flushing" => Bench::FlushingTable,
-           "endurance" => Bench::EnduranceTable }
+           "shop" => Bench::ShopTable, "endurance" => Bench::EnduranceTable }
 unknown = ARGV - tables.keys
 abort "unknown table #{unknown.first.inspect}: choose from #{tables.keys.join(", ")}" if unknown.any?
 

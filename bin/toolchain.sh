@@ -81,3 +81,25 @@ need_frameworks() {
   from_debian rack2 bookworm ruby-rack
   from_debian rails trixie ruby-{rack,activesupport,activejob,globalid,concurrent,connection-pool,i18n,tzinfo,sidekiq,redis-client}
 }
+
+# Redis, and the gems of examples/shop. Debian's are built for Ruby 3.3, so with apt the shop runs on that.
+need_shop() {
+  has redis-server || from_conda redis redis-server
+  has apt-get || { need_ruby && return; }
+  from_conda ruby-3.3.6 ruby=3.3.6
+  from_debian shop trixie puma racc ruby-{actionpack,actionview,activemodel,activerecord,activesupport,builder} \
+    ruby-{concurrent,connection-pool,crass,erubi,i18n,loofah,method-source,mini-portile2,nio4r,nokogiri,pkg-config} \
+    ruby-{rack,rack-session,rack-test,rackup,rails-dom-testing,rails-html-sanitizer,railties,redis-client,sidekiq} \
+    ruby-{sqlite3,thor,tzinfo,useragent,webrick,zeitwerk}
+  local shop=$TOOLS/gems/shop/usr machine
+  machine=$(uname -m)-linux
+  # Debian has other names for Ruby's library and for the platform.
+  mkdir -p "$shop/links"
+  ln -sfn "$TOOLS/ruby-3.3.6/lib/libruby.so.3.3" "$shop/links/libruby-3.3.so.3.3"
+  local built=$shop/lib/$machine-gnu/rubygems-integration/3.3.0
+  ln -sfn "$machine-gnu" "$built/extensions/$machine"
+  sed -i '1s|.*|#!/usr/bin/env ruby|' "$shop"/bin/{puma,sidekiq}
+  export PATH=$shop/bin:$PATH LD_LIBRARY_PATH=$shop/links${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} NIO4R_PURE=true
+  export GEM_PATH=$built:$shop/share/rubygems-integration/all:$(ruby -e 'print Gem.path.join(":")')
+  export RUBYLIB=$shop/lib/ruby/vendor_ruby:$shop/lib/$machine-gnu/ruby/vendor_ruby/3.3.0${RUBYLIB:+:$RUBYLIB}
+}

@@ -23,13 +23,15 @@ module Bench
       $stdout.flush
     end
 
+    def ruby = RUBY
+
     # Ours, and those of +peers+ that can be required.
     def with_peers(*peers)
-      [OURS, *peers.select { |peer| system(*RUBY, "-r", peer, "-e", "", err: File::NULL) }]
+      [OURS, *peers.select { |peer| system(*ruby, "-r", peer, "-e", "", err: File::NULL) }]
     end
 
     def work(worker, *arguments)
-      output = IO.popen([*RUBY, File.expand_path("../workers/#{worker}.rb", __dir__), *arguments.map(&:to_s)], &:read)
+      output = IO.popen([*ruby, File.expand_path("../workers/#{worker}.rb", __dir__), *arguments.map(&:to_s)], &:read)
       abort "the #{worker} worker failed with #{arguments.inspect}" unless Process.last_status.success?
       JSON.parse(output)
     end

@@ -1,0 +1,57 @@
+# frozen_string_literal: true
+
+# Prints, by interval, [throughput ratio, unprofiled requests a second, unprofiled p99, profiled p99] for the
+# shop on Puma. The same workers take the load with and without the profiler, in turns.
+
+require "json"
+require "socket"
+require "tmpdir"
+require_relative "../../test/support/work"
+
+WORKERS = 2
+CLIENTS = 6
+REQUEST = "GET /products HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close\r\n\r\n"
+
+profiler, yjit, *intervals = ARGV
+port = TCPServer.open("127.0.0.1", 0) { |server| server.addr[1] }
+
+request = lambda do
+  status = TCPSocket.open("127.0.0.1", port) { |socket| socket.write(REQUEST) && socket.read[9, 3] }
+  status == "200" || abort("the shop answered #{status.inspect}")
+end
+
+# The time that it took, and each request's.
+load = lambda do |seconds|
+  latencies = []
+  client = -> { Work.repeat_for(seconds) { latencies << Work.timed(&request) } }
+  [Work.timed { Array.new(CLIENTS) { Thread.new(&client) }.each(&:join) }, latencies]
+end
+
+summarize = lambda do |turns|
+  latencies = turns.flat_map(&:last).sort
+  [latencies.size / turns.sum(&:first), latencies[latencies.size * 99 / 100]]
+end
+
+Dir.mktmpdir do |folder|
+  listener = UNIXServer.new("#{folder}/control")
+  env = { "PORT" => port.to_s, "WEB_CONCURRENCY" => WORKERS.to_s, "SHOP_YJIT" => yjit, "PROFILER" => profiler,
+          "CONTROL" => listener.path }
+  puma = spawn(env, "bundle", "exec", "puma", "-C", "#{__dir__}/shop_puma.rb", out: File::NULL)
+  workers = Array.new(WORKERS) { listener.wait_readable(120) ? listener.accept : abort("Puma didn't start") }
+  tell = ->(interval) { workers.each { _1.puts(interval) }.each(&:gets) }
+  load.call(8)
+
+  turns = Hash.new { |all, interval| all[interval] = [] }
+  Integer(ENV.fetch("ROUNDS", 30)).times do |round|
+    [nil, *intervals].rotate(round).each do |interval|
+      tell.call(interval) if interval
+      turns[interval] << load.call(0.5)
+      tell.call(0) if interval
+    end
+  end
+  plain, plain_p99 = summarize.call(turns[nil])
+  rows = intervals.map { |interval| summarize.call(turns[interval]) }
+  puts JSON.generate(rows.map { |rate, p99| [rate / plain, plain, plain_p99, p99] })
+ensure
+  Process.kill(:TERM, puma) && Process.wait(puma) if puma
+end

@@ -1,0 +1,38 @@
+# frozen_string_literal: true
+
+# Prints [throughput ratio, unprofiled jobs a second] for the shop's Sidekiq, with and without a flusher in turns.
+
+require "./config/environment"
+require "tmpdir"
+require_relative "../../test/support/work"
+
+DONE = Queue.new
+JOBS = 300
+
+# Reads some rows, as most jobs do.
+class PriceListJob
+  include Sidekiq::Job
+
+  def perform = DONE << Product.limit(30).map(&:price)
+end
+
+sidekiq = Sidekiq.configure_embed do |config|
+  config.concurrency = 3
+  config.logger.level = :warn
+end
+sidekiq.run
+batch = -> { Work.timed { PriceListJob.perform_bulk([[]] * JOBS) && JOBS.times { DONE.pop } } }
+10.times { batch.call }
+
+Dir.mktmpdir do |folder|
+  flushed = lambda do
+    collector = VernierRs::Collector.new(:wall, interval: 10_000)
+    VernierRs::Flusher.new(collector, pattern: "#{folder}/latest.json.gz").run { batch.call }
+  end
+  times = Hash.new(0)
+  turns = [batch, flushed]
+  rounds = Integer(ENV.fetch("ROUNDS", 30))
+  rounds.times { turns.reverse!.each { |turn| times[turn] += GC.start || turn.call } }
+  puts JSON.generate([times[batch] / times[flushed], rounds * JOBS / times[batch]])
+end
+sidekiq.stop

@@ -1,0 +1,6 @@
+# frozen_string_literal: true
+
+# The latest orders.
+class OrdersController < ActionController::Base
+  def index = @orders = Order.order(id: :desc).limit(100)
+end

@@ -1,0 +1,12 @@
+# frozen_string_literal: true
+
+# The back office.
+class ReportsController < ActionController::Base
+  def export = render(plain: Report.new.build)
+
+  def disk
+    render json: %w[shop.sqlite3 rails.log archive.gz].to_h { |name| [name, File.size?(File.join(Shop::DATA, name))] }
+  end
+
+  def archive = render(plain: "#{ArchiveJob.perform_async}\n", status: :accepted)
+end

@@ -1,0 +1,14 @@
+# frozen_string_literal: true
+
+require "zlib"
+
+# Packs the orders away.
+class ArchiveJob
+  include Sidekiq::Job
+
+  def perform
+    rows = Order.pluck(:cents).map { |cents| cents.to_s(2) }
+    text = Array.new(4) { rows.shuffle.join }.join
+    File.binwrite(File.join(Shop::DATA, "archive.gz"), Zlib.gzip(text, level: Zlib::BEST_COMPRESSION))
+  end
+end

@@ -1,0 +1,9 @@
+# frozen_string_literal: true
+
+Rails.application.routes.draw do
+  resources :products, only: %i[index show]
+  resources :orders, only: :index
+  get "export", to: "reports#export"
+  get "status", to: "reports#disk"
+  get "archive", to: "reports#archive"
+end

@@ -1,0 +1,86 @@
+# frozen_string_literal: true
+
+require_relative "shop_test"
+
+# Finds each of the shop's faults as docs/tutorial.md does.
+class FaultsTest < ShopTest
+  def test_the_slow_initializer
+    succeed("vernier-rs", "run", "-o", path("boot.json.gz"), "--", "ruby", "config/environment.rb")
+    files = view("boot.json.gz", "--by", "require").fetch("requires").reject { _1["name"].match?(/\A(gem|rubylib):/) }
+
+    assert_equal "config/initializers/postcodes.rb", files.max_by { _1["self"] }["name"]
+  end
+
+  def test_the_n_plus_one_query
+    with_puma { get("/orders") && download("/orders?vernier=1", "orders.json.gz") }
+    report = view("orders.json.gz")
+    query = report.fetch("queries").first
+
+    assert_equal [100, "app/views/orders/index.html.erb", 3], query.values_at("count", "file", "line")
+    assert_match(/\ASELECT "customers"/, query["name"])
+    assert_includes report.fetch("application").map { _1["name"] }, "_app_views_orders_index_html_erb"
+  end
+
+  def test_the_gvl_hog
+    with_puma do
+      while_exporting do
+        held_up("/status?vernier=1", "alone.json.gz")
+        held_up("/status?vernier=1&vernier_threads=all", "status.json.gz")
+      end
+    end
+
+    assert_match(/vernier_threads=all/, view("alone.json.gz").dig("summary", "metadata", "hint"))
+    assert_equal "Report#build on method=GET, route=/export",
+                 view("status.json.gz", "--label", "route=/status").dig("gvl_blame", 0, "name")
+  end
+
+  def test_the_hot_spot_in_c
+    with_puma { get("/archive") }
+    with_sidekiq("vernier-rs", "run", "--native", "-o", path("jobs.json.gz"), "--")
+    hottest = view("jobs.json.gz", "--label", "job=ArchiveJob").fetch("hottest").first
+
+    assert_match(/longest_match|deflate|libz/, hottest.values_at("name", "file").join)
+  end
+
+  def test_the_leak
+    with_puma("vernier-rs", "run", "--mode", "retained", "--sample-rate", "0.1", "-o", path("heap.json.gz"), "--") do
+      1500.times { get("/products/#{(_1 % 200) + 1}") }
+    end
+    site = view("heap.json.gz", "--focus", "Controller#show").fetch("sites").first
+
+    assert_equal "RecentlyViewed.remember", site["name"]
+    assert_in_delta 1500 * 4400, site["size"], 1500 * 4400 / 2
+  end
+
+  def test_the_production_set_up_gives_files_for_each_worker_and_for_sidekiq
+    env = { "PROFILES" => path("profiles"), "WEB_CONCURRENCY" => "2" }
+    with_puma(env) { 20.times { get("/orders") } && get("/archive") }
+    with_sidekiq(env)
+    report = view(*Dir.glob("profiles/*", base: @folder), "--by", "label")
+
+    assert_equal 4, report.dig("summary", "processes")
+    assert_empty ["method=GET, route=/orders", "job=ArchiveJob, queue=default"] - report["labels"].map { _1["name"] }
+  end
+
+  private
+
+  def while_exporting
+    is_over = false
+    hogs = Array.new(2) { Thread.new { get("/export") until is_over } }
+    yield
+  ensure
+    is_over = true
+    hogs.each(&:join)
+  end
+
+  # A request may happen to come between two exports.
+  def held_up(target, name)
+    await { download(target, name) && view(name, "--label", "route=/status").dig("summary", "time", "gvl_wait") > 0.2 }
+  end
+
+  def with_sidekiq(*prefix)
+    archive = File.join(ENV.fetch("SHOP_DATA"), "archive.gz")
+    FileUtils.rm_f(archive)
+    running(*prefix, "bundle", "exec", "sidekiq") { await { File.exist?(archive) } }
+  end
+end
