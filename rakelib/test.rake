@@ -6,8 +6,8 @@ def minitest(pattern, *flags, env: {})
      *ENV["TESTOPTS"]&.split
 end
 
-desc "Run every test"
-task test: %w[test:rust test:loom test:types test:ruby]
+desc "Run every test; with WITH_RUBY, those that depend on the Ruby"
+task test: %w[test:rust test:loom test:types test:ruby] + (ENV.key?("WITH_RUBY") ? [] : %w[test:shop])
 
 namespace :test do
   desc "Test the core crate"
@@ -27,6 +27,14 @@ namespace :test do
 
   desc "Test the gem; TEST=pattern picks the files"
   task(ruby: :compile) { minitest("test/**/*_test.rb") }
+
+  desc "Find the faults in the Rails example, on Puma and Sidekiq"
+  task(:shop) { sh "bin/shop ruby test/faults_test.rb" }
+
+  desc "Install the platform gem with each Ruby, and profile a program"
+  task native: "build:native" do
+    RUBIES.each { |version| sh({ "WITH_RUBY" => version }, "bin/rake test:ruby TEST=test/package/platform_gem.rb") }
+  end
 end
 
 desc "Run a seeded random mix of hazards under the profiler: SECONDS_TO_SOAK=60, SEED=random"

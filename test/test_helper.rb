@@ -38,6 +38,8 @@ class ProfilerTest < Minitest::Test
   # A folder that lasts for one test.
   def folder = @folder ||= File.realpath(Dir.mktmpdir)
 
+  def linux_only = RUBY_PLATFORM.include?("linux") || skip("it needs Linux")
+
   def path(name) = File.join(folder, name)
 
   # Waits for another thread or process to make the block true.

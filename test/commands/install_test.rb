@@ -33,9 +33,9 @@ class InstallTest < ProfilerTest
   private
 
   def install_gem(env = {})
-    succeeded(run_command(*GEM, "-C", ROOT, "build", "vernier_rs.gemspec", "--output", path("built.gem")))
-    run_command(*GEM, "install", "--norc", "--local", "--no-document", "--install-dir", path("gem home"), "built.gem",
-                env:)
+    succeeded(run_command(RbConfig.ruby, "-S", "rake", "-C", ROOT, "build", "PKG=#{folder}"))
+    run_command(*GEM, "install", "--norc", "--local", "--no-document", "--install-dir", path("gem home"),
+                "vernier_rs-#{VernierRs::VERSION}.gem", env:)
   end
 
   def run_ruby_in_bundle(env)

@@ -4,6 +4,7 @@ require "test_helper"
 
 class RssTest < ProfilerTest
   def test_memory_rss_is_the_kernels_figure
+    linux_only
     assert_in_delta File.read("/proc/self/status")[/VmRSS:\s*(\d+)/, 1].to_i * 1024, VernierRs.memory_rss, 4_000_000
   end
 

@@ -119,6 +119,7 @@ class LifeCycleTest < ProfilerTest
   end
 
   def test_thousands_of_cycles_leak_nothing
+    linux_only
     isolated do
       held = -> { [Dir.children("/proc/self/fd").size, File.read("/proc/self/status")[/VmRSS:\s*(\d+)/, 1].to_i] }
       cycle = lambda { |hundreds|

@@ -65,6 +65,7 @@ class SignalsTest < ProfilerTest
   end
 
   def test_a_thread_that_blocks_the_signal_is_still_sampled_and_is_left_nothing_pending
+    linux_only
     isolated do
       Libc.block_sigprof
       result, took = profile_timed { sleep(0.001) && first_work }

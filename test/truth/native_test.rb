@@ -10,6 +10,8 @@ class NativeTest < ProfilerTest
     __attribute__((noinline)) void relay(void (*back)(void)) { back(); sink++; }
   C
 
+  def setup = linux_only
+
   def test_zlib_shows_deflate_though_it_has_no_gvl
     result = VernierRs.profile(native: true, interval: 1000, out: path("p.json")) { compress(10) }
 

@@ -1,0 +1,61 @@
+name: Test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-24.04, macos-15]
+        ruby: ["3.3.6", "3.4.8", "4.0.6"]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ruby/setup-ruby@v1
+        with:
+          ruby-version: ${{ matrix.ruby }}
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 24
+      - uses: actions/setup-go@v5
+        with:
+          go-version: stable
+          cache: false
+      - name: Trust Debian's archive, which the frameworks come from
+        if: runner.os == 'Linux'
+        run: sudo apt-get update && sudo apt-get install --yes debian-archive-keyring
+      - name: Install the frameworks, GNU timeout and a name for Chrome
+        if: runner.os == 'macOS'
+        run: |
+          brew install coreutils
+          gem install --no-document activejob:7.2.2 rack:2.2.10 rack:3.1.8 sidekiq:7.3.2
+          mkdir "$RUNNER_TEMP/bin"
+          ln -s "$(command -v gtimeout)" "$RUNNER_TEMP/bin/timeout"
+          printf '#!/bin/sh\nexec "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome" "$@"\n' \
+            >"$RUNNER_TEMP/bin/google-chrome"
+          chmod +x "$RUNNER_TEMP/bin/google-chrome"
+          echo "$RUNNER_TEMP/bin" >>"$GITHUB_PATH"
+      - run: bin/rake test
+        env:
+          WITH_RUBY: ${{ matrix.ruby }}
+
+  shop-and-platform-gem:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - run: sudo apt-get update && sudo apt-get install --yes debian-archive-keyring
+      - run: bin/rake test:native test:shop
+      - uses: actions/upload-artifact@v4
+        with:
+          name: gem
+          path: pkg/*.gem
