@@ -36,8 +36,11 @@ profiled = {
   "stackprof" => ->(run) { StackProf.run(mode: :wall, interval: 500, raw: true) { run.call } }
 }.fetch(profiler)
 
-# As many steps as take a second, once warm.
-steps = [0.3, 1].map do |seconds|
+# Short runs cancel more of a machine's noise, but a heap's stop collects garbage, which needs a longer one.
+length = options[:mode] == :retained ? 1 : 0.4
+
+# As many steps as take that long, once warm.
+steps = [0.3, length].map do |seconds|
   deadline = work.now + seconds
   (1..).find { step.call && work.now > deadline }
 end.last
@@ -49,7 +52,7 @@ measure = lambda do |&run|
   [work.timed(&run), Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) - cpu]
 end
 
-ratios = Array.new(Integer(ENV.fetch("PAIRS", 10))) do |pair|
+ratios = Array.new((Integer(ENV.fetch("PAIRS_FOR", 10)) / length).ceil) do |pair|
   without = measure.call(&plain) if pair.even?
   with = measure.call { profiled.call(plain) }
   with.zip(without || measure.call(&plain)).map { |slow, fast| slow / fast }

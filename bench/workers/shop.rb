@@ -9,7 +9,7 @@ require "tmpdir"
 require_relative "../../test/support/work"
 
 WORKERS = 2
-CLIENTS = 6
+CLIENTS = 10
 REQUEST = "GET /products HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close\r\n\r\n"
 
 profiler, yjit, *intervals = ARGV
@@ -42,10 +42,10 @@ Dir.mktmpdir do |folder|
   load.call(8)
 
   turns = Hash.new { |all, interval| all[interval] = [] }
-  Integer(ENV.fetch("ROUNDS", 30)).times do |round|
-    [nil, *intervals].rotate(round).each do |interval|
+  Integer(ENV.fetch("ROUNDS", 200)).times do
+    [nil, *intervals].shuffle.each do |interval|
       tell.call(interval) if interval
-      turns[interval] << load.call(0.5)
+      turns[interval] << load.call(0.2)
       tell.call(0) if interval
     end
   end

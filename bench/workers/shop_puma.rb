@@ -6,6 +6,9 @@ require "socket"
 
 instance_eval(File.read("config/puma.rb"), "config/puma.rb")
 
+# Its pause before accepting would leave the cores idle, and hide the profiler's cost.
+wait_for_less_busy_worker 0
+
 on_worker_boot do
   require ENV.fetch("PROFILER")
   profiler = ENV.fetch("PROFILER") == "vernier" ? Vernier : VernierRs
@@ -13,7 +16,6 @@ on_worker_boot do
   Thread.new do
     control.each_line do |interval|
       interval.to_i.zero? ? profiler.stop_profile : profiler.start_profile(interval: interval.to_i)
-      GC.start
       control.puts
     end
   end

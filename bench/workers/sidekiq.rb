@@ -7,7 +7,7 @@ require "tmpdir"
 require_relative "../../test/support/work"
 
 DONE = Queue.new
-JOBS = 300
+JOBS = 200
 
 # Reads some rows, as most jobs do.
 class PriceListJob
@@ -19,6 +19,7 @@ end
 sidekiq = Sidekiq.configure_embed do |config|
   config.concurrency = 3
   config.logger.level = :warn
+  config.server_middleware { |chain| chain.add VernierRs::SidekiqMiddleware }
 end
 sidekiq.run
 batch = -> { Work.timed { PriceListJob.perform_bulk([[]] * JOBS) && JOBS.times { DONE.pop } } }
@@ -31,8 +32,8 @@ Dir.mktmpdir do |folder|
   end
   times = Hash.new(0)
   turns = [batch, flushed]
-  rounds = Integer(ENV.fetch("ROUNDS", 30))
-  rounds.times { turns.reverse!.each { |turn| times[turn] += GC.start || turn.call } }
+  rounds = Integer(ENV.fetch("ROUNDS", 200))
+  rounds.times { turns.reverse!.each { |turn| times[turn] += turn.call } }
   puts JSON.generate([times[batch] / times[flushed], rounds * JOBS / times[batch]])
 end
 sidekiq.stop

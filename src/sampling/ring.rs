@@ -64,6 +64,11 @@ impl Ring {
         true
     }
 
+    /// Whether over an eighth of it is in use.
+    pub fn is_filling(&self) -> bool {
+        self.head.load(Relaxed).saturating_sub(self.tail.load(Relaxed)) > self.words.len() / 8
+    }
+
     /// Every word that is reserved but not popped, finished or not.
     pub fn unread(&self) -> impl Iterator<Item = u64> {
         (self.tail.load(Relaxed)..self.head.load(Relaxed)).map(|at| self.word(at).load(Relaxed))

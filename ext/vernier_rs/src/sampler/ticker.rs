@@ -5,7 +5,7 @@
 
 use super::handler::SIGPROF;
 use super::slot::Slot;
-use super::{METRONOME, SEATS, job, registry, unwinding};
+use super::{METRONOME, RING, SEATS, job, registry, unwinding};
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 use std::thread::{self, JoinHandle};
@@ -16,7 +16,10 @@ use vernier_rs_core::{Nanos, panic};
 
 /// The least time between two wakings. Ticks that come faster share a walk.
 const SHORTEST_SLEEP: Nanos = 20_000;
-const DRAIN_EVERY: Nanos = 2_000_000;
+/// The tables have left the cache by the next drain, so a batch costs much less than its samples one by one.
+const DRAIN_EVERY: Nanos = 8_000_000;
+/// Each drain also sets the alarms for native frames.
+const DRAIN_EVERY_IF_NATIVE: Nanos = 2_000_000;
 /// After this long with no thread running, the ticker sleeps until one does.
 const IDLE_AFTER: Nanos = 50_000_000;
 
@@ -87,7 +90,8 @@ fn run() {
             busy_at = now;
             ask_for_stack(&visit, process, now, is_installed);
         });
-        if now - drained_at >= DRAIN_EVERY
+        let pause = if unwinding::WANTED.get() { DRAIN_EVERY_IF_NATIVE } else { DRAIN_EVERY };
+        if (now - drained_at >= pause || RING.is_filling())
             && let Some(mut registry) = registry::try_lock()
         {
             registry.drain();
