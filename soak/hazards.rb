@@ -9,7 +9,7 @@ class Hazards
   include Work
 
   ANYWHERE = %i[escape_blocks collect evaluate switch_fibers overflow recurse hand_over retrap profile abandon
-                fail_to_exec pause track_heap label compute_without_gvl].freeze
+                fail_to_exec pause track_heap label compute_without_gvl flush].freeze
   SIGNALLING = %i[signal spawn_programs fork_child replace_child].freeze
 
   # Before 4.0, Ruby hangs if two threads wait for Ractors at once.
@@ -110,7 +110,7 @@ class Hazards
 
   def options
     sampling = pick(:signal, :signal, :signal, :safepoint)
-    { mode: ENV["RUBY_MN_THREADS"] ? :wall : pick(:wall, :wall, :cpu), interval: pick(10, 50, 50, 700), sampling:,
+    { mode: mn_threads? ? :wall : pick(:wall, :wall, :cpu), interval: pick(10, 50, 50, 700), sampling:,
       allocation_interval: pick(0, 0, 7, 200), native: sampling == :signal && pick(true, false),
       threads: pick(:all, :all, :current), out: pick(nil, @out) }
   end
@@ -120,6 +120,18 @@ class Hazards
   def pause
     VernierRs.profile(**options) { |collector| collector.snapshot && collector.pause && hand_over && collector.resume }
   end
+
+  def flush
+    settings = pick(options.merge(window: (pick(nil, 0.02) unless mn_threads?)), { mode: :retained, gc: false, sample_rate: 0.05 })
+    VernierRs.profile(**settings) do |collector|
+      flushing = Thread.new { 3.times { unless_blamed_on_ractors { collector.flush.to_pprof } } } unless mn_threads?
+      3.times { send(pick(:evaluate, :collect, :hand_over, :switch_fibers)) && collector.flush.to_collapsed }
+    ensure
+      flushing&.join
+    end
+  end
+
+  def mn_threads? = ENV.key?("RUBY_MN_THREADS")
 
   def track_heap
     VernierRs.trace_retained(gc: false, sample_rate: pick(1, 0.05), max_objects: pick(nil, 500)) do |collector|

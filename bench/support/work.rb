@@ -36,6 +36,12 @@ module Bench
       REXML::Document.new(XML).get_elements("//price").sum { |price| price.text.to_f }
     end
 
+    # The same on a small part of the text.
+    def libraries_briefly
+      RDoc::Markdown.parse(MARKDOWN.lines.first(4).join)
+      REXML::Document.new("<shop>#{ITEMS[%r{\A(.*?</item>){15}}]}</shop>").get_elements("//price").size
+    end
+
     def exchange(reader, writer)
       writer.write("x")
       reader.read(1)

@@ -2,7 +2,8 @@
 
 # Prints [wall ratio, the most CPU seconds that a flush of the time profile took], for 16 busy threads.
 #
-# Two forks take turns at the work, so that a flusher can run throughout in one of them.
+# Two forks take turns at the work, so that a flusher can run throughout in one of them. With
+# "none", neither is profiled, which shows the method's own error.
 
 require "json"
 require "tmpdir"
@@ -23,7 +24,7 @@ end
 
 serve = lambda do |is_profiled|
   jobs, done = Array.new(2) { Queue.new }
-  16.times { Thread.new { done << work.nested(70) { work.libraries } while jobs.pop } }
+  16.times { Thread.new { done << work.nested(70) { work.libraries_briefly } while jobs.pop } }
   $stdout.sync = true
   Dir.mktmpdir do |folder|
     running = is_profiled ? flushers.call(folder, costs = []).each(&:start) : []
@@ -33,9 +34,9 @@ serve = lambda do |is_profiled|
   end
 end
 
-forks = [true, false].map { |is_profiled| IO.popen("-", "r+") || serve.call(is_profiled) || exit!(0) }
+forks = [ARGV.first != "none", false].map { |is_profiled| IO.popen("-", "r+") || serve.call(is_profiled) || exit!(0) }
 ask = ->(fork, word) { fork.puts(word) || fork.gets.to_f }
 times = forks.to_h { [_1, 0] }
-deadline = work.now + Integer(ENV.fetch("TURNS_FOR", 120))
+deadline = work.now + Integer(ENV.fetch("TURNS_FOR", 60))
 forks.reverse!.each { times[_1] += ask.call(_1, "go") } while work.now < deadline
 puts JSON.generate([times.values.reduce(:/), times.keys.map { ask.call(_1, "end") }.first])

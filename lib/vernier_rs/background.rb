@@ -12,7 +12,7 @@ module VernierRs
       # The thread has nothing of its creator's: neither labels, nor the mask of interrupts, with which
       # Ruby would wait for it at exit. An exception ends it quietly, and never reaches whoever joins it.
       def thread(name, priority: nil, &work)
-        thread = Native.masking { Thread.new { run(work) } }
+        thread = Native.masking { Thread.new { run(name, work) } }
         thread.name = "#{PREFIX}#{name}"
         thread.priority = priority || 0
         # Puma warns of any other thread that is there before it forks.
@@ -26,7 +26,9 @@ module VernierRs
 
       private
 
-      def run(work)
+      # The thread may run before its creator has named it.
+      def run(name, work)
+        Thread.current.name = "#{PREFIX}#{name}"
         Labels.set(nil) if Fiber[Labels::KEY]
         Thread.handle_interrupt(Object => :immediate) { work.call }
       rescue Exception # rubocop:disable Lint/RescueException

@@ -27,11 +27,12 @@ module VernierRs
       nil
     end
 
-    # Runs the block, which may be the program's own. On any exception it logs, and returns false.
+    # Runs the block, which may be the program's own. If that fails it logs, and returns false.
+    # On the program's thread, a trap's exit or interrupt isn't ours to stop.
     def attempt(what)
       yield
       true
-    rescue Exception => e # rubocop:disable Lint/RescueException
+    rescue Background.current? ? Exception : StandardError => e
       warn("#{what}: #{e.message}#{" (#{e.class})" unless e.is_a?(Error)}") || false
     end
   end

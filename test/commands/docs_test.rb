@@ -1,0 +1,53 @@
+# frozen_string_literal: true
+
+require "test_helper"
+require "support/pyroscope_stand_in"
+
+# Every Ruby example in the docs runs, and every link leads somewhere.
+class DocsTest < ProfilerTest
+  PAGES = Dir["#{ROOT}/{README,docs/*}.md"].to_h { |page| [page, File.read(page, encoding: "UTF-8")] }.freeze
+
+  # A Gemfile's line, and a part of examples/leak.rb. Each has a test of its own.
+  EXCERPTS = /\A(gem "vernier"|def sell)/
+
+  # What the examples take the reader's application to have.
+  APPLICATION = <<~RUBY
+    %w[active_job logger rack sidekiq].each { require _1 }
+    %i[import work build_order].each { |name| Object.define_method(name) { sleep(0.01) && Object.new } }
+    def serve = VernierRs.with_labels(route: "/orders") { work }
+    def tenant = Data.define(:name).new("a tenant")
+    def config = Data.define(:middleware).new(Class.new { def use(kind, **options) = kind.new(nil, **options) }.new)
+    Rails = Data.define(:logger, :application).new(Logger.new($stderr), Data.define(:config).new(config))
+    VernierRs.profile(out: "app.json.gz") { work }
+  RUBY
+
+  def test_the_ruby_examples_run
+    server = PyroscopeStandIn.new
+    examples = PAGES.values.flat_map { |text| text.scan(/^```ruby\n(.*?)^```/m).flatten }.grep_v(EXCERPTS)
+
+    assert_operator examples.size, :>, 15
+    examples.each do |example|
+      outcome = run_script(APPLICATION + example, *rails_flags, env: { "PYROSCOPE_URL" => server.url })
+
+      assert outcome.status.success? && !outcome.err.include?("vernier_rs:"), "#{example}\n#{outcome.err}"
+    end
+    refute_empty server.pushes
+  ensure
+    server.close
+  end
+
+  def test_the_links_lead_somewhere
+    PAGES.each do |page, text|
+      text.scan(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/) do |file, anchor|
+        target = file.empty? ? page : File.expand_path("../#{file}", page)
+
+        assert_path_exists target
+        assert_includes anchors(PAGES.fetch(target)), anchor, "in #{page}" if anchor
+      end
+    end
+  end
+
+  private
+
+  def anchors(text) = text.scan(/^#+ (.*)/).flatten.map { _1.downcase.delete("^a-z0-9 _-").tr(" ", "-") }
+end
