@@ -23,13 +23,15 @@ class Hazards
     seed % 7 < 4 ? menu : menu - SIGNALLING + %i[wait_in_c]
   end
 
-  # Every thread's weights must add up to its time in the profile.
+  # Each of the program's threads' weights must add up to its time in the profile.
   def self.check(result)
     return if result.meta[:mode] == :cpu
 
     interval, started_at = result.meta.values_at(:interval, :started_at)
     ended = started_at + result.end_time - result.started_at
     result.threads.each_value do |thread|
+      next if thread[:name].start_with?("vernier_rs ")
+
       lifetime = (thread[:stopped_at] || ended) - thread[:started_at]
       error = (thread[:weights].sum * interval * 1000) - lifetime
       # Each change of the sampler's interval rounds by up to one of them.
@@ -124,12 +126,14 @@ class Hazards
   def flush
     settings = pick(options.merge(window: (pick(nil, 0.02) unless mn_threads?)), { mode: :retained, gc: false, sample_rate: 0.05 })
     VernierRs.profile(**settings) do |collector|
-      flushing = Thread.new { 3.times { unless_blamed_on_ractors { collector.flush.to_pprof } } } unless mn_threads?
-      3.times { send(pick(:evaluate, :collect, :hand_over, :switch_fibers)) && collector.flush.to_collapsed }
+      flushing = Thread.new { 3.times { flush_once(collector) } } unless mn_threads?
+      3.times { send(pick(:evaluate, :collect, :hand_over, :switch_fibers)) && flush_once(collector) }
     ensure
       flushing&.join
     end
   end
+
+  def flush_once(collector) = unless_blamed_on_ractors { collector.flush.to_pprof }
 
   def mn_threads? = ENV.key?("RUBY_MN_THREADS")
 

@@ -22,6 +22,9 @@ flushers = lambda do |folder, costs|
    *(VernierRs::Flusher.new(heap, interval: 10, pattern: "#{folder}/heap-%{index}.pb.gz") if heap)]
 end
 
+# Both forks get the flusher's code and caches. In a heap this small, they alone bring 5% more collections.
+Dir.mktmpdir { |folder| flushers.call(folder, []).each { |flusher| flusher.run { work.libraries_briefly } } }
+
 serve = lambda do |is_profiled|
   jobs, done = Array.new(2) { Queue.new }
   16.times { Thread.new { done << work.nested(70) { work.libraries_briefly } while jobs.pop } }

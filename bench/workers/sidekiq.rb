@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# Prints [throughput ratio, unprofiled jobs a second] for the shop's Sidekiq, with and without a flusher in turns.
+# Prints [throughput ratio, unprofiled jobs a second] for the shop's Sidekiq, with a flusher on and paused in turns.
 
 require "./config/environment"
 require "tmpdir"
@@ -26,14 +26,14 @@ batch = -> { Work.timed { PriceListJob.perform_bulk([[]] * JOBS) && JOBS.times {
 10.times { batch.call }
 
 Dir.mktmpdir do |folder|
-  flushed = lambda do
-    collector = VernierRs::Collector.new(:wall, interval: 10_000)
-    VernierRs::Flusher.new(collector, pattern: "#{folder}/latest.json.gz").run { batch.call }
-  end
+  collector = VernierRs::Collector.new(:wall, interval: 10_000)
+  flusher = VernierRs::Flusher.new(collector, pattern: "#{folder}/latest.json.gz").start.pause
+  flushed = -> { flusher.resume && batch.call.tap { flusher.pause } }
   times = Hash.new(0)
   turns = [batch, flushed]
   rounds = Integer(ENV.fetch("ROUNDS", 200))
-  rounds.times { turns.reverse!.each { |turn| times[turn] += turn.call } }
+  rounds.times { turns.shuffle.each { |turn| times[turn] += turn.call } }
+  flusher.stop
   puts JSON.generate([times[batch] / times[flushed], rounds * JOBS / times[batch]])
 end
 sidekiq.stop

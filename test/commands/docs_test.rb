@@ -13,7 +13,7 @@ class DocsTest < ProfilerTest
   # What the examples take the reader's application to have.
   APPLICATION = <<~RUBY
     %w[active_job logger rack sidekiq].each { require _1 }
-    %i[import work build_order].each { |name| Object.define_method(name) { sleep(0.01) && Object.new } }
+    %i[import work build_order].each { |name| Object.define_method(name) { sleep(0.03) && Object.new } }
     def serve = VernierRs.with_labels(route: "/orders") { work }
     def tenant = Data.define(:name).new("a tenant")
     def config = Data.define(:middleware).new(Class.new { def use(kind, **options) = kind.new(nil, **options) }.new)
@@ -27,7 +27,8 @@ class DocsTest < ProfilerTest
 
     assert_operator examples.size, :>, 15
     examples.each do |example|
-      outcome = run_script(APPLICATION + example, *rails_flags, env: { "PYROSCOPE_URL" => server.url })
+      env = { "PYROSCOPE_URL" => server.url }
+      outcome = run_script("#{APPLICATION}#{example}work", *rails_flags, env:)
 
       assert outcome.status.success? && !outcome.err.include?("vernier_rs:"), "#{example}\n#{outcome.err}"
     end
