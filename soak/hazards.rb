@@ -29,15 +29,15 @@ class Hazards
 
     interval, started_at = result.meta.values_at(:interval, :started_at)
     ended = started_at + result.end_time - result.started_at
-    result.threads.each_value do |thread|
-      next if thread[:name].start_with?("vernier_rs ")
-
+    programs_threads(result).each do |thread|
       lifetime = (thread[:stopped_at] || ended) - thread[:started_at]
       error = (thread[:weights].sum * interval * 1000) - lifetime
       # Each change of the sampler's interval rounds by up to one of them.
       raise "#{thread[:name]} is off by #{error} ns" if error.abs > (lifetime / 20) + 30_000_000
     end
   end
+
+  def self.programs_threads(result) = result.threads.values.reject { _1[:name].start_with?("vernier_rs ") }
 
   def initialize(random, out, menu)
     @random = random
@@ -124,7 +124,8 @@ class Hazards
   end
 
   def flush
-    settings = pick(options.merge(window: (pick(nil, 0.02) unless mn_threads?)), { mode: :retained, gc: false, sample_rate: 0.05 })
+    window = pick(nil, 0.02) unless mn_threads?
+    settings = pick(options.merge(window:), { mode: :retained, gc: false, sample_rate: 0.05 })
     VernierRs.profile(**settings) do |collector|
       flushing = Thread.new { 3.times { flush_once(collector) } } unless mn_threads?
       3.times { send(pick(:evaluate, :collect, :hand_over, :switch_fibers)) && flush_once(collector) }

@@ -6,6 +6,19 @@ require "rbs"
 # Calls the whole public API in the ways that its signatures allow. `rake test:types` runs this file
 # under RBS's runtime checker.
 class TypedTest < ProfilerTest
+  def test_flushing
+    results = []
+    collector = VernierRs::Collector.new(:wall, window: 1)
+    flusher = VernierRs::Flusher.new(collector, interval: 60, pattern: path("p.json"), on_flush: results.method(:<<))
+    flusher.run { flusher.pause.resume && (results << collector.flush) }
+
+    assert_equal 2, results.size
+    assert_match(/not running/, flusher.inspect)
+    pyroscope = VernierRs::Pyroscope.new(url: "http://127.0.0.1:4040", app: :shop, tags: { region: "eu" })
+
+    assert_match(/4040.*4040/, "#{pyroscope} #{pyroscope.inspect}")
+  end
+
   def test_every_public_method_has_a_signature
     declarations = Dir["#{ROOT}/sig/**/*.rbs"].flat_map { |file| RBS::Parser.parse_signature(File.read(file)).last }
     signed = declarations.flat_map { |declaration| signed_methods(declaration) }
