@@ -7,6 +7,7 @@ class BreakdownTest < ProfilerTest
   def test_each_part_matches_its_clock
     clocks = {}
     input = Random.new(1).bytes(100_000) * 40
+    GC.start # Finalizing other tests' garbage would be running time inside the collections' clock.
     result = VernierRs.profile do
       named_thread("worker") do
         clocks[:running] = timed { first_work(0.2) }
