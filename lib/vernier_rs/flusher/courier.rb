@@ -43,12 +43,21 @@ module VernierRs
       def finish(deadline, hurry)
         @thread.thread_variable_set(:vernier_rs_hurry, hurry)
         @queue.close
-        return if @thread == Thread.current || @thread.join([deadline - Background.clock, 0].max)
+        return if @thread == Thread.current || emptied_by?(deadline)
 
         @log.warn("#{@name} hasn't finished, with #{@queue.size} more periods waiting; going on without it")
       end
 
       private
+
+      # The thread may have been killed, and not have known it yet when the last period came.
+      def emptied_by?(deadline)
+        while @thread.join([deadline - Background.clock, 0].max)
+          return true if @queue.empty?
+
+          @thread = new_thread
+        end
+      end
 
       def new_thread = Background.thread("sink", priority: @priority) { serve }
 
