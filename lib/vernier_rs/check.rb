@@ -37,6 +37,8 @@ module VernierRs
       # It has +read+ and +write+, but is no IO.
       def pathname?(value) = defined?(::Pathname) && value.is_a?(::Pathname)
 
+      def path?(value) = value.is_a?(String) || pathname?(value)
+
       def refuse(name, value, wanted)
         raise ArgumentError, "#{name} must be #{wanted} (got #{value.inspect})"
       end

@@ -50,7 +50,7 @@ module VernierRs
       def initialize(path, format)
         @path = File.absolute_path(path)
         @format = format || Format.for_path(@path)
-        @gzip = @path.b.end_with?(".gz") || @format.always_gzipped?
+        @gzip = @format.gzipped_at?(@path)
         problem = File.path(path).b.end_with?("/") ? "it names a folder" : find_problem
         raise ArgumentError, "out must be a file that can be written (got #{self}: #{problem})" if problem
       rescue SystemCallError => e

@@ -22,6 +22,8 @@ module VernierRs
     end
 
     def always_gzipped? = name == "pprof"
+
+    def gzipped_at?(path) = always_gzipped? || path.b.end_with?(".gz")
   end
 
   Format::ALL = {

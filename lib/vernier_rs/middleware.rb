@@ -35,7 +35,7 @@ module VernierRs
     private
 
     def pass(env, route)
-      route.label { @recorder ? @recorder.watch(env, route) { @app.call(env) } : @app.call(env) }
+      route.label { @recorder ? @recorder.watch(route) { @app.call(env) } : @app.call(env) }
     end
 
     def answer(env, parameters)

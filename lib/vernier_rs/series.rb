@@ -24,8 +24,7 @@ module VernierRs
     def call(result)
       begin_anew unless @pid == Process.pid
       expired = @written.first if @keep && @written.size >= @keep
-      gzip = @pattern.end_with?(".gz") || @format.always_gzipped?
-      path = result.__send__(:publish, name_for(result), expired, @format, gzip)
+      path = result.__send__(:publish, name_for(result), expired, @format, @format.gzipped_at?(@pattern))
       @written = [*@written.drop(expired ? 1 : 0) - [path], path] if @keep
       path
     ensure
@@ -39,7 +38,7 @@ module VernierRs
     def keeps_no_result? = true
 
     def checked(name, pattern)
-      is_path = (pattern.is_a?(String) || Check.pathname?(pattern)) && !File.path(pattern).b.match?(%r{(\A|/)\z}n)
+      is_path = Check.path?(pattern) && !File.path(pattern).b.match?(%r{(\A|/)\z}n)
       Check.refuse(name, pattern, "a file's path") unless is_path
       path = File.absolute_path(pattern).b
       unknown = path.scan(FIELD).flatten - FIELDS

@@ -12,13 +12,11 @@ module VernierRs
       # Yields the bytes of a path or an IO. Any Error, the block's too, names the file.
       def read(source, limit)
         Check.count(:max_bytes, limit, 1..(2**62), "bytes")
-        name = path?(source) ? File.path(source).inspect : describe(source)
+        name = Check.path?(source) ? File.path(source).inspect : describe(source)
         explaining(name) { yield bytes_of(source, limit) }
       end
 
       private
-
-      def path?(source) = source.is_a?(String) || Check.pathname?(source)
 
       def describe(source)
         return "standard input" if source.equal?($stdin)
@@ -36,7 +34,7 @@ module VernierRs
 
       # Stops once it is past the limit, which the reader then reports.
       def bytes_of(source, limit)
-        return File.open(source, "rb") { |file| bytes_of(file, limit) } if path?(source)
+        return File.open(source, "rb") { |file| bytes_of(file, limit) } if Check.path?(source)
 
         bytes = String.new
         while bytes.bytesize <= limit && (chunk = source.read(CHUNK))

@@ -43,13 +43,13 @@ module VernierRs
 
     def take_all
       return held.tap { @recorder.shed || @hooks.forget_before(current_time) } if retained?
-      return take_period { @flushed_at }.first unless @window
+      return take_period.first unless @window
 
       turn_window
       @window.join.tap { @window.clear }
     end
 
-    def turn_window = @window.add(*take_period { |time| @window.start_for(time) })
+    def turn_window = @window.add(*take_period)
 
     # A turn that fails leaves a gap, which every later reading reports.
     def keep_window
@@ -64,19 +64,22 @@ module VernierRs
       pause
     end
 
-    # Returns the profile and its end. The block says when the hooks' counters begin.
+    # Returns the profile and its end.
     def take_period
       earlier_table = StackTable.new
       earlier, time = halt { @recorder.split(stack_table, earlier_table) }
-      profile = read(earlier, time, last: true, since: yield(time))
+      profile = read(earlier, time, last: true, since: counters_start(time))
       @flushed_at = time
-      @hooks.forget_before(yield(time))
+      @hooks.forget_before(counters_start(time))
       [profile, time]
     end
 
+    # When the hooks' counters begin, in a reading that ends at +time+.
+    def counters_start(time) = @window&.start_for(time) || @flushed_at
+
     # The Result of a stop at +time+.
     def read_last(time)
-      profile = read(@recorder, time, last: true, since: @window&.start_for(time) || @flushed_at)
+      profile = read(@recorder, time, last: true, since: counters_start(time))
       return result_of(profile, stack_table) unless @window && !inherited?
 
       @window.add(profile, time)

@@ -16,7 +16,7 @@ module VernierRs
         @route = Route.new(env)
         @events = OwnEvents.new
         @collector = Collector.new(:wall, hooks: defined?(::ActiveSupport) ? [@events] : [], **options)
-        @facts = { request: "#{env["REQUEST_METHOD"]} #{@route.path}" }
+        @facts = { request: @route.request_line }
         @body = @paused_at = @is_over = nil
       end
 

@@ -17,7 +17,7 @@ module VernierRs
       def initialize(slower_than: nil, output_dir: nil, keep: 100, logger: nil, **options)
         seconds = Check.seconds(:slower_than, slower_than, least: 0)
         @threshold = (seconds * 1e9).round
-        Check.refuse(:output_dir, output_dir, "a folder") unless output_dir.is_a?(String) || Check.pathname?(output_dir)
+        Check.refuse(:output_dir, output_dir, "a folder") unless Check.path?(output_dir)
         @series = Series.new(File.join(output_dir, "slow-%{isotime}-%{pid}.vernier.json.gz"), keep:, name: :output_dir)
         @log = Log.new(logger)
         # A request at the threshold gets a hundred samples.
@@ -27,13 +27,13 @@ module VernierRs
         @pid = @collector = nil
       end
 
-      def watch(env, route)
+      def watch(route)
         start unless @pid == Process.pid
         began = clock
         response = yield
       ensure
         ended = clock
-        note(env, route, began..ended, response) if began && ended - began > @threshold
+        note(route, began..ended, response) if began && ended - began > @threshold
       end
 
       private
@@ -60,12 +60,12 @@ module VernierRs
       end
 
       # All that the slow request itself pays for.
-      def note(env, route, span, response)
+      def note(route, span, response)
         return unless @collector
         return @skipped += 1 if span.end < @next_at || @saver&.alive?
 
         @next_at = span.end + GAP
-        facts = { request: "#{env["REQUEST_METHOD"]} #{route.path}".force_encoding("UTF-8"),
+        facts = { request: route.request_line.force_encoding("UTF-8"),
                   status: (response.first if response.is_a?(Array)), seconds: ((span.end - span.begin) / 1e9).round(4),
                   thread: Thread.current.native_thread_id || Threads.current_id, slow_requests_skipped: @skipped }
         @skipped = 0

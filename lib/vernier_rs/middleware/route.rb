@@ -15,6 +15,8 @@ module VernierRs
 
       def label(&) = VernierRs.with_labels(method: @method, route: self, &)
 
+      def request_line = "#{@method} #{path}"
+
       def path = "#{@script_name&.b}#{@path&.b}".b
 
       def to_s = @to_s ||= path.gsub(ID, ":id")
