@@ -12,13 +12,18 @@ impl Profile {
         let (before, meta) = (weight(self), &mut self.meta);
         let from = span.start.clamp(meta.started_at, meta.stopped_at);
         let until = span.end.clamp(from, meta.stopped_at);
+        // A sample's stretch is an estimate, and may reach past the profile's own ends. Nothing is cut there.
+        let first = if from > meta.started_at { from } else { 0 };
+        let last = if until < meta.stopped_at { until } else { Nanos::MAX };
         let (skipped, length) = ((from - meta.started_at) as i64, until - from);
         meta.counters =
             meta.counters.drain(..).map(|each| each.later_by(-skipped).within(0, length)).collect();
         meta.unix_started_at += skipped as u64;
         (meta.started_at, meta.stopped_at) = (from, until);
 
-        self.threads.iter_mut().for_each(|thread| clip_thread(thread, from, until, meta.interval));
+        self.threads
+            .iter_mut()
+            .for_each(|thread| clip_thread(thread, from..until, first..last, meta.interval));
         let has_part = |thread: &Thread| !(thread.samples.is_empty() && thread.markers.is_empty());
         if self.threads.iter().any(has_part) {
             self.threads.retain(has_part);
@@ -30,7 +35,8 @@ impl Profile {
     }
 }
 
-fn clip_thread(thread: &mut Thread, from: Nanos, until: Nanos, interval: Nanos) {
+fn clip_thread(thread: &mut Thread, span: Range<Nanos>, cuts: Range<Nanos>, interval: Nanos) {
+    let Range { start: from, end: until } = span;
     // A sample stands for the time up to it, or if the one before has that, for the time after it.
     let mut covered = thread.started_at;
     thread.samples.retain_mut(|Sample { time, weight, .. }| {
@@ -40,7 +46,7 @@ fn clip_thread(thread: &mut Thread, from: Nanos, until: Nanos, interval: Nanos) 
         if *weight == 1 {
             return (from..=until).contains(time);
         }
-        *weight = (covered.min(until).saturating_sub(start.max(from)) + interval / 2) / interval;
+        *weight = (covered.min(cuts.end).saturating_sub(start.max(cuts.start)) + interval / 2) / interval;
         *time = (*time).clamp(from, until);
         *weight > 0
     });
@@ -95,6 +101,14 @@ mod tests {
         };
         let meta = Meta { interval: 10, stopped_at: 1000, ..Meta::default() };
         Profile { meta, threads: vec![thread], ..Profile::default() }
+    }
+
+    #[test]
+    fn nothing_is_lost_at_the_profiles_own_ends() {
+        let mut profile = profile();
+        profile.threads[0].samples.push(Sample::running(1000, 4, StackId(0)));
+        profile.clip(0..1000);
+        assert_eq!(profile.samples().map(|sample| sample.weight).sum::<u64>(), 104);
     }
 
     #[test]
