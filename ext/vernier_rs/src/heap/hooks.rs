@@ -5,9 +5,10 @@
 
 use super::{WATCHERS, Watchers, frees, naming, watchers};
 use crate::ruby_api::error;
-use crate::vm::frames::{self, Walk};
+use crate::vm::frames;
 use crate::vm::hooks::{EventHook, Job, traced_event, traced_object};
 use crate::vm::thread::RubyThread;
+use crate::vm::walk::Walk;
 use crate::vm::{VALUE, gc, ractor};
 use magnus::{Error, Ruby};
 use rb_sys::RUBY_INTERNAL_EVENT_GC_START as START;

@@ -12,8 +12,8 @@ pub use census::Census;
 pub use hooks::{after_compaction, check_for_missed_frees, note_fork, outlast_teardown};
 
 use crate::sampler::SharedStacks;
-use crate::vm::frames::Walk;
 use crate::vm::thread::RubyThread;
+use crate::vm::walk::Walk;
 use crate::vm::{VALUE, gc, ractor};
 use magnus::{Error, Ruby};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

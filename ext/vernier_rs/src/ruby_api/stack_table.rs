@@ -2,7 +2,8 @@
 
 use super::rescuing_panics;
 use crate::sampler::{self, SharedStacks};
-use crate::vm::frames::{self, Walk};
+use crate::vm::frames;
+use crate::vm::walk::Walk;
 use crate::vm::{gc, text};
 use magnus::scan_args::scan_args;
 use magnus::typed_data::Obj;

@@ -4,7 +4,7 @@
 
 use super::slot::Slot;
 use super::{METRONOME, RING, registry, unwinding};
-use crate::vm::frames::Walk;
+use crate::vm::walk::Walk;
 use crate::vm::{fault_guard, gc};
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
@@ -203,7 +203,11 @@ impl Slot {
         }
         self.pay_for_walk(now);
         // Another Ractor may have begun a collection, if this thread was waiting for it to.
-        if whole && !in_foreign_gc() { Ok(walk) } else { Err(DropReason::Unwalkable) }
+        if whole && !in_foreign_gc() {
+            return Ok(walk);
+        }
+        walk.clear();
+        Err(DropReason::Unwalkable)
     }
 
     fn pay_for_walk(&self, began: Nanos) {

@@ -6,7 +6,7 @@
 use super::slot::{Flag, Slot};
 use super::{RING, ticker};
 use crate::vm::fault_guard;
-use crate::vm::frames::NATIVE_ROOM;
+use crate::vm::walk::NATIVE_ROOM;
 use libc::{c_void, siginfo_t};
 use rustc_hash::FxHashMap;
 use std::cell::UnsafeCell;

@@ -1,114 +1,32 @@
-//! Walks Ruby stacks, and names their frames.
+//! Tells what a walked frame is, and names it.
 
-use super::{VALUE, thread::RubyThread};
+use super::VALUE;
 use magnus::rb_sys::{FromRawValue, protect};
 use magnus::{Error, Integer, RString, Ruby, Value, value::ReprValue};
-use std::mem::MaybeUninit;
-use std::slice;
-use vernier_rs_core::stack_table::{Frames, Func, MAX_DEPTH, NATIVE_FILE, RawFrame};
+use vernier_rs_core::stack_table::{Func, NATIVE_FILE, RawFrame};
 
-/// One frame more than is kept shows that the stack was too deep. The rest are for a caller's offset.
-const CAPACITY: usize = MAX_DEPTH + 8;
-
-/// The most native frames of one stack. They go before the VM's.
-pub const NATIVE_ROOM: usize = 128;
-
-/// Room for one stack. At 50 kB it is too large for a fiber's or a handler's machine stack.
-pub struct Walk {
-    depth: usize,
-    native_depth: usize,
-    handles: [MaybeUninit<VALUE>; NATIVE_ROOM + CAPACITY],
-    lines: [MaybeUninit<i32>; NATIVE_ROOM + CAPACITY],
+/// Kinds of internal object. CRuby's headers don't publish them; these are the same from 3.3 to 4.0.
+#[derive(Clone, Copy)]
+pub enum Internal {
+    SpecialVariables = 2,
+    MethodEntry = 6,
+    Instructions = 7,
 }
 
-impl Walk {
-    pub const fn new() -> Self {
-        Self {
-            depth: 0,
-            native_depth: 0,
-            handles: [MaybeUninit::uninit(); NATIVE_ROOM + CAPACITY],
-            lines: [MaybeUninit::uninit(); NATIVE_ROOM + CAPACITY],
-        }
-    }
-
-    pub fn boxed() -> Box<Self> {
-        let mut walk = Box::<Self>::new_uninit();
-        // SAFETY: the depths are the only fields that need a value.
-        unsafe {
-            (&raw mut (*walk.as_mut_ptr()).depth).write(0);
-            (&raw mut (*walk.as_mut_ptr()).native_depth).write(0);
-            walk.assume_init()
-        }
-    }
-
-    /// Reads a thread's stack. Signal-safe.
-    ///
-    /// # Safety
-    ///
-    /// The thread must not run meanwhile: it is the caller, or is in the Ractor whose GVL the caller
-    /// holds. The GC must not be moving objects. A signal handler needs a fault guard too.
-    pub unsafe fn read(&mut self, thread: RubyThread) {
-        self.clear();
-        let (handles, lines) =
-            (self.handles[NATIVE_ROOM..].as_mut_ptr().cast(), self.lines[NATIVE_ROOM..].as_mut_ptr().cast());
-        // SAFETY: the buffers hold `CAPACITY` frames. `start` is 0, as any other is broken on 3.3.
-        let depth =
-            unsafe { rb_sys::rb_profile_thread_frames(thread.value(), 0, CAPACITY as i32, handles, lines) };
-        self.depth = (depth as usize).min(CAPACITY);
-    }
-
-    /// Whether the VM gave nothing but frames, as it may not in a signal handler.
-    ///
-    /// # Safety
-    ///
-    /// The caller must have a fault guard.
-    pub unsafe fn is_sound(&self) -> bool {
-        // SAFETY: each handle is a live object, or else the guard catches the fault.
-        self.frames().handles().iter().all(|&handle| unsafe { is_frame(handle) })
-    }
-
-    pub fn clear(&mut self) {
-        (self.depth, self.native_depth) = (0, 0);
-    }
-
-    /// Adds native frames, leaf first, on top of the VM's. Signal-safe.
-    pub fn put_on_top(&mut self, handles: &[u64]) {
-        self.native_depth = handles.len().min(NATIVE_ROOM);
-        let room = NATIVE_ROOM - self.native_depth..NATIVE_ROOM;
-        self.lines[room.clone()].fill(MaybeUninit::new(0));
-        self.handles[room]
-            .iter_mut()
-            .zip(handles)
-            .for_each(|(place, &handle)| *place = MaybeUninit::new(handle));
-    }
-
-    /// Reads the caller's own stack.
-    pub fn current(ruby: &Ruby) -> Box<Self> {
-        let mut walk = Self::boxed();
-        // SAFETY: `ruby` shows that this is Ruby code's own thread, between two instructions.
-        unsafe { walk.read(RubyThread::current(ruby)) };
-        walk
-    }
-
-    pub fn frames(&self) -> Frames<'_> {
-        let (start, depth) = (NATIVE_ROOM - self.native_depth, self.native_depth + self.depth);
-        let (handles, lines) = (self.handles[start..].as_ptr().cast(), self.lines[start..].as_ptr().cast());
-        // SAFETY: that many entries from there have been filled in.
-        unsafe { Frames::new(slice::from_raw_parts(handles, depth), slice::from_raw_parts(lines, depth)) }
-    }
-}
-
-/// The address of the function behind a C method. It is for comparing, and never called or read.
+/// The address of the function behind a method, if it is written in C. It is for comparing, and never
+/// called or read. Signal-safe.
 ///
 /// # Safety
 ///
-/// `handle` must be the pinned frame of a C method.
-pub unsafe fn c_function(handle: VALUE) -> Option<u64> {
-    // From 3.3 to 4.0, a method entry's third word is its definition, and that one's second the function.
-    // SAFETY: the frame of a C method is its entry, and both structs are longer than that.
+/// `entry` must be a method entry that is alive.
+#[inline]
+pub unsafe fn c_function(entry: VALUE) -> Option<u64> {
+    const WRITTEN_IN_C: u64 = 1;
+    // From 3.3 to 4.0, an entry's third word is its definition. That has its kind, and then the function.
+    // SAFETY: both structs are longer than that.
     unsafe {
-        let definition = (handle as *const *const u64).add(2).read();
-        (!definition.is_null()).then(|| definition.add(1).read())
+        let definition = (entry as *const *const u64).add(2).read();
+        (!definition.is_null() && definition.read() & 0xf == WRITTEN_IN_C).then(|| definition.add(1).read())
     }
 }
 
@@ -116,26 +34,30 @@ pub unsafe fn c_function(handle: VALUE) -> Option<u64> {
 ///
 /// # Safety
 ///
-/// If it is aligned and not null, it must be readable.
+/// As for [`is_a`].
+#[inline]
 pub unsafe fn is_frame(handle: VALUE) -> bool {
-    // CRuby's headers don't publish the kinds of internal object. These are the same from 3.3 to 4.0.
-    const METHOD_ENTRY: VALUE = 6;
-    const INSTRUCTIONS: VALUE = 7;
-    if handle == 0 || !handle.is_multiple_of(8) {
-        return false;
-    }
+    // SAFETY: as the caller promised.
+    unsafe { is_a(handle, Internal::MethodEntry) || is_a(handle, Internal::Instructions) }
+}
+
+/// # Safety
+///
+/// If `word` is aligned and not null, it must be readable.
+#[inline]
+pub unsafe fn is_a(word: VALUE, kind: Internal) -> bool {
+    const SHIFT: u32 = rb_sys::ruby_fl_ushift::RUBY_FL_USHIFT as u32;
+    const MASK: VALUE = rb_sys::RUBY_T_MASK as VALUE | 0xf << SHIFT;
+    let wanted = rb_sys::RUBY_T_IMEMO as VALUE | (kind as VALUE) << SHIFT;
     // SAFETY: as the caller promised. Every object begins with its flags.
-    let flags = unsafe { (handle as *const VALUE).read_volatile() };
-    let is_internal = flags & rb_sys::RUBY_T_MASK as VALUE == rb_sys::RUBY_T_IMEMO as VALUE;
-    let kind = (flags >> rb_sys::ruby_fl_ushift::RUBY_FL_USHIFT as u32) & 0xf;
-    is_internal && matches!(kind, METHOD_ENTRY | INSTRUCTIONS)
+    word != 0 && word.is_multiple_of(8) && unsafe { (word as *const VALUE).read_volatile() } & MASK == wanted
 }
 
 /// Asks the VM about a frame. Allocates Ruby objects.
 ///
 /// # Safety
 ///
-/// `handle` must come from [`Walk::read`], and have been pinned in every collection since.
+/// `handle` must come from a walk, and have been pinned in every collection since.
 pub unsafe fn describe(
     ruby: &Ruby,
     handle: VALUE,

@@ -38,7 +38,7 @@ pub fn swept_objects() -> u64 {
     SWEEP_KEYS.get().into_iter().flatten().map(|&key| unsafe { rb_sys::rb_gc_stat(key) }).sum()
 }
 
-/// How many collections have begun.
+/// How many collections have begun. Signal-safe.
 pub fn count() -> u64 {
     // SAFETY: it reads a counter of the VM.
     unsafe { rb_sys::rb_gc_count() }

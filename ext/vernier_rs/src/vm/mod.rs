@@ -1,5 +1,6 @@
 //! Thin wrappers over Ruby's C API. Each says from where it may be called.
 
+mod control_frames;
 pub mod fault_guard;
 pub mod frames;
 pub mod gc;
@@ -9,5 +10,6 @@ pub mod object;
 pub mod ractor;
 pub mod text;
 pub mod thread;
+pub mod walk;
 
 pub use rb_sys::VALUE;
