@@ -19,6 +19,19 @@ module VernierRs
 
   @started = nil
 
+  # Runs the block with these labels on its samples, beside any that are there already. Fibers and
+  # threads that it starts inherit them. A nil takes a label away.
+  def self.with_labels(labels = nil, **named)
+    outer = Fiber[Labels::KEY]
+    named = Check.table(:labels, labels).merge!(named) if labels
+    begin
+      Labels.set(Labels.link(named, outer))
+      yield
+    ensure
+      Labels.set(outer)
+    end
+  end
+
   class << self
     # Profiles the block and returns a Result. However the block is left, the profile is stopped and
     # written to +out+.
@@ -43,19 +56,6 @@ module VernierRs
 
     # Profiles the objects that the block allocates and that are still alive after it.
     def trace_retained(**options, &) = profile(**options, mode: :retained, &)
-
-    # Runs the block with these labels on its samples, beside any that are there already. Fibers and
-    # threads that it starts inherit them. A nil takes a label away.
-    def with_labels(labels = nil, **named)
-      outer = Fiber[Labels::KEY]
-      named = Check.table(:labels, labels).merge!(named) if labels
-      begin
-        Labels.set(Labels.link(named, outer))
-        yield
-      ensure
-        Labels.set(outer)
-      end
-    end
 
     # Starts the one profile that stop_profile ends. For more at a time, use Collector.
     def start_profile(mode: :wall, **options)

@@ -17,21 +17,23 @@ module VernierRs
     @used = false
     @follower = TracePoint.new(:thread_begin, :fiber_switch) { follow }
 
+    # These two, and with_labels, are outside <tt>class << self</tt> because Ruby finds constants more slowly there.
+    def self.link(labels, chain)
+      return [labels, nil, 1] unless chain
+
+      length = chain[2]
+      length < LONGEST_CHAIN ? [labels, chain, length + 1] : [merged([labels, chain]), nil, 1]
+    end
+
+    def self.set(chain)
+      Fiber[KEY] = chain
+      return unless MAIN == Ractor.current
+
+      @used = true
+      announce(Thread.current, chain) if Native.keep_labels(KEY, chain)
+    end
+
     class << self
-      def link(labels, chain)
-        return [labels, nil, 1] unless chain
-
-        chain[2] < LONGEST_CHAIN ? [labels, chain, chain[2] + 1] : [merged([labels, chain]), nil, 1]
-      end
-
-      def set(chain)
-        Fiber[KEY] = chain
-        return unless Ractor.current == MAIN
-
-        @used = true
-        announce(Thread.current, chain) if Native.keep_labels(KEY, chain)
-      end
-
       # Tells a sampler that has just started of every thread's labels.
       def introduce
         return unless @used

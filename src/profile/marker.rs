@@ -171,8 +171,8 @@ impl Marker {
 }
 
 impl Detail {
-    /// The profiler's own marker that has this name and payload, if there is one.
-    pub fn built_in(name: &str, data: &Datum, length: Nanos) -> Option<Self> {
+    /// The profiler's own marker that has this name and payload, if there is one. No payload has its length.
+    pub fn built_in(name: &str, data: &Datum) -> Option<Self> {
         let number = |key| data.get(key).and_then(Datum::as_u64);
         let word = |key| {
             let word = data.get(key)?.as_str()?;
@@ -185,7 +185,7 @@ impl Detail {
             "THREAD_SUSPENDED" => Self::Spell(State::Blocked),
             "THREAD_STALLED" => Self::Spell(State::Stalled),
             "THREAD_SWITCHING" => Self::Switching(Box::new(Clocks {
-                at: length,
+                at: 0,
                 running: number("running")?,
                 blocked: number("suspended")?,
                 stalled: number("stalled")?,

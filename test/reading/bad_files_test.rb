@@ -20,13 +20,19 @@ class BadFilesTest < ProfilerTest
       %({"counters": #{"[" * 100_000}) => "recursion limit" }.each { |content, cause| assert_refused cause, content }
   end
 
+  def test_a_million_lists_that_never_end_are_not_each_searched_for_their_end
+    isolated { assert_refused "not that of vernier_rs", "{#{'"samples":{"stack":[' * 1_000_000}}" }
+  end
+
   def test_inconsistent_files
     { %w[stackTable prefix] => [0, "a cycle"], %w[samples stack] => [9999, "stack 9999 is out of range"],
       %w[stackTable frame] => [9999, "frame 9999"], %w[frameTable func] => [9999, "function 9999"],
       %w[funcTable name] => [9999, "string 9999"], %w[markers phase] => [9, "phase 9"],
       %w[samples weight] => [2**63, "too large to add up"], %w[samples time] => ["\e[2J", "a time can't be"] }
       .each { |keys, (value, cause)| assert_refused cause, (changed { _1["threads"][0].dig(*keys)[0] = value }) }
-    assert_refused "samples has columns of", (changed { _1["threads"][0]["samples"]["time"].pop })
+    [%w[samples time], *%w[markers].product(%w[name startTime endTime phase data])].each do |keys|
+      assert_refused "#{keys.first} has columns of", (changed { _1["threads"][0].dig(*keys).pop })
+    end
     assert_refused "line 2 doesn't end in a whole number", "a 1\nb -1\nc 1\n"
   end
 

@@ -45,13 +45,15 @@ class LoadTest < ProfilerTest
     assert_equal firefox(result), firefox(reloaded(result))
   end
 
-  def test_data_that_looks_like_a_table_of_samples_and_many_markers
-    data = { samples: { stack: [1], time: [2], weight: [3] } }
-    result = VernierRs.profile(mode: :custom) do |collector|
-      11_000.times { collector.add_marker(name: "m", start: _1, finish: _1, data:) }
-    end
+  def test_many_markers_whose_data_looks_like_the_files_own_tables
+    table = { samples: { stack: [1], time: [2], weight: [3] } }
+    [table, { list: [1], length: 1 }, { text: "}," }, { inner: { text: "}," } }].each do |data|
+      result = VernierRs.profile(mode: :custom) do |collector|
+        11_000.times { collector.add_marker(name: "m#{_1 % 2}", start: _1, finish: _1, phase: _1 % 3 % 2, data:) }
+      end
 
-    assert_same_profile result, reloaded(result)
+      assert_same_profile result, reloaded(result)
+    end
   end
 
   def test_format_version_1_still_opens

@@ -25,7 +25,7 @@ pub fn marker(marker: &Marker, origin: Nanos) -> Option<ExactMarker> {
     let survives = has_plain_type
         && is_plain(&user.data)
         && user.data.get("cause").is_none()
-        && Detail::built_in(&user.name, &user.data, 0).is_none()
+        && Detail::built_in(&user.name, &user.data).is_none()
         && marker.end == marker.shown_end()
         && marker.end.into_iter().chain([marker.start]).all(|time| time.abs_diff(origin) < EXACT_SPAN);
     (!survives).then(|| ExactMarker { start: marker.start, end: marker.end, data: encode(&user.data) })

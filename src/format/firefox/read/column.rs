@@ -1,4 +1,4 @@
-//! A long column of numbers. It stays text until it is read, a row at a time, into the model.
+//! A long column. It stays text until it is read, a row at a time, into the model.
 
 use crate::format::ReadError;
 use serde::de::DeserializeOwned;
@@ -17,22 +17,23 @@ impl<'de: 'a, 'a> Deserialize<'de> for Column<'a> {
 
 /// What is left of a column, without its brackets. A missing column gives None for ever.
 pub struct Cursor<'a> {
+    table: &'static str,
     name: &'static str,
     rest: Option<&'a [u8]>,
 }
 
 impl<'a> Column<'a> {
-    pub fn cursor(self, name: &'static str) -> Result<Cursor<'a>, ReadError> {
+    pub fn cursor(self, table: &'static str, name: &'static str) -> Result<Cursor<'a>, ReadError> {
         let inside =
             |text: &'a str| text.strip_prefix('[')?.strip_suffix(']').map(|rows| rows.trim().as_bytes());
         let rest = self
             .0
             .map(|text| inside(text).ok_or_else(|| ReadError::Inconsistent(format!("{name} isn't a list"))));
-        Ok(Cursor { name, rest: rest.transpose()? })
+        Ok(Cursor { table, name, rest: rest.transpose()? })
     }
 }
 
-impl Cursor<'_> {
+impl<'a> Cursor<'a> {
     pub fn is_done(&self) -> bool {
         self.rest.is_none_or(<[u8]>::is_empty)
     }
@@ -46,7 +47,12 @@ impl Cursor<'_> {
     pub fn whole(&mut self) -> Result<Option<u64>, ReadError> {
         let Some(rest) = self.rest else { return Ok(None) };
         let (number, length) = digits(rest, 0, 18);
-        if self.ends_after(rest, length) { Ok(Some(number)) } else { self.unusual(rest) }
+        if self.pass(length) { Ok(Some(number)) } else { self.unusual(rest) }
+    }
+
+    #[inline]
+    pub fn required(&mut self) -> Result<u64, ReadError> {
+        self.whole()?.ok_or_else(|| self.refusal(b"null"))
     }
 
     /// From milliseconds.
@@ -56,19 +62,45 @@ impl Cursor<'_> {
         let (whole, length) = digits(rest, 0, 12);
         if let Some((b'.', fraction)) = rest[length..].split_first() {
             let (number, places) = digits(fraction, whole, 6);
-            if self.ends_after(rest, length + 1 + places) {
+            if self.pass(length + 1 + places) {
                 return Ok(Some((number * [1_000_000, 100_000, 10_000, 1000, 100, 10, 1][places]) as i64));
             }
+        } else if rest.starts_with(b"null") && self.pass(4) {
+            return Ok(None);
         }
         Ok(self.unusual::<f64>(rest)?.map(|milliseconds| (milliseconds * 1e6).round() as i64))
     }
 
-    /// Moves on if a row has this length.
+    /// The next row's text, whatever it holds.
+    pub fn value(&mut self) -> Result<&'a [u8], ReadError> {
+        let rest = self.rest.filter(|rest| !rest.is_empty()).ok_or_else(|| self.uneven())?;
+        let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<&RawValue>();
+        let value = values.next().and_then(Result::ok).ok_or_else(|| self.refusal(rest))?;
+        self.rest = match rest[values.byte_offset()..].trim_ascii_start() {
+            [b',', after @ ..] | after @ [] => Some(after),
+            _ => return Err(self.refusal(rest)),
+        };
+        Ok(value.get().as_bytes())
+    }
+
+    /// The next row's text, if it is an object with no brace inside. Otherwise a part of it, or None.
     #[inline]
-    fn ends_after(&mut self, rest: &[u8], length: usize) -> bool {
-        let ends = length > 0 && rest.get(length) == Some(&b',');
-        self.rest = self.rest.map(|rest| &rest[if ends { length + 1 } else { 0 }..]);
-        ends
+    pub fn up_to_brace(&self) -> Option<&'a [u8]> {
+        let rest = self.rest.filter(|rest| rest.starts_with(b"{"))?;
+        Some(&rest[..=memchr::memchr(b'}', rest)?])
+    }
+
+    /// Moves on if the next row has this length, and isn't the last.
+    #[inline]
+    pub fn pass(&mut self, length: usize) -> bool {
+        let after = self.rest.filter(|_| length > 0).and_then(|rest| rest.get(length..)?.strip_prefix(b","));
+        self.rest = after.or(self.rest);
+        after.is_some()
+    }
+
+    /// Call when the table's first column has ended.
+    pub fn finish(&self) -> Result<(), ReadError> {
+        if self.is_done() { Ok(()) } else { Err(self.uneven()) }
     }
 
     /// The last row, or one with spaces, a sign or an exponent.
@@ -79,14 +111,16 @@ impl Cursor<'_> {
         }
         let row = rest.split(|&byte| byte == b',').next().unwrap_or(rest);
         self.rest = self.rest.map(|rest| rest.get(row.len() + 1..).unwrap_or_default());
-        serde_json::from_slice(row).map_err(|_| {
-            let shown = String::from_utf8_lossy(&row[..row.len().min(40)]);
-            ReadError::Inconsistent(format!("{} can't be {}", self.name, shown.trim()))
-        })
+        serde_json::from_slice(row).map_err(|_| self.refusal(row))
     }
 
-    pub fn uneven(&self) -> ReadError {
-        ReadError::Inconsistent(format!("samples has columns of different lengths, in {}", self.name))
+    fn refusal(&self, row: &[u8]) -> ReadError {
+        let shown = String::from_utf8_lossy(&row[..row.len().min(40)]);
+        ReadError::Inconsistent(format!("{} can't be {}", self.name, shown.trim()))
+    }
+
+    fn uneven(&self) -> ReadError {
+        ReadError::Inconsistent(format!("{} has columns of different lengths, in {}", self.table, self.name))
     }
 }
 

@@ -6,7 +6,6 @@ use crate::format::firefox::exact::ExactMarker;
 use crate::profile::{Datum, LabelSet, Mode, Roots};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::value::RawValue;
 use std::collections::BTreeMap;
 
 /// Declares structs whose fields may be missing, and are spelled in camel case.
@@ -70,6 +69,7 @@ parts! {
         unregister_time: Option<f64>,
         #[serde(borrow)]
         samples: Samples<'a>,
+        #[serde(borrow)]
         markers: Markers<'a>,
         js_allocations: Allocations,
         stack_table: Stacks,
@@ -99,12 +99,13 @@ parts! {
         weight_type: String,
     }
     Markers<'a> {
-        name: Vec<u32>,
-        start_time: Vec<Option<f64>>,
-        end_time: Vec<Option<f64>>,
-        phase: Vec<u32>,
         #[serde(borrow)]
-        data: Vec<&'a RawValue>,
+        name: Column<'a>,
+        start_time: Column<'a>,
+        end_time: Column<'a>,
+        phase: Column<'a>,
+        data: Column<'a>,
+        length: usize,
     }
     Allocations {
         stack: Vec<u32>,
@@ -129,5 +130,13 @@ parts! {
         line_number: Vec<Option<i32>>,
         vernier_rs_path: Option<Vec<u32>>,
         vernier_rs_absolute_path: Option<Vec<u32>>,
+    }
+}
+
+impl<'a> Entry<'a> {
+    pub fn columns(&mut self) -> [&mut Column<'a>; 8] {
+        let Samples { stack, time, weight, .. } = &mut self.samples;
+        let Markers { name, start_time, end_time, phase, data, .. } = &mut self.markers;
+        [stack, time, weight, name, start_time, end_time, phase, data]
     }
 }

@@ -1,20 +1,15 @@
-//! Reads one thread's samples, markers and objects.
+//! Reads one thread's samples and objects, and has its markers read.
 
-use super::document::{Allocations, Entry, Markers, OwnEntry, Samples};
-use super::{check_lengths, id_in, length, nanoseconds};
+use super::column::Cursor;
+use super::document::{Allocations, Entry, OwnEntry, Samples};
+use super::{check_lengths, id_in, length, markers, nanoseconds};
 use crate::format::ReadError;
-use crate::format::firefox::exact::{self, ExactMarker};
-use crate::format::firefox::schema::USER_DATA;
 use crate::format::input::row;
 use crate::os::signal;
-use crate::profile::{
-    Allocation, Datum, Detail, Identity, LabelsId, Marker, Phase, Sample, Site, State, Thread, UserMarker,
-};
+use crate::profile::{Allocation, Identity, LabelsId, Sample, Site, State, Thread};
 use crate::stack_table::{Interner, Placeholder, StackId};
 use crate::{Nanos, os};
 use rustc_hash::FxHashMap;
-use serde_json::value::RawValue;
-use std::collections::hash_map::Entry as Slot;
 use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::thread;
@@ -22,10 +17,10 @@ use std::thread;
 const MANY_MARKERS: usize = 10_000;
 
 /// What a thread's indexes and times refer to.
-struct Context<'a> {
-    stacks: &'a [(StackId, State)],
-    strings: &'a [String],
-    origin: Nanos,
+pub struct Context<'a> {
+    pub stacks: &'a [(StackId, State)],
+    pub strings: &'a [String],
+    pub origin: Nanos,
 }
 
 pub fn thread(
@@ -43,11 +38,11 @@ pub fn thread(
     });
     let site =
         |&(stack, allocated, freed): &(u32, f64, f64)| Ok((context.stack(stack)?, Site { allocated, freed }));
-    let is_long = entry.markers.data.len() > MANY_MARKERS;
+    let is_long = entry.markers.length > MANY_MARKERS;
     let (samples, markers) = in_parallel_if(
         is_long,
         || context.samples(&entry.samples, interner),
-        || context.markers(&entry.markers, &own.exact_markers),
+        || markers::read(&context, &entry.markers, &own.exact_markers),
     );
     let (mut samples, mut allocations) = (samples?, context.allocations(&entry.js_allocations)?);
     label(&mut samples, &own.sample_labels, labels, |sample| &mut sample.labels)?;
@@ -106,8 +101,9 @@ impl Context<'_> {
     }
 
     fn samples(&self, table: &Samples, interner: &mut Interner) -> Result<Vec<Sample>, ReadError> {
-        let (mut stacks, mut times, mut weights) =
-            (table.stack.cursor("a stack")?, table.time.cursor("a time")?, table.weight.cursor("a weight")?);
+        let mut stacks = table.stack.cursor("samples", "a stack")?;
+        let mut times = table.time.cursor("samples", "a time")?;
+        let mut weights = table.weight.cursor("samples", "a weight")?;
         let mut samples = Vec::with_capacity(table.length.min(stacks.most_rows()));
         os::prefer_huge_pages(samples.spare_capacity_mut());
         while !stacks.is_done() {
@@ -118,10 +114,7 @@ impl Context<'_> {
             let time = self.origin.saturating_add_signed(times.nanoseconds()?.unwrap_or(0));
             samples.push(Sample { state, ..Sample::running(time, weights.whole()?.unwrap_or(1), stack) });
         }
-        [times, weights]
-            .iter()
-            .find(|column| !column.is_done())
-            .map_or(Ok(samples), |column| Err(column.uneven()))
+        [times, weights].iter().try_for_each(Cursor::finish).map(|()| samples)
     }
 
     /// Vernier's weights are counts, and it calls every class `Object`.
@@ -146,54 +139,5 @@ impl Context<'_> {
             })
         };
         (0..table.stack.len()).map(allocation).collect()
-    }
-
-    fn markers<'a>(
-        &self,
-        table: &Markers<'a>,
-        exact: &[(usize, ExactMarker)],
-    ) -> Result<Vec<Marker>, ReadError> {
-        let lengths = [table.start_time.len(), table.end_time.len(), table.phase.len(), table.data.len()];
-        check_lengths("markers", table.name.len(), &lengths.map(Some))?;
-        let exact = FxHashMap::from_iter(exact.iter().map(|(index, marker)| (*index, marker)));
-        // Most markers have one of a few payloads.
-        let mut payloads = FxHashMap::<&str, Datum>::default();
-        let marker = |(index, text): (usize, &'a RawValue)| {
-            if payloads.len() > 1000 {
-                payloads.clear();
-            }
-            let data = match payloads.entry(text.get()) {
-                Slot::Occupied(known) => &*known.into_mut(),
-                Slot::Vacant(new) => new.insert(
-                    serde_json::from_str(text.get())
-                        .map_err(|error| ReadError::Inconsistent(format!("in a marker, {error}")))?,
-                ),
-            };
-            let (name, phase) = (
-                row(self.strings, table.name[index], "string")?,
-                *row(&Phase::ALL, table.phase[index], "phase")?,
-            );
-            let cause = data.get("cause").and_then(|cause| cause.get("stack")?.as_u64());
-            let cause =
-                cause.map(|stack| row(self.stacks, stack, "stack")).transpose()?.map(|&(stack, _)| stack);
-            let user = |data| Detail::User(Box::new(UserMarker { name: name.clone(), phase, data }));
-            if let Some(&&ExactMarker { start, end, ref data }) = exact.get(&index) {
-                return Ok(Marker { start, end, cause, detail: user(exact::decode(data)) });
-            }
-            let end = table.end_time[index].map(|time| nanoseconds(self.origin, time));
-            let start = table.start_time[index]
-                .map_or(end.unwrap_or(self.origin), |time| nanoseconds(self.origin, time));
-            let length = end.unwrap_or(start).saturating_sub(start);
-            let detail = Detail::built_in(name, data, length).unwrap_or_else(|| {
-                let mut data = data.clone();
-                data.remove("cause");
-                if data.get("type").and_then(Datum::as_str) == Some(USER_DATA) {
-                    data.remove("type");
-                }
-                user(data)
-            });
-            Ok(Marker { start, end, cause, detail })
-        };
-        table.data.iter().copied().enumerate().map(marker).collect()
     }
 }

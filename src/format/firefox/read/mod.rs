@@ -3,6 +3,7 @@
 mod column;
 mod document;
 mod events;
+mod markers;
 mod shortcut;
 mod stacks;
 mod vernier;

@@ -1,53 +1,93 @@
-//! Parses a document without passing over its samples, which are most of it and are read later anyway.
+//! Parses a document without passing over its samples and markers, which are most of it and are read
+//! later anyway.
 //!
-//! It knows the layout that we and Vernier write. Anything unexpected leaves the work to a plain parse.
+//! It knows the layouts that we and Vernier write. Anything unexpected leaves the work to a plain parse.
 
 use super::column::Column;
 use super::document::Document;
-use memchr::{memchr, memmem};
+use memchr::memmem;
 
-const TABLE: &str = r#""samples":{"#;
+/// How a list begins, and what comes first at its end.
+type List = (&'static str, &'static str);
+
+const SAMPLES: &str = r#""samples":{"#;
 const UNITS: [&str; 2] = [r#""weightType":"samples","#, r#""weightType":"bytes","#];
-const KEYS: [&str; 3] = [r#""stack":"#, r#","time":"#, r#","weight":"#];
+const SAMPLE_LISTS: [List; 3] = [(r#""stack":["#, "]"), (r#","time":["#, "]"), (r#","weight":["#, "]")];
+const CPU: List = (r#","threadCPUDelta":["#, "]");
 
-/// A document with a zero in place of each column of samples.
+const MARKERS: &str = r#"},"markers":{"#;
+const MARKER_LISTS: [List; 4] =
+    [(r#""name":["#, "]"), (r#","startTime":["#, "]"), (r#","endTime":["#, "]"), (r#","phase":["#, "]")];
+const CATEGORY: List = (r#","category":["#, "]");
+/// A payload may have this ending in it too. What is left then has too many brackets to parse.
+const DATA: List = (r#","data":["#, r#"],"length":"#);
+
+/// A document with each long column's number in place of the column.
 pub struct Outline<'a> {
     text: String,
     columns: Vec<&'a str>,
+    rest: &'a str,
 }
 
 impl<'a> Outline<'a> {
-    pub fn of(mut rest: &'a str) -> Self {
-        let mut outline = Self { text: String::with_capacity(rest.len()), columns: Vec::new() };
-        while let Some(at) = memmem::find(rest.as_bytes(), TABLE.as_bytes()) {
-            let table = &rest[at + TABLE.len()..];
-            let table = UNITS.iter().find_map(|unit| table.strip_prefix(unit)).unwrap_or(table);
-            outline.text += &rest[..rest.len() - table.len()];
-            rest = table;
-            for key in KEYS {
-                let Some(list) = rest.strip_prefix(key).filter(|list| list.starts_with('[')) else { break };
-                let Some(end) = memchr(b']', list.as_bytes()) else { break };
-                outline.text.extend([key, "0"]);
-                outline.columns.push(&list[..=end]);
-                rest = &list[end + 1..];
-            }
-            // Nothing reads this one.
-            let unread = rest.strip_prefix(r#","threadCPUDelta":["#).filter(|_| rest.len() < table.len());
-            rest = unread.and_then(|list| Some(&list[memchr(b']', list.as_bytes())? + 1..])).unwrap_or(rest);
+    pub fn of(document: &'a str) -> Self {
+        let mut outline = Self { text: String::new(), columns: Vec::new(), rest: document };
+        while let Some(at) = memmem::find(outline.rest.as_bytes(), SAMPLES.as_bytes()) {
+            let table = &outline.rest[at + SAMPLES.len()..];
+            let unit = UNITS.iter().find(|&unit| table.starts_with(unit)).map_or(0, |unit| unit.len());
+            outline.copy(at + SAMPLES.len() + unit);
+            outline.take_tables();
         }
-        outline.text += rest;
+        outline.copy(outline.rest.len());
         outline
     }
 
     /// None unless the columns that were left out are just those of its threads.
     pub fn parse(&self) -> Option<Document<'_>> {
         let mut document: Document = serde_json::from_str(&self.text).ok()?;
-        let mut columns = self.columns.iter();
-        for samples in document.threads.iter_mut().flatten().map(|entry| &mut entry.samples) {
-            for column in [&mut samples.stack, &mut samples.time, &mut samples.weight] {
-                *column = Column(Some(*columns.next().filter(|_| column.0 == Some("0"))?));
+        let mut left: Vec<_> = self.columns.iter().copied().map(Some).collect();
+        for column in document.threads.iter_mut().flatten().flat_map(|entry| entry.columns()) {
+            if let Some(number) = column.0.and_then(|text| text.parse::<usize>().ok()) {
+                *column = Column(Some(left.get_mut(number)?.take()?));
             }
         }
-        columns.next().is_none().then_some(document)
+        left.iter().all(Option::is_none).then_some(document)
+    }
+
+    /// Goes as far as the layout is the expected one. Nothing reads the CPU's and the categories' lists.
+    fn take_tables(&mut self) -> Option<()> {
+        SAMPLE_LISTS.into_iter().try_for_each(|list| self.take(list))?;
+        self.cut(CPU);
+        let count = self.rest.strip_prefix(r#","length":"#)?.trim_start_matches(|c: char| c.is_ascii_digit());
+        self.copy(self.rest.len() - count.strip_prefix(MARKERS)?.len());
+        MARKER_LISTS.into_iter().try_for_each(|list| self.take(list))?;
+        self.cut(CATEGORY);
+        self.take(DATA)
+    }
+
+    fn take(&mut self, list: List) -> Option<()> {
+        let column = self.cut(list)?;
+        self.text.extend([&list.0[..list.0.len() - 1], &self.columns.len().to_string()]);
+        self.columns.push(column);
+        Some(())
+    }
+
+    /// Moves past the list, if it comes next, and returns it with its brackets.
+    fn cut(&mut self, (opening, ending): List) -> Option<&'a str> {
+        let from = self.rest.starts_with(opening).then(|| &self.rest[opening.len() - 1..])?;
+        let Some(end) = memmem::find(from.as_bytes(), ending.as_bytes()) else {
+            // Another search for it would be as long.
+            self.copy(self.rest.len());
+            return None;
+        };
+        let (column, rest) = from.split_at(end + 1);
+        self.rest = rest;
+        Some(column)
+    }
+
+    fn copy(&mut self, length: usize) {
+        let (part, rest) = self.rest.split_at(length);
+        self.text += part;
+        self.rest = rest;
     }
 }

@@ -1,0 +1,97 @@
+//! Reads one thread's markers.
+
+use super::column::Cursor;
+use super::document::Markers;
+use super::events::Context;
+use crate::format::ReadError;
+use crate::format::firefox::exact::{self, ExactMarker};
+use crate::format::firefox::schema::USER_DATA;
+use crate::format::input::row;
+use crate::os;
+use crate::profile::{Datum, Detail, Marker, Phase, UserMarker};
+use crate::stack_table::StackId;
+use rustc_hash::FxHashMap;
+
+/// What a name and a payload say. A marker's phase and length are put in afterwards.
+type Meaning = (Option<StackId>, Detail);
+
+/// Most markers have one of a few payloads, and each of those is parsed once.
+struct Payloads<'a> {
+    rest: Cursor<'a>,
+    known: FxHashMap<(u64, &'a [u8]), Meaning>,
+}
+
+pub fn read(
+    context: &Context,
+    table: &Markers,
+    exact: &[(usize, ExactMarker)],
+) -> Result<Vec<Marker>, ReadError> {
+    let mut names = table.name.cursor("markers", "a name")?;
+    let mut starts = table.start_time.cursor("markers", "a start")?;
+    let mut ends = table.end_time.cursor("markers", "an end")?;
+    let mut phases = table.phase.cursor("markers", "a phase")?;
+    let mut payloads = Payloads { rest: table.data.cursor("markers", "data")?, known: FxHashMap::default() };
+    let exact = FxHashMap::from_iter(exact.iter().map(|(index, marker)| (*index, marker)));
+
+    let mut markers = Vec::with_capacity(table.length.min(names.most_rows()));
+    os::prefer_huge_pages(markers.spare_capacity_mut());
+    while !names.is_done() {
+        let (name, phase) = (names.required()?, *row(&Phase::ALL, phases.required()?, "phase")?);
+        let (cause, mut detail) = payloads.next(context, name)?;
+        let mut end = ends.nanoseconds()?.map(|time| context.origin.saturating_add_signed(time));
+        let start = starts.nanoseconds()?.map(|time| context.origin.saturating_add_signed(time));
+        let mut start = start.or(end).unwrap_or(context.origin);
+        if let Some(marker) = exact.get(&markers.len()) {
+            (start, end) = (marker.start, marker.end);
+            detail = user(row(context.strings, name, "string")?, exact::decode(&marker.data));
+        }
+        match &mut detail {
+            Detail::User(user) => user.phase = phase,
+            Detail::Switching(clocks) => clocks.at = end.unwrap_or(start).saturating_sub(start),
+            _ => {}
+        }
+        markers.push(Marker { start, end, cause, detail });
+    }
+    [starts, ends, phases, payloads.rest].iter().try_for_each(Cursor::finish).map(|()| markers)
+}
+
+impl Payloads<'_> {
+    fn next(&mut self, context: &Context, name: u64) -> Result<Meaning, ReadError> {
+        // A known payload is a whole value, so text that is the same needs no parse to find its end.
+        if let Some(text) = self.rest.up_to_brace()
+            && let Some(meaning) = self.known.get(&(name, text))
+            && self.rest.pass(text.len())
+        {
+            return Ok(meaning.clone());
+        }
+        let text = self.rest.value()?;
+        if let Some(meaning) = self.known.get(&(name, text)) {
+            return Ok(meaning.clone());
+        }
+        if self.known.len() > 1000 {
+            self.known.clear();
+        }
+        let meaning = meaning(context, row(context.strings, name, "string")?, text)?;
+        self.known.insert((name, text), meaning.clone());
+        Ok(meaning)
+    }
+}
+
+fn meaning(context: &Context, name: &str, payload: &[u8]) -> Result<Meaning, ReadError> {
+    let mut data: Datum = serde_json::from_slice(payload)
+        .map_err(|error| ReadError::Inconsistent(format!("in a marker, {error}")))?;
+    let cause = data.get("cause").and_then(|cause| cause.get("stack")?.as_u64());
+    let cause = cause.map(|stack| row(context.stacks, stack, "stack")).transpose()?.map(|&(stack, _)| stack);
+    let detail = Detail::built_in(name, &data).unwrap_or_else(|| {
+        data.remove("cause");
+        if data.get("type").and_then(Datum::as_str) == Some(USER_DATA) {
+            data.remove("type");
+        }
+        user(name, data)
+    });
+    Ok((cause, detail))
+}
+
+fn user(name: &str, data: Datum) -> Detail {
+    Detail::User(Box::new(UserMarker { name: name.into(), phase: Phase::Instant, data }))
+}
