@@ -125,7 +125,7 @@ class Hazards
 
   def flush
     window = pick(nil, 0.02) unless mn_threads?
-    settings = pick(options.merge(window:), { mode: :retained, gc: false, sample_rate: 0.05 })
+    settings = pick(options.merge(window:), { mode: :retained, gc: false, sample_rate: 0.02 })
     VernierRs.profile(**settings) do |collector|
       flushing = Thread.new { 3.times { flush_once(collector) } } unless mn_threads?
       3.times { send(pick(:evaluate, :collect, :hand_over, :switch_fibers)) && flush_once(collector) }
@@ -139,7 +139,7 @@ class Hazards
   def mn_threads? = ENV.key?("RUBY_MN_THREADS")
 
   def track_heap
-    VernierRs.trace_retained(gc: false, sample_rate: pick(1, 0.05), max_objects: pick(nil, 500)) do |collector|
+    VernierRs.trace_retained(gc: false, sample_rate: pick(1, 0.05, 0.02), max_objects: pick(nil, 500)) do |collector|
       send(pick(*@menu - %i[track_heap recurse overflow]))
       unless_blamed_on_ractors { collector.snapshot.by_class }
     end

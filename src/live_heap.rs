@@ -116,6 +116,14 @@ impl LiveHeap {
         }
     }
 
+    /// Removes each object that isn't alive.
+    pub fn remove_dead(&mut self, is_alive: impl Fn(u64) -> bool) {
+        for (_, entry) in self.objects.extract_if(|&address, _| !is_alive(address)) {
+            self.freed += 1;
+            self.sites[entry.stack.index()].freed += 1.0 / self.rate;
+        }
+    }
+
     /// Follows a compaction.
     pub fn relocate(&mut self, new_address: impl Fn(u64) -> u64) {
         let moved: Vec<_> = self.objects.extract_if(|&address, _| new_address(address) != address).collect();

@@ -155,6 +155,15 @@ impl Interner {
         }
     }
 
+    /// Forgets each of the VM's handles that isn't alive.
+    pub fn forget_dead(&mut self, is_alive: impl Fn(u64) -> bool) {
+        let before = self.by_handle.len();
+        self.by_handle.retain(|&handle, _| RawFrame::address_in(handle).is_some() || is_alive(handle));
+        if self.by_handle.len() < before {
+            self.forget_walks();
+        }
+    }
+
     pub fn relocate(&mut self, new_handle: impl Fn(u64) -> u64) {
         self.by_handle = self.by_handle.iter().map(|(&handle, &id)| (new_handle(handle), id)).collect();
         self.forget_walks();

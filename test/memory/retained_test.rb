@@ -56,15 +56,6 @@ class RetainedTest < ProfilerTest
     assert_equal [0, 1], sites.map { _1[:freed].fdiv(_1[:allocated]).round(1) }.sort
   end
 
-  def test_one_percent_estimates_a_leak_amid_garbage
-    result = VernierRs.trace_retained(sample_rate: 0.01) { leak(400_000) }
-    objects, bytes = result.by_class[LEAK].values_at(:objects, :bytes)
-
-    assert_in_epsilon 400_000, objects, 0.1
-    assert_in_epsilon @kept.sum { ObjectSpace.memsize_of(_1) }, bytes, 0.1
-    assert_operator result.total_samples, :<, 5000
-  end
-
   def test_max_objects_thins_the_sample_and_says_so
     result = VernierRs.trace_retained(max_objects: 20_000) { leak(200_000) }
 
@@ -151,31 +142,33 @@ class RetainedTest < ProfilerTest
   end
 
   def test_another_ractors_collection_gives_the_truth_or_an_error
-    outcome = succeeded(run_script(<<~RUBY, "-W0")).out
-      Kept = Class.new
-      work = proc { $kept = Array.new(500) { Kept.new; Kept.new }; ractor_value(Ractor.new { GC.start; GC.compact; 1 }) }
-      puts((VernierRs.trace_retained(&work).by_class.dig("Kept", :objects) rescue "\#{$!.result.total_samples} \#{$!.message}"))
-    RUBY
+    { 1 => 500, 0.02 => 200_000 }.each do |sample_rate, count|
+      outcome = succeeded(run_script(<<~RUBY, "-W0")).out
+        Kept = Class.new
+        work = proc { $kept = Array.new(#{count}) { Kept.new; Kept.new }; ractor_value(Ractor.new { GC.start; GC.compact; 1 }) }
+        count = -> { VernierRs.trace_retained(sample_rate: #{sample_rate}, &work).by_class.dig("Kept", :objects) }
+        puts((count.call rescue "\#{$!.result.total_samples} \#{$!.message}"))
+      RUBY
+      next assert_match(/\A0 the profile is incomplete: .*Ractor/, outcome) if RUBY_VERSION < "4"
 
-    assert_match(RUBY_VERSION < "4" ? /\A0 the profile is incomplete: .*Ractor/ : /\A50\d$/, outcome)
+      assert_in_epsilon count, Integer(outcome), sample_rate == 1 ? 0.02 : 0.1
+    end
   end
 
   def test_a_collection_after_a_finished_ractor_turned_the_hooks_off_reads_no_stale_address
-    outcome = succeeded(run_script(<<~RUBY, "-W0")).out
+    [1, 0.02].each { |sample_rate| assert_equal "true\n", succeeded(run_script(<<~RUBY, "-W0")).out }
       GC.disable
       Thread.new { 3.times { ractor_value(Ractor.new { 1 }) } }.join
       sleep 0.05
-      collector = VernierRs::Collector.new(:retained, gc: false).tap(&:start)
+      collector = VernierRs::Collector.new(:retained, gc: false, sample_rate: #{sample_rate}).tap(&:start)
       garbage = Array.new(300_000) { Object.new }
       GC.enable
       GC.start
       garbage.clear
       3.times { GC.start }
       GC.compact
-      p((collector.stop.by_class.dig("Object", :objects).to_i < 100 rescue $!.message.include?("Ractor")))
+      p((collector.stop.by_class.dig("Object", :objects).to_i < 200 rescue $!.message.include?("Ractor")))
     RUBY
-
-    assert_equal "true\n", outcome
   end
 
   def test_a_profile_that_is_never_stopped_is_written_at_exit

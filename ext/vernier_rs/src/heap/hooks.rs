@@ -1,4 +1,4 @@
-//! Sees every allocation, and every free.
+//! Sees every allocation, and the death of each tracked object.
 //!
 //! Runs inside the allocator and the collector; on Ruby 4.0, in every Ractor at once. Must not
 //! allocate Ruby objects, call methods or raise. A new object is half built.
@@ -9,9 +9,9 @@ use crate::vm::frames;
 use crate::vm::hooks::{EventHook, Job, traced_event, traced_object};
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
-use crate::vm::{VALUE, gc, ractor};
+use crate::vm::{VALUE, gc, marks, ractor};
 use magnus::{Error, Ruby};
-use rb_sys::RUBY_INTERNAL_EVENT_GC_START as START;
+use rb_sys::{RUBY_INTERNAL_EVENT_GC_END_MARK as END_MARK, RUBY_INTERNAL_EVENT_GC_START as START};
 use rb_sys::{RUBY_INTERNAL_EVENT_GC_ENTER as ENTER, RUBY_INTERNAL_EVENT_GC_EXIT as EXIT, rb_trace_arg_t};
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -23,7 +23,7 @@ const MISSED_FREES: &str = "Ruby freed objects without saying which, so the surv
 
 static NEW: EventHook = EventHook { callback: on_new, events: rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ };
 static FREE: EventHook = EventHook { callback: on_free, events: rb_sys::RUBY_INTERNAL_EVENT_FREEOBJ };
-static STEP: EventHook = EventHook { callback: on_gc_step, events: ENTER | START | EXIT };
+static STEP: EventHook = EventHook { callback: on_gc_step, events: ENTER | START | END_MARK | EXIT };
 static TIDY: Job = Job::new(tidy);
 
 /// Allocations so far, and the number of the next that any tracker wants. Ractors may lose counts
@@ -36,16 +36,19 @@ static SWEPT: AtomicU64 = AtomicU64::new(0);
 static IN_STEP: AtomicBool = AtomicBool::new(false);
 /// The number of the last collection that they saw begin.
 static STARTED: AtomicU64 = AtomicU64::new(0);
+/// The number of the last whose marking they saw end.
+static MARKED: AtomicU64 = AtomicU64::new(0);
 
-pub fn add(ruby: &Ruby) -> Result<(), Error> {
+pub fn add(ruby: &Ruby, with_frees: bool) -> Result<(), Error> {
     if !TIDY.register(ruby) {
         return Err(error(ruby, Job::REFUSAL));
     }
     crate::sampler::watch_forks();
     gc::prepare(ruby);
+    marks::prepare(ruby);
     let _no_collection = gc::Held::new(ruby);
     check_for_missed_frees();
-    [&STEP, &FREE, &NEW].into_iter().try_for_each(|hook| hook.add(ruby))
+    [&STEP].into_iter().chain(with_frees.then_some(&FREE)).chain([&NEW]).try_for_each(|hook| hook.add(ruby))
 }
 
 /// Ruby removes every hook after the `at_exit` blocks, and a profile may be stopped later than that.
@@ -58,12 +61,15 @@ pub fn remove_unneeded(ruby: &Ruby) {
     plan(&watchers);
     let is_watched = !watchers.trackers.is_empty();
     let is_collected = watchers.trackers.iter().any(|tracker| tracker.next.is_some());
+    let needs_frees = watchers.trackers.iter().any(|tracker| !tracker.reads_marks);
     drop(watchers);
     if !is_collected {
         NEW.remove(ruby);
     }
-    if !is_watched {
+    if !needs_frees {
         FREE.remove(ruby);
+    }
+    if !is_watched {
         STEP.remove(ruby);
     }
 }
@@ -79,9 +85,10 @@ pub fn plan(watchers: &Watchers) {
     );
 }
 
-/// If a sweep went by unseen, any tracked address may dangle, so all are forgotten unread.
+/// If a sweep or the end of a marking went by unseen, any tracked address may dangle, so all are forgotten unread.
 pub fn check_for_missed_frees() {
-    if SWEPT.swap(gc::swept_objects(), Relaxed) != SWEPT.load(Relaxed) {
+    let has_moved = |seen: &AtomicU64, count| seen.swap(count, Relaxed) != count;
+    if has_moved(&SWEPT, gc::swept_objects()) | (marks::CAN_BE_READ && has_moved(&MARKED, marks::rounds())) {
         give_up(MISSED_FREES);
         frees::discard();
     }
@@ -197,8 +204,24 @@ unsafe extern "C" fn on_gc_step(_: VALUE, argument: *mut rb_trace_arg_t) {
             IN_STEP.store(true, Relaxed);
         }
         START => STARTED.store(gc::count(), Relaxed),
+        END_MARK => end_marking(),
         _ => end_step(),
     }
+}
+
+fn end_marking() {
+    if !IN_STEP.load(Relaxed) {
+        return;
+    }
+    MARKED.store(gc::count(), Relaxed);
+    // SAFETY: the step began with a check, so each address outlived the last sweep or is newer than it.
+    let is_alive = |address| unsafe { marks::is_marked(address) };
+    guarded(|watchers| {
+        for tracker in watchers.trackers.iter_mut().filter(|tracker| tracker.reads_marks) {
+            tracker.heap().remove_dead(is_alive);
+            panic::lock(&tracker.stacks).forget_dead(is_alive);
+        }
+    });
 }
 
 fn end_step() {

@@ -14,12 +14,15 @@ pub use hooks::{after_compaction, check_for_missed_frees, note_fork, outlast_tea
 use crate::sampler::SharedStacks;
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
-use crate::vm::{VALUE, gc, ractor};
+use crate::vm::{VALUE, gc, marks, ractor};
 use magnus::{Error, Ruby};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 use vernier_rs_core::live_heap::{LiveHeap, Survivor};
 use vernier_rs_core::{os, panic};
+
+/// Up to this rate, asking about each tracked object in each collection costs less than hearing of every free.
+const SPARSE: f64 = 0.02;
 
 pub struct Tracker {
     heap: LiveHeap,
@@ -33,6 +36,8 @@ pub struct Tracker {
     pub reader: Option<RubyThread>,
     /// Whether it goes on in a forked child, where the heap is the same.
     survives_fork: bool,
+    /// Whether it learns of deaths from the collector's marks, and needs no hook on frees.
+    reads_marks: bool,
     /// The number of the next allocation to track, unless it is draining.
     next: Option<u64>,
 }
@@ -102,6 +107,7 @@ impl Handle {
             stacks,
             reader: None,
             survives_fork,
+            reads_marks: marks::CAN_BE_READ && rate <= SPARSE,
             next: None,
         };
         Self { id, resting: Mutex::new(Some(tracker)) }
@@ -118,7 +124,7 @@ impl Handle {
     pub fn collect(&self, ruby: &Ruby) -> Result<(), Error> {
         ractor::check_before_hooking(ruby)?;
         ractor::note_main(ruby);
-        hooks::add(ruby)?;
+        hooks::add(ruby, self.with(|tracker| tracker.reads_marks) != Some(true))?;
         let resting = panic::lock(&self.resting).take();
         let mut watchers = watchers();
         watchers.trackers.extend(resting.inspect(|tracker| panic::lock(&tracker.stacks).watch()));

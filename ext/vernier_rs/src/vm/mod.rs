@@ -5,6 +5,7 @@ pub mod fault_guard;
 pub mod frames;
 pub mod gc;
 pub mod hooks;
+pub mod marks;
 pub mod nogvl;
 pub mod object;
 pub mod ractor;
