@@ -71,7 +71,10 @@ impl Calls {
         // SAFETY: a thread's data is longer than its head. The context is read once that has matched.
         let context = unsafe {
             let head = rb_sys::RTYPEDDATA_GET_DATA(thread.value()).cast::<ThreadHead>().as_ref()?;
-            (head.object == thread.value()).then(|| head.context.as_ref())??
+            if head.object != thread.value() {
+                return None;
+            }
+            head.context.as_ref()?
         };
         let end = context.stack.checked_add(context.words.checked_mul(size_of::<VALUE>())?)?;
         let used = end.checked_sub(context.top.addr()).filter(|_| context.top.addr() > context.stack)?;

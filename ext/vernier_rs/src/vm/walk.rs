@@ -154,11 +154,10 @@ impl Walk {
         let (start, kept_from) = (NATIVE_ROOM + CAPACITY.checked_sub(depth)?, END - kept);
 
         // The VM is asked for one frame more than has changed: the innermost that was kept, or none.
-        // SAFETY: that place is filled in if any frame was kept.
         let joint = |walk: &Self| {
-            (kept > 0).then(|| unsafe {
-                (walk.handles[kept_from].assume_init(), walk.lines[kept_from].assume_init())
-            })
+            let (handle, line) = (walk.handles[kept_from], walk.lines[kept_from]);
+            // SAFETY: that place is filled in if any frame was kept.
+            (kept > 0).then(|| unsafe { (handle.assume_init(), line.assume_init()) })
         };
         let expected = joint(self);
         // SAFETY: as for `read`.
