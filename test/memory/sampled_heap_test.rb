@@ -71,7 +71,8 @@ class SampledHeapTest < ProfilerTest
   def test_a_method_is_not_taken_for_a_collected_one_that_had_its_address
     result = VernierRs.trace_retained(sample_rate: 0.02) do
       60.times do |number|
-        maker = Class.new { class_eval("def make#{number}(kept) = 1000.times { kept << [] }", __FILE__, __LINE__) }
+        source = "def make#{number}(kept) = 1000.times { kept << [] }"
+        maker = Class.new { class_eval(source) }
         maker.new.public_send("make#{number}", @kept)
         GC.start
       end
