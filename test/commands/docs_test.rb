@@ -3,7 +3,8 @@
 require "test_helper"
 require "support/pyroscope_stand_in"
 
-# Every Ruby example in the docs runs, and every link leads somewhere.
+# The examples in the docs run, and every link leads somewhere.
+# The shop's tests and the installation's have the other commands.
 class DocsTest < ProfilerTest
   PAGES = Dir["#{ROOT}/{README,docs/*}.md"].to_h { |page| [page, File.read(page, encoding: "UTF-8")] }.freeze
 
@@ -35,6 +36,17 @@ class DocsTest < ProfilerTest
     refute_empty server.pushes
   ensure
     server.close
+  end
+
+  def test_the_commands_run
+    commands = PAGES.values.flat_map { |text| text.scan(/^```sh\n(.*?)^```/m).flatten.flat_map(&:lines) }
+    commands = commands.grep(/\A(vernier-rs|ruby|VERNIER_)/)
+    %w[app.rb script.rb].each { |name| File.write(path(name), "sleep 0.03") }
+    %w[app before after worker-1 worker-2].each { |name| VernierRs.profile(out: path("#{name}.json.gz")) { spin 0.03 } }
+    env = { "PATH" => "#{ROOT}/exe:#{RbConfig::CONFIG["bindir"]}:#{ENV.fetch("PATH")}", "RUBYLIB" => "#{ROOT}/lib" }
+
+    assert_operator commands.size, :>, 8
+    commands.each { |command| succeeded(run_command("bash", "-c", command, env:)) }
   end
 
   def test_the_links_lead_somewhere

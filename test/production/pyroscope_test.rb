@@ -83,6 +83,10 @@ class PyroscopeTest < ProfilerTest
     assert_equal 1, failing_with([:silence], /didn't answer/)
   end
 
+  def test_a_server_that_never_answers_is_given_up_on
+    isolated { assert_equal 1, failing_with([:stall], /didn't answer.*ReadTimeout/) }
+  end
+
   def test_no_message_has_the_credentials
     sink = VernierRs::Pyroscope.new(url: server(answers: [403]).url("user:hunter2"), app: "shop")
     errors = [assert_raises(VernierRs::Error) { sink.call(brief_result) },

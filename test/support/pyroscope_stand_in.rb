@@ -12,7 +12,8 @@ class PyroscopeStandIn
 
   attr_reader :pushes, :refusals, :arrivals
 
-  # +answers+ are for the first requests: a status and more headers, or :silence.
+  # +answers+ are for the first requests: a status and more headers, :silence to hang up, or :stall to wait
+  # until the client does.
   def initialize(answers: [], tls: nil)
     @answers = answers
     @pushes, @refusals, @arrivals = Array.new(3) { [] }
@@ -43,6 +44,7 @@ class PyroscopeStandIn
   # Like some proxies, it quotes the request in an error.
   def answer(client, (status, *more), headers)
     return if status == :silence
+    return client.read if status == :stall
 
     text = status == 200 ? "" : "refused #{headers["authorization"]} \e[31m#{@refusals.last}"
     client.write(["HTTP/1.1 #{status} X", "Content-Length: #{text.bytesize}", *more, "", text].join("\r\n"))
