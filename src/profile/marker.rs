@@ -125,11 +125,6 @@ impl GcInfo {
         "compacting",
     ];
 
-    pub fn is_marking(self) -> bool {
-        let [.., state] = self.0;
-        state.is_some_and(|index| Self::WORDS.get(usize::from(index)) == Some(&"marking"))
-    }
-
     fn fields(self) -> impl Iterator<Item = (&'static str, Datum)> {
         let word = |index: Option<u8>| Some(Datum::symbol(Self::WORDS.get(usize::from(index?))?));
         Self::KEYS.into_iter().zip(self.0).filter_map(move |(key, index)| Some((key, word(index)?)))

@@ -56,6 +56,16 @@ class LoadTest < ProfilerTest
     end
   end
 
+  def test_a_file_whose_markers_have_another_layout
+    result = VernierRs.profile { |collector| collector.record_interval("job") { sleep 0.01 } }
+    [->(table) { table.except("length") }, ->(table) { table.except("length").merge("threadId" => [], "length" => 1) }]
+      .each do |change|
+        document = firefox(result).tap { _1["threads"].each { |one| one["markers"] = change.call(one["markers"]) } }
+
+        assert_same_profile result, VernierRs::Result.load(StringIO.new(JSON.generate(document)))
+      end
+  end
+
   def test_format_version_1_still_opens
     wall, heap = %w[v1-wall v1-retained].map { VernierRs::Result.load("#{FIXTURES}/#{_1}.json") }
     threads = wall.threads.values.map { [_1[:name], _1[:weights].sum, _1[:sample_categories].uniq, _1[:markers].size] }

@@ -19,7 +19,8 @@ use vernier_rs_core::live_heap::{LiveHeap, Survivor};
 use vernier_rs_core::{os, panic};
 
 const MISSED_FREES: &str = "Ruby freed objects without saying which, so the survivors aren't known. That happens \
-    after the program's at_exit blocks; before Ruby 4.0, also when another Ractor collects garbage or is collected";
+    after the program's at_exit blocks; before Ruby 4.0, also when another Ractor collects garbage or is collected; \
+    and on 3.3, under ObjectSpace.trace_object_allocations";
 
 static NEW: EventHook = EventHook { callback: on_new, events: rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ };
 static FREE: EventHook = EventHook { callback: on_free, events: rb_sys::RUBY_INTERNAL_EVENT_FREEOBJ };
@@ -88,7 +89,7 @@ pub fn plan(watchers: &Watchers) {
 /// If a sweep or the end of a marking went by unseen, any tracked address may dangle, so all are forgotten unread.
 pub fn check_for_missed_frees() {
     let has_moved = |seen: &AtomicU64, count| seen.swap(count, Relaxed) != count;
-    if has_moved(&SWEPT, gc::swept_objects()) | (marks::CAN_BE_READ && has_moved(&MARKED, marks::rounds())) {
+    if has_moved(&SWEPT, gc::swept_objects()) | (marks::CAN_BE_READ && has_moved(&MARKED, gc::markings())) {
         give_up(MISSED_FREES);
         frees::discard();
     }

@@ -9,12 +9,14 @@ use vernier_rs_core::profile::GcInfo;
 /// Static symbols, which are never collected, for [`GcInfo::KEYS`] and [`GcInfo::WORDS`].
 static VOCABULARY: OnceLock<([VALUE; 3], [VALUE; GcInfo::WORDS.len()])> = OnceLock::new();
 
+static MARKING: OnceLock<[VALUE; 2]> = OnceLock::new();
 static SWEEP_KEYS: OnceLock<[VALUE; 2]> = OnceLock::new();
 
 /// Makes this module safe to call inside a collection: the VM's first answers create symbols.
 pub fn prepare(ruby: &Ruby) {
     let symbol = |name: &str| ruby.sym_new(name).as_raw();
     VOCABULARY.get_or_init(|| (GcInfo::KEYS.map(symbol), GcInfo::WORDS.map(symbol)));
+    MARKING.get_or_init(|| ["state", "marking"].map(symbol));
     SWEEP_KEYS.get_or_init(|| ["total_freed_objects", "heap_final_slots"].map(symbol));
     latest_info();
     swept_objects();
@@ -42,6 +44,18 @@ pub fn swept_objects() -> u64 {
 pub fn count() -> u64 {
     // SAFETY: it reads a counter of the VM.
     unsafe { rb_sys::rb_gc_count() }
+}
+
+/// Whether a collection has begun and is still marking. Signal-safe.
+fn is_marking() -> bool {
+    // SAFETY: every supported Ruby knows this key, and the call then only reads the collector's mode.
+    MARKING.get().is_some_and(|&[state, marking]| unsafe { rb_sys::rb_gc_latest_gc_info(state) } == marking)
+}
+
+/// How many collections have finished their marking. What was in use after one of them isn't freed before
+/// the next. Signal-safe.
+pub fn markings() -> u64 {
+    count() - u64::from(is_marking())
 }
 
 /// While this lives, no collection begins unless Ruby code asks. Making it finishes the one under way.

@@ -3,7 +3,7 @@
 //! Ruby 4.0 answers only along with the object's id, and looking that up for a dead object would leave
 //! it in a cache of the VM's. So there, nothing is asked.
 
-use super::{VALUE, gc};
+use super::VALUE;
 use magnus::Ruby;
 use magnus::rb_sys::AsRawId;
 use rb_sys::ID;
@@ -31,11 +31,6 @@ pub fn prepare(ruby: &Ruby) {
     MARKED.get_or_init(|| ruby.intern("marked").as_raw());
     // SAFETY: the module is always alive.
     unsafe { is_marked(rb_sys::rb_mComparable) };
-}
-
-/// How many collections have finished their marking.
-pub fn rounds() -> u64 {
-    gc::count() - u64::from(gc::latest_info().is_marking())
 }
 
 /// At the end of a collection's marking, whether the object will outlive its sweep.

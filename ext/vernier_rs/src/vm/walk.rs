@@ -31,8 +31,8 @@ struct State {
     end: usize,
     kept_from: usize,
     remembered: usize,
-    /// The count of collections at the last walk. After another, an address may be other code's.
-    collections: u64,
+    /// The count of markings at the last walk. After another, an address may be other code's.
+    markings: u64,
 }
 
 /// Room for one stack. At 80 kB it is too large for a fiber's or a handler's machine stack.
@@ -47,7 +47,7 @@ pub struct Walk {
 impl Walk {
     pub const fn new() -> Self {
         Self {
-            state: State { start: 0, end: 0, kept_from: 0, remembered: 0, collections: 0 },
+            state: State { start: 0, end: 0, kept_from: 0, remembered: 0, markings: 0 },
             handles: [MaybeUninit::uninit(); END + 1],
             lines: [MaybeUninit::uninit(); END + 1],
             calls: [MaybeUninit::uninit(); MEMORY],
@@ -134,10 +134,10 @@ impl Walk {
 
     /// None if the stack is too deep, or the VM's frames don't join those that were kept.
     unsafe fn read_changes(&mut self, thread: RubyThread, calls: &Calls) -> Option<()> {
-        let collections = gc::count();
+        let markings = gc::markings();
         // Compiled code doesn't keep the innermost call's line up to date, so that one is always asked for.
         let outer = calls.len().checked_sub(1)?.min(MEMORY);
-        let known = if collections == self.state.collections { self.state.remembered.min(outer) } else { 0 };
+        let known = if markings == self.state.markings { self.state.remembered.min(outer) } else { 0 };
         // SAFETY: the last walk filled in as many as it remembered.
         let known: &[(Call, usize)] = unsafe { slice::from_raw_parts(self.calls.as_ptr().cast(), known) };
         let same = known.iter().enumerate().take_while(|(index, (call, _))| calls.has(*index, call)).count();
@@ -163,7 +163,7 @@ impl Walk {
         // SAFETY: as for `read`.
         let reached = unsafe { self.ask(thread, start..kept_from + 1) };
         (reached == kept_from + usize::from(kept > 0) && joint(self) == expected)
-            .then(|| self.state = State { start, end: END, kept_from, remembered: outer, collections })
+            .then(|| self.state = State { start, end: END, kept_from, remembered: outer, markings })
     }
 
     /// Has the VM put the innermost frames in `room`, and returns where they end.

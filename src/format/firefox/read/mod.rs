@@ -18,11 +18,15 @@ use document::{Document, OwnHeader};
 use serde_json::error::Category as Fault;
 
 pub fn read(text: &str) -> Result<(Profile, Annotations), ReadError> {
-    let outline = shortcut::Outline::of(text);
-    let Document { meta: mut header, counters, threads, shared, nodes } = outline
-        .parse()
-        .map_or_else(|| serde_json::from_str(text), Ok)
-        .map_err(|error| explain(text, error))?;
+    // A layout that the shortcut doesn't know can look like a fault in the file, so a plain parse has the last word.
+    if let Some(Ok(whole)) = shortcut::Outline::of(text).parse().map(convert) {
+        return Ok(whole);
+    }
+    convert(serde_json::from_str(text).map_err(|error| explain(text, error))?)
+}
+
+fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
+    let Document { meta: mut header, counters, threads, shared, nodes } = document;
     let foreign = |what: &str| Err(ReadError::Foreign(what.into()));
     let own = header.vernier_rs.take();
     let entries = match threads {
