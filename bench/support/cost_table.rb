@@ -6,14 +6,17 @@ module Bench
   # How much longer work takes while it is profiled.
   class CostTable < Table
     # The worker's name for the work, its description, and the most that our wall ratio may be.
+    # The rows with no target show what the others' cost is made of.
     ROWS = [
       ["compute", "pure Ruby computation", 1.03],
       ["libraries", "RDoc's Markdown parser and REXML", 1.04],
+      ["safepoint", "the same, with no signals: `sampling: :safepoint`", nil],
       ["pipe", "1-byte pipe writes and reads", 1.15],
       ["parked", "one busy thread and 200 parked ones", 1.05],
       ["cpu", "the libraries, CPU mode", 1.05],
       ["native", "the libraries, with `native: true` at 1 ms", 1.10],
       ["allocations", "the libraries, with `allocation_interval: 200`", 1.15],
+      ["hook", "the libraries, with the allocation hook on but next to no samples", nil],
       ["retained", "the libraries, retained mode", 3.5],
       ["sampled_heap", "the libraries, retained mode with `sample_rate: 0.01`", 1.25]
     ].freeze
@@ -30,12 +33,15 @@ module Bench
       chosen(ROWS).each do |name, description, target|
         ratios = alternate(profilers) { |profiler| work("cost", profiler, name) }
         medians = ratios.transform_values { |passes| passes.flatten(1).transpose.map { median(_1) } }
-        wall, cpu = medians.fetch(OURS)
-        met = wall <= target && cpu <= (medians.dig("vernier", 1) || cpu)
-        yield [description, *medians.values.map { cell(_1) }, verdict(target, met)]
+        yield [description, *medians.values.map { cell(_1) }, target ? verdict(target, met?(target, medians)) : ""]
       end
     end
 
-    def cell(ratios) = ratios.empty? ? "has none" : format("%.3f (%.3f)", *ratios)
+    def met?(target, medians)
+      wall, cpu = medians.fetch(OURS)
+      wall <= target && cpu <= (medians.dig("vernier", 1) || cpu)
+    end
+
+    def cell(ratios) = ratios.empty? ? "–" : format("%.3f (%.3f)", *ratios)
   end
 end

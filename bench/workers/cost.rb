@@ -19,13 +19,15 @@ step = {
 work.park(200) if name == "parked"
 
 options = {
+  "safepoint" => { sampling: :safepoint },
   "cpu" => { mode: :cpu },
   "native" => { native: true, interval: 1000 },
   "allocations" => { allocation_interval: 200 },
+  "hook" => { allocation_interval: 100_000_000, interval: 1_000_000 },
   "retained" => { mode: :retained },
   "sampled_heap" => { mode: :retained, sample_rate: 0.01 }
 }.fetch(name, {})
-if (profiler == "stackprof" && options.any?) || (profiler == "vernier" && %w[cpu native sampled_heap].include?(name))
+if options.any? && profiler != "vernier_rs" && !(profiler == "vernier" && %w[allocations retained].include?(name))
   puts "[]"
   exit
 end

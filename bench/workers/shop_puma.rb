@@ -13,9 +13,17 @@ on_worker_boot do
   require ENV.fetch("PROFILER")
   profiler = ENV.fetch("PROFILER") == "vernier" ? Vernier : VernierRs
   control = UNIXSocket.new(ENV.fetch("CONTROL"))
+  # At its interval, ours runs as docs/production.md sets it up.
+  if profiler == VernierRs
+    pattern = "#{File.dirname(ENV.fetch("CONTROL"))}/%{pid}-%{isotime}.json.gz"
+    flusher = VernierRs::Flusher.new(VernierRs::Collector.new(:wall, interval: 10_000), pattern:, keep: 120).start.pause
+  end
   Thread.new do
-    control.each_line do |interval|
-      interval.to_i.zero? ? profiler.stop_profile : profiler.start_profile(interval: interval.to_i)
+    while (interval = control.gets&.to_i)
+      is_flushed = flusher && interval == 10_000
+      is_flushed ? flusher.resume : profiler.start_profile(interval:)
+      control.puts || control.gets
+      is_flushed ? flusher.pause : profiler.stop_profile
       control.puts
     end
   end
