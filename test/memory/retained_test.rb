@@ -142,7 +142,7 @@ class RetainedTest < ProfilerTest
   end
 
   def test_another_ractors_collection_gives_the_truth_or_an_error
-    { 1 => 500, 0.02 => 200_000 }.each do |sample_rate, count|
+    [[1, 500, 500..509], [0.02, 200_000, 180_000..220_000]].each do |sample_rate, count, expected|
       outcome = succeeded(run_script(<<~RUBY, "-W0")).out
         Kept = Class.new
         work = proc { $kept = Array.new(#{count}) { Kept.new; Kept.new }; ractor_value(Ractor.new { GC.start; GC.compact; 1 }) }
@@ -151,23 +151,23 @@ class RetainedTest < ProfilerTest
       RUBY
       next assert_match(/\A0 the profile is incomplete: .*Ractor/, outcome) if RUBY_VERSION < "4"
 
-      assert_in_epsilon count, Integer(outcome), sample_rate == 1 ? 0.02 : 0.1
+      assert_includes expected, Integer(outcome)
     end
   end
 
   def test_a_collection_after_a_finished_ractor_turned_the_hooks_off_reads_no_stale_address
-    [1, 0.02].each { |sample_rate| assert_equal "true\n", succeeded(run_script(<<~RUBY, "-W0")).out }
+    { 1 => 100, 0.02 => 200 }.each { |rate, most| assert_equal "true\n", succeeded(run_script(<<~RUBY, "-W0")).out }
       GC.disable
       Thread.new { 3.times { ractor_value(Ractor.new { 1 }) } }.join
       sleep 0.05
-      collector = VernierRs::Collector.new(:retained, gc: false, sample_rate: #{sample_rate}).tap(&:start)
+      collector = VernierRs::Collector.new(:retained, gc: false, sample_rate: #{rate}).tap(&:start)
       garbage = Array.new(300_000) { Object.new }
       GC.enable
       GC.start
       garbage.clear
       3.times { GC.start }
       GC.compact
-      p((collector.stop.by_class.dig("Object", :objects).to_i < 200 rescue $!.message.include?("Ractor")))
+      p((collector.stop.by_class.dig("Object", :objects).to_i < #{most} rescue $!.message.include?("Ractor")))
     RUBY
   end
 

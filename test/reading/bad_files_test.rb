@@ -36,6 +36,12 @@ class BadFilesTest < ProfilerTest
     assert_refused "line 2 doesn't end in a whole number", "a 1\nb -1\nc 1\n"
   end
 
+  def test_markers_that_lack_a_column
+    %w[name startTime endTime phase data].each do |key|
+      assert_refused "markers has columns of", (changed { _1["threads"][0]["markers"].delete(key) })
+    end
+  end
+
   def test_a_later_format_version_asks_for_an_upgrade
     later = changed { _1["meta"]["vernierRs"]["formatVersion"] = 99 }
     [later, later.sub('"wall"', '"novel"')].each { assert_refused(/format version 99.*upgrade/, _1) }

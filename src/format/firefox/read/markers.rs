@@ -1,6 +1,6 @@
 //! Reads one thread's markers.
 
-use super::column::Cursor;
+use super::column::{Column, Cursor};
 use super::document::Markers;
 use super::events::Context;
 use crate::format::ReadError;
@@ -26,11 +26,11 @@ pub fn read(
     table: &Markers,
     exact: &[(usize, ExactMarker)],
 ) -> Result<Vec<Marker>, ReadError> {
-    let mut names = table.name.cursor("markers", "a name")?;
-    let mut starts = table.start_time.cursor("markers", "a start")?;
-    let mut ends = table.end_time.cursor("markers", "an end")?;
-    let mut phases = table.phase.cursor("markers", "a phase")?;
-    let mut payloads = Payloads { rest: table.data.cursor("markers", "data")?, known: FxHashMap::default() };
+    let mut names = cursor(table.name, "a name")?;
+    let mut starts = cursor(table.start_time, "a start")?;
+    let mut ends = cursor(table.end_time, "an end")?;
+    let mut phases = cursor(table.phase, "a phase")?;
+    let mut payloads = Payloads { rest: cursor(table.data, "data")?, known: FxHashMap::default() };
     let exact = FxHashMap::from_iter(exact.iter().map(|(index, marker)| (*index, marker)));
 
     let mut markers = Vec::with_capacity(table.length.min(names.most_rows()));
@@ -53,6 +53,11 @@ pub fn read(
         markers.push(Marker { start, end, cause, detail });
     }
     [starts, ends, phases, payloads.rest].iter().try_for_each(Cursor::finish).map(|()| markers)
+}
+
+/// Markers need every column, so one that is missing has no rows.
+fn cursor<'a>(column: Column<'a>, name: &'static str) -> Result<Cursor<'a>, ReadError> {
+    Column(column.0.or(Some("[]"))).cursor("markers", name)
 }
 
 impl Payloads<'_> {
