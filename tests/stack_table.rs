@@ -19,7 +19,7 @@ fn intern(interner: &mut Interner, frames: &[RawFrame]) -> StackId {
 }
 
 fn name_after_handles(interner: &mut Interner) {
-    while let Some((id, handle)) = interner.next_unnamed() {
+    while let Some((id, handle)) = interner.handles().next_unnamed() {
         interner.name((id, handle), Func { name: handle.to_string().into(), ..Func::default() });
     }
 }
@@ -83,6 +83,25 @@ fn only_a_stack_that_is_too_deep_says_that_it_was_truncated() {
         let stack = read(&interner, id);
         assert_eq!((stack.len(), &*stack[depth - 1].0), (depth, root));
     }
+}
+
+#[test]
+fn a_minor_collection_needs_only_the_handles_that_are_still_young() {
+    let mut interner = Interner::default();
+    let frames = |handles: &[u64]| Vec::from_iter(handles.iter().map(|&handle| RawFrame { handle, line: 0 }));
+    intern(&mut interner, &frames(&[RawFrame::native(4).handle, 16, 8]));
+    assert_eq!(interner.handles().needed_unless(|handle| handle == 8), [16]);
+    intern(&mut interner, &frames(&[24, 8]));
+    assert_eq!(interner.handles().needed_unless(|_| false), [16, 24]);
+    assert_eq!(interner.handles().needed().len(), 4);
+
+    name_after_handles(&mut interner);
+    interner.watch();
+    intern(&mut interner, &frames(&[32, 40]));
+    assert_eq!(interner.handles().needed_unless(|_| false), [40, 32]);
+    interner.relocate(|handle| handle + 800);
+    interner.unwatch();
+    assert_eq!(HashSet::from_iter(interner.handles().needed_unless(|_| false)), HashSet::from([32, 40]));
 }
 
 #[test]

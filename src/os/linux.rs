@@ -42,8 +42,9 @@ pub fn thread_id() -> u64 {
 
 /// The CPU time that a thread of this process has used, unless it is gone. A system call, and signal-safe.
 pub fn cpu_time(thread: NativeThread) -> Option<Nanos> {
-    // The kernel's name for a thread's scheduler clock.
-    let clock = !(thread.id as libc::clockid_t) << 3 | 6;
+    // The kernel's name for a thread's scheduler clock. An id of zero is the caller, whom it needn't look up.
+    let id = if thread.handle == super::thread_handle() { 0 } else { thread.id };
+    let clock = !(id as libc::clockid_t) << 3 | 6;
     (thread.id != 0).then(|| super::read_clock(clock)).filter(|&time| time != 0)
 }
 

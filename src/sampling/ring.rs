@@ -64,9 +64,14 @@ impl Ring {
         true
     }
 
+    /// How many words are in use.
+    pub fn used(&self) -> usize {
+        self.head.load(Relaxed).saturating_sub(self.tail.load(Relaxed))
+    }
+
     /// Whether over an eighth of it is in use.
     pub fn is_filling(&self) -> bool {
-        self.head.load(Relaxed).saturating_sub(self.tail.load(Relaxed)) > self.words.len() / 8
+        self.used() > self.words.len() / 8
     }
 
     /// Every word that is reserved but not popped, finished or not.

@@ -1,10 +1,10 @@
 //! Turns walked frames into stacks of a table.
 
 use super::{
-    Frame, FrameBuffer, FrameId, Frames, Func, FuncId, Node, Placeholder, RawFrame, StackId, StackTable,
+    Frame, FrameBuffer, FrameId, Frames, Func, FuncId, Handles, Node, Placeholder, RawFrame, StackId,
+    StackTable,
 };
 use rustc_hash::FxHashMap;
-use std::collections::VecDeque;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
@@ -36,11 +36,8 @@ pub struct Interner {
     table: Arc<StackTable>,
     stacks: FxHashMap<Node, StackId>,
     frames: FxHashMap<Frame, FrameId>,
-    by_handle: FxHashMap<u64, FuncId>,
     by_name: FxHashMap<Func, FuncId>,
-    unnamed: VecDeque<(FuncId, u64)>,
-    /// How many callers report each handle that is freed or moved.
-    watchers: usize,
+    handles: Handles,
     /// The last walked stack. The next one usually begins the same way.
     previous: FrameBuffer,
     /// The node for each of its frames, root first.
@@ -106,72 +103,55 @@ impl Interner {
         self.child(None, Frame { func, line: 0 })
     }
 
-    /// The oldest function that has no name yet, and its handle.
-    pub fn next_unnamed(&self) -> Option<(FuncId, u64)> {
-        self.unnamed.front().copied()
+    pub fn handles(&mut self) -> &mut Handles {
+        &mut self.handles
     }
 
-    /// Names the function from [`Self::next_unnamed`], unless another caller got there first.
+    /// Names the function from [`Handles::next_unnamed`], unless another caller got there first.
     pub fn name(&mut self, (id, handle): (FuncId, u64), func: Func) {
-        if self.next_unnamed() == Some((id, handle)) {
-            self.unnamed.pop_front();
+        if self.handles.next_unnamed() == Some((id, handle)) {
+            self.handles.note_named();
             Arc::make_mut(&mut self.table).funcs[id.index()] = func;
         }
     }
 
-    /// The handles to keep alive. While somebody watches, a named one may go.
-    pub fn handles(&self) -> Vec<u64> {
-        if self.watchers > 0 {
-            self.unnamed.iter().map(|&(_, handle)| handle).collect()
-        } else {
-            self.by_handle.keys().copied().collect()
-        }
-    }
-
-    /// The handle of each function that has one.
-    pub fn handles_by_func(&self) -> FxHashMap<FuncId, u64> {
-        self.by_handle.iter().map(|(&handle, &func)| (func, handle)).collect()
-    }
-
     /// Forgets the handles that have been named. If one comes again, it is a new function.
     pub fn release_handles(&mut self) {
-        self.by_handle = self.unnamed.iter().map(|&(id, handle)| (handle, id)).collect();
+        self.handles.release();
         self.forget_walks();
     }
 
     /// The caller will [`Self::forget`] and [`Self::relocate`] handles, until it calls [`Self::unwatch`].
     pub fn watch(&mut self) {
-        self.watchers += 1;
+        self.handles.watch();
     }
 
     pub fn unwatch(&mut self) {
-        self.watchers -= 1;
-        self.release_handles();
+        self.handles.unwatch();
+        self.forget_walks();
     }
 
     pub fn forget(&mut self, handle: u64) {
-        if self.by_handle.remove(&handle).is_some() {
+        if self.handles.forget(handle) {
             self.forget_walks();
         }
     }
 
     /// Forgets each of the VM's handles that isn't alive.
     pub fn forget_dead(&mut self, is_alive: impl Fn(u64) -> bool) {
-        let before = self.by_handle.len();
-        self.by_handle.retain(|&handle, _| RawFrame::address_in(handle).is_some() || is_alive(handle));
-        if self.by_handle.len() < before {
+        if self.handles.forget_dead(is_alive) {
             self.forget_walks();
         }
     }
 
     pub fn relocate(&mut self, new_handle: impl Fn(u64) -> u64) {
-        self.by_handle = self.by_handle.iter().map(|(&handle, &id)| (new_handle(handle), id)).collect();
+        self.handles.relocate(new_handle);
         self.forget_walks();
     }
 
     /// Drops every row that these stacks don't need. Returns each old stack's new id; their order stays.
     pub fn keep_only(&mut self, stacks: impl Iterator<Item = StackId>) -> Vec<Option<StackId>> {
-        let old = std::mem::replace(self, Self { watchers: self.watchers, ..Self::default() });
+        let old = std::mem::take(self);
         let mut is_needed = vec![false; old.table.stacks.len()];
         stacks.for_each(|stack| is_needed[stack.index()] = true);
         for (index, node) in old.table.stacks.iter().enumerate().rev() {
@@ -189,9 +169,8 @@ impl Interner {
                 Some(self.child(node.parent.and_then(|id| ids[id.index()]), Frame { func, ..frame }));
         }
         let moved = |id: FuncId| funcs.get(&id).copied();
-        self.by_handle = old.by_handle.iter().filter_map(|(&key, &id)| Some((key, moved(id)?))).collect();
+        self.handles = old.handles.renumbered(moved);
         self.by_name = old.by_name.into_iter().filter_map(|(key, id)| Some((key, moved(id)?))).collect();
-        self.unnamed = old.unnamed.iter().filter_map(|&(id, handle)| Some((moved(id)?, handle))).collect();
         ids
     }
 
@@ -202,7 +181,7 @@ impl Interner {
             + size_of_val(&*self.last_steps)
             + self.stacks.capacity() * size_of::<(Node, StackId)>()
             + self.frames.capacity() * size_of::<(Frame, FrameId)>()
-            + self.by_handle.capacity() * size_of::<(u64, FuncId)>()
+            + self.handles.memory()
     }
 
     #[inline]
@@ -246,11 +225,8 @@ impl Interner {
     }
 
     fn func_for_handle(&mut self, handle: u64) -> FuncId {
-        *self.by_handle.entry(handle).or_insert_with(|| {
-            let id = FuncId(append(&mut Arc::make_mut(&mut self.table).funcs, Func::default()));
-            self.unnamed.push_back((id, handle));
-            id
-        })
+        let table = &mut self.table;
+        self.handles.func_for(handle, || FuncId(append(&mut Arc::make_mut(table).funcs, Func::default())))
     }
 
     pub fn func_for_name(&mut self, func: &Func) -> FuncId {

@@ -1,10 +1,12 @@
 //! Stacks, stored once each as the nodes of a trie.
 
 mod frames;
+mod handles;
 mod interner;
 mod table;
 
 pub use frames::{FrameBuffer, Frames, RawFrame};
+pub use handles::Handles;
 pub use interner::{Interner, MAX_DEPTH};
 pub use table::{Frame, FrameId, FuncId, Node, StackId, StackTable};
 

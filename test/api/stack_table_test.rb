@@ -60,6 +60,19 @@ class StackTableTest < ProfilerTest
     assert_equal [table.func_count] * 3, funcs.values_at(:name, :filename, :first_line).map(&:size)
   end
 
+  def test_code_that_is_gone_outlives_minor_collections_while_young_and_major_ones_when_old
+    VernierRs.profile { nil } # until then, every collection is taken for a major one
+    run = ->(file, code) { RubyVM::InstructionSequence.compile("->(table) { #{code} }", file).eval.call(table) }
+    indexes = Array.new(30) do |number|
+      run.call("gone_#{number}.rb", "table.current_stack").tap do
+        GC.start(full_mark: number % 10 == 9)
+        50.times { run.call("other.rb", "nil") }
+      end
+    end
+
+    assert_equal Array.new(30) { "gone_#{_1}.rb" }, indexes.map { table.backtrace(_1).first[/\A[^:]+/] }
+  end
+
   def test_code_that_is_gone_keeps_its_name
     index = Class.new { class_eval("def brief(table) = table.current_stack", "brief.rb", 1) }.new.brief(table) # rubocop:disable Style/EvalWithLocation
     GC.verify_compaction_references(expand_heap: true, toward: :empty)

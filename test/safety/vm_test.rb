@@ -62,6 +62,23 @@ class VmTest < ProfilerTest
     end
   end
 
+  # Some of these stacks are still in the ring at the collection, and the others have just left it.
+  def test_code_that_is_gone_outlives_minor_collections
+    isolated do
+      run = ->(file, code) { RubyVM::InstructionSequence.compile("-> { #{code} }", file).eval.call }
+      result = VernierRs.profile(interval: 1000) do
+        40.times do |number|
+          run.call("gone_#{number}.rb", "sleep 0.003")
+          GC.start(full_mark: false)
+          50.times { run.call("other.rb", "nil") }
+        end
+      end
+      files = result.each_sample.filter_map { |stack, _| stack[1].filename if stack[0].label == "Kernel#sleep" }
+
+      assert_equal Array.new(40) { "gone_#{_1}.rb" }, files.uniq
+    end
+  end
+
   # A hook that read the Thread would trip the read barrier without the GVL, and corrupt the heap.
   def test_threads_that_wake_during_compaction_touch_no_object
     assert_equal "0\n", succeeded(run_script(<<~RUBY)).out

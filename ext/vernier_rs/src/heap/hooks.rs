@@ -139,18 +139,32 @@ fn guarded(work: impl FnOnce(&mut Watchers)) {
     }
 }
 
+/// For most objects it only counts. The rest is out of line, so that this saves few registers.
 unsafe extern "C" fn on_new(_: VALUE, argument: *mut rb_trace_arg_t) {
-    // SAFETY: the VM passes a valid argument, on a thread that holds the GVL.
-    let (object, ruby) = unsafe { (traced_object(argument), Ruby::get_unchecked()) };
-    // SAFETY: this is the new object.
-    if unsafe { ractor::forbids_hooks(object) } {
-        give_up(ractor::HOOKS_REFUSAL);
-        return NEW.remove(&ruby);
-    }
+    // SAFETY: the VM passes a valid argument.
+    let object = unsafe { traced_object(argument) };
     let number = SEEN.load(Relaxed) + 1;
     SEEN.store(number, Relaxed);
+    // SAFETY: this is the new object, and the thread holds the GVL.
+    unsafe {
+        if number >= WANTED.load(Relaxed) || ractor::may_forbid_hooks(object) {
+            look_at(&Ruby::get_unchecked(), object, number);
+        }
+    }
+}
+
+/// # Safety
+///
+/// `object` must be the hook's new object.
+#[inline(never)]
+unsafe fn look_at(ruby: &Ruby, object: VALUE, number: u64) {
+    // SAFETY: as the caller promised.
+    if unsafe { ractor::forbids_hooks(object) } {
+        give_up(ractor::HOOKS_REFUSAL);
+        return NEW.remove(ruby);
+    }
     if number >= WANTED.load(Relaxed) {
-        guarded(|watchers| track(&ruby, watchers, object, number));
+        guarded(|watchers| track(ruby, watchers, object, number));
     }
 }
 

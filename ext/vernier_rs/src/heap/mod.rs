@@ -83,7 +83,7 @@ fn watchers() -> MutexGuard<'static, Watchers> {
 /// The objects to keep alive and in place.
 pub fn references() -> Vec<VALUE> {
     let watchers = watchers();
-    let frames = watchers.trackers.iter().flat_map(|tracker| panic::lock(&tracker.stacks).handles());
+    let frames = watchers.trackers.iter().flat_map(|tracker| panic::lock(&tracker.stacks).handles().needed());
     frames.chain(watchers.pinned.iter().copied()).collect()
 }
 

@@ -20,7 +20,7 @@ pub fn name_new_frames(ruby: &Ruby) {
 /// The tracker is looked up each time, since naming may start the collection that frees it.
 fn name_next(ruby: &Ruby, tracker_id: u64) -> Option<()> {
     let stacks = watchers().trackers.iter().find(|tracker| tracker.id == tracker_id)?.stacks.clone();
-    let (id, handle) = lock(&stacks).next_unnamed()?;
+    let (id, handle) = lock(&stacks).handles().next_unnamed()?;
     // SAFETY: the root pins the unnamed frames of every tracker in the list, and from here on this
     // one is on the machine stack.
     let func = unsafe { frames::describe(ruby, handle, text::to_text_unconverted) }.ok()?;

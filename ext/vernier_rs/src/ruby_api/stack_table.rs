@@ -50,7 +50,7 @@ impl From<Interner> for StackTable {
 impl DataTypeFunctions for StackTable {
     fn mark(&self, marker: &Marker) {
         if !sampler::pins(&self.stacks()) {
-            let handles = lock(&self.stacks()).handles();
+            let handles = frames::to_pin(marker, lock(&self.stacks()).handles());
             gc::pin(marker, &handles);
         }
     }
@@ -117,7 +117,7 @@ pub fn intern_current(ruby: &Ruby, stacks: &SharedStacks, skip: usize) -> StackI
 /// Names one function. False if all have a name. The table is unlocked while the VM is asked, since
 /// that allocates.
 pub fn name_next(ruby: &Ruby, stacks: &SharedStacks) -> Result<bool, Error> {
-    let Some((id, handle)) = lock(stacks).next_unnamed() else { return Ok(false) };
+    let Some((id, handle)) = lock(stacks).handles().next_unnamed() else { return Ok(false) };
     // SAFETY: the table's handles come from walks, and its object pins them.
     let func = unsafe { frames::describe(ruby, handle, text::to_text) }?;
     lock(stacks).name((id, handle), func);

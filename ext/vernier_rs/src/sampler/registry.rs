@@ -6,9 +6,10 @@
 use super::session::{Session, SessionId, SharedStacks, Tail};
 use super::slot::Slot;
 use super::{METRONOME, RING, allocation_hook, unwinding};
-use crate::vm::VALUE;
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
+use crate::vm::{VALUE, frames, gc};
+use magnus::gc::Marker;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::{LazyLock, Mutex, MutexGuard, TryLockError};
 use vernier_rs_core::event::{self, Event, Reader, Serial};
@@ -16,6 +17,9 @@ use vernier_rs_core::profile::Identity;
 use vernier_rs_core::sampling::Position;
 use vernier_rs_core::stack_table::Frames;
 use vernier_rs_core::{Nanos, os, panic};
+
+/// Pinning this many words of the ring costs a collection less than a drain, which the ticker does later.
+const MOST_PINNED_UNREAD: usize = 1024;
 
 static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
 
@@ -233,20 +237,23 @@ impl Registry {
     }
 
     /// Every word that may be a Ruby object which the sampler needs.
-    pub fn references(&mut self) -> Vec<VALUE> {
+    pub fn references(&mut self, marker: &Marker) -> Vec<VALUE> {
         let mut words: Vec<_> = self.slots.keys().copied().collect();
         if self.began.is_some() {
-            if let Err(message) = panic::contain(|| self.drain()) {
+            if RING.used() > MOST_PINNED_UNREAD
+                && let Err(message) = panic::contain(|| self.drain())
+            {
                 self.note_panic(&message);
             }
-            // Finished records may be stuck behind one that another Ractor is still writing.
-            words.extend(RING.unread());
+            // Even after a drain, finished records may be stuck behind one that another Ractor is still writing.
+            words.extend(RING.unread().filter(|&word| gc::may_be_object(word)));
+            words.dedup();
         }
         for session in self.running.iter().chain(&self.stopped) {
             words.extend(session.unnamed.values().map(|thread| thread.value()));
             words.extend(session.family.iter().flatten());
             words.extend(session.allocations.iter().flat_map(|log| log.references()));
-            words.extend(panic::lock(&session.stacks).handles());
+            words.extend(frames::to_pin(marker, panic::lock(&session.stacks).handles()));
         }
         words
     }

@@ -21,7 +21,7 @@ pub fn pins(stacks: &SharedStacks) -> bool {
 
 impl DataTypeFunctions for Root {
     fn mark(&self, marker: &Marker) {
-        let references = registry::lock().references();
+        let references = registry::lock().references(marker);
         gc::pin(marker, &references);
         gc::pin(marker, &crate::heap::references());
         if cfg!(ruby_lt_4_0) && is_active() && gc_hook::missed_entry() {

@@ -1,9 +1,9 @@
 //! Tells what a walked frame is, and names it.
 
-use super::VALUE;
+use super::{VALUE, gc};
 use magnus::rb_sys::{FromRawValue, protect};
-use magnus::{Error, Integer, RString, Ruby, Value, value::ReprValue};
-use vernier_rs_core::stack_table::{Func, NATIVE_FILE, RawFrame};
+use magnus::{Error, Integer, RString, Ruby, Value, gc::Marker, value::ReprValue};
+use vernier_rs_core::stack_table::{Func, Handles, NATIVE_FILE, RawFrame};
 
 /// Kinds of internal object. CRuby's headers don't publish them; these are the same from 3.3 to 4.0.
 #[derive(Clone, Copy)]
@@ -53,11 +53,21 @@ pub unsafe fn is_a(word: VALUE, kind: Internal) -> bool {
     word != 0 && word.is_multiple_of(8) && unsafe { (word as *const VALUE).read_volatile() } & MASK == wanted
 }
 
+/// The frames of a table that this marking must pin. A minor collection neither frees nor moves old ones.
+pub fn to_pin(_while_marking: &Marker, handles: &mut Handles) -> Vec<VALUE> {
+    if gc::is_minor() {
+        // SAFETY: each came from a walk, and has been pinned in every collection since.
+        handles.needed_unless(|handle| unsafe { gc::is_old(handle) })
+    } else {
+        handles.needed()
+    }
+}
+
 /// Asks the VM about a frame. Allocates Ruby objects.
 ///
 /// # Safety
 ///
-/// `handle` must come from a walk, and have been pinned in every collection since.
+/// `handle` must come from a walk, and have been kept alive and in place since.
 pub unsafe fn describe(
     ruby: &Ruby,
     handle: VALUE,

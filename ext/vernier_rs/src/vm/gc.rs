@@ -10,6 +10,7 @@ use vernier_rs_core::profile::GcInfo;
 static VOCABULARY: OnceLock<([VALUE; 3], [VALUE; GcInfo::WORDS.len()])> = OnceLock::new();
 
 static MARKING: OnceLock<[VALUE; 2]> = OnceLock::new();
+static MAJOR_BY: OnceLock<VALUE> = OnceLock::new();
 static SWEEP_KEYS: OnceLock<[VALUE; 2]> = OnceLock::new();
 
 /// Makes this module safe to call inside a collection: the VM's first answers create symbols.
@@ -20,6 +21,8 @@ pub fn prepare(ruby: &Ruby) {
     SWEEP_KEYS.get_or_init(|| ["total_freed_objects", "heap_final_slots"].map(symbol));
     latest_info();
     swept_objects();
+    // Last, since any mark function may ask once it is set.
+    MAJOR_BY.get_or_init(|| symbol("major_by"));
 }
 
 /// Why the last collection ran. Needs the GVL, but doesn't allocate.
@@ -50,6 +53,23 @@ pub fn count() -> u64 {
 fn is_marking() -> bool {
     // SAFETY: every supported Ruby knows this key, and the call then only reads the collector's mode.
     MARKING.get().is_some_and(|&[state, marking]| unsafe { rb_sys::rb_gc_latest_gc_info(state) } == marking)
+}
+
+/// Whether the collector is at work, and is known to leave old objects alone.
+pub fn is_minor() -> bool {
+    // SAFETY: every supported Ruby knows this key, and the call then only reads the collector's flags.
+    let has_no_reason = |&key| unsafe { rb_sys::rb_gc_latest_gc_info(key) } == rb_sys::Qnil as VALUE;
+    is_running() && MAJOR_BY.get().is_some_and(has_no_reason)
+}
+
+/// Whether only a major collection can free or move an object.
+///
+/// # Safety
+///
+/// `object` must be on the heap, and not have been swept.
+pub unsafe fn is_old(object: VALUE) -> bool {
+    // SAFETY: as the caller promised. Every object begins with its flags.
+    unsafe { *(object as *const VALUE) & rb_sys::ruby_fl_type::RUBY_FL_PROMOTED as VALUE != 0 }
 }
 
 /// How many collections have finished their marking. What was in use after one of them isn't freed before
@@ -99,6 +119,11 @@ pub unsafe fn new_address(_while_compacting: &Compactor, address: VALUE) -> VALU
 pub fn is_running() -> bool {
     // SAFETY: it reads a flag of the VM, which outlives the sampler.
     unsafe { rb_sys::rb_during_gc() != 0 }
+}
+
+/// False for most words that aren't an object's address, such as small numbers.
+pub fn may_be_object(word: VALUE) -> bool {
+    word > u16::MAX.into() && word.is_multiple_of(8)
 }
 
 /// Keeps objects alive and in place. A word that isn't an object is ignored.

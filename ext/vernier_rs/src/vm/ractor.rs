@@ -22,6 +22,13 @@ pub fn check_before_hooking(ruby: &Ruby) -> Result<(), Error> {
     if HOOKS_CRASH && count()? > 1 { Err(error(ruby, HOOKS_REFUSAL)) } else { Ok(()) }
 }
 
+/// A quick first test for [`forbids_hooks`], and unsafe as that is.
+#[inline]
+pub unsafe fn may_forbid_hooks(object: VALUE) -> bool {
+    // SAFETY: the new object has its flags.
+    HOOKS_CRASH && unsafe { rb_sys::RB_BUILTIN_TYPE(object) } == rb_sys::ruby_value_type::RUBY_T_DATA
+}
+
 /// Whether the allocation hook must remove itself, because this object is a Ractor about to start.
 ///
 /// # Safety
@@ -30,13 +37,12 @@ pub fn check_before_hooking(ruby: &Ruby) -> Result<(), Error> {
 #[inline]
 pub unsafe fn forbids_hooks(object: VALUE) -> bool {
     // SAFETY: as the caller promised. The comparison of two classes neither allocates nor raises.
-    HOOKS_CRASH
-        && unsafe {
-            let class = (*(object as *const rb_sys::RBasic)).klass;
-            rb_sys::RB_TYPE(object) == rb_sys::ruby_value_type::RUBY_T_DATA
-                && class != 0
-                && rb_sys::rb_class_inherited_p(class, rb_sys::rb_cRactor) == rb_sys::Qtrue as VALUE
-        }
+    unsafe {
+        let class = (*(object as *const rb_sys::RBasic)).klass;
+        may_forbid_hooks(object)
+            && class != 0
+            && rb_sys::rb_class_inherited_p(class, rb_sys::rb_cRactor) == rb_sys::Qtrue as VALUE
+    }
 }
 
 unsafe extern "C" {

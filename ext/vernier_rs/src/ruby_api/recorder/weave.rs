@@ -38,12 +38,13 @@ struct Addresses {
 
 impl Addresses {
     fn of(_ruby: &Ruby, stacks: &SharedStacks) -> Self {
-        let (stacks, mut addresses) =
+        let (mut stacks, mut addresses) =
             (lock(stacks), Self { native: FxHashMap::default(), entries: FxHashMap::default() });
-        for (func, handle) in stacks.handles_by_func() {
+        let table = stacks.table().clone();
+        for (handle, func) in stacks.handles().iter() {
             if let Some(address) = RawFrame::address_in(handle) {
                 addresses.native.insert(func, address);
-            } else if &*stacks.table()[func].absolute_path == C_FUNCTION_FILE {
+            } else if &*table[func].absolute_path == C_FUNCTION_FILE {
                 // SAFETY: the table pins its handles, and the VM said that this one is of a C method.
                 addresses.entries.extend(unsafe { frames::c_function(handle) }.map(|entry| (func, entry)));
             }
