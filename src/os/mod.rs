@@ -1,5 +1,7 @@
 //! Clocks, threads and signals. All that differs between operating systems is here.
 
+#[cfg(target_os = "linux")]
+pub mod allocator;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod platform;

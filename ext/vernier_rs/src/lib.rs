@@ -8,7 +8,13 @@ mod ruby_api;
 mod sampler;
 mod vm;
 
+#[cfg(target_os = "linux")]
+#[global_allocator]
+static ALLOCATOR: vernier_rs_core::os::allocator::Allocator = vernier_rs_core::os::allocator::Allocator;
+
 #[magnus::init]
 fn init(ruby: &magnus::Ruby) -> Result<(), magnus::Error> {
+    #[cfg(target_os = "linux")]
+    vernier_rs_core::os::allocator::watch_forks();
     ruby_api::define(ruby)
 }
