@@ -5,8 +5,14 @@ require_relative "table"
 module Bench
   # What it costs to leave the profiler on.
   class FlushingTable < Table
-    ROWS = [["none", "none, as a control"], ["time", "wall mode at 10 ms", 1.01],
-            ["heap", "the same, and a 1% heap sample", 1.2]].freeze
+    ROWS = [["none libraries", "none, as a control"],
+            ["time libraries", "wall mode at 10 ms", 1.01],
+            ["heap libraries", "the same, and a 1% heap sample", 1.2],
+            ["time libraries_briefly", "wall mode at 10 ms, on short jobs"],
+            ["heap libraries_briefly", "the same, and a 1% heap sample"]].freeze
+
+    # Two forks of one process can differ by more than the target allows, so it takes many pairs to tell.
+    PROCESSES_A_PASS = 10
 
     private
 
@@ -16,12 +22,17 @@ module Bench
 
     def each_row
       chosen(ROWS).each do |name, description, target|
-        ratios, costs = alternate([name]) { work("flushing", name) }.fetch(name).transpose
-        next yield [description, format("%.3f", median(ratios)), "", "", ""] unless target
+        ratios, costs = Array.new(PROCESSES_A_PASS * passes) { work("flushing", *name.split) }.transpose
+        ratio = format("%<mean>.3f ± %<error>.3f", mean: mean(ratios), error: standard_error(ratios))
+        next yield [description, ratio, "", "", ""] unless target
 
-        yield [description, format("%.3f", median(ratios)), verdict(target, median(ratios) <= target),
+        yield [description, ratio, verdict(target, mean(ratios) <= target),
                format("%.1f ms", costs.max * 1000), verdict("5 ms", costs.max < 0.005)]
       end
     end
+
+    def mean(values) = values.sum / values.size
+
+    def standard_error(values) = Math.sqrt(values.sum { (_1 - mean(values))**2 } / (values.size - 1) / values.size)
   end
 end

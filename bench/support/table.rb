@@ -36,9 +36,11 @@ module Bench
       JSON.parse(output)
     end
 
+    def passes = Integer(ENV.fetch("PASSES", 3))
+
     # Each profiler's results from the block, gathered in turns so that drift hits them all alike.
     def alternate(profilers)
-      turns = Array.new(Integer(ENV.fetch("PASSES", 3))) { profilers.map { |profiler| [profiler, yield(profiler)] } }
+      turns = Array.new(passes) { profilers.map { |profiler| [profiler, yield(profiler)] } }
       turns.flatten(1).group_by(&:first).transform_values { |results| results.map(&:last) }
     end
 

@@ -2,21 +2,22 @@
 
 # Prints [wall ratio, the most CPU seconds that a flush of the time profile took], for 16 busy threads.
 #
-# Two forks take turns at the work, so that a flusher can run throughout in one of them. With
-# "none", neither is profiled, which shows the method's own error.
+# Two forks take turns at the same work, for long enough that a flush falls in it. With "none", neither
+# is profiled, which shows the method's own error.
 
 require "json"
 require "tmpdir"
 require "vernier_rs"
-require_relative "../support/work"
+require_relative "../support/timed_fork"
 
 work = Bench::Work
-with_heap = ARGV.first == "heap"
+collectors, job = ARGV
 5.times { work.libraries }
+rounds = (5.2 / Array.new(16) { work.timed { work.public_send(job) } }.min / 16).ceil
 
 flushers = lambda do |folder, costs|
   time = VernierRs::Collector.new(:wall, interval: 10_000)
-  heap = VernierRs::Collector.new(:retained, sample_rate: 0.01, gc: false) if with_heap
+  heap = VernierRs::Collector.new(:retained, sample_rate: 0.01, gc: false) if collectors == "heap"
   note = ->(result) { costs << result.meta[:flush][:cpu_seconds] }
   [VernierRs::Flusher.new(time, interval: 10, pattern: "#{folder}/%{index}.pb.gz", on_flush: note),
    *(VernierRs::Flusher.new(heap, interval: 10, pattern: "#{folder}/heap-%{index}.pb.gz") if heap)]
@@ -25,21 +26,21 @@ end
 # Both forks get the flusher's code and caches. In a heap this small, they alone bring 5% more collections.
 Dir.mktmpdir { |folder| flushers.call(folder, []).each { |flusher| flusher.run { work.libraries_briefly } } }
 
-serve = lambda do |is_profiled|
+serve = lambda do |is_profiled, timed|
   jobs, done = Array.new(2) { Queue.new }
-  16.times { Thread.new { done << work.nested(70) { work.libraries_briefly } while jobs.pop } }
-  $stdout.sync = true
+  16.times { Thread.new { done << work.nested(70) { work.public_send(job) } while jobs.pop } }
   Dir.mktmpdir do |folder|
     running = is_profiled ? flushers.call(folder, costs = []).each(&:start) : []
-    puts(work.timed { 16.times { jobs << true }.times { done.pop } }) while $stdin.gets == "go\n"
+    timed.call { rounds.times { 16.times { jobs << true }.times { done.pop } } }
     running.each(&:stop)
-    puts costs&.max
+    costs&.max
   end
 end
 
-forks = [ARGV.first != "none", false].map { |is_profiled| IO.popen("-", "r+") || serve.call(is_profiled) || exit!(0) }
-ask = ->(fork, word) { fork.puts(word) || fork.gets.to_f }
-times = forks.to_h { [_1, 0] }
-deadline = work.now + Integer(ENV.fetch("TURNS_FOR", 60))
-forks.reverse!.each { times[_1] += ask.call(_1, "go") } while work.now < deadline
-puts JSON.generate([times.values.reduce(:/), times.keys.map { ask.call(_1, "end") }.first])
+# Either may be forked first, in case that is worth something.
+forks = { profiled: collectors != "none", plain: false }.to_a.shuffle.to_h.transform_values do |is_profiled|
+  Bench::TimedFork.new { |timed| serve.call(is_profiled, timed) }
+end
+busy = forks.values
+busy.reject!(&:take_turn) until busy.empty?
+puts JSON.generate([forks[:profiled].time / forks[:plain].time, forks.transform_values(&:finish)[:profiled].to_f])

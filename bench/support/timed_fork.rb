@@ -1,0 +1,53 @@
+# frozen_string_literal: true
+
+require_relative "work"
+
+module Bench
+  # A process that runs only in the turns that it is given. With short turns, a busy host slows several alike.
+  class TimedFork
+    TURN = 0.05
+
+    # The seconds that it has had.
+    attr_reader :time
+
+    # The fork calls the block with a lambda, and the block calls that with the work to be timed.
+    def initialize
+      @reader, writer = IO.pipe
+      gate, @gate = IO.pipe
+      @time = 0
+      @pid = fork do
+        writer.puts(yield(->(&work) { between_waits(writer, gate, &work) }))
+        exit!(0)
+      end
+      writer.close
+      await_stop
+    end
+
+    # True once the work is done.
+    def take_turn
+      is_done = nil
+      @time += Work.timed { Process.kill(:CONT, @pid) && (is_done = @reader.wait_readable(TURN)) }
+      Process.kill(:STOP, @pid)
+      await_stop
+      is_done
+    end
+
+    # Lets the block return, and gives its value as text.
+    def finish
+      @gate.puts
+      Process.kill(:CONT, @pid)
+      @reader.read.strip.tap { Process.wait2(@pid).last.success? || abort("a fork failed") }
+    end
+
+    private
+
+    def between_waits(writer, gate)
+      Process.kill(:STOP, Process.pid)
+      yield
+      writer.puts
+      gate.gets
+    end
+
+    def await_stop = Process.wait2(@pid, Process::WUNTRACED).last.stopped? || abort("a fork failed")
+  end
+end
