@@ -20,6 +20,7 @@ module Bench
         exit!(0)
       end
       writer.close
+      kill_at_exit(Process.pid)
       await_stop
     end
 
@@ -36,18 +37,28 @@ module Bench
     def finish
       @gate.puts
       Process.kill(:CONT, @pid)
-      @reader.read.strip.tap { Process.wait2(@pid).last.success? || abort("a fork failed") }
+      @reader.read.strip.tap { await(0, &:success?) }
     end
 
     private
 
+    # A stopped process would outlive a parent that gave up.
+    def kill_at_exit(parent) = at_exit { Process.kill(:KILL, @pid) if @pid && Process.pid == parent }
+
     def between_waits(writer, gate)
       Process.kill(:STOP, Process.pid)
-      yield
-      writer.puts
-      gate.gets
+      yield.tap do
+        writer.puts
+        gate.gets
+      end
     end
 
-    def await_stop = Process.wait2(@pid, Process::WUNTRACED).last.stopped? || abort("a fork failed")
+    def await_stop = await(Process::WUNTRACED, &:stopped?)
+
+    def await(flags)
+      status = Process.wait2(@pid, flags).last
+      @pid = nil unless status.stopped?
+      abort "a fork failed: #{status}" unless yield(status)
+    end
   end
 end

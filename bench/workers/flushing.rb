@@ -2,8 +2,8 @@
 
 # Prints [wall ratio, the most CPU seconds that a flush of the time profile took], for 16 busy threads.
 #
-# Two forks take turns at the same work, for long enough that a flush falls in it. With "none", neither
-# is profiled, which shows the method's own error.
+# Two forks take turns at the same work, for long enough that a whole flush falls in it. With "none",
+# neither is profiled, which shows the method's own error.
 
 require "json"
 require "tmpdir"
@@ -13,7 +13,7 @@ require_relative "../support/timed_fork"
 work = Bench::Work
 collectors, job = ARGV
 5.times { work.libraries }
-rounds = (5.2 / Array.new(16) { work.timed { work.public_send(job) } }.min / 16).ceil
+rounds = (9.0 / Array.new(16) { work.timed { work.public_send(job) } }.min / 16).ceil
 
 flushers = lambda do |folder, costs|
   time = VernierRs::Collector.new(:wall, interval: 10_000)
@@ -31,7 +31,12 @@ serve = lambda do |is_profiled, timed|
   16.times { Thread.new { done << work.nested(70) { work.public_send(job) } while jobs.pop } }
   Dir.mktmpdir do |folder|
     running = is_profiled ? flushers.call(folder, costs = []).each(&:start) : []
-    timed.call { rounds.times { 16.times { jobs << true }.times { done.pop } } }
+    flushes = timed.call do
+      rounds.times { 16.times { jobs << true }.times { done.pop } }
+      costs&.size
+    end
+    raise "no flush ended in the timed work" if running.any? && flushes.zero?
+
     running.each(&:stop)
     costs&.max
   end

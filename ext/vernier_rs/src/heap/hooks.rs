@@ -7,6 +7,7 @@ use super::{WATCHERS, Watchers, frees, naming, watchers};
 use crate::ruby_api::error;
 use crate::vm::frames;
 use crate::vm::hooks::{EventHook, Job, traced_event, traced_object};
+use crate::vm::new_objects::{self, NewObjectHook};
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
 use crate::vm::{VALUE, gc, marks, ractor};
@@ -22,7 +23,7 @@ const MISSED_FREES: &str = "Ruby freed objects without saying which, so the surv
     after the program's at_exit blocks; before Ruby 4.0, also when another Ractor collects garbage or is collected; \
     and on 3.3, under ObjectSpace.trace_object_allocations";
 
-static NEW: EventHook = EventHook { callback: on_new, events: rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ };
+static NEW: NewObjectHook = NewObjectHook::new(on_new);
 static FREE: EventHook = EventHook { callback: on_free, events: rb_sys::RUBY_INTERNAL_EVENT_FREEOBJ };
 static STEP: EventHook = EventHook { callback: on_gc_step, events: ENTER | START | END_MARK | EXIT };
 static TIDY: Job = Job::new(tidy);
@@ -49,7 +50,8 @@ pub fn add(ruby: &Ruby, with_frees: bool) -> Result<(), Error> {
     marks::prepare(ruby);
     let _no_collection = gc::Held::new(ruby);
     check_for_missed_frees();
-    [&STEP].into_iter().chain(with_frees.then_some(&FREE)).chain([&NEW]).try_for_each(|hook| hook.add(ruby))
+    [&STEP].into_iter().chain(with_frees.then_some(&FREE)).try_for_each(|hook| hook.add(ruby))?;
+    NEW.add(ruby)
 }
 
 /// Ruby removes every hook after the `at_exit` blocks, and a profile may be stopped later than that.
@@ -147,8 +149,11 @@ unsafe extern "C" fn on_new(_: VALUE, argument: *mut rb_trace_arg_t) {
     SEEN.store(number, Relaxed);
     // SAFETY: this is the new object, and the thread holds the GVL.
     unsafe {
-        if number >= WANTED.load(Relaxed) || ractor::may_forbid_hooks(object) {
-            look_at(&Ruby::get_unchecked(), object, number);
+        if number >= WANTED.load(Relaxed)
+            || ractor::may_forbid_hooks(object)
+            || new_objects::may_lack_room(argument)
+        {
+            look_at(&Ruby::get_unchecked(), argument, object, number);
         }
     }
 }
@@ -157,11 +162,15 @@ unsafe extern "C" fn on_new(_: VALUE, argument: *mut rb_trace_arg_t) {
 ///
 /// `object` must be the hook's new object.
 #[inline(never)]
-unsafe fn look_at(ruby: &Ruby, object: VALUE, number: u64) {
+unsafe fn look_at(ruby: &Ruby, argument: *mut rb_trace_arg_t, object: VALUE, number: u64) {
     // SAFETY: as the caller promised.
     if unsafe { ractor::forbids_hooks(object) } {
         give_up(ractor::HOOKS_REFUSAL);
         return NEW.remove(ruby);
+    }
+    if new_objects::may_lack_room(argument) && NEW.steps_aside(ruby, argument) {
+        // SAFETY: this is a Ruby thread.
+        return unsafe { TIDY.trigger() };
     }
     if number >= WANTED.load(Relaxed) {
         guarded(|watchers| track(ruby, watchers, object, number));
@@ -245,18 +254,21 @@ fn end_step() {
     guarded(|watchers| {
         frees::deliver(watchers);
         watchers.trackers.iter_mut().for_each(|tracker| tracker.heap().shrink());
-        if watchers.trackers.is_empty() {
+        // A fiber that died of its full stack never ran the job that it asked for.
+        if watchers.trackers.is_empty() || NEW.is_aside() {
             // SAFETY: this is a Ruby thread.
             unsafe { TIDY.trigger() };
         }
     });
 }
 
-/// Names new frames, and removes the hooks after their last tracker was collected or left behind by a fork.
+/// Names new frames, brings back a hook that stepped aside, and removes the hooks after their last tracker
+/// was collected or left behind by a fork.
 unsafe extern "C" fn tidy(_: *mut c_void) {
     // SAFETY: a job runs on a Ruby thread that holds the GVL.
     let ruby = unsafe { Ruby::get_unchecked() };
     if ractor::is_main(&ruby) {
+        NEW.come_back(&ruby).unwrap_or_else(give_up);
         if let Err(message) = panic::contain(|| naming::name_new_frames(&ruby)) {
             give_up(&format!("internal error: {message}"));
         }

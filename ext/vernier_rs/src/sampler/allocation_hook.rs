@@ -7,14 +7,15 @@ use super::gvl_hook::running_slot;
 use super::registry::{self, Registry};
 use super::slot::Word;
 use super::{is_active, job, when_active};
-use crate::vm::hooks::{EventHook, traced_object};
+use crate::vm::hooks::traced_object;
+use crate::vm::new_objects::{self, NewObjectHook};
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
 use crate::vm::{VALUE, object, ractor};
 use magnus::Ruby;
 use vernier_rs_core::{os, panic};
 
-pub static HOOK: EventHook = EventHook { callback: on_new, events: rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ };
+pub static HOOK: NewObjectHook = NewObjectHook::new(on_new);
 
 /// Allocations so far. Ractors may lose counts to each other, which only moves the random choice.
 pub static SEEN: Word = Word::new(0);
@@ -26,7 +27,12 @@ pub fn replan() {
     WANTED.set(0);
 }
 
-/// Whether the VM still calls the hook.
+/// Turns the hook on again, if it stepped aside.
+pub fn come_back(ruby: &Ruby) {
+    HOOK.come_back(ruby).unwrap_or_else(|reason| registry::lock().note_missed_allocations(reason));
+}
+
+/// Whether the VM still calls the hook, or would if the stack had room.
 pub fn is_heard(ruby: &Ruby) -> bool {
     let (before, wanted) = (SEEN.get(), WANTED.get());
     WANTED.set(u64::MAX);
@@ -34,7 +40,7 @@ pub fn is_heard(ruby: &Ruby) -> bool {
     WANTED.set(wanted);
     let heard = SEEN.get() != before;
     SEEN.set(before);
-    heard
+    heard || HOOK.is_aside()
 }
 
 unsafe extern "C" fn on_new(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
@@ -44,6 +50,9 @@ unsafe extern "C" fn on_new(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
     if unsafe { ractor::forbids_hooks(object) } {
         registry::lock().note_missed_allocations(ractor::HOOKS_REFUSAL);
         return HOOK.remove(&ruby);
+    }
+    if new_objects::may_lack_room(argument) && HOOK.steps_aside(&ruby, argument) {
+        return job::request_upkeep();
     }
     let number = SEEN.get() + 1;
     SEEN.set(number);

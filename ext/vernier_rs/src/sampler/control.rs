@@ -218,6 +218,7 @@ pub fn disown(_ruby: &Ruby, thread: RubyThread) {
 /// Ends a session's recording, and returns when; given a stack table, also the session that takes
 /// over. One inherited through a fork has nothing to end.
 pub fn stop(ruby: &Ruby, id: SessionId, next_stacks: Option<SharedStacks>) -> (Nanos, Option<SessionId>) {
+    allocation_hook::come_back(ruby);
     let samples_allocations = registry::lock().samples_allocations();
     if samples_allocations && !allocation_hook::is_heard(ruby) {
         registry::lock().note_lost_hooks();

@@ -5,7 +5,7 @@
 use super::account::Context;
 use super::gvl_hook::running_slot;
 use super::slot::Slot;
-use super::{METRONOME, SEATS, job, when_active};
+use super::{METRONOME, SEATS, allocation_hook, job, when_active};
 use crate::vm::hooks::{EventHook, traced_event};
 use crate::vm::thread::RubyThread;
 use crate::vm::{VALUE, gc};
@@ -52,8 +52,9 @@ fn enter(slot: &Slot, now: Nanos) {
     SEATS.await_visitor();
     let ran = slot.ticks(State::Running, (now, now), METRONOME.position(now));
     slot.miss(ran, slot.backlog(), Context::GcEdge);
-    if cfg!(ruby_lt_4_0) {
+    if cfg!(ruby_lt_4_0) || allocation_hook::HOOK.is_aside() {
         // If this step frees a Ractor, the hooks go off before its exit. The job then stands in.
+        // And a fiber that died of its full stack never ran the job that it asked for.
         job::look_in();
     }
 }

@@ -80,8 +80,8 @@ unsafe extern "C" fn run(_: *mut c_void) {
     }
 }
 
-/// Repairs what a collection or a fork may have done: turned the hooks off, or left them with no
-/// collector.
+/// Repairs what a collection, a full stack or a fork may have done: turned the hooks off, or left them
+/// with no collector.
 fn upkeep(ruby: &Ruby) {
     IN_UPKEEP.store(true, SeqCst);
     // A refresh would turn off the TracePoints of any other Ractor that runs.
@@ -89,6 +89,7 @@ fn upkeep(ruby: &Ruby) {
         // Only a lack of memory fails here, and the next collection tries again.
         let _ = hooks::refresh_events(ruby);
     }
+    allocation_hook::come_back(ruby);
     let _ = control::settle(ruby);
     IN_UPKEEP.store(false, SeqCst);
 }

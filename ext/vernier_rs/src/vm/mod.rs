@@ -6,6 +6,7 @@ pub mod frames;
 pub mod gc;
 pub mod hooks;
 pub mod marks;
+pub mod new_objects;
 pub mod nogvl;
 pub mod object;
 pub mod ractor;

@@ -5,8 +5,8 @@ use crate::ruby_api::error;
 use magnus::value::ReprValue;
 use magnus::{Error, Module, RClass, Ruby};
 use std::ffi::c_void;
-use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::*};
+use std::{mem, ptr};
 
 static KEY: AtomicPtr<rb_sys::rb_ractor_local_key_struct> = AtomicPtr::new(ptr::null_mut());
 
@@ -20,6 +20,16 @@ pub const HOOKS_REFUSAL: &str =
 pub fn check_before_hooking(ruby: &Ruby) -> Result<(), Error> {
     let count = || ruby.class_object().const_get::<_, RClass>("Ractor")?.funcall::<_, _, usize>("count", ());
     if HOOKS_CRASH && count()? > 1 { Err(error(ruby, HOOKS_REFUSAL)) } else { Ok(()) }
+}
+
+/// Whether a second Ractor has ever started, on a Ruby where that matters to hooks. Runs no Ruby code.
+pub fn may_have_started() -> bool {
+    // SAFETY: the function takes nothing and reads a flag. It isn't public, so a build may lack it.
+    HOOKS_CRASH
+        && unsafe {
+            let address = libc::dlsym(libc::RTLD_DEFAULT, c"rb_gc_multi_ractor_p".as_ptr());
+            mem::transmute::<*mut c_void, Option<extern "C" fn() -> bool>>(address).is_some_and(|ask| ask())
+        }
 }
 
 /// A quick first test for [`forbids_hooks`], and unsafe as that is.

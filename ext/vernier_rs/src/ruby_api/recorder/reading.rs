@@ -4,7 +4,7 @@ use super::Recorder;
 use crate::ruby_api::profile::Profile;
 use crate::ruby_api::stack_table::{StackTable, name_next, note_renumbering};
 use crate::ruby_api::{datum, error, rescuing_panics};
-use crate::vm::nogvl;
+use crate::vm::{new_objects, nogvl};
 use magnus::{Error, Ruby, Value};
 use std::sync::Arc;
 use vernier_rs_core::panic::lock;
@@ -91,6 +91,7 @@ impl Recorder {
             }
             this.attach_markers(&mut recording, is_last);
 
+            let missed_objects = recording.scale > 0.0 && new_objects::were_missed_since(started_at);
             let Recording { threads, counts, labels, used_safepoints, failure, .. } = recording;
             let context = datum::from_ruby(ruby, context)?;
             let since =
@@ -112,6 +113,7 @@ impl Recorder {
                     .iter()
                     .map(|cause| format!("the profile is incomplete: {cause}"))
                     .chain(labels.caveat())
+                    .chain(missed_objects.then(|| new_objects::CAVEAT.to_owned()))
                     .collect(),
                 roots: datum::deserialize(ruby, context.get("roots").unwrap_or(&Datum::Nil))?,
                 marker_schemas: context.list("schemas").to_vec(),
