@@ -4,6 +4,7 @@ use super::{LabelSets, Meta, Mode, Profile, Thread};
 use crate::Nanos;
 use crate::stack_table::{Interner, StackId};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::borrow::Cow;
 
 /// Weights become multiples of the largest interval that divides everyone's, so none is rounded.
 /// Times are aligned by the wall clock, since each machine has its own monotonic one.
@@ -24,6 +25,21 @@ pub fn merge(profiles: &[&Profile]) -> Result<Profile, String> {
     let merged =
         Profile { stacks: merger.stacks.table().clone(), labels: merger.labels.into(), ..merger.merged };
     merged.has_sane_totals().then_some(merged).ok_or_else(|| "the merged totals are too large".into())
+}
+
+/// The same for one collector's periods, oldest first. The wall clock may have been set between two of them, so
+/// they are aligned by their monotonic one, and dated by the last.
+pub fn merge_periods(periods: &[&Profile]) -> Result<Profile, String> {
+    let Some(last) = periods.last().map(|last| &last.meta) else { return merge(periods) };
+    let mut redated: Vec<_> = periods.iter().copied().map(Cow::Borrowed).collect();
+    for period in &mut redated {
+        let date =
+            last.unix_started_at.saturating_sub(last.started_at.saturating_sub(period.meta.started_at));
+        if date != period.meta.unix_started_at {
+            period.to_mut().meta.unix_started_at = date;
+        }
+    }
+    merge(&Vec::from_iter(redated.iter().map(|period| &**period)))
 }
 
 impl Mode {
@@ -120,4 +136,39 @@ fn moved(mut thread: Thread, ids: &[StackId], factor: u64, shift: impl Fn(Nanos)
     }
     thread.sites.iter_mut().for_each(|(stack, _)| *stack = id(*stack));
     thread
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::Sample;
+
+    #[test]
+    fn periods_keep_their_times_when_the_wall_clock_is_set() {
+        let period = |started_at, unix_started_at| {
+            let mut stacks = Interner::default();
+            let stack = stacks.intern(Default::default());
+            let samples = vec![Sample::running(started_at + 1, 1, stack)];
+            Profile {
+                meta: Meta {
+                    started_at,
+                    stopped_at: started_at + 10,
+                    unix_started_at,
+                    interval: 1,
+                    ..Meta::default()
+                },
+                threads: vec![Thread { samples, started_at, ..Thread::only("main") }],
+                stacks: stacks.table().clone(),
+                ..Profile::default()
+            }
+        };
+        for date in [1010, 5000, 200] {
+            let whole = merge_periods(&[&period(100, 1000), &period(110, date)]).unwrap();
+            let times: Vec<_> = whole.threads[0].samples.iter().map(|sample| sample.time).collect();
+            assert_eq!(
+                (times, whole.meta.stopped_at, whole.meta.unix_started_at),
+                (vec![101, 111], 120, date - 10)
+            );
+        }
+    }
 }

@@ -15,7 +15,7 @@ pub use datum::Datum;
 pub use labels::{LabelSet, LabelSets, LabelsId};
 pub use marker::{Clocks, Detail, GcInfo, GcPhase, Marker, Phase, UserMarker};
 pub(crate) use merge::gcd;
-pub use merge::merge;
+pub use merge::{merge, merge_periods};
 pub use recording::Recording;
 pub use roots::{Origin, Roots, gem_file, gem_name};
 pub use thread::{Allocation, Identity, Sample, Site, State, Thread};

@@ -26,7 +26,7 @@ fn join(ruby: &Ruby, list: RArray, from: Nanos, until: Nanos) -> Result<Profile,
         failure = failure.or(period.failure.clone());
     }
     let joined = without_gvl(ruby, || {
-        let mut joined = core::merge(&Vec::from_iter(periods.iter().map(|period| &**period)))?;
+        let mut joined = core::merge_periods(&Vec::from_iter(periods.iter().map(|period| &**period)))?;
         let (counters, kept) =
             (&mut joined.meta.counters, periods.last().map_or(0, |last| last.meta.counters.len()));
         counters.drain(..counters.len() - kept);
