@@ -77,6 +77,16 @@ class LoadTest < ProfilerTest
     assert_equal [{ objects: 5, bytes: 200 }, 1.0], [heap.by_class["Receipt"], heap.meta[:sample_rate]]
   end
 
+  def test_format_version_1_keeps_its_labels_counters_and_exact_markers
+    cpu = VernierRs::Result.load("#{FIXTURES}/v1-cpu.json")
+
+    assert_equal [:cpu, 30, { late: 1 }], cpu.meta.values_at(:mode, :window, :dropped_samples)
+    assert_in_delta 0.00058, cpu.meta[:flush][:cpu_seconds], 0.00001
+    assert_equal([6, 0], %w[/orders /cart].map { cpu.select(labels: { route: _1 }).total_weights })
+    assert_equal [16_920_576, 45_056], firefox(cpu).dig("counters", 0, "samples", "count").first(2)
+    assert_includes markers(cpu.main_thread, "sale").first, { kind: :cash, cents: 2**70, 7 => [1.5, nil] }
+  end
+
   def test_verniers_file_gets_its_states_and_real_time
     result = VernierRs::Result.load("#{FIXTURES}/vernier-1.11.json")
 
