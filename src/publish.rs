@@ -52,3 +52,28 @@ fn give_name(draft: &Path, name: &Name) -> io::Result<PathBuf> {
     }
     Err(ErrorKind::AlreadyExists.into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::Write;
+
+    #[test]
+    fn a_file_has_its_name_only_once_it_is_whole() {
+        let folder = std::env::temp_dir().join(format!("vernier_rs-publish-{}", std::process::id()));
+        let name = Name { stem: folder.join("p").into(), extension: ".json".into(), replaces: true };
+        let attempt = |text: &str, outcome: io::Result<()>| {
+            let before = fs::read(name.path(1)).ok();
+            publish(&name, |mut file| {
+                file.write_all(text.as_bytes())?;
+                assert_eq!(fs::read(name.path(1)).ok(), before);
+                outcome
+            })
+        };
+        let path = attempt("whole", Ok(())).unwrap();
+        assert!(attempt("half", Err(ErrorKind::StorageFull.into())).is_err());
+        assert_eq!(fs::read_to_string(path).unwrap(), "whole");
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+        fs::remove_dir_all(folder).unwrap();
+    }
+}

@@ -11,6 +11,9 @@ module VernierRs
 
     def self.pattern?(path) = path.b.match?(FIELD)
 
+    # Whether each of a process's files gets another name.
+    def self.varies?(path) = path.b.scan(FIELD).flatten.any? { |field| field != "pid" }
+
     def initialize(pattern, keep: nil, format: nil, name: :pattern)
       @pattern = checked(name, pattern)
       @keep = keep && Check.count(:keep, keep, 1..1_000_000, "files")
@@ -63,9 +66,8 @@ module VernierRs
       values = { "pid" => @pid, "index" => @index, "unixtime" => time.to_i,
                  "isotime" => time.strftime("%Y%m%dT%H%M%SZ") }
       stem, extension = Format.split(@pattern.gsub(FIELD) { values.fetch(Regexp.last_match(1)) })
-      fields = @pattern.scan(FIELD).flatten
-      stem += "-#{@pid}" unless @pid == @owner || fields.include?("pid")
-      [stem, extension, fields.all?("pid")]
+      stem += "-#{@pid}" unless @pid == @owner || @pattern.include?("%{pid}")
+      [stem, extension, !Series.varies?(@pattern)]
     end
   end
   private_constant :Series

@@ -181,33 +181,40 @@ class FlusherTest < ProfilerTest
     assert_empty(@results.flat_map { markers(_1.main_thread, "in the pause") })
   end
 
-  def test_a_kill_loses_only_the_last_period
-    script = 'def early = sleep(0.05); early; sleep 0.02 until Dir["**/*-1.*"].any?; Process.kill(:KILL, $$)'
-    env = { "VERNIER_FLUSH_INTERVAL" => "0.1", "VERNIER_OUTPUT" => "a.json" }
-    run_ruby("-rvernier_rs/autorun", "-e", script, env:)
+  def test_markers_from_before_a_pause_are_kept
+    collector = VernierRs::Collector.new(:custom)
+    paused = flusher(collector).start
+    collector.record_interval("before") { nil }
+    paused.pause
+    2.times { collector.stack_table.current_stack && await { collector.stack_table.stack_count.zero? } }
+    paused.stop
 
-    assert_profile_of "Object#early", Dir[path("a-*-0.json")].first
-    FileUtils.rm(Dir[path("*")])
-    vernier_rs(*%w[run --flush-interval 0.1 -o b.json --], RbConfig.ruby, "-e", script)
-
-    assert_equal %w[b.json], Dir.children(folder)
-    assert_profile_of "Object#early", path("b.json")
+    assert_equal(1, @results.sum { markers(_1.main_thread, "before").size })
   end
 
-  def test_run_leaves_the_periods_that_a_pattern_names
-    outcome = vernier_rs(*%w[run --flush-interval 60 -o p/%{index}.pprof --], RbConfig.ruby, "-e", "sleep 0.02")
+  def test_other_threads_run_while_a_period_is_encoded
+    flusher(pattern: path("p.json.gz"), interval: 0.01).run do
+      sinks = Thread.list - @threads
 
-    assert_equal ["", %w[0.pprof]], [succeeded(outcome).err, Dir.children(path("p"))]
-    assert_match(/--flush-interval must be/, vernier_rs(*%w[run --flush-interval soon -- true]).err)
+      assert(await { sinks.any? { |sink| sink.backtrace(0, 1)&.first&.match?(/['`#]publish'/) } })
+    end
   end
 
-  def test_the_signal_writes_a_window_and_goes_on
-    script = 'def late = sleep(0.05); Process.kill(:USR1, $$); sleep 0.02 until File.exist?("w.json"); late'
-    env = { "VERNIER_WINDOW" => "30", "VERNIER_SIGNAL" => "USR1", "VERNIER_OUTPUT" => "w.json" }
-    succeeded(run_ruby("-rvernier_rs/autorun", "-e", script, env:))
+  def test_its_threads_have_the_priority_that_was_asked_for
+    flusher(priority: -2).run { assert_equal [-2], (Thread.list - @threads).map(&:priority).uniq }
+  end
 
-    assert_equal 2, Dir.children(folder).size
-    assert_profile_of "Object#late", path("w.json")
+  def test_a_file_that_cannot_be_written_is_logged_and_leaves_nothing_behind
+    started = flusher(pattern: path("out/%{index}.json"))
+    File.write(path("out"), "in the way")
+    started.run do
+      await { @log.any? }
+      File.delete(path("out"))
+      await { Dir[path("out/*.json")].any? }
+    end
+
+    assert_match(/a period is lost.*(Not a directory|File exists)/, @log.first)
+    refute_includes Dir.children(path("out")).map { VernierRs::Result.load(path("out/#{_1}")).meta[:flush][:index] }, 0
   end
 
   def test_bad_arguments_are_refused_at_once

@@ -122,6 +122,15 @@ class PyroscopeTest < ProfilerTest
     assert_empty Dir.children(folder)
   end
 
+  def test_a_forked_child_does_not_try_again_as_it_exits
+    env = { "VERNIER_PYROSCOPE_URL" => server(answers: [503]).url }
+    program = "Process.wait(fork { sleep 0.02 }); sleep 0.02"
+    outcome = succeeded(vernier_rs("run", RbConfig.ruby, "-e", program, env:))
+
+    assert_equal [2, 1], [server.arrivals.size, server.pushes.size]
+    assert_match(/answered 503/, outcome.err)
+  end
+
   def test_bad_settings_are_refused_at_once
     assert_raises(ArgumentError) { VernierRs::Pyroscope.new(app: "shop") }
     [{ url: nil }, { app: "" }, { tags: { "a-b" => 1 } }, { tags: { service_name: 1 } }, { tags: 1 }].each do |bad|

@@ -45,8 +45,29 @@ class SlowRequestsTest < ProfilerTest
     assert_equal pids.sort, Dir.children(folder).map { VernierRs::Result.load(path(_1)).pid }.sort
   end
 
+  def test_the_mode_may_be_cpu
+    script = "VernierRs::Middleware.new(->(_) { sleep 0.05 }, slower_than: 0.01, output_dir: '.', mode: :cpu).call({})"
+    succeeded(run_script(script))
+
+    assert_equal([:cpu], Dir.children(folder).map { VernierRs::Result.load(path(_1)).meta[:mode] })
+  end
+
+  def test_a_file_counts_the_requests_that_were_skipped_and_only_the_newest_are_kept
+    isolated do
+      log = []
+      app = middleware(log, keep: 1) { sleep 0.16 }
+      requests = 0
+      get(app, "/#{requests += 1}") while log.size < 2
+      files = Dir[path("slow/*")]
+      facts = VernierRs::Result.load(files.first).meta[:user_metadata]
+
+      assert_equal [1, facts[:request][/\d+/].to_i - 2], [files.size, facts[:slow_requests_skipped]]
+      assert_operator facts[:slow_requests_skipped], :>, 0
+    end
+  end
+
   def test_bad_options_are_refused_at_boot
-    [{ slower_than: "1" }, { output_dir: nil }, { window: 0 }, { interval: 1 }].each do |bad|
+    [{ slower_than: "1" }, { output_dir: nil }, { window: 0 }, { interval: 1 }, { mode: :retained }].each do |bad|
       error = assert_raises(ArgumentError) { VernierRs::Middleware.new(nil, slower_than: 1, output_dir: folder, **bad) }
 
       assert_match(/\A#{bad.keys.first} must be/, error.message)
@@ -55,10 +76,10 @@ class SlowRequestsTest < ProfilerTest
 
   private
 
-  def middleware(log)
+  def middleware(log, **options)
     log.singleton_class.alias_method(:warn, :<<)
     app = ->(env) { [200, {}, [yield(env).to_s]] }
-    VernierRs::Middleware.new(app, slower_than: 0.15, output_dir: path("slow"), logger: log)
+    VernierRs::Middleware.new(app, slower_than: 0.15, output_dir: path("slow"), logger: log, **options)
   end
 
   def get(app, path) = app.call("REQUEST_METHOD" => "GET", "PATH_INFO" => path)

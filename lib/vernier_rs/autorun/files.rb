@@ -35,7 +35,9 @@ module VernierRs
       def pattern
         return made_up("%{isotime}-%{pid}") unless @named
 
-        pattern? ? @named : with_suffix(@named, "%{pid}-%{index}")
+        return @named if Series.varies?(@named)
+
+        with_suffix(@named, pattern? ? "%{index}" : "%{pid}-%{index}")
       end
 
       def pattern? = !@named.nil? && Series.pattern?(@named)

@@ -35,6 +35,9 @@ module VernierRs
 
       def paused? = @paused
 
+      # Whether a process's next profile may hold part of its last one again.
+      def overlapping? = flush_interval ? mode.to_sym == :retained : options.key?(:window)
+
       def output? = !(text(:output) || text(:output_dir)).nil?
 
       def text(name) = @env.fetch("VERNIER_#{name.upcase}", "").then { |given| given unless given.empty? }

@@ -25,7 +25,7 @@ module VernierRs
 
       # False if the command has ended, or this process may no longer write there.
       def add(result)
-        result.write(out: File.join(folder, "#{Process.pid}-#{result.started_at}.json.gz"))
+        result.write(out: File.join(folder, "#{Process.pid}-#{result.end_time}.json.gz"))
       rescue ArgumentError, Error
         false
       end
@@ -34,12 +34,25 @@ module VernierRs
 
       def files = Dir.glob("*.json.gz", base: folder).sort.map { |name| File.join(folder, name) }
 
+      # The profiles in those files, by file. Heaps and windows are +overlapping+, and adding them would count twice, so
+      # one that a later one of its process runs into is left out.
+      def results(files, overlapping:)
+        all = files.to_h { |file| [file, Result.load(file, max_bytes: 2**62)] }
+        overlapping ? all.reject { |_, result| all.each_value.any? { |other| runs_into?(other, result) } } : all
+      end
+
       # From here on, a process that is still running writes a file of its own.
       def close
         File.rename(folder, "#{folder}.closed")
         @folder = "#{folder}.closed"
       rescue SystemCallError
         nil
+      end
+
+      private
+
+      def runs_into?(later, earlier)
+        later.pid == earlier.pid && later.started_at < earlier.end_time && earlier.end_time < later.end_time
       end
     end
   end

@@ -22,6 +22,7 @@ module VernierRs
         # The command may change directory before Ruby starts.
         @variables = variables.merge(writes? ? { "VERNIER_OUTPUT_DIR" => @files.folder } : {})
         @published = @tried = 0
+        @merged = []
       end
 
       # Returns the command's exit status, or dies of the signal that it did.
@@ -107,8 +108,11 @@ module VernierRs
 
       def merge(files, progress)
         progress.step("Merging the profiles")
-        result = Result.merge(files.map { |file| Result.load(file, max_bytes: 2**62) })
-        [result, @files.write(result, replacing: true)]
+        parts = @spool.results(files, overlapping: @settings.overlapping?)
+        result = Result.merge(parts.values)
+        path = @files.write(result, replacing: (@merged - parts.keys).empty?)
+        @merged = parts.keys
+        [result, path]
       end
 
       # So that a shell sees what it would have. Any core dump is the command's, and not ours.

@@ -23,7 +23,8 @@ module VernierRs
       # For a pause. Markers and counters would pile up, so they are dropped, and what came before is kept.
       def hold_back
         read(:flush) do |result|
-          result.meta[:mode] == :retained || result.total_samples.zero? ? result.__send__(:release) : @held << result
+          is_from_before = result.meta[:mode] != :retained && (@held.empty? || result.total_samples.positive?)
+          is_from_before ? @held << result : result.__send__(:release)
         end
       end
 

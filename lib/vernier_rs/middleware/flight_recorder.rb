@@ -14,7 +14,7 @@ module VernierRs
       GAP = 10_000_000_000
       NEWS = "%{request} took %{seconds} s: vernier-rs view --thread %{thread} %{path}"
 
-      def initialize(slower_than: nil, output_dir: nil, keep: 100, logger: nil, **options)
+      def initialize(slower_than: nil, output_dir: nil, keep: 100, logger: nil, mode: nil, **options)
         seconds = Check.seconds(:slower_than, slower_than, least: 0)
         @threshold = (seconds * 1e9).round
         Check.refuse(:output_dir, output_dir, "a folder") unless Check.path?(output_dir)
@@ -22,7 +22,7 @@ module VernierRs
         @log = Log.new(logger)
         # A request at the threshold gets a hundred samples.
         @options = { window: 30, interval: (seconds * 1e4).clamp(1000, 10_000), **options.compact }
-        Options.new(:wall, @options)
+        @mode = Options.new(Check.one_of(:mode, mode || :wall, %i[wall cpu]), @options).mode
         @lock = Mutex.new
         @pid = @collector = nil
       end
@@ -53,7 +53,7 @@ module VernierRs
         @collector&.__send__(:abandon)
         @collector = @saver = nil
         @next_at = @skipped = 0
-        @collector = Collector.new(:wall, @options).tap(&:start)
+        @collector = Collector.new(@mode, @options).tap(&:start)
         at_exit { @saver&.join(5) }
       rescue StandardError => e
         @log.warn("slow requests aren't recorded: #{e.message}")
