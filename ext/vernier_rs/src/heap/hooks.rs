@@ -238,8 +238,10 @@ fn end_marking() {
         return;
     }
     MARKED.store(gc::count(), Relaxed);
+    // Asking for a mark is slow, and most of what is tracked is old.
+    let is_minor = gc::is_minor();
     // SAFETY: the step began with a check, so each address outlived the last sweep or is newer than it.
-    let is_alive = |address| unsafe { marks::is_marked(address) };
+    let is_alive = |address| unsafe { (is_minor && gc::is_old(address)) || marks::is_marked(address) };
     guarded(|watchers| {
         for tracker in watchers.trackers.iter_mut().filter(|tracker| tracker.reads_marks) {
             tracker.heap().remove_dead(is_alive);
