@@ -26,9 +26,16 @@ end
 # Both forks get the flusher's code and caches. In a heap this small, they alone bring 5% more collections.
 Dir.mktmpdir { |folder| flushers.call(folder, []).each { |flusher| flusher.run { work.libraries_briefly } } }
 
+# A VM's cores differ in speed by more than the target, and a fork tends to keep to one. So the busy threads of both
+# get the same core, which the GVL limits them to anyway. The profiler's own threads may run anywhere.
+core = File.read("/proc/self/stat").split(") ").last.split[36]
+pin = ->(thread) { system("taskset", "-pc", core, thread.native_thread_id.to_s, out: File::NULL, exception: true) }
+
 serve = lambda do |is_profiled, timed|
   jobs, done = Array.new(2) { Queue.new }
-  16.times { Thread.new { done << work.nested(70) { work.public_send(job) } while jobs.pop } }
+  threads = Array.new(16) { Thread.new { done << work.nested(70) { work.public_send(job) } while jobs.pop } }
+  Thread.pass until threads.all?(&:stop?)
+  threads.each(&pin)
   Dir.mktmpdir do |folder|
     running = is_profiled ? flushers.call(folder, costs = []).each(&:start) : []
     flushes = timed.call do
