@@ -34,7 +34,6 @@ module VernierRs
       # The names of a flushed profile's periods.
       def pattern
         return made_up("%{isotime}-%{pid}") unless @named
-
         return @named if Series.varies?(@named)
 
         with_suffix(@named, pattern? ? "%{index}" : "%{pid}-%{index}")

@@ -37,8 +37,13 @@ module VernierRs
       # The profiles in those files, by file. Heaps and windows are +overlapping+, and adding them would count twice, so
       # one that a later one of its process runs into is left out.
       def results(files, overlapping:)
-        all = files.to_h { |file| [file, Result.load(file, max_bytes: 2**62)] }
-        overlapping ? all.reject { |_, result| all.each_value.any? { |other| runs_into?(other, result) } } : all
+        files.each_with_object({}) do |file, kept|
+          result = Result.load(file, max_bytes: 2**62)
+          next if overlapping && kept.each_value.any? { |other| runs_into?(other, result) }
+
+          kept.reject! { |_, other| runs_into?(result, other) } if overlapping
+          kept[file] = result
+        end
       end
 
       # From here on, a process that is still running writes a file of its own.
