@@ -256,7 +256,7 @@ fn end_step() {
     guarded(|watchers| {
         frees::deliver(watchers);
         watchers.trackers.iter_mut().for_each(|tracker| tracker.heap().shrink());
-        // A fiber that died of its full stack never ran the job that it asked for.
+        // A hook that is still aside asked for the job in a fiber that has died, or in too deep a stack.
         if watchers.trackers.is_empty() || NEW.is_aside() {
             // SAFETY: this is a Ruby thread.
             unsafe { TIDY.trigger() };
@@ -269,7 +269,7 @@ fn end_step() {
 unsafe extern "C" fn tidy(_: *mut c_void) {
     // SAFETY: a job runs on a Ruby thread that holds the GVL.
     let ruby = unsafe { Ruby::get_unchecked() };
-    if ractor::is_main(&ruby) {
+    if ractor::is_main(&ruby) && !new_objects::lacks_room(&ruby) {
         NEW.come_back(&ruby).unwrap_or_else(give_up);
         if let Err(message) = panic::contain(|| naming::name_new_frames(&ruby)) {
             give_up(&format!("internal error: {message}"));

@@ -54,7 +54,7 @@ fn enter(slot: &Slot, now: Nanos) {
     slot.miss(ran, slot.backlog(), Context::GcEdge);
     if cfg!(ruby_lt_4_0) || allocation_hook::HOOK.is_aside() {
         // If this step frees a Ractor, the hooks go off before its exit. The job then stands in.
-        // And a fiber that died of its full stack never ran the job that it asked for.
+        // And a hook that is still aside asked for the job in a fiber that has died, or in too deep a stack.
         job::look_in();
     }
 }

@@ -7,8 +7,8 @@ use super::account::Context;
 use super::gvl_hook::running_slot;
 use super::{allocation_hook, control, gc_hook, registry, when_active};
 use crate::vm::hooks::{self, Job};
-use crate::vm::ractor;
 use crate::vm::thread::RubyThread;
+use crate::vm::{new_objects, ractor};
 use magnus::Ruby;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -67,7 +67,7 @@ unsafe extern "C" fn run(_: *mut c_void) {
             slot.exclusively(|| slot.sample(os::now(), Context::Hook));
         }
     });
-    if ractor::is_main(&ruby) {
+    if ractor::is_main(&ruby) && !new_objects::lacks_room(&ruby) {
         let chores = || {
             if MEASURING_WANTED.swap(false, SeqCst) {
                 allocation_hook::measure(&ruby);

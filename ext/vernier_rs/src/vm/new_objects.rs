@@ -33,21 +33,24 @@ pub fn may_lack_room(argument: *mut rb_trace_arg_t) -> bool {
     argument.addr().wrapping_sub(FLOOR.load(Relaxed)) > SPAN
 }
 
+/// Whether the stack is nearly full. A job must then do nothing: it is as deep as the hook was.
+pub fn lacks_room(_ruby: &Ruby) -> bool {
+    // SAFETY: this is a Ruby thread, and the call only compares addresses.
+    unsafe { rb_sys::ruby_stack_check() != 0 }
+}
+
 pub struct NewObjectHook {
     hook: EventHook,
     is_aside: AtomicBool,
-    /// Whether it was safe from other Ractors only because none had ever started.
-    had_no_ractors: AtomicBool,
 }
 
 impl NewObjectHook {
     pub const fn new(callback: EventCallback) -> Self {
         let hook = EventHook { callback, events: rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ };
-        Self { hook, is_aside: AtomicBool::new(false), had_no_ractors: AtomicBool::new(false) }
+        Self { hook, is_aside: AtomicBool::new(false) }
     }
 
     pub fn add(&self, ruby: &Ruby) -> Result<(), magnus::Error> {
-        self.had_no_ractors.store(!ractor::may_have_started(), Relaxed);
         self.is_aside.store(false, Relaxed);
         self.hook.add(ruby)
     }
@@ -64,8 +67,7 @@ impl NewObjectHook {
     /// For the callback. If true, it must have a job call [`Self::come_back`], and do nothing else.
     #[cold]
     pub fn steps_aside(&self, ruby: &Ruby, argument: *mut rb_trace_arg_t) -> bool {
-        // SAFETY: this is a Ruby thread, and the call only compares addresses.
-        if unsafe { rb_sys::ruby_stack_check() } == 0 {
+        if !lacks_room(ruby) {
             FLOOR.store(argument.addr() - BELOW, Relaxed);
             return false;
         }
@@ -75,13 +77,14 @@ impl NewObjectHook {
         true
     }
 
-    /// Turns it on again if it stepped aside, or says why it stays off. For the main Ractor.
+    /// Turns it on again if it stepped aside, or says why it stays off: a Ractor may have started unseen.
+    /// For the main Ractor.
     pub fn come_back(&self, ruby: &Ruby) -> Result<(), &'static str> {
         if !self.is_aside.swap(false, Relaxed) {
             return Ok(());
         }
         LAST_MISSED_AT.store(os::now(), Relaxed);
-        if self.had_no_ractors.load(Relaxed) && ractor::may_have_started() {
+        if ractor::may_have_started() {
             return Err(ractor::HOOKS_REFUSAL);
         }
         self.hook.add(ruby).map_err(|_| "there was no memory for the allocation hook")
