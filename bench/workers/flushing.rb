@@ -13,7 +13,7 @@ require_relative "../support/timed_fork"
 work = Bench::Work
 collectors, job = ARGV
 5.times { work.libraries }
-rounds = (9.0 / Array.new(16) { work.timed { work.public_send(job) } }.min / 16).ceil
+rounds = (12.0 / Array.new(16) { work.timed { work.public_send(job) } }.min / 16).ceil
 
 flushers = lambda do |folder, costs|
   time = VernierRs::Collector.new(:wall, interval: 10_000)
@@ -42,9 +42,9 @@ serve = lambda do |is_profiled, timed|
       rounds.times { 16.times { jobs << true }.times { done.pop } }
       costs&.size
     end
+    running.each(&:stop)
     raise "no flush ended in the timed work" if running.any? && flushes.zero?
 
-    running.each(&:stop)
     costs&.max
   end
 end
