@@ -33,7 +33,7 @@ pub fn may_lack_room(argument: *mut rb_trace_arg_t) -> bool {
     argument.addr().wrapping_sub(FLOOR.load(Relaxed)) > SPAN
 }
 
-/// Whether the stack is nearly full. A job must then do nothing: it is as deep as the hook was.
+/// Whether the stack is nearly full. A job must then put off its chores: it is as deep as the hook was.
 pub fn lacks_room(_ruby: &Ruby) -> bool {
     // SAFETY: this is a Ruby thread, and the call only compares addresses.
     unsafe { rb_sys::ruby_stack_check() != 0 }
