@@ -2,10 +2,17 @@
 
 require "test_helper"
 
+# Resident memory is measured in new processes. The runner and its forks hold memory that earlier tests freed, which
+# malloc may reuse or give back at any time.
 class RssTest < ProfilerTest
   def test_memory_rss_is_the_kernels_figure
     linux_only
-    assert_in_delta File.read("/proc/self/status")[/VmRSS:\s*(\d+)/, 1].to_i * 1024, VernierRs.memory_rss, 4_000_000
+    kernel, ours = figures(<<~'RUBY')
+      $ballast = "x" * 80_000_000
+      puts File.read("/proc/self/status")[/VmRSS:\s*(\d+)/, 1].to_i * 1024, VernierRs.memory_rss
+    RUBY
+
+    assert_in_delta kernel, ours, 4_000_000
   end
 
   def test_a_tracker_reads_by_itself_and_when_asked
@@ -23,13 +30,25 @@ class RssTest < ProfilerTest
   end
 
   def test_the_hook_draws_the_growth
-    isolated do
-      VernierRs.profile(hooks: :memory_usage, out: path("p.json")) { @ballast = "x" * 80_000_000 }
-      first, *changes = read_profile(path("p.json")).dig("counters", 0, "samples", "count")
+    succeeded(run_script('VernierRs.profile(hooks: :memory_usage, out: "p.json") { $ballast = "x" * 80_000_000 }'))
+    first, *changes = read_profile(path("p.json")).dig("counters", 0, "samples", "count")
 
-      assert_operator first, :>, 5_000_000
-      assert_in_delta 80_000_000, changes.sum, 10_000_000
-    end
+    assert_operator first, :>, 5_000_000
+    assert_in_delta 80_000_000, changes.sum, 10_000_000
     viewing("p.json") { |ask| assert_match(/memory/i, ask.call("profile", "info")) }
+  end
+
+  def test_a_later_period_starts_from_the_whole_size
+    size, = figures(<<~RUBY)
+      $ballast = "x" * 80_000_000
+      VernierRs.profile(hooks: :memory_usage) do |collector|
+        sleep(0.05) && collector.flush
+        period = sleep(0.05) && collector.flush
+        puts VernierRs.memory_rss
+        period.write(out: "p.json")
+      end
+    RUBY
+
+    assert_in_delta size, read_profile(path("p.json")).dig("counters", 0, "samples", "count").sum, 10_000_000
   end
 end

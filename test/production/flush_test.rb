@@ -47,10 +47,7 @@ class FlushTest < ProfilerTest
     assert_equal([%w[Work#first_work], %w[Work#second_work], []], [first, second, last].map { names(_1).grep(/_work/) })
     assert_equal([[1, 100], [0, nil]],
                  [first, second].map { [markers(_1.main_thread, "one").size, _1.by_class.dig(Kept.name, :objects)] })
-    samples = firefox(second).dig("counters", 0, "samples")
-
-    assert_in_delta VernierRs.memory_rss, samples["count"].sum, VernierRs.memory_rss / 2
-    assert_operator samples["time"].min, :>=, 0
+    assert_operator firefox(second).dig("counters", 0, "samples", "time").min, :>=, 0
   end
 
   def test_a_result_says_what_its_flush_cost_also_in_its_file

@@ -118,27 +118,20 @@ class LifeCycleTest < ProfilerTest
     end
   end
 
+  # In a new process, since a leak could hide in memory that earlier tests freed.
   def test_thousands_of_cycles_leak_nothing
     linux_only
-    isolated do
-      held = -> { [Dir.children("/proc/self/fd").size, File.read("/proc/self/status")[/VmRSS:\s*(\d+)/, 1].to_i] }
-      cycle = lambda { |hundreds|
-        hundreds.times do
-          100.times do
-            VernierRs.profile(interval: 50) do
-              Thread.pass
-            end
-          end && GC.start
-        end
-      }
-      cycle.call(5)
-      descriptors, kilobytes = held.call
-      cycle.call(30)
+    before, after = figures(<<~RUBY).each_slice(3).to_a
+      require #{"#{ROOT}/test/support/isolation".dump}
+      include Isolation
+      [5, 30].each do |hundreds|
+        hundreds.times { 100.times { VernierRs.profile(interval: 50) { Thread.pass } } && GC.start }
+        puts lasting_samplers, Dir.children("/proc/self/fd").size, VernierRs.memory_rss
+      end
+    RUBY
 
-      assert_sampler_gone
-      assert_equal descriptors, held.call.first
-      assert_operator held.call.last - kilobytes, :<, 3000
-    end
+    assert_equal [0, before[1]], after.first(2)
+    assert_operator after.last - before.last, :<, 3_000_000
   end
 
   def test_ended_threads_are_all_named_but_not_kept_alive

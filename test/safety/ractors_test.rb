@@ -105,10 +105,4 @@ class RactorsTest < ProfilerTest
       end
     RUBY
   end
-
-  private
-
-  def figures(source)
-    succeeded(run_script("include Readings; #{source}", "-W0", "-r#{ROOT}/test/support/readings")).out.split.map(&:to_f)
-  end
 end

@@ -48,10 +48,12 @@ module Isolation
   end
 
   # The kernel lists a joined thread for a moment longer.
-  def assert_sampler_gone
+  def lasting_samplers
     500.times { native_thread_names.include?("vernier_rs") ? sleep(0.01) : break }
-    refute_includes native_thread_names, "vernier_rs"
+    native_thread_names.count("vernier_rs")
   end
+
+  def assert_sampler_gone = assert_equal(0, lasting_samplers, "sampler threads")
 
   private
 

@@ -23,6 +23,11 @@ module Programs
     run_ruby(*flags, "-rvernier_rs", "-r#{__dir__}/work", "-e", "include Work", "-e", source, env:)
   end
 
+  # The numbers that a script prints. It may use Readings too.
+  def figures(source)
+    succeeded(run_script("include Readings; #{source}", "-W0", "-r#{__dir__}/readings")).out.split.map(&:to_f)
+  end
+
   def vernier_rs(*arguments, env: {}) = run_command(RbConfig.ruby, "#{ROOT}/exe/vernier-rs", *arguments, env:)
 
   def succeeded(outcome)
