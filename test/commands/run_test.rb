@@ -80,6 +80,16 @@ class RunTest < ProfilerTest
     assert_equal ["p.json"], Dir.children(folder)
   end
 
+  def test_a_later_toggled_profile_joins_the_first_and_leaves_no_copy
+    script = 'def early = sleep(0.05); def late = sleep(0.05); early; Process.kill(:USR2, $$)
+              sleep 0.02 until File.exist?("p.json"); Process.kill(:USR2, $$)
+              sleep 0.02 until VernierRs.const_get(:Autorun).running?; late'
+    succeeded(vernier_rs(*%w[run --signal USR2 -o p.json --], RbConfig.ruby, "-e", script))
+
+    assert_equal ["p.json"], Dir.children(folder)
+    %w[early late].each { assert_profile_of "Object##{_1}", path("p.json") }
+  end
+
   def test_bundle_exec_without_the_gem_from_a_path_with_spaces
     FileUtils.mkdir_p(path("my gems"))
     FileUtils.cp_r(["#{ROOT}/lib", "#{ROOT}/exe"], path("my gems"))

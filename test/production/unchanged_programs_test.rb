@@ -44,6 +44,17 @@ class UnchangedProgramsTest < ProfilerTest
     assert_in_delta seconds_in(signalled, "early"), seconds_in(last, "early"), 0.002
   end
 
+  # The command is stopped until both windows are written, so it finds them at once.
+  def test_run_keeps_a_window_that_is_signalled_just_before_the_exit
+    script = 'def early = sleep(0.05); early; Process.kill(:USR2, $$)
+              sleep 0.02 until Dir.glob("*.json.gz", base: ENV["VERNIER_RS_SPOOL"]).any?'
+    command = ["sh", "-c", 'kill -STOP $PPID; "$@"; kill -CONT $PPID', "sh", RbConfig.ruby, "-e", script]
+    succeeded(vernier_rs(*%w[run --window 300 --signal USR2 -o w.json --], *command))
+
+    assert_equal 2, Dir.children(folder).size
+    Dir[path("*")].each { assert_profile_of "Object#early", _1 }
+  end
+
   def test_run_gives_each_processs_last_heap_and_not_the_sum_of_its_periods
     script = 'Kept = Class.new; pid = fork; $kept = Array.new(100) { Kept.new }
               sleep 0.02 until Dir["*.parts/#{$$}-3.*"].any?; Process.wait(pid) if pid'

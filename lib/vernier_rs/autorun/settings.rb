@@ -36,7 +36,10 @@ module VernierRs
       def paused? = @paused
 
       # Whether a process's next profile may hold part of its last one again.
-      def overlapping? = flush_interval ? mode.to_sym == :retained : options.key?(:window)
+      def overlapping? = flush_interval ? mode.to_sym == :retained : windows?
+
+      # Whether each profile is a whole window, and not a period.
+      def windows? = options.key?(:window) && !flush_interval
 
       def output? = !(text(:output) || text(:output_dir)).nil?
 

@@ -32,13 +32,20 @@ module VernierRs
 
       def pattern = File.join(folder, "%{pid}-%{index}.json.gz")
 
-      def files = Dir.glob("*.json.gz", base: folder).sort.map { |name| File.join(folder, name) }
+      # The profiles' names within the folder, which #close doesn't change.
+      def files = Dir.glob("*.json.gz", base: folder).sort
+
+      # Those files in groups: the first of each process, then the second of each, and so on.
+      def rounds(files)
+        queues = files.group_by(&:to_i).values.map { |own| own.sort_by { |file| file[/-(\d+)/, 1].to_i } }
+        Array.new(queues.map(&:size).max || 0) { |round| queues.filter_map { |queue| queue[round] } }
+      end
 
       # The profiles in those files, by file. Heaps and windows are +overlapping+, and adding them would count twice, so
       # one that a later one of its process runs into is left out.
       def results(files, overlapping:)
         files.each_with_object({}) do |file, kept|
-          result = Result.load(file, max_bytes: 2**62)
+          result = Result.load(File.join(folder, file), max_bytes: 2**62)
           next if overlapping && kept.each_value.any? { |other| runs_into?(other, result) }
 
           kept.reject! { |_, other| runs_into?(result, other) } if overlapping

@@ -21,7 +21,8 @@ module VernierRs
         @announcer = Autorun::Announcer.new(quiet: @settings.quiet?)
         # The command may change directory before Ruby starts.
         @variables = variables.merge(writes? ? { "VERNIER_OUTPUT_DIR" => @files.folder } : {})
-        @published = @tried = 0
+        @tried = 0
+        @published = []
         @merged = []
       end
 
@@ -83,7 +84,7 @@ module VernierRs
         @spool.close
         @announcer.complain(why_nothing) if @spool.files.empty? && (merges? || !@spool.signed?)
         publish
-        is_saved = @published == @spool.files.size
+        is_saved = (@spool.files - @published).empty?
         is_saved ? FileUtils.rm_rf(@spool.folder) : @announcer.complain("the profiles are still in #{@spool.folder}")
         is_saved
       end
@@ -94,14 +95,17 @@ module VernierRs
         "there is no profile: Ruby was killed, is still running, or was never told to start"
       end
 
-      # Writes all that there is so far, if there is more than before.
+      # Writes all that there is so far, if there is more than before. A window is written before the next one of its
+      # process, which may take its place.
       def publish
         files = @spool.files
-        return if (@tried = files.size) == @published
-
-        result, path = Progress.show { |progress| merge(files, progress) }
-        @published = files.size
-        @announcer.summarize(result, path, @files.format)
+        @tried = files.size
+        fresh = files - @published
+        (@settings.windows? ? @spool.rounds(fresh) : [fresh]).reject(&:empty?).each do |round|
+          result, path = Progress.show { |progress| merge((@published + round).sort, progress) }
+          @published += round
+          @announcer.summarize(result, path, @files.format)
+        end
       rescue ArgumentError, Error => e
         @announcer.complain(e.message)
       end
