@@ -78,6 +78,17 @@ class PyroscopeTest < ProfilerTest
     assert_equal 4, failing_with([500] * 9, /answered 500/)
   end
 
+  # The port is ours, but nothing listens on it. The shortest pauses add up to 1.75 s.
+  def test_a_refused_connection_is_tried_again_and_not_for_ever
+    result = brief_result
+    Addrinfo.tcp("127.0.0.1", 0).bind do |socket|
+      sink = pyroscope(url: "http://127.0.0.1:#{socket.local_address.ip_port}")
+      took = timed { assert_match(/can't be reached/, assert_raises(VernierRs::Error) { sink.call(result) }.message) }
+
+      assert_operator took, :>=, 1.75
+    end
+  end
+
   def test_a_refusal_or_a_push_that_may_have_arrived_is_not_sent_again
     assert_equal 1, failing_with([401], /answered 401: refused \[hidden\]/)
     assert_equal 1, failing_with([:silence], /didn't answer/)
