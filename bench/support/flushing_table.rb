@@ -18,17 +18,21 @@ module Bench
 
     def title = "The libraries in 16 threads, with a flush every 10 s"
 
-    def headings = ["Collectors", "Wall ratio", "Target", "Costliest flush of the time profile", "Target"]
+    def headings = ["Collectors", "Wall ratio", "Target", "Costliest time flush", "Costliest heap flush", "Target"]
 
     def each_row
       chosen(ROWS).each do |name, description, target|
-        ratios, costs = Array.new(PROCESSES_A_PASS * passes) { work("flushing", *name.split) }.transpose
+        ratios, *flushes = Array.new(PROCESSES_A_PASS * passes) { work("flushing", *name.split) }.transpose
         ratio = format("%<mean>.3f ± %<error>.3f", mean: mean(ratios), error: standard_error(ratios))
-        next yield [description, ratio, "", "", ""] unless target
+        next yield [description, ratio, "", "", "", ""] unless target
 
-        yield [description, ratio, verdict(target, mean(ratios) <= target),
-               format("%.1f ms", costs.max * 1000), verdict("5 ms", costs.max < 0.005)]
+        yield [description, ratio, verdict(target, mean(ratios) <= target), *costliest(flushes)]
       end
+    end
+
+    def costliest(flushes)
+      costs = flushes.map { |seconds| seconds.compact.max }
+      [*costs.map { |cost| cost ? format("%.1f ms", cost * 1000) : "–" }, verdict("5 ms", costs.compact.max < 0.005)]
     end
 
     def mean(values) = values.sum / values.size

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require "json"
 require_relative "work"
 
 module Bench
@@ -16,7 +17,7 @@ module Bench
       gate, @gate = IO.pipe
       @time = 0
       @pid = fork do
-        writer.puts(yield(->(&work) { between_waits(writer, gate, &work) }))
+        writer.puts(JSON.generate(yield(->(&work) { between_waits(writer, gate, &work) })))
         exit!(0)
       end
       writer.close
@@ -33,11 +34,11 @@ module Bench
       is_done
     end
 
-    # Lets the block return, and gives its value as text.
+    # Lets the block return, and gives its value, which comes by way of JSON.
     def finish
       @gate.puts
       Process.kill(:CONT, @pid)
-      @reader.read.strip.tap { await(0, &:success?) }
+      JSON.parse(@reader.read.tap { await(0, &:success?) })
     end
 
     private

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# Prints [wall ratio, the most CPU seconds that a flush of the time profile took], for 16 busy threads.
+# Prints [wall ratio, the most CPU seconds that a flush of the time profile took, and of the heap], for 16 busy threads.
 #
 # Two forks take turns at the same work, for long enough that a whole flush falls in it. With "none",
 # neither is profiled, which shows the method's own error.
@@ -18,13 +18,16 @@ rounds = (12.0 / Array.new(16) { work.timed { work.public_send(job) } }.min / 16
 flushers = lambda do |folder, costs|
   time = VernierRs::Collector.new(:wall, interval: 10_000)
   heap = VernierRs::Collector.new(:retained, sample_rate: 0.01, gc: false) if collectors == "heap"
-  note = ->(result) { costs << result.meta[:flush][:cpu_seconds] }
-  [VernierRs::Flusher.new(time, interval: 10, pattern: "#{folder}/%{index}.pb.gz", on_flush: note),
-   *(VernierRs::Flusher.new(heap, interval: 10, pattern: "#{folder}/heap-%{index}.pb.gz") if heap)]
+  { time:, heap: }.compact.map do |kind, collector|
+    note = ->(result) { costs[kind] << result.meta[:flush][:cpu_seconds] }
+    VernierRs::Flusher.new(collector, interval: 10, pattern: "#{folder}/#{kind}-%{index}.pb.gz", on_flush: note)
+  end
 end
 
 # Both forks get the flusher's code and caches. In a heap this small, they alone bring 5% more collections.
-Dir.mktmpdir { |folder| flushers.call(folder, []).each { |flusher| flusher.run { work.libraries_briefly } } }
+Dir.mktmpdir do |folder|
+  flushers.call(folder, { time: [], heap: [] }).each { |flusher| flusher.run { work.libraries_briefly } }
+end
 
 # A VM's cores differ in speed by more than the target, and a fork tends to keep to one. So the busy threads of both
 # get the same core, which the GVL limits them to anyway. The profiler's own threads may run anywhere.
@@ -37,15 +40,17 @@ serve = lambda do |is_profiled, timed|
   Thread.pass until threads.all?(&:stop?)
   threads.each(&pin)
   Dir.mktmpdir do |folder|
-    running = is_profiled ? flushers.call(folder, costs = []).each(&:start) : []
-    flushes = timed.call do
+    costs = { time: [], heap: [] }
+    running = is_profiled ? flushers.call(folder, costs).each(&:start) : []
+    periodic = timed.call do
       rounds.times { 16.times { jobs << true }.times { done.pop } }
-      costs&.size
+      costs.transform_values(&:dup)
     end
     running.each(&:stop)
-    raise "no flush ended in the timed work" if running.any? && flushes.zero?
+    raise "no flush ended in the timed work" if running.any? && periodic[:time].empty?
 
-    costs&.max
+    # The heap's last flush is its stop, which runs a whole collection.
+    [costs[:time].max, periodic[:heap].max]
   end
 end
 
@@ -55,4 +60,4 @@ forks = { profiled: collectors != "none", plain: false }.to_a.shuffle.to_h.trans
 end
 busy = forks.values
 busy.reject!(&:take_turn) until busy.empty?
-puts JSON.generate([forks[:profiled].time / forks[:plain].time, forks.transform_values(&:finish)[:profiled].to_f])
+puts JSON.generate([forks[:profiled].time / forks[:plain].time, *forks.transform_values(&:finish)[:profiled]])
