@@ -19,15 +19,14 @@ flushers = lambda do |folder, costs|
   time = VernierRs::Collector.new(:wall, interval: 10_000)
   heap = VernierRs::Collector.new(:retained, sample_rate: 0.01, gc: false) if collectors == "heap"
   { time:, heap: }.compact.map do |kind, collector|
+    costs[kind] = []
     note = ->(result) { costs[kind] << result.meta[:flush][:cpu_seconds] }
     VernierRs::Flusher.new(collector, interval: 10, pattern: "#{folder}/#{kind}-%{index}.pb.gz", on_flush: note)
   end
 end
 
 # Both forks get the flusher's code and caches. In a heap this small, they alone bring 5% more collections.
-Dir.mktmpdir do |folder|
-  flushers.call(folder, { time: [], heap: [] }).each { |flusher| flusher.run { work.libraries_briefly } }
-end
+Dir.mktmpdir { |folder| flushers.call(folder, {}).each { |flusher| flusher.run { work.libraries_briefly } } }
 
 # A VM's cores differ in speed by more than the target, and a fork tends to keep to one. So the busy threads of both
 # get the same core, which the GVL limits them to anyway. The profiler's own threads may run anywhere.
@@ -40,17 +39,17 @@ serve = lambda do |is_profiled, timed|
   Thread.pass until threads.all?(&:stop?)
   threads.each(&pin)
   Dir.mktmpdir do |folder|
-    costs = { time: [], heap: [] }
+    costs = {}
     running = is_profiled ? flushers.call(folder, costs).each(&:start) : []
     periodic = timed.call do
       rounds.times { 16.times { jobs << true }.times { done.pop } }
       costs.transform_values(&:dup)
     end
     running.each(&:stop)
-    raise "no flush ended in the timed work" if running.any? && periodic[:time].empty?
+    periodic.each { |kind, seconds| raise "no #{kind} flush ended in the timed work" if seconds.empty? }
 
     # The heap's last flush is its stop, which runs a whole collection.
-    [costs[:time].max, periodic[:heap].max]
+    [costs[:time]&.max, periodic[:heap]&.max]
   end
 end
 
