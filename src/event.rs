@@ -102,8 +102,15 @@ pub fn push(ring: &Ring, thread: Serial, event: &Event, frames: Frames) -> Resul
     let mut head = [[0; 8]; HEAD_WORDS];
     postcard::to_slice(&(thread, event), head.as_flattened_mut()).map_err(|_| Full)?;
     let len = HEAD_WORDS + 2 * frames.len();
-    let frames = frames.root_first().flat_map(|frame| [frame.handle, frame.line as u64]);
-    ring.push(len, head.iter().map(|&bytes| u64::from_ne_bytes(bytes)).chain(frames))
+    let frames = frames
+        .root_first()
+        .flat_map(|frame| [frame.handle, frame.line as u64]);
+    ring.push(
+        len,
+        head.iter()
+            .map(|&bytes| u64::from_ne_bytes(bytes))
+            .chain(frames),
+    )
 }
 
 /// The ring's consumer.
@@ -120,10 +127,14 @@ impl Reader {
             return None;
         }
         let (head, frames) = self.words.split_first_chunk::<HEAD_WORDS>()?;
-        let (thread, event) = postcard::from_bytes(head.map(u64::to_ne_bytes).as_flattened()).ok()?;
+        let (thread, event) =
+            postcard::from_bytes(head.map(u64::to_ne_bytes).as_flattened()).ok()?;
         self.frames.truncate(0);
         for &[handle, line] in frames.as_chunks().0 {
-            self.frames.push(RawFrame { handle, line: line as i32 });
+            self.frames.push(RawFrame {
+                handle,
+                line: line as i32,
+            });
         }
         Some((thread, event, self.frames.frames()))
     }
@@ -136,20 +147,42 @@ mod tests {
     #[test]
     fn the_largest_events_come_back_whole() {
         const BIG: u64 = u64::MAX;
-        let ticks = Ticks { state: State::Gc, seen: (BIG, BIG), from: Position(BIG), until: Position(BIG) };
-        let clocks = Clocks { at: BIG, running: BIG, blocked: BIG, stalled: BIG, switches: BIG };
+        let ticks = Ticks {
+            state: State::Gc,
+            seen: (BIG, BIG),
+            from: Position(BIG),
+            until: Position(BIG),
+        };
+        let clocks = Clocks {
+            at: BIG,
+            running: BIG,
+            blocked: BIG,
+            stalled: BIG,
+            switches: BIG,
+        };
         let frames = Frames::new(&[BIG, 8], &[-3, 0]);
         let (ring, mut reader) = (Ring::new(64), Reader::default());
         for event in [
             Event::Sampled {
                 ticks,
                 backlog: DropReason::Late,
-                usage: Usage { labels: LabelsId(u16::MAX), cpu: BIG, computing: 0.5 },
+                usage: Usage {
+                    labels: LabelsId(u16::MAX),
+                    cpu: BIG,
+                    computing: 0.5,
+                },
             },
-            Event::Spell { state: State::Blocked, start: BIG, clocks },
+            Event::Spell {
+                state: State::Blocked,
+                start: BIG,
+                clocks,
+            },
             Event::Closed {
                 clocks,
-                skipped: SkippedSwitches { count: BIG, since: BIG },
+                skipped: SkippedSwitches {
+                    count: BIG,
+                    since: BIG,
+                },
                 exited: true,
                 cpu: BIG,
             },

@@ -28,7 +28,9 @@ struct Neighbourly(u64);
 
 impl Hasher for Neighbourly {
     fn write(&mut self, bytes: &[u8]) {
-        self.0 = bytes.iter().fold(self.0, |word, &byte| word.rotate_left(8) ^ u64::from(byte));
+        self.0 = bytes
+            .iter()
+            .fold(self.0, |word, &byte| word.rotate_left(8) ^ u64::from(byte));
     }
 
     fn write_u64(&mut self, address: u64) {
@@ -93,8 +95,15 @@ impl LiveHeap {
 
     /// Adds objects that were all chosen at the present rate.
     pub fn extend(&mut self, objects: impl IntoIterator<Item = Survivor>) {
-        for Survivor { address, stack, born_at } in objects {
-            let born = (born_at.saturating_sub(self.began) / MILLISECOND).try_into().unwrap_or(u32::MAX);
+        for Survivor {
+            address,
+            stack,
+            born_at,
+        } in objects
+        {
+            let born = (born_at.saturating_sub(self.began) / MILLISECOND)
+                .try_into()
+                .unwrap_or(u32::MAX);
             self.objects.insert(address, Entry { stack, born });
             self.allocated += 1;
             if self.sites.len() <= stack.index() {
@@ -126,8 +135,15 @@ impl LiveHeap {
 
     /// Follows a compaction.
     pub fn relocate(&mut self, new_address: impl Fn(u64) -> u64) {
-        let moved: Vec<_> = self.objects.extract_if(|&address, _| new_address(address) != address).collect();
-        self.objects.extend(moved.into_iter().map(|(address, entry)| (new_address(address), entry)));
+        let moved: Vec<_> = self
+            .objects
+            .extract_if(|&address, _| new_address(address) != address)
+            .collect();
+        self.objects.extend(
+            moved
+                .into_iter()
+                .map(|(address, entry)| (new_address(address), entry)),
+        );
     }
 
     /// Follows a renumbering of the stacks. Those of its objects must have a number; the other sites go.
@@ -165,13 +181,19 @@ impl LiveHeap {
 
     /// The stacks that allocated a tracked object.
     pub fn sites(&self) -> impl Iterator<Item = (StackId, Site)> {
-        (0..).map(StackId).zip(self.sites.iter().copied()).filter(|(_, site)| site.allocated > 0.0)
+        (0..)
+            .map(StackId)
+            .zip(self.sites.iter().copied())
+            .filter(|(_, site)| site.allocated > 0.0)
     }
 
     /// The bytes in use. The map has a power of two of buckets, and a control byte for each.
     pub fn memory(&self) -> usize {
-        let buckets =
-            if self.objects.capacity() == 0 { 0 } else { self.objects.capacity().next_power_of_two() };
+        let buckets = if self.objects.capacity() == 0 {
+            0
+        } else {
+            self.objects.capacity().next_power_of_two()
+        };
         buckets * (size_of::<(u64, Entry)>() + 1) + self.sites.capacity() * size_of::<Site>()
     }
 }
@@ -185,7 +207,11 @@ mod tests {
         let mut heap = LiveHeap::new(seed, rate, limit);
         let mut address = heap.next_gap();
         while address <= 200_000 {
-            heap.extend([Survivor { address, stack: StackId(0), born_at: 0 }]);
+            heap.extend([Survivor {
+                address,
+                stack: StackId(0),
+                born_at: 0,
+            }]);
             if address.is_multiple_of(2) {
                 heap.remove(address);
             }
@@ -202,14 +228,21 @@ mod tests {
             let mean = |read: fn(&LiveHeap) -> f64| heaps.iter().map(read).sum::<f64>() / 100.0;
             let live = mean(|heap| heap.survivors().len() as f64 / heap.rate());
             let freed = mean(|heap| heap.sites[0].freed);
-            assert!((live - 1e5).abs() < 1500.0 && (freed - 1e5).abs() < 1500.0, "{live} {freed}");
+            assert!(
+                (live - 1e5).abs() < 1500.0 && (freed - 1e5).abs() < 1500.0,
+                "{live} {freed}"
+            );
         }
     }
 
     #[test]
     fn an_object_may_move_to_where_another_was() {
         let mut heap = LiveHeap::new(0, 1.0, None);
-        heap.extend((1..=3).map(|address| Survivor { address, stack: StackId(address as u32), born_at: 0 }));
+        heap.extend((1..=3).map(|address| Survivor {
+            address,
+            stack: StackId(address as u32),
+            born_at: 0,
+        }));
         heap.relocate(|address| [0, 2, 9, 3][address as usize]);
         let stacks = [1, 2, 3, 9].map(|address| heap.stack_of(address).map(|stack| stack.0));
         assert_eq!(stacks, [None, Some(1), Some(3), Some(2)]);

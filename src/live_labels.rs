@@ -25,7 +25,10 @@ impl LiveLabels {
             set = LabelSets::overflow();
         }
         let id = *self.ids.entry(set).or_insert_with_key(|set| {
-            let id = self.spare.pop().unwrap_or(LabelsId(self.sets.len() as u16 + 1));
+            let id = self
+                .spare
+                .pop()
+                .unwrap_or(LabelsId(self.sets.len() as u16 + 1));
             self.sets.insert(id, (set.clone(), now));
             id
         });
@@ -47,7 +50,10 @@ impl LiveLabels {
     }
 
     pub fn set(&self, id: LabelsId) -> LabelSet {
-        self.sets.get(&id).map(|(set, _)| set.clone()).unwrap_or_default()
+        self.sets
+            .get(&id)
+            .map(|(set, _)| set.clone())
+            .unwrap_or_default()
     }
 }
 

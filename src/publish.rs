@@ -28,8 +28,11 @@ impl Name {
 
 /// Creates the folders, and returns the file's path. A reader never sees a part of it.
 pub fn publish(name: &Name, write: impl FnOnce(&File) -> io::Result<()>) -> io::Result<PathBuf> {
-    let draft =
-        name.path(1).with_file_name(format!(".vernier_rs-{}-{}.tmp", std::process::id(), crate::os::now()));
+    let draft = name.path(1).with_file_name(format!(
+        ".vernier_rs-{}-{}.tmp",
+        std::process::id(),
+        crate::os::now()
+    ));
     draft.parent().map_or(Ok(()), fs::create_dir_all)?;
     let file = File::create_new(&draft)?;
     let published = write(&file).and_then(|()| give_name(&draft, name));
@@ -60,8 +63,13 @@ mod tests {
 
     #[test]
     fn a_file_has_its_name_only_once_it_is_whole() {
-        let folder = std::env::temp_dir().join(format!("vernier_rs-publish-{}", std::process::id()));
-        let name = Name { stem: folder.join("p").into(), extension: ".json".into(), replaces: true };
+        let folder =
+            std::env::temp_dir().join(format!("vernier_rs-publish-{}", std::process::id()));
+        let name = Name {
+            stem: folder.join("p").into(),
+            extension: ".json".into(),
+            replaces: true,
+        };
         let attempt = |text: &str, outcome: io::Result<()>| {
             let before = fs::read(name.path(1)).ok();
             publish(&name, |mut file| {

@@ -13,7 +13,10 @@ pub struct Rows<T> {
 
 impl<T> Default for Rows<T> {
     fn default() -> Self {
-        Self { rows: Vec::new(), indexes: FxHashMap::default() }
+        Self {
+            rows: Vec::new(),
+            indexes: FxHashMap::default(),
+        }
     }
 }
 

@@ -30,13 +30,17 @@ impl RssLog {
             let readings = self.readings.clone();
             let read_until_stopped = move || {
                 let mut due = Instant::now() + PERIOD;
-                while receiver.recv_timeout(due - Instant::now()) == Err(RecvTimeoutError::Timeout) {
+                while receiver.recv_timeout(due - Instant::now()) == Err(RecvTimeoutError::Timeout)
+                {
                     record(&readings);
                     due = (due + PERIOD).max(Instant::now());
                 }
             };
             let builder = thread::Builder::new().name("vernier_rs rss".into());
-            self.reader = Some((sender, signal::with_signals_blocked(|| builder.spawn(read_until_stopped))?));
+            self.reader = Some((
+                sender,
+                signal::with_signals_blocked(|| builder.spawn(read_until_stopped))?,
+            ));
         }
         Ok(())
     }

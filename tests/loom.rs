@@ -25,7 +25,9 @@ fn two_producers_never_tear_or_lose_a_record() {
         });
         let mut records = Vec::new();
         drain(&ring, &mut records);
-        producers.into_iter().for_each(|producer| producer.join().unwrap());
+        producers
+            .into_iter()
+            .for_each(|producer| producer.join().unwrap());
         drain(&ring, &mut records);
         records.sort();
         assert_eq!(records, [[10, 11], [20, 21]]);

@@ -74,11 +74,29 @@ struct Fixture {
 impl Fixture {
     fn load(name: &str, source: &str, flag: &str) -> Self {
         let directory = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("native");
-        let (file, path) = (directory.join(format!("{name}.c")), directory.join(format!("{name}.so")));
+        let (file, path) = (
+            directory.join(format!("{name}.c")),
+            directory.join(format!("{name}.so")),
+        );
         fs::create_dir_all(&directory).unwrap();
         fs::write(&file, [PRELUDE, source].concat()).unwrap();
-        let flags = ["-O2", "-shared", "-fPIC", "-fomit-frame-pointer", flag, "-o"];
-        assert!(Command::new("cc").args(flags).arg(&path).arg(&file).status().unwrap().success());
+        let flags = [
+            "-O2",
+            "-shared",
+            "-fPIC",
+            "-fomit-frame-pointer",
+            flag,
+            "-o",
+        ];
+        assert!(
+            Command::new("cc")
+                .args(flags)
+                .arg(&path)
+                .arg(&file)
+                .status()
+                .unwrap()
+                .success()
+        );
         let name = CString::new(path.to_str().unwrap()).unwrap();
         // SAFETY: the library has no initialisers.
         let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) } as usize;
@@ -89,7 +107,8 @@ impl Fixture {
     fn find(&self, name: &str) -> Option<u64> {
         let name = CString::new(name).unwrap();
         // SAFETY: the library is still open.
-        Some(unsafe { libc::dlsym(self.handle as *mut c_void, name.as_ptr()) } as u64).filter(|&at| at != 0)
+        Some(unsafe { libc::dlsym(self.handle as *mut c_void, name.as_ptr()) } as u64)
+            .filter(|&at| at != 0)
     }
 }
 
@@ -133,7 +152,8 @@ extern "C" fn take_stack(_: c_int, _: *mut siginfo_t, context: *mut c_void) {
             let before = ALLOCATIONS.get();
             taken.top = black_box(&raw const before) as usize;
             // SAFETY: the context is the kernel's.
-            taken.length = unsafe { native::unwind(scratch, context, &mut read_word, &mut taken.addresses) };
+            taken.length =
+                unsafe { native::unwind(scratch, context, &mut read_word, &mut taken.addresses) };
             taken.allocations = ALLOCATIONS.get() - before;
         })
     });
@@ -154,12 +174,16 @@ fn taken() -> Vec<u64> {
 
 /// Has these functions call each other, root first. The stack starts at the last of them.
 fn stack_through(functions: impl IntoIterator<Item = u64>) -> Vec<u64> {
-    let steps: Vec<u64> = functions.into_iter().chain([sample as *const () as u64]).collect();
+    let steps: Vec<u64> = functions
+        .into_iter()
+        .chain([sample as *const () as u64])
+        .collect();
     // SAFETY: every step has this signature, and the last calls no other.
     unsafe { mem::transmute::<u64, extern "C" fn(*const u64)>(steps[0])(steps[1..].as_ptr()) };
     let (stack, mut weaver) = (taken(), panic::lock(&WEAVER));
-    let own =
-        stack.iter().position(|&at| labels(&[], weaver.weave(&[], &[at])).contains(&"native::sample".into()));
+    let own = stack
+        .iter()
+        .position(|&at| labels(&[], weaver.weave(&[], &[at])).contains(&"native::sample".into()));
     stack[own.unwrap() + 1..].to_vec()
 }
 
@@ -178,8 +202,12 @@ fn labels(ruby: &[&str], woven: Vec<Woven>) -> Vec<String> {
 /// Root first. A Ruby frame is `rb`, or the name of a C method's function.
 fn weave(ruby: &str, native: &[u64]) -> String {
     let names: Vec<_> = ruby.split_whitespace().rev().collect();
-    let frames: Vec<_> =
-        names.iter().map(|&name| RubyFrame { entry: (name != "rb").then(|| address(name)) }).collect();
+    let frames: Vec<_> = names
+        .iter()
+        .map(|&name| RubyFrame {
+            entry: (name != "rb").then(|| address(name)),
+        })
+        .collect();
     let mut labels = labels(&names, panic::lock(&WEAVER).weave(&frames, native));
     labels.reverse();
     labels.join(" ")
@@ -187,9 +215,17 @@ fn weave(ruby: &str, native: &[u64]) -> String {
 
 fn native_frames(stack: &[u64]) -> Vec<(Func, i32)> {
     let frame = |woven: Woven| {
-        if let Woven::Native(func, line) = woven { Some((Func::clone(&func), line)) } else { None }
+        if let Woven::Native(func, line) = woven {
+            Some((Func::clone(&func), line))
+        } else {
+            None
+        }
     };
-    panic::lock(&WEAVER).weave(&[], stack).into_iter().filter_map(frame).collect()
+    panic::lock(&WEAVER)
+        .weave(&[], stack)
+        .into_iter()
+        .filter_map(frame)
+        .collect()
 }
 
 #[test]
@@ -208,10 +244,28 @@ fn rust_frames_are_found_on_both_sides_of_libc() {
     let _turn = prepared();
     sort();
     let frames = native_frames(&taken());
-    let at = |name: &str| frames.iter().position(|(func, _)| func.name.ends_with(name)).expect(name);
+    let at = |name: &str| {
+        frames
+            .iter()
+            .position(|(func, _)| func.name.ends_with(name))
+            .expect(name)
+    };
     assert!(at("native::sample") < at("::compare") && at("::compare") + 1 < at("::sort"));
-    assert!(frames[at("::compare") + 1].0.absolute_path.starts_with("<native>libc.so"));
-    assert!(!frames.last().unwrap().0.absolute_path.starts_with("<native>libc.so"), "start-up frames stay");
+    assert!(
+        frames[at("::compare") + 1]
+            .0
+            .absolute_path
+            .starts_with("<native>libc.so")
+    );
+    assert!(
+        !frames
+            .last()
+            .unwrap()
+            .0
+            .absolute_path
+            .starts_with("<native>libc.so"),
+        "start-up frames stay"
+    );
 }
 
 #[test]
@@ -224,10 +278,20 @@ fn calls_between_ruby_and_c_keep_their_order() {
     assert!(!stack.windows(2).any(|pair| pair == [BOUNDARY; 2]));
     let ruby = "rb ext_each rb rb_ary_each rb ext_parse";
     let inner = "[rb] [rb_ary_each] [rb] [ext_parse] ext_parse match_at";
-    assert_eq!(weave(ruby, &stack), format!("[rb] [ext_each] ext_each helper {inner}"));
-    assert_eq!(weave(ruby, &stack[..4]), format!("[rb] [ext_each] {inner}"), "when cut off");
+    assert_eq!(
+        weave(ruby, &stack),
+        format!("[rb] [ext_each] ext_each helper {inner}")
+    );
+    assert_eq!(
+        weave(ruby, &stack[..4]),
+        format!("[rb] [ext_each] {inner}"),
+        "when cut off"
+    );
     assert_eq!(weave("rb ext_each", &[]), "[rb] [ext_each]");
-    assert_eq!(weave("rb ext_each", &[BOUNDARY, 7, u64::MAX]), "[rb] [ext_each]");
+    assert_eq!(
+        weave("rb ext_each", &[BOUNDARY, 7, u64::MAX]),
+        "[rb] [ext_each]"
+    );
 }
 
 #[test]
@@ -237,7 +301,10 @@ fn c_methods_that_call_each_other_are_split_at_their_functions() {
     let expected = "[rb] [ext_each] ext_each ext_each [ext_parse] ext_parse helper";
     assert_eq!(weave("rb ext_each ext_parse", &stack_of(calls)), expected);
     let deeper = stack_of(&format!("{calls} rb_yield vm_exec_core match_at"));
-    assert_eq!(weave("rb ext_each ext_parse rb", &deeper), format!("{expected} [rb] match_at"));
+    assert_eq!(
+        weave("rb ext_each ext_parse rb", &deeper),
+        format!("{expected} [rb] match_at")
+    );
 }
 
 #[test]
@@ -246,19 +313,31 @@ fn frames_after_a_tail_call_stay_with_their_method() {
     let stack = stack_of(
         "vm_exec_core vm_call_cfunc ext_tail helper rb_yield vm_exec_core vm_call_cfunc ext_tail helper",
     );
-    assert_eq!(weave("rb ext_tail rb ext_tail", &stack), "[rb] [ext_tail] helper [rb] [ext_tail] helper");
+    assert_eq!(
+        weave("rb ext_tail rb ext_tail", &stack),
+        "[rb] [ext_tail] helper [rb] [ext_tail] helper"
+    );
 }
 
 #[test]
 fn inlined_and_mangled_functions_have_names_and_lines() {
     let _turn = prepared();
     let stack = stack_of("vm_exec_core ext_inlining _ZN6parser4scanEi");
-    assert_eq!(weave("rb", &stack), "[rb] ext_inlining inlined parser::scan(int)");
+    assert_eq!(
+        weave("rb", &stack),
+        "[rb] ext_inlining inlined parser::scan(int)"
+    );
     let (func, line) = &native_frames(&stack)[1];
     assert!(func.path.ends_with("/ext.c"));
     assert_eq!(&*func.absolute_path, "<native>ext.so");
     let source = [PRELUDE, EXTENSION].concat();
-    assert!(source.lines().nth(*line as usize - 1).unwrap().contains("void inlined("));
+    assert!(
+        source
+            .lines()
+            .nth(*line as usize - 1)
+            .unwrap()
+            .contains("void inlined(")
+    );
 }
 
 #[test]
@@ -274,7 +353,11 @@ fn a_stripped_library_loaded_later_is_unwound_and_remembered() {
     assert!(woven.starts_with("[rb] ext_hiding late.so+0x"), "{woven}");
     fs::copy(&RUBY.path, &late.path).unwrap();
     let afresh = || labels(&[], Weaver::new().weave(&[], &stack[..2])).join(" ");
-    assert_eq!(afresh().matches("late.so+0x").count(), 2, "a changed file gives no names");
+    assert_eq!(
+        afresh().matches("late.so+0x").count(),
+        2,
+        "a changed file gives no names"
+    );
     fs::remove_file(&late.path).unwrap();
     assert_eq!(afresh().matches("late.so+0x").count(), 2);
 }
@@ -282,12 +365,20 @@ fn a_stripped_library_loaded_later_is_unwound_and_remembered() {
 #[test]
 fn an_interpreter_with_no_symbol_for_its_loop_still_weaves() {
     let _turn = prepared();
-    let bare = Fixture::load("bare", "static STEP(loop) void *run(void) { return loop; }", "-s");
+    let bare = Fixture::load(
+        "bare",
+        "static STEP(loop) void *run(void) { return loop; }",
+        "-s",
+    );
     // SAFETY: that is the function's signature.
     let run = unsafe { mem::transmute::<u64, extern "C" fn() -> u64>(bare.find("run").unwrap())() };
     native::prepare(run).unwrap();
     for depth in [1, 50] {
-        let calls = [vec![run, address("ext_each")], vec![run; depth], vec![address("ext_parse")]];
+        let calls = [
+            vec![run, address("ext_each")],
+            vec![run; depth],
+            vec![address("ext_parse")],
+        ];
         let woven = weave("rb ext_each rb ext_parse", &stack_through(calls.concat()));
         assert_eq!(woven, "[rb] [ext_each] ext_each [rb] [ext_parse] ext_parse");
     }
@@ -310,7 +401,10 @@ fn generated_code_is_a_boundary_that_the_walk_gets_past() {
             0,
         );
         ptr::copy(code.as_ptr(), page.cast(), code.len());
-        assert_eq!(libc::mprotect(page, 4096, libc::PROT_READ | libc::PROT_EXEC), 0);
+        assert_eq!(
+            libc::mprotect(page, 4096, libc::PROT_READ | libc::PROT_EXEC),
+            0
+        );
         page as u64
     };
     let outer = ["vm_exec_core", "ext_each", "rb_yield", "vm_exec_core"].map(address);
@@ -325,7 +419,11 @@ fn generated_code_is_a_boundary_that_the_walk_gets_past() {
 fn a_garbage_context_reads_only_near_its_stack_pointer() {
     let _turn = prepared();
     let (mut scratch, mut random) = (Scratch::new(), fastrand::Rng::with_seed(1));
-    let code = [address("helper"), address("rb_yield"), libc::qsort as *const () as u64];
+    let code = [
+        address("helper"),
+        address("rb_yield"),
+        libc::qsort as *const () as u64,
+    ];
     let mut word = || match random.u8(..5) {
         0 => random.u64(..),
         1 => random.u64(..64).wrapping_sub(32),
@@ -337,7 +435,11 @@ fn a_garbage_context_reads_only_near_its_stack_pointer() {
         let mut context: libc::ucontext_t = unsafe { mem::zeroed() };
         let (pc, sp, fp, machine) = (word(), word(), word(), &mut context.uc_mcontext);
         #[cfg(target_arch = "x86_64")]
-        for (register, value) in [(libc::REG_RIP, pc), (libc::REG_RSP, sp), (libc::REG_RBP, fp)] {
+        for (register, value) in [
+            (libc::REG_RIP, pc),
+            (libc::REG_RSP, sp),
+            (libc::REG_RBP, fp),
+        ] {
             machine.gregs[register as usize] = value as i64;
         }
         #[cfg(target_arch = "aarch64")]
@@ -349,8 +451,14 @@ fn a_garbage_context_reads_only_near_its_stack_pointer() {
             Some(word())
         };
         // SAFETY: it is a `ucontext_t`.
-        let depth =
-            unsafe { native::unwind(&mut scratch, (&raw mut context).cast(), &mut read, &mut [0; 16]) };
+        let depth = unsafe {
+            native::unwind(
+                &mut scratch,
+                (&raw mut context).cast(),
+                &mut read,
+                &mut [0; 16],
+            )
+        };
         assert!(depth <= 16);
     }
     assert!(native::prepare(1).unwrap_err().contains("0x1"));
@@ -362,7 +470,11 @@ fn unwinding_fits_on_a_small_signal_stack() {
     let _turn = prepared();
     handle(libc::SIGUSR1, libc::SA_ONSTACK, take_stack);
     let mut memory = vec![PAINT; 256 << 10];
-    let ours = libc::stack_t { ss_sp: memory.as_mut_ptr().cast(), ss_flags: 0, ss_size: memory.len() };
+    let ours = libc::stack_t {
+        ss_sp: memory.as_mut_ptr().cast(),
+        ss_flags: 0,
+        ss_size: memory.len(),
+    };
     let mut before = ours;
     // SAFETY: the memory outlives its use, which ends at the second call.
     unsafe {
@@ -373,7 +485,14 @@ fn unwinding_fits_on_a_small_signal_stack() {
     let lowest = memory.as_ptr() as usize + memory.iter().position(|&byte| byte != PAINT).unwrap();
     let used = TAKEN.with_borrow(|taken| taken.top) - lowest;
     println!("unwind used {used} bytes of stack");
-    assert!(used < if cfg!(debug_assertions) { 32 << 10 } else { 5 << 10 }, "{used} bytes");
+    assert!(
+        used < if cfg!(debug_assertions) {
+            32 << 10
+        } else {
+            5 << 10
+        },
+        "{used} bytes"
+    );
 }
 
 #[test]
@@ -388,7 +507,10 @@ fn the_alarm_reaches_a_busy_thread_and_interrupts_no_system_call() {
         }
     }
     handle(libc::SIGPROF, 0, ring);
-    let (alarm, done) = (CpuAlarm::new(os::thread_id(), 42).unwrap(), AtomicBool::new(false));
+    let (alarm, done) = (
+        CpuAlarm::new(os::thread_id(), 42).unwrap(),
+        AtomicBool::new(false),
+    );
     let (deadline, mut failed_polls) = (Instant::now() + Duration::from_secs(60), 0);
     thread::scope(|scope| {
         scope.spawn(|| {

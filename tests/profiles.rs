@@ -23,10 +23,23 @@ fn comparable(profile: &Profile, shared: &mut Interner) -> Vec<Thread> {
     let renumber = |stack: &mut StackId| *stack = ids[stack.index()];
     let mut threads = profile.threads.clone();
     for thread in &mut threads {
-        thread.samples.iter_mut().for_each(|sample| renumber(&mut sample.stack));
-        thread.allocations.iter_mut().for_each(|object| renumber(&mut object.stack));
-        thread.markers.iter_mut().filter_map(|marker| marker.cause.as_mut()).for_each(renumber);
-        thread.sites.iter_mut().for_each(|(stack, _)| renumber(stack));
+        thread
+            .samples
+            .iter_mut()
+            .for_each(|sample| renumber(&mut sample.stack));
+        thread
+            .allocations
+            .iter_mut()
+            .for_each(|object| renumber(&mut object.stack));
+        thread
+            .markers
+            .iter_mut()
+            .filter_map(|marker| marker.cause.as_mut())
+            .for_each(renumber);
+        thread
+            .sites
+            .iter_mut()
+            .for_each(|(stack, _)| renumber(stack));
     }
     threads
 }
@@ -53,7 +66,9 @@ fn time_by_stack<'a>(profiles: impl IntoIterator<Item = &'a Profile>) -> BTreeMa
 }
 
 fn through(format: Format, profile: &Profile) -> Profile {
-    read(&written(profile, &Annotations::default(), format), LIMIT).unwrap().0
+    read(&written(profile, &Annotations::default(), format), LIMIT)
+        .unwrap()
+        .0
 }
 
 fn readable() -> impl Strategy<Value = Format> {

@@ -8,29 +8,55 @@ use vernier_rs_core::stack_table::{FrameBuffer, Func, Interner, MAX_DEPTH, RawFr
 
 /// Stacks, leaf first, that share a trunk of any length and few distinct frames above it.
 fn stacks() -> impl Strategy<Value = Vec<Vec<RawFrame>>> {
-    let frames = |count| vec((1..4u64, -1..2i32).prop_map(|(handle, line)| RawFrame { handle, line }), count);
+    let frames = |count| {
+        vec(
+            (1..4u64, -1..2i32).prop_map(|(handle, line)| RawFrame { handle, line }),
+            count,
+        )
+    };
     (frames(40..41), vec((frames(1..7), 0..40usize), 1..40)).prop_map(|(trunk, tops)| {
-        tops.into_iter().map(|(top, cut)| [&top[..], &trunk[cut..]].concat()).collect()
+        tops.into_iter()
+            .map(|(top, cut)| [&top[..], &trunk[cut..]].concat())
+            .collect()
     })
 }
 
 fn intern(interner: &mut Interner, frames: &[RawFrame]) -> StackId {
-    interner.intern(frames.iter().rev().copied().collect::<FrameBuffer>().frames())
+    interner.intern(
+        frames
+            .iter()
+            .rev()
+            .copied()
+            .collect::<FrameBuffer>()
+            .frames(),
+    )
 }
 
 fn name_after_handles(interner: &mut Interner) {
     while let Some((id, handle)) = interner.handles().next_unnamed() {
-        interner.name((id, handle), Func { name: handle.to_string().into(), ..Func::default() });
+        interner.name(
+            (id, handle),
+            Func {
+                name: handle.to_string().into(),
+                ..Func::default()
+            },
+        );
     }
 }
 
 fn read(interner: &Interner, stack: StackId) -> Vec<(String, i32)> {
     let table = interner.table();
-    table.frames_of(stack).map(|frame| (table[frame.func].name.to_string(), frame.line)).collect()
+    table
+        .frames_of(stack)
+        .map(|frame| (table[frame.func].name.to_string(), frame.line))
+        .collect()
 }
 
 fn spelled(frames: &[RawFrame]) -> Vec<(String, i32)> {
-    frames.iter().map(|frame| (frame.handle.to_string(), frame.line)).collect()
+    frames
+        .iter()
+        .map(|frame| (frame.handle.to_string(), frame.line))
+        .collect()
 }
 
 proptest! {
@@ -88,7 +114,9 @@ fn only_a_stack_that_is_too_deep_says_that_it_was_truncated() {
 #[test]
 fn a_minor_collection_needs_only_the_handles_that_are_still_young() {
     let mut interner = Interner::default();
-    let frames = |handles: &[u64]| Vec::from_iter(handles.iter().map(|&handle| RawFrame { handle, line: 0 }));
+    let frames = |handles: &[u64]| {
+        Vec::from_iter(handles.iter().map(|&handle| RawFrame { handle, line: 0 }))
+    };
     intern(&mut interner, &frames(&[RawFrame::native(4).handle, 16, 8]));
     assert_eq!(interner.handles().needed_unless(|handle| handle == 8), [16]);
     intern(&mut interner, &frames(&[24, 8]));
@@ -101,20 +129,37 @@ fn a_minor_collection_needs_only_the_handles_that_are_still_young() {
     assert_eq!(interner.handles().needed_unless(|_| false), [40, 32]);
     interner.relocate(|handle| handle + 800);
     interner.unwatch();
-    assert_eq!(HashSet::from_iter(interner.handles().needed_unless(|_| false)), HashSet::from([32, 40]));
+    assert_eq!(
+        HashSet::from_iter(interner.handles().needed_unless(|_| false)),
+        HashSet::from([32, 40])
+    );
 }
 
 #[test]
 fn a_large_table_gives_the_same_stacks_again_until_a_handle_is_forgotten() {
     let mut interner = Interner::default();
     let intern_all = |interner: &mut Interner| -> Vec<_> {
-        let stack = |line| [RawFrame { handle: 2, line }, RawFrame { handle: 1, line: line % 50 }];
-        (0..5000).map(|line| intern(interner, &stack(line))).collect()
+        let stack = |line| {
+            [
+                RawFrame { handle: 2, line },
+                RawFrame {
+                    handle: 1,
+                    line: line % 50,
+                },
+            ]
+        };
+        (0..5000)
+            .map(|line| intern(interner, &stack(line)))
+            .collect()
     };
     let first = intern_all(&mut interner);
     assert_eq!(intern_all(&mut interner), first);
     interner.forget(2);
-    assert!(intern_all(&mut interner).iter().all(|stack| stack > first.last().unwrap()));
+    assert!(
+        intern_all(&mut interner)
+            .iter()
+            .all(|stack| stack > first.last().unwrap())
+    );
 }
 
 #[test]

@@ -15,7 +15,14 @@ const INTERVAL: u64 = 1_000_000;
 /// One thread's events, recorded from time zero.
 fn record(events: impl IntoIterator<Item = Event>) -> (Thread, Counts, Interner) {
     let mut stacks = Interner::default();
-    let mut timeline = Timeline::new(0, Position(0), Wishes { interval: INTERVAL, ..Wishes::default() });
+    let mut timeline = Timeline::new(
+        0,
+        Position(0),
+        Wishes {
+            interval: INTERVAL,
+            ..Wishes::default()
+        },
+    );
     timeline.open(Serial(1), Clocks::default(), 0, Position(0), false);
     for event in events {
         timeline.record(Serial(1), &event, Frames::new(&[8], &[1]), &mut stacks);
@@ -26,21 +33,35 @@ fn record(events: impl IntoIterator<Item = Event>) -> (Thread, Counts, Interner)
 
 fn ticks(state: State, from: u64, until: u64) -> Ticks {
     let (from, until) = (from * INTERVAL, until * INTERVAL);
-    Ticks { state, seen: (from, until), from: Position(from), until: Position(until) }
+    Ticks {
+        state,
+        seen: (from, until),
+        from: Position(from),
+        until: Position(until),
+    }
 }
 
 fn sampled(ticks: Ticks) -> Event {
-    Event::Sampled { ticks, backlog: DropReason::Late, usage: Default::default() }
+    Event::Sampled {
+        ticks,
+        backlog: DropReason::Late,
+        usage: Default::default(),
+    }
 }
 
 fn missed(ticks: Ticks) -> Event {
-    Event::Missed { ticks, reason: DropReason::Late }
+    Event::Missed {
+        ticks,
+        reason: DropReason::Late,
+    }
 }
 
 fn weight_not_sampled(thread: &Thread, stacks: &Interner) -> u64 {
     let table = stacks.table();
-    let unsampled =
-        thread.samples.iter().filter(|s| &*table[table.leaf(s.stack).func].name == "(not sampled)");
+    let unsampled = thread
+        .samples
+        .iter()
+        .filter(|s| &*table[table.leaf(s.stack).func].name == "(not sampled)");
     unsampled.map(|sample| sample.weight).sum()
 }
 
@@ -98,8 +119,10 @@ proptest! {
 #[test]
 fn a_few_missed_ticks_go_to_the_next_stack_but_many_are_not_guessed() {
     for (length, unsampled) in [(3, 0), (300, 300)] {
-        let events =
-            [missed(ticks(State::Running, 0, length)), sampled(ticks(State::Running, length, length + 1))];
+        let events = [
+            missed(ticks(State::Running, 0, length)),
+            sampled(ticks(State::Running, length, length + 1)),
+        ];
         let (thread, _, stacks) = record(events);
         assert_eq!(weight_not_sampled(&thread, &stacks), unsampled);
     }
@@ -107,9 +130,18 @@ fn a_few_missed_ticks_go_to_the_next_stack_but_many_are_not_guessed() {
 
 #[test]
 fn a_walk_with_no_tick_serves_a_tick_with_no_walk() {
-    let (thread, counts, stacks) =
-        record([sampled(ticks(State::Running, 0, 0)), missed(ticks(State::Running, 0, 1))]);
-    assert_eq!((weight_not_sampled(&thread, &stacks), counts.collected, counts.dropped.len()), (0, 1, 0));
+    let (thread, counts, stacks) = record([
+        sampled(ticks(State::Running, 0, 0)),
+        missed(ticks(State::Running, 0, 1)),
+    ]);
+    assert_eq!(
+        (
+            weight_not_sampled(&thread, &stacks),
+            counts.collected,
+            counts.dropped.len()
+        ),
+        (0, 1, 0)
+    );
 }
 
 #[test]

@@ -8,6 +8,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         ruby.print_encoded_cargo_args();
     }
     println!("cargo::rerun-if-changed=src/vm/fault_guard.c");
-    cc::Build::new().file("src/vm/fault_guard.c").warnings(true).try_compile("fault_guard")?;
+    cc::Build::new()
+        .file("src/vm/fault_guard.c")
+        .warnings(true)
+        .try_compile("fault_guard")?;
     Ok(())
 }

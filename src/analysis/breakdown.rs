@@ -15,7 +15,8 @@ pub fn breakdown(thread: &Thread, meta: &Meta) -> Breakdown {
     }
     let mut exact = from_markers(thread);
     let [by_markers, by_samples] = [exact, sampled].map(|times| times.iter().sum::<f64>());
-    let covers = (by_markers - by_samples).abs() <= 0.02 * by_samples + 4.0 * meta.period as f64 / 1e9;
+    let covers =
+        (by_markers - by_samples).abs() <= 0.02 * by_samples + 4.0 * meta.period as f64 / 1e9;
     if by_markers == 0.0 || !covers {
         return sampled;
     }

@@ -48,11 +48,20 @@ impl CallTree {
                 missing.push(id);
             }
             while let Some(id) = missing.pop() {
-                let place = *places.entry(table.leaf(id).func).or_insert_with_key(|&func| {
-                    let place = Place::of_method(profile, &table[func]);
-                    self.places.index(if is_stable { place.stable(false) } else { place })
-                });
-                node = Some(*nodes.entry(id).or_insert(self.nodes.index(CallNode { parent: node, place })));
+                let place = *places
+                    .entry(table.leaf(id).func)
+                    .or_insert_with_key(|&func| {
+                        let place = Place::of_method(profile, &table[func]);
+                        self.places.index(if is_stable {
+                            place.stable(false)
+                        } else {
+                            place
+                        })
+                    });
+                node = Some(*nodes.entry(id).or_insert(self.nodes.index(CallNode {
+                    parent: node,
+                    place,
+                })));
             }
             match state.own_leaf() {
                 Some(leaf) => self.heading(node, leaf.name()),

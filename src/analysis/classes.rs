@@ -23,9 +23,18 @@ pub fn by_class<'a>(objects: &Selection<'a>) -> Vec<ClassTotal<'a>> {
     let total = |(name, (tally, mut times)): (_, (_, Vec<Nanos>))| {
         let middle = times.len() / 2;
         let born = *times.select_nth_unstable(middle).1;
-        ClassTotal { name, tally, age: objects.profile.meta.stopped_at.saturating_sub(born) }
+        ClassTotal {
+            name,
+            tally,
+            age: objects.profile.meta.stopped_at.saturating_sub(born),
+        }
     };
     let mut totals: Vec<_> = classes.into_iter().map(total).collect();
-    totals.sort_by(|a, b| b.tally.amount.total_cmp(&a.tally.amount).then(a.name.cmp(b.name)));
+    totals.sort_by(|a, b| {
+        b.tally
+            .amount
+            .total_cmp(&a.tally.amount)
+            .then(a.name.cmp(b.name))
+    });
     totals
 }

@@ -21,7 +21,8 @@ impl Change {
     /// Whether sampling the same run twice could have given it.
     pub fn is_noise(&self) -> bool {
         let rounding = 1e-9 * self.before.amount;
-        self.amount().abs() <= SIGNIFICANCE * (self.before.variance + self.after.variance).sqrt() + rounding
+        self.amount().abs()
+            <= SIGNIFICANCE * (self.before.variance + self.after.variance).sqrt() + rounding
     }
 }
 
@@ -32,7 +33,11 @@ pub struct Comparison<'a> {
 
 impl<'a> Comparison<'a> {
     pub fn new(before: Selection<'a>, after: Selection<'a>) -> Result<Self, String> {
-        before.profile.meta.mode.check_mix(after.profile.meta.mode)?;
+        before
+            .profile
+            .meta
+            .mode
+            .check_mix(after.profile.meta.mode)?;
         if before.unit != after.unit {
             return Err("only one of the profiles has the sizes of its objects".into());
         }
@@ -42,42 +47,70 @@ impl<'a> Comparison<'a> {
     /// How many times longer the second profile is: by the clock, or by weight if there is no clock.
     pub fn length_ratio(&self) -> f64 {
         let sides = [&self.before, &self.after];
-        let has_clocks = sides.iter().all(|side| side.profile.meta.mode != Mode::Custom);
+        let has_clocks = sides
+            .iter()
+            .all(|side| side.profile.meta.mode != Mode::Custom);
         let [before, after] = sides.map(|side| match has_clocks {
             true => side.profile.meta.duration() as f64,
             false => side.total().amount,
         });
-        if before > 0.0 && after > 0.0 { after / before } else { 1.0 }
+        if before > 0.0 && after > 0.0 {
+            after / before
+        } else {
+            1.0
+        }
     }
 
     /// Makes the second profile as long as the first.
     pub fn normalize(&mut self) {
         let factor = self.length_ratio().recip();
-        for Tally { amount, objects, variance } in self.after.items.iter_mut().map(|item| &mut item.tally) {
-            (*amount, *objects, *variance) =
-                (*amount * factor, *objects * factor, *variance * factor * factor);
+        for Tally {
+            amount,
+            objects,
+            variance,
+        } in self.after.items.iter_mut().map(|item| &mut item.tally)
+        {
+            (*amount, *objects, *variance) = (
+                *amount * factor,
+                *objects * factor,
+                *variance * factor * factor,
+            );
         }
     }
 
     pub fn total(&self) -> Change {
-        Change { before: self.before.total(), after: self.after.total() }
+        Change {
+            before: self.before.total(),
+            after: self.after.total(),
+        }
     }
 
     /// The change in each place's own weight. Real ones come first, and then the largest.
     pub fn by(&self, grouping: Grouping) -> Vec<(Place, Change)> {
         let (mut places, mut changes) = (Rows::default(), Vec::new());
         for (side, is_before) in [(&self.before, true), (&self.after, false)] {
-            for row in rank(side, grouping).into_iter().filter(|row| row.own.amount > 0.0) {
-                let index = places.index(row.place.stable(matches!(grouping, Grouping::Line | Grouping::App)))
-                    as usize;
+            for row in rank(side, grouping)
+                .into_iter()
+                .filter(|row| row.own.amount > 0.0)
+            {
+                let index = places.index(
+                    row.place
+                        .stable(matches!(grouping, Grouping::Line | Grouping::App)),
+                ) as usize;
                 changes.resize(places.len(), Change::default());
                 let change = &mut changes[index];
-                *(if is_before { &mut change.before } else { &mut change.after }) += row.own;
+                *(if is_before {
+                    &mut change.before
+                } else {
+                    &mut change.after
+                }) += row.own;
             }
         }
         let mut rows: Vec<_> = places.into_iter().zip(changes).collect();
         rows.sort_by(|(_, a), (_, b)| {
-            a.is_noise().cmp(&b.is_noise()).then(b.amount().abs().total_cmp(&a.amount().abs()))
+            a.is_noise()
+                .cmp(&b.is_noise())
+                .then(b.amount().abs().total_cmp(&a.amount().abs()))
         });
         rows
     }

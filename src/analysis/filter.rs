@@ -72,9 +72,13 @@ impl Filter {
         let matches = |pattern: &String| {
             thread.identity.name.contains(pattern)
                 || (pattern == "main" && thread.identity.is_main)
-                || pattern.parse().is_ok_and(|id: u64| [thread.tid, thread.identity.object_id].contains(&id))
+                || pattern
+                    .parse()
+                    .is_ok_and(|id: u64| [thread.tid, thread.identity.object_id].contains(&id))
         };
-        self.thread_ids.as_ref().is_none_or(|ids| ids.contains(&thread.identity.object_id))
+        self.thread_ids
+            .as_ref()
+            .is_none_or(|ids| ids.contains(&thread.identity.object_id))
             && (self.thread.is_empty() || self.thread.iter().any(matches))
     }
 
@@ -82,12 +86,15 @@ impl Filter {
     pub fn samples(&self, profile: &Profile) -> impl Fn(StackId, LabelsId) -> bool + use<> {
         let has_all = |set: &LabelSet| {
             self.label.iter().all(|(key, wanted)| {
-                set.iter()
-                    .any(|(name, value)| name == key && wanted.as_ref().is_none_or(|wanted| wanted == value))
+                set.iter().any(|(name, value)| {
+                    name == key && wanted.as_ref().is_none_or(|wanted| wanted == value)
+                })
             })
         };
         let sets: Vec<_> = profile.labels.all().iter().map(has_all).collect();
-        let marked = |patterns: &[String]| (!patterns.is_empty()).then(|| passing_through(profile, patterns));
+        let marked = |patterns: &[String]| {
+            (!patterns.is_empty()).then(|| passing_through(profile, patterns))
+        };
         let (focused, ignored) = (marked(&self.focus), marked(&self.ignore));
         move |stack, labels| {
             sets[usize::from(labels.0)]
@@ -98,24 +105,41 @@ impl Filter {
 
     /// Refuses a `thread` that matches none, since an empty report would hide the mistake.
     pub fn check(&self, profile: &Profile) -> Result<(), String> {
-        if profile.threads.iter().any(|thread| self.keeps_thread(thread)) {
+        if profile
+            .threads
+            .iter()
+            .any(|thread| self.keeps_thread(thread))
+        {
             return Ok(());
         }
-        let names: Vec<_> = profile.threads.iter().take(10).map(|thread| &thread.identity.name).collect();
-        Err(format!("no thread matches {:?}; the profile has {names:?}", self.thread.join(", ")))
+        let names: Vec<_> = profile
+            .threads
+            .iter()
+            .take(10)
+            .map(|thread| &thread.identity.name)
+            .collect();
+        Err(format!(
+            "no thread matches {:?}; the profile has {names:?}",
+            self.thread.join(", ")
+        ))
     }
 
     /// The profile without what the filter drops. By labels, that is also the threads that never had them.
     pub fn apply(&self, profile: &Arc<Profile>) -> Profile {
         let keeps = self.samples(profile);
-        let scope = self.state.filter(|_| profile.meta.mode != Mode::Retained).unwrap_or(Scope::All);
+        let scope = self
+            .state
+            .filter(|_| profile.meta.mode != Mode::Retained)
+            .unwrap_or(Scope::All);
         let narrow = |thread: &Thread| {
             let (mut kept, is_idle) = (thread.clone(), idle::judge(profile, thread));
             kept.samples.retain(|sample| {
                 keeps(sample.stack, sample.labels) && scope.has(sample.state, is_idle(sample))
             });
-            kept.allocations.retain(|object| keeps(object.stack, object.labels));
-            kept.sites.retain(|&(stack, _)| keeps(stack, LabelsId::default()));
+            kept.allocations
+                .retain(|object| keeps(object.stack, object.labels));
+            kept.sites
+                .retain(|&(stack, _)| keeps(stack, LabelsId::default()));
             // The profiler's own markers describe the whole thread.
             if kept.samples.len() < thread.samples.len() {
                 kept.markers.retain(|marker| {
@@ -124,13 +148,30 @@ impl Filter {
             }
             kept
         };
-        let mut threads: Vec<_> =
-            profile.threads.iter().filter(|thread| self.keeps_thread(thread)).map(narrow).collect();
+        let mut threads: Vec<_> = profile
+            .threads
+            .iter()
+            .filter(|thread| self.keeps_thread(thread))
+            .map(narrow)
+            .collect();
         if !self.label.is_empty() {
             threads.sort_by_key(|thread| thread.samples.is_empty());
-            threads.truncate(threads.iter().take_while(|thread| !thread.samples.is_empty()).count().max(1));
+            threads.truncate(
+                threads
+                    .iter()
+                    .take_while(|thread| !thread.samples.is_empty())
+                    .count()
+                    .max(1),
+            );
         }
-        let Profile { meta, counts, stacks, labels, whole, .. } = &**profile;
+        let Profile {
+            meta,
+            counts,
+            stacks,
+            labels,
+            whole,
+            ..
+        } = &**profile;
         let whole = Some(whole.as_ref().unwrap_or(profile).clone());
         Profile {
             meta: meta.clone(),
@@ -144,11 +185,22 @@ impl Filter {
 }
 
 /// A marker has no labels, so it goes by the thread's first sample from its start on.
-pub fn keeps_marker(thread: &Thread, marker: &Marker, keeps: impl Fn(StackId, LabelsId) -> bool) -> bool {
-    let next = thread.samples.partition_point(|sample| sample.time < marker.start);
+pub fn keeps_marker(
+    thread: &Thread,
+    marker: &Marker,
+    keeps: impl Fn(StackId, LabelsId) -> bool,
+) -> bool {
+    let next = thread
+        .samples
+        .partition_point(|sample| sample.time < marker.start);
     let nearest = thread.samples.get(next).or(thread.samples.last());
     let stack = marker.cause.or(nearest.map(|sample| sample.stack));
-    stack.is_none_or(|stack| keeps(stack, nearest.map(|sample| sample.labels).unwrap_or_default()))
+    stack.is_none_or(|stack| {
+        keeps(
+            stack,
+            nearest.map(|sample| sample.labels).unwrap_or_default(),
+        )
+    })
 }
 
 /// By stack, whether any of its frames matches.
@@ -156,13 +208,17 @@ fn passing_through(profile: &Profile, patterns: &[String]) -> Vec<bool> {
     let table = &profile.stacks;
     let matches = |func: &Func| {
         let file = profile.meta.roots.locate(func.filename()).1;
-        patterns.iter().any(|pattern| func.name.contains(pattern) || file.contains(pattern))
+        patterns
+            .iter()
+            .any(|pattern| func.name.contains(pattern) || file.contains(pattern))
     };
     let funcs: Vec<_> = table.funcs.iter().map(matches).collect();
     let mut stacks: Vec<bool> = Vec::with_capacity(table.stacks.len());
     for node in &table.stacks {
-        stacks
-            .push(funcs[table[node.frame].func.index()] || node.parent.is_some_and(|up| stacks[up.index()]));
+        stacks.push(
+            funcs[table[node.frame].func.index()]
+                || node.parent.is_some_and(|up| stacks[up.index()]),
+        );
     }
     stacks
 }

@@ -20,7 +20,10 @@ const PARKED_SHARE: f64 = 0.98;
 /// Whether each of the thread's samples is an idle wait.
 pub fn judge<'a>(profile: &'a Profile, thread: &'a Thread) -> impl Fn(&Sample) -> bool {
     let weight = |state: Option<State>| -> u64 {
-        let samples = thread.samples.iter().filter(|sample| state.is_none_or(|state| state == sample.state));
+        let samples = thread
+            .samples
+            .iter()
+            .filter(|sample| state.is_none_or(|state| state == sample.state));
         samples.map(|sample| sample.weight).sum()
     };
     let is_parked = !thread.is_start

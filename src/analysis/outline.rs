@@ -15,17 +15,23 @@ pub struct Branch {
 /// From each root to what it called. Branches that weigh less than `least` are left out.
 pub fn callees(selection: &Selection, least: f64) -> Vec<Branch> {
     let (tree, own) = weigh(selection);
-    let (mut total, mut children, mut roots) = (own.clone(), vec![Vec::new(); own.len()], Vec::new());
+    let (mut total, mut children, mut roots) =
+        (own.clone(), vec![Vec::new(); own.len()], Vec::new());
     for (index, node) in tree.nodes.iter().enumerate().rev() {
         if let Some(parent) = node.parent {
             total[parent as usize] += total[index];
         }
         if total[index] >= least {
-            node.parent.map_or(&mut roots, |parent| &mut children[parent as usize]).push(index);
+            node.parent
+                .map_or(&mut roots, |parent| &mut children[parent as usize])
+                .push(index);
         }
     }
     let lines = |nodes: &[usize]| -> Vec<_> {
-        nodes.iter().map(|&node| (tree.nodes[node].place, own[node], total[node], node)).collect()
+        nodes
+            .iter()
+            .map(|&node| (tree.nodes[node].place, own[node], total[node], node))
+            .collect()
     };
     flatten(&tree, lines(&roots), |node| lines(&children[node]))
 }
@@ -43,9 +49,14 @@ pub fn callers(selection: &Selection, least: f64) -> Vec<Branch> {
             parents.extend(node.parent.map(|parent| (parent, weight)));
         }
         let large = groups.into_iter().filter(|(_, (total, _))| *total >= least);
-        large.map(|(place, (total, up))| (place, if are_leaves { total } else { 0.0 }, total, up)).collect()
+        large
+            .map(|(place, (total, up))| (place, if are_leaves { total } else { 0.0 }, total, up))
+            .collect()
     };
-    let leaves = (0..).zip(own.iter().copied()).filter(|&(_, weight)| weight > 0.0).collect();
+    let leaves = (0..)
+        .zip(own.iter().copied())
+        .filter(|&(_, weight)| weight > 0.0)
+        .collect();
     flatten(&tree, split(leaves, true), |parents| split(parents, false))
 }
 
@@ -65,14 +76,23 @@ fn weigh(selection: &Selection) -> (CallTree, Vec<f64>) {
 type Line<T> = (u32, f64, f64, T);
 
 /// Goes depth first without recursion, since a file's stacks may be of any depth.
-fn flatten<T>(tree: &CallTree, roots: Vec<Line<T>>, children: impl Fn(T) -> Vec<Line<T>>) -> Vec<Branch> {
+fn flatten<T>(
+    tree: &CallTree,
+    roots: Vec<Line<T>>,
+    children: impl Fn(T) -> Vec<Line<T>>,
+) -> Vec<Branch> {
     let smallest_first = |mut lines: Vec<Line<T>>, depth: usize| {
         lines.sort_by(|a, b| a.2.total_cmp(&b.2).then(b.0.cmp(&a.0)));
         lines.into_iter().map(move |line| (line, depth))
     };
     let (mut pending, mut branches): (Vec<_>, _) = (smallest_first(roots, 0).collect(), Vec::new());
     while let Some(((place, own, total, key), depth)) = pending.pop() {
-        branches.push(Branch { depth, place: tree.places[place as usize].clone(), own, total });
+        branches.push(Branch {
+            depth,
+            place: tree.places[place as usize].clone(),
+            own,
+            total,
+        });
         pending.extend(smallest_first(children(key), depth + 1));
     }
     branches

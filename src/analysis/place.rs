@@ -40,7 +40,13 @@ pub struct Place {
 
 impl Place {
     pub fn named(name: impl Into<String>, origin: Origin) -> Self {
-        Self { name: name.into(), file: String::new(), line: 0, path: String::new(), origin }
+        Self {
+            name: name.into(),
+            file: String::new(),
+            line: 0,
+            path: String::new(),
+            origin,
+        }
     }
 
     pub fn of_method(profile: &Profile, func: &Func) -> Self {
@@ -49,7 +55,12 @@ impl Place {
         if matches!(origin, Origin::CFunction | Origin::Profiler) {
             return place;
         }
-        Self { file: file.into(), line: func.first_line, path: func.filename().into(), ..place }
+        Self {
+            file: file.into(),
+            line: func.first_line,
+            path: func.filename().into(),
+            ..place
+        }
     }
 
     /// `file:line`, or as much of it as is known.
@@ -79,7 +90,10 @@ impl Grouping {
     pub fn outside(self) -> Option<Place> {
         match self {
             Self::Require => None,
-            Self::App => Some(Place::named("(outside the application's code)", Origin::Profiler)),
+            Self::App => Some(Place::named(
+                "(outside the application's code)",
+                Origin::Profiler,
+            )),
             _ => Some(Place::named("(C functions)", Origin::CFunction)),
         }
     }
@@ -98,14 +112,22 @@ impl Grouping {
             Self::Require if &*func.name != REQUIRED_FILE => return None,
             Self::Frame => {
                 let file = profile.meta.roots.locate(func.filename()).1.into();
-                Place { file, line: frame.line, ..Place::named("", method.origin) }
+                Place {
+                    file,
+                    line: frame.line,
+                    ..Place::named("", method.origin)
+                }
             }
-            Self::Line if method.origin == Origin::Native && frame.line > 0 => {
-                Place { line: frame.line, ..method }
-            }
+            Self::Line if method.origin == Origin::Native && frame.line > 0 => Place {
+                line: frame.line,
+                ..method
+            },
             _ if is_built_in => return None,
             _ if method.origin == Origin::Profiler => method,
-            Self::Line | Self::App => Place { line: frame.line, ..method },
+            Self::Line | Self::App => Place {
+                line: frame.line,
+                ..method
+            },
             Self::File | Self::Require => Place::named(method.file, method.origin),
             Self::Gem => Place::named(library(&method), method.origin),
         })
@@ -122,7 +144,11 @@ fn library(method: &Place) -> &str {
 
 fn owner(method: &str) -> &str {
     // An anonymous class's name has the separators in it too.
-    let skipped = if method.starts_with("#<") { method.find('>').unwrap_or(0) } else { 0 };
+    let skipped = if method.starts_with("#<") {
+        method.find('>').unwrap_or(0)
+    } else {
+        0
+    };
     match method[skipped..].find(['#', '.']) {
         Some(at) => &method[..skipped + at],
         None if method.starts_with('(') => method,
@@ -134,12 +160,16 @@ fn without_version(file: &str) -> String {
     if let Some((folder, path)) = gem_file(file) {
         return format!("gem:{}:{path}", gem_name(folder));
     }
-    let in_stdlib = file.strip_prefix("rubylib:").and_then(|rest| rest.split_once(':'));
+    let in_stdlib = file
+        .strip_prefix("rubylib:")
+        .and_then(|rest| rest.split_once(':'));
     in_stdlib.map_or(file.into(), |(_, path)| format!("rubylib:{path}"))
 }
 
 fn without_addresses(name: &str) -> String {
     let mut parts = name.split(":0x");
     let first = parts.next().into_iter();
-    first.chain(parts.map(|part| part.trim_start_matches(|c: char| c.is_ascii_hexdigit()))).collect()
+    first
+        .chain(parts.map(|part| part.trim_start_matches(|c: char| c.is_ascii_hexdigit())))
+        .collect()
 }

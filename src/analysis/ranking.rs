@@ -32,12 +32,17 @@ pub fn rank(selection: &Selection, grouping: Grouping) -> Vec<Row> {
     }
     let (profile, table) = (selection.profile, &*selection.profile.stacks);
     let mut places = Rows::default();
-    let of_frame: Vec<_> =
-        table.frames.iter().map(|&frame| Some(places.index(grouping.place(profile, frame)?))).collect();
+    let of_frame: Vec<_> = table
+        .frames
+        .iter()
+        .map(|&frame| Some(places.index(grouping.place(profile, frame)?)))
+        .collect();
     let outside = grouping.outside().map(|place| places.index(place));
     let mut owners: Vec<Option<u32>> = Vec::with_capacity(table.stacks.len());
     for node in &table.stacks {
-        owners.push(of_frame[node.frame.index()].or(node.parent.map_or(outside, |up| owners[up.index()])));
+        owners.push(
+            of_frame[node.frame.index()].or(node.parent.map_or(outside, |up| owners[up.index()])),
+        );
     }
 
     let mut rows: Vec<_> = places.into_iter().map(Row::empty).collect();
@@ -55,10 +60,15 @@ pub fn rank(selection: &Selection, grouping: Grouping) -> Vec<Row> {
     }
     add_totals(table, below, &of_frame, &mut rows);
 
-    rows.iter_mut().for_each(|row| row.total = row.total.max(row.own.amount));
+    rows.iter_mut()
+        .for_each(|row| row.total = row.total.max(row.own.amount));
     rows.retain(|row| row.total > 0.0);
     rows.sort_by(|a, b| {
-        let by_weight = b.own.amount.total_cmp(&a.own.amount).then(b.total.total_cmp(&a.total));
+        let by_weight = b
+            .own
+            .amount
+            .total_cmp(&a.own.amount)
+            .then(b.total.total_cmp(&a.total));
         by_weight.then_with(|| a.place.name.cmp(&b.place.name))
     });
     rows
@@ -66,13 +76,19 @@ pub fn rank(selection: &Selection, grouping: Grouping) -> Vec<Row> {
 
 fn by_labels(selection: &Selection) -> Vec<Row> {
     let mut sums = BTreeMap::<_, Tally>::new();
-    selection.items.iter().for_each(|item| *sums.entry(item.labels).or_default() += item.tally);
+    selection
+        .items
+        .iter()
+        .for_each(|item| *sums.entry(item.labels).or_default() += item.tally);
     let row = |(id, own): (_, Tally)| {
         let name = Some(selection.profile.labels.describe(id)).filter(|name| !name.is_empty());
         Row {
             own,
             total: own.amount,
-            ..Row::empty(Place::named(name.unwrap_or("(no labels)".into()), Origin::Profiler))
+            ..Row::empty(Place::named(
+                name.unwrap_or("(no labels)".into()),
+                Origin::Profiler,
+            ))
         }
     };
     let mut rows: Vec<_> = sums.into_iter().map(row).collect();
@@ -82,7 +98,12 @@ fn by_labels(selection: &Selection) -> Vec<Row> {
 
 impl Row {
     fn empty(place: Place) -> Self {
-        Self { place, own: Tally::default(), total: 0.0, allocated: 0.0 }
+        Self {
+            place,
+            own: Tally::default(),
+            total: 0.0,
+            allocated: 0.0,
+        }
     }
 }
 
@@ -115,8 +136,9 @@ fn add_totals(table: &StackTable, mut below: Vec<f64>, of_frame: &[Option<u32>],
                     rows[row].total += below[index];
                     steps.push(Step::Leave(row));
                 }
-                let children =
-                    std::iter::successors(first_child[index], |&child| next_sibling[child as usize]);
+                let children = std::iter::successors(first_child[index], |&child| {
+                    next_sibling[child as usize]
+                });
                 steps.extend(children.map(|child| Step::Enter(child as usize)));
             }
         }

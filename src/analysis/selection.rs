@@ -63,9 +63,13 @@ impl<'a> Selection<'a> {
         Self::of_samples(profile, filter, |thread| {
             let (mut indexes, mut sums) = (FxHashMap::default(), Vec::<Sample>::new());
             for sample in &thread.samples {
-                let index =
-                    *indexes.entry((sample.stack, sample.state, sample.labels)).or_insert_with(|| {
-                        sums.push(Sample { weight: 0, ..*sample });
+                let index = *indexes
+                    .entry((sample.stack, sample.state, sample.labels))
+                    .or_insert_with(|| {
+                        sums.push(Sample {
+                            weight: 0,
+                            ..*sample
+                        });
                         sums.len() - 1
                     });
                 sums[index].weight += sample.weight;
@@ -88,7 +92,11 @@ impl<'a> Selection<'a> {
             return Self::objects(profile, filter);
         }
         let (unit, per_weight, per_sample) = match profile.meta.mode.is_timed() {
-            true => (Unit::Seconds, profile.meta.interval as f64 / 1e9, profile.meta.period as f64 / 1e9),
+            true => (
+                Unit::Seconds,
+                profile.meta.interval as f64 / 1e9,
+                profile.meta.period as f64 / 1e9,
+            ),
             false => (Unit::Samples, 1.0, 1.0),
         };
         Self::gather(profile, filter, unit, |index, thread| {
@@ -103,7 +111,11 @@ impl<'a> Selection<'a> {
                     labels: sample.labels,
                     time: sample.time,
                     class: None,
-                    tally: Tally { amount, objects: 0.0, variance: amount * per_sample },
+                    tally: Tally {
+                        amount,
+                        objects: 0.0,
+                        variance: amount * per_sample,
+                    },
                 }
             })
         })
@@ -111,24 +123,45 @@ impl<'a> Selection<'a> {
 
     /// The allocated or retained objects, by size if the file has sizes.
     pub fn objects(profile: &'a Profile, filter: &Filter) -> Self {
-        let mut all = profile.threads.iter().flat_map(|thread| &thread.allocations).peekable();
+        let mut all = profile
+            .threads
+            .iter()
+            .flat_map(|thread| &thread.allocations)
+            .peekable();
         let has_sizes = all.peek().is_none() || all.any(|object| object.bytes > 0);
-        Self::gather(profile, filter, if has_sizes { Unit::Bytes } else { Unit::Objects }, |index, thread| {
-            thread.allocations.iter().map(move |object| {
-                let size = if has_sizes { object.bytes } else { object.objects };
-                let (amount, objects) = (thread.scaled(size), thread.scaled(object.objects));
-                Item {
-                    thread: index,
-                    stack: object.stack,
-                    state: State::Running,
-                    is_idle: false,
-                    labels: object.labels,
-                    time: object.time,
-                    class: Some(&object.class),
-                    tally: Tally { amount, objects, variance: amount * (amount - size as f64).max(0.0) },
-                }
-            })
-        })
+        Self::gather(
+            profile,
+            filter,
+            if has_sizes {
+                Unit::Bytes
+            } else {
+                Unit::Objects
+            },
+            |index, thread| {
+                thread.allocations.iter().map(move |object| {
+                    let size = if has_sizes {
+                        object.bytes
+                    } else {
+                        object.objects
+                    };
+                    let (amount, objects) = (thread.scaled(size), thread.scaled(object.objects));
+                    Item {
+                        thread: index,
+                        stack: object.stack,
+                        state: State::Running,
+                        is_idle: false,
+                        labels: object.labels,
+                        time: object.time,
+                        class: Some(&object.class),
+                        tally: Tally {
+                            amount,
+                            objects,
+                            variance: amount * (amount - size as f64).max(0.0),
+                        },
+                    }
+                })
+            },
+        )
     }
 
     fn gather<I: Iterator<Item = Item<'a>>>(
@@ -138,17 +171,23 @@ impl<'a> Selection<'a> {
         items_of: impl Fn(u32, &'a Thread) -> I,
     ) -> Self {
         let keeps = filter.samples(profile);
-        let threads = (0..).zip(&profile.threads).filter(|(_, thread)| filter.keeps_thread(thread));
+        let threads = (0..)
+            .zip(&profile.threads)
+            .filter(|(_, thread)| filter.keeps_thread(thread));
         let sites = threads
             .clone()
             .flat_map(|(_, thread)| &thread.sites)
             .filter(|(stack, _)| keeps(*stack, LabelsId::default()));
-        let allocated = sites.map(|&(stack, site)| (stack, site.allocated)).collect();
+        let allocated = sites
+            .map(|&(stack, site)| (stack, site.allocated))
+            .collect();
         let items = threads.flat_map(|(index, thread)| items_of(index, thread));
         Self {
             profile,
             unit,
-            items: items.filter(|item| keeps(item.stack, item.labels)).collect(),
+            items: items
+                .filter(|item| keeps(item.stack, item.labels))
+                .collect(),
             allocated,
         }
     }
@@ -157,7 +196,11 @@ impl<'a> Selection<'a> {
     pub fn within(&self, scope: Scope) -> Self {
         let kept = |item: &&Item| self.is_of_objects() || scope.has(item.state, item.is_idle);
         let items = self.items.iter().filter(kept).copied().collect();
-        Self { items, allocated: self.allocated.clone(), ..*self }
+        Self {
+            items,
+            allocated: self.allocated.clone(),
+            ..*self
+        }
     }
 
     pub fn is_of_objects(&self) -> bool {

@@ -16,15 +16,26 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
         let root = thread_heading(profile, thread).map(|name| tree.heading(None, &name));
         let mut graft = tree.grafter(profile, root, false);
         for sample in thread.samples.iter().filter(|sample| sample.weight > 0) {
-            *weights.entry(graft(sample.stack, sample.state)).or_default() += sample.weight;
+            *weights
+                .entry(graft(sample.stack, sample.state))
+                .or_default() += sample.weight;
         }
     }
     // The format has no escapes, so a semicolon in a name becomes one of full width.
-    let name =
-        |name: &str| printable(if name.trim().is_empty() { "(unnamed)" } else { name }).replace(';', "；");
+    let name = |name: &str| {
+        printable(if name.trim().is_empty() {
+            "(unnamed)"
+        } else {
+            name
+        })
+        .replace(';', "；")
+    };
     let names: Vec<_> = tree.places.iter().map(|place| name(&place.name)).collect();
     for (node, weight) in weights {
-        let mut path: Vec<_> = tree.path(node).map(|place| &*names[place as usize]).collect();
+        let mut path: Vec<_> = tree
+            .path(node)
+            .map(|place| &*names[place as usize])
+            .collect();
         path.reverse();
         writeln!(out, "{} {weight}", path.join(";"))?;
     }
@@ -36,30 +47,41 @@ pub fn read(text: &str) -> Result<Profile, ReadError> {
     let (mut stacks, mut frames) = (Interner::default(), FxHashMap::default());
     let (mut thread, mut total) = (Thread::only("all threads"), 0u64);
     let mut lines = (1..)
-        .zip(text.lines().flat_map(|line| line.split('\r')).map(str::trim))
+        .zip(
+            text.lines()
+                .flat_map(|line| line.split('\r'))
+                .map(str::trim),
+        )
         .filter(|(_, line)| !line.is_empty() && !line.starts_with("# "))
         .peekable();
     while let Some((number, line)) = lines.next() {
         let Some((names, weight)) = split_line(line) else {
             return Err(match thread.samples.is_empty() {
-                true => {
-                    ReadError::Foreign("it isn't Firefox Profiler JSON, pprof or collapsed stacks".into())
+                true => ReadError::Foreign(
+                    "it isn't Firefox Profiler JSON, pprof or collapsed stacks".into(),
+                ),
+                false if lines.peek().is_none() && !text.ends_with(['\n', '\r']) => {
+                    ReadError::Truncated
                 }
-                false if lines.peek().is_none() && !text.ends_with(['\n', '\r']) => ReadError::Truncated,
-                false => {
-                    ReadError::Inconsistent(format!("line {number} doesn't end in a whole number of samples"))
-                }
+                false => ReadError::Inconsistent(format!(
+                    "line {number} doesn't end in a whole number of samples"
+                )),
             });
         };
         let stack = names.split(';').fold(None, |parent, name| {
             let frame = *frames.entry(name).or_insert_with(|| {
                 let (func, line) = parse_frame(name);
-                Frame { func: stacks.func_for_name(&func), line }
+                Frame {
+                    func: stacks.func_for_name(&func),
+                    line,
+                }
             });
             Some(stacks.child(parent, frame))
         });
         let time = thread.samples.len() as Nanos * MILLISECOND;
-        thread.samples.extend(stack.map(|stack| Sample::running(time, weight, stack)));
+        thread
+            .samples
+            .extend(stack.map(|stack| Sample::running(time, weight, stack)));
         total = total.saturating_add(weight);
     }
     if thread.samples.is_empty() {
@@ -74,7 +96,10 @@ pub fn read(text: &str) -> Result<Profile, ReadError> {
             lacks_times: true,
             ..Meta::default()
         },
-        counts: Counts { collected: total, ..Counts::default() },
+        counts: Counts {
+            collected: total,
+            ..Counts::default()
+        },
         stacks: stacks.table().clone(),
         threads: vec![thread],
         ..Profile::default()
@@ -88,12 +113,21 @@ fn split_line(line: &str) -> Option<(&str, u64)> {
 
 /// Knows `name - file:line`, as rbspy writes a frame, and `name (file:line)`, as py-spy does.
 fn parse_frame(text: &str) -> (Func, i32) {
-    let parts =
-        text.strip_suffix(')').and_then(|text| text.rsplit_once(" (")).or_else(|| text.rsplit_once(" - "));
+    let parts = text
+        .strip_suffix(')')
+        .and_then(|text| text.rsplit_once(" ("))
+        .or_else(|| text.rsplit_once(" - "));
     let placed = parts.and_then(|(name, place)| {
         let (path, line) = place.rsplit_once(':')?;
         Some((name, path, line.parse().ok()?))
     });
     let (name, path, line) = placed.unwrap_or((text, "", 0));
-    (Func { name: name.into(), path: path.into(), ..Func::default() }, line)
+    (
+        Func {
+            name: name.into(),
+            path: path.into(),
+            ..Func::default()
+        },
+        line,
+    )
 }

@@ -32,7 +32,11 @@ struct Node<'a> {
 }
 
 pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
-    let per_weight = if profile.meta.mode == Mode::Retained { 1000 } else { profile.meta.interval };
+    let per_weight = if profile.meta.mode == Mode::Retained {
+        1000
+    } else {
+        profile.meta.interval
+    };
     let (mut tree, mut samples, mut time_deltas) = (CallTree::default(), Vec::new(), vec![0]);
     let (mut weight, mut elapsed) = (0u128, 0);
     for thread in &profile.threads {
@@ -50,16 +54,39 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
 
     let frames: Vec<_> = tree.places.iter().map(call_frame).collect();
     let root_frame = call_frame(&Place::named("(root)", Origin::Profiler));
-    let mut nodes = vec![Node { id: ROOT, call_frame: &root_frame, hit_count: 0, children: Vec::new() }];
+    let mut nodes = vec![Node {
+        id: ROOT,
+        call_frame: &root_frame,
+        hit_count: 0,
+        children: Vec::new(),
+    }];
     for (id, node) in (1..).zip(tree.nodes.iter()) {
-        nodes[node.parent.map_or(ROOT, |parent| parent + 1) as usize].children.push(id);
-        nodes.push(Node { id, call_frame: &frames[node.place as usize], hit_count: 0, children: Vec::new() });
+        nodes[node.parent.map_or(ROOT, |parent| parent + 1) as usize]
+            .children
+            .push(id);
+        nodes.push(Node {
+            id,
+            call_frame: &frames[node.place as usize],
+            hit_count: 0,
+            children: Vec::new(),
+        });
     }
-    samples[..samples.len() - 1].iter().for_each(|&id| nodes[id as usize].hit_count += 1);
+    samples[..samples.len() - 1]
+        .iter()
+        .for_each(|&id| nodes[id as usize].hit_count += 1);
 
     let start_time = profile.meta.unix_started_at / 1000;
     let end_time = start_time.saturating_add(elapsed);
-    Ok(serde_json::to_writer(out, &Document { nodes, start_time, end_time, samples, time_deltas })?)
+    Ok(serde_json::to_writer(
+        out,
+        &Document {
+            nodes,
+            start_time,
+            end_time,
+            samples,
+            time_deltas,
+        },
+    )?)
 }
 
 /// Lines and columns count from zero, and -1 is unknown.

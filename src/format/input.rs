@@ -36,7 +36,10 @@ impl fmt::Display for ReadError {
             Self::Empty => write!(out, "is empty"),
             Self::Truncated => write!(out, "is truncated: it ends in the middle of the profile"),
             Self::TooLarge { limit } => {
-                write!(out, "is too large: it unpacks past the limit of {limit} bytes")
+                write!(
+                    out,
+                    "is too large: it unpacks past the limit of {limit} bytes"
+                )
             }
             Self::Foreign(what) => write!(out, "is not a profile that can be read: {what}"),
             Self::Inconsistent(what) => write!(out, "is inconsistent: {what}"),
@@ -60,14 +63,18 @@ pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadErro
         Some(text) => (collapsed::read(&text)?, Annotations::default()),
     };
     if !profile.has_sane_totals() {
-        return Err(ReadError::Inconsistent("its weights or times are too large to add up".into()));
+        return Err(ReadError::Inconsistent(
+            "its weights or times are too large to add up".into(),
+        ));
     }
     Ok((profile, annotations))
 }
 
 /// The file's text, if it is JSON.
 pub fn json_in(bytes: &[u8], limit: u64) -> Result<Option<String>, ReadError> {
-    Ok(text_in(&unpacked(bytes, limit)?).filter(|text| is_json(text)).map(Cow::into_owned))
+    Ok(text_in(&unpacked(bytes, limit)?)
+        .filter(|text| is_json(text))
+        .map(Cow::into_owned))
 }
 
 fn text_in(bytes: &[u8]) -> Option<Cow<'_, str>> {
@@ -81,10 +88,17 @@ fn is_json(text: &str) -> bool {
 }
 
 fn unpacked(bytes: &[u8], limit: u64) -> Result<Cow<'_, [u8]>, ReadError> {
-    let bytes: Cow<_> =
-        if bytes.starts_with(&[0x1f, 0x8b]) { gunzip(bytes, limit)?.into() } else { bytes.into() };
+    let bytes: Cow<_> = if bytes.starts_with(&[0x1f, 0x8b]) {
+        gunzip(bytes, limit)?.into()
+    } else {
+        bytes.into()
+    };
     let limit = limit_for(&bytes, limit);
-    if bytes.len() as u64 > limit { Err(ReadError::TooLarge { limit }) } else { Ok(bytes) }
+    if bytes.len() as u64 > limit {
+        Err(ReadError::TooLarge { limit })
+    } else {
+        Ok(bytes)
+    }
 }
 
 /// Stops one byte past the limit.
@@ -92,15 +106,20 @@ fn gunzip(bytes: &[u8], limit: u64) -> Result<Vec<u8>, ReadError> {
     let (mut decoder, mut unpacked) = (MultiGzDecoder::new(bytes), Vec::new());
     let mut fill = |unpacked: &mut Vec<u8>, length: u64| {
         let wanted = length.saturating_sub(unpacked.len() as u64);
-        (&mut decoder).take(wanted).read_to_end(unpacked).map_err(|error| match error.kind() {
-            ErrorKind::UnexpectedEof => ReadError::Truncated,
-            _ => ReadError::Inconsistent(format!("its gzip data is damaged ({error})")),
-        })
+        (&mut decoder)
+            .take(wanted)
+            .read_to_end(unpacked)
+            .map_err(|error| match error.kind() {
+                ErrorKind::UnexpectedEof => ReadError::Truncated,
+                _ => ReadError::Inconsistent(format!("its gzip data is damaged ({error})")),
+            })
     };
     fill(&mut unpacked, HEAD as u64)?;
     let limit = limit_for(&unpacked, limit);
     // A gzip file ends with its size, which is believed as far as deflate can pack.
-    let stated = bytes.last_chunk().map_or(0, |&size| u32::from_le_bytes(size));
+    let stated = bytes
+        .last_chunk()
+        .map_or(0, |&size| u32::from_le_bytes(size));
     let _ = unpacked.try_reserve(limit.min(stated.into()).min(1032 * bytes.len() as u64) as usize);
     os::prefer_huge_pages(unpacked.spare_capacity_mut());
     fill(&mut unpacked, limit.saturating_add(1))?;
@@ -108,12 +127,17 @@ fn gunzip(bytes: &[u8], limit: u64) -> Result<Vec<u8>, ReadError> {
 }
 
 fn limit_for(bytes: &[u8], limit: u64) -> u64 {
-    if is_binary(bytes) { limit / PPROF_DENSITY } else { limit }
+    if is_binary(bytes) {
+        limit / PPROF_DENSITY
+    } else {
+        limit
+    }
 }
 
 /// Every pprof file has a backspace near its start: the tag of a sample type's name.
 fn is_binary(bytes: &[u8]) -> bool {
-    encoding_rs::Encoding::for_bom(bytes).is_none() && bytes.iter().take(HEAD).any(|&byte| byte < b'\t')
+    encoding_rs::Encoding::for_bom(bytes).is_none()
+        && bytes.iter().take(HEAD).any(|&byte| byte < b'\t')
 }
 
 /// The row that an index in a file points to.
@@ -122,7 +146,14 @@ pub fn row<'a, T>(
     index: impl TryInto<usize> + fmt::Display + Copy,
     kind: &str,
 ) -> Result<&'a T, ReadError> {
-    index.try_into().ok().and_then(|index| rows.get(index)).ok_or_else(|| {
-        ReadError::Inconsistent(format!("{kind} {index} is out of range, as there are {}", rows.len()))
-    })
+    index
+        .try_into()
+        .ok()
+        .and_then(|index| rows.get(index))
+        .ok_or_else(|| {
+            ReadError::Inconsistent(format!(
+                "{kind} {index} is out of range, as there are {}",
+                rows.len()
+            ))
+        })
 }

@@ -17,7 +17,10 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { top: 20, lines_per_file: 5 }
+        Self {
+            top: 20,
+            lines_per_file: 5,
+        }
     }
 }
 
@@ -27,11 +30,21 @@ pub fn write(
     limits: Limits,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let options = view::Options { top: Some(limits.top), ..view::Options::default() };
+    let options = view::Options {
+        top: Some(limits.top),
+        ..view::Options::default()
+    };
     let report = view::report(profile, annotations, &options).map_err(io::Error::other)?;
-    writeln!(out, "# Vernier Profile\n\n## Summary\n\n| Metric | Value |\n| --- | --- |")?;
+    writeln!(
+        out,
+        "# Vernier Profile\n\n## Summary\n\n| Metric | Value |\n| --- | --- |"
+    )?;
     for fact in report.shown_facts() {
-        let label = if fact.key == "collected_samples" { "Total Samples" } else { fact.label };
+        let label = if fact.key == "collected_samples" {
+            "Total Samples"
+        } else {
+            fact.label
+        };
         writeln!(out, "| {label} | {} |", plain(&fact.text))?;
     }
     writeln!(out, "\n## Top Hotspots")?;
@@ -52,7 +65,9 @@ pub fn write(
         .take(limits.top)
     {
         write_table(
-            &listing.table(&active, |_| hottest_lines(listing).take(limits.lines_per_file).collect()),
+            &listing.table(&active, |_| {
+                hottest_lines(listing).take(limits.lines_per_file).collect()
+            }),
             out,
         )?;
     }
@@ -66,21 +81,36 @@ fn hottest_lines(listing: &Listing) -> impl Iterator<Item = i32> {
 }
 
 fn write_table(table: &Table, out: &mut impl Write) -> io::Result<()> {
-    let title =
-        if table.is_code { code(&table.title) } else { table.title[..1].to_uppercase() + &table.title[1..] };
+    let title = if table.is_code {
+        code(&table.title)
+    } else {
+        table.title[..1].to_uppercase() + &table.title[1..]
+    };
     writeln!(out, "\n### {title}")?;
     write_lines(table, out)
 }
 
 fn write_lines(table: &Table, out: &mut impl Write) -> io::Result<()> {
     let has_files = !table.is_code && table.lines.iter().any(|line| !line.place.file.is_empty());
-    let figures =
-        table.columns.iter().map(|&(_, heading)| (if heading.is_empty() { "%" } else { heading }, "---:"));
-    let names = [if table.is_code { "code" } else { "name" }].into_iter().chain(has_files.then_some("file"));
-    let (headings, rules): (Vec<_>, Vec<_>) = figures.chain(names.map(|heading| (heading, "---"))).unzip();
-    writeln!(out, "\n| {} |\n| {} |", headings.join(" | "), rules.join(" | "))?;
+    let figures = table
+        .columns
+        .iter()
+        .map(|&(_, heading)| (if heading.is_empty() { "%" } else { heading }, "---:"));
+    let names = [if table.is_code { "code" } else { "name" }]
+        .into_iter()
+        .chain(has_files.then_some("file"));
+    let (headings, rules): (Vec<_>, Vec<_>) =
+        figures.chain(names.map(|heading| (heading, "---"))).unzip();
+    writeln!(
+        out,
+        "\n| {} |\n| {} |",
+        headings.join(" | "),
+        rules.join(" | ")
+    )?;
     for Line { cells, place, .. } in &table.lines {
-        let names = [code(&place.name)].into_iter().chain(has_files.then(|| code(&place.location())));
+        let names = [code(&place.name)]
+            .into_iter()
+            .chain(has_files.then(|| code(&place.location())));
         writeln!(
             out,
             "| {} |",
@@ -93,7 +123,9 @@ fn write_lines(table: &Table, out: &mut impl Write) -> io::Result<()> {
 /// A span that nothing in the text can end, and that nothing in it is markup in.
 fn code(text: &str) -> String {
     // Only a pipe can be escaped here, and parsers disagree on one that follows a backslash.
-    let text = printable(text.trim()).replace("\\|", "\\ |").replace('|', "\\|");
+    let text = printable(text.trim())
+        .replace("\\|", "\\ |")
+        .replace('|', "\\|");
     let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
     match text.is_empty() {
         true => text,
@@ -103,6 +135,12 @@ fn code(text: &str) -> String {
 }
 
 fn plain(text: &str) -> String {
-    let escaped = |c: char| "\\`*_[]<>|&~!#@:$".contains(c).then_some('\\').into_iter().chain([c]);
+    let escaped = |c: char| {
+        "\\`*_[]<>|&~!#@:$"
+            .contains(c)
+            .then_some('\\')
+            .into_iter()
+            .chain([c])
+    };
     printable(text).chars().flat_map(escaped).collect()
 }

@@ -44,12 +44,16 @@ pub fn write(
         match format {
             Format::Firefox => firefox::write(profile, annotations, &mut out),
             Format::Cpuprofile => cpuprofile::write(profile, &mut out),
-            Format::Markdown => markdown::write(profile, annotations, markdown::Limits::default(), &mut out),
+            Format::Markdown => {
+                markdown::write(profile, annotations, markdown::Limits::default(), &mut out)
+            }
             Format::Pprof => pprof::write(profile, annotations, &mut out),
             Format::Collapsed => collapsed::write(profile, &mut out),
             Format::Html => html::write(profile, annotations, &mut out),
         }?;
-        out.into_inner().map(drop).map_err(|error| error.into_error())
+        out.into_inner()
+            .map(drop)
+            .map_err(|error| error.into_error())
     };
     if !gzip {
         return buffered(&mut out);

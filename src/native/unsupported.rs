@@ -8,7 +8,9 @@ use std::io;
 
 pub fn prepare(_in_interpreter: u64) -> Result<(), String> {
     let (os, arch) = (std::env::consts::OS, std::env::consts::ARCH);
-    Err(format!("native stacks need Linux on x86_64 or aarch64 (this is {os} on {arch})"))
+    Err(format!(
+        "native stacks need Linux on x86_64 or aarch64 (this is {os} on {arch})"
+    ))
 }
 
 pub fn refresh() {}

@@ -43,9 +43,15 @@ pub fn thread_id() -> u64 {
 /// The CPU time that a thread of this process has used, unless it is gone. A system call, and signal-safe.
 pub fn cpu_time(thread: NativeThread) -> Option<Nanos> {
     // The kernel's name for a thread's scheduler clock. An id of zero is the caller, whom it needn't look up.
-    let id = if thread.handle == super::thread_handle() { 0 } else { thread.id };
+    let id = if thread.handle == super::thread_handle() {
+        0
+    } else {
+        thread.id
+    };
     let clock = !(id as libc::clockid_t) << 3 | 6;
-    (thread.id != 0).then(|| super::read_clock(clock)).filter(|&time| time != 0)
+    (thread.id != 0)
+        .then(|| super::read_clock(clock))
+        .filter(|&time| time != 0)
 }
 
 /// Asks the kernel to wake the calling thread on time. Both requests may be refused.
@@ -77,7 +83,15 @@ pub unsafe fn send_tick(process: u32, thread: NativeThread) {
         rest: [0; 12],
     };
     // SAFETY: `info` has the size and layout of a `siginfo_t`.
-    unsafe { libc::syscall(libc::SYS_rt_tgsigqueueinfo, process, thread.id, libc::SIGPROF, &raw const info) };
+    unsafe {
+        libc::syscall(
+            libc::SYS_rt_tgsigqueueinfo,
+            process,
+            thread.id,
+            libc::SIGPROF,
+            &raw const info,
+        )
+    };
 }
 
 pub fn may_be_tick(info: &siginfo_t) -> bool {
@@ -102,7 +116,10 @@ pub fn errno_location() -> *mut c_int {
 /// The process's resident set size.
 pub fn resident_bytes() -> io::Result<u64> {
     let statm = std::fs::read_to_string("/proc/self/statm")?;
-    let pages = statm.split(' ').nth(1).and_then(|field| field.parse::<u64>().ok());
+    let pages = statm
+        .split(' ')
+        .nth(1)
+        .and_then(|field| field.parse::<u64>().ok());
     // SAFETY: it has no preconditions.
     let page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
     Ok(pages.ok_or(io::ErrorKind::InvalidData)? * page_size)
@@ -115,6 +132,12 @@ pub fn prefer_huge_pages<T>(buffer: &mut [T]) {
     let skipped = start.align_offset(HUGE_PAGE);
     if let Some(pages @ 1..) = length.checked_sub(skipped).map(|rest| rest / HUGE_PAGE) {
         // SAFETY: the range is within the buffer, and this advice changes none of its contents.
-        unsafe { libc::madvise(start.add(skipped).cast(), pages * HUGE_PAGE, libc::MADV_HUGEPAGE) };
+        unsafe {
+            libc::madvise(
+                start.add(skipped).cast(),
+                pages * HUGE_PAGE,
+                libc::MADV_HUGEPAGE,
+            )
+        };
     }
 }

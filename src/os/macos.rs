@@ -15,13 +15,16 @@ pub fn thread_id() -> u64 {
 
 /// The CPU time that the calling thread has used. Another's can't be read without risk that it is gone.
 pub fn cpu_time(thread: NativeThread) -> Option<Nanos> {
-    (thread.handle == super::thread_handle()).then(|| super::read_clock(libc::CLOCK_THREAD_CPUTIME_ID))
+    (thread.handle == super::thread_handle())
+        .then(|| super::read_clock(libc::CLOCK_THREAD_CPUTIME_ID))
 }
 
 /// Asks the kernel to wake the calling thread on time: lower classes have their timers coalesced.
 pub fn become_timer_thread() {
     // SAFETY: the call affects this thread alone.
-    unsafe { libc::pthread_set_qos_class_self_np(libc::qos_class_t::QOS_CLASS_USER_INTERACTIVE, 0) };
+    unsafe {
+        libc::pthread_set_qos_class_self_np(libc::qos_class_t::QOS_CLASS_USER_INTERACTIVE, 0)
+    };
 }
 
 pub unsafe fn send_tick(_process: u32, thread: NativeThread) {
@@ -55,9 +58,19 @@ pub fn resident_bytes() -> io::Result<u64> {
     let size = size_of_val(&info) as c_int;
     // SAFETY: `info` has the size that the call is told.
     let written = unsafe {
-        libc::proc_pidinfo(libc::getpid(), libc::PROC_PIDTASKINFO, 0, (&raw mut info).cast(), size)
+        libc::proc_pidinfo(
+            libc::getpid(),
+            libc::PROC_PIDTASKINFO,
+            0,
+            (&raw mut info).cast(),
+            size,
+        )
     };
-    if written == size { Ok(info.pti_resident_size) } else { Err(io::Error::last_os_error()) }
+    if written == size {
+        Ok(info.pti_resident_size)
+    } else {
+        Err(io::Error::last_os_error())
+    }
 }
 
 /// macOS has no such advice.

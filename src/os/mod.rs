@@ -26,7 +26,10 @@ pub fn unix_time() -> Nanos {
 /// Zero if there is no such clock.
 #[inline]
 fn read_clock(clock: libc::clockid_t) -> Nanos {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     // SAFETY: `time` is valid for the write.
     unsafe { libc::clock_gettime(clock, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
@@ -41,7 +44,12 @@ pub fn thread_handle() -> u64 {
 
 /// How many columns the terminal on this descriptor has, if it is one and knows.
 pub fn terminal_width(descriptor: i32) -> Option<u16> {
-    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+    let mut size = libc::winsize {
+        ws_row: 0,
+        ws_col: 0,
+        ws_xpixel: 0,
+        ws_ypixel: 0,
+    };
     // SAFETY: this request writes one `winsize`, or fails.
     unsafe { libc::ioctl(descriptor, libc::TIOCGWINSZ, &raw mut size) };
     (size.ws_col > 0).then_some(size.ws_col)

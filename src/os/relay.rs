@@ -16,7 +16,10 @@ static EARLY: AtomicI32 = AtomicI32::new(0);
 
 /// Takes these signals over for good. One that is ignored stays so, for the child to inherit.
 pub fn take(signals: &[c_int]) {
-    for interposer in signals.iter().map(|&number| Interposer::new(number, on_signal)) {
+    for interposer in signals
+        .iter()
+        .map(|&number| Interposer::new(number, on_signal))
+    {
         if !interposer.is_ignored() {
             interposer.install();
         }

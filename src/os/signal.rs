@@ -41,7 +41,8 @@ impl Interposer {
         if self.is_ours(&present) || (displaced.is_some() && is_function(present.sa_sigaction)) {
             return;
         }
-        self.next_takes_info.store(present.sa_flags & libc::SA_SIGINFO != 0, Relaxed);
+        self.next_takes_info
+            .store(present.sa_flags & libc::SA_SIGINFO != 0, Relaxed);
         self.next.store(present.sa_sigaction, Release);
         *displaced = Some(present);
 
@@ -49,7 +50,11 @@ impl Interposer {
         ours.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
         // Ruby leaves its fault handler by a long jump, so whatever that one blocks stays blocked.
         // Any other keeps signals from piling up on the small alternate stack.
-        ours.sa_mask = if is_fault(self.signal) { present.sa_mask } else { all_but_faults() };
+        ours.sa_mask = if is_fault(self.signal) {
+            present.sa_mask
+        } else {
+            all_but_faults()
+        };
         self.swap(Some(&ours));
     }
 
@@ -107,7 +112,13 @@ impl Interposer {
     fn swap(&self, new: Option<&sigaction>) -> sigaction {
         let mut old = action(libc::SIG_DFL);
         // SAFETY: both pointers are valid or null, and each action's handler fits its flags.
-        unsafe { libc::sigaction(self.signal, new.map_or(ptr::null(), ptr::from_ref), &mut old) };
+        unsafe {
+            libc::sigaction(
+                self.signal,
+                new.map_or(ptr::null(), ptr::from_ref),
+                &mut old,
+            )
+        };
         old
     }
 }
@@ -132,7 +143,9 @@ pub unsafe fn faults_are_blocked(context: *mut c_void) -> bool {
     // SAFETY: that argument is a `ucontext_t`.
     let mask = unsafe { &raw const (*context.cast::<libc::ucontext_t>()).uc_sigmask };
     // SAFETY: the mask is initialised, and the signals are valid.
-    FAULTS.iter().any(|&fault| unsafe { libc::sigismember(mask, fault) } == 1)
+    FAULTS
+        .iter()
+        .any(|&fault| unsafe { libc::sigismember(mask, fault) } == 1)
 }
 
 /// Puts back the signal mask of the interrupted code, for a handler that won't return.

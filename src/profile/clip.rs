@@ -8,16 +8,28 @@ impl Profile {
     /// A wait that crosses an edge keeps the part that is inside. The counts of collected and dropped
     /// samples have no times, so they shrink in proportion.
     pub fn clip(&mut self, span: Range<Nanos>) {
-        let weight = |profile: &Self| profile.samples().map(|sample| sample.weight as f64).sum::<f64>();
+        let weight = |profile: &Self| {
+            profile
+                .samples()
+                .map(|sample| sample.weight as f64)
+                .sum::<f64>()
+        };
         let (before, meta) = (weight(self), &mut self.meta);
         let from = span.start.clamp(meta.started_at, meta.stopped_at);
         let until = span.end.clamp(from, meta.stopped_at);
         // A sample's stretch is an estimate, and may reach past the profile's own ends. Nothing is cut there.
         let first = if from > meta.started_at { from } else { 0 };
-        let last = if until < meta.stopped_at { until } else { Nanos::MAX };
+        let last = if until < meta.stopped_at {
+            until
+        } else {
+            Nanos::MAX
+        };
         let (skipped, length) = ((from - meta.started_at) as i64, until - from);
-        meta.counters =
-            meta.counters.drain(..).map(|each| each.later_by(-skipped).within(0, length)).collect();
+        meta.counters = meta
+            .counters
+            .drain(..)
+            .map(|each| each.later_by(-skipped).within(0, length))
+            .collect();
         meta.unix_started_at += skipped as u64;
         (meta.started_at, meta.stopped_at) = (from, until);
 
@@ -29,14 +41,20 @@ impl Profile {
             self.threads.retain(has_part);
         }
         if !self.threads.iter().any(|thread| thread.identity.is_main) {
-            self.threads.iter_mut().take(1).for_each(|thread| thread.identity.is_main = true);
+            self.threads
+                .iter_mut()
+                .take(1)
+                .for_each(|thread| thread.identity.is_main = true);
         }
         self.counts = scaled(&self.counts, weight(self) / before.max(1.0));
     }
 }
 
 fn clip_thread(thread: &mut Thread, span: Range<Nanos>, cuts: Range<Nanos>, interval: Nanos) {
-    let Range { start: from, end: until } = span;
+    let Range {
+        start: from,
+        end: until,
+    } = span;
     // A sample stands for the time up to it, or if the one before has that, for the time after it.
     let mut covered = thread.started_at;
     thread.samples.retain_mut(|Sample { time, weight, .. }| {
@@ -46,14 +64,22 @@ fn clip_thread(thread: &mut Thread, span: Range<Nanos>, cuts: Range<Nanos>, inte
         if *weight == 1 {
             return (from..=until).contains(time);
         }
-        *weight = (covered.min(cuts.end).saturating_sub(start.max(cuts.start)) + interval / 2) / interval;
+        *weight =
+            (covered.min(cuts.end).saturating_sub(start.max(cuts.start)) + interval / 2) / interval;
         *time = (*time).clamp(from, until);
         *weight > 0
     });
-    thread.markers.retain_mut(|marker| clip_marker(marker, from, until));
-    thread.allocations.retain(|object| (from..=until).contains(&object.time));
+    thread
+        .markers
+        .retain_mut(|marker| clip_marker(marker, from, until));
+    thread
+        .allocations
+        .retain(|object| (from..=until).contains(&object.time));
     thread.started_at = thread.started_at.clamp(from, until);
-    thread.stopped_at = thread.stopped_at.filter(|&time| time <= until).map(|time| time.max(from));
+    thread.stopped_at = thread
+        .stopped_at
+        .filter(|&time| time <= until)
+        .map(|time| time.max(from));
 }
 
 /// False if it lies outside.
@@ -66,19 +92,41 @@ fn clip_marker(marker: &mut Marker, from: Nanos, until: Nanos) -> bool {
     if let Detail::Switching(clocks) = &mut marker.detail
         && kept < length
     {
-        let part = |amount: u64| (u128::from(amount) * u128::from(kept) / u128::from(length)) as u64;
-        let Clocks { running, blocked, stalled, switches, .. } = **clocks;
+        let part =
+            |amount: u64| (u128::from(amount) * u128::from(kept) / u128::from(length)) as u64;
+        let Clocks {
+            running,
+            blocked,
+            stalled,
+            switches,
+            ..
+        } = **clocks;
         let [running, blocked, stalled, switches] = [running, blocked, stalled, switches].map(part);
-        **clocks = Clocks { at: kept, running, blocked, stalled, switches };
+        **clocks = Clocks {
+            at: kept,
+            running,
+            blocked,
+            stalled,
+            switches,
+        };
     }
-    (marker.start, marker.end) = (marker.start.max(from), marker.end.map(|end| end.clamp(from, until)));
+    (marker.start, marker.end) = (
+        marker.start.max(from),
+        marker.end.map(|end| end.clamp(from, until)),
+    );
     kept > 0 || length == 0
 }
 
 fn scaled(counts: &Counts, share: f64) -> Counts {
     let part = |count: u64| (count as f64 * share).round() as u64;
-    let mut scaled = Counts { collected: part(counts.collected), ..Counts::default() };
-    counts.dropped.iter().for_each(|(&reason, &count)| scaled.drop(reason, part(count)));
+    let mut scaled = Counts {
+        collected: part(counts.collected),
+        ..Counts::default()
+    };
+    counts
+        .dropped
+        .iter()
+        .for_each(|(&reason, &count)| scaled.drop(reason, part(count)));
     scaled
 }
 
@@ -90,39 +138,70 @@ mod tests {
 
     /// Runs for 100, waits for 800 in two samples, and runs for 100 more.
     fn profile() -> Profile {
-        let running =
-            |start: u64| (0..10).map(move |tick| Sample::running(start + tick * 10 + 5, 1, StackId(0)));
-        let wait =
-            [105, 895].map(|time| Sample { state: State::Blocked, ..Sample::running(time, 40, StackId(0)) });
+        let running = |start: u64| {
+            (0..10).map(move |tick| Sample::running(start + tick * 10 + 5, 1, StackId(0)))
+        };
+        let wait = [105, 895].map(|time| Sample {
+            state: State::Blocked,
+            ..Sample::running(time, 40, StackId(0))
+        });
         let thread = Thread {
             samples: running(0).chain(wait).chain(running(900)).collect(),
             markers: vec![Marker::interval(100, 900, Detail::Spell(State::Blocked))],
             ..Thread::only("main")
         };
-        let meta = Meta { interval: 10, stopped_at: 1000, ..Meta::default() };
-        Profile { meta, threads: vec![thread], ..Profile::default() }
+        let meta = Meta {
+            interval: 10,
+            stopped_at: 1000,
+            ..Meta::default()
+        };
+        Profile {
+            meta,
+            threads: vec![thread],
+            ..Profile::default()
+        }
     }
 
     #[test]
     fn nothing_is_lost_at_the_profiles_own_ends() {
         let mut profile = profile();
-        profile.threads[0].samples.push(Sample::running(1000, 4, StackId(0)));
+        profile.threads[0]
+            .samples
+            .push(Sample::running(1000, 4, StackId(0)));
         profile.clip(0..1000);
-        assert_eq!(profile.samples().map(|sample| sample.weight).sum::<u64>(), 104);
+        assert_eq!(
+            profile.samples().map(|sample| sample.weight).sum::<u64>(),
+            104
+        );
     }
 
     #[test]
     fn each_state_keeps_its_time_inside_the_span() {
-        for (span, expected) in
-            [(0..1000, [20, 80]), (50..300, [5, 20]), (400..600, [0, 20]), (700..950, [5, 20])]
-        {
+        for (span, expected) in [
+            (0..1000, [20, 80]),
+            (50..300, [5, 20]),
+            (400..600, [0, 20]),
+            (700..950, [5, 20]),
+        ] {
             let mut profile = profile();
             profile.clip(span.clone());
-            let weight =
-                |state| profile.samples().filter(|each| each.state == state).map(|each| each.weight).sum();
-            assert_eq!([State::Running, State::Blocked].map::<_, u64>(weight), expected, "{span:?}");
+            let weight = |state| {
+                profile
+                    .samples()
+                    .filter(|each| each.state == state)
+                    .map(|each| each.weight)
+                    .sum()
+            };
+            assert_eq!(
+                [State::Running, State::Blocked].map::<_, u64>(weight),
+                expected,
+                "{span:?}"
+            );
             let marker = &profile.threads[0].markers[0];
-            assert_eq!((marker.start, marker.end), (span.start.max(100), Some(span.end.min(900))));
+            assert_eq!(
+                (marker.start, marker.end),
+                (span.start.max(100), Some(span.end.min(900)))
+            );
         }
     }
 }

@@ -13,7 +13,9 @@ pub struct Counter {
 impl Counter {
     pub fn later_by(mut self, nanoseconds: i64) -> Self {
         let shift = |time: &Datum| {
-            time.as_f64().map_or(time.clone(), |ms| Datum::Float(ms + nanoseconds as f64 / 1e6))
+            time.as_f64().map_or(time.clone(), |ms| {
+                Datum::Float(ms + nanoseconds as f64 / 1e6)
+            })
         };
         let mut samples = self.track.get("samples").cloned().unwrap_or_default();
         if let Some(Datum::List(times)) = samples.get("time") {
@@ -26,11 +28,21 @@ impl Counter {
     /// Keeps the readings between two times, which count from the profile's start. The changes before
     /// them add up to a first one.
     pub fn within(mut self, from: i64, until: Nanos) -> Self {
-        let Some(samples) = self.track.get("samples") else { return self };
-        let column = |name| samples.list(name).iter().map(|number| number.as_f64().unwrap_or(0.0));
+        let Some(samples) = self.track.get("samples") else {
+            return self;
+        };
+        let column = |name| {
+            samples
+                .list(name)
+                .iter()
+                .map(|number| number.as_f64().unwrap_or(0.0))
+        };
         let (from, until) = (from as f64 / 1e6, until as f64 / 1e6);
         let early = column("time").take_while(|&time| time < from).count();
-        let end = column("time").take_while(|&time| time <= until).count().max(early);
+        let end = column("time")
+            .take_while(|&time| time <= until)
+            .count()
+            .max(early);
         let before: f64 = column("count").take(early).sum();
         let cut = |(name, rows): &(Datum, Datum)| {
             let rows = match (name.as_str(), rows) {
@@ -41,7 +53,12 @@ impl Counter {
                         Some("count") => Datum::Float(before),
                         _ => rows[early - 1].clone(),
                     });
-                    Datum::List(first.into_iter().chain(rows[early..end].iter().cloned()).collect())
+                    Datum::List(
+                        first
+                            .into_iter()
+                            .chain(rows[early..end].iter().cloned())
+                            .collect(),
+                    )
                 }
                 _ => rows.clone(),
             };

@@ -30,7 +30,12 @@ impl Datum {
 
     /// A map with symbols for keys.
     pub fn fields(fields: impl IntoIterator<Item = (&'static str, Datum)>) -> Self {
-        Self::Map(fields.into_iter().map(|(key, value)| (Self::symbol(key), value)).collect())
+        Self::Map(
+            fields
+                .into_iter()
+                .map(|(key, value)| (Self::symbol(key), value))
+                .collect(),
+        )
     }
 
     pub fn as_str(&self) -> Option<&str> {
@@ -65,7 +70,10 @@ impl Datum {
 
     /// The value under a key that is a string or a symbol.
     pub fn get(&self, key: &str) -> Option<&Datum> {
-        self.entries().iter().find(|(name, _)| name.as_str() == Some(key)).map(|(_, value)| value)
+        self.entries()
+            .iter()
+            .find(|(name, _)| name.as_str() == Some(key))
+            .map(|(_, value)| value)
     }
 
     /// The list under a key. Anything else there is an empty one.
@@ -174,7 +182,9 @@ impl<'de> Visitor<'de> for AnyValue {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Datum, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Datum::List)
+        std::iter::from_fn(|| items.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Datum::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Datum, A::Error> {

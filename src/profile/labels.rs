@@ -8,7 +8,9 @@ use std::ops::Index;
 pub type LabelSet = Vec<(String, String)>;
 
 /// An index into [`LabelSets`]. The default is the empty set.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct LabelsId(pub u16);
 
 /// The distinct sets. Past [`Self::MOST`], every new one is the same one, which says so.
@@ -46,8 +48,12 @@ impl LabelSets {
 
     /// What to tell the reader, if sets were lost.
     pub fn caveat(&self) -> Option<String> {
-        let caveat =
-            || format!("there were over {} sets of labels, and the later ones aren't told apart", Self::MOST);
+        let caveat = || {
+            format!(
+                "there were over {} sets of labels, and the later ones aren't told apart",
+                Self::MOST
+            )
+        };
         self.0.has(&Self::overflow()).then(caveat)
     }
 
@@ -57,7 +63,12 @@ impl LabelSets {
 
     /// `name=value, name=value`.
     pub fn describe(&self, id: LabelsId) -> String {
-        Vec::from_iter(self[id].iter().map(|(name, value)| format!("{name}={value}"))).join(", ")
+        Vec::from_iter(
+            self[id]
+                .iter()
+                .map(|(name, value)| format!("{name}={value}")),
+        )
+        .join(", ")
     }
 }
 

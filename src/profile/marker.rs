@@ -25,7 +25,12 @@ pub enum Phase {
 }
 
 impl Phase {
-    pub const ALL: [Self; 4] = [Self::Instant, Self::Interval, Self::IntervalStart, Self::IntervalEnd];
+    pub const ALL: [Self; 4] = [
+        Self::Instant,
+        Self::Interval,
+        Self::IntervalStart,
+        Self::IntervalEnd,
+    ];
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -127,17 +132,30 @@ impl GcInfo {
 
     fn fields(self) -> impl Iterator<Item = (&'static str, Datum)> {
         let word = |index: Option<u8>| Some(Datum::symbol(Self::WORDS.get(usize::from(index?))?));
-        Self::KEYS.into_iter().zip(self.0).filter_map(move |(key, index)| Some((key, word(index)?)))
+        Self::KEYS
+            .into_iter()
+            .zip(self.0)
+            .filter_map(move |(key, index)| Some((key, word(index)?)))
     }
 }
 
 impl Marker {
     pub fn instant(at: Nanos, detail: Detail) -> Self {
-        Self { start: at, end: None, cause: None, detail }
+        Self {
+            start: at,
+            end: None,
+            cause: None,
+            detail,
+        }
     }
 
     pub fn interval(start: Nanos, end: Nanos, detail: Detail) -> Self {
-        Self { start, end: Some(end), cause: None, detail }
+        Self {
+            start,
+            end: Some(end),
+            cause: None,
+            detail,
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -164,7 +182,10 @@ impl Marker {
     pub fn data(&self, cause: Option<StackId>) -> Datum {
         let mut data = self.detail.data();
         if let Some(stack) = cause {
-            data.set("cause", Datum::fields([("stack", u64::from(stack.0).into())]));
+            data.set(
+                "cause",
+                Datum::fields([("stack", u64::from(stack.0).into())]),
+            );
         }
         data
     }
@@ -176,7 +197,10 @@ impl Detail {
         let number = |key| data.get(key).and_then(Datum::as_u64);
         let word = |key| {
             let word = data.get(key)?.as_str()?;
-            GcInfo::WORDS.iter().position(|&known| known == word).map(|index| index as u8)
+            GcInfo::WORDS
+                .iter()
+                .position(|&known| known == word)
+                .map(|index| index as u8)
         };
         let detail = match data.get("type")?.as_str()? {
             "GVL_THREAD_STARTED" => Self::ThreadStarted,
@@ -195,9 +219,15 @@ impl Detail {
             "GC_END_MARK" => Self::GcPhase(GcPhase::EndMark),
             "GC_END_SWEEP" => Self::GcPhase(GcPhase::EndSweep),
             "GC_PAUSE" => Self::GcPause(GcInfo(GcInfo::KEYS.map(word))),
-            "FIBER_SWITCH" => Self::FiberSwitch { fiber: number("fiber_id")? },
-            "FIBER_RUNNING" => Self::FiberRunning { fiber: number("fiber_id")? },
-            "FIBERS_ALTERNATING" => Self::FibersAlternating { switches: number("switches")? },
+            "FIBER_SWITCH" => Self::FiberSwitch {
+                fiber: number("fiber_id")?,
+            },
+            "FIBER_RUNNING" => Self::FiberRunning {
+                fiber: number("fiber_id")?,
+            },
+            "FIBERS_ALTERNATING" => Self::FibersAlternating {
+                switches: number("switches")?,
+            },
             _ => return None,
         };
         (detail.name_and_type().0 == name).then_some(detail)

@@ -9,32 +9,63 @@ use std::borrow::Cow;
 /// Weights become multiples of the largest interval that divides everyone's, so none is rounded.
 /// Times are aligned by the wall clock, since each machine has its own monotonic one.
 pub fn merge(profiles: &[&Profile]) -> Result<Profile, String> {
-    profiles.iter().try_for_each(|other| profiles[0].meta.mode.check_mix(other.meta.mode))?;
+    profiles
+        .iter()
+        .try_for_each(|other| profiles[0].meta.mode.check_mix(other.meta.mode))?;
     let mut ordered = profiles.to_vec();
     ordered.sort_by_key(|profile| profile.meta.unix_started_at);
     let first = *ordered.first().ok_or("there are no profiles to merge")?;
 
-    let interval = ordered.iter().fold(0, |common, profile| gcd(common, profile.meta.interval)).max(1);
-    let unix_started_at =
-        ordered.iter().map(|profile| profile.meta.unix_started_at).find(|&date| date > 0).unwrap_or(0);
-    let meta = Meta { interval, unix_started_at, counters: Vec::new(), ..first.meta.clone() };
-    let mut merger = Merger { merged: Profile { meta, ..Profile::default() }, ..Merger::default() };
+    let interval = ordered
+        .iter()
+        .fold(0, |common, profile| gcd(common, profile.meta.interval))
+        .max(1);
+    let unix_started_at = ordered
+        .iter()
+        .map(|profile| profile.meta.unix_started_at)
+        .find(|&date| date > 0)
+        .unwrap_or(0);
+    let meta = Meta {
+        interval,
+        unix_started_at,
+        counters: Vec::new(),
+        ..first.meta.clone()
+    };
+    let mut merger = Merger {
+        merged: Profile {
+            meta,
+            ..Profile::default()
+        },
+        ..Merger::default()
+    };
     ordered.into_iter().for_each(|profile| merger.add(profile));
 
-    add_new(&mut merger.merged.meta.caveats, &Vec::from_iter(merger.labels.caveat()));
-    let merged =
-        Profile { stacks: merger.stacks.table().clone(), labels: merger.labels.into(), ..merger.merged };
-    merged.has_sane_totals().then_some(merged).ok_or_else(|| "the merged totals are too large".into())
+    add_new(
+        &mut merger.merged.meta.caveats,
+        &Vec::from_iter(merger.labels.caveat()),
+    );
+    let merged = Profile {
+        stacks: merger.stacks.table().clone(),
+        labels: merger.labels.into(),
+        ..merger.merged
+    };
+    merged
+        .has_sane_totals()
+        .then_some(merged)
+        .ok_or_else(|| "the merged totals are too large".into())
 }
 
 /// The same for one collector's periods, oldest first. The wall clock may have been set between two of them, so
 /// they are aligned by their monotonic one, and dated by the last.
 pub fn merge_periods(periods: &[&Profile]) -> Result<Profile, String> {
-    let Some(last) = periods.last().map(|last| &last.meta) else { return merge(periods) };
+    let Some(last) = periods.last().map(|last| &last.meta) else {
+        return merge(periods);
+    };
     let mut redated: Vec<_> = periods.iter().copied().map(Cow::Borrowed).collect();
     for period in &mut redated {
-        let date =
-            last.unix_started_at.saturating_sub(last.started_at.saturating_sub(period.meta.started_at));
+        let date = last
+            .unix_started_at
+            .saturating_sub(last.started_at.saturating_sub(period.meta.started_at));
         if date != period.meta.unix_started_at {
             period.to_mut().meta.unix_started_at = date;
         }
@@ -48,7 +79,11 @@ impl Mode {
         if self == other {
             return Ok(());
         }
-        Err(format!("a profile of {} can't be mixed with one of {}", self.subject(), other.subject()))
+        Err(format!(
+            "a profile of {} can't be mixed with one of {}",
+            self.subject(),
+            other.subject()
+        ))
     }
 }
 
@@ -79,13 +114,29 @@ impl Merger {
         meta.roots.absorb(&own.roots);
         add_new(&mut meta.caveats, &own.caveats);
         add_new(&mut meta.marker_schemas, &own.marker_schemas);
-        meta.counters.extend(own.counters.iter().map(|counter| counter.clone().later_by(delay as i64)));
+        meta.counters.extend(
+            own.counters
+                .iter()
+                .map(|counter| counter.clone().later_by(delay as i64)),
+        );
         self.merged.counts.add(&profile.counts);
 
-        let factor = if own.mode.is_timed() { own.interval / meta.interval } else { 1 };
+        let factor = if own.mode.is_timed() {
+            own.interval / meta.interval
+        } else {
+            1
+        };
         let ids = self.stacks.import(&profile.stacks);
-        let labels: Vec<_> = profile.labels.all().iter().map(|set| self.labels.id(set.clone())).collect();
-        let shift = |time: Nanos| time.saturating_add(started_at).saturating_sub(own.started_at);
+        let labels: Vec<_> = profile
+            .labels
+            .all()
+            .iter()
+            .map(|set| self.labels.id(set.clone()))
+            .collect();
+        let shift = |time: Nanos| {
+            time.saturating_add(started_at)
+                .saturating_sub(own.started_at)
+        };
         for thread in &profile.threads {
             let mut thread = moved(thread.clone(), &ids, factor, shift);
             thread.relabel(|id| labels[usize::from(id.0)]);
@@ -95,10 +146,17 @@ impl Merger {
 
     /// A later stretch of a known thread is appended to it. Any other gets an object id of its own.
     fn add_thread(&mut self, mut thread: Thread, until: Nanos) {
-        let (threads, key) = (&mut self.merged.threads, (thread.pid, thread.identity.object_id));
+        let (threads, key) = (
+            &mut self.merged.threads,
+            (thread.pid, thread.identity.object_id),
+        );
         if let Some((index, ended)) = self.known.get_mut(&key)
             && let earlier = &mut threads[*index]
-            && thread.samples.first().map_or(thread.started_at, |sample| sample.time) >= *ended
+            && thread
+                .samples
+                .first()
+                .map_or(thread.started_at, |sample| sample.time)
+                >= *ended
             && (earlier.scale, &earlier.identity.name) == (thread.scale, &thread.identity.name)
             && thread.sites.is_empty()
         {
@@ -108,7 +166,10 @@ impl Merger {
             return;
         }
         while !self.object_ids.insert(thread.identity.object_id) {
-            thread.identity.object_id = thread.identity.object_id.wrapping_add(self.object_ids.len() as u64);
+            thread.identity.object_id = thread
+                .identity
+                .object_id
+                .wrapping_add(self.object_ids.len() as u64);
         }
         self.known.insert(key, (threads.len(), until));
         threads.push(thread);
@@ -116,13 +177,23 @@ impl Merger {
 }
 
 fn add_new<T: Clone + PartialEq>(list: &mut Vec<T>, others: &[T]) {
-    let new: Vec<_> = others.iter().filter(|other| !list.contains(other)).cloned().collect();
+    let new: Vec<_> = others
+        .iter()
+        .filter(|other| !list.contains(other))
+        .cloned()
+        .collect();
     list.extend(new);
 }
 
-fn moved(mut thread: Thread, ids: &[StackId], factor: u64, shift: impl Fn(Nanos) -> Nanos) -> Thread {
+fn moved(
+    mut thread: Thread,
+    ids: &[StackId],
+    factor: u64,
+    shift: impl Fn(Nanos) -> Nanos,
+) -> Thread {
     let id = |stack: StackId| ids[stack.index()];
-    (thread.started_at, thread.stopped_at) = (shift(thread.started_at), thread.stopped_at.map(&shift));
+    (thread.started_at, thread.stopped_at) =
+        (shift(thread.started_at), thread.stopped_at.map(&shift));
     for sample in &mut thread.samples {
         (sample.time, sample.stack) = (shift(sample.time), id(sample.stack));
         sample.weight = sample.weight.saturating_mul(factor);
@@ -134,7 +205,10 @@ fn moved(mut thread: Thread, ids: &[StackId], factor: u64, shift: impl Fn(Nanos)
     for object in &mut thread.allocations {
         (object.time, object.stack) = (shift(object.time), id(object.stack));
     }
-    thread.sites.iter_mut().for_each(|(stack, _)| *stack = id(*stack));
+    thread
+        .sites
+        .iter_mut()
+        .for_each(|(stack, _)| *stack = id(*stack));
     thread
 }
 
@@ -157,14 +231,22 @@ mod tests {
                     interval: 1,
                     ..Meta::default()
                 },
-                threads: vec![Thread { samples, started_at, ..Thread::only("main") }],
+                threads: vec![Thread {
+                    samples,
+                    started_at,
+                    ..Thread::only("main")
+                }],
                 stacks: stacks.table().clone(),
                 ..Profile::default()
             }
         };
         for date in [1010, 5000, 200] {
             let whole = merge_periods(&[&period(100, 1000), &period(110, date)]).unwrap();
-            let times: Vec<_> = whole.threads[0].samples.iter().map(|sample| sample.time).collect();
+            let times: Vec<_> = whole.threads[0]
+                .samples
+                .iter()
+                .map(|sample| sample.time)
+                .collect();
             assert_eq!(
                 (times, whole.meta.stopped_at, whole.meta.unix_started_at),
                 (vec![101, 111], 120, date - 10)

@@ -118,7 +118,9 @@ impl Meta {
 impl Profile {
     /// The threads as they were before any filter.
     pub fn everyone(&self) -> &[Thread] {
-        self.whole.as_ref().map_or(&self.threads, |whole| &whole.threads)
+        self.whole
+            .as_ref()
+            .map_or(&self.threads, |whole| &whole.threads)
     }
 
     pub fn samples(&self) -> impl Iterator<Item = &Sample> {
@@ -129,7 +131,10 @@ impl Profile {
     pub fn memory(&self) -> usize {
         const TYPICAL_PAYLOAD: usize = 600;
         let of_thread = |thread: &Thread| {
-            let payloads = thread.markers.iter().filter(|marker| matches!(marker.detail, Detail::User(_)));
+            let payloads = thread
+                .markers
+                .iter()
+                .filter(|marker| matches!(marker.detail, Detail::User(_)));
             payloads.count() * TYPICAL_PAYLOAD
                 + size_of_val(&*thread.samples)
                 + size_of_val(&*thread.markers)
@@ -139,11 +144,17 @@ impl Profile {
     }
 
     pub fn has_objects(&self) -> bool {
-        self.threads.iter().any(|thread| !thread.allocations.is_empty())
+        self.threads
+            .iter()
+            .any(|thread| !thread.allocations.is_empty())
     }
 
     pub fn process_count(&self) -> usize {
-        self.threads.iter().map(|thread| thread.pid).collect::<BTreeSet<_>>().len()
+        self.threads
+            .iter()
+            .map(|thread| thread.pid)
+            .collect::<BTreeSet<_>>()
+            .len()
     }
 
     /// Whether every sum of weights, times and sizes fits in 63 bits, as a recorded profile's do.
@@ -151,13 +162,22 @@ impl Profile {
         let fits = |total: f64| total < i64::MAX as f64;
         let weight: f64 = self.samples().map(|sample| sample.weight as f64).sum();
         let objects = self.threads.iter().flat_map(|thread| {
-            let size = |object: &Allocation| object.bytes.max(object.objects) as f64 * thread.scale.max(1.0);
+            let size = |object: &Allocation| {
+                object.bytes.max(object.objects) as f64 * thread.scale.max(1.0)
+            };
             thread.allocations.iter().map(size)
         });
-        let per_weight = if self.meta.mode.is_timed() { self.meta.interval } else { 1 };
+        let per_weight = if self.meta.mode.is_timed() {
+            self.meta.interval
+        } else {
+            1
+        };
         fits(weight * per_weight as f64)
             && fits(objects.sum())
-            && fits(self.meta.unix_started_at.max(self.meta.started_at) as f64 + self.meta.duration() as f64)
+            && fits(
+                self.meta.unix_started_at.max(self.meta.started_at) as f64
+                    + self.meta.duration() as f64,
+            )
     }
 }
 
@@ -178,8 +198,14 @@ pub enum DropReason {
 }
 
 impl DropReason {
-    pub const ALL: [Self; 6] =
-        [Self::Late, Self::Overload, Self::Unwalkable, Self::RingFull, Self::UnseenGc, Self::OtherRactor];
+    pub const ALL: [Self; 6] = [
+        Self::Late,
+        Self::Overload,
+        Self::Unwalkable,
+        Self::RingFull,
+        Self::UnseenGc,
+        Self::OtherRactor,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -210,11 +236,18 @@ impl Counts {
 
     pub fn add(&mut self, other: &Self) {
         self.collected = self.collected.saturating_add(other.collected);
-        other.dropped.iter().for_each(|(&reason, &ticks)| self.drop(reason, ticks));
+        other
+            .dropped
+            .iter()
+            .for_each(|(&reason, &ticks)| self.drop(reason, ticks));
     }
 
     /// The drops as a map from the reason's name to its count.
     pub fn dropped_by_name(&self) -> Datum {
-        Datum::fields(self.dropped.iter().map(|(reason, &count)| (reason.name(), count.into())))
+        Datum::fields(
+            self.dropped
+                .iter()
+                .map(|(reason, &count)| (reason.name(), count.into())),
+        )
     }
 }

@@ -25,11 +25,18 @@ impl Recording {
             return;
         }
         let known = self.indexes_by_object_id();
-        move_labels(&mut later.threads, |id| later.labels[id].clone(), &mut self.labels);
+        move_labels(
+            &mut later.threads,
+            |id| later.labels[id].clone(),
+            &mut self.labels,
+        );
         for thread in later.threads {
             match known.get(&thread.identity.object_id) {
                 Some(&index) => self.threads[index].absorb(thread),
-                None => self.threads.push(Thread { is_start: false, ..thread }),
+                None => self.threads.push(Thread {
+                    is_start: false,
+                    ..thread
+                }),
             }
         }
         self.counts.add(&later.counts);
@@ -43,7 +50,11 @@ impl Recording {
     }
 
     pub fn indexes_by_object_id(&self) -> FxHashMap<u64, usize> {
-        self.threads.iter().enumerate().map(|(index, thread)| (thread.identity.object_id, index)).collect()
+        self.threads
+            .iter()
+            .enumerate()
+            .map(|(index, thread)| (thread.identity.object_id, index))
+            .collect()
     }
 }
 

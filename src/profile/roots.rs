@@ -64,16 +64,33 @@ impl Roots {
             return (gem_origin(folder), format!("gem:{folder}:{file}").into());
         }
         if let Some(file) = below(&self.stdlib, path) {
-            return (Origin::Stdlib, format!("rubylib:{}:{file}", self.ruby_version).into());
+            return (
+                Origin::Stdlib,
+                format!("rubylib:{}:{file}", self.ruby_version).into(),
+            );
         }
         // Not every gem is in a gem's folder: Debian installs some as plain files, and Bundler takes a path.
-        if let Some((_, file)) = path.split_once("/vendor_ruby/").or_else(|| path.split_once("/site_ruby/")) {
-            return (Origin::Stdlib, format!("rubylib:{}:{file}", self.ruby_version).into());
+        if let Some((_, file)) = path
+            .split_once("/vendor_ruby/")
+            .or_else(|| path.split_once("/site_ruby/"))
+        {
+            return (
+                Origin::Stdlib,
+                format!("rubylib:{}:{file}", self.ruby_version).into(),
+            );
         }
-        if let Some(at) = path.find("/lib/vernier_rs/").or_else(|| path.find("/lib/vernier_rs.rb")) {
+        if let Some(at) = path
+            .find("/lib/vernier_rs/")
+            .or_else(|| path.find("/lib/vernier_rs.rb"))
+        {
             return (
                 Origin::Gem,
-                format!("gem:vernier_rs-{}:{}", env!("CARGO_PKG_VERSION"), &path[at + 1..]).into(),
+                format!(
+                    "gem:vernier_rs-{}:{}",
+                    env!("CARGO_PKG_VERSION"),
+                    &path[at + 1..]
+                )
+                .into(),
             );
         }
         let origin = match path {
@@ -82,12 +99,24 @@ impl Roots {
             _ if path.starts_with("<internal:") || path.starts_with("rubylib:") => Origin::Stdlib,
             _ => gem_file(path).map_or(Origin::App, |(folder, _)| gem_origin(folder)),
         };
-        (origin, self.app.as_ref().and_then(|app| below(app, path)).unwrap_or(path).into())
+        (
+            origin,
+            self.app
+                .as_ref()
+                .and_then(|app| below(app, path))
+                .unwrap_or(path)
+                .into(),
+        )
     }
 
     /// Adds another process's. Where the two differ in a way that can't be held, this one stands.
     pub fn absorb(&mut self, other: &Self) {
-        let new: Vec<_> = other.gems.iter().filter(|home| !self.gems.contains(home)).cloned().collect();
+        let new: Vec<_> = other
+            .gems
+            .iter()
+            .filter(|home| !self.gems.contains(home))
+            .cloned()
+            .collect();
         self.gems.extend(new);
         self.app = self.app.take().or_else(|| other.app.clone());
         if self.stdlib.is_empty() {
@@ -99,17 +128,24 @@ impl Roots {
     fn in_gem<'a>(&self, path: &'a str) -> Option<(&'a str, &'a str)> {
         let known = self.gems.iter().find_map(|home| {
             let rest = below(home, path)?;
-            below("gems", rest).or_else(|| below("bundler/gems", rest))?.split_once('/')
+            below("gems", rest)
+                .or_else(|| below("bundler/gems", rest))?
+                .split_once('/')
         });
         // A standalone bundle's gems are in no home, and nor are those in another tool's file.
         known.or_else(|| {
-            path.rsplit_once("/gems/")?.1.split_once('/').filter(|(folder, _)| version_at(folder).is_some())
+            path.rsplit_once("/gems/")?
+                .1
+                .split_once('/')
+                .filter(|(folder, _)| version_at(folder).is_some())
         })
     }
 }
 
 fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
-    path.strip_prefix(folder).filter(|_| !folder.is_empty())?.strip_prefix('/')
+    path.strip_prefix(folder)
+        .filter(|_| !folder.is_empty())?
+        .strip_prefix('/')
 }
 
 /// The gem's folder and the path within it, from a short name that [`Roots::locate`] gave.
@@ -119,17 +155,29 @@ pub fn gem_file(short: &str) -> Option<(&str, &str)> {
 
 /// A folder is the gem's name, and then a version and a platform, or the commit that Bundler checked out.
 pub fn gem_name(folder: &str) -> &str {
-    &folder[..version_at(folder).or(folder.rfind('-')).unwrap_or(folder.len())]
+    &folder[..version_at(folder)
+        .or(folder.rfind('-'))
+        .unwrap_or(folder.len())]
 }
 
 /// Where the dash before a version such as `7.2` is.
 fn version_at(folder: &str) -> Option<usize> {
-    let is_version = |rest: &str| rest.split_once('.').is_some_and(|(major, _)| major.parse::<u32>().is_ok());
-    folder.match_indices('-').map(|(at, _)| at).find(|&at| is_version(&folder[at + 1..]))
+    let is_version = |rest: &str| {
+        rest.split_once('.')
+            .is_some_and(|(major, _)| major.parse::<u32>().is_ok())
+    };
+    folder
+        .match_indices('-')
+        .map(|(at, _)| at)
+        .find(|&at| is_version(&folder[at + 1..]))
 }
 
 fn gem_origin(folder: &str) -> Origin {
-    if RAILS_GEMS.contains(&gem_name(folder)) { Origin::Rails } else { Origin::Gem }
+    if RAILS_GEMS.contains(&gem_name(folder)) {
+        Origin::Rails
+    } else {
+        Origin::Gem
+    }
 }
 
 #[cfg(test)]
@@ -147,16 +195,40 @@ mod tests {
         for (path, origin, short) in [
             ("/app/lib/a.rb", Origin::App, "lib/a.rb"),
             ("/apple/a.rb", Origin::App, "/apple/a.rb"),
-            ("/app/vendor/gems/rails-i18n-7.0/a.rb", Origin::Gem, "gem:rails-i18n-7.0:a.rb"),
-            ("/app/vendor/gems/actionview-7.2/a/b.rb", Origin::Rails, "gem:actionview-7.2:a/b.rb"),
-            ("/app/vendor/bundler/gems/rails-ab12/a.rb", Origin::Rails, "gem:rails-ab12:a.rb"),
+            (
+                "/app/vendor/gems/rails-i18n-7.0/a.rb",
+                Origin::Gem,
+                "gem:rails-i18n-7.0:a.rb",
+            ),
+            (
+                "/app/vendor/gems/actionview-7.2/a/b.rb",
+                Origin::Rails,
+                "gem:actionview-7.2:a/b.rb",
+            ),
+            (
+                "/app/vendor/bundler/gems/rails-ab12/a.rb",
+                Origin::Rails,
+                "gem:rails-ab12:a.rb",
+            ),
             ("/srv/gems/rack-3.1/a.rb", Origin::Gem, "gem:rack-3.1:a.rb"),
-            ("/app/gems/my-engine/a.rb", Origin::App, "gems/my-engine/a.rb"),
+            (
+                "/app/gems/my-engine/a.rb",
+                Origin::App,
+                "gems/my-engine/a.rb",
+            ),
             ("/ruby/3.4.0/set.rb", Origin::Stdlib, "rubylib:3.4.8:set.rb"),
-            ("/usr/lib/ruby/vendor_ruby/a.rb", Origin::Stdlib, "rubylib:3.4.8:a.rb"),
+            (
+                "/usr/lib/ruby/vendor_ruby/a.rb",
+                Origin::Stdlib,
+                "rubylib:3.4.8:a.rb",
+            ),
             ("<internal:kernel>", Origin::Stdlib, "<internal:kernel>"),
             ("<cfunc>", Origin::CFunction, "<cfunc>"),
-            ("gem:railties-7.2-x86_64-linux:a.rb", Origin::Rails, "gem:railties-7.2-x86_64-linux:a.rb"),
+            (
+                "gem:railties-7.2-x86_64-linux:a.rb",
+                Origin::Rails,
+                "gem:railties-7.2-x86_64-linux:a.rb",
+            ),
         ] {
             assert_eq!(roots.locate(path), (origin, short.into()));
         }

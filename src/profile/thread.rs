@@ -20,7 +20,13 @@ pub enum State {
 }
 
 impl State {
-    pub const ALL: [Self; 5] = [Self::Running, Self::Blocked, Self::Stalled, Self::Gc, Self::Native];
+    pub const ALL: [Self; 5] = [
+        Self::Running,
+        Self::Blocked,
+        Self::Stalled,
+        Self::Gc,
+        Self::Native,
+    ];
 
     pub fn holds_gvl(self) -> bool {
         matches!(self, Self::Running | Self::Gc)
@@ -62,7 +68,13 @@ pub struct Sample {
 impl Sample {
     /// One with no labels.
     pub fn running(time: Nanos, weight: u64, stack: StackId) -> Self {
-        Self { time, weight, stack, state: State::Running, labels: LabelsId::default() }
+        Self {
+            time,
+            weight,
+            stack,
+            state: State::Running,
+            labels: LabelsId::default(),
+        }
     }
 }
 
@@ -123,8 +135,17 @@ impl Allocation {
 impl Thread {
     /// The one thread of a profile that doesn't tell threads apart.
     pub fn only(name: &str) -> Self {
-        let identity = Identity { object_id: 0, name: name.into(), is_main: true };
-        Self { identity, is_start: true, scale: 1.0, ..Self::default() }
+        let identity = Identity {
+            object_id: 0,
+            name: name.into(),
+            is_main: true,
+        };
+        Self {
+            identity,
+            is_start: true,
+            scale: 1.0,
+            ..Self::default()
+        }
     }
 
     /// The estimate for the whole heap, from a sum over the sampled objects.
@@ -134,8 +155,13 @@ impl Thread {
 
     pub fn relabel(&mut self, mut id: impl FnMut(LabelsId) -> LabelsId) {
         let of_objects = self.allocations.iter_mut().map(|object| &mut object.labels);
-        let all = self.samples.iter_mut().map(|sample| &mut sample.labels).chain(of_objects);
-        all.filter(|labels| **labels != LabelsId::default()).for_each(|labels| *labels = id(*labels));
+        let all = self
+            .samples
+            .iter_mut()
+            .map(|sample| &mut sample.labels)
+            .chain(of_objects);
+        all.filter(|labels| **labels != LabelsId::default())
+            .for_each(|labels| *labels = id(*labels));
     }
 
     /// Appends a later stretch of the same thread.

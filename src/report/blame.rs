@@ -15,14 +15,27 @@ pub fn table(all: &Selection, filter: &Filter, top: usize) -> Table {
     let is_shown = !profile.meta.lacks_times
         && (is_asked_for || waited > SIGNIFICANT * all.within(Scope::Active).total().amount);
     let mut sums = FxHashMap::<Place, f64>::default();
-    for (holder, seconds) in if is_shown { gvl_blame(profile, filter) } else { Vec::new() } {
+    for (holder, seconds) in if is_shown {
+        gvl_blame(profile, filter)
+    } else {
+        Vec::new()
+    } {
         let outsider = || Place::named("(a thread that isn't in the profile)", Origin::Profiler);
-        *sums.entry(holder.map_or_else(outsider, |holder| place_of(profile, holder))).or_default() += seconds;
+        *sums
+            .entry(holder.map_or_else(outsider, |holder| place_of(profile, holder)))
+            .or_default() += seconds;
     }
     let mut rows: Vec<_> = sums.into_iter().collect();
     rows.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.name.cmp(&b.0.name)));
-    let line =
-        |(place, seconds)| (vec![Cell::Amount(seconds, Unit::Seconds), Cell::share(seconds, waited)], place);
+    let line = |(place, seconds)| {
+        (
+            vec![
+                Cell::Amount(seconds, Unit::Seconds),
+                Cell::share(seconds, waited),
+            ],
+            place,
+        )
+    };
     let columns = [("waited", "waited"), ("share", "")];
     Table {
         is_prose: true,
@@ -36,13 +49,24 @@ pub fn table(all: &Selection, filter: &Filter, top: usize) -> Table {
 }
 
 fn place_of(profile: &Profile, holder: Holder) -> Place {
-    let methods =
-        || profile.stacks.frames_of(holder.stack).filter_map(|frame| Grouping::Method.place(profile, frame));
-    let method = methods().find(|place| place.origin == Origin::App).or_else(|| methods().next());
+    let methods = || {
+        profile
+            .stacks
+            .frames_of(holder.stack)
+            .filter_map(|frame| Grouping::Method.place(profile, frame))
+    };
+    let method = methods()
+        .find(|place| place.origin == Origin::App)
+        .or_else(|| methods().next());
     let method = method.unwrap_or_else(|| Place::named("", Origin::Profiler));
     let whose = match profile.labels.describe(holder.labels) {
-        labels if labels.is_empty() => format!("in {}", profile.everyone()[holder.thread].identity.name),
+        labels if labels.is_empty() => {
+            format!("in {}", profile.everyone()[holder.thread].identity.name)
+        }
         labels => format!("on {labels}"),
     };
-    Place { name: format!("{} {whose}", method.name), ..method }
+    Place {
+        name: format!("{} {whose}", method.name),
+        ..method
+    }
 }

@@ -22,7 +22,11 @@ pub enum Cell {
 
 impl Cell {
     pub fn share(part: f64, whole: f64) -> Self {
-        if whole > 0.0 { Self::Share(part / whole) } else { Self::Empty }
+        if whole > 0.0 {
+            Self::Share(part / whole)
+        } else {
+            Self::Empty
+        }
     }
 
     pub fn seconds(nanoseconds: u64) -> Self {
@@ -50,7 +54,12 @@ impl fmt::Display for Cell {
             Self::Amount(amount, unit) => out.write_str(&spell(amount, unit)),
             Self::Share(share) => write!(out, "{:.1}%", 100.0 * share),
             Self::Change(amount, unit, _) => {
-                write!(out, "{}{}", if amount < 0.0 { '-' } else { '+' }, spell(amount.abs(), unit))
+                write!(
+                    out,
+                    "{}{}",
+                    if amount < 0.0 { '-' } else { '+' },
+                    spell(amount.abs(), unit)
+                )
             }
             Self::Growth(growth) => write!(out, "{:+.0}%", 100.0 * growth),
             Self::Number(number) => write!(out, "{number}"),
@@ -91,9 +100,18 @@ pub fn counted(count: u64, one: &str, many: &str) -> String {
 
 /// Spells out the characters that a terminal would act on, or that would reorder or break a line.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let acts = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let acts =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(acts) {
         return text.into();
     }
-    text.chars().map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars()
+        .map(|c| {
+            if acts(c) {
+                c.escape_default().to_string()
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }

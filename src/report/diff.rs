@@ -22,7 +22,11 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn compare<'a>(&self, before: &'a Profile, after: &'a Profile) -> Result<Comparison<'a>, String> {
+    pub fn compare<'a>(
+        &self,
+        before: &'a Profile,
+        after: &'a Profile,
+    ) -> Result<Comparison<'a>, String> {
         before.meta.mode.check_mix(after.meta.mode)?;
         let scope = self.view.filter.state.unwrap_or(Scope::Active);
         let select = |profile| self.view.select(profile).map(|all| all.within(scope));
@@ -45,26 +49,42 @@ impl Options {
 /// The report, and why the comparison fails if it does.
 pub fn report(comparison: &Comparison, options: &Options) -> (Report, Option<String>) {
     let (unit, total) = (comparison.before.unit, comparison.total());
-    let ranked: Vec<_> =
-        options.groupings(comparison).into_iter().map(|by| (by, comparison.by(by))).collect();
+    let ranked: Vec<_> = options
+        .groupings(comparison)
+        .into_iter()
+        .map(|by| (by, comparison.by(by)))
+        .collect();
     let failure = options
         .fail_above
         .and_then(|limit| failure(total, ranked.iter().flat_map(|(_, rows)| rows), limit, unit));
 
-    let mut facts =
-        vec![side("before", "Before", &comparison.before), side("after", "After", &comparison.after)];
+    let mut facts = vec![
+        side("before", "Before", &comparison.before),
+        side("after", "After", &comparison.after),
+    ];
     let cells = cells(&total, unit);
-    let text =
-        format!("{} {}{}", cells[0], cells[1], if total.is_noise() { ", within sampling noise" } else { "" });
-    let value =
-        json!({ "change": cells[0].to_json(), "growth": cells[1].to_json(), "noise": total.is_noise() });
+    let text = format!(
+        "{} {}{}",
+        cells[0],
+        cells[1],
+        if total.is_noise() {
+            ", within sampling noise"
+        } else {
+            ""
+        }
+    );
+    let value = json!({ "change": cells[0].to_json(), "growth": cells[1].to_json(), "noise": total.is_noise() });
     facts.push(Fact::new("total", value, "Change", text));
     facts.extend(lengths(comparison, options));
     facts.push(Fact::new("failure", failure.clone(), "", ""));
 
-    let table =
-        |(grouping, rows): (Grouping, Vec<(Place, Change)>)| table(grouping, rows, comparison, &options.view);
-    (Report::new(unit, facts, ranked.into_iter().map(table).collect()), failure)
+    let table = |(grouping, rows): (Grouping, Vec<(Place, Change)>)| {
+        table(grouping, rows, comparison, &options.view)
+    };
+    (
+        Report::new(unit, facts, ranked.into_iter().map(table).collect()),
+        failure,
+    )
 }
 
 fn side(key: &'static str, label: &'static str, of: &Selection) -> Fact {
@@ -79,7 +99,12 @@ fn side(key: &'static str, label: &'static str, of: &Selection) -> Fact {
             Cell::seconds(meta.period)
         ),
     };
-    Fact::new(key, json!({ "total": total.to_json(), "duration": duration.to_json() }), label, text)
+    Fact::new(
+        key,
+        json!({ "total": total.to_json(), "duration": duration.to_json() }),
+        label,
+        text,
+    )
 }
 
 /// A profile can't tell more work from slower work, so the reader is told which was assumed.
@@ -102,7 +127,11 @@ fn cells(change: &Change, unit: Unit) -> Vec<Cell> {
     let (before, after) = (change.before.amount, change.after.amount);
     vec![
         Cell::Change(change.amount(), unit, change.is_noise()),
-        if before > 0.0 { Cell::Growth(change.amount() / before) } else { Cell::Empty },
+        if before > 0.0 {
+            Cell::Growth(change.amount() / before)
+        } else {
+            Cell::Empty
+        },
         Cell::Flag(change.is_noise(), "~"),
         Cell::Amount(before, unit),
         Cell::Amount(after, unit),
@@ -115,17 +144,36 @@ fn table(
     comparison: &Comparison,
     options: &view::Options,
 ) -> Table {
-    let (unit, has_objects) = (comparison.before.unit, comparison.before.unit == Unit::Bytes);
+    let (unit, has_objects) = (
+        comparison.before.unit,
+        comparison.before.unit == Unit::Bytes,
+    );
     let line = |(place, change): (Place, Change)| {
-        let objects =
-            Cell::Change(change.after.objects - change.before.objects, Unit::Objects, change.is_noise());
-        (cells(&change, unit).into_iter().chain(has_objects.then_some(objects)).collect(), place)
+        let objects = Cell::Change(
+            change.after.objects - change.before.objects,
+            Unit::Objects,
+            change.is_noise(),
+        );
+        (
+            cells(&change, unit)
+                .into_iter()
+                .chain(has_objects.then_some(objects))
+                .collect(),
+            place,
+        )
     };
-    let mut columns =
-        vec![("change", "change"), ("growth", ""), ("noise", ""), ("before", "before"), ("after", "after")];
+    let mut columns = vec![
+        ("change", "change"),
+        ("growth", ""),
+        ("noise", ""),
+        ("before", "before"),
+        ("after", "after"),
+    ];
     columns.extend(has_objects.then_some(("objects", "objects")));
     let least = options.sliver() * comparison.before.total().amount;
-    let changed = rows.into_iter().filter(|(_, change)| change.amount().abs() > least);
+    let changed = rows
+        .into_iter()
+        .filter(|(_, change)| change.amount().abs() > least);
     Table::new(
         noun(grouping),
         format!("{} that changed (~ is within noise)", noun(grouping)),
@@ -141,11 +189,20 @@ fn failure<'a>(
     limit: f64,
     unit: Unit,
 ) -> Option<String> {
-    let named = rows.map(|(place, change)| (format!("{} {}", place.name, place.location()), change));
+    let named =
+        rows.map(|(place, change)| (format!("{} {}", place.name, place.location()), change));
     let (name, change) = [("the total".to_owned(), &total)]
         .into_iter()
         .chain(named)
-        .find(|(_, change)| !change.is_noise() && change.amount() > total.before.amount * limit / 100.0)?;
-    let (grown, whole) = (Cell::Amount(change.amount(), unit), Cell::Amount(total.before.amount, unit));
-    Some(format!("{} grew by {grown}, more than {limit}% of the {whole} before", name.trim_end()))
+        .find(|(_, change)| {
+            !change.is_noise() && change.amount() > total.before.amount * limit / 100.0
+        })?;
+    let (grown, whole) = (
+        Cell::Amount(change.amount(), unit),
+        Cell::Amount(total.before.amount, unit),
+    );
+    Some(format!(
+        "{} grew by {grown}, more than {limit}% of the {whole} before",
+        name.trim_end()
+    ))
 }

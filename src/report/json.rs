@@ -5,10 +5,17 @@ use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 
 pub fn render(report: &Report) -> String {
-    let summary: Map<_, _> = report.facts.iter().map(|fact| (fact.key.into(), fact.value.clone())).collect();
+    let summary: Map<_, _> = report
+        .facts
+        .iter()
+        .map(|fact| (fact.key.into(), fact.value.clone()))
+        .collect();
     let mut tables = BTreeMap::<_, Vec<_>>::new();
     for table in &report.tables {
-        tables.entry(table.key).or_default().extend(table.lines.iter().map(|line| row(table, line)));
+        tables
+            .entry(table.key)
+            .or_default()
+            .extend(table.lines.iter().map(|line| row(table, line)));
     }
     let mut document = json!(tables);
     (document["unit"], document["summary"]) = (json!(report.unit), summary.into());
@@ -19,12 +26,19 @@ fn row(table: &Table, line: &Line) -> Value {
     let place = &line.place;
     let mut row = json!({ if table.is_code { "text" } else { "name" }: place.name });
     if !place.file.is_empty() {
-        (row["file"], row["line"]) = (json!(place.file), json!((place.line != 0).then_some(place.line)));
+        (row["file"], row["line"]) = (
+            json!(place.file),
+            json!((place.line != 0).then_some(place.line)),
+        );
     }
     if let Some((depth, _)) = line.branch {
         row["depth"] = depth.into();
     }
-    table.columns.iter().zip(&line.cells).for_each(|(&(key, _), cell)| row[key] = cell.to_json());
+    table
+        .columns
+        .iter()
+        .zip(&line.cells)
+        .for_each(|(&(key, _), cell)| row[key] = cell.to_json());
     row
 }
 

@@ -11,8 +11,16 @@ const AGE_BANDS: u64 = 5;
 fn sizes(objects: &Selection) -> impl Fn(Tally) -> Vec<Cell> {
     let (whole, unit) = (objects.total().amount, objects.unit);
     move |tally| {
-        let size = if unit == Unit::Bytes { Cell::Amount(tally.amount, unit) } else { Cell::Empty };
-        vec![size, Cell::share(tally.amount, whole), Cell::Amount(tally.objects, Unit::Objects)]
+        let size = if unit == Unit::Bytes {
+            Cell::Amount(tally.amount, unit)
+        } else {
+            Cell::Empty
+        };
+        vec![
+            size,
+            Cell::share(tally.amount, whole),
+            Cell::Amount(tally.objects, Unit::Objects),
+        ]
     }
 }
 
@@ -21,20 +29,37 @@ fn has_ages(objects: &Selection) -> bool {
 }
 
 fn verb(objects: &Selection) -> &'static str {
-    if objects.profile.meta.mode == Mode::Retained { "retained" } else { "allocated" }
+    if objects.profile.meta.mode == Mode::Retained {
+        "retained"
+    } else {
+        "allocated"
+    }
 }
 
 pub fn classes(objects: &Selection, top: usize) -> Table {
     let (sizes, mut classes) = (sizes(objects), by_class(objects));
-    if classes.iter().all(|class| class.name == Allocation::UNKNOWN_CLASS) {
+    if classes
+        .iter()
+        .all(|class| class.name == Allocation::UNKNOWN_CLASS)
+    {
         classes.clear();
     }
     let line = |class: ClassTotal| {
         let age = has_ages(objects).then(|| Cell::seconds(class.age));
-        (sizes(class.tally).into_iter().chain(age).collect(), Place::named(class.name, Origin::Profiler))
+        (
+            sizes(class.tally).into_iter().chain(age).collect(),
+            Place::named(class.name, Origin::Profiler),
+        )
     };
-    let columns =
-        [&SIZES[..], if has_ages(objects) { &[("median_age", "median age")] } else { &[] }].concat();
+    let columns = [
+        &SIZES[..],
+        if has_ages(objects) {
+            &[("median_age", "median age")]
+        } else {
+            &[]
+        },
+    ]
+    .concat();
     Table::new(
         "classes",
         format!("classes {}", verb(objects)),
@@ -48,15 +73,39 @@ pub fn sites(objects: &Selection, grouping: Grouping, top: usize) -> Table {
     let (sizes, rows) = (sizes(objects), rank(objects, grouping));
     let knows_frees = rows.iter().any(|row| row.allocated > 0.0);
     let line = |row: Row| {
-        let survive = knows_frees.then(|| Cell::share(row.own.objects.min(row.allocated), row.allocated));
+        let survive =
+            knows_frees.then(|| Cell::share(row.own.objects.min(row.allocated), row.allocated));
         let total = Cell::Amount(row.total, objects.unit);
-        (sizes(row.own).into_iter().chain(survive).chain([total]).collect(), row.place)
+        (
+            sizes(row.own)
+                .into_iter()
+                .chain(survive)
+                .chain([total])
+                .collect(),
+            row.place,
+        )
     };
-    let columns =
-        [&SIZES[..], if knows_frees { &[("survive", "survive")] } else { &[] }, &[("total", "total")]]
-            .concat();
-    let lines = rows.into_iter().filter(|row| row.own.amount > 0.0).take(top).map(line);
-    Table::new("sites", format!("{} that {} the most", noun(grouping), verb(objects)), &columns, lines)
+    let columns = [
+        &SIZES[..],
+        if knows_frees {
+            &[("survive", "survive")]
+        } else {
+            &[]
+        },
+        &[("total", "total")],
+    ]
+    .concat();
+    let lines = rows
+        .into_iter()
+        .filter(|row| row.own.amount > 0.0)
+        .take(top)
+        .map(line);
+    Table::new(
+        "sites",
+        format!("{} that {} the most", noun(grouping), verb(objects)),
+        &columns,
+        lines,
+    )
 }
 
 /// The survivors in equal bands of age, oldest first. A leak has some in each.
@@ -65,15 +114,28 @@ pub fn ages(objects: &Selection) -> Table {
     let width = meta.duration().div_ceil(AGE_BANDS).max(1);
     let mut bands = vec![
         Tally::default();
-        if has_ages(objects) && !objects.items.is_empty() { AGE_BANDS as usize } else { 0 }
+        if has_ages(objects) && !objects.items.is_empty() {
+            AGE_BANDS as usize
+        } else {
+            0
+        }
     ];
     for item in objects.items.iter().filter(|_| has_ages(objects)) {
-        bands[(meta.stopped_at.saturating_sub(item.time) / width).min(AGE_BANDS - 1) as usize] += item.tally;
+        bands[(meta.stopped_at.saturating_sub(item.time) / width).min(AGE_BANDS - 1) as usize] +=
+            item.tally;
     }
     let sizes = sizes(objects);
     let line = |(band, tally): (usize, Tally)| {
         let [from, to] = [band, band + 1].map(|edge| Cell::seconds(edge as u64 * width));
-        (sizes(tally), Place::named(format!("{from} to {to}"), Origin::Profiler))
+        (
+            sizes(tally),
+            Place::named(format!("{from} to {to}"), Origin::Profiler),
+        )
     };
-    Table::new("ages", "ages", &SIZES, bands.into_iter().enumerate().rev().map(line))
+    Table::new(
+        "ages",
+        "ages",
+        &SIZES,
+        bands.into_iter().enumerate().rev().map(line),
+    )
 }

@@ -62,8 +62,22 @@ impl Table {
         columns: &[(&'static str, &'static str)],
         lines: impl IntoIterator<Item = (Vec<Cell>, Place)>,
     ) -> Self {
-        let lines = lines.into_iter().map(|(cells, place)| Line { cells, place, branch: None }).collect();
-        Self { key, title: title.into(), columns: columns.to_vec(), lines, is_code: false, is_prose: false }
+        let lines = lines
+            .into_iter()
+            .map(|(cells, place)| Line {
+                cells,
+                place,
+                branch: None,
+            })
+            .collect();
+        Self {
+            key,
+            title: title.into(),
+            columns: columns.to_vec(),
+            lines,
+            is_code: false,
+            is_prose: false,
+        }
     }
 }
 
@@ -74,7 +88,12 @@ impl Fact {
         label: &'static str,
         text: impl Into<String>,
     ) -> Self {
-        Self { key, value: value.into(), label, text: text.into() }
+        Self {
+            key,
+            value: value.into(),
+            label,
+            text: text.into(),
+        }
     }
 }
 
@@ -82,7 +101,11 @@ impl Report {
     /// Leaves out the tables that have no lines.
     pub fn new(unit: Unit, facts: Vec<Fact>, mut tables: Vec<Table>) -> Self {
         tables.retain(|table| !table.lines.is_empty());
-        Self { unit, facts, tables }
+        Self {
+            unit,
+            facts,
+            tables,
+        }
     }
 
     pub fn shown_facts(&self) -> impl Iterator<Item = &Fact> {

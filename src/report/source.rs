@@ -26,10 +26,23 @@ pub struct Listing {
 /// The application's files first, and then by their own weight.
 pub fn listings(of: &Selection, grouping: Grouping) -> Vec<Listing> {
     let mut files = BTreeMap::<String, Listing>::new();
-    for row in rank(of, grouping).into_iter().filter(|row| !row.place.file.is_empty()) {
-        let Place { file, line, path, origin, .. } = row.place;
-        let listing =
-            files.entry(file.clone()).or_insert(Listing { file, path, origin, lines: BTreeMap::new() });
+    for row in rank(of, grouping)
+        .into_iter()
+        .filter(|row| !row.place.file.is_empty())
+    {
+        let Place {
+            file,
+            line,
+            path,
+            origin,
+            ..
+        } = row.place;
+        let listing = files.entry(file.clone()).or_insert(Listing {
+            file,
+            path,
+            origin,
+            lines: BTreeMap::new(),
+        });
         // Two methods on one line may be one stack, so their totals can't be added.
         let (own, total) = listing.lines.entry(line).or_default();
         *own += row.own.amount;
@@ -37,7 +50,9 @@ pub fn listings(of: &Selection, grouping: Grouping) -> Vec<Listing> {
     }
     let mut listings: Vec<_> = files.into_values().collect();
     listings.sort_by(|a, b| {
-        (b.origin == Origin::App).cmp(&(a.origin == Origin::App)).then(b.own().total_cmp(&a.own()))
+        (b.origin == Origin::App)
+            .cmp(&(a.origin == Origin::App))
+            .then(b.own().total_cmp(&a.own()))
     });
     listings
 }
@@ -56,21 +71,30 @@ impl Listing {
     /// The file's lines as they are now, from where it was or from the working directory.
     pub fn source(&self) -> Option<Vec<String>> {
         let is_source = |path: &&&String| {
-            fs::metadata(path).is_ok_and(|file| file.is_file() && (1..LARGEST_FILE).contains(&file.len()))
+            fs::metadata(path)
+                .is_ok_and(|file| file.is_file() && (1..LARGEST_FILE).contains(&file.len()))
         };
         let path = *[&self.path, &self.file].iter().find(is_source)?;
         let bytes = fs::read(path).ok()?;
         let extension = path.rsplit(['.', '/']).next().unwrap_or_default();
-        let is_code = SOURCE_ENDINGS.split(' ').any(|known| known == extension) || bytes.starts_with(b"#!");
-        is_code
-            .then(|| String::from_utf8_lossy(&bytes).lines().map(|line| line.replace('\t', "    ")).collect())
+        let is_code =
+            SOURCE_ENDINGS.split(' ').any(|known| known == extension) || bytes.starts_with(b"#!");
+        is_code.then(|| {
+            String::from_utf8_lossy(&bytes)
+                .lines()
+                .map(|line| line.replace('\t', "    "))
+                .collect()
+        })
     }
 
     /// The given lines. One that the file lacks still shows its figures.
     pub fn table(&self, of: &Selection, numbers: impl FnOnce(usize) -> BTreeSet<i32>) -> Table {
         let (source, whole) = (self.source(), of.total().amount);
-        let title =
-            if source.is_some() { self.file.clone() } else { format!("{} (source not found)", self.file) };
+        let title = if source.is_some() {
+            self.file.clone()
+        } else {
+            format!("{} (source not found)", self.file)
+        };
         let source = source.unwrap_or_default();
         let line = |number: i32| {
             let (own, total) = self.lines.get(&number).copied().unwrap_or_default();
@@ -82,13 +106,32 @@ impl Listing {
                 shown(number.into(), Cell::Number(number.into())),
             ];
             let text = usize::try_from(number.saturating_sub(1))
-                .map_or("(line unknown)", |index| source.get(index).map_or("", |text| text));
-            (cells, Place { file: self.file.clone(), line: number, ..Place::named(text, self.origin) })
+                .map_or("(line unknown)", |index| {
+                    source.get(index).map_or("", |text| text)
+                });
+            (
+                cells,
+                Place {
+                    file: self.file.clone(),
+                    line: number,
+                    ..Place::named(text, self.origin)
+                },
+            )
         };
-        let columns = [("total", "total"), ("share", ""), ("self", "self"), ("line", "line")];
+        let columns = [
+            ("total", "total"),
+            ("share", ""),
+            ("self", "self"),
+            ("line", "line"),
+        ];
         Table {
             is_code: true,
-            ..Table::new("source", title, &columns, numbers(source.len()).into_iter().map(line))
+            ..Table::new(
+                "source",
+                title,
+                &columns,
+                numbers(source.len()).into_iter().map(line),
+            )
         }
     }
 }
@@ -98,14 +141,27 @@ pub fn tables(of: &Selection, least: f64, top: usize) -> Vec<Table> {
     let least = least * of.total().amount;
     let table = |listing: Listing| {
         // A file's weight may be spread so thin that no line has that much.
-        let least = listing.lines.values().map(|&(_, total)| total).fold(0.0, f64::max).min(least);
-        let hot =
-            || listing.lines.iter().filter(|(_, (_, total))| *total >= least).map(|(&number, _)| number);
+        let least = listing
+            .lines
+            .values()
+            .map(|&(_, total)| total)
+            .fold(0.0, f64::max)
+            .min(least);
+        let hot = || {
+            listing
+                .lines
+                .iter()
+                .filter(|(_, (_, total))| *total >= least)
+                .map(|(&number, _)| number)
+        };
         listing.table(of, |length| {
             let around = hot()
                 .filter(|&number| number > 0)
                 .flat_map(|number| number - CONTEXT..=number.saturating_add(CONTEXT));
-            around.filter(|&number| number > 0 && number as usize <= length).chain(hot()).collect()
+            around
+                .filter(|&number| number > 0 && number as usize <= length)
+                .chain(hot())
+                .collect()
         })
     };
     listings(of, Grouping::Line)

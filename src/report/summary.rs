@@ -10,26 +10,55 @@ use serde_json::{Map, Value, json};
 pub fn facts(all: &Selection, annotations: &Annotations) -> Vec<Fact> {
     let (profile, meta) = (all.profile, &all.profile.meta);
     let mode = match meta.mode.is_timed() {
-        true => format!("{}, sampled every {}", meta.mode.subject(), Cell::seconds(meta.period)),
+        true => format!(
+            "{}, sampled every {}",
+            meta.mode.subject(),
+            Cell::seconds(meta.period)
+        ),
         false => meta.mode.subject().to_owned(),
     };
     let mut facts = vec![Fact::new("mode", json!(meta.mode), "Mode", mode)];
     if meta.mode.is_timed() {
-        facts.push(Fact::new("interval", Cell::seconds(meta.period).to_json(), "", ""));
+        facts.push(Fact::new(
+            "interval",
+            Cell::seconds(meta.period).to_json(),
+            "",
+            "",
+        ));
     }
     if meta.duration() > 0 && (meta.mode.is_timed() || !meta.lacks_times) {
         let duration = Cell::seconds(meta.duration());
-        facts.push(Fact::new("duration", duration.to_json(), "Duration", duration.to_string()));
+        facts.push(Fact::new(
+            "duration",
+            duration.to_json(),
+            "Duration",
+            duration.to_string(),
+        ));
     }
     facts.extend(threads(profile));
-    facts.push(if all.is_of_objects() { objects(all) } else { states(all) });
+    facts.push(if all.is_of_objects() {
+        objects(all)
+    } else {
+        states(all)
+    });
     facts.extend(counts(profile));
 
     let entries = annotations.metadata.entries().iter();
-    let metadata: Vec<_> =
-        entries.map(|(key, value)| format!("{}={}", key.to_text(), value.to_text())).collect();
-    facts.push(Fact::new("metadata", json!(annotations.metadata), "Metadata", metadata.join(", ")));
-    facts.push(Fact::new("notes", meta.caveats.clone(), "Note", meta.caveats.join("; ")));
+    let metadata: Vec<_> = entries
+        .map(|(key, value)| format!("{}={}", key.to_text(), value.to_text()))
+        .collect();
+    facts.push(Fact::new(
+        "metadata",
+        json!(annotations.metadata),
+        "Metadata",
+        metadata.join(", "),
+    ));
+    facts.push(Fact::new(
+        "notes",
+        meta.caveats.clone(),
+        "Note",
+        meta.caveats.join("; "),
+    ));
     facts
 }
 
@@ -40,15 +69,26 @@ fn threads(profile: &Profile) -> [Fact; 2] {
         (_, 1) => threads.to_string(),
         _ => format!("{threads}, in {processes} processes"),
     };
-    [Fact::new("threads", threads, "Threads", text), Fact::new("processes", processes, "", "")]
+    [
+        Fact::new("threads", threads, "Threads", text),
+        Fact::new("processes", processes, "", ""),
+    ]
 }
 
 fn states(all: &Selection) -> Fact {
     if all.unit == Unit::Samples {
-        return Fact::new("total", Cell::Amount(all.total().amount, all.unit).to_json(), "", "");
+        return Fact::new(
+            "total",
+            Cell::Amount(all.total().amount, all.unit).to_json(),
+            "",
+            "",
+        );
     }
     let (mut parts, mut value) = (Vec::new(), Map::new());
-    for (activity, amount) in super::time::ACTIVITIES.iter().zip(super::time::by_activity(&all.items)) {
+    for (activity, amount) in super::time::ACTIVITIES
+        .iter()
+        .zip(super::time::by_activity(&all.items))
+    {
         let cell = Cell::Amount(amount, all.unit);
         parts.extend((amount > 0.0).then(|| format!("{cell} {}", activity.phrase)));
         value.insert(activity.key.into(), cell.to_json());
@@ -58,14 +98,25 @@ fn states(all: &Selection) -> Fact {
 
 pub fn objects(objects: &Selection) -> Fact {
     let total = objects.total();
-    let (bytes, count) = (Cell::Amount(total.amount, Unit::Bytes), total.objects.round() as u64);
+    let (bytes, count) = (
+        Cell::Amount(total.amount, Unit::Bytes),
+        total.objects.round() as u64,
+    );
     let mut text = counted(count, "object", "objects");
     if objects.unit == Unit::Bytes {
         text = format!("{bytes} in {text}");
     }
-    let scale = objects.profile.threads.iter().map(|thread| thread.scale).fold(1.0, f64::max);
+    let scale = objects
+        .profile
+        .threads
+        .iter()
+        .map(|thread| thread.scale)
+        .fold(1.0, f64::max);
     if scale > 1.0 {
-        text = format!("{text}, estimated from 1 in {}", (scale * 10.0).round() / 10.0);
+        text = format!(
+            "{text}, estimated from 1 in {}",
+            (scale * 10.0).round() / 10.0
+        );
     }
     let value = json!({ "bytes": (objects.unit == Unit::Bytes).then(|| bytes.to_json()), "objects": count });
     match objects.profile.meta.mode {

@@ -26,9 +26,16 @@ pub struct Terminal {
 impl Terminal {
     pub fn render(&self, report: &Report) -> String {
         let mut lines = Vec::new();
-        let margin = report.shown_facts().map(|fact| fact.label.len() + 2).max().unwrap_or(0);
+        let margin = report
+            .shown_facts()
+            .map(|fact| fact.label.len() + 2)
+            .max()
+            .unwrap_or(0);
         for fact in report.shown_facts() {
-            for (index, part) in wrap(&printable(&fact.text), self.room(margin)).into_iter().enumerate() {
+            for (index, part) in wrap(&printable(&fact.text), self.room(margin))
+                .into_iter()
+                .enumerate()
+            {
                 let label = if index == 0 { fact.label } else { "" };
                 lines.push(self.paint(&format!("{label:margin$}"), BOLD) + &part);
             }
@@ -37,11 +44,15 @@ impl Terminal {
             lines.push(String::new());
             self.table(table, &mut lines);
         }
-        lines.iter().flat_map(|line| [line.trim_end(), "\n"]).collect()
+        lines
+            .iter()
+            .flat_map(|line| [line.trim_end(), "\n"])
+            .collect()
     }
 
     fn room(&self, used: usize) -> usize {
-        self.width.map_or(usize::MAX, |width| width.saturating_sub(used).max(1))
+        self.width
+            .map_or(usize::MAX, |width| width.saturating_sub(used).max(1))
     }
 
     fn paint(&self, text: &str, style: &str) -> String {
@@ -55,7 +66,10 @@ impl Terminal {
     /// In a narrow terminal, the last columns give way to the names.
     fn table(&self, table: &Table, lines: &mut Vec<String>) {
         let width = |(index, (_, heading)): (usize, &(&str, &str))| {
-            let cells = table.lines.iter().map(|line| line.cells[index].to_string().width());
+            let cells = table
+                .lines
+                .iter()
+                .map(|line| line.cells[index].to_string().width());
             cells.fold(heading.len(), usize::max) + if heading.is_empty() { 1 } else { 2 }
         };
         let mut widths: Vec<_> = table.columns.iter().enumerate().map(width).collect();
@@ -65,7 +79,11 @@ impl Terminal {
         let room = self.room(widths.iter().sum::<usize>() + 2);
         // Source keeps its last column, the line's number.
         let column = |index: usize| {
-            if table.is_code && index + 1 == widths.len() { table.columns.len() - 1 } else { index }
+            if table.is_code && index + 1 == widths.len() {
+                table.columns.len() - 1
+            } else {
+                index
+            }
         };
         let row = |cell: &dyn Fn(usize) -> (String, &'static str)| -> String {
             let padded = |(index, &width): (usize, &usize)| {
@@ -75,15 +93,29 @@ impl Terminal {
             widths.iter().enumerate().map(padded).collect()
         };
         let title = printable(&table.title);
-        let title = if table.is_code { keep_end(&title, room) } else { keep_start(&title, room) };
-        lines.push(row(&|index| (table.columns[index].1.into(), BOLD)) + "  " + &self.paint(&title, BOLD));
+        let title = if table.is_code {
+            keep_end(&title, room)
+        } else {
+            keep_start(&title, room)
+        };
+        lines.push(
+            row(&|index| (table.columns[index].1.into(), BOLD)) + "  " + &self.paint(&title, BOLD),
+        );
         for (index, line) in table.lines.iter().enumerate() {
             if table.is_code
                 && index > 0
                 && table.lines[index - 1].place.line.saturating_add(1) < line.place.line
             {
                 lines.push(row(&|index| {
-                    (if index + 1 == table.columns.len() { "⋮" } else { "" }.into(), DIM)
+                    (
+                        if index + 1 == table.columns.len() {
+                            "⋮"
+                        } else {
+                            ""
+                        }
+                        .into(),
+                        DIM,
+                    )
                 }));
             }
             let subject = if table.is_code {
@@ -92,14 +124,19 @@ impl Terminal {
                 self.subject(line, room, table.is_prose)
             };
             lines.push(
-                row(&|index| (line.cells[index].to_string(), style_of(line.cells[index]))) + "  " + &subject,
+                row(&|index| (line.cells[index].to_string(), style_of(line.cells[index])))
+                    + "  "
+                    + &subject,
             );
         }
     }
 
     /// A name loses its namespace first, and a file its folders. Prose loses its end, and leaves the file room.
     fn subject(&self, line: &Line, room: usize, is_prose: bool) -> String {
-        let guide = keep_end(line.branch.as_ref().map_or("", |(_, guide)| guide), room / 2);
+        let guide = keep_end(
+            line.branch.as_ref().map_or("", |(_, guide)| guide),
+            room / 2,
+        );
         let room = room - guide.width();
         let (name, location) = (printable(&line.place.name), line.place.location());
         let location = printable(&location);
@@ -109,10 +146,22 @@ impl Terminal {
             keep_end(&name, room)
         };
         let left = room.saturating_sub(name.width() + 2);
-        let location =
-            if left >= LEAST_FILE.min(location.width()) { keep_end(&location, left) } else { String::new() };
-        let style = if line.place.origin == Origin::App { CYAN } else { "" };
-        format!("{}{}  {}", self.paint(&guide, DIM), self.paint(&name, style), self.paint(&location, DIM))
+        let location = if left >= LEAST_FILE.min(location.width()) {
+            keep_end(&location, left)
+        } else {
+            String::new()
+        };
+        let style = if line.place.origin == Origin::App {
+            CYAN
+        } else {
+            ""
+        };
+        format!(
+            "{}{}  {}",
+            self.paint(&guide, DIM),
+            self.paint(&name, style),
+            self.paint(&location, DIM)
+        )
     }
 }
 
@@ -127,8 +176,11 @@ fn style_of(cell: Cell) -> &'static str {
 
 /// As many of the characters as fit.
 fn fitting(characters: impl Iterator<Item = char>, mut room: usize) -> Vec<char> {
-    let fits =
-        |character: &char| room.checked_sub(character.width().unwrap_or(0)).map(|left| room = left).is_some();
+    let fits = |character: &char| {
+        room.checked_sub(character.width().unwrap_or(0))
+            .map(|left| room = left)
+            .is_some()
+    };
     characters.take_while(fits).collect()
 }
 
@@ -136,7 +188,10 @@ fn keep_start(text: &str, room: usize) -> String {
     if text.width() <= room {
         return text.into();
     }
-    fitting(text.chars(), room.saturating_sub(1)).into_iter().chain((room > 0).then_some('…')).collect()
+    fitting(text.chars(), room.saturating_sub(1))
+        .into_iter()
+        .chain((room > 0).then_some('…'))
+        .collect()
 }
 
 fn keep_end(text: &str, room: usize) -> String {

@@ -13,16 +13,44 @@ pub struct Activity {
 }
 
 pub const ACTIVITIES: [Activity; 6] = [
-    Activity { key: "running", heading: "running", phrase: "running" },
-    Activity { key: "gc", heading: "GC", phrase: "in GC" },
-    Activity { key: "native", heading: "no GVL", phrase: "computing without the GVL" },
-    Activity { key: "gvl_wait", heading: "GVL wait", phrase: "waiting for the GVL" },
-    Activity { key: "blocked", heading: "blocked", phrase: "blocked" },
-    Activity { key: "idle", heading: "idle", phrase: "idle" },
+    Activity {
+        key: "running",
+        heading: "running",
+        phrase: "running",
+    },
+    Activity {
+        key: "gc",
+        heading: "GC",
+        phrase: "in GC",
+    },
+    Activity {
+        key: "native",
+        heading: "no GVL",
+        phrase: "computing without the GVL",
+    },
+    Activity {
+        key: "gvl_wait",
+        heading: "GVL wait",
+        phrase: "waiting for the GVL",
+    },
+    Activity {
+        key: "blocked",
+        heading: "blocked",
+        phrase: "blocked",
+    },
+    Activity {
+        key: "idle",
+        heading: "idle",
+        phrase: "idle",
+    },
 ];
 
-pub const OWN_AND_TOTAL: [(&str, &str); 4] =
-    [("self", "self"), ("self_share", ""), ("total", "total"), ("total_share", "")];
+pub const OWN_AND_TOTAL: [(&str, &str); 4] = [
+    ("self", "self"),
+    ("self_share", ""),
+    ("total", "total"),
+    ("total_share", ""),
+];
 
 /// A wait, or a boot, that is less of the time than this isn't shown unasked.
 const LEAST_WAIT: f64 = 0.01;
@@ -42,7 +70,9 @@ pub fn activity(item: &Item) -> usize {
 
 pub fn by_activity(items: &[Item]) -> [f64; ACTIVITIES.len()] {
     let mut amounts = [0.0; ACTIVITIES.len()];
-    items.iter().for_each(|item| amounts[activity(item)] += item.tally.amount);
+    items
+        .iter()
+        .for_each(|item| amounts[activity(item)] += item.tally.amount);
     amounts
 }
 
@@ -59,7 +89,12 @@ pub fn noun(grouping: Grouping) -> &'static str {
     }
 }
 
-fn table(key: &'static str, title: String, of: &Selection, rows: impl IntoIterator<Item = Row>) -> Table {
+fn table(
+    key: &'static str,
+    title: String,
+    of: &Selection,
+    rows: impl IntoIterator<Item = Row>,
+) -> Table {
     let whole = of.total().amount;
     let pair = |amount| [Cell::Amount(amount, of.unit), Cell::share(amount, whole)];
     let line = |row: Row| ([pair(row.own.amount), pair(row.total)].concat(), row.place);
@@ -69,8 +104,17 @@ fn table(key: &'static str, title: String, of: &Selection, rows: impl IntoIterat
 /// The places with the most time of their own, and for methods, the callers with the most under them.
 pub fn hottest(of: &Selection, grouping: Grouping, top: usize) -> Vec<Table> {
     let rows = rank(of, grouping);
-    let own = rows.iter().filter(|row| row.own.amount > 0.0).take(top).cloned();
-    let mut tables = vec![table("hottest", format!("hottest {}", noun(grouping)), of, own)];
+    let own = rows
+        .iter()
+        .filter(|row| row.own.amount > 0.0)
+        .take(top)
+        .cloned();
+    let mut tables = vec![table(
+        "hottest",
+        format!("hottest {}", noun(grouping)),
+        of,
+        own,
+    )];
     if grouping == Grouping::Method {
         tables.push(by_total(of, rows, top.div_ceil(2)));
     }
@@ -90,7 +134,12 @@ fn by_total(of: &Selection, mut rows: Vec<Row>, top: usize) -> Table {
             kept.extend(chain.first().cloned());
         }
     }
-    table("by_total", "methods by total time".into(), of, kept.into_iter().take(top))
+    table(
+        "by_total",
+        "methods by total time".into(),
+        of,
+        kept.into_iter().take(top),
+    )
 }
 
 /// Whether libraries did much of the work, so that their methods say little about what to change.
@@ -98,7 +147,12 @@ pub fn leans_on_libraries(of: &Selection) -> bool {
     let rows = rank(of, Grouping::Gem);
     let in_libraries: f64 = rows
         .iter()
-        .filter(|row| matches!(row.place.origin, Origin::Gem | Origin::Rails | Origin::Stdlib))
+        .filter(|row| {
+            matches!(
+                row.place.origin,
+                Origin::Gem | Origin::Rails | Origin::Stdlib
+            )
+        })
         .map(|row| row.own.amount)
         .sum();
     rows.iter().any(|row| row.place.origin == Origin::App)
@@ -107,15 +161,34 @@ pub fn leans_on_libraries(of: &Selection) -> bool {
 
 /// With the waits, such as those for a database.
 pub fn application(active: &Selection, top: usize) -> Table {
-    let rows = rank(active, Grouping::App).into_iter().filter(|row| row.own.amount > 0.0).take(top);
-    table("application", "the application's lines, with the libraries that they call".into(), active, rows)
+    let rows = rank(active, Grouping::App)
+        .into_iter()
+        .filter(|row| row.own.amount > 0.0)
+        .take(top);
+    table(
+        "application",
+        "the application's lines, with the libraries that they call".into(),
+        active,
+        rows,
+    )
 }
 
 /// Idle waits are left out, since a pool's threads would drown the rest.
 pub fn waits(all: &Selection, grouping: Grouping, top: usize) -> Table {
-    let (waits, least) = (all.within(Scope::Blocked), LEAST_WAIT * all.within(Scope::Active).total().amount);
-    let long = rank(&waits, grouping).into_iter().filter(|row| row.own.amount > least).take(top);
-    table("waits", format!("{} that were blocked longest", noun(grouping)), &waits, long)
+    let (waits, least) = (
+        all.within(Scope::Blocked),
+        LEAST_WAIT * all.within(Scope::Active).total().amount,
+    );
+    let long = rank(&waits, grouping)
+        .into_iter()
+        .filter(|row| row.own.amount > least)
+        .take(top);
+    table(
+        "waits",
+        format!("{} that were blocked longest", noun(grouping)),
+        &waits,
+        long,
+    )
 }
 
 /// Empty unless `require` took a good part of the time.
@@ -127,19 +200,30 @@ pub fn boot(active: &Selection, top: usize, is_asked_for: bool) -> Table {
         rows.clear();
     }
     rows.sort_by(|a, b| b.total.total_cmp(&a.total));
-    table("requires", "slowest required files".into(), active, rows.into_iter().take(top))
+    table(
+        "requires",
+        "slowest required files".into(),
+        active,
+        rows.into_iter().take(top),
+    )
 }
 
 /// Each set of labels, and its time in each state, the busiest first.
 pub fn labels(all: &Selection, top: usize) -> Table {
     let mut sums = BTreeMap::<_, [f64; ACTIVITIES.len()]>::new();
-    for item in all.items.iter().filter(|item| item.labels != LabelsId::default()) {
+    for item in all
+        .items
+        .iter()
+        .filter(|item| item.labels != LabelsId::default())
+    {
         sums.entry(item.labels).or_default()[activity(item)] += item.tally.amount;
     }
     by_busyness(
         "labels",
         all,
-        sums.into_iter().map(|(id, amounts)| (amounts, all.profile.labels.describe(id))).collect(),
+        sums.into_iter()
+            .map(|(id, amounts)| (amounts, all.profile.labels.describe(id)))
+            .collect(),
         top,
     )
 }
@@ -153,7 +237,11 @@ pub fn threads(all: &Selection, top: usize) -> Table {
             let name = &thread.identity.name;
             (
                 by_activity(items),
-                if has_processes { format!("{name} [{}]", thread.pid) } else { name.clone() },
+                if has_processes {
+                    format!("{name} [{}]", thread.pid)
+                } else {
+                    name.clone()
+                },
             )
         })
         .collect();
@@ -166,7 +254,8 @@ fn by_busyness(
     mut rows: Vec<([f64; ACTIVITIES.len()], String)>,
     top: usize,
 ) -> Table {
-    let busy = |amounts: &[f64; ACTIVITIES.len()]| amounts[..ACTIVITIES.len() - 1].iter().sum::<f64>();
+    let busy =
+        |amounts: &[f64; ACTIVITIES.len()]| amounts[..ACTIVITIES.len() - 1].iter().sum::<f64>();
     rows.sort_by(|a, b| busy(&b.0).total_cmp(&busy(&a.0)));
     if rows.len() > top.saturating_add(1) {
         let rest = rows.split_off(top);
@@ -174,7 +263,12 @@ fn by_busyness(
         rows.push((sums, format!("({} more)", rest.len())));
     }
     let line = |(amounts, name): ([f64; ACTIVITIES.len()], String)| {
-        (amounts.map(|amount| Cell::Amount(amount, all.unit)).to_vec(), Place::named(name, Origin::Profiler))
+        (
+            amounts
+                .map(|amount| Cell::Amount(amount, all.unit))
+                .to_vec(),
+            Place::named(name, Origin::Profiler),
+        )
     };
     let columns = ACTIVITIES.map(|activity| (activity.key, activity.heading));
     Table::new(key, key, &columns, rows.into_iter().map(line))

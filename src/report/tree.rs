@@ -14,40 +14,77 @@ const LEAST_FOLD: usize = 3;
 /// are counted instead, if they are a library's or a recursion.
 pub fn table(of: &Selection, is_inverted: bool, least: f64, folds: bool) -> Table {
     let whole = of.total().amount;
-    let branches = if is_inverted { callers(of, least * whole) } else { callees(of, least * whole) };
+    let branches = if is_inverted {
+        callers(of, least * whole)
+    } else {
+        callees(of, least * whole)
+    };
     let guides = guides(&branches);
     let mut lines = Vec::new();
     let mut index = 0;
     while let Some(branch) = branches.get(index) {
         let run = if folds {
-            (index..).take_while(|&at| passes_on(&branches, at, least * whole)).count()
+            (index..)
+                .take_while(|&at| passes_on(&branches, at, least * whole))
+                .count()
         } else {
             0
         };
-        let own = if branch.own > 0.0 { Cell::Amount(branch.own, of.unit) } else { Cell::Empty };
+        let own = if branch.own > 0.0 {
+            Cell::Amount(branch.own, of.unit)
+        } else {
+            Cell::Empty
+        };
         let (cells, place) = match run {
             ..LEAST_FOLD => (
-                vec![Cell::Amount(branch.total, of.unit), Cell::share(branch.total, whole), own],
+                vec![
+                    Cell::Amount(branch.total, of.unit),
+                    Cell::share(branch.total, whole),
+                    own,
+                ],
                 branch.place.clone(),
             ),
-            _ => (vec![Cell::Empty; 3], Place::named(format!("… {run} frames"), Origin::Profiler)),
+            _ => (
+                vec![Cell::Empty; 3],
+                Place::named(format!("… {run} frames"), Origin::Profiler),
+            ),
         };
-        lines.push(Line { cells, place, branch: Some((branch.depth, guides[index].clone())) });
+        lines.push(Line {
+            cells,
+            place,
+            branch: Some((branch.depth, guides[index].clone())),
+        });
         index += if run < LEAST_FOLD { 1 } else { run };
     }
-    let (key, title) =
-        if is_inverted { ("inverted", "callers, from each leaf up") } else { ("tree", "call tree") };
-    Table { lines, ..Table::new(key, title, &[("total", "total"), ("share", ""), ("self", "self")], []) }
+    let (key, title) = if is_inverted {
+        ("inverted", "callers, from each leaf up")
+    } else {
+        ("tree", "call tree")
+    };
+    Table {
+        lines,
+        ..Table::new(
+            key,
+            title,
+            &[("total", "total"), ("share", ""), ("self", "self")],
+            [],
+        )
+    }
 }
 
 /// Whether a branch is in the middle of a chain, adds nothing to it, and is of little interest.
 fn passes_on(branches: &[Branch], index: usize, least: f64) -> bool {
-    let Some([parent, branch, child]) = branches.get(index.saturating_sub(1)..).and_then(<[_]>::first_chunk)
+    let Some([parent, branch, child]) = branches
+        .get(index.saturating_sub(1)..)
+        .and_then(<[_]>::first_chunk)
     else {
         return false;
     };
-    let is_chain = index > 0 && [parent.depth + 1, child.depth.saturating_sub(1)] == [branch.depth; 2];
-    let repeats = branches[index.saturating_sub(3)..index].iter().any(|above| above.place == branch.place);
+    let is_chain =
+        index > 0 && [parent.depth + 1, child.depth.saturating_sub(1)] == [branch.depth; 2];
+    let repeats = branches[index.saturating_sub(3)..index]
+        .iter()
+        .any(|above| above.place == branch.place);
     let is_library = !matches!(branch.place.origin, Origin::App | Origin::Profiler);
     is_chain && parent.total - child.total < least && (is_library || repeats)
 }

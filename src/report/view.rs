@@ -50,7 +50,11 @@ impl Options {
 
     /// The least share that a row must have.
     pub fn sliver(&self) -> f64 {
-        if self.top.is_some() || self.json { 0.0 } else { 0.001 }
+        if self.top.is_some() || self.json {
+            0.0
+        } else {
+            0.001
+        }
     }
 
     /// What the options are about, in every state.
@@ -60,20 +64,33 @@ impl Options {
             return Ok(Selection::of(profile, &self.filter));
         }
         if !profile.has_objects() {
-            return Err("the profile has no allocations: record it with an allocation interval".into());
+            return Err(
+                "the profile has no allocations: record it with an allocation interval".into(),
+            );
         }
         Ok(Selection::objects(profile, &self.filter))
     }
 }
 
-pub fn report(profile: &Profile, annotations: &Annotations, options: &Options) -> Result<Report, String> {
+pub fn report(
+    profile: &Profile,
+    annotations: &Annotations,
+    options: &Options,
+) -> Result<Report, String> {
     let all = options.select(profile)?;
     let mut facts = summary::facts(&all, annotations);
     let is_drawn = options.tree || options.inverted || options.source;
-    let scope =
-        options.filter.state.or((is_drawn || options.by == Some(Grouping::Require)).then_some(Scope::Active));
+    let scope = options
+        .filter
+        .state
+        .or((is_drawn || options.by == Some(Grouping::Require)).then_some(Scope::Active));
     if let Some(scope) = scope.filter(|_| all.unit == Unit::Seconds) {
-        facts.push(Fact::new("scope", scope.description(), "Showing", scope.description()));
+        facts.push(Fact::new(
+            "scope",
+            scope.description(),
+            "Showing",
+            scope.description(),
+        ));
     }
 
     let mut tables = match scope {
@@ -82,9 +99,11 @@ pub fn report(profile: &Profile, annotations: &Annotations, options: &Options) -
         Some(scope) if options.by == Some(Grouping::Require) => {
             vec![time::boot(&all.within(scope), options.rows(), true)]
         }
-        Some(scope) => {
-            time::hottest(&all.within(scope), options.by.unwrap_or(Grouping::Method), options.rows())
-        }
+        Some(scope) => time::hottest(
+            &all.within(scope),
+            options.by.unwrap_or(Grouping::Method),
+            options.rows(),
+        ),
         None => overview(&all, options),
     };
     if scope == Some(Scope::Gvl) && !is_drawn && all.unit == Unit::Seconds {
@@ -95,11 +114,18 @@ pub fn report(profile: &Profile, annotations: &Annotations, options: &Options) -
         facts.push(summary::objects(&objects));
         tables.push(memory::classes(&objects, options.rows().min(ASIDE)));
     }
-    for table in tables.iter_mut().filter(|table| !is_drawn && table.key != "ages") {
-        let column = if ["by_total", "requires"].contains(&table.key) { 3 } else { 1 };
-        table
-            .lines
-            .retain(|line| !matches!(line.cells[column], Cell::Share(share) if share < options.sliver()));
+    for table in tables
+        .iter_mut()
+        .filter(|table| !is_drawn && table.key != "ages")
+    {
+        let column = if ["by_total", "requires"].contains(&table.key) {
+            3
+        } else {
+            1
+        };
+        table.lines.retain(
+            |line| !matches!(line.cells[column], Cell::Share(share) if share < options.sliver()),
+        );
     }
     if tables.iter().all(|table| table.lines.is_empty()) {
         let hint = if all.items.is_empty() {
@@ -116,10 +142,12 @@ pub fn report(profile: &Profile, annotations: &Annotations, options: &Options) -
 
 fn drawings(of: &Selection, options: &Options) -> Vec<Table> {
     let least = options.threshold / 100.0;
-    let trees =
-        [(options.tree, false), (options.inverted, true)].into_iter().filter(|&(is_wanted, _)| is_wanted);
-    let mut tables: Vec<_> =
-        trees.map(|(_, is_inverted)| tree::table(of, is_inverted, least, !options.json)).collect();
+    let trees = [(options.tree, false), (options.inverted, true)]
+        .into_iter()
+        .filter(|&(is_wanted, _)| is_wanted);
+    let mut tables: Vec<_> = trees
+        .map(|(_, is_inverted)| tree::table(of, is_inverted, least, !options.json))
+        .collect();
     if options.source {
         tables.extend(source::tables(of, least, options.rows()));
     }
@@ -134,7 +162,11 @@ fn object_tables(objects: &Selection, options: &Options) -> Vec<Table> {
             memory::classes(objects, options.rows()),
             memory::sites(
                 objects,
-                if time::leans_on_libraries(objects) { Grouping::App } else { Grouping::Line },
+                if time::leans_on_libraries(objects) {
+                    Grouping::App
+                } else {
+                    Grouping::Line
+                },
                 options.rows(),
             ),
             memory::ages(objects),
@@ -148,17 +180,32 @@ fn overview(all: &Selection, options: &Options) -> Vec<Table> {
     if options.by.is_none() && time::leans_on_libraries(&all.within(Scope::Active)) {
         // A framework's own callers would fill the table of totals.
         tables.retain(|table| table.key != "by_total");
-        tables.insert(0, time::application(&all.within(Scope::Active), options.rows().div_ceil(2)));
+        tables.insert(
+            0,
+            time::application(&all.within(Scope::Active), options.rows().div_ceil(2)),
+        );
     }
     tables.push(time::waits(all, grouping, options.rows().min(ASIDE)));
     if grouping == Grouping::Label {
         tables.push(time::labels(all, options.rows()));
     }
     if options.by.is_none() {
-        tables.push(blame::table(all, &options.filter, options.rows().min(ASIDE)));
+        tables.push(blame::table(
+            all,
+            &options.filter,
+            options.rows().min(ASIDE),
+        ));
         tables.push(time::labels(all, options.rows().div_ceil(2)));
-        tables.push(queries::repeated(all.profile, &options.filter, options.rows().div_ceil(2)));
-        tables.push(time::boot(&all.within(Scope::Active), options.rows().div_ceil(2), false));
+        tables.push(queries::repeated(
+            all.profile,
+            &options.filter,
+            options.rows().div_ceil(2),
+        ));
+        tables.push(time::boot(
+            &all.within(Scope::Active),
+            options.rows().div_ceil(2),
+            false,
+        ));
         if all.profile.threads.len() > 1 && all.profile.meta.mode != Mode::Custom {
             tables.push(time::threads(all, options.rows().div_ceil(2)));
         }

@@ -64,7 +64,11 @@ impl Metronome {
     pub fn position(&self, now: Nanos) -> Position {
         let valid = now < self.valid_until.load(Acquire);
         let announced = self.announced.load(Relaxed);
-        Position(if valid { announced } else { announced.max(self.computed(now)) })
+        Position(if valid {
+            announced
+        } else {
+            announced.max(self.computed(now))
+        })
     }
 
     /// The position by the schedule alone, or zero while that is being replaced.
@@ -77,11 +81,16 @@ impl Metronome {
     }
 
     fn schedule(&self) -> Schedule {
-        Schedule { origin: self.origin.load(Relaxed), interval: self.interval() }
+        Schedule {
+            origin: self.origin.load(Relaxed),
+            interval: self.interval(),
+        }
     }
 
     fn after(&self, ticks: u64) -> u64 {
-        self.base.load(Relaxed).wrapping_add(ticks.wrapping_mul(self.interval()))
+        self.base
+            .load(Relaxed)
+            .wrapping_add(ticks.wrapping_mul(self.interval()))
     }
 }
 

@@ -23,7 +23,11 @@ impl Ring {
     /// A ring of at least `capacity` words.
     pub fn new(capacity: usize) -> Self {
         let words = (0..capacity.next_power_of_two()).map(|_| AtomicU64::new(0));
-        Self { words: words.collect(), head: AtomicUsize::new(0), tail: AtomicUsize::new(0) }
+        Self {
+            words: words.collect(),
+            head: AtomicUsize::new(0),
+            tail: AtomicUsize::new(0),
+        }
     }
 
     /// Adds a record made of the first `len` words of `payload`.
@@ -37,7 +41,11 @@ impl Ring {
                 if self.tail.load(Acquire) == tail {
                     return Err(Full);
                 }
-            } else if self.head.compare_exchange(head, head + size, Relaxed, Relaxed).is_ok() {
+            } else if self
+                .head
+                .compare_exchange(head, head + size, Relaxed, Relaxed)
+                .is_ok()
+            {
                 break head;
             }
         };
@@ -66,7 +74,9 @@ impl Ring {
 
     /// How many words are in use.
     pub fn used(&self) -> usize {
-        self.head.load(Relaxed).saturating_sub(self.tail.load(Relaxed))
+        self.head
+            .load(Relaxed)
+            .saturating_sub(self.tail.load(Relaxed))
     }
 
     /// Whether over an eighth of it is in use.

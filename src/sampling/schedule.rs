@@ -60,7 +60,10 @@ fn scramble(seed: u64) -> u64 {
 mod tests {
     use super::*;
 
-    const SCHEDULE: Schedule = Schedule { origin: 123_456, interval: 1000 };
+    const SCHEDULE: Schedule = Schedule {
+        origin: 123_456,
+        interval: 1000,
+    };
 
     #[test]
     fn the_count_rises_by_one_at_each_tick() {
@@ -82,7 +85,9 @@ mod tests {
     #[test]
     fn the_steps_of_a_faster_sampler_add_up() {
         let step = |index: u64| Position(SCHEDULE.origin + index * 300);
-        let total: u64 = (0..10_000).map(|i| SCHEDULE.weigh(step(i), step(i + 1))).sum();
+        let total: u64 = (0..10_000)
+            .map(|i| SCHEDULE.weigh(step(i), step(i + 1)))
+            .sum();
         assert_eq!(total, 3000);
     }
 }

@@ -37,20 +37,32 @@ pub struct Seats<T: 'static> {
 
 impl<T: Sync> Default for Seats<T> {
     fn default() -> Self {
-        let seat = |_| Seat { state: AtomicU8::new(EMPTY), occupant: AtomicPtr::new(ptr::null_mut()) };
-        Self { seats: std::array::from_fn(seat), used: AtomicUsize::new(1) }
+        let seat = |_| Seat {
+            state: AtomicU8::new(EMPTY),
+            occupant: AtomicPtr::new(ptr::null_mut()),
+        };
+        Self {
+            seats: std::array::from_fn(seat),
+            used: AtomicUsize::new(1),
+        }
     }
 }
 
 impl<T: Sync> Seats<T> {
     /// Seats `occupant`, unless every seat is taken.
     pub fn take(&self, occupant: &'static T) -> Option<SeatId> {
-        let claim = |seat: &Seat<T>| seat.state.compare_exchange(EMPTY, TAKEN, SeqCst, Relaxed).is_ok();
+        let claim = |seat: &Seat<T>| {
+            seat.state
+                .compare_exchange(EMPTY, TAKEN, SeqCst, Relaxed)
+                .is_ok()
+        };
         let index = self.seats.iter().position(claim)?;
         if index >= self.used.load(Relaxed) {
             self.used.fetch_max(index + 1, SeqCst);
         }
-        self.seats[index].occupant.store(ptr::from_ref(occupant).cast_mut(), Relaxed);
+        self.seats[index]
+            .occupant
+            .store(ptr::from_ref(occupant).cast_mut(), Relaxed);
         self.seats[index].state.store(TAKEN | READY, Release);
         Some(SeatId(index))
     }
@@ -74,7 +86,10 @@ impl<T: Sync> Seats<T> {
     /// Waits until the ticking thread is not in the middle of a visit.
     pub fn await_visitor(&self) {
         fence(SeqCst);
-        while self.in_use().any(|seat| seat.state.load(Acquire) & VISITED != 0) {
+        while self
+            .in_use()
+            .any(|seat| seat.state.load(Acquire) & VISITED != 0)
+        {
             yield_now();
         }
     }
@@ -87,7 +102,11 @@ impl<T: Sync> Seats<T> {
                 continue;
             };
             if let Some(occupant) = seat.occupant() {
-                visit(Visit { occupant, unanswered: before & SIGNALLED != 0, state: &seat.state });
+                visit(Visit {
+                    occupant,
+                    unanswered: before & SIGNALLED != 0,
+                    state: &seat.state,
+                });
             }
             seat.state.fetch_and(!VISITED, Release);
         }
@@ -97,7 +116,9 @@ impl<T: Sync> Seats<T> {
     pub fn answer(&self, is_me: impl Fn(&T) -> bool) -> Option<&'static T> {
         self.in_use().find_map(|seat| {
             let signalled = seat.state.load(Acquire) & SIGNALLED != 0;
-            let occupant = seat.occupant().filter(|occupant| signalled && is_me(occupant))?;
+            let occupant = seat
+                .occupant()
+                .filter(|occupant| signalled && is_me(occupant))?;
             seat.state.fetch_and(!SIGNALLED, Relaxed);
             Some(occupant)
         })
@@ -109,7 +130,8 @@ impl<T: Sync> Seats<T> {
 
     /// Empties every seat. The ticking thread must not be running.
     pub fn clear(&self) {
-        self.in_use().for_each(|seat| seat.state.store(EMPTY, Release));
+        self.in_use()
+            .for_each(|seat| seat.state.store(EMPTY, Release));
     }
 
     fn in_use(&self) -> impl Iterator<Item = &Seat<T>> {

@@ -10,7 +10,10 @@ pub struct RawFrame {
 impl RawFrame {
     /// A frame of machine code. Its handle is odd, as no object's is. Signal-safe.
     pub fn native(address: u64) -> Self {
-        Self { handle: address << 1 | 1, line: 0 }
+        Self {
+            handle: address << 1 | 1,
+            line: 0,
+        }
     }
 
     /// The address in a native frame's handle.
@@ -30,7 +33,10 @@ impl<'a> Frames<'a> {
     /// Signal-safe. What one column has beyond the other is left out.
     pub fn new(handles: &'a [u64], lines: &'a [i32]) -> Self {
         let depth = handles.len().min(lines.len());
-        Self { handles: &handles[..depth], lines: &lines[..depth] }
+        Self {
+            handles: &handles[..depth],
+            lines: &lines[..depth],
+        }
     }
 
     pub fn handles(self) -> &'a [u64] {
@@ -53,17 +59,35 @@ impl<'a> Frames<'a> {
     pub fn split(self, count: usize) -> (Self, Self) {
         let count = count.min(self.len());
         let (handles, lines) = (self.handles.split_at(count), self.lines.split_at(count));
-        (Self { handles: handles.0, lines: lines.0 }, Self { handles: handles.1, lines: lines.1 })
+        (
+            Self {
+                handles: handles.0,
+                lines: lines.0,
+            },
+            Self {
+                handles: handles.1,
+                lines: lines.1,
+            },
+        )
     }
 
     /// Without the native frames, which come first.
     pub fn of_ruby(self) -> Self {
-        self.split(self.handles.iter().take_while(|&&handle| RawFrame::address_in(handle).is_some()).count())
-            .1
+        self.split(
+            self.handles
+                .iter()
+                .take_while(|&&handle| RawFrame::address_in(handle).is_some())
+                .count(),
+        )
+        .1
     }
 
     pub fn root_first(self) -> impl Iterator<Item = RawFrame> {
-        self.handles.iter().zip(self.lines).rev().map(|(&handle, &line)| RawFrame { handle, line })
+        self.handles
+            .iter()
+            .zip(self.lines)
+            .rev()
+            .map(|(&handle, &line)| RawFrame { handle, line })
     }
 
     /// How many frames, counted from the root, the two have in common.
@@ -74,9 +98,17 @@ impl<'a> Frames<'a> {
 
 /// Compares eight at a time, which takes a few vector instructions.
 fn shared_suffix<T: PartialEq>(a: &[T], b: &[T]) -> usize {
-    let blocks = a.as_rchunks::<8>().1.iter().rev().zip(b.as_rchunks::<8>().1.iter().rev());
+    let blocks = a
+        .as_rchunks::<8>()
+        .1
+        .iter()
+        .rev()
+        .zip(b.as_rchunks::<8>().1.iter().rev());
     let whole = 8 * blocks.take_while(|(a, b)| a == b).count();
-    let rest = a[..a.len() - whole].iter().rev().zip(b[..b.len() - whole].iter().rev());
+    let rest = a[..a.len() - whole]
+        .iter()
+        .rev()
+        .zip(b[..b.len() - whole].iter().rev());
     whole + rest.take_while(|(a, b)| a == b).count()
 }
 

@@ -29,7 +29,8 @@ impl Handles {
         if self.watchers > 0 {
             return self.needed();
         }
-        self.young.retain(|&handle| RawFrame::address_in(handle).is_none() && !is_old(handle));
+        self.young
+            .retain(|&handle| RawFrame::address_in(handle).is_none() && !is_old(handle));
         self.young.clone()
     }
 
@@ -65,7 +66,11 @@ impl Handles {
     }
 
     pub(super) fn release(&mut self) {
-        self.funcs = self.unnamed.iter().map(|&(func, handle)| (handle, func)).collect();
+        self.funcs = self
+            .unnamed
+            .iter()
+            .map(|&(func, handle)| (handle, func))
+            .collect();
         self.young = self.funcs.keys().copied().collect();
     }
 
@@ -77,20 +82,34 @@ impl Handles {
     /// False if all are alive.
     pub(super) fn forget_dead(&mut self, is_alive: impl Fn(u64) -> bool) -> bool {
         let before = self.funcs.len();
-        self.funcs.retain(|&handle, _| RawFrame::address_in(handle).is_some() || is_alive(handle));
+        self.funcs
+            .retain(|&handle, _| RawFrame::address_in(handle).is_some() || is_alive(handle));
         self.funcs.len() < before
     }
 
     pub(super) fn relocate(&mut self, new_handle: impl Fn(u64) -> u64) {
-        self.funcs = self.iter().map(|(handle, func)| (new_handle(handle), func)).collect();
+        self.funcs = self
+            .iter()
+            .map(|(handle, func)| (new_handle(handle), func))
+            .collect();
     }
 
     /// Without the functions that have no new id.
     pub(super) fn renumbered(&self, new_id: impl Fn(FuncId) -> Option<FuncId>) -> Self {
-        let funcs: FxHashMap<_, _> =
-            self.iter().filter_map(|(handle, func)| Some((handle, new_id(func)?))).collect();
-        let unnamed = self.unnamed.iter().filter_map(|&(func, handle)| Some((new_id(func)?, handle)));
-        Self { young: funcs.keys().copied().collect(), funcs, unnamed: unnamed.collect(), ..*self }
+        let funcs: FxHashMap<_, _> = self
+            .iter()
+            .filter_map(|(handle, func)| Some((handle, new_id(func)?)))
+            .collect();
+        let unnamed = self
+            .unnamed
+            .iter()
+            .filter_map(|&(func, handle)| Some((new_id(func)?, handle)));
+        Self {
+            young: funcs.keys().copied().collect(),
+            funcs,
+            unnamed: unnamed.collect(),
+            ..*self
+        }
     }
 
     pub(super) fn memory(&self) -> usize {

@@ -1,8 +1,8 @@
 //! Turns walked frames into stacks of a table.
 
 use super::{
-    Frame, FrameBuffer, FrameId, Frames, Func, FuncId, Handles, Node, Placeholder, RawFrame, StackId,
-    StackTable,
+    Frame, FrameBuffer, FrameId, Frames, Func, FuncId, Handles, Node, Placeholder, RawFrame,
+    StackId, StackTable,
 };
 use rustc_hash::FxHashMap;
 use std::num::NonZeroU64;
@@ -50,7 +50,10 @@ pub struct Interner {
 /// Goes on from a finished table. What is added shares no row with what was there.
 impl From<Arc<StackTable>> for Interner {
     fn from(table: Arc<StackTable>) -> Self {
-        Self { table, ..Self::default() }
+        Self {
+            table,
+            ..Self::default()
+        }
     }
 }
 
@@ -63,8 +66,15 @@ impl Interner {
     pub fn intern(&mut self, frames: Frames) -> StackId {
         let (frames, excess) = frames.split(MAX_DEPTH);
         let root = (!excess.is_empty()).then(|| self.placeholder(Placeholder::Truncated));
-        let has_same_root = self.previous_nodes.first().is_some_and(|&id| self.table[id].parent == root);
-        let shared = if has_same_root { frames.shared_with(self.previous.frames()) } else { 0 };
+        let has_same_root = self
+            .previous_nodes
+            .first()
+            .is_some_and(|&id| self.table[id].parent == root);
+        let shared = if has_same_root {
+            frames.shared_with(self.previous.frames())
+        } else {
+            0
+        };
         self.previous.truncate(shared);
         self.previous_nodes.truncate(shared);
 
@@ -79,7 +89,10 @@ impl Interner {
     }
 
     /// Interns a stack of named functions and their lines, given root first.
-    pub fn intern_named<'a>(&mut self, frames: impl IntoIterator<Item = (&'a Func, i32)>) -> Option<StackId> {
+    pub fn intern_named<'a>(
+        &mut self,
+        frames: impl IntoIterator<Item = (&'a Func, i32)>,
+    ) -> Option<StackId> {
         frames.into_iter().fold(None, |parent, (func, line)| {
             let func = self.func_for_name(func);
             Some(self.child(parent, Frame { func, line }))
@@ -88,11 +101,24 @@ impl Interner {
 
     /// Copies every stack of another table, and returns their ids here.
     pub fn import(&mut self, other: &StackTable) -> Vec<StackId> {
-        let funcs: Vec<_> = other.funcs.iter().map(|func| self.func_for_name(func)).collect();
+        let funcs: Vec<_> = other
+            .funcs
+            .iter()
+            .map(|func| self.func_for_name(func))
+            .collect();
         let mut ids = Vec::with_capacity(other.stacks.len());
         for node in &other.stacks {
-            let (parent, frame) = (node.parent.map(|parent| ids[parent.index()]), other[node.frame]);
-            ids.push(self.child(parent, Frame { func: funcs[frame.func.index()], ..frame }));
+            let (parent, frame) = (
+                node.parent.map(|parent| ids[parent.index()]),
+                other[node.frame],
+            );
+            ids.push(self.child(
+                parent,
+                Frame {
+                    func: funcs[frame.func.index()],
+                    ..frame
+                },
+            ));
         }
         ids
     }
@@ -160,17 +186,32 @@ impl Interner {
             }
         }
         let (mut funcs, mut ids) = (FxHashMap::default(), vec![None; is_needed.len()]);
-        for (index, node) in old.table.stacks.iter().enumerate().filter(|&(index, _)| is_needed[index]) {
+        for (index, node) in old
+            .table
+            .stacks
+            .iter()
+            .enumerate()
+            .filter(|&(index, _)| is_needed[index])
+        {
             let frame = old.table[node.frame];
             let func = *funcs.entry(frame.func).or_insert_with(|| {
-                FuncId(append(&mut Arc::make_mut(&mut self.table).funcs, old.table[frame.func].clone()))
+                FuncId(append(
+                    &mut Arc::make_mut(&mut self.table).funcs,
+                    old.table[frame.func].clone(),
+                ))
             });
-            ids[index] =
-                Some(self.child(node.parent.and_then(|id| ids[id.index()]), Frame { func, ..frame }));
+            ids[index] = Some(self.child(
+                node.parent.and_then(|id| ids[id.index()]),
+                Frame { func, ..frame },
+            ));
         }
         let moved = |id: FuncId| funcs.get(&id).copied();
         self.handles = old.handles.renumbered(moved);
-        self.by_name = old.by_name.into_iter().filter_map(|(key, id)| Some((key, moved(id)?))).collect();
+        self.by_name = old
+            .by_name
+            .into_iter()
+            .filter_map(|(key, id)| Some((key, moved(id)?)))
+            .collect();
         ids
     }
 
@@ -186,7 +227,11 @@ impl Interner {
 
     #[inline]
     fn walked_child(&mut self, parent: Option<StackId>, raw: RawFrame) -> StackId {
-        let edge = Edge { handle: raw.handle, line: raw.line, parent: parent.map_or(0, |id| id.0 + 1) };
+        let edge = Edge {
+            handle: raw.handle,
+            line: raw.line,
+            parent: parent.map_or(0, |id| id.0 + 1),
+        };
         let index = edge.parent as usize;
         if let Some(Some(step)) = self.last_steps.get(index)
             && (step.handle.get(), step.line) == (raw.handle, raw.line)
@@ -195,15 +240,24 @@ impl Interner {
         }
         let child = self.edges.get(&edge).copied().unwrap_or_else(|| {
             let func = self.func_for_handle(raw.handle);
-            let child = self.child(parent, Frame { func, line: raw.line });
+            let child = self.child(
+                parent,
+                Frame {
+                    func,
+                    line: raw.line,
+                },
+            );
             self.edges.insert(edge, child);
             child
         });
         if self.last_steps.len() <= index {
             self.last_steps.resize(index + 1, None);
         }
-        self.last_steps[index] =
-            NonZeroU64::new(raw.handle).map(|handle| Step { handle, line: raw.line, child });
+        self.last_steps[index] = NonZeroU64::new(raw.handle).map(|handle| Step {
+            handle,
+            line: raw.line,
+            child,
+        });
         child
     }
 
@@ -221,19 +275,27 @@ impl Interner {
             .entry(frame)
             .or_insert_with(|| FrameId(append(&mut Arc::make_mut(table).frames, frame)));
         let node = Node { parent, frame };
-        *self.stacks.entry(node).or_insert_with(|| StackId(append(&mut Arc::make_mut(table).stacks, node)))
+        *self
+            .stacks
+            .entry(node)
+            .or_insert_with(|| StackId(append(&mut Arc::make_mut(table).stacks, node)))
     }
 
     fn func_for_handle(&mut self, handle: u64) -> FuncId {
         let table = &mut self.table;
-        self.handles.func_for(handle, || FuncId(append(&mut Arc::make_mut(table).funcs, Func::default())))
+        self.handles.func_for(handle, || {
+            FuncId(append(&mut Arc::make_mut(table).funcs, Func::default()))
+        })
     }
 
     pub fn func_for_name(&mut self, func: &Func) -> FuncId {
         if let Some(&id) = self.by_name.get(func) {
             return id;
         }
-        let id = FuncId(append(&mut Arc::make_mut(&mut self.table).funcs, func.clone()));
+        let id = FuncId(append(
+            &mut Arc::make_mut(&mut self.table).funcs,
+            func.clone(),
+        ));
         self.by_name.insert(func.clone(), id);
         id
     }

@@ -34,7 +34,11 @@ impl Func {
 
     /// The most exact file name that there is.
     pub fn filename(&self) -> &str {
-        if self.absolute_path.is_empty() || self.is_native() { &self.path } else { &self.absolute_path }
+        if self.absolute_path.is_empty() || self.is_native() {
+            &self.path
+        } else {
+            &self.absolute_path
+        }
     }
 }
 
@@ -65,6 +69,9 @@ impl Placeholder {
     }
 
     pub fn func(self) -> Func {
-        Func { name: self.name().into(), ..Func::default() }
+        Func {
+            name: self.name().into(),
+            ..Func::default()
+        }
     }
 }

@@ -67,8 +67,9 @@ impl StackTable {
 
     /// Roughly the bytes in use.
     pub fn memory(&self) -> usize {
-        let of_func =
-            |func: &Func| size_of::<Func>() + func.name.len() + func.path.len() + func.absolute_path.len();
+        let of_func = |func: &Func| {
+            size_of::<Func>() + func.name.len() + func.path.len() + func.absolute_path.len()
+        };
         size_of_val(&*self.stacks)
             + size_of_val(&*self.frames)
             + self.funcs.iter().map(of_func).sum::<usize>()

@@ -14,7 +14,10 @@ pub struct CpuMeter {
 
 impl CpuMeter {
     pub fn new(cpu: Nanos, interval: Nanos) -> Self {
-        Self { interval, charged: cpu }
+        Self {
+            interval,
+            charged: cpu,
+        }
     }
 
     /// To the nearest interval.

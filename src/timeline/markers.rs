@@ -18,7 +18,13 @@ pub struct MarkerTrack {
 
 impl MarkerTrack {
     pub fn new(clocks: Clocks, shortest: Nanos) -> Self {
-        Self { markers: Vec::new(), opened_at: clocks.at, shortest, clocks, fiber: None }
+        Self {
+            markers: Vec::new(),
+            opened_at: clocks.at,
+            shortest,
+            clocks,
+            fiber: None,
+        }
     }
 
     pub fn clocks(&self) -> Clocks {
@@ -38,16 +44,31 @@ impl MarkerTrack {
         if length < self.shortest {
             return;
         }
-        let mut before = Clocks { at: start, ..clocks };
+        let mut before = Clocks {
+            at: start,
+            ..clocks
+        };
         *before.time_in(state) = before.time_in(state).saturating_sub(length);
         self.merge_until(before);
-        self.add(Marker { cause, ..Marker::interval(start, clocks.at, Detail::Spell(state)) });
+        self.add(Marker {
+            cause,
+            ..Marker::interval(start, clocks.at, Detail::Spell(state))
+        });
         self.clocks = clocks;
     }
 
-    pub fn fiber_switch(&mut self, at: Nanos, fiber: u64, skipped: SkippedSwitches, cause: Option<StackId>) {
+    pub fn fiber_switch(
+        &mut self,
+        at: Nanos,
+        fiber: u64,
+        skipped: SkippedSwitches,
+        cause: Option<StackId>,
+    ) {
         self.end_fiber(at, skipped);
-        self.add(Marker { cause, ..Marker::instant(at, Detail::FiberSwitch { fiber }) });
+        self.add(Marker {
+            cause,
+            ..Marker::instant(at, Detail::FiberSwitch { fiber })
+        });
         self.fiber = Some((fiber, at));
     }
 
@@ -71,17 +92,35 @@ impl MarkerTrack {
             (0, 0, _) => Detail::Spell(State::Stalled),
             _ => Detail::Switching(Box::new(moved)),
         };
-        self.add(Marker::interval(self.clocks.at, self.clocks.at + moved.at, detail));
+        self.add(Marker::interval(
+            self.clocks.at,
+            self.clocks.at + moved.at,
+            detail,
+        ));
         self.clocks = clocks;
     }
 
     fn end_fiber(&mut self, at: Nanos, skipped: SkippedSwitches) {
-        let left_at = if skipped.count > 0 { skipped.since.min(at) } else { at };
+        let left_at = if skipped.count > 0 {
+            skipped.since.min(at)
+        } else {
+            at
+        };
         if let Some((fiber, since)) = self.fiber.take() {
-            self.add(Marker::interval(since, left_at.max(since), Detail::FiberRunning { fiber }));
+            self.add(Marker::interval(
+                since,
+                left_at.max(since),
+                Detail::FiberRunning { fiber },
+            ));
         }
         if skipped.count > 0 {
-            self.add(Marker::interval(left_at, at, Detail::FibersAlternating { switches: skipped.count }));
+            self.add(Marker::interval(
+                left_at,
+                at,
+                Detail::FibersAlternating {
+                    switches: skipped.count,
+                },
+            ));
         }
     }
 }

@@ -46,7 +46,10 @@ impl Timeline {
     pub fn new(started_at: Nanos, position: Position, wishes: Wishes) -> Self {
         Self {
             wishes,
-            schedule: Schedule { origin: position.0, interval: wishes.interval },
+            schedule: Schedule {
+                origin: position.0,
+                interval: wishes.interval,
+            },
             started_at,
             counts: Counts::default(),
             threads: Vec::new(),
@@ -76,34 +79,60 @@ impl Timeline {
         if just_started {
             markers.add(Marker::instant(clocks.at, Detail::ThreadStarted));
         }
-        let meter = self.wishes.by_cpu.then(|| CpuMeter::new(cpu, self.interval()));
-        let samples = SampleTrack::new(clocks.at, position.max(Position(self.schedule.origin)), meter);
+        let meter = self
+            .wishes
+            .by_cpu
+            .then(|| CpuMeter::new(cpu, self.interval()));
+        let samples = SampleTrack::new(
+            clocks.at,
+            position.max(Position(self.schedule.origin)),
+            meter,
+        );
         self.open.insert(serial, Tracks { samples, markers });
         self.indexes.insert(serial, self.threads.len());
-        self.threads.push(Thread { started_at: clocks.at, ..Thread::default() });
+        self.threads.push(Thread {
+            started_at: clocks.at,
+            ..Thread::default()
+        });
     }
 
     /// A thread's name and flags can be set at any time. Its samples are there once it is closed.
     pub fn thread(&mut self, serial: Serial) -> Option<&mut Thread> {
-        self.indexes.get(&serial).map(|&index| &mut self.threads[index])
+        self.indexes
+            .get(&serial)
+            .map(|&index| &mut self.threads[index])
     }
 
     pub fn record(&mut self, serial: Serial, event: &Event, frames: Frames, stacks: &mut Interner) {
         let Some(Tracks { samples, markers }) = self.open.get_mut(&serial) else {
             return;
         };
-        let mut scale = Scale { schedule: self.schedule, counts: &mut self.counts, stacks };
-        let frames = if self.wishes.native_frames { frames } else { frames.of_ruby() };
+        let mut scale = Scale {
+            schedule: self.schedule,
+            counts: &mut self.counts,
+            stacks,
+        };
+        let frames = if self.wishes.native_frames {
+            frames
+        } else {
+            frames.of_ruby()
+        };
         match *event {
-            Event::Sampled { ticks, backlog, usage } => {
-                samples.sampled(ticks, frames, backlog, usage, &mut scale)
-            }
+            Event::Sampled {
+                ticks,
+                backlog,
+                usage,
+            } => samples.sampled(ticks, frames, backlog, usage, &mut scale),
             Event::Computing { at } => samples.computing(at, frames),
             Event::Missed { ticks, reason } => samples.missed(ticks, reason, &mut scale),
-            Event::Spell { state, start, clocks } => {
-                markers.spell(state, start, clocks, samples.wait_since(start))
+            Event::Spell {
+                state,
+                start,
+                clocks,
+            } => markers.spell(state, start, clocks, samples.wait_since(start)),
+            Event::GcPhase { phase, at } => {
+                markers.add(Marker::instant(at, Detail::GcPhase(phase)))
             }
-            Event::GcPhase { phase, at } => markers.add(Marker::instant(at, Detail::GcPhase(phase))),
             Event::GcPause { start, end, info } => {
                 markers.add(Marker::interval(start, end, Detail::GcPause(info)))
             }
@@ -111,7 +140,12 @@ impl Timeline {
                 let cause = (!frames.is_empty()).then(|| stacks.intern(frames));
                 markers.fiber_switch(at, fiber, skipped, cause);
             }
-            Event::Closed { clocks, skipped, exited, cpu } => {
+            Event::Closed {
+                clocks,
+                skipped,
+                exited,
+                cpu,
+            } => {
                 samples.settle(clocks.at, cpu, stacks);
                 self.close(serial, clocks, skipped, exited, stacks)
             }
@@ -126,13 +160,16 @@ impl Timeline {
         exited: bool,
         stacks: &mut Interner,
     ) {
-        let (Some(mut tracks), Some(thread)) = (self.open.remove(&serial), self.thread(serial)) else {
+        let (Some(mut tracks), Some(thread)) = (self.open.remove(&serial), self.thread(serial))
+        else {
             return;
         };
         tracks.markers.close(clocks, skipped);
         if exited {
             let at = clocks.at.max(thread.started_at);
-            tracks.markers.add(Marker::instant(at, Detail::ThreadExited));
+            tracks
+                .markers
+                .add(Marker::instant(at, Detail::ThreadExited));
             thread.stopped_at = Some(at);
         }
         thread.markers = tracks.markers.finish();
@@ -141,8 +178,11 @@ impl Timeline {
 
     /// The threads, with the main one first. Any whose last event was lost is closed here.
     pub fn finish(mut self, stacks: &mut Interner) -> (Vec<Thread>, Counts) {
-        let unclosed: Vec<_> =
-            self.open.iter().map(|(&serial, tracks)| (serial, tracks.markers.clocks())).collect();
+        let unclosed: Vec<_> = self
+            .open
+            .iter()
+            .map(|(&serial, tracks)| (serial, tracks.markers.clocks()))
+            .collect();
         for (serial, clocks) in unclosed {
             self.close(serial, clocks, SkippedSwitches::default(), false, stacks);
         }

@@ -90,13 +90,21 @@ impl SampleTrack {
                 0
             }
             None if own == 0 && ticks.state == State::Running => {
-                return self.keep_spare(ticks, scale.stacks.intern(frames), scale.schedule.interval);
+                return self.keep_spare(
+                    ticks,
+                    scale.stacks.intern(frames),
+                    scale.schedule.interval,
+                );
             }
             None => std::mem::take(&mut self.owed[ticks.state as usize]),
         };
         if own + owed > 0 {
             // One walk is evidence for a whole wait or collection, but for only one tick of running.
-            let collected = if ticks.state == State::Running { own.min(1) } else { own };
+            let collected = if ticks.state == State::Running {
+                own.min(1)
+            } else {
+                own
+            };
             scale.counts.collected += collected;
             scale.counts.drop(backlog, own - collected);
             let stack = scale.stacks.intern(frames);
@@ -122,8 +130,9 @@ impl SampleTrack {
         self.computed += own as f64 * f64::from(usage.computing);
         let computed = (self.computed as u64).min(own);
         self.computed -= computed as f64;
-        let weight =
-            self.meter.as_mut().map_or(computed, |meter| meter.take(State::Native, computed, usage.cpu));
+        let weight = self.meter.as_mut().map_or(computed, |meter| {
+            meter.take(State::Native, computed, usage.cpu)
+        });
         scale.counts.collected += weight;
 
         let mut unwinds = std::mem::take(&mut self.unwinds);
@@ -132,16 +141,22 @@ impl SampleTrack {
         for (index, (at, native)) in (0..).zip(unwinds) {
             let part = weight * (index + 1) / count - weight * index / count;
             if part > 0 {
-                let stack =
-                    scale.stacks.intern(FrameBuffer::from_iter(frames.root_first().chain(native)).frames());
+                let stack = scale
+                    .stacks
+                    .intern(FrameBuffer::from_iter(frames.root_first().chain(native)).frames());
                 self.last_unwound.insert(scale.stacks.intern(frames), stack);
                 self.push(at, part, stack, State::Native);
             }
         }
         if count == 0 && weight > 0 {
             let end = ticks.seen.0
-                + (ticks.seen.1.saturating_sub(ticks.seen.0) as f64 * computed as f64 / own as f64) as Nanos;
-            let first_part = Ticks { state: State::Native, seen: (ticks.seen.0, end), ..ticks };
+                + (ticks.seen.1.saturating_sub(ticks.seen.0) as f64 * computed as f64 / own as f64)
+                    as Nanos;
+            let first_part = Ticks {
+                state: State::Native,
+                seen: (ticks.seen.0, end),
+                ..ticks
+            };
             let stack = scale.stacks.intern(frames);
             self.spread(
                 first_part,
@@ -155,8 +170,17 @@ impl SampleTrack {
 
     /// Charges the CPU time that is left when the thread's record ends.
     pub fn settle(&mut self, time: Nanos, cpu: Nanos, stacks: &mut Interner) {
-        if let Some(weight @ 1..) = self.meter.as_mut().map(|meter| meter.take(State::Running, 0, cpu)) {
-            self.push(time, weight, stacks.placeholder(Placeholder::NotSampled), State::Running);
+        if let Some(weight @ 1..) = self
+            .meter
+            .as_mut()
+            .map(|meter| meter.take(State::Running, 0, cpu))
+        {
+            self.push(
+                time,
+                weight,
+                stacks.placeholder(Placeholder::NotSampled),
+                State::Running,
+            );
         }
     }
 
@@ -180,10 +204,19 @@ impl SampleTrack {
         let owed = &mut self.owed[ticks.state as usize];
         if !matches!(reason, DropReason::UnseenGc | DropReason::OtherRactor) {
             *owed += weight;
-            weight = if *owed > (MOST_OWED / interval).max(1) { std::mem::take(owed) } else { 0 };
+            weight = if *owed > (MOST_OWED / interval).max(1) {
+                std::mem::take(owed)
+            } else {
+                0
+            };
         }
         if weight > 0 {
-            self.spread(ticks, scale.stacks.placeholder(Placeholder::NotSampled), weight, interval);
+            self.spread(
+                ticks,
+                scale.stacks.placeholder(Placeholder::NotSampled),
+                weight,
+                interval,
+            );
         }
     }
 
@@ -204,8 +237,17 @@ impl SampleTrack {
     }
 
     pub fn finish(mut self, time: Nanos, stacks: &mut Interner) -> Vec<Sample> {
-        for (state, weight) in State::ALL.into_iter().zip(self.owed).filter(|&(_, weight)| weight > 0) {
-            self.push(time, weight, stacks.placeholder(Placeholder::NotSampled), state);
+        for (state, weight) in State::ALL
+            .into_iter()
+            .zip(self.owed)
+            .filter(|&(_, weight)| weight > 0)
+        {
+            self.push(
+                time,
+                weight,
+                stacks.placeholder(Placeholder::NotSampled),
+                state,
+            );
         }
         self.samples.shrink_to_fit();
         self.samples
@@ -216,7 +258,12 @@ impl SampleTrack {
         let lost = scale.schedule.weigh(self.covered, ticks.from);
         if lost > 0 && self.meter.is_none() {
             scale.counts.drop(DropReason::RingFull, lost);
-            self.push(ticks.seen.0, lost, scale.stacks.placeholder(Placeholder::NotSampled), ticks.state);
+            self.push(
+                ticks.seen.0,
+                lost,
+                scale.stacks.placeholder(Placeholder::NotSampled),
+                ticks.state,
+            );
         }
         let from = self.covered.max(ticks.from);
         self.covered = from.max(ticks.until);
@@ -228,7 +275,12 @@ impl SampleTrack {
         let start = ticks.seen.0.max(self.time);
         let end = ticks.seen.1.max(start);
         if weight > 1 && end - start > interval {
-            self.push(start + interval / 2, weight - weight / 2, stack, ticks.state);
+            self.push(
+                start + interval / 2,
+                weight - weight / 2,
+                stack,
+                ticks.state,
+            );
             self.push(end - interval / 2, weight / 2, stack, ticks.state);
         } else {
             self.push(start.midpoint(end), weight, stack, ticks.state);
@@ -237,6 +289,12 @@ impl SampleTrack {
 
     fn push(&mut self, time: Nanos, weight: u64, stack: StackId, state: State) {
         self.time = self.time.max(time);
-        self.samples.push(Sample { time: self.time, weight, stack, state, labels: self.labels });
+        self.samples.push(Sample {
+            time: self.time,
+            weight,
+            stack,
+            state,
+            labels: self.labels,
+        });
     }
 }

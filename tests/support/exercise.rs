@@ -19,27 +19,66 @@ pub fn read_and_use(bytes: &[u8]) {
         Ok(read) => read,
         Err(error) => return assert!((8..500).contains(&error.to_string().len()), "{error}"),
     };
-    for format in [Format::Cpuprofile, Format::Markdown, Format::Pprof, Format::Collapsed, Format::Html] {
+    for format in [
+        Format::Cpuprofile,
+        Format::Markdown,
+        Format::Pprof,
+        Format::Collapsed,
+        Format::Html,
+    ] {
         written(&profile, &annotations, format);
     }
-    let (again, _) = format::read(&written(&profile, &annotations, Format::Firefox), u64::MAX).unwrap();
-    assert!(again.samples().map(|sample| sample.weight).eq(profile.samples().map(|sample| sample.weight)));
+    let (again, _) =
+        format::read(&written(&profile, &annotations, Format::Firefox), u64::MAX).unwrap();
+    assert!(
+        again
+            .samples()
+            .map(|sample| sample.weight)
+            .eq(profile.samples().map(|sample| sample.weight))
+    );
 
     let plain = view::Options::default;
     for options in [
         plain(),
-        view::Options { tree: true, inverted: true, source: true, ..plain() },
-        view::Options { by: Some(Grouping::Class), ..plain() },
-        view::Options { by: Some(Grouping::Label), ..plain() },
-        view::Options { by: Some(Grouping::Gem), ..plain() },
+        view::Options {
+            tree: true,
+            inverted: true,
+            source: true,
+            ..plain()
+        },
+        view::Options {
+            by: Some(Grouping::Class),
+            ..plain()
+        },
+        view::Options {
+            by: Some(Grouping::Label),
+            ..plain()
+        },
+        view::Options {
+            by: Some(Grouping::Gem),
+            ..plain()
+        },
     ] {
         let report = view::report(&profile, &annotations, &options).unwrap();
-        let text = Terminal { width: Some(bytes.len() % 100 + 1), colour: false }.render(&report);
+        let text = Terminal {
+            width: Some(bytes.len() % 100 + 1),
+            colour: false,
+        }
+        .render(&report);
         assert!(!(text + &json::render(&report)).contains(|c: char| c.is_control() && c != '\n'));
     }
 
     let merged = merge(&[&profile, &again]).unwrap_or(again);
-    let options = diff::Options { normalize: true, fail_above: Some(1.0), ..diff::Options::default() };
+    let options = diff::Options {
+        normalize: true,
+        fail_above: Some(1.0),
+        ..diff::Options::default()
+    };
     let comparison = options.compare(&profile, &merged).unwrap();
-    html::write_diff(&comparison, &diff::report(&comparison, &options).0, &mut Vec::new()).unwrap();
+    html::write_diff(
+        &comparison,
+        &diff::report(&comparison, &options).0,
+        &mut Vec::new(),
+    )
+    .unwrap();
 }

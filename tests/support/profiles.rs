@@ -13,12 +13,28 @@ const START: u64 = 86_400_000_000_000;
 /// The same cases on every run, unless `SEED` is set.
 pub fn seeded() -> Config {
     let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().expect("SEED is a number"));
-    Config { rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() }
+    Config {
+        rng_seed: RngSeed::Fixed(seed),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 fn text() -> impl Strategy<Value = String> {
-    let pieces =
-        ["a", "B#c", " ", ";", "\n", "\u{1b}[0m", "</script>", "`|\\", "文", "type", "GC_START", "\""];
+    let pieces = [
+        "a",
+        "B#c",
+        " ",
+        ";",
+        "\n",
+        "\u{1b}[0m",
+        "</script>",
+        "`|\\",
+        "文",
+        "type",
+        "GC_START",
+        "\"",
+    ];
     vec(select(pieces.to_vec()), 1..4).prop_map(|pieces| pieces.concat())
 }
 
@@ -34,7 +50,10 @@ pub fn datum() -> impl Strategy<Value = Datum> {
         text().prop_map(|name| Datum::Symbol(name.into())),
     ];
     leaf.prop_recursive(3, 12, 3, |inner| {
-        let field = (text().prop_map(|name| Datum::Symbol(name.into())), inner.clone());
+        let field = (
+            text().prop_map(|name| Datum::Symbol(name.into())),
+            inner.clone(),
+        );
         prop_oneof![
             vec(inner.clone(), 0..3).prop_map(Datum::List),
             vec((inner.clone(), inner), 0..3).prop_map(Datum::Map),
@@ -51,13 +70,21 @@ fn stacks() -> impl Strategy<Value = Arc<StackTable>> {
         absolute_path: path.into(),
         first_line,
     });
-    (vec(func, 1..6), vec(vec((any::<Index>(), -1..4), 1..8), 1..10)).prop_map(|(funcs, stacks)| {
-        let mut interner = Interner::default();
-        for stack in stacks {
-            interner.intern_named(stack.into_iter().map(|(func, line)| (func.get(&funcs), line)));
-        }
-        interner.table().clone()
-    })
+    (
+        vec(func, 1..6),
+        vec(vec((any::<Index>(), -1..4), 1..8), 1..10),
+    )
+        .prop_map(|(funcs, stacks)| {
+            let mut interner = Interner::default();
+            for stack in stacks {
+                interner.intern_named(
+                    stack
+                        .into_iter()
+                        .map(|(func, line)| (func.get(&funcs), line)),
+                );
+            }
+            interner.table().clone()
+        })
 }
 
 fn marker(stack: impl Strategy<Value = StackId>) -> impl Strategy<Value = Marker> {
@@ -69,12 +96,13 @@ fn marker(stack: impl Strategy<Value = StackId>) -> impl Strategy<Value = Marker
         Detail::FiberSwitch { fiber: 8 },
     ]);
     let time = || prop_oneof![9 => START..START + 1_000_000_000, 1 => 0..1u64 << 63];
-    let of_user = (user, time(), proptest::option::of(time())).prop_map(|(detail, start, end)| Marker {
-        start,
-        end,
-        cause: None,
-        detail,
-    });
+    let of_user =
+        (user, time(), proptest::option::of(time())).prop_map(|(detail, start, end)| Marker {
+            start,
+            end,
+            cause: None,
+            detail,
+        });
     let of_own = (own, START..2 * START, stack).prop_map(|(detail, start, stack)| Marker {
         cause: Some(stack),
         ..Marker::interval(start, start + 7, detail)
@@ -85,55 +113,94 @@ fn marker(stack: impl Strategy<Value = StackId>) -> impl Strategy<Value = Marker
 fn thread(mode: Mode, stack_count: u32) -> impl Strategy<Value = Thread> {
     let stack = move || (0..stack_count).prop_map(StackId);
     let time = || START..START + 1_000_000_000;
-    let states = if mode.is_timed() { &State::ALL[..] } else { &State::ALL[..1] };
-    let sample = (time(), 1..5000u64, stack(), select(states)).prop_map(|(time, weight, stack, state)| {
-        Sample { time, weight, stack, state, labels: LabelsId(weight as u16 % 2) }
-    });
-    let object = (time(), stack(), text(), 40..5000u64).prop_map(|(time, stack, class, bytes)| Allocation {
-        time,
-        stack,
-        class: class.into(),
-        labels: LabelsId(bytes as u16 % 2),
-        objects: 1,
-        bytes,
-    });
+    let states = if mode.is_timed() {
+        &State::ALL[..]
+    } else {
+        &State::ALL[..1]
+    };
+    let sample =
+        (time(), 1..5000u64, stack(), select(states)).prop_map(|(time, weight, stack, state)| {
+            Sample {
+                time,
+                weight,
+                stack,
+                state,
+                labels: LabelsId(weight as u16 % 2),
+            }
+        });
+    let object =
+        (time(), stack(), text(), 40..5000u64).prop_map(|(time, stack, class, bytes)| Allocation {
+            time,
+            stack,
+            class: class.into(),
+            labels: LabelsId(bytes as u16 % 2),
+            objects: 1,
+            bytes,
+        });
     let site = (stack(), 1.0..9e3, 0.0..1.0)
         .prop_map(|(stack, allocated, freed)| (stack, Site { allocated, freed }));
-    let header = (text(), any::<u64>(), 1..3u32, any::<[bool; 3]>(), select(vec![1.0, 200.0, 1.0 / 0.3]));
-    (header, vec(sample, 1..12), vec(marker(stack()), 0..4), vec(object, 0..5), vec(site, 0..2)).prop_map(
-        |(
-            (name, object_id, pid, [is_main, is_start, ends], scale),
-            mut samples,
-            markers,
-            allocations,
-            sites,
-        )| {
-            samples.sort_by_key(|sample| sample.time);
-            let (identity, stopped_at) =
-                (Identity { object_id, name, is_main }, ends.then_some(START + 999_999_999));
-            Thread {
-                identity,
-                pid,
-                tid: 7,
-                is_start,
-                started_at: START,
-                stopped_at,
-                samples,
+    let header = (
+        text(),
+        any::<u64>(),
+        1..3u32,
+        any::<[bool; 3]>(),
+        select(vec![1.0, 200.0, 1.0 / 0.3]),
+    );
+    (
+        header,
+        vec(sample, 1..12),
+        vec(marker(stack()), 0..4),
+        vec(object, 0..5),
+        vec(site, 0..2),
+    )
+        .prop_map(
+            |(
+                (name, object_id, pid, [is_main, is_start, ends], scale),
+                mut samples,
                 markers,
                 allocations,
-                scale,
                 sites,
-            }
-        },
-    )
+            )| {
+                samples.sort_by_key(|sample| sample.time);
+                let (identity, stopped_at) = (
+                    Identity {
+                        object_id,
+                        name,
+                        is_main,
+                    },
+                    ends.then_some(START + 999_999_999),
+                );
+                Thread {
+                    identity,
+                    pid,
+                    tid: 7,
+                    is_start,
+                    started_at: START,
+                    stopped_at,
+                    samples,
+                    markers,
+                    allocations,
+                    scale,
+                    sites,
+                }
+            },
+        )
 }
 
 pub fn profile(mode: impl Strategy<Value = Mode>) -> impl Strategy<Value = Profile> {
-    (mode, stacks(), select(vec![10_000, 500_000, 333_000]), 0..9u64).prop_flat_map(
-        |(mode, table, interval, late)| {
+    (
+        mode,
+        stacks(),
+        select(vec![10_000, 500_000, 333_000]),
+        0..9u64,
+    )
+        .prop_flat_map(|(mode, table, interval, late)| {
             vec(thread(mode, table.stacks.len() as u32), 1..4).prop_map(move |threads| {
-                let roots =
-                    Roots { app: Some("/app".into()), gems: vec!["/gems".into()], ..Roots::default() };
+                let roots = Roots {
+                    app: Some("/app".into()),
+                    gems: vec!["/gems".into()],
+                    ..Roots::default()
+                };
                 let (started_at, stopped_at, unix_started_at) =
                     (START, START + 1_000_000_000, (1 << 60) + late * 400_000_000);
                 let meta = Meta {
@@ -147,14 +214,23 @@ pub fn profile(mode: impl Strategy<Value = Mode>) -> impl Strategy<Value = Profi
                     roots,
                     ..Meta::default()
                 };
-                let mut counts = Counts { collected: 5, ..Counts::default() };
+                let mut counts = Counts {
+                    collected: 5,
+                    ..Counts::default()
+                };
                 counts.drop(DropReason::Late, late);
                 let mut labels = LabelSets::default();
                 labels.id(vec![("state".into(), format!("{late}"))]);
-                Profile { meta, counts, stacks: table.clone(), threads, labels: labels.into(), whole: None }
+                Profile {
+                    meta,
+                    counts,
+                    stacks: table.clone(),
+                    threads,
+                    labels: labels.into(),
+                    whole: None,
+                }
             })
-        },
-    )
+        })
 }
 
 pub fn any_mode() -> impl Strategy<Value = Mode> {

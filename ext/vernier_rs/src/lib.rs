@@ -10,7 +10,8 @@ mod vm;
 
 #[cfg(target_os = "linux")]
 #[global_allocator]
-static ALLOCATOR: vernier_rs_core::os::allocator::Allocator = vernier_rs_core::os::allocator::Allocator;
+static ALLOCATOR: vernier_rs_core::os::allocator::Allocator =
+    vernier_rs_core::os::allocator::Allocator;
 
 #[magnus::init]
 fn init(ruby: &magnus::Ruby) -> Result<(), magnus::Error> {

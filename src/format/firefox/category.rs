@@ -49,7 +49,9 @@ impl Category {
 
     pub fn list() -> Value {
         Self::LOOKS
-            .map(|(name, color)| json!({ "name": name, "color": color, "subcategories": ["Other"] }))
+            .map(
+                |(name, color)| json!({ "name": name, "color": color, "subcategories": ["Other"] }),
+            )
             .into()
     }
 }

@@ -17,7 +17,9 @@ pub struct ExactMarker {
 
 /// None if the marker reads back the same from the format's own columns.
 pub fn marker(marker: &Marker, origin: Nanos) -> Option<ExactMarker> {
-    let Detail::User(user) = &marker.detail else { return None };
+    let Detail::User(user) = &marker.detail else {
+        return None;
+    };
     let has_plain_type = match user.data.get("type") {
         Some(kind) => kind.as_str().is_some_and(|kind| kind != USER_DATA),
         None => matches!(user.data, Datum::Nil | Datum::Map(_)),
@@ -27,8 +29,16 @@ pub fn marker(marker: &Marker, origin: Nanos) -> Option<ExactMarker> {
         && user.data.get("cause").is_none()
         && Detail::built_in(&user.name, &user.data).is_none()
         && marker.end == marker.shown_end()
-        && marker.end.into_iter().chain([marker.start]).all(|time| time.abs_diff(origin) < EXACT_SPAN);
-    (!survives).then(|| ExactMarker { start: marker.start, end: marker.end, data: encode(&user.data) })
+        && marker
+            .end
+            .into_iter()
+            .chain([marker.start])
+            .all(|time| time.abs_diff(origin) < EXACT_SPAN);
+    (!survives).then(|| ExactMarker {
+        start: marker.start,
+        end: marker.end,
+        data: encode(&user.data),
+    })
 }
 
 fn is_plain(datum: &Datum) -> bool {
@@ -37,9 +47,9 @@ fn is_plain(datum: &Datum) -> bool {
         Datum::Float(number) => number.is_finite(),
         Datum::Symbol(_) => false,
         Datum::List(items) => items.iter().all(is_plain),
-        Datum::Map(entries) => {
-            entries.iter().all(|(key, value)| matches!(key, Datum::Symbol(_)) && is_plain(value))
-        }
+        Datum::Map(entries) => entries
+            .iter()
+            .all(|(key, value)| matches!(key, Datum::Symbol(_)) && is_plain(value)),
         Datum::Nil | Datum::Bool(_) | Datum::Text(_) => true,
     }
 }
@@ -51,7 +61,12 @@ pub fn encode(datum: &Datum) -> Datum {
         Datum::List(items) => Datum::List(items.iter().map(encode).collect()),
         Datum::Map(entries) => tagged(
             "map",
-            Datum::List(entries.iter().flat_map(|(key, value)| [encode(key), encode(value)]).collect()),
+            Datum::List(
+                entries
+                    .iter()
+                    .flat_map(|(key, value)| [encode(key), encode(value)])
+                    .collect(),
+            ),
         ),
         _ if is_plain(datum) => datum.clone(),
         Datum::Integer(number) => tagged("integer", number.to_string().into()),
@@ -70,7 +85,11 @@ pub fn decode(datum: &Datum) -> Datum {
             .or_else(|| Some(Datum::Float(text("float")?.parse().ok()?)))
             .unwrap_or_else(|| {
                 let pairs = datum.list("map").as_chunks().0.iter();
-                Datum::Map(pairs.map(|[key, value]| (decode(key), decode(value))).collect())
+                Datum::Map(
+                    pairs
+                        .map(|[key, value]| (decode(key), decode(value)))
+                        .collect(),
+                )
             }),
         _ => datum.clone(),
     }

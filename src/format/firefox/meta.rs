@@ -13,9 +13,16 @@ pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
         .map(|(reason, count)| entry(&format!("Dropped ({})", reason.name()), &count.to_string()));
     let caveats = meta.caveats.iter().map(|caveat| entry("Note", caveat));
     let collected = [entry("Collected", &counts.collected.to_string())];
-    let sampling: Vec<_> = collected.into_iter().chain(dropped).chain(caveats).collect();
-    let user: Vec<_> =
-        metadata.entries().iter().map(|(key, value)| entry(&key.to_text(), &value.to_text())).collect();
+    let sampling: Vec<_> = collected
+        .into_iter()
+        .chain(dropped)
+        .chain(caveats)
+        .collect();
+    let user: Vec<_> = metadata
+        .entries()
+        .iter()
+        .map(|(key, value)| entry(&key.to_text(), &value.to_text()))
+        .collect();
     json!({
         "version": 28,
         "preprocessedProfileVersion": 48,

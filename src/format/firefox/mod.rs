@@ -28,7 +28,12 @@ pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write)
     let document = Document {
         meta: meta::describe(profile, annotations),
         libs: [],
-        counters: profile.meta.counters.iter().map(|counter| adopt_counter(profile, counter)).collect(),
+        counters: profile
+            .meta
+            .counters
+            .iter()
+            .map(|counter| adopt_counter(profile, counter))
+            .collect(),
         threads: Threads(profile),
     };
     Ok(serde_json::to_writer(out, &document)?)
@@ -50,7 +55,11 @@ impl Serialize for Threads<'_> {
         let mut taken = FxHashSet::from_iter([0]);
         serializer.collect_seq(self.0.threads.iter().enumerate().map(|(index, thread)| {
             let is_first = taken.insert(thread.tid);
-            let tid = if is_first { thread.tid.into() } else { format!("{}.{index}", thread.tid).into() };
+            let tid = if is_first {
+                thread.tid.into()
+            } else {
+                format!("{}.{index}", thread.tid).into()
+            };
             thread::convert(self.0, thread, tid)
         }))
     }
@@ -58,7 +67,11 @@ impl Serialize for Threads<'_> {
 
 /// Puts a hook's counter in its process.
 fn adopt_counter(profile: &Profile, counter: &Counter) -> Datum {
-    let main_thread = profile.threads.iter().position(|thread| thread.pid == counter.pid).unwrap_or(0);
+    let main_thread = profile
+        .threads
+        .iter()
+        .position(|thread| thread.pid == counter.pid)
+        .unwrap_or(0);
     let mut track = counter.track.clone();
     track.set("pid", counter.pid.to_string().into());
     track.set("mainThreadIndex", (main_thread as u64).into());

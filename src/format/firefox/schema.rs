@@ -20,8 +20,18 @@ const BUILT_IN: &[(&str, &[&str], &str, &[Field])] = &[
     ("GVL_THREAD_STARTED", TABLE, "The thread was created", &[]),
     ("GVL_THREAD_EXITED", TABLE, "The thread ended", &[]),
     ("THREAD_RUNNING", CHART, "The thread holds the GVL", &[]),
-    ("THREAD_SUSPENDED", CHART, "The thread let go of the GVL: sleep, IO, a lock, or C code", &[]),
-    ("THREAD_STALLED", CHART, "The thread could run, but another holds the GVL", &[]),
+    (
+        "THREAD_SUSPENDED",
+        CHART,
+        "The thread let go of the GVL: sleep, IO, a lock, or C code",
+        &[],
+    ),
+    (
+        "THREAD_STALLED",
+        CHART,
+        "The thread could run, but another holds the GVL",
+        &[],
+    ),
     (
         "THREAD_SWITCHING",
         CHART,
@@ -40,10 +50,24 @@ const BUILT_IN: &[(&str, &[&str], &str, &[Field])] = &[
         "GC_PAUSE",
         OVERVIEW,
         "This thread ran the garbage collector, and no Ruby code could run",
-        &[("gc_by", "string"), ("major_by", "string"), ("state", "string")],
+        &[
+            ("gc_by", "string"),
+            ("major_by", "string"),
+            ("state", "string"),
+        ],
     ),
-    ("FIBER_SWITCH", TABLE, "Another fiber took over", &[("fiber_id", "integer")]),
-    ("FIBER_RUNNING", CHART, "The thread's current fiber", &[("fiber_id", "integer")]),
+    (
+        "FIBER_SWITCH",
+        TABLE,
+        "Another fiber took over",
+        &[("fiber_id", "integer")],
+    ),
+    (
+        "FIBER_RUNNING",
+        CHART,
+        "The thread's current fiber",
+        &[("fiber_id", "integer")],
+    ),
     (
         "FIBERS_ALTERNATING",
         CHART,
@@ -56,7 +80,13 @@ const BUILT_IN: &[(&str, &[&str], &str, &[Field])] = &[
 /// shows no field that a schema doesn't list.
 pub fn list(profile: &Profile) -> Vec<Value> {
     let mut schemas: Vec<Value> = BUILT_IN.iter().map(built_in).collect();
-    schemas.extend(profile.meta.marker_schemas.iter().map(|schema| json!(schema)));
+    schemas.extend(
+        profile
+            .meta
+            .marker_schemas
+            .iter()
+            .map(|schema| json!(schema)),
+    );
     for (name, keys) in user_types(profile) {
         if !schemas.iter().any(|schema| schema["name"] == name) {
             schemas.push(made_up(name, &keys));
@@ -83,13 +113,17 @@ pub fn typed(data: Datum) -> Datum {
 }
 
 fn type_of(data: &Datum) -> &str {
-    data.get("type").and_then(Datum::as_str).unwrap_or(USER_DATA)
+    data.get("type")
+        .and_then(Datum::as_str)
+        .unwrap_or(USER_DATA)
 }
 
 fn user_types(profile: &Profile) -> BTreeMap<&str, BTreeSet<Cow<'_, str>>> {
     let mut types = BTreeMap::<_, BTreeSet<_>>::new();
     for marker in profile.threads.iter().flat_map(|thread| &thread.markers) {
-        let Detail::User(user) = &marker.detail else { continue };
+        let Detail::User(user) = &marker.detail else {
+            continue;
+        };
         let keys = types.entry(type_of(&user.data)).or_default();
         match &user.data {
             Datum::Nil => {}
@@ -107,7 +141,9 @@ fn built_in(&(name, display, description, fields): &(&str, &[&str], &str, &[Fiel
 }
 
 fn made_up(name: &str, keys: &BTreeSet<Cow<str>>) -> Value {
-    let shown = keys.iter().filter(|&key| !["type", "cause"].contains(&&**key));
+    let shown = keys
+        .iter()
+        .filter(|&key| !["type", "cause"].contains(&&**key));
     let data: Vec<_> = shown.map(|key| field(key, "string")).collect();
     let mut schema = json!({ "name": name, "display": TABLE, "data": data });
     if keys.contains("name") {

@@ -73,10 +73,20 @@ impl<'a> Tables<'a> {
         let row = match state {
             State::Running => return plain,
             State::Blocked | State::Native => {
-                let category = if state == State::Blocked { Category::Idle } else { Category::WithoutGvl };
+                let category = if state == State::Blocked {
+                    Category::Idle
+                } else {
+                    Category::WithoutGvl
+                };
                 let leaf = self.stacks[plain as usize];
-                let recoloured = FrameRow { category, ..self.frames[leaf.frame as usize] };
-                StackRow { frame: self.frames.index(recoloured), ..leaf }
+                let recoloured = FrameRow {
+                    category,
+                    ..self.frames[leaf.frame as usize]
+                };
+                StackRow {
+                    frame: self.frames.index(recoloured),
+                    ..leaf
+                }
             }
             State::Stalled => self.extra_leaf(plain, Placeholder::GvlWait, Category::Stalled),
             State::Gc => self.extra_leaf(plain, Placeholder::Gc, Category::Gc),
@@ -109,26 +119,66 @@ impl<'a> Tables<'a> {
     fn frame(&mut self, id: FrameId) -> u32 {
         let table = &*self.profile.stacks;
         let frame = table[id];
-        let func = self.known_funcs.get(&frame.func).copied().unwrap_or_else(|| {
-            let index = self.func(&table[frame.func]);
-            self.known_funcs.insert(frame.func, index);
-            index
-        });
-        self.frames.index(FrameRow { func, line: frame.line, category: self.funcs[func as usize].category })
+        let func = self
+            .known_funcs
+            .get(&frame.func)
+            .copied()
+            .unwrap_or_else(|| {
+                let index = self.func(&table[frame.func]);
+                self.known_funcs.insert(frame.func, index);
+                index
+            });
+        self.frames.index(FrameRow {
+            func,
+            line: frame.line,
+            category: self.funcs[func as usize].category,
+        })
     }
 
     fn func(&mut self, func: &'a Func) -> u32 {
         let (origin, file) = self.profile.meta.roots.locate_func(func);
-        let file = self.strings.index(if file.is_empty() { NO_FILE.into() } else { file });
+        let file = self.strings.index(if file.is_empty() {
+            NO_FILE.into()
+        } else {
+            file
+        });
         let name = self.string(&func.name);
         let paths = [self.string(&func.path), self.string(&func.absolute_path)];
-        self.funcs.index(FuncRow { name, file, paths, line: func.first_line, category: origin.into() })
+        self.funcs.index(FuncRow {
+            name,
+            file,
+            paths,
+            line: func.first_line,
+            category: origin.into(),
+        })
     }
 
-    fn extra_leaf(&mut self, prefix: u32, placeholder: Placeholder, category: Category) -> StackRow {
-        let (name, file, path) = (self.string(placeholder.name()), self.string(NO_FILE), self.string(""));
-        let func = self.funcs.index(FuncRow { name, file, paths: [path; 2], line: 0, category });
-        StackRow { prefix: Some(prefix), frame: self.frames.index(FrameRow { func, line: 0, category }) }
+    fn extra_leaf(
+        &mut self,
+        prefix: u32,
+        placeholder: Placeholder,
+        category: Category,
+    ) -> StackRow {
+        let (name, file, path) = (
+            self.string(placeholder.name()),
+            self.string(NO_FILE),
+            self.string(""),
+        );
+        let func = self.funcs.index(FuncRow {
+            name,
+            file,
+            paths: [path; 2],
+            line: 0,
+            category,
+        });
+        StackRow {
+            prefix: Some(prefix),
+            frame: self.frames.index(FrameRow {
+                func,
+                line: 0,
+                category,
+            }),
+        }
     }
 }
 

@@ -4,7 +4,9 @@ use super::category::Category;
 use super::columns::columns;
 use super::tables::Tables;
 use super::{exact, milliseconds, schema};
-use crate::profile::{Allocation, Detail, LabelsId, Marker, Mode, Profile, Sample, Site, State, Thread};
+use crate::profile::{
+    Allocation, Detail, LabelsId, Marker, Mode, Profile, Sample, Site, State, Thread,
+};
 use crate::stack_table::StackId;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
@@ -47,13 +49,17 @@ struct MarkerRow<'a> {
 
 pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entry<'a> {
     let mut tables = Tables::new(profile);
-    let sample_row =
-        |sample: &'a Sample| SampleRow { sample, stack: tables.stack(sample.stack, sample.state) };
+    let sample_row = |sample: &'a Sample| SampleRow {
+        sample,
+        stack: tables.stack(sample.stack, sample.state),
+    };
     let samples = thread.samples.iter().map(sample_row).collect();
     let marker_row = |marker: &'a Marker| MarkerRow {
         marker,
         name: tables.string(marker.name()),
-        cause: marker.cause.map(|stack| StackId(tables.stack(stack, State::Running))),
+        cause: marker
+            .cause
+            .map(|stack| StackId(tables.stack(stack, State::Running))),
     };
     let markers = thread.markers.iter().map(marker_row).collect();
     let allocation_row = |allocation: &'a Allocation| AllocationRow {
@@ -62,11 +68,17 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entr
     };
     let allocations = thread.allocations.iter().map(allocation_row).collect();
 
-    let site_row =
-        |&(stack, site): &(StackId, Site)| (tables.stack(stack, State::Running), site.allocated, site.freed);
+    let site_row = |&(stack, site): &(StackId, Site)| {
+        (
+            tables.stack(stack, State::Running),
+            site.allocated,
+            site.freed,
+        )
+    };
     let sites: Vec<_> = thread.sites.iter().map(site_row).collect();
-    let exact_row =
-        |(index, marker): (usize, &Marker)| Some((index, exact::marker(marker, profile.meta.started_at)?));
+    let exact_row = |(index, marker): (usize, &Marker)| {
+        Some((index, exact::marker(marker, profile.meta.started_at)?))
+    };
 
     let header = json!({
         "vernierRs": {
@@ -93,7 +105,17 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entr
         "resourceTable": { "length": 0, "lib": [], "name": [], "host": [], "type": [] },
         "nativeSymbols": { "length": 0, "libIndex": [], "address": [], "name": [], "functionSize": [] },
     });
-    Entry { header, events: Events { profile, thread, samples, markers, allocations }, tables }
+    Entry {
+        header,
+        events: Events {
+            profile,
+            thread,
+            samples,
+            markers,
+            allocations,
+        },
+        tables,
+    }
 }
 
 impl Serialize for Events<'_> {
@@ -101,8 +123,13 @@ impl Serialize for Events<'_> {
         let ms = |time| milliseconds(self.profile, time);
         let meta = &self.profile.meta;
         let cpu = |sample: &Sample| {
-            let microseconds =
-                || if sample.state.uses_cpu() { sample.weight * meta.interval / 1000 } else { 0 };
+            let microseconds = || {
+                if sample.state.uses_cpu() {
+                    sample.weight * meta.interval / 1000
+                } else {
+                    0
+                }
+            };
             meta.mode.is_timed().then(microseconds)
         };
         let samples = columns!(self.samples, |row| {
@@ -130,12 +157,28 @@ impl Serialize for Events<'_> {
             "coarseType": "Object",
             "inNursery": false,
         });
-        let weight_type = if self.profile.meta.mode == Mode::Retained { "bytes" } else { "samples" };
+        let weight_type = if self.profile.meta.mode == Mode::Retained {
+            "bytes"
+        } else {
+            "samples"
+        };
         let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("samples", &Weighted { weight_type, columns: samples })?;
+        map.serialize_entry(
+            "samples",
+            &Weighted {
+                weight_type,
+                columns: samples,
+            },
+        )?;
         map.serialize_entry("markers", &markers)?;
         if !self.allocations.is_empty() {
-            map.serialize_entry("jsAllocations", &Weighted { weight_type: "bytes", columns: allocations })?;
+            map.serialize_entry(
+                "jsAllocations",
+                &Weighted {
+                    weight_type: "bytes",
+                    columns: allocations,
+                },
+            )?;
         }
         map.end()
     }
@@ -152,7 +195,10 @@ struct Weighted<T> {
 /// Each row at which the labels change, and what to.
 fn runs(labels: impl Iterator<Item = LabelsId>) -> Vec<(usize, LabelsId)> {
     let mut last = LabelsId::default();
-    labels.enumerate().filter(|&(_, id)| std::mem::replace(&mut last, id) != id).collect()
+    labels
+        .enumerate()
+        .filter(|&(_, id)| std::mem::replace(&mut last, id) != id)
+        .collect()
 }
 
 fn category_of(marker: &Marker) -> Category {

@@ -37,20 +37,36 @@ struct Track {
 pub fn of_profile(all: &Selection) -> Data {
     let (profile, mut tree) = (all.profile, CallTree::default());
     let has_timeline = all.unit == Unit::Seconds && !profile.meta.lacks_times;
-    let columns =
-        if has_timeline { (COLUMN_BUDGET / profile.threads.len().max(1)).clamp(50, COLUMNS) } else { 0 };
+    let columns = if has_timeline {
+        (COLUMN_BUDGET / profile.threads.len().max(1)).clamp(50, COLUMNS)
+    } else {
+        0
+    };
     let has_processes = profile.process_count() > 1;
     let mut graft = tree.grafter(profile, None, false);
     let track = |items: &[Item]| {
         let thread = &profile.threads[items[0].thread as usize];
         let name = printable(&thread.identity.name);
         Track {
-            name: if has_processes { format!("{name} [{}]", thread.pid) } else { name.into() },
+            name: if has_processes {
+                format!("{name} [{}]", thread.pid)
+            } else {
+                name.into()
+            },
             weights: weigh(items, |item| graft(item.stack, item.state)),
-            columns: timeline(all, items, thread.started_at.saturating_sub(profile.meta.started_at), columns),
+            columns: timeline(
+                all,
+                items,
+                thread.started_at.saturating_sub(profile.meta.started_at),
+                columns,
+            ),
         }
     };
-    let threads = all.items.chunk_by(|a, b| a.thread == b.thread).map(track).collect();
+    let threads = all
+        .items
+        .chunk_by(|a, b| a.thread == b.thread)
+        .map(track)
+        .collect();
     drop(graft);
     assemble(all, &tree, threads)
 }
@@ -63,7 +79,11 @@ pub fn of_comparison(comparison: &Comparison) -> Data {
             let node = graft(item.stack, item.state);
             changes.resize(changes.len().max(node as usize + 1), Change::default());
             let change = &mut changes[node as usize];
-            *(if is_before { &mut change.before } else { &mut change.after }) += item.tally;
+            *(if is_before {
+                &mut change.before
+            } else {
+                &mut change.after
+            }) += item.tally;
             node
         });
     }
@@ -74,20 +94,42 @@ pub fn of_comparison(comparison: &Comparison) -> Data {
             changes[parent as usize].after += child.after;
         }
     }
-    let before = changes.iter().map(|change| (change.before.amount, change.is_noise())).collect();
-    let threads = vec![Track { name: String::new(), weights, columns: Vec::new() }];
-    Data { before: Some(before), ..assemble(&comparison.after, &tree, threads) }
+    let before = changes
+        .iter()
+        .map(|change| (change.before.amount, change.is_noise()))
+        .collect();
+    let threads = vec![Track {
+        name: String::new(),
+        weights,
+        columns: Vec::new(),
+    }];
+    Data {
+        before: Some(before),
+        ..assemble(&comparison.after, &tree, threads)
+    }
 }
 
 fn assemble(of: &Selection, tree: &CallTree, threads: Vec<Track>) -> Data {
-    let place =
-        |place: &Place| (printable(&place.name).into(), printable(&place.location()).into(), place.origin);
+    let place = |place: &Place| {
+        (
+            printable(&place.name).into(),
+            printable(&place.location()).into(),
+            place.origin,
+        )
+    };
     Data {
         unit: of.unit,
         duration: of.profile.meta.duration() as f64 / 1e9,
-        activities: ACTIVITIES.iter().map(|activity| (activity.key, activity.heading)).collect(),
+        activities: ACTIVITIES
+            .iter()
+            .map(|activity| (activity.key, activity.heading))
+            .collect(),
         places: tree.places.iter().map(place).collect(),
-        nodes: tree.nodes.iter().map(|node| (node.parent, node.place)).collect(),
+        nodes: tree
+            .nodes
+            .iter()
+            .map(|node| (node.parent, node.place))
+            .collect(),
         threads,
         before: None,
     }
@@ -95,9 +137,9 @@ fn assemble(of: &Selection, tree: &CallTree, threads: Vec<Track>) -> Data {
 
 fn weigh(items: &[Item], mut node_of: impl FnMut(&Item) -> u32) -> Vec<(u32, usize, f64)> {
     let mut sums = BTreeMap::<_, f64>::new();
-    items
-        .iter()
-        .for_each(|item| *sums.entry((node_of(item), activity(item))).or_default() += item.tally.amount);
+    items.iter().for_each(|item| {
+        *sums.entry((node_of(item), activity(item))).or_default() += item.tally.amount
+    });
     sums.into_iter()
         .map(|((node, activity), amount)| (node, activity, (amount * 1e9).round() / 1e9))
         .collect()
@@ -105,21 +147,34 @@ fn weigh(items: &[Item], mut node_of: impl FnMut(&Item) -> u32) -> Vec<(u32, usi
 
 /// A sample has one time and a length. It begins where the last one ended, unless its time shows a
 /// gap between them, as a pause or a filter leaves.
-fn timeline(all: &Selection, items: &[Item], born: u64, count: usize) -> Vec<[u8; ACTIVITIES.len()]> {
+fn timeline(
+    all: &Selection,
+    items: &[Item],
+    born: u64,
+    count: usize,
+) -> Vec<[u8; ACTIVITIES.len()]> {
     let meta = &all.profile.meta;
     let width = meta.duration().max(1) as f64 / count.max(1) as f64;
     let mut columns = vec![[0.0; ACTIVITIES.len()]; count];
     let mut end = born as f64 / width;
     for item in items {
-        let (seen, length) =
-            (item.time.saturating_sub(meta.started_at) as f64 / width, item.tally.amount * 1e9 / width);
+        let (seen, length) = (
+            item.time.saturating_sub(meta.started_at) as f64 / width,
+            item.tally.amount * 1e9 / width,
+        );
         let start = end.max(seen - length - 2.0 * meta.period as f64 / width);
         end = start + length;
-        for (index, column) in
-            columns.iter_mut().enumerate().take((end as usize).saturating_add(1)).skip(start as usize)
+        for (index, column) in columns
+            .iter_mut()
+            .enumerate()
+            .take((end as usize).saturating_add(1))
+            .skip(start as usize)
         {
             column[activity(item)] += end.min(index as f64 + 1.0) - start.max(index as f64);
         }
     }
-    columns.into_iter().map(|column| column.map(|share| (share * 100.0).round() as u8)).collect()
+    columns
+        .into_iter()
+        .map(|column| column.map(|share| (share * 100.0).round() as u8))
+        .collect()
 }

@@ -34,16 +34,38 @@ pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write)
     let mut report =
         view::report(profile, annotations, &view::Options::default()).map_err(io::Error::other)?;
     report.tables.retain(|table| !DRAWN.contains(&table.key));
-    let title = profile.threads.first().map_or("", |thread| &thread.identity.name);
-    page(title, &report, &data::of_profile(&Selection::in_order(profile, &Filter::default())), out)
+    let title = profile
+        .threads
+        .first()
+        .map_or("", |thread| &thread.identity.name);
+    page(
+        title,
+        &report,
+        &data::of_profile(&Selection::in_order(profile, &Filter::default())),
+        out,
+    )
 }
 
 /// The flame graph has the second profile's shape, and is coloured by what changed.
-pub fn write_diff(comparison: &Comparison, report: &Report, out: &mut impl Write) -> io::Result<()> {
-    page("What changed", report, &data::of_comparison(comparison), out)
+pub fn write_diff(
+    comparison: &Comparison,
+    report: &Report,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    page(
+        "What changed",
+        report,
+        &data::of_comparison(comparison),
+        out,
+    )
 }
 
-fn page(title: &str, report: &Report, data: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
+fn page(
+    title: &str,
+    report: &Report,
+    data: &impl Serialize,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let title = escape(title);
     write!(
         out,
@@ -53,23 +75,48 @@ fn page(title: &str, report: &Report, data: &impl Serialize, out: &mut impl Writ
          <title>{title} · vernier_rs</title>\n<style>\n{STYLE}</style>\n<h1>{title}</h1>\n<dl id=\"summary\">\n"
     )?;
     for fact in report.shown_facts() {
-        writeln!(out, "<div><dt>{}</dt><dd>{}</dd></div>", fact.label, escape(&fact.text))?;
+        writeln!(
+            out,
+            "<div><dt>{}</dt><dd>{}</dd></div>",
+            fact.label,
+            escape(&fact.text)
+        )?;
     }
     writeln!(out, "</dl>")?;
-    let (first, last): (Vec<_>, Vec<_>) =
-        report.tables.iter().partition(|table| FINDINGS.contains(&table.key));
-    first.into_iter().try_for_each(|table| write_table(table, out))?;
+    let (first, last): (Vec<_>, Vec<_>) = report
+        .tables
+        .iter()
+        .partition(|table| FINDINGS.contains(&table.key));
+    first
+        .into_iter()
+        .try_for_each(|table| write_table(table, out))?;
     write!(out, "{BODY}")?;
-    last.into_iter().try_for_each(|table| write_table(table, out))?;
+    last.into_iter()
+        .try_for_each(|table| write_table(table, out))?;
     // With no `<` in it, the data can neither end its element nor begin a comment.
     let json = serde_json::to_string(data)?.replace('<', "\\u003c");
-    writeln!(out, "<script type=\"application/json\" id=\"data\">{json}</script>")?;
-    writeln!(out, "<script>\n\"use strict\";\n{}</script>\n</html>", SCRIPTS.join("\n"))
+    writeln!(
+        out,
+        "<script type=\"application/json\" id=\"data\">{json}</script>"
+    )?;
+    writeln!(
+        out,
+        "<script>\n\"use strict\";\n{}</script>\n</html>",
+        SCRIPTS.join("\n")
+    )
 }
 
 fn write_table(table: &Table, out: &mut impl Write) -> io::Result<()> {
-    write!(out, "<section id=\"table-{}\"><h2>{}</h2>\n<table><thead><tr>", table.key, escape(&table.title))?;
-    table.columns.iter().try_for_each(|(_, heading)| write!(out, "<th>{heading}</th>"))?;
+    write!(
+        out,
+        "<section id=\"table-{}\"><h2>{}</h2>\n<table><thead><tr>",
+        table.key,
+        escape(&table.title)
+    )?;
+    table
+        .columns
+        .iter()
+        .try_for_each(|(_, heading)| write!(out, "<th>{heading}</th>"))?;
     writeln!(out, "<th class=\"name\"></th></tr></thead><tbody>")?;
     for line in &table.lines {
         write!(out, "<tr>")?;
@@ -77,7 +124,10 @@ fn write_table(table: &Table, out: &mut impl Write) -> io::Result<()> {
             .iter()
             .try_for_each(|&cell| write!(out, "<td class=\"{}\">{cell}</td>", class_of(cell)))?;
         let (name, location) = (escape(&line.place.name), escape(&line.place.location()));
-        writeln!(out, "<td class=\"name\">{name} <span class=\"dim\">{location}</span></td></tr>")?;
+        writeln!(
+            out,
+            "<td class=\"name\">{name} <span class=\"dim\">{location}</span></td></tr>"
+        )?;
     }
     writeln!(out, "</tbody></table></section>")
 }
@@ -92,5 +142,9 @@ fn class_of(cell: Cell) -> &'static str {
 }
 
 fn escape(text: &str) -> String {
-    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    printable(text)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
 }

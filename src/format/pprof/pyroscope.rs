@@ -5,7 +5,8 @@
 
 use super::write::{Dialect, write_as};
 use crate::profile::{
-    Allocation, Annotations, LabelSet, LabelSets, LabelsId, Meta, Mode, Profile, Sample, State, Thread,
+    Allocation, Annotations, LabelSet, LabelSets, LabelsId, Meta, Mode, Profile, Sample, State,
+    Thread,
 };
 use crate::stack_table::{Frame, Func, Interner};
 use crate::{MILLISECOND, Nanos};
@@ -55,11 +56,24 @@ pub fn requests(profile: &Profile, tags: &LabelSet) -> io::Result<Vec<Vec<u8>>> 
     for (name, whole) in kinds(profile, tags) {
         // Without this, the server takes allocations for running totals, as Go's are.
         let own = [("__name__", name), ("__delta__", "false")];
-        let pairs = own.into_iter().chain(tags.iter().map(|(name, value)| (&**name, &**value)));
+        let pairs = own
+            .into_iter()
+            .chain(tags.iter().map(|(name, value)| (&**name, &**value)));
         for pprof in pieces(whole)? {
-            let labels = pairs.clone().map(|(name, value)| Pair { name: name.into(), value: value.into() });
-            let series = Series { labels: labels.collect(), samples: vec![RawProfile { pprof }] };
-            bodies.push(Request { series: vec![series] }.encode_to_vec());
+            let labels = pairs.clone().map(|(name, value)| Pair {
+                name: name.into(),
+                value: value.into(),
+            });
+            let series = Series {
+                labels: labels.collect(),
+                samples: vec![RawProfile { pprof }],
+            };
+            bodies.push(
+                Request {
+                    series: vec![series],
+                }
+                .encode_to_vec(),
+            );
         }
     }
     Ok(bodies)
@@ -68,68 +82,127 @@ pub fn requests(profile: &Profile, tags: &LabelSet) -> io::Result<Vec<Vec<u8>>> 
 /// The profile as one of time and one of memory, each with one thread and no two samples alike.
 fn kinds(profile: &Profile, tags: &LabelSet) -> [(&'static str, Profile); 2] {
     let mut labels = LabelSets::default();
-    let ids: Vec<_> = profile.labels.all().iter().map(|set| labels.id(acceptable(set, tags))).collect();
+    let ids: Vec<_> = profile
+        .labels
+        .all()
+        .iter()
+        .map(|set| labels.id(acceptable(set, tags)))
+        .collect();
     let id = |labels: LabelsId| ids[usize::from(labels.0)];
     let is_heap = profile.meta.mode == Mode::Retained;
 
     let mut weights = BTreeMap::<_, u64>::new();
     for sample in profile.samples().filter(|_| !is_heap) {
-        *weights.entry((sample.stack, id(sample.labels), sample.state as usize)).or_default() +=
-            sample.weight;
+        *weights
+            .entry((sample.stack, id(sample.labels), sample.state as usize))
+            .or_default() += sample.weight;
     }
-    let samples = weights.into_iter().map(|((stack, labels, state), weight)| Sample {
-        time: 0,
-        weight,
-        stack,
-        state: State::ALL[state],
-        labels,
-    });
+    let samples = weights
+        .into_iter()
+        .map(|((stack, labels, state), weight)| Sample {
+            time: 0,
+            weight,
+            stack,
+            state: State::ALL[state],
+            labels,
+        });
 
     let mut sums = BTreeMap::<_, [f64; 2]>::new();
     for thread in &profile.threads {
         for object in &thread.allocations {
-            let sum = sums.entry((object.stack, id(object.labels), &object.class)).or_default();
-            *sum = [sum[0] + thread.scaled(object.objects), sum[1] + thread.scaled(object.bytes)];
+            let sum = sums
+                .entry((object.stack, id(object.labels), &object.class))
+                .or_default();
+            *sum = [
+                sum[0] + thread.scaled(object.objects),
+                sum[1] + thread.scaled(object.bytes),
+            ];
         }
     }
     let mut stacks = Interner::from(profile.stacks.clone());
     let objects = sums.into_iter().map(|((stack, labels, class), sum)| {
-        let func = stacks.func_for_name(&Func { name: format!("({class})").into(), ..Func::default() });
+        let func = stacks.func_for_name(&Func {
+            name: format!("({class})").into(),
+            ..Func::default()
+        });
         let [objects, bytes] = sum.map(|total| total.round() as u64);
         let stack = stacks.child(Some(stack), Frame { func, line: 0 });
-        Allocation { time: 0, stack, class: class.clone(), labels, objects, bytes }
+        Allocation {
+            time: 0,
+            stack,
+            class: class.clone(),
+            labels,
+            objects,
+            bytes,
+        }
     });
 
-    let time = Thread { samples: samples.collect(), ..Thread::only("") };
-    let memory = Thread { allocations: objects.collect(), ..Thread::only("") };
-    let mut meta = Meta { counters: Vec::new(), ..profile.meta.clone() };
+    let time = Thread {
+        samples: samples.collect(),
+        ..Thread::only("")
+    };
+    let memory = Thread {
+        allocations: objects.collect(),
+        ..Thread::only("")
+    };
+    let mut meta = Meta {
+        counters: Vec::new(),
+        ..profile.meta.clone()
+    };
     if is_heap {
         // A heap is of its moment, and the server refuses a profile that began over an hour ago.
         meta.unix_started_at += meta.duration();
         meta.started_at = meta.stopped_at;
     }
     let (stacks, labels) = (stacks.table().clone(), labels.into());
-    let empty = Profile { meta, counts: profile.counts.clone(), stacks, labels, ..Profile::default() };
+    let empty = Profile {
+        meta,
+        counts: profile.counts.clone(),
+        stacks,
+        labels,
+        ..Profile::default()
+    };
     let name = match profile.meta.mode {
         Mode::Cpu => "process_cpu",
         mode => mode.name(),
     };
-    [(name, time), ("memory", memory)]
-        .map(|(name, thread)| (name, Profile { threads: vec![thread], ..empty.clone() }))
+    [(name, time), ("memory", memory)].map(|(name, thread)| {
+        (
+            name,
+            Profile {
+                threads: vec![thread],
+                ..empty.clone()
+            },
+        )
+    })
 }
 
 /// The labels that fit beside the tags, under names that every version of the server takes.
 fn acceptable(set: &LabelSet, tags: &LabelSet) -> LabelSet {
     let rename = |(name, value): &(String, String)| {
-        let name: String = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
+        let name: String = name
+            .chars()
+            .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
+            .collect();
         let is_free = name.starts_with(|c: char| c.is_ascii_alphabetic())
             && name != super::STATE
             && tags.iter().all(|(tag, _)| *tag != name);
-        (if is_free { name } else { format!("{}{name}", super::USER_PREFIX) }, value.clone())
+        (
+            if is_free {
+                name
+            } else {
+                format!("{}{name}", super::USER_PREFIX)
+            },
+            value.clone(),
+        )
     };
     // The kind's two, the state, and one that the server adds.
     let room = MOST_LABELS.saturating_sub(tags.len() + 4);
-    set.iter().filter(|(_, value)| !value.is_empty()).map(rename).take(room).collect()
+    set.iter()
+        .filter(|(_, value)| !value.is_empty())
+        .map(rename)
+        .take(room)
+        .collect()
 }
 
 /// Halves the profile until each piece is within the limits, and gzips them. Each has a millisecond of
@@ -141,14 +214,33 @@ fn pieces(whole: Profile) -> io::Result<Vec<Vec<u8>>> {
         let rows = piece.threads[0].samples.len() + piece.threads[0].allocations.len();
         let mut bytes = Vec::new();
         if rows <= MOST_SAMPLES {
-            write_as(Dialect::Pyroscope, &piece, &Annotations::default(), &mut bytes)?;
+            write_as(
+                Dialect::Pyroscope,
+                &piece,
+                &Annotations::default(),
+                &mut bytes,
+            )?;
         }
         if rows > MOST_SAMPLES || (rows > 1 && bytes.len() > MOST_BYTES) {
-            let Thread { samples, allocations, .. } = &mut piece.threads[0];
+            let Thread {
+                samples,
+                allocations,
+                ..
+            } = &mut piece.threads[0];
             let samples = samples.split_off(samples.len() / 2);
             let allocations = allocations.split_off(allocations.len() / 2);
-            let rest = Thread { samples, allocations, ..Thread::only("") };
-            waiting.extend([Profile { threads: vec![rest], ..piece.clone() }, piece]);
+            let rest = Thread {
+                samples,
+                allocations,
+                ..Thread::only("")
+            };
+            waiting.extend([
+                Profile {
+                    threads: vec![rest],
+                    ..piece.clone()
+                },
+                piece,
+            ]);
         } else if rows > 0 {
             let mut encoder = GzEncoder::new(Vec::new(), Compression::new(2));
             encoder.write_all(&bytes)?;

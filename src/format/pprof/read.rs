@@ -5,7 +5,8 @@ use super::{CLASS, OWN_LABELS, PROCESS, STATE, THREAD, THREAD_ID, USER_PREFIX};
 use crate::format::ReadError;
 use crate::format::input::row;
 use crate::profile::{
-    Allocation, Annotations, Identity, LabelSets, LabelsId, Meta, Mode, Profile, Sample, State, Thread, gcd,
+    Allocation, Annotations, Identity, LabelSets, LabelsId, Meta, Mode, Profile, Sample, State,
+    Thread, gcd,
 };
 use crate::rows::Rows;
 use crate::stack_table::{Frame, Func, Interner, Placeholder, StackId};
@@ -41,7 +42,11 @@ struct Reader {
 
 pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadError> {
     let file = decode(bytes)?;
-    let strings = file.strings.iter().map(|text| String::from_utf8_lossy(text).into()).collect();
+    let strings = file
+        .strings
+        .iter()
+        .map(|text| String::from_utf8_lossy(text).into())
+        .collect();
     let mut reader = Reader {
         strings,
         stacks: Interner::default(),
@@ -65,8 +70,17 @@ pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadErro
         let key = reader.thread_of(&sample.labels)?;
         let index = keys.index(key.clone()) as usize;
         if index == threads.len() {
-            let identity = Identity { object_id: index as u64, name: key.0.to_string(), is_main: index == 0 };
-            threads.push(Thread { identity, pid: key.2 as u32, is_start: index == 0, ..Thread::only("") });
+            let identity = Identity {
+                object_id: index as u64,
+                name: key.0.to_string(),
+                is_main: index == 0,
+            };
+            threads.push(Thread {
+                identity,
+                pid: key.2 as u32,
+                is_start: index == 0,
+                ..Thread::only("")
+            });
         }
         reader.add(sample, &columns, &mut threads[index])?;
     }
@@ -88,7 +102,10 @@ pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadErro
         labels: reader.sets.clone().into(),
         ..Profile::default()
     };
-    let period_unit = file.period_type.map(|kind| reader.string(kind.unit)).transpose()?;
+    let period_unit = file
+        .period_type
+        .map(|kind| reader.string(kind.unit))
+        .transpose()?;
     let period = period_unit
         .and_then(|unit| nanoseconds_in(&unit))
         .unwrap_or(0)
@@ -100,8 +117,9 @@ pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadErro
 fn decode(bytes: &[u8]) -> Result<messages::Profile, ReadError> {
     let foreign = || ReadError::Foreign("it is binary, but not pprof".into());
     // Each field of a profile has a low number.
-    let begins_well =
-        bytes.first().is_some_and(|tag| (1..=15).contains(&(tag >> 3)) && [0, 2].contains(&(tag & 7)));
+    let begins_well = bytes
+        .first()
+        .is_some_and(|tag| (1..=15).contains(&(tag >> 3)) && [0, 2].contains(&(tag & 7)));
     match messages::Profile::decode(bytes) {
         Ok(file) if file.sample_types.is_empty() => Err(foreign()),
         Ok(file) if file.strings.is_empty() => Err(ReadError::Truncated),
@@ -120,23 +138,38 @@ fn nanoseconds_in(unit: &str) -> Option<u64> {
         ("milliseconds", MILLISECOND),
         ("seconds", 1000 * MILLISECOND),
     ];
-    units.into_iter().find(|&(name, _)| name == unit).map(|(_, length)| length)
+    units
+        .into_iter()
+        .find(|&(name, _)| name == unit)
+        .map(|(_, length)| length)
 }
 
 /// Turns nanoseconds into weights, and puts each thread's samples end to end.
 fn lay_out(profile: &mut Profile, period: Nanos) {
     let is_timed = profile.meta.mode.is_timed();
-    let common = profile.samples().fold(period, |common, sample| gcd(common, sample.weight));
+    let common = profile
+        .samples()
+        .fold(period, |common, sample| gcd(common, sample.weight));
     let interval = if is_timed { common.max(1) } else { MILLISECOND };
-    (profile.meta.interval, profile.meta.period) =
-        (interval, if is_timed { period.max(interval) } else { interval });
+    (profile.meta.interval, profile.meta.period) = (
+        interval,
+        if is_timed {
+            period.max(interval)
+        } else {
+            interval
+        },
+    );
     let lacks_duration = profile.meta.stopped_at == 0;
     for thread in &mut profile.threads {
         let mut time: Nanos = 0;
         for sample in &mut thread.samples {
             sample.time = time;
             time = time.saturating_add(if is_timed { sample.weight } else { MILLISECOND });
-            let ticks = if is_timed { sample.weight / profile.meta.period } else { 1 };
+            let ticks = if is_timed {
+                sample.weight / profile.meta.period
+            } else {
+                1
+            };
             profile.counts.collected = profile.counts.collected.saturating_add(ticks);
             sample.weight /= if is_timed { interval } else { 1 };
         }
@@ -154,20 +187,45 @@ impl Reader {
     fn read_locations(&mut self, file: &messages::Profile) -> Result<(), ReadError> {
         let mut funcs = FxHashMap::default();
         for function in &file.functions {
-            let name = self.string(if function.name == 0 { function.system_name } else { function.name })?;
+            let name = self.string(if function.name == 0 {
+                function.system_name
+            } else {
+                function.name
+            })?;
             let (path, first_line) = (self.string(function.filename)?, function.start_line as i32);
-            let func = Func { name: (*name).into(), path: (*path).into(), first_line, ..Func::default() };
+            let func = Func {
+                name: (*name).into(),
+                path: (*path).into(),
+                first_line,
+                ..Func::default()
+            };
             funcs.insert(function.id, self.stacks.func_for_name(&func));
         }
         for location in &file.locations {
             let frame = |line: &messages::Line| match funcs.get(&line.function_id) {
-                Some(&func) => Ok(Frame { func, line: line.line as i32 }),
-                None => Err(ReadError::Inconsistent(format!("there is no function {}", line.function_id))),
+                Some(&func) => Ok(Frame {
+                    func,
+                    line: line.line as i32,
+                }),
+                None => Err(ReadError::Inconsistent(format!(
+                    "there is no function {}",
+                    line.function_id
+                ))),
             };
-            let mut frames = location.lines.iter().map(frame).collect::<Result<Vec<_>, _>>()?;
+            let mut frames = location
+                .lines
+                .iter()
+                .map(frame)
+                .collect::<Result<Vec<_>, _>>()?;
             if frames.is_empty() {
-                let func = Func { name: format!("{:#x}", location.address).into(), ..Func::default() };
-                frames.push(Frame { func: self.stacks.func_for_name(&func), line: 0 });
+                let func = Func {
+                    name: format!("{:#x}", location.address).into(),
+                    ..Func::default()
+                };
+                frames.push(Frame {
+                    func: self.stacks.func_for_name(&func),
+                    line: 0,
+                });
             }
             self.locations.insert(location.id, frames);
         }
@@ -176,43 +234,90 @@ impl Reader {
 
     /// With a caveat if the type's name isn't one that the mode implies.
     fn columns(&self, file: &messages::Profile) -> Result<(Columns, Option<String>), ReadError> {
-        let pair = |kind: &messages::ValueType| Ok((self.string(kind.name)?, self.string(kind.unit)?));
-        let types = file.sample_types.iter().map(pair).collect::<Result<Vec<_>, ReadError>>()?;
+        let pair =
+            |kind: &messages::ValueType| Ok((self.string(kind.name)?, self.string(kind.unit)?));
+        let types = file
+            .sample_types
+            .iter()
+            .map(pair)
+            .collect::<Result<Vec<_>, ReadError>>()?;
         let find = |wanted: &str| types.iter().position(|(name, _)| &**name == wanted);
         let default = find(&self.string(file.default_sample_type)?).unwrap_or(types.len() - 1);
-        let of_objects =
-            types[default].0.strip_suffix("_objects").and_then(|kind| find(&format!("{kind}_space")));
+        let of_objects = types[default]
+            .0
+            .strip_suffix("_objects")
+            .and_then(|kind| find(&format!("{kind}_space")));
         let weight = of_objects.unwrap_or(default);
         let (name, unit) = &types[weight];
 
         let (objects, bytes) = (find("alloc_objects"), find("alloc_space"));
         let columns = match nanoseconds_in(unit) {
             Some(factor) => {
-                let mode = if name.contains("cpu") { Mode::Cpu } else { Mode::Wall };
-                Columns { mode, weight, factor, objects, bytes }
+                let mode = if name.contains("cpu") {
+                    Mode::Cpu
+                } else {
+                    Mode::Wall
+                };
+                Columns {
+                    mode,
+                    weight,
+                    factor,
+                    objects,
+                    bytes,
+                }
             }
             None if &**unit == "bytes" => {
-                let objects = find(&name.replace("space", "objects")).filter(|&index| index != weight);
-                Columns { mode: Mode::Retained, weight, factor: 1, objects, bytes: Some(weight) }
+                let objects =
+                    find(&name.replace("space", "objects")).filter(|&index| index != weight);
+                Columns {
+                    mode: Mode::Retained,
+                    weight,
+                    factor: 1,
+                    objects,
+                    bytes: Some(weight),
+                }
             }
-            None => Columns { mode: Mode::Custom, weight, factor: 1, objects, bytes },
+            None => Columns {
+                mode: Mode::Custom,
+                weight,
+                factor: 1,
+                objects,
+                bytes,
+            },
         };
         let is_expected = ["wall", "cpu", "samples", "inuse_space"].contains(&&**name);
-        Ok((columns, (!is_expected).then(|| format!("the figures are the file's {name:?}, in {unit}"))))
+        Ok((
+            columns,
+            (!is_expected).then(|| format!("the figures are the file's {name:?}, in {unit}")),
+        ))
     }
 
     fn label<'a>(&self, labels: &'a [Label], keys: &[&str]) -> Option<&'a Label> {
-        labels.iter().find(|label| self.string(label.key).is_ok_and(|key| keys.contains(&&*key)))
+        labels.iter().find(|label| {
+            self.string(label.key)
+                .is_ok_and(|key| keys.contains(&&*key))
+        })
     }
 
     /// Those that are text, and that the model has no other place for.
     fn user_labels(&mut self, labels: &[Label]) -> Result<LabelsId, ReadError> {
         let mut set = Vec::new();
-        for label in labels.iter().filter(|label| label.text != 0).take(MOST_LABELS) {
+        for label in labels
+            .iter()
+            .filter(|label| label.text != 0)
+            .take(MOST_LABELS)
+        {
             let (key, value) = (self.string(label.key)?, self.string(label.text)?);
-            let name = key.strip_prefix(USER_PREFIX).filter(|name| OWN_LABELS.contains(name)).unwrap_or(&key);
+            let name = key
+                .strip_prefix(USER_PREFIX)
+                .filter(|name| OWN_LABELS.contains(name))
+                .unwrap_or(&key);
             if !OWN_LABELS.contains(&&*key) {
-                set.push([name, &value].map(|text| text.chars().take(LONGEST_LABEL).collect()).into());
+                set.push(
+                    [name, &value]
+                        .map(|text| text.chars().take(LONGEST_LABEL).collect())
+                        .into(),
+                );
             }
         }
         Ok(self.sets.id(set))
@@ -220,10 +325,15 @@ impl Reader {
 
     /// Its name, id and process.
     fn thread_of(&self, labels: &[Label]) -> Result<(Arc<str>, i64, i64), ReadError> {
-        let name =
-            self.label(labels, &[THREAD, "thread name", "thread_name"]).map(|label| self.string(label.text));
+        let name = self
+            .label(labels, &[THREAD, "thread name", "thread_name"])
+            .map(|label| self.string(label.text));
         let number = |key| self.label(labels, &[key]).map_or(0, |label| label.number);
-        Ok((name.transpose()?.unwrap_or_else(|| "all threads".into()), number(THREAD_ID), number(PROCESS)))
+        Ok((
+            name.transpose()?.unwrap_or_else(|| "all threads".into()),
+            number(THREAD_ID),
+            number(PROCESS),
+        ))
     }
 
     fn add(
@@ -234,16 +344,26 @@ impl Reader {
     ) -> Result<(), ReadError> {
         let value = |column: Option<usize>| {
             let value = column.map_or(0, |column| sample.values[column]);
-            u64::try_from(value)
-                .map_err(|_| ReadError::Foreign("it has negative values, so it is a comparison".into()))
+            u64::try_from(value).map_err(|_| {
+                ReadError::Foreign("it has negative values, so it is a comparison".into())
+            })
         };
         let weight = value(Some(columns.weight))?.saturating_mul(columns.factor);
         let (objects, bytes) = (value(columns.objects)?, value(columns.bytes)?);
-        let (stack, labels) = (self.stack(&sample.location_ids)?, self.user_labels(&sample.labels)?);
-        let text = |key| self.label(&sample.labels, &[key]).map(|label| self.string(label.text)).transpose();
+        let (stack, labels) = (
+            self.stack(&sample.location_ids)?,
+            self.user_labels(&sample.labels)?,
+        );
+        let text = |key| {
+            self.label(&sample.labels, &[key])
+                .map(|label| self.string(label.text))
+                .transpose()
+        };
         if weight > 0 {
             let name = text(STATE)?;
-            let state = State::ALL.into_iter().find(|state| Some(state.name()) == name.as_deref());
+            let state = State::ALL
+                .into_iter()
+                .find(|state| Some(state.name()) == name.as_deref());
             thread.samples.push(Sample {
                 time: 0,
                 weight,
@@ -254,7 +374,14 @@ impl Reader {
         }
         if objects > 0 || bytes > 0 {
             let class = text(CLASS)?.unwrap_or_else(|| Allocation::UNKNOWN_CLASS.into());
-            thread.allocations.push(Allocation { time: 0, stack, class, labels, objects, bytes });
+            thread.allocations.push(Allocation {
+                time: 0,
+                stack,
+                class,
+                labels,
+                objects,
+                bytes,
+            });
         }
         Ok(())
     }
@@ -270,7 +397,9 @@ impl Reader {
             if self.frame_count > self.limit {
                 return Err(ReadError::TooLarge { limit: self.limit });
             }
-            stack = frames.iter().rev().fold(stack, |parent, &frame| Some(self.stacks.child(parent, frame)));
+            stack = frames.iter().rev().fold(stack, |parent, &frame| {
+                Some(self.stacks.child(parent, frame))
+            });
         }
         Ok(stack.unwrap_or_else(|| self.stacks.placeholder(Placeholder::NoFrames)))
     }

@@ -45,29 +45,49 @@ pub fn write_as(
     if is_of_memory {
         types.drain(..types.len() - 2);
     }
-    let mut tables =
-        Tables { dialect, profile, strings: Rows::default(), frames: Rows::default(), width: types.len() };
+    let mut tables = Tables {
+        dialect,
+        profile,
+        strings: Rows::default(),
+        frames: Rows::default(),
+        width: types.len(),
+    };
     tables.string("");
     let sample_types: Vec<_> = types
         .iter()
-        .map(|&(name, unit)| ValueType { name: tables.string(name), unit: tables.string(unit) })
+        .map(|&(name, unit)| ValueType {
+            name: tables.string(name),
+            unit: tables.string(unit),
+        })
         .collect();
     let main_type = sample_types[usize::from(is_of_memory || profile.meta.mode == Mode::Retained)];
     // The server's name for a kind of profile has the period's type in it.
-    let space = is_of_memory.then(|| ValueType { name: tables.string("space"), ..main_type });
+    let space = is_of_memory.then(|| ValueType {
+        name: tables.string("space"),
+        ..main_type
+    });
     let mut emit = |part: messages::Profile| out.write_all(&part.encode_to_vec());
 
     let entries = annotations.metadata.entries().iter();
     let metadata = entries.map(|(key, value)| format!("{}: {}", key.to_text(), value.to_text()));
-    let drops =
-        profile.counts.dropped.iter().map(|(reason, count)| format!("dropped ({}): {count}", reason.name()));
-    let comments = metadata.chain(drops).chain(profile.meta.caveats.iter().cloned());
+    let drops = profile
+        .counts
+        .dropped
+        .iter()
+        .map(|(reason, count)| format!("dropped ({}): {count}", reason.name()));
+    let comments = metadata
+        .chain(drops)
+        .chain(profile.meta.caveats.iter().cloned());
     emit(messages::Profile {
         sample_types,
         time_nanos: profile.meta.unix_started_at as i64,
         duration_nanos: profile.meta.duration() as i64,
         period_type: space.or(Some(main_type)),
-        period: if profile.meta.mode.is_timed() && !is_of_memory { profile.meta.period as i64 } else { 1 },
+        period: if profile.meta.mode.is_timed() && !is_of_memory {
+            profile.meta.period as i64
+        } else {
+            1
+        },
         comments: comments.map(|comment| tables.string(comment)).collect(),
         default_sample_type: main_type.name,
         ..messages::Profile::default()
@@ -75,7 +95,10 @@ pub fn write_as(
     for thread in &profile.threads {
         let mut samples = tables.samples(thread);
         samples.extend(tables.objects(thread));
-        emit(messages::Profile { samples, ..messages::Profile::default() })?;
+        emit(messages::Profile {
+            samples,
+            ..messages::Profile::default()
+        })?;
     }
     emit(tables.finish())
 }
@@ -99,7 +122,11 @@ impl<'a> Tables<'a> {
     }
 
     fn label(&mut self, key: impl Into<Cow<'a, str>>, text: impl Into<Cow<'a, str>>) -> Label {
-        Label { key: self.string(key), text: self.string(text), number: 0 }
+        Label {
+            key: self.string(key),
+            text: self.string(text),
+            number: 0,
+        }
     }
 
     fn sample(
@@ -111,8 +138,11 @@ impl<'a> Tables<'a> {
     ) -> messages::Sample {
         let mut labels = Vec::from_iter(extra);
         for (name, value) in &self.profile.labels[own] {
-            let prefix =
-                if self.dialect == Dialect::File && OWN_LABELS.contains(&&**name) { USER_PREFIX } else { "" };
+            let prefix = if self.dialect == Dialect::File && OWN_LABELS.contains(&&**name) {
+                USER_PREFIX
+            } else {
+                ""
+            };
             labels.push(self.label(format!("{prefix}{name}"), value));
         }
         if self.dialect == Dialect::File && self.profile.meta.mode != Mode::Retained {
@@ -124,23 +154,43 @@ impl<'a> Tables<'a> {
             });
         }
         if self.dialect == Dialect::File && thread.pid != self.profile.meta.pid {
-            labels.push(Label { key: self.string(PROCESS), text: 0, number: thread.pid.into() });
+            labels.push(Label {
+                key: self.string(PROCESS),
+                text: 0,
+                number: thread.pid.into(),
+            });
         }
         let frames = self.profile.stacks.frames_of(stack);
-        let location_ids = frames.map(|frame| u64::from(self.frames.index(frame)) + 1).collect();
-        messages::Sample { location_ids, values, labels }
+        let location_ids = frames
+            .map(|frame| u64::from(self.frames.index(frame)) + 1)
+            .collect();
+        messages::Sample {
+            location_ids,
+            values,
+            labels,
+        }
     }
 
     fn samples(&mut self, thread: &'a Thread) -> Vec<messages::Sample> {
         let meta = &self.profile.meta;
         let mut weights = BTreeMap::<_, u64>::new();
-        for sample in thread.samples.iter().filter(|_| meta.mode != Mode::Retained) {
-            *weights.entry(((sample.stack, sample.labels), sample.state.name())).or_default() +=
-                sample.weight;
+        for sample in thread
+            .samples
+            .iter()
+            .filter(|_| meta.mode != Mode::Retained)
+        {
+            *weights
+                .entry(((sample.stack, sample.labels), sample.state.name()))
+                .or_default() += sample.weight;
         }
         let sample = |((stack, state), weight): (_, u64)| {
             let mut values = vec![0; self.width];
-            values[0] = (weight * if meta.mode.is_timed() { meta.interval } else { 1 }) as i64;
+            values[0] = (weight
+                * if meta.mode.is_timed() {
+                    meta.interval
+                } else {
+                    1
+                }) as i64;
             let state = meta.mode.is_timed().then(|| self.label(STATE, state));
             self.sample(thread, stack, state, values)
         };
@@ -151,7 +201,9 @@ impl<'a> Tables<'a> {
     fn objects(&mut self, thread: &'a Thread) -> Vec<messages::Sample> {
         let mut sums = BTreeMap::<_, [u64; 2]>::new();
         for object in &thread.allocations {
-            let sum = sums.entry(((object.stack, object.labels), &*object.class)).or_default();
+            let sum = sums
+                .entry(((object.stack, object.labels), &*object.class))
+                .or_default();
             *sum = [sum[0] + object.objects, sum[1] + object.bytes];
         }
         let mut totals = [0; 2];
@@ -175,8 +227,10 @@ impl<'a> Tables<'a> {
         let location = |(id, frame): (u64, Frame)| {
             let function_id = *ids.entry(frame.func).or_insert_with(|| {
                 let (func, id) = (&profile.stacks[frame.func], functions.len() as u64 + 1);
-                let (name, filename) =
-                    (self.string(&*func.name), self.string(profile.meta.roots.locate(func.filename()).1));
+                let (name, filename) = (
+                    self.string(&*func.name),
+                    self.string(profile.meta.roots.locate(func.filename()).1),
+                );
                 functions.push(Function {
                     id,
                     name,
@@ -190,7 +244,10 @@ impl<'a> Tables<'a> {
                 id,
                 mapping_id: MAPPING,
                 address: 0,
-                lines: vec![Line { function_id, line: frame.line.into() }],
+                lines: vec![Line {
+                    function_id,
+                    line: frame.line.into(),
+                }],
             }
         };
         let locations = (1..).zip(frames).map(location).collect();
@@ -205,7 +262,11 @@ impl<'a> Tables<'a> {
             }],
             locations,
             functions,
-            strings: self.strings.into_iter().map(|text| text.into_owned().into_bytes()).collect(),
+            strings: self
+                .strings
+                .into_iter()
+                .map(|text| text.into_owned().into_bytes())
+                .collect(),
             ..messages::Profile::default()
         }
     }

@@ -3,8 +3,14 @@
 use libc::{c_int, itimerspec, timespec};
 use std::{io, mem, process, ptr};
 
-const NEVER: timespec = timespec { tv_sec: 0, tv_nsec: 0 };
-const DELAY: timespec = timespec { tv_sec: 0, tv_nsec: 100_000 };
+const NEVER: timespec = timespec {
+    tv_sec: 0,
+    tv_nsec: 0,
+};
+const DELAY: timespec = timespec {
+    tv_sec: 0,
+    tv_nsec: 100_000,
+};
 
 /// A one-shot timer on one thread's CPU clock, which sends that thread `SIGPROF`.
 ///
@@ -30,9 +36,17 @@ impl CpuAlarm {
         let mut timer: c_int = 0;
         // SAFETY: both pointers are valid, and the kernel's timer id is an `int`.
         match unsafe {
-            libc::syscall(libc::SYS_timer_create, cpu_clock(thread), &raw const event, &raw mut timer)
+            libc::syscall(
+                libc::SYS_timer_create,
+                cpu_clock(thread),
+                &raw const event,
+                &raw mut timer,
+            )
         } {
-            0 => Ok(Self { timer, process: process::id() }),
+            0 => Ok(Self {
+                timer,
+                process: process::id(),
+            }),
             _ => Err(io::Error::last_os_error()),
         }
     }
@@ -42,13 +56,27 @@ impl CpuAlarm {
         if self.process != process::id() {
             return;
         }
-        let mut left = itimerspec { it_interval: NEVER, it_value: NEVER };
+        let mut left = itimerspec {
+            it_interval: NEVER,
+            it_value: NEVER,
+        };
         // SAFETY: the timer is ours, and `left` is valid for the write.
         unsafe { libc::syscall(libc::SYS_timer_gettime, self.timer, &raw mut left) };
         if (left.it_value.tv_sec, left.it_value.tv_nsec) == (0, 0) {
-            let once = itimerspec { it_interval: NEVER, it_value: DELAY };
+            let once = itimerspec {
+                it_interval: NEVER,
+                it_value: DELAY,
+            };
             // SAFETY: the timer is ours, and the old setting isn't asked for.
-            unsafe { libc::syscall(libc::SYS_timer_settime, self.timer, 0, &raw const once, 0usize) };
+            unsafe {
+                libc::syscall(
+                    libc::SYS_timer_settime,
+                    self.timer,
+                    0,
+                    &raw const once,
+                    0usize,
+                )
+            };
         }
     }
 }

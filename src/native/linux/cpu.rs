@@ -44,8 +44,8 @@ mod arch {
 
     /// The program counter, and the registers that unwinding needs.
     pub fn interrupted(context: &libc::mcontext_t) -> (u64, Registers) {
-        let [pc, sp, bp] =
-            [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP].map(|at| context.gregs[at as usize] as u64);
+        let [pc, sp, bp] = [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP]
+            .map(|at| context.gregs[at as usize] as u64);
         (pc, Registers::new(pc, sp, bp))
     }
 
@@ -66,7 +66,11 @@ mod arch {
             if interpreter.code.contains(&word) && interpreter.function_start(word) != Some(word) {
                 // Code that does keep a frame pointer saved its caller's next to the address.
                 let has_frame = registers.bp() == slot - 8;
-                let bp = if has_frame { read(slot - 8).ok()? } else { registers.bp() };
+                let bp = if has_frame {
+                    read(slot - 8).ok()?
+                } else {
+                    registers.bp()
+                };
                 *registers = Registers::new(word, slot.checked_add(8)?, bp);
                 return Some(word);
             }
@@ -92,7 +96,10 @@ mod arch {
     /// The program counter, and the registers that unwinding needs.
     pub fn interrupted(context: &libc::mcontext_t) -> (u64, Registers) {
         let (fp, lr) = (context.regs[29], context.regs[30]);
-        (context.pc, Registers::new_with_ptr_auth_mask(ADDRESS_BITS, lr, context.sp, fp))
+        (
+            context.pc,
+            Registers::new_with_ptr_auth_mask(ADDRESS_BITS, lr, context.sp, fp),
+        )
     }
 
     /// Steps out of generated code, which keeps a frame pointer, and gives the return address.

@@ -5,7 +5,9 @@
 use super::library::Library;
 use gimli::{Dwarf, EndianArcSlice, LittleEndian};
 use object::read::elf::{ElfFile64, Sym};
-use object::{CompressionFormat, Object, ObjectSection, ObjectSymbol, ReadCache, ReadRef, SymbolKind};
+use object::{
+    CompressionFormat, Object, ObjectSection, ObjectSymbol, ReadCache, ReadRef, SymbolKind,
+};
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
@@ -28,12 +30,20 @@ impl Symbols {
     pub fn matching(library: &Library, wanted: impl Fn(&str) -> bool) -> Option<Self> {
         let mut all = Vec::new();
         each_file(library, |elf| {
-            for (table, strings) in [(elf.symbols(), ".strtab"), (elf.dynamic_symbols(), ".dynstr")] {
+            for (table, strings) in [
+                (elf.symbols(), ".strtab"),
+                (elf.dynamic_symbols(), ".dynstr"),
+            ] {
                 // `object` would make a system call for each name.
-                let Some(strings) = elf.section_by_name(strings).and_then(|found| found.data().ok()) else {
+                let Some(strings) = elf
+                    .section_by_name(strings)
+                    .and_then(|found| found.data().ok())
+                else {
                     continue;
                 };
-                for symbol in table.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0) {
+                for symbol in
+                    table.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0)
+                {
                     let name = string_at(strings, symbol.elf_symbol().st_name(elf.endian()));
                     if let Some(name) = name.filter(|name| !symbol.is_undefined() && wanted(name)) {
                         let start = symbol.address().wrapping_add(library.bias);
@@ -46,7 +56,13 @@ impl Symbols {
             }
         })?;
         // Of the names for one function, the plainest stays: `read` and not `__libc_read`.
-        all.sort_by_key(|symbol| (symbol.range.start, symbol.name.starts_with('_'), symbol.name.len()));
+        all.sort_by_key(|symbol| {
+            (
+                symbol.range.start,
+                symbol.name.starts_with('_'),
+                symbol.name.len(),
+            )
+        });
         all.dedup_by_key(|symbol| symbol.range.start);
         Some(Self(all))
     }
@@ -56,7 +72,10 @@ impl Symbols {
     }
 
     pub fn covering(&self, address: u64) -> Option<&Symbol> {
-        let nearest = self.0.partition_point(|symbol| symbol.range.start <= address).checked_sub(1)?;
+        let nearest = self
+            .0
+            .partition_point(|symbol| symbol.range.start <= address)
+            .checked_sub(1)?;
         Some(&self.0[nearest]).filter(|symbol| symbol.range.contains(&address))
     }
 }
@@ -66,8 +85,14 @@ pub fn debug_info(library: &Library) -> Option<DebugInfo> {
     each_file(library, |elf| {
         if found.is_none() && elf.section_by_name(".debug_info").is_some() {
             let dwarf = Dwarf::load(|id| {
-                let is_needed = !matches!(id, gimli::SectionId::DebugLoc | gimli::SectionId::DebugLocLists);
-                let bytes = is_needed.then(|| section(elf, id.name())).flatten().unwrap_or_default();
+                let is_needed = !matches!(
+                    id,
+                    gimli::SectionId::DebugLoc | gimli::SectionId::DebugLocLists
+                );
+                let bytes = is_needed
+                    .then(|| section(elf, id.name()))
+                    .flatten()
+                    .unwrap_or_default();
                 Ok::<_, gimli::Error>(EndianArcSlice::new(bytes.into(), LittleEndian))
             });
             found = dwarf.and_then(DebugInfo::from_dwarf).ok();
@@ -83,7 +108,10 @@ fn each_file(library: &Library, mut visit: impl FnMut(&Elf)) -> Option<()> {
         return None;
     }
     let file = ReadCache::new(File::open(&library.path).ok()?);
-    if !library.fingerprint().all(|(at, bytes)| file.read_bytes_at(at, bytes.len() as u64) == Ok(bytes)) {
+    if !library
+        .fingerprint()
+        .all(|(at, bytes)| file.read_bytes_at(at, bytes.len() as u64) == Ok(bytes))
+    {
         return None;
     }
     let elf = Elf::parse(&file).ok()?;
@@ -105,7 +133,10 @@ fn section(elf: &Elf, name: &str) -> Option<Vec<u8>> {
         CompressionFormat::Zlib => {
             let mut bytes = Vec::new();
             let inflater = flate2::bufread::ZlibDecoder::new(stored.data);
-            inflater.take(stored.uncompressed_size).read_to_end(&mut bytes).ok()?;
+            inflater
+                .take(stored.uncompressed_size)
+                .read_to_end(&mut bytes)
+                .ok()?;
             Some(bytes)
         }
         _ => None,

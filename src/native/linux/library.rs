@@ -35,24 +35,39 @@ struct Segment {
 
 impl Library {
     pub fn file_name(&self) -> String {
-        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        self.path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
     }
 
     /// Offsets in the file, and the bytes that are there if it is the one that was loaded.
     pub fn fingerprint(&self) -> impl Iterator<Item = (u64, &[u8])> {
-        self.notes.iter().chain(&self.index).map(|segment| (segment.file_offset, &*segment.bytes))
+        self.notes
+            .iter()
+            .chain(&self.index)
+            .map(|segment| (segment.file_offset, &*segment.bytes))
     }
 
     /// The start of the last unwind entry at or before `address`.
     pub fn function_start(&self, address: u64) -> Option<u64> {
         let index = self.index.as_ref()?;
         // Linkers write one layout: after the header, pairs of 32-bit offsets from its start.
-        let [1, 0x1b, 0x03, 0x3b, _, _, _, _, _, _, _, _, table @ ..] = &*index.bytes else { return None };
+        let [1, 0x1b, 0x03, 0x3b, _, _, _, _, _, _, _, _, table @ ..] = &*index.bytes else {
+            return None;
+        };
         let start = |&[a, b, c, d, ..]: &[u8; 8]| {
-            index.address.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into())
+            index
+                .address
+                .wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into())
         };
         let (rows, _) = table.as_chunks();
-        rows.get(rows.partition_point(|row| start(row) <= address).checked_sub(1)?).map(start)
+        rows.get(
+            rows.partition_point(|row| start(row) <= address)
+                .checked_sub(1)?,
+        )
+        .map(start)
     }
 }
 
@@ -75,11 +90,24 @@ pub fn each_mapped<F: FnMut(&Mapped) -> ControlFlow<()>>(mut visit: F) {
         // SAFETY: the loader's pointers are valid during the call, and `visit` is the closure below.
         unsafe {
             let info = &*info;
-            let name = if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) };
+            let name = if info.dlpi_name.is_null() {
+                c""
+            } else {
+                CStr::from_ptr(info.dlpi_name)
+            };
             let count = usize::from(info.dlpi_phnum);
-            let headers = if count == 0 { &[] } else { slice::from_raw_parts(info.dlpi_phdr, count) };
+            let headers = if count == 0 {
+                &[]
+            } else {
+                slice::from_raw_parts(info.dlpi_phdr, count)
+            };
             let changes = (info.dlpi_adds, info.dlpi_subs);
-            let mapped = Mapped { name: name.to_bytes(), bias: info.dlpi_addr, headers, changes };
+            let mapped = Mapped {
+                name: name.to_bytes(),
+                bias: info.dlpi_addr,
+                headers,
+                changes,
+            };
             (*visit.cast::<F>())(&mapped).is_break().into()
         }
     }
@@ -90,7 +118,8 @@ pub fn each_mapped<F: FnMut(&Mapped) -> ControlFlow<()>>(mut visit: F) {
 impl Mapped<'_> {
     pub fn is(&self, library: &Library) -> bool {
         let is_there = |segment: &Segment| {
-            self.memory_from(segment.address).is_some_and(|memory| memory.starts_with(&segment.bytes))
+            self.memory_from(segment.address)
+                .is_some_and(|memory| memory.starts_with(&segment.bytes))
         };
         self.bias == library.bias
             && *self.name == *library.loader_name
@@ -99,7 +128,10 @@ impl Mapped<'_> {
 
     /// None if it holds no code.
     pub fn copy(&self) -> Option<(Library, Module<Section>)> {
-        let executable = || self.segments(libc::PT_LOAD).filter(|header| header.p_flags & libc::PF_X != 0);
+        let executable = || {
+            self.segments(libc::PT_LOAD)
+                .filter(|header| header.p_flags & libc::PF_X != 0)
+        };
         let start = executable().map(|header| self.range(header).start).min()?;
         let end = executable().map(|header| self.range(header).end).max()?;
         let library = Library {
@@ -107,11 +139,24 @@ impl Mapped<'_> {
             path: self.path(),
             bias: self.bias,
             code: start..end,
-            notes: self.segments(libc::PT_NOTE).filter_map(|header| self.copy_segment(header)).collect(),
-            index: self.segments(libc::PT_GNU_EH_FRAME).find_map(|header| self.copy_segment(header)),
+            notes: self
+                .segments(libc::PT_NOTE)
+                .filter_map(|header| self.copy_segment(header))
+                .collect(),
+            index: self
+                .segments(libc::PT_GNU_EH_FRAME)
+                .find_map(|header| self.copy_segment(header)),
         };
-        let sections = library.index.as_ref().and_then(|index| self.unwind_sections(index));
-        let module = Module::new(String::new(), start..end, self.bias, sections.unwrap_or_default());
+        let sections = library
+            .index
+            .as_ref()
+            .and_then(|index| self.unwind_sections(index));
+        let module = Module::new(
+            String::new(),
+            start..end,
+            self.bias,
+            sections.unwrap_or_default(),
+        );
         Some((library, module))
     }
 
@@ -126,7 +171,9 @@ impl Mapped<'_> {
 
     fn unwind_sections(&self, index: &Segment) -> Option<ExplicitModuleSectionInfo<Section>> {
         let bases = BaseAddresses::default().set_eh_frame_hdr(index.address);
-        let header = EhFrameHdr::new(&index.bytes, LittleEndian).parse(&bases, 8).ok()?;
+        let header = EhFrameHdr::new(&index.bytes, LittleEndian)
+            .parse(&bases, 8)
+            .ok()?;
         let address = header.eh_frame_ptr().direct().ok()?;
         let entries = unwind_entries(self.memory_from(address)?);
         let in_file = |address: u64, bytes: &[u8]| {
@@ -143,7 +190,9 @@ impl Mapped<'_> {
     }
 
     fn segments(&self, kind: u32) -> impl Iterator<Item = &Elf64_Phdr> {
-        self.headers.iter().filter(move |header| header.p_type == kind)
+        self.headers
+            .iter()
+            .filter(move |header| header.p_type == kind)
     }
 
     fn range(&self, header: &Elf64_Phdr) -> Range<u64> {
@@ -153,17 +202,30 @@ impl Mapped<'_> {
 
     fn copy_segment(&self, header: &Elf64_Phdr) -> Option<Segment> {
         let address = self.range(header).start;
-        let bytes = self.memory_from(address)?.get(..header.p_filesz as usize)?.into();
-        Some(Segment { address, file_offset: header.p_offset, bytes })
+        let bytes = self
+            .memory_from(address)?
+            .get(..header.p_filesz as usize)?
+            .into();
+        Some(Segment {
+            address,
+            file_offset: header.p_offset,
+            bytes,
+        })
     }
 
     /// The rest of the readable segment that holds `address`.
     fn memory_from(&self, address: u64) -> Option<&[u8]> {
-        let readable = self.segments(libc::PT_LOAD).filter(|header| header.p_flags & libc::PF_R != 0);
-        let segment = readable.map(|header| self.range(header)).find(|range| range.contains(&address))?;
+        let readable = self
+            .segments(libc::PT_LOAD)
+            .filter(|header| header.p_flags & libc::PF_R != 0);
+        let segment = readable
+            .map(|header| self.range(header))
+            .find(|range| range.contains(&address))?;
         // SAFETY: the loader keeps the segment mapped while `self` lives, and callers read only
         // notes and unwind tables, which nothing writes to.
-        Some(unsafe { slice::from_raw_parts(address as *const u8, (segment.end - address) as usize) })
+        Some(unsafe {
+            slice::from_raw_parts(address as *const u8, (segment.end - address) as usize)
+        })
     }
 }
 

@@ -1,14 +1,33 @@
 //! What a function's name says about it.
 
 /// What compilers add to the name of a part or a copy of a function, and linkers to a version.
-const SUFFIXES: &[&str] =
-    &[".cold", ".constprop.", ".isra.", ".llvm.", ".localalias", ".lto_priv.", ".part.", "@"];
+const SUFFIXES: &[&str] = &[
+    ".cold",
+    ".constprop.",
+    ".isra.",
+    ".llvm.",
+    ".localalias",
+    ".lto_priv.",
+    ".part.",
+    "@",
+];
 
-const LOOPS: &[&str] =
-    &["vm_exec", "vm_exec_core", "vm_exec_loop", "rb_vm_exec", "jit_exec", "jit_exec_exception"];
+const LOOPS: &[&str] = &[
+    "vm_exec",
+    "vm_exec_core",
+    "vm_exec_loop",
+    "rb_vm_exec",
+    "jit_exec",
+    "jit_exec_exception",
+];
 
 /// Prefixes of the functions that call a C method.
-const DISPATCH: &[&str] = &["call_cfunc", "ractor_safe_call_cfunc", "vm_call0_cfunc", "vm_call_cfunc"];
+const DISPATCH: &[&str] = &[
+    "call_cfunc",
+    "ractor_safe_call_cfunc",
+    "vm_call0_cfunc",
+    "vm_call_cfunc",
+];
 
 /// Prefixes of the other functions that only pass control along.
 const PLUMBING: &[&str] = &[
@@ -62,22 +81,35 @@ const START_UP: &[&str] = &[
 pub fn readable(symbol: &str) -> Box<str> {
     let name = without_suffixes(symbol);
     let is_mangled = name.starts_with("_Z") || name.starts_with("_R");
-    if is_mangled { addr2line::demangle_auto(name.into(), None).into() } else { name.into() }
+    if is_mangled {
+        addr2line::demangle_auto(name.into(), None).into()
+    } else {
+        name.into()
+    }
 }
 
 fn without_suffixes(symbol: &str) -> &str {
     // In a Rust symbol `..` separates the parts of a path, so `..cold` is no suffix.
     let is_suffix = |&at: &usize| {
-        !symbol[..at].ends_with('.') && SUFFIXES.iter().any(|suffix| symbol[at..].starts_with(suffix))
+        !symbol[..at].ends_with('.')
+            && SUFFIXES
+                .iter()
+                .any(|suffix| symbol[at..].starts_with(suffix))
     };
-    &symbol[..symbol.match_indices(['.', '@']).map(|(at, _)| at).find(is_suffix).unwrap_or(symbol.len())]
+    &symbol[..symbol
+        .match_indices(['.', '@'])
+        .map(|(at, _)| at)
+        .find(is_suffix)
+        .unwrap_or(symbol.len())]
 }
 
 /// Whether this symbol of the interpreter is a function that runs Ruby code, or a part of one.
 pub fn is_loop(symbol: &str) -> bool {
-    LOOPS
-        .iter()
-        .any(|name| symbol.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
+    LOOPS.iter().any(|name| {
+        symbol
+            .strip_prefix(name)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    })
 }
 
 pub fn is_dispatch(name: &str) -> bool {

@@ -18,8 +18,12 @@ static CURRENT: AtomicPtr<Snapshot> = AtomicPtr::new(ptr::null_mut());
 /// If another thread is reading at a fork, the child's count never gets back to zero. The child
 /// then keeps its old snapshots, which share their tables.
 static READERS: AtomicUsize = AtomicUsize::new(0);
-static REGISTRY: Mutex<Registry> =
-    Mutex::new(Registry { changes: None, loaded: Vec::new(), current: None, retired: Vec::new() });
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
+    changes: None,
+    loaded: Vec::new(),
+    current: None,
+    retired: Vec::new(),
+});
 
 /// The library that holds Ruby.
 pub struct Interpreter {
@@ -42,7 +46,9 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn is_in_a_library(&self, address: u64) -> bool {
         let nearest = self.code.partition_point(|range| range.end <= address);
-        self.code.get(nearest).is_some_and(|range| range.contains(&address))
+        self.code
+            .get(nearest)
+            .is_some_and(|range| range.contains(&address))
     }
 }
 
@@ -73,7 +79,10 @@ impl Drop for Reading {
 pub fn prepare(in_interpreter: u64) -> Result<(), String> {
     let mut registry = lock(&REGISTRY);
     let has_changed = registry.rescan();
-    let found = registry.loaded.iter().find(|(library, _)| library.code.contains(&in_interpreter));
+    let found = registry
+        .loaded
+        .iter()
+        .find(|(library, _)| library.code.contains(&in_interpreter));
     let Some(library) = found.map(|(library, _)| library.clone()) else {
         // What the scan found is still to be published.
         registry.changes = None;
@@ -81,10 +90,16 @@ pub fn prepare(in_interpreter: u64) -> Result<(), String> {
             "native stacks need the interpreter's code, and no library holds {in_interpreter:#x}"
         ));
     };
-    match registry.interpreter().filter(|known| Arc::ptr_eq(&known.library, &library)) {
+    match registry
+        .interpreter()
+        .filter(|known| Arc::ptr_eq(&known.library, &library))
+    {
         Some(known) if has_changed => registry.publish(known),
         Some(_) => {}
-        None => registry.publish(Arc::new(Interpreter { loops: find_loops(&library), library })),
+        None => registry.publish(Arc::new(Interpreter {
+            loops: find_loops(&library),
+            library,
+        })),
     }
     registry.free_retired();
     Ok(())
@@ -93,7 +108,9 @@ pub fn prepare(in_interpreter: u64) -> Result<(), String> {
 /// Catches up with `dlopen` and `dlclose`. It makes no system call if there was neither.
 pub fn refresh() {
     let mut registry = lock(&REGISTRY);
-    let Some(interpreter) = registry.interpreter() else { return };
+    let Some(interpreter) = registry.interpreter() else {
+        return;
+    };
     if registry.rescan() {
         registry.publish(interpreter);
     }
@@ -101,7 +118,9 @@ pub fn refresh() {
 }
 
 fn find_loops(library: &Library) -> Vec<Range<u64>> {
-    let Some(symbols) = Symbols::matching(library, names::is_loop) else { return Vec::new() };
+    let Some(symbols) = Symbols::matching(library, names::is_loop) else {
+        return Vec::new();
+    };
     symbols.ranges().collect()
 }
 
@@ -116,7 +135,9 @@ struct Registry {
 
 impl Registry {
     fn interpreter(&self) -> Option<Arc<Interpreter>> {
-        self.current.as_ref().map(|snapshot| snapshot.interpreter.clone())
+        self.current
+            .as_ref()
+            .map(|snapshot| snapshot.interpreter.clone())
     }
 
     /// False if nothing was loaded or unloaded since the last time.
@@ -127,8 +148,16 @@ impl Registry {
             if changes == self.changes {
                 return ControlFlow::Break(());
             }
-            let known = self.loaded.iter().find(|(library, _)| mapped.is(library)).cloned();
-            loaded.extend(known.or_else(|| mapped.copy().map(|(library, module)| (library.into(), module))));
+            let known = self
+                .loaded
+                .iter()
+                .find(|(library, _)| mapped.is(library))
+                .cloned();
+            loaded.extend(known.or_else(|| {
+                mapped
+                    .copy()
+                    .map(|(library, module)| (library.into(), module))
+            }));
             ControlFlow::Continue(())
         });
         let has_changed = changes != self.changes;
@@ -141,16 +170,34 @@ impl Registry {
     fn publish(&mut self, interpreter: Arc<Interpreter>) {
         self.loaded.sort_by_key(|(library, _)| library.code.start);
         let mut unwinder = cpu::Unwinder::new();
-        self.loaded.iter().for_each(|(_, module)| unwinder.add_module(module.clone()));
-        let mut known: Vec<_> = self.loaded.iter().map(|(library, _)| library.clone()).collect();
+        self.loaded
+            .iter()
+            .for_each(|(_, module)| unwinder.add_module(module.clone()));
+        let mut known: Vec<_> = self
+            .loaded
+            .iter()
+            .map(|(library, _)| library.clone())
+            .collect();
         let code = known.iter().map(|library| library.code.clone()).collect();
         for old in self.current.iter().flat_map(|snapshot| &snapshot.known) {
-            if !known.iter().any(|new| new.code.start <= old.code.start && old.code.end <= new.code.end) {
+            if !known
+                .iter()
+                .any(|new| new.code.start <= old.code.start && old.code.end <= new.code.end)
+            {
                 known.push(old.clone());
             }
         }
-        let generation = self.current.as_ref().map_or(1, |snapshot| snapshot.generation + 1);
-        let snapshot = Arc::new(Snapshot { generation, interpreter, unwinder, code, known });
+        let generation = self
+            .current
+            .as_ref()
+            .map_or(1, |snapshot| snapshot.generation + 1);
+        let snapshot = Arc::new(Snapshot {
+            generation,
+            interpreter,
+            unwinder,
+            code,
+            known,
+        });
         CURRENT.store(Arc::as_ptr(&snapshot).cast_mut(), SeqCst);
         self.retired.extend(self.current.replace(snapshot));
     }

@@ -56,13 +56,21 @@ impl Symbolizer {
     /// Takes up the latest list of libraries. It takes no lock, so a fork can't leave one held.
     pub fn catch_up(&mut self) {
         let reading = Reading::begin();
-        let Some(snapshot) = reading.snapshot().filter(|new| new.generation != self.generation) else {
+        let Some(snapshot) = reading
+            .snapshot()
+            .filter(|new| new.generation != self.generation)
+        else {
             return;
         };
         let mut old = std::mem::take(&mut self.sources);
         self.sources.extend(snapshot.known.iter().map(|library| {
-            let kept = old.iter_mut().find(|source| Arc::ptr_eq(&source.library, library));
-            Source { library: library.clone(), contents: kept.and_then(|source| source.contents.take()) }
+            let kept = old
+                .iter_mut()
+                .find(|source| Arc::ptr_eq(&source.library, library));
+            Source {
+                library: library.clone(),
+                contents: kept.and_then(|source| source.contents.take()),
+            }
         }));
         self.generation = snapshot.generation;
         self.interpreter = Some(snapshot.interpreter.clone());
@@ -70,7 +78,9 @@ impl Symbolizer {
     }
 
     pub fn knows_the_loop(&self) -> bool {
-        self.interpreter.as_ref().is_some_and(|interpreter| !interpreter.loops.is_empty())
+        self.interpreter
+            .as_ref()
+            .is_some_and(|interpreter| !interpreter.loops.is_empty())
     }
 
     /// None if no library ever held the address.
@@ -84,48 +94,79 @@ impl Symbolizer {
     }
 
     fn look_up(&mut self, address: u64) -> Option<Place> {
-        let source = self.sources.iter_mut().find(|source| source.library.code.contains(&address))?;
+        let source = self
+            .sources
+            .iter_mut()
+            .find(|source| source.library.code.contains(&address))?;
         let library = source.library.clone();
         let (symbols, debug_info) = source.contents.get_or_insert_with(|| {
-            (Symbols::matching(&library, |_| true).unwrap_or_default(), elf::debug_info(&library))
+            (
+                Symbols::matching(&library, |_| true).unwrap_or_default(),
+                elf::debug_info(&library),
+            )
         });
         let in_file = |address: u64| address.wrapping_sub(library.bias);
         let symbol = symbols.covering(address);
-        let start =
-            symbol.map(|symbol| symbol.range.start).or(library.function_start(address)).unwrap_or(address);
+        let start = symbol
+            .map(|symbol| symbol.range.start)
+            .or(library.function_start(address))
+            .unwrap_or(address);
 
-        let mut levels = debug_info.as_ref().map(|info| levels(info, in_file(address))).unwrap_or_default();
+        let mut levels = debug_info
+            .as_ref()
+            .map(|info| levels(info, in_file(address)))
+            .unwrap_or_default();
         let mut called = levels.pop().unwrap_or_default();
-        called.name = symbol.map(|symbol| names::readable(&symbol.name)).or(called.name);
+        called.name = symbol
+            .map(|symbol| names::readable(&symbol.name))
+            .or(called.name);
         let name = called.name.clone();
         levels.retain(|inlined| inlined.name.is_some());
         levels.push(called);
 
-        let in_interpreter = self.interpreter.as_ref().is_some_and(|own| Arc::ptr_eq(&own.library, &library));
+        let in_interpreter = self
+            .interpreter
+            .as_ref()
+            .is_some_and(|own| Arc::ptr_eq(&own.library, &library));
         if name.as_deref().is_some_and(names::is_start_up) {
             levels.clear();
         } else if in_interpreter {
             // What was inlined into plumbing is plumbing.
-            let folded =
-                levels.iter().rposition(|level| level.name.as_deref().is_none_or(names::is_plumbing));
+            let folded = levels
+                .iter()
+                .rposition(|level| level.name.as_deref().is_none_or(names::is_plumbing));
             levels.drain(..folded.map_or(0, |last| last + 1));
         }
 
         let file_name = library.file_name();
         let frames = levels.into_iter().map(|level| {
             let func = Func {
-                name: level.name.unwrap_or_else(|| format!("{file_name}+{:#x}", in_file(start)).into()),
-                path: level.file.unwrap_or_else(|| library.path.to_string_lossy().into()),
+                name: level
+                    .name
+                    .unwrap_or_else(|| format!("{file_name}+{:#x}", in_file(start)).into()),
+                path: level
+                    .file
+                    .unwrap_or_else(|| library.path.to_string_lossy().into()),
                 absolute_path: format!("<native>{file_name}").into(),
                 first_line: 0,
             };
             (self.share(func), level.line)
         });
-        Some(Place { frames: frames.collect(), library, start, name, in_interpreter })
+        Some(Place {
+            frames: frames.collect(),
+            library,
+            start,
+            name,
+            in_interpreter,
+        })
     }
 
     fn share(&mut self, func: Func) -> Arc<Func> {
-        let shared = self.funcs.get(&func).cloned().unwrap_or_else(|| Arc::new(func));
+        let shared = self
+            .funcs
+            .get(&func)
+            .cloned()
+            .unwrap_or_else(|| Arc::new(func));
         self.funcs.insert(shared.clone());
         shared
     }
@@ -141,11 +182,24 @@ struct Level {
 
 /// Innermost first.
 fn levels(info: &DebugInfo, address: u64) -> Vec<Level> {
-    let Ok(mut frames) = info.find_frames(address).skip_all_loads() else { return Vec::new() };
-    let level = |frame: addr2line::Frame<_>| Level {
-        name: frame.function.and_then(|function| Some(names::readable(&function.raw_name().ok()?))),
-        file: frame.location.as_ref().and_then(|location| location.file).map(Box::from),
-        line: frame.location.and_then(|location| location.line?.try_into().ok()).unwrap_or(0),
+    let Ok(mut frames) = info.find_frames(address).skip_all_loads() else {
+        return Vec::new();
     };
-    std::iter::from_fn(|| frames.next().ok().flatten()).map(level).collect()
+    let level = |frame: addr2line::Frame<_>| Level {
+        name: frame
+            .function
+            .and_then(|function| Some(names::readable(&function.raw_name().ok()?))),
+        file: frame
+            .location
+            .as_ref()
+            .and_then(|location| location.file)
+            .map(Box::from),
+        line: frame
+            .location
+            .and_then(|location| location.line?.try_into().ok())
+            .unwrap_or(0),
+    };
+    std::iter::from_fn(|| frames.next().ok().flatten())
+        .map(level)
+        .collect()
 }

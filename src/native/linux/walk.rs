@@ -40,22 +40,33 @@ pub unsafe fn unwind(
     out: &mut [u64],
 ) -> usize {
     let reading = registry::Reading::begin();
-    let Some(snapshot) = reading.snapshot().filter(|_| !ucontext.is_null()) else { return 0 };
+    let Some(snapshot) = reading.snapshot().filter(|_| !ucontext.is_null()) else {
+        return 0;
+    };
     // SAFETY: as the caller promised.
     let (pc, mut registers) =
         cpu::interrupted(unsafe { &(*ucontext.cast::<libc::ucontext_t>()).uc_mcontext });
-    let stack = registers.sp().saturating_sub(RED_ZONE)..registers.sp().saturating_add(MAX_STACK_BYTES);
+    let stack =
+        registers.sp().saturating_sub(RED_ZONE)..registers.sp().saturating_add(MAX_STACK_BYTES);
     // framehop subtracts from the stack pointer without checking.
     if stack.start == 0 {
         return 0;
     }
-    let mut read = |at: u64| if at & 7 == 0 && stack.contains(&at) { read(at).ok_or(()) } else { Err(()) };
+    let mut read = |at: u64| {
+        if at & 7 == 0 && stack.contains(&at) {
+            read(at).ok_or(())
+        } else {
+            Err(())
+        }
+    };
 
     let interpreter = &snapshot.interpreter;
     let mut frame = FrameAddress::from_instruction_pointer(pc);
     let (mut length, mut in_leaf, mut after_boundary) = (0, true, false);
     for step in 0..MAX_STEPS {
-        let Some(slot) = out.get_mut(length) else { break };
+        let Some(slot) = out.get_mut(length) else {
+            break;
+        };
         let address = frame.address_for_lookup();
         let is_jit = !snapshot.is_in_a_library(address);
         let is_own = interpreter.library.code.contains(&address);
@@ -76,9 +87,15 @@ pub unsafe fn unwind(
         let caller = if is_jit {
             cpu::leave_jit(snapshot, &mut registers, &mut read)
         } else {
-            snapshot.unwinder.unwind_frame(frame, &mut registers, &mut scratch.0, &mut read).ok().flatten()
+            snapshot
+                .unwinder
+                .unwind_frame(frame, &mut registers, &mut scratch.0, &mut read)
+                .ok()
+                .flatten()
         };
-        let Some(caller) = caller.and_then(FrameAddress::from_return_address) else { break };
+        let Some(caller) = caller.and_then(FrameAddress::from_return_address) else {
+            break;
+        };
         frame = caller;
     }
     length

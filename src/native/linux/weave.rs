@@ -30,23 +30,46 @@ impl Weaver {
         symbolizer.catch_up();
         let mut segments: Vec<Vec<_>> = native
             .split(|&address| address == BOUNDARY)
-            .map(|addresses| addresses.iter().filter_map(|&address| symbolizer.place(address)).collect())
+            .map(|addresses| {
+                addresses
+                    .iter()
+                    .filter_map(|&address| symbolizer.place(address))
+                    .collect()
+            })
             .collect();
         if let Some(outermost) = segments.last_mut() {
             drop_nameless_start_up(outermost);
         }
-        let entries = ruby.iter().map(|frame| symbolizer.place(frame.entry?)).collect();
-        let mut cloth = Cloth { entries, next: 0, woven: Vec::with_capacity(ruby.len() + native.len()) };
+        let entries = ruby
+            .iter()
+            .map(|frame| symbolizer.place(frame.entry?))
+            .collect();
+        let mut cloth = Cloth {
+            entries,
+            next: 0,
+            woven: Vec::with_capacity(ruby.len() + native.len()),
+        };
 
-        let Some((leaf, later)) = segments.split_first() else { return cloth.finish() };
-        let c_methods = ruby.iter().take_while(|frame| frame.entry.is_some()).count();
+        let Some((leaf, later)) = segments.split_first() else {
+            return cloth.finish();
+        };
+        let c_methods = ruby
+            .iter()
+            .take_while(|frame| frame.entry.is_some())
+            .count();
         let rest = cloth.add_leaf_methods(leaf, c_methods);
-        let own = if symbolizer.knows_the_loop() { rest.len() } else { cloth.guess_boundary(rest) };
+        let own = if symbolizer.knows_the_loop() {
+            rest.len()
+        } else {
+            cloth.guess_boundary(rest)
+        };
         let (own, beyond) = rest.split_at(own);
         if cloth.next < ruby.len() || ruby.is_empty() {
             cloth.add_native(own);
         }
-        beyond.split(|place| place.in_interpreter).for_each(|segment| cloth.add_later(segment));
+        beyond
+            .split(|place| place.in_interpreter)
+            .for_each(|segment| cloth.add_later(segment));
         later.iter().for_each(|segment| cloth.add_later(segment));
         cloth.finish()
     }
@@ -84,7 +107,10 @@ impl Cloth {
                 // After a tail call, its frames end where it was called from.
                 let outer = (method + 1..count).find_map(|outer| self.find_entry(outer, segment));
                 let inner = &segment[..outer.unwrap_or(segment.len())];
-                inner.iter().position(|place| place.is_interpreter(names::is_dispatch)).unwrap_or(inner.len())
+                inner
+                    .iter()
+                    .position(|place| place.is_interpreter(names::is_dispatch))
+                    .unwrap_or(inner.len())
             });
             segment = self.add_under(method, segment, length);
         }
@@ -95,13 +121,17 @@ impl Cloth {
     fn add_later(&mut self, mut segment: &Segment) {
         while let Some(outermost) = segment.last() {
             let remaining = || self.next..self.entries.len();
-            let by_function = remaining().find_map(|method| Some((method, self.reach_of(method, segment)?)));
+            let by_function =
+                remaining().find_map(|method| Some((method, self.reach_of(method, segment)?)));
             let by_library = || {
                 let is_near = |entry: &Arc<Place>| entry.is_in_library_of(outermost);
-                let method = remaining().find(|&method| self.entries[method].as_ref().is_some_and(is_near));
+                let method =
+                    remaining().find(|&method| self.entries[method].as_ref().is_some_and(is_near));
                 method.map(|method| (method, segment.len()))
             };
-            let Some((method, length)) = by_function.or_else(by_library) else { return };
+            let Some((method, length)) = by_function.or_else(by_library) else {
+                return;
+            };
             segment = self.add_under(method, segment, length);
         }
     }
@@ -111,7 +141,9 @@ impl Cloth {
         if self.next > 0 {
             return 0;
         }
-        let entry = (0..self.entries.len()).filter_map(|method| self.find_entry(method, segment)).min();
+        let entry = (0..self.entries.len())
+            .filter_map(|method| self.find_entry(method, segment))
+            .min();
         let inner = &segment[..entry.unwrap_or(segment.len())];
         let is_hidden = |place: &Arc<Place>| place.in_interpreter && place.frames.is_empty();
         inner.iter().position(is_hidden).unwrap_or(inner.len())
@@ -119,7 +151,9 @@ impl Cloth {
 
     fn find_entry(&self, method: usize, segment: &Segment) -> Option<usize> {
         let entry = self.entries.get(method)?.as_ref()?;
-        segment.iter().position(|place| place.is_in_function_of(entry))
+        segment
+            .iter()
+            .position(|place| place.is_in_function_of(entry))
     }
 
     /// How many frames of `segment` ran within a method, if its function is one of them. That
@@ -128,7 +162,9 @@ impl Cloth {
         let least = self.find_entry(method, segment)? + 1;
         let rest = &segment[least..];
         let rest = &rest[..self.find_entry(method + 1, rest).unwrap_or(rest.len())];
-        let mut within = rest.iter().take_while(|place| !place.is_interpreter(names::is_plumbing));
+        let mut within = rest
+            .iter()
+            .take_while(|place| !place.is_interpreter(names::is_plumbing));
         let is_entry = |place: &Arc<Place>| place.is_in_function_of(&segment[least - 1]);
         let mut length = least;
         while let Some(skipped) = within.position(is_entry) {
@@ -148,11 +184,13 @@ impl Cloth {
 
     fn add_native(&mut self, segment: &Segment) {
         let frames = segment.iter().flat_map(|place| &place.frames);
-        self.woven.extend(frames.map(|(func, line)| Woven::Native(func.clone(), *line)));
+        self.woven
+            .extend(frames.map(|(func, line)| Woven::Native(func.clone(), *line)));
     }
 
     fn finish(mut self) -> Vec<Woven> {
-        self.woven.extend((self.next..self.entries.len()).map(Woven::Ruby));
+        self.woven
+            .extend((self.next..self.entries.len()).map(Woven::Ruby));
         self.woven
     }
 }

@@ -55,7 +55,9 @@ unsafe impl GlobalAlloc for Allocator {
         unsafe {
             let wanted = Layout::from_size_align_unchecked(size, layout.align());
             if !is_large(layout) && !is_large(wanted) {
-                return small::with(|heap| heap.realloc(block, layout.size(), layout.align(), size));
+                return small::with(|heap| {
+                    heap.realloc(block, layout.size(), layout.align(), size)
+                });
             }
             if is_large(layout)
                 && is_large(wanted)
@@ -80,20 +82,38 @@ mod tests {
 
     #[test]
     fn a_block_keeps_its_contents_and_alignment_as_it_grows_and_shrinks() {
-        for (align, is_stand_in) in
-            [(1, false), (pages::ALIGNMENT, false), (pages::ALIGNMENT, true), (1 << 14, false)]
-        {
+        for (align, is_stand_in) in [
+            (1, false),
+            (pages::ALIGNMENT, false),
+            (pages::ALIGNMENT, true),
+            (1 << 14, false),
+        ] {
             let mut layout = Layout::from_size_align(LARGE + 1, align).unwrap();
             // SAFETY: each call is given the block's present layout, and only that many bytes are used.
             unsafe {
-                let mut block =
-                    if is_stand_in { pages::stand_in(layout.size()) } else { Allocator.alloc_zeroed(layout) };
+                let mut block = if is_stand_in {
+                    pages::stand_in(layout.size())
+                } else {
+                    Allocator.alloc_zeroed(layout)
+                };
                 let mut filling = 0;
-                for size in [2 * LARGE, 100, LARGE - 1, LARGE, 6 << 20, 9 << 20, LARGE + 7, 1] {
+                for size in [
+                    2 * LARGE,
+                    100,
+                    LARGE - 1,
+                    LARGE,
+                    6 << 20,
+                    9 << 20,
+                    LARGE + 7,
+                    1,
+                ] {
                     block = Allocator.realloc(block, layout, size);
                     assert!(block.addr().is_multiple_of(align));
                     let kept = slice::from_raw_parts(block, size.min(layout.size()));
-                    assert!(kept.iter().all(|&byte| byte == filling), "{size} bytes, aligned to {align}");
+                    assert!(
+                        kept.iter().all(|&byte| byte == filling),
+                        "{size} bytes, aligned to {align}"
+                    );
                     filling += 1;
                     block.write_bytes(filling, size);
                     crate::os::prefer_huge_pages(slice::from_raw_parts_mut(block, size));
@@ -109,7 +129,8 @@ mod tests {
         watch_forks();
         let layout = Layout::new::<[u64; 9]>();
         // SAFETY: the block is given back with its layout.
-        let allocate = || unsafe { Allocator.dealloc(std::hint::black_box(Allocator.alloc(layout)), layout) };
+        let allocate =
+            || unsafe { Allocator.dealloc(std::hint::black_box(Allocator.alloc(layout)), layout) };
         // SAFETY: the child uses nothing but this allocator, and its alarm ends it if that hangs.
         let status_of_child = || unsafe {
             let (child, mut status) = (libc::fork(), -1);
@@ -122,7 +143,11 @@ mod tests {
             status
         };
         std::thread::scope(|scope| {
-            let forker = scope.spawn(|| (0..100).map(|_| status_of_child()).find(|&status| status != 0));
+            let forker = scope.spawn(|| {
+                (0..100)
+                    .map(|_| status_of_child())
+                    .find(|&status| status != 0)
+            });
             while !forker.is_finished() {
                 allocate();
             }

@@ -39,7 +39,8 @@ pub fn watch_forks() {
     }
     static WATCHING: Once = Once::new();
     // SAFETY: the callbacks don't unwind, and Ruby never unloads an extension.
-    WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) });
+    WATCHING
+        .call_once(|| _ = unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) });
 }
 
 pub struct Segments;

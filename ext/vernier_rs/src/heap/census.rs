@@ -31,13 +31,21 @@ impl Handle {
             sites: tracker.heap().sites().collect(),
             rate: tracker.heap().rate(),
             failure: tracker.failure.clone(),
-            objects: tracker.heap().survivors().map(|survivor| (survivor, 0, 0)).collect(),
+            objects: tracker
+                .heap()
+                .survivors()
+                .map(|survivor| (survivor, 0, 0))
+                .collect(),
             classes: Vec::new(),
         }) else {
             return Ok(None);
         };
 
-        watchers().pinned = census.objects.iter().map(|(survivor, ..)| survivor.address).collect();
+        watchers().pinned = census
+            .objects
+            .iter()
+            .map(|(survivor, ..)| survivor.address)
+            .collect();
         let (mut indexes, mut classes) = (FxHashMap::<ClassRef, u32>::default(), Vec::new());
         for (survivor, class_index, bytes) in &mut census.objects {
             // SAFETY: its free hasn't been seen, none was missed, and it has been pinned since.
@@ -52,11 +60,17 @@ impl Handle {
 
         // Naming may let another thread run and collect, so an Array keeps the classes meanwhile.
         // SAFETY: each word is a class, or zero, which is `false`.
-        let kept = ruby.ary_from_iter(classes.iter().map(|class| unsafe { Value::from_raw(class.word()) }));
+        let kept = ruby.ary_from_iter(
+            classes
+                .iter()
+                .map(|class| unsafe { Value::from_raw(class.word()) }),
+        );
         watchers().pinned = Vec::new();
         drop(no_collection);
         for index in 0..classes.len() {
-            census.classes.push(object::class_name(ruby, kept.entry(index as isize)?)?);
+            census
+                .classes
+                .push(object::class_name(ruby, kept.entry(index as isize)?)?);
         }
         Ok(Some(census))
     }

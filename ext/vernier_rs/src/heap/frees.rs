@@ -19,7 +19,11 @@ pub fn note(address: VALUE) -> Result<(), Full> {
     let count = COUNT.load(Relaxed) % CAPACITY;
     BATCH[count].store(address, Relaxed);
     COUNT.store(count + 1, Relaxed);
-    if count + 1 < CAPACITY { Ok(()) } else { Err(Full) }
+    if count + 1 < CAPACITY {
+        Ok(())
+    } else {
+        Err(Full)
+    }
 }
 
 /// Drops what a step whose end went unseen has left. The trackers must have given up.
@@ -32,6 +36,8 @@ pub fn deliver(watchers: &mut Watchers) {
     let batch = &BATCH[..COUNT.swap(0, Relaxed)];
     for tracker in &mut watchers.trackers {
         let heap = tracker.heap();
-        batch.iter().for_each(|address| heap.remove(address.load(Relaxed)));
+        batch
+            .iter()
+            .for_each(|address| heap.remove(address.load(Relaxed)));
     }
 }

@@ -13,7 +13,9 @@ use crate::vm::walk::Walk;
 use crate::vm::{VALUE, gc, marks, ractor};
 use magnus::{Error, Ruby};
 use rb_sys::{RUBY_INTERNAL_EVENT_GC_END_MARK as END_MARK, RUBY_INTERNAL_EVENT_GC_START as START};
-use rb_sys::{RUBY_INTERNAL_EVENT_GC_ENTER as ENTER, RUBY_INTERNAL_EVENT_GC_EXIT as EXIT, rb_trace_arg_t};
+use rb_sys::{
+    RUBY_INTERNAL_EVENT_GC_ENTER as ENTER, RUBY_INTERNAL_EVENT_GC_EXIT as EXIT, rb_trace_arg_t,
+};
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use vernier_rs_core::live_heap::{LiveHeap, Survivor};
@@ -24,8 +26,14 @@ const MISSED_FREES: &str = "Ruby freed objects without saying which, so the surv
     and on 3.3, under ObjectSpace.trace_object_allocations";
 
 static NEW: NewObjectHook = NewObjectHook::new(on_new);
-static FREE: EventHook = EventHook { callback: on_free, events: rb_sys::RUBY_INTERNAL_EVENT_FREEOBJ };
-static STEP: EventHook = EventHook { callback: on_gc_step, events: ENTER | START | END_MARK | EXIT };
+static FREE: EventHook = EventHook {
+    callback: on_free,
+    events: rb_sys::RUBY_INTERNAL_EVENT_FREEOBJ,
+};
+static STEP: EventHook = EventHook {
+    callback: on_gc_step,
+    events: ENTER | START | END_MARK | EXIT,
+};
 static TIDY: Job = Job::new(tidy);
 
 /// Allocations so far, and the number of the next that any tracker wants. Ractors may lose counts
@@ -50,7 +58,10 @@ pub fn add(ruby: &Ruby, with_frees: bool) -> Result<(), Error> {
     marks::prepare(ruby);
     let _no_collection = gc::Held::new(ruby);
     check_for_missed_frees();
-    [&STEP].into_iter().chain(with_frees.then_some(&FREE)).try_for_each(|hook| hook.add(ruby))?;
+    [&STEP]
+        .into_iter()
+        .chain(with_frees.then_some(&FREE))
+        .try_for_each(|hook| hook.add(ruby))?;
     NEW.add(ruby)
 }
 
@@ -63,7 +74,10 @@ pub fn remove_unneeded(ruby: &Ruby) {
     let watchers = watchers();
     plan(&watchers);
     let is_watched = !watchers.trackers.is_empty();
-    let is_collected = watchers.trackers.iter().any(|tracker| tracker.next.is_some());
+    let is_collected = watchers
+        .trackers
+        .iter()
+        .any(|tracker| tracker.next.is_some());
     let needs_frees = watchers.trackers.iter().any(|tracker| !tracker.reads_marks);
     drop(watchers);
     if !is_collected {
@@ -83,7 +97,12 @@ pub fn after_gap(heap: &mut LiveHeap) -> u64 {
 
 pub fn plan(watchers: &Watchers) {
     WANTED.store(
-        watchers.trackers.iter().filter_map(|tracker| tracker.next).min().unwrap_or(u64::MAX),
+        watchers
+            .trackers
+            .iter()
+            .filter_map(|tracker| tracker.next)
+            .min()
+            .unwrap_or(u64::MAX),
         Relaxed,
     );
 }
@@ -91,7 +110,9 @@ pub fn plan(watchers: &Watchers) {
 /// If a sweep or the end of a marking went by unseen, any tracked address may dangle, so all are forgotten unread.
 pub fn check_for_missed_frees() {
     let has_moved = |seen: &AtomicU64, count| seen.swap(count, Relaxed) != count;
-    if has_moved(&SWEPT, gc::swept_objects()) | (marks::CAN_BE_READ && has_moved(&MARKED, gc::markings())) {
+    if has_moved(&SWEPT, gc::swept_objects())
+        | (marks::CAN_BE_READ && has_moved(&MARKED, gc::markings()))
+    {
         give_up(MISSED_FREES);
         frees::discard();
     }
@@ -118,7 +139,10 @@ pub fn after_compaction(compactor: &magnus::gc::Compactor) {
 pub fn note_fork() {
     if let Ok(mut watchers) = WATCHERS.try_lock() {
         // Freeing the parent's tables would copy the pages that they are on.
-        for tracker in watchers.trackers.extract_if(.., |tracker| !tracker.survives_fork) {
+        for tracker in watchers
+            .trackers
+            .extract_if(.., |tracker| !tracker.survives_fork)
+        {
             panic::lock(&tracker.stacks).unwatch();
             std::mem::forget(tracker);
         }
@@ -187,8 +211,10 @@ fn track(ruby: &Ruby, watchers: &mut Watchers, object: VALUE, number: u64) {
         unsafe { walk.read(thread) };
     }
     let now = os::now();
-    for tracker in
-        watchers.trackers.iter_mut().filter(|tracker| tracker.next.is_some_and(|next| next <= number))
+    for tracker in watchers
+        .trackers
+        .iter_mut()
+        .filter(|tracker| tracker.next.is_some_and(|next| next <= number))
     {
         if is_ours && tracker.reader != Some(thread) {
             let mut stacks = panic::lock(&tracker.stacks);
@@ -199,7 +225,11 @@ fn track(ruby: &Ruby, watchers: &mut Watchers, object: VALUE, number: u64) {
                 unsafe { TIDY.trigger() };
             }
             drop(stacks);
-            tracker.admit(Survivor { address: object, stack, born_at: now });
+            tracker.admit(Survivor {
+                address: object,
+                stack,
+                born_at: now,
+            });
         }
         tracker.next = Some(after_gap(&mut tracker.heap));
     }
@@ -212,7 +242,10 @@ unsafe extern "C" fn on_free(_: VALUE, argument: *mut rb_trace_arg_t) {
     // SAFETY: the object is freed only after this returns.
     if unsafe { frames::is_frame(object) } {
         guarded(|watchers| {
-            watchers.trackers.iter().for_each(|tracker| panic::lock(&tracker.stacks).forget(object))
+            watchers
+                .trackers
+                .iter()
+                .for_each(|tracker| panic::lock(&tracker.stacks).forget(object))
         });
     }
     if frees::note(object).is_err() {
@@ -241,9 +274,14 @@ fn end_marking() {
     // Asking for a mark is slow, and most of what is tracked is old.
     let is_minor = gc::is_minor();
     // SAFETY: the step began with a check, so each address outlived the last sweep or is newer than it.
-    let is_alive = |address| unsafe { (is_minor && gc::is_old(address)) || marks::is_marked(address) };
+    let is_alive =
+        |address| unsafe { (is_minor && gc::is_old(address)) || marks::is_marked(address) };
     guarded(|watchers| {
-        for tracker in watchers.trackers.iter_mut().filter(|tracker| tracker.reads_marks) {
+        for tracker in watchers
+            .trackers
+            .iter_mut()
+            .filter(|tracker| tracker.reads_marks)
+        {
             tracker.heap().remove_dead(is_alive);
             panic::lock(&tracker.stacks).forget_dead(is_alive);
         }
@@ -255,7 +293,10 @@ fn end_step() {
     SWEPT.store(gc::swept_objects(), Relaxed);
     guarded(|watchers| {
         frees::deliver(watchers);
-        watchers.trackers.iter_mut().for_each(|tracker| tracker.heap().shrink());
+        watchers
+            .trackers
+            .iter_mut()
+            .for_each(|tracker| tracker.heap().shrink());
         // A hook that is still aside asked for the job in a fiber that has died, or in too deep a stack.
         if watchers.trackers.is_empty() || NEW.is_aside() {
             // SAFETY: this is a Ruby thread.

@@ -52,7 +52,8 @@ impl Tracker {
     /// Frees the stacks, and the counts, of the sites that have no object left.
     pub fn shed(&mut self) {
         let stacks = self.stacks.clone();
-        let ids = panic::lock(&stacks).keep_only(self.heap().survivors().map(|object| object.stack));
+        let ids =
+            panic::lock(&stacks).keep_only(self.heap().survivors().map(|object| object.stack));
         self.heap.renumber(&ids);
     }
 
@@ -73,8 +74,12 @@ struct Watchers {
     is_naming: bool,
 }
 
-static WATCHERS: Mutex<Watchers> =
-    Mutex::new(Watchers { trackers: Vec::new(), walk: None, pinned: Vec::new(), is_naming: false });
+static WATCHERS: Mutex<Watchers> = Mutex::new(Watchers {
+    trackers: Vec::new(),
+    walk: None,
+    pinned: Vec::new(),
+    is_naming: false,
+});
 
 fn watchers() -> MutexGuard<'static, Watchers> {
     panic::lock(&WATCHERS)
@@ -83,7 +88,10 @@ fn watchers() -> MutexGuard<'static, Watchers> {
 /// The objects to keep alive and in place.
 pub fn references() -> Vec<VALUE> {
     let watchers = watchers();
-    let frames = watchers.trackers.iter().flat_map(|tracker| panic::lock(&tracker.stacks).handles().needed());
+    let frames = watchers
+        .trackers
+        .iter()
+        .flat_map(|tracker| panic::lock(&tracker.stacks).handles().needed());
     frames.chain(watchers.pinned.iter().copied()).collect()
 }
 
@@ -110,14 +118,22 @@ impl Handle {
             reads_marks: marks::CAN_BE_READ && rate <= SPARSE,
             next: None,
         };
-        Self { id, resting: Mutex::new(Some(tracker)) }
+        Self {
+            id,
+            resting: Mutex::new(Some(tracker)),
+        }
     }
 
     /// Runs `work`, which must not allocate a Ruby object. None if a fork left the tracker behind.
     pub fn with<T>(&self, work: impl FnOnce(&mut Tracker) -> T) -> Option<T> {
         let mut watchers = watchers();
         let mut resting = panic::lock(&self.resting);
-        watchers.trackers.iter_mut().find(|tracker| tracker.id == self.id).or(resting.as_mut()).map(work)
+        watchers
+            .trackers
+            .iter_mut()
+            .find(|tracker| tracker.id == self.id)
+            .or(resting.as_mut())
+            .map(work)
     }
 
     /// Watches allocations and frees.
@@ -127,8 +143,14 @@ impl Handle {
         hooks::add(ruby, self.with(|tracker| tracker.reads_marks) != Some(true))?;
         let resting = panic::lock(&self.resting).take();
         let mut watchers = watchers();
-        watchers.trackers.extend(resting.inspect(|tracker| panic::lock(&tracker.stacks).watch()));
-        for tracker in watchers.trackers.iter_mut().filter(|tracker| tracker.id == self.id) {
+        watchers
+            .trackers
+            .extend(resting.inspect(|tracker| panic::lock(&tracker.stacks).watch()));
+        for tracker in watchers
+            .trackers
+            .iter_mut()
+            .filter(|tracker| tracker.id == self.id)
+        {
             let next = tracker.next;
             tracker.next = next.or_else(|| Some(hooks::after_gap(tracker.heap())));
         }
@@ -165,7 +187,10 @@ impl Handle {
     }
 
     fn leave_list(&self) -> Option<Tracker> {
-        let tracker = watchers().trackers.extract_if(.., |tracker| tracker.id == self.id).next();
+        let tracker = watchers()
+            .trackers
+            .extract_if(.., |tracker| tracker.id == self.id)
+            .next();
         tracker.inspect(|tracker| panic::lock(&tracker.stacks).unwatch())
     }
 }

@@ -9,7 +9,11 @@ use vernier_rs_core::panic::lock;
 
 /// A frame that can't be named here waits for the next result, with those behind it.
 pub fn name_new_frames(ruby: &Ruby) {
-    let ids: Vec<_> = watchers().trackers.iter().map(|tracker| tracker.id).collect();
+    let ids: Vec<_> = watchers()
+        .trackers
+        .iter()
+        .map(|tracker| tracker.id)
+        .collect();
     watchers().is_naming = true;
     for id in ids {
         while name_next(ruby, id).is_some() {}
@@ -19,7 +23,12 @@ pub fn name_new_frames(ruby: &Ruby) {
 
 /// The tracker is looked up each time, since naming may start the collection that frees it.
 fn name_next(ruby: &Ruby, tracker_id: u64) -> Option<()> {
-    let stacks = watchers().trackers.iter().find(|tracker| tracker.id == tracker_id)?.stacks.clone();
+    let stacks = watchers()
+        .trackers
+        .iter()
+        .find(|tracker| tracker.id == tracker_id)?
+        .stacks
+        .clone();
     let (id, handle) = lock(&stacks).handles().next_unnamed()?;
     // SAFETY: the root pins the unnamed frames of every tracker in the list, and from here on this
     // one is on the machine stack.

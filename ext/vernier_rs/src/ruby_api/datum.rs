@@ -4,7 +4,8 @@ use crate::vm::text::to_text;
 use magnus::rb_sys::{AsRawValue, FromRawValue};
 use magnus::value::{Qfalse, Qtrue, ReprValue};
 use magnus::{
-    Error, Fixnum, Float, Integer, IntoValue, Module, RArray, RHash, RModule, RString, Ruby, Symbol, Value,
+    Error, Fixnum, Float, Integer, IntoValue, Module, RArray, RHash, RModule, RString, Ruby,
+    Symbol, Value,
 };
 use serde::de::DeserializeOwned;
 use vernier_rs_core::profile::Datum;
@@ -36,9 +37,12 @@ struct Enclosing<'a> {
 
 fn copy(ruby: &Ruby, value: Value, enclosing: Option<&Enclosing>) -> Result<Datum, Error> {
     let mut containers = std::iter::successors(enclosing, |inner| inner.outer).enumerate();
-    let is_endless =
-        containers.any(|(depth, inner)| depth >= DEEPEST || inner.container.as_raw() == value.as_raw());
-    let inside = Enclosing { container: value, outer: enclosing };
+    let is_endless = containers
+        .any(|(depth, inner)| depth >= DEEPEST || inner.container.as_raw() == value.as_raw());
+    let inside = Enclosing {
+        container: value,
+        outer: enclosing,
+    };
     let item = |item| copy(ruby, item, Some(&inside));
 
     Ok(if value.is_nil() {
@@ -55,7 +59,9 @@ fn copy(ruby: &Ruby, value: Value, enclosing: Option<&Enclosing>) -> Result<Datu
         Datum::Text("...".into())
     } else if let Some(array) = RArray::from_value(value) {
         Datum::List(
-            (0..array.len()).map(|index| item(array.entry(index as isize)?)).collect::<Result<_, _>>()?,
+            (0..array.len())
+                .map(|index| item(array.entry(index as isize)?))
+                .collect::<Result<_, _>>()?,
         )
     } else if let Some(hash) = RHash::from_value(value) {
         let mut entries = Vec::with_capacity(hash.len());
@@ -80,13 +86,18 @@ pub fn describe(ruby: &Ruby, value: Value) -> Result<String, Error> {
     } else if let Some(string) = RString::from_value(value) {
         Some(string)
     } else {
-        let native: RModule =
-            ruby.class_object().const_get::<_, RModule>("VernierRs")?.const_get("Native")?;
+        let native: RModule = ruby
+            .class_object()
+            .const_get::<_, RModule>("VernierRs")?
+            .const_get("Native")?;
         native.funcall("try_to_s", (value,))?
     };
     match string {
         Some(string) => to_text(ruby, string),
-        None => Ok(format!("#<{}>", to_text(ruby, value.class().funcall("to_s", ())?)?)),
+        None => Ok(format!(
+            "#<{}>",
+            to_text(ruby, value.class().funcall("to_s", ())?)?
+        )),
     }
 }
 
@@ -98,12 +109,15 @@ pub fn to_ruby(ruby: &Ruby, datum: &Datum) -> Result<Value, Error> {
         &Datum::Float(number) => number.into_value_with(ruby),
         Datum::Text(text) => ruby.str_new(text).as_value(),
         Datum::Symbol(name) => ruby.to_symbol(name).as_value(),
-        Datum::List(items) => {
-            ruby.ary_try_from_iter(items.iter().map(|item| to_ruby(ruby, item)))?.as_value()
-        }
+        Datum::List(items) => ruby
+            .ary_try_from_iter(items.iter().map(|item| to_ruby(ruby, item)))?
+            .as_value(),
         Datum::Map(entries) => {
-            let pairs = entries.iter().map(|(key, value)| Ok((to_ruby(ruby, key)?, to_ruby(ruby, value)?)));
-            ruby.hash_try_from_iter(pairs.map(|pair: Result<_, Error>| pair))?.as_value()
+            let pairs = entries
+                .iter()
+                .map(|(key, value)| Ok((to_ruby(ruby, key)?, to_ruby(ruby, value)?)));
+            ruby.hash_try_from_iter(pairs.map(|pair: Result<_, Error>| pair))?
+                .as_value()
         }
     })
 }

@@ -8,8 +8,8 @@ use magnus::rb_sys::AsRawValue;
 use magnus::typed_data::Obj;
 use magnus::value::Opaque;
 use magnus::{
-    DataTypeFunctions, Error, Module, Object, RHash, RModule, Ruby, TypedData, Value, function, gc::Marker,
-    method,
+    DataTypeFunctions, Error, Module, Object, RHash, RModule, Ruby, TypedData, Value, function,
+    gc::Marker, method,
 };
 use std::cell::Cell;
 
@@ -29,16 +29,24 @@ impl DataTypeFunctions for HeapTracker {
 
     fn size(&self) -> usize {
         size_of::<Self>()
-            + self.tracker.with(|tracker| size_of::<Tracker>() + tracker.heap().memory()).unwrap_or(0)
+            + self
+                .tracker
+                .with(|tracker| size_of::<Tracker>() + tracker.heap().memory())
+                .unwrap_or(0)
     }
 }
 
 pub fn define(ruby: &Ruby, module: RModule) -> Result<(), Error> {
     let class = super::define_wrapper::<HeapTracker>(ruby, module, "HeapTracker")?;
-    class.singleton_class()?.define_private_method("with_table", function!(with_table, 1))?;
+    class
+        .singleton_class()?
+        .define_private_method("with_table", function!(with_table, 1))?;
     class.define_method(
         "stack_table",
-        method!(|ruby: &Ruby, this: &HeapTracker| ruby.get_inner(this.table), 0),
+        method!(
+            |ruby: &Ruby, this: &HeapTracker| ruby.get_inner(this.table),
+            0
+        ),
     )?;
     class.define_method("collect", method!(collect, 0))?;
     class.define_method("drain", method!(drain, 0))?;
@@ -47,17 +55,27 @@ pub fn define(ruby: &Ruby, module: RModule) -> Result<(), Error> {
     class.define_method("data", method!(data, 0))?;
     class.define_method(
         "allocated_objects",
-        method!(|this: &HeapTracker| this.tracker.with(|tracker| tracker.heap().counts().0), 0),
+        method!(
+            |this: &HeapTracker| this.tracker.with(|tracker| tracker.heap().counts().0),
+            0
+        ),
     )?;
     class.define_method(
         "freed_objects",
-        method!(|this: &HeapTracker| this.tracker.with(|tracker| tracker.heap().counts().1), 0),
+        method!(
+            |this: &HeapTracker| this.tracker.with(|tracker| tracker.heap().counts().1),
+            0
+        ),
     )
 }
 
 fn with_table(table: Obj<StackTable>) -> HeapTracker {
     let tracker = Handle::new(table.stacks(), 1.0, None, true);
-    HeapTracker { tracker, table: table.into(), is_locked: Cell::new(false) }
+    HeapTracker {
+        tracker,
+        table: table.into(),
+        is_locked: Cell::new(false),
+    }
 }
 
 fn collect(ruby: &Ruby, this: Obj<HeapTracker>) -> Result<Obj<HeapTracker>, Error> {
@@ -80,8 +98,12 @@ fn lock(ruby: &Ruby, this: Obj<HeapTracker>) -> Obj<HeapTracker> {
 
 fn stack_idx(ruby: &Ruby, this: &HeapTracker, object: Value) -> Result<Option<u32>, Error> {
     crate::heap::check_for_missed_frees();
-    let found =
-        this.tracker.with(|tracker| (tracker.heap().stack_of(object.as_raw()), tracker.failure.clone()));
+    let found = this.tracker.with(|tracker| {
+        (
+            tracker.heap().stack_of(object.as_raw()),
+            tracker.failure.clone(),
+        )
+    });
     match found {
         Some((_, Some(failure))) => Err(error(ruby, failure)),
         _ => Ok(found.and_then(|(stack, _)| Some(stack?.0))),
@@ -100,7 +122,10 @@ fn data(ruby: &Ruby, this: &HeapTracker) -> Result<RHash, Error> {
             ruby.to_symbol("samples"),
             ruby.ary_from_iter(objects.iter().map(|object| object.stack.0)),
         )?;
-        data.aset(ruby.to_symbol("weights"), ruby.ary_from_iter(objects.iter().map(|object| object.bytes)))?;
+        data.aset(
+            ruby.to_symbol("weights"),
+            ruby.ary_from_iter(objects.iter().map(|object| object.bytes)),
+        )?;
         Ok(data)
     })
 }

@@ -38,7 +38,13 @@ fn keep(ruby: &Ruby, place: &Kept, value: Value) {
 
 /// Replaces a module's private method, or a singleton class's public one. `builtin` is the `Method`
 /// to call, whatever the receiver.
-fn intercept(ruby: &Ruby, owner: Value, name: String, builtin: Value, is_private: bool) -> Result<(), Error> {
+fn intercept(
+    ruby: &Ruby,
+    owner: Value,
+    name: String,
+    builtin: Value,
+    is_private: bool,
+) -> Result<(), Error> {
     let (place, stand_in) = match &*name {
         "trap" => (&TRAP, function!(trap, -1)),
         "exec" => (&EXEC, function!(exec, -1)),
@@ -58,7 +64,9 @@ fn trap(ruby: &Ruby, arguments: &[Value]) -> Result<Value, Error> {
 }
 
 fn exec(ruby: &Ruby, arguments: &[Value]) -> Result<Value, Error> {
-    observed(ruby, || sampler::step_aside(|| call(ruby, &EXEC, arguments)))
+    observed(ruby, || {
+        sampler::step_aside(|| call(ruby, &EXEC, arguments))
+    })
 }
 
 fn exit(ruby: &Ruby, arguments: &[Value]) -> Result<Value, Error> {
@@ -70,21 +78,32 @@ fn daemon(ruby: &Ruby, arguments: &[Value]) -> Result<Value, Error> {
 }
 
 fn observed(ruby: &Ruby, leave: impl FnOnce() -> Result<Value, Error>) -> Result<Value, Error> {
-    let Some(observer) = OBSERVER.get().filter(|_| ractor::is_main(ruby)) else { return leave() };
+    let Some(observer) = OBSERVER.get().filter(|_| ractor::is_main(ruby)) else {
+        return leave();
+    };
     let observer = ruby.get_inner(*observer);
     let was_running: Value = observer.funcall("leaving", ())?;
     let outcome = leave();
-    observer.funcall::<_, _, Value>("staying", (was_running,)).and(outcome)
+    observer
+        .funcall::<_, _, Value>("staying", (was_running,))
+        .and(outcome)
 }
 
 fn call(ruby: &Ruby, builtin: &Kept, arguments: &[Value]) -> Result<Value, Error> {
-    let builtin = builtin.get().map_or(ruby.qnil().as_value(), |&method| ruby.get_inner(method));
-    let block = if ruby.block_given() { ruby.block_proc()?.as_value() } else { ruby.qnil().as_value() };
+    let builtin = builtin
+        .get()
+        .map_or(ruby.qnil().as_value(), |&method| ruby.get_inner(method));
+    let block = if ruby.block_given() {
+        ruby.block_proc()?.as_value()
+    } else {
+        ruby.qnil().as_value()
+    };
     let (count, first) = (arguments.len() as i32, arguments.as_ptr().cast());
     // SAFETY: a `Value` is a `VALUE`, and the arguments outlive the call. Unlike `Method#call`, this
     // adds no frame to a backtrace.
-    let invoke =
-        || unsafe { rb_sys::rb_method_call_with_block(count, first, builtin.as_raw(), block.as_raw()) };
+    let invoke = || unsafe {
+        rb_sys::rb_method_call_with_block(count, first, builtin.as_raw(), block.as_raw())
+    };
     // SAFETY: the method returned an object.
     protect(invoke).map(|value| unsafe { Value::from_raw(value) })
 }

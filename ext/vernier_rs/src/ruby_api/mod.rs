@@ -12,7 +12,9 @@ mod threads;
 
 use crate::sampler::{self, Root};
 use crate::vm::gc;
-use magnus::{Class, Error, ExceptionClass, Module, Object, RClass, RModule, Ruby, TypedData, function};
+use magnus::{
+    Class, Error, ExceptionClass, Module, Object, RClass, RModule, Ruby, TypedData, function,
+};
 use std::borrow::Cow;
 use vernier_rs_core::panic::contain;
 
@@ -40,7 +42,9 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
 /// magnus finds that class on first use, by calling Ruby, and an interrupt there is `fatal`. So the
 /// first use is here.
 fn define_wrapper<T: TypedData>(ruby: &Ruby, module: RModule, name: &str) -> Result<RClass, Error> {
-    module.define_class(name, ruby.class_object())?.undef_default_alloc_func();
+    module
+        .define_class(name, ruby.class_object())?
+        .undef_default_alloc_func();
     Ok(T::class(ruby))
 }
 
@@ -48,11 +52,18 @@ fn define_wrapper<T: TypedData>(ruby: &Ruby, module: RModule, name: &str) -> Res
 pub fn error(ruby: &Ruby, message: impl Into<Cow<'static, str>>) -> Error {
     let module = ruby.class_object().const_get::<_, RModule>("VernierRs");
     let class = module.and_then(|module| module.const_get::<_, ExceptionClass>("Error"));
-    Error::new(class.unwrap_or_else(|_| ruby.exception_runtime_error()), message)
+    Error::new(
+        class.unwrap_or_else(|_| ruby.exception_runtime_error()),
+        message,
+    )
 }
 
 /// Runs a method's body. Left to magnus, a panic would raise `fatal`, which ends the program.
 fn rescuing_panics<T>(ruby: &Ruby, body: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
-    contain(body)
-        .unwrap_or_else(|message| Err(error(ruby, format!("internal error in vernier_rs: {message}"))))
+    contain(body).unwrap_or_else(|message| {
+        Err(error(
+            ruby,
+            format!("internal error in vernier_rs: {message}"),
+        ))
+    })
 }

@@ -8,8 +8,8 @@ use crate::vm::{gc, text};
 use magnus::scan_args::scan_args;
 use magnus::typed_data::Obj;
 use magnus::{
-    Class, DataTypeFunctions, Error, Integer, Module, RModule, RString, Ruby, TypedData, Value, gc::Marker,
-    method,
+    Class, DataTypeFunctions, Error, Integer, Module, RModule, RString, Ruby, TypedData, Value,
+    gc::Marker, method,
 };
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -43,7 +43,9 @@ pub fn has_asked_since(renumbering: u64) -> bool {
 
 impl From<Interner> for StackTable {
     fn from(interner: Interner) -> Self {
-        Self { stacks: SharedStacks::new(interner.into()).into() }
+        Self {
+            stacks: SharedStacks::new(interner.into()).into(),
+        }
     }
 }
 
@@ -71,7 +73,10 @@ pub fn define(ruby: &Ruby, module: RModule) -> Result<(), Error> {
         ($name:literal, $rows:ident) => {
             class.define_method(
                 $name,
-                method!(|table: &StackTable| lock(&table.stacks()).table().$rows.len(), 0),
+                method!(
+                    |table: &StackTable| lock(&table.stacks()).table().$rows.len(),
+                    0
+                ),
             )?
         };
     }
@@ -83,7 +88,10 @@ pub fn define(ruby: &Ruby, module: RModule) -> Result<(), Error> {
         ($name:literal, $rows:ident, $read:expr) => {
             class.define_method(
                 $name,
-                method!(|table: &StackTable, index| table.row(index, |all| &all.$rows).and_then($read), 1),
+                method!(
+                    |table: &StackTable, index| table.row(index, |all| &all.$rows).and_then($read),
+                    1
+                ),
             )?
         };
     }
@@ -96,7 +104,10 @@ pub fn define(ruby: &Ruby, module: RModule) -> Result<(), Error> {
         ($name:literal, $read:expr) => {
             class.define_method(
                 $name,
-                method!(|ruby: &Ruby, table: &StackTable, index| table.text(ruby, index, $read), 1),
+                method!(
+                    |ruby: &Ruby, table: &StackTable, index| table.text(ruby, index, $read),
+                    1
+                ),
             )?
         };
     }
@@ -117,7 +128,9 @@ pub fn intern_current(ruby: &Ruby, stacks: &SharedStacks, skip: usize) -> StackI
 /// Names one function. False if all have a name. The table is unlocked while the VM is asked, since
 /// that allocates.
 pub fn name_next(ruby: &Ruby, stacks: &SharedStacks) -> Result<bool, Error> {
-    let Some((id, handle)) = lock(stacks).handles().next_unnamed() else { return Ok(false) };
+    let Some((id, handle)) = lock(stacks).handles().next_unnamed() else {
+        return Ok(false);
+    };
     // SAFETY: the table's handles come from walks, and its object pins them.
     let func = unsafe { frames::describe(ruby, handle, text::to_text) }?;
     lock(stacks).name((id, handle), func);
@@ -156,23 +169,39 @@ impl StackTable {
         Ok(self.row(index, |all| &all.funcs))
     }
 
-    fn text(&self, ruby: &Ruby, index: Integer, read: fn(&Func) -> &str) -> Result<Option<RString>, Error> {
-        Ok(self.func(ruby, index)?.map(|func| ruby.str_new(read(&func))))
+    fn text(
+        &self,
+        ruby: &Ruby,
+        index: Integer,
+        read: fn(&Func) -> &str,
+    ) -> Result<Option<RString>, Error> {
+        Ok(self
+            .func(ruby, index)?
+            .map(|func| ruby.str_new(read(&func))))
     }
 }
 
-fn func_first_lineno(ruby: &Ruby, table: &StackTable, index: Integer) -> Result<Option<i32>, Error> {
+fn func_first_lineno(
+    ruby: &Ruby,
+    table: &StackTable,
+    index: Integer,
+) -> Result<Option<i32>, Error> {
     Ok(table.func(ruby, index)?.map(|func| func.first_line))
 }
 
 fn current_stack(ruby: &Ruby, table: &StackTable, arguments: &[Value]) -> Result<u32, Error> {
     let (offset,) = scan_args::<(), (Option<i64>,), (), (), (), ()>(arguments)?.optional;
     let Ok(offset) = usize::try_from(offset.unwrap_or(0)) else {
-        let message = format!("offset must be a number of frames, 0 or more (got {})", offset.unwrap_or(0));
+        let message = format!(
+            "offset must be a number of frames, 0 or more (got {})",
+            offset.unwrap_or(0)
+        );
         return Err(Error::new(ruby.exception_arg_error(), message));
     };
     ASKED_AT.set(RENUMBERINGS.load(Relaxed));
-    rescuing_panics(ruby, || Ok(intern_current(ruby, &table.stacks(), offset + 1).0))
+    rescuing_panics(ruby, || {
+        Ok(intern_current(ruby, &table.stacks(), offset + 1).0)
+    })
 }
 
 fn finalize(ruby: &Ruby, table: Obj<StackTable>) -> Result<Obj<StackTable>, Error> {
@@ -200,8 +229,13 @@ fn convert(
             return Ok(None);
         }
         let frames: Vec<_> = source.frames_of(stack).collect();
-        let root_first = frames.iter().rev().map(|frame| (&source[frame.func], frame.line));
+        let root_first = frames
+            .iter()
+            .rev()
+            .map(|frame| (&source[frame.func], frame.line));
         ASKED_AT.set(RENUMBERINGS.load(Relaxed));
-        Ok(lock(&table.stacks()).intern_named(root_first).map(|stack| stack.0))
+        Ok(lock(&table.stacks())
+            .intern_named(root_first)
+            .map(|stack| stack.0))
     })
 }

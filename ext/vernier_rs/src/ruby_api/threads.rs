@@ -25,7 +25,12 @@ fn set_identifier(ruby: &Ruby, identifier: Value) {
 
 fn adopt(ruby: &Ruby, thread: Thread, runnable: bool, native_id: Option<u64>) {
     // SAFETY: it comes from `Thread.list`, and is on this stack until the registry pins it.
-    sampler::adopt(ruby, unsafe { RubyThread::from_raw(thread.as_raw()) }, runnable, native_id);
+    sampler::adopt(
+        ruby,
+        unsafe { RubyThread::from_raw(thread.as_raw()) },
+        runnable,
+        native_id,
+    );
 }
 
 /// Sets a fiber-local variable, unless the thread is frozen. Returns whether the sampler is on.
@@ -33,7 +38,9 @@ fn keep_labels(ruby: &Ruby, key: StaticSymbol, labels: Value) -> bool {
     let thread = ruby.thread_current();
     if !thread.is_frozen() {
         // SAFETY: the GVL is held, and the call raises only for a frozen thread.
-        unsafe { rb_sys::rb_thread_local_aset(thread.as_raw(), Id::from(key).as_raw(), labels.as_raw()) };
+        unsafe {
+            rb_sys::rb_thread_local_aset(thread.as_raw(), Id::from(key).as_raw(), labels.as_raw())
+        };
     }
     sampler::is_active()
 }
@@ -41,10 +48,15 @@ fn keep_labels(ruby: &Ruby, key: StaticSymbol, labels: Value) -> bool {
 /// `labels` is a Hash or nil. A name or a value becomes its `to_s`, and a nil value is no label.
 fn label(ruby: &Ruby, thread: Thread, labels: Option<RHash>) -> Result<(), Error> {
     let mut set = Vec::new();
-    let text = |value| datum::describe(ruby, value).map(|text| text.chars().take(LONGEST_LABEL).collect());
+    let text =
+        |value| datum::describe(ruby, value).map(|text| text.chars().take(LONGEST_LABEL).collect());
     labels.map_or(Ok(()), |labels| {
         labels.foreach(|name: Value, value: Option<Value>| {
-            set.extend(value.map(|value| Ok::<_, Error>((text(name)?, text(value)?))).transpose()?);
+            set.extend(
+                value
+                    .map(|value| Ok::<_, Error>((text(name)?, text(value)?)))
+                    .transpose()?,
+            );
             Ok(ForEach::Continue)
         })
     })?;

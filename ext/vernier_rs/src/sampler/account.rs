@@ -55,7 +55,11 @@ pub struct Spell {
 impl Spell {
     /// The event for a marker of its own, if it is long enough for any collector to want one.
     pub fn event(&self) -> Option<Event> {
-        let Self { start, ticks, clocks } = *self;
+        let Self {
+            start,
+            ticks,
+            clocks,
+        } = *self;
         (clocks.at - start >= METRONOME.interval()).then_some(Event::Spell {
             state: ticks.state,
             start,
@@ -71,30 +75,52 @@ impl Slot {
         let mut clocks = self.clocks();
         let start = clocks.at;
         clocks.advance(State::Running, now);
-        Spell { start, ticks: self.ticks(State::Running, (now, now), position), clocks }
+        Spell {
+            start,
+            ticks: self.ticks(State::Running, (now, now), position),
+            clocks,
+        }
     }
 
     /// The wait that is going on at `now`: first blocked, and then ready. Either may be empty.
     #[inline]
     pub fn wait_until(&self, now: Nanos, position: Position) -> [Spell; 2] {
-        let contended = self.ready().filter(|&(time, _)| now.saturating_sub(time) >= UNCONTENDED);
+        let contended = self
+            .ready()
+            .filter(|&(time, _)| now.saturating_sub(time) >= UNCONTENDED);
         let (ready_at, ready_position) = contended.unwrap_or((now, position));
         let (mut clocks, mut from) = (self.clocks(), self.accounted());
-        [(State::Blocked, ready_at, ready_position), (State::Stalled, now, position)].map(
-            |(state, end, until)| {
-                let start = clocks.at;
-                clocks.advance(state, end);
-                let ticks = Ticks { state, seen: (start, clocks.at), from, until: until.max(from) };
-                from = ticks.until;
-                Spell { start, ticks, clocks }
-            },
-        )
+        [
+            (State::Blocked, ready_at, ready_position),
+            (State::Stalled, now, position),
+        ]
+        .map(|(state, end, until)| {
+            let start = clocks.at;
+            clocks.advance(state, end);
+            let ticks = Ticks {
+                state,
+                seen: (start, clocks.at),
+                from,
+                until: until.max(from),
+            };
+            from = ticks.until;
+            Spell {
+                start,
+                ticks,
+                clocks,
+            }
+        })
     }
 
     /// The ticks not yet reported, up to `position`.
     pub fn ticks(&self, state: State, seen: (Nanos, Nanos), position: Position) -> Ticks {
         let from = self.accounted();
-        Ticks { state, seen, from, until: position.max(from) }
+        Ticks {
+            state,
+            seen,
+            from,
+            until: position.max(from),
+        }
     }
 
     /// Reports the code that is running now, with the ticks since the last report, if any.
@@ -117,7 +143,9 @@ impl Slot {
     }
 
     fn walk_for(&self, runs: &[Ticks], usage: Usage, context: Context) {
-        let (Some(first), Some(last)) = (runs.first(), runs.last()) else { return };
+        let (Some(first), Some(last)) = (runs.first(), runs.last()) else {
+            return;
+        };
         let now = os::now();
         let stack = if now.saturating_sub(first.seen.0) < ALWAYS_WALK && self.needs_rest(now) {
             Err(DropReason::Overload)
@@ -127,7 +155,11 @@ impl Slot {
         for &ticks in runs {
             match stack {
                 Ok(walk) => self.report(
-                    &Event::Sampled { ticks, backlog: self.backlog(), usage },
+                    &Event::Sampled {
+                        ticks,
+                        backlog: self.backlog(),
+                        usage,
+                    },
                     Some(walk),
                     context,
                 ),
@@ -153,7 +185,11 @@ impl Slot {
 
     /// Why a running thread has ticks that weren't walked.
     pub fn backlog(&self) -> DropReason {
-        if self.spared.get() { DropReason::Overload } else { DropReason::Late }
+        if self.spared.get() {
+            DropReason::Overload
+        } else {
+            DropReason::Late
+        }
     }
 
     pub fn needs_rest(&self, now: Nanos) -> bool {
@@ -162,7 +198,14 @@ impl Slot {
 
     /// Queues an event. If it is lost all the same, the timeline notices the gap and says so.
     pub fn report(&self, event: &Event, walk: Option<&Walk>, context: Context) {
-        let push = || event::push(&RING, self.serial(), event, walk.map(Walk::frames).unwrap_or_default());
+        let push = || {
+            event::push(
+                &RING,
+                self.serial(),
+                event,
+                walk.map(Walk::frames).unwrap_or_default(),
+            )
+        };
         if push().is_err() && !matches!(context, Context::Signal(_)) {
             registry::lock().drain();
             let _ = push();
@@ -212,7 +255,10 @@ impl Slot {
 
     fn pay_for_walk(&self, began: Nanos) {
         let cost = os::now().saturating_sub(began).min(LONGEST_WALK) + DELIVERY_COST;
-        let paid_until = self.walks_paid_until.get().clamp(began.saturating_sub(WALK_BURST), began);
+        let paid_until = self
+            .walks_paid_until
+            .get()
+            .clamp(began.saturating_sub(WALK_BURST), began);
         self.walks_paid_until.set(paid_until + cost * WALK_SHARE);
     }
 }

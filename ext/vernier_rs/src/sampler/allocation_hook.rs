@@ -29,7 +29,8 @@ pub fn replan() {
 
 /// Turns the hook on again, if it stepped aside.
 pub fn come_back(ruby: &Ruby) {
-    HOOK.come_back(ruby).unwrap_or_else(|reason| registry::lock().note_missed_allocations(reason));
+    HOOK.come_back(ruby)
+        .unwrap_or_else(|reason| registry::lock().note_missed_allocations(reason));
 }
 
 /// Whether the VM still calls the hook, or would if the stack had room.
@@ -77,12 +78,19 @@ fn record(ruby: &Ruby, object: VALUE, number: u64) {
     unsafe { walk.read(thread) };
     for session in running {
         let is_covered = session.covers(thread.value());
-        let Some(log) = &mut session.allocations else { continue };
+        let Some(log) = &mut session.allocations else {
+            continue;
+        };
         if log.takes(number)
             && is_covered
             && let Some(slot) = slot
         {
-            log.push(slot, now, panic::lock(&session.stacks).intern(walk.frames()), object);
+            log.push(
+                slot,
+                now,
+                panic::lock(&session.stacks).intern(walk.frames()),
+                object,
+            );
             job::request_measuring();
         }
         wanted = wanted.min(log.next());
@@ -93,10 +101,14 @@ fn record(ruby: &Ruby, object: VALUE, number: u64) {
 /// Gives the sampled objects their class and size. For a safe point in the main Ractor.
 pub fn measure(_ruby: &Ruby) {
     loop {
-        let Some((session, object)) = registry::lock().next_unmeasured() else { return };
+        let Some((session, object)) = registry::lock().next_unmeasured() else {
+            return;
+        };
         // SAFETY: the log pins it. At a safe point it is as built as any that `ObjectSpace` shows.
         let (class, bytes) = unsafe { object::measure(object) };
-        if let Some(log) = registry::lock().session(session).and_then(|session| session.allocations.as_mut())
+        if let Some(log) = registry::lock()
+            .session(session)
+            .and_then(|session| session.allocations.as_mut())
         {
             log.measured(class, bytes);
         }

@@ -34,7 +34,10 @@ pub struct AllocationLog {
 impl AllocationLog {
     /// `seen` is how many allocations there have been. It also seeds the choice.
     pub fn new(seen: u64, interval: u64) -> Self {
-        let schedule = Schedule { origin: seen + 1, interval };
+        let schedule = Schedule {
+            origin: seen + 1,
+            interval,
+        };
         Self {
             schedule,
             next: schedule.instant(0),
@@ -84,7 +87,10 @@ impl AllocationLog {
     }
 
     pub fn references(&self) -> impl Iterator<Item = VALUE> {
-        self.unmeasured.iter().copied().chain(self.classes.iter().map(|class| class.word()))
+        self.unmeasured
+            .iter()
+            .copied()
+            .chain(self.classes.iter().map(|class| class.word()))
     }
 
     pub fn classes(&self) -> Vec<ClassRef> {
@@ -92,12 +98,31 @@ impl AllocationLog {
     }
 
     /// Each allocation and its thread, given the names of [`Self::classes`].
-    pub fn finish(self, names: &FxHashMap<ClassRef, Arc<str>>) -> impl Iterator<Item = (Serial, Allocation)> {
-        self.rows.into_iter().filter_map(|Row { thread, time, stack, labels, class, bytes }| {
-            Some((
-                thread,
-                Allocation { time, stack, labels, class: names.get(&class)?.clone(), objects: 1, bytes },
-            ))
-        })
+    pub fn finish(
+        self,
+        names: &FxHashMap<ClassRef, Arc<str>>,
+    ) -> impl Iterator<Item = (Serial, Allocation)> {
+        self.rows.into_iter().filter_map(
+            |Row {
+                 thread,
+                 time,
+                 stack,
+                 labels,
+                 class,
+                 bytes,
+             }| {
+                Some((
+                    thread,
+                    Allocation {
+                        time,
+                        stack,
+                        labels,
+                        class: names.get(&class)?.clone(),
+                        objects: 1,
+                        bytes,
+                    },
+                ))
+            },
+        )
     }
 }

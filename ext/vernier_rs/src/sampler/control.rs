@@ -9,8 +9,8 @@ use super::session::{Family, Session, SessionId, Settings, SharedStacks};
 use super::slot::Slot;
 use super::ticker::{self, Ticker};
 use super::{
-    ACTIVE, METRONOME, RING, SEATS, allocation_hook, fork, gc_hook, gvl_hook, is_active, job, labels,
-    registry, thread_hook, unwinding, usage,
+    ACTIVE, METRONOME, RING, SEATS, allocation_hook, fork, gc_hook, gvl_hook, is_active, job,
+    labels, registry, thread_hook, unwinding, usage,
 };
 use crate::ruby_api::error;
 use crate::vm::thread::RubyThread;
@@ -29,7 +29,11 @@ pub struct Machinery {
     aside: usize,
 }
 
-static MACHINERY: Mutex<Machinery> = Mutex::new(Machinery { ticker: None, signals_wanted: false, aside: 0 });
+static MACHINERY: Mutex<Machinery> = Mutex::new(Machinery {
+    ticker: None,
+    signals_wanted: false,
+    aside: 0,
+});
 
 pub fn machinery() -> MutexGuard<'static, Machinery> {
     panic::lock(&MACHINERY)
@@ -96,7 +100,8 @@ fn prepare(ruby: &Ruby, settings: Settings) -> Result<(), Error> {
     if !is_active() {
         // Ruby read this as it started.
         usage::THREADS_SHARE_CLOCKS.set(
-            std::env::var("RUBY_MN_THREADS").is_ok_and(|value| value.parse().is_ok_and(|on: i32| on > 0)),
+            std::env::var("RUBY_MN_THREADS")
+                .is_ok_and(|value| value.parse().is_ok_and(|on: i32| on > 0)),
         );
     }
     if settings.wishes.by_cpu && usage::THREADS_SHARE_CLOCKS.get() {
@@ -140,9 +145,17 @@ fn begin(
     let position = METRONOME.position(now);
     let id = SessionId(registry.next_number());
     registry.began.get_or_insert((now, position));
-    registry.add(Session { family, ..Session::new(id, settings, stacks, now, position) });
-    let slot = registry.slot_for(me.value()).or_else(|| registry.enrol_old(me));
-    let without_signals = registry.running.iter().any(|session| !session.settings.allows_signals);
+    registry.add(Session {
+        family,
+        ..Session::new(id, settings, stacks, now, position)
+    });
+    let slot = registry
+        .slot_for(me.value())
+        .or_else(|| registry.enrol_old(me));
+    let without_signals = registry
+        .running
+        .iter()
+        .any(|session| !session.settings.allows_signals);
     for session in &mut registry.running {
         session.used_safepoints |= without_signals;
         if let Some(thread) = slot.and_then(|slot| session.timeline.thread(slot.serial())) {
@@ -159,8 +172,12 @@ fn begin(
 
 /// Fits the machinery to the running sessions and one that is about to join. False if there is none.
 fn tune(ruby: &Ruby, joining: Option<Settings>) -> Result<bool, Error> {
-    let all: Vec<_> =
-        registry::lock().running.iter().map(|session| session.settings).chain(joining).collect();
+    let all: Vec<_> = registry::lock()
+        .running
+        .iter()
+        .map(|session| session.settings)
+        .chain(joining)
+        .collect();
     let Some(interval) = all.iter().map(|settings| settings.wishes.interval).min() else {
         return Ok(false);
     };
@@ -176,7 +193,9 @@ fn tune(ruby: &Ruby, joining: Option<Settings>) -> Result<bool, Error> {
     }
     let spawned = machinery.run_at(interval);
     drop(machinery);
-    spawned.map(|()| true).map_err(|cause| error(ruby, format!("can't start the sampling thread: {cause}")))
+    spawned
+        .map(|()| true)
+        .map_err(|cause| error(ruby, format!("can't start the sampling thread: {cause}")))
 }
 
 /// Follows a change in the running sessions, and turns everything off after the last.
@@ -212,12 +231,18 @@ pub fn adopt(_ruby: &Ruby, thread: RubyThread, runnable: bool, native_id: Option
 
 /// Lets go of a thread that turned out to have exited before it was adopted.
 pub fn disown(_ruby: &Ruby, thread: RubyThread) {
-    Slot::of(thread.value()).into_iter().for_each(gvl_hook::exit);
+    Slot::of(thread.value())
+        .into_iter()
+        .for_each(gvl_hook::exit);
 }
 
 /// Ends a session's recording, and returns when; given a stack table, also the session that takes
 /// over. One inherited through a fork has nothing to end.
-pub fn stop(ruby: &Ruby, id: SessionId, next_stacks: Option<SharedStacks>) -> (Nanos, Option<SessionId>) {
+pub fn stop(
+    ruby: &Ruby,
+    id: SessionId,
+    next_stacks: Option<SharedStacks>,
+) -> (Nanos, Option<SessionId>) {
     allocation_hook::come_back(ruby);
     let samples_allocations = registry::lock().samples_allocations();
     if samples_allocations && !allocation_hook::is_heard(ruby) {
@@ -241,7 +266,9 @@ pub fn stop(ruby: &Ruby, id: SessionId, next_stacks: Option<SharedStacks>) -> (N
 
 /// Whether a running session records this thread.
 pub fn covers(id: SessionId, thread: VALUE) -> bool {
-    registry::lock().session(id).is_some_and(|session| session.covers(thread))
+    registry::lock()
+        .session(id)
+        .is_some_and(|session| session.covers(thread))
 }
 
 pub fn note_exit() {

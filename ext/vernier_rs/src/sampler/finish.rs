@@ -24,12 +24,16 @@ pub fn finish(ruby: &Ruby, id: SessionId) -> Result<Option<Recording>, Error> {
         }
     }
     let mut names = FxHashMap::default();
-    for class in
-        with(id, |session| Some(session.allocations.as_ref()?.classes())).flatten().unwrap_or_default()
+    for class in with(id, |session| Some(session.allocations.as_ref()?.classes()))
+        .flatten()
+        .unwrap_or_default()
     {
         if with(id, |_| ()).is_some() {
             // SAFETY: the session exists, so the word is still a class or `false`.
-            names.insert(class, object::class_name(ruby, unsafe { Value::from_raw(class.word()) })?);
+            names.insert(
+                class,
+                object::class_name(ruby, unsafe { Value::from_raw(class.word()) })?,
+            );
         }
     }
 

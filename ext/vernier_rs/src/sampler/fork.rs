@@ -15,7 +15,11 @@ thread_local! {
     static LOCKS: Cell<Option<ManuallyDrop<Locks>>> = const { Cell::new(None) };
 }
 
-type Locks = (MutexGuard<'static, Machinery>, MutexGuard<'static, ()>, MutexGuard<'static, Registry>);
+type Locks = (
+    MutexGuard<'static, Machinery>,
+    MutexGuard<'static, ()>,
+    MutexGuard<'static, Registry>,
+);
 
 pub fn watch() {
     static WATCHING: Once = Once::new();
@@ -27,7 +31,11 @@ pub fn watch() {
 }
 
 extern "C" fn before() {
-    let locks = (control::machinery(), lock(&unwinding::ASKING_LOADER), registry::lock());
+    let locks = (
+        control::machinery(),
+        lock(&unwinding::ASKING_LOADER),
+        registry::lock(),
+    );
     LOCKS.set(Some(ManuallyDrop::new(locks)));
 }
 
@@ -36,7 +44,8 @@ extern "C" fn in_parent() {
 }
 
 extern "C" fn in_child() {
-    let Some((mut machinery, _asking, mut registry)) = LOCKS.take().map(ManuallyDrop::into_inner) else {
+    let Some((mut machinery, _asking, mut registry)) = LOCKS.take().map(ManuallyDrop::into_inner)
+    else {
         return;
     };
     machinery.halt_in_child();

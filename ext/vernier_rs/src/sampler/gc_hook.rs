@@ -18,15 +18,23 @@ use vernier_rs_core::event::Event;
 use vernier_rs_core::profile::{GcPhase, State};
 use vernier_rs_core::{Nanos, os};
 
-pub static HOOK: EventHook =
-    EventHook { callback: on_event, events: ENTER | EXIT | START | END_MARK | END_SWEEP };
+pub static HOOK: EventHook = EventHook {
+    callback: on_event,
+    events: ENTER | EXIT | START | END_MARK | END_SWEEP,
+};
 
 unsafe extern "C" fn on_event(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
     when_active(|| {
         // SAFETY: the VM passes a valid argument, on a living Ruby thread. Neither call allocates.
-        let (event, thread) =
-            unsafe { (traced_event(argument), RubyThread::from_raw(rb_sys::rb_thread_current())) };
-        let Some(slot) = running_slot(thread) else { return };
+        let (event, thread) = unsafe {
+            (
+                traced_event(argument),
+                RubyThread::from_raw(rb_sys::rb_thread_current()),
+            )
+        };
+        let Some(slot) = running_slot(thread) else {
+            return;
+        };
         let now = os::now();
         let mark = |phase| slot.report(&Event::GcPhase { phase, at: now }, None, Context::GcEdge);
         slot.exclusively(|| match event {
@@ -43,7 +51,8 @@ unsafe extern "C" fn on_event(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
 pub fn missed_entry() -> bool {
     // SAFETY: mark functions run on a Ruby thread, and the call only reads.
     let slot = Slot::of(unsafe { rb_sys::rb_thread_current() });
-    gc::is_running() && slot.is_some_and(|slot| slot.in_main_ractor.get() && slot.gc_since.get() == 0)
+    gc::is_running()
+        && slot.is_some_and(|slot| slot.in_main_ractor.get() && slot.gc_since.get() == 0)
 }
 
 fn enter(slot: &Slot, now: Nanos) {
@@ -68,7 +77,15 @@ pub fn exit(slot: &Slot, now: Nanos) {
             || slot.usage(now),
             Context::GcEdge,
         );
-        slot.report(&Event::GcPause { start, end: now, info: gc::latest_info() }, None, Context::GcEdge);
+        slot.report(
+            &Event::GcPause {
+                start,
+                end: now,
+                info: gc::latest_info(),
+            },
+            None,
+            Context::GcEdge,
+        );
         slot.gc_since.set(0);
     }
 }

@@ -49,7 +49,9 @@ unsafe extern "C" fn on_event(
             (RESUMED, Some(slot)) => resume(slot),
             (EXITED, Some(slot)) => exit(slot),
             // SAFETY: this event runs on the thread that creates the other, with the GVL.
-            (STARTED, None) => registry::lock().enrol_new(thread(), unsafe { rb_sys::rb_thread_current() }),
+            (STARTED, None) => {
+                registry::lock().enrol_new(thread(), unsafe { rb_sys::rb_thread_current() })
+            }
             (SUSPENDED | RESUMED, None) => discover(thread(), event == SUSPENDED),
             _ => {}
         }
@@ -60,7 +62,8 @@ fn make_ready(slot: &Slot) {
     if !slot.running.get() && slot.ready().is_none() {
         let now = os::now();
         let by_itself = slot.native().handle == os::thread_handle();
-        slot.releases_when_ready.set(if by_itself { RELEASES.get() } else { 0 });
+        slot.releases_when_ready
+            .set(if by_itself { RELEASES.get() } else { 0 });
         slot.set_ready(Some((now, METRONOME.position(now))));
     }
 }
@@ -112,7 +115,14 @@ fn suspend(slot: &Slot, backlog: DropReason) {
     }
     let position = METRONOME.position(now);
     // The thread may have been preempted since, and a signal have charged that time to this run.
-    let spell = slot.run_until(if slot.accounted() > position { os::now() } else { now }, position);
+    let spell = slot.run_until(
+        if slot.accounted() > position {
+            os::now()
+        } else {
+            now
+        },
+        position,
+    );
     slot.set_clocks(spell.clocks);
     slot.reread_cpu_after_run(&spell.clocks);
     slot.set_ready(None);
@@ -125,7 +135,9 @@ fn suspend(slot: &Slot, backlog: DropReason) {
 /// A thread from before the start that no list had: one in another Ractor.
 #[cold]
 fn discover(thread: RubyThread, was_running: bool) {
-    let Some(slot) = registry::lock().enrol_old(thread) else { return };
+    let Some(slot) = registry::lock().enrol_old(thread) else {
+        return;
+    };
     if was_running {
         suspend(slot, DropReason::OtherRactor);
     } else {
@@ -161,7 +173,10 @@ pub fn running_slot(thread: RubyThread) -> Option<&'static Slot> {
 fn take_seat(slot: &'static Slot) {
     let handle = os::thread_handle();
     if slot.native().handle != handle {
-        slot.set_native(NativeThread { handle, id: os::thread_id() });
+        slot.set_native(NativeThread {
+            handle,
+            id: os::thread_id(),
+        });
         slot.start_cpu_clock();
     }
     slot.running.set(true);

@@ -30,7 +30,9 @@ unsafe extern "C" fn on_signal(_: c_int, info: *mut siginfo_t, context: *mut c_v
 /// A tick that is passed over here stays in the slot, for the next report.
 fn on_tick(context: *mut c_void, faults_are_blocked: bool) {
     let me = os::thread_handle();
-    let Some(slot) = SEATS.answer(|slot| slot.native().handle == me) else { return };
+    let Some(slot) = SEATS.answer(|slot| slot.native().handle == me) else {
+        return;
+    };
     if faults_are_blocked || slot.is_busy() || slot.gc_since.get() != 0 {
         return;
     }

@@ -58,7 +58,9 @@ unsafe extern "C" fn run(_: *mut c_void) {
     // SAFETY: a job runs on a Ruby thread that holds the GVL.
     let ruby = unsafe { Ruby::get_unchecked() };
     when_active(|| {
-        let Some(slot) = running_slot(RubyThread::current(&ruby)) else { return };
+        let Some(slot) = running_slot(RubyThread::current(&ruby)) else {
+            return;
+        };
         if slot.gc_since.get() != 0 {
             slot.exclusively(|| gc_hook::exit(slot, os::now()));
             UPKEEP_WANTED.store(true, SeqCst);

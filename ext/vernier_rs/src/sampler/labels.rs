@@ -24,10 +24,17 @@ pub fn set_labels(thread: RubyThread, set: LabelSet) {
 /// Frees the sets that no session can have. Call after one has begun, and after one is gone.
 pub fn tidy() {
     let (registry, mut table, now) = (registry::lock(), table(), os::now());
-    match registry.running.iter().chain(&registry.stopped).map(|session| session.timeline.started_at()).min()
+    match registry
+        .running
+        .iter()
+        .chain(&registry.stopped)
+        .map(|session| session.timeline.started_at())
+        .min()
     {
         Some(oldest) => {
-            registry.slots().for_each(|slot| table.renew(slot.labels(), now));
+            registry
+                .slots()
+                .for_each(|slot| table.renew(slot.labels(), now));
             table.forget_before(oldest);
         }
         None if !is_active() => *table = LiveLabels::default(),

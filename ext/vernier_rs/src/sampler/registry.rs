@@ -99,7 +99,10 @@ impl Registry {
         // The tails come first. Whatever another Ractor reports meanwhile then overlaps them, which
         // a timeline can tell, and leaves no gap.
         let position = METRONOME.position(now);
-        let tails: Vec<_> = self.threads().map(|(slot, _)| Tail::of(slot, now, position)).collect();
+        let tails: Vec<_> = self
+            .threads()
+            .map(|(slot, _)| Tail::of(slot, now, position))
+            .collect();
         self.drain();
         let mut session = take(&mut self.running, id)?;
         let walk = self.walk.get_or_insert_with(Walk::boxed);
@@ -109,7 +112,11 @@ impl Registry {
             let next = SessionId(self.next_number());
             let successor = Session::new(next, session.settings, stacks, now, position);
             let (used_safepoints, family) = (session.used_safepoints, session.family.clone());
-            self.add(Session { used_safepoints, family, ..successor });
+            self.add(Session {
+                used_safepoints,
+                family,
+                ..successor
+            });
             next
         });
         self.stopped.push(session);
@@ -117,17 +124,24 @@ impl Registry {
     }
 
     pub fn session(&mut self, id: SessionId) -> Option<&mut Session> {
-        self.running.iter_mut().chain(&mut self.stopped).find(|session| session.id == id)
+        self.running
+            .iter_mut()
+            .chain(&mut self.stopped)
+            .find(|session| session.id == id)
     }
 
     /// A sampled object that has no size yet, and whose it is.
     pub fn next_unmeasured(&self) -> Option<(SessionId, VALUE)> {
         let mut sessions = self.running.iter().chain(&self.stopped);
-        sessions.find_map(|session| Some((session.id, session.allocations.as_ref()?.next_unmeasured()?)))
+        sessions.find_map(|session| {
+            Some((session.id, session.allocations.as_ref()?.next_unmeasured()?))
+        })
     }
 
     pub fn samples_allocations(&self) -> bool {
-        self.running.iter().any(|session| session.allocations.is_some())
+        self.running
+            .iter()
+            .any(|session| session.allocations.is_some())
     }
 
     /// Takes on a thread that `creator` is creating.
@@ -154,10 +168,15 @@ impl Registry {
         (time, position): (Nanos, Position),
         is_new: bool,
     ) -> &'static Slot {
-        let slot = self.spare.pop().unwrap_or_else(|| Box::leak(Box::default()));
+        let slot = self
+            .spare
+            .pop()
+            .unwrap_or_else(|| Box::leak(Box::default()));
         slot.assign(thread, Serial(self.next_number()), time, position);
         self.slots.insert(thread.value(), slot);
-        self.running.iter_mut().for_each(|session| session.open(slot, thread, is_new));
+        self.running
+            .iter_mut()
+            .for_each(|session| session.open(slot, thread, is_new));
         slot
     }
 
@@ -176,18 +195,29 @@ impl Registry {
     /// Lets go of a thread that has exited. Its last event is queued under the lock, or a session could
     /// begin after the event and still take the thread on.
     pub fn retire(&mut self, slot: &Slot) {
-        if let Some(slot) = slot.thread().and_then(|thread| self.slots.remove(&thread.value())) {
+        if let Some(slot) = slot
+            .thread()
+            .and_then(|thread| self.slots.remove(&thread.value()))
+        {
             let (clocks, skipped) = (slot.clocks(), slot.skipped_switches());
-            let closed = Event::Closed { clocks, skipped, exited: true, cpu: slot.usage(clocks.at).cpu };
+            let closed = Event::Closed {
+                clocks,
+                skipped,
+                exited: true,
+                cpu: slot.usage(clocks.at).cpu,
+            };
             unwinding::disarm(slot.serial());
             let push = || event::push(&RING, slot.serial(), &closed, Frames::default());
             if push().is_err() {
                 self.drain();
                 let _ = push();
             }
-            self.running.iter_mut().for_each(|session| session.note_native_id(slot));
+            self.running
+                .iter_mut()
+                .for_each(|session| session.note_native_id(slot));
             if let Some(gone) = slot.thread() {
-                self.families().for_each(|family| _ = family.remove(&gone.value()));
+                self.families()
+                    .for_each(|family| _ = family.remove(&gone.value()));
             }
             slot.release();
             self.spare.push(slot);
@@ -195,7 +225,9 @@ impl Registry {
     }
 
     fn families(&mut self) -> impl Iterator<Item = &mut FxHashSet<VALUE>> {
-        self.running.iter_mut().filter_map(|session| session.family.as_mut())
+        self.running
+            .iter_mut()
+            .filter_map(|session| session.family.as_mut())
     }
 
     /// Lets go of every thread, when the sampler is turned off.
@@ -208,7 +240,9 @@ impl Registry {
     }
 
     pub fn identify(&mut self, serial: Serial, identity: &Identity) {
-        self.running.iter_mut().for_each(|session| session.identify(serial, identity.clone(), None));
+        self.running
+            .iter_mut()
+            .for_each(|session| session.identify(serial, identity.clone(), None));
     }
 
     pub fn note_panic(&mut self, message: &str) {
@@ -225,7 +259,11 @@ impl Registry {
     }
 
     pub fn note_missed_allocations(&mut self, reason: &str) {
-        for session in self.running.iter_mut().filter(|session| session.allocations.is_some()) {
+        for session in self
+            .running
+            .iter_mut()
+            .filter(|session| session.allocations.is_some())
+        {
             session.failure.get_or_insert_with(|| reason.to_owned());
         }
     }
@@ -253,7 +291,10 @@ impl Registry {
             words.extend(session.unnamed.values().map(|thread| thread.value()));
             words.extend(session.family.iter().flatten());
             words.extend(session.allocations.iter().flat_map(|log| log.references()));
-            words.extend(frames::to_pin(marker, panic::lock(&session.stacks).handles()));
+            words.extend(frames::to_pin(
+                marker,
+                panic::lock(&session.stacks).handles(),
+            ));
         }
         words
     }
@@ -261,11 +302,16 @@ impl Registry {
     fn threads(&self) -> impl Iterator<Item = (&'static Slot, RubyThread)> + use<> {
         let mut slots: Vec<_> = self.slots().collect();
         slots.sort_by_key(|slot| slot.serial().0);
-        slots.into_iter().filter_map(|slot| Some((slot, slot.thread()?)))
+        slots
+            .into_iter()
+            .filter_map(|slot| Some((slot, slot.thread()?)))
     }
 }
 
 /// Removes a session from a list.
 pub fn take(sessions: &mut Vec<Session>, id: SessionId) -> Option<Session> {
-    sessions.iter().position(|session| session.id == id).map(|index| sessions.remove(index))
+    sessions
+        .iter()
+        .position(|session| session.id == id)
+        .map(|index| sessions.remove(index))
 }

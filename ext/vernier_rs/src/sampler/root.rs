@@ -16,7 +16,10 @@ impl Root {
 
 /// Whether the root marks this table's frames, so that its own object needn't.
 pub fn pins(stacks: &SharedStacks) -> bool {
-    registry::lock().running.iter().any(|session| Arc::ptr_eq(&session.stacks, stacks))
+    registry::lock()
+        .running
+        .iter()
+        .any(|session| Arc::ptr_eq(&session.stacks, stacks))
 }
 
 impl DataTypeFunctions for Root {

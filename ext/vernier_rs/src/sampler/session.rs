@@ -66,7 +66,11 @@ impl Tail {
         } else {
             slot.wait_until(now, position).into()
         };
-        Self { slot, spells, skipped: slot.skipped_switches() }
+        Self {
+            slot,
+            spells,
+            skipped: slot.skipped_switches(),
+        }
     }
 }
 
@@ -85,8 +89,9 @@ impl Session {
             stacks,
             timeline,
             family: None,
-            allocations: (settings.allocation_interval > 0)
-                .then(|| AllocationLog::new(allocation_hook::SEEN.get(), settings.allocation_interval)),
+            allocations: (settings.allocation_interval > 0).then(|| {
+                AllocationLog::new(allocation_hook::SEEN.get(), settings.allocation_interval)
+            }),
             unnamed: FxHashMap::default(),
             used_safepoints: false,
             failure: None,
@@ -94,7 +99,9 @@ impl Session {
     }
 
     pub fn covers(&self, thread: VALUE) -> bool {
-        self.family.as_ref().is_none_or(|family| family.contains(&thread))
+        self.family
+            .as_ref()
+            .is_none_or(|family| family.contains(&thread))
     }
 
     /// Begins to record a thread that it covers, from the session's start or from the thread's own.
@@ -103,11 +110,23 @@ impl Session {
             return;
         }
         let tail = Tail::of(slot, self.timeline.started_at(), slot.accounted());
-        let clocks = tail.spells.last().map_or(slot.clocks(), |spell| spell.clocks);
+        let clocks = tail
+            .spells
+            .last()
+            .map_or(slot.clocks(), |spell| spell.clocks);
         // A thread in another Ractor may have reported ticks since the start. They are still in the ring.
-        let position = if clocks.at > self.timeline.started_at() { slot.accounted() } else { Position(0) };
-        let cpu = if self.settings.wishes.by_cpu { slot.cpu_time(&clocks) } else { 0 };
-        self.timeline.open(slot.serial(), clocks, cpu, position, just_started);
+        let position = if clocks.at > self.timeline.started_at() {
+            slot.accounted()
+        } else {
+            Position(0)
+        };
+        let cpu = if self.settings.wishes.by_cpu {
+            slot.cpu_time(&clocks)
+        } else {
+            0
+        };
+        self.timeline
+            .open(slot.serial(), clocks, cpu, position, just_started);
         self.unnamed.insert(slot.serial(), thread);
     }
 
@@ -118,20 +137,38 @@ impl Session {
             return;
         }
         let mut stacks = lock(&self.stacks);
-        let mut record =
-            |event: Event, frames: Frames| self.timeline.record(serial, &event, frames, &mut stacks);
-        let Some(last) = tail.spells.last() else { return };
+        let mut record = |event: Event, frames: Frames| {
+            self.timeline.record(serial, &event, frames, &mut stacks)
+        };
+        let Some(last) = tail.spells.last() else {
+            return;
+        };
         let usage = slot.usage_in_wait(&last.clocks);
         for spell in &tail.spells {
             let ticks = spell.ticks;
             match stack_for(slot, spell, walk) {
-                Ok(frames) => record(Event::Sampled { ticks, backlog: DropReason::Late, usage }, frames),
+                Ok(frames) => record(
+                    Event::Sampled {
+                        ticks,
+                        backlog: DropReason::Late,
+                        usage,
+                    },
+                    frames,
+                ),
                 Err(reason) => record(Event::Missed { ticks, reason }, Frames::default()),
             }
-            spell.event().into_iter().for_each(|event| record(event, Frames::default()));
+            spell
+                .event()
+                .into_iter()
+                .for_each(|event| record(event, Frames::default()));
         }
         record(
-            Event::Closed { clocks: last.clocks, skipped: tail.skipped, exited: false, cpu: usage.cpu },
+            Event::Closed {
+                clocks: last.clocks,
+                skipped: tail.skipped,
+                exited: false,
+                cpu: usage.cpu,
+            },
             Frames::default(),
         );
         drop(stacks);
@@ -154,7 +191,11 @@ impl Session {
 
     /// `classes` has the name of each class in the allocation log.
     pub fn into_recording(mut self, classes: &FxHashMap<ClassRef, Arc<str>>) -> Recording {
-        for (serial, allocation) in self.allocations.into_iter().flat_map(|log| log.finish(classes)) {
+        for (serial, allocation) in self
+            .allocations
+            .into_iter()
+            .flat_map(|log| log.finish(classes))
+        {
             if let Some(thread) = self.timeline.thread(serial) {
                 thread.allocations.push(allocation);
             }
@@ -180,7 +221,10 @@ fn stack_for<'a>(slot: &Slot, spell: &Spell, walk: &'a mut Walk) -> Result<Frame
     if !spell.ticks.any() || slot.ending.get() {
         return Ok(Frames::default());
     }
-    let thread = slot.thread().filter(|_| slot.in_main_ractor.get()).ok_or(DropReason::OtherRactor)?;
+    let thread = slot
+        .thread()
+        .filter(|_| slot.in_main_ractor.get())
+        .ok_or(DropReason::OtherRactor)?;
     // SAFETY: the caller holds this thread's GVL, so it can't run, and no collection can begin.
     unsafe { walk.read(thread) };
     Ok(walk.frames())

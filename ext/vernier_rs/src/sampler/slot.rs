@@ -107,14 +107,17 @@ impl Slot {
     /// The slot of a thread that is being sampled. May lock the registry.
     #[inline]
     pub fn of(thread: VALUE) -> Option<&'static Self> {
-        let entry = &RECENT[(thread.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize];
+        let entry =
+            &RECENT[(thread.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize];
         // SAFETY: an entry is null or a slot, and slots are never freed.
         let recent = unsafe { entry.load(Acquire).as_ref() };
-        recent.filter(|slot| slot.thread.get() == thread).or_else(|| {
-            let slot = registry::lock().slot_for(thread)?;
-            entry.store(ptr::from_ref(slot).cast_mut(), Release);
-            Some(slot)
-        })
+        recent
+            .filter(|slot| slot.thread.get() == thread)
+            .or_else(|| {
+                let slot = registry::lock().slot_for(thread)?;
+                entry.store(ptr::from_ref(slot).cast_mut(), Release);
+                Some(slot)
+            })
     }
 
     /// Makes this the slot of a thread that has been waiting since `time`.
@@ -133,11 +136,21 @@ impl Slot {
             .chain(&self.ready)
             .chain(&self.skipped_switches)
             .for_each(|word| word.set(0));
-        [&self.busy, &self.running, &self.in_main_ractor, &self.ending, &self.spared, &self.met_gc]
-            .iter()
-            .for_each(|flag| flag.set(false));
+        [
+            &self.busy,
+            &self.running,
+            &self.in_main_ractor,
+            &self.ending,
+            &self.spared,
+            &self.met_gc,
+        ]
+        .iter()
+        .for_each(|flag| flag.set(false));
         self.cpu.reset();
-        self.set_clocks(Clocks { at: time, ..Clocks::default() });
+        self.set_clocks(Clocks {
+            at: time,
+            ..Clocks::default()
+        });
         self.set_accounted(position);
         self.serial.set(serial.0);
         self.thread.set(thread.value());
@@ -176,7 +189,10 @@ impl Slot {
 
     /// Where the thread last ran. With M:N threads that changes.
     pub fn native(&self) -> NativeThread {
-        NativeThread { handle: self.native[0].get(), id: self.native[1].get() }
+        NativeThread {
+            handle: self.native[0].get(),
+            id: self.native[1].get(),
+        }
     }
 
     pub fn set_native(&self, native: NativeThread) {
@@ -185,7 +201,10 @@ impl Slot {
     }
 
     pub fn seat(&self) -> Option<SeatId> {
-        self.seat.get().checked_sub(1).map(|index| SeatId(index as usize))
+        self.seat
+            .get()
+            .checked_sub(1)
+            .map(|index| SeatId(index as usize))
     }
 
     pub fn set_seat(&self, seat: Option<SeatId>) {
@@ -195,12 +214,27 @@ impl Slot {
     /// As of the last time that the thread took or released the GVL.
     pub fn clocks(&self) -> Clocks {
         let [at, running, blocked, stalled, switches] = self.clocks.each_ref().map(Word::get);
-        Clocks { at, running, blocked, stalled, switches }
+        Clocks {
+            at,
+            running,
+            blocked,
+            stalled,
+            switches,
+        }
     }
 
     pub fn set_clocks(&self, clocks: Clocks) {
-        let values = [clocks.at, clocks.running, clocks.blocked, clocks.stalled, clocks.switches];
-        self.clocks.iter().zip(values).for_each(|(word, value)| word.set(value));
+        let values = [
+            clocks.at,
+            clocks.running,
+            clocks.blocked,
+            clocks.stalled,
+            clocks.switches,
+        ];
+        self.clocks
+            .iter()
+            .zip(values)
+            .for_each(|(word, value)| word.set(value));
     }
 
     pub fn accounted(&self) -> Position {
@@ -223,7 +257,10 @@ impl Slot {
     }
 
     pub fn skipped_switches(&self) -> SkippedSwitches {
-        SkippedSwitches { count: self.skipped_switches[0].get(), since: self.skipped_switches[1].get() }
+        SkippedSwitches {
+            count: self.skipped_switches[0].get(),
+            since: self.skipped_switches[1].get(),
+        }
     }
 
     pub fn set_skipped_switches(&self, skipped: SkippedSwitches) {

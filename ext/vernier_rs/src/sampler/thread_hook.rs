@@ -39,11 +39,21 @@ pub fn set_identifier(ruby: &Ruby, identifier: Value) {
 
 /// Who a thread is, and its native id if Ruby knows one. Runs Ruby code.
 pub fn identify(ruby: &Ruby, thread: RubyThread) -> Result<(Identity, Option<u64>), Error> {
-    let identifier =
-        IDENTIFIER.get().map_or(ruby.qnil().as_value(), |&identifier| ruby.get_inner(identifier));
+    let identifier = IDENTIFIER
+        .get()
+        .map_or(ruby.qnil().as_value(), |&identifier| {
+            ruby.get_inner(identifier)
+        });
     let (object_id, name, is_main, tid): (u64, RString, bool, _) =
         identifier.funcall("identify", (thread.object(ruby),))?;
-    Ok((Identity { object_id, name: to_text(ruby, name)?, is_main }, tid))
+    Ok((
+        Identity {
+            object_id,
+            name: to_text(ruby, name)?,
+            is_main,
+        },
+        tid,
+    ))
 }
 
 unsafe extern "C" fn on_event(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
@@ -51,7 +61,9 @@ unsafe extern "C" fn on_event(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
         // SAFETY: the VM passes a valid argument, on a thread that holds the GVL.
         let (event, ruby) = unsafe { (traced_event(argument), Ruby::get_unchecked()) };
         let thread = RubyThread::current(&ruby);
-        let Some(slot) = running_slot(thread) else { return };
+        let Some(slot) = running_slot(thread) else {
+            return;
+        };
         match event {
             RUBY_EVENT_THREAD_BEGIN => slot.in_main_ractor.set(true),
             RUBY_EVENT_THREAD_END => end_thread(&ruby, slot, thread),
@@ -77,19 +89,35 @@ fn switch_fiber(slot: &Slot) {
     let skipped = slot.skipped_switches();
     let paid_until = slot.switches_paid_until.get();
     if paid_until > now {
-        let since = if skipped.count == 0 { now } else { skipped.since };
-        return slot.set_skipped_switches(SkippedSwitches { count: skipped.count + 1, since });
+        let since = if skipped.count == 0 {
+            now
+        } else {
+            skipped.since
+        };
+        return slot.set_skipped_switches(SkippedSwitches {
+            count: skipped.count + 1,
+            since,
+        });
     }
     let price = METRONOME.interval().min(LONGEST_SWITCH_GAP);
-    slot.switches_paid_until.set(paid_until.max(now.saturating_sub(SWITCH_BURST * price)) + price);
+    slot.switches_paid_until
+        .set(paid_until.max(now.saturating_sub(SWITCH_BURST * price)) + price);
     slot.set_skipped_switches(SkippedSwitches::default());
 
     // SAFETY: the GVL is held, and an object's id is an object.
     let id = protect(|| unsafe { rb_sys::rb_obj_id(rb_sys::rb_fiber_current()) })
         .map(|id| unsafe { Value::from_raw(id) });
-    let event = Event::FiberSwitch { at: now, fiber: id.and_then(u64::try_convert).unwrap_or(0), skipped };
+    let event = Event::FiberSwitch {
+        at: now,
+        fiber: id.and_then(u64::try_convert).unwrap_or(0),
+        skipped,
+    };
     slot.exclusively(|| {
-        let walk = if slot.needs_rest(now) { None } else { slot.walk(now, Context::Hook).ok() };
+        let walk = if slot.needs_rest(now) {
+            None
+        } else {
+            slot.walk(now, Context::Hook).ok()
+        };
         slot.report(&event, walk, Context::Hook);
     });
 }

@@ -37,8 +37,9 @@ impl Ticker {
         IDLE.store(false, SeqCst);
         let builder = thread::Builder::new().name("vernier_rs".into());
         let handle = signal::with_signals_blocked(|| {
-            builder
-                .spawn(|| panic::contain(run).unwrap_or_else(|message| registry::lock().note_panic(&message)))
+            builder.spawn(|| {
+                panic::contain(run).unwrap_or_else(|message| registry::lock().note_panic(&message))
+            })
         })?;
         registry::lock().ticker = Some(handle.thread().clone());
         Ok(Self(handle))
@@ -90,7 +91,11 @@ fn run() {
             busy_at = now;
             ask_for_stack(&visit, process, now, is_installed);
         });
-        let pause = if unwinding::WANTED.get() { DRAIN_EVERY_IF_NATIVE } else { DRAIN_EVERY };
+        let pause = if unwinding::WANTED.get() {
+            DRAIN_EVERY_IF_NATIVE
+        } else {
+            DRAIN_EVERY
+        };
         if (now - drained_at >= pause || RING.is_filling())
             && let Some(mut registry) = registry::try_lock()
         {

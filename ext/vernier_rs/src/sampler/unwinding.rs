@@ -28,7 +28,8 @@ const MOST_ALARMS: usize = 4096;
 const FIRST_ALARM: u64 = u64::from_be_bytes(*b"alarms\0\0");
 
 /// Null where no alarm is.
-static ALARMED: [AtomicPtr<Slot>; MOST_ALARMS] = [const { AtomicPtr::new(ptr::null_mut()) }; MOST_ALARMS];
+static ALARMED: [AtomicPtr<Slot>; MOST_ALARMS] =
+    [const { AtomicPtr::new(ptr::null_mut()) }; MOST_ALARMS];
 
 struct Alarm {
     timer: CpuAlarm,
@@ -37,7 +38,9 @@ struct Alarm {
 
 impl Alarm {
     fn new(slot: &'static Slot) -> Option<Self> {
-        let place = ALARMED.iter().position(|place| place.load(Relaxed).is_null())?;
+        let place = ALARMED
+            .iter()
+            .position(|place| place.load(Relaxed).is_null())?;
         let timer = CpuAlarm::new(slot.native().id, FIRST_ALARM + place as u64).ok()?;
         ALARMED[place].store(ptr::from_ref(slot).cast_mut(), Release);
         slot.is_armed.set(false);
@@ -92,7 +95,10 @@ pub fn prepare() -> Result<(), String> {
 /// The caller must be a signal handler that a fault may interrupt, and `context` its third argument.
 pub unsafe fn with_frames(context: *mut c_void, take: impl FnOnce(&[u64])) {
     let mut benches = BENCHES.get().into_iter().flatten().enumerate();
-    let Some((index, bench)) = benches.find(|(_, bench)| !bench.is_taken.swap(true, Acquire)) else { return };
+    let Some((index, bench)) = benches.find(|(_, bench)| !bench.is_taken.swap(true, Acquire))
+    else {
+        return;
+    };
     // SAFETY: this handler has set the flag.
     let (scratch, addresses) = unsafe { &mut *bench.tools.get() };
     let mut read = |address: u64| {
@@ -107,14 +113,17 @@ pub unsafe fn with_frames(context: *mut c_void, take: impl FnOnce(&[u64])) {
     };
     // SAFETY: as the caller promised.
     let depth = unsafe { native::unwind(scratch, context, &mut read, addresses) }.min(NATIVE_ROOM);
-    addresses[..depth].iter_mut().for_each(|address| *address = RawFrame::native(*address).handle);
+    addresses[..depth]
+        .iter_mut()
+        .for_each(|address| *address = RawFrame::native(*address).handle);
     take(&addresses[..depth]);
     bench.is_taken.store(false, Release);
 }
 
 /// Which alarm this signal is from, if it is from one.
 pub fn alarm_in(info: &siginfo_t) -> Option<usize> {
-    Some(signal::timer_value(info)?.wrapping_sub(FIRST_ALARM) as usize).filter(|&place| place < MOST_ALARMS)
+    Some(signal::timer_value(info)?.wrapping_sub(FIRST_ALARM) as usize)
+        .filter(|&place| place < MOST_ALARMS)
 }
 
 /// Reports where a thread is computing without the GVL.
@@ -124,13 +133,21 @@ pub fn alarm_in(info: &siginfo_t) -> Option<usize> {
 /// The caller must be a signal handler. `context` is its third argument, if a fault may interrupt it.
 pub unsafe fn on_alarm(place: usize, context: Option<*mut c_void>) {
     // SAFETY: a place holds null or a slot, and slots are never freed.
-    let Some(slot) = (unsafe { ALARMED[place].load(Acquire).as_ref() }) else { return };
+    let Some(slot) = (unsafe { ALARMED[place].load(Acquire).as_ref() }) else {
+        return;
+    };
     slot.is_armed.set(false);
-    let is_computing = !slot.running.get() && !slot.is_busy() && slot.native().id == os::thread_id();
+    let is_computing =
+        !slot.running.get() && !slot.is_busy() && slot.native().id == os::thread_id();
     if let Some(context) = context.filter(|_| is_computing) {
         let report = |handles: &[u64]| {
             let frames = Frames::new(handles, &[0; NATIVE_ROOM]);
-            let _ = event::push(&RING, slot.serial(), &Event::Computing { at: os::now() }, frames);
+            let _ = event::push(
+                &RING,
+                slot.serial(),
+                &Event::Computing { at: os::now() },
+                frames,
+            );
         };
         // SAFETY: as the caller promised.
         unsafe { with_frames(context, report) };
@@ -144,7 +161,9 @@ pub fn arm(slots: impl Iterator<Item = &'static Slot>) {
     if !ticker::may_signal() || !WANTED.get() {
         return alarms.clear();
     }
-    for slot in slots.filter(|slot| !slot.running.get() && slot.has_own_clock() && slot.native().id != 0) {
+    for slot in
+        slots.filter(|slot| !slot.running.get() && slot.has_own_clock() && slot.native().id != 0)
+    {
         if !alarms.contains_key(&slot.serial()) {
             alarms.extend(Alarm::new(slot).map(|alarm| (slot.serial(), alarm)));
         }
@@ -165,5 +184,9 @@ pub fn disarm_all() {
 
 /// Call in a forked child, where the other threads' handlers will never finish.
 pub fn note_fork() {
-    BENCHES.get().into_iter().flatten().for_each(|bench| bench.is_taken.store(false, Release));
+    BENCHES
+        .get()
+        .into_iter()
+        .flatten()
+        .for_each(|bench| bench.is_taken.store(false, Release));
 }

@@ -32,9 +32,15 @@ pub struct CpuAccount {
 
 impl CpuAccount {
     pub fn reset(&self) {
-        [&self.base, &self.cpu, &self.running, &self.blocked, &self.switches]
-            .iter()
-            .for_each(|word| word.set(0));
+        [
+            &self.base,
+            &self.cpu,
+            &self.running,
+            &self.blocked,
+            &self.switches,
+        ]
+        .iter()
+        .for_each(|word| word.set(0));
     }
 }
 
@@ -66,7 +72,11 @@ impl Slot {
     #[inline]
     pub fn usage(&self, now: Nanos) -> Usage {
         let read = || self.cpu_time(&self.run_until(now, self.accounted()).clocks);
-        Usage { labels: self.labels(), cpu: if WANTS_CPU.get() { read() } else { 0 }, computing: 0.0 }
+        Usage {
+            labels: self.labels(),
+            cpu: if WANTS_CPU.get() { read() } else { 0 },
+            computing: 0.0,
+        }
     }
 
     /// For a wait that has lasted until `clocks`. What the thread has used beyond its running, it used then.
@@ -78,7 +88,11 @@ impl Slot {
         let share = used as f32 / clocks.blocked.saturating_sub(last.blocked.get()).max(1) as f32;
         let each = used / clocks.switches.saturating_sub(last.switches.get()).max(1);
         let has_computed = each > COMPUTED || (each > COMPUTED_IF_BUSY && share > 0.5);
-        Usage { labels: self.labels(), cpu, computing: if has_computed { share.min(1.0) } else { 0.0 } }
+        Usage {
+            labels: self.labels(),
+            cpu,
+            computing: if has_computed { share.min(1.0) } else { 0.0 },
+        }
     }
 
     /// Keeps the error in [`Self::usage_in_wait`] small: a busy machine makes running longer than its CPU time.

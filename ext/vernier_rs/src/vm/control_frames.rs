@@ -7,8 +7,13 @@ use super::VALUE;
 use super::frames::{self, Internal};
 use super::thread::RubyThread;
 
-const IS_KNOWN: bool =
-    matches!((rb_sys::RUBY_API_VERSION_MAJOR, rb_sys::RUBY_API_VERSION_MINOR), (3, 3 | 4) | (4, 0));
+const IS_KNOWN: bool = matches!(
+    (
+        rb_sys::RUBY_API_VERSION_MAJOR,
+        rb_sys::RUBY_API_VERSION_MINOR
+    ),
+    (3, 3 | 4) | (4, 0)
+);
 
 /// In the flags of an environment: it is a method's, and not a block's; its frame runs no bytecode.
 const LOCAL: VALUE = 0x02;
@@ -70,18 +75,27 @@ impl Calls {
         }
         // SAFETY: a thread's data is longer than its head. The context is read once that has matched.
         let context = unsafe {
-            let head = rb_sys::RTYPEDDATA_GET_DATA(thread.value()).cast::<ThreadHead>().as_ref()?;
+            let head = rb_sys::RTYPEDDATA_GET_DATA(thread.value())
+                .cast::<ThreadHead>()
+                .as_ref()?;
             if head.object != thread.value() {
                 return None;
             }
             head.context.as_ref()?
         };
-        let end = context.stack.checked_add(context.words.checked_mul(size_of::<VALUE>())?)?;
-        let used = end.checked_sub(context.top.addr()).filter(|_| context.top.addr() > context.stack)?;
+        let end = context
+            .stack
+            .checked_add(context.words.checked_mul(size_of::<VALUE>())?)?;
+        let used = end
+            .checked_sub(context.top.addr())
+            .filter(|_| context.top.addr() > context.stack)?;
         // The VM's walk leaves out the first frame of a stack, which is no call.
         let len = (used / size_of::<ControlFrame>()).checked_sub(1)?;
         used.is_multiple_of(size_of::<ControlFrame>())
-            .then(|| Self { base: context.top.wrapping_add(len), len })
+            .then(|| Self {
+                base: context.top.wrapping_add(len),
+                len,
+            })
     }
 
     pub fn len(&self) -> usize {
@@ -94,8 +108,15 @@ impl Calls {
         let frame = self.frame(index)?;
         // SAFETY: the frame is on the stack, and its method's entry is alive while it is.
         unsafe {
-            let call = Call { code: frame.code(), method: frame.method() };
-            Some((call, call.code[0] != 0 || (call.method != 0 && frames::c_function(call.method).is_some())))
+            let call = Call {
+                code: frame.code(),
+                method: frame.method(),
+            };
+            Some((
+                call,
+                call.code[0] != 0
+                    || (call.method != 0 && frames::c_function(call.method).is_some()),
+            ))
         }
     }
 
@@ -123,7 +144,11 @@ impl ControlFrame {
     unsafe fn code(&self) -> [VALUE; 2] {
         // SAFETY: every frame has an environment.
         let runs_ruby = unsafe { *self.environment } & C_FRAME == 0 && self.counter != 0;
-        if runs_ruby { [self.counter, self.instructions] } else { [0; 2] }
+        if runs_ruby {
+            [self.counter, self.instructions]
+        } else {
+            [0; 2]
+        }
     }
 
     /// A block's is that of the method around it.

@@ -33,9 +33,12 @@ pub fn spare_place(index: usize) -> usize {
     SEAT_COUNT + index
 }
 
-static ATTEMPTS: [Attempt; SEAT_COUNT + SPARE_PLACES] =
-    [const { Attempt { thread: AtomicU64::new(0), exit_point: AtomicPtr::new(ptr::null_mut()) } };
-        SEAT_COUNT + SPARE_PLACES];
+static ATTEMPTS: [Attempt; SEAT_COUNT + SPARE_PLACES] = [const {
+    Attempt {
+        thread: AtomicU64::new(0),
+        exit_point: AtomicPtr::new(ptr::null_mut()),
+    }
+}; SEAT_COUNT + SPARE_PLACES];
 
 static SEGV: Interposer = Interposer::new(libc::SIGSEGV, on_fault);
 static BUS: Interposer = Interposer::new(libc::SIGBUS, on_fault);
@@ -64,7 +67,13 @@ pub unsafe fn attempt<F: FnMut()>(place: usize, mut work: F) -> bool {
     let attempt = &ATTEMPTS[place];
     attempt.thread.store(os::thread_handle(), Relaxed);
     // SAFETY: the pointers are valid for the call, and the caller allows the jump over `work`.
-    unsafe { vernier_rs_attempt(call::<F>, (&raw mut work).cast(), attempt.exit_point.as_ptr()) }
+    unsafe {
+        vernier_rs_attempt(
+            call::<F>,
+            (&raw mut work).cast(),
+            attempt.exit_point.as_ptr(),
+        )
+    }
 }
 
 unsafe extern "C" fn on_fault(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {

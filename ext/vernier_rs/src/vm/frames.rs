@@ -26,7 +26,8 @@ pub unsafe fn c_function(entry: VALUE) -> Option<u64> {
     // SAFETY: both structs are longer than that.
     unsafe {
         let definition = (entry as *const *const u64).add(2).read();
-        (!definition.is_null() && definition.read() & 0xf == WRITTEN_IN_C).then(|| definition.add(1).read())
+        (!definition.is_null() && definition.read() & 0xf == WRITTEN_IN_C)
+            .then(|| definition.add(1).read())
     }
 }
 
@@ -50,7 +51,9 @@ pub unsafe fn is_a(word: VALUE, kind: Internal) -> bool {
     const MASK: VALUE = rb_sys::RUBY_T_MASK as VALUE | 0xf << SHIFT;
     let wanted = rb_sys::RUBY_T_IMEMO as VALUE | (kind as VALUE) << SHIFT;
     // SAFETY: as the caller promised. Every object begins with its flags.
-    word != 0 && word.is_multiple_of(8) && unsafe { (word as *const VALUE).read_volatile() } & MASK == wanted
+    word != 0
+        && word.is_multiple_of(8)
+        && unsafe { (word as *const VALUE).read_volatile() } & MASK == wanted
 }
 
 /// The frames of a table that this marking must pin. A minor collection neither frees nor moves old ones.
@@ -82,24 +85,32 @@ pub unsafe fn describe(
     }
     // SAFETY: a pinned object stays readable.
     if !unsafe { is_frame(handle) } {
-        return Ok(Func { name: "(unknown)".into(), ..Func::default() });
+        return Ok(Func {
+            name: "(unknown)".into(),
+            ..Func::default()
+        });
     }
     let ask = |question: unsafe extern "C" fn(VALUE) -> VALUE| {
         // SAFETY: each of these functions takes a frame, and returns a Ruby object.
         protect(|| unsafe { question(handle) }).map(|answer| unsafe { Value::from_raw(answer) })
     };
-    let text =
-        |question| RString::from_value(ask(question)?).map_or(Ok(String::new()), |text| to_text(ruby, text));
+    let text = |question| {
+        RString::from_value(ask(question)?).map_or(Ok(String::new()), |text| to_text(ruby, text))
+    };
 
-    let (owner, method) =
-        (text(rb_sys::rb_profile_frame_classpath)?, text(rb_sys::rb_profile_frame_method_name)?);
+    let (owner, method) = (
+        text(rb_sys::rb_profile_frame_classpath)?,
+        text(rb_sys::rb_profile_frame_method_name)?,
+    );
     let name = if let Some(name) = template_name(&owner, &method) {
         name.into()
     } else if !owner.is_empty() && !method.is_empty() {
         let is_singleton = ask(rb_sys::rb_profile_frame_singleton_method_p)?.to_bool();
         format!("{owner}{}{method}", if is_singleton { '.' } else { '#' })
     } else {
-        Some(text(rb_sys::rb_profile_frame_label)?).filter(|label| !label.is_empty()).unwrap_or(method)
+        Some(text(rb_sys::rb_profile_frame_label)?)
+            .filter(|label| !label.is_empty())
+            .unwrap_or(method)
     };
     let first_line = Integer::from_value(ask(rb_sys::rb_profile_frame_first_lineno)?);
     Ok(Func {
@@ -115,6 +126,9 @@ pub unsafe fn describe(
 fn template_name<'a>(owner: &str, method: &'a str) -> Option<&'a str> {
     let (name, numbers) = method.rsplit_once("__")?;
     let is_number = |part: &str| part.parse::<u64>().is_ok();
-    let has_numbers = numbers.split_once('_').is_some_and(|(hash, id)| is_number(hash) && is_number(id));
-    (owner.starts_with("#<") && name.starts_with('_') && has_numbers).then(|| name.trim_end_matches('_'))
+    let has_numbers = numbers
+        .split_once('_')
+        .is_some_and(|(hash, id)| is_number(hash) && is_number(id));
+    (owner.starts_with("#<") && name.starts_with('_') && has_numbers)
+        .then(|| name.trim_end_matches('_'))
 }

@@ -33,14 +33,22 @@ pub fn latest_info() -> GcInfo {
     GcInfo(keys.map(|key| {
         // SAFETY: every supported Ruby knows these keys, so the call doesn't raise.
         let value = unsafe { rb_sys::rb_gc_latest_gc_info(key) };
-        words.iter().position(|&word| word == value).map(|index| index as u8)
+        words
+            .iter()
+            .position(|&word| word == value)
+            .map(|index| index as u8)
     }))
 }
 
 /// How many objects have been swept. One that awaits its finalizer counts, so only a sweep changes it.
 pub fn swept_objects() -> u64 {
     // SAFETY: every supported Ruby knows these keys, so the call neither raises nor allocates.
-    SWEEP_KEYS.get().into_iter().flatten().map(|&key| unsafe { rb_sys::rb_gc_stat(key) }).sum()
+    SWEEP_KEYS
+        .get()
+        .into_iter()
+        .flatten()
+        .map(|&key| unsafe { rb_sys::rb_gc_stat(key) })
+        .sum()
 }
 
 /// How many collections have begun. Signal-safe.
@@ -52,13 +60,16 @@ pub fn count() -> u64 {
 /// Whether a collection has begun and is still marking. Signal-safe.
 fn is_marking() -> bool {
     // SAFETY: every supported Ruby knows this key, and the call then only reads the collector's mode.
-    MARKING.get().is_some_and(|&[state, marking]| unsafe { rb_sys::rb_gc_latest_gc_info(state) } == marking)
+    MARKING
+        .get()
+        .is_some_and(|&[state, marking]| unsafe { rb_sys::rb_gc_latest_gc_info(state) } == marking)
 }
 
 /// Whether the collector is at work, and is known to leave old objects alone.
 pub fn is_minor() -> bool {
     // SAFETY: every supported Ruby knows this key, and the call then only reads the collector's flags.
-    let has_no_reason = |&key| unsafe { rb_sys::rb_gc_latest_gc_info(key) } == rb_sys::Qnil as VALUE;
+    let has_no_reason =
+        |&key| unsafe { rb_sys::rb_gc_latest_gc_info(key) } == rb_sys::Qnil as VALUE;
     is_running() && MAJOR_BY.get().is_some_and(has_no_reason)
 }
 
@@ -86,7 +97,10 @@ pub struct Held<'a> {
 
 impl<'a> Held<'a> {
     pub fn new(ruby: &'a Ruby) -> Self {
-        Self { ruby, was_disabled: ruby.gc_disable() }
+        Self {
+            ruby,
+            was_disabled: ruby.gc_disable(),
+        }
     }
 }
 

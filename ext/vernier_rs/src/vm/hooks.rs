@@ -4,7 +4,8 @@ use super::{VALUE, nogvl, ractor};
 use magnus::rb_sys::protect;
 use magnus::{Error, Ruby};
 use rb_sys::{
-    rb_event_flag_t, rb_internal_thread_event_data_t, rb_internal_thread_event_hook_t, rb_trace_arg_t,
+    rb_event_flag_t, rb_internal_thread_event_data_t, rb_internal_thread_event_hook_t,
+    rb_trace_arg_t,
 };
 use std::ffi::c_void;
 use std::sync::OnceLock;
@@ -25,16 +26,22 @@ pub struct GvlHook {
 
 impl GvlHook {
     pub const fn new(callback: GvlCallback) -> Self {
-        Self { callback, installed: AtomicPtr::new(ptr::null_mut()), inherited: AtomicBool::new(false) }
+        Self {
+            callback,
+            installed: AtomicPtr::new(ptr::null_mut()),
+            inherited: AtomicBool::new(false),
+        }
     }
 
     pub fn add(&self, _ruby: &Ruby) -> Result<(), Error> {
         if self.installed.load(Relaxed).is_null() {
             protect(|| {
-                let (callback, events) = (Some(self.callback), rb_sys::RUBY_INTERNAL_THREAD_EVENT_MASK);
+                let (callback, events) =
+                    (Some(self.callback), rb_sys::RUBY_INTERNAL_THREAD_EVENT_MASK);
                 // SAFETY: the GVL is held, this isn't inside a hook, and the callback needs no data.
-                let hook =
-                    unsafe { rb_sys::rb_internal_thread_add_event_hook(callback, events, ptr::null_mut()) };
+                let hook = unsafe {
+                    rb_sys::rb_internal_thread_add_event_hook(callback, events, ptr::null_mut())
+                };
                 self.installed.store(hook, Relaxed);
                 NIL
             })?;
@@ -54,7 +61,8 @@ impl GvlHook {
     /// Call in a forked child. Ruby 3.3 and 3.4 don't reset the lock on their list of hooks, which a
     /// thread that is now gone may have held. Changing the list could hang, so the hook stays.
     pub fn note_fork(&self) {
-        self.inherited.store(!self.installed.load(Relaxed).is_null(), Relaxed);
+        self.inherited
+            .store(!self.installed.load(Relaxed).is_null(), Relaxed);
     }
 }
 
@@ -74,7 +82,9 @@ impl EventHook {
 
     /// Leaves any earlier copy in place, so that no event is missed. `remove` takes them all.
     pub fn add_another(&self, ruby: &Ruby) -> Result<(), Error> {
-        use rb_sys::rb_event_hook_flag_t::{RUBY_EVENT_HOOK_FLAG_RAW_ARG, RUBY_EVENT_HOOK_FLAG_SAFE};
+        use rb_sys::rb_event_hook_flag_t::{
+            RUBY_EVENT_HOOK_FLAG_RAW_ARG, RUBY_EVENT_HOOK_FLAG_SAFE,
+        };
         type Add = unsafe extern "C" fn(EventCallback, rb_event_flag_t, VALUE, u32);
         let add = || {
             let flags = RUBY_EVENT_HOOK_FLAG_SAFE as u32 | RUBY_EVENT_HOOK_FLAG_RAW_ARG as u32;
@@ -96,9 +106,10 @@ impl EventHook {
     pub fn remove(&self, ruby: &Ruby) {
         // SAFETY: the function pointer is only compared.
         ractor::excluding_others(ruby, || unsafe {
-            rb_sys::rb_remove_event_hook(mem::transmute::<EventCallback, rb_sys::rb_event_hook_func_t>(
-                self.callback,
-            ));
+            rb_sys::rb_remove_event_hook(mem::transmute::<
+                EventCallback,
+                rb_sys::rb_event_hook_func_t,
+            >(self.callback));
         });
     }
 }
@@ -124,7 +135,10 @@ pub unsafe fn traced_object(argument: *mut rb_trace_arg_t) -> VALUE {
 pub fn refresh_events(ruby: &Ruby) -> Result<(), Error> {
     unsafe extern "C" fn ignore(_: VALUE, _: *mut rb_trace_arg_t) {}
     if cfg!(ruby_lt_4_0) {
-        let hook = EventHook { callback: ignore, events: rb_sys::RUBY_EVENT_THREAD_BEGIN };
+        let hook = EventHook {
+            callback: ignore,
+            events: rb_sys::RUBY_EVENT_THREAD_BEGIN,
+        };
         hook.add(ruby)?;
         hook.remove(ruby);
     }
@@ -138,17 +152,24 @@ pub struct Job {
 }
 
 impl Job {
-    pub const REFUSAL: &str = "can't profile: other extensions have taken all of Ruby's postponed jobs";
+    pub const REFUSAL: &str =
+        "can't profile: other extensions have taken all of Ruby's postponed jobs";
 
     pub const fn new(callback: unsafe extern "C" fn(*mut c_void)) -> Self {
-        Self { callback, handle: OnceLock::new() }
+        Self {
+            callback,
+            handle: OnceLock::new(),
+        }
     }
 
     /// False if the VM's table of jobs is full.
     pub fn register(&self, _ruby: &Ruby) -> bool {
         // SAFETY: the GVL is held, and the callback needs no data. Registering twice is allowed.
-        let handle = unsafe { rb_sys::rb_postponed_job_preregister(0, Some(self.callback), ptr::null_mut()) };
-        handle != rb_sys::rb_postponed_job_handle_t::MAX && *self.handle.get_or_init(|| handle) == handle
+        let handle = unsafe {
+            rb_sys::rb_postponed_job_preregister(0, Some(self.callback), ptr::null_mut())
+        };
+        handle != rb_sys::rb_postponed_job_handle_t::MAX
+            && *self.handle.get_or_init(|| handle) == handle
     }
 
     /// # Safety

@@ -41,6 +41,11 @@ pub fn prepare(ruby: &Ruby) {
 pub unsafe fn is_marked(object: VALUE) -> bool {
     let mut flags = [0; 8];
     // SAFETY: as the caller promised, and the VM is told how much room there is. It only reads bits.
-    let count = FLAGS_OF.map_or(0, |ask| unsafe { ask(object, flags.as_mut_ptr(), flags.len()) });
-    flags.iter().take(count).any(|flag| Some(flag) == MARKED.get())
+    let count = FLAGS_OF.map_or(0, |ask| unsafe {
+        ask(object, flags.as_mut_ptr(), flags.len())
+    });
+    flags
+        .iter()
+        .take(count)
+        .any(|flag| Some(flag) == MARKED.get())
 }

@@ -46,8 +46,14 @@ pub struct NewObjectHook {
 
 impl NewObjectHook {
     pub const fn new(callback: EventCallback) -> Self {
-        let hook = EventHook { callback, events: rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ };
-        Self { hook, is_aside: AtomicBool::new(false) }
+        let hook = EventHook {
+            callback,
+            events: rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ,
+        };
+        Self {
+            hook,
+            is_aside: AtomicBool::new(false),
+        }
     }
 
     pub fn add(&self, ruby: &Ruby) -> Result<(), magnus::Error> {
@@ -87,6 +93,8 @@ impl NewObjectHook {
         if ractor::may_have_started() {
             return Err(ractor::HOOKS_REFUSAL);
         }
-        self.hook.add(ruby).map_err(|_| "there was no memory for the allocation hook")
+        self.hook
+            .add(ruby)
+            .map_err(|_| "there was no memory for the allocation hook")
     }
 }

@@ -23,9 +23,16 @@ pub fn run<T: Send>(_ruby: &Ruby, work: impl FnOnce() -> T + Send) -> Result<T, 
     protect(|| {
         // SAFETY: the GVL is held, and `call` doesn't unwind.
         unsafe {
-            rb_sys::rb_thread_call_without_gvl(Some(call), (&raw mut once).cast(), None, ptr::null_mut())
+            rb_sys::rb_thread_call_without_gvl(
+                Some(call),
+                (&raw mut once).cast(),
+                None,
+                ptr::null_mut(),
+            )
         };
         rb_sys::Qnil.into()
     })?;
-    Ok(outcome.expect("the work has run").unwrap_or_else(|panic| resume_unwind(panic)))
+    Ok(outcome
+        .expect("the work has run")
+        .unwrap_or_else(|panic| resume_unwind(panic)))
 }

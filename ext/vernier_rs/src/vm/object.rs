@@ -24,11 +24,16 @@ pub struct ClassRef(VALUE);
 pub unsafe fn measure(object: VALUE) -> (ClassRef, u64) {
     // SAFETY: as the caller promised. Only these types keep something else in the class field.
     unsafe {
-        let is_internal =
-            matches!(rb_sys::RB_TYPE(object), RUBY_T_IMEMO | RUBY_T_ICLASS | RUBY_T_NODE | RUBY_T_ZOMBIE)
-                || (*(object as *const rb_sys::RBasic)).klass == 0;
+        let is_internal = matches!(
+            rb_sys::RB_TYPE(object),
+            RUBY_T_IMEMO | RUBY_T_ICLASS | RUBY_T_NODE | RUBY_T_ZOMBIE
+        ) || (*(object as *const rb_sys::RBasic)).klass == 0;
         (
-            ClassRef(if is_internal { 0 } else { rb_sys::rb_obj_class(object) }),
+            ClassRef(if is_internal {
+                0
+            } else {
+                rb_sys::rb_obj_class(object)
+            }),
             rb_obj_memsize_of(object) as u64,
         )
     }
@@ -43,7 +48,9 @@ impl ClassRef {
 
 /// The name of the class in a [`ClassRef::word`].
 pub fn class_name(ruby: &Ruby, class: Value) -> Result<Arc<str>, Error> {
-    let Some(class) = RClass::from_value(class) else { return Ok("(internal)".into()) };
+    let Some(class) = RClass::from_value(class) else {
+        return Ok("(internal)".into());
+    };
     // SAFETY: the GVL is held and the argument is a class. The call returns an object.
     let path = protect(|| unsafe { rb_sys::rb_class_path(class.as_raw()) })
         .map(|path| unsafe { Value::from_raw(path) })?;

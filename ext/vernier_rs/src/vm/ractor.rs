@@ -18,8 +18,16 @@ pub const HOOKS_REFUSAL: &str =
 
 /// Call before adding an allocation hook. Runs Ruby code.
 pub fn check_before_hooking(ruby: &Ruby) -> Result<(), Error> {
-    let count = || ruby.class_object().const_get::<_, RClass>("Ractor")?.funcall::<_, _, usize>("count", ());
-    if HOOKS_CRASH && count()? > 1 { Err(error(ruby, HOOKS_REFUSAL)) } else { Ok(()) }
+    let count = || {
+        ruby.class_object()
+            .const_get::<_, RClass>("Ractor")?
+            .funcall::<_, _, usize>("count", ())
+    };
+    if HOOKS_CRASH && count()? > 1 {
+        Err(error(ruby, HOOKS_REFUSAL))
+    } else {
+        Ok(())
+    }
 }
 
 /// Whether a second Ractor has ever started, on a Ruby where that matters to hooks. Runs no Ruby code.
@@ -28,7 +36,8 @@ pub fn may_have_started() -> bool {
     HOOKS_CRASH
         && unsafe {
             let address = libc::dlsym(libc::RTLD_DEFAULT, c"rb_gc_multi_ractor_p".as_ptr());
-            mem::transmute::<*mut c_void, Option<extern "C" fn() -> bool>>(address).is_some_and(|ask| ask())
+            mem::transmute::<*mut c_void, Option<extern "C" fn() -> bool>>(address)
+                .is_some_and(|ask| ask())
         }
 }
 
@@ -36,7 +45,8 @@ pub fn may_have_started() -> bool {
 #[inline]
 pub unsafe fn may_forbid_hooks(object: VALUE) -> bool {
     // SAFETY: the new object has its flags.
-    HOOKS_CRASH && unsafe { rb_sys::RB_BUILTIN_TYPE(object) } == rb_sys::ruby_value_type::RUBY_T_DATA
+    HOOKS_CRASH
+        && unsafe { rb_sys::RB_BUILTIN_TYPE(object) } == rb_sys::ruby_value_type::RUBY_T_DATA
 }
 
 /// Whether the allocation hook must remove itself, because this object is a Ractor about to start.
@@ -77,7 +87,13 @@ pub fn excluding_others<T>(_ruby: &Ruby, change: impl FnOnce() -> T) -> T {
         &mut || outcome = change.take().map(|change| change()).or(outcome.take());
     if cfg!(ruby_gte_4_0) {
         // SAFETY: the GVL is held, this isn't inside a collection, and the module is always alive.
-        unsafe { rb_objspace_reachable_objects_from(rb_sys::rb_mComparable, visit, (&raw mut once).cast()) };
+        unsafe {
+            rb_objspace_reachable_objects_from(
+                rb_sys::rb_mComparable,
+                visit,
+                (&raw mut once).cast(),
+            )
+        };
     }
     once();
     outcome.expect("the change has run")

@@ -7,7 +7,11 @@ use std::fmt::Write;
 
 /// A byte that isn't text, or is NUL, becomes an escape such as `\xFF`.
 pub fn to_text(ruby: &Ruby, string: RString) -> Result<String, Error> {
-    let string = if needs_converter(ruby, string) { transcode(ruby, string)? } else { string };
+    let string = if needs_converter(ruby, string) {
+        transcode(ruby, string)?
+    } else {
+        string
+    };
     let mut text = String::with_capacity(string.len());
     // SAFETY: nothing calls Ruby while the bytes are borrowed.
     for chunk in unsafe { string.as_slice() }.utf8_chunks() {
@@ -22,13 +26,20 @@ pub fn to_text(ruby: &Ruby, string: RString) -> Result<String, Error> {
 /// The same, for where no Ruby code may run. It refuses a string whose converter may need loading.
 pub fn to_text_unconverted(ruby: &Ruby, string: RString) -> Result<String, Error> {
     if needs_converter(ruby, string) {
-        return Err(Error::new(ruby.exception_encoding_error(), "the text needs a converter"));
+        return Err(Error::new(
+            ruby.exception_encoding_error(),
+            "the text needs a converter",
+        ));
     }
     to_text(ruby, string)
 }
 
 fn needs_converter(ruby: &Ruby, string: RString) -> bool {
-    let as_they_are = [ruby.utf8_encindex(), ruby.usascii_encindex(), ruby.ascii8bit_encindex()];
+    let as_they_are = [
+        ruby.utf8_encindex(),
+        ruby.usascii_encindex(),
+        ruby.ascii8bit_encindex(),
+    ];
     !as_they_are.contains(&string.enc_get()) && string.enc_coderange_scan() != Coderange::SevenBit
 }
 
@@ -53,8 +64,11 @@ fn transcode(ruby: &Ruby, string: RString) -> Result<RString, Error> {
         let utf8 = rb_sys::rb_enc_from_encoding(rb_sys::rb_utf8_encoding());
         rb_sys::rb_str_encode(string.as_raw(), utf8, flags, rb_sys::Qnil.into())
     });
-    let excusable =
-        [ruby.exception_encoding_error(), ruby.exception_load_error(), ruby.exception_thread_error()];
+    let excusable = [
+        ruby.exception_encoding_error(),
+        ruby.exception_load_error(),
+        ruby.exception_thread_error(),
+    ];
     match converted {
         // SAFETY: the call returned an object.
         Ok(value) => Ok(RString::from_value(unsafe { Value::from_raw(value) }).unwrap_or(string)),

@@ -47,7 +47,13 @@ pub struct Walk {
 impl Walk {
     pub const fn new() -> Self {
         Self {
-            state: State { start: 0, end: 0, kept_from: 0, remembered: 0, markings: 0 },
+            state: State {
+                start: 0,
+                end: 0,
+                kept_from: 0,
+                remembered: 0,
+                markings: 0,
+            },
             handles: [MaybeUninit::uninit(); END + 1],
             lines: [MaybeUninit::uninit(); END + 1],
             calls: [MaybeUninit::uninit(); MEMORY],
@@ -81,7 +87,10 @@ impl Walk {
     pub unsafe fn read(&mut self, thread: RubyThread) {
         // SAFETY: as the caller promised.
         unsafe {
-            if Calls::of(thread).and_then(|calls| self.read_changes(thread, &calls)).is_none() {
+            if Calls::of(thread)
+                .and_then(|calls| self.read_changes(thread, &calls))
+                .is_none()
+            {
                 self.read_whole(thread);
             }
         }
@@ -93,13 +102,24 @@ impl Walk {
     ///
     /// The caller must have a fault guard.
     pub unsafe fn is_sound(&self) -> bool {
-        let asked_for = self.frames().split(self.state.kept_from - self.state.start).0;
+        let asked_for = self
+            .frames()
+            .split(self.state.kept_from - self.state.start)
+            .0;
         // SAFETY: each handle is a live object, or else the guard catches the fault.
-        asked_for.handles().iter().all(|&handle| unsafe { is_frame(handle) })
+        asked_for
+            .handles()
+            .iter()
+            .all(|&handle| unsafe { is_frame(handle) })
     }
 
     pub fn clear(&mut self) {
-        self.state = State { start: END, end: END, kept_from: END, ..State::default() };
+        self.state = State {
+            start: END,
+            end: END,
+            kept_from: END,
+            ..State::default()
+        };
     }
 
     /// Adds native frames, leaf first, on top of the VM's. Signal-safe.
@@ -115,7 +135,10 @@ impl Walk {
 
     pub fn frames(&self) -> Frames<'_> {
         let State { start, end, .. } = self.state;
-        let (handles, lines) = (self.handles[start..].as_ptr().cast(), self.lines[start..].as_ptr().cast());
+        let (handles, lines) = (
+            self.handles[start..].as_ptr().cast(),
+            self.lines[start..].as_ptr().cast(),
+        );
         // SAFETY: the entries from the start to the end have been filled in.
         unsafe {
             Frames::new(
@@ -129,7 +152,12 @@ impl Walk {
         self.clear();
         // SAFETY: as for `read`.
         let end = unsafe { self.ask(thread, NATIVE_ROOM..END) };
-        self.state = State { start: NATIVE_ROOM, end, kept_from: end, ..State::default() };
+        self.state = State {
+            start: NATIVE_ROOM,
+            end,
+            kept_from: end,
+            ..State::default()
+        };
     }
 
     /// None if the stack is too deep, or the VM's frames don't join those that were kept.
@@ -137,10 +165,19 @@ impl Walk {
         let markings = gc::markings();
         // Compiled code doesn't keep the innermost call's line up to date, so that one is always asked for.
         let outer = calls.len().checked_sub(1)?.min(MEMORY);
-        let known = if markings == self.state.markings { self.state.remembered.min(outer) } else { 0 };
+        let known = if markings == self.state.markings {
+            self.state.remembered.min(outer)
+        } else {
+            0
+        };
         // SAFETY: the last walk filled in as many as it remembered.
-        let known: &[(Call, usize)] = unsafe { slice::from_raw_parts(self.calls.as_ptr().cast(), known) };
-        let same = known.iter().enumerate().take_while(|(index, (call, _))| calls.has(*index, call)).count();
+        let known: &[(Call, usize)] =
+            unsafe { slice::from_raw_parts(self.calls.as_ptr().cast(), known) };
+        let same = known
+            .iter()
+            .enumerate()
+            .take_while(|(index, (call, _))| calls.has(*index, call))
+            .count();
         let kept = known[..same].last().map_or(0, |&(_, depth)| depth);
 
         let mut depth = kept;
@@ -162,8 +199,15 @@ impl Walk {
         let expected = joint(self);
         // SAFETY: as for `read`.
         let reached = unsafe { self.ask(thread, start..kept_from + 1) };
-        (reached == kept_from + usize::from(kept > 0) && joint(self) == expected)
-            .then(|| self.state = State { start, end: END, kept_from, remembered: outer, markings })
+        (reached == kept_from + usize::from(kept > 0) && joint(self) == expected).then(|| {
+            self.state = State {
+                start,
+                end: END,
+                kept_from,
+                remembered: outer,
+                markings,
+            }
+        })
     }
 
     /// Has the VM put the innermost frames in `room`, and returns where they end.
@@ -171,8 +215,9 @@ impl Walk {
         let handles = self.handles[room.clone()].as_mut_ptr().cast();
         let lines = self.lines[room.clone()].as_mut_ptr().cast();
         // SAFETY: as for `read`, and the buffers hold that many. `start` is 0, as any other is broken on 3.3.
-        let depth =
-            unsafe { rb_sys::rb_profile_thread_frames(thread.value(), 0, room.len() as i32, handles, lines) };
+        let depth = unsafe {
+            rb_sys::rb_profile_thread_frames(thread.value(), 0, room.len() as i32, handles, lines)
+        };
         room.start + (depth as usize).min(room.len())
     }
 }

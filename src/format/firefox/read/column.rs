@@ -11,7 +11,9 @@ pub struct Column<'a>(pub Option<&'a str>);
 
 impl<'de: 'a, 'a> Deserialize<'de> for Column<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(Option::<&RawValue>::deserialize(deserializer)?.map(RawValue::get)))
+        Ok(Self(
+            Option::<&RawValue>::deserialize(deserializer)?.map(RawValue::get),
+        ))
     }
 }
 
@@ -24,12 +26,19 @@ pub struct Cursor<'a> {
 
 impl<'a> Column<'a> {
     pub fn cursor(self, table: &'static str, name: &'static str) -> Result<Cursor<'a>, ReadError> {
-        let inside =
-            |text: &'a str| text.strip_prefix('[')?.strip_suffix(']').map(|rows| rows.trim().as_bytes());
-        let rest = self
-            .0
-            .map(|text| inside(text).ok_or_else(|| ReadError::Inconsistent(format!("{name} isn't a list"))));
-        Ok(Cursor { table, name, rest: rest.transpose()? })
+        let inside = |text: &'a str| {
+            text.strip_prefix('[')?
+                .strip_suffix(']')
+                .map(|rows| rows.trim().as_bytes())
+        };
+        let rest = self.0.map(|text| {
+            inside(text).ok_or_else(|| ReadError::Inconsistent(format!("{name} isn't a list")))
+        });
+        Ok(Cursor {
+            table,
+            name,
+            rest: rest.transpose()?,
+        })
     }
 }
 
@@ -45,9 +54,15 @@ impl<'a> Cursor<'a> {
     /// None for a null.
     #[inline]
     pub fn whole(&mut self) -> Result<Option<u64>, ReadError> {
-        let Some(rest) = self.rest else { return Ok(None) };
+        let Some(rest) = self.rest else {
+            return Ok(None);
+        };
         let (number, length) = digits(rest, 0, 18);
-        if self.pass(length) { Ok(Some(number)) } else { self.unusual(rest) }
+        if self.pass(length) {
+            Ok(Some(number))
+        } else {
+            self.unusual(rest)
+        }
     }
 
     #[inline]
@@ -58,24 +73,36 @@ impl<'a> Cursor<'a> {
     /// From milliseconds.
     #[inline]
     pub fn nanoseconds(&mut self) -> Result<Option<i64>, ReadError> {
-        let Some(rest) = self.rest else { return Ok(None) };
+        let Some(rest) = self.rest else {
+            return Ok(None);
+        };
         let (whole, length) = digits(rest, 0, 12);
         if let Some((b'.', fraction)) = rest[length..].split_first() {
             let (number, places) = digits(fraction, whole, 6);
             if self.pass(length + 1 + places) {
-                return Ok(Some((number * [1_000_000, 100_000, 10_000, 1000, 100, 10, 1][places]) as i64));
+                return Ok(Some(
+                    (number * [1_000_000, 100_000, 10_000, 1000, 100, 10, 1][places]) as i64,
+                ));
             }
         } else if rest.starts_with(b"null") && self.pass(4) {
             return Ok(None);
         }
-        Ok(self.unusual::<f64>(rest)?.map(|milliseconds| (milliseconds * 1e6).round() as i64))
+        Ok(self
+            .unusual::<f64>(rest)?
+            .map(|milliseconds| (milliseconds * 1e6).round() as i64))
     }
 
     /// The next row's text, whatever it holds.
     pub fn value(&mut self) -> Result<&'a [u8], ReadError> {
-        let rest = self.rest.filter(|rest| !rest.is_empty()).ok_or_else(|| self.uneven())?;
+        let rest = self
+            .rest
+            .filter(|rest| !rest.is_empty())
+            .ok_or_else(|| self.uneven())?;
         let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<&RawValue>();
-        let value = values.next().and_then(Result::ok).ok_or_else(|| self.refusal(rest))?;
+        let value = values
+            .next()
+            .and_then(Result::ok)
+            .ok_or_else(|| self.refusal(rest))?;
         self.rest = match rest[values.byte_offset()..].trim_ascii_start() {
             [b',', after @ ..] | after @ [] => Some(after),
             _ => return Err(self.refusal(rest)),
@@ -93,14 +120,21 @@ impl<'a> Cursor<'a> {
     /// Moves on if the next row has this length, and isn't the last.
     #[inline]
     pub fn pass(&mut self, length: usize) -> bool {
-        let after = self.rest.filter(|_| length > 0).and_then(|rest| rest.get(length..)?.strip_prefix(b","));
+        let after = self
+            .rest
+            .filter(|_| length > 0)
+            .and_then(|rest| rest.get(length..)?.strip_prefix(b","));
         self.rest = after.or(self.rest);
         after.is_some()
     }
 
     /// Call when the table's first column has ended.
     pub fn finish(&self) -> Result<(), ReadError> {
-        if self.is_done() { Ok(()) } else { Err(self.uneven()) }
+        if self.is_done() {
+            Ok(())
+        } else {
+            Err(self.uneven())
+        }
     }
 
     /// The last row, or one with spaces, a sign or an exponent.
@@ -110,7 +144,9 @@ impl<'a> Cursor<'a> {
             return Err(self.uneven());
         }
         let row = rest.split(|&byte| byte == b',').next().unwrap_or(rest);
-        self.rest = self.rest.map(|rest| rest.get(row.len() + 1..).unwrap_or_default());
+        self.rest = self
+            .rest
+            .map(|rest| rest.get(row.len() + 1..).unwrap_or_default());
         serde_json::from_slice(row).map_err(|_| self.refusal(row))
     }
 
@@ -120,13 +156,21 @@ impl<'a> Cursor<'a> {
     }
 
     fn uneven(&self) -> ReadError {
-        ReadError::Inconsistent(format!("{} has columns of different lengths, in {}", self.table, self.name))
+        ReadError::Inconsistent(format!(
+            "{} has columns of different lengths, in {}",
+            self.table, self.name
+        ))
     }
 }
 
 /// Appends up to `most` leading digits to `number`, and says how many there were.
 #[inline]
 fn digits(text: &[u8], number: u64, most: usize) -> (u64, usize) {
-    let leading = text.iter().take(most).take_while(|byte| byte.is_ascii_digit());
-    leading.fold((number, 0), |(number, length), byte| (number * 10 + u64::from(byte - b'0'), length + 1))
+    let leading = text
+        .iter()
+        .take(most)
+        .take_while(|byte| byte.is_ascii_digit());
+    leading.fold((number, 0), |(number, length), byte| {
+        (number * 10 + u64::from(byte - b'0'), length + 1)
+    })
 }

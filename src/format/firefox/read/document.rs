@@ -135,8 +135,20 @@ parts! {
 
 impl<'a> Entry<'a> {
     pub fn columns(&mut self) -> [&mut Column<'a>; 8] {
-        let Samples { stack, time, weight, .. } = &mut self.samples;
-        let Markers { name, start_time, end_time, phase, data, .. } = &mut self.markers;
+        let Samples {
+            stack,
+            time,
+            weight,
+            ..
+        } = &mut self.samples;
+        let Markers {
+            name,
+            start_time,
+            end_time,
+            phase,
+            data,
+            ..
+        } = &mut self.markers;
         [stack, time, weight, name, start_time, end_time, phase, data]
     }
 }

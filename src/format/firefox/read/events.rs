@@ -30,14 +30,19 @@ pub fn thread(
     origin: Nanos,
     interner: &mut Interner,
 ) -> Result<Thread, ReadError> {
-    let context = Context { stacks, strings: entry.string_array.as_deref().unwrap_or_default(), origin };
+    let context = Context {
+        stacks,
+        strings: entry.string_array.as_deref().unwrap_or_default(),
+        origin,
+    };
     let own = entry.vernier_rs.unwrap_or(OwnEntry {
         tid: id_in(&entry.tid),
         objects_per_sample: 1.0,
         ..OwnEntry::default()
     });
-    let site =
-        |&(stack, allocated, freed): &(u32, f64, f64)| Ok((context.stack(stack)?, Site { allocated, freed }));
+    let site = |&(stack, allocated, freed): &(u32, f64, f64)| {
+        Ok((context.stack(stack)?, Site { allocated, freed }))
+    };
     let is_long = entry.markers.length > MANY_MARKERS;
     let (samples, markers) = in_parallel_if(
         is_long,
@@ -45,10 +50,18 @@ pub fn thread(
         || markers::read(&context, &entry.markers, &own.exact_markers),
     );
     let (mut samples, mut allocations) = (samples?, context.allocations(&entry.js_allocations)?);
-    label(&mut samples, &own.sample_labels, labels, |sample| &mut sample.labels)?;
-    label(&mut allocations, &own.allocation_labels, labels, |object| &mut object.labels)?;
+    label(&mut samples, &own.sample_labels, labels, |sample| {
+        &mut sample.labels
+    })?;
+    label(&mut allocations, &own.allocation_labels, labels, |object| {
+        &mut object.labels
+    })?;
     Ok(Thread {
-        identity: Identity { object_id: own.object_id, name: entry.name, is_main: entry.is_main_thread },
+        identity: Identity {
+            object_id: own.object_id,
+            name: entry.name,
+            is_main: entry.is_main_thread,
+        },
         pid: id_in(&entry.pid) as u32,
         tid: own.tid,
         is_start: own.is_start,
@@ -85,12 +98,16 @@ fn in_parallel_if<A, B: Send>(
     second: impl Fn() -> B + Sync,
 ) -> (A, B) {
     thread::scope(|scope| {
-        let spawn =
-            || signal::with_signals_blocked(|| thread::Builder::new().spawn_scoped(scope, &second)).ok();
+        let spawn = || {
+            signal::with_signals_blocked(|| thread::Builder::new().spawn_scoped(scope, &second))
+                .ok()
+        };
         let helper = is_worth_it.then(spawn).flatten();
         (
             first(),
-            helper.map_or_else(&second, |helper| helper.join().unwrap_or_else(|panic| resume_unwind(panic))),
+            helper.map_or_else(&second, |helper| {
+                helper.join().unwrap_or_else(|panic| resume_unwind(panic))
+            }),
         )
     })
 }
@@ -111,10 +128,18 @@ impl Context<'_> {
                 Some(stack) => *row(self.stacks, stack, "stack")?,
                 None => (interner.placeholder(Placeholder::NoFrames), State::Running),
             };
-            let time = self.origin.saturating_add_signed(times.nanoseconds()?.unwrap_or(0));
-            samples.push(Sample { state, ..Sample::running(time, weights.whole()?.unwrap_or(1), stack) });
+            let time = self
+                .origin
+                .saturating_add_signed(times.nanoseconds()?.unwrap_or(0));
+            samples.push(Sample {
+                state,
+                ..Sample::running(time, weights.whole()?.unwrap_or(1), stack)
+            });
         }
-        [times, weights].iter().try_for_each(Cursor::finish).map(|()| samples)
+        [times, weights]
+            .iter()
+            .try_for_each(Cursor::finish)
+            .map(|()| samples)
     }
 
     /// Vernier's weights are counts, and it calls every class `Object`.
@@ -128,7 +153,11 @@ impl Context<'_> {
         )?;
         let mut classes = FxHashMap::<&str, Arc<str>>::default();
         let allocation = |index: usize| {
-            let class = if bytes.is_some() { &table.class_name[index] } else { Allocation::UNKNOWN_CLASS };
+            let class = if bytes.is_some() {
+                &table.class_name[index]
+            } else {
+                Allocation::UNKNOWN_CLASS
+            };
             Ok(Allocation {
                 time: nanoseconds(self.origin, table.time[index]),
                 stack: self.stack(table.stack[index])?,

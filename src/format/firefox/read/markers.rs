@@ -30,29 +30,50 @@ pub fn read(
     let mut starts = cursor(table.start_time, "a start")?;
     let mut ends = cursor(table.end_time, "an end")?;
     let mut phases = cursor(table.phase, "a phase")?;
-    let mut payloads = Payloads { rest: cursor(table.data, "data")?, known: FxHashMap::default() };
+    let mut payloads = Payloads {
+        rest: cursor(table.data, "data")?,
+        known: FxHashMap::default(),
+    };
     let exact = FxHashMap::from_iter(exact.iter().map(|(index, marker)| (*index, marker)));
 
     let mut markers = Vec::with_capacity(table.length.min(names.most_rows()));
     os::prefer_huge_pages(markers.spare_capacity_mut());
     while !names.is_done() {
-        let (name, phase) = (names.required()?, *row(&Phase::ALL, phases.required()?, "phase")?);
+        let (name, phase) = (
+            names.required()?,
+            *row(&Phase::ALL, phases.required()?, "phase")?,
+        );
         let (cause, mut detail) = payloads.next(context, name)?;
-        let mut end = ends.nanoseconds()?.map(|time| context.origin.saturating_add_signed(time));
-        let start = starts.nanoseconds()?.map(|time| context.origin.saturating_add_signed(time));
+        let mut end = ends
+            .nanoseconds()?
+            .map(|time| context.origin.saturating_add_signed(time));
+        let start = starts
+            .nanoseconds()?
+            .map(|time| context.origin.saturating_add_signed(time));
         let mut start = start.or(end).unwrap_or(context.origin);
         if let Some(marker) = exact.get(&markers.len()) {
             (start, end) = (marker.start, marker.end);
-            detail = user(row(context.strings, name, "string")?, exact::decode(&marker.data));
+            detail = user(
+                row(context.strings, name, "string")?,
+                exact::decode(&marker.data),
+            );
         }
         match &mut detail {
             Detail::User(user) => user.phase = phase,
             Detail::Switching(clocks) => clocks.at = end.unwrap_or(start).saturating_sub(start),
             _ => {}
         }
-        markers.push(Marker { start, end, cause, detail });
+        markers.push(Marker {
+            start,
+            end,
+            cause,
+            detail,
+        });
     }
-    [starts, ends, phases, payloads.rest].iter().try_for_each(Cursor::finish).map(|()| markers)
+    [starts, ends, phases, payloads.rest]
+        .iter()
+        .try_for_each(Cursor::finish)
+        .map(|()| markers)
 }
 
 /// Markers need every column, so one that is missing has no rows.
@@ -85,8 +106,13 @@ impl Payloads<'_> {
 fn meaning(context: &Context, name: &str, payload: &[u8]) -> Result<Meaning, ReadError> {
     let mut data: Datum = serde_json::from_slice(payload)
         .map_err(|error| ReadError::Inconsistent(format!("in a marker, {error}")))?;
-    let cause = data.get("cause").and_then(|cause| cause.get("stack")?.as_u64());
-    let cause = cause.map(|stack| row(context.stacks, stack, "stack")).transpose()?.map(|&(stack, _)| stack);
+    let cause = data
+        .get("cause")
+        .and_then(|cause| cause.get("stack")?.as_u64());
+    let cause = cause
+        .map(|stack| row(context.stacks, stack, "stack"))
+        .transpose()?
+        .map(|&(stack, _)| stack);
     let detail = Detail::built_in(name, &data).unwrap_or_else(|| {
         data.remove("cause");
         if data.get("type").and_then(Datum::as_str) == Some(USER_DATA) {
@@ -98,5 +124,9 @@ fn meaning(context: &Context, name: &str, payload: &[u8]) -> Result<Meaning, Rea
 }
 
 fn user(name: &str, data: Datum) -> Detail {
-    Detail::User(Box::new(UserMarker { name: name.into(), phase: Phase::Instant, data }))
+    Detail::User(Box::new(UserMarker {
+        name: name.into(),
+        phase: Phase::Instant,
+        data,
+    }))
 }

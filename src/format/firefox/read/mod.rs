@@ -12,7 +12,9 @@ use super::category::Category;
 use super::{FORMAT_VERSION, exact, schema};
 use crate::Nanos;
 use crate::format::ReadError;
-use crate::profile::{Annotations, Counter, Counts, Datum, DropReason, LabelSets, Meta, Mode, Profile};
+use crate::profile::{
+    Annotations, Counter, Counts, Datum, DropReason, LabelSets, Meta, Mode, Profile,
+};
 use crate::stack_table::Interner;
 use document::{Document, OwnHeader};
 use serde_json::error::Category as Fault;
@@ -26,17 +28,34 @@ pub fn read(text: &str) -> Result<(Profile, Annotations), ReadError> {
 }
 
 fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
-    let Document { meta: mut header, counters, threads, shared, nodes } = document;
+    let Document {
+        meta: mut header,
+        counters,
+        threads,
+        shared,
+        nodes,
+    } = document;
     let foreign = |what: &str| Err(ReadError::Foreign(what.into()));
     let own = header.vernier_rs.take();
     let entries = match threads {
-        _ if own.as_ref().is_some_and(|own| own.format_version > FORMAT_VERSION) => {
-            return Err(ReadError::Newer { version: own.map_or(0, |own| own.format_version) });
+        _ if own
+            .as_ref()
+            .is_some_and(|own| own.format_version > FORMAT_VERSION) =>
+        {
+            return Err(ReadError::Newer {
+                version: own.map_or(0, |own| own.format_version),
+            });
         }
-        None if nodes.is_some() => return foreign("it is a cpuprofile, which is written but not read"),
+        None if nodes.is_some() => {
+            return foreign("it is a cpuprofile, which is written but not read");
+        }
         None => return foreign("it is JSON, but has no threads"),
-        Some(entries) if shared.is_some() || entries.iter().any(|entry| entry.string_array.is_none()) => {
-            return foreign("its threads have no tables of their own, as vernier_rs and Vernier write them");
+        Some(entries)
+            if shared.is_some() || entries.iter().any(|entry| entry.string_array.is_none()) =>
+        {
+            return foreign(
+                "its threads have no tables of their own, as vernier_rs and Vernier write them",
+            );
         }
         Some(entries) if entries.is_empty() => {
             return Err(ReadError::Inconsistent("it has no threads".into()));
@@ -44,25 +63,34 @@ fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
         Some(entries) => entries,
     };
 
-    let states: Vec<_> =
-        header.categories.iter().map(|category| Category::state_for(&category.name)).collect();
+    let states: Vec<_> = header
+        .categories
+        .iter()
+        .map(|category| Category::state_for(&category.name))
+        .collect();
     let origin = own.as_ref().map_or(0, |own| own.started_at);
     let (mut profile, mut interner) = (Profile::default(), Interner::default());
     let mut sets = LabelSets::default();
-    let labels: Vec<_> = own.iter().flat_map(|own| &own.labels).map(|set| sets.id(set.clone())).collect();
+    let labels: Vec<_> = own
+        .iter()
+        .flat_map(|own| &own.labels)
+        .map(|set| sets.id(set.clone()))
+        .collect();
     profile.labels = sets.into();
     for (index, entry) in entries.into_iter().enumerate() {
         let in_thread = |error| match error {
-            ReadError::Inconsistent(what) => ReadError::Inconsistent(format!("in thread {index}, {what}")),
+            ReadError::Inconsistent(what) => {
+                ReadError::Inconsistent(format!("in thread {index}, {what}"))
+            }
             other => other,
         };
         let stacks = stacks::intern(&entry, &states, &mut interner).map_err(in_thread)?;
         if entry.samples.weight_type == "bytes" {
             profile.meta.mode = Mode::Retained;
         }
-        profile
-            .threads
-            .push(events::thread(entry, &stacks, &labels, origin, &mut interner).map_err(in_thread)?);
+        profile.threads.push(
+            events::thread(entry, &stacks, &labels, origin, &mut interner).map_err(in_thread)?,
+        );
     }
     profile.stacks = interner.table().clone();
     profile.meta.counters = counters.into_iter().map(counter).collect();
@@ -71,29 +99,44 @@ fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
         Some(own) => describe(&mut profile, own)?,
         None => vernier::describe(&mut profile, &header),
     };
-    let is_ours =
-        |schema: &Datum| schema.get("name").and_then(Datum::as_str).is_some_and(schema::is_built_in);
-    profile.meta.marker_schemas =
-        header.marker_schema.into_iter().filter(|schema| !is_ours(schema)).collect();
+    let is_ours = |schema: &Datum| {
+        schema
+            .get("name")
+            .and_then(Datum::as_str)
+            .is_some_and(schema::is_built_in)
+    };
+    profile.meta.marker_schemas = header
+        .marker_schema
+        .into_iter()
+        .filter(|schema| !is_ours(schema))
+        .collect();
     Ok((profile, annotations))
 }
 
 /// A later version may fail to parse, and should say why all the same.
 fn explain(text: &str, error: serde_json::Error) -> ReadError {
     let version = text.split_once("\"formatVersion\":").and_then(|(_, rest)| {
-        rest.trim_start().split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok()
+        rest.trim_start()
+            .split(|c: char| !c.is_ascii_digit())
+            .next()?
+            .parse::<u64>()
+            .ok()
     });
     // A number that was cut off is an error of syntax.
-    let is_at_end =
-        (error.line(), error.column()) >= (text.lines().count(), text.lines().last().map_or(0, str::len));
+    let is_at_end = (error.line(), error.column())
+        >= (
+            text.lines().count(),
+            text.lines().last().map_or(0, str::len),
+        );
     match (error.classify(), version) {
         (Fault::Eof, _) => ReadError::Truncated,
         (Fault::Syntax, _) if is_at_end && !text.ends_with('}') => ReadError::Truncated,
         (_, Some(version)) if version > FORMAT_VERSION => ReadError::Newer { version },
         (_, Some(_)) => ReadError::Inconsistent(brief(&error)),
-        (_, None) => {
-            ReadError::Foreign(format!("its JSON is not that of vernier_rs or Vernier: {}", brief(&error)))
-        }
+        (_, None) => ReadError::Foreign(format!(
+            "its JSON is not that of vernier_rs or Vernier: {}",
+            brief(&error)
+        )),
     }
 }
 
@@ -103,7 +146,11 @@ fn brief(error: &serde_json::Error) -> String {
     if message.len() <= 200 {
         return message;
     }
-    format!("a value of the wrong type at line {} column {}", error.line(), error.column())
+    format!(
+        "a value of the wrong type at line {} column {}",
+        error.line(),
+        error.column()
+    )
 }
 
 fn describe(profile: &mut Profile, own: OwnHeader) -> Result<Annotations, ReadError> {
@@ -135,11 +182,20 @@ fn describe(profile: &mut Profile, own: OwnHeader) -> Result<Annotations, ReadEr
         caveats,
         ..std::mem::take(&mut profile.meta)
     };
-    profile.counts = Counts { collected: own.collected_samples, ..Counts::default() };
+    profile.counts = Counts {
+        collected: own.collected_samples,
+        ..Counts::default()
+    };
     for reason in DropReason::ALL {
-        profile.counts.drop(reason, own.dropped_samples.get(reason.name()).copied().unwrap_or(0));
+        profile.counts.drop(
+            reason,
+            own.dropped_samples.get(reason.name()).copied().unwrap_or(0),
+        );
     }
-    Ok(Annotations { metadata: exact::decode(&own.metadata), options: exact::decode(&own.options) })
+    Ok(Annotations {
+        metadata: exact::decode(&own.metadata),
+        options: exact::decode(&own.options),
+    })
 }
 
 fn counter(mut track: Datum) -> Counter {
@@ -151,7 +207,10 @@ fn counter(mut track: Datum) -> Counter {
 
 /// A process's or thread's id is a number or a string.
 fn id_in(datum: &Datum) -> u64 {
-    datum.as_u64().or_else(|| datum.as_str()?.parse().ok()).unwrap_or(0)
+    datum
+        .as_u64()
+        .or_else(|| datum.as_str()?.parse().ok())
+        .unwrap_or(0)
 }
 
 fn nanoseconds(origin: Nanos, milliseconds: f64) -> Nanos {
@@ -161,9 +220,9 @@ fn nanoseconds(origin: Nanos, milliseconds: f64) -> Nanos {
 /// Refuses a table whose columns differ in length.
 fn check_lengths(table: &str, rows: usize, columns: &[Option<usize>]) -> Result<(), ReadError> {
     match columns.iter().flatten().find(|&&length| length != rows) {
-        Some(length) => {
-            Err(ReadError::Inconsistent(format!("{table} has columns of {rows} and {length} rows")))
-        }
+        Some(length) => Err(ReadError::Inconsistent(format!(
+            "{table} has columns of {rows} and {length} rows"
+        ))),
         None => Ok(()),
     }
 }

@@ -12,12 +12,20 @@ type List = (&'static str, &'static str);
 
 const SAMPLES: &str = r#""samples":{"#;
 const UNITS: [&str; 2] = [r#""weightType":"samples","#, r#""weightType":"bytes","#];
-const SAMPLE_LISTS: [List; 3] = [(r#""stack":["#, "]"), (r#","time":["#, "]"), (r#","weight":["#, "]")];
+const SAMPLE_LISTS: [List; 3] = [
+    (r#""stack":["#, "]"),
+    (r#","time":["#, "]"),
+    (r#","weight":["#, "]"),
+];
 const CPU: List = (r#","threadCPUDelta":["#, "]");
 
 const MARKERS: &str = r#"},"markers":{"#;
-const MARKER_LISTS: [List; 4] =
-    [(r#""name":["#, "]"), (r#","startTime":["#, "]"), (r#","endTime":["#, "]"), (r#","phase":["#, "]")];
+const MARKER_LISTS: [List; 4] = [
+    (r#""name":["#, "]"),
+    (r#","startTime":["#, "]"),
+    (r#","endTime":["#, "]"),
+    (r#","phase":["#, "]"),
+];
 const CATEGORY: List = (r#","category":["#, "]");
 /// A payload may have this ending in it too. What is left then has too many brackets to parse.
 const DATA: List = (r#","data":["#, r#"],"length":"#);
@@ -31,10 +39,17 @@ pub struct Outline<'a> {
 
 impl<'a> Outline<'a> {
     pub fn of(document: &'a str) -> Self {
-        let mut outline = Self { text: String::new(), columns: Vec::new(), rest: document };
+        let mut outline = Self {
+            text: String::new(),
+            columns: Vec::new(),
+            rest: document,
+        };
         while let Some(at) = memmem::find(outline.rest.as_bytes(), SAMPLES.as_bytes()) {
             let table = &outline.rest[at + SAMPLES.len()..];
-            let unit = UNITS.iter().find(|&unit| table.starts_with(unit)).map_or(0, |unit| unit.len());
+            let unit = UNITS
+                .iter()
+                .find(|&unit| table.starts_with(unit))
+                .map_or(0, |unit| unit.len());
             outline.copy(at + SAMPLES.len() + unit);
             outline.take_tables();
         }
@@ -46,7 +61,12 @@ impl<'a> Outline<'a> {
     pub fn parse(&self) -> Option<Document<'_>> {
         let mut document: Document = serde_json::from_str(&self.text).ok()?;
         let mut left: Vec<_> = self.columns.iter().copied().map(Some).collect();
-        for column in document.threads.iter_mut().flatten().flat_map(|entry| entry.columns()) {
+        for column in document
+            .threads
+            .iter_mut()
+            .flatten()
+            .flat_map(|entry| entry.columns())
+        {
             if let Some(number) = column.0.and_then(|text| text.parse::<usize>().ok()) {
                 *column = Column(Some(left.get_mut(number)?.take()?));
             }
@@ -56,25 +76,36 @@ impl<'a> Outline<'a> {
 
     /// Goes as far as the layout is the expected one. Nothing reads the CPU's and the categories' lists.
     fn take_tables(&mut self) -> Option<()> {
-        SAMPLE_LISTS.into_iter().try_for_each(|list| self.take(list))?;
+        SAMPLE_LISTS
+            .into_iter()
+            .try_for_each(|list| self.take(list))?;
         self.cut(CPU);
-        let count = self.rest.strip_prefix(r#","length":"#)?.trim_start_matches(|c: char| c.is_ascii_digit());
+        let count = self
+            .rest
+            .strip_prefix(r#","length":"#)?
+            .trim_start_matches(|c: char| c.is_ascii_digit());
         self.copy(self.rest.len() - count.strip_prefix(MARKERS)?.len());
-        MARKER_LISTS.into_iter().try_for_each(|list| self.take(list))?;
+        MARKER_LISTS
+            .into_iter()
+            .try_for_each(|list| self.take(list))?;
         self.cut(CATEGORY);
         self.take(DATA)
     }
 
     fn take(&mut self, list: List) -> Option<()> {
         let column = self.cut(list)?;
-        self.text.extend([&list.0[..list.0.len() - 1], &self.columns.len().to_string()]);
+        self.text
+            .extend([&list.0[..list.0.len() - 1], &self.columns.len().to_string()]);
         self.columns.push(column);
         Some(())
     }
 
     /// Moves past the list, if it comes next, and returns it with its brackets.
     fn cut(&mut self, (opening, ending): List) -> Option<&'a str> {
-        let from = self.rest.starts_with(opening).then(|| &self.rest[opening.len() - 1..])?;
+        let from = self
+            .rest
+            .starts_with(opening)
+            .then(|| &self.rest[opening.len() - 1..])?;
         let Some(end) = memmem::find(from.as_bytes(), ending.as_bytes()) else {
             // Another search for it would be as long.
             self.copy(self.rest.len());

@@ -15,23 +15,38 @@ pub fn intern(
 ) -> Result<Vec<(StackId, State)>, ReadError> {
     let (stacks, frames) = (&entry.stack_table, &entry.frame_table);
     check_lengths("frameTable", frames.func.len(), &[Some(frames.line.len())])?;
-    check_lengths("stackTable", stacks.frame.len(), &[Some(stacks.prefix.len()), length(&stacks.category)])?;
+    check_lengths(
+        "stackTable",
+        stacks.frame.len(),
+        &[Some(stacks.prefix.len()), length(&stacks.category)],
+    )?;
     let funcs = funcs(entry)?;
     let mut func_ids: Vec<Option<FuncId>> = vec![None; funcs.len()];
 
     let mut known: Vec<(StackId, State)> = Vec::with_capacity(stacks.frame.len());
     for (index, (&frame, &prefix)) in stacks.frame.iter().zip(&stacks.prefix).enumerate() {
-        let parent = prefix.map(|prefix| parent_of(index, prefix, &known, &stacks.prefix)).transpose()?;
+        let parent = prefix
+            .map(|prefix| parent_of(index, prefix, &known, &stacks.prefix))
+            .transpose()?;
         let func_index = *row(&frames.func, frame, "frame")?;
         let func = row(&funcs, func_index, "function")?;
         let state = match &stacks.category {
             Some(categories) => *row(states, categories[index], "category")?,
             None => State::Running,
         };
-        let stands_for_state = state.own_leaf().is_some_and(|leaf| leaf.name() == &*func.name);
+        let stands_for_state = state
+            .own_leaf()
+            .is_some_and(|leaf| leaf.name() == &*func.name);
         let stack = parent.filter(|_| stands_for_state).unwrap_or_else(|| {
-            let func = *func_ids[func_index as usize].get_or_insert_with(|| interner.func_for_name(func));
-            interner.child(parent, Frame { func, line: frames.line[frame as usize].unwrap_or(0) })
+            let func =
+                *func_ids[func_index as usize].get_or_insert_with(|| interner.func_for_name(func));
+            interner.child(
+                parent,
+                Frame {
+                    func,
+                    line: frames.line[frame as usize].unwrap_or(0),
+                },
+            )
         });
         known.push((stack, state));
     }
@@ -53,14 +68,23 @@ fn parent_of(
 }
 
 fn funcs(entry: &Entry) -> Result<Vec<Func>, ReadError> {
-    let (table, strings) = (&entry.func_table, entry.string_array.as_deref().unwrap_or_default());
+    let (table, strings) = (
+        &entry.func_table,
+        entry.string_array.as_deref().unwrap_or_default(),
+    );
     let (paths, absolute_paths) = (&table.vernier_rs_path, &table.vernier_rs_absolute_path);
-    let lengths =
-        [Some(table.file_name.len()), Some(table.line_number.len()), length(paths), length(absolute_paths)];
+    let lengths = [
+        Some(table.file_name.len()),
+        Some(table.line_number.len()),
+        length(paths),
+        length(absolute_paths),
+    ];
     check_lengths("funcTable", table.name.len(), &lengths)?;
 
     let text = |index: Option<u32>| {
-        index.map_or(Ok("".into()), |index| Ok(row(strings, index, "string")?.as_str().into()))
+        index.map_or(Ok("".into()), |index| {
+            Ok(row(strings, index, "string")?.as_str().into())
+        })
     };
     let func = |index: usize| {
         let own = |column: &Option<Vec<u32>>| column.as_ref().map(|column| column[index]);

@@ -23,7 +23,10 @@ pub fn define(class: RClass) -> Result<(), Error> {
 pub fn annotations(ruby: &Ruby, hash: Value) -> Result<Annotations, Error> {
     let hash = datum::from_ruby(ruby, hash)?;
     let field = |key| hash.get(key).cloned().unwrap_or_default();
-    Ok(Annotations { metadata: field("metadata"), options: field("options") })
+    Ok(Annotations {
+        metadata: field("metadata"),
+        options: field("options"),
+    })
 }
 
 /// Another thread may change the string once the GVL is let go.
@@ -58,7 +61,14 @@ fn render(
 ) -> Result<RString, Error> {
     let mut bytes = Vec::new();
     stream(ruby, this, format, annotations, gzip, &mut bytes)?;
-    Ok(ruby.enc_str_new(bytes, if gzip { ruby.ascii8bit_encoding() } else { ruby.utf8_encoding() }))
+    Ok(ruby.enc_str_new(
+        bytes,
+        if gzip {
+            ruby.ascii8bit_encoding()
+        } else {
+            ruby.utf8_encoding()
+        },
+    ))
 }
 
 fn render_markdown(
@@ -70,7 +80,15 @@ fn render_markdown(
 ) -> Result<RString, Error> {
     let (mut text, profile, annotations) = (Vec::new(), this.get(), annotations(ruby, notes)?);
     without_gvl(ruby, || {
-        markdown::write(&profile, &annotations, markdown::Limits { top, lines_per_file }, &mut text)
+        markdown::write(
+            &profile,
+            &annotations,
+            markdown::Limits {
+                top,
+                lines_per_file,
+            },
+            &mut text,
+        )
     })?;
     Ok(ruby.enc_str_new(text, ruby.utf8_encoding()))
 }
@@ -99,7 +117,9 @@ fn stream(
     rescuing_panics(ruby, || {
         let format: Format = datum::parse(ruby, format)?;
         let (profile, annotations) = (this.get(), annotations(ruby, notes)?);
-        let written = nogvl::run(ruby, || format::write(&profile, &annotations, format, gzip, out))?;
+        let written = nogvl::run(ruby, || {
+            format::write(&profile, &annotations, format, gzip, out)
+        })?;
         written.or_else(|cause| Err(exception_for(ruby, &cause)?))
     })
 }
@@ -107,7 +127,10 @@ fn stream(
 /// An error from the system becomes its `Errno` exception.
 pub fn exception_for(ruby: &Ruby, cause: &io::Error) -> Result<Error, Error> {
     Ok(match cause.raw_os_error() {
-        Some(number) => ruby.exception_system_call_error().new_instance((number,))?.into(),
+        Some(number) => ruby
+            .exception_system_call_error()
+            .new_instance((number,))?
+            .into(),
         None => Error::new(ruby.exception_io_error(), cause.to_string()),
     })
 }

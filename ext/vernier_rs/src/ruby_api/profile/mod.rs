@@ -9,7 +9,9 @@ mod thread;
 use super::stack_table::StackTable;
 use super::{datum, error, rescuing_panics};
 use crate::vm::nogvl;
-use magnus::{Error, Module, Object, RArray, RHash, RModule, Ruby, TryConvert, Value, function, method};
+use magnus::{
+    Error, Module, Object, RArray, RHash, RModule, Ruby, TryConvert, Value, function, method,
+};
 use rustc_hash::FxHashSet;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
@@ -38,10 +40,19 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("facts", method!(Profile::facts, 0))?;
     class.define_method("threads", method!(Profile::threads, 0))?;
     class.define_method("stack_table", method!(Profile::stack_table, 0))?;
-    class.define_method("objects?", method!(|this: &Profile| this.get().has_objects(), 0))?;
-    class.define_method("total_samples", method!(|this: &Profile| this.get().samples().count(), 0))?;
+    class.define_method(
+        "objects?",
+        method!(|this: &Profile| this.get().has_objects(), 0),
+    )?;
+    class.define_method(
+        "total_samples",
+        method!(|this: &Profile| this.get().samples().count(), 0),
+    )?;
     class.define_method("total_weights", method!(Profile::total_weights, 0))?;
-    class.define_method("total_unique_samples", method!(Profile::total_unique_samples, 0))?;
+    class.define_method(
+        "total_unique_samples",
+        method!(Profile::total_unique_samples, 0),
+    )?;
     class.define_method("by_class", method!(Profile::by_class, 0))?;
     explanations::define(class)?;
     files::define(class)?;
@@ -51,7 +62,12 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
 
 impl From<core::Profile> for Profile {
     fn from(profile: core::Profile) -> Self {
-        Self { profile: Arc::new(profile).into(), reported: 0.into(), used_safepoints: false, failure: None }
+        Self {
+            profile: Arc::new(profile).into(),
+            reported: 0.into(),
+            used_safepoints: false,
+            failure: None,
+        }
     }
 }
 
@@ -61,7 +77,8 @@ fn without_gvl<T: Send, E: Display + Send>(
     work: impl FnOnce() -> Result<T, E> + Send,
 ) -> Result<T, Error> {
     rescuing_panics(ruby, || {
-        nogvl::run(ruby, work)?.map_err(|cause| error(ruby, printable(&cause.to_string()).into_owned()))
+        nogvl::run(ruby, work)?
+            .map_err(|cause| error(ruby, printable(&cause.to_string()).into_owned()))
     })
 }
 
@@ -75,7 +92,12 @@ impl Profile {
     ) -> Self {
         let bytes = profile.memory() as isize;
         ruby.gc_adjust_memory_usage(bytes);
-        Self { reported: bytes.into(), used_safepoints, failure, ..profile.into() }
+        Self {
+            reported: bytes.into(),
+            used_safepoints,
+            failure,
+            ..profile.into()
+        }
     }
 
     fn release(ruby: &Ruby, this: &Self) {
@@ -91,13 +113,18 @@ impl Profile {
     fn merge(ruby: &Ruby, list: RArray) -> Result<Self, Error> {
         let shared = |each: Value| Ok(<&Self>::try_convert(each)?.get());
         let profiles: Vec<_> = list.into_iter().map(shared).collect::<Result<_, Error>>()?;
-        without_gvl(ruby, || core::merge(&Vec::from_iter(profiles.iter().map(|each| &**each))))
-            .map(Self::from)
+        without_gvl(ruby, || {
+            core::merge(&Vec::from_iter(profiles.iter().map(|each| &**each)))
+        })
+        .map(Self::from)
     }
 
     fn filter(ruby: &Ruby, this: &Self, filter: Value) -> Result<Self, Error> {
         let (profile, filter): (_, Filter) = (this.get(), datum::parse(ruby, filter)?);
-        without_gvl(ruby, || filter.check(&profile).map(|()| filter.apply(&profile))).map(Self::from)
+        without_gvl(ruby, || {
+            filter.check(&profile).map(|()| filter.apply(&profile))
+        })
+        .map(Self::from)
     }
 
     fn stack_table(&self) -> StackTable {
@@ -109,11 +136,20 @@ impl Profile {
     }
 
     fn total_unique_samples(&self) -> usize {
-        self.get().samples().map(|sample| sample.stack).collect::<FxHashSet<_>>().len()
+        self.get()
+            .samples()
+            .map(|sample| sample.stack)
+            .collect::<FxHashSet<_>>()
+            .len()
     }
 
     fn facts(ruby: &Ruby, this: &Self) -> Result<Value, Error> {
-        let core::Profile { meta, counts, threads, .. } = &*this.get();
+        let core::Profile {
+            meta,
+            counts,
+            threads,
+            ..
+        } = &*this.get();
         let microseconds = match meta.interval {
             _ if !meta.mode.is_timed() => Datum::Nil,
             interval if interval.is_multiple_of(1000) => (interval / 1000).into(),
@@ -127,19 +163,28 @@ impl Profile {
             ("unix_started_at", meta.unix_started_at.into()),
             ("duration", meta.duration().into()),
             ("thread_count", (threads.len() as u64).into()),
-            ("scale", Datum::Float(threads.first().map_or(1.0, |thread| thread.scale))),
+            (
+                "scale",
+                Datum::Float(threads.first().map_or(1.0, |thread| thread.scale)),
+            ),
             ("collected_samples", counts.collected.into()),
             ("dropped_samples", counts.dropped_by_name()),
             ("used_safepoints", Datum::Bool(this.used_safepoints)),
-            ("failure", this.failure.clone().map_or(Datum::Nil, Datum::from)),
+            (
+                "failure",
+                this.failure.clone().map_or(Datum::Nil, Datum::from),
+            ),
         ]);
         datum::to_ruby(ruby, &facts)
     }
 
     fn threads(ruby: &Ruby, this: &Self) -> Result<RHash, Error> {
-        let entry =
-            |thread: &Thread| Ok::<_, Error>((thread.identity.object_id, thread::to_ruby(ruby, thread)?));
-        rescuing_panics(ruby, || ruby.hash_try_from_iter(this.get().threads.iter().map(entry)))
+        let entry = |thread: &Thread| {
+            Ok::<_, Error>((thread.identity.object_id, thread::to_ruby(ruby, thread)?))
+        };
+        rescuing_panics(ruby, || {
+            ruby.hash_try_from_iter(this.get().threads.iter().map(entry))
+        })
     }
 
     fn by_class(ruby: &Ruby, this: &Self) -> Result<Value, Error> {
@@ -148,13 +193,22 @@ impl Profile {
             let objects = Selection::objects(&profile, &Filter::default());
             let whole = |estimate: f64| Datum::from(estimate.round() as u64);
             let entry = |ClassTotal { name, tally, .. }| {
-                let bytes = if objects.unit == analysis::Unit::Bytes { tally.amount } else { 0.0 };
+                let bytes = if objects.unit == analysis::Unit::Bytes {
+                    tally.amount
+                } else {
+                    0.0
+                };
                 (
                     name.to_owned().into(),
                     Datum::fields([("objects", whole(tally.objects)), ("bytes", whole(bytes))]),
                 )
             };
-            Ok::<_, String>(Datum::Map(analysis::by_class(&objects).into_iter().map(entry).collect()))
+            Ok::<_, String>(Datum::Map(
+                analysis::by_class(&objects)
+                    .into_iter()
+                    .map(entry)
+                    .collect(),
+            ))
         })?;
         datum::to_ruby(ruby, &classes)
     }

@@ -3,7 +3,9 @@
 use super::{Profile, files, without_gvl};
 use crate::ruby_api::{datum, rescuing_panics};
 use crate::vm::nogvl;
-use magnus::{Error, Module, Object, RArray, RClass, RString, Ruby, TryConvert, Value, function, method};
+use magnus::{
+    Error, Module, Object, RArray, RClass, RString, Ruby, TryConvert, Value, function, method,
+};
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use vernier_rs_core::format::{self, Format, pyroscope};
@@ -26,9 +28,12 @@ fn join(ruby: &Ruby, list: RArray, from: Nanos, until: Nanos) -> Result<Profile,
         failure = failure.or(period.failure.clone());
     }
     let joined = without_gvl(ruby, || {
-        let mut joined = core::merge_periods(&Vec::from_iter(periods.iter().map(|period| &**period)))?;
-        let (counters, kept) =
-            (&mut joined.meta.counters, periods.last().map_or(0, |last| last.meta.counters.len()));
+        let mut joined =
+            core::merge_periods(&Vec::from_iter(periods.iter().map(|period| &**period)))?;
+        let (counters, kept) = (
+            &mut joined.meta.counters,
+            periods.last().map_or(0, |last| last.meta.counters.len()),
+        );
         counters.drain(..counters.len() - kept);
         joined.clip(from..until);
         Ok::<_, String>(joined)
@@ -48,16 +53,27 @@ fn publish(
 ) -> Result<RString, Error> {
     rescuing_panics(ruby, || {
         let path = |string| OsString::from_vec(files::copied(string));
-        let (name, expired) =
-            (publish::Name { stem: path(stem), extension: path(extension), replaces }, expired.map(path));
-        let (format, annotations): (Format, _) =
-            (datum::parse(ruby, format)?, files::annotations(ruby, notes)?);
+        let (name, expired) = (
+            publish::Name {
+                stem: path(stem),
+                extension: path(extension),
+                replaces,
+            },
+            expired.map(path),
+        );
+        let (format, annotations): (Format, _) = (
+            datum::parse(ruby, format)?,
+            files::annotations(ruby, notes)?,
+        );
         let profile = this.get();
         let written = nogvl::run(ruby, || {
-            let path =
-                publish::publish(&name, |file| format::write(&profile, &annotations, format, gzip, file))?;
+            let path = publish::publish(&name, |file| {
+                format::write(&profile, &annotations, format, gzip, file)
+            })?;
             // Somebody may have moved it away already.
-            let _ = expired.filter(|expired| *expired != *path).map(std::fs::remove_file);
+            let _ = expired
+                .filter(|expired| *expired != *path)
+                .map(std::fs::remove_file);
             Ok(path)
         })?;
         let path = written.or_else(|cause| Err(files::exception_for(ruby, &cause)?))?;

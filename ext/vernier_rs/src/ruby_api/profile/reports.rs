@@ -18,7 +18,10 @@ pub fn define(class: RClass) -> Result<(), Error> {
 }
 
 fn short_name(ruby: &Ruby, roots: Value, path: Value) -> Result<String, Error> {
-    Ok(parse::<Roots>(ruby, roots)?.locate(&datum::describe(ruby, path)?).1.into())
+    Ok(parse::<Roots>(ruby, roots)?
+        .locate(&datum::describe(ruby, path)?)
+        .1
+        .into())
 }
 
 fn make_printable(ruby: &Ruby, text: Value) -> Result<String, Error> {
@@ -26,14 +29,22 @@ fn make_printable(ruby: &Ruby, text: Value) -> Result<String, Error> {
 }
 
 fn render(report: &Report, options: &view::Options, terminal: Terminal) -> String {
-    if options.json { json::render(report) } else { terminal.render(report) }
+    if options.json {
+        json::render(report)
+    } else {
+        terminal.render(report)
+    }
 }
 
 fn view(ruby: &Ruby, this: &Profile, annotations: Value, options: Value) -> Result<String, Error> {
-    let (annotations, terminal) = (files::annotations(ruby, annotations)?, parse(ruby, options)?);
+    let (annotations, terminal) = (
+        files::annotations(ruby, annotations)?,
+        parse(ruby, options)?,
+    );
     let (profile, options) = (this.get(), parse(ruby, options)?);
     without_gvl(ruby, || {
-        view::report(&profile, &annotations, &options).map(|report| render(&report, &options, terminal))
+        view::report(&profile, &annotations, &options)
+            .map(|report| render(&report, &options, terminal))
     })
 }
 
@@ -65,13 +76,22 @@ fn diff(
 fn rank_main_thread(ruby: &Ruby, this: &Profile, grouping: Value) -> Result<Value, Error> {
     let (profile, grouping): (_, Grouping) = (&*this.get(), parse(ruby, grouping)?);
     let rows = without_gvl(ruby, || {
-        let main = profile.threads.iter().position(|thread| thread.identity.is_main).unwrap_or(0);
+        let main = profile
+            .threads
+            .iter()
+            .position(|thread| thread.identity.is_main)
+            .unwrap_or(0);
         let mut selection = Selection::of(profile, &Filter::default());
         selection.items.retain(|item| item.thread as usize == main);
-        let per_weight =
-            if selection.unit == Unit::Seconds { profile.meta.interval as f64 / 1e9 } else { 1.0 };
+        let per_weight = if selection.unit == Unit::Seconds {
+            profile.meta.interval as f64 / 1e9
+        } else {
+            1.0
+        };
         let weight = |amount: f64| Datum::from((amount / per_weight).round() as u64);
-        let row = |Row { place, own, total, .. }| {
+        let row = |Row {
+                       place, own, total, ..
+                   }| {
             Datum::fields([
                 ("name", place.name.into()),
                 ("file", place.file.into()),
@@ -80,7 +100,12 @@ fn rank_main_thread(ruby: &Ruby, this: &Profile, grouping: Value) -> Result<Valu
                 ("total", weight(total)),
             ])
         };
-        Ok::<_, String>(Datum::List(analysis::rank(&selection, grouping).into_iter().map(row).collect()))
+        Ok::<_, String>(Datum::List(
+            analysis::rank(&selection, grouping)
+                .into_iter()
+                .map(row)
+                .collect(),
+        ))
     })?;
     datum::to_ruby(ruby, &rows)
 }

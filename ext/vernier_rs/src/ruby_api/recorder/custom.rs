@@ -19,7 +19,11 @@ pub struct Custom {
 
 impl Custom {
     pub fn new(stacks: SharedStacks) -> Self {
-        Self { stacks: stacks.into(), is_recording: Cell::default(), samples: RefCell::default() }
+        Self {
+            stacks: stacks.into(),
+            is_recording: Cell::default(),
+            samples: RefCell::default(),
+        }
     }
 }
 
@@ -43,15 +47,27 @@ impl Source for Custom {
     fn sample(&self, ruby: &Ruby) {
         if self.is_recording.get() {
             let stack = intern_current(ruby, &self.stacks.borrow(), OWN_FRAMES);
-            self.samples.borrow_mut().push(Sample::running(os::now(), 1, stack));
+            self.samples
+                .borrow_mut()
+                .push(Sample::running(os::now(), 1, stack));
         }
     }
 
     fn read(&self, _: &Ruby, is_last: bool) -> Result<Recording, Error> {
-        let samples = if is_last { self.samples.take() } else { self.samples.borrow().clone() };
-        let counts = Counts { collected: samples.len() as u64, ..Counts::default() };
+        let samples = if is_last {
+            self.samples.take()
+        } else {
+            self.samples.borrow().clone()
+        };
+        let counts = Counts {
+            collected: samples.len() as u64,
+            ..Counts::default()
+        };
         Ok(Recording {
-            threads: vec![Thread { samples, ..Thread::only("custom") }],
+            threads: vec![Thread {
+                samples,
+                ..Thread::only("custom")
+            }],
             counts,
             ..Recording::default()
         })

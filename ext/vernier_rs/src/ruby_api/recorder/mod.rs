@@ -44,7 +44,10 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_singleton_method("custom", function!(Recorder::custom, 1))?;
     class.define_singleton_method("retained", function!(Recorder::retained, 5))?;
     class.define_method("record", method!(Recorder::record, 1))?;
-    class.define_method("covers?", method!(|this: &Recorder, thread| this.source.covers(thread), 1))?;
+    class.define_method(
+        "covers?",
+        method!(|this: &Recorder, thread| this.source.covers(thread), 1),
+    )?;
     class.define_method("pause", method!(Recorder::pause, 0))?;
     class.define_method("stop", method!(Recorder::stop, 0))?;
     class.define_method("cut", method!(Recorder::cut, 0))?;
@@ -66,7 +69,11 @@ impl Recorder {
     ) -> Self {
         let interval = microseconds.max(1).saturating_mul(1000);
         let settings = Settings {
-            wishes: Wishes { interval, by_cpu, native_frames },
+            wishes: Wishes {
+                interval,
+                by_cpu,
+                native_frames,
+            },
             allows_signals,
             allocation_interval,
         };
@@ -79,7 +86,12 @@ impl Recorder {
     }
 
     fn custom(table: &StackTable) -> Self {
-        Self::new(table, Mode::Custom, MILLISECOND, Box::new(custom::Custom::new(table.stacks())))
+        Self::new(
+            table,
+            Mode::Custom,
+            MILLISECOND,
+            Box::new(custom::Custom::new(table.stacks())),
+        )
     }
 
     fn retained(
@@ -92,7 +104,12 @@ impl Recorder {
     ) -> Result<Self, Error> {
         let own_code = datum::describe(ruby, own_code)?;
         let source = retained::Retained::new(table.stacks(), rate, limit, collects, own_code);
-        Ok(Self::new(table, Mode::Retained, MILLISECOND, Box::new(source)))
+        Ok(Self::new(
+            table,
+            Mode::Retained,
+            MILLISECOND,
+            Box::new(source),
+        ))
     }
 
     fn new(table: &StackTable, mode: Mode, interval: Nanos, source: Box<dyn Source>) -> Self {
@@ -120,7 +137,11 @@ impl Recorder {
             return Ok(());
         }
         let now = rescuing_panics(ruby, || this.source.record(ruby, threads))?;
-        this.started_at.set(this.started_at.get().or(Some((now, os::unix_time() - (os::now() - now)))));
+        this.started_at.set(
+            this.started_at
+                .get()
+                .or(Some((now, os::unix_time() - (os::now() - now)))),
+        );
         Ok(())
     }
 
@@ -154,8 +175,20 @@ impl Recorder {
         rescuing_panics(ruby, || {
             let (name, mut data) = (datum::describe(ruby, name)?, datum::from_ruby(ruby, data)?);
             let cause = this.take_cause(&mut data);
-            let detail = Detail::User(Box::new(UserMarker { name, phase: Phase::ALL[phase], data }));
-            this.markers.borrow_mut().push((thread, Marker { start, end, cause, detail }));
+            let detail = Detail::User(Box::new(UserMarker {
+                name,
+                phase: Phase::ALL[phase],
+                data,
+            }));
+            this.markers.borrow_mut().push((
+                thread,
+                Marker {
+                    start,
+                    end,
+                    cause,
+                    detail,
+                },
+            ));
             Ok(())
         })
     }
@@ -164,7 +197,9 @@ impl Recorder {
     fn take_cause(&self, data: &mut Datum) -> Option<StackId> {
         let index = data.get("cause")?.get("stack")?.clone();
         data.remove("cause");
-        let Datum::Integer(index) = index else { return None };
+        let Datum::Integer(index) = index else {
+            return None;
+        };
         let stack = StackId(index.try_into().ok()?);
         let is_known = stack.index() < lock(&self.stacks()).table().stacks.len();
         (is_known && has_asked_since(self.renumbered.get())).then_some(stack)

@@ -33,19 +33,33 @@ impl Recorder {
         spare: &StackTable,
     ) -> Result<(Self, Nanos), Error> {
         rescuing_panics(ruby, || {
-            let split = if this.is_stopped.get() { None } else { this.source.split(ruby, spare.stacks()) };
+            let split = if this.is_stopped.get() {
+                None
+            } else {
+                this.source.split(ruby, spare.stacks())
+            };
             let (now, source) = split.ok_or_else(|| error(ruby, "this collector isn't running"))?;
             table.swap(spare);
             this.stacks.replace(table.stacks());
             this.renumbered.set(note_renumbering());
 
-            let earlier = Self { is_period: true, ..Self::new(spare, this.mode, this.interval, source) };
+            let earlier = Self {
+                is_period: true,
+                ..Self::new(spare, this.mode, this.interval, source)
+            };
             earlier.markers.swap(&this.markers);
             // Periods meet exactly on both clocks, so that merging them loses nothing.
             let date = os::unix_time() - (os::now() - now);
-            let in_step = this.started_at.get().map(|(start, unix_start)| unix_start + (now - start));
-            let date = in_step.filter(|other| other.abs_diff(date) < CLOCK_STEP).unwrap_or(date);
-            earlier.started_at.set(this.started_at.replace(Some((now, date))));
+            let in_step = this
+                .started_at
+                .get()
+                .map(|(start, unix_start)| unix_start + (now - start));
+            let date = in_step
+                .filter(|other| other.abs_diff(date) < CLOCK_STEP)
+                .unwrap_or(date);
+            earlier
+                .started_at
+                .set(this.started_at.replace(Some((now, date))));
             Ok((earlier, now))
         })
     }
@@ -58,7 +72,9 @@ impl Recorder {
                 this.renumbered.set(note_renumbering());
                 let mut markers = this.markers.borrow_mut();
                 markers.drain(..this.markers_read.take());
-                markers.iter_mut().for_each(|(_, marker)| marker.cause = None);
+                markers
+                    .iter_mut()
+                    .for_each(|(_, marker)| marker.cause = None);
             }
             Ok(())
         })
@@ -76,7 +92,8 @@ impl Recorder {
         rescuing_panics(ruby, || {
             let mut recording = this.source.read(ruby, is_last)?;
             recording.threads.retain_mut(keep_programs_part);
-            let (started_at, unix_started_at) = this.started_at.get().unwrap_or((end, os::unix_time()));
+            let (started_at, unix_started_at) =
+                this.started_at.get().unwrap_or((end, os::unix_time()));
             if recording.threads.is_empty() {
                 recording.threads.push(Thread::only("not recorded"));
             }
@@ -86,19 +103,39 @@ impl Recorder {
                 thread.started_at = thread.started_at.max(started_at);
             }
             // Without the main thread, the first stands in for it: viewers and callers expect one.
-            if !recording.threads.iter().any(|thread| thread.identity.is_main) {
+            if !recording
+                .threads
+                .iter()
+                .any(|thread| thread.identity.is_main)
+            {
                 recording.threads[0].identity.is_main = true;
             }
             this.attach_markers(&mut recording, is_last);
 
-            let missed_objects = recording.scale > 0.0 && new_objects::were_missed_since(started_at);
-            let Recording { threads, counts, labels, used_safepoints, failure, .. } = recording;
+            let missed_objects =
+                recording.scale > 0.0 && new_objects::were_missed_since(started_at);
+            let Recording {
+                threads,
+                counts,
+                labels,
+                used_safepoints,
+                failure,
+                ..
+            } = recording;
             let context = datum::from_ruby(ruby, context)?;
-            let since =
-                context.get("since").and_then(Datum::as_u64).map(|time| time as i64 - started_at as i64);
+            let since = context
+                .get("since")
+                .and_then(Datum::as_u64)
+                .map(|time| time as i64 - started_at as i64);
             let counter = |track: &Datum| {
-                let whole = Counter { pid, track: track.clone() }.later_by(-(started_at as i64));
-                since.into_iter().fold(whole, |whole, since| whole.within(since, Nanos::MAX))
+                let whole = Counter {
+                    pid,
+                    track: track.clone(),
+                }
+                .later_by(-(started_at as i64));
+                since
+                    .into_iter()
+                    .fold(whole, |whole, since| whole.within(since, Nanos::MAX))
             };
             let meta = Meta {
                 mode: this.mode,
@@ -120,7 +157,14 @@ impl Recorder {
                 counters: context.list("counters").iter().map(counter).collect(),
             };
             let stacks = this.name_funcs(ruby, is_last)?;
-            let profile = core::Profile { meta, counts, stacks, threads, labels: labels.into(), whole: None };
+            let profile = core::Profile {
+                meta,
+                counts,
+                stacks,
+                threads,
+                labels: labels.into(),
+                whole: None,
+            };
             Ok(Profile::recorded(ruby, profile, used_safepoints, failure))
         })
     }
@@ -148,8 +192,14 @@ impl Recorder {
     fn attach_markers(&self, recording: &mut Recording, is_last: bool) {
         let indexes = recording.indexes_by_object_id();
         self.markers_read.set(self.markers.borrow().len());
-        for (object_id, marker) in if is_last { self.markers.take() } else { self.markers.borrow().clone() } {
-            recording.threads[indexes.get(&object_id).copied().unwrap_or(0)].markers.push(marker);
+        for (object_id, marker) in if is_last {
+            self.markers.take()
+        } else {
+            self.markers.borrow().clone()
+        } {
+            recording.threads[indexes.get(&object_id).copied().unwrap_or(0)]
+                .markers
+                .push(marker);
         }
     }
 }
@@ -160,8 +210,11 @@ fn keep_programs_part(thread: &mut Thread) -> bool {
         return true;
     }
     thread.samples.retain(|sample| sample.state.uses_cpu());
-    thread
-        .markers
-        .retain(|marker| matches!(marker.detail, Detail::User(_) | Detail::GcPause(_) | Detail::GcPhase(_)));
+    thread.markers.retain(|marker| {
+        matches!(
+            marker.detail,
+            Detail::User(_) | Detail::GcPause(_) | Detail::GcPhase(_)
+        )
+    });
     !(thread.samples.is_empty() && thread.allocations.is_empty())
 }

@@ -30,7 +30,12 @@ impl Retained {
         collects: bool,
         own_code: String,
     ) -> Self {
-        Self { tracker: Handle::new(stacks.clone(), rate, limit, false), stacks, collects, own_code }
+        Self {
+            tracker: Handle::new(stacks.clone(), rate, limit, false),
+            stacks,
+            collects,
+            own_code,
+        }
     }
 
     fn take_census(&self, ruby: &Ruby, is_last: bool) -> Result<Option<Census>, Error> {
@@ -75,10 +80,14 @@ impl Source for Retained {
             self.tracker.rest(ruby);
             self.tracker.with(|tracker| tracker.heap().clear());
         }
-        let Some(census) = census? else { return Ok(Recording::default()) };
+        let Some(census) = census? else {
+            return Ok(Recording::default());
+        };
         name_funcs(ruby, &self.stacks)?;
         let (table, own_code) = (lock(&self.stacks).table().clone(), &*self.own_code);
-        nogvl::run(ruby, || into_recording(census, &allocated_by(&table, own_code)))
+        nogvl::run(ruby, || {
+            into_recording(census, &allocated_by(&table, own_code))
+        })
     }
 }
 
@@ -89,10 +98,12 @@ fn allocated_by(table: &StackTable, folder: &str) -> Vec<bool> {
         let is_built_in = func.filename().starts_with('<');
         (!is_built_in).then_some(rest.is_some_and(|rest| rest == ".rb" || rest.starts_with('/')))
     };
-    let (funcs, mut stacks): (Vec<_>, Vec<bool>) = (table.funcs.iter().map(judge).collect(), Vec::new());
+    let (funcs, mut stacks): (Vec<_>, Vec<bool>) =
+        (table.funcs.iter().map(judge).collect(), Vec::new());
     for node in &table.stacks {
         stacks.push(
-            funcs[table[node.frame].func.index()].unwrap_or(node.parent.is_some_and(|up| stacks[up.index()])),
+            funcs[table[node.frame].func.index()]
+                .unwrap_or(node.parent.is_some_and(|up| stacks[up.index()])),
         );
     }
     stacks
@@ -113,7 +124,10 @@ fn into_recording(mut census: Census, is_own: &[bool]) -> Recording {
     };
     let samples = allocations.iter().map(sample).collect();
     Recording {
-        counts: Counts { collected: allocations.len() as u64, ..Counts::default() },
+        counts: Counts {
+            collected: allocations.len() as u64,
+            ..Counts::default()
+        },
         threads: vec![Thread {
             samples,
             allocations,

@@ -36,7 +36,9 @@ impl Wall {
     }
 
     fn end_session(&self, ruby: &Ruby, next_stacks: Option<SharedStacks>) -> Nanos {
-        let Some(session) = self.running.take() else { return os::now() };
+        let Some(session) = self.running.take() else {
+            return os::now();
+        };
         self.unread.borrow_mut().push_back(session);
         let (now, next) = sampler::stop(ruby, session, next_stacks);
         self.running.set(next);
@@ -59,7 +61,9 @@ impl Source for Wall {
     }
 
     fn covers(&self, thread: Value) -> bool {
-        self.running.get().is_some_and(|session| sampler::covers(session, thread.as_raw()))
+        self.running
+            .get()
+            .is_some_and(|session| sampler::covers(session, thread.as_raw()))
     }
 
     fn pause(&self, ruby: &Ruby) -> Nanos {
@@ -80,14 +84,20 @@ impl Source for Wall {
 
     fn read(&self, ruby: &Ruby, is_last: bool) -> Result<Recording, Error> {
         loop {
-            let Some(session) = self.unread.borrow().front().copied() else { break };
+            let Some(session) = self.unread.borrow().front().copied() else {
+                break;
+            };
             // If another thread is at it too, just one of the two gets the recording.
             if let Some(recording) = sampler::finish(ruby, session)? {
                 self.read.borrow_mut().absorb(recording);
             }
             self.unread.borrow_mut().retain(|&other| other != session);
         }
-        let mut recording = if is_last { self.read.take() } else { self.read.borrow().clone() };
+        let mut recording = if is_last {
+            self.read.take()
+        } else {
+            self.read.borrow().clone()
+        };
         if self.settings.wishes.native_frames {
             weave(ruby, &self.stacks(), &mut recording.threads)?;
         }
@@ -97,6 +107,10 @@ impl Source for Wall {
 
 impl Drop for Wall {
     fn drop(&mut self) {
-        self.running.get().into_iter().chain(self.unread.take()).for_each(sampler::abandon);
+        self.running
+            .get()
+            .into_iter()
+            .chain(self.unread.take())
+            .for_each(sampler::abandon);
     }
 }

@@ -38,15 +38,22 @@ struct Addresses {
 
 impl Addresses {
     fn of(_ruby: &Ruby, stacks: &SharedStacks) -> Self {
-        let (mut stacks, mut addresses) =
-            (lock(stacks), Self { native: FxHashMap::default(), entries: FxHashMap::default() });
+        let (mut stacks, mut addresses) = (
+            lock(stacks),
+            Self {
+                native: FxHashMap::default(),
+                entries: FxHashMap::default(),
+            },
+        );
         let table = stacks.table().clone();
         for (handle, func) in stacks.handles().iter() {
             if let Some(address) = RawFrame::address_in(handle) {
                 addresses.native.insert(func, address);
             } else if &*table[func].absolute_path == C_FUNCTION_FILE {
                 // SAFETY: the table pins its handles, and the VM said that this one is of a C method.
-                addresses.entries.extend(unsafe { frames::c_function(handle) }.map(|entry| (func, entry)));
+                addresses
+                    .entries
+                    .extend(unsafe { frames::c_function(handle) }.map(|entry| (func, entry)));
             }
         }
         addresses
@@ -56,19 +63,29 @@ impl Addresses {
     /// libraries' files, and touches no Ruby object.
     fn plan(&self, weaver: &mut Weaver, table: &StackTable, threads: &[Thread]) -> Plan {
         let mut plan = Plan::default();
-        for stack in threads.iter().flat_map(|thread| &thread.samples).map(|sample| sample.stack) {
+        for stack in threads
+            .iter()
+            .flat_map(|thread| &thread.samples)
+            .map(|sample| sample.stack)
+        {
             if self.native.contains_key(&table.leaf(stack).func) && !plan.0.contains_key(&stack) {
-                let native: Vec<_> =
-                    table.frames_of(stack).map_while(|frame| self.native.get(&frame.func).copied()).collect();
+                let native: Vec<_> = table
+                    .frames_of(stack)
+                    .map_while(|frame| self.native.get(&frame.func).copied())
+                    .collect();
                 let ruby: Vec<_> = table.frames_of(stack).skip(native.len()).collect();
                 let entries: Vec<_> = ruby
                     .iter()
-                    .map(|frame| RubyFrame { entry: self.entries.get(&frame.func).copied() })
+                    .map(|frame| RubyFrame {
+                        entry: self.entries.get(&frame.func).copied(),
+                    })
                     .collect();
                 let woven = weaver.weave(&entries, &native);
                 // The frames under the outermost native one are in the table as they are.
-                let changed =
-                    woven.iter().rposition(|frame| matches!(frame, Woven::Native(..))).map_or(0, |at| at + 1);
+                let changed = woven
+                    .iter()
+                    .rposition(|frame| matches!(frame, Woven::Native(..)))
+                    .map_or(0, |at| at + 1);
                 let kept = woven.len() - changed;
                 let trunk = std::iter::successors(Some(stack), |&id| table[id].parent)
                     .nth(native.len() + ruby.len() - kept);
@@ -76,7 +93,10 @@ impl Addresses {
                     Woven::Ruby(index) => Piece::Known(ruby[index]),
                     Woven::Native(func, line) => Piece::New(func, line),
                 };
-                plan.0.insert(stack, (trunk, woven.into_iter().take(changed).map(piece).collect()));
+                plan.0.insert(
+                    stack,
+                    (trunk, woven.into_iter().take(changed).map(piece).collect()),
+                );
             }
         }
         plan
@@ -100,15 +120,29 @@ impl Plan {
             let stack = pieces.into_iter().rev().fold(trunk, |parent, piece| {
                 let frame = match piece {
                     Piece::Known(frame) => frame,
-                    Piece::New(func, line) => Frame { func: stacks.func_for_name(&func), line },
+                    Piece::New(func, line) => Frame {
+                        func: stacks.func_for_name(&func),
+                        line,
+                    },
                 };
                 Some(stacks.child(parent, frame))
             });
-            woven.insert(raw, stack.unwrap_or_else(|| stacks.placeholder(Placeholder::NoFrames)));
+            woven.insert(
+                raw,
+                stack.unwrap_or_else(|| stacks.placeholder(Placeholder::NoFrames)),
+            );
         }
         for thread in threads {
-            let causes = thread.markers.iter_mut().filter_map(|marker| marker.cause.as_mut());
-            for stack in thread.samples.iter_mut().map(|sample| &mut sample.stack).chain(causes) {
+            let causes = thread
+                .markers
+                .iter_mut()
+                .filter_map(|marker| marker.cause.as_mut());
+            for stack in thread
+                .samples
+                .iter_mut()
+                .map(|sample| &mut sample.stack)
+                .chain(causes)
+            {
                 *stack = woven.get(stack).copied().unwrap_or(*stack);
             }
         }
