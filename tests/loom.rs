@@ -4,7 +4,7 @@
 use loom::sync::Arc;
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use loom::thread;
-use vernier_rs_core::sampling::{Ring, Seats};
+use vernier_rs_core::record::{Ring, SignalTargets};
 
 fn drain(ring: &Ring, records: &mut Vec<Vec<u64>>) {
     let mut payload = Vec::new();
@@ -52,18 +52,18 @@ fn words_are_reused_only_after_they_were_read() {
 }
 
 #[test]
-fn no_signal_is_sent_to_a_thread_that_has_left_its_seat() {
+fn no_signal_is_sent_to_a_thread_that_has_unregistered() {
     loom::model(|| {
-        let seats = Arc::new(Seats::<u8>::default());
+        let targets = Arc::new(SignalTargets::<u8>::default());
         let left = Arc::new(AtomicBool::new(false));
-        let ticker = thread::spawn({
-            let (seats, left) = (seats.clone(), left.clone());
-            move || seats.visit(|visit| visit.signal(|| assert!(!left.load(Relaxed))))
+        let collector = thread::spawn({
+            let (targets, left) = (targets.clone(), left.clone());
+            move || targets.for_each(|guard| guard.signal(|| assert!(!left.load(Relaxed))))
         });
-        let seat = seats.take(&7).unwrap();
-        seats.leave(seat);
+        let id = targets.register(&7).unwrap();
+        targets.unregister(id);
         left.store(true, Relaxed);
-        ticker.join().unwrap();
-        assert!(seats.is_empty());
+        collector.join().unwrap();
+        assert!(targets.is_empty());
     });
 }

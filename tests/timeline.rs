@@ -4,11 +4,11 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use vernier_rs_core::event::{Event, Serial, SkippedSwitches, Ticks};
 use vernier_rs_core::profile::{Clocks, Counts, Detail, DropReason, State, Thread};
-use vernier_rs_core::sampling::Position;
+use vernier_rs_core::record::Position;
+use vernier_rs_core::record::event::{Event, Serial, SkippedSwitches, Ticks};
+use vernier_rs_core::record::timeline::{SamplingOptions, Timeline};
 use vernier_rs_core::stack_table::{Frames, Interner};
-use vernier_rs_core::timeline::{Timeline, Wishes};
 
 const INTERVAL: u64 = 1_000_000;
 
@@ -18,9 +18,9 @@ fn record(events: impl IntoIterator<Item = Event>) -> (Thread, Counts, Interner)
     let mut timeline = Timeline::new(
         0,
         Position(0),
-        Wishes {
+        SamplingOptions {
             interval: INTERVAL,
-            ..Wishes::default()
+            ..SamplingOptions::default()
         },
     );
     timeline.open(Serial(1), Clocks::default(), 0, Position(0), false);
@@ -68,10 +68,10 @@ fn weight_not_sampled(thread: &Thread, stacks: &Interner) -> u64 {
 proptest! {
     #[test]
     fn every_tick_is_in_one_sample_of_its_state_and_is_counted(
-        spells in vec((select(&State::ALL[..]), 0..80u64, any::<bool>()), 0..50),
+        spans in vec((select(&State::ALL[..]), 0..80u64, any::<bool>()), 0..50),
     ) {
         let mut expected = [0; State::ALL.len()];
-        let events = spells.iter().map(|&(state, length, walked)| {
+        let events = spans.iter().map(|&(state, length, walked)| {
             let from = expected.iter().sum();
             expected[state as usize] += length;
             (if walked { sampled } else { missed })(ticks(state, from, from + length))
@@ -87,14 +87,14 @@ proptest! {
 
     #[test]
     fn merged_markers_tile_the_thread_and_keep_exact_totals(
-        spells in vec((select(&State::ALL[..3]), 0..2 * INTERVAL), 0..50),
+        spans in vec((select(&State::ALL[..3]), 0..2 * INTERVAL), 0..50),
     ) {
         let mut clocks = Clocks::default();
         let mut events = Vec::new();
-        for &(state, length) in &spells {
+        for &(state, length) in &spans {
             let start = clocks.at;
             clocks.advance(state, start + length);
-            events.push(Event::Spell { state, start, clocks });
+            events.push(Event::StateSpan { state, start, clocks });
         }
         events.push(Event::Closed { clocks, skipped: SkippedSwitches::default(), exited: false, cpu: 0 });
         let (thread, ..) = record(events);
@@ -103,7 +103,7 @@ proptest! {
         for marker in &thread.markers {
             prop_assert_eq!(marker.start, shown.at);
             match &marker.detail {
-                Detail::Spell(state) => shown.advance(*state, marker.end.unwrap()),
+                Detail::StateSpan(state) => shown.advance(*state, marker.end.unwrap()),
                 Detail::Switching(moved) => for &state in &State::ALL[..3] {
                     shown.advance(state, shown.at + *moved.clone().time_in(state));
                 },
@@ -111,7 +111,7 @@ proptest! {
             }
         }
         prop_assert_eq!(shown, clocks);
-        let long = spells.iter().filter(|&&(_, length)| length >= INTERVAL).count();
+        let long = spans.iter().filter(|&&(_, length)| length >= INTERVAL).count();
         prop_assert!(thread.markers.len() <= 2 * long + 1);
     }
 }

@@ -34,7 +34,7 @@ fn from_markers(thread: &Thread) -> Breakdown {
     for marker in &thread.markers {
         let length = marker.end.unwrap_or(0).saturating_sub(marker.start);
         match &marker.detail {
-            &Detail::Spell(state) => add(state, length),
+            &Detail::StateSpan(state) => add(state, length),
             Detail::GcPause(_) => add(State::Gc, length),
             Detail::Switching(clocks) => {
                 add(State::Running, clocks.running);

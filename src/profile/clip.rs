@@ -147,7 +147,11 @@ mod tests {
         });
         let thread = Thread {
             samples: running(0).chain(wait).chain(running(900)).collect(),
-            markers: vec![Marker::interval(100, 900, Detail::Spell(State::Blocked))],
+            markers: vec![Marker::interval(
+                100,
+                900,
+                Detail::StateSpan(State::Blocked),
+            )],
             ..Thread::only("main")
         };
         let meta = Meta {

@@ -37,9 +37,9 @@ impl Phase {
 pub enum Detail {
     ThreadStarted,
     ThreadExited,
-    /// One spell with the GVL, without it, or waiting for it.
-    Spell(State),
-    /// A run of spells too short to show one by one. Holds how far each clock moved.
+    /// One span with the GVL, without it, or waiting for it.
+    StateSpan(State),
+    /// A run of spans too short to show one by one. Holds how far each clock moved.
     Switching(Box<Clocks>),
     GcPhase(GcPhase),
     GcPause(GcInfo),
@@ -205,9 +205,9 @@ impl Detail {
         let detail = match data.get("type")?.as_str()? {
             "GVL_THREAD_STARTED" => Self::ThreadStarted,
             "GVL_THREAD_EXITED" => Self::ThreadExited,
-            "THREAD_RUNNING" => Self::Spell(State::Running),
-            "THREAD_SUSPENDED" => Self::Spell(State::Blocked),
-            "THREAD_STALLED" => Self::Spell(State::Stalled),
+            "THREAD_RUNNING" => Self::StateSpan(State::Running),
+            "THREAD_SUSPENDED" => Self::StateSpan(State::Blocked),
+            "THREAD_STALLED" => Self::StateSpan(State::Stalled),
             "THREAD_SWITCHING" => Self::Switching(Box::new(Clocks {
                 at: 0,
                 running: number("running")?,
@@ -237,9 +237,11 @@ impl Detail {
         match self {
             Self::ThreadStarted => ("Thread started", "GVL_THREAD_STARTED"),
             Self::ThreadExited => ("Thread exited", "GVL_THREAD_EXITED"),
-            Self::Spell(State::Running | State::Gc) => ("Thread Running", "THREAD_RUNNING"),
-            Self::Spell(State::Blocked | State::Native) => ("Thread Suspended", "THREAD_SUSPENDED"),
-            Self::Spell(State::Stalled) => ("Thread Stalled", "THREAD_STALLED"),
+            Self::StateSpan(State::Running | State::Gc) => ("Thread Running", "THREAD_RUNNING"),
+            Self::StateSpan(State::Blocked | State::Native) => {
+                ("Thread Suspended", "THREAD_SUSPENDED")
+            }
+            Self::StateSpan(State::Stalled) => ("Thread Stalled", "THREAD_STALLED"),
             Self::Switching(_) => ("Thread Switching", "THREAD_SWITCHING"),
             Self::GcPhase(GcPhase::Start) => ("GC start", "GC_START"),
             Self::GcPhase(GcPhase::EndMark) => ("GC end marking", "GC_END_MARK"),

@@ -51,14 +51,14 @@ impl Cell {
 impl fmt::Display for Cell {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match *self {
-            Self::Amount(amount, unit) => out.write_str(&spell(amount, unit)),
+            Self::Amount(amount, unit) => out.write_str(&span(amount, unit)),
             Self::Share(share) => write!(out, "{:.1}%", 100.0 * share),
             Self::Change(amount, unit, _) => {
                 write!(
                     out,
                     "{}{}",
                     if amount < 0.0 { '-' } else { '+' },
-                    spell(amount.abs(), unit)
+                    span(amount.abs(), unit)
                 )
             }
             Self::Growth(growth) => write!(out, "{:+.0}%", 100.0 * growth),
@@ -69,7 +69,7 @@ impl fmt::Display for Cell {
     }
 }
 
-fn spell(amount: f64, unit: Unit) -> String {
+fn span(amount: f64, unit: Unit) -> String {
     match (unit, amount) {
         (Unit::Samples | Unit::Objects, _) => grouped(amount.round() as u64),
         (_, ..=0.0) => "0".into(),

@@ -204,7 +204,7 @@ fn runs(labels: impl Iterator<Item = LabelsId>) -> Vec<(usize, LabelsId)> {
 fn category_of(marker: &Marker) -> Category {
     match marker.detail {
         Detail::GcPhase(_) | Detail::GcPause(_) => Category::Gc,
-        Detail::Spell(State::Stalled) => Category::Stalled,
+        Detail::StateSpan(State::Stalled) => Category::Stalled,
         Detail::User(_) => Category::App,
         _ => Category::Other,
     }

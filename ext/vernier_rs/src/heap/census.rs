@@ -7,8 +7,8 @@ use magnus::rb_sys::FromRawValue;
 use magnus::{Error, Ruby, Value};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
-use vernier_rs_core::live_heap::Survivor;
 use vernier_rs_core::profile::{Allocation, LabelsId, Site};
+use vernier_rs_core::record::live_heap::Survivor;
 use vernier_rs_core::stack_table::StackId;
 
 #[derive(Default)]

@@ -6,7 +6,7 @@
 use super::Watchers;
 use crate::vm::VALUE;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use vernier_rs_core::sampling::Full;
+use vernier_rs_core::record::Full;
 
 const CAPACITY: usize = 256;
 

@@ -18,7 +18,7 @@ use rb_sys::{
 };
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use vernier_rs_core::live_heap::{LiveHeap, Survivor};
+use vernier_rs_core::record::live_heap::{LiveHeap, Survivor};
 use vernier_rs_core::{os, panic};
 
 const MISSED_FREES: &str = "Ruby freed objects without saying which, so the survivors aren't known. That happens \
@@ -161,7 +161,7 @@ fn give_up(reason: &str) {
 #[inline]
 fn guarded(work: impl FnOnce(&mut Watchers)) {
     if let Err(message) = panic::contain(|| work(&mut watchers())) {
-        give_up(&format!("internal error: {message}"));
+        give_up(&message.to_string());
     }
 }
 
@@ -313,7 +313,7 @@ unsafe extern "C" fn tidy(_: *mut c_void) {
     if ractor::is_main(&ruby) && !new_objects::lacks_room(&ruby) {
         NEW.come_back(&ruby).unwrap_or_else(give_up);
         if let Err(message) = panic::contain(|| naming::name_new_frames(&ruby)) {
-            give_up(&format!("internal error: {message}"));
+            give_up(&message.to_string());
         }
         if watchers().trackers.is_empty() {
             remove_unneeded(&ruby);

@@ -18,7 +18,7 @@ use crate::vm::{VALUE, gc, marks, ractor};
 use magnus::{Error, Ruby};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
-use vernier_rs_core::live_heap::{LiveHeap, Survivor};
+use vernier_rs_core::record::live_heap::{LiveHeap, Survivor};
 use vernier_rs_core::{os, panic};
 
 /// Up to this rate, asking about each tracked object in each collection costs less than hearing of every free.

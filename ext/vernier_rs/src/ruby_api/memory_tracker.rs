@@ -5,7 +5,7 @@ use magnus::{
     Class, DataTypeFunctions, Error, Module, Object, RModule, Ruby, TypedData, function, method,
 };
 use std::cell::RefCell;
-use vernier_rs_core::rss_log::RssLog;
+use vernier_rs_core::record::rss_log::RssLog;
 use vernier_rs_core::{Nanos, os};
 
 #[derive(Default, DataTypeFunctions, TypedData)]

@@ -60,10 +60,5 @@ pub fn error(ruby: &Ruby, message: impl Into<Cow<'static, str>>) -> Error {
 
 /// Runs a method's body. Left to magnus, a panic would raise `fatal`, which ends the program.
 fn rescuing_panics<T>(ruby: &Ruby, body: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
-    contain(body).unwrap_or_else(|message| {
-        Err(error(
-            ruby,
-            format!("internal error in vernier_rs: {message}"),
-        ))
-    })
+    contain(body).unwrap_or_else(|message| Err(error(ruby, message.to_string())))
 }

@@ -3,14 +3,14 @@
 //! Runs in the signal handler and in hooks, on the slot's own thread. Must not allocate Ruby objects.
 
 use super::slot::Slot;
-use super::{METRONOME, RING, registry, unwinding};
+use super::{CLOCK, RING, registry, unwinding};
 use crate::vm::walk::Walk;
 use crate::vm::{fault_guard, gc};
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
-use vernier_rs_core::event::{self, Event, Ticks, Usage};
 use vernier_rs_core::profile::{Clocks, DropReason, State};
-use vernier_rs_core::sampling::{Position, SEAT_COUNT};
+use vernier_rs_core::record::event::{self, Event, Ticks, Usage};
+use vernier_rs_core::record::{MAX_TARGETS, Position};
 use vernier_rs_core::{Nanos, os};
 
 /// What a walk is taken to cost beyond what can be timed: the signal's delivery and return.
@@ -42,17 +42,18 @@ struct Buffer(UnsafeCell<Walk>);
 // SAFETY: a buffer is used only by the thread that holds the seat of the same index.
 unsafe impl Sync for Buffer {}
 
-static BUFFERS: [Buffer; SEAT_COUNT] = [const { Buffer(UnsafeCell::new(Walk::new())) }; SEAT_COUNT];
+static BUFFERS: [Buffer; MAX_TARGETS] =
+    [const { Buffer(UnsafeCell::new(Walk::new())) }; MAX_TARGETS];
 
 /// A thread's time in one GVL state, up to when `clocks` were read.
 #[derive(Clone, Copy)]
-pub struct Spell {
+pub struct StateSpan {
     pub start: Nanos,
     pub ticks: Ticks,
     pub clocks: Clocks,
 }
 
-impl Spell {
+impl StateSpan {
     /// The event for a marker of its own, if it is long enough for any collector to want one.
     pub fn event(&self) -> Option<Event> {
         let Self {
@@ -60,7 +61,7 @@ impl Spell {
             ticks,
             clocks,
         } = *self;
-        (clocks.at - start >= METRONOME.interval()).then_some(Event::Spell {
+        (clocks.at - start >= CLOCK.interval()).then_some(Event::StateSpan {
             state: ticks.state,
             start,
             clocks,
@@ -69,13 +70,13 @@ impl Spell {
 }
 
 impl Slot {
-    /// The spell with the GVL that is going on at `now`.
+    /// The span with the GVL that is going on at `now`.
     #[inline]
-    pub fn run_until(&self, now: Nanos, position: Position) -> Spell {
+    pub fn run_until(&self, now: Nanos, position: Position) -> StateSpan {
         let mut clocks = self.clocks();
         let start = clocks.at;
         clocks.advance(State::Running, now);
-        Spell {
+        StateSpan {
             start,
             ticks: self.ticks(State::Running, (now, now), position),
             clocks,
@@ -84,7 +85,7 @@ impl Slot {
 
     /// The wait that is going on at `now`: first blocked, and then ready. Either may be empty.
     #[inline]
-    pub fn wait_until(&self, now: Nanos, position: Position) -> [Spell; 2] {
+    pub fn wait_until(&self, now: Nanos, position: Position) -> [StateSpan; 2] {
         let contended = self
             .ready()
             .filter(|&(time, _)| now.saturating_sub(time) >= UNCONTENDED);
@@ -104,7 +105,7 @@ impl Slot {
                 until: until.max(from),
             };
             from = ticks.until;
-            Spell {
+            StateSpan {
                 start,
                 ticks,
                 clocks,
@@ -126,7 +127,7 @@ impl Slot {
     /// Reports the code that is running now, with the ticks since the last report, if any.
     pub fn sample(&self, now: Nanos, context: Context) {
         self.walk_for(
-            &[self.ticks(State::Running, (now, now), METRONOME.position(now))],
+            &[self.ticks(State::Running, (now, now), CLOCK.position(now))],
             self.usage(now),
             context,
         );

@@ -7,9 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use vernier_rs_core::Nanos;
-use vernier_rs_core::event::Serial;
 use vernier_rs_core::profile::{Allocation, LabelsId};
-use vernier_rs_core::sampling::Schedule;
+use vernier_rs_core::record::Schedule;
+use vernier_rs_core::record::event::Serial;
 use vernier_rs_core::stack_table::StackId;
 
 struct Row {

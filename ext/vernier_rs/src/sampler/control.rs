@@ -9,8 +9,8 @@ use super::session::{Family, Session, SessionId, Settings, SharedStacks};
 use super::slot::Slot;
 use super::ticker::{self, Ticker};
 use super::{
-    ACTIVE, METRONOME, RING, SEATS, allocation_hook, fork, gc_hook, gvl_hook, is_active, job,
-    labels, registry, thread_hook, unwinding, usage,
+    ACTIVE, CLOCK, RING, TARGETS, allocation_hook, fork, gc_hook, gvl_hook, is_active, job, labels,
+    registry, thread_hook, unwinding, usage,
 };
 use crate::ruby_api::error;
 use crate::vm::thread::RubyThread;
@@ -41,9 +41,9 @@ pub fn machinery() -> MutexGuard<'static, Machinery> {
 
 impl Machinery {
     fn run_at(&mut self, interval: Nanos) -> std::io::Result<()> {
-        if self.ticker.is_none() || METRONOME.interval() != interval {
+        if self.ticker.is_none() || CLOCK.interval() != interval {
             self.ticker.take().into_iter().for_each(Ticker::stop);
-            METRONOME.set_interval(os::now(), interval);
+            CLOCK.set_interval(os::now(), interval);
             self.ticker = Some(Ticker::spawn()?);
         }
         Ok(())
@@ -65,7 +65,7 @@ impl Machinery {
     pub fn halt(&mut self) {
         ACTIVE.store(false, Release);
         self.ticker.take().into_iter().for_each(Ticker::stop);
-        SEATS.clear();
+        TARGETS.clear();
         self.want_signals(false);
         fault_guard::uninstall();
     }
@@ -104,14 +104,14 @@ fn prepare(ruby: &Ruby, settings: Settings) -> Result<(), Error> {
                 .is_ok_and(|value| value.parse().is_ok_and(|on: i32| on > 0)),
         );
     }
-    if settings.wishes.by_cpu && usage::THREADS_SHARE_CLOCKS.get() {
+    if settings.options.by_cpu && usage::THREADS_SHARE_CLOCKS.get() {
         return Err(error(
             ruby,
             "CPU mode needs each thread's own CPU clock, and with RUBY_MN_THREADS they share them",
         ));
     }
     fork::watch();
-    if settings.wishes.native_frames {
+    if settings.options.native_frames {
         unwinding::prepare().map_err(|cause| error(ruby, cause))?;
     }
     if !is_active() {
@@ -135,14 +135,14 @@ fn begin(
 ) -> Result<(SessionId, Nanos), Error> {
     if !is_active() {
         RING.clear();
-        SEATS.clear();
+        TARGETS.clear();
     }
     tune(ruby, Some(settings))?;
 
     let me = RubyThread::current(ruby);
     let mut registry = registry::lock();
     let now = os::now();
-    let position = METRONOME.position(now);
+    let position = CLOCK.position(now);
     let id = SessionId(registry.next_number());
     registry.began.get_or_insert((now, position));
     registry.add(Session {
@@ -178,12 +178,12 @@ fn tune(ruby: &Ruby, joining: Option<Settings>) -> Result<bool, Error> {
         .map(|session| session.settings)
         .chain(joining)
         .collect();
-    let Some(interval) = all.iter().map(|settings| settings.wishes.interval).min() else {
+    let Some(interval) = all.iter().map(|settings| settings.options.interval).min() else {
         return Ok(false);
     };
     let mut machinery = machinery();
-    usage::WANTS_CPU.set(all.iter().any(|settings| settings.wishes.by_cpu));
-    unwinding::WANTED.set(all.iter().any(|settings| settings.wishes.native_frames));
+    usage::WANTS_CPU.set(all.iter().any(|settings| settings.options.by_cpu));
+    unwinding::WANTED.set(all.iter().any(|settings| settings.options.native_frames));
     if !unwinding::WANTED.get() {
         unwinding::disarm_all();
     }

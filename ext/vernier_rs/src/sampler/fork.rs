@@ -4,7 +4,7 @@
 
 use super::control::{self, Machinery};
 use super::registry::{self, Registry};
-use super::{SEATS, allocation_hook, gvl_hook, unwinding};
+use super::{TARGETS, allocation_hook, gvl_hook, unwinding};
 use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
 use std::sync::{LazyLock, MutexGuard, Once};
@@ -24,7 +24,7 @@ type Locks = (
 pub fn watch() {
     static WATCHING: Once = Once::new();
     WATCHING.call_once(|| {
-        LazyLock::force(&SEATS);
+        LazyLock::force(&TARGETS);
         // SAFETY: the callbacks don't unwind, and Ruby never unloads an extension.
         unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
     });

@@ -5,7 +5,7 @@
 use super::account::Context;
 use super::gvl_hook::running_slot;
 use super::slot::Slot;
-use super::{METRONOME, SEATS, allocation_hook, job, when_active};
+use super::{CLOCK, TARGETS, allocation_hook, job, when_active};
 use crate::vm::hooks::{EventHook, traced_event};
 use crate::vm::thread::RubyThread;
 use crate::vm::{VALUE, gc};
@@ -14,8 +14,8 @@ use rb_sys::{
     RUBY_INTERNAL_EVENT_GC_ENTER as ENTER, RUBY_INTERNAL_EVENT_GC_EXIT as EXIT,
     RUBY_INTERNAL_EVENT_GC_START as START,
 };
-use vernier_rs_core::event::Event;
 use vernier_rs_core::profile::{GcPhase, State};
+use vernier_rs_core::record::event::Event;
 use vernier_rs_core::{Nanos, os};
 
 pub static HOOK: EventHook = EventHook {
@@ -58,8 +58,8 @@ pub fn missed_entry() -> bool {
 fn enter(slot: &Slot, now: Nanos) {
     slot.gc_since.set(now);
     // The ticker may be about to flag a fiber that this collection would free.
-    SEATS.await_visitor();
-    let ran = slot.ticks(State::Running, (now, now), METRONOME.position(now));
+    TARGETS.wait_for_guards();
+    let ran = slot.ticks(State::Running, (now, now), CLOCK.position(now));
     slot.miss(ran, slot.backlog(), Context::GcEdge);
     if cfg!(ruby_lt_4_0) || allocation_hook::HOOK.is_aside() {
         // If this step frees a Ractor, the hooks go off before its exit. The job then stands in.
@@ -73,7 +73,7 @@ pub fn exit(slot: &Slot, now: Nanos) {
     let start = slot.gc_since.get();
     if start != 0 {
         slot.charge(
-            &[slot.ticks(State::Gc, (start, now), METRONOME.position(now))],
+            &[slot.ticks(State::Gc, (start, now), CLOCK.position(now))],
             || slot.usage(now),
             Context::GcEdge,
         );

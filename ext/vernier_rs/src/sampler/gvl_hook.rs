@@ -6,9 +6,9 @@
 //! A hand-over with no tick in it costs two readings of the
 //! clock: no lock, no walk, and seldom a system call.
 
-use super::account::{Context, Spell};
+use super::account::{Context, StateSpan};
 use super::slot::{Slot, Word};
-use super::{METRONOME, SEATS, registry, ticker, when_active};
+use super::{CLOCK, TARGETS, registry, ticker, when_active};
 use crate::vm::hooks::GvlHook;
 use crate::vm::thread::RubyThread;
 use rb_sys::{
@@ -64,7 +64,7 @@ fn make_ready(slot: &Slot) {
         let by_itself = slot.native().handle == os::thread_handle();
         slot.releases_when_ready
             .set(if by_itself { RELEASES.get() } else { 0 });
-        slot.set_ready(Some((now, METRONOME.position(now))));
+        slot.set_ready(Some((now, CLOCK.position(now))));
     }
 }
 
@@ -76,7 +76,7 @@ fn resume(slot: &'static Slot) {
     }
     let read_clocks = || {
         let now = os::now();
-        (now, METRONOME.position(now))
+        (now, CLOCK.position(now))
     };
     let (now, position) = match slot.ready() {
         // It asked for the GVL itself, and nobody had to let go: no time has passed.
@@ -113,9 +113,9 @@ fn suspend(slot: &Slot, backlog: DropReason) {
     } else {
         slot.exclusively(|| leave_seat(slot));
     }
-    let position = METRONOME.position(now);
+    let position = CLOCK.position(now);
     // The thread may have been preempted since, and a signal have charged that time to this run.
-    let spell = slot.run_until(
+    let span = slot.run_until(
         if slot.accounted() > position {
             os::now()
         } else {
@@ -123,13 +123,13 @@ fn suspend(slot: &Slot, backlog: DropReason) {
         },
         position,
     );
-    slot.set_clocks(spell.clocks);
-    slot.reread_cpu_after_run(&spell.clocks);
+    slot.set_clocks(span.clocks);
+    slot.reread_cpu_after_run(&span.clocks);
     slot.set_ready(None);
     slot.gc_since.set(0);
     slot.running.set(false);
-    slot.miss(spell.ticks, backlog, Context::Hook);
-    report_if_long(slot, &spell);
+    slot.miss(span.ticks, backlog, Context::Hook);
+    report_if_long(slot, &span);
 }
 
 /// A thread from before the start that no list had: one in another Ractor.
@@ -180,21 +180,21 @@ fn take_seat(slot: &'static Slot) {
         slot.start_cpu_clock();
     }
     slot.running.set(true);
-    slot.set_seat(SEATS.take(slot));
+    slot.set_seat(TARGETS.register(slot));
     ticker::wake_if_idle();
 }
 
 #[inline]
 fn leave_seat(slot: &Slot) {
     if let Some(seat) = slot.seat() {
-        SEATS.leave(seat);
+        TARGETS.unregister(seat);
         slot.set_seat(None);
     }
 }
 
 #[inline]
-fn report_if_long(slot: &Slot, spell: &Spell) {
-    if let Some(event) = spell.event() {
+fn report_if_long(slot: &Slot, span: &StateSpan) {
+    if let Some(event) = span.event() {
         slot.report(&event, None, Context::Hook);
     }
 }

@@ -4,7 +4,7 @@
 //! thread-local storage, and runs on a small stack.
 
 use super::account::Context;
-use super::{SEATS, is_active, unwinding};
+use super::{TARGETS, is_active, unwinding};
 use crate::vm::gc;
 use libc::{c_int, c_void, siginfo_t};
 use vernier_rs_core::os::{self, signal, signal::Interposer};
@@ -30,7 +30,7 @@ unsafe extern "C" fn on_signal(_: c_int, info: *mut siginfo_t, context: *mut c_v
 /// A tick that is passed over here stays in the slot, for the next report.
 fn on_tick(context: *mut c_void, faults_are_blocked: bool) {
     let me = os::thread_handle();
-    let Some(slot) = SEATS.answer(|slot| slot.native().handle == me) else {
+    let Some(slot) = TARGETS.acknowledge(|slot| slot.native().handle == me) else {
         return;
     };
     if faults_are_blocked || slot.is_busy() || slot.gc_since.get() != 0 {

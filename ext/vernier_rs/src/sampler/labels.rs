@@ -4,8 +4,8 @@ use super::slot::Slot;
 use super::{is_active, registry};
 use crate::vm::thread::RubyThread;
 use std::sync::{LazyLock, Mutex, MutexGuard};
-use vernier_rs_core::live_labels::LiveLabels;
 use vernier_rs_core::profile::LabelSet;
+use vernier_rs_core::record::live_labels::LiveLabels;
 use vernier_rs_core::{os, panic};
 
 static TABLE: LazyLock<Mutex<LiveLabels>> = LazyLock::new(Mutex::default);

@@ -37,16 +37,16 @@ use slot::Slot;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use vernier_rs_core::panic::contain;
-use vernier_rs_core::sampling::{Metronome, Ring, Seats};
+use vernier_rs_core::record::{Ring, SampleClock, SignalTargets};
 
 /// Off, every callback returns at once.
 static ACTIVE: AtomicBool = AtomicBool::new(false);
 
-static METRONOME: Metronome = Metronome::stopped();
+static CLOCK: SampleClock = SampleClock::stopped();
 
 // Both are built before `ACTIVE` is first set, so the handler only ever reads them.
 static RING: LazyLock<Ring> = LazyLock::new(|| Ring::new(64 * 1024));
-static SEATS: LazyLock<Seats<Slot>> = LazyLock::new(Seats::default);
+static TARGETS: LazyLock<SignalTargets<Slot>> = LazyLock::new(SignalTargets::default);
 
 #[inline]
 pub fn is_active() -> bool {

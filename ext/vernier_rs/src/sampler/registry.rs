@@ -5,16 +5,16 @@
 
 use super::session::{Session, SessionId, SharedStacks, Tail};
 use super::slot::Slot;
-use super::{METRONOME, RING, allocation_hook, unwinding};
+use super::{CLOCK, RING, allocation_hook, unwinding};
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
 use crate::vm::{VALUE, frames, gc};
 use magnus::gc::Marker;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::{LazyLock, Mutex, MutexGuard, TryLockError};
-use vernier_rs_core::event::{self, Event, Reader, Serial};
 use vernier_rs_core::profile::Identity;
-use vernier_rs_core::sampling::Position;
+use vernier_rs_core::record::Position;
+use vernier_rs_core::record::event::{self, Event, Reader, Serial};
 use vernier_rs_core::stack_table::Frames;
 use vernier_rs_core::{Nanos, os, panic};
 
@@ -98,7 +98,7 @@ impl Registry {
     ) -> Option<SessionId> {
         // The tails come first. Whatever another Ractor reports meanwhile then overlaps them, which
         // a timeline can tell, and leaves no gap.
-        let position = METRONOME.position(now);
+        let position = CLOCK.position(now);
         let tails: Vec<_> = self
             .threads()
             .map(|(slot, _)| Tail::of(slot, now, position))
@@ -151,7 +151,7 @@ impl Registry {
         }
         let now = os::now();
         if self.began.is_some() {
-            let since = (now, METRONOME.position(now));
+            let since = (now, CLOCK.position(now));
             self.enrol(thread, since, true).set_ready(Some(since));
         }
     }
@@ -245,8 +245,8 @@ impl Registry {
             .for_each(|session| session.identify(serial, identity.clone(), None));
     }
 
-    pub fn note_panic(&mut self, message: &str) {
-        self.note_failure(&format!("internal error: {message}"));
+    pub fn note_panic(&mut self, message: &panic::Failure) {
+        self.note_failure(&message.to_string());
     }
 
     /// The VM has stopped calling the hooks. Time is still accounted for, but allocations aren't.

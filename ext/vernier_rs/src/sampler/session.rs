@@ -1,6 +1,6 @@
 //! One collector's share of the sampler.
 
-use super::account::Spell;
+use super::account::StateSpan;
 use super::allocation_hook;
 use super::allocations::AllocationLog;
 use super::slot::Slot;
@@ -11,12 +11,12 @@ use crate::vm::walk::Walk;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::{Arc, Mutex};
 use vernier_rs_core::Nanos;
-use vernier_rs_core::event::{Event, Serial, SkippedSwitches};
 use vernier_rs_core::panic::lock;
 use vernier_rs_core::profile::{DropReason, Identity, Recording, State};
-use vernier_rs_core::sampling::Position;
+use vernier_rs_core::record::Position;
+use vernier_rs_core::record::event::{Event, Serial, SkippedSwitches};
+use vernier_rs_core::record::timeline::{SamplingOptions, Timeline};
 use vernier_rs_core::stack_table::{Frames, Interner};
-use vernier_rs_core::timeline::{Timeline, Wishes};
 
 /// A stack table. Nothing may allocate a Ruby object while it is locked: marking locks it too.
 pub type SharedStacks = Arc<Mutex<Interner>>;
@@ -26,7 +26,7 @@ pub struct SessionId(pub u64);
 
 #[derive(Clone, Copy)]
 pub struct Settings {
-    pub wishes: Wishes,
+    pub options: SamplingOptions,
     pub allows_signals: bool,
     /// Zero for no allocations.
     pub allocation_interval: u64,
@@ -54,21 +54,21 @@ pub struct Session {
 /// The part of a thread's life that it hasn't reported yet.
 pub struct Tail {
     slot: &'static Slot,
-    spells: Vec<Spell>,
+    spans: Vec<StateSpan>,
     skipped: SkippedSwitches,
 }
 
 impl Tail {
     /// Reads the slot, and leaves it as it is for the other sessions.
     pub fn of(slot: &'static Slot, now: Nanos, position: Position) -> Self {
-        let spells = if slot.running.get() {
+        let spans = if slot.running.get() {
             vec![slot.run_until(now, position)]
         } else {
             slot.wait_until(now, position).into()
         };
         Self {
             slot,
-            spells,
+            spans,
             skipped: slot.skipped_switches(),
         }
     }
@@ -82,7 +82,7 @@ impl Session {
         now: Nanos,
         position: Position,
     ) -> Self {
-        let timeline = Timeline::new(now, position, settings.wishes);
+        let timeline = Timeline::new(now, position, settings.options);
         Self {
             id,
             settings,
@@ -110,17 +110,14 @@ impl Session {
             return;
         }
         let tail = Tail::of(slot, self.timeline.started_at(), slot.accounted());
-        let clocks = tail
-            .spells
-            .last()
-            .map_or(slot.clocks(), |spell| spell.clocks);
+        let clocks = tail.spans.last().map_or(slot.clocks(), |span| span.clocks);
         // A thread in another Ractor may have reported ticks since the start. They are still in the ring.
         let position = if clocks.at > self.timeline.started_at() {
             slot.accounted()
         } else {
             Position(0)
         };
-        let cpu = if self.settings.wishes.by_cpu {
+        let cpu = if self.settings.options.by_cpu {
             slot.cpu_time(&clocks)
         } else {
             0
@@ -140,13 +137,13 @@ impl Session {
         let mut record = |event: Event, frames: Frames| {
             self.timeline.record(serial, &event, frames, &mut stacks)
         };
-        let Some(last) = tail.spells.last() else {
+        let Some(last) = tail.spans.last() else {
             return;
         };
         let usage = slot.usage_in_wait(&last.clocks);
-        for spell in &tail.spells {
-            let ticks = spell.ticks;
-            match stack_for(slot, spell, walk) {
+        for span in &tail.spans {
+            let ticks = span.ticks;
+            match stack_for(slot, span, walk) {
                 Ok(frames) => record(
                     Event::Sampled {
                         ticks,
@@ -157,8 +154,7 @@ impl Session {
                 ),
                 Err(reason) => record(Event::Missed { ticks, reason }, Frames::default()),
             }
-            spell
-                .event()
+            span.event()
                 .into_iter()
                 .for_each(|event| record(event, Frames::default()));
         }
@@ -214,11 +210,15 @@ impl Session {
 }
 
 /// The stack of a thread that is still waiting.
-fn stack_for<'a>(slot: &Slot, spell: &Spell, walk: &'a mut Walk) -> Result<Frames<'a>, DropReason> {
-    if spell.ticks.state == State::Running {
+fn stack_for<'a>(
+    slot: &Slot,
+    span: &StateSpan,
+    walk: &'a mut Walk,
+) -> Result<Frames<'a>, DropReason> {
+    if span.ticks.state == State::Running {
         return Err(slot.backlog());
     }
-    if !spell.ticks.any() || slot.ending.get() {
+    if !span.ticks.any() || slot.ending.get() {
         return Ok(Frames::default());
     }
     let thread = slot

@@ -10,10 +10,10 @@ use crate::vm::thread::RubyThread;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering::*, compiler_fence};
 use vernier_rs_core::Nanos;
-use vernier_rs_core::event::{Serial, SkippedSwitches};
 use vernier_rs_core::os::NativeThread;
 use vernier_rs_core::profile::Clocks;
-use vernier_rs_core::sampling::{Position, SeatId};
+use vernier_rs_core::record::event::{Serial, SkippedSwitches};
+use vernier_rs_core::record::{Position, TargetId};
 
 /// A number that may be read while it is written, with no promise of order.
 #[derive(Default)]
@@ -200,14 +200,14 @@ impl Slot {
         self.native[1].set(native.id);
     }
 
-    pub fn seat(&self) -> Option<SeatId> {
+    pub fn seat(&self) -> Option<TargetId> {
         self.seat
             .get()
             .checked_sub(1)
-            .map(|index| SeatId(index as usize))
+            .map(|index| TargetId(index as usize))
     }
 
-    pub fn set_seat(&self, seat: Option<SeatId>) {
+    pub fn set_seat(&self, seat: Option<TargetId>) {
         self.seat.set(seat.map_or(0, |seat| seat.0 as u64 + 1));
     }
 

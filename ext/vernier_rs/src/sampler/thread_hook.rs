@@ -6,7 +6,7 @@
 use super::account::Context;
 use super::gvl_hook::running_slot;
 use super::slot::Slot;
-use super::{METRONOME, registry, when_active};
+use super::{CLOCK, registry, when_active};
 use crate::vm::VALUE;
 use crate::vm::hooks::{EventHook, traced_event};
 use crate::vm::text::to_text;
@@ -16,8 +16,8 @@ use magnus::value::{Opaque, ReprValue};
 use magnus::{Error, RString, Ruby, TryConvert, Value};
 use rb_sys::{RUBY_EVENT_FIBER_SWITCH, RUBY_EVENT_THREAD_BEGIN, RUBY_EVENT_THREAD_END};
 use std::sync::OnceLock;
-use vernier_rs_core::event::{Event, SkippedSwitches};
 use vernier_rs_core::profile::Identity;
+use vernier_rs_core::record::event::{Event, SkippedSwitches};
 use vernier_rs_core::{Nanos, os};
 
 /// After a burst of this many, a thread records one fiber switch an interval and counts the rest.
@@ -99,7 +99,7 @@ fn switch_fiber(slot: &Slot) {
             since,
         });
     }
-    let price = METRONOME.interval().min(LONGEST_SWITCH_GAP);
+    let price = CLOCK.interval().min(LONGEST_SWITCH_GAP);
     slot.switches_paid_until
         .set(paid_until.max(now.saturating_sub(SWITCH_BURST * price)) + price);
     slot.set_skipped_switches(SkippedSwitches::default());

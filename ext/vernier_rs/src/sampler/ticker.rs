@@ -5,13 +5,13 @@
 
 use super::handler::SIGPROF;
 use super::slot::Slot;
-use super::{METRONOME, RING, SEATS, job, registry, unwinding};
+use super::{CLOCK, RING, TARGETS, job, registry, unwinding};
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use vernier_rs_core::os::{self, signal};
-use vernier_rs_core::sampling::Visit;
+use vernier_rs_core::record::TargetGuard;
 use vernier_rs_core::{Nanos, panic};
 
 /// The least time between two wakings. Ticks that come faster share a walk.
@@ -55,7 +55,7 @@ impl Ticker {
 /// Once this returns with `false`, no signal is being sent, and none will be.
 pub fn allow_signals(allowed: bool) {
     SIGNALS_ALLOWED.store(allowed, SeqCst);
-    SEATS.await_visitor();
+    TARGETS.wait_for_guards();
     unwinding::disarm_all();
 }
 
@@ -85,9 +85,9 @@ fn run() {
     let (mut drained_at, mut busy_at) = (0, os::now());
     while !STOPPING.load(SeqCst) {
         let now = os::now();
-        let next = METRONOME.announce(now);
+        let next = CLOCK.cache_position(now);
         let is_installed = SIGPROF.is_installed();
-        SEATS.visit(|visit| {
+        TARGETS.for_each(|visit| {
             busy_at = now;
             ask_for_stack(&visit, process, now, is_installed);
         });
@@ -117,8 +117,8 @@ fn run() {
     }
 }
 
-fn ask_for_stack(visit: &Visit<Slot>, process: u32, now: Nanos, is_installed: bool) {
-    let slot = visit.occupant;
+fn ask_for_stack(visit: &TargetGuard<Slot>, process: u32, now: Nanos, is_installed: bool) {
+    let slot = visit.thread;
     if slot.gc_since.get() != 0 || slot.ending.get() {
         return;
     }
@@ -135,7 +135,7 @@ fn ask_for_stack(visit: &Visit<Slot>, process: u32, now: Nanos, is_installed: bo
         DISPLACED_AT.store(now, Relaxed);
     }
     // A thread that hasn't answered may have blocked the signal.
-    if (!usable || visit.unanswered) && slot.in_main_ractor.get() {
+    if (!usable || visit.unacknowledged) && slot.in_main_ractor.get() {
         // SAFETY: this is a visit to the main Ractor's running thread.
         unsafe { job::request_sample() };
     }
@@ -151,7 +151,7 @@ fn sleep_until(time: Nanos) {
 
 fn sleep_while_idle() {
     IDLE.store(true, SeqCst);
-    while IDLE.load(SeqCst) && SEATS.is_empty() && !STOPPING.load(SeqCst) {
+    while IDLE.load(SeqCst) && TARGETS.is_empty() && !STOPPING.load(SeqCst) {
         thread::park();
     }
     IDLE.store(false, SeqCst);

@@ -13,10 +13,10 @@ use std::cell::UnsafeCell;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::*};
 use std::sync::{LazyLock, Mutex, OnceLock};
-use vernier_rs_core::event::{self, Event, Serial};
 use vernier_rs_core::native::{self, CpuAlarm, Scratch};
 use vernier_rs_core::os::{self, signal};
 use vernier_rs_core::panic::lock;
+use vernier_rs_core::record::event::{self, Event, Serial};
 use vernier_rs_core::stack_table::{Frames, RawFrame};
 
 /// Some collector wants native frames.

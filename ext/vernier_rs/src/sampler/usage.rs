@@ -3,8 +3,8 @@
 //! Runs in the signal handler and in hooks.
 
 use super::slot::{Flag, Slot, Word};
-use vernier_rs_core::event::Usage;
 use vernier_rs_core::profile::{Clocks, LabelsId};
+use vernier_rs_core::record::event::Usage;
 use vernier_rs_core::{Nanos, os};
 
 /// Some collector weighs by CPU time, so every sample needs the clock.

@@ -10,7 +10,7 @@ use libc::{c_int, c_void, siginfo_t};
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
 use vernier_rs_core::os::{self, signal, signal::Interposer};
-use vernier_rs_core::sampling::SEAT_COUNT;
+use vernier_rs_core::record::MAX_TARGETS;
 
 unsafe extern "C" {
     fn vernier_rs_attempt(
@@ -30,15 +30,15 @@ struct Attempt {
 pub const SPARE_PLACES: usize = 8;
 
 pub fn spare_place(index: usize) -> usize {
-    SEAT_COUNT + index
+    MAX_TARGETS + index
 }
 
-static ATTEMPTS: [Attempt; SEAT_COUNT + SPARE_PLACES] = [const {
+static ATTEMPTS: [Attempt; MAX_TARGETS + SPARE_PLACES] = [const {
     Attempt {
         thread: AtomicU64::new(0),
         exit_point: AtomicPtr::new(ptr::null_mut()),
     }
-}; SEAT_COUNT + SPARE_PLACES];
+}; MAX_TARGETS + SPARE_PLACES];
 
 static SEGV: Interposer = Interposer::new(libc::SIGSEGV, on_fault);
 static BUS: Interposer = Interposer::new(libc::SIGBUS, on_fault);

@@ -15,8 +15,8 @@ use source::Source;
 use std::cell::{Cell, RefCell};
 use vernier_rs_core::panic::lock;
 use vernier_rs_core::profile::{Datum, Detail, Marker, Mode, Phase, UserMarker};
+use vernier_rs_core::record::timeline::SamplingOptions;
 use vernier_rs_core::stack_table::StackId;
-use vernier_rs_core::timeline::Wishes;
 use vernier_rs_core::{MILLISECOND, Nanos, os};
 
 #[magnus::wrap(class = "VernierRs::Native::Recorder", free_immediately)]
@@ -69,7 +69,7 @@ impl Recorder {
     ) -> Self {
         let interval = microseconds.max(1).saturating_mul(1000);
         let settings = Settings {
-            wishes: Wishes {
+            options: SamplingOptions {
                 interval,
                 by_cpu,
                 native_frames,

@@ -98,7 +98,7 @@ impl Source for Wall {
         } else {
             self.read.borrow().clone()
         };
-        if self.settings.wishes.native_frames {
+        if self.settings.options.native_frames {
             weave(ruby, &self.stacks(), &mut recording.threads)?;
         }
         Ok(recording)

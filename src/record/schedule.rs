@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub struct Position(pub u64);
 
 /// An endless series of ticks. It is a pure function of time, so any thread can tell how many have
-/// passed, even while the ticking thread is starved or asleep.
+/// passed, even while the collector thread is starved or asleep.
 #[derive(Clone, Copy, Debug)]
 pub struct Schedule {
     /// When the first interval begins. It also seeds the ticks' random offsets.

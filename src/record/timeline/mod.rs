@@ -8,18 +8,18 @@ mod markers;
 mod samples;
 
 use crate::Nanos;
-use crate::event::{Event, Serial, SkippedSwitches};
 use crate::profile::{Clocks, Counts, Detail, Marker, Thread};
-use crate::sampling::{Position, Schedule};
+use crate::record::event::{Event, Serial, SkippedSwitches};
+use crate::record::{Position, Schedule};
 use crate::stack_table::{Frames, Interner};
 use cpu::CpuMeter;
 use markers::MarkerTrack;
 use rustc_hash::FxHashMap;
-use samples::{SampleTrack, Scale};
+use samples::{SampleTrack, TrackContext};
 
-/// What a collector asked for.
+/// A collector's options, as far as they shape its samples.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Wishes {
+pub struct SamplingOptions {
     pub interval: Nanos,
     /// Weights follow each thread's CPU clock.
     pub by_cpu: bool,
@@ -27,7 +27,7 @@ pub struct Wishes {
 }
 
 pub struct Timeline {
-    wishes: Wishes,
+    options: SamplingOptions,
     schedule: Schedule,
     started_at: Nanos,
     counts: Counts,
@@ -43,12 +43,12 @@ struct Tracks {
 }
 
 impl Timeline {
-    pub fn new(started_at: Nanos, position: Position, wishes: Wishes) -> Self {
+    pub fn new(started_at: Nanos, position: Position, options: SamplingOptions) -> Self {
         Self {
-            wishes,
+            options,
             schedule: Schedule {
                 origin: position.0,
-                interval: wishes.interval,
+                interval: options.interval,
             },
             started_at,
             counts: Counts::default(),
@@ -80,7 +80,7 @@ impl Timeline {
             markers.add(Marker::instant(clocks.at, Detail::ThreadStarted));
         }
         let meter = self
-            .wishes
+            .options
             .by_cpu
             .then(|| CpuMeter::new(cpu, self.interval()));
         let samples = SampleTrack::new(
@@ -107,12 +107,12 @@ impl Timeline {
         let Some(Tracks { samples, markers }) = self.open.get_mut(&serial) else {
             return;
         };
-        let mut scale = Scale {
+        let mut context = TrackContext {
             schedule: self.schedule,
             counts: &mut self.counts,
             stacks,
         };
-        let frames = if self.wishes.native_frames {
+        let frames = if self.options.native_frames {
             frames
         } else {
             frames.of_ruby()
@@ -122,14 +122,14 @@ impl Timeline {
                 ticks,
                 backlog,
                 usage,
-            } => samples.sampled(ticks, frames, backlog, usage, &mut scale),
+            } => samples.sampled(ticks, frames, backlog, usage, &mut context),
             Event::Computing { at } => samples.computing(at, frames),
-            Event::Missed { ticks, reason } => samples.missed(ticks, reason, &mut scale),
-            Event::Spell {
+            Event::Missed { ticks, reason } => samples.missed(ticks, reason, &mut context),
+            Event::StateSpan {
                 state,
                 start,
                 clocks,
-            } => markers.spell(state, start, clocks, samples.wait_since(start)),
+            } => markers.span(state, start, clocks, samples.wait_since(start)),
             Event::GcPhase { phase, at } => {
                 markers.add(Marker::instant(at, Detail::GcPhase(phase)))
             }
@@ -146,7 +146,7 @@ impl Timeline {
                 exited,
                 cpu,
             } => {
-                samples.settle(clocks.at, cpu, stacks);
+                samples.charge_remaining_cpu(clocks.at, cpu, stacks);
                 self.close(serial, clocks, skipped, exited, stacks)
             }
         }

@@ -6,22 +6,22 @@
 
 use super::cpu::CpuMeter;
 use crate::Nanos;
-use crate::event::{Ticks, Usage};
 use crate::profile::{Counts, DropReason, LabelsId, Sample, State};
-use crate::sampling::{Position, Schedule};
+use crate::record::event::{Ticks, Usage};
+use crate::record::{Position, Schedule};
 use crate::stack_table::{FrameBuffer, Frames, Interner, Placeholder, RawFrame, StackId};
 use rustc_hash::FxHashMap;
 
 /// The most time without a stack that may be charged to the next stack in the same state. A few
 /// ticks are best guessed that way; more would put blame where there is no evidence.
-const MOST_OWED: Nanos = 50_000_000;
+const MAX_UNATTRIBUTED: Nanos = 50_000_000;
 
 /// How many walks that came with no tick are kept, and for how long.
-const MOST_SPARES: usize = 8;
-const SPARE_LIFE: Nanos = 100_000_000;
+const MAX_UNUSED_STACKS: usize = 8;
+const UNUSED_STACK_LIFETIME: Nanos = 100_000_000;
 
 /// What a track needs from its timeline to weigh and store a sample.
-pub struct Scale<'a> {
+pub struct TrackContext<'a> {
     pub schedule: Schedule,
     pub counts: &'a mut Counts,
     pub stacks: &'a mut Interner,
@@ -31,13 +31,13 @@ pub struct SampleTrack {
     samples: Vec<Sample>,
     /// The time of the last sample.
     time: Nanos,
-    /// Every tick up to here is in `samples` or in `owed`.
+    /// Every tick up to here is in `samples` or in `unattributed_weight`.
     covered: Position,
-    /// By state, the weight that waits for a stack.
-    owed: [u64; State::ALL.len()],
-    /// Running stacks that wait for a tick, and when they were walked. The newest is last.
-    spares: Vec<(Nanos, StackId)>,
-    /// Those of the last walk.
+    /// By state, the weight of dropped ticks, which goes to the next stack.
+    unattributed_weight: [u64; State::ALL.len()],
+    /// Running stacks that were walked with no tick to charge, and when they were walked. The newest is last.
+    unused_stacks: Vec<(Nanos, StackId)>,
+    /// The labels at the last walk.
     labels: LabelsId,
     /// The part of a tick of computing that earlier waits have left over.
     computed: f64,
@@ -56,8 +56,8 @@ impl SampleTrack {
             samples: Vec::new(),
             time,
             covered: position,
-            owed: Default::default(),
-            spares: Vec::new(),
+            unattributed_weight: Default::default(),
+            unused_stacks: Vec::new(),
             labels: LabelsId::default(),
             computed: 0.5,
             unwinds: Vec::new(),
@@ -72,43 +72,43 @@ impl SampleTrack {
         frames: Frames,
         backlog: DropReason,
         usage: Usage,
-        scale: &mut Scale,
+        context: &mut TrackContext,
     ) {
-        let mut own = self.weigh(ticks, scale);
+        let mut own = self.weigh(ticks, context);
         if own == 0 && (ticks.state != State::Running || ticks.any() || ticks.seen.0 < self.time) {
             return;
         }
         if std::mem::replace(&mut self.labels, usage.labels) != usage.labels {
-            self.spares.clear();
+            self.unused_stacks.clear();
         }
         if ticks.state == State::Blocked {
-            own -= self.split_off_computing(ticks, own, frames, usage, scale);
+            own -= self.split_off_computing(ticks, own, frames, usage, context);
         }
-        let owed = match &mut self.meter {
+        let unattributed = match &mut self.meter {
             Some(meter) => {
                 own = meter.take(ticks.state, own, usage.cpu);
                 0
             }
             None if own == 0 && ticks.state == State::Running => {
-                return self.keep_spare(
+                return self.keep_unused_stack(
                     ticks,
-                    scale.stacks.intern(frames),
-                    scale.schedule.interval,
+                    context.stacks.intern(frames),
+                    context.schedule.interval,
                 );
             }
-            None => std::mem::take(&mut self.owed[ticks.state as usize]),
+            None => std::mem::take(&mut self.unattributed_weight[ticks.state as usize]),
         };
-        if own + owed > 0 {
+        if own + unattributed > 0 {
             // One walk is evidence for a whole wait or collection, but for only one tick of running.
             let collected = if ticks.state == State::Running {
                 own.min(1)
             } else {
                 own
             };
-            scale.counts.collected += collected;
-            scale.counts.drop(backlog, own - collected);
-            let stack = scale.stacks.intern(frames);
-            self.spread(ticks, stack, own + owed, scale.schedule.interval);
+            context.counts.collected += collected;
+            context.counts.drop(backlog, own - collected);
+            let stack = context.stacks.intern(frames);
+            self.spread(ticks, stack, own + unattributed, context.schedule.interval);
         }
     }
 
@@ -125,7 +125,7 @@ impl SampleTrack {
         own: u64,
         frames: Frames,
         usage: Usage,
-        scale: &mut Scale,
+        context: &mut TrackContext,
     ) -> u64 {
         self.computed += own as f64 * f64::from(usage.computing);
         let computed = (self.computed as u64).min(own);
@@ -133,7 +133,7 @@ impl SampleTrack {
         let weight = self.meter.as_mut().map_or(computed, |meter| {
             meter.take(State::Native, computed, usage.cpu)
         });
-        scale.counts.collected += weight;
+        context.counts.collected += weight;
 
         let mut unwinds = std::mem::take(&mut self.unwinds);
         unwinds.retain(|(at, _)| (ticks.seen.0..=ticks.seen.1).contains(at));
@@ -141,10 +141,11 @@ impl SampleTrack {
         for (index, (at, native)) in (0..).zip(unwinds) {
             let part = weight * (index + 1) / count - weight * index / count;
             if part > 0 {
-                let stack = scale
+                let stack = context
                     .stacks
                     .intern(FrameBuffer::from_iter(frames.root_first().chain(native)).frames());
-                self.last_unwound.insert(scale.stacks.intern(frames), stack);
+                self.last_unwound
+                    .insert(context.stacks.intern(frames), stack);
                 self.push(at, part, stack, State::Native);
             }
         }
@@ -157,19 +158,19 @@ impl SampleTrack {
                 seen: (ticks.seen.0, end),
                 ..ticks
             };
-            let stack = scale.stacks.intern(frames);
+            let stack = context.stacks.intern(frames);
             self.spread(
                 first_part,
                 self.last_unwound.get(&stack).copied().unwrap_or(stack),
                 weight,
-                scale.schedule.interval,
+                context.schedule.interval,
             );
         }
         computed
     }
 
     /// Charges the CPU time that is left when the thread's record ends.
-    pub fn settle(&mut self, time: Nanos, cpu: Nanos, stacks: &mut Interner) {
+    pub fn charge_remaining_cpu(&mut self, time: Nanos, cpu: Nanos, stacks: &mut Interner) {
         if let Some(weight @ 1..) = self
             .meter
             .as_mut()
@@ -184,28 +185,28 @@ impl SampleTrack {
         }
     }
 
-    pub fn missed(&mut self, ticks: Ticks, reason: DropReason, scale: &mut Scale) {
-        let mut weight = self.weigh(ticks, scale);
+    pub fn missed(&mut self, ticks: Ticks, reason: DropReason, context: &mut TrackContext) {
+        let mut weight = self.weigh(ticks, context);
         if self.meter.is_some() {
             // The next sample takes the time, and counts what it takes beyond its own.
             return;
         }
         while weight > 0
             && ticks.state == State::Running
-            && let Some((time, stack)) = self.spares.pop()
-            && ticks.seen.0.saturating_sub(time) < SPARE_LIFE
+            && let Some((time, stack)) = self.unused_stacks.pop()
+            && ticks.seen.0.saturating_sub(time) < UNUSED_STACK_LIFETIME
         {
             self.push(ticks.seen.0, 1, stack, State::Running);
-            scale.counts.collected += 1;
+            context.counts.collected += 1;
             weight -= 1;
         }
-        scale.counts.drop(reason, weight);
-        let interval = scale.schedule.interval;
-        let owed = &mut self.owed[ticks.state as usize];
+        context.counts.drop(reason, weight);
+        let interval = context.schedule.interval;
+        let unattributed = &mut self.unattributed_weight[ticks.state as usize];
         if !matches!(reason, DropReason::UnseenGc | DropReason::OtherRactor) {
-            *owed += weight;
-            weight = if *owed > (MOST_OWED / interval).max(1) {
-                std::mem::take(owed)
+            *unattributed += weight;
+            weight = if *unattributed > (MAX_UNATTRIBUTED / interval).max(1) {
+                std::mem::take(unattributed)
             } else {
                 0
             };
@@ -213,20 +214,20 @@ impl SampleTrack {
         if weight > 0 {
             self.spread(
                 ticks,
-                scale.stacks.placeholder(Placeholder::NotSampled),
+                context.stacks.placeholder(Placeholder::NotSampled),
                 weight,
                 interval,
             );
         }
     }
 
-    fn keep_spare(&mut self, ticks: Ticks, stack: StackId, interval: Nanos) {
-        match std::mem::take(&mut self.owed[State::Running as usize]) {
-            0 => self.spares.push((ticks.seen.0, stack)),
-            owed => self.spread(ticks, stack, owed, interval),
+    fn keep_unused_stack(&mut self, ticks: Ticks, stack: StackId, interval: Nanos) {
+        match std::mem::take(&mut self.unattributed_weight[State::Running as usize]) {
+            0 => self.unused_stacks.push((ticks.seen.0, stack)),
+            unattributed => self.spread(ticks, stack, unattributed, interval),
         }
-        if self.spares.len() > MOST_SPARES {
-            self.spares.remove(0);
+        if self.unused_stacks.len() > MAX_UNUSED_STACKS {
+            self.unused_stacks.remove(0);
         }
     }
 
@@ -239,7 +240,7 @@ impl SampleTrack {
     pub fn finish(mut self, time: Nanos, stacks: &mut Interner) -> Vec<Sample> {
         for (state, weight) in State::ALL
             .into_iter()
-            .zip(self.owed)
+            .zip(self.unattributed_weight)
             .filter(|&(_, weight)| weight > 0)
         {
             self.push(
@@ -254,20 +255,20 @@ impl SampleTrack {
     }
 
     /// The weight of the ticks that are new. A gap before them is an event that didn't fit.
-    fn weigh(&mut self, ticks: Ticks, scale: &mut Scale) -> u64 {
-        let lost = scale.schedule.weigh(self.covered, ticks.from);
+    fn weigh(&mut self, ticks: Ticks, context: &mut TrackContext) -> u64 {
+        let lost = context.schedule.weigh(self.covered, ticks.from);
         if lost > 0 && self.meter.is_none() {
-            scale.counts.drop(DropReason::RingFull, lost);
+            context.counts.drop(DropReason::RingFull, lost);
             self.push(
                 ticks.seen.0,
                 lost,
-                scale.stacks.placeholder(Placeholder::NotSampled),
+                context.stacks.placeholder(Placeholder::NotSampled),
                 ticks.state,
             );
         }
         let from = self.covered.max(ticks.from);
         self.covered = from.max(ticks.until);
-        scale.schedule.weigh(from, self.covered)
+        context.schedule.weigh(from, self.covered)
     }
 
     /// A long wait gets a sample near each end, since a viewer draws from one sample to the next.

@@ -1,14 +1,14 @@
 //! Builds one thread's markers. Those for GVL states cover its life with no gap and no overlap.
 
 use crate::Nanos;
-use crate::event::SkippedSwitches;
 use crate::profile::{Clocks, Detail, Marker, State};
+use crate::record::event::SkippedSwitches;
 use crate::stack_table::StackId;
 
 pub struct MarkerTrack {
     markers: Vec<Marker>,
     opened_at: Nanos,
-    /// Shorter spells are merged with their neighbours.
+    /// Shorter spans are merged with their neighbours.
     shortest: Nanos,
     /// The thread's clocks at the end of the last GVL marker.
     clocks: Clocks,
@@ -38,7 +38,7 @@ impl MarkerTrack {
         }
     }
 
-    pub fn spell(&mut self, state: State, start: Nanos, clocks: Clocks, cause: Option<StackId>) {
+    pub fn span(&mut self, state: State, start: Nanos, clocks: Clocks, cause: Option<StackId>) {
         let start = start.max(self.clocks.at);
         let length = clocks.at.saturating_sub(start);
         if length < self.shortest {
@@ -52,7 +52,7 @@ impl MarkerTrack {
         self.merge_until(before);
         self.add(Marker {
             cause,
-            ..Marker::interval(start, clocks.at, Detail::Spell(state))
+            ..Marker::interval(start, clocks.at, Detail::StateSpan(state))
         });
         self.clocks = clocks;
     }
@@ -82,14 +82,14 @@ impl MarkerTrack {
         self.markers
     }
 
-    /// One marker for all the short spells since the last long one.
+    /// One marker for all the short spans since the last long one.
     fn merge_until(&mut self, clocks: Clocks) {
         let moved = clocks.since(&self.clocks);
         let detail = match (moved.running, moved.blocked, moved.stalled) {
             (0, 0, 0) => return,
-            (_, 0, 0) => Detail::Spell(State::Running),
-            (0, _, 0) => Detail::Spell(State::Blocked),
-            (0, 0, _) => Detail::Spell(State::Stalled),
+            (_, 0, 0) => Detail::StateSpan(State::Running),
+            (0, _, 0) => Detail::StateSpan(State::Blocked),
+            (0, 0, _) => Detail::StateSpan(State::Stalled),
             _ => Detail::Switching(Box::new(moved)),
         };
         self.add(Marker::interval(

@@ -2,7 +2,7 @@
 
 use crate::Nanos;
 use crate::profile::{Clocks, DropReason, GcInfo, GcPhase, LabelsId, State};
-use crate::sampling::{Full, Position, Ring};
+use crate::record::{Full, Position, Ring};
 use crate::stack_table::{FrameBuffer, Frames, RawFrame};
 use serde::{Deserialize, Serialize};
 
@@ -45,8 +45,8 @@ pub enum Event {
         ticks: Ticks,
         reason: DropReason,
     },
-    /// A long spell in one state, from `start` until the clocks were read.
-    Spell {
+    /// A long span in one state, from `start` until the clocks were read.
+    StateSpan {
         state: State,
         start: Nanos,
         clocks: Clocks,
@@ -81,7 +81,7 @@ pub struct Usage {
     pub labels: LabelsId,
     /// Its CPU clock, if a collector weighs by that.
     pub cpu: Nanos,
-    /// The share of a blocked spell in which it computed.
+    /// The share of a blocked span in which it computed.
     pub computing: f32,
 }
 
@@ -172,7 +172,7 @@ mod tests {
                     computing: 0.5,
                 },
             },
-            Event::Spell {
+            Event::StateSpan {
                 state: State::Blocked,
                 start: BIG,
                 clocks,

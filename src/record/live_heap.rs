@@ -24,9 +24,9 @@ pub struct Survivor {
 /// Gives neighbouring addresses neighbouring buckets. The VM allocates and sweeps in order of address,
 /// so most changes to the map then find their memory in the cache.
 #[derive(Default)]
-struct Neighbourly(u64);
+struct LocalityHasher(u64);
 
-impl Hasher for Neighbourly {
+impl Hasher for LocalityHasher {
     fn write(&mut self, bytes: &[u8]) {
         self.0 = bytes
             .iter()
@@ -50,7 +50,7 @@ impl Hasher for Neighbourly {
 /// When it outgrows its limit, the rate is halved and each object is kept on a coin's toss. Dividing
 /// by the rate then still gives estimates without bias.
 pub struct LiveHeap {
-    objects: HashMap<u64, Entry, BuildHasherDefault<Neighbourly>>,
+    objects: HashMap<u64, Entry, BuildHasherDefault<LocalityHasher>>,
     /// By stack index.
     sites: Vec<Site>,
     began: Nanos,

@@ -4,23 +4,23 @@ use super::{Position, Schedule};
 use crate::Nanos;
 use std::sync::atomic::{AtomicU64, Ordering::*, fence};
 
-/// A [`Schedule`], and its answer for the present interval.
+/// A [`Schedule`], with the present position cached.
 ///
-/// A tick counts from its instant, not from when the ticking thread wakes: a late or starved thread
+/// A tick counts from its instant, not from when the collector thread wakes: a late or starved thread
 /// tends to get the CPU just when the program blocks, and would charge too much to the waits.
-pub struct Metronome {
+pub struct SampleClock {
     /// Odd while the three fields below are being replaced.
     version: AtomicU64,
     origin: AtomicU64,
     interval: AtomicU64,
     /// The position at `origin`.
     base: AtomicU64,
-    announced: AtomicU64,
-    /// Until this time, `announced` is the whole answer.
+    cached: AtomicU64,
+    /// Until this time, `cached` is the position.
     valid_until: AtomicU64,
 }
 
-impl Metronome {
+impl SampleClock {
     /// A clock that stands still until it is given an interval.
     pub const fn stopped() -> Self {
         Self {
@@ -28,15 +28,15 @@ impl Metronome {
             origin: AtomicU64::new(u64::MAX),
             interval: AtomicU64::new(1),
             base: AtomicU64::new(0),
-            announced: AtomicU64::new(0),
+            cached: AtomicU64::new(0),
             valid_until: AtomicU64::new(u64::MAX),
         }
     }
 
-    /// Goes on from the present position at another pace. The ticking thread must not be running.
+    /// Goes on from the present position at another pace. The collector thread must not be running.
     pub fn set_interval(&self, now: Nanos, interval: Nanos) {
         let base = self.position(now).0;
-        self.announced.store(base, Relaxed);
+        self.cached.store(base, Relaxed);
         self.version.fetch_add(1, Relaxed);
         fence(Release);
         self.origin.store(now, Relaxed);
@@ -50,12 +50,12 @@ impl Metronome {
         self.interval.load(Relaxed)
     }
 
-    /// Spares readers the arithmetic until the next tick, and returns when that falls.
-    pub fn announce(&self, now: Nanos) -> Nanos {
+    /// Caches the position until the next tick, and returns when that tick falls.
+    pub fn cache_position(&self, now: Nanos) -> Nanos {
         let schedule = self.schedule();
         let ticks = schedule.ticks_until(now);
         let next = schedule.instant(ticks);
-        self.announced.store(self.after(ticks), Relaxed);
+        self.cached.store(self.after(ticks), Relaxed);
         self.valid_until.store(next, Release);
         next
     }
@@ -63,11 +63,11 @@ impl Metronome {
     #[inline]
     pub fn position(&self, now: Nanos) -> Position {
         let valid = now < self.valid_until.load(Acquire);
-        let announced = self.announced.load(Relaxed);
+        let cached = self.cached.load(Relaxed);
         Position(if valid {
-            announced
+            cached
         } else {
-            announced.max(self.computed(now))
+            cached.max(self.computed(now))
         })
     }
 
@@ -101,22 +101,22 @@ mod tests {
     const MS: Nanos = 1_000_000;
 
     #[test]
-    fn a_tick_counts_from_its_instant_whether_or_not_it_was_announced() {
-        let metronome = Metronome::stopped();
-        metronome.set_interval(5 * MS, 10 * MS);
-        let first = metronome.announce(5 * MS);
-        assert_eq!(metronome.position(first - 1), Position(0));
-        assert_eq!(metronome.position(first), Position(10 * MS));
-        metronome.announce(first);
-        assert_eq!(metronome.position(first), Position(10 * MS));
+    fn a_tick_counts_from_its_instant_whether_or_not_it_was_cached() {
+        let clock = SampleClock::stopped();
+        clock.set_interval(5 * MS, 10 * MS);
+        let first = clock.cache_position(5 * MS);
+        assert_eq!(clock.position(first - 1), Position(0));
+        assert_eq!(clock.position(first), Position(10 * MS));
+        clock.cache_position(first);
+        assert_eq!(clock.position(first), Position(10 * MS));
     }
 
     #[test]
-    fn it_keeps_pace_without_the_ticking_thread_and_across_intervals() {
-        let metronome = Metronome::stopped();
-        metronome.set_interval(0, 10 * MS);
-        metronome.set_interval(100 * MS, MS);
-        assert_eq!(metronome.position(100 * MS), Position(100 * MS));
-        assert_eq!(metronome.position(150 * MS), Position(150 * MS));
+    fn it_keeps_pace_without_the_collector_thread_and_across_intervals() {
+        let clock = SampleClock::stopped();
+        clock.set_interval(0, 10 * MS);
+        clock.set_interval(100 * MS, MS);
+        assert_eq!(clock.position(100 * MS), Position(100 * MS));
+        assert_eq!(clock.position(150 * MS), Position(150 * MS));
     }
 }
