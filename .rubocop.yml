@@ -10,7 +10,7 @@ Gemspec/RequiredRubyVersion:
   Enabled: false
 
 Layout/LineLength:
-  Max: 120
+  Max: 100
 
 # A result's threads are keyed by object_id.
 Lint/HashCompareByIdentity:
@@ -20,8 +20,11 @@ Metrics/AbcSize:
   Max: 25
   Exclude: ["test/**/*"]
 
+Metrics/BlockLength:
+  Max: 35
+
 Metrics/ClassLength:
-  Max: 130
+  Max: 150
   Exclude: ["test/**/*"]
 
 Metrics/CyclomaticComplexity:

@@ -6,6 +6,8 @@ require_relative "ext/vernier_rs/cargo_build"
 CARGO_TARGET = File.expand_path("target/ruby-#{RUBY_VERSION}", __dir__)
 
 desc "Build the extension for this Ruby"
-task(:compile) { CargoBuild.install(target: CARGO_TARGET, folder: File.expand_path("lib", __dir__)) }
+task(:compile) do
+  CargoBuild.install(target: CARGO_TARGET, folder: File.expand_path("lib", __dir__))
+end
 
 task default: :test

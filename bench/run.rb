@@ -1,7 +1,10 @@
 # frozen_string_literal: true
 
-# Prints the benchmark's tables: ruby bench/run.rb [truth] [cost] [writing] [heap] [view] [middleware]
-# [flushing] [shop] [endurance]
+# Prints the benchmark's tables:
+#
+#   ruby bench/run.rb [truth] [cost] [writing] [heap] [view] [middleware] [flushing] [shop]
+#                     [endurance]
+#
 # docs/performance.md explains the method.
 
 require "etc"
@@ -20,7 +23,9 @@ tables = { "truth" => Bench::TruthTable, "cost" => Bench::CostTable,
            "middleware" => Bench::MiddlewareTable, "flushing" => Bench::FlushingTable,
            "shop" => Bench::ShopTable, "endurance" => Bench::EnduranceTable }
 unknown = ARGV - tables.keys
-abort "unknown table #{unknown.first.inspect}: choose from #{tables.keys.join(", ")}" if unknown.any?
+if unknown.any?
+  abort "unknown table #{unknown.first.inspect}: choose from #{tables.keys.join(", ")}"
+end
 
 puts "#{RUBY_DESCRIPTION}, #{Etc.nprocessors} cores"
 (ARGV.empty? ? tables.keys : ARGV).each { |name| tables.fetch(name).new.print }

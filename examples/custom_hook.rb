@@ -25,14 +25,16 @@ class ExceptionHook
 
   def firefox_counters
     { name: "exceptions", category: "Exceptions", description: "Exceptions raised",
-      samples: { time: @times.map { |time| time / 1e6 }, count: @times.map { 1 }, length: @times.size } }
+      samples: { time: @times.map { |time| time / 1e6 }, count: @times.map { 1 },
+                 length: @times.size } }
   end
 
   private
 
   def mark(exception)
     @times << @collector.current_time
-    data = { type: "exception", class: exception.class.name, cause: { stack: @collector.stack_table.current_stack } }
+    data = { type: "exception", class: exception.class.name,
+             cause: { stack: @collector.stack_table.current_stack } }
     phase = VernierRs::Marker::Phase::INSTANT
     @collector.add_marker(name: "raise", start: @times.last, finish: nil, phase:, data:)
   end
@@ -45,4 +47,5 @@ result = VernierRs.profile(hooks: ExceptionHook, out: ARGV.first) do
     next
   end
 end
-puts "#{result.main_thread[:markers].count { |marker| marker[1] == "raise" }} exceptions were marked."
+marked = result.main_thread[:markers].count { |marker| marker[1] == "raise" }
+puts "#{marked} exceptions were marked."

@@ -34,5 +34,6 @@ lines.sort_by { |line, _| line.to_i }.each do |line, sites|
   allocated, freed = %i[allocated freed].map { |count| sites.sum { |_, site| site[count] } }
   next if allocated < 10_000
 
-  puts format("  leak.rb:%d %8d allocated %4.0f%% survive", line, allocated, 100 - (100.0 * freed / allocated))
+  surviving = 100 - (100.0 * freed / allocated)
+  puts format("  leak.rb:%d %8d allocated %4.0f%% survive", line, allocated, surviving)
 end

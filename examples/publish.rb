@@ -20,7 +20,8 @@ pages = Queue.new(Dir[File.expand_path("../{README.md,docs/*.md}", __dir__)]).cl
 workers = Array.new(3) do |number|
   Thread.new do
     Thread.current.name = "publisher #{number}"
-    Enumerator.produce { pages.pop }.lazy.take_while(&:itself).sum { |path| render(fetch(path)).bytesize }
+    paths = Enumerator.produce { pages.pop }.lazy.take_while(&:itself)
+    paths.sum { |path| render(fetch(path)).bytesize }
   end
 end
 puts "Rendered #{workers.sum(&:value)} bytes of HTML."

@@ -36,7 +36,9 @@ module VernierRs
     # Profiles the block and returns a Result. However the block is left, the profile is stopped and
     # written to +out+.
     def profile(mode: :wall, **options)
-      raise ArgumentError, "profile needs a block; without one, use start_profile" unless block_given?
+      unless block_given?
+        raise ArgumentError, "profile needs a block; without one, use start_profile"
+      end
 
       collector = Collector.new(mode, options)
       returned = false

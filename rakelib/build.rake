@@ -18,21 +18,28 @@ end
 desc "Build the source gem into pkg/"
 task(:build) { package(gemspec, ".") }
 
-desc "Build a gem for this platform and Ruby #{RUBIES.join(", ")} into pkg/. It installs without cargo"
+desc "Build a gem for this platform and Ruby #{RUBIES.join(", ")} into pkg/. " \
+     "It installs without cargo"
 task "build:native" do
   RUBIES.each { |version| sh({ "WITH_RUBY" => version }, "bin/rake compile") }
-  libraries = RUBIES.map { "lib/vernier_rs/#{_1[/\A\d+\.\d+/]}/vernier_rs.#{RbConfig::CONFIG["DLEXT"]}" }
+  libraries = RUBIES.map do |ruby|
+    "lib/vernier_rs/#{ruby[/\A\d+\.\d+/]}/vernier_rs.#{RbConfig::CONFIG["DLEXT"]}"
+  end
   spec = gemspec
   local = Gem::Platform.local
   # Plain "linux" would match musl too, and a darwin with its version only that one.
-  spec.platform = Gem::Platform.new([local.cpu, local.os, (local.version || "gnu" if local.os == "linux")])
-  spec.required_ruby_version = [*spec.required_ruby_version.as_list, "< #{Gem::Version.new(RUBIES.last).bump}.a"]
+  libc = local.version || "gnu" if local.os == "linux"
+  spec.platform = Gem::Platform.new([local.cpu, local.os, libc])
+  spec.required_ruby_version =
+    [*spec.required_ruby_version.as_list, "< #{Gem::Version.new(RUBIES.last).bump}.a"]
   spec.extensions = []
   files = spec.files.grep_v(%r{\A(Cargo\.|src/|ext/)}) + libraries
   spec.files = [*files, Notices::FILE]
 
   Dir.mktmpdir do |root|
-    files.each { |file| FileUtils.mkdir_p(File.dirname("#{root}/#{file}")) && FileUtils.cp(file, "#{root}/#{file}") }
+    files.each do |file|
+      FileUtils.mkdir_p(File.dirname("#{root}/#{file}")) && FileUtils.cp(file, "#{root}/#{file}")
+    end
     File.write("#{root}/#{Notices::FILE}", Notices.text)
     package(spec, root)
   end

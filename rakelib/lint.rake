@@ -4,9 +4,12 @@ desc "Run rustfmt, clippy and RuboCop"
 task :lint do
   clippy = %w[cargo clippy --quiet --locked --all-targets]
   sh "cargo fmt --all --check"
-  sh CargoBuild.environment, *clippy, "--workspace", "--target-dir", CARGO_TARGET, "--", "--deny", "warnings"
-  sh({ "RUSTFLAGS" => "--cfg loom" }, *clippy, "--target-dir", "target/loom", "--", "--deny", "warnings")
+  sh CargoBuild.environment, *clippy, "--workspace", "--target-dir", CARGO_TARGET,
+     "--", "--deny", "warnings"
+  sh({ "RUSTFLAGS" => "--cfg loom" }, *clippy, "--target-dir", "target/loom",
+     "--", "--deny", "warnings")
   sh "cargo fmt --check --manifest-path fuzz/Cargo.toml"
-  sh(*clippy, "--manifest-path", "fuzz/Cargo.toml", "--target-dir", "target/fuzz", "--", "--deny", "warnings")
+  sh(*clippy, "--manifest-path", "fuzz/Cargo.toml", "--target-dir", "target/fuzz",
+     "--", "--deny", "warnings")
   sh "rubocop"
 end

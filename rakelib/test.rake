@@ -2,12 +2,13 @@
 
 def minitest(pattern, *flags, env: {})
   loader = "Dir.glob(ARGV.shift).each { |file| require File.expand_path(file) }"
-  sh env, RbConfig.ruby, "-w", "-Ilib", "-Itest", *flags, "-e", loader, "--", ENV.fetch("TEST", pattern),
-     *ENV["TESTOPTS"]&.split
+  sh env, RbConfig.ruby, "-w", "-Ilib", "-Itest", *flags, "-e", loader, "--",
+     ENV.fetch("TEST", pattern), *ENV["TESTOPTS"]&.split
 end
 
 desc "Run every test; with WITH_RUBY, those that depend on the Ruby"
-task test: %w[test:rust test:loom test:types test:ruby] + (ENV.key?("WITH_RUBY") ? [] : %w[test:shop])
+task test: %w[test:rust test:loom test:types test:ruby] +
+           (ENV.key?("WITH_RUBY") ? [] : %w[test:shop])
 
 namespace :test do
   desc "Test the core crate"
@@ -15,13 +16,15 @@ namespace :test do
 
   desc "Explore the interleavings of the lock-free code"
   task :loom do
-    sh({ "RUSTFLAGS" => "--cfg loom" }, "cargo test --quiet --locked --test loom --target-dir target/loom")
+    sh({ "RUSTFLAGS" => "--cfg loom" },
+       "cargo test --quiet --locked --test loom --target-dir target/loom")
   end
 
   desc "Validate the signatures, and hold the API's tests to them"
   task types: :compile do
     ruby "-S", "rbs", "-I", "sig", "validate"
-    env = { "RBS_TEST_TARGET" => "VernierRs,VernierRs::*", "RBS_TEST_OPT" => "-I sig", "RBS_TEST_LOGLEVEL" => "error" }
+    env = { "RBS_TEST_TARGET" => "VernierRs,VernierRs::*", "RBS_TEST_OPT" => "-I sig",
+            "RBS_TEST_LOGLEVEL" => "error" }
     minitest("test/api/typed_test.rb", "-rrbs/test/setup", env:)
   end
 
@@ -33,7 +36,9 @@ namespace :test do
 
   desc "Install the platform gem with each Ruby, and profile a program"
   task native: "build:native" do
-    RUBIES.each { |version| sh({ "WITH_RUBY" => version }, "bin/rake test:ruby TEST=test/package/platform_gem.rb") }
+    RUBIES.each do |version|
+      sh({ "WITH_RUBY" => version }, "bin/rake test:ruby TEST=test/package/platform_gem.rb")
+    end
   end
 end
 
@@ -51,7 +56,9 @@ task fuzz: :compile do
   Dir["test/fixtures/*.json"].each do |file|
     result = VernierRs::Result.load(file)
     seeds = [File.binread(file), Zlib.gunzip(result.to_pprof), result.to_collapsed]
-    seeds.each_with_index { |bytes, index| File.binwrite("#{corpus}/#{File.basename(file)}.#{index}", bytes) }
+    seeds.each_with_index do |bytes, index|
+      File.binwrite("#{corpus}/#{File.basename(file)}.#{index}", bytes)
+    end
   end
   sh "cargo", "fuzz", "run", "--sanitizer", "none", "--target-dir", "target/fuzz", "read", corpus,
      "--", "-max_total_time=#{ENV.fetch("SECONDS_TO_FUZZ", "60")}", "-timeout=10"

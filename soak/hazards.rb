@@ -8,8 +8,9 @@ require_relative "../test/support/work"
 class Hazards
   include Work
 
-  ANYWHERE = %i[escape_blocks collect evaluate switch_fibers overflow recurse hand_over retrap profile abandon
-                fail_to_exec pause track_heap label compute_without_gvl flush].freeze
+  ANYWHERE = %i[escape_blocks collect evaluate switch_fibers overflow recurse hand_over retrap
+                profile abandon fail_to_exec pause track_heap label compute_without_gvl
+                flush].freeze
   SIGNALLING = %i[signal spawn_programs fork_child replace_child].freeze
 
   # Before 4.0, Ruby hangs if two threads wait for Ractors at once.
@@ -18,7 +19,8 @@ class Hazards
   # Ruby itself can crash if M:N threads come and go, or if it forks or compacts among Ractors.
   def self.menu(seed)
     extra = seed % 6 == 1 ? %i[ractor ractor ractor] : %i[fork_child replace_child compact stress]
-    menu = ANYWHERE + %i[signal spawn_programs] + (ENV["RUBY_MN_THREADS"] ? [] : %i[churn interrupt] + extra)
+    menu = ANYWHERE + %i[signal spawn_programs] +
+           (ENV["RUBY_MN_THREADS"] ? [] : %i[churn interrupt] + extra)
     # The program's own signals, SIGCHLD too, would interrupt a sleep in C.
     seed % 7 < 4 ? menu : menu - SIGNALLING + %i[wait_in_c]
   end
@@ -37,7 +39,9 @@ class Hazards
     end
   end
 
-  def self.programs_threads(result) = result.threads.values.reject { _1[:name].start_with?("vernier_rs ") }
+  def self.programs_threads(result)
+    result.threads.values.reject { _1[:name].start_with?("vernier_rs ") }
+  end
 
   def initialize(random, out, menu)
     @random = random
@@ -83,7 +87,8 @@ class Hazards
 
   def evaluate
     20.times do |index|
-      Class.new { class_eval("def m\xFF#{index} = Work.spin(0.0001)".b, "f\xFE.rb") }.new.send("m\xFF#{index}".b)
+      Class.new { class_eval("def m\xFF#{index} = Work.spin(0.0001)".b, "f\xFE.rb") }
+           .new.send("m\xFF#{index}".b)
     end
   end
 
@@ -97,9 +102,15 @@ class Hazards
 
   def recurse = nested(pick(100, 5000)) { spin(0.002) || sleep(0.0001) }
 
-  def wait_in_c = 20.times { raise "a sleep without the GVL was interrupted" unless Libc.usleep(100, gvl: false).zero? }
+  def wait_in_c
+    20.times do
+      raise "a sleep without the GVL was interrupted" unless Libc.usleep(100, gvl: false).zero?
+    end
+  end
 
-  def hand_over = IO.pipe { |reader, writer| 200.times { writer.write("x") && reader.read(1) && Thread.pass } }
+  def hand_over
+    IO.pipe { |reader, writer| 200.times { writer.write("x") && reader.read(1) && Thread.pass } }
+  end
 
   def churn
     threads = Array.new(10) { Thread.new { pick(true, false) ? sleep : spin(0.0001) } }
@@ -112,15 +123,23 @@ class Hazards
 
   def options
     sampling = pick(:signal, :signal, :signal, :safepoint)
-    { mode: mn_threads? ? :wall : pick(:wall, :wall, :cpu), interval: pick(10, 50, 50, 700), sampling:,
-      allocation_interval: pick(0, 0, 7, 200), native: sampling == :signal && pick(true, false),
-      threads: pick(:all, :all, :current), out: pick(nil, @out) }
+    { mode: mn_threads? ? :wall : pick(:wall, :wall, :cpu), interval: pick(10, 50, 50, 700),
+      sampling:, allocation_interval: pick(0, 0, 7, 200),
+      native: sampling == :signal && pick(true, false), threads: pick(:all, :all, :current),
+      out: pick(nil, @out) }
   end
 
-  def profile = Hazards.check(VernierRs.profile(**options) { |collector| collector.record_interval("job") { run_one } })
+  def profile
+    result = VernierRs.profile(**options) do |collector|
+      collector.record_interval("job") { run_one }
+    end
+    Hazards.check(result)
+  end
 
   def pause
-    VernierRs.profile(**options) { |collector| collector.snapshot && collector.pause && hand_over && collector.resume }
+    VernierRs.profile(**options) do |collector|
+      collector.snapshot && collector.pause && hand_over && collector.resume
+    end
   end
 
   def flush
@@ -128,7 +147,9 @@ class Hazards
     settings = pick(options.merge(window:), { mode: :retained, gc: false, sample_rate: 0.02 })
     VernierRs.profile(**settings) do |collector|
       flushing = Thread.new { 3.times { flush_once(collector) } } unless mn_threads?
-      3.times { send(pick(:evaluate, :collect, :hand_over, :switch_fibers)) && flush_once(collector) }
+      3.times do
+        send(pick(:evaluate, :collect, :hand_over, :switch_fibers)) && flush_once(collector)
+      end
     ensure
       flushing&.join
     end
@@ -139,7 +160,8 @@ class Hazards
   def mn_threads? = ENV.key?("RUBY_MN_THREADS")
 
   def track_heap
-    VernierRs.trace_retained(gc: false, sample_rate: pick(1, 0.05, 0.02), max_objects: pick(nil, 500)) do |collector|
+    VernierRs.trace_retained(gc: false, sample_rate: pick(1, 0.05, 0.02),
+                             max_objects: pick(nil, 500)) do |collector|
       send(pick(*@menu - %i[track_heap recurse overflow]))
       unless_blamed_on_ractors { collector.snapshot.by_class }
     end
@@ -148,7 +170,9 @@ class Hazards
   def abandon = VernierRs::Collector.new(:wall, interval: 5000).start
 
   def interrupt
-    Timeout.timeout(@random.rand(0.0001..0.002)) { loop { VernierRs.profile(**options) { Thread.pass } } }
+    Timeout.timeout(@random.rand(0.0001..0.002)) do
+      loop { VernierRs.profile(**options) { Thread.pass } }
+    end
   rescue Timeout::Error
     nil
   end
@@ -161,9 +185,13 @@ class Hazards
     nil
   end
 
-  def fork_child = in_child { Hazards.check(VernierRs.profile(interval: 50) { hand_over && collect }) && exit!(0) }
+  def fork_child
+    in_child { Hazards.check(VernierRs.profile(interval: 50) { hand_over && collect }) && exit!(0) }
+  end
 
-  def replace_child = in_child { VernierRs.start_profile(interval: 10) && (spin(0.001) || exec("true")) }
+  def replace_child
+    in_child { VernierRs.start_profile(interval: 10) && (spin(0.001) || exec("true")) }
+  end
 
   def in_child(&)
     status = Process.wait2(fork_amid_threads(&)).last

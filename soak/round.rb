@@ -19,7 +19,8 @@ Dir.mktmpdir do |folder|
     deadline = Work.now + seconds
     Array.new(3) do |index|
       Thread.new do
-        hazards = Hazards.new(Random.new((seed * 3) + index), "#{folder}/#{index}.json.gz", Hazards.menu(seed))
+        random = Random.new((seed * 3) + index)
+        hazards = Hazards.new(random, "#{folder}/#{index}.json.gz", Hazards.menu(seed))
         hazards.run_one while Work.now < deadline
       end
     end.each(&:join)

@@ -26,7 +26,8 @@ def run_round(seed)
   return if status&.success?
 
   Process.kill(:KILL, -pid) unless status
-  abort "soak: the round with seed #{seed} #{status ? "failed: #{status}" : "hung"}. Repeat it with SEED=#{seed}."
+  abort "soak: the round with seed #{seed} #{status ? "failed: #{status}" : "hung"}. " \
+        "Repeat it with SEED=#{seed}."
 end
 
 deadline = now + Float(ARGV.fetch(0))

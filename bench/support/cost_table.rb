@@ -32,8 +32,11 @@ module Bench
     def each_row
       chosen(ROWS).each do |name, description, target|
         ratios = alternate(profilers) { |profiler| work("cost", profiler, name) }
-        medians = ratios.transform_values { |passes| passes.flatten(1).transpose.map { median(_1) } }
-        yield [description, *medians.values.map { cell(_1) }, target ? verdict(target, met?(target, medians)) : ""]
+        medians = ratios.transform_values do |passes|
+          passes.flatten(1).transpose.map { median(_1) }
+        end
+        outcome = target ? verdict(target, met?(target, medians)) : ""
+        yield [description, *medians.values.map { cell(_1) }, outcome]
       end
     end
 

@@ -11,19 +11,25 @@ module Bench
             ["time libraries_briefly", "wall mode at 10 ms, on short jobs"],
             ["heap libraries_briefly", "the same, and a 1% heap sample"]].freeze
 
-    # Two forks of one process can differ by more than the target allows, so it takes many pairs to tell.
+    # Two forks of one process can differ by more than the target allows, so it takes many pairs to
+    # tell.
     PROCESSES_A_PASS = 10
 
     private
 
     def title = "The libraries in 16 threads, with a flush every 10 s"
 
-    def headings = ["Collectors", "Wall ratio", "Target", "Costliest time flush", "Costliest heap flush", "Target"]
+    def headings
+      ["Collectors", "Wall ratio", "Target", "Costliest time flush", "Costliest heap flush",
+       "Target"]
+    end
 
     def each_row
       chosen(ROWS).each do |name, description, target|
-        ratios, *flushes = Array.new(PROCESSES_A_PASS * passes) { work("flushing", *name.split) }.transpose
-        ratio = format("%<mean>.3f ± %<error>.3f", mean: mean(ratios), error: standard_error(ratios))
+        runs = Array.new(PROCESSES_A_PASS * passes) { work("flushing", *name.split) }
+        ratios, *flushes = runs.transpose
+        ratio = format("%<mean>.3f ± %<error>.3f",
+                       mean: mean(ratios), error: standard_error(ratios))
         next yield [description, ratio, "", "", "", ""] unless target
 
         yield [description, ratio, verdict(target, mean(ratios) <= target), *costliest(flushes)]
@@ -32,11 +38,14 @@ module Bench
 
     def costliest(flushes)
       costs = flushes.map { |seconds| seconds.compact.max }
-      [*costs.map { |cost| cost ? format("%.1f ms", cost * 1000) : "–" }, verdict("5 ms", costs.compact.max < 0.005)]
+      cells = costs.map { |cost| cost ? format("%.1f ms", cost * 1000) : "–" }
+      [*cells, verdict("5 ms", costs.compact.max < 0.005)]
     end
 
     def mean(values) = values.sum / values.size
 
-    def standard_error(values) = Math.sqrt(values.sum { (_1 - mean(values))**2 } / (values.size - 1) / values.size)
+    def standard_error(values)
+      Math.sqrt(values.sum { (_1 - mean(values))**2 } / (values.size - 1) / values.size)
+    end
   end
 end

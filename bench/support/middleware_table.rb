@@ -5,13 +5,18 @@ require_relative "table"
 module Bench
   # What the middleware adds to a request that isn't profiled.
   class MiddlewareTable < Table
-    QUERIES = { "none" => "", "ten parameters" => Array.new(10) { "filter#{_1}=value#{_1}" }.join("&") }.freeze
+    QUERIES = { "none" => "",
+                "ten parameters" => Array.new(10) { "filter#{_1}=value#{_1}" }.join("&") }.freeze
 
     private
 
     def title = "The middleware: nanoseconds added to a request that isn't profiled"
 
-    def profilers = @profilers ||= with_peers("vernier").select { _1 == OURS || with_peers("rack").include?("rack") }
+    def profilers
+      @profilers ||= with_peers("vernier").select do |profiler|
+        profiler == OURS || with_peers("rack").include?("rack")
+      end
+    end
 
     def headings = ["Query string", *profilers]
 

@@ -31,8 +31,11 @@ module Bench
     end
 
     def work(worker, *arguments)
-      output = IO.popen([*ruby, File.expand_path("../workers/#{worker}.rb", __dir__), *arguments.map(&:to_s)], &:read)
-      abort "the #{worker} worker failed with #{arguments.inspect}" unless Process.last_status.success?
+      script = File.expand_path("../workers/#{worker}.rb", __dir__)
+      output = IO.popen([*ruby, script, *arguments.map(&:to_s)], &:read)
+      unless Process.last_status.success?
+        abort "the #{worker} worker failed with #{arguments.inspect}"
+      end
       JSON.parse(output)
     end
 

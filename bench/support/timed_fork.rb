@@ -4,7 +4,8 @@ require "json"
 require_relative "work"
 
 module Bench
-  # A process that runs only in the turns that it is given. With short turns, a busy host slows several alike.
+  # A process that runs only in the turns that it is given. With short turns, a busy host slows
+  # several alike.
   class TimedFork
     TURN = 0.05
 
@@ -44,7 +45,9 @@ module Bench
     private
 
     # A stopped process would outlive a parent that gave up.
-    def kill_at_exit(parent) = at_exit { Process.kill(:KILL, @pid) if @pid && Process.pid == parent }
+    def kill_at_exit(parent)
+      at_exit { Process.kill(:KILL, @pid) if @pid && Process.pid == parent }
+    end
 
     def between_waits(writer, gate)
       Process.kill(:STOP, Process.pid)

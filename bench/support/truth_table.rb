@@ -25,8 +25,10 @@ module Bench
 
     def each_row
       chosen(ROWS).each do |name, description|
-        errors = alternate(profilers) { |profiler| work("truth", profiler, name) }.transform_values(&:max)
-        yield [description, *errors.values.map { format("%.1f", _1) }, verdict(TARGET, errors.fetch(OURS) <= TARGET)]
+        runs = alternate(profilers) { |profiler| work("truth", profiler, name) }
+        errors = runs.transform_values(&:max)
+        cells = errors.values.map { format("%.1f", _1) }
+        yield [description, *cells, verdict(TARGET, errors.fetch(OURS) <= TARGET)]
       end
     end
   end

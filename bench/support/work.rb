@@ -22,7 +22,9 @@ module Bench
       TEXT
     end.join.freeze
 
-    ITEMS = Array.new(150) { %(<item id="#{_1}"><name>Item #{_1}</name><price>#{_1}.50</price></item>) }.join.freeze
+    ITEMS = Array.new(150) do |id|
+      %(<item id="#{id}"><name>Item #{id}</name><price>#{id}.50</price></item>)
+    end.join.freeze
     XML = "<shop>#{ITEMS}</shop>".freeze
 
     extend ::Work
@@ -39,7 +41,8 @@ module Bench
     # The same on a small part of the text.
     def libraries_briefly
       RDoc::Markdown.parse(MARKDOWN.lines.first(4).join)
-      REXML::Document.new("<shop>#{ITEMS[%r{\A(.*?</item>){15}}]}</shop>").get_elements("//price").size
+      xml = "<shop>#{ITEMS[%r{\A(.*?</item>){15}}]}</shop>"
+      REXML::Document.new(xml).get_elements("//price").size
     end
 
     def exchange(reader, writer)

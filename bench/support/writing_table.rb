@@ -9,7 +9,10 @@ module Bench
 
     private
 
-    def title = "Stop and write gzipped, after 8 busy and IO threads: time, and growth of peak RSS since the start"
+    def title
+      "Stop and write gzipped, after 8 busy and IO threads: " \
+        "time, and growth of peak RSS since the start"
+    end
 
     def profilers = @profilers ||= with_peers("vernier")
 
@@ -17,19 +20,24 @@ module Bench
 
     def each_row
       short = measure(profilers, SECONDS)
-      yield ["#{SECONDS} s", *short.values.map { cell(_1) }, against_vernier(*short.values_at(OURS, "vernier"))]
+      outcome = against_vernier(*short.values_at(OURS, "vernier"))
+      yield ["#{SECONDS} s", *short.values.map { cell(_1) }, outcome]
       yield long_row(short.fetch(OURS))
     end
 
     def against_vernier(ours, peer)
-      peer ? verdict("a fifth, and half:", ours[0] <= peer[0] / 5 && ours[1] <= peer[1] / 2) : "needs Vernier"
+      if peer
+        verdict("a fifth, and half:", ours[0] <= peer[0] / 5 && ours[1] <= peer[1] / 2)
+      else
+        "needs Vernier"
+      end
     end
 
     def long_row(short)
       long = measure([OURS], SECONDS * 10).fetch(OURS)
       growth = long.zip(short).map { |after, before| after / before }
-      ["#{SECONDS * 10} s", "#{cell(long)} #{format("(×%.1f, ×%.1f)", *growth)}", *profilers.drop(1).map { "" },
-       verdict("×10", growth.max <= 10)]
+      ["#{SECONDS * 10} s", "#{cell(long)} #{format("(×%.1f, ×%.1f)", *growth)}",
+       *profilers.drop(1).map { "" }, verdict("×10", growth.max <= 10)]
     end
 
     def measure(profilers, seconds)

@@ -27,7 +27,8 @@ options = {
   "retained" => { mode: :retained },
   "sampled_heap" => { mode: :retained, sample_rate: 0.01 }
 }.fetch(name, {})
-if options.any? && profiler != "vernier_rs" && !(profiler == "vernier" && %w[allocations retained].include?(name))
+if options.any? && profiler != "vernier_rs" &&
+   !(profiler == "vernier" && %w[allocations retained].include?(name))
   puts "[]"
   exit
 end
@@ -38,7 +39,8 @@ profiled = {
   "stackprof" => ->(run) { StackProf.run(mode: :wall, interval: 500, raw: true) { run.call } }
 }.fetch(profiler)
 
-# Short runs cancel more of a machine's noise, but a heap's stop collects garbage, which needs a longer one.
+# Short runs cancel more of a machine's noise, but a heap's stop collects garbage, which needs a
+# longer one.
 length = options[:mode] == :retained ? 1 : 0.4
 
 # As many steps as take that long, once warm.

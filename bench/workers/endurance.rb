@@ -13,20 +13,28 @@ setup, minutes = ARGV
 
 request = lambda do |number|
   code = "def call = Bench::Work.nested(#{number % 50}) { Bench::Work.libraries }"
-  VernierRs.with_labels(number:) { Class.new { class_eval(code, "generated_#{number}.rb") }.new.call }
+  VernierRs.with_labels(number:) do
+    Class.new { class_eval(code, "generated_#{number}.rb") }.new.call
+  end
 end
 
 Dir.mktmpdir do |folder|
   time = -> { VernierRs::Collector.new(:wall, interval: 10_000, hooks: :memory_usage) }
   flushers = {
     "none" => -> { [] },
-    "on_flush" => -> { [VernierRs::Flusher.new(time.call, interval: 1, on_flush: :to_pprof.to_proc)] },
+    "on_flush" => lambda do
+      [VernierRs::Flusher.new(time.call, interval: 1, on_flush: :to_pprof.to_proc)]
+    end,
     "files" => lambda do
-      [time.call, VernierRs::Collector.new(:retained, sample_rate: 0.01, gc: false)].map.with_index do |collector, at|
-        VernierRs::Flusher.new(collector, interval: 1, pattern: "#{folder}/#{at}-%{index}.json.gz", keep: 1)
+      collectors = [time.call, VernierRs::Collector.new(:retained, sample_rate: 0.01, gc: false)]
+      collectors.map.with_index do |collector, at|
+        pattern = "#{folder}/#{at}-%{index}.json.gz"
+        VernierRs::Flusher.new(collector, interval: 1, pattern:, keep: 1)
       end
     end,
-    "window" => -> { [VernierRs::Collector.new(:wall, interval: 10_000, window: 4, hooks: :memory_usage)] }
+    "window" => lambda do
+      [VernierRs::Collector.new(:wall, interval: 10_000, window: 4, hooks: :memory_usage)]
+    end
   }.fetch(setup).call.each(&:start)
 
   numbers = (1..).each
@@ -34,7 +42,11 @@ Dir.mktmpdir do |folder|
   sizes = Hash.new(0)
   until (minute = ((work.now - started) / 60).floor) >= Integer(minutes)
     Array.new(4) { Thread.new(numbers.next, &request) }.each(&:join)
-    minute.zero? ? sizes[0] = VernierRs.memory_rss : sizes[minute] = [sizes[minute], VernierRs.memory_rss].max
+    if minute.zero?
+      sizes[0] = VernierRs.memory_rss
+    else
+      sizes[minute] = [sizes[minute], VernierRs.memory_rss].max
+    end
     sleep 0.2
   end
   flushers.each(&:stop)

@@ -24,12 +24,17 @@ end
 
 pauses = [true, false].map do |gc|
   pause = nil
-  VernierRs.trace_retained(gc:) { |collector| fill.call.tap { pause = pause_of.call { collector.snapshot } } }
+  VernierRs.trace_retained(gc:) do |collector|
+    fill.call.tap { pause = pause_of.call { collector.snapshot } }
+  end
   pause
 end
 
 bytes = nil
 VernierRs::HeapTracker.track do |tracker|
-  fill.call.tap { bytes = GC.start || (ObjectSpace.memsize_of(tracker) + ObjectSpace.memsize_of(tracker.stack_table)) }
+  fill.call.tap do
+    bytes = GC.start ||
+            (ObjectSpace.memsize_of(tracker) + ObjectSpace.memsize_of(tracker.stack_table))
+  end
 end
 puts JSON.generate([bytes.fdiv(count), *pauses])

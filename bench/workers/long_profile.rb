@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
-# Writes a profile of that many samples, by repeating five seconds of real work, and prints its path.
+# Writes a profile of that many samples, by repeating five seconds of real work, and prints its
+# path.
 
 require "json"
 require "vernier_rs"
@@ -17,8 +18,11 @@ length = result.elapsed_seconds * 1000
 document.dig("threads", 0).values_at("samples", "markers").each do |table|
   rows = table["length"] = (table["length"] * rounds).round
   table.select { |_, column| column.is_a?(Array) }.each do |name, column|
-    delay = ->(value, round) { value && name.match?(/time/i) ? (value + (round * length)).round(6) : value }
-    table[name] = (0..rounds).flat_map { |round| column.map { |value| delay.call(value, round) } }.first(rows)
+    delay = lambda do |value, round|
+      value && name.match?(/time/i) ? (value + (round * length)).round(6) : value
+    end
+    repeated = (0..rounds).flat_map { |round| column.map { |value| delay.call(value, round) } }
+    table[name] = repeated.first(rows)
   end
 end
 document["meta"]["vernierRs"]["duration"] = (rounds.ceil * length * 1e6).round

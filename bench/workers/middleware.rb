@@ -15,6 +15,9 @@ wrapped = (profiler == "vernier" ? Vernier : VernierRs)::Middleware.new(app)
 
 calls = 20_000
 added = Array.new(11) do
-  [wrapped, app].map { |callee| Work.timed { calls.times { callee.call({ "QUERY_STRING" => query }) } } }.reduce(:-)
+  times = [wrapped, app].map do |callee|
+    Work.timed { calls.times { callee.call({ "QUERY_STRING" => query }) } }
+  end
+  times.reduce(:-)
 end
 puts JSON.generate(added.sort[5] / calls)

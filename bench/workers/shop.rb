@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
-# Prints, by interval, [throughput ratio, unprofiled requests a second, unprofiled p99, profiled p99] for the
-# shop on Puma. The same workers take the load with and without the profiler, in turns.
+# Prints, by interval, [throughput ratio, unprofiled requests a second, unprofiled p99, profiled
+# p99] for the shop on Puma. The same workers take the load with and without the profiler, in turns.
 
 require "json"
 require "socket"
@@ -34,10 +34,12 @@ end
 
 Dir.mktmpdir do |folder|
   listener = UNIXServer.new("#{folder}/control")
-  env = { "PORT" => port.to_s, "WEB_CONCURRENCY" => WORKERS.to_s, "SHOP_YJIT" => yjit, "PROFILER" => profiler,
-          "CONTROL" => listener.path }
+  env = { "PORT" => port.to_s, "WEB_CONCURRENCY" => WORKERS.to_s, "SHOP_YJIT" => yjit,
+          "PROFILER" => profiler, "CONTROL" => listener.path }
   puma = spawn(env, "bundle", "exec", "puma", "-C", "#{__dir__}/shop_puma.rb", out: File::NULL)
-  workers = Array.new(WORKERS) { listener.wait_readable(120) ? listener.accept : abort("Puma didn't start") }
+  workers = Array.new(WORKERS) do
+    listener.wait_readable(120) ? listener.accept : abort("Puma didn't start")
+  end
   tell = ->(interval) { workers.each { _1.puts(interval) }.each(&:gets) }
   load.call(8)
 

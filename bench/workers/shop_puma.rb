@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
-# Puma's configuration for the benchmark: the shop's own, and workers that profile when they are told to.
+# Puma's configuration for the benchmark: the shop's own, and workers that profile when they are
+# told to.
 
 require "socket"
 
@@ -16,7 +17,8 @@ on_worker_boot do
   # At its interval, ours runs as docs/production.md sets it up.
   if profiler == VernierRs
     pattern = "#{File.dirname(ENV.fetch("CONTROL"))}/%{pid}-%{isotime}.json.gz"
-    flusher = VernierRs::Flusher.new(VernierRs::Collector.new(:wall, interval: 10_000), pattern:, keep: 120).start.pause
+    collector = VernierRs::Collector.new(:wall, interval: 10_000)
+    flusher = VernierRs::Flusher.new(collector, pattern:, keep: 120).start.pause
   end
   Thread.new do
     while (interval = control.gets&.to_i)

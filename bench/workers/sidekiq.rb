@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
-# Prints [throughput ratio, unprofiled jobs a second] for the shop's Sidekiq, with a flusher on and paused in turns.
+# Prints [throughput ratio, unprofiled jobs a second] for the shop's Sidekiq, with a flusher on and
+# paused in turns.
 
 require "./config/environment"
 require "tmpdir"

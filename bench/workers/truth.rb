@@ -74,7 +74,11 @@ result = (profiler == "vernier" ? Vernier : VernierRs).profile(interval: 500) do
 end
 
 thread = result.threads.fetch(program.thread.object_id, { samples: [], weights: [] })
-has_part = Hash.new { |known, index| known[index] = result.stack(index).frames.any? { _1.label.end_with?("#part") } }
-in_part = thread[:samples].zip(thread[:weights]).sum { |index, weight| has_part[index] ? weight : 0 }
+has_part = Hash.new do |known, index|
+  known[index] = result.stack(index).frames.any? { _1.label.end_with?("#part") }
+end
+in_part = thread[:samples].zip(thread[:weights]).sum do |index, weight|
+  has_part[index] ? weight : 0
+end
 share = in_part.fdiv([thread[:weights].sum, 1].max)
 puts JSON.generate(100 * (share - (program.in_part / elapsed)).abs)

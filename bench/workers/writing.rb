@@ -34,7 +34,8 @@ serve.call(1)
 Dir.mktmpdir do |folder|
   File.write("/proc/self/clear_refs", "5") # resets the peak
   before = memory.call("VmRSS")
-  collector = (profiler == "vernier" ? Vernier : VernierRs)::Collector.new(:wall, out: "#{folder}/profile.json.gz")
+  library = profiler == "vernier" ? Vernier : VernierRs
+  collector = library::Collector.new(:wall, out: "#{folder}/profile.json.gz")
   collector.start
   serve.call(Float(seconds))
   puts JSON.generate([work.timed { collector.stop }, memory.call("VmHWM") - before])

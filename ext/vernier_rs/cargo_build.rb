@@ -6,7 +6,8 @@ require "rbconfig"
 # Builds the extension for the running Ruby. Both `gem install` and `rake compile` use it.
 module CargoBuild
   ROOT = File.expand_path("../..", __dir__)
-  LIBRARY = "vernier_rs/#{RUBY_VERSION[/\A\d+\.\d+/]}/vernier_rs.#{RbConfig::CONFIG["DLEXT"]}".freeze
+  LIBRARY =
+    "vernier_rs/#{RUBY_VERSION[/\A\d+\.\d+/]}/vernier_rs.#{RbConfig::CONFIG["DLEXT"]}".freeze
 
   NO_CARGO = <<~TEXT
     vernier_rs is written in Rust, and `cargo` isn't on the PATH.
@@ -46,14 +47,17 @@ module CargoBuild
     def cargo = ENV.fetch("CARGO", "cargo")
 
     def compile(target)
-      command = [cargo, "build", "--release", "--locked", "--package", "vernier_rs", "--target-dir", target]
+      command = [cargo, "build", "--release", "--locked", "--package", "vernier_rs",
+                 "--target-dir", target]
       log = IO.popen(environment, command, chdir: ROOT, err: %i[child out]) do |output|
         output.each_line.map { |line| line.tap { $stderr.print(line) }.b }.join
       end
       return if Process.last_status.success?
 
-      lacks_libclang = log.match?(/Unable to find libclang|'(stdckdint|stddef|stdarg)\.h' file not found/)
-      abort "\n#{lacks_libclang ? NO_LIBCLANG : "cargo couldn't build vernier_rs; its output is above."}"
+      lacks_libclang =
+        log.match?(/Unable to find libclang|'(stdckdint|stddef|stdarg)\.h' file not found/)
+      failure = "cargo couldn't build vernier_rs; its output is above."
+      abort "\n#{lacks_libclang ? NO_LIBCLANG : failure}"
     end
   end
 end

@@ -7,7 +7,8 @@ CargoBuild.check_cargo
 
 # The build folder takes hundreds of megabytes, so it doesn't outlive the build.
 script = "Dir.mktmpdir { |target| CargoBuild.install(target:, folder: File.expand_path(ARGV[0])) }"
-command = [RbConfig.ruby, "-rtmpdir", "-r#{__dir__}/cargo_build.rb", "-e", script].shelljoin.gsub("$", "$$")
+command = [RbConfig.ruby, "-rtmpdir", "-r#{__dir__}/cargo_build.rb", "-e", script]
+          .shelljoin.gsub("$", "$$")
 
 File.write("Makefile", <<~MAKE)
   sitearchdir = #{RbConfig::CONFIG["sitearchdir"]}

@@ -1,8 +1,10 @@
 # frozen_string_literal: true
 
-# Profiles the whole program: `ruby -r vernier_rs/autorun script.rb`. The VERNIER_* variables give the options.
+# Profiles the whole program: `ruby -r vernier_rs/autorun script.rb`. The VERNIER_* variables give
+# the options.
 #
-# `vernier-rs run` has every Ruby that its command starts load this file, so it must parse in old ones too.
+# `vernier-rs run` has every Ruby that its command starts load this file, so it must parse in old
+# ones too.
 begin
   require_relative "autorun/supervisor"
 rescue ScriptError => e

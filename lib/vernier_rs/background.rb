@@ -9,8 +9,9 @@ module VernierRs
     PREFIX = "vernier_rs "
 
     class << self
-      # The thread has nothing of its creator's: neither labels, nor the mask of interrupts, with which
-      # Ruby would wait for it at exit. An exception ends it quietly, and never reaches whoever joins it.
+      # The thread has nothing of its creator's: neither labels, nor the mask of interrupts, with
+      # which Ruby would wait for it at exit. An exception ends it quietly, and never reaches
+      # whoever joins it.
       def thread(name, priority: nil, &work)
         thread = Native.masking { Thread.new { run(name, work) } }
         thread.name = "#{PREFIX}#{name}"
@@ -36,8 +37,8 @@ module VernierRs
       end
     end
 
-    # Calls its block every so many seconds, and skips the turns that it is too late for. If the program
-    # kills the thread, it calls +if_killed+.
+    # Calls its block every so many seconds, and skips the turns that it is too late for. If the
+    # program kills the thread, it calls +if_killed+.
     class Clockwork
       def initialize(name, seconds, if_killed:, priority: nil, &turn)
         @stop = Queue.new

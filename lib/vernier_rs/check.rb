@@ -1,12 +1,15 @@
 # frozen_string_literal: true
 
 module VernierRs
-  # Returns an argument in its proper form, or raises an ArgumentError that says what would be right.
+  # Returns an argument in its proper form, or raises an ArgumentError that says what would be
+  # right.
   module Check
     class << self
       # A String may stand for a Symbol.
       def one_of(name, value, choices)
-        index = choices.index { |choice| choice == value || (choice.is_a?(Symbol) && choice.name == value) }
+        index = choices.index do |choice|
+          choice == value || (choice.is_a?(Symbol) && choice.name == value)
+        end
         index ? choices[index] : refuse(name, value, "one of #{choices.map(&:inspect).join(", ")}")
       end
 
@@ -29,7 +32,11 @@ module VernierRs
       end
 
       def callable(name, value, purpose)
-        value.nil? || value.respond_to?(:call) ? value : refuse(name, value, "something to call with #{purpose}")
+        if value.nil? || value.respond_to?(:call)
+          value
+        else
+          refuse(name, value, "something to call with #{purpose}")
+        end
       end
 
       def table(name, value) = Hash.try_convert(value)&.dup || refuse(name, value, "a Hash")

@@ -13,7 +13,9 @@ require_relative "cli/view"
 module VernierRs
   # The +vernier-rs+ command.
   module CLI
-    COMMANDS = { "run" => Run, "view" => View, "diff" => Diff, "merge" => Merge, "convert" => Convert }.freeze
+    COMMANDS = {
+      "run" => Run, "view" => View, "diff" => Diff, "merge" => Merge, "convert" => Convert
+    }.freeze
 
     USAGE = <<~TEXT.freeze
       Usage: vernier-rs COMMAND [flags] ...
@@ -40,7 +42,8 @@ module VernierRs
       end
 
       def complain(message, help = nil, status: 2)
-        $stderr.puts "vernier-rs: #{Native::Profile.printable(message)}", *(["", help] if help) # rubocop:disable Style/StderrPuts
+        line = "vernier-rs: #{Native::Profile.printable(message)}"
+        $stderr.puts line, *(["", help] if help) # rubocop:disable Style/StderrPuts
         status
       end
     end

@@ -18,7 +18,9 @@ module VernierRs
     attr_reader :stack_table
 
     def initialize(mode, options = {})
-      raise Error, "profile from the main Ractor: it samples the others too" unless Ractor.current == Ractor.main
+      unless Ractor.current == Ractor.main
+        raise Error, "profile from the main Ractor: it samples the others too"
+      end
 
       @options = Options.new(mode, options)
       @destination = @options.destination
@@ -26,7 +28,9 @@ module VernierRs
     end
 
     def start
-      raise Error, "this collector has already been started; make a new one" unless @start_ticket.pop
+      unless @start_ticket.pop
+        raise Error, "this collector has already been started; make a new one"
+      end
 
       launch { GC.start if @options[:gc] }
     end
@@ -64,7 +68,9 @@ module VernierRs
 
     # Records the caller's stack, in custom mode.
     def sample
-      raise Error, "sample needs a running collector in :custom mode" unless @options.mode == :custom && stoppable?
+      unless @options.mode == :custom && stoppable?
+        raise Error, "sample needs a running collector in :custom mode"
+      end
 
       @recorder.sample
     end
@@ -99,7 +105,8 @@ module VernierRs
       Native.masking { abandon unless started }
     end
 
-    # Begins anew in a forked child. +out+ is the parent's, and a collection would copy the whole heap.
+    # Begins anew in a forked child. +out+ is the parent's, and a collection would copy the whole
+    # heap.
     def restart
       @destination = nil if inherited?
       abandon

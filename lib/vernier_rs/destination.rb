@@ -11,7 +11,9 @@ module VernierRs
     # Without a +format+, a path's extension decides.
     def self.for(out, format = nil)
       format &&= Format.named(format)
-      return Stream.new(out, format || Format::DEFAULT) if out.respond_to?(:write) && !Check.pathname?(out)
+      if out.respond_to?(:write) && !Check.pathname?(out)
+        return Stream.new(out, format || Format::DEFAULT)
+      end
       return Path.new(out, format) if out.is_a?(String) || out.respond_to?(:to_path)
 
       raise ArgumentError, "out must be a path or an IO (got #{out.inspect})"
@@ -52,9 +54,12 @@ module VernierRs
         @format = format || Format.for_path(@path)
         @gzip = @format.gzipped_at?(@path)
         problem = File.path(path).b.end_with?("/") ? "it names a folder" : find_problem
-        raise ArgumentError, "out must be a file that can be written (got #{self}: #{problem})" if problem
+        if problem
+          raise ArgumentError, "out must be a file that can be written (got #{self}: #{problem})"
+        end
       rescue SystemCallError => e
-        raise ArgumentError, "out must be a file that can be written (got #{path.inspect}: #{e.message})"
+        raise ArgumentError,
+              "out must be a file that can be written (got #{path.inspect}: #{e.message})"
       end
 
       def write(profile, annotations)
@@ -62,7 +67,9 @@ module VernierRs
           bytes = profile.render(@format.name, annotations, @gzip)
           Destination.interruptibly { File.binwrite(@path, bytes, mode: "ab") }
         else
-          save(File.realdirpath(@path)) { |file| profile.write(file.fileno, @format.name, annotations, @gzip) }
+          save(File.realdirpath(@path)) do |file|
+            profile.write(file.fileno, @format.name, annotations, @gzip)
+          end
         end
       end
 

@@ -3,8 +3,8 @@
 require_relative "threads"
 
 module VernierRs
-  # The threads of a collector with <tt>threads: :current</tt>. While it records, the extension keeps
-  # them, and adds those that they start. This keeps them over a pause.
+  # The threads of a collector with <tt>threads: :current</tt>. While it records, the extension
+  # keeps them, and adds those that they start. This keeps them over a pause.
   class Family
     def initialize(recorder)
       @recorder = recorder
@@ -23,7 +23,8 @@ module VernierRs
     def concerned?(object_id)
       return member?(Thread.current) if object_id == Threads.current_id
 
-      member?(Thread.current) || Thread.list.any? { |thread| thread.__id__ == object_id && member?(thread) }
+      member?(Thread.current) ||
+        Thread.list.any? { |thread| thread.__id__ == object_id && member?(thread) }
     end
 
     private

@@ -14,10 +14,13 @@ module VernierRs
     PATIENCE = 5
     private_constant :PATIENCE
 
-    def initialize(collector, interval: 30, pattern: nil, keep: nil, on_flush: nil, logger: nil, priority: nil)
-      @collector = collector.is_a?(Collector) ? collector : Check.refuse(:collector, collector, "a Collector")
+    def initialize(collector, interval: 30, pattern: nil, keep: nil, on_flush: nil,
+                   logger: nil, priority: nil)
+      @collector =
+        collector.is_a?(Collector) ? collector : Check.refuse(:collector, collector, "a Collector")
       @interval = Check.seconds(:interval, interval)
-      @priority = priority && Check.number(:priority, priority, -3..3, "a thread's priority, from -3 to 3", &:to_i)
+      @priority = priority && Check.number(:priority, priority, -3..3,
+                                           "a thread's priority, from -3 to 3", &:to_i)
       @log = Log.new(logger)
       @sinks = sinks(pattern, keep, on_flush)
       @start_ticket = [true]
@@ -38,7 +41,8 @@ module VernierRs
       self
     end
 
-    # Flushes what is left, and stops the collector if #start started it. A second call only waits for the first.
+    # Flushes what is left, and stops the collector if #start started it. A second call only waits
+    # for the first.
     def stop = tap { halt(hurry: false) }
 
     # Pauses the collector, and flushes nothing until #resume or #stop.
@@ -63,7 +67,9 @@ module VernierRs
     private
 
     def sinks(pattern, keep, on_flush)
-      raise ArgumentError, "a flusher needs a pattern: for its files, or on_flush:" unless pattern || on_flush
+      unless pattern || on_flush
+        raise ArgumentError, "a flusher needs a pattern: for its files, or on_flush:"
+      end
 
       Check.refuse(:keep, keep, "left out without a pattern") if keep && !pattern
       series = pattern.is_a?(Series) ? pattern : pattern && Series.new(pattern, keep:)
@@ -84,7 +90,9 @@ module VernierRs
 
     def launch
       @dispatch = Dispatch.new(@collector, @sinks, @log, @priority)
-      @clockwork = Background::Clockwork.new("flusher", @interval, priority: @priority, if_killed: method(:give_up)) do
+      @clockwork = Background::Clockwork.new(
+        "flusher", @interval, priority: @priority, if_killed: method(:give_up)
+      ) do
         Native.masking { @is_paused ? @dispatch.hold_back : @dispatch.pass_on(:flush) }
       end
       @stop_ticket.replace([true])
@@ -115,7 +123,10 @@ module VernierRs
 
     def await_stopper
       deadline = Background.clock + PATIENCE
-      sleep 0.01 while @stopper && @stopper != Thread.current && !Background.current? && Background.clock < deadline
+      while @stopper && @stopper != Thread.current && !Background.current? &&
+            Background.clock < deadline
+        sleep 0.01
+      end
     end
 
     # A process that forks for each job can't wait for retries each time.

@@ -6,19 +6,27 @@ module VernierRs
     def self.named(name)
       return name if name.is_a?(self)
 
-      self::ALL.find { |format| format.name == name.to_s || (format.name == "markdown" && name.to_s == "md") } or
-        raise ArgumentError, "format must be one of #{self::ALL.map(&:name).join(", ")} (got #{name.inspect})"
+      found = self::ALL.find do |format|
+        format.name == name.to_s || (format.name == "markdown" && name.to_s == "md")
+      end
+      found or
+        raise ArgumentError,
+              "format must be one of #{self::ALL.map(&:name).join(", ")} (got #{name.inspect})"
     end
 
     # Any format may have ".gz" after its extension.
     def self.for_path(path, default: self::DEFAULT)
       name = path.b.downcase.delete_suffix(".gz")
-      self::ALL.find { |format| format.extensions.any? { name.end_with?(_1.delete_suffix(".gz")) } } || default
+      found = self::ALL.find do |format|
+        format.extensions.any? { name.end_with?(_1.delete_suffix(".gz")) }
+      end
+      found || default
     end
 
     # A path in two parts, of which the second is like ".vernier.json.gz".
     def self.split(path)
-      path.b.partition(%r{(\.vernier)?(\.[^./]+)??(\.gz)?\z}n).first(2).each { _1.force_encoding(path.encoding) }
+      path.b.partition(%r{(\.vernier)?(\.[^./]+)??(\.gz)?\z}n).first(2)
+          .each { _1.force_encoding(path.encoding) }
     end
 
     def always_gzipped? = name == "pprof"

@@ -3,7 +3,8 @@
 require_relative "stack_table"
 
 module VernierRs
-  # Remembers where each new object was allocated, until it is freed. The extension defines the rest.
+  # Remembers where each new object was allocated, until it is freed. The extension defines the
+  # rest.
   #
   # [collect] watches new objects and frees. It keeps none of them alive.
   # [drain]   watches only frees.
@@ -25,6 +26,8 @@ module VernierRs
     # Where +object+ was allocated, or nil if it isn't tracked.
     def stack(object) = stack_idx(object)&.then { |index| stack_table.stack(index) }
 
-    def inspect = "#<#{self.class} allocated_objects=#{allocated_objects} freed_objects=#{freed_objects}>"
+    def inspect
+      "#<#{self.class} allocated_objects=#{allocated_objects} freed_objects=#{freed_objects}>"
+    end
   end
 end

@@ -29,11 +29,15 @@ module VernierRs
 
     # The Hashes that the hooks return from an optional method.
     def gather(method)
-      @hooks.select { |hook| hook.respond_to?(method) }.flat_map { |hook| attempt(hook, method) }.grep(Hash)
+      @hooks.select { |hook| hook.respond_to?(method) }
+            .flat_map { |hook| attempt(hook, method) }
+            .grep(Hash)
     end
 
     # Frees the readings that no later result needs.
-    def forget_before(time) = @hooks.grep(Hooks::MemoryUsage) { |hook| hook.__send__(:forget_before, time) }
+    def forget_before(time)
+      @hooks.grep(Hooks::MemoryUsage) { |hook| hook.__send__(:forget_before, time) }
+    end
 
     private
 
@@ -44,7 +48,9 @@ module VernierRs
       nil
     end
 
-    def describe(hook, method, error) = "the hook #{hook.class} failed in #{method}: #{error.message} (#{error.class})"
+    def describe(hook, method, error)
+      "the hook #{hook.class} failed in #{method}: #{error.message} (#{error.class})"
+    end
   end
   private_constant :HookSet
 end

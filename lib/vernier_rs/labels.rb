@@ -6,7 +6,8 @@ module VernierRs
   # They live in fiber storage, which new fibers and threads inherit. Only a fiber itself can read
   # that, so there is a copy in a fiber-local variable for a profile that starts in another thread.
   #
-  # What is kept is a chain, <tt>[innermost labels, the rest, length]</tt>, which only a profile merges.
+  # What is kept is a chain, <tt>[innermost labels, the rest, length]</tt>, which only a profile
+  # merges.
   module Labels
     KEY = :vernier_rs_labels
     MAIN = Ractor.main
@@ -17,7 +18,8 @@ module VernierRs
     @used = false
     @follower = TracePoint.new(:thread_begin, :fiber_switch) { follow }
 
-    # These two, and with_labels, are outside <tt>class << self</tt> because Ruby finds constants more slowly there.
+    # These two, and with_labels, are outside <tt>class << self</tt> because Ruby finds constants
+    # more slowly there.
     def self.link(labels, chain)
       return [labels, nil, 1] unless chain
 
@@ -38,7 +40,9 @@ module VernierRs
       def introduce
         return unless @used
 
-        Thread.list.each { |thread| LOCAL.bind_call(thread, KEY)&.then { |chain| announce(thread, chain) } }
+        Thread.list.each do |thread|
+          LOCAL.bind_call(thread, KEY)&.then { |chain| announce(thread, chain) }
+        end
         announce(Thread.current, Fiber[KEY])
       end
 
@@ -49,7 +53,9 @@ module VernierRs
 
       def merged(chain)
         labels, rest = chain
-        labels = labels.transform_keys { |name| name.is_a?(String) ? name.scrub.to_sym : name } if labels&.any?
+        if labels&.any?
+          labels = labels.transform_keys { |name| name.is_a?(String) ? name.scrub.to_sym : name }
+        end
         rest ? merged(rest).merge(labels) : labels
       end
 
@@ -58,7 +64,13 @@ module VernierRs
         Native.label_thread(thread, merged(chain))
       end
 
-      def follow = Native.keep_labels(KEY, Fiber[KEY]) ? Native.label_thread(Thread.current, merged(Fiber[KEY])) : rest
+      def follow
+        if Native.keep_labels(KEY, Fiber[KEY])
+          Native.label_thread(Thread.current, merged(Fiber[KEY]))
+        else
+          rest
+        end
+      end
     end
   end
   private_constant :Labels

@@ -34,9 +34,13 @@ module VernierRs
 
       def follow_fork = @observers.dup.each_key { |observer| observer.__send__(:follow_fork) }
 
-      def leaving = @observers.keys.reverse.map { |observer| [observer, observer.__send__(:leaving)] }
+      def leaving
+        @observers.keys.reverse.map { |observer| [observer, observer.__send__(:leaving)] }
+      end
 
-      def staying(states) = states.reverse_each { |observer, state| observer.__send__(:staying, state) }
+      def staying(states)
+        states.reverse_each { |observer, state| observer.__send__(:staying, state) }
+      end
 
       private
 

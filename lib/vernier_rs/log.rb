@@ -9,17 +9,22 @@ module VernierRs
     MOST_UNDER_WAY = 8
 
     def initialize(logger)
-      Check.refuse(:logger, logger, "something with a warn method") unless logger.nil? || logger.respond_to?(:warn)
+      unless logger.nil? || logger.respond_to?(:warn)
+        Check.refuse(:logger, logger, "something with a warn method")
+      end
       @logger = logger
       @writers = []
     end
 
-    # A logger may block, or need a lock that a trap can't take, so a thread of its own does the writing.
+    # A logger may block, or need a lock that a trap can't take, so a thread of its own does the
+    # writing.
     def warn(message)
       line = "vernier_rs: #{Native::Profile.printable(message)}"
       return if (@writers = @writers.select(&:alive?)).size >= MOST_UNDER_WAY
 
-      writer = Background.thread("log") { @logger ? @logger.warn(line) : $stderr.write("#{line}\n") }
+      writer = Background.thread("log") do
+        @logger ? @logger.warn(line) : $stderr.write("#{line}\n")
+      end
       @writers << writer
       writer.join(1)
       nil

@@ -11,7 +11,8 @@ module VernierRs
       INTERVAL_END = 3
     end
 
-    # The profiler's own markers. Each has its constant's name, as a Symbol, in <tt>data[:type]</tt>.
+    # The profiler's own markers. Each has its constant's name, as a Symbol, in
+    # <tt>data[:type]</tt>.
     module Type
       GVL_THREAD_STARTED = 0
       GVL_THREAD_EXITED = 1

@@ -4,7 +4,8 @@ require_relative "collector"
 
 module VernierRs
   # Takes a retained profile from a thread of its own. It waits +idle_time+ seconds, tracks new
-  # objects for +collect_time+, gives them +drain_time+ to be freed, and reports those that are left.
+  # objects for +collect_time+, gives them +drain_time+ to be freed, and reports those that are
+  # left.
   class MemoryLeakDetector
     def self.start_thread(...) = new(...).tap(&:start_thread)
 

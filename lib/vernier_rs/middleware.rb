@@ -8,17 +8,17 @@ require_relative "middleware/gate"
 require_relative "middleware/parameters"
 
 module VernierRs
-  # Rack middleware. A request with +vernier+ in its query string is answered with its own profile, and
-  # every request gets labels for whatever other profile is running.
+  # Rack middleware. A request with +vernier+ in its query string is answered with its own profile,
+  # and every request gets labels for whatever other profile is running.
   class Middleware
     MOST_AT_ONCE = 4
     private_constant :MOST_AT_ONCE
 
-    # +permit+ is called with a Rack::Request. Without it, only a direct local request in development
-    # or test is profiled.
+    # +permit+ is called with a Rack::Request. Without it, only a direct local request in
+    # development or test is profiled.
     #
-    # With +slower_than+ and +output_dir+, the profile of any request that takes over so many seconds is
-    # saved. +keep+, +logger+ and a collector's options then apply.
+    # With +slower_than+ and +output_dir+, the profile of any request that takes over so many
+    # seconds is saved. +keep+, +logger+ and a collector's options then apply.
     def initialize(app, permit: nil, **recording)
       @app = app
       @gate = Gate.new(permit)
@@ -43,7 +43,10 @@ module VernierRs
       return Answer.refusal(env, 400, problem) if problem
 
       exchange = admit(env, parameters.options)
-      return Answer.refusal(env, 429, "#{MOST_AT_ONCE} requests are being profiled; try again soon") unless exchange
+      unless exchange
+        return Answer.refusal(env, 429,
+                              "#{MOST_AT_ONCE} requests are being profiled; try again soon")
+      end
 
       serve(env, exchange, parameters.format)
     rescue Error => e
@@ -55,7 +58,9 @@ module VernierRs
       @lock.synchronize do
         @exchanges.select(&:forgotten?).each(&:abandon)
         @exchanges.reject!(&:over?)
-        Exchange.new(env, **options).tap { |exchange| @exchanges << exchange } if @exchanges.size < MOST_AT_ONCE
+        if @exchanges.size < MOST_AT_ONCE
+          Exchange.new(env, **options).tap { |exchange| @exchanges << exchange }
+        end
       end
     end
 

@@ -1,7 +1,8 @@
 # frozen_string_literal: true
 
 module VernierRs
-  # The Rust extension. It is built for one minor version of Ruby, and kept in a folder of that name.
+  # The Rust extension. It is built for one minor version of Ruby, and kept in a folder of that
+  # name.
   module Native
     # Holds back Timeout, Thread#raise and Thread#kill.
     NO_INTERRUPTS = { Object => :never }.freeze
@@ -16,8 +17,9 @@ module VernierRs
 
     require PATH
 
-    # Thread.handle_interrupt, but no exception passes through it, and the block must not +return+ or
-    # +break+. Ruby runs traps on the way out, and crashes if one of them rescues something meanwhile.
+    # Thread.handle_interrupt, but no exception passes through it, and the block must not +return+
+    # or +break+. Ruby runs traps on the way out, and crashes if one of them rescues something
+    # meanwhile.
     def self.masking(mask = NO_INTERRUPTS)
       failure = nil
       value = Thread.handle_interrupt(mask) do

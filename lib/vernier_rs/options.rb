@@ -10,8 +10,8 @@ module VernierRs
   # option that the mode doesn't use reads as nil.
   class Options
     COMMON = { mode: nil, out: nil, format: nil, hooks: [], metadata: {} }.freeze
-    TIMED = { interval: 500, sampling: :signal, allocation_interval: 0, threads: :all, native: false,
-              window: nil }.freeze
+    TIMED = { interval: 500, sampling: :signal, allocation_interval: 0, threads: :all,
+              native: false, window: nil }.freeze
     BY_MODE = {
       wall: TIMED,
       cpu: TIMED,
@@ -38,7 +38,8 @@ module VernierRs
       defaults = COMMON.merge(BY_MODE.fetch(@mode))
       given = Check.table(:options, given).compact.transform_keys(ALIASES)
       given.except(*defaults.keys).each_key { warn_of(_1) }
-      @values = defaults.merge(given.slice(*defaults.keys)).compact.to_h { |name, value| [name, check(name, value)] }
+      @values = defaults.merge(given.slice(*defaults.keys)).compact
+                        .to_h { |name, value| [name, check(name, value)] }
       check_together
       @destination = Destination.for(self[:out], self[:format]) unless self[:out].nil?
     end
@@ -50,10 +51,11 @@ module VernierRs
     def new_recorder(stack_table)
       case mode
       when :wall, :cpu
-        Native::Recorder.wall(stack_table, self[:interval], self[:sampling] == :signal, self[:allocation_interval],
-                              mode == :cpu, self[:native])
+        Native::Recorder.wall(stack_table, self[:interval], self[:sampling] == :signal,
+                              self[:allocation_interval], mode == :cpu, self[:native])
       when :retained
-        Native::Recorder.retained(stack_table, self[:sample_rate], self[:max_objects], self[:gc], __dir__)
+        Native::Recorder.retained(stack_table, self[:sample_rate], self[:max_objects],
+                                  self[:gc], __dir__)
       else Native::Recorder.custom(stack_table)
       end
     end
@@ -62,18 +64,25 @@ module VernierRs
 
     def warn_of(name)
       known = NAMES.include?(name)
-      Options.warn_once(known ? "#{mode} mode doesn't use #{name}:" : "ignoring the unknown option #{name.inspect}")
+      warning = if known
+                  "#{mode} mode doesn't use #{name}:"
+                else
+                  "ignoring the unknown option #{name.inspect}"
+                end
+      Options.warn_once(warning)
     end
 
     def check(name, value) # rubocop:disable Metrics
       case name
       when :interval
-        Check.number(name, value, 10..3_600_000_000, "a number of microseconds from 10 to 3600000000", &:round)
+        Check.number(name, value, 10..3_600_000_000,
+                     "a number of microseconds from 10 to 3600000000", &:round)
       when :sampling then Check.one_of(name, value, %i[signal safepoint])
       when :threads then Check.one_of(name, value, %i[all current])
       when :allocation_interval then Check.count(name, value, 0..1_000_000_000, "allocations")
       when :gc, :native then Check.one_of(name, value, [true, false])
-      when :sample_rate then Check.number(name, value, 1e-9..1.0, "a fraction above 0, and at most 1", &:to_f)
+      when :sample_rate
+        Check.number(name, value, 1e-9..1.0, "a fraction above 0, and at most 1", &:to_f)
       when :max_objects then Check.count(name, value, 1..(2**40), "objects")
       when :window then Check.seconds(name, value)
       when :hooks then [value].flatten.map { |hook| hook_class(hook) }.uniq
@@ -84,13 +93,17 @@ module VernierRs
     end
 
     def check_together
-      Check.refuse(:native, true, "false with safepoint sampling") if self[:native] && self[:sampling] == :safepoint
+      return unless self[:native] && self[:sampling] == :safepoint
+
+      Check.refuse(:native, true, "false with safepoint sampling")
     end
 
     def hook_class(hook)
       return hook if hook.respond_to?(:new)
 
-      HOOKS.fetch(hook.to_s) { Check.refuse(:hooks, hook, ":#{HOOKS.keys.join(", :")} or a hook class") }
+      HOOKS.fetch(hook.to_s) do
+        Check.refuse(:hooks, hook, ":#{HOOKS.keys.join(", :")} or a hook class")
+      end
     end
   end
   private_constant :Options

@@ -12,7 +12,8 @@ module VernierRs
       Source.read(path, Source::LIMIT) do |bytes|
         result = Result.__send__(:parse, bytes, Source::LIMIT)
         json = Native::Profile.unpack_json(bytes, Source::LIMIT) || result.to_firefox
-        new(JSON.parse(json, max_nesting: false)).tap { |parsed| parsed.instance_variable_set(:@result, result) }
+        new(JSON.parse(json, max_nesting: false))
+          .tap { |parsed| parsed.instance_variable_set(:@result, result) }
       end
     end
 
@@ -55,7 +56,8 @@ module VernierRs
       attr_reader :strings
 
       def initialize(thread)
-        @stacks, @frames, @funcs, @strings = thread.values_at("stackTable", "frameTable", "funcTable", "stringArray")
+        @stacks, @frames, @funcs, @strings =
+          thread.values_at("stackTable", "frameTable", "funcTable", "stringArray")
       end
 
       def stack_count = @stacks["frame"].size

@@ -41,12 +41,17 @@ module VernierRs
     def tag_name(name)
       return name.to_s if name.to_s.b.match?(TAG_NAME)
 
-      Check.refuse(:tags, name, "named with letters, digits and _, and not service_name, state or __anything")
+      Check.refuse(:tags, name,
+                   "named with letters, digits and _, and not service_name, state or __anything")
     end
 
     def tag_value(option, value)
       text = value.to_s.encode("UTF-8", invalid: :replace, undef: :replace).scrub
-      text.bytesize.between?(1, LONGEST_VALUE) ? text : Check.refuse(option, value, "of 1 to #{LONGEST_VALUE} bytes")
+      if text.bytesize.between?(1, LONGEST_VALUE)
+        text
+      else
+        Check.refuse(option, value, "of 1 to #{LONGEST_VALUE} bytes")
+      end
     end
   end
 end

@@ -27,9 +27,11 @@ module VernierRs
       @stack_table = stack_table
       @hooks = hooks
       facts = profile.facts
-      @pid, @started_at, @thread_count, @failure = facts.values_at(:pid, :unix_started_at, :thread_count, :failure)
+      @pid, @started_at, @thread_count, @failure =
+        facts.values_at(:pid, :unix_started_at, :thread_count, :failure)
       @end_time = @started_at + facts[:duration]
-      @meta = facts.slice(:mode, :interval).merge(UNSET, settings, { user_metadata: }, facts.slice(*COUNTS))
+      @meta = facts.slice(:mode, :interval)
+                   .merge(UNSET, settings, { user_metadata: }, facts.slice(*COUNTS))
     end
 
     def stack_table = @stack_table ||= @profile.stack_table
@@ -58,12 +60,16 @@ module VernierRs
 
     def total_unique_samples = @profile.total_unique_samples
 
-    # The bytes that survived, in retained mode, or that were allocated. Estimated, if objects were sampled.
-    def total_bytes = meta[:mode] == :retained ? total_weights : by_class.each_value.sum { |total| total[:bytes] }
+    # The bytes that survived, in retained mode, or that were allocated. Estimated, if objects were
+    # sampled.
+    def total_bytes
+      meta[:mode] == :retained ? total_weights : by_class.each_value.sum { |total| total[:bytes] }
+    end
 
     # The same by class, largest first: <tt>{"String" => {objects:, bytes:}}</tt>.
     def by_class
-      return @profile.by_class if meta[:mode] == :retained || meta[:allocation_interval]&.positive? || @profile.objects?
+      return @profile.by_class if meta[:mode] == :retained ||
+                                  meta[:allocation_interval]&.positive? || @profile.objects?
 
       raise Error, "this profile has no objects: use mode: :retained, or allocation_interval:"
     end

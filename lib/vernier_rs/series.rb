@@ -27,7 +27,8 @@ module VernierRs
     def call(result)
       begin_anew unless @pid == Process.pid
       expired = @written.first if @keep && @written.size >= @keep
-      path = result.__send__(:publish, name_for(result), expired, @format, @format.gzipped_at?(@pattern))
+      path =
+        result.__send__(:publish, name_for(result), expired, @format, @format.gzipped_at?(@pattern))
       @written = [*@written.drop(expired ? 1 : 0) - [path], path] if @keep
       path
     ensure
@@ -45,8 +46,13 @@ module VernierRs
       Check.refuse(name, pattern, "a file's path") unless is_path
       path = File.absolute_path(pattern).b
       unknown = path.scan(FIELD).flatten - FIELDS
-      Check.refuse(name, pattern, "a path with no field but #{FIELDS.map { "%{#{_1}}" }.join(", ")}") if unknown.any?
-      writable?(path) ? path : Check.refuse(name, pattern, "in a folder that can be written or made")
+      if unknown.any?
+        Check.refuse(name, pattern,
+                     "a path with no field but #{FIELDS.map { "%{#{_1}}" }.join(", ")}")
+      end
+      return path if writable?(path)
+
+      Check.refuse(name, pattern, "in a folder that can be written or made")
     end
 
     def writable?(path)
@@ -60,7 +66,8 @@ module VernierRs
       @written = []
     end
 
-    # The two parts of the name, and whether it is the same every time, and so replaces the last file.
+    # The two parts of the name, and whether it is the same every time, and so replaces the last
+    # file.
     def name_for(result)
       time = Time.at(result.end_time / 1_000_000_000).utc
       values = { "pid" => @pid, "index" => @index, "unixtime" => time.to_i,

@@ -21,7 +21,11 @@ module VernierRs
       def describe(source)
         return "standard input" if source.equal?($stdin)
 
-        source.respond_to?(:read) ? source.inspect : Check.refuse("the profile", source, "a path or an IO")
+        if source.respond_to?(:read)
+          source.inspect
+        else
+          Check.refuse("the profile", source, "a path or an IO")
+        end
       end
 
       def explaining(name)

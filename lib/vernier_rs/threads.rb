@@ -11,7 +11,8 @@ module VernierRs
       # Has the sampler take on this Ractor's threads. One may end between the list and its turn.
       def introduce
         Thread.list.each do |thread|
-          Native.adopt_thread(thread, STATUS.bind_call(thread) == "run", NATIVE_ID.bind_call(thread))
+          Native.adopt_thread(thread, STATUS.bind_call(thread) == "run",
+                              NATIVE_ID.bind_call(thread))
           Native.disown_thread(thread) unless STATUS.bind_call(thread)
         end
       end
@@ -23,7 +24,9 @@ module VernierRs
         id = OBJECT_ID.bind_call(thread)
         is_main = Thread.main.equal?(thread)
         name = NAME.bind_call(thread)
-        name = is_main ? $PROGRAM_NAME : "#{birthplace(thread)} (#{id})".lstrip if name.nil? || name.empty?
+        if name.nil? || name.empty?
+          name = is_main ? $PROGRAM_NAME : "#{birthplace(thread)} (#{id})".lstrip
+        end
         [id, name, is_main, NATIVE_ID.bind_call(thread)]
       end
 

@@ -11,8 +11,8 @@ module VernierRs
 
       def delete(collector) = @collectors.delete(collector)
 
-      # Ruby removes its hooks after the at_exit blocks, and a retained profile can't outlive a sweep
-      # that it doesn't see. A collection now leaves room enough to put the next one off.
+      # Ruby removes its hooks after the at_exit blocks, and a retained profile can't outlive a
+      # sweep that it doesn't see. A collection now leaves room enough to put the next one off.
       def prepare
         Native.note_exit
         GC.start if @collectors.keys.any? { |collector| collector.__send__(:retained?) }

@@ -3,7 +3,8 @@
 require_relative "background"
 
 module VernierRs
-  # The last periods of a collector with +window+. Each has its own stacks, so dropping it frees them too.
+  # The last periods of a collector with +window+. Each has its own stacks, so dropping it frees
+  # them too.
   class Window
     PERIODS = 4
     Period = Struct.new(:profile, :ended_at)
@@ -15,7 +16,9 @@ module VernierRs
     end
 
     # The block ends a period.
-    def start(if_killed, &) = @clockwork = Background::Clockwork.new("window", @seconds / PERIODS, if_killed:, &)
+    def start(if_killed, &)
+      @clockwork = Background::Clockwork.new("window", @seconds / PERIODS, if_killed:, &)
+    end
 
     def stop(wait:) = @clockwork&.stop(wait:)
 
@@ -27,7 +30,8 @@ module VernierRs
       @periods.shift.profile.release while @periods.first.ended_at < start_for(ended_at)
     end
 
-    # One profile of a Range of time, as far as it is in the window. The last period has the counters.
+    # One profile of a Range of time, as far as it is in the window. The last period has the
+    # counters.
     def join(span = 0..)
       raise Error, "this collector isn't running" if @periods.empty?
 

@@ -15,7 +15,9 @@ class CurrentThreadsTest < ProfilerTest
     end.value
 
     assert_equal(%w[caller child grandchild], result.threads.values.map { _1[:name] })
-    assert_equal ["caller", 1], [result.main_thread[:name], markers(thread_named(result, "grandchild"), "mine").size]
+    assert_equal ["caller", 1],
+                 [result.main_thread[:name],
+                  markers(thread_named(result, "grandchild"), "mine").size]
     refute_match(/theirs|first_work/, result.to_firefox)
     assert_whole result
   end
@@ -38,6 +40,8 @@ class CurrentThreadsTest < ProfilerTest
   private
 
   def intrude(collector)
-    named_thread("outsider's child") { collector.record_interval("theirs") { first_work(0.02) } }.join
+    named_thread("outsider's child") do
+      collector.record_interval("theirs") { first_work(0.02) }
+    end.join
   end
 end

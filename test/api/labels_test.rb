@@ -6,7 +6,9 @@ class LabelsTest < ProfilerTest
   def test_they_nest_and_are_restored_however_the_block_ends
     result = VernierRs.profile do
       VernierRs.with_labels(app: "shop", step: 1) do
-        assert_raises(IndexError) { VernierRs.with_labels(step: :two, app: nil) { inner || raise(IndexError) } }
+        assert_raises(IndexError) do
+          VernierRs.with_labels(step: :two, app: nil) { inner || raise(IndexError) }
+        end
         outer
       end
       bare
@@ -27,7 +29,8 @@ class LabelsTest < ProfilerTest
       end
     end
 
-    assert_equal([%w[outer], %w[inner]], %w[one two].map { parts(result.select(labels: { step: _1 })) })
+    assert_equal([%w[outer], %w[inner]],
+                 %w[one two].map { parts(result.select(labels: { step: _1 })) })
   end
 
   def test_an_interrupt_that_comes_while_a_value_is_made_text_is_not_lost
@@ -36,7 +39,9 @@ class LabelsTest < ProfilerTest
 
     VernierRs.profile do |collector|
       assert_raises(IndexError) { VernierRs.with_labels(value:) { nil } }
-      assert_raises(IndexError) { collector.add_marker(name: "a", start: 1, finish: 2, data: { value: }) }
+      assert_raises(IndexError) do
+        collector.add_marker(name: "a", start: 1, finish: 2, data: { value: })
+      end
     end
   end
 
@@ -69,9 +74,14 @@ class LabelsTest < ProfilerTest
     end
     part = result.write(out: path("p.pprof")).select(labels: { state: "open" })
 
-    assert_equal part.total_weights * 500_000, pprof_total("p.pprof", "-unit=ns", "-tagfocus=route=/a")
-    %w[p.json p.pprof].map { VernierRs::Result.load(path(_1)).select(labels: { state: "open" }) }.each do |loaded|
-      assert_equal [part.total_weights, 100], [loaded.total_weights, loaded.by_class.dig("Range", :objects)]
+    total = pprof_total("p.pprof", "-unit=ns", "-tagfocus=route=/a")
+    assert_equal part.total_weights * 500_000, total
+    selections = %w[p.json p.pprof].map do |name|
+      VernierRs::Result.load(path(name)).select(labels: { state: "open" })
+    end
+    selections.each do |loaded|
+      assert_equal [part.total_weights, 100],
+                   [loaded.total_weights, loaded.by_class.dig("Range", :objects)]
     end
     view = succeeded(vernier_rs(*%w[view p.json --by label --state active --label route --json]))
 
@@ -99,10 +109,13 @@ class LabelsTest < ProfilerTest
     with_rails("sidekiq", "active_job") do
       ActiveJob::Base.logger = ActiveSupport::Logger.new(nil)
       test = self
-      job = Object.const_set(:MailJob, Class.new(ActiveJob::Base) { define_method(:perform) { test.outer } })
+      job_class = Class.new(ActiveJob::Base) { define_method(:perform) { test.outer } }
+      job = Object.const_set(:MailJob, job_class)
       job.include(VernierRs::ActiveJobLabels)
       chain = Sidekiq::Middleware::Chain.new.tap { _1.add(VernierRs::SidekiqMiddleware) }
-      result = VernierRs.profile { chain.invoke(nil, { "class" => "Import" }, "slow") { inner } || job.perform_now }
+      result = VernierRs.profile do
+        chain.invoke(nil, { "class" => "Import" }, "slow") { inner } || job.perform_now
+      end
 
       assert_equal %w[inner], parts(result.select(labels: { job: "Import", queue: "slow" }))
       assert_equal %w[outer], parts(result.select(labels: { job: "MailJob", queue: "default" }))
@@ -117,5 +130,7 @@ class LabelsTest < ProfilerTest
 
   private
 
-  def parts(result) = %w[outer inner bare].select { seconds_in(result, "LabelsTest##{_1}", state: BLOCKED) > 0.005 }
+  def parts(result)
+    %w[outer inner bare].select { seconds_in(result, "LabelsTest##{_1}", state: BLOCKED) > 0.005 }
+  end
 end

@@ -7,16 +7,20 @@ class MarkersTest < ProfilerTest
     time = nil
     data = { type: :query, sql: "SELECT 1", "rows" => [1, 2.5, nil, true] }
     result = VernierRs.profile do |collector|
-      collector.add_marker(name: "query", start: time = collector.current_time, finish: time + 5, data:)
+      collector.add_marker(name: "query", start: time = collector.current_time, finish: time + 5,
+                           data:)
     end
 
-    assert_equal [[Thread.current.object_id, "query", time, time + 5, 1, data]], markers(result.main_thread, "query")
+    assert_equal [[Thread.current.object_id, "query", time, time + 5, 1, data]],
+                 markers(result.main_thread, "query")
   end
 
   def test_a_marker_with_bad_fields_is_refused_by_name
     VernierRs.profile do |collector|
       { start: -1, finish: Float::NAN, phase: 4, thread: Thread.current }.each do |field, value|
-        error = assert_raises(ArgumentError) { collector.add_marker(name: "a", start: 1, finish: 2, field => value) }
+        error = assert_raises(ArgumentError) do
+          collector.add_marker(name: "a", start: 1, finish: 2, field => value)
+        end
 
         assert_match(/\A#{field} must be/, error.message)
       end
@@ -25,7 +29,10 @@ class MarkersTest < ProfilerTest
 
   def test_record_interval_returns_the_value_and_marks_its_own_thread_even_on_an_error
     result = VernierRs.profile do |collector|
-      assert_equal 7, named_thread("worker") { collector.record_interval("job", "import") { sleep(0.02) && 7 } }.value
+      worker = named_thread("worker") do
+        collector.record_interval("job", "import") { sleep(0.02) && 7 }
+      end
+      assert_equal 7, worker.value
       assert_raises(IndexError) { collector.record_interval("failed") { raise IndexError } }
     end
     _, _, start, finish, _, data = markers(thread_named(result, "worker"), "job").first
@@ -48,7 +55,8 @@ class MarkersTest < ProfilerTest
 
   def test_a_gc_pause_says_why_it_happened
     result = VernierRs.profile { 3.times { GC.start } }
-    asked = markers(result.main_thread, "GC pause").map(&:last).select { _1[:gc_by] == :method && _1[:major_by] }
+    pauses = markers(result.main_thread, "GC pause").map(&:last)
+    asked = pauses.select { _1[:gc_by] == :method && _1[:major_by] }
 
     assert_operator asked.size, :>=, 3
     ["GC start", "GC end marking", "GC end sweeping"].each do |name|
@@ -61,7 +69,8 @@ class MarkersTest < ProfilerTest
     thread = VernierRs.profile { 2.times { fiber.resume } }.main_thread
 
     ["Fiber Switch", "Fiber Running"].each do |name|
-      assert_equal [fiber, Fiber.current].map(&:object_id) * 2, markers(thread, name).map { _1[5][:fiber_id] }
+      assert_equal [fiber, Fiber.current].map(&:object_id) * 2,
+                   markers(thread, name).map { _1[5][:fiber_id] }
     end
   end
 
@@ -70,13 +79,16 @@ class MarkersTest < ProfilerTest
     result = VernierRs.profile(interval: 10_000) { 50_000.times { fiber.resume } }
     kept = markers(result.main_thread, "Fiber Switch").size
 
-    assert_equal 100_000, kept + markers(result.main_thread, "Fibers Alternating").sum { _1[5][:switches] }
+    switches = markers(result.main_thread, "Fibers Alternating").sum { _1[5][:switches] }
+    assert_equal 100_000, kept + switches
     assert_operator kept, :<=, result.main_thread[:weights].sum + 300
   end
 
   def test_short_gvl_spells_are_merged_and_still_add_up_to_the_nanosecond
     reader, writer = IO.pipe
-    result = VernierRs.profile(interval: 10_000) { 20_000.times { writer.write("x") && reader.read(1) } }
+    result = VernierRs.profile(interval: 10_000) do
+      20_000.times { writer.write("x") && reader.read(1) }
+    end
     spells = result.main_thread[:markers].select { _1[5][:type].start_with?("THREAD_") }
     total = spells.sum do |*, start, finish, _, data|
       data[:switches] ? data.values_at(:running, :suspended, :stalled).sum : finish - start

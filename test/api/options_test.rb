@@ -17,7 +17,9 @@ class OptionsTest < ProfilerTest
   def test_a_bad_value_is_refused_by_name_before_the_work
     BAD.each do |name, values|
       values.each do |value|
-        error = assert_raises(ArgumentError) { VernierRs.profile(name => value) { flunk "ran with #{value.inspect}" } }
+        error = assert_raises(ArgumentError) do
+          VernierRs.profile(name => value) { flunk "ran with #{value.inspect}" }
+        end
 
         assert_match(/\A#{name} must be .+ \(got /, error.message)
       end
@@ -38,26 +40,31 @@ class OptionsTest < ProfilerTest
     File.write(path("file"), "text")
     File.open(path("file")) do |read_only|
       causes = { folder => "it is a folder", "#{path("new")}/" => "it names a folder",
-                 path("absent/a.json") => "there is no folder", path("file/a.json") => "there is no folder",
+                 path("absent/a.json") => "there is no folder",
+                 path("file/a.json") => "there is no folder",
                  read_only => "not opened for writing" }
       causes.each do |out, cause|
-        assert_includes assert_raises(ArgumentError) { VernierRs.profile(out:) { flunk } }.message, cause
+        error = assert_raises(ArgumentError) { VernierRs.profile(out:) { flunk } }
+        assert_includes error.message, cause
       end
     end
   end
 
   def test_meta_has_the_options_as_they_were_used
-    meta = VernierRs.profile(interval: 999.6, out: path("a.json"), metadata: { app: "shop" }, hooks: nil) { nil }.meta
+    meta = VernierRs.profile(interval: 999.6, out: path("a.json"), metadata: { app: "shop" },
+                             hooks: nil) { nil }.meta
 
-    assert_equal({ mode: :wall, interval: 1000, allocation_interval: 0, out: path("a.json"), gc: false,
-                   sampling: :signal, user_metadata: { app: "shop" } },
+    assert_equal({ mode: :wall, interval: 1000, allocation_interval: 0, out: path("a.json"),
+                   gc: false, sampling: :signal, user_metadata: { app: "shop" } },
                  meta.except(:started_at, :collected_samples, :dropped_samples))
   end
 
   def test_a_stray_option_gets_one_warning
-    warnings = succeeded(run_script("2.times { VernierRs.profile(mode: :custom, colour: 1, interval: 20) {} }")).err
+    script = "2.times { VernierRs.profile(mode: :custom, colour: 1, interval: 20) {} }"
+    warnings = succeeded(run_script(script)).err
 
-    assert_equal ["vernier_rs: ignoring the unknown option :colour", "vernier_rs: custom mode doesn't use interval:"],
+    assert_equal ["vernier_rs: ignoring the unknown option :colour",
+                  "vernier_rs: custom mode doesn't use interval:"],
                  warnings.lines(chomp: true)
   end
 

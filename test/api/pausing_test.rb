@@ -30,7 +30,9 @@ class PausingTest < ProfilerTest
 
     assert_equal 1, collector.snapshot.total_samples
     assert_equal 1, collector.stop.total_samples
-    %i[pause resume snapshot drain].each { |name| assert_raises(VernierRs::Error) { collector.public_send(name) } }
+    %i[pause resume snapshot drain].each do |name|
+      assert_raises(VernierRs::Error) { collector.public_send(name) }
+    end
   end
 
   def test_snapshots_take_nothing_away_and_leave_no_gap

@@ -25,12 +25,18 @@ class ProfileTest < ProfilerTest
 
     assert_raises(RuntimeError) { VernierRs.start_profile }
     assert_profile_of "first_work", path("first.json")
-    assert_equal "profile not started", assert_raises(RuntimeError) { VernierRs.stop_profile }.message
+    error = assert_raises(RuntimeError) { VernierRs.stop_profile }
+    assert_equal "profile not started", error.message
   end
 
   def test_raise_throw_and_break_pass_through_and_the_profile_is_written
-    assert_raises(IndexError) { VernierRs.profile(out: path("raise")) { first_work(0.1) || raise(IndexError) } }
-    assert_equal 1, catch(:out) { VernierRs.profile(out: path("throw")) { first_work(0.1) || throw(:out, 1) } }
+    assert_raises(IndexError) do
+      VernierRs.profile(out: path("raise")) { first_work(0.1) || raise(IndexError) }
+    end
+    caught = catch(:out) do
+      VernierRs.profile(out: path("throw")) { first_work(0.1) || throw(:out, 1) }
+    end
+    assert_equal 1, caught
     assert_equal(2, VernierRs.profile(out: path("break")) { first_work(0.1) || (break 2) })
     %w[raise throw break].each { |name| assert_profile_of "first_work", path(name) }
   end
@@ -64,7 +70,9 @@ class ProfileTest < ProfilerTest
     last = timed { second_work }
     slow = slow.stop
 
-    [fast, slow].each { |result| assert_time both, seconds_in(result, "sleep", threads: [result.main_thread]) }
+    [fast, slow].each do |result|
+      assert_time both, seconds_in(result, "sleep", threads: [result.main_thread])
+    end
     assert_time last, seconds_in(slow, "second_work")
     assert_equal [0, 0], [seconds_in(fast, "second_work"), seconds_in(slow, "first_work")]
     assert_whole fast
@@ -73,9 +81,13 @@ class ProfileTest < ProfilerTest
   def test_a_nested_profile_leaves_the_outer_one_whole
     waiter = parked_thread("waiter") { sleep }
     inner = nil
-    outer = VernierRs.profile { 2.times { inner = first_work(0.1) || VernierRs.profile { sleep 0.1 } } }
+    outer = VernierRs.profile do
+      2.times { inner = first_work(0.1) || VernierRs.profile { sleep 0.1 } }
+    end
 
-    [inner, outer].each { |result| result.threads.each_value { |thread| assert_whole result, thread } }
+    [inner, outer].each do |result|
+      result.threads.each_value { |thread| assert_whole result, thread }
+    end
   ensure
     waiter.kill.join
   end

@@ -3,8 +3,9 @@
 require "test_helper"
 
 class StackTableTest < ProfilerTest
-  READERS = %i[stack_parent_idx stack_frame_idx frame_func_idx frame_line_no func_name func_filename func_path
-               func_absolute_path func_first_lineno stack full_stack backtrace].freeze
+  READERS = %i[stack_parent_idx stack_frame_idx frame_func_idx frame_line_no func_name
+               func_filename func_path func_absolute_path func_first_lineno stack full_stack
+               backtrace].freeze
 
   def self.singleton_stack(table) = table.current_stack
 
@@ -15,7 +16,8 @@ class StackTableTest < ProfilerTest
 
     assert_equal ["StackTableTest##{__method__}", __FILE__, __LINE__ - 2, __LINE__ - 3],
                  [frame.label, frame.filename, frame.line, table.func_first_lineno(frame.func.idx)]
-    assert_equal "StackTableTest.singleton_stack", table.stack(self.class.singleton_stack(table))[0].label
+    assert_equal "StackTableTest.singleton_stack",
+                 table.stack(self.class.singleton_stack(table))[0].label
   end
 
   def test_the_same_stack_has_the_same_index_and_an_offset_drops_frames
@@ -41,13 +43,16 @@ class StackTableTest < ProfilerTest
     assert_equal table.backtrace(index), other.backtrace(copy)
     assert_equal table.full_stack(index).size, other.stack_count
     assert_equal [copy, index, nil],
-                 [other.convert(table, index), table.convert(table, index), other.convert(table, 1 << 40)]
+                 [other.convert(table, index), table.convert(table, index),
+                  other.convert(table, 1 << 40)]
   end
 
   def test_an_index_out_of_range_gives_nil
     table.current_stack
 
-    READERS.product([-1, 1_000_000, 2**70]) { |reader, index| assert_nil table.public_send(reader, index), reader }
+    READERS.product([-1, 1_000_000, 2**70]) do |reader, index|
+      assert_nil table.public_send(reader, index), reader
+    end
   end
 
   def test_to_h_has_every_column
@@ -56,13 +61,16 @@ class StackTableTest < ProfilerTest
     frame = stacks[:frame][stack.idx]
 
     assert_equal table.full_stack(stack.idx)[1], stacks[:parent][stack.idx]
-    assert_equal [stack[0].label, stack[0].line], [funcs[:name][frames[:func][frame]], frames[:line][frame]]
+    assert_equal [stack[0].label, stack[0].line],
+                 [funcs[:name][frames[:func][frame]], frames[:line][frame]]
     assert_equal [table.func_count] * 3, funcs.values_at(:name, :filename, :first_line).map(&:size)
   end
 
   def test_code_that_is_gone_outlives_minor_collections_while_young_and_major_ones_when_old
     VernierRs.profile { nil } # until then, every collection is taken for a major one
-    run = ->(file, code) { RubyVM::InstructionSequence.compile("->(table) { #{code} }", file).eval.call(table) }
+    run = lambda do |file, code|
+      RubyVM::InstructionSequence.compile("->(table) { #{code} }", file).eval.call(table)
+    end
     indexes = Array.new(30) do |number|
       run.call("gone_#{number}.rb", "table.current_stack").tap do
         GC.start(full_mark: number % 10 == 9)
@@ -70,11 +78,13 @@ class StackTableTest < ProfilerTest
       end
     end
 
-    assert_equal Array.new(30) { "gone_#{_1}.rb" }, indexes.map { table.backtrace(_1).first[/\A[^:]+/] }
+    assert_equal Array.new(30) { "gone_#{_1}.rb" },
+                 indexes.map { table.backtrace(_1).first[/\A[^:]+/] }
   end
 
   def test_code_that_is_gone_keeps_its_name
-    index = Class.new { class_eval("def brief(table) = table.current_stack", "brief.rb", 1) }.new.brief(table) # rubocop:disable Style/EvalWithLocation
+    code = "def brief(table) = table.current_stack"
+    index = Class.new { class_eval(code, "brief.rb", 1) }.new.brief(table)
     GC.verify_compaction_references(expand_heap: true, toward: :empty)
 
     assert_match(/^brief\.rb:1:in '.*#brief'$/, table.backtrace(index).join("\n"))

@@ -9,18 +9,22 @@ class TypedTest < ProfilerTest
   def test_flushing
     results = []
     collector = VernierRs::Collector.new(:wall, window: 1)
-    flusher = VernierRs::Flusher.new(collector, interval: 60, pattern: path("p.json"), on_flush: results.method(:<<))
+    flusher = VernierRs::Flusher.new(collector, interval: 60, pattern: path("p.json"),
+                                                on_flush: results.method(:<<))
     flusher.run { flusher.pause.resume && (results << collector.flush) }
 
     assert_equal 2, results.size
     assert_match(/not running/, flusher.inspect)
-    pyroscope = VernierRs::Pyroscope.new(url: "http://127.0.0.1:4040", app: :shop, tags: { region: "eu" })
+    pyroscope =
+      VernierRs::Pyroscope.new(url: "http://127.0.0.1:4040", app: :shop, tags: { region: "eu" })
 
     assert_match(/4040.*4040/, "#{pyroscope} #{pyroscope.inspect}")
   end
 
   def test_every_public_method_has_a_signature
-    declarations = Dir["#{ROOT}/sig/**/*.rbs"].flat_map { |file| RBS::Parser.parse_signature(File.read(file)).last }
+    declarations = Dir["#{ROOT}/sig/**/*.rbs"].flat_map do |file|
+      RBS::Parser.parse_signature(File.read(file)).last
+    end
     signed = declarations.flat_map { |declaration| signed_methods(declaration) }
 
     public_modules(VernierRs).each do |owner|
@@ -40,15 +44,16 @@ class TypedTest < ProfilerTest
     end
     VernierRs.start_profile(interval: 100)
 
-    assert_equal [%w[job now], :wall], [result.main_thread[:markers].map { _1[1] }, VernierRs.stop_profile.meta[:mode]]
+    assert_equal [%w[job now], :wall],
+                 [result.main_thread[:markers].map { _1[1] }, VernierRs.stop_profile.meta[:mode]]
     assert_same result, VernierRs::Error.new("failed", result:).result
   end
 
   def test_reading_a_result
     result = VernierRs.trace { Thread.new { sleep 0.02 }.join }
-    %i[meta threads stack_table _stack_table hooks pid started_at end_time elapsed_seconds inspect to_firefox to_gecko
-       to_cpuprofile to_pprof to_collapsed to_html to_markdown
-       total_samples total_unique_samples].each { |reader| refute_nil result.public_send(reader) }
+    %i[meta threads stack_table _stack_table hooks pid started_at end_time elapsed_seconds inspect
+       to_firefox to_gecko to_cpuprofile to_pprof to_collapsed to_html to_markdown total_samples
+       total_unique_samples].each { |reader| refute_nil result.public_send(reader) }
     weights = 0
     result.each_sample { |_stack, weight| weights += weight }
 
@@ -66,14 +71,18 @@ class TypedTest < ProfilerTest
     assert_equal 2 * result.total_weights, twice.total_weights
     assert_equal [result.main_thread[:weights]] * 2, [thread.weights, thread[:weights]]
     refute_empty thread.stack_table.backtrace(thread.samples.first)
-    fronts.product([result, parsed]).each { |front, profile| refute_empty front.new(profile).output }
+    fronts.product([result, parsed]).each do |front, profile|
+      refute_empty front.new(profile).output
+    end
     assert_equal "a.rb", VernierRs::Output::FilenameFilter.new.call(File.expand_path("a.rb"))
   end
 
   def test_reading_a_stack_table
     table = VernierRs::StackTable.new
     stack = table.stack(table.current_stack(0))
-    %i[finalize stack_count frame_count func_count to_h inspect].each { |reader| refute_nil table.public_send(reader) }
+    %i[finalize stack_count frame_count func_count to_h inspect].each do |reader|
+      refute_nil table.public_send(reader)
+    end
     %i[stack_parent_idx func_name func_filename func_path func_absolute_path func_first_lineno
        backtrace].each do |reader|
       refute_nil table.public_send(reader, 1)
@@ -81,7 +90,9 @@ class TypedTest < ProfilerTest
 
     assert_equal [stack.leaf_frame, stack.leaf_frame_idx, stack.idx],
                  [stack[0], stack.each.first.idx, table.convert(table, stack.idx)]
-    stack.each_frame { |frame| assert_includes stack.to_s, "#{frame.func.name} at #{frame.filename}" }
+    stack.each_frame do |frame|
+      assert_includes stack.to_s, "#{frame.func.name} at #{frame.filename}"
+    end
   end
 
   def test_explaining
@@ -97,15 +108,20 @@ class TypedTest < ProfilerTest
   def test_the_middleware
     middleware = VernierRs::Middleware.new(->(_) { [204, {}, []] })
 
-    assert_equal([204, 200], ["", "vernier"].map { |query| middleware.call({ "QUERY_STRING" => query }).first })
+    statuses = ["", "vernier"].map { |query| middleware.call({ "QUERY_STRING" => query }).first }
+    assert_equal([204, 200], statuses)
     assert_equal 1, VernierRs.profile(hooks: %i[rails activesupport]) { nil }.hooks.size
   end
 
   def test_memory
-    result = VernierRs.trace_retained { |collector| @kept = collector.pause.resume.drain.resume.snapshot }
+    result = VernierRs.trace_retained do |collector|
+      @kept = collector.pause.resume.drain.resume.snapshot
+    end
     tracker = VernierRs::HeapTracker.track { @kept = _1.drain.collect.inspect }
     detector = VernierRs::MemoryLeakDetector.start_thread(collect_time: 0, hooks: :memory_usage)
-    %i[stack_table data allocated_objects freed_objects].each { |reader| refute_nil tracker.public_send(reader) }
+    %i[stack_table data allocated_objects freed_objects].each do |reader|
+      refute_nil tracker.public_send(reader)
+    end
 
     assert_equal result.total_bytes, result.by_class.each_value.sum { _1[:bytes] }
     assert_equal tracker.stack_idx(@kept), tracker.stack(@kept).idx

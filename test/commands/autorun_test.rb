@@ -7,7 +7,8 @@ class AutorunTest < ProfilerTest
   PARTS = "def before = sleep(0.03); def after = sleep(0.03)"
 
   def test_it_writes_a_profile_and_names_the_hottest_method
-    outcome = succeeded(autorun("def hot = (i = 0; i += 1 while i < 20_000_000); Thread.new { hot }.join; puts :done"))
+    program = "def hot = (i = 0; i += 1 while i < 20_000_000); Thread.new { hot }.join; puts :done"
+    outcome = succeeded(autorun(program))
     file = path(Dir.children(folder).first)
 
     assert_match(/profile-\d{8}-\d{6}-\d+\.vernier\.json\.gz\z/, file)
@@ -17,15 +18,17 @@ class AutorunTest < ProfilerTest
   end
 
   def test_it_reads_every_option
-    outcome = autorun("Dir.chdir('/')", output: "p.json", interval: 2000, quiet: 1, allocation_sample_rate: 9,
-                                        threads: "current", sampling: "safepoint", hooks: "rails, memory_usage",
+    outcome = autorun("Dir.chdir('/')", output: "p.json", interval: 2000, quiet: 1,
+                                        allocation_sample_rate: 9, threads: "current",
+                                        sampling: "safepoint", hooks: "rails, memory_usage",
                                         metadata: "a=1,b=x=y")
     retained = { mode: "retained", sample_rate: 0.5, gc: "false", max_objects: 99 }
     succeeded(autorun("", output: "heap", format: "firefox", **retained))
 
     assert_empty succeeded(outcome).err
+    meta = load("p.json").meta
     assert_equal [2000, 9, :safepoint, { a: "1", b: "x=y" }],
-                 load("p.json").meta.values_at(:interval, :allocation_interval, :sampling, :user_metadata)
+                 meta.values_at(:interval, :allocation_interval, :sampling, :user_metadata)
     assert_equal "memory", read_profile(path("p.json")).dig("counters", 0, "name")
     assert_equal [:retained, 0.5, false], load("heap").meta.values_at(:mode, :sample_rate, :gc)
   end
@@ -39,9 +42,9 @@ class AutorunTest < ProfilerTest
   end
 
   def test_a_bad_variable_is_named_and_the_program_does_not_run
-    { interval: "fast", output_dir: "absent", output: "absent/a", sampling: "x", mode: "x", format: "x",
-      hooks: "Absent", metadata: "x", signal: "KILL", quiet: "perhaps", allocation_sample_rate: "-1",
-      threads: "x" }.each do |name, value|
+    { interval: "fast", output_dir: "absent", output: "absent/a", sampling: "x", mode: "x",
+      format: "x", hooks: "Absent", metadata: "x", signal: "KILL", quiet: "perhaps",
+      allocation_sample_rate: "-1", threads: "x" }.each do |name, value|
       outcome = autorun("puts :ran", name => value)
 
       assert_match(/\Avernier_rs: VERNIER_#{name.upcase} must be .*#{value}/, outcome.err)
@@ -50,13 +53,15 @@ class AutorunTest < ProfilerTest
   end
 
   def test_it_starts_paused_toggles_on_a_signal_and_keeps_each_profile
-    succeeded(autorun(<<~RUBY, output: "p.json", signal: "USR1", start_paused: "true", hooks: "memory_usage"))
+    settings = { output: "p.json", signal: "USR1", start_paused: "true", hooks: "memory_usage" }
+    succeeded(autorun(<<~RUBY, **settings))
       def toggle = Process.kill(:USR1, $$) && (Thread.list - [Thread.main]).each(&:join)
       def unseen = sleep(0.03)
       unseen; toggle; before; toggle; unseen; toggle; after
     RUBY
 
-    assert_equal({ "p.json" => %w[after], "p-N.json" => %w[before] }, parts_by_file(%w[before after unseen]))
+    assert_equal({ "p.json" => %w[after], "p-N.json" => %w[before] },
+                 parts_by_file(%w[before after unseen]))
   end
 
   def test_each_fork_gets_a_file_however_it_ends
@@ -69,10 +74,15 @@ class AutorunTest < ProfilerTest
   end
 
   def test_it_saves_before_exec_and_goes_on_if_that_fails
-    assert_equal "replaced\n", succeeded(autorun("before; exec('echo', 'replaced')", output: "p.json")).out
+    outcome = autorun("before; exec('echo', 'replaced')", output: "p.json")
+    assert_equal "replaced\n", succeeded(outcome).out
     assert_equal({ "p.json" => %w[before] }, parts_by_file)
-    ["(exec('absent', unsetenv_others: true) rescue Errno::ENOENT); after", "Process.daemon(true, true); after",
-     "exec(RbConfig.ruby, '-I#{ROOT}/lib', '-rvernier_rs/autorun', '-e', '#{PARTS}; after')"].each do |rest|
+    rests = [
+      "(exec('absent', unsetenv_others: true) rescue Errno::ENOENT); after",
+      "Process.daemon(true, true); after",
+      "exec(RbConfig.ruby, '-I#{ROOT}/lib', '-rvernier_rs/autorun', '-e', '#{PARTS}; after')"
+    ]
+    rests.each do |rest|
       FileUtils.rm_f(Dir["#{folder}/*"])
       succeeded(autorun("before; #{rest}", output: "p.json"))
 
@@ -81,19 +91,22 @@ class AutorunTest < ProfilerTest
   end
 
   def test_exit_bang_works_in_a_trap_and_keeps_its_status
-    outcome = autorun("trap('TERM') { exit!(7) }; before; Process.kill(:TERM, $$); sleep", output: "p.json")
+    program = "trap('TERM') { exit!(7) }; before; Process.kill(:TERM, $$); sleep"
+    outcome = autorun(program, output: "p.json")
 
     assert_equal [7, { "p.json" => %w[before] }], [outcome.status.exitstatus, parts_by_file]
   end
 
   def test_nothing_that_ends_the_program_during_the_write_loses_the_profile
-    { "Process.kill(:INT, $$)" => nil, "Process.kill(:TERM, $$)" => 4, "Process.kill(:HUP, $$)" => 5, "exit!(6)" => 6 }
+    { "Process.kill(:INT, $$)" => nil, "Process.kill(:TERM, $$)" => 4,
+      "Process.kill(:HUP, $$)" => 5, "exit!(6)" => 6 }
       .each do |ending, status|
         FileUtils.rm_f(Dir["#{folder}/*"])
         File.write(path("hook.rb"), "Slow = Struct.new(:collector) { def enable = nil; " \
-                                    "def disable = ($writing << true; sleep 0.2) }; $writing = Queue.new")
-        program = "#{PARTS}; trap('INT', 'DEFAULT'); trap('TERM') { exit 4 }; trap('HUP') { exit!(5) }; " \
-                  "Thread.new { $writing.pop; #{ending} }; before"
+                                    "def disable = ($writing << true; sleep 0.2) }; " \
+                                    "$writing = Queue.new")
+        program = "#{PARTS}; trap('INT', 'DEFAULT'); trap('TERM') { exit 4 }; " \
+                  "trap('HUP') { exit!(5) }; Thread.new { $writing.pop; #{ending} }; before"
         env = { "VERNIER_OUTPUT" => "p.json", "VERNIER_HOOKS" => "Slow" }
         outcome = run_ruby("-r./hook", "-rvernier_rs/autorun", "-e", program, env:)
 
@@ -110,14 +123,16 @@ class AutorunTest < ProfilerTest
 
   def test_a_profile_whose_folder_has_gone_goes_to_the_temporary_one
     Dir.mkdir(path("gone"))
-    outcome = succeeded(autorun("ENV['TMPDIR'] = Dir.pwd; Dir.rmdir('gone'); before", output: "gone/p.json", quiet: 1))
+    program = "ENV['TMPDIR'] = Dir.pwd; Dir.rmdir('gone'); before"
+    outcome = succeeded(autorun(program, output: "gone/p.json", quiet: 1))
 
     assert_profile_of "Object#before", outcome.err[/the profile is in (.*) instead/, 1]
   end
 
   def test_it_loads_no_gem
     listing = "at_exit { puts $LOADED_FEATURES, Gem.loaded_specs.keys }"
-    env = { "VERNIER_HOOKS" => "rails,memory_usage", "VERNIER_METADATA" => '{"a":1}', "VERNIER_OUTPUT" => "p.html" }
+    env = { "VERNIER_HOOKS" => "rails,memory_usage", "VERNIER_METADATA" => '{"a":1}',
+            "VERNIER_OUTPUT" => "p.html" }
     with, without = ["require 'vernier_rs/autorun'", ""].map do |program|
       succeeded(run_ruby("-e", listing, "-e", program, env:)).out.lines
     end

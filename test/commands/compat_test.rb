@@ -7,10 +7,14 @@ class CompatTest < ProfilerTest
   def test_sidekiq_and_dial
     assert_equal "true true\n", bundled(<<~RUBY)
       Vernier.profile(mode: :wall, out: "job.json.gz") { sleep 0.02 }
-      Vernier.start_profile(interval: 200, allocation_interval: 2000, hooks: [:memory_usage, :rails])
+      Vernier.start_profile(interval: 200, allocation_interval: 2000,
+                            hooks: [:memory_usage, :rails])
       result = Vernier.stop_profile
       Thread.new { result.write(out: "dial.json.gz") }.join
-      puts %w[job dial].map { Vernier::ParsedProfile.read_file("\#{_1}.json.gz").threads.any? }.join(" ")
+      readable = %w[job dial].map do |name|
+        Vernier::ParsedProfile.read_file("\#{name}.json.gz").threads.any?
+      end
+      puts readable.join(" ")
     RUBY
   end
 
@@ -21,8 +25,10 @@ class CompatTest < ProfilerTest
       result = Vernier.stop_profile
       tables = result._stack_table.to_h
       thread = result.threads.values.first
-      frames = result.stack(thread[:samples][thread[:weights].index(thread[:weights].max)]).frames.map(&:idx)
-      p [tables[:func_table][:name][tables[:frame_table][:func][frames.first]], tables[:func_table][:first_line].map(&:class).uniq]
+      heaviest = thread[:weights].index(thread[:weights].max)
+      frames = result.stack(thread[:samples][heaviest]).frames.map(&:idx)
+      p [tables[:func_table][:name][tables[:frame_table][:func][frames.first]],
+         tables[:func_table][:first_line].map(&:class).uniq]
     RUBY
   end
 
@@ -34,7 +40,8 @@ class CompatTest < ProfilerTest
       output = Vernier::Output::Firefox.new(collector.stop)
       data = output.send(:data)
       data[:meta][:vernierUserMetadata][:id] = "mine"
-      puts [Gem.loaded_specs["vernier"].version, Vernier::VERSION, JSON.parse(output.output).dig("meta", "version"),
+      puts [Gem.loaded_specs["vernier"].version, Vernier::VERSION,
+            JSON.parse(output.output).dig("meta", "version"),
             JSON.parse(JSON.dump(data)).dig("meta", "vernierUserMetadata", "id")].join(" ")
     RUBY
   end
@@ -45,7 +52,8 @@ class CompatTest < ProfilerTest
 
     assert_equal "true\n", bundled("#{requires}; p Vernier::Middleware == VernierRs::Middleware")
     assert_equal "true\n", bundled("require 'vernier/autorun'; p Vernier::Autorun.running?")
-    bundled("ARGV.replace(%w[run -o p.json ruby -e sleep(0.02)]); load Gem.bin_path('vernier', 'vernier')")
+    bundled("ARGV.replace(%w[run -o p.json ruby -e sleep(0.02)]); " \
+            "load Gem.bin_path('vernier', 'vernier')")
 
     assert_profile_of "Kernel#sleep", path("p.json")
   end
@@ -55,6 +63,8 @@ class CompatTest < ProfilerTest
   # Bundler finds both gemspecs in the checkout, as it does in a clone, and compiles nothing.
   def bundled(source)
     File.write(path("Gemfile"), "gem 'vernier', path: #{ROOT.inspect}")
-    succeeded(run_command(RbConfig.ruby, "-rbundler/setup", "-rjson", "-e", "require 'vernier'", "-e", source)).out
+    outcome = run_command(RbConfig.ruby, "-rbundler/setup", "-rjson", "-e", "require 'vernier'",
+                          "-e", source)
+    succeeded(outcome).out
   end
 end

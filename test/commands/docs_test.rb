@@ -6,7 +6,9 @@ require "support/pyroscope_stand_in"
 # The examples in the docs run, and every link leads somewhere.
 # The shop's tests and the installation's have the other commands.
 class DocsTest < ProfilerTest
-  PAGES = Dir["#{ROOT}/{README,docs/*}.md"].to_h { |page| [page, File.read(page, encoding: "UTF-8")] }.freeze
+  PAGES = Dir["#{ROOT}/{README,docs/*}.md"].to_h do |page|
+    [page, File.read(page, encoding: "UTF-8")]
+  end.freeze
 
   # A Gemfile's line, and a part of examples/leak.rb. Each has a test of its own.
   EXCERPTS = /\A(gem "vernier"|def sell)/
@@ -14,24 +16,32 @@ class DocsTest < ProfilerTest
   # What the examples take the reader's application to have.
   APPLICATION = <<~RUBY
     %w[active_job logger rack sidekiq].each { require _1 }
-    %i[import work build_order].each { |name| Object.define_method(name) { sleep(0.03) && Object.new } }
+    %i[import work build_order].each do |name|
+      Object.define_method(name) { sleep(0.03) && Object.new }
+    end
     def serve = VernierRs.with_labels(route: "/orders") { work }
     def tenant = Data.define(:name).new("a tenant")
-    def config = Data.define(:middleware).new(Class.new { def use(kind, **options) = kind.new(nil, **options) }.new)
-    Rails = Data.define(:logger, :application).new(Logger.new($stderr), Data.define(:config).new(config))
+    def config
+      stack = Class.new { def use(kind, **options) = kind.new(nil, **options) }.new
+      Data.define(:middleware).new(stack)
+    end
+    Rails = Data.define(:logger, :application)
+                .new(Logger.new($stderr), Data.define(:config).new(config))
     VernierRs.profile(out: "app.json.gz") { work }
   RUBY
 
   def test_the_ruby_examples_run
     server = PyroscopeStandIn.new
-    examples = PAGES.values.flat_map { |text| text.scan(/^```ruby\n(.*?)^```/m).flatten }.grep_v(EXCERPTS)
+    examples = PAGES.values.flat_map { |text| text.scan(/^```ruby\n(.*?)^```/m).flatten }
+                    .grep_v(EXCERPTS)
 
     assert_operator examples.size, :>, 15
     examples.each do |example|
       env = { "PYROSCOPE_URL" => server.url }
       outcome = run_script("#{APPLICATION}#{example}work", *rails_flags, env:)
 
-      assert outcome.status.success? && !outcome.err.include?("vernier_rs:"), "#{example}\n#{outcome.err}"
+      assert outcome.status.success? && !outcome.err.include?("vernier_rs:"),
+             "#{example}\n#{outcome.err}"
     end
     refute_empty server.pushes
   ensure
@@ -39,11 +49,16 @@ class DocsTest < ProfilerTest
   end
 
   def test_the_commands_run
-    commands = PAGES.values.flat_map { |text| text.scan(/^```sh\n(.*?)^```/m).flatten.flat_map(&:lines) }
+    commands = PAGES.values.flat_map do |text|
+      text.scan(/^```sh\n(.*?)^```/m).flatten.flat_map(&:lines)
+    end
     commands = commands.grep(/\A(vernier-rs|ruby|VERNIER_)/)
     %w[app.rb script.rb].each { |name| File.write(path(name), "sleep 0.03") }
-    %w[app before after worker-1 worker-2].each { |name| VernierRs.profile(out: path("#{name}.json.gz")) { spin 0.03 } }
-    env = { "PATH" => "#{ROOT}/exe:#{RbConfig::CONFIG["bindir"]}:#{ENV.fetch("PATH")}", "RUBYLIB" => "#{ROOT}/lib" }
+    %w[app before after worker-1 worker-2].each do |name|
+      VernierRs.profile(out: path("#{name}.json.gz")) { spin 0.03 }
+    end
+    env = { "PATH" => "#{ROOT}/exe:#{RbConfig::CONFIG["bindir"]}:#{ENV.fetch("PATH")}",
+            "RUBYLIB" => "#{ROOT}/lib" }
 
     assert_operator commands.size, :>, 8
     commands.each { |command| succeeded(run_command("bash", "-c", command, env:)) }
@@ -62,5 +77,7 @@ class DocsTest < ProfilerTest
 
   private
 
-  def anchors(text) = text.scan(/^#+ (.*)/).flatten.map { _1.downcase.delete("^a-z0-9 _-").tr(" ", "-") }
+  def anchors(text)
+    text.scan(/^#+ (.*)/).flatten.map { _1.downcase.delete("^a-z0-9 _-").tr(" ", "-") }
+  end
 end

@@ -9,7 +9,8 @@ class InstallTest < ProfilerTest
 
   def test_the_built_gem
     succeeded(install_gem)
-    command = [path("gem home/bin/vernier-rs"), "run", "--output", "p.json", "--", RbConfig.ruby, "-e", PROGRAM]
+    command = [path("gem home/bin/vernier-rs"), "run", "--output", "p.json", "--",
+               RbConfig.ruby, "-e", PROGRAM]
     succeeded(run_command(RbConfig.ruby, *command, env: { "GEM_PATH" => path("gem home") }))
 
     assert_profile_of "Object#installed", path("p.json")
@@ -18,7 +19,8 @@ class InstallTest < ProfilerTest
   def test_one_gemfile_line_with_a_git_url_brings_the_stand_in_and_the_gem
     commit_the_gems_files(path("repository"))
     File.write(path("Gemfile"), "gem 'vernier', git: #{path("repository").inspect}")
-    env = { "BUNDLE_PATH" => path("bundle"), "BUNDLE_USER_HOME" => path("home"), "VERNIER_OUTPUT" => "p.json" }
+    env = { "BUNDLE_PATH" => path("bundle"), "BUNDLE_USER_HOME" => path("home"),
+            "VERNIER_OUTPUT" => "p.json" }
     succeeded(run_command(RbConfig.ruby, "-S", "bundle", "install", env:))
     succeeded(run_ruby_in_bundle(env))
 
@@ -34,8 +36,8 @@ class InstallTest < ProfilerTest
 
   def install_gem(env = {})
     succeeded(run_command(RbConfig.ruby, "-S", "rake", "-C", ROOT, "build", "PKG=#{folder}"))
-    run_command(*GEM, "install", "--norc", "--local", "--no-document", "--install-dir", path("gem home"),
-                "vernier_rs-#{VernierRs::VERSION}.gem", env:)
+    run_command(*GEM, "install", "--norc", "--local", "--no-document",
+                "--install-dir", path("gem home"), "vernier_rs-#{VernierRs::VERSION}.gem", env:)
   end
 
   def run_ruby_in_bundle(env)
@@ -44,7 +46,8 @@ class InstallTest < ProfilerTest
 
   def commit_the_gems_files(repository)
     stand_in = Dir.glob("compat/{*.gemspec,exe/*,**/*.rb}", base: ROOT)
-    [*Gem::Specification.load("#{ROOT}/vernier_rs.gemspec").files, "vernier_rs.gemspec", *stand_in].each do |file|
+    files = Gem::Specification.load("#{ROOT}/vernier_rs.gemspec").files
+    [*files, "vernier_rs.gemspec", *stand_in].each do |file|
       FileUtils.mkdir_p(File.dirname("#{repository}/#{file}"))
       FileUtils.cp("#{ROOT}/#{file}", "#{repository}/#{file}")
     end

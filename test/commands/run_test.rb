@@ -21,7 +21,8 @@ class RunTest < ProfilerTest
 
   def test_the_mode_the_format_and_the_folder
     Dir.mkdir(path("out"))
-    flags = %w[--mode retained --no-gc --sample-rate 0.5 --max-objects 9999 --format pprof --output-dir out]
+    flags = %w[--mode retained --no-gc --sample-rate 0.5 --max-objects 9999 --format pprof
+               --output-dir out]
     script = 'cd / && exec "$0" -e "\$kept = Array.new(1000) { 1.._1 }"'
     succeeded(vernier_rs("run", *flags, "sh", "-c", script, RbConfig.ruby))
     file, = Dir["#{folder}/out/profile-*.vernier.pb.gz"]
@@ -58,8 +59,10 @@ class RunTest < ProfilerTest
 
   def test_ctrl_c_arrives_once_and_the_terminal_is_the_commands
     program = "#{WAITING}count = 0; trap('INT') { count += 1 }; Thread.new { waiting }; " \
-              "sleep 0.01 while count.zero?; sleep 0.3; exit(count + ([$stdin, $stdout].all?(&:tty?) ? 10 : 0))"
-    PTY.spawn(CLEAN, *RUN, "--quiet", RbConfig.ruby, "-e", program, chdir: folder) do |screen, keys, pid|
+              "sleep 0.01 while count.zero?; sleep 0.3; " \
+              "exit(count + ([$stdin, $stdout].all?(&:tty?) ? 10 : 0))"
+    command = [*RUN, "--quiet", RbConfig.ruby, "-e", program]
+    PTY.spawn(CLEAN, *command, chdir: folder) do |screen, keys, pid|
       Timeout.timeout(60) { screen.gets("ready") }
       keys.write("\x03")
 
@@ -102,12 +105,14 @@ class RunTest < ProfilerTest
   end
 
   def test_it_says_why_there_is_no_profile
-    { %w[true] => [0, "no Ruby ran"], [RbConfig.ruby, "-e", "Process.kill(:KILL, $$)"] => [nil, "Ruby was killed"] }
+    { %w[true] => [0, "no Ruby ran"],
+      [RbConfig.ruby, "-e", "Process.kill(:KILL, $$)"] => [nil, "Ruby was killed"] }
       .each do |command, (status, message)|
         outcome = run_command(*RUN, *command)
 
         assert_includes outcome.err, message
-        assert_equal [status, []], [outcome.status.exitstatus&.then { _1 unless _1 == 137 }, Dir.children(folder)]
+        assert_equal [status, []],
+                     [outcome.status.exitstatus&.then { _1 unless _1 == 137 }, Dir.children(folder)]
       end
   end
 
@@ -116,12 +121,14 @@ class RunTest < ProfilerTest
     env = { "TMPDIR" => folder }
     outcome = vernier_rs("run", "-o", "gone/p.json", RbConfig.ruby, "-e", "Dir.rmdir('gone')", env:)
 
-    assert_equal [2, 1], [outcome.status.exitstatus, Dir["#{outcome.err[/are still in (.*)/, 1]}/*.json.gz"].size]
+    spool = outcome.err[/are still in (.*)/, 1]
+    assert_equal [2, 1], [outcome.status.exitstatus, Dir["#{spool}/*.json.gz"].size]
   end
 
   def test_a_ruby_that_starts_midway_is_never_refused
     Dir.mkdir(path("out"))
-    script = 'rmdir out; "$0" -e "def hot = sleep(0.03); hot"; mkdir out; VERNIER_INTERVAL=x "$0" -e "puts :ran"'
+    script = 'rmdir out; "$0" -e "def hot = sleep(0.03); hot"; mkdir out; ' \
+             'VERNIER_INTERVAL=x "$0" -e "puts :ran"'
     outcome = succeeded(vernier_rs("run", "-o", "out/p.json", "sh", "-c", script, RbConfig.ruby))
 
     assert_equal "ran\n", outcome.out
@@ -130,11 +137,18 @@ class RunTest < ProfilerTest
   end
 
   def test_a_mistake_gets_one_clear_line
-    { [] => [2, "no command given"], %w[walk] => [2, 'unknown command "walk"'], %w[run] => [2, "run needs a command"],
-      %w[run --nope true] => [2, "invalid option: --nope"], %w[run --interval 1 true] => [2, "--interval must be"],
-      %w[run --output a/b true] => [2, "--output must be"], %w[run --metadata a true] => [2, "--metadata must be"],
+    mistakes = {
+      [] => [2, "no command given"],
+      %w[walk] => [2, 'unknown command "walk"'],
+      %w[run] => [2, "run needs a command"],
+      %w[run --nope true] => [2, "invalid option: --nope"],
+      %w[run --interval 1 true] => [2, "--interval must be"],
+      %w[run --output a/b true] => [2, "--output must be"],
+      %w[run --metadata a true] => [2, "--metadata must be"],
       %w[run --start-paused true] => [2, "--start-paused needs"],
-      %w[run no-such-program] => [127, "can't run \"no-such-program\""] }.each do |arguments, (status, message)|
+      %w[run no-such-program] => [127, "can't run \"no-such-program\""]
+    }
+    mistakes.each do |arguments, (status, message)|
       outcome = vernier_rs(*arguments)
 
       assert_operator outcome.err, :start_with?, "vernier-rs: #{message}"
@@ -156,7 +170,8 @@ class RunTest < ProfilerTest
   # Yields once the program has said that it is ready, and returns how the command ended.
   def running(program, *flags)
     IO.pipe do |reader, writer|
-      pid = spawn(CLEAN, *RUN, *flags, RbConfig.ruby, "-e", program, chdir: folder, out: writer, err: File::NULL)
+      pid = spawn(CLEAN, *RUN, *flags, RbConfig.ruby, "-e", program,
+                  chdir: folder, out: writer, err: File::NULL)
       Timeout.timeout(60) { reader.gets }
       sleep 0.05
       yield pid

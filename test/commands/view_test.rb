@@ -10,7 +10,8 @@ class ViewTest < ProfilerTest
   def setup
     pool = Array.new(30) { ["pool #{_1}", [["Thread::Queue#pop", 1000, :blocked]]] }.to_h
     sketch("p.json", { "app.rb" => [["<main>@app.rb:9;Thread#join", 1000, :blocked]],
-                       "worker" => [["#{RACK};Shop#sell@app.rb:2", 400], ["#{RACK};Shop#sell@app.rb:3;Array#sort", 200],
+                       "worker" => [["#{RACK};Shop#sell@app.rb:2", 400],
+                                    ["#{RACK};Shop#sell@app.rb:3;Array#sort", 200],
                                     ["#{RACK};Shop#sell@app.rb:3;Array#sort", 100, :gc], [RACK, 50],
                                     ["#{RACK};Shop#ask@app.rb:6;IO#read", 250, :blocked]], **pool })
   end
@@ -18,16 +19,17 @@ class ViewTest < ProfilerTest
   def test_the_work_of_another_thread_is_found_among_parked_ones
     text = view
 
-    assert_match(/^Duration +1.00 s\nThreads +32\nTime +650 ms running, 100 ms in GC, 250 ms blocked, 31.00 s idle$/,
-                 text)
-    assert_match(/hottest methods\n +400 ms 53.3% +700 ms +93.3% +Shop#sell  app.rb:1\n +300 ms 40.0% .*Array#sort$/,
-                 text)
+    time = /650 ms running, 100 ms in GC, 250 ms blocked, 31.00 s idle/
+    assert_match(/^Duration +1.00 s\nThreads +32\nTime +#{time}$/, text)
+    hottest = / +400 ms 53.3% +700 ms +93.3% +Shop#sell  app.rb:1/
+    assert_match(/hottest methods\n#{hottest}\n +300 ms 40.0% .*Array#sort$/, text)
     assert_match(/blocked longest\n +250 ms 100.0% .* IO#read\n\n/, text)
     assert_match(/threads\n +650 ms +100 ms +0 +0 +250 ms +0 +worker$/, text)
   end
 
   def test_rows_by_gem_file_line_and_class
-    { "gem" => { "(application)" => 0.7, "rack" => 0.05 }, "class" => { "Shop" => 0.4, "Array" => 0.3, "Rack" => 0.05 },
+    { "gem" => { "(application)" => 0.7, "rack" => 0.05 },
+      "class" => { "Shop" => 0.4, "Array" => 0.3, "Rack" => 0.05 },
       "file" => { "app.rb" => 0.7, "gem:rack-3.1.0:lib/rack.rb" => 0.05 } }.each do |by, expected|
       assert_equal expected, own_times("--by", by)
     end
@@ -42,7 +44,8 @@ class ViewTest < ProfilerTest
     assert_equal({ "Thread#join" => 1, "Thread::Queue#pop" => 1 },
                  own_times(*%w[--state all --thread main --thread 131]))
     assert_includes view("--focus", "absent"), "no samples"
-    assert_match(/no thread matches "absent".*worker/, vernier_rs("view", "p.json", "--thread", "absent").err)
+    outcome = vernier_rs("view", "p.json", "--thread", "absent")
+    assert_match(/no thread matches "absent".*worker/, outcome.err)
   end
 
   def test_the_tree_and_its_inverse
@@ -54,28 +57,33 @@ class ViewTest < ProfilerTest
       250 ms  25.0%          └ Shop#ask  app.rb:1
       250 ms  25.0%  250 ms    IO#read
     TEXT
-    assert_equal([["Shop#sell", 0], ["Rack#call", 1], ["IO#read", 0], ["Shop#ask", 1], ["Rack#call", 2]],
-                 json("--inverted", "--threshold", "22")["inverted"].map { _1.values_at("name", "depth") })
+    inverted = json("--inverted", "--threshold", "22")["inverted"]
+    assert_equal([["Shop#sell", 0], ["Rack#call", 1], ["IO#read", 0],
+                  ["Shop#ask", 1], ["Rack#call", 2]],
+                 inverted.map { _1.values_at("name", "depth") })
   end
 
   def test_source_is_annotated_also_when_it_is_missing
     assert_match(/app.rb \(source not found\)\n +400 ms 40.0% +400 ms +2\n/, view("--source"))
     File.write(path("app.rb"), "def sell\n  add\n  sort \e[2J\nend\n")
 
-    assert_match(/ 1  def sell\n.* 400 ms +2    add\n.* 300 ms +3    sort \\u\{1b\}\[2J\n/, view("--source"))
+    assert_match(/ 1  def sell\n.* 400 ms +2    add\n.* 300 ms +3    sort \\u\{1b\}\[2J\n/,
+                 view("--source"))
   end
 
   def test_a_file_that_is_not_source_is_never_quoted
     File.write(path("id_rsa"), "secret")
     sketch("p.json", { "main" => [["a@id_rsa:1", 5]] })
 
-    refute_includes view("--source") + succeeded(vernier_rs("convert", "p.json", "--format", "markdown")).out, "secret"
+    markdown = succeeded(vernier_rs("convert", "p.json", "--format", "markdown")).out
+    refute_includes view("--source") + markdown, "secret"
   end
 
   def test_a_boot_shows_what_each_required_file_cost
     File.write(path("outer.rb"), "sleep 0.1; require_relative 'inner'")
     File.write(path("inner.rb"), "sleep 0.2")
-    succeeded(vernier_rs("run", "--output", "p.json", "--", RbConfig.ruby, "-e", "require './outer'"))
+    succeeded(vernier_rs("run", "--output", "p.json", "--",
+                         RbConfig.ruby, "-e", "require './outer'"))
     outer, inner = json["requires"]
 
     assert_equal %w[outer.rb inner.rb], [outer["name"], inner["name"]]
@@ -84,12 +92,16 @@ class ViewTest < ProfilerTest
   end
 
   def test_a_heap_shows_bytes_objects_classes_and_ages
-    result = VernierRs.trace_retained(out: path("p.json")) { (@kept = Array.new(100) { "x" * 10_000 }) && sleep(0.1) }
+    result = VernierRs.trace_retained(out: path("p.json")) do
+      (@kept = Array.new(100) { "x" * 10_000 }) && sleep(0.1)
+    end
     report = json
 
-    assert_equal result.by_class["String"].values, report["classes"].first.values_at("objects", "size")
+    assert_equal result.by_class["String"].values,
+                 report["classes"].first.values_at("objects", "size")
     assert_operator report["classes"].first["median_age"], :>=, 0.1
-    assert_equal [__LINE__ - 5, result.total_bytes], [report["sites"].first["line"], report["ages"].sum { _1["size"] }]
+    assert_equal [__LINE__ - 7, result.total_bytes],
+                 [report["sites"].first["line"], report["ages"].sum { _1["size"] }]
   end
 
   def test_a_filter_applies_to_the_objects_that_were_freed_too
@@ -98,7 +110,8 @@ class ViewTest < ProfilerTest
       keep_ranges(1000)
     end
 
-    assert_equal [1000, 1.0], json("--focus", "#keep_ranges")["sites"].first.values_at("objects", "survive")
+    assert_equal [1000, 1.0],
+                 json("--focus", "#keep_ranges")["sites"].first.values_at("objects", "survive")
   end
 
   def test_a_heap_without_classes_says_so
@@ -110,14 +123,17 @@ class ViewTest < ProfilerTest
   end
 
   def test_allocations_of_a_time_profile
-    result = VernierRs.profile(out: path("p.json"), allocation_interval: 10) { Array.new(5000) { "x" * 100 } }
+    result = VernierRs.profile(out: path("p.json"), allocation_interval: 10) do
+      Array.new(5000) { "x" * 100 }
+    end
 
     assert_equal result.total_bytes, json.dig("summary", "allocated", "bytes")
-    assert_equal __LINE__ - 3, json("--allocations").dig("sites", 0, "line")
+    assert_equal __LINE__ - 4, json("--allocations").dig("sites", 0, "line")
   end
 
   def test_a_terminal_gets_colour_and_lines_that_fit
-    sketch("p.json", { "文" * 90 => [["#{"Long::" * 30}文字#go@#{"deep/" * 30}a.rb:1", 5]], "b" => [["c", 5, :blocked]] })
+    frame = "#{"Long::" * 30}文字#go@#{"deep/" * 30}a.rb:1"
+    sketch("p.json", { "文" * 90 => [[frame, 5]], "b" => [["c", 5, :blocked]] })
     [[], %w[--tree], %w[--source]].each do |flags|
       lines = on_terminal(50, *flags).gsub(/\e\[\d+m/, "").lines(chomp: true)
 
@@ -131,13 +147,16 @@ class ViewTest < ProfilerTest
     odd = "\e]0\a\u009b\u202e\r"
     sketch("p.json", { odd => [["#{odd}@#{odd}:1", 5]], "b" => [["c", 5]] })
 
-    [[], %w[--tree], %w[--source], %w[--json], %w[--by file]].each { refute_match(/[\e\a\u009b\u202e\r]/, view(*_1)) }
+    [[], %w[--tree], %w[--source], %w[--json], %w[--by file]].each do |flags|
+      refute_match(/[\e\a\u009b\u202e\r]/, view(*flags))
+    end
     assert_includes json["hottest"].map { _1["name"] }, odd
   end
 
   def test_it_reads_standard_input_and_survives_a_closed_pipe
     File.write(path("many"), Array.new(20_000) { "method_#{_1} 1\n" }.join)
-    outcome = run_command("bash", "-o", "pipefail", "-c", '"$0" "$1" view - --top 20000 < many | head -1',
+    script = '"$0" "$1" view - --top 20000 < many | head -1'
+    outcome = run_command("bash", "-o", "pipefail", "-c", script,
                           RbConfig.ruby, "#{ROOT}/exe/vernier-rs")
 
     assert_equal [1, ""], [succeeded(outcome).out.lines.size, outcome.err]
@@ -155,10 +174,12 @@ class ViewTest < ProfilerTest
   end
 
   def test_a_mistake_gets_one_clear_line
-    { %w[view] => "view needs a file", %w[view p.json --top 0] => "--top must be a whole number from 1",
+    { %w[view] => "view needs a file",
+      %w[view p.json --top 0] => "--top must be a whole number from 1",
       %w[view p.json --by colour] => "--by must be one of method,",
       %w[view p.json --allocations] => "the profile has no alloc",
-      %w[view p.json --by gem --tree] => "--by makes a table", %w[diff p.json] => "diff needs two files",
+      %w[view p.json --by gem --tree] => "--by makes a table",
+      %w[diff p.json] => "diff needs two files",
       %w[merge p.json] => "there is no output" }.each do |arguments, message|
       outcome = vernier_rs(*arguments)
 
@@ -186,8 +207,9 @@ class ViewTest < ProfilerTest
   def on_terminal(columns, *flags, env: {})
     PTY.open do |screen, terminal|
       terminal.winsize = [24, columns]
-      pid = spawn(CLEAN.merge({ "TERM" => "xterm", "NO_COLOR" => nil }, env), RbConfig.ruby, "#{ROOT}/exe/vernier-rs",
-                  "view", path("p.json"), *flags, out: terminal)
+      pid = spawn(CLEAN.merge({ "TERM" => "xterm", "NO_COLOR" => nil }, env),
+                  RbConfig.ruby, "#{ROOT}/exe/vernier-rs", "view", path("p.json"), *flags,
+                  out: terminal)
       terminal.close
       text = String.new
       assert_raises(Errno::EIO) { loop { text << screen.readpartial(4096) } }

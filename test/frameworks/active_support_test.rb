@@ -10,7 +10,9 @@ class ActiveSupportTest < ProfilerTest
       ActiveJob::Base.logger = ActiveSupport::Logger.new(nil)
       job = Object.const_set(:MailJob, Class.new(ActiveJob::Base) { def perform(_address) = nil })
       result = VernierRs.profile(hooks: :rails, out: path("p.json")) do
-        ActiveSupport::Cache::MemoryStore.new.tap { _1.write_multi("orders" => "secret") }.read("orders")
+        cache = ActiveSupport::Cache::MemoryStore.new
+        cache.write_multi("orders" => "secret")
+        cache.read("orders")
         job.perform_now("secret")
         events = ActiveSupport::Notifications
         events.instrument("process_action.action_controller", path: "/a?key=secret", status: 200)
@@ -20,31 +22,40 @@ class ActiveSupportTest < ProfilerTest
       data = result.main_thread[:markers].to_h { [_1[1], _1.last.except(:type)] }
 
       assert_equal ["orders", true], data["cache_read.active_support"].values_at(:key, :hit)
-      assert_equal [{ job: "MailJob", queue: "default" }, { path: "/a", status: 200 }, { identifier: "_order.erb" }],
-                   data.values_at(*%w[perform.active_job process_action.action_controller render_partial.action_view])
-      assert_operator markers(result.main_thread, "paid.shop").first.then { _1[3] - _1[2] }, :>=, 20_000_000
-      assert_empty(data.keys.grep(/\./) - firefox(result).dig("meta", "markerSchema").map { _1["name"] })
+      names = %w[perform.active_job process_action.action_controller render_partial.action_view]
+      assert_equal [{ job: "MailJob", queue: "default" }, { path: "/a", status: 200 },
+                    { identifier: "_order.erb" }],
+                   data.values_at(*names)
+      duration = markers(result.main_thread, "paid.shop").first.then { _1[3] - _1[2] }
+      assert_operator duration, :>=, 20_000_000
+      described = firefox(result).dig("meta", "markerSchema").map { _1["name"] }
+      assert_empty(data.keys.grep(/\./) - described)
       refute_includes result.to_firefox, "secret"
       refute ActiveSupport::Notifications.notifier.listening?("paid.shop")
     end
     viewing("p.json") do |ask|
-      assert_includes ask.call("thread", "select", "t-0") + ask.call("thread", "markers"), "paid.shop"
+      listed = ask.call("thread", "select", "t-0") + ask.call("thread", "markers")
+      assert_includes listed, "paid.shop"
     end
   end
 
   def test_sql_has_no_values
     mysql = Struct.new(:adapter_name).new("Trilogy")
     cases = {
-      [%(SELECT "a1".* FROM "it's" WHERE b2 = $1 AND c = 'x''y\\' AND d IN (1, 2.5e3, 0xff) /* 7 */)] =>
+      [%(SELECT "a1".* FROM "it's" WHERE b2 = $1 AND c = 'x''y\\' ) \
+       "AND d IN (1, 2.5e3, 0xff) /* 7 */"] =>
         %(SELECT "a1".* FROM "it's" WHERE b2 = $1 AND c = ? AND d IN (?, ...) /* 7 */),
       ["SELECT E'x\\'y', $a$x'$a$, $$y$$, 'never ends"] => "SELECT ?, ?, ?, ?",
       [%(SELECT `a` WHERE b = 'x\\'y' OR b = "z"), mysql] => "SELECT `a` WHERE b = ? OR b = ?",
-      ["SELECT a--1, 'x' # it's\nWHERE b = 'secret'", mysql] => "SELECT a--?, ? # it's\nWHERE b = ?",
+      ["SELECT a--1, 'x' # it's\nWHERE b = 'secret'", mysql] =>
+        "SELECT a--?, ? # it's\nWHERE b = ?",
       ["SELECT größe1, '\xFF'"] => "SELECT größe1, ?"
     }
     with_rails(*SUPPORT) do
       result = VernierRs.profile(hooks: :activesupport) do
-        cases.each_key { |sql, connection| query(sql, connection:, binds: ["secret"], type_casted_binds: ["secret"]) }
+        cases.each_key do |sql, connection|
+          query(sql, connection:, binds: ["secret"], type_casted_binds: ["secret"])
+        end
       end
 
       assert_equal cases.values, queries_in(result)
@@ -58,7 +69,8 @@ class ActiveSupportTest < ProfilerTest
       _, warning = capture_io do
         VernierRs.profile(hooks: :rails) do
           ActiveSupport::Notifications.publish("bare.shop")
-          assert_equal 7, ActiveSupport::Notifications.instrument("perform.active_job", job: :odd) { 7 }
+          value = ActiveSupport::Notifications.instrument("perform.active_job", job: :odd) { 7 }
+          assert_equal 7, value
         end
       end
 
@@ -82,9 +94,13 @@ class ActiveSupportTest < ProfilerTest
       abort "loaded too soon" if defined?(ActiveSupport)
       require "active_support"
       ActiveSupport::Notifications.instrument("sql.active_record", sql: "SELECT * FROM orders")
-      30.times { ActiveSupport::Notifications.instrument("sql.active_record", sql: "SELECT * FROM lines WHERE id = \#{_1}") }
+      30.times do |id|
+        sql = "SELECT * FROM lines WHERE id = \#{id}"
+        ActiveSupport::Notifications.instrument("sql.active_record", sql:)
+      end
     RUBY
-    succeeded(vernier_rs("run", "--hooks", "rails", "-o", "p.json", RbConfig.ruby, *rails_flags, "app.rb"))
+    succeeded(vernier_rs("run", "--hooks", "rails", "-o", "p.json",
+                         RbConfig.ruby, *rails_flags, "app.rb"))
     queries = JSON.parse(succeeded(vernier_rs("view", "p.json", "--json")).out)["queries"]
 
     assert_equal([[30, "SELECT * FROM lines WHERE id = ?", "app.rb", 4]],
@@ -92,7 +108,8 @@ class ActiveSupportTest < ProfilerTest
   end
 
   def test_the_example_of_a_custom_hook_runs
-    assert_equal "2 exceptions were marked.\n", succeeded(run_ruby("#{ROOT}/examples/custom_hook.rb", "p.json")).out
+    outcome = run_ruby("#{ROOT}/examples/custom_hook.rb", "p.json")
+    assert_equal "2 exceptions were marked.\n", succeeded(outcome).out
     assert_equal [1, 1], read_profile(path("p.json")).dig("counters", 0, "samples", "count")
   end
 end

@@ -37,7 +37,8 @@ class MiddlewareTest < ProfilerTest
       [each, call].each do |body|
         app = Rack::Lint.new(->(_) { [200, {}, Rack::BodyProxy.new(body) { closed += 1 }] })
 
-        assert_operator seconds_in(get(VernierRs::Middleware.new(app), "vernier").result, "first_work"), :>, 0
+        result = get(VernierRs::Middleware.new(app), "vernier").result
+        assert_operator seconds_in(result, "first_work"), :>, 0
       end
       assert_equal 2, closed
     end
@@ -61,7 +62,8 @@ class MiddlewareTest < ProfilerTest
   def test_an_endless_body_is_cut_off
     with_rails("rack") do
       VernierRs::Middleware.const_get(:Sink).const_set(:PATIENCE, 0.1)
-      app = VernierRs::Middleware.new(->(_) { [200, {}, Enumerator.produce { sleep(0.01) && "tick" }] })
+      endless = ->(_) { [200, {}, Enumerator.produce { sleep(0.01) && "tick" }] }
+      app = VernierRs::Middleware.new(endless)
 
       assert_match(/cut off/, get(app, "vernier").result.meta[:user_metadata][:body])
     end
@@ -69,7 +71,8 @@ class MiddlewareTest < ProfilerTest
 
   def test_a_request_that_raises_still_gives_its_profile
     with_rails("rack") do
-      response = get(VernierRs::Middleware.new(->(_) { sleep(0.02) && raise(KeyError, "no such order") }), "vernier")
+      failing = ->(_) { sleep(0.02) && raise(KeyError, "no such order") }
+      response = get(VernierRs::Middleware.new(failing), "vernier")
 
       assert_equal "KeyError", response.result.meta[:user_metadata][:exception]
       assert_operator seconds_in(response.result, "Kernel#sleep"), :>, 0.015
@@ -79,7 +82,8 @@ class MiddlewareTest < ProfilerTest
 
   def test_a_body_that_raises_as_it_closes_still_gives_its_profile
     with_rails("rack") do
-      app = VernierRs::Middleware.new(->(_) { [200, {}, Rack::BodyProxy.new([]) { raise KeyError, "too late" }] })
+      failing = ->(_) { [200, {}, Rack::BodyProxy.new([]) { raise KeyError, "too late" }] }
+      app = VernierRs::Middleware.new(failing)
       read, unread = %w[GET HEAD].map { get(app, "vernier", "REQUEST_METHOD" => _1) }
 
       assert_equal ["KeyError", 200], [read.result.meta[:user_metadata][:exception], unread.status]
@@ -109,7 +113,9 @@ class MiddlewareTest < ProfilerTest
 
   def test_a_pools_thread_brings_in_no_queries_whoever_started_it
     with_rails("rack", "active_support", "active_support/notifications") do
-      starts_pool = ->(env) { parked_thread("pool") { query("SELECT x") || sleep } && HELLO.call(env) }
+      starts_pool = lambda do |env|
+        parked_thread("pool") { query("SELECT x") || sleep } && HELLO.call(env)
+      end
       app = VernierRs::Middleware.new(starts_pool)
 
       assert_empty queries_in(get(app, "vernier").result)
@@ -119,11 +125,15 @@ class MiddlewareTest < ProfilerTest
   def test_every_request_is_labelled_and_the_page_says_who_held_the_gvl
     with_rails("rack") do
       done = false
-      inner = ->(env) { env["PATH_INFO"] == "/orders" ? 5.times { sleep 0.001 } : (first_work(0.01) until done) }
+      inner = lambda do |env|
+        env["PATH_INFO"] == "/orders" ? 5.times { sleep 0.001 } : (first_work(0.01) until done)
+      end
       app = VernierRs::Middleware.new(->(env) { HELLO.call(env).tap { inner.call(env) } })
       hog = Thread.new { get(app, "", "PATH_INFO" => "/export/42.csv") }
       sleep 0.01 until hog.backtrace.any?(/first_work/)
-      all, own = %w[all current].map { get(app, "vernier&vernier_format=html&vernier_threads=#{_1}").body }
+      all, own = %w[all current].map do |threads|
+        get(app, "vernier&vernier_format=html&vernier_threads=#{threads}").body
+      end
       done = true
 
       assert_match(%r{table-gvl_blame.*Work#spin on method=GET, route=/export/:id\.csv}m, all)
@@ -135,7 +145,8 @@ class MiddlewareTest < ProfilerTest
   def test_another_fibers_queries_stay_out
     with_rails("rack", "active_support", "active_support/notifications") do
       other = Fiber.new { query("SELECT theirs") }
-      app = VernierRs::Middleware.new(->(env) { [other.resume, query("SELECT mine")] && HELLO.call(env) })
+      resuming = ->(env) { [other.resume, query("SELECT mine")] && HELLO.call(env) }
+      app = VernierRs::Middleware.new(resuming)
 
       assert_equal ["SELECT mine"], queries_in(get(app, "vernier").result)
     end
@@ -148,9 +159,12 @@ class MiddlewareTest < ProfilerTest
                   { "HTTP_FORWARDED" => "for=a" }]
       responses = declined.map { get(app, "vernier&vernier_interval=x", _1) }
 
-      assert_equal [%w[hello] * 3, [1, 0, 0]], [responses.map(&:body), responses.map { _1.log.lines.size }]
+      assert_equal [%w[hello] * 3, [1, 0, 0]],
+                   [responses.map(&:body), responses.map { _1.log.lines.size }]
       assert_includes responses.first.log, 'came from "192.0.2.1"'
-      { "test" => false, "development" => false, "production" => true, "staging" => true }.each do |name, is_declined|
+      environments = { "test" => false, "development" => false, "production" => true,
+                       "staging" => true }
+      environments.each do |name, is_declined|
         ENV.update("RACK_ENV" => "development", "RAILS_ENV" => name)
 
         assert_equal is_declined, get(app, "vernier", "REMOTE_ADDR" => "::1").body == "hello"
@@ -161,8 +175,10 @@ class MiddlewareTest < ProfilerTest
   def test_permit_decides_and_a_malformed_query_reaches_the_app
     with_rails("rack") do
       ENV["RACK_ENV"] = "production"
-      app = VernierRs::Middleware.new(HELLO, permit: ->(request) { request.params["key"] == "open" })
-      queries = ["vernier&key=open", "vernier&key=shut", "vernier&key=%", "a=%&b[]=1&b[c]=vernier", "vernier\xFF=1".b]
+      permit = ->(request) { request.params["key"] == "open" }
+      app = VernierRs::Middleware.new(HELLO, permit:)
+      queries = ["vernier&key=open", "vernier&key=shut", "vernier&key=%",
+                 "a=%&b[]=1&b[c]=vernier", "vernier\xFF=1".b]
 
       assert_equal([false, true, true, true, true], queries.map { get(app, _1).body == "hello" })
     end
@@ -176,7 +192,8 @@ class MiddlewareTest < ProfilerTest
         "vernier_threads=some" => "current, all" }.each do |parameter, hint|
         response = get(app, "vernier&#{parameter}")
 
-        assert_equal [400, "text/plain; charset=utf-8"], [response.status, response.headers["content-type"]]
+        assert_equal [400, "text/plain; charset=utf-8"],
+                     [response.status, response.headers["content-type"]]
         assert_includes response.body, hint
       end
     end
@@ -191,9 +208,11 @@ class MiddlewareTest < ProfilerTest
 
       assert_equal 429, get(app, "vernier").status
       gate.close && held.each(&:join)
-      headers = app.call({ "QUERY_STRING" => "vernier", "PATH_INFO" => "/../a\"\r\n\xFF#{"b" * 999}" })[1]
+      hostile = { "QUERY_STRING" => "vernier", "PATH_INFO" => "/../a\"\r\n\xFF#{"b" * 999}" }
+      headers = app.call(hostile)[1]
 
-      assert_match(/\Aattachment; filename="_a_b{97}_[\d-]+\.vernier\.json\.gz"\z/, headers["content-disposition"])
+      assert_match(/\Aattachment; filename="_a_b{97}_[\d-]+\.vernier\.json\.gz"\z/,
+                   headers["content-disposition"])
     end
   end
 

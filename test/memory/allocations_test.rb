@@ -7,22 +7,28 @@ class AllocationsTest < ProfilerTest
   Widget = Class.new
 
   def test_each_allocation_has_its_thread_stack_time_class_and_size
-    result = VernierRs.profile(allocation_interval: 1) { named_thread("maker") { 100.times { make_text } }.join }
+    result = VernierRs.profile(allocation_interval: 1) do
+      named_thread("maker") { 100.times { make_text } }.join
+    end
     thread = thread_named(result, "maker")
     made = allocations_in(result, "make_text", thread).select { _1[:classes] == "String" }
 
-    assert_equal [[1, ObjectSpace.memsize_of(make_text)]] * 100, made.map { _1.values_at(:weights, :bytes) }
+    assert_equal [[1, ObjectSpace.memsize_of(make_text)]] * 100,
+                 made.map { _1.values_at(:weights, :bytes) }
     assert(made.all? { _1[:timestamps].between?(thread[:started_at], thread[:stopped_at]) })
     assert_empty allocations_in(result, "make_text", result.main_thread)
   end
 
   def test_the_count_is_predictable_and_alternating_sites_share_it
-    result = VernierRs.profile(allocation_sample_rate: 100) { 100_000.times { make_widget && make_text } }
+    result = VernierRs.profile(allocation_sample_rate: 100) do
+      100_000.times { make_widget && make_text }
+    end
     counts = %w[make_widget make_text].map { allocations_in(result, _1).size }
 
     assert_in_delta 2000, counts.sum, 4
     assert_in_delta 1000, counts.first, 150
-    assert_equal({ objects: counts.first * 100, bytes: counts.first * 100 * ObjectSpace.memsize_of(Widget.new) },
+    assert_equal({ objects: counts.first * 100,
+                   bytes: counts.first * 100 * ObjectSpace.memsize_of(Widget.new) },
                  result.by_class.fetch("AllocationsTest::Widget"))
     assert_equal result.by_class.values.sum { _1[:bytes] }, result.total_bytes
   end
@@ -59,7 +65,9 @@ class AllocationsTest < ProfilerTest
   end
 
   def test_the_viewer_shows_classes_and_bytes
-    result = VernierRs.profile(allocation_interval: 10, out: path("p.json")) { 5000.times { make_text } }
+    result = VernierRs.profile(allocation_interval: 10, out: path("p.json")) do
+      5000.times { make_text }
+    end
     table = read_profile(path("p.json")).dig("threads", 0, "jsAllocations")
 
     assert_equal "String", table["className"].tally.max_by(&:last).first
@@ -69,7 +77,8 @@ class AllocationsTest < ProfilerTest
 
   def test_autorun_prints_the_classes
     env = { "VERNIER_ALLOCATION_INTERVAL" => "10" }
-    summary = succeeded(run_ruby("-rvernier_rs/autorun", "-e", "50_000.times { 'x' * 1000 }", env:)).err
+    script = "50_000.times { 'x' * 1000 }"
+    summary = succeeded(run_ruby("-rvernier_rs/autorun", "-e", script, env:)).err
 
     assert_match(/classes allocated\n +5\d\.\d MB .* String$/, summary)
   end
@@ -88,6 +97,8 @@ class AllocationsTest < ProfilerTest
   def allocations_in(result, label, thread = result.main_thread)
     columns = thread[:allocations]
     rows = columns.values.transpose.map { |values| columns.keys.zip(values).to_h }
-    rows.select { |row| row[:classes] != "(internal)" && labels(result, row[:samples]).any? { _1.include?(label) } }
+    rows.select do |row|
+      row[:classes] != "(internal)" && labels(result, row[:samples]).any? { _1.include?(label) }
+    end
   end
 end

@@ -16,10 +16,12 @@ class HeapTrackerTest < ProfilerTest
         made << ("x" * 3)
       end
 
-      assert_equal(made.map { ObjectSpace.allocation_sourceline(_1) }, made.map { line_of(tracker, _1) })
+      assert_equal(made.map { ObjectSpace.allocation_sourceline(_1) },
+                   made.map { line_of(tracker, _1) })
     end
 
-    assert_equal [nil, nil, nil], [tracker.stack(older), tracker.stack(Object.new), tracker.stack_idx(7)]
+    assert_equal [nil, nil, nil],
+                 [tracker.stack(older), tracker.stack(Object.new), tracker.stack_idx(7)]
   end
 
   def test_it_counts_allocations_and_frees_and_drains
@@ -60,13 +62,17 @@ class HeapTrackerTest < ProfilerTest
       base = Class.new
       made = nil
       tracker = VernierRs::HeapTracker.track do
-        made = Array.new(200) { Class.new(base) { class_eval("def make = Object.new", __FILE__, __LINE__) }.new.make }
+        made = Array.new(200) do
+          Class.new(base) { class_eval("def make = Object.new", __FILE__, __LINE__) }.new.make
+        end
         GC.start
 
         assert_operator base.subclasses.size, :<, 20
       end
 
-      assert(made.all? { |object| tracker.stack(object).frames.any? { _1.label.end_with?("#make") } })
+      assert(made.all? do |object|
+        tracker.stack(object).frames.any? { _1.label.end_with?("#make") }
+      end)
     end
   end
 
@@ -80,7 +86,8 @@ class HeapTrackerTest < ProfilerTest
       GC.verify_compaction_references(expand_heap: true, toward: :empty)
 
       assert_operator GC.stat(:total_moved_objects), :>, 1000
-      assert_equal [method(:make_widget).source_location.last], kept.map { line_of(tracker, _1) }.uniq
+      assert_equal [method(:make_widget).source_location.last],
+                   kept.map { line_of(tracker, _1) }.uniq
     end
   end
 
@@ -112,7 +119,9 @@ class HeapTrackerTest < ProfilerTest
     VernierRs::HeapTracker.track do |tracker|
       before = make_widget
 
-      isolated { [before, make_widget, GC.start].first(2).each { |widget| refute_nil tracker.stack(widget) } }
+      isolated do
+        [before, make_widget, GC.start].first(2).each { |widget| refute_nil tracker.stack(widget) }
+      end
     end
   end
 

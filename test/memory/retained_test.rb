@@ -16,13 +16,16 @@ class RetainedTest < ProfilerTest
   end
 
   def test_evaluated_code_that_is_gone_is_not_retained
-    script = "p Array.new(3) { VernierRs.trace_retained { 100.times { eval 'Object.new' } }.total_bytes }.last"
+    script = "p Array.new(3) { VernierRs.trace_retained { 100.times { eval 'Object.new' } }" \
+             ".total_bytes }.last"
 
     assert_operator Integer(succeeded(run_script(script)).out), :<, 320
   end
 
   def test_the_profilers_own_objects_are_left_out
-    output = run_script("p VernierRs.trace_retained { |collector| $kept = collector.snapshot.to_html }.total_bytes")
+    script = "p VernierRs.trace_retained { |collector| $kept = collector.snapshot.to_html }" \
+             ".total_bytes"
+    output = run_script(script)
 
     assert_operator Integer(succeeded(output).out), :<, 400
   end
@@ -35,7 +38,8 @@ class RetainedTest < ProfilerTest
       @kept.last << ("x" * 1_000_000)
     end
 
-    assert_equal({ objects: 1000, bytes: @kept.grep(Leak).sum { ObjectSpace.memsize_of(_1) } }, result.by_class[LEAK])
+    assert_equal({ objects: 1000, bytes: @kept.grep(Leak).sum { ObjectSpace.memsize_of(_1) } },
+                 result.by_class[LEAK])
     assert_in_delta ObjectSpace.memsize_of(@kept.last), bytes_in(result, "grow_later"), 1000
     assert_operator result.by_class.dig("RetainedTest::Litter", :objects).to_i, :<, 20
     assert_equal result.by_class.values.sum { _1[:bytes] }, result.total_bytes
@@ -116,7 +120,9 @@ class RetainedTest < ProfilerTest
     isolated do
       result = VernierRs.trace_retained do
         leak(2000)
-        100.times { ObjectSpace.define_finalizer(Object.new, Integer.method(:sqrt)) && File.open(__FILE__) }
+        100.times do
+          ObjectSpace.define_finalizer(Object.new, Integer.method(:sqrt)) && File.open(__FILE__)
+        end
         GC.verify_compaction_references(expand_heap: true, toward: :empty)
         GC.stress = 1
         leak(5)
@@ -145,8 +151,14 @@ class RetainedTest < ProfilerTest
     [[1, 500, 500..509], [0.02, 200_000, 180_000..220_000]].each do |sample_rate, count, expected|
       outcome = succeeded(run_script(<<~RUBY, "-W0")).out
         Kept = Class.new
-        work = proc { $kept = Array.new(#{count}) { Kept.new; Kept.new }; ractor_value(Ractor.new { GC.start; GC.compact; 1 }) }
-        count = -> { VernierRs.trace_retained(sample_rate: #{sample_rate}, &work).by_class.dig("Kept", :objects) }
+        work = proc do
+          $kept = Array.new(#{count}) { Kept.new; Kept.new }
+          ractor_value(Ractor.new { GC.start; GC.compact; 1 })
+        end
+        count = lambda do
+          VernierRs.trace_retained(sample_rate: #{sample_rate}, &work)
+                   .by_class.dig("Kept", :objects)
+        end
         puts((count.call rescue "\#{$!.result.total_samples} \#{$!.message}"))
       RUBY
       next assert_match(/\A0 the profile is incomplete: .*Ractor/, outcome) if RUBY_VERSION < "4"
@@ -156,19 +168,26 @@ class RetainedTest < ProfilerTest
   end
 
   def test_a_collection_after_a_finished_ractor_turned_the_hooks_off_reads_no_stale_address
-    { 1 => 100, 0.02 => 200 }.each { |rate, most| assert_equal "true\n", succeeded(run_script(<<~RUBY, "-W0")).out }
-      GC.disable
-      Thread.new { 3.times { ractor_value(Ractor.new { 1 }) } }.join
-      sleep 0.05
-      collector = VernierRs::Collector.new(:retained, gc: false, sample_rate: #{rate}).tap(&:start)
-      garbage = Array.new(300_000) { Object.new }
-      GC.enable
-      GC.start
-      garbage.clear
-      3.times { GC.start }
-      GC.compact
-      p((collector.stop.by_class.dig("Object", :objects).to_i < #{most} rescue $!.message.include?("Ractor")))
-    RUBY
+    { 1 => 100, 0.02 => 200 }.each do |rate, most|
+      assert_equal "true\n", succeeded(run_script(<<~RUBY, "-W0")).out
+        GC.disable
+        Thread.new { 3.times { ractor_value(Ractor.new { 1 }) } }.join
+        sleep 0.05
+        collector = VernierRs::Collector.new(:retained, gc: false, sample_rate: #{rate})
+        collector.start
+        garbage = Array.new(300_000) { Object.new }
+        GC.enable
+        GC.start
+        garbage.clear
+        3.times { GC.start }
+        GC.compact
+        p(begin
+          collector.stop.by_class.dig("Object", :objects).to_i < #{most}
+        rescue
+          $!.message.include?("Ractor")
+        end)
+      RUBY
+    end
   end
 
   def test_a_profile_that_is_never_stopped_is_written_at_exit
@@ -188,7 +207,9 @@ class RetainedTest < ProfilerTest
   def test_a_snapshot_shows_no_class_that_only_the_profiler_holds
     VernierRs.trace_retained do |collector|
       sizes = Array.new(3) do
-        100.times { Class.new { const_set(:BALLAST, "x" * 100_000) && def make = Object.new }.new.make }
+        100.times do
+          Class.new { const_set(:BALLAST, "x" * 100_000) && def make = Object.new }.new.make
+        end
         collector.snapshot.total_bytes
       end
 
@@ -197,14 +218,18 @@ class RetainedTest < ProfilerTest
   end
 
   def test_snapshots_do_not_duplicate_stacks
-    result = VernierRs.trace_retained { |collector| 3.times { leak(100) && collector.snapshot && GC.compact } }
+    result = VernierRs.trace_retained do |collector|
+      3.times { leak(100) && collector.snapshot && GC.compact }
+    end
     samples, classes = result.main_thread[:allocations].values_at(:samples, :classes)
 
     assert_equal [300], samples.select.with_index { |_, index| classes[index] == LEAK }.tally.values
   end
 
   def test_the_leak_detector_reports_what_outlives_the_drain
-    detector = VernierRs::MemoryLeakDetector.start_thread(collect_time: 0.3, drain_time: 0.05, out: path("p.json"))
+    detector = VernierRs::MemoryLeakDetector.start_thread(
+      collect_time: 0.3, drain_time: 0.05, out: path("p.json")
+    )
     leak(10) && sleep(0.005) until File.exist?(path("p.json"))
 
     assert_includes 10..@kept.size, detector.result.by_class.dig(LEAK, :objects)
@@ -224,5 +249,7 @@ class RetainedTest < ProfilerTest
 
   def grow_later = String.new
 
-  def bytes_in(result, label) = result.each_sample.sum { |stack, bytes| stack.to_s.include?(label) ? bytes : 0 }
+  def bytes_in(result, label)
+    result.each_sample.sum { |stack, bytes| stack.to_s.include?(label) ? bytes : 0 }
+  end
 end

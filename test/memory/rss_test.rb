@@ -2,8 +2,8 @@
 
 require "test_helper"
 
-# Resident memory is measured in new processes. The runner and its forks hold memory that earlier tests freed, which
-# malloc may reuse or give back at any time.
+# Resident memory is measured in new processes. The runner and its forks hold memory that earlier
+# tests freed, which malloc may reuse or give back at any time.
 class RssTest < ProfilerTest
   def test_memory_rss_is_the_kernels_figure
     linux_only
@@ -30,7 +30,9 @@ class RssTest < ProfilerTest
   end
 
   def test_the_hook_draws_the_growth
-    succeeded(run_script('VernierRs.profile(hooks: :memory_usage, out: "p.json") { $ballast = "x" * 80_000_000 }'))
+    script = 'VernierRs.profile(hooks: :memory_usage, out: "p.json") ' \
+             '{ $ballast = "x" * 80_000_000 }'
+    succeeded(run_script(script))
     first, *changes = read_profile(path("p.json")).dig("counters", 0, "samples", "count")
 
     assert_operator first, :>, 5_000_000
@@ -49,6 +51,7 @@ class RssTest < ProfilerTest
       end
     RUBY
 
-    assert_in_delta size, read_profile(path("p.json")).dig("counters", 0, "samples", "count").sum, 10_000_000
+    counted = read_profile(path("p.json")).dig("counters", 0, "samples", "count").sum
+    assert_in_delta size, counted, 10_000_000
   end
 end

@@ -59,7 +59,9 @@ class SampledHeapTest < ProfilerTest
     inner = nil
     outer = VernierRs.trace_retained(sample_rate: 0.02) do
       leak(50_000)
-      inner = VernierRs.trace_retained { VernierRs.trace_retained(sample_rate: 0.01) { leak(50_000) } }
+      inner = VernierRs.trace_retained do
+        VernierRs.trace_retained(sample_rate: 0.01) { leak(50_000) }
+      end
       leak(100_000)
     end
 

@@ -34,10 +34,14 @@ class FirefoxTest < ProfilerTest
     viewing("p.json.gz") do |ask|
       assert_includes ask.call("thread", "list"), "worker"
       ask.call("thread", "select", "t-0")
-      functions = JSON.parse(ask.call("thread", "functions", "--search", "first_work", "--json")).fetch("functions")
-      assert_equal (seconds_in(result, "first_work") * 1000).round, functions.first.fetch("totalSamples")
+      listing = ask.call("thread", "functions", "--search", "first_work", "--json")
+      functions = JSON.parse(listing).fetch("functions")
+      assert_equal (seconds_in(result, "first_work") * 1000).round,
+                   functions.first.fetch("totalSamples")
       listed = ask.call("thread", "markers")
-      ["GC pause", "Thread Suspended", "Fiber Switch", "import", "hooked"].each { assert_includes listed, _1 }
+      ["GC pause", "Thread Suspended", "Fiber Switch", "import", "hooked"].each do |name|
+        assert_includes listed, name
+      end
     end
     assert_time took, seconds_in(result, "first_work")
   end
@@ -45,9 +49,11 @@ class FirefoxTest < ProfilerTest
   def test_frames_are_coloured_by_whose_code_they_are_and_samples_by_state
     found = categories(firefox(VernierRs.profile { exercise_every_category }))
 
-    { "Work#spin" => "App", "Process.clock_gettime" => "C function", "REXML::Document#initialize" => "Gem",
-      "OptionParser#initialize" => "Stdlib", "Kernel#sleep" => "Idle", "(garbage collection)" => "GC",
-      "(waiting for the GVL)" => "Stalled" }.each { |name, category| assert_includes found.fetch(name), category }
+    expected = { "Work#spin" => "App", "Process.clock_gettime" => "C function",
+                 "REXML::Document#initialize" => "Gem", "OptionParser#initialize" => "Stdlib",
+                 "Kernel#sleep" => "Idle", "(garbage collection)" => "GC",
+                 "(waiting for the GVL)" => "Stalled" }
+    expected.each { |name, category| assert_includes found.fetch(name), category }
   end
 
   def test_a_frame_has_its_file_and_line
@@ -66,8 +72,10 @@ class FirefoxTest < ProfilerTest
     result.meta[:user_metadata][:build] = 7
     meta = firefox(result)["meta"]
 
-    assert_equal [0.25, { "app" => "shop", "build" => 7 }], meta.values_at("interval", "vernierUserMetadata")
-    assert_equal [%w[app shop], %w[build 7]], meta.dig("extra", 0, "entries").map { _1.values_at("label", "value") }
+    assert_equal [0.25, { "app" => "shop", "build" => 7 }],
+                 meta.values_at("interval", "vernierUserMetadata")
+    assert_equal [%w[app shop], %w[build 7]],
+                 meta.dig("extra", 0, "entries").map { _1.values_at("label", "value") }
     assert_equal result.meta[:collected_samples], meta.dig("vernierRs", "collectedSamples")
   end
 
@@ -97,7 +105,8 @@ class FirefoxTest < ProfilerTest
   end
 
   def test_every_thread_has_its_own_tid
-    tids = firefox(VernierRs.profile { 20.times { Thread.new { nil }.join } })["threads"].map { _1["tid"] }
+    result = VernierRs.profile { 20.times { Thread.new { nil }.join } }
+    tids = firefox(result)["threads"].map { _1["tid"] }
 
     assert_equal tids.uniq, tids
   end
@@ -124,14 +133,17 @@ class FirefoxTest < ProfilerTest
   end
 
   def names_in(thread, stack)
-    stacks = Enumerator.produce(stack) { thread.dig("stackTable", "prefix", _1) }.take_while(&:itself)
+    stacks = Enumerator.produce(stack) { thread.dig("stackTable", "prefix", _1) }
+                       .take_while(&:itself)
     stacks.map { func_name(thread, thread.dig("stackTable", "frame", _1)) }
   end
 
   # By function name.
   def categories(profile)
     thread = profile["threads"].first
-    names = thread.dig("frameTable", "category").map { |category| profile.dig("meta", "categories", category, "name") }
+    names = thread.dig("frameTable", "category").map do |category|
+      profile.dig("meta", "categories", category, "name")
+    end
     names.group_by.with_index { |_, frame| func_name(thread, frame) }
   end
 end

@@ -13,8 +13,11 @@ class FormatsTest < ProfilerTest
     { [] => seconds_in(result), %w[-focus=first_work] => seconds_in(result, "first_work"),
       %w[-tagfocus=state=blocked] => seconds_in(result, state: BLOCKED),
       %w[-tagfocus=thread=helper] => seconds_in(result, threads: [thread_named(result, "helper")]) }
-      .each { |flags, seconds| assert_equal (seconds * 1e9).round, pprof_total("p.pb.gz", "-unit=ns", *flags) }
-    assert_match(%r{Work#first_work \S*support/work\.rb:#{line}$}, pprof("-top", "-lines", "p.pb.gz"))
+      .each do |flags, seconds|
+        assert_equal (seconds * 1e9).round, pprof_total("p.pb.gz", "-unit=ns", *flags)
+      end
+    assert_match(%r{Work#first_work \S*support/work\.rb:#{line}$},
+                 pprof("-top", "-lines", "p.pb.gz"))
     assert_equal result.total_bytes, pprof_total("p.pb.gz", "-sample_index=alloc_space", "-unit=B")
     assert_equal result.by_class.dig(Widget.name, :objects),
                  pprof_total("p.pb.gz", "-sample_index=alloc_objects", "-tagfocus=class=Widget")
@@ -25,8 +28,8 @@ class FormatsTest < ProfilerTest
     File.binwrite(path("custom"), custom_profile.to_pprof)
 
     assert_equal heap.total_bytes, pprof_total("heap.pprof", "-sample_index=inuse_space", "-unit=B")
-    assert_in_delta heap.by_class.dig(Widget.name, :objects),
-                    pprof_total("heap.pprof", "-sample_index=inuse_objects", "-tagfocus=class=Widget"), 2
+    widgets = pprof_total("heap.pprof", "-sample_index=inuse_objects", "-tagfocus=class=Widget")
+    assert_in_delta heap.by_class.dig(Widget.name, :objects), widgets, 2
     assert_equal 7, pprof_total("custom")
   end
 
@@ -39,18 +42,21 @@ class FormatsTest < ProfilerTest
               "wall.collapsed" => [wall, "Work#first_work", in_work, 1],
               "heap.cpuprofile" => [heap, :all, heap.total_bytes, 1],
               "heap.folded" => [heap, :all, heap.total_bytes, 1],
-              "custom.cpuprofile" => [custom_profile, :all, 7, 1000], "custom.folded" => [custom_profile, :all, 7, 1] }
+              "custom.cpuprofile" => [custom_profile, :all, 7, 1000],
+              "custom.folded" => [custom_profile, :all, 7, 1] }
     cases.each { |name, (result)| result.write(out: path(name)) }
 
     speedscope(*cases.keys).zip(cases) do |weights, (name, (result, method, weight, unit))|
-      assert_equal [result.total_weights * unit, weight * unit], weights.values_at(:all, method), name
+      assert_equal [result.total_weights * unit, weight * unit],
+                   weights.values_at(:all, method), name
     end
   end
 
   def test_the_extension_or_the_option_picks_the_format
     result = custom_profile
-    { "a.json" => result.to_firefox, "a.vernier" => result.to_firefox, "a.cpuprofile" => result.to_cpuprofile,
-      "a.MD" => result.to_markdown, "a.html" => result.to_html, "a.pprof" => result.to_pprof,
+    { "a.json" => result.to_firefox, "a.vernier" => result.to_firefox,
+      "a.cpuprofile" => result.to_cpuprofile, "a.MD" => result.to_markdown,
+      "a.html" => result.to_html, "a.pprof" => result.to_pprof,
       "a.folded" => result.to_collapsed }.each do |name, expected|
       assert_equal expected.b, File.binread(path(name).tap { result.write(out: _1) }), name
     end
@@ -63,12 +69,14 @@ class FormatsTest < ProfilerTest
 
   def test_markdown_has_the_figures_and_the_source
     File.write(path("shop.rb"), "def sell\n  a | b\nend\n")
-    sketch("p.json", { "main" => [["sell@#{path("shop.rb")}:2", 30], ["sell@#{path("shop.rb")}:2;Array#|", 10]] })
+    sketch("p.json", { "main" => [["sell@#{path("shop.rb")}:2", 30],
+                                  ["sell@#{path("shop.rb")}:2;Array#|", 10]] })
     text = VernierRs::Result.load(path("p.json")).to_markdown(top_n: 5)
 
     assert_includes text, "| 10 ms | 25.0% | 10 ms | 25.0% | `Array#\\|` |  |\n"
     assert_includes text, "| 40 ms | 100.0% | 40 ms | 2 | `a \\| b` |\n"
-    assert_equal ["# Vernier Profile", "## Summary", "## Top Hotspots", "## Threads", "## Hot Files"],
+    assert_equal ["# Vernier Profile", "## Summary", "## Top Hotspots", "## Threads",
+                  "## Hot Files"],
                  text.scan(/^##? .*/)
   end
 
@@ -78,7 +86,8 @@ class FormatsTest < ProfilerTest
     result = VernierRs.profile(mode: :custom, metadata: { "[x](y)" => "<b>" }) { owner.new.go(_1) }
     File.binwrite(path("p.pprof"), result.to_pprof)
 
-    assert_includes JSON.parse(result.to_cpuprofile)["nodes"].map { _1.dig("callFrame", "functionName") }, "#{name}#go"
+    nodes = JSON.parse(result.to_cpuprofile)["nodes"]
+    assert_includes nodes.map { _1.dig("callFrame", "functionName") }, "#{name}#go"
     assert_includes pprof("-raw", "p.pprof"), "#{name}#go"
     assert_match(/\A.*;a`b\\n\| <img> \\u\{1b\}\[2J；c#go 1\n\z/, result.to_collapsed)
     assert_includes result.to_markdown, '| `` a`b\n\| <img> \u{1b}[2J;c#go `` |'
@@ -102,7 +111,9 @@ class FormatsTest < ProfilerTest
     end
   end
 
-  def heap_profile = VernierRs.trace_retained(sample_rate: 0.3) { @kept = Array.new(5000) { Widget.new } }
+  def heap_profile
+    VernierRs.trace_retained(sample_rate: 0.3) { @kept = Array.new(5000) { Widget.new } }
+  end
 
   def custom_profile = VernierRs.profile(mode: :custom) { |collector| 7.times { collector.sample } }
 end

@@ -26,7 +26,8 @@ class HtmlTest < ProfilerTest
       return seen;
     JS
 
-    assert_equal({ "widths" => [60, 20], "zoomed" => [100, 33, 0], "found" => [["Array#sort"], "20 ms match, 20.0%", 1],
+    assert_equal({ "widths" => [60, 20], "zoomed" => [100, 33, 0],
+                   "found" => [["Array#sort"], "20 ms match, 20.0%", 1],
                    "inverted" => 20 }, seen.except("rows"))
     assert_equal ["40 ms", "40.0%", "60 ms", "60.0%", "sell shop.rb:1"], seen["rows"].first
   end
@@ -47,18 +48,24 @@ class HtmlTest < ProfilerTest
   def test_names_are_text
     names = ["</script><script>alert(1)</script>", "<!--<script>",
              "<img src=//example.invalid onerror=alert(1)>", "__proto__"]
-    sketch("p.json", names.to_h { |name| [name, [["#{name}@#{name}:1", 5], ["#{name}@#{name}:1", 5, :blocked]]] })
+    threads = names.to_h do |name|
+      [name, [["#{name}@#{name}:1", 5], ["#{name}@#{name}:1", 5, :blocked]]]
+    end
+    sketch("p.json", threads)
     seen = opening("p.json", <<~JS)
       const texts = (selector) => page.locator(selector).allTextContents();
       return [await texts(".frame"), await texts(".track"), await texts("#table-waits td.name"), await page.title()];
     JS
 
-    assert_equal [["all", *names].sort, names.sort, names.map { "#{_1} #{_1}:1" }.sort], seen.first(3).map(&:sort)
+    assert_equal [["all", *names].sort, names.sort, names.map { "#{_1} #{_1}:1" }.sort],
+                 seen.first(3).map(&:sort)
     assert_equal "#{names.first} · vernier_rs", seen.last
   end
 
   def test_a_deep_stack_is_folded_until_it_is_asked_for
-    VernierRs.profile(mode: :custom, out: path("p.json")) { |collector| nested(3000) { collector.sample } }
+    VernierRs.profile(mode: :custom, out: path("p.json")) do |collector|
+      nested(3000) { collector.sample }
+    end
     folded, whole = opening("p.json", <<~JS)
       const folded = await page.locator(".frame").count();
       await page.getByText(/… \\d+ frames/).click();
@@ -70,7 +77,9 @@ class HtmlTest < ProfilerTest
   end
 
   def test_a_heap_is_in_bytes
-    result = VernierRs.trace_retained(out: path("p.json")) { @kept = Array.new(50) { "x" * 100_000 } }
+    result = VernierRs.trace_retained(out: path("p.json")) do
+      @kept = Array.new(50) { "x" * 100_000 }
+    end
     seen = opening("p.json", <<~JS)
       return [await page.textContent("#detail"), await page.textContent("#table-classes tbody tr")];
     JS

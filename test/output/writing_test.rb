@@ -10,10 +10,13 @@ class WritingTest < ProfilerTest
 
   def test_a_string_a_pathname_and_an_io_get_the_same_profile
     io = StringIO.new
-    [path("a.json"), Pathname(path("b.json.gz")), io].each { |out| result.write(out:, format: "firefox") }
+    [path("a.json"), Pathname(path("b.json.gz")), io].each do |out|
+      result.write(out:, format: "firefox")
+    end
 
     assert_equal [firefox(result)] * 3,
-                 [read_profile(path("a.json")), read_profile(path("b.json.gz")), JSON.parse(io.string)]
+                 [read_profile(path("a.json")), read_profile(path("b.json.gz")),
+                  JSON.parse(io.string)]
     assert_equal %w[a.json b.json.gz], Dir.children(folder).sort
   end
 
@@ -50,7 +53,9 @@ class WritingTest < ProfilerTest
     isolated do
       Dir.chdir(folder)
       Dir.mkdir("doomed")
-      VernierRs.profile(out: "p.json") { first_work(0.1) || (Dir.chdir("doomed") && Dir.rmdir(path("doomed"))) }
+      VernierRs.profile(out: "p.json") do
+        first_work(0.1) || (Dir.chdir("doomed") && Dir.rmdir(path("doomed")))
+      end
 
       assert_profile_of "first_work", path("p.json")
       assert_operator VernierRs.profile { sleep 0.01 }.total_weights, :>, 0
@@ -75,7 +80,9 @@ class WritingTest < ProfilerTest
     isolated do
       trap("XFSZ", "IGNORE")
       Process.setrlimit(:FSIZE, 500)
-      error = assert_raises(VernierRs::Error) { VernierRs.profile(out: path("p.json")) { first_work(0.1) } }
+      error = assert_raises(VernierRs::Error) do
+        VernierRs.profile(out: path("p.json")) { first_work(0.1) }
+      end
 
       assert_kind_of Errno::EFBIG, error.cause
       assert_operator seconds_in(error.result, "first_work"), :>, 0
@@ -98,14 +105,18 @@ class WritingTest < ProfilerTest
       _reader, writer = IO.pipe
       nil while writer.write_nonblock("x" * 4096, exception: false).is_a?(Integer)
 
-      assert_raises(Timeout::Error) { Timeout.timeout(0.5) { VernierRs.profile(out: writer) { nil } } }
+      assert_raises(Timeout::Error) do
+        Timeout.timeout(0.5) { VernierRs.profile(out: writer) { nil } }
+      end
     end
   end
 
   def test_a_hook_that_fails_to_disable_spares_the_others_and_the_file
     log = []
     hooks = [hook(log), hook(log, failing: :disable), hook(log)]
-    error = assert_raises(VernierRs::Error) { VernierRs.profile(out: path("p.json"), hooks:) { first_work(0.1) } }
+    error = assert_raises(VernierRs::Error) do
+      VernierRs.profile(out: path("p.json"), hooks:) { first_work(0.1) }
+    end
 
     assert_equal({ enable: 3, disable: 2 }, log.tally)
     assert_match(/failed in disable: broken/, error.message)
@@ -116,7 +127,9 @@ class WritingTest < ProfilerTest
   def test_a_hook_that_fails_to_enable_stops_everything_before_the_work
     log = []
 
-    assert_raises(VernierRs::Error) { VernierRs.profile(hooks: [hook(log), hook(log, failing: :enable)]) { flunk } }
+    assert_raises(VernierRs::Error) do
+      VernierRs.profile(hooks: [hook(log), hook(log, failing: :enable)]) { flunk }
+    end
     assert_equal %i[enable disable], log
     assert_sampler_gone
   end
@@ -126,7 +139,9 @@ class WritingTest < ProfilerTest
   def hook(log, failing: nil)
     Class.new do
       define_method(:initialize) { |_collector| nil }
-      %i[enable disable].each { |name| define_method(name) { name == failing ? raise("broken") : log << name } }
+      %i[enable disable].each do |name|
+        define_method(name) { name == failing ? raise("broken") : log << name }
+      end
     end
   end
 end

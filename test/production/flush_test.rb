@@ -6,12 +6,15 @@ class FlushTest < ProfilerTest
   Kept = Class.new
 
   def test_the_periods_meet_and_hold_each_tick_once
-    threads = [parked_thread("parked") { sleep }, named_thread("busy") { loop { spin(0.001) || sleep(0.001) } }]
+    threads = [parked_thread("parked") { sleep },
+               named_thread("busy") { loop { spin(0.001) || sleep(0.001) } }]
     periods = collecting { |collector| Array.new(40) { spin(0.003) || collector.flush } }
     whole = VernierRs::Result.merge(periods)
 
     periods.each_cons(2) { |earlier, later| assert_equal earlier.end_time, later.started_at }
-    [whole.main_thread, thread_named(whole, "parked"), thread_named(whole, "busy")].each { assert_whole(whole, _1) }
+    [whole.main_thread, thread_named(whole, "parked"), thread_named(whole, "busy")].each do |thread|
+      assert_whole(whole, thread)
+    end
   ensure
     threads.each { _1.kill.join }
   end
@@ -44,15 +47,20 @@ class FlushTest < ProfilerTest
       [collector.flush, second_work(0.05) || collector.flush]
     end
 
-    assert_equal([%w[Work#first_work], %w[Work#second_work], []], [first, second, last].map { names(_1).grep(/_work/) })
-    assert_equal([[1, 100], [0, nil]],
-                 [first, second].map { [markers(_1.main_thread, "one").size, _1.by_class.dig(Kept.name, :objects)] })
+    assert_equal([%w[Work#first_work], %w[Work#second_work], []],
+                 [first, second, last].map { names(_1).grep(/_work/) })
+    counts = [first, second].map do |period|
+      [markers(period.main_thread, "one").size, period.by_class.dig(Kept.name, :objects)]
+    end
+    assert_equal [[1, 100], [0, nil]], counts
     assert_operator firefox(second).dig("counters", 0, "samples", "time").min, :>=, 0
   end
 
   def test_a_result_says_what_its_flush_cost_also_in_its_file
     took = nil
-    period, = collecting { |collector| [].tap { |periods| took = timed { periods << collector.flush } } }
+    period, = collecting do |collector|
+      [].tap { |periods| took = timed { periods << collector.flush } }
+    end
     cost = VernierRs::Result.load(StringIO.new(period.to_firefox)).meta[:flush]
 
     assert_equal period.meta[:flush], cost
@@ -63,7 +71,10 @@ class FlushTest < ProfilerTest
     %i[wall retained].each do |mode|
       collector = VernierRs::Collector.new(mode).tap(&:start)
       counts = Array.new(6) do
-        100.times { |number| Class.new { class_eval("def m#{number} = [sleep(0.0006)]") }.new.send("m#{number}") } # rubocop:disable Style
+        100.times do |number|
+          code = "def m#{number} = [sleep(0.0006)]"
+          Class.new { class_eval(code) }.new.send("m#{number}")
+        end
         collector.flush
         collector.stack_table.func_count
       end
@@ -83,7 +94,8 @@ class FlushTest < ProfilerTest
       end
     end
 
-    assert_equal([false, true], %w[stale fresh].map { markers(last.main_thread, _1).first.last.key?(:cause) })
+    assert_equal([false, true],
+                 %w[stale fresh].map { markers(last.main_thread, _1).first.last.key?(:cause) })
   end
 
   def test_labels_carry_over_and_their_cap_is_for_one_period
@@ -98,7 +110,8 @@ class FlushTest < ProfilerTest
       end
     end
 
-    assert_operator seconds_in(period.select(labels: { app: "shop", id: "last" }), "first_work"), :>, 0.01
+    labelled = period.select(labels: { app: "shop", id: "last" })
+    assert_operator seconds_in(labelled, "first_work"), :>, 0.01
   ensure
     other.stop
   end
@@ -113,7 +126,8 @@ class FlushTest < ProfilerTest
     heaps << heap.stop
 
     assert_equal([300, 500, 500], heaps.map { _1.by_class.dig(Kept.name, :objects) })
-    assert_equal 500, heaps.last.__send__(:narrow, focus: ["FlushTest#keep"]).by_class.dig(Kept.name, :objects)
+    narrowed = heaps.last.__send__(:narrow, focus: ["FlushTest#keep"])
+    assert_equal 500, narrowed.by_class.dig(Kept.name, :objects)
     assert_whole VernierRs::Result.merge(periods)
   end
 
@@ -165,7 +179,8 @@ class FlushTest < ProfilerTest
     last, = collecting(window: 5) { spin(1.5) || [] }
     own = last.threads.values.select { _1[:name].start_with?("vernier_rs ") }
 
-    assert_equal 0, seconds_in(last, threads: own, state: STALLED) + seconds_in(last, threads: own, state: BLOCKED)
+    assert_equal 0, seconds_in(last, threads: own, state: STALLED) +
+                    seconds_in(last, threads: own, state: BLOCKED)
     assert_whole last
   end
 
@@ -179,7 +194,8 @@ class FlushTest < ProfilerTest
   end
 
   def mark(collector, name, stack)
-    collector.add_marker(name:, start: collector.current_time, finish: nil, data: { cause: { stack: } })
+    collector.add_marker(name:, start: collector.current_time, finish: nil,
+                         data: { cause: { stack: } })
   end
 
   def keep(list, count) = count.times { list << Kept.new }

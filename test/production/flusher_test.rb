@@ -13,11 +13,17 @@ class FlusherTest < ProfilerTest
   end
 
   def test_every_period_reaches_both_sinks_and_nothing_is_left_running
-    value = flusher(pattern: path("%{pid}/new/p-%{index}.json.gz")).run { await { @results.size >= 3 } && :value }
-    files = Array.new(@results.size) { VernierRs::Result.load(path("#{Process.pid}/new/p-#{_1}.json.gz")) }
+    value = flusher(pattern: path("%{pid}/new/p-%{index}.json.gz")).run do
+      await { @results.size >= 3 } && :value
+    end
+    files = Array.new(@results.size) do |index|
+      VernierRs::Result.load(path("#{Process.pid}/new/p-#{index}.json.gz"))
+    end
 
-    assert_equal [:value, [], @results.map(&:total_weights)], [value, @log, files.map(&:total_weights)]
-    assert_equal(Array.new(files.size) { [_1, 0] }, files.map { _1.meta[:flush].values_at(:index, :lost) })
+    assert_equal [:value, [], @results.map(&:total_weights)],
+                 [value, @log, files.map(&:total_weights)]
+    assert_equal(Array.new(files.size) { [_1, 0] },
+                 files.map { _1.meta[:flush].values_at(:index, :lost) })
     assert_whole VernierRs::Result.merge(files)
     assert_empty Thread.list - @threads
     assert_sampler_gone
@@ -27,14 +33,16 @@ class FlusherTest < ProfilerTest
     File.write(path("p-0.pb.gz"), "not ours")
     flusher(pattern: path("p-%{index}.pb.gz"), keep: 2).run { await { @results.size >= 4 } }
 
-    assert_equal [0, @results.size - 2, @results.size - 1].map { "p-#{_1}.pb.gz" }.sort, Dir.children(folder).sort
+    assert_equal [0, @results.size - 2, @results.size - 1].map { "p-#{_1}.pb.gz" }.sort,
+                 Dir.children(folder).sort
     assert_equal "not ours", File.read(path("p-0.pb.gz"))
   end
 
   def test_names_from_the_same_second_lose_no_period_and_a_fixed_name_has_the_latest
     flusher(pattern: path("a/%{isotime}_%{unixtime}.json")).run { await { @results.size >= 4 } }
 
-    assert_equal @results.size, Dir.children(path("a")).grep(/\A\d{8}T\d{6}Z_\d{10}(-\d+)?\.json\z/).size
+    dated = Dir.children(path("a")).grep(/\A\d{8}T\d{6}Z_\d{10}(-\d+)?\.json\z/)
+    assert_equal @results.size, dated.size
     flusher(pattern: Pathname(path("b/latest.json")), keep: 1).run { sleep 0.1 }
 
     assert_equal [%w[latest.json], @results.last.started_at],
@@ -66,7 +74,8 @@ class FlusherTest < ProfilerTest
 
   def test_a_sink_that_fails_is_logged_and_counted
     errors = [RuntimeError.new("no\e[2J"), NotImplementedError.new("nor this"), SystemExit.new]
-    flusher(on_flush: ->(result) { errors.empty? ? @results << result : raise(errors.shift) }).run do
+    on_flush = ->(result) { errors.empty? ? @results << result : raise(errors.shift) }
+    flusher(on_flush:).run do
       await { @results.size >= 12 }
     end
 
@@ -77,7 +86,8 @@ class FlusherTest < ProfilerTest
 
   def test_a_sink_that_hangs_holds_up_neither_the_files_nor_the_stop
     gate = Queue.new
-    flusher(pattern: path("%{index}.json"), on_flush: ->(result) { gate.pop || (@results << result) }).run do
+    on_flush = ->(result) { gate.pop || (@results << result) }
+    flusher(pattern: path("%{index}.json"), on_flush:).run do
       await { @log.size >= 3 }
     end
     files = Dir.children(folder).map { VernierRs::Result.load(path(_1)) }.sort_by(&:started_at)
@@ -95,7 +105,8 @@ class FlusherTest < ProfilerTest
       VernierRs::Flusher.new(collector, pattern: "p-%{index}.json", interval: 3600).start
       first_work(0.03)
       [-> { exit }, -> { exit!(0) }, -> { exec("true") }].each do |ending|
-        puts Process.wait(fork { collector.record_interval("child") { second_work(0.03) } || ending.call })
+        child = fork { collector.record_interval("child") { second_work(0.03) } || ending.call }
+        puts Process.wait(child)
       end
     RUBY
     pids = succeeded(run_script(script)).out.split.map(&:to_i)
@@ -103,13 +114,15 @@ class FlusherTest < ProfilerTest
 
     assert_equal pids, results.drop(1).map(&:pid)
     assert_equal([[true, false, 0], *[[false, true, 1]] * 3], results.map do |result|
-      [*%w[first second].map { seconds_in(result, "#{_1}_work").positive? }, markers(result.main_thread, "child").size]
+      [*%w[first second].map { seconds_in(result, "#{_1}_work").positive? },
+       markers(result.main_thread, "child").size]
     end)
   end
 
   def test_it_goes_on_in_a_daemon_and_stops_from_a_trap
     script = <<~RUBY
-      flusher = VernierRs::Flusher.new(VernierRs::Collector.new(:wall), pattern: "%{pid}-%{index}.json").start
+      collector = VernierRs::Collector.new(:wall)
+      flusher = VernierRs::Flusher.new(collector, pattern: "%{pid}-%{index}.json").start
       Process.daemon(true, true)
       trap(:USR1) { flusher.stop && exit }
       second_work(0.03)
@@ -125,7 +138,9 @@ class FlusherTest < ProfilerTest
     script = <<~RUBY
       hook = Class.new(Struct.new(:collector)) do
         %i[enable disable].each { define_method(_1) { nil } }
-        def firefox_counters = Thread.current == Thread.main && sleep(0.1) && Process.kill(:USR1, $$) && sleep(0.1)
+        def firefox_counters
+          Thread.current == Thread.main && sleep(0.1) && Process.kill(:USR1, $$) && sleep(0.1)
+        end
       end
       collector = VernierRs::Collector.new(:wall, hooks: hook)
       VernierRs::Flusher.new(collector, pattern: "%{index}.json", interval: 0.02).start
@@ -138,7 +153,8 @@ class FlusherTest < ProfilerTest
 
   def test_it_starts_in_a_trap_and_exit_waits_for_a_stop_that_is_under_way
     script = <<~RUBY
-      flusher = VernierRs::Flusher.new(VernierRs::Collector.new(:wall), on_flush: ->(_) { sleep(0.3) && puts("in") })
+      collector = VernierRs::Collector.new(:wall)
+      flusher = VernierRs::Flusher.new(collector, on_flush: ->(_) { sleep(0.3) && puts("in") })
       trap(:USR1) { $started = flusher.start }
       Process.kill(:USR1, $$)
       sleep 0.01 until $started
@@ -156,14 +172,17 @@ class FlusherTest < ProfilerTest
       await { (Thread.list - @threads).all?(&:stop?) }
       (Thread.list - @threads).reverse.each(&harm).each(&:join)
 
-      assert_equal [1, ["vernier_rs: the flusher's thread was killed, so it has stopped"]], [@results.size, @log]
+      assert_equal [1, ["vernier_rs: the flusher's thread was killed, so it has stopped"]],
+                   [@results.size, @log]
     end
   end
 
   def test_a_logger_that_blocks_does_not_hold_up_the_exit
     script = <<~RUBY
       logger = Object.new.tap { |object| def object.warn(_) = sleep }
-      VernierRs::Flusher.new(VernierRs::Collector.new(:wall), interval: 0.02, on_flush: ->(_) { raise }, logger:).start
+      collector = VernierRs::Collector.new(:wall)
+      VernierRs::Flusher.new(collector, interval: 0.02, on_flush: ->(_) { raise },
+                                        logger:).start
       sleep 0.1
     RUBY
     succeeded(run_script(script))
@@ -172,7 +191,9 @@ class FlusherTest < ProfilerTest
   def test_markers_do_not_pile_up_in_a_pause
     collector = VernierRs::Collector.new(:wall)
     paused = flusher(collector).start.pause
-    flushed = -> { collector.stack_table.current_stack && await { collector.stack_table.stack_count.zero? } }
+    flushed = lambda do
+      collector.stack_table.current_stack && await { collector.stack_table.stack_count.zero? }
+    end
     flushed.call
     collector.record_interval("in the pause") { nil }
     flushed.call
@@ -186,7 +207,9 @@ class FlusherTest < ProfilerTest
     paused = flusher(collector).start
     collector.record_interval("before") { nil }
     paused.pause
-    2.times { collector.stack_table.current_stack && await { collector.stack_table.stack_count.zero? } }
+    2.times do
+      collector.stack_table.current_stack && await { collector.stack_table.stack_count.zero? }
+    end
     paused.stop
 
     assert_equal(1, @results.sum { markers(_1.main_thread, "before").size })
@@ -215,14 +238,19 @@ class FlusherTest < ProfilerTest
     end
 
     assert_match(/a period is lost.*(Not a directory|File exists)/, @log.first)
-    refute_includes Dir.children(path("out")).map { VernierRs::Result.load(path("out/#{_1}")).meta[:flush][:index] }, 0
+    indexes = Dir.children(path("out")).map do |name|
+      VernierRs::Result.load(path("out/#{name}")).meta[:flush][:index]
+    end
+    refute_includes indexes, 0
   end
 
   def test_bad_arguments_are_refused_at_once
     File.write(path("file"), "")
-    [{ interval: 0 }, { pattern: "%{host}.json" }, { pattern: path("file/p.json") }, { pattern: "a/" }, { keep: 1 },
-     { keep: 0, pattern: "p" }, { on_flush: 1 }, { logger: 1.0 }, { priority: 9 }].each do |bad|
-      assert_match(/\A#{bad.keys.first} must be/, assert_raises(ArgumentError) { flusher(**bad) }.message)
+    [{ interval: 0 }, { pattern: "%{host}.json" }, { pattern: path("file/p.json") },
+     { pattern: "a/" }, { keep: 1 }, { keep: 0, pattern: "p" }, { on_flush: 1 }, { logger: 1.0 },
+     { priority: 9 }].each do |bad|
+      error = assert_raises(ArgumentError) { flusher(**bad) }
+      assert_match(/\A#{bad.keys.first} must be/, error.message)
     end
     assert_raises(ArgumentError) { flusher(on_flush: nil) }
     assert_raises(ArgumentError) { VernierRs::Collector.new(:wall, window: -1) }
@@ -231,6 +259,7 @@ class FlusherTest < ProfilerTest
   private
 
   def flusher(collector = VernierRs::Collector.new(:wall), **options)
-    VernierRs::Flusher.new(collector, interval: 0.03, on_flush: @results.method(:<<), logger: @log, **options)
+    VernierRs::Flusher.new(collector, interval: 0.03, on_flush: @results.method(:<<),
+                                      logger: @log, **options)
   end
 end

@@ -13,29 +13,38 @@ class PyroscopeTest < ProfilerTest
   end
 
   def test_wall_time_arrives_whole_with_its_tags_labels_and_credentials
-    result = VernierRs.profile { VernierRs.with_labels(route: "/orders") { first_work(0.05) } || sleep(0.02) }
+    result = VernierRs.profile do
+      VernierRs.with_labels(route: "/orders") { first_work(0.05) } || sleep(0.02)
+    end
     url = "#{server.url("1234:p%40ss")}/behind/proxy/"
-    pyroscope(url:, app: "shöp", tags: { region: :eu }, headers: { "X-Scope-OrgID": "team" }).call(result)
+    pyroscope(url:, app: "shöp", tags: { region: :eu }, headers: { "X-Scope-OrgID": "team" })
+      .call(result)
     push = only_push
 
     assert_equal ["/behind/proxy", "team", "Basic #{["1234:p@ss"].pack("m0")}"],
                  [push.path, *push.headers.values_at("x-scope-orgid", "authorization")]
-    assert_equal [%w[__name__ wall], %w[__delta__ false], %w[region eu], %w[service_name shöp]], push.labels.to_a
-    assert_equal [%w[wall:wall:nanoseconds:wall:nanoseconds], result.started_at], [push.types, push.time]
+    assert_equal [%w[__name__ wall], %w[__delta__ false], %w[region eu], %w[service_name shöp]],
+                 push.labels.to_a
+    assert_equal [%w[wall:wall:nanoseconds:wall:nanoseconds], result.started_at],
+                 [push.types, push.time]
     assert_equal result.total_weights * 500_000, push.total
     labelled = push.samples.select { _1.labels.include?(%w[route /orders]) }
 
-    assert_equal result.select(labels: { route: "/orders" }).total_weights * 500_000, labelled.sum { _1.amounts.first }
+    selected = result.select(labels: { route: "/orders" })
+    assert_equal selected.total_weights * 500_000, labelled.sum { _1.amounts.first }
     assert_equal %w[route state], push.samples.flat_map(&:labels).map(&:first).uniq.sort
   end
 
   def test_cpu_time_and_allocations_are_the_types_that_the_server_knows
-    result = VernierRs.profile(mode: :cpu, allocation_interval: 10) { first_work(0.05) || 5000.times { Kept.new } }
+    result = VernierRs.profile(mode: :cpu, allocation_interval: 10) do
+      first_work(0.05) || 5000.times { Kept.new }
+    end
     pyroscope.call(result)
     time, memory = server.pushes
 
     assert_equal %w[process_cpu:cpu:nanoseconds:cpu:nanoseconds], time.types
-    assert_equal %w[memory:alloc_objects:count:space:bytes memory:alloc_space:bytes:space:bytes], memory.types
+    assert_equal %w[memory:alloc_objects:count:space:bytes memory:alloc_space:bytes:space:bytes],
+                 memory.types
     assert_equal [result.total_weights * 500_000, result.total_bytes], [time.total, memory.total(1)]
   end
 
@@ -45,18 +54,24 @@ class PyroscopeTest < ProfilerTest
     pyroscope.call(result)
     push = only_push
 
-    assert_equal %w[memory:inuse_objects:count:space:bytes memory:inuse_space:bytes:space:bytes], push.types
+    assert_equal %w[memory:inuse_objects:count:space:bytes memory:inuse_space:bytes:space:bytes],
+                 push.types
     assert_equal [result.end_time, result.total_bytes], [push.time, push.total(1)]
-    assert_equal(100, push.samples.sum { _1.frames.first == "(PyroscopeTest::Kept)" ? _1.amounts.first : 0 })
+    objects = push.samples.sum do |sample|
+      sample.frames.first == "(PyroscopeTest::Kept)" ? sample.amounts.first : 0
+    end
+    assert_equal 100, objects
   end
 
   def test_any_labels_are_made_acceptable
-    odd = { "a b" => 1, "__name__" => 2, "service_name" => 3, "state" => 4, "9" => 5, "" => 6, e: "", "a.b" => 7 }
+    odd = { "a b" => 1, "__name__" => 2, "service_name" => 3, "state" => 4,
+            "9" => 5, "" => 6, e: "", "a.b" => 7 }
     many = Array.new(50) { ["z#{_1}", "é" * 300] }.to_h
     pyroscope.call(VernierRs.profile { VernierRs.with_labels(odd.merge(many)) { sleep 0.02 } })
     labels = only_push.samples.map(&:labels).max_by(&:size).to_h
 
-    assert_equal %w[1 2 3 4 5], labels.values_at(*%w[a_b user___name__ user_service_name user_state user_9])
+    assert_equal %w[1 2 3 4 5],
+                 labels.values_at(*%w[a_b user___name__ user_service_name user_state user_9])
   end
 
   def test_a_profile_past_the_servers_limits_goes_in_pieces
@@ -64,7 +79,8 @@ class PyroscopeTest < ProfilerTest
       lines = Array.new(stacks) { "main;#{"x" * length}#{_1} 2\n" }
       pyroscope.call(VernierRs::Result.load(StringIO.new(lines.join)).then { dated(_1) })
 
-      assert_equal [2, stacks * 2, 2], [server.pushes.size, server.pushes.sum(&:total), server.pushes.uniq(&:time).size]
+      assert_equal [2, stacks * 2, 2],
+                   [server.pushes.size, server.pushes.sum(&:total), server.pushes.uniq(&:time).size]
       server.pushes.clear
     end
   end
@@ -83,7 +99,10 @@ class PyroscopeTest < ProfilerTest
     result = brief_result
     Addrinfo.tcp("127.0.0.1", 0).bind do |socket|
       sink = pyroscope(url: "http://127.0.0.1:#{socket.local_address.ip_port}")
-      took = timed { assert_match(/can't be reached/, assert_raises(VernierRs::Error) { sink.call(result) }.message) }
+      took = timed do
+        error = assert_raises(VernierRs::Error) { sink.call(result) }
+        assert_match(/can't be reached/, error.message)
+      end
 
       assert_operator took, :>=, 1.75
     end
@@ -101,10 +120,15 @@ class PyroscopeTest < ProfilerTest
   def test_no_message_has_the_credentials
     sink = VernierRs::Pyroscope.new(url: server(answers: [403]).url("user:hunter2"), app: "shop")
     errors = [assert_raises(VernierRs::Error) { sink.call(brief_result) },
-              assert_raises(ArgumentError) { VernierRs::Pyroscope.new(url: "ftp://user:hunter2@127.0.0.1", app: "a") },
-              assert_raises(ArgumentError) { pyroscope(headers: { "Authorization" => "hunter2\r\nX: y" }) }]
+              assert_raises(ArgumentError) do
+                VernierRs::Pyroscope.new(url: "ftp://user:hunter2@127.0.0.1", app: "a")
+              end,
+              assert_raises(ArgumentError) do
+                pyroscope(headers: { "Authorization" => "hunter2\r\nX: y" })
+              end]
 
-    refute_match(/hunter2|#{["user:hunter2"].pack("m0")}|\e/, [sink.inspect, sink, *errors.map(&:message)].join)
+    refute_match(/hunter2|#{["user:hunter2"].pack("m0")}|\e/,
+                 [sink.inspect, sink, *errors.map(&:message)].join)
   end
 
   def test_tls_is_verified
@@ -123,12 +147,14 @@ class PyroscopeTest < ProfilerTest
 
   def test_autorun_pushes_each_period_and_writes_no_file
     env = { "URL" => server.url, "APP" => "shop", "TAGS" => "region=eu", "TENANT" => "team" }
-    succeeded(autorun(env.transform_keys { "VERNIER_PYROSCOPE_#{_1}" }.merge("VERNIER_FLUSH_INTERVAL" => "0.1"), 0.5))
+    variables = env.transform_keys { "VERNIER_PYROSCOPE_#{_1}" }
+    succeeded(autorun(variables.merge("VERNIER_FLUSH_INTERVAL" => "0.1"), 0.5))
 
     assert_operator server.pushes.size, :>, 1
     assert_operator server.pushes.sum(&:total), :>, 4.9e8
     server.pushes.each do |push|
-      assert_equal %w[shop eu team], [*push.labels.values_at("service_name", "region"), push.headers["x-scope-orgid"]]
+      assert_equal %w[shop eu team],
+                   [*push.labels.values_at("service_name", "region"), push.headers["x-scope-orgid"]]
     end
     assert_empty Dir.children(folder)
   end
@@ -144,10 +170,13 @@ class PyroscopeTest < ProfilerTest
 
   def test_bad_settings_are_refused_at_once
     assert_raises(ArgumentError) { VernierRs::Pyroscope.new(app: "shop") }
-    [{ url: nil }, { app: "" }, { tags: { "a-b" => 1 } }, { tags: { service_name: 1 } }, { tags: 1 }].each do |bad|
-      assert_match(/\A#{bad.keys.first} must be/, assert_raises(ArgumentError) { pyroscope(**bad) }.message)
+    [{ url: nil }, { app: "" }, { tags: { "a-b" => 1 } },
+     { tags: { service_name: 1 } }, { tags: 1 }].each do |bad|
+      error = assert_raises(ArgumentError) { pyroscope(**bad) }
+      assert_match(/\A#{bad.keys.first} must be/, error.message)
     end
-    assert_match(/VERNIER_PYROSCOPE_URL must be/, autorun({ "VERNIER_PYROSCOPE_URL" => "127.0.0.1" }).err)
+    outcome = autorun({ "VERNIER_PYROSCOPE_URL" => "127.0.0.1" })
+    assert_match(/VERNIER_PYROSCOPE_URL must be/, outcome.err)
   end
 
   private
@@ -158,7 +187,9 @@ class PyroscopeTest < ProfilerTest
 
   def brief_result = VernierRs.profile { sleep 0.01 }
 
-  def autorun(env, seconds = 0.02) = run_ruby("-rvernier_rs/autorun", "-e", "sleep #{seconds}", env:)
+  def autorun(env, seconds = 0.02)
+    run_ruby("-rvernier_rs/autorun", "-e", "sleep #{seconds}", env:)
+  end
 
   def dated(result) = VernierRs::Result.merge([result, VernierRs.profile(mode: :custom) { nil }])
 
@@ -171,7 +202,9 @@ class PyroscopeTest < ProfilerTest
   def failing_with(answers, message)
     @server&.close
     @server = PyroscopeStandIn.new(answers:)
-    error = assert_raises(VernierRs::Error) { pyroscope(url: server.url("user:secret")).call(brief_result) }
+    error = assert_raises(VernierRs::Error) do
+      pyroscope(url: server.url("user:secret")).call(brief_result)
+    end
 
     assert_match message, error.message
     server.arrivals.size
@@ -184,7 +217,8 @@ class PyroscopeTest < ProfilerTest
       certificate.public_key = key
       certificate.not_before = Time.now - 3600
       certificate.not_after = Time.now + 3600
-      certificate.add_extension(OpenSSL::X509::ExtensionFactory.new.create_extension("subjectAltName", "IP:127.0.0.1"))
+      factory = OpenSSL::X509::ExtensionFactory.new
+      certificate.add_extension(factory.create_extension("subjectAltName", "IP:127.0.0.1"))
       certificate.sign(key, "SHA256")
     end
   end

@@ -6,7 +6,9 @@ class SlowRequestsTest < ProfilerTest
   def test_a_slow_request_is_saved_afterwards_with_who_held_it_up
     isolated do
       log = []
-      app = middleware(log) { |env| env["PATH_INFO"] == "/slow" ? Array.new(4) { sleep 0.05 } : first_work(0.001) }
+      app = middleware(log) do |env|
+        env["PATH_INFO"] == "/slow" ? Array.new(4) { sleep 0.05 } : first_work(0.001)
+      end
       get(app, "/fast")
       hog = named_thread("hog") { VernierRs.with_labels(route: "/export") { loop { second_work } } }
       took = timed { get(app, "/slow") }
@@ -19,7 +21,8 @@ class SlowRequestsTest < ProfilerTest
       assert_in_delta facts[:seconds], result.elapsed_seconds, 0.001
       assert_includes 0.2..took, result.elapsed_seconds
       assert_time result.elapsed_seconds, seconds_in(result.select(labels: { route: "/slow" }))
-      assert_match(%r{who held the GVL.*on route=/export}m, vernier_rs(*log.first.split("vernier-rs ").last.split).out)
+      outcome = vernier_rs(*log.first.split("vernier-rs ").last.split)
+      assert_match(%r{who held the GVL.*on route=/export}m, outcome.out)
     end
   end
 
@@ -36,7 +39,8 @@ class SlowRequestsTest < ProfilerTest
 
   def test_each_forked_worker_records_for_itself_and_saves_before_it_exits
     script = <<~RUBY
-      app = VernierRs::Middleware.new(->(_) { sleep(0.05) && [200, {}, []] }, slower_than: 0.01, output_dir: ".")
+      slow = ->(_) { sleep(0.05) && [200, {}, []] }
+      app = VernierRs::Middleware.new(slow, slower_than: 0.01, output_dir: ".")
       app.call({})
       puts Process.pid, Process.wait(fork { app.call({}) })
     RUBY
@@ -46,7 +50,8 @@ class SlowRequestsTest < ProfilerTest
   end
 
   def test_the_mode_may_be_cpu
-    script = "VernierRs::Middleware.new(->(_) { sleep 0.05 }, slower_than: 0.01, output_dir: '.', mode: :cpu).call({})"
+    script = "VernierRs::Middleware.new(->(_) { sleep 0.05 }, slower_than: 0.01, " \
+             "output_dir: '.', mode: :cpu).call({})"
     succeeded(run_script(script))
 
     assert_equal([:cpu], Dir.children(folder).map { VernierRs::Result.load(path(_1)).meta[:mode] })
@@ -67,8 +72,11 @@ class SlowRequestsTest < ProfilerTest
   end
 
   def test_bad_options_are_refused_at_boot
-    [{ slower_than: "1" }, { output_dir: nil }, { window: 0 }, { interval: 1 }, { mode: :retained }].each do |bad|
-      error = assert_raises(ArgumentError) { VernierRs::Middleware.new(nil, slower_than: 1, output_dir: folder, **bad) }
+    [{ slower_than: "1" }, { output_dir: nil }, { window: 0 }, { interval: 1 },
+     { mode: :retained }].each do |bad|
+      error = assert_raises(ArgumentError) do
+        VernierRs::Middleware.new(nil, slower_than: 1, output_dir: folder, **bad)
+      end
 
       assert_match(/\A#{bad.keys.first} must be/, error.message)
     end
@@ -79,7 +87,8 @@ class SlowRequestsTest < ProfilerTest
   def middleware(log, **options)
     log.singleton_class.alias_method(:warn, :<<)
     app = ->(env) { [200, {}, [yield(env).to_s]] }
-    VernierRs::Middleware.new(app, slower_than: 0.15, output_dir: path("slow"), logger: log, **options)
+    VernierRs::Middleware.new(app, slower_than: 0.15, output_dir: path("slow"),
+                                   logger: log, **options)
   end
 
   def get(app, path) = app.call("REQUEST_METHOD" => "GET", "PATH_INFO" => path)

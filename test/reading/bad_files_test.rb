@@ -8,16 +8,21 @@ class BadFilesTest < ProfilerTest
 
   def test_truncated_and_empty_files
     raw_pprof = Zlib.gunzip(VernierRs::Result.load(StringIO.new(GOOD)).to_pprof)
-    [GOOD[0, 900], Zlib.gzip(GOOD)[0, 900], raw_pprof[0..-3], "a;b 1\na;c"].each { assert_refused "is truncated", _1 }
+    [GOOD[0, 900], Zlib.gzip(GOOD)[0, 900], raw_pprof[0..-3], "a;b 1\na;c"].each do |content|
+      assert_refused "is truncated", content
+    end
     ["", " \r\n", Zlib.gzip("")].each { assert_refused "is empty", _1 }
   end
 
   def test_foreign_files
     { "puts :hello\n" => "isn't Firefox Profiler JSON, pprof or collapsed",
       "\x89PNG\r\n\x1A\n\0\0".b => "binary, but not pprof",
-      '{"name": "shop"}' => "has no threads", '{"threads": 4}' => "not that of vernier_rs or Vernier",
-      '{"nodes": [], "samples": []}' => "cpuprofile", '{"shared": {}, "threads": [{}]}' => "no tables of their own",
-      %({"counters": #{"[" * 100_000}) => "recursion limit" }.each { |content, cause| assert_refused cause, content }
+      '{"name": "shop"}' => "has no threads",
+      '{"threads": 4}' => "not that of vernier_rs or Vernier",
+      '{"nodes": [], "samples": []}' => "cpuprofile",
+      '{"shared": {}, "threads": [{}]}' => "no tables of their own",
+      %({"counters": #{"[" * 100_000}) => "recursion limit" }
+      .each { |content, cause| assert_refused cause, content }
   end
 
   def test_a_million_lists_that_never_end_are_not_each_searched_for_their_end
@@ -25,11 +30,15 @@ class BadFilesTest < ProfilerTest
   end
 
   def test_inconsistent_files
-    { %w[stackTable prefix] => [0, "a cycle"], %w[samples stack] => [9999, "stack 9999 is out of range"],
+    { %w[stackTable prefix] => [0, "a cycle"],
+      %w[samples stack] => [9999, "stack 9999 is out of range"],
       %w[stackTable frame] => [9999, "frame 9999"], %w[frameTable func] => [9999, "function 9999"],
       %w[funcTable name] => [9999, "string 9999"], %w[markers phase] => [9, "phase 9"],
-      %w[samples weight] => [2**63, "too large to add up"], %w[samples time] => ["\e[2J", "a time can't be"] }
-      .each { |keys, (value, cause)| assert_refused cause, (changed { _1["threads"][0].dig(*keys)[0] = value }) }
+      %w[samples weight] => [2**63, "too large to add up"],
+      %w[samples time] => ["\e[2J", "a time can't be"] }
+      .each do |keys, (value, cause)|
+        assert_refused cause, (changed { _1["threads"][0].dig(*keys)[0] = value })
+      end
     [%w[samples time], *%w[markers].product(%w[name startTime endTime phase data])].each do |keys|
       assert_refused "#{keys.first} has columns of", (changed { _1["threads"][0].dig(*keys).pop })
     end
@@ -44,7 +53,9 @@ class BadFilesTest < ProfilerTest
 
   def test_a_later_format_version_asks_for_an_upgrade
     later = changed { _1["meta"]["vernierRs"]["formatVersion"] = 99 }
-    [later, later.sub('"wall"', '"novel"')].each { assert_refused(/format version 99.*upgrade/, _1) }
+    [later, later.sub('"wall"', '"novel"')].each do |content|
+      assert_refused(/format version 99.*upgrade/, content)
+    end
   end
 
   def test_a_file_that_unpacks_past_the_limit
@@ -56,7 +67,8 @@ class BadFilesTest < ProfilerTest
   end
 
   def test_files_that_cannot_be_opened
-    { path("absent") => "No such file or directory", folder => "Is a directory" }.each do |name, cause|
+    causes = { path("absent") => "No such file or directory", folder => "Is a directory" }
+    causes.each do |name, cause|
       error = assert_raises(VernierRs::Error) { VernierRs::Result.load(name) }
 
       assert_equal "can't read #{name.inspect}: #{cause}", error.message
@@ -67,10 +79,12 @@ class BadFilesTest < ProfilerTest
   def test_the_command_and_parsed_profile_say_the_same
     File.write(path("odd\e name"), "{")
     outcome = vernier_rs("view", "odd\e name")
-    error = assert_raises(VernierRs::Error) { VernierRs::ParsedProfile.read_file(path("odd\e name")) }
+    error = assert_raises(VernierRs::Error) do
+      VernierRs::ParsedProfile.read_file(path("odd\e name"))
+    end
 
-    assert_equal [%(vernier-rs: "odd\\e name" is truncated: it ends in the middle of the profile\n), 2],
-                 [outcome.err, outcome.status.exitstatus]
+    complaint = %(vernier-rs: "odd\\e name" is truncated: it ends in the middle of the profile\n)
+    assert_equal [complaint, 2], [outcome.err, outcome.status.exitstatus]
     assert_match(/name" is truncated/, error.message)
   end
 
@@ -80,7 +94,9 @@ class BadFilesTest < ProfilerTest
 
   def assert_refused(cause, content, **options)
     File.binwrite(path("bad"), content)
-    message = assert_raises(VernierRs::Error) { VernierRs::Result.load(path("bad"), **options) }.message
+    message = assert_raises(VernierRs::Error) do
+      VernierRs::Result.load(path("bad"), **options)
+    end.message
 
     assert_match(/\A#{Regexp.escape(path("bad").inspect)} [[:print:]]+\z/, message)
     assert_match cause, message

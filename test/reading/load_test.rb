@@ -24,23 +24,28 @@ class LoadTest < ProfilerTest
   GO
 
   def test_a_wall_profile_comes_back_whole
-    result = VernierRs.profile(allocation_interval: 50, metadata: { "build" => :seven, at: [1.5, nil] }) do |collector|
+    metadata = { "build" => :seven, at: [1.5, nil] }
+    result = VernierRs.profile(allocation_interval: 50, metadata:) do |collector|
       named_thread("other") { first_work(0.25) }.tap { second_work(0.25) }.join
       Fiber.new { Array.new(1000) { Object.new } && GC.start }.resume
       data = { "sql" => :select, big: 2**70, cause: { stack: collector.stack_table.current_stack } }
-      collector.add_marker(name: "query", start: 5, finish: 9, phase: VernierRs::Marker::Phase::INSTANT, data:)
+      collector.add_marker(name: "query", start: 5, finish: 9,
+                           phase: VernierRs::Marker::Phase::INSTANT, data:)
     end
 
     assert_same_profile result, reloaded(result)
   end
 
   def test_a_heap_and_custom_samples_come_back_whole
-    [VernierRs.trace_retained(sample_rate: 0.3) { @kept = Array.new(2000) { "x" * _1 } },
-     VernierRs.profile(mode: :custom, &:sample)].each { |result| assert_same_profile result, reloaded(result) }
+    results = [VernierRs.trace_retained(sample_rate: 0.3) { @kept = Array.new(2000) { "x" * _1 } },
+               VernierRs.profile(mode: :custom, &:sample)]
+    results.each { |result| assert_same_profile result, reloaded(result) }
   end
 
   def test_writing_what_was_read_gives_the_same_file
-    result = VernierRs.profile(hooks: :memory_usage) { |collector| collector.record_interval("job") { sleep 0.03 } }
+    result = VernierRs.profile(hooks: :memory_usage) do |collector|
+      collector.record_interval("job") { sleep 0.03 }
+    end
 
     assert_equal firefox(result), firefox(reloaded(result))
   end
@@ -49,7 +54,9 @@ class LoadTest < ProfilerTest
     table = { samples: { stack: [1], time: [2], weight: [3] } }
     [table, { list: [1], length: 1 }, { text: "}," }, { inner: { text: "}," } }].each do |data|
       result = VernierRs.profile(mode: :custom) do |collector|
-        11_000.times { collector.add_marker(name: "m#{_1 % 2}", start: _1, finish: _1, phase: _1 % 3 % 2, data:) }
+        11_000.times do |at|
+          collector.add_marker(name: "m#{at % 2}", start: at, finish: at, phase: at % 3 % 2, data:)
+        end
       end
 
       assert_same_profile result, reloaded(result)
@@ -58,9 +65,12 @@ class LoadTest < ProfilerTest
 
   def test_a_file_whose_markers_have_another_layout
     result = VernierRs.profile { |collector| collector.record_interval("job") { sleep 0.01 } }
-    [->(table) { table.except("length") }, ->(table) { table.except("length").merge("threadId" => [], "length" => 1) }]
+    [->(table) { table.except("length") },
+     ->(table) { table.except("length").merge("threadId" => [], "length" => 1) }]
       .each do |change|
-        document = firefox(result).tap { _1["threads"].each { |one| one["markers"] = change.call(one["markers"]) } }
+        document = firefox(result).tap do |whole|
+          whole["threads"].each { |one| one["markers"] = change.call(one["markers"]) }
+        end
 
         assert_same_profile result, VernierRs::Result.load(StringIO.new(JSON.generate(document)))
       end
@@ -68,13 +78,17 @@ class LoadTest < ProfilerTest
 
   def test_format_version_1_still_opens
     wall, heap = %w[v1-wall v1-retained].map { VernierRs::Result.load("#{FIXTURES}/#{_1}.json") }
-    threads = wall.threads.values.map { [_1[:name], _1[:weights].sum, _1[:sample_categories].uniq, _1[:markers].size] }
+    threads = wall.threads.values.map do |thread|
+      [thread[:name], thread[:weights].sum, thread[:sample_categories].uniq, thread[:markers].size]
+    end
 
     assert_equal 1, firefox(wall).dig("meta", "vernierRs", "formatVersion")
-    assert_equal [:wall, 5000, { release: :first }], wall.meta.values_at(:mode, :interval, :user_metadata)
+    assert_equal [:wall, 5000, { release: :first }],
+                 wall.meta.values_at(:mode, :interval, :user_metadata)
     assert_equal [["shop.rb", 42, [BLOCKED], 6], ["clerk", 21, [RUNNING], 8]], threads
     assert_equal({ objects: 10, bytes: 400 }, wall.by_class["Receipt"])
-    assert_equal [{ objects: 5, bytes: 200 }, 1.0], [heap.by_class["Receipt"], heap.meta[:sample_rate]]
+    assert_equal [{ objects: 5, bytes: 200 }, 1.0],
+                 [heap.by_class["Receipt"], heap.meta[:sample_rate]]
   end
 
   def test_format_version_1_keeps_its_labels_counters_and_exact_markers
@@ -84,26 +98,30 @@ class LoadTest < ProfilerTest
     assert_in_delta 0.00058, cpu.meta[:flush][:cpu_seconds], 0.00001
     assert_equal([6, 0], %w[/orders /cart].map { cpu.select(labels: { route: _1 }).total_weights })
     assert_equal [16_920_576, 45_056], firefox(cpu).dig("counters", 0, "samples", "count").first(2)
-    assert_includes markers(cpu.main_thread, "sale").first, { kind: :cash, cents: 2**70, 7 => [1.5, nil] }
+    assert_includes markers(cpu.main_thread, "sale").first,
+                    { kind: :cash, cents: 2**70, 7 => [1.5, nil] }
   end
 
   def test_verniers_file_gets_its_states_and_real_time
     result = VernierRs::Result.load("#{FIXTURES}/vernier-1.11.json")
 
-    assert_in_delta 0.1, seconds_in(result, "Kernel#sleep", state: BLOCKED, threads: [result.main_thread]), 0.015
+    slept = seconds_in(result, "Kernel#sleep", state: BLOCKED, threads: [result.main_thread])
+    assert_in_delta 0.1, slept, 0.015
     assert_in_delta 0.1, seconds_in(result, "Shop#count", state: RUNNING), 0.015
     assert_equal [:wall, { release: "first" }], result.meta.values_at(:mode, :user_metadata)
   end
 
   def test_verniers_interval_counts_a_wait_at_the_end
-    [[["work", 2], ["Kernel#sleep", 98, :blocked]], [["Kernel#sleep", 100, :blocked]]].each do |samples|
+    [[["work", 2], ["Kernel#sleep", 98, :blocked]],
+     [["Kernel#sleep", 100, :blocked]]].each do |samples|
       document = JSON.parse(File.read(path(sketch("p.json", { "main" => samples }))))
       document["meta"]["product"] = "Ruby/Vernier"
       thread = document["threads"].first
       thread["samples"].each_value(&:pop)
       thread["markers"] = { name: [0], startTime: [2], endTime: [50], phase: [1], data: [nil] }
 
-      assert_equal [:wall, 500], VernierRs::Result.load(StringIO.new(document.to_json)).meta.values_at(:mode, :interval)
+      loaded = VernierRs::Result.load(StringIO.new(document.to_json))
+      assert_equal [:wall, 500], loaded.meta.values_at(:mode, :interval)
     end
   end
 
@@ -112,14 +130,18 @@ class LoadTest < ProfilerTest
     succeeded(run_command("go", "run", "main.go"))
     cpu, heap = %w[cpu.out heap.out].map { VernierRs::Result.load(path(_1)) }
 
-    assert_equal [:cpu, 10_000, :retained], [*cpu.meta.values_at(:mode, :interval), heap.meta[:mode]]
-    assert_equal pprof_total("cpu.out", "-unit=ns", "-focus=^main.main$"), (seconds_in(cpu, "main.main") * 1e9).round
+    assert_equal [:cpu, 10_000, :retained],
+                 [*cpu.meta.values_at(:mode, :interval), heap.meta[:mode]]
+    assert_equal pprof_total("cpu.out", "-unit=ns", "-focus=^main.main$"),
+                 (seconds_in(cpu, "main.main") * 1e9).round
     assert_equal pprof_total("heap.out", "-unit=B"), heap.total_bytes
   end
 
   def test_collapsed_stacks_may_name_files_and_lines
-    File.write(path("stacks"), "{main};sell - shop.rb:4 3\n# a remark\n{main};operator new (x.cc:9) 2\n{main};a b\t1")
-    leaves = VernierRs::Result.load(path("stacks")).each_sample.map { |stack, weight| [stack[0].to_s, weight] }
+    File.write(path("stacks"), "{main};sell - shop.rb:4 3\n# a remark\n" \
+                               "{main};operator new (x.cc:9) 2\n{main};a b\t1")
+    samples = VernierRs::Result.load(path("stacks")).each_sample
+    leaves = samples.map { |stack, weight| [stack[0].to_s, weight] }
 
     assert_equal [["sell at shop.rb:4", 3], ["operator new at x.cc:9", 2], ["a b at ", 1]], leaves
   end
@@ -137,10 +159,12 @@ class LoadTest < ProfilerTest
        Zlib.gzip("\uFEFF#{text}"), Zlib.gzip(text[0, 50]) + Zlib.gzip(text[50..])].each do |variant|
         File.binwrite(path("p.pprof"), variant)
 
-        assert_equal result.total_weights, VernierRs::Result.load(Pathname(path("p.pprof"))).total_weights
+        loaded = VernierRs::Result.load(Pathname(path("p.pprof")))
+        assert_equal result.total_weights, loaded.total_weights
       end
     end
-    assert_equal result.total_weights, VernierRs::Result.load(StringIO.new(Zlib.gunzip(result.to_pprof))).total_weights
+    unzipped = VernierRs::Result.load(StringIO.new(Zlib.gunzip(result.to_pprof)))
+    assert_equal result.total_weights, unzipped.total_weights
   end
 
   private
@@ -151,7 +175,10 @@ class LoadTest < ProfilerTest
     readers = %i[meta pid started_at end_time total_weights total_unique_samples]
 
     assert_equal(*[expected, actual].map { |result| readers.map { result.public_send(_1) } })
-    assert_equal(*[expected, actual].map { |result| result.threads.transform_values { spelled_out(result, _1) } })
+    spelled = [expected, actual].map do |result|
+      result.threads.transform_values { spelled_out(result, _1) }
+    end
+    assert_equal(*spelled)
   end
 
   # With each stack's text for its index.
@@ -160,7 +187,8 @@ class LoadTest < ProfilerTest
     markers = thread[:markers].map do |*head, data|
       [head, data&.except(:cause), data&.dig(:cause, :stack)&.then(&spell)]
     end
-    thread.merge(samples: thread[:samples].map(&spell), markers:, sites: thread[:sites]&.transform_keys(&spell),
-                 allocations: thread[:allocations].merge(samples: thread[:allocations][:samples].map(&spell)))
+    allocations = thread[:allocations].merge(samples: thread[:allocations][:samples].map(&spell))
+    thread.merge(samples: thread[:samples].map(&spell), markers:,
+                 sites: thread[:sites]&.transform_keys(&spell), allocations:)
   end
 end

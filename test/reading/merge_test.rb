@@ -4,8 +4,14 @@ require "test_helper"
 
 class MergeTest < ProfilerTest
   def test_processes_keep_their_threads_their_time_and_their_place_on_the_clock
-    parent = VernierRs.profile(interval: 1000, metadata: { app: "shop" }, hooks: :memory_usage) { first_work(0.05) }
-    isolated { VernierRs.profile(interval: 400, out: path("child.json"), hooks: :memory_usage) { second_work(0.05) } }
+    parent = VernierRs.profile(interval: 1000, metadata: { app: "shop" }, hooks: :memory_usage) do
+      first_work(0.05)
+    end
+    isolated do
+      VernierRs.profile(interval: 400, out: path("child.json"), hooks: :memory_usage) do
+        second_work(0.05)
+      end
+    end
     child = VernierRs::Result.load(path("child.json"))
     merged = VernierRs::Result.merge([child, parent]).write(out: path("all.json"))
 
@@ -15,7 +21,9 @@ class MergeTest < ProfilerTest
     assert_in_delta seconds_in(child, "second_work"), seconds_in(merged, "second_work"), 1e-9
     assert_equal parent.threads.size + child.threads.size, merged.threads.size
     assert_equal([parent.pid.to_s, child.pid.to_s], firefox(merged)["counters"].map { _1["pid"] })
-    viewing("all.json") { |ask| [parent, child].each { assert_includes ask.call("thread", "list"), _1.pid.to_s } }
+    viewing("all.json") do |ask|
+      [parent, child].each { assert_includes ask.call("thread", "list"), _1.pid.to_s }
+    end
   end
 
   def test_a_profile_without_a_date_leaves_the_others_aligned
@@ -37,20 +45,25 @@ class MergeTest < ProfilerTest
   end
 
   def test_heaps_of_different_rates_add_up
-    parts = [1.0, 0.1].map { |sample_rate| VernierRs.trace_retained(sample_rate:) { @kept = Array.new(900) { +"x" } } }
+    parts = [1.0, 0.1].map do |sample_rate|
+      VernierRs.trace_retained(sample_rate:) { @kept = Array.new(900) { +"x" } }
+    end
     merged = VernierRs::Result.merge(parts)
 
     assert_equal parts.sum(&:total_bytes), merged.total_bytes
-    assert_equal parts.sum { _1.by_class.dig("String", :objects) }, merged.by_class.dig("String", :objects)
+    assert_equal parts.sum { _1.by_class.dig("String", :objects) },
+                 merged.by_class.dig("String", :objects)
   end
 
   def test_time_and_memory_do_not_mix
-    parts = [VernierRs.profile(out: path("a.json")) { nil }, VernierRs.trace_retained(out: path("b.json")) { nil }]
+    parts = [VernierRs.profile(out: path("a.json")) { nil },
+             VernierRs.trace_retained(out: path("b.json")) { nil }]
     cause = "a profile of wall time can't be mixed with one of retained memory"
 
     assert_equal cause, assert_raises(VernierRs::Error) { VernierRs::Result.merge(parts) }.message
     [%w[view], %w[diff], %w[merge -o c.json]].each do |command|
-      assert_match(/"a.json" \w+ "b.json": #{cause}\n\z/, vernier_rs(*command, "a.json", "b.json").err)
+      assert_match(/"a.json" \w+ "b.json": #{cause}\n\z/,
+                   vernier_rs(*command, "a.json", "b.json").err)
     end
     [[], nil, [1]].each { |list| assert_raises(ArgumentError) { VernierRs::Result.merge(list) } }
   end
@@ -62,8 +75,9 @@ class MergeTest < ProfilerTest
     succeeded(vernier_rs("convert", "all.pb.gz", "all.json"))
 
     assert_equal 16_000_000, pprof_total("all.pb.gz", "-unit=ns")
-    assert_equal "(thread main);a;b 3\n(thread main);a;c 4\n",
-                 succeeded(vernier_rs("convert", "all.json", "--format", "collapsed", "--state", "active")).out
-    assert_includes vernier_rs("convert", "all.json", "all.svg").err, "no extension that says its format"
+    outcome = vernier_rs("convert", "all.json", "--format", "collapsed", "--state", "active")
+    assert_equal "(thread main);a;b 3\n(thread main);a;c 4\n", succeeded(outcome).out
+    assert_includes vernier_rs("convert", "all.json", "all.svg").err,
+                    "no extension that says its format"
   end
 end

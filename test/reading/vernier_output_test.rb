@@ -7,7 +7,8 @@ class VernierOutputTest < ProfilerTest
   def parsed
     File.write(path("shop.rb"), "sell\nsell <b>\n")
     stack = "sell@#{path("shop.rb")}"
-    sketch("p.json", { "main" => [["#{stack}:1;#{stack}:1", 6], ["#{stack}:2;Kernel#sleep", 3, :blocked],
+    sketch("p.json", { "main" => [["#{stack}:1;#{stack}:1", 6],
+                                  ["#{stack}:2;Kernel#sleep", 3, :blocked],
                                   ["lost@gone.rb:7", 1]],
                        "other" => [["busy", 50]] })
     VernierRs::ParsedProfile.read_file(path("p.json"))
@@ -27,7 +28,8 @@ class VernierOutputTest < ProfilerTest
   def test_a_file_listing_counts_recursion_once_and_survives_a_missing_file
     listing = VernierRs::Output::FileListing.new(VernierRs::ParsedProfile.new(parsed.data))
 
-    assert_includes listing.output, " 60.0% |  60.0% |    1  sell\n 30.0% |   0.0% |    2  sell <b>\n"
+    assert_includes listing.output,
+                    " 60.0% |  60.0% |    1  sell\n 30.0% |   0.0% |    2  sell <b>\n"
     assert_includes listing.output, " 10.0% |  10.0% |    7  (source not found)\n"
     assert_includes listing.output(template: "html"), "sell &lt;b&gt;"
   end
@@ -36,7 +38,8 @@ class VernierOutputTest < ProfilerTest
     thread = parsed.main_thread
 
     assert_equal [[6, 3, 1, 0], 5], [thread.weights, thread.stack_table.stack_count]
-    assert_equal %w[Kernel#sleep sell], thread.stack_table.stack(thread.samples[1]).frames.map(&:label)
+    assert_equal %w[Kernel#sleep sell],
+                 thread.stack_table.stack(thread.samples[1]).frames.map(&:label)
   end
 
   def test_another_format_is_converted

@@ -2,13 +2,14 @@
 
 require "test_helper"
 
-# An allocation hook that meets the end of the machine stack hangs Ruby. So can Ruby's own allocator, now and then,
-# so these go near the end, and not over it.
+# An allocation hook that meets the end of the machine stack hangs Ruby. So can Ruby's own
+# allocator, now and then, so these go near the end, and not over it.
 class FullStackTest < ProfilerTest
   MODES = [{ allocation_interval: 1 }, { mode: :retained }].freeze
   NOTE = "allocations were missed while a stack was nearly full"
 
-  # Recurses until Ruby calls the stack full and 5 kB further, makes ten Regexps there, and may raise.
+  # Recurses until Ruby calls the stack full and 5 kB further, makes ten Regexps there, and may
+  # raise.
   SINK = <<~C
     typedef unsigned long VALUE;
     extern VALUE rb_cRegexp, rb_eSysStackError, rb_obj_alloc(VALUE), rb_ary_push(VALUE, VALUE);
@@ -25,7 +26,8 @@ class FullStackTest < ProfilerTest
   C
 
   def test_the_hook_is_off_near_the_end_and_the_profile_says_so
-    MODES.product(["Thread.new { $sink.call(0) }.join", "Fiber.new { $sink.call(0) }.resume"]).each do |options, work|
+    works = ["Thread.new { $sink.call(0) }.join", "Fiber.new { $sink.call(0) }.resume"]
+    MODES.product(works).each do |options, work|
       assert_equal "[10, nil, 50, true]", outcome_of(options, work)
     end
   end
@@ -42,17 +44,20 @@ class FullStackTest < ProfilerTest
 
   private
 
-  # How many objects were made at the bottom, how many of them were seen, how many later ones, and whether it says so.
+  # How many objects were made at the bottom, how many of them were seen, how many later ones, and
+  # whether it says so.
   def outcome_of(options, work)
     File.write(path("sink.c"), SINK)
     succeeded(run_command(*%w[cc -O0 -shared -fPIC sink.c -o libsink.so], *undefined_symbols))
     succeeded(run_script(<<~RUBY, "-rfiddle")).out.chomp
-      sink = Fiddle::Function.new(Fiddle.dlopen("./libsink.so")["sink"], %i[uintptr_t int], :void, need_gvl: true)
+      sink = Fiddle::Function.new(Fiddle.dlopen("./libsink.so")["sink"],
+                                  %i[uintptr_t int], :void, need_gvl: true)
       deep = []
       $sink = ->(raises) { sink.call(Fiddle.dlwrap(deep), raises) }
       Later = Class.new
       result = VernierRs.profile(**#{options}) { #{work}; $later = Array.new(50) { Later.new } }
-      p [deep.size, *%w[Regexp Later].map { result.by_class.dig(_1, :objects) }, result.to_markdown.include?(#{NOTE.dump})]
+      p [deep.size, *%w[Regexp Later].map { result.by_class.dig(_1, :objects) },
+         result.to_markdown.include?(#{NOTE.dump})]
     RUBY
   end
 

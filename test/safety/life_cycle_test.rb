@@ -22,7 +22,8 @@ class LifeCycleTest < ProfilerTest
   end
 
   def test_an_at_exit_block_older_than_the_gem_can_still_stop_the_profile
-    script = "at_exit { p VernierRs.stop_profile.class }; require 'vernier_rs'; VernierRs.start_profile(out: 'p.json')"
+    script = "at_exit { p VernierRs.stop_profile.class }; require 'vernier_rs'; " \
+             "VernierRs.start_profile(out: 'p.json')"
 
     assert_equal "VernierRs::Result\n", succeeded(run_ruby("-e", script)).out
   end
@@ -43,9 +44,13 @@ class LifeCycleTest < ProfilerTest
       GC.disable # or it would stop what was left behind
       (1..).each do |step|
         seen = 0
-        trace = TracePoint.new(:c_return, :return, :b_return) { Thread.current.raise(Poke) if (seen += 1) == step }
+        trace = TracePoint.new(:c_return, :return, :b_return) do
+          Thread.current.raise(Poke) if (seen += 1) == step
+        end
         begin
-          trace.enable(target_thread: Thread.current) { VernierRs.profile(interval: 50_000) { nil } }
+          trace.enable(target_thread: Thread.current) do
+            VernierRs.profile(interval: 50_000) { nil }
+          end
         rescue Poke
           assert_sampler_gone
         end
@@ -102,8 +107,14 @@ class LifeCycleTest < ProfilerTest
       collector = VernierRs::Collector.new(:wall)
       Thread.new { collector.start }.join
       took = timed { first_work }
-      stoppers = Array.new(4) { Thread.new { collector.stop }.tap { _1.report_on_exception = false } }
-      results = stoppers.filter_map { |thread| thread.value rescue nil } # rubocop:disable Style/RescueModifier
+      stoppers = Array.new(4) do
+        Thread.new { collector.stop }.tap { _1.report_on_exception = false }
+      end
+      results = stoppers.filter_map do |thread|
+        thread.value
+      rescue StandardError
+        nil
+      end
 
       assert_equal 1, results.size
       assert_time took, seconds_in(results.first, "first_work")
@@ -112,9 +123,13 @@ class LifeCycleTest < ProfilerTest
 
   def test_many_threads_each_take_whole_profiles
     isolated do
-      takers = Array.new(8) { Thread.new { Array.new(15) { VernierRs.profile { spin(0.001) || sleep(0.003) } } } }
+      takers = Array.new(8) do
+        Thread.new { Array.new(15) { VernierRs.profile { spin(0.001) || sleep(0.003) } } }
+      end
 
-      takers.each { |taker| taker.value.each { |result| assert_whole result, result.threads.fetch(taker.object_id) } }
+      takers.each do |taker|
+        taker.value.each { |result| assert_whole result, result.threads.fetch(taker.object_id) }
+      end
     end
   end
 
@@ -138,7 +153,9 @@ class LifeCycleTest < ProfilerTest
     isolated do
       threads = nil
       result = VernierRs.profile do
-        threads = Array.new(1000) { |index| WeakRef.new(Thread.new { Thread.current.name = "short #{index}" }.join) }
+        threads = Array.new(1000) do |index|
+          WeakRef.new(Thread.new { Thread.current.name = "short #{index}" }.join)
+        end
         GC.start
 
         assert_operator threads.count(&:weakref_alive?), :<, 100

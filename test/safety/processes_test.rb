@@ -5,8 +5,11 @@ require "test_helper"
 class ProcessesTest < ProfilerTest
   def test_a_child_inherits_an_inert_collector_and_the_parent_carries_on
     isolated do
-      collector = VernierRs::Collector.new(:wall, out: path("parent.json"), interval: 100).tap(&:start)
-      status = status_of { exit(first_work(0.05) || (collector.stop.total_samples.zero? && Libc.handler.zero?)) }
+      collector = VernierRs::Collector.new(:wall, out: path("parent.json"), interval: 100)
+      collector.start
+      status = status_of do
+        exit(first_work(0.05) || (collector.stop.total_samples.zero? && Libc.handler.zero?))
+      end
 
       assert_predicate status, :success?
       assert_empty Dir.children(folder)
@@ -25,7 +28,8 @@ class ProcessesTest < ProfilerTest
           named_thread("in child") { sleep 0.002 }.join
           GC.start(full_mark: false)
 
-          assert_equal [Process.pid, 2], VernierRs.stop_profile.then { [_1.main_thread[:tid], _1.threads.size] }
+          assert_equal [Process.pid, 2],
+                       VernierRs.stop_profile.then { [_1.main_thread[:tid], _1.threads.size] }
         end
       end
     end
@@ -65,7 +69,9 @@ class ProcessesTest < ProfilerTest
   def test_no_tick_follows_an_exec_from_ruby_or_from_c
     [-> { exec("/bin/sleep", "0.002") }, -> { Libc.execv("/bin/sleep", "0.002") }].each do |replace|
       25.times do
-        status = status_of { VernierRs.start_profile(interval: 10) && (spin(0.002) || replace.call) }
+        status = status_of do
+          VernierRs.start_profile(interval: 10) && (spin(0.002) || replace.call)
+        end
 
         assert_predicate status, :success?
       end
@@ -91,7 +97,9 @@ class ProcessesTest < ProfilerTest
       inherited = -> { `grep -E 'Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd` }
       before = inherited.call
 
-      VernierRs.profile(interval: 50) { 20.times { assert_equal [before, true], [inherited.call, system("true")] } }
+      VernierRs.profile(interval: 50) do
+        20.times { assert_equal [before, true], [inherited.call, system("true")] }
+      end
     end
   end
 end

@@ -6,7 +6,9 @@ require "test_helper"
 class RactorsTest < ProfilerTest
   def test_work_in_a_ractor_is_on_its_own_thread
     clock, elsewhere, on_main = figures(<<~RUBY)
-      result = VernierRs.profile { puts ractor_value(Ractor.new { Work.timed { Work.first_work } }) }
+      result = VernierRs.profile do
+        puts ractor_value(Ractor.new { Work.timed { Work.first_work } })
+      end
       result.threads.values.partition { !_1[:is_main] }.each do |threads|
         puts seconds_in(result, "first_work", threads:)
       end
@@ -19,7 +21,10 @@ class RactorsTest < ProfilerTest
   def test_ractors_that_collect_in_parallel_get_the_right_answers
     assert_equal [30_000] * 9, figures(<<~RUBY)
       VernierRs.profile(interval: 50) do
-        3.times { puts Array.new(3) { Ractor.new { Array.new(30_000, &:to_s).size } }.map { ractor_value(_1) } }
+        3.times do
+          ractors = Array.new(3) { Ractor.new { Array.new(30_000, &:to_s).size } }
+          puts ractors.map { ractor_value(_1) }
+        end
       end.to_firefox
     RUBY
   end
@@ -27,7 +32,8 @@ class RactorsTest < ProfilerTest
   def test_a_ractor_still_waiting_at_the_stop_is_reported_without_a_guess
     waited, unsampled, dropped = figures(<<~RUBY)
       result = VernierRs.profile { Ractor.new { sleep }; puts timed { sleep 0.5 } }
-      puts seconds_in(result, "(not sampled)", state: Readings::BLOCKED), result.meta[:dropped_samples][:other_ractor] * 500e-6
+      puts seconds_in(result, "(not sampled)", state: Readings::BLOCKED),
+           result.meta[:dropped_samples][:other_ractor] * 500e-6
     RUBY
 
     assert_time waited, unsampled, share: 0.3
@@ -39,7 +45,8 @@ class RactorsTest < ProfilerTest
       GC.disable
       Thread.new { 5.times { ractor_value(Ractor.new { 1 }) } }.join
       sleep 0.05
-      puts markers(VernierRs.profile { GC.enable; 10.times { GC.start } }.main_thread, "GC pause").size
+      result = VernierRs.profile { GC.enable; 10.times { GC.start } }
+      puts markers(result.main_thread, "GC pause").size
     RUBY
   end
 
@@ -55,15 +62,19 @@ class RactorsTest < ProfilerTest
     RUBY
 
     assert_equal 2, outcomes.size
-    outcomes.each { assert_match(RUBY_VERSION.start_with?("3.4.") ? /crashes Ruby 3\.4/ : /Result|Ractor/, _1) }
+    expected = RUBY_VERSION.start_with?("3.4.") ? /crashes Ruby 3\.4/ : /Result|Ractor/
+    outcomes.each { assert_match(expected, _1) }
   end
 
   def test_hooks_come_and_go_while_other_ractors_are_in_them
-    env = { "GLIBC_TUNABLES" => "glibc.malloc.tcache_count=0", "MALLOC_PERTURB_" => "165" } # a double free then aborts
+    # A double free then aborts.
+    env = { "GLIBC_TUNABLES" => "glibc.malloc.tcache_count=0", "MALLOC_PERTURB_" => "165" }
     outcome = run_script(<<~RUBY, "-W0", env:)
       Thread.new { loop { ractor_value(Ractor.new { Array.new(20_000, &:to_s).size }) } }
       repeat_for(3) do
-        VernierRs.trace_retained(gc: false) { VernierRs.profile(allocation_interval: 7) { Thread.pass } }
+        VernierRs.trace_retained(gc: false) do
+          VernierRs.profile(allocation_interval: 7) { Thread.pass }
+        end
       rescue VernierRs::Error => e
         raise unless e.message.include?("Ractor")
       end
@@ -76,7 +87,8 @@ class RactorsTest < ProfilerTest
   def test_starting_inside_a_ractor_is_a_clear_error
     script = "puts ractor_value(Ractor.new { VernierRs.profile {} rescue $!.inspect })"
 
-    assert_match(/VernierRs::Error: profile from the main Ractor/, succeeded(run_script(script, "-W0")).out)
+    assert_match(/VernierRs::Error: profile from the main Ractor/,
+                 succeeded(run_script(script, "-W0")).out)
   end
 
   def test_a_ractor_that_was_already_computing_is_not_shown_as_blocked

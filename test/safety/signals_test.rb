@@ -5,7 +5,9 @@ require "test_helper"
 class SignalsTest < ProfilerTest
   def test_a_stray_signal_is_neither_fatal_nor_a_sample
     isolated do
-      result = VernierRs.profile(interval: 10_000) { 1000.times { Process.kill(:PROF, Process.pid) && spin(0.0002) } }
+      result = VernierRs.profile(interval: 10_000) do
+        1000.times { Process.kill(:PROF, Process.pid) && spin(0.0002) }
+      end
 
       assert_whole result
     end
@@ -110,14 +112,18 @@ class SignalsTest < ProfilerTest
   end
 
   def test_a_real_crash_still_reaches_rubys_handler
-    outcome = run_script("Process.setrlimit(:CORE, 0); VernierRs.profile { Fiddle::Pointer.new(8)[0] }", "-rfiddle")
+    script = "Process.setrlimit(:CORE, 0); VernierRs.profile { Fiddle::Pointer.new(8)[0] }"
+    outcome = run_script(script, "-rfiddle")
 
     assert_includes outcome.err, "[BUG] Segmentation fault"
   end
 
   def test_trap_is_otherwise_unchanged
     outcome = succeeded(run_script(<<~RUBY, "-w"))
-      describe = -> { [Object.ancestors, method(:trap).arity, respond_to?(:trap), (trap(:NOPE) {} rescue $!.message)] }
+      describe = lambda do
+        [Object.ancestors, method(:trap).arity, respond_to?(:trap),
+         (trap(:NOPE) {} rescue $!.message)]
+      end
       before = describe.call
       VernierRs.profile { p describe.call == before }
     RUBY

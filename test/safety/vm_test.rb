@@ -7,8 +7,8 @@ class VmTest < ProfilerTest
     def to_str = [Endless.new].join
   end
 
-  # Hiding the page of a caller's instructions makes every walk fault. One C call hides it, computes and
-  # shows it again, so the VM itself never finds it hidden.
+  # Hiding the page of a caller's instructions makes every walk fault. One C call hides it, computes
+  # and shows it again, so the VM itself never finds it hidden.
   def test_a_walk_that_faults_is_dropped_and_the_time_is_kept
     File.write(path("hide.c"), <<~C)
       #include <sys/mman.h>
@@ -17,11 +17,14 @@ class VmTest < ProfilerTest
     C
     succeeded(run_command(*%w[cc -shared -fPIC hide.c -o libhide.so]))
     outcome = run_script(<<~RUBY, "-retc", "-rfiddle", "-robjspace")
-      $hide = Fiddle::Function.new(Fiddle.dlopen("./libhide.so")["hide"], [Fiddle::TYPE_VOIDP], Fiddle::TYPE_VOID, need_gvl: true)
+      $hide = Fiddle::Function.new(Fiddle.dlopen("./libhide.so")["hide"],
+                                   [Fiddle::TYPE_VOIDP], Fiddle::TYPE_VOID, need_gvl: true)
       code = RubyVM::InstructionSequence.compile("$hide.call($page)")
-      $page = ObjectSpace.reachable_objects_from(code).inspect[/0x(\\h+) T_IMEMO/, 1].hex & -Etc.sysconf(Etc::SC_PAGESIZE)
+      $page = ObjectSpace.reachable_objects_from(code).inspect[/0x(\\h+) T_IMEMO/, 1].hex &
+        -Etc.sysconf(Etc::SC_PAGESIZE)
       result = VernierRs.profile { code.eval }
-      puts result.meta[:dropped_samples].fetch(:unwalkable), result.total_weights * 500e-6, result.elapsed_seconds
+      puts result.meta[:dropped_samples].fetch(:unwalkable), result.total_weights * 500e-6,
+           result.elapsed_seconds
     RUBY
     faults, weighed, elapsed = succeeded(outcome).out.split.map(&:to_f)
 
@@ -31,14 +34,19 @@ class VmTest < ProfilerTest
 
   def test_locals_may_move_to_the_heap_under_a_walk
     isolated do
-      assert_whole VernierRs.profile(interval: 20) { repeat_for(2) { 1000.times { match_and_capture("abc") } } }
+      result = VernierRs.profile(interval: 20) do
+        repeat_for(2) { 1000.times { match_and_capture("abc") } }
+      end
+      assert_whole result
     end
   end
 
   def test_gc_stress
     isolated do
       GC.stress = 1
-      result = VernierRs.profile(interval: 100) { Fiber.new { Array.new(5) { Object.new } }.resume && sleep(0.02) }
+      result = VernierRs.profile(interval: 100) do
+        Fiber.new { Array.new(5) { Object.new } }.resume && sleep(0.02)
+      end
       GC.stress = false
 
       assert_operator seconds_in(result, name, state: IN_GC), :>, 0
@@ -51,11 +59,18 @@ class VmTest < ProfilerTest
       GC.auto_compact = true
       result = VernierRs.profile(interval: 100) do
         40.times do |index|
-          Class.new { class_eval("def made_#{index} = sleep(0.002)", "made_#{index}.rb") }.new.send("made_#{index}") # rubocop:disable Style
-          index % 10 == 9 ? GC.verify_compaction_references(expand_heap: true, toward: :empty) : GC.start
+          code = "def made_#{index} = sleep(0.002)"
+          Class.new { class_eval(code, "made_#{index}.rb") }.new.send("made_#{index}")
+          if index % 10 == 9
+            GC.verify_compaction_references(expand_heap: true, toward: :empty)
+          else
+            GC.start
+          end
         end
       end
-      made = result.each_sample.flat_map { |stack, _| stack.frames.select { _1.label.include?("#made_") } }
+      made = result.each_sample.flat_map do |stack, _|
+        stack.frames.select { _1.label.include?("#made_") }
+      end
       places = made.map { |frame| [frame.label[/made_\d+/], frame.filename] }
 
       assert_equal Array.new(40) { ["made_#{_1}", "made_#{_1}.rb"] }, places.uniq
@@ -73,7 +88,9 @@ class VmTest < ProfilerTest
           50.times { run.call("other.rb", "nil") }
         end
       end
-      files = result.each_sample.filter_map { |stack, _| stack[1].filename if stack[0].label == "Kernel#sleep" }
+      files = result.each_sample.filter_map do |stack, _|
+        stack[1].filename if stack[0].label == "Kernel#sleep"
+      end
 
       assert_equal Array.new(40) { "gone_#{_1}.rb" }, files.uniq
     end
@@ -132,7 +149,8 @@ class VmTest < ProfilerTest
     isolated do
       result, took = profile_timed(interval: 10) { nested(4000) { first_work } }
 
-      assert_operator result.meta[:dropped_samples].fetch(:overload), :>, result.meta[:collected_samples]
+      assert_operator result.meta[:dropped_samples].fetch(:overload), :>,
+                      result.meta[:collected_samples]
       assert_time took, seconds_in(result, "first_work")
       assert_whole result
     end
@@ -145,12 +163,18 @@ class VmTest < ProfilerTest
       spent = Hash.new(0)
       result = VernierRs.profile do
         (%w[napping working] * 2).map do |name|
-          named_thread(name) { 100.times { took = timed { send(name) }; spent[name] += took; Thread.pass } }
+          named_thread(name) do
+            100.times { took = timed { send(name) }; spent[name] += took; Thread.pass }
+          end
         end.each(&:join)
       end
       spent.each do |name, clock|
         own, others = result.threads.values.partition { _1[:name] == name }.map do |threads|
-          threads.sum { _1[:samples].zip(_1[:weights]).sum { |at, weight| result.stack(at).to_s.include?("#\#{name}") ? weight : 0 } }
+          threads.sum do |thread|
+            thread[:samples].zip(thread[:weights]).sum do |at, weight|
+              result.stack(at).to_s.include?("#\#{name}") ? weight : 0
+            end
+          end
         end
         puts [clock, own * 500e-6, others].join(" ")
       end

@@ -4,8 +4,10 @@
 # into .tools/gems; failing that, the installed gems are used.
 module Frameworks
   def self.load_path(name)
-    gems = File.expand_path("../../.tools/gems/#{name}/usr/share/rubygems-integration/all/gems", __dir__)
-    Dir.glob("{*/lib,*/lib/concurrent-ruby}", base: gems).grep_v(/-edge/).map { |folder| File.join(gems, folder) }
+    gems = File.expand_path("../../.tools/gems/#{name}/usr/share/rubygems-integration/all/gems",
+                            __dir__)
+    Dir.glob("{*/lib,*/lib/concurrent-ruby}", base: gems).grep_v(/-edge/)
+       .map { |folder| File.join(gems, folder) }
   end
 
   def rails_flags = Frameworks.load_path("rails").map { |folder| "-I#{folder}" }
@@ -15,7 +17,8 @@ module Frameworks
     isolated do
       $VERBOSE = nil
       %w[RAILS_ENV APP_ENV RACK_ENV].each { ENV.delete(_1) }
-      $LOAD_PATH.unshift(*(Frameworks.load_path("rack2") if rack == 2), *Frameworks.load_path("rails"))
+      $LOAD_PATH.unshift(*(Frameworks.load_path("rack2") if rack == 2),
+                         *Frameworks.load_path("rails"))
       gem "rack", "~> 2.2" if rack == 2 && Frameworks.load_path("rack2").empty?
       features.each { |feature| require feature }
       yield
@@ -23,10 +26,13 @@ module Frameworks
   end
 
   def query(sql, **payload)
-    ActiveSupport::Notifications.instrument("sql.active_record", sql:, **payload) { yield if block_given? }
+    ActiveSupport::Notifications.instrument("sql.active_record", sql:, **payload) do
+      yield if block_given?
+    end
   end
 
   def queries_in(result)
-    result.threads.values.flat_map { |thread| markers(thread, "sql.active_record") }.map { |marker| marker.last[:sql] }
+    result.threads.values.flat_map { |thread| markers(thread, "sql.active_record") }
+          .map { |marker| marker.last[:sql] }
   end
 end

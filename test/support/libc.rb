@@ -23,12 +23,15 @@ module Libc
 
     # Installs a harmless C function as the handler, and returns its address.
     def take_sigprof
-      Fiddle::Handle::DEFAULT["getpid"].tap { |address| sigaction(PROF, [address].pack("J").ljust(256, "\0"), nil) }
+      Fiddle::Handle::DEFAULT["getpid"].tap do |address|
+        sigaction(PROF, [address].pack("J").ljust(256, "\0"), nil)
+      end
     end
 
     def execv(*command)
       pointers = command.map { |word| Fiddle::Pointer["#{word}\0"] }
-      call("execv", [Fiddle::TYPE_VOIDP, Fiddle::TYPE_VOIDP], pointers.first, [*pointers.map(&:to_i), 0].pack("J*"))
+      call("execv", [Fiddle::TYPE_VOIDP, Fiddle::TYPE_VOIDP],
+           pointers.first, [*pointers.map(&:to_i), 0].pack("J*"))
     end
 
     private
@@ -39,7 +42,8 @@ module Libc
     end
 
     def call(name, types, *arguments, gvl: true)
-      Fiddle::Function.new(Fiddle::Handle::DEFAULT[name], types, Fiddle::TYPE_INT, need_gvl: gvl).call(*arguments)
+      Fiddle::Function.new(Fiddle::Handle::DEFAULT[name], types, Fiddle::TYPE_INT, need_gvl: gvl)
+                      .call(*arguments)
     end
   end
 end

@@ -9,10 +9,12 @@ module Programs
   Outcome = Struct.new(:out, :err, :status)
 
   # What Bundler and the type checker put in the environment is no part of a user's.
-  CLEAN = ENV.keys.grep(/\A(BUNDLE|RUBYOPT|RUBYLIB|RBS_|VERNIER_|COLUMNS)/).to_h { |name| [name, nil] }.freeze
+  CLEAN = ENV.keys.grep(/\A(BUNDLE|RUBYOPT|RUBYLIB|RBS_|VERNIER_|COLUMNS)/)
+             .to_h { |name| [name, nil] }.freeze
 
   def run_command(*command, env: {})
-    out, err, status = Open3.capture3(CLEAN.merge(env), "timeout", "-s", "KILL", "900", *command, chdir: folder)
+    out, err, status =
+      Open3.capture3(CLEAN.merge(env), "timeout", "-s", "KILL", "900", *command, chdir: folder)
     Outcome.new(out.force_encoding("UTF-8"), err.force_encoding("UTF-8"), status)
   end
 
@@ -25,10 +27,13 @@ module Programs
 
   # The numbers that a script prints. It may use Readings too.
   def figures(source)
-    succeeded(run_script("include Readings; #{source}", "-W0", "-r#{__dir__}/readings")).out.split.map(&:to_f)
+    outcome = run_script("include Readings; #{source}", "-W0", "-r#{__dir__}/readings")
+    succeeded(outcome).out.split.map(&:to_f)
   end
 
-  def vernier_rs(*arguments, env: {}) = run_command(RbConfig.ruby, "#{ROOT}/exe/vernier-rs", *arguments, env:)
+  def vernier_rs(*arguments, env: {})
+    run_command(RbConfig.ruby, "#{ROOT}/exe/vernier-rs", *arguments, env:)
+  end
 
   def succeeded(outcome)
     assert_predicate outcome.status, :success?, "#{outcome.status.inspect}\n#{outcome.err.scrub}"

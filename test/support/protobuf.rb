@@ -30,7 +30,9 @@ module Protobuf
       raise "wire type #{type}" unless type == 2
 
       length = varint(input)
-      input.read(length).tap { |bytes| raise "a field is cut short" unless bytes.bytesize == length }
+      input.read(length).tap do |bytes|
+        raise "a field is cut short" unless bytes.bytesize == length
+      end
     end
 
     def varint(input)

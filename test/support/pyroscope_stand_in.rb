@@ -12,8 +12,8 @@ class PyroscopeStandIn
 
   attr_reader :pushes, :refusals, :arrivals
 
-  # +answers+ are for the first requests: a status and more headers, :silence to hang up, or :stall to wait
-  # until the client does.
+  # +answers+ are for the first requests: a status and more headers, :silence to hang up, or :stall
+  # to wait until the client does.
   def initialize(answers: [], tls: nil)
     @answers = answers
     @pushes, @refusals, @arrivals = Array.new(3) { [] }
@@ -22,7 +22,9 @@ class PyroscopeStandIn
     @thread = Thread.new { loop { serve } }
   end
 
-  def url(login = nil) = "http#{"s" if @server != @listener}://#{"#{login}@" if login}127.0.0.1:#{@listener.addr[1]}"
+  def url(login = nil)
+    "http#{"s" if @server != @listener}://#{"#{login}@" if login}127.0.0.1:#{@listener.addr[1]}"
+  end
 
   def close = @thread.kill.join && @listener.close
 
@@ -47,7 +49,8 @@ class PyroscopeStandIn
     return client.read if status == :stall
 
     text = status == 200 ? "" : "refused #{headers["authorization"]} \e[31m#{@refusals.last}"
-    client.write(["HTTP/1.1 #{status} X", "Content-Length: #{text.bytesize}", *more, "", text].join("\r\n"))
+    lines = ["HTTP/1.1 #{status} X", "Content-Length: #{text.bytesize}", *more, "", text]
+    client.write(lines.join("\r\n"))
   end
 
   def take(line, headers, body)
@@ -85,22 +88,33 @@ class PyroscopeStandIn
 
   def samples_of(profile, strings)
     functions = by_id(profile[5]) { |function| strings.fetch(function[2].first || 0) }
-    locations = by_id(profile[4]) { |location| functions.fetch(Protobuf.fields(location[4].first)[1].first) }
+    locations = by_id(profile[4]) do |location|
+      functions.fetch(Protobuf.fields(location[4].first)[1].first)
+    end
     profile[2].map { Protobuf.fields(_1) }.map do |sample|
-      labels = sample[3].map { |label| Protobuf.fields(label).values_at(1, 2).map { strings.fetch(_1.first) } }
-      Sample.new(locations.fetch_values(*Protobuf.numbers(sample[1])), Protobuf.numbers(sample[2]), labels)
+      labels = sample[3].map do |label|
+        Protobuf.fields(label).values_at(1, 2).map { strings.fetch(_1.first) }
+      end
+      Sample.new(locations.fetch_values(*Protobuf.numbers(sample[1])),
+                 Protobuf.numbers(sample[2]), labels)
     end
   end
 
-  def by_id(messages) = messages.map { Protobuf.fields(_1) }.to_h { |fields| [fields[1].fetch(0), yield(fields)] }
+  def by_id(messages)
+    messages.map { Protobuf.fields(_1) }.to_h { |fields| [fields[1].fetch(0), yield(fields)] }
+  end
 
   def check_labels(pairs)
     names = pairs.map(&:first)
-    check("the labels #{names}", names.size <= 30 && names.uniq == names && names.all?(/\A[A-Za-z_]\w{0,1023}\z/))
-    check("the service", pairs.assoc("service_name") && pairs.all? { |_, value| value.bytesize.between?(1, 2048) })
+    check("the labels #{names}",
+          names.size <= 30 && names.uniq == names && names.all?(/\A[A-Za-z_]\w{0,1023}\z/))
+    check("the service",
+          pairs.assoc("service_name") && pairs.all? { |_, value| value.bytesize.between?(1, 2048) })
   end
 
-  def text(bytes) = bytes.to_s.dup.force_encoding("UTF-8").tap { check("the text", _1.valid_encoding?) }
+  def text(bytes)
+    bytes.to_s.dup.force_encoding("UTF-8").tap { check("the text", _1.valid_encoding?) }
+  end
 
   def check(what, holds) = holds || raise("#{what} won't do")
 end

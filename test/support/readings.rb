@@ -8,11 +8,15 @@ module Readings
   IN_GC = 3
   COMPUTING = 4
 
-  # The weight, as seconds, of the samples in a state that have a frame whose label includes +label+.
+  # The weight, as seconds, of the samples in a state that have a frame whose label includes
+  # +label+.
   def seconds_in(result, label = "", threads: result.threads.values, state: nil)
-    matches = Hash.new { |known, index| known[index] = labels(result, index).any? { _1.include?(label) } }
+    matches = Hash.new do |known, index|
+      known[index] = labels(result, index).any? { _1.include?(label) }
+    end
     weight = threads.sum do |thread|
-      thread[:samples].zip(thread[:weights], thread[:sample_categories]).sum do |index, each, category|
+      samples = thread[:samples].zip(thread[:weights], thread[:sample_categories])
+      samples.sum do |index, each, category|
         matches[index] && (state.nil? || state == category) ? each : 0
       end
     end
@@ -31,14 +35,16 @@ module Readings
 
   # A busy machine can hold the sampler up for some scheduler slices at each edge of the work.
   def assert_time(clock, profiled, share: 0.1)
-    assert_in_delta clock, profiled, (clock * share) + 0.025, "seconds by the clock, and in the profile"
+    assert_in_delta clock, profiled, (clock * share) + 0.025,
+                    "seconds by the clock, and in the profile"
   end
 
   # Noise can't disturb this: the weights of a thread add up to its time in the profile.
   def assert_whole(result, thread = result.main_thread)
     ended = thread[:stopped_at] || (result.meta[:started_at] + result.end_time - result.started_at)
     interval = result.meta[:interval] * 1000
-    assert_in_delta ended - thread[:started_at], thread[:weights].sum * interval, (3 * interval) + 200_000
+    assert_in_delta ended - thread[:started_at], thread[:weights].sum * interval,
+                    (3 * interval) + 200_000
   end
 
   def firefox(result) = JSON.parse(result.to_firefox)
@@ -48,9 +54,12 @@ module Readings
     JSON.parse((path.end_with?(".gz") ? Zlib.gunzip(bytes) : bytes).force_encoding("UTF-8"))
   end
 
-  def strings_in(profile) = profile.fetch("threads").flat_map { |thread| thread.fetch("stringArray") }
+  def strings_in(profile)
+    profile.fetch("threads").flat_map { |thread| thread.fetch("stringArray") }
+  end
 
   def assert_profile_of(label, path)
-    assert strings_in(read_profile(path)).any? { _1.include?(label) }, "#{label} should be in #{path}"
+    assert strings_in(read_profile(path)).any? { _1.include?(label) },
+           "#{label} should be in #{path}"
   end
 end

@@ -4,12 +4,14 @@
 module Sketches
   CATEGORIES = %i[running blocked stalled gc].freeze
 
-  # Each thread has samples of a stack, a weight and perhaps a state. A stack is "name@file:line;...",
-  # root first. The first thread is the main one. Returns the file's name.
+  # Each thread has samples of a stack, a weight and perhaps a state. A stack is
+  # "name@file:line;...", root first. The first thread is the main one. Returns the file's name.
   def sketch(name, threads, interval: 1.0, pid: 1)
-    meta = { product: "sketch", interval:, startTime: 1e12, categories: %w[Other Idle Stalled GC].map { { name: _1 } } }
+    meta = { product: "sketch", interval:, startTime: 1e12,
+             categories: %w[Other Idle Stalled GC].map { { name: _1 } } }
     entries = threads.each_with_index.map do |(thread, samples), index|
-      { name: thread, pid:, tid: 100 + index, isMainThread: index.zero?, **Tables.new.fill(samples, interval) }
+      { name: thread, pid:, tid: 100 + index, isMainThread: index.zero?,
+        **Tables.new.fill(samples, interval) }
     end
     File.write(path(name), JSON.generate(meta:, threads: entries))
     name
@@ -19,7 +21,9 @@ module Sketches
   class Tables
     def initialize
       @strings = []
-      @tables = Hash.new { |tables, name| tables[name] = Hash.new { |columns, column| columns[column] = [] } }
+      @tables = Hash.new do |tables, name|
+        tables[name] = Hash.new { |columns, column| columns[column] = [] }
+      end
     end
 
     def fill(samples, interval)
@@ -37,8 +41,10 @@ module Sketches
     def add_stack(stack, state)
       stack.split(";").reduce(nil) do |prefix, frame|
         name, file, line = frame.match(/\A(.*?)(?:@(.*):(\d+))?\z/m).captures
-        func = add(:funcTable, name: string(name), fileName: string(file || "<cfunc>"), lineNumber: file && 1)
-        add(:stackTable, frame: add(:frameTable, func:, line: line&.to_i), prefix:, category: CATEGORIES.index(state))
+        func = add(:funcTable,
+                   name: string(name), fileName: string(file || "<cfunc>"), lineNumber: file && 1)
+        frame_index = add(:frameTable, func:, line: line&.to_i)
+        add(:stackTable, frame: frame_index, prefix:, category: CATEGORIES.index(state))
       end
     end
 

@@ -9,15 +9,22 @@ module Viewers
     loading = attempt.call("load", file)
     # It gives its daemon half a second to start, which a busy machine needs more than.
     is_slow = loading.err.include?("did not become ready")
-    is_slow ? 120.times.find { sleep(0.5) && attempt.call("thread", "list").status.success? } : succeeded(loading)
+    if is_slow
+      120.times.find { sleep(0.5) && attempt.call("thread", "list").status.success? }
+    else
+      succeeded(loading)
+    end
     yield ->(*words) { succeeded(attempt.call(*words)).out }
   ensure
     run_command("profiler-cli", "stop", "--all", env:)
   end
 
-  def pprof(*arguments) = succeeded(run_command("go", "tool", "pprof", "-symbolize=none", *arguments)).out
+  def pprof(*arguments)
+    succeeded(run_command("go", "tool", "pprof", "-symbolize=none", *arguments)).out
+  end
 
-  # The total that pprof finds, in nanoseconds, bytes or a count, of the samples that pass its flags.
+  # The total that pprof finds, in nanoseconds, bytes or a count, of the samples that pass its
+  # flags.
   def pprof_total(file, *flags)
     Integer(pprof("-top", "-nodefraction=0", *flags, file)[/accounting for (\d+)/, 1])
   end
@@ -47,9 +54,12 @@ module Viewers
   def speedscope_weights(document)
     names = document.dig("shared", "frames").map { |frame| frame["name"] }
     open = []
-    document.dig("profiles", 0, "events").each_cons(2).with_object(Hash.new(0)) do |(event, following), weights|
+    events = document.dig("profiles", 0, "events")
+    events.each_cons(2).with_object(Hash.new(0)) do |(event, following), weights|
       event["type"] == "O" ? open.push(names[event["frame"]]) : open.pop
-      [*open.uniq, *(:all if open.any?)].each { |name| weights[name] += following["at"] - event["at"] }
+      [*open.uniq, *(:all if open.any?)].each do |name|
+        weights[name] += following["at"] - event["at"]
+      end
     end
   end
 end

@@ -16,7 +16,9 @@ module Work
   end
 
   # Zlib lets go of the GVL.
-  def compress(megabytes = 4) = Zlib::Deflate.deflate(Random.new(1).bytes(100_000) * (10 * megabytes))
+  def compress(megabytes = 4)
+    Zlib::Deflate.deflate(Random.new(1).bytes(100_000) * (10 * megabytes))
+  end
 
   def timed
     started = now

@@ -21,8 +21,10 @@ class BreakdownTest < ProfilerTest
     parts = result.time_breakdown(thread: "worker")
 
     clocks.each { |part, clock| assert_in_delta clock, parts[part], (0.1 * clock) + 0.04, part }
-    assert_equal parts, VernierRs::Result.load(StringIO.new(result.to_firefox)).time_breakdown(thread: "worker")
-    on_cpu = firefox(result)["threads"].find { _1["name"] == "worker" }.dig("samples", "threadCPUDelta").sum / 1e6
+    loaded = VernierRs::Result.load(StringIO.new(result.to_firefox))
+    assert_equal parts, loaded.time_breakdown(thread: "worker")
+    worker = firefox(result)["threads"].find { _1["name"] == "worker" }
+    on_cpu = worker.dig("samples", "threadCPUDelta").sum / 1e6
 
     assert_in_delta parts.values_at(:running, :gc, :native).sum, on_cpu, 0.02
   end
@@ -32,7 +34,8 @@ class BreakdownTest < ProfilerTest
       IO.pipe do |reader, writer|
         works = [-> { sleep 0.003 }, -> { first_work(0.15) }, -> { compress(1) },
                  -> { 999.times { writer.write("x") && reader.read(1) } }]
-        works.each_with_index.map { |work, index| named_thread("worker #{index}", &work) }.each(&:join)
+        works.each_with_index.map { |work, index| named_thread("worker #{index}", &work) }
+             .each(&:join)
       end
     end
 
@@ -67,7 +70,9 @@ class BreakdownTest < ProfilerTest
   def test_a_wait_is_charged_to_the_stack_the_thread_and_the_labels_that_held_the_gvl
     hog = waited = nil
     result = VernierRs.profile(out: path("p.json")) do
-      hog = named_thread("hog") { VernierRs.with_labels(route: "/export") { sleep(0.02) && first_work(0.5) } }
+      hog = named_thread("hog") do
+        VernierRs.with_labels(route: "/export") { sleep(0.02) && first_work(0.5) }
+      end
       waited = VernierRs.with_labels(route: "/orders") { timed { sleep 0.001 while hog.alive? } }
     end
     request = result.select(labels: { route: "/orders" })
@@ -76,7 +81,8 @@ class BreakdownTest < ProfilerTest
 
     assert_in_epsilon request.time_breakdown[:gvl_wait], blame.sum { _1[:seconds] }, 0.05
     assert_operator guilty.sum { _1[:seconds] }, :>, 0.8 * request.time_breakdown[:gvl_wait]
-    assert_equal [[hog.object_id, { route: "/export" }]], guilty.map { _1.values_at(:thread, :labels) }.uniq
+    assert_equal [[hog.object_id, { route: "/export" }]],
+                 guilty.map { _1.values_at(:thread, :labels) }.uniq
     assert_time waited, request.time_breakdown.values.sum
     assert_match(%r{who held the GVL meanwhile\n.* Work#(spin|now) on route=/export},
                  succeeded(vernier_rs("view", "p.json", "--label", "route=/orders")).out)
@@ -100,7 +106,9 @@ class BreakdownTest < ProfilerTest
 
   def test_a_wrong_mode_or_thread_is_a_clear_error
     wrong_mode = assert_raises(VernierRs::Error) { VernierRs.trace_retained { nil }.gvl_blame }
-    wrong_thread = assert_raises(ArgumentError) { VernierRs.profile { nil }.select(thread: "absent") }
+    wrong_thread = assert_raises(ArgumentError) do
+      VernierRs.profile { nil }.select(thread: "absent")
+    end
 
     assert_match(/needs a profile in wall/, wrong_mode.message)
     assert_match(/\Athread must be/, wrong_thread.message)

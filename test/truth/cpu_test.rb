@@ -6,29 +6,35 @@ require "test_helper"
 # CPU mode, against each thread's own clock.
 class CpuTest < ProfilerTest
   def test_each_thread_has_its_own_cpu_time_on_a_loaded_machine
-    works = { "ruby" => -> { first_work(0.6) }, "zlib" => -> { compress(10) }, "gc" => -> { 10.times { GC.start } },
+    works = { "ruby" => -> { first_work(0.6) }, "zlib" => -> { compress(10) },
+              "gc" => -> { 10.times { GC.start } },
               "mixed" => -> { 150.times { spin(0.001) || sleep(0.002) } } }
     clocks = {}
     result = under_load do
       VernierRs.profile(mode: :cpu) do
-        works.map { |name, work| named_thread(name) { clocks[name] = cpu_timed(&work) } }.each(&:join)
+        works.map { |name, work| named_thread(name) { clocks[name] = cpu_timed(&work) } }
+             .each(&:join)
       end
     end
 
     clocks.each do |name, clock|
-      assert_in_delta clock, seconds_in(result, threads: [thread_named(result, name)]), (0.03 * clock) + 0.002, name
+      profiled = seconds_in(result, threads: [thread_named(result, name)])
+      assert_in_delta clock, profiled, (0.03 * clock) + 0.002, name
     end
-    assert_equal [:cpu, 0, 0], [result.meta[:mode], *[BLOCKED, STALLED].map { seconds_in(result, state: _1) }]
+    assert_equal [:cpu, 0, 0],
+                 [result.meta[:mode], *[BLOCKED, STALLED].map { seconds_in(result, state: _1) }]
   end
 
   def test_sleep_weighs_nothing_and_zlib_and_gc_weigh_what_they_used
     clocks = nil
     result = VernierRs.profile(mode: :cpu) do
-      clocks = [cpu_timed { compress }, cpu_timed { 5.times { GC.start } }, cpu_timed { first_work(0.1) }]
+      clocks = [cpu_timed { compress }, cpu_timed { 5.times { GC.start } },
+                cpu_timed { first_work(0.1) }]
       sleep 0.2
     end
 
-    { "Work#compress" => nil, "GC.start" => IN_GC, "first_work" => RUNNING }.zip(clocks) do |(label, state), clock|
+    states = { "Work#compress" => nil, "GC.start" => IN_GC, "first_work" => RUNNING }
+    states.zip(clocks) do |(label, state), clock|
       assert_time clock, seconds_in(result, label, state:)
     end
     assert_operator seconds_in(result, "Zlib", state: COMPUTING), :>, 0.7 * clocks.first
@@ -57,7 +63,9 @@ class CpuTest < ProfilerTest
   private
 
   def under_load
-    pids = Array.new(Etc.nprocessors) { spawn(RbConfig.ruby, "--disable-gems", "-e", "nil while Process.ppid > 1") }
+    pids = Array.new(Etc.nprocessors) do
+      spawn(RbConfig.ruby, "--disable-gems", "-e", "nil while Process.ppid > 1")
+    end
     yield
   ensure
     pids.each { |pid| Process.kill(:KILL, pid) && Process.wait(pid) }

@@ -15,16 +15,20 @@ class NativeTest < ProfilerTest
   def test_zlib_shows_deflate_though_it_has_no_gvl
     result = VernierRs.profile(native: true, interval: 1000, out: path("p.json")) { compress(10) }
 
-    assert_operator share(result, /\Adeflate\z/, within: "Zlib::Deflate.deflate", state: COMPUTING), :>, 0.8
+    deflating = share(result, /\Adeflate\z/, within: "Zlib::Deflate.deflate", state: COMPUTING)
+    assert_operator deflating, :>, 0.8
     assert_equal result.to_collapsed, VernierRs::Result.load(path("p.json")).to_collapsed
     assert_whole result
   end
 
   def test_a_slow_regexp_shows_onigmo_and_none_of_the_interpreters_own_frames
-    result = VernierRs.profile(native: true, mode: :cpu) { repeat_for(0.3) { /(a*)*\1b/.match?("aaaaaaaaaacb") } }
+    result = VernierRs.profile(native: true, mode: :cpu) do
+      repeat_for(0.3) { /(a*)*\1b/.match?("aaaaaaaaaacb") }
+    end
 
     assert_operator share(result, /onig|match_at/, within: "Regexp#match?"), :>, 0.8
-    assert_empty result.each_sample.flat_map { |stack, _| stack.frames.map(&:label) }.grep(/\A(vm_|rb_vm_|main\z|0x)/)
+    names = result.each_sample.flat_map { |stack, _| stack.frames.map(&:label) }
+    assert_empty names.grep(/\A(vm_|rb_vm_|main\z|0x)/)
   end
 
   def test_ruby_and_c_alternate_in_order_with_files_and_lines_in_a_library_that_is_loaded_midway
@@ -33,16 +37,28 @@ class NativeTest < ProfilerTest
     [[], %w[--yjit --yjit-call-threshold=1]].each do |flags|
       lines = succeeded(run_script(<<~RUBY, "-rfiddle", *flags)).out.lines(chomp: true)
         MAIN = self
-        def self.call(name, *pointers) = Fiddle::Function.new($library[name], pointers.map { Fiddle::TYPE_VOIDP }, Fiddle::TYPE_VOID, need_gvl: true).call(*pointers)
+        def self.call(name, *pointers)
+          types = pointers.map { Fiddle::TYPE_VOIDP }
+          function = Fiddle::Function.new($library[name], types, Fiddle::TYPE_VOID, need_gvl: true)
+          function.call(*pointers)
+        end
         def inner = MAIN.call("burn")
-        def outer = MAIN.call("relay", Fiddle::Closure::BlockCaller.new(Fiddle::TYPE_VOID, []) { inner })
-        result = VernierRs.profile(native: true) { $library = Fiddle.dlopen("./librelay.so"); 2.times { outer } }
-        stack, = result.each_sample.group_by { |stack, _| stack }.max_by { |_, samples| samples.sum(&:last) }
+        def outer
+          MAIN.call("relay", Fiddle::Closure::BlockCaller.new(Fiddle::TYPE_VOID, []) { inner })
+        end
+        result = VernierRs.profile(native: true) do
+          $library = Fiddle.dlopen("./librelay.so")
+          2.times { outer }
+        end
+        stack, = result.each_sample.group_by { |stack, _| stack }
+          .max_by { |_, samples| samples.sum(&:last) }
         puts stack.frames.reverse
       RUBY
 
-      assert_equal %w[Object#outer Fiddle::Function#call relay Object#outer Object#inner Fiddle::Function#call burn],
-                   lines.map { _1.split.first }.grep(/\AObject#|Function#call|\Arelay|\Aburn/), flags.inspect
+      assert_equal %w[Object#outer Fiddle::Function#call relay Object#outer Object#inner
+                      Fiddle::Function#call burn],
+                   lines.map { _1.split.first }.grep(/\AObject#|Function#call|\Arelay|\Aburn/),
+                   flags.inspect
       assert_match(%r{\Aburn at \S*/relay\.c:2\z}, lines.last)
     end
   end
@@ -94,7 +110,8 @@ class NativeTest < ProfilerTest
   # Of the time in one method, how much has a frame with such a name above it.
   def share(result, pattern, within:, state: nil)
     thread = result.main_thread
-    inside = thread[:samples].zip(thread[:weights], thread[:sample_categories]).filter_map do |index, weight, category|
+    samples = thread[:samples].zip(thread[:weights], thread[:sample_categories])
+    inside = samples.filter_map do |index, weight, category|
       names = labels(result, index)
       next unless names.include?(within) && [nil, category].include?(state)
 

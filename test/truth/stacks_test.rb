@@ -9,7 +9,9 @@ class StacksTest < ProfilerTest
     def plain = yield
     alias aliased plain
 
-    def in_block = 1.times { yield } # rubocop:disable Lint/UselessTimes, Style/ExplicitBlockArgument
+    def in_block
+      1.times { yield } # rubocop:disable Lint/UselessTimes, Style/ExplicitBlockArgument
+    end
 
     def escaped(&block) = proc { block.call }.call
 
@@ -81,7 +83,9 @@ class StacksTest < ProfilerTest
     random.rand(depth.zero? ? 0..0 : 0..3).times do
       name = NAMES.sample(random:)
       arguments = name == :on_either_line ? [random] : []
-      [First, Second].sample(random:).new.public_send(name, *arguments) { wander(random, depth - 1) }
+      [First, Second].sample(random:).new.public_send(name, *arguments) do
+        wander(random, depth - 1)
+      end
     end
   end
 end

@@ -44,7 +44,8 @@ class TimeTest < ProfilerTest
     numbers = (1..300_000).to_a.shuffle
     result, took = profile_timed { repeat_for(0.4) { numbers.sort } }
 
-    assert_time took, seconds_in(result, "Array#sort") - seconds_in(result, "Array#sort", state: BLOCKED)
+    assert_time took,
+                seconds_in(result, "Array#sort") - seconds_in(result, "Array#sort", state: BLOCKED)
   end
 
   def test_waits_shorter_than_the_interval_add_up
@@ -53,7 +54,8 @@ class TimeTest < ProfilerTest
       repeat_for(1.5) { (waited += timed { sleep 0.0001 }) && spin(0.0002) }
     end
 
-    assert_time waited, seconds_in(result, "Kernel#sleep", threads: [result.main_thread]), share: 0.3
+    slept = seconds_in(result, "Kernel#sleep", threads: [result.main_thread])
+    assert_time waited, slept, share: 0.3
     assert_whole result
   end
 
@@ -62,7 +64,8 @@ class TimeTest < ProfilerTest
     threads = [parked_thread("never") { sleep }, parked_thread("woken") { queue.pop }]
     result, took = profile_timed { sleep(0.2) && queue.push(1) && threads.last.join }
 
-    assert_time took, seconds_in(result, "Kernel#sleep", threads: [thread_named(result, "never")], state: BLOCKED)
+    never = thread_named(result, "never")
+    assert_time took, seconds_in(result, "Kernel#sleep", threads: [never], state: BLOCKED)
     assert_time took, seconds_in(result, "Queue#pop", threads: [thread_named(result, "woken")])
     result.threads.each_value { |thread| assert_whole result, thread }
   ensure
@@ -90,7 +93,8 @@ class TimeTest < ProfilerTest
     end
     thread = thread_named(result, "killed")
 
-    assert_operator thread[:stopped_at] - thread[:started_at], :<, (result.elapsed_seconds - 0.29) * 1e9
+    assert_operator thread[:stopped_at] - thread[:started_at], :<,
+                    (result.elapsed_seconds - 0.29) * 1e9
     assert_whole result, thread
   end
 
@@ -111,7 +115,8 @@ class TimeTest < ProfilerTest
 
   def test_a_stack_that_is_too_deep_keeps_its_leaf_and_says_so
     result, took = profile_timed(interval: 2000) { nested(5000) { first_work } }
-    deep = result.main_thread[:samples].uniq.map { labels(result, _1) }.select { _1.include?("Work#first_work") }
+    deep = result.main_thread[:samples].uniq.map { labels(result, _1) }
+                 .select { _1.include?("Work#first_work") }
 
     assert_equal ["(truncated)"], deep.map(&:last).uniq
     assert_time took, seconds_in(result, "first_work")
@@ -123,7 +128,8 @@ class TimeTest < ProfilerTest
       def hot = repeat_for(0.5) { count }
       took = nil
       result = VernierRs.profile(interval: 200) { took = timed { hot }; spin(0.2) }
-      puts took, result.each_sample.sum { |stack, weight| stack.to_s.include?("#hot") ? weight : 0 } * 200e-6
+      ticks = result.each_sample.sum { |stack, weight| stack.to_s.include?("#hot") ? weight : 0 }
+      puts took, ticks * 200e-6
     RUBY
 
     assert_time(*output.split.map(&:to_f))

@@ -14,5 +14,9 @@ end
 
 random = Random.new(1)
 Customer.insert_all(Array.new(500) { { name: "Customer #{_1}" } })
-Order.insert_all(Array.new(5000) { { customer_id: (_1 % 500) + 1, cents: random.rand(100..99_999) } })
-Product.insert_all(Array.new(200) { { name: "Product #{_1}", description: "Very good. " * 400, cents: 500 + _1 } })
+orders = Array.new(5000) { { customer_id: (_1 % 500) + 1, cents: random.rand(100..99_999) } }
+Order.insert_all(orders)
+products = Array.new(200) do |number|
+  { name: "Product #{number}", description: "Very good. " * 400, cents: 500 + number }
+end
+Product.insert_all(products)

@@ -6,7 +6,8 @@ require_relative "shop_test"
 class FaultsTest < ShopTest
   def test_the_slow_initializer
     succeed("vernier-rs", "run", "-o", path("boot.json.gz"), "--", "ruby", "config/environment.rb")
-    files = view("boot.json.gz", "--by", "require").fetch("requires").reject { _1["name"].match?(/\A(gem|rubylib):/) }
+    requires = view("boot.json.gz", "--by", "require").fetch("requires")
+    files = requires.reject { _1["name"].match?(/\A(gem|rubylib):/) }
 
     assert_equal "config/initializers/postcodes.rb", files.max_by { _1["self"] }["name"]
   end
@@ -16,9 +17,11 @@ class FaultsTest < ShopTest
     report = view("orders.json.gz")
     query = report.fetch("queries").first
 
-    assert_equal [100, "app/views/orders/index.html.erb", 3], query.values_at("count", "file", "line")
+    assert_equal [100, "app/views/orders/index.html.erb", 3],
+                 query.values_at("count", "file", "line")
     assert_match(/\ASELECT "customers"/, query["name"])
-    assert_includes report.fetch("application").map { _1["name"] }, "_app_views_orders_index_html_erb"
+    names = report.fetch("application").map { _1["name"] }
+    assert_includes names, "_app_views_orders_index_html_erb"
   end
 
   def test_the_gvl_hog
@@ -43,7 +46,8 @@ class FaultsTest < ShopTest
   end
 
   def test_the_leak
-    with_puma("vernier-rs", "run", "--mode", "retained", "--sample-rate", "0.1", "-o", path("heap.json.gz"), "--") do
+    flags = ["--mode", "retained", "--sample-rate", "0.1", "-o", path("heap.json.gz")]
+    with_puma("vernier-rs", "run", *flags, "--") do
       1500.times { get("/products/#{(_1 % 200) + 1}") }
     end
     site = view("heap.json.gz", "--focus", "Controller#show").fetch("sites").first
@@ -59,7 +63,8 @@ class FaultsTest < ShopTest
     report = view(*Dir.glob("profiles/*", base: @folder), "--by", "label")
 
     assert_equal 4, report.dig("summary", "processes")
-    assert_empty ["method=GET, route=/orders", "job=ArchiveJob, queue=default"] - report["labels"].map { _1["name"] }
+    labels = report["labels"].map { _1["name"] }
+    assert_empty ["method=GET, route=/orders", "job=ArchiveJob, queue=default"] - labels
   end
 
   private
@@ -75,7 +80,10 @@ class FaultsTest < ShopTest
 
   # A request may happen to come between two exports.
   def held_up(target, name)
-    await { download(target, name) && view(name, "--label", "route=/status").dig("summary", "time", "gvl_wait") > 0.2 }
+    await do
+      download(target, name) &&
+        view(name, "--label", "route=/status").dig("summary", "time", "gvl_wait") > 0.2
+    end
   end
 
   def with_sidekiq(*prefix)

@@ -26,11 +26,14 @@ class ShopTest < Minitest::Test
     out
   end
 
-  def view(*arguments) = JSON.parse(succeed("vernier-rs", "view", "--json", *arguments, chdir: @folder))
+  def view(*arguments)
+    JSON.parse(succeed("vernier-rs", "view", "--json", *arguments, chdir: @folder))
+  end
 
   def with_puma(*prefix)
     @port = TCPServer.open("127.0.0.1", 0) { |server| server.addr[1] }
-    env = { "PORT" => @port.to_s, "WEB_CONCURRENCY" => "1" }.merge(prefix.first.is_a?(Hash) ? prefix.shift : {})
+    env = { "PORT" => @port.to_s, "WEB_CONCURRENCY" => "1" }
+          .merge(prefix.first.is_a?(Hash) ? prefix.shift : {})
     running(env, *prefix, "bundle", "exec", "puma") do
       await { File.read(path("log")).scan("booted in").size == Integer(env["WEB_CONCURRENCY"]) }
       yield
@@ -42,7 +45,8 @@ class ShopTest < Minitest::Test
     yield
   ensure
     Process.kill(:TERM, @server.pid) if @server.alive?
-    @server.join(PATIENCE) || (Process.kill(:KILL, -@server.pid) && flunk("it didn't stop:\n#{File.read(path("log"))}"))
+    @server.join(PATIENCE) ||
+      (Process.kill(:KILL, -@server.pid) && flunk("it didn't stop:\n#{File.read(path("log"))}"))
   end
 
   def await

@@ -4,7 +4,8 @@ require_relative "../terminal"
 
 module VernierRs
   module Autorun
-    # Talks to the user, on the real standard error: the program may have closed or replaced $stderr.
+    # Talks to the user, on the real standard error: the program may have closed or replaced
+    # $stderr.
     class Announcer
       def initialize(quiet:)
         @quiet = quiet
@@ -20,8 +21,10 @@ module VernierRs
 
         name = Native::Profile.printable(path)
         is_firefox = (format || Format.for_path(path)) == Format::DEFAULT
-        advice = is_firefox ? "\nSee more with `vernier-rs view`, or at https://profiler.firefox.com" : ""
-        emit("\n#{result.__send__(:report, top: 10, **Terminal.describe(@stream))}\nWrote #{name}#{advice}")
+        advice =
+          is_firefox ? "\nSee more with `vernier-rs view`, or at https://profiler.firefox.com" : ""
+        report = result.__send__(:report, top: 10, **Terminal.describe(@stream))
+        emit("\n#{report}\nWrote #{name}#{advice}")
       end
 
       private

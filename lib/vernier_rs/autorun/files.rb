@@ -16,8 +16,11 @@ module VernierRs
       attr_reader :folder, :format
 
       def initialize(settings)
-        @named = settings.text(:output)&.then { |name| File.absolute_path(name, settings.text(:output_dir)) }
-        @folder = settings.text(:output_dir)&.then { |folder| File.absolute_path(folder) } || default_folder
+        @named = settings.text(:output)&.then do |name|
+          File.absolute_path(name, settings.text(:output_dir))
+        end
+        @folder =
+          settings.text(:output_dir)&.then { |folder| File.absolute_path(folder) } || default_folder
         @format = settings.options[:format]&.then { |name| Format.named(name) }
         @owner = Process.pid
         @written = @last = nil
@@ -28,7 +31,8 @@ module VernierRs
       def check
         Destination.for(@named || made_up)
       rescue ArgumentError => e
-        raise ArgumentError, e.message.sub(/\Aout /, @named ? "VERNIER_OUTPUT " : "VERNIER_OUTPUT_DIR ")
+        variable = @named ? "VERNIER_OUTPUT " : "VERNIER_OUTPUT_DIR "
+        raise ArgumentError, e.message.sub(/\Aout /, variable)
       end
 
       # The names of a flushed profile's periods.
@@ -90,7 +94,9 @@ module VernierRs
         return unused(made_up) if @named.nil? || (special? && !owner?)
         return unused(with_suffix(@named, Process.pid)) unless owner?
 
-        File.rename(@named, unused(with_suffix(@named, Process.pid))) if @written && !special? && File.exist?(@named)
+        if @written && !special? && File.exist?(@named)
+          File.rename(@named, unused(with_suffix(@named, Process.pid)))
+        end
         @named
       end
 
@@ -100,7 +106,9 @@ module VernierRs
         File.join(@folder, "profile-#{mark}.vernier#{(format || Format::DEFAULT).extensions.first}")
       end
 
-      def unused(path) = (1..).lazy.map { _1 == 1 ? path : with_suffix(path, _1) }.find { !File.exist?(_1) }
+      def unused(path)
+        (1..).lazy.map { _1 == 1 ? path : with_suffix(path, _1) }.find { !File.exist?(_1) }
+      end
 
       def with_suffix(path, suffix)
         stem, extension = Format.split(path)

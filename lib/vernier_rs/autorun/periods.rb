@@ -11,13 +11,19 @@ module VernierRs
         @pyroscope = settings.pyroscope
         return if @pyroscope && !settings.output?
 
-        pattern, format = spool && !files.pattern? ? [spool.pattern, nil] : [files.pattern, files.format]
+        pattern, format =
+          spool && !files.pattern? ? [spool.pattern, nil] : [files.pattern, files.format]
         @series = Series.new(pattern, format:, name: "VERNIER_OUTPUT")
       end
 
-      def flusher(collector) = Flusher.new(collector, interval: @interval, pattern: @series, on_flush: @pyroscope)
+      def flusher(collector)
+        Flusher.new(collector, interval: @interval, pattern: @series, on_flush: @pyroscope)
+      end
 
-      def to_s = "every #{@interval.to_s.delete_suffix(".0")} s: #{[@series, @pyroscope].compact.join(", and ")}"
+      def to_s
+        sinks = [@series, @pyroscope].compact.join(", and ")
+        "every #{@interval.to_s.delete_suffix(".0")} s: #{sinks}"
+      end
     end
   end
 end

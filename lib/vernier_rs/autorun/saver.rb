@@ -17,9 +17,15 @@ module VernierRs
 
         is_first = @files.owner?
         path = write(result)
-        return @announcer.complain("the profile is in #{@files.write_elsewhere(result)} instead") unless path
+        unless path
+          return @announcer.complain("the profile is in #{@files.write_elsewhere(result)} instead")
+        end
 
-        is_first ? @announcer.summarize(result, path, @files.format) : @announcer.say("wrote #{path}")
+        if is_first
+          @announcer.summarize(result, path, @files.format)
+        else
+          @announcer.say("wrote #{path}")
+        end
       end
 
       private

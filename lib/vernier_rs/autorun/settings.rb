@@ -9,7 +9,8 @@ module VernierRs
       TRUTHS = { "1" => true, "true" => true, "yes" => true, "on" => true,
                  "0" => false, "false" => false, "no" => false, "off" => false }.freeze
 
-      # Ruby keeps these, or can't catch them, or sends them all the time. SIGPROF is the profiler's own.
+      # Ruby keeps these, or can't catch them, or sends them all the time. SIGPROF is the profiler's
+      # own.
       RESERVED_SIGNALS = %w[EXIT KILL STOP SEGV BUS ILL FPE VTALRM PROF CHLD CLD].freeze
 
       attr_reader :options, :signal, :pyroscope
@@ -43,7 +44,9 @@ module VernierRs
 
       def output? = !(text(:output) || text(:output_dir)).nil?
 
-      def text(name) = @env.fetch("VERNIER_#{name.upcase}", "").then { |given| given unless given.empty? }
+      def text(name)
+        @env.fetch("VERNIER_#{name.upcase}", "").then { |given| given unless given.empty? }
+      end
 
       private
 
@@ -63,7 +66,8 @@ module VernierRs
         app = text(:pyroscope_app) || File.basename(Roots.working_directory || "ruby")
         Pyroscope.new(url:, app:, tags: tags || {}, headers:)
       rescue ArgumentError => e
-        raise ArgumentError, "pyroscope_#{e.message.sub(/\Aheaders .*/, "tenant must be printable ASCII")}"
+        message = e.message.sub(/\Aheaders .*/, "tenant must be printable ASCII")
+        raise ArgumentError, "pyroscope_#{message}"
       end
 
       # What can't be converted is left for Options to refuse.
@@ -80,12 +84,18 @@ module VernierRs
       def number(given) = Integer(given, 10, exception: false) || Float(given, exception: false)
 
       def truth(name)
-        TRUTHS.fetch((text(name) || "0").scrub.downcase) { Check.refuse(name, text(name), "true, false, 1 or 0") }
+        TRUTHS.fetch((text(name) || "0").scrub.downcase) do
+          Check.refuse(name, text(name), "true, false, 1 or 0")
+        end
       end
 
       # A class must have been loaded by an earlier -r.
       def hook_named(name)
-        name.match?(/\A[A-Z]\w*(::[A-Z]\w*)*\z/) && Object.const_defined?(name) ? Object.const_get(name) : name
+        if name.match?(/\A[A-Z]\w*(::[A-Z]\w*)*\z/) && Object.const_defined?(name)
+          Object.const_get(name)
+        else
+          name
+        end
       end
 
       # Vernier's own command passes pairs, as JSON in Base64.
@@ -100,7 +110,11 @@ module VernierRs
       end
 
       def signal_named(given)
-        name = given.match?(/\A\d{1,2}\z/) ? Signal.signame(given.to_i) : given.scrub.upcase.delete_prefix("SIG")
+        name = if given.match?(/\A\d{1,2}\z/)
+                 Signal.signame(given.to_i)
+               else
+                 given.scrub.upcase.delete_prefix("SIG")
+               end
         is_usable = Signal.list.key?(name) && !RESERVED_SIGNALS.include?(name)
         is_usable ? name : Check.refuse(:signal, given, "a signal such as USR1")
       end

@@ -2,7 +2,8 @@
 
 module VernierRs
   module Autorun
-    # The folder in which the processes of <tt>vernier-rs run</tt> leave their profiles for it to merge.
+    # The folder in which the processes of <tt>vernier-rs run</tt> leave their profiles for it to
+    # merge.
     class Spool
       VARIABLE = "VERNIER_RS_SPOOL"
       SIGN = "ruby-ran"
@@ -37,12 +38,16 @@ module VernierRs
 
       # Those files in groups: the first of each process, then the second of each, and so on.
       def rounds(files)
-        queues = files.group_by(&:to_i).values.map { |own| own.sort_by { |file| file[/-(\d+)/, 1].to_i } }
-        Array.new(queues.map(&:size).max || 0) { |round| queues.filter_map { |queue| queue[round] } }
+        queues = files.group_by(&:to_i).values.map do |own|
+          own.sort_by { |file| file[/-(\d+)/, 1].to_i }
+        end
+        Array.new(queues.map(&:size).max || 0) do |round|
+          queues.filter_map { |queue| queue[round] }
+        end
       end
 
-      # The profiles in those files, by file. Heaps and windows are +overlapping+, and adding them would count twice, so
-      # one that a later one of its process runs into is left out.
+      # The profiles in those files, by file. Heaps and windows are +overlapping+, and adding them
+      # would count twice, so one that a later one of its process runs into is left out.
       def results(files, overlapping:)
         files.each_with_object({}) do |file, kept|
           result = Result.load(File.join(folder, file), max_bytes: 2**62)
@@ -64,7 +69,8 @@ module VernierRs
       private
 
       def runs_into?(later, earlier)
-        later.pid == earlier.pid && later.started_at < earlier.end_time && earlier.end_time < later.end_time
+        later.pid == earlier.pid && later.started_at < earlier.end_time &&
+          earlier.end_time < later.end_time
       end
     end
   end

@@ -118,7 +118,8 @@ module VernierRs
         end
       end
 
-      # No mask holds back Ctrl-C or a trap, but only the main thread gets them. Whoever leaves next waits for the lock.
+      # No mask holds back Ctrl-C or a trap, but only the main thread gets them. Whoever leaves next
+      # waits for the lock.
       def sheltered(&work)
         writer = Native.masking { Thread.new { @writing.synchronize(&work) } }
         writer.value
@@ -130,7 +131,8 @@ module VernierRs
 
       def save(&) = attempt { @saver.call(&) }
 
-      # Once the program is running, nothing that goes wrong with its profile may stop it. Nil if it failed.
+      # Once the program is running, nothing that goes wrong with its profile may stop it. Nil if it
+      # failed.
       def attempt
         yield
       rescue StandardError => e

@@ -4,7 +4,8 @@ require "optparse"
 
 module VernierRs
   module CLI
-    # A subcommand. Each has a PURPOSE and a SYNOPSIS, defines its flags, and performs with the rest of the arguments.
+    # A subcommand. Each has a PURPOSE and a SYNOPSIS, defines its flags, and performs with the rest
+    # of the arguments.
     class Command
       # The arguments make no sense together.
       Misuse = Class.new(StandardError)
@@ -16,7 +17,8 @@ module VernierRs
       # Returns the exit status.
       def call(arguments)
         # OptionParser can't match an argument that isn't valid text, as a file's name may not be.
-        perform(operands(arguments.map { |argument| argument.valid_encoding? ? argument : argument.b }))
+        readable = arguments.map { |argument| argument.valid_encoding? ? argument : argument.b }
+        perform(operands(readable))
       rescue Misuse => e
         CLI.complain(e.message, usage)
       rescue OptionParser::ParseError, ArgumentError, Error => e
@@ -38,7 +40,8 @@ module VernierRs
         @parser
       end
 
-      # Keeps the flag's value under its long name. The block, if given, checks it or adds it to the last.
+      # Keeps the flag's value under its long name. The block, if given, checks it or adds it to the
+      # last.
       def flag(*details)
         name = details.grep(/\A--/).first[/\A--(?:\[no-\])?([\w-]+)/, 1].tr("-", "_")
         @parser.on(*details) do |value|
@@ -50,20 +53,31 @@ module VernierRs
 
       def choice(spelling, choices, description)
         flag(spelling, description, choices.join(", ")) do |value|
-          choices.include?(value) ? value : Check.refuse(spelling.split.first, value, "one of #{choices.join(", ")}")
+          if choices.include?(value)
+            value
+          else
+            Check.refuse(spelling.split.first, value, "one of #{choices.join(", ")}")
+          end
         end
       end
 
       def number(spelling, kind, range, description)
         flag(spelling, description) do |text|
-          value = kind == Integer ? Integer(text, 10, exception: false) : Float(text.chomp("%"), exception: false)
-          wanted = "#{kind == Integer ? "a whole number" : "a number"} from #{range.min} to #{range.max}"
+          value = if kind == Integer
+                    Integer(text, 10, exception: false)
+                  else
+                    Float(text.chomp("%"), exception: false)
+                  end
+          noun = kind == Integer ? "a whole number" : "a number"
+          wanted = "#{noun} from #{range.min} to #{range.max}"
           value && range.cover?(value) ? value : Check.refuse(spelling.split.first, text, wanted)
         end
       end
 
       # The library names an option as Ruby code would.
-      def reword(message) = message.sub(/\Aout /, "the output ").sub(/\A\w+(?= must)/) { "--#{_1.tr("_", "-")}" }
+      def reword(message)
+        message.sub(/\Aout /, "the output ").sub(/\A\w+(?= must)/) { "--#{_1.tr("_", "-")}" }
+      end
     end
   end
 end

@@ -13,7 +13,8 @@ module VernierRs
 
       def define_flags
         flag("-o", "--output FILE", "Where to write it, or - for standard output")
-        choice("--format NAME", Format::ALL.map(&:name), "Instead of what the output's extension says:")
+        choice("--format NAME", Format::ALL.map(&:name),
+               "Instead of what the output's extension says:")
         define_filter_flags
       end
 
@@ -30,7 +31,8 @@ module VernierRs
         return Destination.for($stdout.binmode, settings[:format]) if output == "-"
 
         unless settings[:format] || Format.for_path(output, default: nil)
-          raise Misuse, "#{output.inspect} has no extension that says its format; add one, or --format"
+          raise Misuse,
+                "#{output.inspect} has no extension that says its format; add one, or --format"
         end
 
         Destination.for(output, settings[:format])

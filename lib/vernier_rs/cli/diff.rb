@@ -4,7 +4,8 @@ require_relative "reading"
 
 module VernierRs
   module CLI
-    # <tt>vernier-rs diff</tt>. It exits with 1 if the comparison fails, and 2 if it couldn't be made.
+    # <tt>vernier-rs diff</tt>. It exits with 1 if the comparison fails, and 2 if it couldn't be
+    # made.
     class Diff < Reading
       PURPOSE = "Rank what got slower or faster, or what grew on the heap"
       SYNOPSIS = "diff [flags] BEFORE AFTER"
@@ -32,7 +33,9 @@ module VernierRs
 
       def check_output(path)
         Destination.for(path)
-        Check.refuse("--output", path, "a file that ends in .html") unless path.b.downcase.end_with?(".html", ".htm")
+        return if path.b.downcase.end_with?(".html", ".htm")
+
+        Check.refuse("--output", path, "a file that ends in .html")
       end
 
       def compare(files, progress)

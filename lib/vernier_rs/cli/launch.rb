@@ -14,7 +14,9 @@ module VernierRs
 
       def initialize(variables)
         @settings = Autorun::Settings.new(ENV.to_h.merge(variables))
-        raise Command::Misuse, "--start-paused needs a --signal to start with" if @settings.paused? && !@settings.signal
+        if @settings.paused? && !@settings.signal
+          raise Command::Misuse, "--start-paused needs a --signal to start with"
+        end
 
         @files = Autorun::Files.new(@settings)
         merges? ? @files.check : Autorun::Periods.new(@settings, @files, nil)
@@ -47,13 +49,16 @@ module VernierRs
 
       # If this process is killed too, the periods must be where they will be found.
       def spool_folder
-        return File.absolute_path(Dir.mktmpdir("vernier_rs")) unless @settings.flush_interval && merges?
+        unless @settings.flush_interval && merges?
+          return File.absolute_path(Dir.mktmpdir("vernier_rs"))
+        end
 
         @files.parts_folder.tap { |folder| Dir.mkdir(folder) }
       end
 
       def supervise(command)
-        Native.take_signals([*RELAYED, *@settings.signal].uniq.map { |name| Signal.list.fetch(name) })
+        names = [*RELAYED, *@settings.signal].uniq
+        Native.take_signals(names.map { |name| Signal.list.fetch(name) })
         wait_for(spawn(environment, [command.first, command.first], *command.drop(1)))
       rescue SystemCallError => e
         FileUtils.rm_rf(@spool.folder)
@@ -73,7 +78,8 @@ module VernierRs
 
       # RUBYLIB, unlike -I in RUBYOPT, can hold a path with spaces.
       def environment
-        folders = [File.expand_path("../..", __dir__), File.dirname(Native::PATH, 3), ENV.fetch("RUBYLIB", nil)]
+        folders = [File.expand_path("../..", __dir__), File.dirname(Native::PATH, 3),
+                   ENV.fetch("RUBYLIB", nil)]
         @variables.merge(Autorun::Spool::VARIABLE => @spool.folder,
                          "RUBYLIB" => folders.compact.uniq.join(File::PATH_SEPARATOR),
                          "RUBYOPT" => "#{ENV.fetch("RUBYOPT", nil)} -rvernier_rs/autorun".lstrip)
@@ -85,18 +91,24 @@ module VernierRs
         @announcer.complain(why_nothing) if @spool.files.empty? && (merges? || !@spool.signed?)
         publish
         is_saved = (@spool.files - @published).empty?
-        is_saved ? FileUtils.rm_rf(@spool.folder) : @announcer.complain("the profiles are still in #{@spool.folder}")
+        if is_saved
+          FileUtils.rm_rf(@spool.folder)
+        else
+          @announcer.complain("the profiles are still in #{@spool.folder}")
+        end
         is_saved
       end
 
       def why_nothing
-        return "no Ruby ran under that command, or none that kept RUBYOPT, so there is no profile" unless @spool.signed?
+        unless @spool.signed?
+          return "no Ruby ran under that command, or none that kept RUBYOPT, so there is no profile"
+        end
 
         "there is no profile: Ruby was killed, is still running, or was never told to start"
       end
 
-      # Writes all that there is so far, if there is more than before. A window is written before the next one of its
-      # process, which may take its place.
+      # Writes all that there is so far, if there is more than before. A window is written before
+      # the next one of its process, which may take its place.
       def publish
         files = @spool.files
         @tried = files.size

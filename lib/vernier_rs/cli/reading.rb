@@ -20,14 +20,17 @@ module VernierRs
       private
 
       def define_filter_flags
-        repeatable("--thread TEXT", "Only threads with this in their name, or with this id, or `main`")
+        repeatable("--thread TEXT",
+                   "Only threads with this in their name, or with this id, or `main`")
         repeatable("--focus TEXT", "Only stacks with this in a method's or a file's name")
         repeatable("--ignore TEXT", "No such stacks. These three may be repeated")
-        flag("--label NAME=VALUE", "Only samples with this label; may be repeated") do |text, earlier|
+        flag("--label NAME=VALUE",
+             "Only samples with this label; may be repeated") do |text, earlier|
           [*earlier, text.split("=", 2).values_at(0, 1)]
         end
         choice("--state STATE", STATES, "Only time in this state; `active` is all but idle waits:")
-        number("--max-bytes N", Integer, 1..(2**62), "The most that a file may unpack to (default: 1 GiB)")
+        number("--max-bytes N", Integer, 1..(2**62),
+               "The most that a file may unpack to (default: 1 GiB)")
       end
 
       def define_table_flags

@@ -22,7 +22,8 @@ module VernierRs
         flag("--start-paused", "Wait for that signal")
         repeatable("--hooks NAMES", "rails, memory_usage, or both with a comma between")
         repeatable("--metadata KEY=VALUE", "Kept in the profile; may be repeated")
-        flag("--flush-interval SECONDS", "Save this often, so that a kill loses only the last period")
+        flag("--flush-interval SECONDS",
+             "Save this often, so that a kill loses only the last period")
         flag("--quiet", "Print no summary")
         define_mode_flags
       end
@@ -31,10 +32,12 @@ module VernierRs
         @parser.separator("\nIn wall and cpu mode:")
         flag("--interval MICROSECONDS", "Time between samples (default: 500)")
         flag("--allocation-interval N", "Also record one allocation in N")
-        flag("--threads WHICH", "all (the default), or current: the main thread and those it starts")
+        flag("--threads WHICH",
+             "all (the default), or current: the main thread and those it starts")
         flag("--native", "C and Rust frames among the Ruby ones")
         flag("--sampling KIND", "signal (the default), or safepoint to send no signals")
-        flag("--window SECONDS", "Keep only the last so many; the signal then writes them and goes on")
+        flag("--window SECONDS",
+             "Keep only the last so many; the signal then writes them and goes on")
         @parser.separator("\nIn retained mode:")
         flag("--sample-rate FRACTION", "The share of objects to track (default: 1)")
         flag("--max-objects N", "The most to track at once")

@@ -24,7 +24,9 @@ module VernierRs
         raise Misuse, "view needs a file" if files.empty?
 
         drawing = settings.slice(:tree, :inverted, :source).keys.first
-        raise Misuse, "--by makes a table, and can't go with --#{drawing}" if drawing && settings[:by]
+        if drawing && settings[:by]
+          raise Misuse, "--by makes a table, and can't go with --#{drawing}"
+        end
 
         # Together, the two mean one tree.
         settings.delete(:tree) if settings[:inverted]

@@ -10,12 +10,14 @@ module VernierRs
     def current_time = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
 
     # Adds a marker to the timeline of the thread with that +object_id+. The data is copied.
-    def add_marker(name:, start:, finish:, thread: Threads.current_id, phase: Marker::Phase::INTERVAL, data: nil)
+    def add_marker(name:, start:, finish:, thread: Threads.current_id,
+                   phase: Marker::Phase::INTERVAL, data: nil)
       whole = 0...(2**63)
       thread = Check.number(:thread, thread, whole, "a Thread's object_id", &:to_i)
       start = Check.number(:start, start, whole, "a time from current_time", &:to_i)
       finish &&= Check.number(:finish, finish, whole, "a time from current_time, or nil", &:to_i)
-      phase = Check.number(:phase, phase, 0..Marker::Phase::INTERVAL_END, "a constant of Marker::Phase", &:to_i)
+      phase = Check.number(:phase, phase, 0..Marker::Phase::INTERVAL_END,
+                           "a constant of Marker::Phase", &:to_i)
       @recorder.add_marker(thread, name, start, finish, phase, data) if takes_marker_for?(thread)
     end
 
@@ -32,6 +34,8 @@ module VernierRs
 
     private
 
-    def takes_marker_for?(thread) = @result.nil? && !inherited? && (@family.nil? || @family.concerned?(thread))
+    def takes_marker_for?(thread)
+      @result.nil? && !inherited? && (@family.nil? || @family.concerned?(thread))
+    end
   end
 end

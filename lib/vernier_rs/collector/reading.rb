@@ -92,10 +92,13 @@ module VernierRs
       recorder.read(time, last, context)
     end
 
-    def result_of(profile, table = nil) = Result.__send__(:recorded, profile, table, @options, @hooks.hooks)
+    def result_of(profile, table = nil)
+      Result.__send__(:recorded, profile, table, @options, @hooks.hooks)
+    end
 
     def costed
-      clocks = -> { [Process::CLOCK_MONOTONIC, Process::CLOCK_THREAD_CPUTIME_ID].map { Process.clock_gettime(_1) } }
+      ids = [Process::CLOCK_MONOTONIC, Process::CLOCK_THREAD_CPUTIME_ID]
+      clocks = -> { ids.map { Process.clock_gettime(_1) } }
       before = clocks.call
       yield.tap do |result|
         seconds, cpu_seconds = clocks.call.zip(before).map { |now, earlier| now - earlier }
@@ -106,7 +109,8 @@ module VernierRs
     # Returns the result, or raises with it if anything went wrong on the way.
     def vouch_for(result)
       failure = result.__send__(:failure)
-      message, cause = failure ? "the profile is incomplete: #{failure}" : @hooks.failure || @window_failure
+      message, cause =
+        failure ? "the profile is incomplete: #{failure}" : @hooks.failure || @window_failure
       message ? raise(Error.new(message, result:), cause:) : result
     end
   end

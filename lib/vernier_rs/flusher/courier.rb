@@ -4,7 +4,8 @@ require_relative "../background"
 
 module VernierRs
   class Flusher
-    # Takes results to one sink, on a thread of its own, so that a sink that hangs holds up nothing else.
+    # Takes results to one sink, on a thread of its own, so that a sink that hangs holds up nothing
+    # else.
     class Courier
       BACKLOG = 8
 
@@ -45,7 +46,8 @@ module VernierRs
         @queue.close
         return if @thread == Thread.current || emptied_by?(deadline)
 
-        @log.warn("#{@name} hasn't finished, with #{@queue.size} more periods waiting; going on without it")
+        @log.warn("#{@name} hasn't finished, with #{@queue.size} more periods waiting; " \
+                  "going on without it")
       end
 
       private
@@ -69,7 +71,8 @@ module VernierRs
 
       # The program's own sink may keep the result.
       def hand_over(parcel)
-        @failed += 1 unless @log.attempt("#{@name} failed, and a period is lost") { @sink.call(parcel.result) }
+        failure = "#{@name} failed, and a period is lost"
+        @failed += 1 unless @log.attempt(failure) { @sink.call(parcel.result) }
         parcel.done if @is_ours
       end
     end

@@ -4,7 +4,8 @@ require_relative "courier"
 
 module VernierRs
   class Flusher
-    # Reads a collector's periods, numbers them, and gives each to every sink. There is one for each process.
+    # Reads a collector's periods, numbers them, and gives each to every sink. There is one for each
+    # process.
     class Dispatch
       def initialize(collector, sinks, log, priority)
         @collector = collector
@@ -20,10 +21,12 @@ module VernierRs
         read(method) { |result| deliver(result) }
       end
 
-      # For a pause. Markers and counters would pile up, so they are dropped, and what came before is kept.
+      # For a pause. Markers and counters would pile up, so they are dropped, and what came before
+      # is kept.
       def hold_back
         read(:flush) do |result|
-          is_from_before = result.meta[:mode] != :retained && (@held.empty? || result.total_samples.positive?)
+          is_from_before = result.meta[:mode] != :retained &&
+                           (@held.empty? || result.total_samples.positive?)
           is_from_before ? @held << result : result.__send__(:release)
         end
       end
@@ -44,13 +47,16 @@ module VernierRs
       def even_incomplete(method)
         @collector.__send__(method)
       rescue Error => e
-        @log.warn(e.message) if e.message != @last_failure && (e.result || @collector.__send__(:recording?))
+        if e.message != @last_failure && (e.result || @collector.__send__(:recording?))
+          @log.warn(e.message)
+        end
         @last_failure = e.message
         e.result
       end
 
       def deliver(result)
-        result.meta[:flush] = { **result.meta[:flush].to_h, index: @index += 1, lost: @couriers.map(&:lost).max }
+        result.meta[:flush] =
+          { **result.meta[:flush].to_h, index: @index += 1, lost: @couriers.map(&:lost).max }
         parcel = Courier::Parcel.new(result, @couriers.map { true })
         @couriers.each { |courier| courier.deliver(parcel) }
       end

@@ -21,11 +21,15 @@ module VernierRs
       end
 
       def enable
-        return subscribe if defined?(::ActiveSupport::Notifications) && ready?(::ActiveSupport::Notifications)
+        if defined?(::ActiveSupport::Notifications) && ready?(::ActiveSupport::Notifications)
+          return subscribe
+        end
 
         name_of = Module.instance_method(:name)
         @lookout = TracePoint.new(:end) do |point|
-          subscribe if name_of.bind_call(point.self) == "ActiveSupport::Notifications" && ready?(point.self)
+          if name_of.bind_call(point.self) == "ActiveSupport::Notifications" && ready?(point.self)
+            subscribe
+          end
         end
         @lookout.enable
       end
@@ -46,27 +50,31 @@ module VernierRs
       def subscribe
         @lookout&.disable
         even_in_a_trap do
-          @subscription = ::ActiveSupport::Notifications.monotonic_subscribe(PUBLIC_EVENTS) do |*event|
+          notifications = ::ActiveSupport::Notifications
+          @subscription = notifications.monotonic_subscribe(PUBLIC_EVENTS) do |*event|
             record(event) if @is_wanted.nil? || @is_wanted.call
           end
         end
       end
 
-      # A trap can't take Active Support's lock. The code that it interrupted may hold it, so the wait is short.
+      # A trap can't take Active Support's lock. The code that it interrupted may hold it, so the
+      # wait is short.
       def even_in_a_trap(&)
         yield
       rescue ThreadError
         Thread.new(&).join(1)
       end
 
-      # An event that was only published has no times. Whatever else is odd, the application must not see an error.
+      # An event that was only published has no times. Whatever else is odd, the application must
+      # not see an error.
       def record(event)
         name, start, finish, _id, payload = event
         return unless start.is_a?(Float) && finish.is_a?(Float)
 
         data = Events.data(name, payload)
         data[:cause] = { stack: @collector.stack_table.current_stack(2) } if name == Events::SQL
-        @collector.add_marker(name:, start: (start * 1e9).round, finish: (finish * 1e9).round, data:)
+        @collector.add_marker(name:, start: (start * 1e9).round,
+                              finish: (finish * 1e9).round, data:)
       rescue StandardError => e
         Options.warn_once("a #{name.inspect} notification got no marker: #{e.class}")
       end

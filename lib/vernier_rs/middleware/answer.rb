@@ -21,7 +21,11 @@ module VernierRs
 
         def render
           result = exchange.finish
-          format == Format::DEFAULT ? result.to_firefox(gzip: true) : result.public_send("to_#{format.name}")
+          if format == Format::DEFAULT
+            result.to_firefox(gzip: true)
+          else
+            result.public_send("to_#{format.name}")
+          end
         end
 
         def close = exchange.close
@@ -31,11 +35,16 @@ module VernierRs
         def profile(env, exchange, format)
           headers = format.name == "html" ? PAGE : download(env, format)
           later = Later.new(exchange, format)
-          exchange.plain? || head?(env) ? whole(env, 200, headers, later.render) : [200, headers.merge(COMMON), later]
+          if exchange.plain? || head?(env)
+            whole(env, 200, headers, later.render)
+          else
+            [200, headers.merge(COMMON), later]
+          end
         end
 
         def refusal(env, status, reason)
-          whole(env, status, { "content-type" => "text/plain; charset=utf-8" }, "vernier_rs: #{reason}\n")
+          headers = { "content-type" => "text/plain; charset=utf-8" }
+          whole(env, status, headers, "vernier_rs: #{reason}\n")
         end
 
         private
@@ -43,13 +52,17 @@ module VernierRs
         def head?(env) = env["REQUEST_METHOD"] == "HEAD"
 
         def download(env, format)
-          path = env.values_at("SCRIPT_NAME", "PATH_INFO").map { _1.to_s.b }.join.gsub(/[^\w-]+/n, "_")[0, 100]
-          name = "#{path}_#{Time.now.strftime("%Y-%m-%d-%H-%M-%S")}.vernier#{format.extensions.first}"
-          { "content-type" => "application/octet-stream", "content-disposition" => %(attachment; filename="#{name}") }
+          path = env.values_at("SCRIPT_NAME", "PATH_INFO").map { _1.to_s.b }.join
+                    .gsub(/[^\w-]+/n, "_")[0, 100]
+          time = Time.now.strftime("%Y-%m-%d-%H-%M-%S")
+          name = "#{path}_#{time}.vernier#{format.extensions.first}"
+          { "content-type" => "application/octet-stream",
+            "content-disposition" => %(attachment; filename="#{name}") }
         end
 
         def whole(env, status, headers, body)
-          [status, headers.merge(COMMON, "content-length" => body.bytesize.to_s), head?(env) ? [] : [body]]
+          length = body.bytesize.to_s
+          [status, headers.merge(COMMON, "content-length" => length), head?(env) ? [] : [body]]
         end
       end
     end

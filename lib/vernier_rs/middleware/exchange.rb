@@ -15,7 +15,8 @@ module VernierRs
         @env = env
         @route = Route.new(env)
         @events = OwnEvents.new
-        @collector = Collector.new(:wall, hooks: defined?(::ActiveSupport) ? [@events] : [], **options)
+        hooks = defined?(::ActiveSupport) ? [@events] : []
+        @collector = Collector.new(:wall, hooks:, **options)
         @facts = { request: @route.request_line }
         @body = @paused_at = @is_over = nil
       end
@@ -52,7 +53,9 @@ module VernierRs
       def over? = @is_over
 
       # An exception further out can leave a response that nobody reads or closes.
-      def forgotten? = !@paused_at.nil? && @collector.current_time - @paused_at > Sink::PATIENCE * 1e9
+      def forgotten?
+        !@paused_at.nil? && @collector.current_time - @paused_at > Sink::PATIENCE * 1e9
+      end
 
       private
 
@@ -68,7 +71,8 @@ module VernierRs
       end
 
       def hint(result)
-        is_held_up = @collector.__send__(:family) && result.time_breakdown[:gvl_wait] > result.elapsed_seconds / 10
+        is_held_up = @collector.__send__(:family) &&
+                     result.time_breakdown[:gvl_wait] > result.elapsed_seconds / 10
         is_held_up ? { hint: "add vernier_threads=all to see who held the GVL" } : {}
       end
 
@@ -91,7 +95,8 @@ module VernierRs
         @events.marked { @route.label(&) }
       rescue StandardError, ScriptError, SystemStackError => e
         @facts[:exception] = e.class.name
-        (@env["rack.errors"] || $stderr).puts("vernier_rs: the request raised #{e.full_message(highlight: false)}")
+        message = "vernier_rs: the request raised #{e.full_message(highlight: false)}"
+        (@env["rack.errors"] || $stderr).puts(message)
       end
     end
     private_constant :Exchange

@@ -14,11 +14,13 @@ module VernierRs
       GAP = 10_000_000_000
       NEWS = "%{request} took %{seconds} s: vernier-rs view --thread %{thread} %{path}"
 
-      def initialize(slower_than: nil, output_dir: nil, keep: 100, logger: nil, mode: nil, **options)
+      def initialize(slower_than: nil, output_dir: nil, keep: 100, logger: nil, mode: nil,
+                     **options)
         seconds = Check.seconds(:slower_than, slower_than, least: 0)
         @threshold = (seconds * 1e9).round
         Check.refuse(:output_dir, output_dir, "a folder") unless Check.path?(output_dir)
-        @series = Series.new(File.join(output_dir, "slow-%{isotime}-%{pid}.vernier.json.gz"), keep:, name: :output_dir)
+        pattern = File.join(output_dir, "slow-%{isotime}-%{pid}.vernier.json.gz")
+        @series = Series.new(pattern, keep:, name: :output_dir)
         @log = Log.new(logger)
         # A request at the threshold gets a hundred samples.
         @options = { window: 30, interval: (seconds * 1e4).clamp(1000, 10_000), **options.compact }
@@ -66,14 +68,18 @@ module VernierRs
 
         @next_at = span.end + GAP
         facts = { request: route.request_line.force_encoding("UTF-8"),
-                  status: (response.first if response.is_a?(Array)), seconds: ((span.end - span.begin) / 1e9).round(4),
-                  thread: Thread.current.native_thread_id || Threads.current_id, slow_requests_skipped: @skipped }
+                  status: (response.first if response.is_a?(Array)),
+                  seconds: ((span.end - span.begin) / 1e9).round(4),
+                  thread: Thread.current.native_thread_id || Threads.current_id,
+                  slow_requests_skipped: @skipped }
         @skipped = 0
         @saver = in_background { save(span, facts.compact) }
       end
 
       def in_background(&work)
-        Background.thread("slow request") { @log.attempt("a slow request's profile wasn't saved", &work) }
+        Background.thread("slow request") do
+          @log.attempt("a slow request's profile wasn't saved", &work)
+        end
       rescue ThreadError
         nil
       end

@@ -6,7 +6,8 @@ module VernierRs
     class Gate
       ENVIRONMENTS = %w[RAILS_ENV APP_ENV RACK_ENV].freeze
       LOOPBACK = /\A(?:(?:::ffff:)?127(?:\.\d{1,3}){3}|::1)\z/i
-      PROXY_HEADER = /\AHTTP_(?:FORWARDED|X_FORWARDED_\w+|X_REAL_IP|VIA|\w*CLIENT_IP|CF_CONNECTING_IP)\z/
+      PROXY_HEADER =
+        /\AHTTP_(?:FORWARDED|X_FORWARDED_\w+|X_REAL_IP|VIA|\w*CLIENT_IP|CF_CONNECTING_IP)\z/
 
       def initialize(permit)
         @permit = Check.callable(:permit, permit, "the request")
@@ -45,7 +46,10 @@ module VernierRs
       end
 
       def decline(env, reason)
-        (env["rack.errors"] || $stderr).puts("vernier_rs: a request wasn't profiled, since #{reason}.") if @unsaid.pop
+        if @unsaid.pop
+          errors = env["rack.errors"] || $stderr
+          errors.puts("vernier_rs: a request wasn't profiled, since #{reason}.")
+        end
         false
       end
     end

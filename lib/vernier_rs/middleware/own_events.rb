@@ -4,9 +4,9 @@ module VernierRs
   class Middleware
     # The Active Support hook for one request, which takes that request's events and no others.
     #
-    # A request's fibers and threads inherit its mark, in fiber storage. So does a shared pool's thread
-    # that the request happened to start, and that may serve others. Another thread's markers are
-    # therefore held back, and kept only if that thread ends with the request.
+    # A request's fibers and threads inherit its mark, in fiber storage. So does a shared pool's
+    # thread that the request happened to start, and that may serve others. Another thread's markers
+    # are therefore held back, and kept only if that thread ends with the request.
     class OwnEvents
       MARK = :vernier_rs_request
 
@@ -34,12 +34,18 @@ module VernierRs
       def stack_table = @collector.stack_table
 
       def add_marker(**marker)
-        @threads.include?(Thread.current) ? @collector.add_marker(**marker) : @held << [Thread.current, marker]
+        if @threads.include?(Thread.current)
+          @collector.add_marker(**marker)
+        else
+          @held << [Thread.current, marker]
+        end
       end
 
       # Call just before the stop.
       def release
-        @held.each { |thread, marker| @collector.add_marker(**marker, thread: thread.object_id) unless thread.alive? }
+        @held.each do |thread, marker|
+          @collector.add_marker(**marker, thread: thread.object_id) unless thread.alive?
+        end
       end
     end
     private_constant :OwnEvents

@@ -5,16 +5,21 @@ module VernierRs
     # The profiler's part of a query string. The rest is never parsed, so it may be as malformed as
     # the application allows.
     class Parameters
-      # Each number's default and range. A short interval would let a client make the server do little else.
+      # Each number's default and range. A short interval would let a client make the server do
+      # little else.
       NUMBERS = { "vernier_interval" => [200, 100..1_000_000],
                   "vernier_allocation_interval" => [200, 0..1_000_000_000] }.freeze
-      CHOICES = { "vernier_threads" => %w[current all], "vernier_format" => Format::ALL.map(&:name) }.freeze
+      CHOICES = {
+        "vernier_threads" => %w[current all], "vernier_format" => Format::ALL.map(&:name)
+      }.freeze
 
       # Nil unless it asks for a profile.
       def self.of(query)
         return unless query&.include?("vernier")
 
-        pairs = query.b.split("&").map { |pair| pair.partition("=").values_at(0, 2).map { |part| unescape(part) } }
+        pairs = query.b.split("&").map do |pair|
+          pair.partition("=").values_at(0, 2).map { |part| unescape(part) }
+        end
         new(pairs.select { |name, _| name.start_with?("vernier_") }.to_h) if pairs.assoc("vernier")
       end
 

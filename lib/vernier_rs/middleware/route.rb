@@ -2,8 +2,8 @@
 
 module VernierRs
   class Middleware
-    # A request's path as a label, with ":id" for any part that looks like one, so that there are few
-    # distinct labels. It is spelled out only while a profile runs.
+    # A request's path as a label, with ":id" for any part that looks like one, so that there are
+    # few distinct labels. It is spelled out only while a profile runs.
     class Route
       ID = %r{(?<=/)(?:\d+|(?=[^/.]*\d)[^/.]{12,})(?=[/.]|\z)}n
 

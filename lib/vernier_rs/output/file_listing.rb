@@ -7,7 +7,9 @@ module VernierRs
       # The weight with a line as the leaf, and with it anywhere on the stack.
       SamplesByLocation = Data.define(:self, :total)
 
-      ENTITIES = { "&" => "&amp;", "<" => "&lt;", ">" => "&gt;", '"' => "&quot;", "'" => "&#39;" }.freeze
+      ENTITIES = {
+        "&" => "&amp;", "<" => "&lt;", ">" => "&gt;", '"' => "&quot;", "'" => "&#39;"
+      }.freeze
       private_constant :ENTITIES
 
       # By file, and then by line.
@@ -29,20 +31,25 @@ module VernierRs
 
       def listed_files
         samples_by_file.select do |file, lines|
-          !file.empty? && !file.start_with?("gem:", "rubylib:", "<") && lines.each_value.sum(&:total) > total / 100.0
+          !file.empty? && !file.start_with?("gem:", "rubylib:", "<") &&
+            lines.each_value.sum(&:total) > total / 100.0
         end
       end
 
       def text
         rule = "#{"=" * 80}\n"
-        parts = listed_files.sort.map { |file, lines| "#{printable(file)}\n#{"-" * 80}\n#{listing(file, lines)}" }
+        parts = listed_files.sort.map do |file, lines|
+          "#{printable(file)}\n#{"-" * 80}\n#{listing(file, lines)}"
+        end
         ["", *parts, ""].join(rule)
       end
 
       def html
         parts = listed_files.sort_by { |_, lines| -own_weight(lines) }.map do |file, lines|
-          "#{percent(own_weight(lines))}   <details style=\"display:inline-block;vertical-align:top;\">" \
-            "<summary>#{escape(printable(file))}</summary>\n#{escape(listing(file, lines))}</details>\n"
+          "#{percent(own_weight(lines))}   <details " \
+            "style=\"display:inline-block;vertical-align:top;\">" \
+            "<summary>#{escape(printable(file))}</summary>\n" \
+            "#{escape(listing(file, lines))}</details>\n"
         end
         "<pre>  SELF     FILE\n#{parts.join}</pre>"
       end
@@ -62,7 +69,8 @@ module VernierRs
       def source_of(file)
         return if file.include?("\0") || !File.file?(file) || !File.readable?(file)
 
-        File.foreach(file, chomp: true, mode: "rb").with_index(1).to_h { |code, at| [at, code.gsub("\t", "    ")] }
+        File.foreach(file, chomp: true, mode: "rb").with_index(1)
+            .to_h { |code, at| [at, code.gsub("\t", "    ")] }
       end
     end
   end

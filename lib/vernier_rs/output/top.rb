@@ -22,12 +22,17 @@ module VernierRs
 
       private
 
-      def row(cells, widths) = "| #{cells.zip(widths).map { |cell, width| cell.ljust(width) }.join(" | ")} |"
+      def row(cells, widths)
+        "| #{cells.zip(widths).map { |cell, width| cell.ljust(width) }.join(" | ")} |"
+      end
 
       def rows
-        weights = ranked(:method).each_with_object(Hash.new(0)) { |row, sums| sums[row[:name]] += row[:self] }
+        weights = ranked(:method).each_with_object(Hash.new(0)) do |row, sums|
+          sums[row[:name]] += row[:self]
+        end
         whole = weights.values.sum
-        weights.select { |_, weight| weight.positive? }.max_by(@row_limit, &:last).map do |name, weight|
+        heaviest = weights.select { |_, weight| weight.positive? }.max_by(@row_limit, &:last)
+        heaviest.map do |name, weight|
           [weight.to_s, format("%.1f", 100.0 * weight / whole), printable(name)]
         end
       end

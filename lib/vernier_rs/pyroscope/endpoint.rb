@@ -6,9 +6,11 @@ module VernierRs
   class Pyroscope
     # The server's address and credentials. No message of its own shows the credentials.
     #
-    # Net::HTTP is loaded at the first push. Any earlier, it could activate a gem before Bundler has chosen one.
+    # Net::HTTP is loaded at the first push. Any earlier, it could activate a gem before Bundler has
+    # chosen one.
     class Endpoint
-      URL = %r{\A(?<scheme>https?)://(?:(?<login>[^/?#\s]*)@)?(?<host>[\w.-]+|\[[\h:.]+\])(?::(?<port>\d{1,5}))?
+      URL = %r{\A(?<scheme>https?)://(?:(?<login>[^/?#\s]*)@)?
+               (?<host>[\w.-]+|\[[\h:.]+\])(?::(?<port>\d{1,5}))?
                (?<path>/[!-~&&[^?#@]]*)?\z}xn
       PUSH = "/push.v1.PusherService/Push"
       HEADERS = { "Content-Type" => "application/proto", "Connect-Protocol-Version" => "1",
@@ -22,10 +24,14 @@ module VernierRs
 
       def initialize(url, headers)
         @url = URL.match(url.to_s.b)
-        raise ArgumentError, "url must be like https://host or http://user:password@host:4040/path" unless @url
+        unless @url
+          raise ArgumentError,
+                "url must be like https://host or http://user:password@host:4040/path"
+        end
 
         login = credentials
-        @headers = login.empty? ? {} : { "Authorization" => "Basic #{[login.join(":")].pack("m0")}" }
+        @headers =
+          login.empty? ? {} : { "Authorization" => "Basic #{[login.join(":")].pack("m0")}" }
         @headers.merge!(checked(headers))
         @secrets = [*login, *@headers.values.flat_map(&:split)].map(&:b)
       end
@@ -34,9 +40,12 @@ module VernierRs
         require "net/http"
         [*BACKOFF, nil].each do |pause|
           failure = attempt(body) or break
-          raise Error, hidden(failure.reason), cause: nil unless failure.passing && pause && !hurried?
+          unless failure.passing && pause && !hurried?
+            raise Error, hidden(failure.reason), cause: nil
+          end
 
-          # Jitter keeps a fleet out of step. The program's own random numbers must stay as they were.
+          # Jitter keeps a fleet out of step. The program's own random numbers must stay as they
+          # were.
           sleep [pause * Random.new.rand(0.5..1.0), failure.wait.to_i.clamp(0, LONGEST_WAIT)].max
         end
       end
@@ -56,27 +65,34 @@ module VernierRs
 
       def checked(headers)
         pairs = Hash.try_convert(headers)&.to_h { |name, value| [name.to_s, value.to_s] }
-        return pairs if pairs&.all? { |name, value| name.b.match?(/\A[\w-]+\z/n) && value.b.match?(/\A[ -~]*\z/n) }
+        is_valid = pairs&.all? do |name, value|
+          name.b.match?(/\A[\w-]+\z/n) && value.b.match?(/\A[ -~]*\z/n)
+        end
+        return pairs if is_valid
 
         raise ArgumentError, "headers must be a Hash of header names and printable ASCII values"
       end
 
-      # Nil if it went well. A request that may have arrived isn't sent again, or it would count twice.
+      # Nil if it went well. A request that may have arrived isn't sent again, or it would count
+      # twice.
       def attempt(body)
         is_sent = false
         connect do |http|
           is_sent = true
-          request = Net::HTTP::Post.new("#{@url[:path]&.chomp("/")}#{PUSH}", { **HEADERS, **@headers })
+          path = "#{@url[:path]&.chomp("/")}#{PUSH}"
+          request = Net::HTTP::Post.new(path, { **HEADERS, **@headers })
           http.request(request, body) { |response| return judge(response) }
         end
       rescue StandardError => e
-        Failure.new("#{self} #{is_sent ? "didn't answer" : "can't be reached"}: #{e.message} (#{e.class})",
+        problem = is_sent ? "didn't answer" : "can't be reached"
+        Failure.new("#{self} #{problem}: #{e.message} (#{e.class})",
                     !is_sent && !e.class.name.to_s.start_with?("OpenSSL"))
       end
 
       def connect(&)
         use_ssl = @url[:scheme] == "https"
-        Net::HTTP.start(@url[:host].delete("[]"), @url[:port]&.to_i || (use_ssl ? 443 : 80), use_ssl:, **TIMEOUTS, &)
+        port = @url[:port]&.to_i || (use_ssl ? 443 : 80)
+        Net::HTTP.start(@url[:host].delete("[]"), port, use_ssl:, **TIMEOUTS, &)
       end
 
       # Only the start of a body is read.
@@ -85,7 +101,8 @@ module VernierRs
         return if status.between?(200, 299)
 
         text = response.enum_for(:read_body).first
-        Failure.new("#{self} answered #{status}: #{text&.b}", status == 429 || status >= 500, response["Retry-After"])
+        Failure.new("#{self} answered #{status}: #{text&.b}",
+                    status == 429 || status >= 500, response["Retry-After"])
       end
 
       # A server or a proxy may quote the request.

@@ -3,7 +3,8 @@
 require_relative "../check"
 
 module VernierRs
-  # The part of Result that says where the time went. A +thread+ is a Thread, its object_id or its name.
+  # The part of Result that says where the time went. A +thread+ is a Thread, its object_id or its
+  # name.
   class Result
     # Seconds running, in GC, computing without the GVL, waiting for the GVL, and blocked. Without a
     # thread, they are summed over all.
@@ -12,8 +13,8 @@ module VernierRs
       profile.breakdown(thread_ids(thread))
     end
 
-    # Who held the GVL while these threads waited for it, largest first. The stack and the thread are
-    # nil for a holder that wasn't recorded.
+    # Who held the GVL while these threads waited for it, largest first. The stack and the thread
+    # are nil for a holder that wasn't recorded.
     def gvl_blame
       need_mode("gvl_blame", %i[wall])
       profile.gvl_blame.each { |row| row[:stack] &&= stack(row[:stack]) }
@@ -29,13 +30,15 @@ module VernierRs
 
     # The part that passes a filter of <tt>vernier-rs view</tt>.
     def narrow(**filter)
-      Result.__send__(:new, profile.filter(filter), meta[:user_metadata].dup, meta.slice(*SETTINGS), stack_table:)
+      Result.__send__(:new, profile.filter(filter), meta[:user_metadata].dup,
+                      meta.slice(*SETTINGS), stack_table:)
     end
 
     def need_mode(method, modes)
       return if modes.include?(meta[:mode])
 
-      raise Error, "#{method} needs a profile in #{modes.join(" or ")} mode (this one is #{meta[:mode]})"
+      raise Error,
+            "#{method} needs a profile in #{modes.join(" or ")} mode (this one is #{meta[:mode]})"
     end
 
     def thread_ids(thread)
@@ -43,7 +46,11 @@ module VernierRs
 
       key = thread.is_a?(Thread) ? thread.object_id : thread
       found = profile.roster.select { |id_and_name| id_and_name.include?(key) }.map(&:first)
-      found.any? ? found : Check.refuse(:thread, thread, "a Thread of this profile, its object_id or its name")
+      if found.any?
+        found
+      else
+        Check.refuse(:thread, thread, "a Thread of this profile, its object_id or its name")
+      end
     end
   end
 end

@@ -9,7 +9,9 @@ module VernierRs
     class << self
       # Reads a path or an IO: our own Firefox files, Vernier's, pprof or collapsed stacks, gzipped
       # or not. +max_bytes+ is the most that it may unpack to.
-      def load(source, max_bytes: Source::LIMIT) = Source.read(source, max_bytes) { |bytes| parse(bytes, max_bytes) }
+      def load(source, max_bytes: Source::LIMIT)
+        Source.read(source, max_bytes) { |bytes| parse(bytes, max_bytes) }
+      end
 
       # One Result of them all. They must have the same mode.
       def merge(results)
@@ -24,7 +26,11 @@ module VernierRs
 
       def listed(results)
         list = results.is_a?(Enumerable) ? results.to_a : []
-        list.any? && list.all?(self) ? list : Check.refuse(:results, results, "a list of one or more Results")
+        if list.any? && list.all?(self)
+          list
+        else
+          Check.refuse(:results, results, "a list of one or more Results")
+        end
       end
 
       # Whatever a file holds, it can set nothing in +meta+ but what a file is meant to.

@@ -38,7 +38,9 @@ module VernierRs
       raise Error.new("can't write the profile to #{destination}: #{e.message}", result: self)
     end
 
-    def publish(name, expired, format, gzip) = profile.publish(name, expired, format.name, annotations, gzip)
+    def publish(name, expired, format, gzip)
+      profile.publish(name, expired, format.name, annotations, gzip)
+    end
 
     # What <tt>vernier-rs view</tt> prints.
     def report(**options) = profile.view(annotations, options)

@@ -7,14 +7,18 @@ module VernierRs
   module StackReading
     # A view of one stack.
     def stack(index)
-      raise ArgumentError, "a stack's index must be an Integer (got #{index.inspect})" unless index.is_a?(Integer)
+      unless index.is_a?(Integer)
+        raise ArgumentError, "a stack's index must be an Integer (got #{index.inspect})"
+      end
 
       StackTable::Stack.new(self, index) if stack_frame_idx(index)
     end
 
     # The index of a stack and those of its parents, leaf first.
     def full_stack(index)
-      Enumerator.produce(index) { |child| stack_parent_idx(child) }.take_while(&:itself) if stack_frame_idx(index)
+      return unless stack_frame_idx(index)
+
+      Enumerator.produce(index) { |child| stack_parent_idx(child) }.take_while(&:itself)
     end
 
     # Lines like Kernel#caller's. As there, a C function takes the place of its caller.
@@ -33,11 +37,14 @@ module VernierRs
       {
         stack_table: columns(stack_count, parent: :stack_parent_idx, frame: :stack_frame_idx),
         frame_table: columns(frame_count, func: :frame_func_idx, line: :frame_line_no),
-        func_table: columns(func_count, name: :func_name, filename: :func_filename, first_line: :func_first_lineno)
+        func_table: columns(func_count, name: :func_name, filename: :func_filename,
+                                        first_line: :func_first_lineno)
       }
     end
 
-    def inspect = "#<#{self.class} #{stack_count} stacks, #{frame_count} frames, #{func_count} funcs>"
+    def inspect
+      "#<#{self.class} #{stack_count} stacks, #{frame_count} frames, #{func_count} funcs>"
+    end
 
     private
 

@@ -11,7 +11,9 @@ module VernierRs
         @idx = idx
       end
 
-      def ==(other) = other.instance_of?(self.class) && other.idx == idx && other.stack_table.equal?(stack_table)
+      def ==(other)
+        other.instance_of?(self.class) && other.idx == idx && other.stack_table.equal?(stack_table)
+      end
       alias eql? ==
 
       def hash = [self.class, idx].hash
@@ -47,7 +49,11 @@ module VernierRs
 
     # Frames, leaf first.
     class Stack < View
-      def frames = stack_table.full_stack(idx).map { |node| Frame.new(stack_table, stack_table.stack_frame_idx(node)) }
+      def frames
+        stack_table.full_stack(idx).map do |node|
+          Frame.new(stack_table, stack_table.stack_frame_idx(node))
+        end
+      end
 
       def each(&) = frames.each(&)
       alias each_frame each

@@ -5,7 +5,8 @@ class ReportsController < ActionController::Base
   def export = render(plain: Report.new.build)
 
   def disk
-    render json: %w[shop.sqlite3 rails.log archive.gz].to_h { |name| [name, File.size?(File.join(Shop::DATA, name))] }
+    names = %w[shop.sqlite3 rails.log archive.gz]
+    render json: names.to_h { |name| [name, File.size?(File.join(Shop::DATA, name))] }
   end
 
   def archive = render(plain: "#{ArchiveJob.perform_async}\n", status: :accepted)

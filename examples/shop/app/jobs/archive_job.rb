@@ -9,6 +9,7 @@ class ArchiveJob
   def perform
     rows = Order.pluck(:cents).map { |cents| cents.to_s(2) }
     text = Array.new(4) { rows.shuffle.join }.join
-    File.binwrite(File.join(Shop::DATA, "archive.gz"), Zlib.gzip(text, level: Zlib::BEST_COMPRESSION))
+    archive = Zlib.gzip(text, level: Zlib::BEST_COMPRESSION)
+    File.binwrite(File.join(Shop::DATA, "archive.gz"), archive)
   end
 end

@@ -1,3 +1,5 @@
 # frozen_string_literal: true
 
-Sidekiq.configure_server { |config| config.server_middleware { |chain| chain.add VernierRs::SidekiqMiddleware } }
+Sidekiq.configure_server do |config|
+  config.server_middleware { |chain| chain.add VernierRs::SidekiqMiddleware }
+end

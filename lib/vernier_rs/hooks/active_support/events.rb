@@ -5,13 +5,15 @@ require_relative "sql"
 module VernierRs
   module Hooks
     class ActiveSupport
-      # What is kept of each notification. A payload can hold anything, so only the fields named here are read.
+      # What is kept of each notification. A payload can hold anything, so only the fields named
+      # here are read.
       module Events
         SQL = "sql.active_record"
 
-        CACHE = %w[read read_multi generate fetch_hit write write_multi increment decrement delete delete_multi
-                   delete_matched exist?].freeze
-        JOB = %w[enqueue enqueue_at enqueue_retry perform_start perform retry_stopped discard].freeze
+        CACHE = %w[read read_multi generate fetch_hit write write_multi increment decrement delete
+                   delete_multi delete_matched exist?].freeze
+        JOB = %w[enqueue enqueue_at enqueue_retry perform_start perform retry_stopped
+                 discard].freeze
 
         # The first field labels the marker.
         FIELDS = {
@@ -39,15 +41,17 @@ module VernierRs
           def schemas
             FIELDS.map do |name, fields|
               label = "{marker.data.#{fields.first}}"
+              data = fields.map { |key| { key:, label: key, format: "string", searchable: true } }
               { name:, display: %w[marker-chart marker-table], chartLabel: label, tableLabel: label,
-                data: fields.map { |key| { key:, label: key, format: "string", searchable: true } } }
+                data: }
             end
           end
 
           private
 
           # The keys of cache_write_multi come with their values.
-          def read(field, payload) # rubocop:disable Metrics/CyclomaticComplexity, Metrics/PerceivedComplexity
+          # rubocop:disable Metrics/CyclomaticComplexity, Metrics/PerceivedComplexity
+          def read(field, payload)
             value = payload[field]
             case field
             when :sql then value && Sql.without_values(value.to_s, payload[:connection])
@@ -58,6 +62,7 @@ module VernierRs
             else value
             end
           end
+          # rubocop:enable Metrics/CyclomaticComplexity, Metrics/PerceivedComplexity
         end
       end
       private_constant :Events

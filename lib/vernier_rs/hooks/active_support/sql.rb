@@ -3,7 +3,8 @@
 module VernierRs
   module Hooks
     class ActiveSupport
-      # Takes the values out of a statement. Without prepared statements, binds are written into its text.
+      # Takes the values out of a statement. Without prepared statements, binds are written into its
+      # text.
       module Sql
         LONGEST = 8192
 
@@ -25,7 +26,8 @@ module VernierRs
         @known = {}
 
         def self.without_values(sql, connection)
-          is_mysql = connection.respond_to?(:adapter_name) && connection.adapter_name.match?(/mysql|trilogy/i)
+          is_mysql = connection.respond_to?(:adapter_name) &&
+                     connection.adapter_name.match?(/mysql|trilogy/i)
           key = [sql.byteslice(0, LONGEST), is_mysql]
           @known.clear if @known.size >= MOST_KNOWN
           @known[key] ||= scrub(*key).freeze
@@ -33,7 +35,8 @@ module VernierRs
 
         private_class_method def self.scrub(sql, is_mysql)
           text = sql.b.gsub(is_mysql ? MYSQL : STANDARD) { Regexp.last_match(:kept) || "?" }
-          text.gsub(/\((?:(?:\?|\$\d+), *)++(?:\?|\$\d+)\)/n, "(?, ...)").force_encoding(sql.encoding)
+          text.gsub(/\((?:(?:\?|\$\d+), *)++(?:\?|\$\d+)\)/n, "(?, ...)")
+              .force_encoding(sql.encoding)
         end
       end
       private_constant :Sql
