@@ -45,11 +45,11 @@ module VernierRs
       begin
         collector.start
         yield collector
-        Native.wipe_machine_stack if collector.__send__(:retained?)
+        Native.wipe_machine_stack if mode.to_sym == :retained
         returned = true
       ensure
         # Nothing may come before this call: even a branch is a place where an interrupt can land.
-        result = Native.masking { conclude(collector, returned) }
+        result = Native.masking { end_profile(collector, returned) }
       end
       result
     end
@@ -63,7 +63,7 @@ module VernierRs
     def start_profile(mode: :wall, **options)
       collector = Collector.new(mode, options)
       earlier = swap_started(collector)
-      return collector.start unless earlier&.__send__(:recording?)
+      return collector.start unless %i[running paused].include?(earlier&.state)
 
       swap_started(nil)
       earlier.stop
@@ -74,7 +74,7 @@ module VernierRs
     def stop_profile
       Native.masking do
         collector = swap_started(nil)
-        raise "profile not started" unless collector&.__send__(:stoppable?)
+        raise "profile not started" unless collector && stoppable?(collector)
 
         collector.stop
       end
@@ -89,13 +89,15 @@ module VernierRs
       earlier
     end
 
+    def stoppable?(collector) = collector.state in :running | :paused | :inherited
+
     # If the block is on its way out with an exception of its own, ours must not replace it.
-    def conclude(collector, returned)
-      collector.__send__(:stoppable?) ? collector.stop : collector.__send__(:result)
+    def end_profile(collector, returned)
+      stoppable?(collector) ? collector.stop : Native.last_result(collector)
     rescue Error => e
       raise if returned
 
-      warn "vernier_rs: #{e.message}"
+      Stderr.warn(e.message)
     end
   end
 end

@@ -9,7 +9,7 @@
 require "rbconfig"
 
 ROUND_SECONDS = 4
-PATIENCE = 120
+TIMEOUT = 120
 
 def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
 
@@ -22,7 +22,7 @@ end
 
 def run_round(seed)
   pid = start_round(seed)
-  status = Process.detach(pid).join(PATIENCE)&.value
+  status = Process.detach(pid).join(TIMEOUT)&.value
   return if status&.success?
 
   Process.kill(:KILL, -pid) unless status

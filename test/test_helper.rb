@@ -44,7 +44,7 @@ class ProfilerTest < Minitest::Test
 
   # Waits for another thread or process to make the block true.
   def await
-    deadline = now + Isolation::PATIENCE
+    deadline = now + Isolation::TIMEOUT
     now < deadline ? sleep(0.01) : flunk("it never happened") until yield
     true
   end

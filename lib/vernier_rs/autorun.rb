@@ -6,7 +6,7 @@
 # `vernier-rs run` has every Ruby that its command starts load this file, so it must parse in old
 # ones too.
 begin
-  require_relative "autorun/supervisor"
+  require_relative "autorun/control"
 rescue ScriptError => e
   raise unless ENV.key?("VERNIER_RS_SPOOL")
 

@@ -1,8 +1,9 @@
 # frozen_string_literal: true
 
+require_relative "error"
+
 module VernierRs
-  # Returns an argument in its proper form, or raises an ArgumentError that says what would be
-  # right.
+  # Returns an argument in its proper form, or raises an OptionError that says what would be right.
   module Check
     class << self
       # A String may stand for a Symbol.
@@ -47,7 +48,7 @@ module VernierRs
       def path?(value) = value.is_a?(String) || pathname?(value)
 
       def refuse(name, value, wanted)
-        raise ArgumentError, "#{name} must be #{wanted} (got #{value.inspect})"
+        raise OptionError.new(name, wanted, value.inspect)
       end
     end
   end

@@ -42,7 +42,7 @@ module VernierRs
       end
 
       def complain(message, help = nil, status: 2)
-        line = "vernier-rs: #{Native::Profile.printable(message)}"
+        line = "vernier-rs: #{Native.printable(message)}"
         $stderr.puts line, *(["", help] if help) # rubocop:disable Style/StderrPuts
         status
       end

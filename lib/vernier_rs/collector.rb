@@ -1,21 +1,27 @@
 # frozen_string_literal: true
 
-require_relative "collector/marking"
-require_relative "collector/reading"
-require_relative "family"
 require_relative "hook_set"
-require_relative "interception"
-require_relative "labels"
+require_relative "marker"
 require_relative "options"
 require_relative "result"
+require_relative "roots"
 require_relative "stack_table"
-require_relative "threads"
-require_relative "unfinished"
+require_relative "runtime/labels"
+require_relative "runtime/periodic_timer"
+require_relative "runtime/stderr"
+require_relative "runtime/supervisor"
+require_relative "runtime/threads"
+require_relative "runtime/vm_check"
 
 module VernierRs
   # Records one profile. Any number may run at once, and any thread or trap may start or stop one.
+  #
+  # The extension defines the class. It owns the state and the data, and has #state, #stack_table
+  # and #sample. This half checks the options, runs the hooks and writes the result.
   class Collector
-    attr_reader :stack_table
+    # A window is kept as this many periods, and the one that is being recorded.
+    WINDOW_PERIODS = 4
+    private_constant :WINDOW_PERIODS
 
     def initialize(mode, options = {})
       unless Ractor.current == Ractor.main
@@ -24,149 +30,210 @@ module VernierRs
 
       @options = Options.new(mode, options)
       @destination = @options.destination
-      prepare
+      @reading = TrapSafeLock.new
+      reset
     end
 
     def start
-      unless @start_ticket.pop
-        raise Error, "this collector has already been started; make a new one"
-      end
-
-      launch { GC.start if @options[:gc] }
+      GC.start if @options[:gc] && state == :new
+      launch
     end
 
     # Returns the Result, and writes it if +out+ was given. In a child forked since the start, the
     # result is empty and nothing is written.
     def stop
       Native.masking do
-        raise Error, "this collector isn't running" unless @stop_ticket.pop
-
-        ended_at = end_recording
-        @result = exclusively { read_last(ended_at) }
-        @result.__send__(:save, @destination) if @destination && !inherited?
-        vouch_for(@result)
+        is_inherited = finish == :inherited
+        result, failure = @reading.synchronize { read_result(:last) }
+        @destination.save(result) if @destination && !is_inherited
+        raise_if_incomplete(result, failure)
       end
+    end
+
+    # Drops whatever it holds, and starts a new profile with the same options. This is how a forked
+    # child goes on with a collector that it inherited; +out+ then stays the parent's.
+    def restart
+      Native.masking do
+        @destination = nil if state == :inherited
+        finish if started?
+        @reading.synchronize { reset }
+      end
+      launch
     end
 
     # Takes no samples until #resume. Retained mode still sees frees.
     def pause
-      while_running do
-        @family&.remember
-        halt { @recorder.pause }
-        self
-      end
+      Native.masking { pause_recording }
+      self
     end
 
-    def resume = while_running { tap { record unless inherited? } }
+    def resume
+      Native.masking do
+        resume_recording
+        Labels.report_all
+      end
+      self
+    end
 
     # In retained mode: tracks no new objects, and still sees frees.
     def drain
-      raise Error, "drain needs a collector in :retained mode" unless retained?
+      raise Error, "drain needs a collector in :retained mode" unless @options.mode == :retained
 
       pause
     end
 
-    # Records the caller's stack, in custom mode.
-    def sample
-      unless @options.mode == :custom && stoppable?
-        raise Error, "sample needs a running collector in :custom mode"
-      end
+    # A Result of what is held now. Recording goes on.
+    def snapshot = raise_if_incomplete(*exclusively { read_result(:snapshot) })
 
-      @recorder.sample
+    # The same, and what it holds is then dropped. In retained mode, the objects stay tracked.
+    def flush
+      result = failure = nil
+      exclusively { Clock.timing_flush { (result, failure = read_result(:flush)).first } }
+      raise_if_incomplete(result, failure)
     end
 
-    def inspect = "#<#{self.class} #{@options.mode}, #{recording? ? "running" : "not running"}>"
+    # The clock of samples and markers: monotonic nanoseconds.
+    def current_time = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
+
+    # Adds a marker to the timeline of the thread with that +object_id+. The data is copied.
+    def add_marker(name:, start:, finish:, thread: Threads.current_id,
+                   phase: Marker::Phase::INTERVAL, data: nil)
+      whole = 0...(2**63)
+      phases = 0..Marker::Phase::INTERVAL_END
+      thread = Check.number(:thread, thread, whole, "a Thread's object_id", &:to_i)
+      start = Check.number(:start, start, whole, "a time from current_time", &:to_i)
+      finish &&= Check.number(:finish, finish, whole, "a time from current_time, or nil", &:to_i)
+      phase = Check.number(:phase, phase, phases, "a constant of Marker::Phase", &:to_i)
+      store_marker(thread, name, start, finish, phase, data) if takes_marker_for?(thread)
+    end
+
+    # Marks the time that the block takes, even if it raises, and returns its value.
+    def record_interval(category, name = category)
+      start = current_time
+      begin
+        yield
+      ensure
+        data = { type: "UserTiming", entryType: "measure", name: }
+        add_marker(name: category, start:, finish: current_time, data:)
+      end
+    end
+
+    def inspect
+      "#<#{self.class} #{@options.mode}, #{recording? ? "running" : "not running"}>"
+    end
 
     private
 
-    attr_reader :result, :family
+    def initialize_copy(_)
+      raise TypeError, "a Collector can't be copied; make a new one"
+    end
 
-    def prepare
-      @stack_table = StackTable.new
-      @recorder = @options.new_recorder(@stack_table)
-      # Each step takes its ticket. Array#pop is atomic, and unlike a Mutex it works in a trap.
-      @start_ticket = [true]
-      @stop_ticket = []
-      @baton = Baton.new
-      @pid = @result = @app_root = @flushed_at = @window_failure = nil
-      @window = @options[:window]&.then { |seconds| Window.new(seconds) }
-      @family = Family.new(@recorder) if @options[:threads] == :current
+    def recording? = state in :running | :paused
+
+    def started? = state in :running | :paused | :inherited
+
+    def reset
+      configure(@options.to_native)
+      @app_root = @window_timer = @window_failure = nil
       @hooks = HookSet.new(@options[:hooks], self)
     end
 
     def launch
-      yield if block_given?
-      Native.masking { begin_recording }
+      is_ours = is_ready = false
+      VmCheck.before_start
+      Native.masking { begin_recording { is_ours = true } }
       # Not with interrupts held back: a thread that a hook starts would inherit that.
       @hooks.enable
-      @window&.start(method(:give_window_up)) { keep_window }
-      started = true
+      start_window_timer if @options[:window]
+      is_ready = true
     ensure
-      Native.masking { abandon unless started }
+      Native.masking { finish if is_ours && !is_ready && started? }
     end
 
-    # Begins anew in a forked child. +out+ is the parent's, and a collection would copy the whole
-    # heap.
-    def restart
-      @destination = nil if inherited?
-      abandon
-      prepare
-      @start_ticket.clear
-      launch
-    end
-
-    def unstarted? = !@start_ticket.empty?
-
-    def retained? = @options.mode == :retained
-
-    def stoppable? = !@stop_ticket.empty?
-
-    def inherited? = !@pid.nil? && @pid != Process.pid
-
-    def recording? = stoppable? && !inherited?
-
-    def while_running(&)
-      raise Error, "this collector isn't running" unless stoppable?
-
-      Native.masking(&)
-    end
-
+    # Yields once it is certain that no other caller has started the collector.
     def begin_recording
-      Interception.install if @options[:sampling] == :signal
-      @app_root = Roots.working_directory
-      @pid = Process.pid
-      Unfinished.add(self) if @destination
-      # The ticket comes first: a trap may raise even here.
-      @stop_ticket << true
-      record
-    end
-
-    def record
-      @recorder.record(@family&.members)
-      return unless @options.timed?
-
-      Threads.introduce
-      Labels.introduce
-    end
-
-    # Threads that the sampler hasn't met are taken on before a stretch of the profile ends.
-    def halt
-      Threads.introduce if @options.timed?
+      Interception.wrap_signal_methods if @options[:sampling] == :signal
+      start_recording
       yield
+      @app_root = Roots.working_directory
+      Supervisor.register(self, exit_policy) if @destination
+      Labels.report_all
     end
 
-    # Stops, and keeps nothing.
-    def abandon = @stop_ticket.pop && end_recording
-
-    # Returns when the profile ended.
-    def end_recording
-      @window&.stop(wait: !being_read_here?)
-      @hooks.disable
-      halt { @recorder.stop }
+    # Ends the recording, and returns the state that it was in.
+    def finish
+      stop_recording do
+        Supervisor.unregister(self)
+        @window_timer&.stop
+        @hooks.disable
+      end
     ensure
-      @recorder.stop
-      Labels.rest
-      Unfinished.delete(self)
+      Labels.stop_tracing_if_unused
+    end
+
+    # One that the program never stops is written after every at_exit block has had its turn to.
+    # Ruby has removed its hooks by then, and a heap can't outlive a sweep that it doesn't see. A
+    # collection just before leaves room enough to put the next one off.
+    def exit_policy
+      Supervisor::Policy.new(
+        exit_stage: :finalizer, before_exit: method(:save_at_exit),
+        before_unhook: -> { GC.start if @options.mode == :retained && recording? }
+      )
+    end
+
+    def save_at_exit
+      stop if recording?
+    rescue Error => e
+      Stderr.warn(e.message)
+    end
+
+    def takes_marker_for?(id)
+      return false unless takes_markers?
+      return true if includes?(Thread.current)
+
+      thread = Threads.find(id) unless id == Threads.current_id
+      !thread.nil? && includes?(thread)
+    end
+
+    def start_window_timer
+      seconds = @options[:window] / WINDOW_PERIODS
+      @window_timer = PeriodicTimer.new("window", seconds, if_killed: method(:give_up_window)) do
+        exclusively { advance_window { context } }
+      rescue StandardError => e
+        # Every later result reports the gap.
+        @window_failure ||= ["the window has a gap: #{e.message}", e] if started?
+      end
+    end
+
+    # With nobody to drop the old samples, it must take no new ones.
+    def give_up_window
+      @window_failure = "the window's thread was killed, so recording was paused"
+      pause
+    end
+
+    def exclusively(&)
+      raise Error, "this thread is already reading the collector" if @reading.owned?
+
+      Native.masking { @reading.synchronize(&) }
+    end
+
+    def context
+      { roots: Roots.describe(@app_root), schemas: @hooks.gather(:firefox_marker_schema),
+        counters: @hooks.gather(:firefox_counters) }
+    end
+
+    # Returns the Result, and why it is incomplete if it is.
+    def read_result(kind)
+      result, notes = read(kind, [@options[:metadata], {}, @hooks.hooks]) { context }
+      result.meta.merge!(@options.to_meta(**notes.slice(:used_safepoints, :scale)))
+      result.meta[:stack_walks] = notes[:walks]
+      [result, notes[:failure]]
+    end
+
+    def raise_if_incomplete(result, failure)
+      message, cause = failure && "the profile is incomplete: #{failure}"
+      message, cause = @hooks.failure || @window_failure unless message
+      message ? raise(Error.new(message, result:), cause:) : result
     end
   end
 end

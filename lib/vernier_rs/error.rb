@@ -11,4 +11,28 @@ module VernierRs
       @result = result
     end
   end
+
+  # The extension was refused memory.
+  class OutOfMemoryError < Error; end
+
+  # A bad option. Ruby code, the VERNIER_* variables and the command each have their own name for
+  # it, so the name is kept apart from the rest of the message.
+  class OptionError < ArgumentError
+    attr_reader :option
+
+    # +got+ is the value as text. A value that may be a secret has none.
+    def initialize(option, wanted, got = nil)
+      @option = option
+      @wanted = wanted
+      @got = got
+      super(message_for(option))
+    end
+
+    def message_for(name) = "#{name} must be #{@wanted}#{" (got #{@got})" if @got}"
+
+    # The same error, for the option that this one's value came from.
+    def renamed(option) = OptionError.new(option, @wanted, @got)
+  end
+
+  private_constant :OutOfMemoryError, :OptionError
 end

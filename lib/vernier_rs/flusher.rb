@@ -2,38 +2,38 @@
 
 require_relative "../vernier_rs"
 require_relative "flusher/dispatch"
-require_relative "lifecycle"
-require_relative "log"
-require_relative "series"
+require_relative "runtime/log"
+require_relative "storage/series"
 
 module VernierRs
   # Flushes a collector every +interval+ seconds, to files, to +on_flush+, or to both. It flushes at
   # exit too, and starts again with its collector in a forked child.
   class Flusher
     # How long #stop waits for the sinks, in seconds.
-    PATIENCE = 5
-    private_constant :PATIENCE
+    STOP_TIMEOUT = 5
+    private_constant :STOP_TIMEOUT
 
-    def initialize(collector, interval: 30, pattern: nil, keep: nil, on_flush: nil,
-                   logger: nil, priority: nil)
-      @collector =
-        collector.is_a?(Collector) ? collector : Check.refuse(:collector, collector, "a Collector")
+    def initialize(collector, interval: 30, pattern: nil, keep: nil, on_flush: nil, logger: nil,
+                   priority: nil)
+      Check.refuse(:collector, collector, "a Collector") unless collector.is_a?(Collector)
+      @collector = collector
       @interval = Check.seconds(:interval, interval)
-      @priority = priority && Check.number(:priority, priority, -3..3,
-                                           "a thread's priority, from -3 to 3", &:to_i)
+      @priority = priority &&
+                  Check.number(:priority, priority, -3..3, "a thread's priority, from -3 to 3", &:to_i)
       @log = Log.new(logger)
       @sinks = sinks(pattern, keep, on_flush)
+      # Each step takes its ticket. Array#pop is atomic, and unlike a Mutex it works in a trap.
       @start_ticket = [true]
       @stop_ticket = []
-      @is_paused = @owns_collector = @is_forked = false
-      @stopper = nil
+      @is_paused = @owns_collector = false
+      @stopping_thread = nil
     end
 
     # Starts the collector too, unless it has been started.
     def start
       raise Error, "this flusher has already been started; make a new one" unless @start_ticket.pop
 
-      @owns_collector = @collector.__send__(:unstarted?)
+      @owns_collector = @collector.state == :new
       @collector.start if @owns_collector
       raise Error, "this flusher's collector isn't running" unless recording?
 
@@ -43,12 +43,24 @@ module VernierRs
 
     # Flushes what is left, and stops the collector if #start started it. A second call only waits
     # for the first.
-    def stop = tap { halt(hurry: false) }
+    def stop
+      Native.masking { @stop_ticket.pop ? shut_down : wait_for_other_stop }
+      self
+    end
 
     # Pauses the collector, and flushes nothing until #resume or #stop.
-    def pause = switch(true) { @collector.pause }
+    def pause
+      change_pause(true)
+      @collector.pause
+      self
+    end
 
-    def resume = switch(false) { @collector.resume && @dispatch.release_held }
+    def resume
+      change_pause(false)
+      @collector.resume
+      @dispatch.deliver_held
+      self
+    end
 
     # Flushes while the block runs, and returns its value.
     def run
@@ -78,27 +90,24 @@ module VernierRs
 
     def running? = !@stop_ticket.empty?
 
-    def recording? = @collector.__send__(:recording?)
+    def recording? = @collector.state in :running | :paused
 
-    def switch(is_paused)
+    def change_pause(is_paused)
       raise Error, "this flusher isn't running" unless running?
 
       @is_paused = is_paused
-      yield
-      self
     end
 
     def launch
       @dispatch = Dispatch.new(@collector, @sinks, @log, @priority)
-      @clockwork = Background::Clockwork.new(
-        "flusher", @interval, priority: @priority, if_killed: method(:give_up)
-      ) do
-        Native.masking { @is_paused ? @dispatch.hold_back : @dispatch.pass_on(:flush) }
+      @timer = PeriodicTimer.new("flusher", @interval, priority: @priority,
+                                                       if_killed: method(:give_up)) do
+        Native.masking { @is_paused ? @dispatch.hold_period : @dispatch.deliver_period }
       end
       @stop_ticket.replace([true])
-      Lifecycle.observe(self)
+      Supervisor.register(self, policy)
     ensure
-      @collector.__send__(:abandon) if @owns_collector && !running?
+      @log.attempt("the collector didn't stop") { @collector.stop } if @owns_collector && !running?
     end
 
     def give_up
@@ -106,46 +115,50 @@ module VernierRs
       @log.warn("the flusher's thread was killed, so it has stopped")
     end
 
-    def halt(hurry:)
-      Native.masking { @stop_ticket.pop ? wind_up(hurry) : await_stopper }
-    end
-
-    # In a trap, this thread may be the one that the flusher's is waiting for.
-    def wind_up(hurry)
-      @stopper = Thread.current
-      @clockwork.stop(wait: !@collector.__send__(:being_read_here?))
-      @dispatch.pass_on(@owns_collector ? :flush_last : :flush)
-      @dispatch.finish(Background.clock + PATIENCE, hurry)
+    def shut_down
+      @stopping_thread = Thread.current
+      @timer.stop
+      @dispatch.deliver_period(stop: @owns_collector)
+      @dispatch.finish(Clock.seconds + STOP_TIMEOUT)
     ensure
-      @stopper = nil
-      Lifecycle.forget(self)
+      @stopping_thread = nil
+      Supervisor.unregister(self)
     end
 
-    def await_stopper
-      deadline = Background.clock + PATIENCE
-      while @stopper && @stopper != Thread.current && !Background.current? &&
-            Background.clock < deadline
-        sleep 0.01
-      end
+    # The other stop may be waiting for one of the flusher's own threads.
+    def wait_for_other_stop
+      return if @stopping_thread == Thread.current || BackgroundThread.current?
+
+      deadline = Clock.seconds + STOP_TIMEOUT
+      sleep 0.01 while @stopping_thread && Clock.seconds < deadline
     end
 
-    # A process that forks for each job can't wait for retries each time.
-    def leaving = (running? && recording?).tap { halt(hurry: @is_forked) }
+    def policy
+      Supervisor::Policy.new(exit_stage:, before_exit: method(:before_exit),
+                             exit_cancelled: ->(was_running) { relaunch if was_running },
+                             after_fork: method(:after_fork))
+    end
 
-    def staying(was_running) = was_running && relaunch
+    # A sink may need something that an older at_exit block shuts down.
+    def exit_stage = :at_exit
+
+    def before_exit
+      was_running = running? && recording?
+      stop
+      was_running
+    end
 
     # A sink's own child would call the sink again.
-    def follow_fork
+    def after_fork
       was_running = @stop_ticket.pop
-      @is_forked = true
-      @stopper = nil
-      Lifecycle.forget(self)
-      relaunch if was_running && @collector.__send__(:stoppable?) && !Background.current?
+      @stopping_thread = nil
+      Supervisor.unregister(self)
+      relaunch if was_running && @collector.state == :inherited && !BackgroundThread.current?
     end
 
     def relaunch
       @log.attempt("process #{Process.pid} isn't profiled") do
-        @collector.__send__(:restart) unless recording?
+        @collector.restart unless recording?
         @collector.pause if @is_paused
         launch
       end

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "stack_table"
+require_relative "runtime/vm_check"
 
 module VernierRs
   # Remembers where each new object was allocated, until it is freed. The extension defines the
@@ -10,7 +11,10 @@ module VernierRs
   # [drain]   watches only frees.
   # [lock]    stops watching for good, and keeps the remaining objects alive as long as the tracker.
   class HeapTracker
-    def self.new(stack_table = StackTable.new) = with_table(stack_table)
+    def self.new(stack_table = StackTable.new)
+      VmCheck.before_start
+      with_table(stack_table)
+    end
 
     # Tracks the block, and returns the locked tracker.
     def self.track(&) = new.tap { |tracker| tracker.track(&) }

@@ -34,11 +34,6 @@ module VernierRs
             .grep(Hash)
     end
 
-    # Frees the readings that no later result needs.
-    def forget_before(time)
-      @hooks.grep(Hooks::MemoryUsage) { |hook| hook.__send__(:forget_before, time) }
-    end
-
     private
 
     def attempt(hook, method)

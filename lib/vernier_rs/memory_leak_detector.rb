@@ -20,7 +20,7 @@ module VernierRs
     def start_thread
       raise Error, "this detector has already been started; make a new one" if @thread
 
-      @thread = Thread.new { detect }.tap { |thread| thread.name = "vernier_rs leak detector" }
+      @thread = BackgroundThread.new("leak detector") { detect }
     end
 
     # Waits for the Result. Nil before #start_thread.

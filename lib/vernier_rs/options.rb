@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "check"
-require_relative "destination"
+require_relative "storage/destination"
 require_relative "hooks/active_support"
 require_relative "hooks/memory_usage"
 
@@ -46,18 +46,18 @@ module VernierRs
 
     def [](name) = @values[name]
 
-    def timed? = BY_MODE.fetch(mode).equal?(TIMED)
+    # What the extension needs.
+    def to_native = { **@values.slice(*TIMED.keys, *BY_MODE[:retained].keys), mode:, own_code: __dir__ }
 
-    def new_recorder(stack_table)
-      case mode
-      when :wall, :cpu
-        Native::Recorder.wall(stack_table, self[:interval], self[:sampling] == :signal,
-                              self[:allocation_interval], mode == :cpu, self[:native])
-      when :retained
-        Native::Recorder.retained(stack_table, self[:sample_rate], self[:max_objects],
-                                  self[:gc], __dir__)
-      else Native::Recorder.custom(stack_table)
-      end
+    # The options as they were used, for Result#meta. +scale+ is how many objects each tracked one
+    # stands for; thinning doubles it.
+    def to_meta(used_safepoints:, scale:)
+      meta = @values.slice(:allocation_interval, :sampling, :out, :window, :gc, :sample_rate)
+      meta[:sampling] = :safepoint if used_safepoints
+      return meta unless mode == :retained
+
+      thinned = scale * self[:sample_rate] > 1.5
+      { **meta, sample_rate: thinned ? 1 / scale : self[:sample_rate], thinned: }
     end
 
     private

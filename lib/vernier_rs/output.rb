@@ -6,24 +6,32 @@ module VernierRs
   # Vernier's classes for output. Each takes a Result or a ParsedProfile.
   module Output
     # What they share.
-    class Front
+    class Base
       def initialize(profile)
         @profile = profile
       end
 
       private
 
-      def result = @profile.is_a?(Result) ? @profile : @profile.__send__(:result)
+      def result = @result ||= @profile.is_a?(Result) ? @profile : parse(@profile.data)
+
+      def parse(document)
+        Native.parse(JSON.generate(document, max_nesting: false), Source::LIMIT)
+      rescue OutOfMemoryError
+        raise
+      rescue Error => e
+        raise Error, "the profile #{e.message}", cause: nil
+      end
 
       # The main thread's methods or frames, in every state.
-      def ranked(grouping) = result.__send__(:profile).rank_main_thread(grouping)
+      def ranked(grouping) = Native.rank_main_thread(result, grouping)
 
-      def printable(text) = Native::Profile.printable(text)
+      def printable(text) = Native.printable(text)
     end
-    private_constant :Front
+    private_constant :Base
 
     # Result#to_firefox.
-    class Firefox < Front
+    class Firefox < Base
       def output(gzip: false) = result.to_firefox(gzip:)
 
       private
@@ -36,12 +44,12 @@ module VernierRs
     end
 
     # Result#to_cpuprofile.
-    class Cpuprofile < Front
+    class Cpuprofile < Base
       def output = result.to_cpuprofile
     end
 
     # Result#to_markdown.
-    class Markdown < Front
+    class Markdown < Base
       def initialize(profile, **limits)
         super(profile)
         @limits = limits
@@ -56,7 +64,7 @@ module VernierRs
         @roots = Roots.describe(Roots.working_directory)
       end
 
-      def call(filename) = Native::Profile.short_name(@roots, filename)
+      def call(filename) = Native.short_name(@roots, filename)
     end
   end
 end

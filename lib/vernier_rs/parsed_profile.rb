@@ -10,10 +10,9 @@ module VernierRs
     # Reads whatever Result.load does. Another format is converted first.
     def self.read_file(path)
       Source.read(path, Source::LIMIT) do |bytes|
-        result = Result.__send__(:parse, bytes, Source::LIMIT)
-        json = Native::Profile.unpack_json(bytes, Source::LIMIT) || result.to_firefox
+        result = Native.parse(bytes, Source::LIMIT)
+        json = Native.unpack_json(bytes, Source::LIMIT) || result.to_firefox
         new(JSON.parse(json, max_nesting: false))
-          .tap { |parsed| parsed.instance_variable_set(:@result, result) }
       end
     end
 
@@ -88,14 +87,6 @@ module VernierRs
       private
 
       def cell(column, index) = (column[index] if index&.between?(0, column.size))
-    end
-
-    private
-
-    def result
-      @result ||= Result.__send__(:parse, JSON.generate(data, max_nesting: false), Source::LIMIT)
-    rescue Error => e
-      raise Error, "the profile #{e.message}", cause: nil
     end
   end
 end

@@ -1,12 +1,14 @@
 # frozen_string_literal: true
 
-require_relative "check"
-require_relative "error"
+require_relative "../vernier_rs"
 require_relative "pyroscope/endpoint"
+require_relative "storage/built_in_sink"
 
 module VernierRs
   # Pushes results to Grafana Pyroscope. Give it to a Flusher as +on_flush+.
   class Pyroscope
+    include BuiltInSink
+
     TAG_NAME = /\A(?!__|(?:service_name|state)\z)[A-Za-z_]\w{0,1023}\z/
     # The server allows a series 30 labels, and the samples need some.
     MOST_TAGS = 20
@@ -26,7 +28,7 @@ module VernierRs
     # Raises an Error if the server doesn't take it, after a few tries.
     def call(result)
       Check.refuse(:result, result, "a Result") unless result.is_a?(Result)
-      result.__send__(:profile).pyroscope_requests(@tags.to_a).each { |body| @endpoint.post(body) }
+      Native.pyroscope_requests(result, @tags.to_a).each { |body| @endpoint.post(body) }
       nil
     end
 
@@ -35,8 +37,6 @@ module VernierRs
     def inspect = "#<#{self.class} #{@endpoint}>"
 
     private
-
-    def keeps_no_result? = true
 
     def tag_name(name)
       return name.to_s if name.to_s.b.match?(TAG_NAME)

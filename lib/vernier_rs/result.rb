@@ -1,17 +1,39 @@
 # frozen_string_literal: true
 
-require_relative "result/explaining"
-require_relative "result/reading"
-require_relative "result/writing"
+require_relative "check"
+require_relative "storage/destination"
+require_relative "storage/source"
 
 module VernierRs
-  # A finished profile. Its data stays in Rust until #threads is first read.
+  # A finished profile. The extension defines the class and its totals, and keeps the data until
+  # #threads is first read.
   class Result
+    # The part of #meta that a file keeps, beside the user's metadata.
     SETTINGS = %i[allocation_interval sampling gc sample_rate thinned window flush].freeze
     UNSET = { allocation_interval: nil, sampling: nil, out: nil, gc: false }.freeze
     COUNTS = %i[started_at collected_samples dropped_samples].freeze
     private_constant :SETTINGS, :UNSET, :COUNTS
     private_class_method :new
+
+    class << self
+      # Reads a path or an IO: our own Firefox files, Vernier's, pprof or collapsed stacks, gzipped
+      # or not. +max_bytes+ is the most that it may unpack to.
+      def load(source, max_bytes: Source::LIMIT)
+        Source.read(source, max_bytes) { |bytes| Native.parse(bytes, max_bytes) }
+      end
+
+      # One Result of them all. They must have the same mode.
+      def merge(results)
+        list = results.is_a?(Enumerable) ? results.to_a : []
+        unless list.any? && list.all?(self)
+          Check.refuse(:results, results, "a list of one or more Results")
+        end
+
+        metadata = {}.merge(*list.map { |result| result.meta[:user_metadata] })
+        shared = list.map { |result| result.meta.slice(*SETTINGS).to_a }.reduce(:&).to_h
+        Native.merge(list, [metadata, shared])
+      end
+    end
 
     # The options and counts. <tt>meta[:user_metadata]</tt> may be changed before writing.
     attr_reader :meta
@@ -21,24 +43,22 @@ module VernierRs
     # Nanoseconds since the Unix epoch.
     attr_reader :started_at, :end_time
 
-    # +settings+ has the collector's options that the profile itself doesn't hold.
-    def initialize(profile, user_metadata, settings, stack_table: nil, hooks: [])
-      @profile = profile
+    # The extension calls this. The metadata and the settings may be a file's, and so anything.
+    def initialize((metadata, settings, hooks, stack_table))
+      @hooks = hooks || []
       @stack_table = stack_table
-      @hooks = hooks
-      facts = profile.facts
-      @pid, @started_at, @thread_count, @failure =
-        facts.values_at(:pid, :unix_started_at, :thread_count, :failure)
-      @end_time = @started_at + facts[:duration]
-      @meta = facts.slice(:mode, :interval)
-                   .merge(UNSET, settings, { user_metadata: }, facts.slice(*COUNTS))
+      known = facts
+      @pid, @started_at, @thread_count = known.values_at(:pid, :unix_started_at, :thread_count)
+      @end_time = @started_at + known[:duration]
+      @meta = { **known.slice(:mode, :interval), **UNSET, **valid_settings(settings),
+                user_metadata: Hash.try_convert(metadata).dup || {}, **known.slice(*COUNTS) }
     end
 
-    def stack_table = @stack_table ||= @profile.stack_table
+    def stack_table = @stack_table ||= new_stack_table
     alias _stack_table stack_table
 
     # A Hash for each thread, by its +object_id+.
-    def threads = @threads ||= @profile.threads
+    def threads = @threads ||= thread_table
 
     def main_thread = threads.each_value.find { |thread| thread[:is_main] }
 
@@ -54,12 +74,6 @@ module VernierRs
       self
     end
 
-    def total_weights = @profile.total_weights
-
-    def total_samples = @profile.total_samples
-
-    def total_unique_samples = @profile.total_unique_samples
-
     # The bytes that survived, in retained mode, or that were allocated. Estimated, if objects were
     # sampled.
     def total_bytes
@@ -68,13 +82,59 @@ module VernierRs
 
     # The same by class, largest first: <tt>{"String" => {objects:, bytes:}}</tt>.
     def by_class
-      return @profile.by_class if meta[:mode] == :retained ||
-                                  meta[:allocation_interval]&.positive? || @profile.objects?
+      has_objects = meta[:mode] == :retained || meta[:allocation_interval]&.positive? || objects?
+      return class_totals if has_objects
 
       raise Error, "this profile has no objects: use mode: :retained, or allocation_interval:"
     end
 
     def elapsed_seconds = (end_time - started_at) / 1e9
+
+    # Seconds running, in GC, computing without the GVL, waiting for the GVL, and blocked. +thread+
+    # is a Thread, its object_id or its name. Without one, they are summed over all.
+    def time_breakdown(thread: nil)
+      need_mode("time_breakdown", %i[wall cpu])
+      breakdown(thread_ids(thread))
+    end
+
+    # Who held the GVL while these threads waited for it, largest first. The stack and the thread
+    # are nil for a holder that wasn't recorded.
+    def gvl_blame
+      need_mode("gvl_blame", %i[wall])
+      gvl_holders.each { |row| row[:stack] &&= stack(row[:stack]) }
+    end
+
+    # The part of the profile that is on that thread, and has all of those labels.
+    def select(thread: nil, labels: nil)
+      wanted = Check.table(:labels, labels || {}).map { |name, value| [name.to_s, value&.to_s] }
+      Native.filter(self, { thread_ids: thread_ids(thread), label: wanted })
+    end
+
+    # Writes to a path or an IO. Without +format+, a path's extension decides, and an IO gets
+    # "firefox". A path that ends in ".gz" is gzipped.
+    def write(out:, format: nil)
+      Destination.for(out, format).save(self)
+      self
+    end
+
+    # The profile for https://profiler.firefox.com, as JSON.
+    def to_firefox(gzip: false) = Native.render(self, "firefox", gzip)
+    alias to_gecko to_firefox
+
+    # For Chrome's DevTools and speedscope.
+    def to_cpuprofile = Native.render(self, "cpuprofile", false)
+
+    # Gzipped, as pprof always is.
+    def to_pprof = Native.render(self, "pprof", true)
+
+    def to_collapsed = Native.render(self, "collapsed", false)
+
+    def to_html = Native.render(self, "html", false)
+
+    def to_markdown(top_n: 20, lines_per_file: 5)
+      markdown(Check.count(:top_n, top_n, 0..1_000_000, "rows"),
+               Check.count(:lines_per_file, lines_per_file, 0..1_000_000, "lines"))
+    end
 
     def inspect
       format("#<%s %.3f seconds, %d threads, %d samples, %d unique>",
@@ -83,12 +143,33 @@ module VernierRs
 
     private
 
-    attr_reader :profile, :failure
+    # For the extension: what a file keeps beside the profile.
+    def annotations = [meta[:user_metadata], meta.slice(*SETTINGS)]
 
-    # Frees the data of a result that nobody will read again.
-    def release = @profile.release
+    # For the extension: what a Result of a part of this one is made with.
+    def arguments_for_part = [*annotations, [], stack_table]
 
-    # What a file keeps beside the profile.
-    def annotations = { metadata: meta[:user_metadata], options: meta.slice(*SETTINGS) }
+    def valid_settings(given)
+      settings = Hash.try_convert(given).to_h.slice(*SETTINGS)
+      settings.delete(:allocation_interval) unless settings[:allocation_interval].is_a?(Integer)
+      settings
+    end
+
+    def need_mode(method, modes)
+      return if modes.include?(meta[:mode])
+
+      raise Error,
+            "#{method} needs a profile in #{modes.join(" or ")} mode (this one is #{meta[:mode]})"
+    end
+
+    def thread_ids(thread)
+      return if thread.nil?
+
+      key = thread.is_a?(Thread) ? thread.object_id : thread
+      found = thread_names.select { |id_and_name| id_and_name.include?(key) }.map(&:first)
+      return found if found.any?
+
+      Check.refuse(:thread, thread, "a Thread of this profile, its object_id or its name")
+    end
   end
 end

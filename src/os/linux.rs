@@ -3,7 +3,12 @@
 use super::NativeThread;
 use crate::Nanos;
 use libc::{c_int, siginfo_t};
+use nix::sys::mman::{MmapAdvise, madvise};
+use nix::sys::prctl::set_timerslack;
+use nix::time::ClockId;
+use nix::unistd::{SysconfVar, gettid, sysconf};
 use std::io;
+use std::ptr::NonNull;
 
 /// Marks a signal as ours.
 const COOKIE: u64 = u64::from_be_bytes(*b"vernier!");
@@ -36,19 +41,19 @@ struct SchedulingAttributes {
 
 /// The id that `ps` and `top` show for the calling thread.
 pub fn thread_id() -> u64 {
-    // SAFETY: `gettid` takes no arguments and can't fail.
-    unsafe { libc::syscall(libc::SYS_gettid) as u64 }
+    gettid().as_raw() as u64
 }
 
-/// The CPU time that a thread of this process has used, unless it is gone. A system call, and signal-safe.
+/// The CPU time of a thread of this process, unless it is gone. A system call, and signal-safe.
 pub fn cpu_time(thread: NativeThread) -> Option<Nanos> {
-    // The kernel's name for a thread's scheduler clock. An id of zero is the caller, whom it needn't look up.
+    // This is the kernel's id for a thread's scheduler clock. Thread zero is the caller, which
+    // saves a look-up.
     let id = if thread.handle == super::thread_handle() {
         0
     } else {
         thread.id
     };
-    let clock = !(id as libc::clockid_t) << 3 | 6;
+    let clock = ClockId::from_raw(!(id as libc::clockid_t) << 3 | 6);
     (thread.id != 0)
         .then(|| super::read_clock(clock))
         .filter(|&time| time != 0)
@@ -56,11 +61,11 @@ pub fn cpu_time(thread: NativeThread) -> Option<Nanos> {
 
 /// Asks the kernel to wake the calling thread on time. Both requests may be refused.
 pub fn become_timer_thread() {
+    let _ = set_timerslack(1);
     let mut attributes = SchedulingAttributes::default();
     let size = size_of_val(&attributes);
     // SAFETY: the calls affect this thread alone, and `attributes` has the size that they are told.
     unsafe {
-        libc::prctl(libc::PR_SET_TIMERSLACK, 1 as libc::c_ulong);
         let known = libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0;
         if known && attributes.policy == libc::SCHED_OTHER as u32 {
             // Since Linux 6.12 a thread with a short slice preempts others when it wakes.
@@ -108,11 +113,6 @@ pub fn is_from_kernel(info: &siginfo_t) -> bool {
     info.si_code == libc::SI_KERNEL
 }
 
-pub fn errno_location() -> *mut c_int {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::__errno_location() }
-}
-
 /// The process's resident set size.
 pub fn resident_bytes() -> io::Result<u64> {
     let statm = std::fs::read_to_string("/proc/self/statm")?;
@@ -120,23 +120,26 @@ pub fn resident_bytes() -> io::Result<u64> {
         .split(' ')
         .nth(1)
         .and_then(|field| field.parse::<u64>().ok());
-    // SAFETY: it has no preconditions.
-    let page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
-    Ok(pages.ok_or(io::ErrorKind::InvalidData)? * page_size)
+    let page_size = sysconf(SysconfVar::PAGE_SIZE)?;
+    let (pages, page_size) = pages.zip(page_size).ok_or(io::ErrorKind::InvalidData)?;
+    Ok(pages * page_size as u64)
 }
 
-/// Has a large buffer that is about to be filled take fewer page faults. The request may be refused.
+/// Asks for huge pages behind a large buffer that is about to be filled, to save page faults.
 pub fn prefer_huge_pages<T>(buffer: &mut [T]) {
     const HUGE_PAGE: usize = 2 << 20;
-    let (start, length) = (buffer.as_mut_ptr().cast::<u8>(), size_of_val(buffer));
+    let (start, length) = (
+        NonNull::from(&mut *buffer).cast::<u8>(),
+        size_of_val(buffer),
+    );
     let skipped = start.align_offset(HUGE_PAGE);
     if let Some(pages @ 1..) = length.checked_sub(skipped).map(|rest| rest / HUGE_PAGE) {
         // SAFETY: the range is within the buffer, and this advice changes none of its contents.
-        unsafe {
-            libc::madvise(
+        let _ = unsafe {
+            madvise(
                 start.add(skipped).cast(),
                 pages * HUGE_PAGE,
-                libc::MADV_HUGEPAGE,
+                MmapAdvise::MADV_HUGEPAGE,
             )
         };
     }

@@ -3,6 +3,9 @@
 use super::NativeThread;
 use crate::Nanos;
 use libc::{c_int, siginfo_t};
+use nix::sys::pthread::{Pthread, pthread_kill};
+use nix::sys::signal::Signal;
+use nix::time::ClockId;
 use std::io;
 
 /// The id that Instruments shows for the calling thread.
@@ -13,10 +16,10 @@ pub fn thread_id() -> u64 {
     id
 }
 
-/// The CPU time that the calling thread has used. Another's can't be read without risk that it is gone.
+/// The CPU time of the calling thread. Another thread's can't be read without risk that it is gone.
 pub fn cpu_time(thread: NativeThread) -> Option<Nanos> {
     (thread.handle == super::thread_handle())
-        .then(|| super::read_clock(libc::CLOCK_THREAD_CPUTIME_ID))
+        .then(|| super::read_clock(ClockId::CLOCK_THREAD_CPUTIME_ID))
 }
 
 /// Asks the kernel to wake the calling thread on time: lower classes have their timers coalesced.
@@ -28,8 +31,7 @@ pub fn become_timer_thread() {
 }
 
 pub unsafe fn send_tick(_process: u32, thread: NativeThread) {
-    // SAFETY: the caller keeps the thread alive.
-    unsafe { libc::pthread_kill(thread.handle as libc::pthread_t, libc::SIGPROF) };
+    let _ = pthread_kill(thread.handle as Pthread, Signal::SIGPROF);
 }
 
 /// A signal can't carry a value here, so any that no other process sent may be ours.
@@ -44,11 +46,6 @@ pub fn timer_value(_info: &siginfo_t) -> Option<u64> {
 
 pub fn is_from_kernel(info: &siginfo_t) -> bool {
     info.si_pid == 0
-}
-
-pub fn errno_location() -> *mut c_int {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::__error() }
 }
 
 /// The process's resident set size.

@@ -3,12 +3,14 @@
 use super::platform;
 use super::signal::{self, Interposer};
 use libc::{c_int, c_void, siginfo_t};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 
 const NOT_YET: i32 = 0;
 const GONE: i32 = -1;
-/// One signal has been dropped since.
-const WARNED: i32 = -2;
+/// The child is gone, and one signal has been dropped since.
+const DROPPED_ONE: i32 = -2;
 
 static CHILD: AtomicI32 = AtomicI32::new(NOT_YET);
 /// A signal that came before there was a child.
@@ -36,17 +38,16 @@ pub fn to(child: Option<i32>) {
 /// Lets the signal's default action take this process, which returns only if that is to ignore it.
 pub fn die_of(number: c_int) {
     Interposer::new(number, on_signal).reset_to_default();
-    // SAFETY: it touches no memory.
+    // SAFETY: it touches no memory. Unlike nix's, it takes real-time signals too.
     unsafe { libc::raise(number) };
 }
 
 fn pass_on(number: c_int) {
     match CHILD.load(SeqCst) {
         NOT_YET => EARLY.store(number, SeqCst),
-        // SAFETY: `kill` is signal-safe, and touches no memory.
-        child @ 1.. if number != 0 => _ = unsafe { libc::kill(child, number) },
-        GONE if number != 0 => CHILD.store(WARNED, SeqCst),
-        WARNED if number != 0 => die_of(number),
+        child @ 1.. if number != 0 => _ = kill(Pid::from_raw(child), Signal::try_from(number).ok()),
+        GONE if number != 0 => CHILD.store(DROPPED_ONE, SeqCst),
+        DROPPED_ONE if number != 0 => die_of(number),
         _ => {}
     }
 }

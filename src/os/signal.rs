@@ -1,10 +1,12 @@
 //! Borrows a signal from the program and gives it back.
 
 use super::{NativeThread, platform};
-use libc::{c_int, c_void, sigaction, siginfo_t, sigset_t};
+use libc::{c_int, c_void, sigaction, siginfo_t};
+use nix::errno::Errno;
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
-use std::{mem, ptr};
+use std::{io, mem, ptr};
 
 pub use platform::{may_be_tick, timer_value};
 
@@ -53,7 +55,7 @@ impl Interposer {
         ours.sa_mask = if is_fault(self.signal) {
             present.sa_mask
         } else {
-            all_but_faults()
+            *all_but_faults().as_ref()
         };
         self.swap(Some(&ours));
     }
@@ -73,6 +75,13 @@ impl Interposer {
 
     pub fn is_installed(&self) -> bool {
         self.is_ours(&self.swap(None))
+    }
+
+    /// The address of the present handler, if it is a function and not ours.
+    pub fn other_handler(&self) -> Option<usize> {
+        let present = self.swap(None);
+        Some(present.sa_sigaction)
+            .filter(|&handler| is_function(handler) && !self.is_ours(&present))
     }
 
     pub fn is_ignored(&self) -> bool {
@@ -109,6 +118,7 @@ impl Interposer {
         action.sa_sigaction == self.handler as usize
     }
 
+    /// nix can't read an action without setting one.
     fn swap(&self, new: Option<&sigaction>) -> sigaction {
         let mut old = action(libc::SIG_DFL);
         // SAFETY: both pointers are valid or null, and each action's handler fits its flags.
@@ -140,12 +150,9 @@ pub unsafe fn send_tick(process: u32, thread: NativeThread) {
 ///
 /// `context` must be a signal handler's third argument.
 pub unsafe fn faults_are_blocked(context: *mut c_void) -> bool {
-    // SAFETY: that argument is a `ucontext_t`.
-    let mask = unsafe { &raw const (*context.cast::<libc::ucontext_t>()).uc_sigmask };
-    // SAFETY: the mask is initialised, and the signals are valid.
-    FAULTS
-        .iter()
-        .any(|&fault| unsafe { libc::sigismember(mask, fault) } == 1)
+    // SAFETY: as the caller promised.
+    let mask = unsafe { interrupted_mask(context) };
+    FAULTS.iter().any(|&fault| mask.contains(fault))
 }
 
 /// Puts back the signal mask of the interrupted code, for a handler that won't return.
@@ -155,44 +162,77 @@ pub unsafe fn faults_are_blocked(context: *mut c_void) -> bool {
 /// `context` must be a signal handler's third argument.
 pub unsafe fn restore_mask(context: *mut c_void) {
     if !context.is_null() {
-        // SAFETY: that argument is a `ucontext_t`, and the call is signal-safe.
-        unsafe {
-            libc::pthread_sigmask(
-                libc::SIG_SETMASK,
-                &raw const (*context.cast::<libc::ucontext_t>()).uc_sigmask,
-                ptr::null_mut(),
-            )
-        };
+        // SAFETY: as the caller promised.
+        let _ = unsafe { interrupted_mask(context) }.thread_set_mask();
     }
+}
+
+unsafe fn interrupted_mask(context: *mut c_void) -> SigSet {
+    // SAFETY: a handler's third argument is a `ucontext_t`, whose mask the kernel has filled in.
+    unsafe { SigSet::from_sigset_t_unchecked((*context.cast::<libc::ucontext_t>()).uc_sigmask) }
 }
 
 /// Runs `work` and leaves `errno` as it was.
 #[inline]
 pub fn preserving_errno<T>(work: impl FnOnce() -> T) -> T {
-    let errno = platform::errno_location();
-    // SAFETY: the location is this thread's own, and lives as long as it does.
-    let saved = unsafe { errno.read() };
+    let saved = Errno::last_raw();
     let value = work();
-    // SAFETY: as above.
-    unsafe { errno.write(saved) };
+    Errno::set_raw(saved);
     value
 }
 
 /// Runs `work` with signals blocked. A thread started in it never takes one meant for the program.
 pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
-    let mut before = all_but_faults();
-    // SAFETY: both sets are initialised.
-    unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &all_but_faults(), &mut before) };
-    let value = work();
-    // SAFETY: as above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut()) };
-    value
+    let _mask = Blocked::new(all_but_faults());
+    work()
 }
 
-const FAULTS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
+/// Runs `write` so that a closed pipe or `RLIMIT_FSIZE` gives only an error. Each also sends the
+/// calling thread a signal, which would kill the program or run its trap.
+pub fn without_write_signals<T>(write: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    let _mask = Blocked::new(Signal::SIGPIPE | Signal::SIGXFSZ);
+    let outcome = write();
+    let signal = match outcome.as_ref().map_err(io::Error::raw_os_error) {
+        Err(Some(libc::EPIPE)) => Signal::SIGPIPE,
+        Err(Some(libc::EFBIG)) => Signal::SIGXFSZ,
+        _ => return outcome,
+    };
+    if pending().contains(signal) {
+        let _ = SigSet::from(signal).wait();
+    }
+    outcome
+}
+
+fn pending() -> SigSet {
+    let mut set = *SigSet::empty().as_ref();
+    // SAFETY: the set is initialised, and valid for the write.
+    unsafe {
+        libc::sigpending(&mut set);
+        SigSet::from_sigset_t_unchecked(set)
+    }
+}
+
+/// Blocks some signals in the calling thread until it is dropped.
+struct Blocked(Option<SigSet>);
+
+impl Blocked {
+    fn new(signals: SigSet) -> Self {
+        Self(signals.thread_swap_mask(SigmaskHow::SIG_BLOCK).ok())
+    }
+}
+
+impl Drop for Blocked {
+    fn drop(&mut self) {
+        if let Some(before) = self.0 {
+            let _ = before.thread_set_mask();
+        }
+    }
+}
+
+const FAULTS: [Signal; 2] = [Signal::SIGSEGV, Signal::SIGBUS];
 
 fn is_fault(signal: c_int) -> bool {
-    FAULTS.contains(&signal)
+    FAULTS.iter().any(|&fault| fault as c_int == signal)
 }
 
 fn is_function(handler: usize) -> bool {
@@ -206,14 +246,8 @@ fn action(handler: usize) -> sigaction {
     action
 }
 
-fn all_but_faults() -> sigset_t {
-    let mut set = action(libc::SIG_DFL).sa_mask;
-    // SAFETY: the set is valid for writes, and the signals are valid.
-    unsafe {
-        libc::sigfillset(&mut set);
-        for fault in FAULTS {
-            libc::sigdelset(&mut set, fault);
-        }
-    }
+fn all_but_faults() -> SigSet {
+    let mut set = SigSet::all();
+    FAULTS.iter().for_each(|&fault| set.remove(fault));
     set
 }

@@ -6,7 +6,7 @@ mod datum;
 mod labels;
 mod marker;
 mod merge;
-mod recording;
+
 mod roots;
 mod thread;
 
@@ -16,7 +16,7 @@ pub use labels::{LabelSet, LabelSets, LabelsId};
 pub use marker::{Clocks, Detail, GcInfo, GcPhase, Marker, Phase, UserMarker};
 pub(crate) use merge::gcd;
 pub use merge::{merge, merge_periods};
-pub use recording::Recording;
+
 pub use roots::{Origin, Roots, gem_file, gem_name};
 pub use thread::{Allocation, Identity, Sample, Site, State, Thread};
 
@@ -129,18 +129,7 @@ impl Profile {
 
     /// Roughly the bytes in use.
     pub fn memory(&self) -> usize {
-        const TYPICAL_PAYLOAD: usize = 600;
-        let of_thread = |thread: &Thread| {
-            let payloads = thread
-                .markers
-                .iter()
-                .filter(|marker| matches!(marker.detail, Detail::User(_)));
-            payloads.count() * TYPICAL_PAYLOAD
-                + size_of_val(&*thread.samples)
-                + size_of_val(&*thread.markers)
-                + size_of_val(&*thread.allocations)
-        };
-        self.stacks.memory() + self.threads.iter().map(of_thread).sum::<usize>()
+        self.stacks.memory() + self.threads.iter().map(Thread::memory).sum::<usize>()
     }
 
     pub fn has_objects(&self) -> bool {

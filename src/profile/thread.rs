@@ -1,8 +1,8 @@
 //! What one thread did.
 
-use super::{LabelsId, Marker};
-use crate::Nanos;
+use super::{Detail, LabelsId, Marker};
 use crate::stack_table::{Placeholder, StackId};
+use crate::{Nanos, memory};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -164,11 +164,21 @@ impl Thread {
             .for_each(|labels| *labels = id(*labels));
     }
 
+    /// Roughly the bytes in use.
+    pub fn memory(&self) -> usize {
+        const TYPICAL_PAYLOAD: usize = 600;
+        let has_payload = |marker: &&Marker| matches!(marker.detail, Detail::User(_));
+        self.markers.iter().filter(has_payload).count() * TYPICAL_PAYLOAD
+            + size_of_val(&*self.samples)
+            + size_of_val(&*self.markers)
+            + size_of_val(&*self.allocations)
+    }
+
     /// Appends a later stretch of the same thread.
     pub fn absorb(&mut self, later: Self) {
         (self.identity, self.tid, self.stopped_at) = (later.identity, later.tid, later.stopped_at);
-        self.samples.extend(later.samples);
-        self.markers.extend(later.markers);
-        self.allocations.extend(later.allocations);
+        memory::extend(&mut self.samples, later.samples);
+        memory::extend(&mut self.markers, later.markers);
+        memory::extend(&mut self.allocations, later.allocations);
     }
 }

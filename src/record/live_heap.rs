@@ -1,5 +1,6 @@
 //! The tracked objects that are still alive, by address.
 
+use crate::memory::{self, Grow};
 use crate::profile::Site;
 use crate::stack_table::StackId;
 use crate::{MILLISECOND, Nanos};
@@ -47,7 +48,7 @@ impl Hasher for LocalityHasher {
 
 /// A random sample of the heap, in which each object is with the same probability: the rate.
 ///
-/// When it outgrows its limit, the rate is halved and each object is kept on a coin's toss. Dividing
+/// When it outgrows its limit, the rate is halved and each object is kept with probability ½. Dividing
 /// by the rate then still gives estimates without bias.
 pub struct LiveHeap {
     objects: HashMap<u64, Entry, BuildHasherDefault<LocalityHasher>>,
@@ -93,6 +94,14 @@ impl LiveHeap {
         (misses as u64).saturating_add(1)
     }
 
+    /// Makes sure that [`Self::extend`] needn't allocate for `count` objects, one of them from `stack`.
+    #[inline]
+    pub fn make_room(&mut self, count: usize, stack: StackId) {
+        self.objects.make_room(count);
+        self.sites
+            .make_room((stack.index() + 1).saturating_sub(self.sites.len()));
+    }
+
     /// Adds objects that were all chosen at the present rate.
     pub fn extend(&mut self, objects: impl IntoIterator<Item = Survivor>) {
         for Survivor {
@@ -135,10 +144,9 @@ impl LiveHeap {
 
     /// Follows a compaction.
     pub fn relocate(&mut self, new_address: impl Fn(u64) -> u64) {
-        let moved: Vec<_> = self
-            .objects
-            .extract_if(|&address, _| new_address(address) != address)
-            .collect();
+        let has_moved = |&address: &u64, _: &mut Entry| new_address(address) != address;
+        let moved = memory::collect(self.objects.extract_if(has_moved));
+        self.objects.make_room(moved.len());
         self.objects.extend(
             moved
                 .into_iter()
@@ -146,19 +154,24 @@ impl LiveHeap {
         );
     }
 
-    /// Follows a renumbering of the stacks. Those of its objects must have a number; the other sites go.
+    /// Follows a renumbering of the stacks. Sites whose stack has no new id are dropped, so they must
+    /// have no objects.
     pub fn renumber(&mut self, ids: &[Option<StackId>]) {
         self.objects
             .values_mut()
             .for_each(|entry| entry.stack = ids[entry.stack.index()].unwrap_or(entry.stack));
-        let kept = self.sites.iter().zip(ids).filter(|(_, id)| id.is_some());
-        self.sites = kept.map(|(&site, _)| site).collect();
+        let mut ids = ids.iter();
+        self.sites
+            .retain(|_| ids.next().is_some_and(Option::is_some));
     }
 
     /// Gives memory back if most of the objects have gone.
     pub fn shrink(&mut self) {
-        if self.objects.capacity() > 8 * self.objects.len().max(8192) {
-            self.objects.shrink_to(2 * self.objects.len());
+        let mut smaller = HashMap::default();
+        let is_sparse = self.objects.capacity() > 8 * self.objects.len().max(8192);
+        if is_sparse && smaller.try_reserve(2 * self.objects.len()).is_ok() {
+            smaller.extend(self.objects.drain());
+            self.objects = smaller;
         }
     }
 

@@ -11,7 +11,7 @@ pub struct LiveLabels {
     ids: FxHashMap<LabelSet, LabelsId>,
     /// Each set, and when a thread was last seen to have it.
     sets: FxHashMap<LabelsId, (LabelSet, Nanos)>,
-    spare: Vec<LabelsId>,
+    free_ids: Vec<LabelsId>,
 }
 
 impl LiveLabels {
@@ -26,7 +26,7 @@ impl LiveLabels {
         }
         let id = *self.ids.entry(set).or_insert_with_key(|set| {
             let id = self
-                .spare
+                .free_ids
                 .pop()
                 .unwrap_or(LabelsId(self.sets.len() as u16 + 1));
             self.sets.insert(id, (set.clone(), now));
@@ -45,7 +45,7 @@ impl LiveLabels {
     pub fn forget_before(&mut self, time: Nanos) {
         for (id, (set, _)) in self.sets.extract_if(|_, (_, seen)| *seen < time) {
             self.ids.remove(&set);
-            self.spare.push(id);
+            self.free_ids.push(id);
         }
     }
 

@@ -1,7 +1,7 @@
 //! Readings of the process's resident memory, taken by a thread of their own.
 
 use crate::os::{self, signal};
-use crate::{Nanos, panic};
+use crate::{Nanos, memory, panic};
 use std::io;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
@@ -62,7 +62,7 @@ impl RssLog {
     /// Each reading's time and bytes.
     pub fn readings(&mut self) -> Vec<(Nanos, u64)> {
         self.forget_parent();
-        panic::lock(&self.readings).clone()
+        memory::collect(panic::lock(&self.readings).iter().copied())
     }
 
     /// Keeps the last reading before that time, and those after it.
@@ -90,6 +90,10 @@ impl Drop for RssLog {
 
 fn record(readings: &Readings) {
     if let Ok(bytes) = os::resident_bytes() {
-        panic::lock(readings).push((os::now(), bytes));
+        let mut readings = panic::lock(readings);
+        // Without the memory for it, a reading is skipped.
+        if readings.try_reserve(1).is_ok() {
+            readings.push((os::now(), bytes));
+        }
     }
 }

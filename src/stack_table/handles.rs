@@ -1,6 +1,7 @@
 //! The VM's objects that a table's functions came from.
 
 use super::{FuncId, RawFrame};
+use crate::memory::{self, Grow};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 
@@ -8,14 +9,14 @@ use std::collections::VecDeque;
 pub struct Handles {
     funcs: FxHashMap<u64, FuncId>,
     unnamed: VecDeque<(FuncId, u64)>,
-    /// Those that a minor collection might free. It is kept only while nobody watches.
+    /// The handles that a minor collection might free. Unused while there are watchers.
     young: Vec<u64>,
-    /// How many callers report each handle that is freed or moved.
+    /// How many heap trackers report each handle that is freed or moved.
     watchers: usize,
 }
 
 impl Handles {
-    /// The handles to keep alive. While somebody watches, a named one may go.
+    /// The handles to pin. With a watcher, only those that have no name yet.
     pub fn needed(&self) -> Vec<u64> {
         if self.watchers > 0 {
             self.unnamed.iter().map(|&(_, handle)| handle).collect()
@@ -48,6 +49,9 @@ impl Handles {
     }
 
     pub(super) fn func_for(&mut self, handle: u64, new_func: impl FnOnce() -> FuncId) -> FuncId {
+        self.funcs.make_room(1);
+        self.unnamed.make_room(1);
+        self.young.make_room(1);
         *self.funcs.entry(handle).or_insert_with(|| {
             let func = new_func();
             self.unnamed.push_back((func, handle));
@@ -88,6 +92,7 @@ impl Handles {
     }
 
     pub(super) fn relocate(&mut self, new_handle: impl Fn(u64) -> u64) {
+        memory::require(2 * self.memory());
         self.funcs = self
             .iter()
             .map(|(handle, func)| (new_handle(handle), func))
@@ -96,6 +101,7 @@ impl Handles {
 
     /// Without the functions that have no new id.
     pub(super) fn renumbered(&self, new_id: impl Fn(FuncId) -> Option<FuncId>) -> Self {
+        memory::require(2 * self.memory());
         let funcs: FxHashMap<_, _> = self
             .iter()
             .filter_map(|(handle, func)| Some((handle, new_id(func)?)))

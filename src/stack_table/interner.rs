@@ -4,6 +4,7 @@ use super::{
     Frame, FrameBuffer, FrameId, Frames, Func, FuncId, Handles, Node, Placeholder, RawFrame,
     StackId, StackTable,
 };
+use crate::memory::{self, Grow};
 use rustc_hash::FxHashMap;
 use std::num::NonZeroU64;
 use std::sync::Arc;
@@ -29,7 +30,8 @@ struct Step {
 /// A growing [`StackTable`].
 ///
 /// A function enters as a handle, and is named later by whoever can ask the VM. Until the handles
-/// are released, their owner must keep what they point to alive and in place.
+/// are released, their owner must keep what they point to alive and in place. A method that adds
+/// rows may unwind for lack of [`memory`], and leaves the table valid.
 #[derive(Default)]
 pub struct Interner {
     /// Shared with finished profiles, and copied only if it grows after that.
@@ -99,14 +101,22 @@ impl Interner {
         })
     }
 
+    /// Copies one stack of another table.
+    pub fn copy_stack(&mut self, other: &StackTable, stack: StackId) -> Option<StackId> {
+        let frames = memory::collect(other.frames_of(stack));
+        self.intern_named(
+            frames
+                .iter()
+                .rev()
+                .map(|frame| (&other[frame.func], frame.line)),
+        )
+    }
+
     /// Copies every stack of another table, and returns their ids here.
     pub fn import(&mut self, other: &StackTable) -> Vec<StackId> {
-        let funcs: Vec<_> = other
-            .funcs
-            .iter()
-            .map(|func| self.func_for_name(func))
-            .collect();
-        let mut ids = Vec::with_capacity(other.stacks.len());
+        let funcs = memory::collect(other.funcs.iter().map(|func| self.func_for_name(func)));
+        let mut ids: Vec<StackId> = Vec::new();
+        ids.make_room(other.stacks.len());
         for node in &other.stacks {
             let (parent, frame) = (
                 node.parent.map(|parent| ids[parent.index()]),
@@ -123,7 +133,7 @@ impl Interner {
         ids
     }
 
-    /// The stack that is one made-up frame.
+    /// The stack that is one synthetic frame.
     pub fn placeholder(&mut self, placeholder: Placeholder) -> StackId {
         let func = self.func_for_name(&placeholder.func());
         self.child(None, Frame { func, line: 0 })
@@ -136,8 +146,9 @@ impl Interner {
     /// Names the function from [`Handles::next_unnamed`], unless another caller got there first.
     pub fn name(&mut self, (id, handle): (FuncId, u64), func: Func) {
         if self.handles.next_unnamed() == Some((id, handle)) {
+            memory::check();
+            unshared(&mut self.table).funcs[id.index()] = func;
             self.handles.note_named();
-            Arc::make_mut(&mut self.table).funcs[id.index()] = func;
         }
     }
 
@@ -147,7 +158,8 @@ impl Interner {
         self.forget_walks();
     }
 
-    /// The caller will [`Self::forget`] and [`Self::relocate`] handles, until it calls [`Self::unwatch`].
+    /// Lets named handles die or move. Until [`Self::unwatch`], the caller reports each that does
+    /// to [`Self::forget`] or [`Self::relocate`].
     pub fn watch(&mut self) {
         self.handles.watch();
     }
@@ -175,43 +187,39 @@ impl Interner {
         self.forget_walks();
     }
 
-    /// Drops every row that these stacks don't need. Returns each old stack's new id; their order stays.
+    /// Drops every row that these stacks don't need. Returns each old stack's new id, in the same
+    /// order as before.
     pub fn keep_only(&mut self, stacks: impl Iterator<Item = StackId>) -> Vec<Option<StackId>> {
-        let old = std::mem::take(self);
-        let mut is_needed = vec![false; old.table.stacks.len()];
+        let old = &*self.table;
+        let mut is_needed = memory::filled(false, old.stacks.len());
         stacks.for_each(|stack| is_needed[stack.index()] = true);
-        for (index, node) in old.table.stacks.iter().enumerate().rev() {
+        for (index, node) in old.stacks.iter().enumerate().rev() {
             if let Some(parent) = node.parent.filter(|_| is_needed[index]) {
                 is_needed[parent.index()] = true;
             }
         }
-        let (mut funcs, mut ids) = (FxHashMap::default(), vec![None; is_needed.len()]);
-        for (index, node) in old
-            .table
-            .stacks
-            .iter()
-            .enumerate()
-            .filter(|&(index, _)| is_needed[index])
-        {
-            let frame = old.table[node.frame];
-            let func = *funcs.entry(frame.func).or_insert_with(|| {
+        let mut kept = Self::default();
+        let mut func_ids = memory::filled(None, old.funcs.len());
+        let mut ids = memory::filled(None, old.stacks.len());
+        for index in (0..old.stacks.len()).filter(|&index| is_needed[index]) {
+            let node = old.stacks[index];
+            let frame = old[node.frame];
+            let copy = || {
                 FuncId(append(
-                    &mut Arc::make_mut(&mut self.table).funcs,
-                    old.table[frame.func].clone(),
+                    &mut unshared(&mut kept.table).funcs,
+                    old[frame.func].clone(),
                 ))
-            });
-            ids[index] = Some(self.child(
-                node.parent.and_then(|id| ids[id.index()]),
-                Frame { func, ..frame },
-            ));
+            };
+            let func = *func_ids[frame.func.index()].get_or_insert_with(copy);
+            let parent = node.parent.and_then(|id| ids[id.index()]);
+            ids[index] = Some(kept.child(parent, Frame { func, ..frame }));
         }
-        let moved = |id: FuncId| funcs.get(&id).copied();
-        self.handles = old.handles.renumbered(moved);
-        self.by_name = old
-            .by_name
-            .into_iter()
-            .filter_map(|(key, id)| Some((key, moved(id)?)))
-            .collect();
+        let moved = |id: FuncId| func_ids[id.index()];
+        kept.handles = self.handles.renumbered(moved);
+        kept.by_name = std::mem::take(&mut self.by_name);
+        kept.by_name
+            .retain(|_, id| moved(*id).map(|new| *id = new).is_some());
+        *self = kept;
         ids
     }
 
@@ -247,10 +255,12 @@ impl Interner {
                     line: raw.line,
                 },
             );
+            self.edges.make_room(1);
             self.edges.insert(edge, child);
             child
         });
         if self.last_steps.len() <= index {
+            self.last_steps.make_room(index + 1 - self.last_steps.len());
             self.last_steps.resize(index + 1, None);
         }
         self.last_steps[index] = NonZeroU64::new(raw.handle).map(|handle| Step {
@@ -269,22 +279,24 @@ impl Interner {
     }
 
     pub fn child(&mut self, parent: Option<StackId>, frame: Frame) -> StackId {
+        self.frames.make_room(1);
+        self.stacks.make_room(1);
         let table = &mut self.table;
         let frame = *self
             .frames
             .entry(frame)
-            .or_insert_with(|| FrameId(append(&mut Arc::make_mut(table).frames, frame)));
+            .or_insert_with(|| FrameId(append(&mut unshared(table).frames, frame)));
         let node = Node { parent, frame };
         *self
             .stacks
             .entry(node)
-            .or_insert_with(|| StackId(append(&mut Arc::make_mut(table).stacks, node)))
+            .or_insert_with(|| StackId(append(&mut unshared(table).stacks, node)))
     }
 
     fn func_for_handle(&mut self, handle: u64) -> FuncId {
         let table = &mut self.table;
         self.handles.func_for(handle, || {
-            FuncId(append(&mut Arc::make_mut(table).funcs, Func::default()))
+            FuncId(append(&mut unshared(table).funcs, Func::default()))
         })
     }
 
@@ -292,17 +304,23 @@ impl Interner {
         if let Some(&id) = self.by_name.get(func) {
             return id;
         }
-        let id = FuncId(append(
-            &mut Arc::make_mut(&mut self.table).funcs,
-            func.clone(),
-        ));
+        self.by_name.make_room(1);
+        let id = FuncId(append(&mut unshared(&mut self.table).funcs, func.clone()));
         self.by_name.insert(func.clone(), id);
         id
     }
 }
 
+/// Copies the table first if a finished profile shares it.
+fn unshared(table: &mut Arc<StackTable>) -> &mut StackTable {
+    if Arc::strong_count(table) > 1 {
+        memory::require(2 * table.memory());
+    }
+    Arc::make_mut(table)
+}
+
 fn append<T>(rows: &mut Vec<T>, row: T) -> u32 {
     let index = u32::try_from(rows.len()).expect("a table has fewer than 2^32 rows");
-    rows.push(row);
+    memory::push(rows, row);
     index
 }

@@ -3,12 +3,16 @@
 mod frames;
 mod handles;
 mod interner;
+mod rotating;
 mod table;
+mod template;
 
 pub use frames::{FrameBuffer, Frames, RawFrame};
 pub use handles::Handles;
 pub use interner::{Interner, MAX_DEPTH};
+pub use rotating::{Generation, RotatingTable, SharedStacks};
 pub use table::{Frame, FrameId, FuncId, Node, StackId, StackTable};
+pub use template::template_name;
 
 /// The file name of a function written in C.
 pub const C_FUNCTION_FILE: &str = "<cfunc>";
@@ -42,7 +46,7 @@ impl Func {
     }
 }
 
-/// A frame that the profiler makes up, to say something that real frames can't.
+/// A synthetic frame, which says something that real frames can't.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placeholder {
     /// Stands for the outer frames of a stack that was too deep.

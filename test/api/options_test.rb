@@ -56,7 +56,7 @@ class OptionsTest < ProfilerTest
 
     assert_equal({ mode: :wall, interval: 1000, allocation_interval: 0, out: path("a.json"),
                    gc: false, sampling: :signal, user_metadata: { app: "shop" } },
-                 meta.except(:started_at, :collected_samples, :dropped_samples))
+                 meta.except(:started_at, :collected_samples, :dropped_samples, :stack_walks))
   end
 
   def test_a_stray_option_gets_one_warning

@@ -53,7 +53,7 @@ class MiddlewareTest < ProfilerTest
 
       assert_equal [5, [200, 200, 200, 200, 429]], [closed, Array.new(5) { ask.call.first }]
       assert_sampler_gone
-      VernierRs::Middleware.const_get(:Sink).const_set(:PATIENCE, 0)
+      VernierRs::Middleware.const_get(:Sink).const_set(:TIMEOUT, 0)
 
       assert_equal 200, ask.call.first
     end
@@ -61,7 +61,7 @@ class MiddlewareTest < ProfilerTest
 
   def test_an_endless_body_is_cut_off
     with_rails("rack") do
-      VernierRs::Middleware.const_get(:Sink).const_set(:PATIENCE, 0.1)
+      VernierRs::Middleware.const_get(:Sink).const_set(:TIMEOUT, 0.1)
       endless = ->(_) { [200, {}, Enumerator.produce { sleep(0.01) && "tick" }] }
       app = VernierRs::Middleware.new(endless)
 

@@ -126,7 +126,7 @@ class FlushTest < ProfilerTest
     heaps << heap.stop
 
     assert_equal([300, 500, 500], heaps.map { _1.by_class.dig(Kept.name, :objects) })
-    narrowed = heaps.last.__send__(:narrow, focus: ["FlushTest#keep"])
+    narrowed = VernierRs.const_get(:Native).filter(heaps.last, { focus: ["FlushTest#keep"] })
     assert_equal 500, narrowed.by_class.dig(Kept.name, :objects)
     assert_whole VernierRs::Result.merge(periods)
   end

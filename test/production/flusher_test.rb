@@ -218,7 +218,7 @@ class FlusherTest < ProfilerTest
   def test_other_threads_run_while_a_period_is_encoded
     flusher(pattern: path("p.json.gz"), interval: 0.01).run do
       sinks = Thread.list - @threads
-      is_encoding = ->(sink) { sink.backtrace(0, 1)&.first&.match?(/['`#]publish'/) }
+      is_encoding = ->(sink) { sink.backtrace(0, 1)&.first&.match?(/['`.]write_result'/) }
 
       assert(await { (1..2000).any? { Thread.pass || sinks.any?(&is_encoding) } })
     end

@@ -2,7 +2,7 @@
 
 # Runs part of a test in a child process, where a crash or a hang is a failure like any other.
 module Isolation
-  PATIENCE = 120
+  TIMEOUT = 120
 
   # The block's assertions count as the test's.
   def isolated(&)
@@ -22,7 +22,7 @@ module Isolation
 
   def reap(pid)
     waiter = Process.detach(pid)
-    return waiter.value if waiter.join(PATIENCE)
+    return waiter.value if waiter.join(TIMEOUT)
 
     Process.kill(:KILL, pid)
     flunk "process #{pid} hung"

@@ -6,7 +6,7 @@ VernierRs::Result.prepend(Module.new do
   def write(out:, format: nil)
     super
   rescue ArgumentError => e
-    raise e.message.start_with?("format must be") ? e.exception("unknown format: #{format}") : e
+    raise e.respond_to?(:option) && e.option == :format ? e.exception("unknown format: #{format}") : e
   end
 end)
 

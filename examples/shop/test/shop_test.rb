@@ -9,7 +9,7 @@ require "tmpdir"
 
 # Runs the shop's servers on loopback. bin/shop has set them up, and started Redis.
 class ShopTest < Minitest::Test
-  PATIENCE = 180
+  TIMEOUT = 180
 
   def setup = @folder = Dir.mktmpdir
 
@@ -45,12 +45,12 @@ class ShopTest < Minitest::Test
     yield
   ensure
     Process.kill(:TERM, @server.pid) if @server.alive?
-    @server.join(PATIENCE) ||
+    @server.join(TIMEOUT) ||
       (Process.kill(:KILL, -@server.pid) && flunk("it didn't stop:\n#{File.read(path("log"))}"))
   end
 
   def await
-    (PATIENCE * 20).times { yield ? (return true) : @server.join(0.05) && break }
+    (TIMEOUT * 20).times { yield ? (return true) : @server.join(0.05) && break }
     flunk "it never happened:\n#{File.read(path("log"))}"
   end
 

@@ -1,21 +1,29 @@
 //! The Ruby extension: the only code that touches the VM.
 //!
-//! [`vm`] wraps the C API, [`sampler`] records what threads do, [`heap`] tracks objects, and
-//! [`ruby_api`] gives Ruby its classes.
+//! Each module imports only from those before it:
+//!
+//! 1. [`vm`] wraps the C API.
+//! 2. [`sampler`] records what threads do, and [`heap`] tracks objects. Neither knows the other.
+//! 3. [`process`] ties both to the garbage collector, to forks and to exits.
+//! 4. [`recorder`] runs one collector's mode, and assembles its profiles.
+//! 5. [`ruby_api`] binds all that to Ruby's classes.
 
 mod heap;
+mod process;
+mod recorder;
 mod ruby_api;
 mod sampler;
 mod vm;
 
-#[cfg(target_os = "linux")]
+use std::alloc::System;
+use vernier_rs_core::memory::EmergencyReserve;
+
 #[global_allocator]
-static ALLOCATOR: vernier_rs_core::os::allocator::Allocator =
-    vernier_rs_core::os::allocator::Allocator;
+static ALLOCATOR: EmergencyReserve<System> = EmergencyReserve(System);
 
 #[magnus::init]
 fn init(ruby: &magnus::Ruby) -> Result<(), magnus::Error> {
-    #[cfg(target_os = "linux")]
-    vernier_rs_core::os::allocator::watch_forks();
-    ruby_api::define(ruby)
+    ruby_api::define(ruby)?;
+    process::watch(ruby);
+    Ok(())
 }

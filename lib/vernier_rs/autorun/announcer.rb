@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "../runtime/stderr"
 require_relative "../terminal"
 
 module VernierRs
@@ -12,28 +13,26 @@ module VernierRs
         @stream = STDERR # rubocop:disable Style/GlobalStdStream
       end
 
-      def complain(message) = emit("vernier_rs: #{Native::Profile.printable(message)}")
+      def complain(message) = emit("vernier_rs: #{Native.printable(message)}")
 
-      def say(message) = @quiet || complain(message)
+      def say(message)
+        complain(message) unless @quiet
+      end
 
       def summarize(result, path, format)
         return if @quiet
 
-        name = Native::Profile.printable(path)
+        name = Native.printable(path)
         is_firefox = (format || Format.for_path(path)) == Format::DEFAULT
         advice =
           is_firefox ? "\nSee more with `vernier-rs view`, or at https://profiler.firefox.com" : ""
-        report = result.__send__(:report, top: 10, **Terminal.describe(@stream))
+        report = Native.view(result, { top: 10, **Terminal.describe(@stream) })
         emit("\n#{report}\nWrote #{name}#{advice}")
       end
 
       private
 
-      def emit(text)
-        @stream.puts(text)
-      rescue IOError, SystemCallError
-        nil
-      end
+      def emit(text) = Stderr.puts(text, @stream)
     end
   end
 end

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
-require_relative "../destination"
-require_relative "../series"
+require_relative "../storage/destination"
+require_relative "../storage/series"
 
 module VernierRs
   module Autorun
@@ -29,15 +29,14 @@ module VernierRs
       end
 
       def check
-        Destination.for(@named || made_up)
-      rescue ArgumentError => e
-        variable = @named ? "VERNIER_OUTPUT " : "VERNIER_OUTPUT_DIR "
-        raise ArgumentError, e.message.sub(/\Aout /, variable)
+        Destination.for(@named || default_name)
+      rescue OptionError => e
+        raise e.renamed(@named ? :output : :output_dir)
       end
 
       # The names of a flushed profile's periods.
       def pattern
-        return made_up("%{isotime}-%{pid}") unless @named
+        return default_name("%{isotime}-%{pid}") unless @named
         return @named if Series.varies?(@named)
 
         with_suffix(@named, pattern? ? "%{index}" : "%{pid}-%{index}")
@@ -46,7 +45,7 @@ module VernierRs
       def pattern? = !@named.nil? && Series.pattern?(@named)
 
       # A folder beside the profile, for its periods until they are merged.
-      def parts_folder = unused("#{@named && !special? ? @named : made_up}.parts")
+      def parts_folder = unused("#{@named && !special? ? @named : default_name}.parts")
 
       # Finds out who owns the name, and takes it if nobody does.
       def claim
@@ -91,7 +90,7 @@ module VernierRs
       def temporary_folder = [ENV.fetch("TMPDIR", "")].find { File.writable?(_1) } || "/tmp"
 
       def next_path
-        return unused(made_up) if @named.nil? || (special? && !owner?)
+        return unused(default_name) if @named.nil? || (special? && !owner?)
         return unused(with_suffix(@named, Process.pid)) unless owner?
 
         if @written && !special? && File.exist?(@named)
@@ -102,7 +101,7 @@ module VernierRs
 
       def special? = Destination::Path.new(@named, format).special?
 
-      def made_up(mark = "#{Time.now.strftime("%Y%m%d-%H%M%S")}-#{Process.pid}")
+      def default_name(mark = "#{Time.now.strftime("%Y%m%d-%H%M%S")}-#{Process.pid}")
         File.join(@folder, "profile-#{mark}.vernier#{(format || Format::DEFAULT).extensions.first}")
       end
 

@@ -13,11 +13,11 @@ module VernierRs
 
         pattern, format =
           spool && !files.pattern? ? [spool.pattern, nil] : [files.pattern, files.format]
-        @series = Series.new(pattern, format:, name: "VERNIER_OUTPUT")
+        @series = Series.new(pattern, format:, option: :output)
       end
 
       def flusher(collector)
-        Flusher.new(collector, interval: @interval, pattern: @series, on_flush: @pyroscope)
+        LastingFlusher.new(collector, interval: @interval, pattern: @series, on_flush: @pyroscope)
       end
 
       def to_s

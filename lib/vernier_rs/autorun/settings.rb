@@ -4,7 +4,8 @@ require_relative "../options"
 
 module VernierRs
   module Autorun
-    # The VERNIER_* variables. A bad one raises an ArgumentError that names it.
+    # The VERNIER_* variables. A bad one raises an OptionError, whose option is the variable's name
+    # in lower case and without the prefix.
     class Settings
       TRUTHS = { "1" => true, "true" => true, "yes" => true, "on" => true,
                  "0" => false, "false" => false, "no" => false, "off" => false }.freeze
@@ -18,6 +19,8 @@ module VernierRs
       # Nil unless the profile is flushed.
       attr_reader :flush_interval
 
+      def self.variable(option) = "VERNIER_#{option.upcase}"
+
       def initialize(env)
         @env = env
         @options = (Options::NAMES - [:out]).to_h { |name| [name, value(name)] }.compact
@@ -26,8 +29,8 @@ module VernierRs
         @pyroscope = text(:pyroscope_url)&.then { |url| pyroscope_at(url) }
         @flush_interval = flushing
         @quiet, @paused = %i[quiet start_paused].map { |name| truth(name) }
-      rescue ArgumentError => e
-        raise ArgumentError, e.message.sub(/\A[a-z_]+(?= must be)/) { |option| variable(option) }
+      rescue OptionError => e
+        raise e.renamed(as_given(e.option))
       end
 
       def mode = options.fetch(:mode, :wall)
@@ -45,15 +48,13 @@ module VernierRs
       def output? = !(text(:output) || text(:output_dir)).nil?
 
       def text(name)
-        @env.fetch("VERNIER_#{name.upcase}", "").then { |given| given unless given.empty? }
+        @env.fetch(Settings.variable(name), "").then { |given| given unless given.empty? }
       end
 
       private
 
-      def variable(option)
-        name = Options::ALIASES.key(option.to_sym) unless text(option)
-        "VERNIER_#{(name || option).upcase}"
-      end
+      # An option may have been given by its other name.
+      def as_given(option) = text(option) ? option : Options::ALIASES.key(option) || option
 
       def flushing
         given = text(:flush_interval)&.scrub
@@ -65,9 +66,10 @@ module VernierRs
         headers = { "X-Scope-OrgID" => text(:pyroscope_tenant) }.compact
         app = text(:pyroscope_app) || File.basename(Roots.working_directory || "ruby")
         Pyroscope.new(url:, app:, tags: tags || {}, headers:)
-      rescue ArgumentError => e
-        message = e.message.sub(/\Aheaders .*/, "tenant must be printable ASCII")
-        raise ArgumentError, "pyroscope_#{message}"
+      rescue OptionError => e
+        raise OptionError.new(:pyroscope_tenant, "printable ASCII") if e.option == :headers
+
+        raise e.renamed(:"pyroscope_#{e.option}")
       end
 
       # What can't be converted is left for Options to refuse.

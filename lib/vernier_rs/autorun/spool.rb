@@ -6,7 +6,7 @@ module VernierRs
     # merge.
     class Spool
       VARIABLE = "VERNIER_RS_SPOOL"
-      SIGN = "ruby-ran"
+      RUBY_RAN = "ruby-ran"
 
       def self.from_environment = ENV.fetch(VARIABLE, nil)&.then { |folder| new(folder) }
 
@@ -16,13 +16,13 @@ module VernierRs
         @folder = folder
       end
 
-      def sign
-        File.write(File.join(folder, SIGN), "")
+      def note_ruby_ran
+        File.write(File.join(folder, RUBY_RAN), "")
       rescue SystemCallError
         nil
       end
 
-      def signed? = File.exist?(File.join(folder, SIGN))
+      def ruby_ran? = File.exist?(File.join(folder, RUBY_RAN))
 
       # False if the command has ended, or this process may no longer write there.
       def add(result)
@@ -51,9 +51,9 @@ module VernierRs
       def results(files, overlapping:)
         files.each_with_object({}) do |file, kept|
           result = Result.load(File.join(folder, file), max_bytes: 2**62)
-          next if overlapping && kept.each_value.any? { |other| runs_into?(other, result) }
+          next if overlapping && kept.each_value.any? { |other| overlaps?(other, result) }
 
-          kept.reject! { |_, other| runs_into?(result, other) } if overlapping
+          kept.reject! { |_, other| overlaps?(result, other) } if overlapping
           kept[file] = result
         end
       end
@@ -68,7 +68,7 @@ module VernierRs
 
       private
 
-      def runs_into?(later, earlier)
+      def overlaps?(later, earlier)
         later.pid == earlier.pid && later.started_at < earlier.end_time &&
           earlier.end_time < later.end_time
       end

@@ -21,8 +21,12 @@ module VernierRs
         perform(operands(readable))
       rescue Misuse => e
         CLI.complain(e.message, usage)
+      rescue OptionError => e
+        CLI.complain(e.message_for(name_of(e.option)))
       rescue OptionParser::ParseError, ArgumentError, Error => e
-        CLI.complain(reword(e.message.lines.first.chomp))
+        CLI.complain(e.message.lines.first.chomp)
+      rescue NoMemoryError
+        CLI.complain("out of memory")
       end
 
       private
@@ -74,9 +78,11 @@ module VernierRs
         end
       end
 
-      # The library names an option as Ruby code would.
-      def reword(message)
-        message.sub(/\Aout /, "the output ").sub(/\A\w+(?= must)/) { "--#{_1.tr("_", "-")}" }
+      # The library names an option as Ruby code would. A String is a name that is ready.
+      def name_of(option)
+        return option if option.is_a?(String)
+
+        option == :out ? "the output" : "--#{option.name.tr("_", "-")}"
       end
     end
   end

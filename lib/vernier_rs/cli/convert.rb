@@ -40,7 +40,7 @@ module VernierRs
 
       def write(result, destination, progress)
         progress.step("Writing #{settings[:output]}")
-        (filter.empty? ? result : result.__send__(:narrow, **filter)).__send__(:save, destination)
+        destination.save(filter.empty? ? result : Native.filter(result, filter))
       rescue Error => e
         raise unless e.cause.is_a?(Errno::EPIPE)
       end

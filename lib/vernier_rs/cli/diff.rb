@@ -39,17 +39,17 @@ module VernierRs
       end
 
       def compare(files, progress)
-        before, after = files.map { |file| load(file, progress).__send__(:profile) }
+        before, after = files.map { |file| load(file, progress) }
         progress.step("Comparing")
         begin
-          before.diff(after, report_options, settings.key?(:output))
+          Native.diff(before, after, report_options, settings.key?(:output))
         rescue Error => e
           raise Error, "can't compare #{files.map(&:inspect).join(" with ")}: #{e.message}"
         end
       end
 
       def write_page(page)
-        File.binwrite(settings[:output], page)
+        Destination.for(settings[:output]).write_text(page)
       rescue SystemCallError => e
         raise Error, "can't write #{settings[:output].inspect}: #{e.class.new.message}"
       end

@@ -2,7 +2,7 @@
 
 require "fileutils"
 require "tmpdir"
-require_relative "../autorun/supervisor"
+require_relative "../autorun/control"
 require_relative "progress"
 
 module VernierRs
@@ -10,7 +10,7 @@ module VernierRs
     # Runs a command with autorun in each of its Rubies, and merges what they leave.
     class Launch
       RELAYED = %w[HUP INT QUIT TERM USR1 USR2 ALRM].freeze
-      LOOK_EVERY = 0.2
+      POLL_INTERVAL = 0.2
 
       def initialize(variables)
         @settings = Autorun::Settings.new(ENV.to_h.merge(variables))
@@ -70,7 +70,7 @@ module VernierRs
         waiter = Process.detach(pid)
         Native.relay_signals_to(pid)
         # A profile that a signal ended is wanted now, and not when the command ends.
-        pause = LOOK_EVERY if @settings.signal && !@settings.flush_interval
+        pause = POLL_INTERVAL if @settings.signal && !@settings.flush_interval
         (publish if @spool.files.size > @tried) until waiter.join(pause)
         Native.relay_signals_to(nil)
         waiter.value
@@ -88,7 +88,7 @@ module VernierRs
       # False if there are profiles that couldn't be written. They are then left where they are.
       def conclude
         @spool.close
-        @announcer.complain(why_nothing) if @spool.files.empty? && (merges? || !@spool.signed?)
+        @announcer.complain(why_nothing) if @spool.files.empty? && (merges? || !@spool.ruby_ran?)
         publish
         is_saved = (@spool.files - @published).empty?
         if is_saved
@@ -100,7 +100,7 @@ module VernierRs
       end
 
       def why_nothing
-        unless @spool.signed?
+        unless @spool.ruby_ran?
           return "no Ruby ran under that command, or none that kept RUBYOPT, so there is no profile"
         end
 

@@ -6,7 +6,7 @@ module VernierRs
   module CLI
     # A line on standard error that says what is taking so long. It shows only on a terminal.
     class Progress
-      PATIENCE = 0.3
+      DELAY = 0.3
       CLEAR = "\r\e[K"
 
       # Returns the block's value, with the line cleared.
@@ -26,7 +26,7 @@ module VernierRs
       end
 
       def step(text)
-        @text = Native::Profile.printable(text)
+        @text = Native.printable(text)
       end
 
       def finish
@@ -39,7 +39,7 @@ module VernierRs
       def draw
         started = clock
         is_drawn = false
-        until @done.pop(timeout: is_drawn ? 0.1 : PATIENCE) || @done.closed?
+        until @done.pop(timeout: is_drawn ? 0.1 : DELAY) || @done.closed?
           line = [format("%.1f s", clock - started), @count, @text].compact.join("  ")
           $stderr.print(CLEAR, line[0, (Terminal.describe($stderr)[:width] || 80) - 1])
           is_drawn = true

@@ -64,11 +64,9 @@ module VernierRs
       end
 
       # A variable is named as the flag that set it.
-      def reword(message)
-        message.sub(/\AVERNIER_(\w+)/) do |variable|
-          name = Regexp.last_match(1).downcase
-          settings.key?(name.to_sym) ? "--#{name.tr("_", "-")}" : variable
-        end
+      def name_of(option)
+        is_variable = option.is_a?(Symbol) && !settings.key?(option)
+        is_variable ? Autorun::Settings.variable(option) : super
       end
     end
   end

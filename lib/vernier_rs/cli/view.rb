@@ -37,7 +37,7 @@ module VernierRs
       def report(files, progress)
         result = load_all(files, progress)
         progress.step("Adding up")
-        result.__send__(:report, **report_options)
+        Native.view(result, report_options)
       end
     end
   end

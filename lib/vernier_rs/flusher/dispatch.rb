@@ -1,64 +1,64 @@
 # frozen_string_literal: true
 
-require_relative "courier"
+require_relative "sink_worker"
 
 module VernierRs
   class Flusher
-    # Reads a collector's periods, numbers them, and gives each to every sink. There is one for each
-    # process.
+    # Reads a collector's periods, numbers them, and gives each to every sink. Each process has one.
     class Dispatch
       def initialize(collector, sinks, log, priority)
         @collector = collector
         @log = log
-        @couriers = sinks.map { |sink| Courier.new(sink, log, priority) }
+        @workers = sinks.map { |sink| SinkWorker.new(sink, log, priority) }
         @index = -1
         @held = []
+        @last_failure = nil
       end
 
-      # +method+ is the collector's.
-      def pass_on(method)
-        release_held
-        read(method) { |result| deliver(result) }
+      # With +stop+, the period ends the collector.
+      def deliver_period(stop: false)
+        deliver_held
+        read(stop:) { |result| deliver(result) }
       end
 
       # For a pause. Markers and counters would pile up, so they are dropped, and what came before
       # is kept.
-      def hold_back
-        read(:flush) do |result|
-          is_from_before = result.meta[:mode] != :retained &&
-                           (@held.empty? || result.total_samples.positive?)
-          is_from_before ? @held << result : result.__send__(:release)
+      def hold_period
+        read(stop: false) do |result|
+          is_from_before = @held.empty? || result.total_samples.positive?
+          is_from_before && result.meta[:mode] != :retained ? @held << result : Native.release(result)
         end
       end
 
-      def release_held = @held.slice!(0..).each { |result| deliver(result) }
+      def deliver_held = @held.slice!(0..).each { |result| deliver(result) }
 
-      def finish(...) = @couriers.each { |courier| courier.finish(...) }
+      def finish(deadline) = @workers.each { |worker| worker.finish(deadline) }
 
       private
 
-      def read(method)
+      def recording? = @collector.state in :running | :paused
+
+      def read(stop:)
         @log.attempt("a flush failed") do
-          result = even_incomplete(method) if @collector.__send__(:recording?)
+          result = even_incomplete(stop) if recording?
           yield result if result
         end
       end
 
-      def even_incomplete(method)
-        @collector.__send__(method)
+      def even_incomplete(stop)
+        stop ? Clock.timing_flush { @collector.stop } : @collector.flush
       rescue Error => e
-        if e.message != @last_failure && (e.result || @collector.__send__(:recording?))
-          @log.warn(e.message)
-        end
+        @log.warn(e.message) if e.message != @last_failure && (e.result || stop || recording?)
         @last_failure = e.message
         e.result
       end
 
       def deliver(result)
-        result.meta[:flush] =
-          { **result.meta[:flush].to_h, index: @index += 1, lost: @couriers.map(&:lost).max }
-        parcel = Courier::Parcel.new(result, @couriers.map { true })
-        @couriers.each { |courier| courier.deliver(parcel) }
+        @index += 1
+        lost = @workers.map(&:lost).max
+        result.meta[:flush] = { **result.meta[:flush].to_h, index: @index, lost: }
+        shared = SinkWorker::SharedResult.new(result, @workers.size)
+        @workers.each { |worker| worker.push(shared) }
       end
     end
     private_constant :Dispatch

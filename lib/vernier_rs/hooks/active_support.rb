@@ -17,7 +17,7 @@ module VernierRs
       def initialize(collector, &is_wanted)
         @collector = collector
         @is_wanted = is_wanted
-        @subscription = @lookout = nil
+        @subscription = @load_trace = nil
       end
 
       def enable
@@ -26,16 +26,16 @@ module VernierRs
         end
 
         name_of = Module.instance_method(:name)
-        @lookout = TracePoint.new(:end) do |point|
+        @load_trace = TracePoint.new(:end) do |point|
           if name_of.bind_call(point.self) == "ActiveSupport::Notifications" && ready?(point.self)
             subscribe
           end
         end
-        @lookout.enable
+        @load_trace.enable
       end
 
       def disable
-        @lookout&.disable
+        @load_trace&.disable
         subscription = @subscription
         @subscription = nil
         even_in_a_trap { ::ActiveSupport::Notifications.unsubscribe(subscription) } if subscription
@@ -48,7 +48,7 @@ module VernierRs
       def ready?(notifications) = notifications.respond_to?(:notifier) && notifications.notifier
 
       def subscribe
-        @lookout&.disable
+        @load_trace&.disable
         even_in_a_trap do
           notifications = ::ActiveSupport::Notifications
           @subscription = notifications.monotonic_subscribe(PUBLIC_EVENTS) do |*event|

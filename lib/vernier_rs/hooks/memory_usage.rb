@@ -4,7 +4,8 @@ module VernierRs
   module Hooks
     # <tt>hooks: :memory_usage</tt> adds a track of the process's resident memory.
     class MemoryUsage
-      def initialize(_collector)
+      def initialize(collector)
+        @collector = collector
         @tracker = MemoryTracker.new
       end
 
@@ -14,6 +15,7 @@ module VernierRs
 
       # The viewer wants each count as a change from the last.
       def firefox_counters
+        forget_old_readings
         times, sizes = @tracker.results
         changes = sizes.zip([0, *sizes]).map { |size, before| size - before }
         { name: "memory", category: "Memory", description: "Resident memory, in bytes",
@@ -22,7 +24,10 @@ module VernierRs
 
       private
 
-      def forget_before(time) = @tracker.__send__(:forget_before, time)
+      def forget_old_readings
+        time = Native.counters_start(@collector) if @collector.is_a?(Collector)
+        Native.forget_readings(@tracker, time) if time
+      end
     end
   end
 end

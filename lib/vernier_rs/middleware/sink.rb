@@ -4,19 +4,19 @@ module VernierRs
   class Middleware
     # Stands in for the client, as Rack 3's stream. It hangs up in the end, since a body may not.
     class Sink
-      PATIENCE = 30
+      TIMEOUT = 30
 
       # Reads a body of either kind. False if it had to be cut off.
       def self.drain(body)
         sink = new
         body.respond_to?(:each) ? body.each { |part| sink.write(part) } : sink.stream(body)
-        !sink.impatient?
+        !sink.timed_out?
       rescue IOError
-        sink.impatient? ? false : raise
+        sink.timed_out? ? false : raise
       end
 
       def initialize
-        @deadline = clock + PATIENCE
+        @deadline = clock + TIMEOUT
         @done = Queue.new
       end
 
@@ -25,13 +25,13 @@ module VernierRs
         threads = Thread.list
         body.call(self)
         helpers = Thread.list - threads
-        @done.pop(timeout: 0.01) until closed? || impatient? || helpers.none?(&:alive?)
+        @done.pop(timeout: 0.01) until closed? || timed_out? || helpers.none?(&:alive?)
       end
 
-      def impatient? = clock > @deadline
+      def timed_out? = clock > @deadline
 
       def write(*parts)
-        raise IOError, "the profiler has stopped reading" if impatient?
+        raise IOError, "the profiler has stopped reading" if timed_out?
 
         parts.sum { |part| part.to_s.bytesize }
       end

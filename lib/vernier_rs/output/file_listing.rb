@@ -3,7 +3,7 @@
 module VernierRs
   module Output
     # The application's source files, with the main thread's share beside each line.
-    class FileListing < Front
+    class FileListing < Base
       # The weight with a line as the leaf, and with it anywhere on the stack.
       SamplesByLocation = Data.define(:self, :total)
 

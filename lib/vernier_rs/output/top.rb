@@ -3,7 +3,7 @@
 module VernierRs
   module Output
     # The main thread's methods by their own weight, as a table of text.
-    class Top < Front
+    class Top < Base
       HEADINGS = %w[Samples % name].freeze
       private_constant :HEADINGS
 

@@ -20,13 +20,12 @@ module VernierRs
       BACKOFF = [0.5, 1, 2].freeze
       LONGEST_WAIT = 10
 
-      Failure = Struct.new(:reason, :passing, :wait)
+      Failure = Struct.new(:reason, :transient, :wait)
 
       def initialize(url, headers)
         @url = URL.match(url.to_s.b)
         unless @url
-          raise ArgumentError,
-                "url must be like https://host or http://user:password@host:4040/path"
+          raise OptionError.new(:url, "like https://host or http://user:password@host:4040/path")
         end
 
         login = credentials
@@ -40,7 +39,7 @@ module VernierRs
         require "net/http"
         [*BACKOFF, nil].each do |pause|
           failure = attempt(body) or break
-          unless failure.passing && pause && !hurried?
+          unless failure.transient && pause && !Supervisor.child_exiting?
             raise Error, hidden(failure.reason), cause: nil
           end
 
@@ -55,8 +54,6 @@ module VernierRs
 
       private
 
-      def hurried? = Thread.current.thread_variable_get(:vernier_rs_hurry)
-
       # The user and the password, or nothing.
       def credentials
         parts = @url[:login] ? @url[:login].partition(":").values_at(0, 2) : []
@@ -70,7 +67,7 @@ module VernierRs
         end
         return pairs if is_valid
 
-        raise ArgumentError, "headers must be a Hash of header names and printable ASCII values"
+        raise OptionError.new(:headers, "a Hash of header names and printable ASCII values")
       end
 
       # Nil if it went well. A request that may have arrived isn't sent again, or it would count
@@ -81,7 +78,7 @@ module VernierRs
           is_sent = true
           path = "#{@url[:path]&.chomp("/")}#{PUSH}"
           request = Net::HTTP::Post.new(path, { **HEADERS, **@headers })
-          http.request(request, body) { |response| return judge(response) }
+          http.request(request, body) { |response| return failure_in(response) }
         end
       rescue StandardError => e
         problem = is_sent ? "didn't answer" : "can't be reached"
@@ -96,7 +93,7 @@ module VernierRs
       end
 
       # Only the start of a body is read.
-      def judge(response)
+      def failure_in(response)
         status = response.code.to_i
         return if status.between?(200, 299)
 
@@ -109,7 +106,7 @@ module VernierRs
       def hidden(text)
         secrets = @secrets.select { |secret| secret.size > 3 }.sort_by { |secret| -secret.size }
         text = secrets.reduce(text.b) { |rest, secret| rest.gsub(secret, "[hidden]") }
-        Native::Profile.printable(text[0, 400].strip)
+        Native.printable(text[0, 400].strip)
       end
     end
     private_constant :Endpoint

@@ -1,9 +1,9 @@
 //! Builds one thread's markers. Those for GVL states cover its life with no gap and no overlap.
 
-use crate::Nanos;
 use crate::profile::{Clocks, Detail, Marker, State};
 use crate::record::event::SkippedSwitches;
 use crate::stack_table::StackId;
+use crate::{Nanos, memory};
 
 pub struct MarkerTrack {
     markers: Vec<Marker>,
@@ -34,7 +34,7 @@ impl MarkerTrack {
     pub fn add(&mut self, mut marker: Marker) {
         if marker.end.unwrap_or(marker.start) >= self.opened_at {
             marker.start = marker.start.max(self.opened_at);
-            self.markers.push(marker);
+            memory::push(&mut self.markers, marker);
         }
     }
 

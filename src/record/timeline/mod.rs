@@ -8,6 +8,8 @@ mod markers;
 mod samples;
 
 use crate::Nanos;
+use crate::memory::Grow;
+use crate::panic::{Failure, contain};
 use crate::profile::{Clocks, Counts, Detail, Marker, Thread};
 use crate::record::event::{Event, Serial, SkippedSwitches};
 use crate::record::{Position, Schedule};
@@ -35,6 +37,8 @@ pub struct Timeline {
     indexes: FxHashMap<Serial, usize>,
     /// The threads that are still being recorded.
     open: FxHashMap<Serial, Tracks>,
+    /// Once this is set, events are ignored.
+    failure: Option<Failure>,
 }
 
 struct Tracks {
@@ -55,6 +59,7 @@ impl Timeline {
             threads: Vec::new(),
             indexes: FxHashMap::default(),
             open: FxHashMap::default(),
+            failure: None,
         }
     }
 
@@ -75,6 +80,35 @@ impl Timeline {
         position: Position,
         just_started: bool,
     ) {
+        self.unless_failed(|timeline| {
+            timeline.add_tracks(serial, clocks, cpu, position, just_started)
+        });
+    }
+
+    /// Why the recording ended early, if it did.
+    pub fn failure(&self) -> Option<&Failure> {
+        self.failure.as_ref()
+    }
+
+    /// A failure ends this timeline's recording, and leaves the sampler and the others running.
+    #[inline]
+    fn unless_failed(&mut self, work: impl FnOnce(&mut Self)) {
+        if self.failure.is_none() {
+            self.failure = contain(|| work(self)).err();
+        }
+    }
+
+    fn add_tracks(
+        &mut self,
+        serial: Serial,
+        clocks: Clocks,
+        cpu: Nanos,
+        position: Position,
+        just_started: bool,
+    ) {
+        self.open.make_room(1);
+        self.indexes.make_room(1);
+        self.threads.make_room(1);
         let mut markers = MarkerTrack::new(clocks, self.interval());
         if just_started {
             markers.add(Marker::instant(clocks.at, Detail::ThreadStarted));
@@ -104,6 +138,10 @@ impl Timeline {
     }
 
     pub fn record(&mut self, serial: Serial, event: &Event, frames: Frames, stacks: &mut Interner) {
+        self.unless_failed(|timeline| timeline.apply(serial, event, frames, stacks));
+    }
+
+    fn apply(&mut self, serial: Serial, event: &Event, frames: Frames, stacks: &mut Interner) {
         let Some(Tracks { samples, markers }) = self.open.get_mut(&serial) else {
             return;
         };

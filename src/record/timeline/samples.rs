@@ -6,6 +6,7 @@
 
 use super::cpu::CpuMeter;
 use crate::Nanos;
+use crate::memory::{self, Grow};
 use crate::profile::{Counts, DropReason, LabelsId, Sample, State};
 use crate::record::event::{Ticks, Usage};
 use crate::record::{Position, Schedule};
@@ -114,7 +115,7 @@ impl SampleTrack {
 
     pub fn computing(&mut self, at: Nanos, frames: Frames) {
         if !frames.is_empty() {
-            self.unwinds.push((at, frames.root_first().collect()));
+            memory::push(&mut self.unwinds, (at, frames.root_first().collect()));
         }
     }
 
@@ -144,6 +145,7 @@ impl SampleTrack {
                 let stack = context
                     .stacks
                     .intern(FrameBuffer::from_iter(frames.root_first().chain(native)).frames());
+                self.last_unwound.make_room(1);
                 self.last_unwound
                     .insert(context.stacks.intern(frames), stack);
                 self.push(at, part, stack, State::Native);
@@ -290,12 +292,15 @@ impl SampleTrack {
 
     fn push(&mut self, time: Nanos, weight: u64, stack: StackId, state: State) {
         self.time = self.time.max(time);
-        self.samples.push(Sample {
-            time: self.time,
-            weight,
-            stack,
-            state,
-            labels: self.labels,
-        });
+        memory::push(
+            &mut self.samples,
+            Sample {
+                time: self.time,
+                weight,
+                stack,
+                state,
+                labels: self.labels,
+            },
+        );
     }
 }

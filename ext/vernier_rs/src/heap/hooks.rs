@@ -3,14 +3,13 @@
 //! Runs inside the allocator and the collector; on Ruby 4.0, in every Ractor at once. Must not
 //! allocate Ruby objects, call methods or raise. A new object is half built.
 
-use super::{WATCHERS, Watchers, frees, naming, watchers};
-use crate::ruby_api::error;
-use crate::vm::frames;
+use super::{ACTIVE, ActiveTrackers, active, naming};
 use crate::vm::hooks::{EventHook, Job, traced_event, traced_object};
+use crate::vm::internals::{imemo, marks};
 use crate::vm::new_objects::{self, NewObjectHook};
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
-use crate::vm::{VALUE, gc, marks, ractor};
+use crate::vm::{VALUE, error, gc, ractor};
 use magnus::{Error, Ruby};
 use rb_sys::{RUBY_INTERNAL_EVENT_GC_END_MARK as END_MARK, RUBY_INTERNAL_EVENT_GC_START as START};
 use rb_sys::{
@@ -18,12 +17,14 @@ use rb_sys::{
 };
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use vernier_rs_core::record::FreeBatch;
 use vernier_rs_core::record::live_heap::{LiveHeap, Survivor};
 use vernier_rs_core::{os, panic};
 
-const MISSED_FREES: &str = "Ruby freed objects without saying which, so the survivors aren't known. That happens \
-    after the program's at_exit blocks; before Ruby 4.0, also when another Ractor collects garbage or is collected; \
-    and on 3.3, under ObjectSpace.trace_object_allocations";
+const MISSED_FREES: &str = "Ruby freed objects without saying which, so the survivors aren't \
+    known. That happens after the program's at_exit blocks; before Ruby 4.0, also when another \
+    Ractor collects garbage or is collected; and on 3.3, under \
+    ObjectSpace.trace_object_allocations";
 
 static NEW: NewObjectHook = NewObjectHook::new(on_new);
 static FREE: EventHook = EventHook {
@@ -34,7 +35,11 @@ static STEP: EventHook = EventHook {
     callback: on_gc_step,
     events: ENTER | START | END_MARK | EXIT,
 };
-static TIDY: Job = Job::new(tidy);
+static JOB: Job = Job::new(run_job);
+
+/// Only a sweep adds to it, and sweeps exclude each other. It is emptied before the step ends, so
+/// before any of its addresses can hold a new object.
+static FREED: FreeBatch = FreeBatch::empty();
 
 /// Allocations so far, and the number of the next that any tracker wants. Ractors may lose counts
 /// to each other, which only moves the random choice.
@@ -44,24 +49,24 @@ static WANTED: AtomicU64 = AtomicU64::new(u64::MAX);
 /// The VM's count of swept objects at the end of the last step that the hooks saw.
 static SWEPT: AtomicU64 = AtomicU64::new(0);
 static IN_STEP: AtomicBool = AtomicBool::new(false);
-/// The number of the last collection that they saw begin.
+/// The number of the last collection that the hooks saw begin.
 static STARTED: AtomicU64 = AtomicU64::new(0);
-/// The number of the last whose marking they saw end.
+/// The number of the last collection whose marking they saw end.
 static MARKED: AtomicU64 = AtomicU64::new(0);
 
 pub fn add(ruby: &Ruby, with_frees: bool) -> Result<(), Error> {
-    if !TIDY.register(ruby) {
+    if !JOB.register(ruby) {
         return Err(error(ruby, Job::REFUSAL));
     }
-    crate::sampler::watch_forks();
+
     gc::prepare(ruby);
     marks::prepare(ruby);
-    let _no_collection = gc::Held::new(ruby);
+    let _no_collection = gc::Disabled::new(ruby);
     check_for_missed_frees();
-    [&STEP]
-        .into_iter()
-        .chain(with_frees.then_some(&FREE))
-        .try_for_each(|hook| hook.add(ruby))?;
+    STEP.add(ruby)?;
+    if with_frees {
+        FREE.add(ruby)?;
+    }
     NEW.add(ruby)
 }
 
@@ -71,34 +76,31 @@ pub fn outlast_teardown(ruby: &Ruby) -> Result<(), Error> {
 }
 
 pub fn remove_unneeded(ruby: &Ruby) {
-    let watchers = watchers();
-    plan(&watchers);
-    let is_watched = !watchers.trackers.is_empty();
-    let is_collected = watchers
-        .trackers
-        .iter()
-        .any(|tracker| tracker.next.is_some());
-    let needs_frees = watchers.trackers.iter().any(|tracker| !tracker.reads_marks);
-    drop(watchers);
-    if !is_collected {
+    let active = active();
+    plan(&active);
+    let is_any_active = !active.list.is_empty();
+    let is_any_collecting = active.list.iter().any(|tracker| tracker.next.is_some());
+    let needs_frees = active.list.iter().any(|tracker| !tracker.reads_marks);
+    drop(active);
+    if !is_any_collecting {
         NEW.remove(ruby);
     }
     if !needs_frees {
         FREE.remove(ruby);
     }
-    if !is_watched {
+    if !is_any_active {
         STEP.remove(ruby);
     }
 }
 
-pub fn after_gap(heap: &mut LiveHeap) -> u64 {
+pub fn next_to_track(heap: &mut LiveHeap) -> u64 {
     SEEN.load(Relaxed).saturating_add(heap.next_gap())
 }
 
-pub fn plan(watchers: &Watchers) {
+pub fn plan(active: &ActiveTrackers) {
     WANTED.store(
-        watchers
-            .trackers
+        active
+            .list
             .iter()
             .filter_map(|tracker| tracker.next)
             .min()
@@ -107,14 +109,15 @@ pub fn plan(watchers: &Watchers) {
     );
 }
 
-/// If a sweep or the end of a marking went by unseen, any tracked address may dangle, so all are forgotten unread.
+/// If a sweep or the end of a marking went by unseen, any tracked address may dangle. All are then
+/// forgotten unread.
 pub fn check_for_missed_frees() {
     let has_moved = |seen: &AtomicU64, count| seen.swap(count, Relaxed) != count;
     if has_moved(&SWEPT, gc::swept_objects())
         | (marks::CAN_BE_READ && has_moved(&MARKED, gc::markings()))
     {
         give_up(MISSED_FREES);
-        frees::discard();
+        FREED.clear();
     }
     IN_STEP.store(false, Relaxed);
 }
@@ -124,11 +127,11 @@ pub fn after_compaction(compactor: &magnus::gc::Compactor) {
     if !IN_STEP.load(Relaxed) || STARTED.load(Relaxed) != gc::count() {
         return give_up(MISSED_FREES);
     }
-    guarded(|watchers| {
-        frees::deliver(watchers);
+    with_trackers(|active| {
+        remove_freed(active);
         // SAFETY: every free has been seen, so each address is an object, or was one when this began.
         let new_address = |address| unsafe { gc::new_address(compactor, address) };
-        for tracker in &mut watchers.trackers {
+        for tracker in &mut active.list {
             tracker.heap().relocate(new_address);
             panic::lock(&tracker.stacks).relocate(new_address);
         }
@@ -137,12 +140,9 @@ pub fn after_compaction(compactor: &magnus::gc::Compactor) {
 
 /// Call in a forked child. If the lock is held, C code forked without the GVL, and runs no Ruby.
 pub fn note_fork() {
-    if let Ok(mut watchers) = WATCHERS.try_lock() {
+    if let Ok(mut active) = ACTIVE.try_lock() {
         // Freeing the parent's tables would copy the pages that they are on.
-        for tracker in watchers
-            .trackers
-            .extract_if(.., |tracker| !tracker.survives_fork)
-        {
+        for tracker in active.list.extract_if(.., |tracker| !tracker.survives_fork) {
             panic::lock(&tracker.stacks).unwatch();
             std::mem::forget(tracker);
         }
@@ -150,18 +150,24 @@ pub fn note_fork() {
 }
 
 fn give_up(reason: &str) {
-    for tracker in &mut watchers().trackers {
-        tracker.heap().clear();
-        panic::lock(&tracker.stacks).release_handles();
-        tracker.next = None;
-        tracker.failure.get_or_insert_with(|| reason.to_owned());
+    for tracker in &mut active().list {
+        tracker.give_up(reason);
     }
 }
 
+fn remove_freed(active: &mut ActiveTrackers) {
+    let addresses = FREED.take();
+    for tracker in &mut active.list {
+        let heap = tracker.heap();
+        addresses.clone().for_each(|address| heap.remove(address));
+    }
+}
+
+/// A panic or a lack of memory leaves the trackers' contents in doubt, so they all give up.
 #[inline]
-fn guarded(work: impl FnOnce(&mut Watchers)) {
-    if let Err(message) = panic::contain(|| work(&mut watchers())) {
-        give_up(&message.to_string());
+fn with_trackers(work: impl FnOnce(&mut ActiveTrackers)) {
+    if let Err(failure) = panic::contain(|| work(&mut active())) {
+        give_up(&failure.to_string());
     }
 }
 
@@ -175,9 +181,9 @@ unsafe extern "C" fn on_new(_: VALUE, argument: *mut rb_trace_arg_t) {
     unsafe {
         if number >= WANTED.load(Relaxed)
             || ractor::may_forbid_hooks(object)
-            || new_objects::may_lack_room(argument)
+            || new_objects::needs_stack_check(argument)
         {
-            look_at(&Ruby::get_unchecked(), argument, object, number);
+            on_new_slowly(&Ruby::get_unchecked(), argument, object, number);
         }
     }
 }
@@ -186,33 +192,33 @@ unsafe extern "C" fn on_new(_: VALUE, argument: *mut rb_trace_arg_t) {
 ///
 /// `object` must be the hook's new object.
 #[inline(never)]
-unsafe fn look_at(ruby: &Ruby, argument: *mut rb_trace_arg_t, object: VALUE, number: u64) {
+unsafe fn on_new_slowly(ruby: &Ruby, argument: *mut rb_trace_arg_t, object: VALUE, number: u64) {
     // SAFETY: as the caller promised.
     if unsafe { ractor::forbids_hooks(object) } {
         give_up(ractor::HOOKS_REFUSAL);
         return NEW.remove(ruby);
     }
-    if new_objects::may_lack_room(argument) && NEW.steps_aside(ruby, argument) {
+    if new_objects::needs_stack_check(argument) && NEW.suspend_if_stack_is_full(ruby, argument) {
         // SAFETY: this is a Ruby thread.
-        return unsafe { TIDY.trigger() };
+        return unsafe { JOB.trigger() };
     }
     if number >= WANTED.load(Relaxed) {
-        guarded(|watchers| track(ruby, watchers, object, number));
+        with_trackers(|active| track(ruby, active, object, number));
     }
 }
 
 /// Another Ractor's object is passed over: reading it later would race with that Ractor.
-fn track(ruby: &Ruby, watchers: &mut Watchers, object: VALUE, number: u64) {
-    let walk = watchers.walk.get_or_insert_with(Walk::boxed);
-    let is_ours = !watchers.is_naming && (cfg!(ruby_lt_4_0) || ractor::is_main(ruby));
+fn track(ruby: &Ruby, active: &mut ActiveTrackers, object: VALUE, number: u64) {
+    let walk = active.walk.get_or_insert_with(Walk::boxed);
+    let is_ours = !active.is_naming && (cfg!(ruby_lt_4_0) || ractor::is_main(ruby));
     let thread = RubyThread::current(ruby);
     if is_ours {
         // SAFETY: this is the thread's own stack, at a point where the GC could read it.
         unsafe { walk.read(thread) };
     }
     let now = os::now();
-    for tracker in watchers
-        .trackers
+    for tracker in active
+        .list
         .iter_mut()
         .filter(|tracker| tracker.next.is_some_and(|next| next <= number))
     {
@@ -222,34 +228,34 @@ fn track(ruby: &Ruby, watchers: &mut Watchers, object: VALUE, number: u64) {
             let stack = stacks.intern(walk.frames());
             if stacks.table().funcs.len() > known_funcs {
                 // SAFETY: this is a Ruby thread.
-                unsafe { TIDY.trigger() };
+                unsafe { JOB.trigger() };
             }
             drop(stacks);
-            tracker.admit(Survivor {
+            tracker.insert(Survivor {
                 address: object,
                 stack,
                 born_at: now,
             });
         }
-        tracker.next = Some(after_gap(&mut tracker.heap));
+        tracker.next = Some(next_to_track(&mut tracker.heap));
     }
-    plan(watchers);
+    plan(active);
 }
 
 unsafe extern "C" fn on_free(_: VALUE, argument: *mut rb_trace_arg_t) {
     // SAFETY: the VM passes a valid argument.
     let object = unsafe { traced_object(argument) };
     // SAFETY: the object is freed only after this returns.
-    if unsafe { frames::is_frame(object) } {
-        guarded(|watchers| {
-            watchers
-                .trackers
+    if unsafe { imemo::is_frame(object) } {
+        with_trackers(|active| {
+            active
+                .list
                 .iter()
                 .for_each(|tracker| panic::lock(&tracker.stacks).forget(object))
         });
     }
-    if frees::note(object).is_err() {
-        guarded(frees::deliver);
+    if FREED.push(object).is_err() {
+        with_trackers(remove_freed);
     }
 }
 
@@ -276,12 +282,8 @@ fn end_marking() {
     // SAFETY: the step began with a check, so each address outlived the last sweep or is newer than it.
     let is_alive =
         |address| unsafe { (is_minor && gc::is_old(address)) || marks::is_marked(address) };
-    guarded(|watchers| {
-        for tracker in watchers
-            .trackers
-            .iter_mut()
-            .filter(|tracker| tracker.reads_marks)
-        {
+    with_trackers(|active| {
+        for tracker in active.list.iter_mut().filter(|tracker| tracker.reads_marks) {
             tracker.heap().remove_dead(is_alive);
             panic::lock(&tracker.stacks).forget_dead(is_alive);
         }
@@ -291,31 +293,32 @@ fn end_marking() {
 fn end_step() {
     IN_STEP.store(false, Relaxed);
     SWEPT.store(gc::swept_objects(), Relaxed);
-    guarded(|watchers| {
-        frees::deliver(watchers);
-        watchers
-            .trackers
+    with_trackers(|active| {
+        remove_freed(active);
+        active
+            .list
             .iter_mut()
             .for_each(|tracker| tracker.heap().shrink());
-        // A hook that is still aside asked for the job in a fiber that has died, or in too deep a stack.
-        if watchers.trackers.is_empty() || NEW.is_aside() {
+        // A hook that is still suspended asked for the job in a fiber that has died, or in too deep
+        // a stack.
+        if active.list.is_empty() || NEW.is_suspended() {
             // SAFETY: this is a Ruby thread.
-            unsafe { TIDY.trigger() };
+            unsafe { JOB.trigger() };
         }
     });
 }
 
-/// Names new frames, brings back a hook that stepped aside, and removes the hooks after their last tracker
-/// was collected or left behind by a fork.
-unsafe extern "C" fn tidy(_: *mut c_void) {
+/// Names new frames, resumes a suspended hook, and removes the hooks once their last tracker has been
+/// collected or left behind by a fork.
+unsafe extern "C" fn run_job(_: *mut c_void) {
     // SAFETY: a job runs on a Ruby thread that holds the GVL.
     let ruby = unsafe { Ruby::get_unchecked() };
-    if ractor::is_main(&ruby) && !new_objects::lacks_room(&ruby) {
-        NEW.come_back(&ruby).unwrap_or_else(give_up);
-        if let Err(message) = panic::contain(|| naming::name_new_frames(&ruby)) {
-            give_up(&message.to_string());
+    if ractor::is_main(&ruby) && !new_objects::is_stack_nearly_full(&ruby) {
+        NEW.resume(&ruby).unwrap_or_else(give_up);
+        if let Err(failure) = panic::contain(|| naming::name_new_frames(&ruby)) {
+            give_up(&failure.to_string());
         }
-        if watchers().trackers.is_empty() {
+        if active().list.is_empty() {
             remove_unneeded(&ruby);
         }
     }

@@ -1,33 +1,37 @@
 //! Tracks objects from their allocation until they are freed.
 //!
-//! A [`Tracker`] that is watching lives in one list, which the [`hooks`] go through. It needs nothing
-//! of the sampler. Whoever holds the list's mutex must not allocate a Ruby object.
+//! A [`Tracker`] that is active lives in one list, which the [`hooks`] go through. Whoever holds the
+//! list's mutex must not allocate a Ruby object.
 
-mod census;
-mod frees;
 mod hooks;
 mod naming;
+mod snapshot;
 
-pub use census::Census;
 pub use hooks::{after_compaction, check_for_missed_frees, note_fork, outlast_teardown};
 
-use crate::sampler::SharedStacks;
+use crate::vm::internals::marks;
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
-use crate::vm::{VALUE, gc, marks, ractor};
+use crate::vm::{VALUE, gc, ractor};
+use magnus::gc::Marker;
 use magnus::{Error, Ruby};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use vernier_rs_core::record::live_heap::{LiveHeap, Survivor};
-use vernier_rs_core::{os, panic};
+use vernier_rs_core::stack_table::SharedStacks;
+use vernier_rs_core::{memory, os, panic};
 
-/// Up to this rate, asking about each tracked object in each collection costs less than hearing of every free.
-const SPARSE: f64 = 0.02;
+/// Up to this rate, reading each tracked object's mark in each collection costs less than a hook on
+/// every free.
+const MAX_RATE_FOR_MARKS: f64 = 0.02;
+
+/// New objects enter the table this many at a time, so that their cache misses overlap.
+const INSERT_BATCH: usize = 128;
 
 pub struct Tracker {
     heap: LiveHeap,
-    /// New objects on their way into `heap`. In a batch, their cache misses overlap.
-    arrivals: Vec<Survivor>,
+    /// New objects on their way into `heap`, which has room for them.
+    pending: Vec<Survivor>,
     /// Why its objects were forgotten, if they were.
     pub failure: Option<String>,
     id: u64,
@@ -45,150 +49,175 @@ pub struct Tracker {
 impl Tracker {
     /// The objects, up to the last one that was tracked.
     pub fn heap(&mut self) -> &mut LiveHeap {
-        self.heap.extend(self.arrivals.drain(..));
+        self.heap.extend(self.pending.drain(..));
         &mut self.heap
     }
 
     /// Frees the stacks, and the counts, of the sites that have no object left.
-    pub fn shed(&mut self) {
+    pub fn prune_stacks(&mut self) {
         let stacks = self.stacks.clone();
-        let ids =
-            panic::lock(&stacks).keep_only(self.heap().survivors().map(|object| object.stack));
+        let in_use = self.heap().survivors().map(|object| object.stack);
+        let ids = panic::lock(&stacks).keep_only(in_use);
         self.heap.renumber(&ids);
     }
 
-    fn admit(&mut self, object: Survivor) {
-        self.arrivals.push(object);
-        if self.arrivals.len() >= 128 {
+    fn insert(&mut self, object: Survivor) {
+        self.heap.make_room(self.pending.len() + 1, object.stack);
+        self.pending.push(object);
+        if self.pending.len() >= INSERT_BATCH {
             self.heap();
         }
     }
+
+    fn addresses(&mut self) -> Arc<Vec<VALUE>> {
+        Arc::new(memory::collect(
+            self.heap().survivors().map(|object| object.address),
+        ))
+    }
+
+    /// Forgets the objects unread, and tracks no more.
+    fn give_up(&mut self, reason: &str) {
+        self.heap().clear();
+        panic::lock(&self.stacks).release_handles();
+        self.next = None;
+        self.failure.get_or_insert_with(|| reason.to_owned());
+    }
 }
 
-struct Watchers {
-    trackers: Vec<Tracker>,
+struct ActiveTrackers {
+    list: Vec<Tracker>,
     walk: Option<Box<Walk>>,
-    /// What a census is reading. Another Ractor can force a collection in the middle of one.
-    pinned: Vec<VALUE>,
+    /// The objects and classes that a snapshot is reading. Another Ractor can force a collection in
+    /// the middle of one.
+    pinned_objects: Option<Arc<Vec<VALUE>>>,
+    pinned_classes: Vec<VALUE>,
     /// What is allocated now is the profiler's own.
     is_naming: bool,
 }
 
-static WATCHERS: Mutex<Watchers> = Mutex::new(Watchers {
-    trackers: Vec::new(),
+static ACTIVE: Mutex<ActiveTrackers> = Mutex::new(ActiveTrackers {
+    list: Vec::new(),
     walk: None,
-    pinned: Vec::new(),
+    pinned_objects: None,
+    pinned_classes: Vec::new(),
     is_naming: false,
 });
 
-fn watchers() -> MutexGuard<'static, Watchers> {
-    panic::lock(&WATCHERS)
+fn active() -> MutexGuard<'static, ActiveTrackers> {
+    panic::lock(&ACTIVE)
 }
 
-/// The objects to keep alive and in place.
-pub fn references() -> Vec<VALUE> {
-    let watchers = watchers();
-    let frames = watchers
-        .trackers
-        .iter()
-        .flat_map(|tracker| panic::lock(&tracker.stacks).handles().needed());
-    frames.chain(watchers.pinned.iter().copied()).collect()
+/// Pins what the active trackers need.
+pub fn mark(marker: &Marker) {
+    let active = active();
+    let mut words = active.pinned_classes.clone();
+    for tracker in &active.list {
+        words.extend(panic::lock(&tracker.stacks).handles().needed());
+    }
+    let objects = active.pinned_objects.clone();
+    drop(active);
+    gc::pin(marker, &words);
+    gc::pin(marker, objects.as_deref().map_or(&[], Vec::as_slice));
 }
 
-/// Owns a tracker, wherever it is. For the main Ractor.
-pub struct Handle {
+/// Owns a tracker, whether it is active or not. For the main Ractor.
+pub struct TrackerHandle {
     id: u64,
-    /// The tracker, while it isn't watching. Locked after the list.
-    resting: Mutex<Option<Tracker>>,
+    /// The tracker, while it isn't in the list. Locked after the list.
+    inactive: Mutex<Option<Tracker>>,
+    /// The objects that it had when it was locked.
+    locked_objects: Mutex<Arc<Vec<VALUE>>>,
 }
 
-impl Handle {
+impl TrackerHandle {
     pub fn new(stacks: SharedStacks, rate: f64, limit: Option<usize>, survives_fork: bool) -> Self {
         static LAST_ID: AtomicU64 = AtomicU64::new(0);
         let id = LAST_ID.fetch_add(1, Relaxed);
-        let heap = LiveHeap::new(os::now(), rate, limit);
         let tracker = Tracker {
-            heap,
-            arrivals: Vec::new(),
+            heap: LiveHeap::new(os::now(), rate, limit),
+            pending: Vec::new(),
             failure: None,
             id,
             stacks,
             reader: None,
             survives_fork,
-            reads_marks: marks::CAN_BE_READ && rate <= SPARSE,
+            reads_marks: marks::CAN_BE_READ && rate <= MAX_RATE_FOR_MARKS,
             next: None,
         };
         Self {
             id,
-            resting: Mutex::new(Some(tracker)),
+            inactive: Mutex::new(Some(tracker)),
+            locked_objects: Mutex::default(),
         }
     }
 
     /// Runs `work`, which must not allocate a Ruby object. None if a fork left the tracker behind.
     pub fn with<T>(&self, work: impl FnOnce(&mut Tracker) -> T) -> Option<T> {
-        let mut watchers = watchers();
-        let mut resting = panic::lock(&self.resting);
-        watchers
-            .trackers
-            .iter_mut()
-            .find(|tracker| tracker.id == self.id)
-            .or(resting.as_mut())
-            .map(work)
+        let mut active = active();
+        let mut inactive = panic::lock(&self.inactive);
+        let listed = active.list.iter_mut().find(|tracker| tracker.id == self.id);
+        listed.or(inactive.as_mut()).map(work)
     }
 
-    /// Watches allocations and frees.
+    /// Tracks allocations and frees. [`ractor::check_before_hooking`] must have passed.
     pub fn collect(&self, ruby: &Ruby) -> Result<(), Error> {
-        ractor::check_before_hooking(ruby)?;
         ractor::note_main(ruby);
         hooks::add(ruby, self.with(|tracker| tracker.reads_marks) != Some(true))?;
-        let resting = panic::lock(&self.resting).take();
-        let mut watchers = watchers();
-        watchers
-            .trackers
-            .extend(resting.inspect(|tracker| panic::lock(&tracker.stacks).watch()));
-        for tracker in watchers
-            .trackers
-            .iter_mut()
-            .filter(|tracker| tracker.id == self.id)
-        {
-            let next = tracker.next;
-            tracker.next = next.or_else(|| Some(hooks::after_gap(tracker.heap())));
+        let inactive = panic::lock(&self.inactive).take();
+        let mut active = active();
+        if let Some(tracker) = inactive {
+            panic::lock(&tracker.stacks).watch();
+            active.list.push(tracker);
         }
-        hooks::plan(&watchers);
+        for tracker in &mut active.list {
+            if tracker.id == self.id && tracker.next.is_none() {
+                tracker.next = Some(hooks::next_to_track(tracker.heap()));
+            }
+        }
+        hooks::plan(&active);
         Ok(())
     }
 
-    /// Watches only frees.
+    /// Tracks only frees.
     pub fn drain(&self, ruby: &Ruby) {
         self.with(|tracker| tracker.next = None);
         hooks::remove_unneeded(ruby);
     }
 
-    /// Stops watching. Every object that the tracker still has is then alive, and the caller must
-    /// pin them, or clear them, before the next allocation.
-    pub fn rest(&self, ruby: &Ruby) {
-        let _no_collection = gc::Held::new(ruby);
+    /// Stops tracking, and keeps the objects that are left. [`Self::mark`] pins them from here on.
+    pub fn lock(&self, ruby: &Ruby) {
+        self.deactivate(ruby, |tracker| {
+            match panic::contain(|| tracker.addresses()) {
+                Ok(objects) => *panic::lock(&self.locked_objects) = objects,
+                Err(failure) => tracker.give_up(&failure.to_string()),
+            }
+        });
+    }
+
+    /// Stops tracking, and forgets the objects.
+    pub fn clear(&self, ruby: &Ruby) {
+        self.deactivate(ruby, |tracker| tracker.heap().clear());
+    }
+
+    pub fn mark(&self, marker: &Marker) {
+        let objects = panic::lock(&self.locked_objects).clone();
+        gc::pin(marker, &objects);
+    }
+
+    /// Every object that the tracker has is alive when `finish` gets it.
+    fn deactivate(&self, ruby: &Ruby, finish: impl FnOnce(&mut Tracker)) {
+        let _no_collection = gc::Disabled::new(ruby);
         hooks::check_for_missed_frees();
-        let tracker = self.leave_list();
-        if tracker.is_some() {
-            *panic::lock(&self.resting) = tracker;
+        if let Some(mut tracker) = self.leave_list() {
+            finish(&mut tracker);
+            *panic::lock(&self.inactive) = Some(tracker);
         }
         hooks::remove_unneeded(ruby);
     }
 
-    /// The objects of a tracker that is resting.
-    pub fn resting_objects(&self) -> Vec<u64> {
-        let mut resting = panic::lock(&self.resting);
-        resting
-            .iter_mut()
-            .flat_map(|tracker| tracker.heap().survivors())
-            .map(|survivor| survivor.address)
-            .collect()
-    }
-
     fn leave_list(&self) -> Option<Tracker> {
-        let tracker = watchers()
-            .trackers
+        let tracker = active()
+            .list
             .extract_if(.., |tracker| tracker.id == self.id)
             .next();
         tracker.inspect(|tracker| panic::lock(&tracker.stacks).unwatch())
@@ -196,7 +225,7 @@ impl Handle {
 }
 
 /// Runs inside the garbage collector. The hooks go at the end of its next step.
-impl Drop for Handle {
+impl Drop for TrackerHandle {
     fn drop(&mut self) {
         self.leave_list();
     }

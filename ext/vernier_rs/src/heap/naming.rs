@@ -2,29 +2,25 @@
 //!
 //! Runs in a postponed job of the main Ractor. May allocate, but must not call Ruby methods.
 
-use super::watchers;
+use super::active;
 use crate::vm::{frames, text};
 use magnus::Ruby;
 use vernier_rs_core::panic::lock;
 
 /// A frame that can't be named here waits for the next result, with those behind it.
 pub fn name_new_frames(ruby: &Ruby) {
-    let ids: Vec<_> = watchers()
-        .trackers
-        .iter()
-        .map(|tracker| tracker.id)
-        .collect();
-    watchers().is_naming = true;
+    let ids: Vec<_> = active().list.iter().map(|tracker| tracker.id).collect();
+    active().is_naming = true;
     for id in ids {
         while name_next(ruby, id).is_some() {}
     }
-    watchers().is_naming = false;
+    active().is_naming = false;
 }
 
 /// The tracker is looked up each time, since naming may start the collection that frees it.
 fn name_next(ruby: &Ruby, tracker_id: u64) -> Option<()> {
-    let stacks = watchers()
-        .trackers
+    let stacks = active()
+        .list
         .iter()
         .find(|tracker| tracker.id == tracker_id)?
         .stacks

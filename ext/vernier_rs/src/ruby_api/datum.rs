@@ -1,5 +1,6 @@
 //! Copies plain data between Ruby and Rust.
 
+use crate::vm::contain;
 use crate::vm::text::to_text;
 use magnus::rb_sys::{AsRawValue, FromRawValue};
 use magnus::value::{Qfalse, Qtrue, ReprValue};
@@ -8,13 +9,14 @@ use magnus::{
     Symbol, Value,
 };
 use serde::de::DeserializeOwned;
+use vernier_rs_core::memory::{self, Grow};
 use vernier_rs_core::profile::Datum;
 
 const DEEPEST: usize = 32;
 
 /// Copies a Ruby value. An object that isn't plain data becomes its `to_s`, and a cycle `"..."`.
 pub fn from_ruby(ruby: &Ruby, value: Value) -> Result<Datum, Error> {
-    copy(ruby, value, None)
+    contain(ruby, || copy(ruby, value, None))
 }
 
 /// Fills a struct from a Hash that this gem's own Ruby made. Keys that it has no field for are ignored.
@@ -58,15 +60,17 @@ fn copy(ruby: &Ruby, value: Value, enclosing: Option<&Enclosing>) -> Result<Datu
     } else if is_endless {
         Datum::Text("...".into())
     } else if let Some(array) = RArray::from_value(value) {
-        Datum::List(
-            (0..array.len())
-                .map(|index| item(array.entry(index as isize)?))
-                .collect::<Result<_, _>>()?,
-        )
+        let mut items = Vec::new();
+        for index in 0..array.len() {
+            memory::push(&mut items, item(array.entry(index as isize)?)?);
+        }
+        Datum::List(items)
     } else if let Some(hash) = RHash::from_value(value) {
-        let mut entries = Vec::with_capacity(hash.len());
+        let mut entries = Vec::new();
+        entries.make_room(hash.len());
         hash.foreach(|key: Value, value: Value| {
-            entries.push((item(key)?, item(value)?));
+            // An unwind must not cross the VM's frames.
+            entries.push(contain(ruby, || Ok((item(key)?, item(value)?)))?);
             Ok(magnus::r_hash::ForEach::Continue)
         })?;
         Datum::Map(entries)

@@ -1,9 +1,8 @@
 //! `VernierRs::HeapTracker`.
 
 use super::stack_table::StackTable;
-use super::{error, rescuing_panics};
-use crate::heap::{Handle, Tracker};
-use crate::vm::gc;
+use crate::heap::{self, Tracker, TrackerHandle};
+use crate::vm::{contain, error, ractor};
 use magnus::rb_sys::AsRawValue;
 use magnus::typed_data::Obj;
 use magnus::value::Opaque;
@@ -16,7 +15,7 @@ use std::cell::Cell;
 #[derive(TypedData)]
 #[magnus(class = "VernierRs::HeapTracker", mark, size, free_immediately)]
 struct HeapTracker {
-    tracker: Handle,
+    tracker: TrackerHandle,
     table: Opaque<Obj<StackTable>>,
     is_locked: Cell<bool>,
 }
@@ -24,65 +23,48 @@ struct HeapTracker {
 impl DataTypeFunctions for HeapTracker {
     fn mark(&self, marker: &Marker) {
         marker.mark(self.table);
-        gc::pin(marker, &self.tracker.resting_objects());
+        self.tracker.mark(marker);
     }
 
     fn size(&self) -> usize {
-        size_of::<Self>()
-            + self
-                .tracker
-                .with(|tracker| size_of::<Tracker>() + tracker.heap().memory())
-                .unwrap_or(0)
+        let size = |tracker: &mut Tracker| size_of::<Tracker>() + tracker.heap().memory();
+        size_of::<Self>() + self.tracker.with(size).unwrap_or(0)
     }
 }
 
 pub fn define(ruby: &Ruby, module: RModule) -> Result<(), Error> {
-    let class = super::define_wrapper::<HeapTracker>(ruby, module, "HeapTracker")?;
+    let class = super::define_class::<HeapTracker>(ruby, module, "HeapTracker")?;
     class
         .singleton_class()?
         .define_private_method("with_table", function!(with_table, 1))?;
-    class.define_method(
-        "stack_table",
-        method!(
-            |ruby: &Ruby, this: &HeapTracker| ruby.get_inner(this.table),
-            0
-        ),
-    )?;
+    class.define_method("stack_table", method!(stack_table, 0))?;
     class.define_method("collect", method!(collect, 0))?;
     class.define_method("drain", method!(drain, 0))?;
     class.define_method("lock", method!(lock, 0))?;
     class.define_method("stack_idx", method!(stack_idx, 1))?;
     class.define_method("data", method!(data, 0))?;
-    class.define_method(
-        "allocated_objects",
-        method!(
-            |this: &HeapTracker| this.tracker.with(|tracker| tracker.heap().counts().0),
-            0
-        ),
-    )?;
-    class.define_method(
-        "freed_objects",
-        method!(
-            |this: &HeapTracker| this.tracker.with(|tracker| tracker.heap().counts().1),
-            0
-        ),
-    )
+    class.define_method("allocated_objects", method!(allocated_objects, 0))?;
+    class.define_method("freed_objects", method!(freed_objects, 0))
 }
 
 fn with_table(table: Obj<StackTable>) -> HeapTracker {
-    let tracker = Handle::new(table.stacks(), 1.0, None, true);
     HeapTracker {
-        tracker,
+        tracker: TrackerHandle::new(table.stacks(), 1.0, None, true),
         table: table.into(),
         is_locked: Cell::new(false),
     }
 }
 
+fn stack_table(ruby: &Ruby, this: &HeapTracker) -> Obj<StackTable> {
+    ruby.get_inner(this.table)
+}
+
 fn collect(ruby: &Ruby, this: Obj<HeapTracker>) -> Result<Obj<HeapTracker>, Error> {
+    ractor::check_before_hooking(ruby)?;
     if this.is_locked.get() {
         return Err(error(ruby, "this tracker is locked; make a new one"));
     }
-    rescuing_panics(ruby, || this.tracker.collect(ruby)).map(|()| this)
+    contain(ruby, || this.tracker.collect(ruby)).map(|()| this)
 }
 
 fn drain(ruby: &Ruby, this: Obj<HeapTracker>) -> Obj<HeapTracker> {
@@ -92,40 +74,43 @@ fn drain(ruby: &Ruby, this: Obj<HeapTracker>) -> Obj<HeapTracker> {
 
 fn lock(ruby: &Ruby, this: Obj<HeapTracker>) -> Obj<HeapTracker> {
     this.is_locked.set(true);
-    this.tracker.rest(ruby);
+    this.tracker.lock(ruby);
     this
 }
 
+fn allocated_objects(this: &HeapTracker) -> Option<u64> {
+    this.tracker.with(|tracker| tracker.heap().counts().0)
+}
+
+fn freed_objects(this: &HeapTracker) -> Option<u64> {
+    this.tracker.with(|tracker| tracker.heap().counts().1)
+}
+
 fn stack_idx(ruby: &Ruby, this: &HeapTracker, object: Value) -> Result<Option<u32>, Error> {
-    crate::heap::check_for_missed_frees();
-    let found = this.tracker.with(|tracker| {
-        (
-            tracker.heap().stack_of(object.as_raw()),
-            tracker.failure.clone(),
-        )
-    });
-    match found {
-        Some((_, Some(failure))) => Err(error(ruby, failure)),
-        _ => Ok(found.and_then(|(stack, _)| Some(stack?.0))),
-    }
+    heap::check_for_missed_frees();
+    let look_up = |tracker: &mut Tracker| match tracker.failure.clone() {
+        Some(failure) => Err(failure),
+        None => Ok(tracker.heap().stack_of(object.as_raw())),
+    };
+    let stack = this.tracker.with(look_up).unwrap_or(Ok(None));
+    Ok(stack
+        .map_err(|failure| error(ruby, failure))?
+        .map(|stack| stack.0))
 }
 
 fn data(ruby: &Ruby, this: &HeapTracker) -> Result<RHash, Error> {
-    rescuing_panics(ruby, || {
-        let mut census = this.tracker.census(ruby)?.unwrap_or_default();
-        if let Some(failure) = census.failure {
-            return Err(error(ruby, failure));
-        }
-        let objects = census.allocations();
-        let data = ruby.hash_new();
-        data.aset(
-            ruby.to_symbol("samples"),
-            ruby.ary_from_iter(objects.iter().map(|object| object.stack.0)),
-        )?;
-        data.aset(
-            ruby.to_symbol("weights"),
-            ruby.ary_from_iter(objects.iter().map(|object| object.bytes)),
-        )?;
-        Ok(data)
-    })
+    let mut snapshot = contain(ruby, || this.tracker.snapshot(ruby))?.unwrap_or_default();
+    if let Some(failure) = snapshot.failure {
+        return Err(error(ruby, failure));
+    }
+    snapshot.sort_oldest_first();
+    let stacks = snapshot
+        .objects
+        .iter()
+        .map(|object| object.survivor.stack.0);
+    let sizes = snapshot.objects.iter().map(|object| object.bytes);
+    let data = ruby.hash_new();
+    data.aset(ruby.to_symbol("samples"), ruby.ary_from_iter(stacks))?;
+    data.aset(ruby.to_symbol("weights"), ruby.ary_from_iter(sizes))?;
+    Ok(data)
 }

@@ -1,8 +1,9 @@
 //! `VernierRs::MemoryTracker`, and `VernierRs.memory_rss`.
 
-use super::error;
+use crate::vm::{contain, error};
 use magnus::{
-    Class, DataTypeFunctions, Error, Module, Object, RModule, Ruby, TypedData, function, method,
+    Class, DataTypeFunctions, Error, Module, Object, RArray, RModule, Ruby, TypedData, function,
+    method,
 };
 use std::cell::RefCell;
 use vernier_rs_core::record::rss_log::RssLog;
@@ -12,27 +13,15 @@ use vernier_rs_core::{Nanos, os};
 #[magnus(class = "VernierRs::MemoryTracker", free_immediately)]
 struct MemoryTracker(RefCell<RssLog>);
 
-pub fn define(ruby: &Ruby, module: RModule) -> Result<(), Error> {
+pub fn define(ruby: &Ruby, module: RModule, native: RModule) -> Result<(), Error> {
     module.define_singleton_method("memory_rss", function!(memory_rss, 0))?;
-    let class = super::define_wrapper::<MemoryTracker>(ruby, module, "MemoryTracker")?;
+    let class = super::define_class::<MemoryTracker>(ruby, module, "MemoryTracker")?;
     class.define_alloc_func::<MemoryTracker>();
     class.define_method("start", method!(start, 0))?;
-    class.define_method(
-        "stop",
-        method!(|this: &MemoryTracker| this.0.borrow_mut().stop(), 0),
-    )?;
-    class.define_method(
-        "record",
-        method!(|this: &MemoryTracker| this.0.borrow_mut().record(), 0),
-    )?;
-    class.define_private_method(
-        "forget_before",
-        method!(
-            |this: &MemoryTracker, time| this.0.borrow_mut().forget_before(time),
-            1
-        ),
-    )?;
-    class.define_method("results", method!(results, 0))
+    class.define_method("stop", method!(stop, 0))?;
+    class.define_method("record", method!(record, 0))?;
+    class.define_method("results", method!(results, 0))?;
+    native.define_singleton_method("forget_readings", function!(forget_before, 2))
 }
 
 fn memory_rss(ruby: &Ruby) -> Result<u64, Error> {
@@ -55,6 +44,23 @@ fn start(ruby: &Ruby, this: &MemoryTracker) -> Result<(), Error> {
     })
 }
 
-fn results(this: &MemoryTracker) -> (Vec<Nanos>, Vec<u64>) {
-    this.0.borrow_mut().readings().into_iter().unzip()
+fn stop(this: &MemoryTracker) {
+    this.0.borrow_mut().stop();
+}
+
+fn record(this: &MemoryTracker) {
+    this.0.borrow_mut().record();
+}
+
+fn forget_before(this: &MemoryTracker, time: Nanos) {
+    this.0.borrow_mut().forget_before(time);
+}
+
+/// The times, and the sizes.
+fn results(ruby: &Ruby, this: &MemoryTracker) -> Result<(RArray, RArray), Error> {
+    let readings = contain(ruby, || Ok(this.0.borrow_mut().readings()))?;
+    Ok((
+        ruby.ary_from_iter(readings.iter().map(|&(time, _)| time)),
+        ruby.ary_from_iter(readings.iter().map(|&(_, bytes)| bytes)),
+    ))
 }

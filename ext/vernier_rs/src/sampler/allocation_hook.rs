@@ -3,45 +3,45 @@
 //! The hook runs inside the allocator; on Ruby 4.0, in every Ractor at once. It must not allocate
 //! Ruby objects, call methods or raise. A new object is half built, so the job measures it later.
 
-use super::gvl_hook::running_slot;
 use super::registry::{self, Registry};
-use super::slot::Word;
-use super::{is_active, job, when_active};
+use super::{is_active, job, threads, when_active};
 use crate::vm::hooks::traced_object;
 use crate::vm::new_objects::{self, NewObjectHook};
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
 use crate::vm::{VALUE, object, ractor};
 use magnus::Ruby;
+use vernier_rs_core::record::RelaxedU64;
 use vernier_rs_core::{os, panic};
 
 pub static HOOK: NewObjectHook = NewObjectHook::new(on_new);
 
 /// Allocations so far. Ractors may lose counts to each other, which only moves the random choice.
-pub static SEEN: Word = Word::new(0);
+pub static SEEN: RelaxedU64 = RelaxedU64::new(0);
 /// The number of the next one that any session wants.
-static WANTED: Word = Word::new(0);
+static WANTED: RelaxedU64 = RelaxedU64::new(0);
 
 /// Has the next allocation work out which one is wanted.
 pub fn replan() {
     WANTED.set(0);
 }
 
-/// Turns the hook on again, if it stepped aside.
-pub fn come_back(ruby: &Ruby) {
-    HOOK.come_back(ruby)
-        .unwrap_or_else(|reason| registry::lock().note_missed_allocations(reason));
+/// Turns the hook on again, if it is suspended.
+pub fn resume(ruby: &Ruby) {
+    if let Err(reason) = HOOK.resume(ruby) {
+        registry::lock().note_missed_allocations(reason);
+    }
 }
 
-/// Whether the VM still calls the hook, or would if the stack had room.
-pub fn is_heard(ruby: &Ruby) -> bool {
+/// Whether the VM still calls the hook, or would if it weren't suspended.
+pub fn is_called(ruby: &Ruby) -> bool {
     let (before, wanted) = (SEEN.get(), WANTED.get());
     WANTED.set(u64::MAX);
     ruby.ary_new();
     WANTED.set(wanted);
-    let heard = SEEN.get() != before;
+    let was_called = SEEN.get() != before;
     SEEN.set(before);
-    heard || HOOK.is_aside()
+    was_called || HOOK.is_suspended()
 }
 
 unsafe extern "C" fn on_new(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
@@ -52,24 +52,23 @@ unsafe extern "C" fn on_new(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
         registry::lock().note_missed_allocations(ractor::HOOKS_REFUSAL);
         return HOOK.remove(&ruby);
     }
-    if new_objects::may_lack_room(argument) && HOOK.steps_aside(&ruby, argument) {
-        return job::request_upkeep();
+    if new_objects::needs_stack_check(argument) && HOOK.suspend_if_stack_is_full(&ruby, argument) {
+        return job::request_repair();
     }
-    let number = SEEN.get() + 1;
-    SEEN.set(number);
+    let number = SEEN.increment();
     if number >= WANTED.get() {
         when_active(|| record(&ruby, object, number));
         if !is_active() {
             // A fork has left the hook behind.
-            job::request_upkeep();
+            job::request_repair();
         }
     }
 }
 
-/// Another Ractor's object is passed over: measuring it would race with that Ractor.
+/// Another Ractor's object is skipped: measuring it would race with that Ractor.
 fn record(ruby: &Ruby, object: VALUE, number: u64) {
     let thread = RubyThread::current(ruby);
-    let slot = running_slot(thread).filter(|_| ractor::is_main(ruby));
+    let state = threads::current(ruby).filter(|_| ractor::is_main(ruby));
     let mut registry = registry::lock();
     let Registry { running, walk, .. } = &mut *registry;
     let walk = walk.get_or_insert_with(Walk::boxed);
@@ -77,23 +76,22 @@ fn record(ruby: &Ruby, object: VALUE, number: u64) {
     // SAFETY: this is the thread's own stack, at a point where the GC could read it.
     unsafe { walk.read(thread) };
     for session in running {
-        let is_covered = session.covers(thread.value());
+        let is_recorded = session.records(thread.value());
         let Some(log) = &mut session.allocations else {
             continue;
         };
         if log.takes(number)
-            && is_covered
-            && let Some(slot) = slot
+            && is_recorded
+            && let Some(state) = state
         {
-            log.push(
-                slot,
-                now,
-                panic::lock(&session.stacks).intern(walk.frames()),
-                object,
-            );
+            let intern = || panic::lock(&session.stacks).intern(walk.frames());
+            if let Err(failure) = panic::contain(|| log.push(state, now, intern(), object)) {
+                log.close();
+                session.failure.get_or_insert(failure.to_string());
+            }
             job::request_measuring();
         }
-        wanted = wanted.min(log.next());
+        wanted = wanted.min(log.next_due());
     }
     WANTED.set(wanted);
 }
@@ -101,13 +99,14 @@ fn record(ruby: &Ruby, object: VALUE, number: u64) {
 /// Gives the sampled objects their class and size. For a safe point in the main Ractor.
 pub fn measure(_ruby: &Ruby) {
     loop {
-        let Some((session, object)) = registry::lock().next_unmeasured() else {
+        let Some((id, object)) = registry::lock().next_unmeasured() else {
             return;
         };
         // SAFETY: the log pins it. At a safe point it is as built as any that `ObjectSpace` shows.
         let (class, bytes) = unsafe { object::measure(object) };
-        if let Some(log) = registry::lock()
-            .session(session)
+        let mut registry = registry::lock();
+        if let Some(log) = registry
+            .session(id)
             .and_then(|session| session.allocations.as_mut())
         {
             log.measured(class, bytes);

@@ -2,13 +2,12 @@
 //!
 //! Runs inside the collector, with the GVL. Must not allocate Ruby objects or raise.
 
-use super::account::Context;
-use super::gvl_hook::running_slot;
-use super::slot::Slot;
-use super::{CLOCK, TARGETS, allocation_hook, job, when_active};
+use super::events::{self, IfFull};
+use super::stack_sampler::StackSampler;
+use super::{CLOCK, TARGETS, allocation_hook, job, threads, when_active};
 use crate::vm::hooks::{EventHook, traced_event};
-use crate::vm::thread::RubyThread;
 use crate::vm::{VALUE, gc};
+use magnus::Ruby;
 use rb_sys::{
     RUBY_INTERNAL_EVENT_GC_END_MARK as END_MARK, RUBY_INTERNAL_EVENT_GC_END_SWEEP as END_SWEEP,
     RUBY_INTERNAL_EVENT_GC_ENTER as ENTER, RUBY_INTERNAL_EVENT_GC_EXIT as EXIT,
@@ -16,6 +15,7 @@ use rb_sys::{
 };
 use vernier_rs_core::profile::{GcPhase, State};
 use vernier_rs_core::record::event::Event;
+use vernier_rs_core::record::thread_state::ThreadState;
 use vernier_rs_core::{Nanos, os};
 
 pub static HOOK: EventHook = EventHook {
@@ -25,21 +25,17 @@ pub static HOOK: EventHook = EventHook {
 
 unsafe extern "C" fn on_event(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
     when_active(|| {
-        // SAFETY: the VM passes a valid argument, on a living Ruby thread. Neither call allocates.
-        let (event, thread) = unsafe {
-            (
-                traced_event(argument),
-                RubyThread::from_raw(rb_sys::rb_thread_current()),
-            )
-        };
-        let Some(slot) = running_slot(thread) else {
+        // SAFETY: the VM passes a valid argument, on a thread that holds the GVL.
+        let (event, ruby) = unsafe { (traced_event(argument), Ruby::get_unchecked()) };
+        let Some(thread) = threads::current(&ruby) else {
             return;
         };
         let now = os::now();
-        let mark = |phase| slot.report(&Event::GcPhase { phase, at: now }, None, Context::GcEdge);
-        slot.exclusively(|| match event {
-            ENTER => enter(slot, now),
-            EXIT => exit(slot, now),
+        let mark = |phase| events::report_in_hook(thread, &Event::GcPhase { phase, at: now });
+        thread.excluding_handler(|| match event {
+            ENTER => enter(thread, now),
+            // SAFETY: this is the thread's own hook, at the end of its step of the collector.
+            EXIT => unsafe { exit(thread, now) },
             START => mark(GcPhase::Start),
             END_MARK => mark(GcPhase::EndMark),
             _ => mark(GcPhase::EndSweep),
@@ -50,42 +46,50 @@ unsafe extern "C" fn on_event(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
 /// Whether the main Ractor is in a collection that the hook didn't see begin. For a mark function.
 pub fn missed_entry() -> bool {
     // SAFETY: mark functions run on a Ruby thread, and the call only reads.
-    let slot = Slot::of(unsafe { rb_sys::rb_thread_current() });
-    gc::is_running()
-        && slot.is_some_and(|slot| slot.in_main_ractor.get() && slot.gc_since.get() == 0)
+    let thread = threads::state_of(unsafe { rb_sys::rb_thread_current() });
+    let has_no_entry =
+        |thread: &ThreadState| thread.in_main_ractor.get() && thread.gc_since.get() == 0;
+    gc::is_running() && thread.is_some_and(has_no_entry)
 }
 
-fn enter(slot: &Slot, now: Nanos) {
-    slot.gc_since.set(now);
-    // The ticker may be about to flag a fiber that this collection would free.
+fn enter(thread: &ThreadState, now: Nanos) {
+    thread.gc_since.set(now);
+    // The collector thread may be about to flag a fiber that this collection would free.
     TARGETS.wait_for_guards();
-    let ran = slot.ticks(State::Running, (now, now), CLOCK.position(now));
-    slot.miss(ran, slot.backlog(), Context::GcEdge);
-    if cfg!(ruby_lt_4_0) || allocation_hook::HOOK.is_aside() {
-        // If this step frees a Ractor, the hooks go off before its exit. The job then stands in.
-        // And a hook that is still aside asked for the job in a fiber that has died, or in too deep a stack.
-        job::look_in();
+    let ran = thread.ticks(State::Running, (now, now), CLOCK.position(now));
+    events::report_missed(thread, ran, thread.backlog(), IfFull::Drain);
+    // If this step frees a Ractor, the hooks go off before its EXIT event, and the job must end the
+    // pause: https://bugs.ruby-lang.org/issues/19112
+    // An allocation hook that is still suspended asked for the job in a fiber that has died, or in
+    // too deep a stack, so it needs another try.
+    if cfg!(ruby_lt_4_0) || allocation_hook::HOOK.is_suspended() {
+        job::request_run();
     }
 }
 
-/// Ends the thread's pause, if it is in one. Objects have stopped moving by now.
-pub fn exit(slot: &Slot, now: Nanos) {
-    let start = slot.gc_since.get();
-    if start != 0 {
-        slot.charge(
-            &[slot.ticks(State::Gc, (start, now), CLOCK.position(now))],
-            || slot.usage(now),
-            Context::GcEdge,
-        );
-        slot.report(
+/// Ends the thread's pause, if it is in one.
+///
+/// # Safety
+///
+/// The caller must be a hook or a job on `thread` itself, and objects must have stopped moving.
+pub unsafe fn exit(thread: &ThreadState, now: Nanos) {
+    let end_pause = |sampler: &mut StackSampler| {
+        let start = thread.gc_since.get();
+        if start == 0 {
+            return;
+        }
+        let ticks = thread.ticks(State::Gc, (start, now), CLOCK.position(now));
+        sampler.charge(&[ticks], || thread.usage(now));
+        events::report_in_hook(
+            thread,
             &Event::GcPause {
                 start,
                 end: now,
                 info: gc::latest_info(),
             },
-            None,
-            Context::GcEdge,
         );
-        slot.gc_since.set(0);
-    }
+        thread.gc_since.set(0);
+    };
+    // SAFETY: as the caller promised, and the closure allocates no Ruby object.
+    unsafe { StackSampler::at_gc_exit(thread, end_pause) };
 }

@@ -3,12 +3,13 @@
 //! Runs inside the scheduler's lock, sometimes on another thread than the one the event is about.
 //! Must not allocate Ruby objects or raise, nor read one unless the event comes with the GVL.
 //!
-//! A hand-over with no tick in it costs two readings of the
-//! clock: no lock, no walk, and seldom a system call.
+//! A hand-over with no tick in it costs two readings of the clock: no lock, no walk, and seldom a
+//! system call.
 
-use super::account::{Context, StateSpan};
-use super::slot::{Slot, Word};
-use super::{CLOCK, TARGETS, registry, ticker, when_active};
+use super::events::{self, IfFull};
+use super::stack_sampler::StackSampler;
+use super::threads::{self, register_target, unregister_target};
+use super::{CLOCK, registry, when_active};
 use crate::vm::hooks::GvlHook;
 use crate::vm::thread::RubyThread;
 use rb_sys::{
@@ -17,18 +18,20 @@ use rb_sys::{
     RUBY_INTERNAL_THREAD_EVENT_SUSPENDED as SUSPENDED,
 };
 use std::ffi::c_void;
-use vernier_rs_core::Nanos;
-use vernier_rs_core::os::{self, NativeThread};
 use vernier_rs_core::profile::DropReason;
+use vernier_rs_core::record::RelaxedU64;
+use vernier_rs_core::record::thread_state::{StateSpan, ThreadState};
+use vernier_rs_core::{Nanos, os};
 
 pub static HOOK: GvlHook = GvlHook::new(on_event);
 
-/// A signal that is on its way when a run ends lands here, and would blame the blocking call for what
-/// came before it. It is ignored, unless the run was so short that no signal could land anywhere else.
+/// A signal that is in flight when a run ends lands in this hook, and would blame the blocking call
+/// for what came before it. It is ignored, unless the run was so short that no signal could land
+/// anywhere else.
 const SHORT_RUN: Nanos = 25_000;
 
-/// Never zero, and changes whenever a thread lets go of a GVL. Lost updates do no harm.
-static RELEASES: Word = Word::new(1);
+/// Never zero, and changes whenever a thread releases a GVL. Lost updates do no harm.
+static RELEASES: RelaxedU64 = RelaxedU64::new(1);
 
 unsafe extern "C" fn on_event(
     event: u32,
@@ -39,162 +42,134 @@ unsafe extern "C" fn on_event(
         // SAFETY: the VM passes valid data.
         let value = unsafe { (*data).thread };
         if matches!(event, SUSPENDED | EXITED) {
-            RELEASES.set(RELEASES.get() + 1);
+            RELEASES.increment();
         }
-        // SAFETY: it isn't used after the exit, and until then the VM keeps a thread alive and in place.
-        let thread = || unsafe { RubyThread::from_raw(value) };
-        match (event, Slot::of(value)) {
-            (SUSPENDED, Some(slot)) => suspend(slot, slot.backlog()),
-            (READY, Some(slot)) => make_ready(slot),
-            (RESUMED, Some(slot)) => resume(slot),
-            (EXITED, Some(slot)) => exit(slot),
-            // SAFETY: this event runs on the thread that creates the other, with the GVL.
+        // SAFETY: it isn't used after the exit, and until then the VM keeps it alive and in place.
+        let ruby_thread = || unsafe { RubyThread::from_raw(value) };
+        match (event, threads::state_of(value)) {
+            (SUSPENDED, Some(thread)) => suspend(thread, thread.backlog()),
+            (READY, Some(thread)) => make_ready(thread),
+            // SAFETY: this event runs on the thread that it is about, with the GVL.
+            (RESUMED, Some(thread)) => unsafe { resume(thread) },
+            (EXITED, Some(thread)) => exit(thread),
             (STARTED, None) => {
-                registry::lock().enrol_new(thread(), unsafe { rb_sys::rb_thread_current() })
+                // SAFETY: this event runs on the thread that creates the other, with the GVL.
+                let creator = unsafe { rb_sys::rb_thread_current() };
+                registry::lock().add_new_thread(ruby_thread(), creator);
             }
-            (SUSPENDED | RESUMED, None) => discover(thread(), event == SUSPENDED),
+            // A thread from before the start that no list had is in another Ractor.
+            (SUSPENDED, None) => {
+                if let Some(thread) = discover(ruby_thread()) {
+                    suspend(thread, DropReason::OtherRactor);
+                }
+            }
+            (RESUMED, None) => {
+                if let Some(thread) = discover(ruby_thread()) {
+                    make_ready(thread);
+                    // SAFETY: as for the other RESUMED.
+                    unsafe { resume(thread) };
+                }
+            }
             _ => {}
         }
     });
 }
 
-fn make_ready(slot: &Slot) {
-    if !slot.running.get() && slot.ready().is_none() {
+#[cold]
+fn discover(thread: RubyThread) -> Option<&'static ThreadState> {
+    registry::lock().add_old_thread(thread)
+}
+
+fn make_ready(thread: &ThreadState) {
+    if !thread.holds_gvl.get() && thread.ready().is_none() {
         let now = os::now();
-        let by_itself = slot.native().handle == os::thread_handle();
-        slot.releases_when_ready
+        let by_itself = thread.native().handle == os::thread_handle();
+        thread
+            .releases_when_ready
             .set(if by_itself { RELEASES.get() } else { 0 });
-        slot.set_ready(Some((now, CLOCK.position(now))));
+        thread.set_ready(Some((now, CLOCK.position(now))));
     }
 }
 
 /// A waiting thread's stack can't change, so it is walked now, and only if a tick fell in the wait.
-fn resume(slot: &'static Slot) {
-    if slot.running.get() {
-        leave_seat(slot);
-        return take_seat(slot);
+///
+/// # Safety
+///
+/// The caller must be the hook, on `thread` itself, which has just taken the GVL.
+unsafe fn resume(thread: &'static ThreadState) {
+    if thread.holds_gvl.get() {
+        unregister_target(thread);
+        return register_target(thread);
     }
     let read_clocks = || {
         let now = os::now();
         (now, CLOCK.position(now))
     };
-    let (now, position) = match slot.ready() {
-        // It asked for the GVL itself, and nobody had to let go: no time has passed.
-        Some(ready) if slot.releases_when_ready.get() == RELEASES.get() => ready,
+    let (now, position) = match thread.ready() {
+        // It asked for the GVL itself, and nobody had to release it: no time has passed.
+        Some(ready) if thread.releases_when_ready.get() == RELEASES.get() => ready,
         Some(_) => read_clocks(),
         None => {
             // It was already in the queue when sampling began.
-            slot.set_ready(Some((slot.clocks().at, slot.accounted())));
+            thread.set_ready(Some((thread.clocks().at, thread.accounted())));
             read_clocks()
         }
     };
-    slot.exclusively(|| {
-        take_seat(slot);
-        let [blocked, mut stalled] = slot.wait_until(now, position);
+    let end_wait = |sampler: &mut StackSampler| {
+        register_target(thread);
+        let [blocked, mut stalled] = thread.wait_until(now, position);
         stalled.clocks.switches += 1;
-        slot.set_clocks(stalled.clocks);
-        slot.set_ready(None);
-        let usage = || {
-            let usage = slot.usage_in_wait(&stalled.clocks);
-            slot.note_cpu(usage.cpu, &stalled.clocks);
+        thread.set_clocks(stalled.clocks);
+        thread.set_ready(None);
+        sampler.charge(&[blocked.ticks, stalled.ticks], || {
+            let usage = thread.usage_in_wait(&stalled.clocks);
+            thread.note_cpu(usage.cpu, &stalled.clocks);
             usage
-        };
-        slot.charge(&[blocked.ticks, stalled.ticks], usage, Context::Hook);
-        slot.reread_cpu_after_wait(&stalled.clocks);
-        report_if_long(slot, &blocked);
-        report_if_long(slot, &stalled);
-    });
+        });
+        thread.reread_cpu_after_wait(&stalled.clocks);
+        report_if_long(thread, &blocked);
+        report_if_long(thread, &stalled);
+    };
+    // SAFETY: as the caller promised, and the closure doesn't touch Ruby.
+    unsafe { StackSampler::in_hook(thread, end_wait) };
 }
 
-fn suspend(slot: &Slot, backlog: DropReason) {
+fn suspend(thread: &ThreadState, backlog: DropReason) {
     let now = os::now();
-    if now.saturating_sub(slot.clocks().at) < SHORT_RUN {
-        leave_seat(slot);
+    if now.saturating_sub(thread.clocks().at) < SHORT_RUN {
+        unregister_target(thread);
     } else {
-        slot.exclusively(|| leave_seat(slot));
+        thread.excluding_handler(|| unregister_target(thread));
     }
     let position = CLOCK.position(now);
     // The thread may have been preempted since, and a signal have charged that time to this run.
-    let span = slot.run_until(
-        if slot.accounted() > position {
-            os::now()
-        } else {
-            now
-        },
-        position,
-    );
-    slot.set_clocks(span.clocks);
-    slot.reread_cpu_after_run(&span.clocks);
-    slot.set_ready(None);
-    slot.gc_since.set(0);
-    slot.running.set(false);
-    slot.miss(span.ticks, backlog, Context::Hook);
-    report_if_long(slot, &span);
-}
-
-/// A thread from before the start that no list had: one in another Ractor.
-#[cold]
-fn discover(thread: RubyThread, was_running: bool) {
-    let Some(slot) = registry::lock().enrol_old(thread) else {
-        return;
-    };
-    if was_running {
-        suspend(slot, DropReason::OtherRactor);
+    let end = if thread.accounted() > position {
+        os::now()
     } else {
-        make_ready(slot);
-        resume(slot);
-    }
+        now
+    };
+    let span = thread.run_until(end, position);
+    thread.set_clocks(span.clocks);
+    thread.reread_cpu_after_run(&span.clocks);
+    thread.set_ready(None);
+    thread.gc_since.set(0);
+    thread.holds_gvl.set(false);
+    events::report_missed(thread, span.ticks, backlog, IfFull::Drain);
+    report_if_long(thread, &span);
 }
 
 /// Closes the record of a thread that is gone.
 #[cold]
-pub fn exit(slot: &Slot) {
-    if slot.running.get() {
-        suspend(slot, slot.backlog());
+pub fn exit(thread: &ThreadState) {
+    if thread.holds_gvl.get() {
+        suspend(thread, thread.backlog());
     }
-    registry::lock().retire(slot);
-}
-
-/// The calling thread's slot, from code that holds the GVL.
-///
-/// If an interrupt is pending, the VM may announce a suspension and then run on, with no word. Any
-/// callback that finds its thread "waiting" therefore seats it again. Like a second suspension in a
-/// row, that counts the time since the first as running.
-pub fn running_slot(thread: RubyThread) -> Option<&'static Slot> {
-    let slot = Slot::of(thread.value())?;
-    if !slot.running.get() {
-        slot.set_ready(None);
-        take_seat(slot);
-    }
-    Some(slot)
+    registry::lock().remove_thread(thread);
 }
 
 #[inline]
-fn take_seat(slot: &'static Slot) {
-    let handle = os::thread_handle();
-    if slot.native().handle != handle {
-        slot.set_native(NativeThread {
-            handle,
-            id: os::thread_id(),
-        });
-        slot.start_cpu_clock();
-    }
-    slot.running.set(true);
-    slot.set_seat(TARGETS.register(slot));
-    ticker::wake_if_idle();
-}
-
-#[inline]
-fn leave_seat(slot: &Slot) {
-    if let Some(seat) = slot.seat() {
-        TARGETS.unregister(seat);
-        slot.set_seat(None);
-    }
-}
-
-#[inline]
-fn report_if_long(slot: &Slot, span: &StateSpan) {
-    if let Some(event) = span.event() {
-        slot.report(&event, None, Context::Hook);
+fn report_if_long(thread: &ThreadState, span: &StateSpan) {
+    if let Some(event) = span.event(CLOCK.interval()) {
+        events::report_in_hook(thread, &event);
     }
 }

@@ -1,8 +1,7 @@
-//! The sets of labels that threads have had. A slot holds the id of its thread's present one.
+//! The sets of labels that threads have had. A thread's state holds the id of its present one.
 
-use super::slot::Slot;
-use super::{is_active, registry};
-use crate::vm::thread::RubyThread;
+use super::{is_active, registry, threads};
+use crate::vm::VALUE;
 use std::sync::{LazyLock, Mutex, MutexGuard};
 use vernier_rs_core::profile::LabelSet;
 use vernier_rs_core::record::live_labels::LiveLabels;
@@ -15,26 +14,21 @@ pub fn table() -> MutexGuard<'static, LiveLabels> {
     panic::lock(&TABLE)
 }
 
-pub fn set_labels(thread: RubyThread, set: LabelSet) {
-    if let Some(slot) = Slot::of(thread.value()).filter(|_| is_active()) {
-        slot.labels.set(table().take(set, os::now()).0.into());
+pub fn set_labels(thread: VALUE, set: LabelSet) {
+    if let Some(state) = threads::state_of(thread).filter(|_| is_active()) {
+        state.set_labels(table().take(set, os::now()));
     }
 }
 
 /// Frees the sets that no session can have. Call after one has begun, and after one is gone.
-pub fn tidy() {
+pub fn free_unused() {
     let (registry, mut table, now) = (registry::lock(), table(), os::now());
-    match registry
-        .running
-        .iter()
-        .chain(&registry.stopped)
-        .map(|session| session.timeline.started_at())
-        .min()
-    {
+    let sessions = registry.running.iter().chain(&registry.stopped);
+    match sessions.map(|session| session.timeline.started_at()).min() {
         Some(oldest) => {
             registry
-                .slots()
-                .for_each(|slot| table.renew(slot.labels(), now));
+                .states()
+                .for_each(|state| table.renew(state.labels(), now));
             table.forget_before(oldest);
         }
         None if !is_active() => *table = LiveLabels::default(),

@@ -1,14 +1,15 @@
 //! The one sampler of the process, which serves every running collector.
 //!
-//! Each Ruby thread has a [`slot`]. The [`ticker`] signals the threads that hold a GVL, and the
-//! [`handler`] walks their stacks. A thread that waits, or collects garbage, is left alone and
-//! walks its own stack afterwards, in the [`gvl_hook`] or the [`gc_hook`]. All of them put events
-//! in the ring, which the [`registry`] empties into each [`session`].
+//! Each Ruby thread has a `ThreadState`. The [`collector_thread`] signals the threads that hold a
+//! GVL, and the [`handler`] walks their stacks. A thread that waits, or collects garbage, is left
+//! alone and walks its own stack afterwards, in the [`gvl_hook`] or the [`gc_hook`]. All of them put
+//! [`events`] in the ring, which the [`registry`] empties into each [`session`].
 
-mod account;
 mod allocation_hook;
-mod allocations;
+mod collector_thread;
 mod control;
+mod cpu_timers;
+mod events;
 mod finish;
 mod fork;
 mod gc_hook;
@@ -16,37 +17,38 @@ mod gvl_hook;
 mod handler;
 mod job;
 mod labels;
+mod marking;
 mod registry;
-mod root;
 mod session;
-mod slot;
+mod signal_driver;
+mod stack_sampler;
 mod thread_hook;
-mod ticker;
+mod threads;
 mod unwinding;
-mod usage;
 
-pub use control::{abandon, adopt, covers, disown, note_exit, start, step_aside, stop};
+pub use control::{abandon, note_exit, shut_down, start, stop};
 pub use finish::finish;
-pub use fork::watch as watch_forks;
+pub use fork::ForkGuard;
 pub use labels::set_labels;
-pub use root::{Root, pins};
-pub use session::{SessionId, Settings, SharedStacks};
-pub use thread_hook::set_identifier;
+pub use marking::{mark, pins};
+pub use session::{SessionId, Settings, ThreadFilter};
+pub use signal_driver::without_signals;
+pub use threads::{adopt_all, with_thread_filter};
 
-use slot::Slot;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use vernier_rs_core::panic::contain;
+use vernier_rs_core::record::thread_state::ThreadState;
 use vernier_rs_core::record::{Ring, SampleClock, SignalTargets};
 
-/// Off, every callback returns at once.
+/// While this is off, every callback returns at once.
 static ACTIVE: AtomicBool = AtomicBool::new(false);
 
 static CLOCK: SampleClock = SampleClock::stopped();
 
 // Both are built before `ACTIVE` is first set, so the handler only ever reads them.
 static RING: LazyLock<Ring> = LazyLock::new(|| Ring::new(64 * 1024));
-static TARGETS: LazyLock<SignalTargets<Slot>> = LazyLock::new(SignalTargets::default);
+static TARGETS: LazyLock<SignalTargets<ThreadState>> = LazyLock::new(SignalTargets::default);
 
 #[inline]
 pub fn is_active() -> bool {
@@ -57,8 +59,8 @@ pub fn is_active() -> bool {
 #[inline]
 fn when_active(body: impl FnOnce()) {
     if is_active()
-        && let Err(message) = contain(body)
+        && let Err(failure) = contain(body)
     {
-        registry::lock().note_panic(&message);
+        registry::lock().note_failure(failure);
     }
 }

@@ -3,23 +3,24 @@
 //! Whoever holds it must not allocate a Ruby object, call Ruby or wait for the GVL, since marking and
 //! the GVL hook take it too. It is taken before any stack table's. The handler never takes it.
 
-use super::session::{Session, SessionId, SharedStacks, Tail};
-use super::slot::Slot;
-use super::{CLOCK, RING, allocation_hook, unwinding};
+use super::session::{Session, SessionId, ThreadFilter, Unreported};
+use super::{CLOCK, RING, allocation_hook, cpu_timers};
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
 use crate::vm::{VALUE, frames, gc};
+use magnus::Ruby;
 use magnus::gc::Marker;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
+use std::fmt::Display;
 use std::sync::{LazyLock, Mutex, MutexGuard, TryLockError};
-use vernier_rs_core::profile::Identity;
 use vernier_rs_core::record::Position;
 use vernier_rs_core::record::event::{self, Event, Reader, Serial};
-use vernier_rs_core::stack_table::Frames;
+use vernier_rs_core::record::thread_state::ThreadState;
+use vernier_rs_core::stack_table::{Frames, SharedStacks};
 use vernier_rs_core::{Nanos, os, panic};
 
-/// Pinning this many words of the ring costs a collection less than a drain, which the ticker does later.
-const MOST_PINNED_UNREAD: usize = 1024;
+/// Up to this many unread words, pinning them all makes a shorter GC pause than draining the ring.
+const MAX_PINNED_UNREAD: usize = 1024;
 
 static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
 
@@ -42,13 +43,13 @@ pub struct Registry {
     pub stopped: Vec<Session>,
     /// When the sampler was turned on, while it is.
     pub began: Option<(Nanos, Position)>,
-    pub ticker: Option<std::thread::Thread>,
-    /// The `at_exit` blocks have begun. After them, Ruby removes every hook by itself.
+    pub collector_thread: Option<std::thread::Thread>,
+    /// Ruby is about to remove every hook, so their loss is no failure.
     pub is_exiting: bool,
     /// For walks that are made under the lock.
     pub walk: Option<Box<Walk>>,
-    slots: FxHashMap<VALUE, &'static Slot>,
-    spare: Vec<&'static Slot>,
+    states: FxHashMap<VALUE, &'static ThreadState>,
+    unused_states: Vec<&'static ThreadState>,
     last_number: u64,
     reader: Reader,
 }
@@ -68,11 +69,6 @@ impl Registry {
         }
     }
 
-    /// Has the threads that are off the GVL say where they compute.
-    pub fn arm_alarms(&mut self) {
-        unwinding::arm(self.slots());
-    }
-
     /// A number that no thread or session has had.
     pub fn next_number(&mut self) -> u64 {
         self.last_number += 1;
@@ -80,42 +76,40 @@ impl Registry {
     }
 
     pub fn add(&mut self, mut session: Session) {
-        for (slot, thread) in self.threads() {
-            session.open(slot, thread, false);
+        for state in self.states_in_order() {
+            session.open(state, false);
         }
         self.running.push(session);
         allocation_hook::replan();
     }
 
-    /// Ends a session's recording. Given a stack table, returns another that takes over at the same instant.
-    ///
-    /// The caller holds the main Ractor's GVL, with the handler kept out.
+    /// Ends a session's recording. Given a stack table, returns another that takes over at the same
+    /// instant. The caller holds the main Ractor's GVL, with the handler kept out.
     pub fn stop(
         &mut self,
+        ruby: &Ruby,
         id: SessionId,
         now: Nanos,
         next_stacks: Option<SharedStacks>,
     ) -> Option<SessionId> {
-        // The tails come first. Whatever another Ractor reports meanwhile then overlaps them, which
-        // a timeline can tell, and leaves no gap.
+        // This is read before the drain. Whatever another Ractor reports meanwhile then overlaps it,
+        // which a timeline can tell, and leaves no gap.
         let position = CLOCK.position(now);
-        let tails: Vec<_> = self
-            .threads()
-            .map(|(slot, _)| Tail::of(slot, now, position))
-            .collect();
+        let states = self.states_in_order().into_iter();
+        let unreported = Vec::from_iter(states.map(|state| Unreported::of(state, now, position)));
         self.drain();
         let mut session = take(&mut self.running, id)?;
         let walk = self.walk.get_or_insert_with(Walk::boxed);
-        tails.iter().for_each(|tail| session.close(tail, walk));
+        for rest in &unreported {
+            session.close(ruby, rest, walk);
+        }
 
         let next = next_stacks.map(|stacks| {
             let next = SessionId(self.next_number());
-            let successor = Session::new(next, session.settings, stacks, now, position);
-            let (used_safepoints, family) = (session.used_safepoints, session.family.clone());
             self.add(Session {
-                used_safepoints,
-                family,
-                ..successor
+                used_safepoints: session.used_safepoints,
+                thread_filter: session.thread_filter.clone(),
+                ..Session::new(next, session.settings, stacks, now, position)
             });
             next
         });
@@ -145,108 +139,105 @@ impl Registry {
     }
 
     /// Takes on a thread that `creator` is creating.
-    pub fn enrol_new(&mut self, thread: RubyThread, creator: VALUE) {
-        for family in self.families().filter(|family| family.contains(&creator)) {
-            family.insert(thread.value());
+    pub fn add_new_thread(&mut self, thread: RubyThread, creator: VALUE) {
+        for filter in self
+            .thread_filters()
+            .filter(|filter| filter.contains(&creator))
+        {
+            filter.insert(thread.value());
         }
         let now = os::now();
         if self.began.is_some() {
             let since = (now, CLOCK.position(now));
-            self.enrol(thread, since, true).set_ready(Some(since));
+            self.add_thread(thread, since, true).set_ready(Some(since));
         }
     }
 
     /// Takes on a thread that has been in one state since the sampler was turned on.
-    pub fn enrol_old(&mut self, thread: RubyThread) -> Option<&'static Slot> {
+    pub fn add_old_thread(&mut self, thread: RubyThread) -> Option<&'static ThreadState> {
         let began = self.began?;
-        Some(self.enrol(thread, began, false))
+        Some(self.add_thread(thread, began, false))
     }
 
-    fn enrol(
+    fn add_thread(
         &mut self,
         thread: RubyThread,
         (time, position): (Nanos, Position),
         is_new: bool,
-    ) -> &'static Slot {
-        let slot = self
-            .spare
+    ) -> &'static ThreadState {
+        let state = self
+            .unused_states
             .pop()
             .unwrap_or_else(|| Box::leak(Box::default()));
-        slot.assign(thread, Serial(self.next_number()), time, position);
-        self.slots.insert(thread.value(), slot);
-        self.running
-            .iter_mut()
-            .for_each(|session| session.open(slot, thread, is_new));
-        slot
+        state.assign(thread.value(), Serial(self.next_number()), time, position);
+        self.states.insert(thread.value(), state);
+        for session in &mut self.running {
+            session.open(state, is_new);
+        }
+        state
     }
 
-    pub fn slots(&self) -> impl Iterator<Item = &'static Slot> {
-        self.slots.values().copied()
+    pub fn states(&self) -> impl Iterator<Item = &'static ThreadState> {
+        self.states.values().copied()
     }
 
-    pub fn slot_for(&self, thread: VALUE) -> Option<&'static Slot> {
-        self.slots.get(&thread).copied()
+    fn states_in_order(&self) -> Vec<&'static ThreadState> {
+        let mut states = Vec::from_iter(self.states());
+        states.sort_by_key(|state| state.serial().0);
+        states
+    }
+
+    pub fn state_of(&self, thread: VALUE) -> Option<&'static ThreadState> {
+        self.states.get(&thread).copied()
     }
 
     pub fn has_other_ractors(&self) -> bool {
-        self.slots.values().any(|slot| !slot.in_main_ractor.get())
+        self.states().any(|state| !state.in_main_ractor.get())
     }
 
-    /// Lets go of a thread that has exited. Its last event is queued under the lock, or a session could
+    /// Releases a thread that has exited. Its last event is queued under the lock, or a session could
     /// begin after the event and still take the thread on.
-    pub fn retire(&mut self, slot: &Slot) {
-        if let Some(slot) = slot
-            .thread()
-            .and_then(|thread| self.slots.remove(&thread.value()))
-        {
-            let (clocks, skipped) = (slot.clocks(), slot.skipped_switches());
-            let closed = Event::Closed {
-                clocks,
-                skipped,
-                exited: true,
-                cpu: slot.usage(clocks.at).cpu,
-            };
-            unwinding::disarm(slot.serial());
-            let push = || event::push(&RING, slot.serial(), &closed, Frames::default());
-            if push().is_err() {
-                self.drain();
-                let _ = push();
-            }
-            self.running
-                .iter_mut()
-                .for_each(|session| session.note_native_id(slot));
-            if let Some(gone) = slot.thread() {
-                self.families()
-                    .for_each(|family| _ = family.remove(&gone.value()));
-            }
-            slot.release();
-            self.spare.push(slot);
+    pub fn remove_thread(&mut self, state: &ThreadState) {
+        let entry = state
+            .object()
+            .and_then(|thread| self.states.remove_entry(&thread));
+        let Some((thread, state)) = entry else { return };
+        let (clocks, skipped) = (state.clocks(), state.skipped_switches());
+        let closed = Event::Closed {
+            clocks,
+            skipped,
+            exited: true,
+            cpu: state.usage(clocks.at).cpu,
+        };
+        cpu_timers::remove(state.serial());
+        let push = || event::push(&RING, state.serial(), &closed, Frames::default());
+        if push().is_err() {
+            self.drain();
+            let _ = push();
         }
+        for session in &mut self.running {
+            session.note_native_id(state);
+        }
+        for filter in self.thread_filters() {
+            filter.remove(&thread);
+        }
+        state.release();
+        self.unused_states.push(state);
     }
 
-    fn families(&mut self) -> impl Iterator<Item = &mut FxHashSet<VALUE>> {
-        self.running
-            .iter_mut()
-            .filter_map(|session| session.family.as_mut())
-    }
-
-    /// Lets go of every thread, when the sampler is turned off.
-    pub fn retire_all(&mut self) {
+    /// For when the sampler is turned off.
+    pub fn remove_all_threads(&mut self) {
         self.began = None;
-        for (_, slot) in self.slots.drain() {
-            slot.release();
-            self.spare.push(slot);
+        for (_, state) in self.states.drain() {
+            state.release();
+            self.unused_states.push(state);
         }
     }
 
-    pub fn identify(&mut self, serial: Serial, identity: &Identity) {
+    fn thread_filters(&mut self) -> impl Iterator<Item = &mut ThreadFilter> {
         self.running
             .iter_mut()
-            .for_each(|session| session.identify(serial, identity.clone(), None));
-    }
-
-    pub fn note_panic(&mut self, message: &panic::Failure) {
-        self.note_failure(&message.to_string());
+            .filter_map(|session| session.thread_filter.as_mut())
     }
 
     /// The VM has stopped calling the hooks. Time is still accounted for, but allocations aren't.
@@ -268,28 +259,29 @@ impl Registry {
         }
     }
 
-    pub fn note_failure(&mut self, message: &str) {
+    pub fn note_failure(&mut self, reason: impl Display) {
         for session in &mut self.running {
-            session.failure.get_or_insert_with(|| message.to_owned());
+            session.failure.get_or_insert_with(|| reason.to_string());
         }
     }
 
     /// Every word that may be a Ruby object which the sampler needs.
     pub fn references(&mut self, marker: &Marker) -> Vec<VALUE> {
-        let mut words: Vec<_> = self.slots.keys().copied().collect();
+        let mut words: Vec<_> = self.states.keys().copied().collect();
         if self.began.is_some() {
-            if RING.used() > MOST_PINNED_UNREAD
-                && let Err(message) = panic::contain(|| self.drain())
+            if RING.used() > MAX_PINNED_UNREAD
+                && let Err(failure) = panic::contain(|| self.drain())
             {
-                self.note_panic(&message);
+                self.note_failure(failure);
             }
-            // Even after a drain, finished records may be stuck behind one that another Ractor is still writing.
+            // Even after a drain, finished records may be stuck behind one that another Ractor is
+            // still writing.
             words.extend(RING.unread().filter(|&word| gc::may_be_object(word)));
             words.dedup();
         }
         for session in self.running.iter().chain(&self.stopped) {
             words.extend(session.unnamed.values().map(|thread| thread.value()));
-            words.extend(session.family.iter().flatten());
+            words.extend(session.thread_filter.iter().flatten());
             words.extend(session.allocations.iter().flat_map(|log| log.references()));
             words.extend(frames::to_pin(
                 marker,
@@ -298,20 +290,10 @@ impl Registry {
         }
         words
     }
-
-    fn threads(&self) -> impl Iterator<Item = (&'static Slot, RubyThread)> + use<> {
-        let mut slots: Vec<_> = self.slots().collect();
-        slots.sort_by_key(|slot| slot.serial().0);
-        slots
-            .into_iter()
-            .filter_map(|slot| Some((slot, slot.thread()?)))
-    }
 }
 
 /// Removes a session from a list.
 pub fn take(sessions: &mut Vec<Session>, id: SessionId) -> Option<Session> {
-    sessions
-        .iter()
-        .position(|session| session.id == id)
-        .map(|index| sessions.remove(index))
+    let index = sessions.iter().position(|session| session.id == id)?;
+    Some(sessions.remove(index))
 }

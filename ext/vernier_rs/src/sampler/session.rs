@@ -1,25 +1,21 @@
-//! One collector's share of the sampler.
+//! One collector's share of the sampler, from a start, a resume or a flush to the next stop.
 
-use super::account::StateSpan;
-use super::allocation_hook;
-use super::allocations::AllocationLog;
-use super::slot::Slot;
+use super::threads::ruby_thread;
+use super::{CLOCK, allocation_hook};
 use crate::vm::VALUE;
-use crate::vm::object::ClassRef;
-use crate::vm::thread::RubyThread;
+use crate::vm::thread::{Description, RubyThread};
 use crate::vm::walk::Walk;
+use magnus::Ruby;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::sync::{Arc, Mutex};
-use vernier_rs_core::Nanos;
+use std::sync::Arc;
 use vernier_rs_core::panic::lock;
-use vernier_rs_core::profile::{DropReason, Identity, Recording, State};
-use vernier_rs_core::record::Position;
+use vernier_rs_core::profile::{DropReason, State};
 use vernier_rs_core::record::event::{Event, Serial, SkippedSwitches};
+use vernier_rs_core::record::thread_state::{StateSpan, ThreadState};
 use vernier_rs_core::record::timeline::{SamplingOptions, Timeline};
-use vernier_rs_core::stack_table::{Frames, Interner};
-
-/// A stack table. Nothing may allocate a Ruby object while it is locked: marking locks it too.
-pub type SharedStacks = Arc<Mutex<Interner>>;
+use vernier_rs_core::record::{AllocationLog, Position, Recording};
+use vernier_rs_core::stack_table::{Frames, SharedStacks};
+use vernier_rs_core::{Nanos, memory};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct SessionId(pub u64);
@@ -32,19 +28,21 @@ pub struct Settings {
     pub allocation_interval: u64,
 }
 
-/// The living threads that a session records, if it doesn't record them all. Those that they start join.
-pub type Family = Option<FxHashSet<VALUE>>;
+/// The threads to record, for `threads: :current`. A session pins them, adds those that they start,
+/// and removes those that exit.
+pub type ThreadFilter = FxHashSet<VALUE>;
 
 pub struct Session {
     pub id: SessionId,
     pub settings: Settings,
     pub stacks: SharedStacks,
     pub timeline: Timeline,
-    /// Pinned.
-    pub family: Family,
+    pub thread_filter: Option<ThreadFilter>,
     pub allocations: Option<AllocationLog>,
     /// Threads that have no name yet. They are pinned until they do.
     pub unnamed: FxHashMap<Serial, RubyThread>,
+    /// The object ids of the gem's own threads.
+    pub own_threads: FxHashSet<u64>,
     /// Some stacks were taken at safe points.
     pub used_safepoints: bool,
     /// Why the recording is incomplete, if it is.
@@ -52,24 +50,24 @@ pub struct Session {
 }
 
 /// The part of a thread's life that it hasn't reported yet.
-pub struct Tail {
-    slot: &'static Slot,
+pub struct Unreported {
+    thread: &'static ThreadState,
     spans: Vec<StateSpan>,
     skipped: SkippedSwitches,
 }
 
-impl Tail {
-    /// Reads the slot, and leaves it as it is for the other sessions.
-    pub fn of(slot: &'static Slot, now: Nanos, position: Position) -> Self {
-        let spans = if slot.running.get() {
-            vec![slot.run_until(now, position)]
+impl Unreported {
+    /// Leaves the thread's state as it is, for the other sessions.
+    pub fn of(thread: &'static ThreadState, now: Nanos, position: Position) -> Self {
+        let spans = if thread.holds_gvl.get() {
+            vec![thread.run_until(now, position)]
         } else {
-            slot.wait_until(now, position).into()
+            thread.wait_until(now, position).into()
         };
         Self {
-            slot,
+            thread,
             spans,
-            skipped: slot.skipped_switches(),
+            skipped: thread.skipped_switches(),
         }
     }
 }
@@ -82,150 +80,152 @@ impl Session {
         now: Nanos,
         position: Position,
     ) -> Self {
-        let timeline = Timeline::new(now, position, settings.options);
+        let new_log =
+            || AllocationLog::new(allocation_hook::SEEN.get(), settings.allocation_interval);
         Self {
             id,
             settings,
             stacks,
-            timeline,
-            family: None,
-            allocations: (settings.allocation_interval > 0).then(|| {
-                AllocationLog::new(allocation_hook::SEEN.get(), settings.allocation_interval)
-            }),
+            timeline: Timeline::new(now, position, settings.options),
+            thread_filter: None,
+            allocations: (settings.allocation_interval > 0).then(new_log),
             unnamed: FxHashMap::default(),
+            own_threads: FxHashSet::default(),
             used_safepoints: false,
             failure: None,
         }
     }
 
-    pub fn covers(&self, thread: VALUE) -> bool {
-        self.family
+    pub fn records(&self, thread: VALUE) -> bool {
+        self.thread_filter
             .as_ref()
-            .is_none_or(|family| family.contains(&thread))
+            .is_none_or(|filter| filter.contains(&thread))
     }
 
-    /// Begins to record a thread that it covers, from the session's start or from the thread's own.
-    pub fn open(&mut self, slot: &'static Slot, thread: RubyThread, just_started: bool) {
-        if !self.covers(thread.value()) {
+    /// Begins to record a thread, from the session's start or from the thread's own.
+    pub fn open(&mut self, state: &'static ThreadState, just_started: bool) {
+        let Some(thread) = ruby_thread(state).filter(|thread| self.records(thread.value())) else {
             return;
-        }
-        let tail = Tail::of(slot, self.timeline.started_at(), slot.accounted());
-        let clocks = tail.spans.last().map_or(slot.clocks(), |span| span.clocks);
-        // A thread in another Ractor may have reported ticks since the start. They are still in the ring.
-        let position = if clocks.at > self.timeline.started_at() {
-            slot.accounted()
+        };
+        let started_at = self.timeline.started_at();
+        let spans = Unreported::of(state, started_at, state.accounted()).spans;
+        let clocks = spans.last().map_or(state.clocks(), |span| span.clocks);
+        // A thread in another Ractor may have reported ticks since the start. They are in the ring.
+        let position = if clocks.at > started_at {
+            state.accounted()
         } else {
             Position(0)
         };
         let cpu = if self.settings.options.by_cpu {
-            slot.cpu_time(&clocks)
+            state.cpu_time(&clocks)
         } else {
             0
         };
         self.timeline
-            .open(slot.serial(), clocks, cpu, position, just_started);
-        self.unnamed.insert(slot.serial(), thread);
+            .open(state.serial(), clocks, cpu, position, just_started);
+        self.unnamed.insert(state.serial(), thread);
     }
 
-    /// Records a tail, and nothing after it. The caller holds the main Ractor's GVL.
-    pub fn close(&mut self, tail: &Tail, walk: &mut Walk) {
-        let (slot, serial) = (tail.slot, tail.slot.serial());
-        if self.timeline.thread(serial).is_none() {
+    /// Records the rest of a thread's time, and nothing after it. For the main Ractor.
+    pub fn close(&mut self, ruby: &Ruby, rest: &Unreported, walk: &mut Walk) {
+        let (thread, serial) = (rest.thread, rest.thread.serial());
+        let (Some(_), Some(last)) = (self.timeline.thread(serial), rest.spans.last()) else {
             return;
-        }
+        };
         let mut stacks = lock(&self.stacks);
         let mut record = |event: Event, frames: Frames| {
             self.timeline.record(serial, &event, frames, &mut stacks)
         };
-        let Some(last) = tail.spans.last() else {
-            return;
-        };
-        let usage = slot.usage_in_wait(&last.clocks);
-        for span in &tail.spans {
-            let ticks = span.ticks;
-            match stack_for(slot, span, walk) {
+        let usage = thread.usage_in_wait(&last.clocks);
+        for span in &rest.spans {
+            let (ticks, backlog) = (span.ticks, DropReason::Late);
+            match stack_of_waiting(ruby, thread, span, walk) {
                 Ok(frames) => record(
                     Event::Sampled {
                         ticks,
-                        backlog: DropReason::Late,
+                        backlog,
                         usage,
                     },
                     frames,
                 ),
                 Err(reason) => record(Event::Missed { ticks, reason }, Frames::default()),
             }
-            span.event()
-                .into_iter()
-                .for_each(|event| record(event, Frames::default()));
+            if let Some(event) = span.event(CLOCK.interval()) {
+                record(event, Frames::default());
+            }
         }
-        record(
-            Event::Closed {
-                clocks: last.clocks,
-                skipped: tail.skipped,
-                exited: false,
-                cpu: usage.cpu,
-            },
-            Frames::default(),
-        );
+        let closed = Event::Closed {
+            clocks: last.clocks,
+            skipped: rest.skipped,
+            exited: false,
+            cpu: usage.cpu,
+        };
+        record(closed, Frames::default());
         drop(stacks);
-        self.note_native_id(slot);
+        self.note_native_id(thread);
     }
 
-    pub fn note_native_id(&mut self, slot: &Slot) {
-        if let Some(thread) = self.timeline.thread(slot.serial()) {
-            thread.tid = slot.native().id;
+    pub fn note_native_id(&mut self, state: &ThreadState) {
+        if let Some(thread) = self.timeline.thread(state.serial()) {
+            thread.tid = state.native().id;
         }
     }
 
-    pub fn identify(&mut self, serial: Serial, identity: Identity, tid: Option<u64>) {
+    pub fn name_thread(&mut self, serial: Serial, description: Description) {
         self.unnamed.remove(&serial);
-        if let Some(thread) = self.timeline.thread(serial) {
-            thread.identity = identity;
-            thread.tid = tid.filter(|_| thread.tid == 0).unwrap_or(thread.tid);
+        let Some(thread) = self.timeline.thread(serial) else {
+            return;
+        };
+        if description.is_own {
+            self.own_threads.insert(description.identity.object_id);
+        }
+        thread.identity = description.identity;
+        if thread.tid == 0 {
+            thread.tid = description.native_id.unwrap_or(0);
         }
     }
 
     /// `classes` has the name of each class in the allocation log.
-    pub fn into_recording(mut self, classes: &FxHashMap<ClassRef, Arc<str>>) -> Recording {
+    pub fn into_recording(mut self, classes: &FxHashMap<VALUE, Arc<str>>) -> Recording {
         for (serial, allocation) in self
             .allocations
             .into_iter()
             .flat_map(|log| log.finish(classes))
         {
             if let Some(thread) = self.timeline.thread(serial) {
-                thread.allocations.push(allocation);
+                memory::push(&mut thread.allocations, allocation);
             }
         }
+        let failure = self
+            .failure
+            .or(self.timeline.failure().map(ToString::to_string));
         let (threads, counts) = self.timeline.finish(&mut lock(&self.stacks));
-        let scale = self.settings.allocation_interval as f64;
         Recording {
             threads,
             counts,
-            scale,
+            scale: self.settings.allocation_interval as f64,
+            own_threads: self.own_threads,
             used_safepoints: self.used_safepoints,
-            failure: self.failure,
+            failure,
             ..Recording::default()
         }
     }
 }
 
-/// The stack of a thread that is still waiting.
-fn stack_for<'a>(
-    slot: &Slot,
+fn stack_of_waiting<'a>(
+    _ruby: &Ruby,
+    state: &ThreadState,
     span: &StateSpan,
     walk: &'a mut Walk,
 ) -> Result<Frames<'a>, DropReason> {
     if span.ticks.state == State::Running {
-        return Err(slot.backlog());
+        return Err(state.backlog());
     }
-    if !span.ticks.any() || slot.ending.get() {
+    if !span.ticks.any() || state.is_ending.get() {
         return Ok(Frames::default());
     }
-    let thread = slot
-        .thread()
-        .filter(|_| slot.in_main_ractor.get())
-        .ok_or(DropReason::OtherRactor)?;
+    let thread = ruby_thread(state).filter(|_| state.in_main_ractor.get());
     // SAFETY: the caller holds this thread's GVL, so it can't run, and no collection can begin.
-    unsafe { walk.read(thread) };
+    unsafe { walk.read(thread.ok_or(DropReason::OtherRactor)?) };
     Ok(walk.frames())
 }

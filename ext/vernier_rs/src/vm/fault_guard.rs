@@ -1,8 +1,8 @@
 //! Survives a fault in a stack walk.
 //!
-//! While the VM moves a frame's locals to the heap, walking that frame follows a wild pointer. A
-//! signal can land there. The fault handler then abandons the walk; any other fault goes on to
-//! Ruby, which detects stack overflow that way.
+//! While `vm_make_env_each` moves a frame's locals to the heap, walking that frame follows a wild
+//! pointer (<https://github.com/ruby/ruby/pull/16615>), and a signal can land there. The fault
+//! handler then abandons the walk. Any other fault goes on to Ruby, which detects stack overflow so.
 //!
 //! Runs in signal handlers. Must not allocate, lock or panic.
 
@@ -10,7 +10,7 @@ use libc::{c_int, c_void, siginfo_t};
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
 use vernier_rs_core::os::{self, signal, signal::Interposer};
-use vernier_rs_core::record::MAX_TARGETS;
+use vernier_rs_core::record::{MAX_TARGETS, TargetId};
 
 unsafe extern "C" {
     fn vernier_rs_attempt(
@@ -21,24 +21,33 @@ unsafe extern "C" {
     fn vernier_rs_bail_out(exit_point: *mut c_void) -> !;
 }
 
-/// A walk in progress. There is a place for each seat and a few more, because a handler can't use thread-local storage.
+/// A walk in progress. A handler can't use thread-local storage, so these are in a table.
 struct Attempt {
     thread: AtomicU64,
     exit_point: AtomicPtr<c_void>,
 }
 
-pub const SPARE_PLACES: usize = 8;
+/// How many handlers can unwind native frames at once.
+pub const UNWINDER_COUNT: usize = 8;
 
-pub fn spare_place(index: usize) -> usize {
-    MAX_TARGETS + index
+/// Who makes an attempt. Each has its own entry in [`ATTEMPTS`].
+#[derive(Clone, Copy)]
+pub enum Owner {
+    SignalTarget(TargetId),
+    /// An index below [`UNWINDER_COUNT`].
+    Unwinder(usize),
+    /// The main Ractor's running thread. It comes last, since a handler may interrupt its attempt.
+    GvlHolder,
 }
 
-static ATTEMPTS: [Attempt; MAX_TARGETS + SPARE_PLACES] = [const {
+const OWNER_COUNT: usize = MAX_TARGETS + UNWINDER_COUNT + 1;
+
+static ATTEMPTS: [Attempt; OWNER_COUNT] = [const {
     Attempt {
         thread: AtomicU64::new(0),
         exit_point: AtomicPtr::new(ptr::null_mut()),
     }
-}; MAX_TARGETS + SPARE_PLACES];
+}; OWNER_COUNT];
 
 static SEGV: Interposer = Interposer::new(libc::SIGSEGV, on_fault);
 static BUS: Interposer = Interposer::new(libc::SIGBUS, on_fault);
@@ -57,14 +66,18 @@ pub fn uninstall() {
 ///
 /// # Safety
 ///
-/// The caller must be a signal handler, and the only user of
-/// `place`, which is its seat's index or a spare one. `work` must own nothing that needs dropping and may be cut off at any read.
-pub unsafe fn attempt<F: FnMut()>(place: usize, mut work: F) -> bool {
+/// The guard must be installed, and the caller must be the only user of `owner`. `work` must own
+/// nothing that needs dropping, since it may be cut off at any read.
+pub unsafe fn attempt<F: FnMut()>(owner: Owner, mut work: F) -> bool {
     extern "C" fn call<F: FnMut()>(work: *mut c_void) {
         // SAFETY: this is the `&mut F` below, which outlives the call.
         unsafe { (*work.cast::<F>())() }
     }
-    let attempt = &ATTEMPTS[place];
+    let attempt = &ATTEMPTS[match owner {
+        Owner::SignalTarget(id) => id.0,
+        Owner::Unwinder(index) => MAX_TARGETS + index,
+        Owner::GvlHolder => OWNER_COUNT - 1,
+    }];
     attempt.thread.store(os::thread_handle(), Relaxed);
     // SAFETY: the pointers are valid for the call, and the caller allows the jump over `work`.
     unsafe {
@@ -74,6 +87,22 @@ pub unsafe fn attempt<F: FnMut()>(place: usize, mut work: F) -> bool {
             attempt.exit_point.as_ptr(),
         )
     }
+}
+
+/// The same outside a signal handler, for the main Ractor. It installs the guard if need be.
+///
+/// # Safety
+///
+/// `work` must be as for [`attempt`], and must not call Ruby.
+pub unsafe fn attempt_with_gvl(_ruby: &magnus::Ruby, work: impl FnMut()) -> bool {
+    let was_installed = SEGV.is_installed();
+    install();
+    // SAFETY: as the caller promised, and no other thread of this Ractor runs meanwhile.
+    let survived = unsafe { attempt(Owner::GvlHolder, work) };
+    if !was_installed {
+        uninstall();
+    }
+    survived
 }
 
 unsafe extern "C" fn on_fault(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use vernier_rs_core::profile::GcInfo;
 
 /// Static symbols, which are never collected, for [`GcInfo::KEYS`] and [`GcInfo::WORDS`].
-static VOCABULARY: OnceLock<([VALUE; 3], [VALUE; GcInfo::WORDS.len()])> = OnceLock::new();
+static INFO_SYMBOLS: OnceLock<([VALUE; 3], [VALUE; GcInfo::WORDS.len()])> = OnceLock::new();
 
 static MARKING: OnceLock<[VALUE; 2]> = OnceLock::new();
 static MAJOR_BY: OnceLock<VALUE> = OnceLock::new();
@@ -16,7 +16,7 @@ static SWEEP_KEYS: OnceLock<[VALUE; 2]> = OnceLock::new();
 /// Makes this module safe to call inside a collection: the VM's first answers create symbols.
 pub fn prepare(ruby: &Ruby) {
     let symbol = |name: &str| ruby.sym_new(name).as_raw();
-    VOCABULARY.get_or_init(|| (GcInfo::KEYS.map(symbol), GcInfo::WORDS.map(symbol)));
+    INFO_SYMBOLS.get_or_init(|| (GcInfo::KEYS.map(symbol), GcInfo::WORDS.map(symbol)));
     MARKING.get_or_init(|| ["state", "marking"].map(symbol));
     SWEEP_KEYS.get_or_init(|| ["total_freed_objects", "heap_final_slots"].map(symbol));
     latest_info();
@@ -27,7 +27,7 @@ pub fn prepare(ruby: &Ruby) {
 
 /// Why the last collection ran. Needs the GVL, but doesn't allocate.
 pub fn latest_info() -> GcInfo {
-    let Some((keys, words)) = VOCABULARY.get() else {
+    let Some((keys, words)) = INFO_SYMBOLS.get() else {
         return GcInfo([None; 3]);
     };
     GcInfo(keys.map(|key| {
@@ -89,13 +89,13 @@ pub fn markings() -> u64 {
     count() - u64::from(is_marking())
 }
 
-/// While this lives, no collection begins unless Ruby code asks. Making it finishes the one under way.
-pub struct Held<'a> {
+/// While this lives, no collection begins unless Ruby code asks. Creating it finishes the one under way.
+pub struct Disabled<'a> {
     ruby: &'a Ruby,
     was_disabled: bool,
 }
 
-impl<'a> Held<'a> {
+impl<'a> Disabled<'a> {
     pub fn new(ruby: &'a Ruby) -> Self {
         Self {
             ruby,
@@ -104,7 +104,7 @@ impl<'a> Held<'a> {
     }
 }
 
-impl Drop for Held<'_> {
+impl Drop for Disabled<'_> {
     fn drop(&mut self) {
         if !self.was_disabled {
             self.ruby.gc_enable();

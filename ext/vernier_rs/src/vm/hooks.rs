@@ -59,7 +59,8 @@ impl GvlHook {
     }
 
     /// Call in a forked child. Ruby 3.3 and 3.4 don't reset the lock on their list of hooks, which a
-    /// thread that is now gone may have held. Changing the list could hang, so the hook stays.
+    /// thread that is now gone may have held (`rb_internal_thread_event_hooks_rw_lock` in
+    /// `thread_pthread.c`). Changing the list could hang, so the hook stays.
     pub fn note_fork(&self) {
         self.inherited
             .store(!self.installed.load(Relaxed).is_null(), Relaxed);
@@ -131,7 +132,8 @@ pub unsafe fn traced_object(argument: *mut rb_trace_arg_t) -> VALUE {
 }
 
 /// Turns the main Ractor's hooks back on. On Ruby 3.3 and 3.4, collecting a finished Ractor clears
-/// the VM's mask of enabled events, and any change to the hooks computes it again.
+/// the VM's mask of enabled events, and any change to the hooks computes it again:
+/// <https://bugs.ruby-lang.org/issues/19112>
 pub fn refresh_events(ruby: &Ruby) -> Result<(), Error> {
     unsafe extern "C" fn ignore(_: VALUE, _: *mut rb_trace_arg_t) {}
     if cfg!(ruby_lt_4_0) {

@@ -36,3 +36,12 @@ pub fn run<T: Send>(_ruby: &Ruby, work: impl FnOnce() -> T + Send) -> Result<T, 
         .expect("the work has run")
         .unwrap_or_else(|panic| resume_unwind(panic)))
 }
+
+/// Blocks the calling thread for the rest of the process's life. No interrupt can wake it.
+pub fn park_forever(ruby: &Ruby) -> Result<(), Error> {
+    run(ruby, || {
+        loop {
+            std::thread::park()
+        }
+    })
+}

@@ -1,52 +1,37 @@
 //! Asks about any object on the heap, even one that Ruby code can't see.
 
 use super::VALUE;
+use super::internals::objspace::rb_obj_memsize_of;
 use super::text::to_text;
 use magnus::rb_sys::{AsRawValue, FromRawValue, protect};
 use magnus::{Error, RClass, RString, Ruby, TryConvert, Value};
 use rb_sys::ruby_value_type::{RUBY_T_ICLASS, RUBY_T_IMEMO, RUBY_T_NODE, RUBY_T_ZOMBIE};
 use std::sync::Arc;
 
-unsafe extern "C" {
-    fn rb_obj_memsize_of(object: VALUE) -> usize;
-}
-
-/// An object's class, or none for one of the VM's own.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct ClassRef(VALUE);
-
 /// An object's class, past any singleton class, and its size as `ObjectSpace.memsize_of` gives it.
+/// The class of one of the VM's own objects is zero, which is `false`.
 ///
 /// # Safety
 ///
 /// The object must be alive and fully built. The caller must hold its Ractor's GVL, and no lock: an
 /// extension's size function may do anything.
-pub unsafe fn measure(object: VALUE) -> (ClassRef, u64) {
+pub unsafe fn measure(object: VALUE) -> (VALUE, u64) {
     // SAFETY: as the caller promised. Only these types keep something else in the class field.
     unsafe {
         let is_internal = matches!(
             rb_sys::RB_TYPE(object),
             RUBY_T_IMEMO | RUBY_T_ICLASS | RUBY_T_NODE | RUBY_T_ZOMBIE
         ) || (*(object as *const rb_sys::RBasic)).klass == 0;
-        (
-            ClassRef(if is_internal {
-                0
-            } else {
-                rb_sys::rb_obj_class(object)
-            }),
-            rb_obj_memsize_of(object) as u64,
-        )
+        let class = if is_internal {
+            0
+        } else {
+            rb_sys::rb_obj_class(object)
+        };
+        (class, rb_obj_memsize_of(object) as u64)
     }
 }
 
-impl ClassRef {
-    /// The class, or `false`. It must be pinned for as long as its name may be wanted.
-    pub fn word(self) -> VALUE {
-        self.0
-    }
-}
-
-/// The name of the class in a [`ClassRef::word`].
+/// The name of a class from [`measure`].
 pub fn class_name(ruby: &Ruby, class: Value) -> Result<Arc<str>, Error> {
     let Some(class) = RClass::from_value(class) else {
         return Ok("(internal)".into());

@@ -1,12 +1,12 @@
 //! Tells the main Ractor from the others, and keeps the VM's hooks safe from them.
 
-use super::VALUE;
-use crate::ruby_api::error;
+use super::internals::objspace;
+use super::{VALUE, error};
 use magnus::value::ReprValue;
 use magnus::{Error, Module, RClass, Ruby};
-use std::ffi::c_void;
+
+use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::*};
-use std::{mem, ptr};
 
 static KEY: AtomicPtr<rb_sys::rb_ractor_local_key_struct> = AtomicPtr::new(ptr::null_mut());
 
@@ -32,13 +32,7 @@ pub fn check_before_hooking(ruby: &Ruby) -> Result<(), Error> {
 
 /// Whether a second Ractor has ever started, on a Ruby where that matters to hooks. Runs no Ruby code.
 pub fn may_have_started() -> bool {
-    // SAFETY: the function takes nothing and reads a flag. It isn't public, so a build may lack it.
-    HOOKS_CRASH
-        && unsafe {
-            let address = libc::dlsym(libc::RTLD_DEFAULT, c"rb_gc_multi_ractor_p".as_ptr());
-            mem::transmute::<*mut c_void, Option<extern "C" fn() -> bool>>(address)
-                .is_some_and(|ask| ask())
-        }
+    HOOKS_CRASH && objspace::rb_gc_multi_ractor_p()
 }
 
 /// A quick first test for [`forbids_hooks`], and unsafe as that is.
@@ -65,38 +59,16 @@ pub unsafe fn forbids_hooks(object: VALUE) -> bool {
     }
 }
 
-unsafe extern "C" {
-    fn rb_objspace_reachable_objects_from(
-        object: VALUE,
-        visit: unsafe extern "C" fn(VALUE, *mut c_void),
-        data: *mut c_void,
-    );
-}
-
 /// Runs `change`, which must not raise or panic, while no other Ractor is in a GC or object hook.
 ///
 /// Ruby 4.0 keeps those hooks in one list for all Ractors, and runs them under the VM's lock, but
-/// changes the list without it. The lock isn't exported; listing an object's references takes it.
-pub fn excluding_others<T>(_ruby: &Ruby, change: impl FnOnce() -> T) -> T {
-    unsafe extern "C" fn visit(_: VALUE, once: *mut c_void) {
-        // SAFETY: this is the `&mut dyn FnMut()` below, which outlives the call.
-        unsafe { (*once.cast::<&mut dyn FnMut()>())() };
-    }
-    let (mut change, mut outcome) = (Some(change), None);
-    let mut once: &mut dyn FnMut() =
-        &mut || outcome = change.take().map(|change| change()).or(outcome.take());
+/// changes the list without it.
+pub fn excluding_others<T>(ruby: &Ruby, change: impl FnOnce() -> T) -> T {
     if cfg!(ruby_gte_4_0) {
-        // SAFETY: the GVL is held, this isn't inside a collection, and the module is always alive.
-        unsafe {
-            rb_objspace_reachable_objects_from(
-                rb_sys::rb_mComparable,
-                visit,
-                (&raw mut once).cast(),
-            )
-        };
+        objspace::with_vm_lock(ruby, change)
+    } else {
+        change()
     }
-    once();
-    outcome.expect("the change has run")
 }
 
 /// Call from the main Ractor.

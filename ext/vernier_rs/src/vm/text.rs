@@ -1,9 +1,11 @@
 //! Moves text between Ruby's strings, in any encoding, and readable UTF-8.
 
+use super::error::out_of_memory;
 use magnus::encoding::{Coderange, EncodingCapable};
 use magnus::rb_sys::{AsRawValue, FromRawValue, protect};
 use magnus::{Error, RString, Ruby, Value};
 use std::fmt::Write;
+use vernier_rs_core::memory::Grow;
 
 /// A byte that isn't text, or is NUL, becomes an escape such as `\xFF`.
 pub fn to_text(ruby: &Ruby, string: RString) -> Result<String, Error> {
@@ -12,7 +14,10 @@ pub fn to_text(ruby: &Ruby, string: RString) -> Result<String, Error> {
     } else {
         string
     };
-    let mut text = String::with_capacity(string.len());
+    let mut text = String::new();
+    if text.try_reserve(string.len()).is_err() {
+        return Err(out_of_memory(ruby));
+    }
     // SAFETY: nothing calls Ruby while the bytes are borrowed.
     for chunk in unsafe { string.as_slice() }.utf8_chunks() {
         text.push_str(&chunk.valid().replace('\0', "\\x00"));
@@ -35,12 +40,33 @@ pub fn to_text_unconverted(ruby: &Ruby, string: RString) -> Result<String, Error
 }
 
 fn needs_converter(ruby: &Ruby, string: RString) -> bool {
-    let as_they_are = [
+    let needs_none = [
         ruby.utf8_encindex(),
         ruby.usascii_encindex(),
         ruby.ascii8bit_encindex(),
     ];
-    !as_they_are.contains(&string.enc_get()) && string.enc_coderange_scan() != Coderange::SevenBit
+    !needs_none.contains(&string.enc_get()) && string.enc_coderange_scan() != Coderange::SevenBit
+}
+
+/// A copy of a string's bytes, which another thread may change once the GVL is released.
+pub fn to_bytes(string: RString) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    bytes.make_room(string.len());
+    // SAFETY: nothing calls Ruby while the bytes are borrowed.
+    bytes.extend_from_slice(unsafe { string.as_slice() });
+    bytes
+}
+
+/// A string that may be large. Unlike magnus's, a `NoMemoryError` comes back as an error.
+pub fn large_string(ruby: &Ruby, bytes: &[u8], is_text: bool) -> Result<Value, Error> {
+    let encoding = if is_text {
+        ruby.utf8_encoding()
+    } else {
+        ruby.ascii8bit_encoding()
+    };
+    let string = protect(|| ruby.enc_str_new(bytes, encoding).as_raw())?;
+    // SAFETY: the call returned a string.
+    Ok(unsafe { Value::from_raw(string) })
 }
 
 /// The one frozen string with this text.

@@ -1,8 +1,43 @@
 //! Ruby threads.
 
 use super::VALUE;
+use super::text::to_text;
 use magnus::rb_sys::{AsRawValue, FromRawValue};
-use magnus::{Ruby, Value};
+use magnus::value::{Opaque, ReprValue};
+use magnus::{Error, RArray, RString, Ruby, Value};
+use std::sync::OnceLock;
+use vernier_rs_core::profile::Identity;
+
+/// `VernierRs::Threads`, which asks a thread about itself whatever its class has overridden.
+static INSPECTOR: OnceLock<Opaque<Value>> = OnceLock::new();
+
+pub fn set_inspector(ruby: &Ruby, inspector: Value) {
+    ruby.gc_register_mark_object(inspector);
+    INSPECTOR.get_or_init(|| inspector.into());
+}
+
+fn inspector(ruby: &Ruby) -> Value {
+    INSPECTOR
+        .get()
+        .map_or(ruby.qnil().as_value(), |&inspector| {
+            ruby.get_inner(inspector)
+        })
+}
+
+#[derive(Clone)]
+pub struct Description {
+    pub identity: Identity,
+    pub native_id: Option<u64>,
+    /// It is one of the gem's own.
+    pub is_own: bool,
+}
+
+/// What a living thread is doing.
+pub struct Status {
+    /// It has the GVL, or is waiting for it.
+    pub is_runnable: bool,
+    pub native_id: Option<u64>,
+}
 
 /// A `Thread` that is alive and won't move. Only its address may be used without the GVL: compaction
 /// makes the page unreadable, even for a pinned object.
@@ -17,15 +52,54 @@ impl RubyThread {
         Self(value)
     }
 
+    #[inline]
     pub fn current(ruby: &Ruby) -> Self {
         Self(ruby.thread_current().as_raw())
     }
 
+    /// Calls `work` with each thread of this Ractor. Runs Ruby code.
+    pub fn each(ruby: &Ruby, mut work: impl FnMut(Self) -> Result<(), Error>) -> Result<(), Error> {
+        let list: RArray = ruby.class_thread().funcall("list", ())?;
+        for index in 0..list.len() {
+            let thread: magnus::Thread = list.entry(index as isize)?;
+            work(Self(thread.as_raw()))?;
+            // This keeps it on the machine stack, and so pinned, until the work is done.
+            std::hint::black_box(thread);
+        }
+        Ok(())
+    }
+
+    #[inline]
     pub fn value(self) -> VALUE {
         self.0
     }
 
-    pub fn object(self, _ruby: &Ruby) -> Value {
+    /// None once it has ended. Runs Ruby code.
+    pub fn status(self, ruby: &Ruby) -> Result<Option<Status>, Error> {
+        let status: Option<_> = inspector(ruby).funcall("status", (self.object(),))?;
+        Ok(status.map(|(is_runnable, native_id)| Status {
+            is_runnable,
+            native_id,
+        }))
+    }
+
+    /// Runs Ruby code.
+    pub fn describe(self, ruby: &Ruby) -> Result<Description, Error> {
+        let (object_id, name, is_main, native_id, is_own): (_, RString, _, _, _) =
+            inspector(ruby).funcall("describe", (self.object(),))?;
+        let identity = Identity {
+            object_id,
+            name: to_text(ruby, name)?,
+            is_main,
+        };
+        Ok(Description {
+            identity,
+            native_id,
+            is_own,
+        })
+    }
+
+    fn object(self) -> Value {
         // SAFETY: the thread is alive, by this type's contract.
         unsafe { Value::from_raw(self.0) }
     }

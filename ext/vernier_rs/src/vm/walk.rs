@@ -1,37 +1,66 @@
 //! Walks Ruby stacks.
 //!
 //! The VM's walk is slow mostly in finding each frame's line, and one stack usually begins like the
-//! last. So a [`Walk`] keeps the outer frames that haven't changed, and asks only for the others.
+//! last. So a [`Walk`] is incremental: it keeps the outer frames that haven't changed, and asks only
+//! for the others. That reads private layouts, so it is off until [`compare_with_whole`] has passed.
 
-use super::control_frames::{Call, Calls};
-use super::frames::is_frame;
-use super::{VALUE, gc, thread::RubyThread};
+use super::internals::control_frame::{ControlFrames, FrameKey};
+use super::internals::imemo::is_frame;
+use super::thread::RubyThread;
+use super::{VALUE, fault_guard, gc};
 use magnus::Ruby;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::slice;
+use std::sync::Mutex;
+use vernier_rs_core::panic::lock;
+use vernier_rs_core::record::{RelaxedBool, RelaxedU64};
 use vernier_rs_core::stack_table::{Frames, MAX_DEPTH};
 
 /// One frame more than is kept shows that the stack was too deep. The rest are for a caller's offset.
 const CAPACITY: usize = MAX_DEPTH + 8;
 
 /// The most native frames of one stack. They go before the VM's.
-pub const NATIVE_ROOM: usize = 128;
+pub const MAX_NATIVE_DEPTH: usize = 128;
 
-/// Where a stack's outermost frame ends. One more fits after it, so that a walk can show that it is longer.
-const END: usize = NATIVE_ROOM + CAPACITY;
+/// Where a stack's outermost frame ends. One more fits after it, to detect a stack that is deeper
+/// than its control frames said.
+const END: usize = MAX_NATIVE_DEPTH + CAPACITY;
 
-/// The most calls that are remembered.
-const MEMORY: usize = 1024;
+/// The most control frames whose keys are kept for the next walk.
+const MAX_KEYS: usize = 1024;
+
+pub static IS_INCREMENTAL: RelaxedBool = RelaxedBool::new(false);
+
+/// How a walk was made.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    /// It kept some frames of the walk before.
+    Incremental,
+    Whole,
+    /// An incremental one was tried, and the VM's frames didn't join those that were kept.
+    Fallback,
+}
+
+impl Kind {
+    pub const NAMES: [&str; 3] = ["incremental", "whole", "fallback"];
+}
+
+static COUNTS: [RelaxedU64; 3] = [const { RelaxedU64::new(0) }; 3];
+
+/// The process's walks so far, by [`Kind`].
+pub fn counts() -> [u64; 3] {
+    COUNTS.each_ref().map(RelaxedU64::get)
+}
 
 #[derive(Clone, Copy, Default)]
 struct State {
-    /// Where the frames begin and end, and where those that the last walk didn't ask for begin.
+    /// The frames are at `start..end`, and those from `kept_from` on are the earlier walk's.
     start: usize,
     end: usize,
     kept_from: usize,
-    remembered: usize,
-    /// The count of markings at the last walk. After another, an address may be other code's.
+    key_count: usize,
+    /// The count of GC markings at the last walk. After another, an address may be other code's.
     markings: u64,
 }
 
@@ -40,8 +69,8 @@ pub struct Walk {
     state: State,
     handles: [MaybeUninit<VALUE>; END + 1],
     lines: [MaybeUninit<i32>; END + 1],
-    /// The outer calls of the last walk, each with the number of frames up to and with its own.
-    calls: [MaybeUninit<(Call, usize)>; MEMORY],
+    /// The last walk's outer control frames, each with the stack's depth up to and including it.
+    keys: [MaybeUninit<(FrameKey, usize)>; MAX_KEYS],
 }
 
 impl Walk {
@@ -51,12 +80,12 @@ impl Walk {
                 start: 0,
                 end: 0,
                 kept_from: 0,
-                remembered: 0,
+                key_count: 0,
                 markings: 0,
             },
             handles: [MaybeUninit::uninit(); END + 1],
             lines: [MaybeUninit::uninit(); END + 1],
-            calls: [MaybeUninit::uninit(); MEMORY],
+            keys: [MaybeUninit::uninit(); MAX_KEYS],
         }
     }
 
@@ -69,7 +98,7 @@ impl Walk {
         }
     }
 
-    /// Reads the caller's own stack.
+    /// Reads the whole of the caller's own stack.
     pub fn current(ruby: &Ruby) -> Box<Self> {
         let mut walk = Self::boxed();
         // SAFETY: `ruby` shows that this is Ruby code's own thread, between two instructions.
@@ -86,14 +115,15 @@ impl Walk {
     /// [`Self::clear`] a walk that faulted or isn't sound.
     pub unsafe fn read(&mut self, thread: RubyThread) {
         // SAFETY: as the caller promised.
-        unsafe {
-            if Calls::of(thread)
-                .and_then(|calls| self.read_changes(thread, &calls))
-                .is_none()
-            {
+        let kind = unsafe {
+            if IS_INCREMENTAL.get() {
+                self.read_incrementally(thread)
+            } else {
                 self.read_whole(thread);
+                Kind::Whole
             }
-        }
+        };
+        COUNTS[kind as usize].increment();
     }
 
     /// Whether the VM gave nothing but frames, as it may not in a signal handler.
@@ -123,22 +153,19 @@ impl Walk {
     }
 
     /// Adds native frames, leaf first, on top of the VM's. Signal-safe.
-    pub fn put_on_top(&mut self, handles: &[u64]) {
+    pub fn push_native(&mut self, handles: &[u64]) {
         let room = self.state.start.saturating_sub(handles.len())..self.state.start;
         self.state.start = room.start;
         self.lines[room.clone()].fill(MaybeUninit::new(0));
-        self.handles[room]
-            .iter_mut()
-            .zip(handles)
-            .for_each(|(place, &handle)| *place = MaybeUninit::new(handle));
+        for (place, &handle) in self.handles[room].iter_mut().zip(handles) {
+            place.write(handle);
+        }
     }
 
     pub fn frames(&self) -> Frames<'_> {
         let State { start, end, .. } = self.state;
-        let (handles, lines) = (
-            self.handles[start..].as_ptr().cast(),
-            self.lines[start..].as_ptr().cast(),
-        );
+        let handles = self.handles[start..].as_ptr().cast();
+        let lines = self.lines[start..].as_ptr().cast();
         // SAFETY: the entries from the start to the end have been filled in.
         unsafe {
             Frames::new(
@@ -151,73 +178,118 @@ impl Walk {
     unsafe fn read_whole(&mut self, thread: RubyThread) {
         self.clear();
         // SAFETY: as for `read`.
-        let end = unsafe { self.ask(thread, NATIVE_ROOM..END) };
+        let end = unsafe { self.ask_vm(thread, MAX_NATIVE_DEPTH..END) };
         self.state = State {
-            start: NATIVE_ROOM,
+            start: MAX_NATIVE_DEPTH,
             end,
             kept_from: end,
             ..State::default()
         };
     }
 
+    unsafe fn read_incrementally(&mut self, thread: RubyThread) -> Kind {
+        // SAFETY: as for `read`.
+        unsafe {
+            if ControlFrames::of(thread)
+                .and_then(|frames| self.read_changes(thread, &frames))
+                .is_some()
+            {
+                return if self.state.kept_from < END {
+                    Kind::Incremental
+                } else {
+                    Kind::Whole
+                };
+            }
+            self.read_whole(thread);
+        }
+        // A stack that is too deep, or has ended, can't be walked incrementally on any VM.
+        match self.frames().len() {
+            0 | CAPACITY => Kind::Whole,
+            _ => Kind::Fallback,
+        }
+    }
+
     /// None if the stack is too deep, or the VM's frames don't join those that were kept.
-    unsafe fn read_changes(&mut self, thread: RubyThread, calls: &Calls) -> Option<()> {
+    unsafe fn read_changes(&mut self, thread: RubyThread, frames: &ControlFrames) -> Option<()> {
         let markings = gc::markings();
-        // Compiled code doesn't keep the innermost call's line up to date, so that one is always asked for.
-        let outer = calls.len().checked_sub(1)?.min(MEMORY);
+        // YJIT doesn't keep the innermost frame's `pc` up to date, so that frame is never kept.
+        let key_count = frames.len().checked_sub(1)?.min(MAX_KEYS);
         let known = if markings == self.state.markings {
-            self.state.remembered.min(outer)
+            self.state.key_count.min(key_count)
         } else {
             0
         };
-        // SAFETY: the last walk filled in as many as it remembered.
-        let known: &[(Call, usize)] =
-            unsafe { slice::from_raw_parts(self.calls.as_ptr().cast(), known) };
+        // SAFETY: the last walk filled in as many keys as its state says.
+        let known: &[(FrameKey, usize)] =
+            unsafe { slice::from_raw_parts(self.keys.as_ptr().cast(), known) };
         let same = known
             .iter()
             .enumerate()
-            .take_while(|(index, (call, _))| calls.has(*index, call))
+            .take_while(|(index, (key, _))| frames.matches(*index, key))
             .count();
         let kept = known[..same].last().map_or(0, |&(_, depth)| depth);
 
         let mut depth = kept;
-        for index in same..calls.len() {
-            let (call, is_shown) = calls.get(index)?;
-            depth += usize::from(is_shown);
-            if let Some(place) = self.calls.get_mut(index) {
-                place.write((call, depth));
+        for index in same..frames.len() {
+            let (key, is_reported) = frames.get(index)?;
+            depth += usize::from(is_reported);
+            if let Some(place) = self.keys.get_mut(index) {
+                place.write((key, depth));
             }
         }
-        let (start, kept_from) = (NATIVE_ROOM + CAPACITY.checked_sub(depth)?, END - kept);
+        let (start, kept_from) = (MAX_NATIVE_DEPTH + CAPACITY.checked_sub(depth)?, END - kept);
 
-        // The VM is asked for one frame more than has changed: the innermost that was kept, or none.
-        let joint = |walk: &Self| {
+        // The VM is asked for one frame more than has changed. That must be the innermost frame that
+        // was kept, or none if none was.
+        let overlap = |walk: &Self| {
             let (handle, line) = (walk.handles[kept_from], walk.lines[kept_from]);
             // SAFETY: that place is filled in if any frame was kept.
             (kept > 0).then(|| unsafe { (handle.assume_init(), line.assume_init()) })
         };
-        let expected = joint(self);
+        let expected = overlap(self);
         // SAFETY: as for `read`.
-        let reached = unsafe { self.ask(thread, start..kept_from + 1) };
-        (reached == kept_from + usize::from(kept > 0) && joint(self) == expected).then(|| {
-            self.state = State {
-                start,
-                end: END,
-                kept_from,
-                remembered: outer,
-                markings,
-            }
-        })
+        let reached = unsafe { self.ask_vm(thread, start..kept_from + 1) };
+        if reached != kept_from + usize::from(kept > 0) || overlap(self) != expected {
+            return None;
+        }
+        self.state = State {
+            start,
+            end: END,
+            kept_from,
+            key_count,
+            markings,
+        };
+        Some(())
     }
 
     /// Has the VM put the innermost frames in `room`, and returns where they end.
-    unsafe fn ask(&mut self, thread: RubyThread, room: Range<usize>) -> usize {
+    unsafe fn ask_vm(&mut self, thread: RubyThread, room: Range<usize>) -> usize {
         let handles = self.handles[room.clone()].as_mut_ptr().cast();
         let lines = self.lines[room.clone()].as_mut_ptr().cast();
-        // SAFETY: as for `read`, and the buffers hold that many. `start` is 0, as any other is broken on 3.3.
+        // Any `start` but 0 is broken on Ruby 3.3: https://bugs.ruby-lang.org/issues/14607
+        // SAFETY: as for `read`, and the buffers hold that many.
         let depth = unsafe {
             rb_sys::rb_profile_thread_frames(thread.value(), 0, room.len() as i32, handles, lines)
         };
         room.start + (depth as usize).min(room.len())
     }
+}
+
+/// One step of the self-test: whether an incremental walk of the caller, which builds on that of the
+/// step before, gives what a whole one does. None if the stack is too deep to tell.
+pub fn compare_with_whole(ruby: &Ruby) -> Option<bool> {
+    static INCREMENTAL: Mutex<Option<Box<Walk>>> = Mutex::new(None);
+    let (whole, thread) = (Walk::current(ruby), RubyThread::current(ruby));
+    if whole.frames().len() == CAPACITY {
+        return None;
+    }
+    let mut walk = lock(&INCREMENTAL);
+    let (walk, mut kind) = (walk.get_or_insert_with(Walk::boxed), Kind::Fallback);
+    // SAFETY: this is the thread's own stack, between two instructions. The closure owns nothing.
+    unsafe { fault_guard::attempt_with_gvl(ruby, || kind = walk.read_incrementally(thread)) };
+    if matches!(kind, Kind::Fallback) {
+        walk.clear();
+        return Some(false);
+    }
+    Some(walk.frames() == whole.frames())
 }

@@ -1,0 +1,57 @@
+//! Reads the classes and sizes of a tracker's objects.
+
+use super::{Tracker, TrackerHandle, active, hooks};
+use crate::vm::{gc, object};
+use magnus::rb_sys::FromRawValue;
+use magnus::{Error, Ruby, Value};
+use rustc_hash::FxHashMap;
+use vernier_rs_core::record::heap_snapshot::HeapSnapshot;
+
+impl TrackerHandle {
+    /// None if a fork left the tracker behind.
+    pub fn snapshot(&self, ruby: &Ruby) -> Result<Option<HeapSnapshot>, Error> {
+        // This finishes any sweep, so that no dead object is left, and holds off the next.
+        let no_collection = gc::Disabled::new(ruby);
+        hooks::check_for_missed_frees();
+        let copy = |tracker: &mut Tracker| {
+            let failure = tracker.failure.clone();
+            (
+                HeapSnapshot::unmeasured(tracker.heap(), failure),
+                tracker.addresses(),
+            )
+        };
+        let Some((mut snapshot, addresses)) = self.with(copy) else {
+            return Ok(None);
+        };
+
+        active().pinned_objects = Some(addresses);
+        let (mut indexes, mut classes) = (FxHashMap::default(), Vec::new());
+        for object in &mut snapshot.objects {
+            // SAFETY: its free hasn't been seen, none was missed, and it has been pinned since.
+            let (class, bytes) = unsafe { object::measure(object.survivor.address) };
+            object.bytes = bytes;
+            object.class = *indexes.entry(class).or_insert_with(|| {
+                active().pinned_classes.push(class);
+                classes.push(class);
+                classes.len() as u32 - 1
+            });
+        }
+
+        // Naming may let another thread run and collect, so an Array keeps the classes meanwhile.
+        // SAFETY: each word is a class, or zero, which is `false`.
+        let kept = ruby.ary_from_iter(
+            classes
+                .iter()
+                .map(|&class| unsafe { Value::from_raw(class) }),
+        );
+        let mut active = active();
+        (active.pinned_objects, active.pinned_classes) = (None, Vec::new());
+        drop((active, no_collection));
+        for index in 0..classes.len() {
+            snapshot
+                .classes
+                .push(object::class_name(ruby, kept.entry(index as isize)?)?);
+        }
+        Ok(Some(snapshot))
+    }
+}

@@ -1,0 +1,63 @@
+//! The `pthread_atfork` handlers, and what this process knows of its own forks.
+//!
+//! The handlers run inside `fork`, on any thread. They must not touch the VM.
+
+use crate::heap;
+use crate::sampler::ForkGuard;
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use vernier_rs_core::record::RelaxedU64;
+use vernier_rs_core::{MILLISECOND, Nanos, os};
+
+/// The intermediate process of a double fork lives no longer than this.
+const INTERMEDIATE_LIFETIME: Nanos = 1000 * MILLISECOND;
+
+static FORK_COUNT: RelaxedU64 = RelaxedU64::new(0);
+static FORKED_AT: RelaxedU64 = RelaxedU64::new(0);
+/// The id of the last child that Ruby forked from this process, or zero.
+pub(super) static LAST_CHILD: RelaxedU64 = RelaxedU64::new(0);
+
+thread_local! {
+    static GUARD: Cell<Option<ManuallyDrop<ForkGuard>>> = const { Cell::new(None) };
+}
+
+/// How many forks lie between this process and the one that loaded the extension.
+pub fn fork_count() -> u64 {
+    FORK_COUNT.get()
+}
+
+/// Whether this is the intermediate process of a double fork: it was forked a moment ago, has forked
+/// in turn, and hasn't waited for that child.
+pub fn is_intermediate() -> bool {
+    fork_count() > 0
+        && os::now() - FORKED_AT.get() < INTERMEDIATE_LIFETIME
+        && LAST_CHILD.get() != 0
+        && os::exit::has_child(LAST_CHILD.get() as u32)
+}
+
+pub fn add_handlers() {
+    // SAFETY: the callbacks don't unwind, and Ruby never unloads an extension.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}
+
+fn take_guard() -> Option<ForkGuard> {
+    GUARD.take().map(ManuallyDrop::into_inner)
+}
+
+extern "C" fn before() {
+    GUARD.set(Some(ManuallyDrop::new(ForkGuard::acquire())));
+}
+
+extern "C" fn in_parent() {
+    drop(take_guard());
+}
+
+extern "C" fn in_child() {
+    FORK_COUNT.increment();
+    FORKED_AT.set(os::now());
+    LAST_CHILD.set(0);
+    if let Some(guard) = take_guard() {
+        guard.release_in_child();
+    }
+    heap::note_fork();
+}

@@ -1,0 +1,242 @@
+//! Makes profiles of what a recorder holds. Each public method is one whole reading.
+//!
+//! The caller lets one thread read at a time. A trap may still stop the recorder in the middle.
+
+use super::Recorder;
+use super::source::Source;
+use crate::process::PinnedStacks;
+use crate::vm::{error, new_objects, nogvl, walk};
+use magnus::{Error, Ruby};
+use std::sync::Arc;
+use vernier_rs_core::panic::lock;
+use vernier_rs_core::profile::{Datum, Marker, Roots};
+use vernier_rs_core::record::{CollectorState, Header, Reading, Recording, Start, StateError};
+use vernier_rs_core::stack_table::{Generation, Interner, SharedStacks};
+use vernier_rs_core::{MILLISECOND, Nanos, memory, os};
+
+/// A flush lets other threads run after naming functions for this long.
+const LONGEST_HOLD: Nanos = 2 * MILLISECOND;
+
+/// What only Ruby code can add to a profile. It is asked for once the profile's end is fixed.
+pub struct Context {
+    pub roots: Roots,
+    pub marker_schemas: Vec<Datum>,
+    pub counters: Vec<Datum>,
+}
+
+pub trait AskContext: FnOnce() -> Result<Context, Error> {}
+
+impl<F: FnOnce() -> Result<Context, Error>> AskContext for F {}
+
+pub struct Outcome {
+    pub reading: Reading,
+    /// The numbering of the collector's stacks that the profile has, unless it is a window's.
+    pub generation: Option<Generation>,
+    /// The process's walks since the start or the last flush, by [`walk::Kind`].
+    pub walks: [u64; 3],
+}
+
+impl Recorder {
+    /// What is held now. Recording goes on.
+    pub fn snapshot(&self, ruby: &Ruby, context: impl AskContext) -> Result<Outcome, Error> {
+        if self.window.is_some() {
+            self.advance_window(ruby, context)?;
+            return self.read_window(ruby);
+        }
+        self.begin_reading(ruby)?;
+        let stacks = PinnedStacks::new(ruby, self.table.stacks());
+        let end = self.source.checkpoint(ruby, self.table.stacks());
+        let (header, recording) = self.gather(ruby, &*self.source, &stacks, end, false, context)?;
+        stacks.name_all(ruby)?;
+        let markers = memory::collect(self.markers.borrow().iter().flatten().cloned());
+        let reading = assemble(header, recording, markers, &stacks);
+        Ok(self.outcome(reading, Some(self.table.generation())))
+    }
+
+    /// The same, and what it held is dropped. A heap's objects stay tracked.
+    pub fn flush(&self, ruby: &Ruby, context: impl AskContext) -> Result<Outcome, Error> {
+        let outcome = if self.window.is_some() {
+            self.snapshot(ruby, context)
+                .inspect(|_| self.clear_window())?
+        } else {
+            self.end_period(ruby, context)?
+        };
+        self.walks_before.set(walk::counts());
+        Ok(outcome)
+    }
+
+    /// Ends a period of the window, and drops those that have left it.
+    pub fn advance_window(&self, ruby: &Ruby, context: impl AskContext) -> Result<(), Error> {
+        let period = self.end_period(ruby, context)?.reading;
+        self.push_to_window(period);
+        Ok(())
+    }
+
+    /// All that is left after [`Self::stop`].
+    pub fn read_last(&self, ruby: &Ruby, context: impl AskContext) -> Result<Outcome, Error> {
+        let end = self
+            .unread_end
+            .take()
+            .ok_or_else(|| error(ruby, StateError::NotRunning))?;
+        let stacks = PinnedStacks::new(ruby, self.table.stacks());
+        let (header, recording) = self.gather(ruby, &*self.source, &stacks, end, true, context)?;
+        stacks.name_all(ruby)?;
+        let reading = assemble(
+            header,
+            recording,
+            self.markers.take().unwrap_or_default(),
+            &stacks,
+        );
+        lock(stacks.stacks()).release_handles();
+        if self.window.is_none() {
+            return Ok(self.outcome(reading, Some(self.table.generation())));
+        }
+        self.push_to_window(reading);
+        self.read_window(ruby).inspect(|_| self.clear_window())
+    }
+
+    pub(super) fn counters_start_for(&self, end: Nanos) -> Option<Nanos> {
+        match &self.window {
+            Some(window) => Some(window.borrow().start_for(end)),
+            None => self.flushed_at.get(),
+        }
+    }
+
+    pub(super) fn clear_window(&self) {
+        if let Some(window) = &self.window {
+            window.borrow_mut().clear();
+        }
+    }
+
+    /// No Ruby code may run between this and the checkpoint or rotation that follows.
+    fn begin_reading(&self, ruby: &Ruby) -> Result<(), Error> {
+        self.source.adopt_threads(ruby)?;
+        if self.started(ruby)? == CollectorState::Inherited {
+            self.clear_window();
+        }
+        Ok(())
+    }
+
+    fn end_period(&self, ruby: &Ruby, context: impl AskContext) -> Result<Outcome, Error> {
+        self.begin_reading(ruby)?;
+        let stacks = PinnedStacks::new(ruby, self.table.stacks());
+        let (generation, empty) = (self.table.generation(), SharedStacks::default());
+        let Some((end, earlier)) = self.source.rotate(ruby, empty.clone()) else {
+            return self.read_and_prune(ruby, &stacks, context);
+        };
+        self.table.rotate(empty);
+        let markers = self.take_markers();
+        let start = self.start.get();
+        self.start
+            .set(start.map(|start| start.followed_by(Start::at(end))));
+
+        let (mut header, recording) = self.gather(ruby, &*earlier, &stacks, end, true, context)?;
+        header.start = start.unwrap_or(header.start);
+        self.flushed_at.set(Some(end));
+        let mut held_since = os::now();
+        while stacks.name_next(ruby)? {
+            if os::now() - held_since > LONGEST_HOLD {
+                nogvl::run(ruby, || ())?;
+                held_since = os::now();
+            }
+        }
+        let reading = assemble(header, recording, markers, &stacks);
+        *lock(stacks.stacks()) = Interner::default();
+        Ok(self.outcome(reading, Some(generation)))
+    }
+
+    /// A heap's period: all of its objects. Only the stacks that have none left can go.
+    fn read_and_prune(
+        &self,
+        ruby: &Ruby,
+        stacks: &PinnedStacks,
+        context: impl AskContext,
+    ) -> Result<Outcome, Error> {
+        let end = self.source.checkpoint(ruby, self.table.stacks());
+        let (header, recording) = self.gather(ruby, &*self.source, stacks, end, false, context)?;
+        stacks.name_all(ruby)?;
+        let reading = assemble(header, recording, self.take_markers(), stacks);
+        let generation = self.table.generation();
+        self.flushed_at.set(Some(end));
+        if self.state() != CollectorState::Stopped {
+            self.source.prune_stacks();
+            self.table.rotate(self.table.stacks());
+        }
+        Ok(self.outcome(reading, Some(generation)))
+    }
+
+    fn gather(
+        &self,
+        ruby: &Ruby,
+        source: &dyn Source,
+        stacks: &PinnedStacks,
+        end: Nanos,
+        is_last: bool,
+        context: impl AskContext,
+    ) -> Result<(Header, Recording), Error> {
+        let Context {
+            roots,
+            marker_schemas,
+            counters,
+        } = context()?;
+        let recording = source.read(ruby, stacks, is_last)?;
+        let header = Header {
+            mode: self.config.mode,
+            interval: self.config.interval(),
+            start: self.start.get().unwrap_or_else(|| Start::at(end)),
+            end,
+            roots,
+            marker_schemas,
+            counters,
+            counters_start: self.counters_start_for(end),
+            caveats: Vec::new(),
+        };
+        Ok((header, recording))
+    }
+
+    fn take_markers(&self) -> Vec<(u64, Marker)> {
+        self.markers
+            .borrow_mut()
+            .as_mut()
+            .map(std::mem::take)
+            .unwrap_or_default()
+    }
+
+    fn push_to_window(&self, period: Reading) {
+        if let Some(window) = &self.window {
+            window.borrow_mut().push(period);
+        }
+    }
+
+    fn read_window(&self, ruby: &Ruby) -> Result<Outcome, Error> {
+        let window = self.window.as_ref().map(|window| window.borrow().clone());
+        let window = window.ok_or_else(|| error(ruby, "this collector has no window"))?;
+        let joined = nogvl::run(ruby, || window.join())?;
+        Ok(self.outcome(joined.map_err(|cause| error(ruby, cause))?, None))
+    }
+
+    fn outcome(&self, reading: Reading, generation: Option<Generation>) -> Outcome {
+        let (now, before) = (walk::counts(), self.walks_before.get());
+        let walks = std::array::from_fn(|kind| now[kind].saturating_sub(before[kind]));
+        Outcome {
+            reading,
+            generation,
+            walks,
+        }
+    }
+}
+
+/// Every function in `stacks` must have its name.
+fn assemble(
+    mut header: Header,
+    recording: Recording,
+    markers: Vec<(u64, Marker)>,
+    stacks: &PinnedStacks,
+) -> Reading {
+    let samples_objects = recording.scale > 0.0;
+    if samples_objects && new_objects::were_missed_since(header.start.monotonic) {
+        header.caveats.push(new_objects::CAVEAT.into());
+    }
+    let table = Arc::clone(lock(stacks.stacks()).table());
+    recording.finish(header, markers, table)
+}

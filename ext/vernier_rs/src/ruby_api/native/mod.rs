@@ -1,0 +1,21 @@
+//! The functions of `VernierRs::Native` that belong to no class.
+
+mod process;
+mod text;
+mod threads;
+
+use crate::vm::{gc, walk};
+use magnus::{Error, Object, RModule, function};
+
+pub fn define(native: RModule) -> Result<(), Error> {
+    native.define_singleton_method("incremental_walk=", function!(set_incremental, 1))?;
+    native.define_singleton_method("walks_agree?", function!(walk::compare_with_whole, 0))?;
+    native.define_singleton_method("wipe_machine_stack", function!(gc::wipe_machine_stack, 0))?;
+    process::define(native)?;
+    text::define(native)?;
+    threads::define(native)
+}
+
+fn set_incremental(is_on: bool) {
+    walk::IS_INCREMENTAL.set(is_on);
+}

@@ -1,0 +1,61 @@
+//! Forks, exits and signals, for the supervisor and for `vernier-rs run`.
+
+use crate::process::{self, wrappers};
+use crate::sampler;
+use crate::vm::{at_exit, nogvl};
+use magnus::{Error, Module, Object, RClass, RModule, Ruby, TryConvert, Value, function};
+use vernier_rs_core::os::{exit, relay, spare_descriptor};
+
+pub fn define(native: RModule) -> Result<(), Error> {
+    native.define_singleton_method("supervisor=", function!(wrappers::set_supervisor, 1))?;
+    native.define_singleton_method("wrap", function!(wrap, 5))?;
+    native.define_singleton_method(
+        "intermediate_process?",
+        function!(process::is_intermediate, 0),
+    )?;
+    native.define_singleton_method(
+        "pending_at_exit_blocks",
+        function!(at_exit::pending_blocks, 0),
+    )?;
+    native.define_singleton_method("note_exit", function!(sampler::note_exit, 0))?;
+    native.define_singleton_method("commit_to_exit", function!(exit::commit_to, 1))?;
+    native.define_singleton_method("park_forever", function!(nogvl::park_forever, 0))?;
+    native.define_singleton_method(
+        "reserve_descriptor",
+        function!(spare_descriptor::reserve, 0),
+    )?;
+
+    native.define_singleton_method("take_signals", function!(take_signals, 1))?;
+    native.define_singleton_method("relay_signals_to", function!(relay::to, 1))?;
+    native.define_singleton_method("die_of", function!(relay::die_of, 1))
+}
+
+/// Defines the stand-in for the method `kind` under `name`. `original` is the `Method` that it calls,
+/// whatever the receiver.
+fn wrap(
+    ruby: &Ruby,
+    owner: Value,
+    name: String,
+    kind: String,
+    original: Value,
+    is_private: bool,
+) -> Result<(), Error> {
+    let (place, stand_in) = match &*kind {
+        "trap" => (&wrappers::TRAP, function!(wrappers::trap, -1)),
+        "exec" => (&wrappers::EXEC, function!(wrappers::exec, -1)),
+        "daemon" => (&wrappers::DAEMON, function!(wrappers::daemon, -1)),
+        "_fork" => (&wrappers::FORK, function!(wrappers::fork, -1)),
+        _ => (&wrappers::EXIT, function!(wrappers::exit, -1)),
+    };
+    place.set(ruby, original);
+    match (RClass::from_value(owner), is_private) {
+        (Some(class), false) => class.define_method(name, stand_in),
+        (Some(class), true) => class.define_private_method(&name, stand_in),
+        (None, false) => RModule::try_convert(owner)?.define_method(name, stand_in),
+        (None, true) => RModule::try_convert(owner)?.define_private_method(&name, stand_in),
+    }
+}
+
+fn take_signals(signals: Vec<i32>) {
+    relay::take(&signals);
+}

@@ -1,0 +1,147 @@
+//! Reads and writes a result in any format.
+
+use super::{RubyResult, annotations, create};
+use crate::ruby_api::{datum, without_gvl};
+use crate::vm::text::{large_string, to_bytes};
+use crate::vm::{contain, io_error, nogvl};
+use magnus::typed_data::Obj;
+use magnus::{
+    Error, Module, Object, RArray, RClass, RModule, RString, Ruby, Value, function, method,
+};
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use vernier_rs_core::atomic_file::{self, Target};
+use vernier_rs_core::format::{self, Format, markdown, pyroscope};
+use vernier_rs_core::memory::Buffer;
+use vernier_rs_core::profile::LabelSet;
+
+/// The fields of a [`Target`].
+type TargetFields = (RString, RString, bool, bool);
+
+pub fn define(class: RClass, native: RModule) -> Result<(), Error> {
+    class.define_private_method("markdown", method!(render_markdown, 2))?;
+    native.define_singleton_method("parse", function!(parse, 2))?;
+    native.define_singleton_method("unpack_json", function!(unpack_json, 2))?;
+    native.define_singleton_method("render", function!(render, 3))?;
+    native.define_singleton_method("write_result", function!(write_result, 5))?;
+    native.define_singleton_method("write_text", function!(write_text, 2))?;
+    native.define_singleton_method("pyroscope_requests", function!(pyroscope_requests, 2))
+}
+
+fn parse(ruby: &Ruby, bytes: RString, limit: u64) -> Result<Value, Error> {
+    let bytes = contain(ruby, || Ok(to_bytes(bytes)))?;
+    let (profile, annotations) = without_gvl(ruby, move || format::read(&bytes, limit))?;
+    let fields = [&annotations.metadata, &annotations.options];
+    let arguments =
+        ruby.ary_try_from_iter(fields.iter().map(|field| datum::to_ruby(ruby, field)))?;
+    create(ruby, profile.into(), arguments)
+}
+
+/// A file's text, if it is JSON.
+fn unpack_json(ruby: &Ruby, bytes: RString, limit: u64) -> Result<Option<Value>, Error> {
+    let bytes = contain(ruby, || Ok(to_bytes(bytes)))?;
+    let text = without_gvl(ruby, move || format::json_in(&bytes, limit))?;
+    text.map(|text| large_string(ruby, text.as_bytes(), true))
+        .transpose()
+}
+
+/// Runs `work` while other threads go on. Its error becomes an `Errno` exception.
+fn io_without_gvl<T: Send>(
+    ruby: &Ruby,
+    work: impl FnOnce() -> io::Result<T> + Send,
+) -> Result<T, Error> {
+    contain(ruby, || nogvl::run(ruby, work))?.map_err(|cause| io_error(ruby, &cause))
+}
+
+fn render(ruby: &Ruby, result: Obj<RubyResult>, format: Value, gzip: bool) -> Result<Value, Error> {
+    let format: Format = datum::parse(ruby, format)?;
+    let (annotations, profile, mut out) = (
+        annotations(ruby, result)?,
+        result.profile(),
+        Buffer::default(),
+    );
+    io_without_gvl(ruby, || {
+        format::write(&profile, &annotations, format, gzip, &mut out)
+    })?;
+    large_string(ruby, &out.0, !gzip)
+}
+
+fn render_markdown(
+    ruby: &Ruby,
+    result: Obj<RubyResult>,
+    top: usize,
+    lines_per_file: usize,
+) -> Result<Value, Error> {
+    let (annotations, profile, mut out) = (
+        annotations(ruby, result)?,
+        result.profile(),
+        Buffer::default(),
+    );
+    let limits = markdown::Limits {
+        top,
+        lines_per_file,
+    };
+    io_without_gvl(ruby, || {
+        markdown::write(&profile, &annotations, limits, &mut out)
+    })?;
+    large_string(ruby, &out.0, true)
+}
+
+fn to_path(ruby: &Ruby, string: RString) -> Result<OsString, Error> {
+    contain(ruby, || Ok(OsString::from_vec(to_bytes(string))))
+}
+
+fn to_target(
+    ruby: &Ruby,
+    (stem, extension, replaces, creates_folders): TargetFields,
+) -> Result<Target, Error> {
+    Ok(Target {
+        stem: to_path(ruby, stem)?,
+        extension: to_path(ruby, extension)?,
+        replaces,
+        creates_folders,
+    })
+}
+
+/// Writes a file and then removes the `expired` one, if any. Returns the file's path.
+fn write_result(
+    ruby: &Ruby,
+    result: Obj<RubyResult>,
+    target: TargetFields,
+    format: Value,
+    gzip: bool,
+    expired: Option<RString>,
+) -> Result<RString, Error> {
+    let (target, format): (_, Format) = (to_target(ruby, target)?, datum::parse(ruby, format)?);
+    let expired = expired.map(|path| to_path(ruby, path)).transpose()?;
+    let (annotations, profile) = (annotations(ruby, result)?, result.profile());
+    let fill = |file: &File| format::write(&profile, &annotations, format, gzip, file);
+    let path = io_without_gvl(ruby, || {
+        let path = atomic_file::write(&target, fill)?;
+        // Somebody may have moved it away already.
+        let _ = expired
+            .filter(|expired| *expired != *path)
+            .map(fs::remove_file);
+        Ok(path)
+    })?;
+    Ok(ruby.str_from_slice(path.as_os_str().as_bytes()))
+}
+
+fn write_text(ruby: &Ruby, text: RString, target: TargetFields) -> Result<(), Error> {
+    let (target, bytes) = (
+        to_target(ruby, target)?,
+        contain(ruby, || Ok(to_bytes(text)))?,
+    );
+    io_without_gvl(ruby, || {
+        atomic_file::write(&target, |mut file| file.write_all(&bytes))
+    })
+    .map(drop)
+}
+
+fn pyroscope_requests(ruby: &Ruby, result: &RubyResult, tags: LabelSet) -> Result<RArray, Error> {
+    let profile = result.profile();
+    let bodies = without_gvl(ruby, || pyroscope::requests(&profile, &tags))?;
+    ruby.ary_try_from_iter(bodies.iter().map(|body| large_string(ruby, body, false)))
+}

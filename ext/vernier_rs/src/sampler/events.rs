@@ -1,0 +1,47 @@
+//! Puts a thread's events in the ring. Must not allocate Ruby objects.
+
+use super::{RING, registry};
+use vernier_rs_core::profile::{DropReason, State};
+use vernier_rs_core::record::event::{self, Event, Ticks};
+use vernier_rs_core::record::thread_state::ThreadState;
+use vernier_rs_core::stack_table::Frames;
+
+/// What to do if the ring has no room.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IfFull {
+    /// For hooks. It takes the registry's lock.
+    Drain,
+    /// For the signal handler. The timeline notices the gap, and says so.
+    Drop,
+}
+
+pub fn report(thread: &ThreadState, event: &Event, frames: Frames, if_full: IfFull) {
+    let push = || event::push(&RING, thread.serial(), event, frames);
+    if push().is_err() && if_full == IfFull::Drain {
+        registry::lock().drain();
+        let _ = push();
+    }
+}
+
+/// Reports an event that has no stack, from a hook.
+pub fn report_in_hook(thread: &ThreadState, event: &Event) {
+    report(thread, event, Frames::default(), IfFull::Drain);
+}
+
+/// Reports ticks that get no walk.
+#[inline]
+pub fn report_missed(thread: &ThreadState, mut ticks: Ticks, reason: DropReason, if_full: IfFull) {
+    if !ticks.any() {
+        return;
+    }
+    if reason == DropReason::UnseenGc && ticks.state == State::Running {
+        ticks.state = State::Gc;
+    }
+    report(
+        thread,
+        &Event::Missed { ticks, reason },
+        Frames::default(),
+        if_full,
+    );
+    thread.set_accounted(ticks.until);
+}

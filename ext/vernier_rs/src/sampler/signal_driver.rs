@@ -1,0 +1,105 @@
+//! The parts of the sampler that are outside the VM: the collector thread and the signal handlers.
+//!
+//! Its mutex is taken before the registry's, by the same rules.
+
+use super::collector_thread::{self, CollectorThread};
+use super::handler::SIGPROF;
+use super::{ACTIVE, CLOCK, TARGETS};
+use crate::vm::fault_guard;
+use std::sync::atomic::Ordering::Release;
+use std::sync::{Mutex, MutexGuard};
+use std::{io, mem};
+use vernier_rs_core::{Nanos, os, panic};
+
+pub struct SignalDriver {
+    thread: Option<CollectorThread>,
+    wants_signals: bool,
+    /// How many calls of [`without_signals`] are under way.
+    suspensions: usize,
+}
+
+static DRIVER: Mutex<SignalDriver> = Mutex::new(SignalDriver {
+    thread: None,
+    wants_signals: false,
+    suspensions: 0,
+});
+
+pub fn lock() -> MutexGuard<'static, SignalDriver> {
+    panic::lock(&DRIVER)
+}
+
+impl SignalDriver {
+    /// Starts ticking, or goes on with other settings.
+    pub fn run(&mut self, interval: Nanos, wants_signals: bool) -> io::Result<()> {
+        if wants_signals != self.wants_signals {
+            self.wants_signals = wants_signals;
+            self.update_handlers();
+        }
+        if self.thread.is_none() || CLOCK.interval() != interval {
+            self.stop_thread();
+            CLOCK.set_interval(os::now(), interval);
+            self.thread = Some(CollectorThread::spawn()?);
+        }
+        Ok(())
+    }
+
+    /// Stops everything that could run by itself. Touches nothing in the VM.
+    pub fn halt(&mut self) {
+        ACTIVE.store(false, Release);
+        self.stop_thread();
+        TARGETS.clear();
+        self.wants_signals = false;
+        self.update_handlers();
+        fault_guard::uninstall();
+    }
+
+    /// The same in a forked child, where the collector thread doesn't exist.
+    pub fn halt_in_child(&mut self) {
+        mem::forget(self.thread.take());
+        self.suspensions = 0;
+        self.halt();
+    }
+
+    fn stop_thread(&mut self) {
+        if let Some(thread) = self.thread.take() {
+            thread.stop();
+        }
+    }
+
+    fn update_handlers(&self) {
+        if self.wants_signals && self.suspensions == 0 {
+            fault_guard::install();
+            if !is_another_profilers() {
+                SIGPROF.install();
+            }
+            collector_thread::allow_signals(true);
+        } else {
+            collector_thread::allow_signals(false);
+            SIGPROF.uninstall(true);
+        }
+    }
+}
+
+/// Whether `SIGPROF` has a handler that isn't Ruby's own, for `trap`. The signal can't be shared: one
+/// that is sent while ours is pending is lost, and Vernier aborts the process if it loses one. So
+/// the handler is left in place, and stacks are taken at safe points.
+fn is_another_profilers() -> bool {
+    let in_ruby = rb_sys::rb_profile_thread_frames as *const () as usize;
+    SIGPROF
+        .other_handler()
+        .is_some_and(|handler| !os::in_same_library(handler, in_ruby))
+}
+
+/// Runs `work` with `SIGPROF` given back to the program, and none of ours in flight. Whatever action
+/// is in place afterwards gets the signals that aren't ours. Any Ractor may call this.
+pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
+    let adjust = |change: isize| {
+        let mut driver = lock();
+        driver.suspensions = driver.suspensions.saturating_add_signed(change);
+        driver.update_handlers();
+    };
+    adjust(1);
+    let value = work();
+    adjust(-1);
+    value
+}

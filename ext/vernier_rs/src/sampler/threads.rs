@@ -1,0 +1,120 @@
+//! Finds a Ruby thread's state, and takes on the threads that are older than the sampler.
+
+use super::session::{SessionId, ThreadFilter};
+use super::{TARGETS, collector_thread, gvl_hook, registry};
+use crate::vm::VALUE;
+use crate::vm::thread::{RubyThread, Status};
+use magnus::{Error, Ruby};
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering::*};
+use vernier_rs_core::os::{self, NativeThread};
+use vernier_rs_core::record::thread_state::ThreadState;
+
+const CACHE_BITS: u32 = 12;
+
+/// The states that were last looked up, by a hash of the thread's address.
+///
+/// `rb_internal_thread_specific_get` is no use: it reads the `Thread`, and a thread can become ready
+/// while another compacts the heap. Reading the object then corrupts it.
+static CACHE: [AtomicPtr<ThreadState>; 1 << CACHE_BITS] =
+    [const { AtomicPtr::new(ptr::null_mut()) }; 1 << CACHE_BITS];
+
+/// The state of a thread that is being sampled. May lock the registry.
+#[inline]
+pub fn state_of(thread: VALUE) -> Option<&'static ThreadState> {
+    let entry = &CACHE[(thread.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHE_BITS)) as usize];
+    // SAFETY: an entry is null or a state, and states are never freed.
+    let cached = unsafe { entry.load(Acquire).as_ref() };
+    cached
+        .filter(|state| state.object() == Some(thread))
+        .or_else(|| {
+            let state = registry::lock().state_of(thread)?;
+            entry.store(ptr::from_ref(state).cast_mut(), Release);
+            Some(state)
+        })
+}
+
+#[inline]
+pub fn ruby_thread(state: &ThreadState) -> Option<RubyThread> {
+    // SAFETY: the registry pins the thread of every state that is in use.
+    state
+        .object()
+        .map(|value| unsafe { RubyThread::from_raw(value) })
+}
+
+/// The calling thread's state.
+///
+/// With an interrupt pending, Ruby fires SUSPENDED and resumes without a RESUMED event. So a thread
+/// that is found waiting here is made a signal target again, and the time since counts as running.
+#[inline]
+pub fn current(ruby: &Ruby) -> Option<&'static ThreadState> {
+    let state = state_of(RubyThread::current(ruby).value())?;
+    if !state.holds_gvl.get() {
+        state.set_ready(None);
+        register_target(state);
+    }
+    Some(state)
+}
+
+/// For the thread itself, as it takes the GVL.
+#[inline]
+pub fn register_target(state: &'static ThreadState) {
+    let handle = os::thread_handle();
+    if state.native().handle != handle {
+        state.set_native(NativeThread {
+            handle,
+            id: os::thread_id(),
+        });
+    }
+    state.holds_gvl.set(true);
+    state.set_target(TARGETS.register(state));
+    collector_thread::wake_if_idle();
+}
+
+#[inline]
+pub fn unregister_target(state: &ThreadState) {
+    if let Some(target) = state.target() {
+        TARGETS.unregister(target);
+        state.set_target(None);
+    }
+}
+
+/// Takes on the main Ractor's threads, some of which may have had no GVL event yet. Runs Ruby code.
+pub fn adopt_all(ruby: &Ruby) -> Result<(), Error> {
+    RubyThread::each(ruby, |thread| {
+        let Some(status) = thread.status(ruby)? else {
+            return Ok(());
+        };
+        adopt(thread, &status);
+        // It may have exited just before, and then no event will close its record.
+        if thread.status(ruby)?.is_none()
+            && let Some(state) = state_of(thread.value())
+        {
+            gvl_hook::exit(state);
+        }
+        Ok(())
+    })
+}
+
+fn adopt(thread: RubyThread, status: &Status) {
+    let mut registry = registry::lock();
+    let state = registry.state_of(thread.value()).or_else(|| {
+        let state = registry.add_old_thread(thread)?;
+        state.set_ready(registry.began.filter(|_| status.is_runnable));
+        Some(state)
+    });
+    let Some(state) = state else { return };
+    state.in_main_ractor.set(true);
+    if let Some(id) = status.native_id.filter(|_| state.native().id == 0) {
+        state.set_native(NativeThread { handle: 0, id });
+    }
+}
+
+/// Reads the threads that a session records. `read` must not allocate a Ruby object.
+pub fn with_thread_filter<T>(id: SessionId, read: impl FnOnce(&ThreadFilter) -> T) -> Option<T> {
+    registry::lock()
+        .session(id)?
+        .thread_filter
+        .as_ref()
+        .map(read)
+}

@@ -1,0 +1,167 @@
+//! Reads a thread's control frames (`vm_core.h`), to learn how many are as an earlier walk found them.
+//!
+//! Every frame and line of a profile still comes from `rb_profile_thread_frames`. Signal-safe.
+
+use super::imemo::{ImemoType, VmSvar, cfunc_address, imemo_type_p};
+use crate::vm::VALUE;
+use crate::vm::thread::RubyThread;
+
+const VM_ENV_FLAG_LOCAL: VALUE = 0x02;
+const VM_FRAME_FLAG_CFRAME: VALUE = 0x80;
+
+/// The start of `rb_thread_t`.
+#[repr(C)]
+struct RbThread {
+    _lt_node: [VALUE; 2],
+    self_: VALUE,
+    _ractor: VALUE,
+    _vm: VALUE,
+    _nt: VALUE,
+    ec: *const ExecutionContext,
+}
+
+/// The start of `rb_execution_context_t`. Control frames grow down from the end of `vm_stack`.
+#[repr(C)]
+struct ExecutionContext {
+    vm_stack: usize,
+    vm_stack_size: usize,
+    cfp: *const ControlFrame,
+}
+
+/// `rb_control_frame_t`.
+#[repr(C)]
+struct ControlFrame {
+    pc: VALUE,
+    _sp: VALUE,
+    iseq: VALUE,
+    _self: VALUE,
+    /// `ep[0]` flags, `ep[-1]` previous ep, `ep[-2]` method entry, cref or svar.
+    ep: *const VALUE,
+    _block_code: VALUE,
+    _jit_return: VALUE,
+}
+
+/// All that decides how `rb_profile_thread_frames` reports a control frame, unless it is the
+/// innermost.
+#[derive(Clone, Copy)]
+pub struct FrameKey {
+    /// Zeros in a C frame.
+    pc_and_iseq: [VALUE; 2],
+    /// The method entry, or zero.
+    cme: VALUE,
+}
+
+/// The control frames of a thread that isn't running, outermost first.
+pub struct ControlFrames {
+    /// Just past the outermost.
+    base: *const ControlFrame,
+    len: usize,
+}
+
+impl ControlFrames {
+    /// None if what is read doesn't fit the layouts.
+    ///
+    /// # Safety
+    ///
+    /// As for a walk of the thread, and for as long as the result is used.
+    pub unsafe fn of(thread: RubyThread) -> Option<Self> {
+        // SAFETY: a thread's data is longer than `RbThread`. `ec` is read once `self` has matched.
+        let ec = unsafe {
+            let th = rb_sys::RTYPEDDATA_GET_DATA(thread.value())
+                .cast::<RbThread>()
+                .as_ref()?;
+            if th.self_ != thread.value() {
+                return None;
+            }
+            th.ec.as_ref()?
+        };
+        let end = ec
+            .vm_stack
+            .checked_add(ec.vm_stack_size.checked_mul(size_of::<VALUE>())?)?;
+        let used = end.checked_sub(ec.cfp.addr())?;
+        if ec.cfp.addr() <= ec.vm_stack || !used.is_multiple_of(size_of::<ControlFrame>()) {
+            return None;
+        }
+        // The VM's walk skips the dummy frame at the bottom: https://bugs.ruby-lang.org/issues/18907
+        let len = (used / size_of::<ControlFrame>()).checked_sub(1)?;
+        Some(Self {
+            base: ec.cfp.wrapping_add(len),
+            len,
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The key of the frame at this index, and whether the VM's walk reports that frame.
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<(FrameKey, bool)> {
+        let cfp = self.frame(index)?;
+        // SAFETY: the frame is on the stack, and its method entry is alive while it is.
+        unsafe {
+            let key = FrameKey {
+                pc_and_iseq: cfp.pc_and_iseq(),
+                cme: cfp.method_entry(),
+            };
+            let is_reported =
+                key.pc_and_iseq[0] != 0 || (key.cme != 0 && cfunc_address(key.cme).is_some());
+            Some((key, is_reported))
+        }
+    }
+
+    /// Whether the frame at this index has that key. Most have their method entry in `ep[-2]`, so no
+    /// object needs to be read.
+    #[inline]
+    pub fn matches(&self, index: usize, key: &FrameKey) -> bool {
+        // SAFETY: the frame is on the stack.
+        self.frame(index).is_some_and(|cfp| unsafe {
+            cfp.pc_and_iseq() == key.pc_and_iseq
+                && ((key.cme != 0 && *cfp.ep.sub(2) == key.cme) || cfp.method_entry() == key.cme)
+        })
+    }
+
+    #[inline]
+    fn frame(&self, index: usize) -> Option<&ControlFrame> {
+        // SAFETY: these are the frames between `cfp` and the end of the stack.
+        (index < self.len).then(|| unsafe { &*self.base.sub(index + 1) })
+    }
+}
+
+/// These read only what the VM's own walk reads of a frame, and are as unsafe as that is.
+impl ControlFrame {
+    #[inline]
+    unsafe fn pc_and_iseq(&self) -> [VALUE; 2] {
+        // SAFETY: every frame has an `ep`.
+        let is_ruby_frame = unsafe { *self.ep } & VM_FRAME_FLAG_CFRAME == 0 && self.pc != 0;
+        if is_ruby_frame {
+            [self.pc, self.iseq]
+        } else {
+            [0; 2]
+        }
+    }
+
+    /// What `rb_vm_frame_method_entry` gives: for a block, the entry of the method around it.
+    #[inline]
+    unsafe fn method_entry(&self) -> VALUE {
+        let mut ep = self.ep;
+        // SAFETY: each `ep` has its three words, and all but a local one have a previous `ep`.
+        unsafe {
+            loop {
+                let is_local = *ep & VM_ENV_FLAG_LOCAL != 0;
+                let mut me_cref = *ep.sub(2);
+                // Once `$~` or `$_` is set, an svar takes the entry's place.
+                if is_local && imemo_type_p(me_cref, ImemoType::Svar) {
+                    me_cref = (*(me_cref as *const VmSvar)).cref_or_me;
+                }
+                if imemo_type_p(me_cref, ImemoType::Ment) {
+                    return me_cref;
+                } else if is_local {
+                    return 0;
+                }
+                // The low two bits are a tag that hides the pointer from the GC.
+                ep = (*ep.sub(1) & !3) as *const VALUE;
+            }
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The VM's internal objects (`internal/imemo.h`) and method entries (`method.h`). Signal-safe.
+
+use crate::vm::VALUE;
+
+/// `enum imemo_type`.
+#[derive(Clone, Copy)]
+pub enum ImemoType {
+    Svar = 2,
+    Ment = 6,
+    Iseq = 7,
+}
+
+const IMEMO_MASK: VALUE = 0x0f;
+
+/// `struct vm_svar`.
+#[repr(C)]
+pub struct VmSvar {
+    _flags: VALUE,
+    pub cref_or_me: VALUE,
+}
+
+/// The start of `rb_callable_method_entry_t`.
+#[repr(C)]
+struct MethodEntry {
+    _flags: VALUE,
+    _defined_class: VALUE,
+    def: *const MethodDefinition,
+}
+
+/// The start of `rb_method_definition_t`.
+#[repr(C)]
+struct MethodDefinition {
+    /// The low four bits are `type`.
+    bit_fields: u64,
+    /// `body.cfunc.func`, if the type is [`VM_METHOD_TYPE_CFUNC`].
+    func: u64,
+}
+
+const VM_METHOD_TYPE_CFUNC: u64 = 1;
+
+/// # Safety
+///
+/// If `word` is aligned and not null, it must be readable.
+#[inline]
+pub unsafe fn imemo_type_p(word: VALUE, kind: ImemoType) -> bool {
+    const SHIFT: u32 = rb_sys::ruby_fl_ushift::RUBY_FL_USHIFT as u32;
+    const MASK: VALUE = rb_sys::RUBY_T_MASK as VALUE | IMEMO_MASK << SHIFT;
+    if word == 0 || !word.is_multiple_of(8) {
+        return false;
+    }
+    // SAFETY: as the caller promised. Every object begins with its flags.
+    let flags = unsafe { (word as *const VALUE).read_volatile() };
+    flags & MASK == rb_sys::RUBY_T_IMEMO as VALUE | (kind as VALUE) << SHIFT
+}
+
+/// Whether `handle` is an iseq or a method entry. `rb_profile_frame_*` abort on anything else.
+///
+/// # Safety
+///
+/// As for [`imemo_type_p`].
+#[inline]
+pub unsafe fn is_frame(handle: VALUE) -> bool {
+    // SAFETY: as the caller promised.
+    unsafe { imemo_type_p(handle, ImemoType::Ment) || imemo_type_p(handle, ImemoType::Iseq) }
+}
+
+/// The address of the function behind a C method. It is for comparing, and never called or read.
+///
+/// # Safety
+///
+/// `cme` must be a method entry that is alive.
+#[inline]
+pub unsafe fn cfunc_address(cme: VALUE) -> Option<u64> {
+    // SAFETY: as the caller promised. An entry keeps its definition alive, and both are longer than
+    // their parts here.
+    let def = unsafe { (*(cme as *const MethodEntry)).def.as_ref() }?;
+    (def.bit_fields & 0xf == VM_METHOD_TYPE_CFUNC).then_some(def.func)
+}

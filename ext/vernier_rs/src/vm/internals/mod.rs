@@ -1,0 +1,21 @@
+//! Every private layout and unpublished function of CRuby's that the extension uses, under CRuby's
+//! own names. Nothing outside this folder knows of them.
+//!
+//! They are the same from 3.3.4 to 4.0, and the build refuses any other Ruby. To add one, check each
+//! file here against its source.
+
+pub mod control_frame;
+pub mod imemo;
+pub mod marks;
+pub mod objspace;
+
+const _: () = assert!(
+    matches!(
+        (
+            rb_sys::RUBY_API_VERSION_MAJOR,
+            rb_sys::RUBY_API_VERSION_MINOR
+        ),
+        (3, 3 | 4) | (4, 0)
+    ),
+    "vernier_rs reads CRuby's private structures, and knows only those of Ruby 3.3 to 4.0"
+);

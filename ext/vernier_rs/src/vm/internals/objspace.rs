@@ -1,0 +1,69 @@
+//! Functions that CRuby exports for its `objspace` extension, and declares in no public header.
+
+use crate::vm::VALUE;
+use magnus::Ruby;
+use std::ffi::{CStr, c_char, c_void};
+use std::mem;
+
+unsafe extern "C" {
+    /// What `ObjectSpace.memsize_of` gives.
+    pub fn rb_obj_memsize_of(object: VALUE) -> usize;
+
+    fn rb_objspace_reachable_objects_from(
+        object: VALUE,
+        visit: unsafe extern "C" fn(VALUE, *mut c_void),
+        data: *mut c_void,
+    );
+
+    fn rb_objspace_reachable_objects_from_root(
+        visit: unsafe extern "C" fn(*const c_char, VALUE, *mut c_void),
+        data: *mut c_void,
+    );
+}
+
+/// Whether a second Ractor has ever started. Only Ruby 3.4 exports this; any other says false.
+pub fn rb_gc_multi_ractor_p() -> bool {
+    // SAFETY: the function, if there is one, takes nothing and reads a flag.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, c"rb_gc_multi_ractor_p".as_ptr());
+        mem::transmute::<*mut c_void, Option<extern "C" fn() -> bool>>(address)
+            .is_some_and(|ask| ask())
+    }
+}
+
+/// Runs `work`, which must not raise or panic, as if inside `RB_VM_LOCK_ENTER`. That isn't exported,
+/// but listing an object's references takes the same lock.
+pub fn with_vm_lock<T>(_ruby: &Ruby, work: impl FnOnce() -> T) -> T {
+    unsafe extern "C" fn visit(_: VALUE, once: *mut c_void) {
+        // SAFETY: this is the `&mut dyn FnMut()` below, which outlives the call.
+        unsafe { (*once.cast::<&mut dyn FnMut()>())() };
+    }
+    let (mut work, mut outcome) = (Some(work), None);
+    let mut once: &mut dyn FnMut() = &mut || {
+        if let Some(work) = work.take() {
+            outcome = Some(work());
+        }
+    };
+    // SAFETY: the GVL is held, this isn't inside a collection, and the module is always alive.
+    unsafe {
+        rb_objspace_reachable_objects_from(rb_sys::rb_mComparable, visit, (&raw mut once).cast())
+    };
+    outcome.expect("a module refers to its name")
+}
+
+/// What has been given to `at_exit` and has yet to run, in the order that it will. The list is
+/// private (`eval_jump.c`), but it is one of the GC's roots. A C extension's may be any object.
+pub fn end_procs(_ruby: &Ruby) -> Vec<VALUE> {
+    unsafe extern "C" fn visit(category: *const c_char, object: VALUE, found: *mut c_void) {
+        // SAFETY: the category is null or a C string, and `found` is the Vec below.
+        unsafe {
+            if !category.is_null() && CStr::from_ptr(category) == c"end_proc" {
+                (*found.cast::<Vec<VALUE>>()).push(object);
+            }
+        }
+    }
+    let mut found = Vec::new();
+    // SAFETY: the GVL is held, this isn't inside a collection, and `visit` calls nothing in the VM.
+    unsafe { rb_objspace_reachable_objects_from_root(visit, (&raw mut found).cast()) };
+    found
+}

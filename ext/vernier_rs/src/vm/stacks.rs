@@ -1,0 +1,37 @@
+//! Fills a stack table from the VM: the caller's stack, and the names of functions.
+
+use super::walk::Walk;
+use super::{frames, gc, text};
+use magnus::gc::Marker;
+use magnus::{Error, Ruby};
+use vernier_rs_core::panic::lock;
+use vernier_rs_core::stack_table::{SharedStacks, StackId};
+
+/// Interns the caller's stack, without its `skip` innermost frames.
+pub fn intern_current(ruby: &Ruby, stacks: &SharedStacks, skip: usize) -> StackId {
+    // No collection can begin between the walk and the table.
+    let walk = Walk::current(ruby);
+    lock(stacks).intern(walk.frames().split(skip).1)
+}
+
+/// For the mark function of whatever holds a table.
+pub fn pin(marker: &Marker, stacks: &SharedStacks) {
+    let handles = frames::to_pin(marker, lock(stacks).handles());
+    gc::pin(marker, &handles);
+}
+
+/// Names one function. False if all have a name. The table is unlocked while the VM is asked, since
+/// that allocates.
+///
+/// # Safety
+///
+/// The table must have been pinned in every collection since its frames were walked.
+pub unsafe fn name_next(ruby: &Ruby, stacks: &SharedStacks) -> Result<bool, Error> {
+    let Some((id, handle)) = lock(stacks).handles().next_unnamed() else {
+        return Ok(false);
+    };
+    // SAFETY: as the caller promised. From here on the handle is also on the machine stack.
+    let func = unsafe { frames::describe(ruby, handle, text::to_text) }?;
+    lock(stacks).name((id, handle), func);
+    Ok(true)
+}

@@ -1,0 +1,107 @@
+# frozen_string_literal: true
+
+require_relative "own_events"
+require_relative "route"
+require_relative "sink"
+
+module VernierRs
+  class Middleware
+    # One request, run to the end of its body under a profile.
+    #
+    # Rack 3 lets a middleware read a body only while the server reads the middleware's own. So the
+    # profile is paused when the application returns, and #finish does the rest.
+    class ProfiledRequest
+      def initialize(env, **options)
+        @env = env
+        @route = Route.new(env)
+        @events = OwnEvents.new
+        hooks = defined?(::ActiveSupport) ? [@events] : []
+        @collector = Collector.new(:wall, hooks:, **options)
+        @has_all_threads = options[:threads] == "all"
+        @facts = { request: @route.request_line }
+        @body = @paused_at = @is_over = nil
+      end
+
+      def run(app)
+        @collector.start
+        as_owner { @facts[:status], _headers, @body = app.call(@env) }
+        @collector.pause
+        @paused_at = @collector.current_time
+      end
+
+      # Whether the body has no code of its own to run.
+      def plain? = @body.nil? || (@body.instance_of?(Array) && !@body.respond_to?(:close))
+
+      # Returns the Result, with the status or the exception in its metadata.
+      def finish
+        plain? || @env["REQUEST_METHOD"] == "HEAD" ? as_owner { close_body } : read_body
+        result = stop
+        result.meta[:user_metadata].merge!(@facts, hint(result))
+        result
+      end
+
+      def close
+        close_body
+      ensure
+        abandon
+      end
+
+      def abandon
+        @is_over = true
+        @collector.stop unless @collector.state in :new | :stopped
+      rescue Error
+        nil
+      end
+
+      def over? = @is_over
+
+      # An exception further out can leave a response that nobody reads or closes.
+      def forgotten?
+        !@paused_at.nil? && @collector.current_time - @paused_at > Sink::TIMEOUT * 1e9
+      end
+
+      private
+
+      def read_body
+        @paused_at = nil
+        Native.include_thread(@collector, Thread.current)
+        @collector.resume
+        as_owner do
+          @facts[:body] = "cut off after #{Sink::TIMEOUT} s" unless Sink.drain(@body)
+        ensure
+          close_body
+        end
+      end
+
+      def hint(result)
+        is_held_up = !@has_all_threads &&
+                     result.time_breakdown[:gvl_wait] > result.elapsed_seconds / 10
+        is_held_up ? { hint: "add vernier_threads=all to see who held the GVL" } : {}
+      end
+
+      def close_body
+        body = @body
+        @body = nil
+        body.close if body.respond_to?(:close)
+      end
+
+      def stop
+        @events.release
+        @collector.stop
+      rescue Error => e
+        e.result || raise
+      ensure
+        @is_over = true
+      end
+
+      def as_owner(&)
+        @events.marked { @route.label(&) }
+      rescue StandardError, ScriptError, SystemStackError => e
+        @facts[:exception] = e.class.name
+        message = "vernier_rs: the request raised #{e.full_message(highlight: false)}"
+        (@env["rack.errors"] || $stderr).puts(message)
+      end
+    end
+    private_constant :ProfiledRequest
+  end
+end

@@ -1,0 +1,78 @@
+# frozen_string_literal: true
+
+module VernierRs
+  # Keeps each thread's labels where the sampler can find them.
+  #
+  # They live in fiber storage, which new fibers and threads inherit. Only a fiber itself can read
+  # that, so there is a copy in a fiber-local variable for a profile that starts in another thread.
+  #
+  # What is kept is a chain, <tt>[innermost labels, the rest, length]</tt>, which only a profile
+  # merges.
+  module Labels
+    KEY = :vernier_rs_labels
+    MAIN = Ractor.main
+    LOCAL = Thread.instance_method(:[])
+    # Threads that each start the next would grow a chain for ever.
+    MAX_CHAIN = 16
+
+    @used = false
+    @trace = TracePoint.new(:thread_begin, :fiber_switch) { report_switch }
+
+    # These two, and with_labels, are outside <tt>class << self</tt> because Ruby finds constants
+    # more slowly there.
+    def self.link(labels, chain)
+      return [labels, nil, 1] unless chain
+
+      length = chain[2]
+      length < MAX_CHAIN ? [labels, chain, length + 1] : [merged([labels, chain]), nil, 1]
+    end
+
+    def self.set(chain)
+      Fiber[KEY] = chain
+      return unless MAIN == Ractor.current
+
+      @used = true
+      report(Thread.current, chain) if Native.keep_labels(KEY, chain)
+    end
+
+    class << self
+      # Tells a sampler that has just started of every thread's labels.
+      def report_all
+        return unless @used && Native.sampling?
+
+        Thread.list.each do |thread|
+          LOCAL.bind_call(thread, KEY)&.then { |chain| report(thread, chain) }
+        end
+        report(Thread.current, Fiber[KEY])
+      end
+
+      # Call when the sampler may have stopped.
+      def stop_tracing_if_unused
+        @trace.disable unless Native.sampling?
+      end
+
+      private
+
+      def merged(chain)
+        labels, rest = chain
+        if labels&.any?
+          labels = labels.transform_keys { |name| name.is_a?(String) ? name.scrub.to_sym : name }
+        end
+        rest ? merged(rest).merge(labels) : labels
+      end
+
+      def report(thread, chain)
+        @trace.enable unless @trace.enabled?
+        Native.label_thread(thread, merged(chain))
+      end
+
+      def report_switch
+        chain = Fiber[KEY]
+        return stop_tracing_if_unused unless Native.keep_labels(KEY, chain)
+
+        Native.label_thread(Thread.current, merged(chain))
+      end
+    end
+  end
+  private_constant :Labels
+end

@@ -1,0 +1,32 @@
+# frozen_string_literal: true
+
+module VernierRs
+  # Runs a block after all the other +at_exit+ blocks, even older ones. Classic Sinatra and
+  # minitest/autorun run the whole program in theirs.
+  #
+  # Ruby runs the newest first, and can only add to that end. So this waits until the oldest has
+  # begun, and adds the block then.
+  module LastAtExit
+    class << self
+      # Call from an +at_exit+ block.
+      def run(&work)
+        oldest = Native.pending_at_exit_blocks.reverse.find do |block|
+          RubyVM::InstructionSequence.of(block)
+        end
+        oldest ? run_after(oldest, &work) : yield
+      end
+
+      private
+
+      # The same code may run earlier, as another block. So #run looks again.
+      def run_after(block, &work)
+        trace = TracePoint.new(:b_call, :call) do
+          trace.disable
+          at_exit { run(&work) }
+        end
+        trace.enable(target: block)
+      end
+    end
+  end
+  private_constant :LastAtExit
+end

@@ -1,0 +1,45 @@
+# frozen_string_literal: true
+
+require_relative "background_thread"
+
+module VernierRs
+  # Answers the extension's questions about threads. It calls Thread's own methods, whatever a
+  # subclass has made of them.
+  module Threads
+    OBJECT_ID, NAME, STATUS, NATIVE_ID, TO_S =
+      %i[object_id name status native_thread_id to_s].map { |name| Thread.instance_method(name) }
+
+    class << self
+      def current_id = OBJECT_ID.bind_call(Thread.current)
+
+      def find(id) = Thread.list.find { |thread| OBJECT_ID.bind_call(thread) == id }
+
+      # Whether it can run, and its native id. Nil once it has ended.
+      def status(thread)
+        status = STATUS.bind_call(thread)
+        [status == "run", NATIVE_ID.bind_call(thread)] if status
+      end
+
+      # Its object_id, its name, whether it is the main one, its native id, and whether it is ours.
+      def describe(thread)
+        id = OBJECT_ID.bind_call(thread)
+        is_main = Thread.main.equal?(thread)
+        name = NAME.bind_call(thread)
+        if name.nil? || name.empty?
+          name = is_main ? $PROGRAM_NAME : "#{block_location(thread)} (#{id})".lstrip
+        end
+        [id, name, is_main, NATIVE_ID.bind_call(thread), (thread in BackgroundThread)]
+      end
+
+      private
+
+      def block_location(thread)
+        place = TO_S.bind_call(thread).b[/\A#<.*?:0x\h+@? (.*) \S+>\z/m, 1].to_s
+        place.sub(%r{\A.*/gems/}m, "")
+      end
+    end
+
+    Native.thread_inspector = self
+  end
+  private_constant :Threads
+end

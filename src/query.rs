@@ -1,0 +1,202 @@
+//! The answers that Ruby's `Result` gives, as plain data.
+
+use crate::analysis::{self, Breakdown, Filter, Grouping, Holder, Row, Selection, Unit};
+use crate::memory;
+use crate::profile::{Datum, LabelSet, Profile, State};
+
+/// What `Result#meta` and its simplest readers are made from.
+pub fn facts(profile: &Profile) -> Datum {
+    let Profile { meta, counts, .. } = profile;
+    let microseconds = match meta.interval {
+        _ if !meta.mode.is_timed() => Datum::Nil,
+        interval if interval.is_multiple_of(1000) => (interval / 1000).into(),
+        interval => Datum::Float(interval as f64 / 1e3),
+    };
+    Datum::fields([
+        ("mode", Datum::symbol(meta.mode.name())),
+        ("interval", microseconds),
+        ("pid", u64::from(meta.pid).into()),
+        ("started_at", meta.started_at.into()),
+        ("unix_started_at", meta.unix_started_at.into()),
+        ("duration", meta.duration().into()),
+        ("thread_count", (profile.threads.len() as u64).into()),
+        ("collected_samples", counts.collected.into()),
+        ("dropped_samples", counts.dropped_by_name()),
+    ])
+}
+
+/// How many distinct stacks the samples have.
+pub fn unique_stacks(profile: &Profile) -> usize {
+    let mut is_seen = memory::filled(false, profile.stacks.stacks.len());
+    let is_new = |stack: usize| !std::mem::replace(&mut is_seen[stack], true);
+    profile
+        .samples()
+        .map(|sample| sample.stack.index())
+        .map(is_new)
+        .filter(|&is_new| is_new)
+        .count()
+}
+
+/// Seconds by state, summed over the threads with these object ids, or over all.
+pub fn time_breakdown(profile: &Profile, thread_ids: Option<Vec<u64>>) -> Datum {
+    let filter = Filter {
+        thread_ids,
+        ..Filter::default()
+    };
+    let mut sums = Breakdown::default();
+    for thread in profile
+        .threads
+        .iter()
+        .filter(|thread| filter.keeps_thread(thread))
+    {
+        for (sum, seconds) in sums
+            .iter_mut()
+            .zip(analysis::breakdown(thread, &profile.meta))
+        {
+            *sum += seconds;
+        }
+    }
+    let order = [
+        State::Running,
+        State::Gc,
+        State::Native,
+        State::Stalled,
+        State::Blocked,
+    ];
+    Datum::fields(order.map(|state| (state.name(), Datum::Float(sums[state as usize]))))
+}
+
+pub fn gvl_holders(profile: &Profile) -> Datum {
+    let row = |(holder, seconds): (Option<Holder>, f64)| {
+        let stack = holder.map(|holder| u64::from(holder.stack.0));
+        let thread = holder.map(|holder| profile.everyone()[holder.thread].identity.object_id);
+        let set = holder.map(|holder| holder.labels).unwrap_or_default();
+        Datum::fields([
+            ("stack", stack.map_or(Datum::Nil, Datum::from)),
+            ("thread", thread.map_or(Datum::Nil, Datum::from)),
+            ("labels", labels(&profile.labels[set])),
+            ("seconds", Datum::Float(seconds)),
+        ])
+    };
+    let blame = analysis::gvl_blame(profile, &Filter::default());
+    Datum::List(memory::collect(blame.into_iter().map(row)))
+}
+
+/// By the class's name, its objects and bytes.
+pub fn class_totals(profile: &Profile) -> Datum {
+    let objects = Selection::objects(profile, &Filter::default());
+    let entry = |total: analysis::ClassTotal| {
+        let has_sizes = objects.unit == Unit::Bytes;
+        let bytes = if has_sizes { total.tally.amount } else { 0.0 };
+        let amounts = [
+            ("objects", rounded(total.tally.objects)),
+            ("bytes", rounded(bytes)),
+        ];
+        (total.name.to_owned().into(), Datum::fields(amounts))
+    };
+    Datum::Map(memory::collect(
+        analysis::by_class(&objects).into_iter().map(entry),
+    ))
+}
+
+/// What Vernier's own reports show: the main thread, in every state, in weights.
+pub fn rank_main_thread(profile: &Profile, grouping: Grouping) -> Datum {
+    let main = profile
+        .threads
+        .iter()
+        .position(|thread| thread.identity.is_main);
+    let mut selection = Selection::of(profile, &Filter::default());
+    selection
+        .items
+        .retain(|item| item.thread as usize == main.unwrap_or(0));
+    let per_weight = match selection.unit {
+        Unit::Seconds => profile.meta.interval as f64 / 1e9,
+        _ => 1.0,
+    };
+    let row = |row: Row| {
+        Datum::fields([
+            ("name", row.place.name.into()),
+            ("file", row.place.file.into()),
+            ("line", Datum::Integer(row.place.line.into())),
+            ("self", rounded(row.own.amount / per_weight)),
+            ("total", rounded(row.total / per_weight)),
+        ])
+    };
+    Datum::List(memory::collect(
+        analysis::rank(&selection, grouping).into_iter().map(row),
+    ))
+}
+
+fn rounded(estimate: f64) -> Datum {
+    (estimate.round() as u64).into()
+}
+
+fn labels(set: &LabelSet) -> Datum {
+    let entry = |(name, value): &(String, String)| {
+        (Datum::Symbol(name.clone().into()), value.clone().into())
+    };
+    Datum::Map(set.iter().map(entry).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::{Meta, Mode, Sample, Thread};
+    use crate::stack_table::{Func, Interner};
+
+    /// A worker with 5 ticks in `b`, and then the main thread with 1 and 2 in `a`.
+    fn profile() -> Profile {
+        let mut stacks = Interner::default();
+        let [a, b] = ["a", "b"].map(|name| {
+            let func = Func {
+                name: name.into(),
+                ..Func::default()
+            };
+            stacks.intern_named([(&func, 1)]).unwrap()
+        });
+        let mut worker = Thread {
+            samples: vec![Sample::running(0, 5, b)],
+            ..Thread::default()
+        };
+        worker.identity.object_id = 7;
+        let main = Thread {
+            samples: vec![Sample::running(0, 1, a), Sample::running(1, 2, a)],
+            ..Thread::only("main")
+        };
+        Profile {
+            meta: Meta {
+                mode: Mode::Wall,
+                interval: 250_000_000,
+                ..Meta::default()
+            },
+            stacks: stacks.table().clone(),
+            threads: vec![worker, main],
+            ..Profile::default()
+        }
+    }
+
+    #[test]
+    fn the_breakdown_is_of_the_chosen_threads() {
+        let running = |ids| {
+            time_breakdown(&profile(), ids)
+                .get("running")
+                .and_then(Datum::as_f64)
+        };
+        assert_eq!(
+            [running(None), running(Some(vec![7]))],
+            [Some(2.0), Some(1.25)]
+        );
+    }
+
+    #[test]
+    fn verniers_ranking_has_the_main_thread_in_weights() {
+        let Datum::List(rows) = rank_main_thread(&profile(), Grouping::Method) else {
+            panic!("no list")
+        };
+        let weights = rows
+            .iter()
+            .map(|row| row.get("self").and_then(Datum::as_u64));
+        assert_eq!(Vec::from_iter(weights), [Some(3)]);
+        assert_eq!(unique_stacks(&profile()), 2);
+    }
+}

@@ -1,0 +1,148 @@
+//! Reads a thread's CPU clock, as seldom as will do: each reading is a system call.
+
+use super::ThreadState;
+use crate::profile::Clocks;
+use crate::record::event::Usage;
+use crate::record::{RelaxedBool, RelaxedU64};
+use crate::{Nanos, os};
+
+/// Some collector weighs by CPU time, so every sample needs the clock.
+pub static CPU_MODE: RelaxedBool = RelaxedBool::new(false);
+/// Ruby's threads take turns on native ones (M:N), so no clock is one thread's own.
+pub static THREADS_SHARE_CLOCKS: RelaxedBool = RelaxedBool::new(false);
+
+/// After this much running or blocking, a thread reads its clock as the GVL changes hands.
+const REREAD_AFTER: Nanos = 200_000;
+/// A system call, and going to sleep and waking, take CPU time too. So a wait counts as computing
+/// only if it used more than this,
+const MIN_COMPUTING: Nanos = 150_000;
+/// or more than this and over half of its length.
+const MIN_COMPUTING_IF_BUSY: Nanos = 20_000;
+
+/// A thread's CPU clock, and its other clocks when that was last read.
+#[derive(Default)]
+pub struct CpuClock {
+    /// What the clock said when the thread was first seen, or zero.
+    base: RelaxedU64,
+    cpu: RelaxedU64,
+    running: RelaxedU64,
+    blocked: RelaxedU64,
+    switches: RelaxedU64,
+}
+
+impl CpuClock {
+    pub fn reset(&self) {
+        self.base.set(0);
+        self.note(0, &Clocks::default());
+    }
+
+    fn note(&self, cpu: Nanos, clocks: &Clocks) {
+        self.cpu.set(cpu);
+        self.running.set(clocks.running);
+        self.blocked.set(clocks.blocked);
+        self.switches.set(clocks.switches);
+    }
+
+    /// The share of the time blocked since the last reading in which the thread computed. Any CPU
+    /// time beyond its time with the GVL was used then.
+    fn computing_share(&self, cpu: Nanos, clocks: &Clocks) -> f32 {
+        let running = clocks.running.saturating_sub(self.running.get());
+        let blocked = clocks.blocked.saturating_sub(self.blocked.get());
+        let waits = clocks.switches.saturating_sub(self.switches.get());
+        let used = cpu.saturating_sub(self.cpu.get()).saturating_sub(running);
+        let (share, per_wait) = (used as f32 / blocked.max(1) as f32, used / waits.max(1));
+        let has_computed =
+            per_wait > MIN_COMPUTING || (per_wait > MIN_COMPUTING_IF_BUSY && share > 0.5);
+        if has_computed { share.min(1.0) } else { 0.0 }
+    }
+}
+
+impl ThreadState {
+    pub(super) fn start_cpu_clock(&self) {
+        if self.cpu.base.get() == 0 {
+            self.cpu.base.set(os::cpu_time(self.native()).unwrap_or(0));
+        }
+    }
+
+    /// Threads of other Ractors always share native ones.
+    pub fn has_own_clock(&self) -> bool {
+        self.in_main_ractor.get() && !THREADS_SHARE_CLOCKS.get()
+    }
+
+    /// CPU time since the thread was first seen. Without a clock of its own, that is taken to be its
+    /// time with the GVL.
+    pub fn cpu_time(&self, clocks: &Clocks) -> Nanos {
+        if !self.has_own_clock() {
+            return clocks.running;
+        }
+        match (os::cpu_time(self.native()), self.cpu.base.get()) {
+            (Some(time), base @ 1..) => time.saturating_sub(base),
+            _ => self.cpu.cpu.get(),
+        }
+    }
+
+    /// For a sample of a thread that has the GVL.
+    #[inline]
+    pub fn usage(&self, now: Nanos) -> Usage {
+        let read = || self.cpu_time(&self.run_until(now, self.accounted()).clocks);
+        Usage {
+            labels: self.labels(),
+            cpu: if CPU_MODE.get() { read() } else { 0 },
+            computing: 0.0,
+        }
+    }
+
+    /// For a wait that has lasted until `clocks`.
+    pub fn usage_in_wait(&self, clocks: &Clocks) -> Usage {
+        let cpu = self.cpu_time(clocks);
+        Usage {
+            labels: self.labels(),
+            cpu,
+            computing: self.cpu.computing_share(cpu, clocks),
+        }
+    }
+
+    /// Keeps the error in [`Self::usage_in_wait`] small: on a busy machine, time with the GVL is
+    /// longer than its CPU time.
+    #[inline]
+    pub fn reread_cpu_after_run(&self, clocks: &Clocks) {
+        if clocks.running.wrapping_sub(self.cpu.running.get()) >= REREAD_AFTER {
+            self.note_cpu(self.cpu_time(clocks), clocks);
+        }
+    }
+
+    /// Keeps a sleep that no tick fell in out of the next wait's share.
+    #[inline]
+    pub fn reread_cpu_after_wait(&self, clocks: &Clocks) {
+        if clocks.blocked.wrapping_sub(self.cpu.blocked.get()) >= REREAD_AFTER {
+            self.note_cpu(self.cpu_time(clocks), clocks);
+        }
+    }
+
+    pub fn note_cpu(&self, cpu: Nanos, clocks: &Clocks) {
+        self.cpu.note(cpu, clocks);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::MILLISECOND as MS;
+
+    #[test]
+    fn cpu_time_beyond_running_is_computing_unless_it_is_the_cost_of_waking() {
+        let share = |cpu, switches| {
+            let clocks = Clocks {
+                running: 2 * MS,
+                blocked: 8 * MS,
+                switches,
+                ..Clocks::default()
+            };
+            CpuClock::default().computing_share(cpu, &clocks)
+        };
+        assert_eq!(
+            [share(2 * MS, 1), share(4 * MS, 1), share(4 * MS, 100)],
+            [0.0, 0.25, 0.0]
+        );
+    }
+}
