@@ -1,8 +1,10 @@
 //! Picks threads, stacks and states.
 
 use super::idle;
+use crate::memory::Grow;
 use crate::profile::{Detail, LabelSet, LabelsId, Marker, Mode, Profile, State, Thread};
 use crate::stack_table::{Func, StackId};
+use rustc_hash::FxHashSet;
 use serde::Deserialize;
 use std::sync::Arc;
 
@@ -68,7 +70,27 @@ impl Scope {
 }
 
 impl Filter {
+    /// To ask about many threads, use [`Self::threads`].
     pub fn keeps_thread(&self, thread: &Thread) -> bool {
+        let has_id = |ids: &Vec<u64>| ids.contains(&thread.identity.object_id);
+        self.thread_ids.as_ref().is_none_or(has_id) && self.matches_thread(thread)
+    }
+
+    /// Whether a thread is kept, in a time that doesn't grow with `thread_ids`.
+    pub fn threads(&self) -> impl Fn(&Thread) -> bool {
+        let ids = self.thread_ids.as_ref().map(|list| {
+            let mut ids = FxHashSet::<u64>::default();
+            ids.make_room(list.len());
+            ids.extend(list);
+            ids
+        });
+        move |thread| {
+            let has_id = |ids: &FxHashSet<u64>| ids.contains(&thread.identity.object_id);
+            ids.as_ref().is_none_or(has_id) && self.matches_thread(thread)
+        }
+    }
+
+    fn matches_thread(&self, thread: &Thread) -> bool {
         let matches = |pattern: &String| {
             thread.identity.name.contains(pattern)
                 || (pattern == "main" && thread.identity.is_main)
@@ -76,10 +98,7 @@ impl Filter {
                     .parse()
                     .is_ok_and(|id: u64| [thread.tid, thread.identity.object_id].contains(&id))
         };
-        self.thread_ids
-            .as_ref()
-            .is_none_or(|ids| ids.contains(&thread.identity.object_id))
-            && (self.thread.is_empty() || self.thread.iter().any(matches))
+        self.thread.is_empty() || self.thread.iter().any(matches)
     }
 
     /// Whether a sample with that stack and those labels is kept.
@@ -105,11 +124,7 @@ impl Filter {
 
     /// Refuses a `thread` that matches none, since an empty report would hide the mistake.
     pub fn check(&self, profile: &Profile) -> Result<(), String> {
-        if profile
-            .threads
-            .iter()
-            .any(|thread| self.keeps_thread(thread))
-        {
+        if profile.threads.iter().any(self.threads()) {
             return Ok(());
         }
         let names: Vec<_> = profile
@@ -126,7 +141,7 @@ impl Filter {
 
     /// The profile without what the filter drops. By labels, that is also the threads that never had them.
     pub fn apply(&self, profile: &Arc<Profile>) -> Profile {
-        let keeps = self.samples(profile);
+        let (keeps_thread, keeps) = (self.threads(), self.samples(profile));
         let scope = self
             .state
             .filter(|_| profile.meta.mode != Mode::Retained)
@@ -151,7 +166,7 @@ impl Filter {
         let mut threads: Vec<_> = profile
             .threads
             .iter()
-            .filter(|thread| self.keeps_thread(thread))
+            .filter(|thread| keeps_thread(thread))
             .map(narrow)
             .collect();
         if !self.label.is_empty() {

@@ -3,24 +3,26 @@
 //! Each starts from a [`Selection`]: the samples or the objects that pass a [`Filter`], in real units.
 
 mod blame;
+mod branches;
 mod breakdown;
 mod call_tree;
 mod classes;
 mod diff;
 mod filter;
 mod idle;
-mod outline;
+mod inverted;
 mod place;
 mod ranking;
 mod selection;
+mod step_function;
 
 pub use blame::{Blame, Holder, gvl_blame};
+pub use branches::{Branch, callees, callers};
 pub use breakdown::{Breakdown, breakdown};
 pub use call_tree::{CallNode, CallTree};
 pub use classes::{ClassTotal, by_class};
 pub use diff::{Change, Comparison};
 pub use filter::{Filter, Scope, keeps_marker};
-pub use outline::{Branch, callees, callers};
-pub use place::{Grouping, Place};
+pub use place::{Grouping, Place, innermost_frames};
 pub use ranking::{Row, rank};
 pub use selection::{Item, Selection, Tally, Unit};

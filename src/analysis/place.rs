@@ -1,7 +1,8 @@
 //! What a row of a report stands for: a method, a line, a file, a gem or a class.
 
+use crate::memory;
 use crate::profile::{Origin, Profile, gem_file, gem_name};
-use crate::stack_table::{Frame, Func};
+use crate::stack_table::{Frame, FrameId, Func, StackTable};
 use serde::Deserialize;
 
 /// The name of the frame in which a required file's own code runs.
@@ -132,6 +133,23 @@ impl Grouping {
             Self::Gem => Place::named(library(&method), method.origin),
         })
     }
+}
+
+/// By stack, its innermost frame that `is_wanted`.
+pub fn innermost_frames(
+    table: &StackTable,
+    is_wanted: impl Fn(Frame) -> bool,
+) -> Vec<Option<FrameId>> {
+    let wanted = memory::collect(table.frames.iter().map(|&frame| is_wanted(frame)));
+    let mut innermost = memory::filled(None, table.stacks.len());
+    for (index, node) in table.stacks.iter().enumerate() {
+        innermost[index] = if wanted[node.frame.index()] {
+            Some(node.frame)
+        } else {
+            node.parent.and_then(|parent| innermost[parent.index()])
+        };
+    }
+    innermost
 }
 
 fn library(method: &Place) -> &str {

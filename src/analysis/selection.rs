@@ -170,10 +170,10 @@ impl<'a> Selection<'a> {
         unit: Unit,
         items_of: impl Fn(u32, &'a Thread) -> I,
     ) -> Self {
-        let keeps = filter.samples(profile);
+        let (keeps_thread, keeps) = (filter.threads(), filter.samples(profile));
         let threads = (0..)
             .zip(&profile.threads)
-            .filter(|(_, thread)| filter.keeps_thread(thread));
+            .filter(|(_, thread)| keeps_thread(thread));
         let sites = threads
             .clone()
             .flat_map(|(_, thread)| &thread.sites)

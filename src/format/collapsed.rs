@@ -12,12 +12,13 @@ use std::io::{self, Write};
 
 pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     let (mut tree, mut weights) = (CallTree::default(), BTreeMap::<u32, u64>::new());
+    let mut inserter = tree.inserter(profile, false);
     for thread in &profile.threads {
-        let root = thread_heading(profile, thread).map(|name| tree.heading(None, &name));
-        let mut graft = tree.grafter(profile, root, false);
+        let root = thread_heading(profile, thread).map(|name| inserter.heading(None, &name));
+
         for sample in thread.samples.iter().filter(|sample| sample.weight > 0) {
             *weights
-                .entry(graft(sample.stack, sample.state))
+                .entry(inserter.insert(root, sample.stack, sample.state))
                 .or_default() += sample.weight;
         }
     }

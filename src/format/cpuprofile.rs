@@ -39,13 +39,14 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     };
     let (mut tree, mut samples, mut time_deltas) = (CallTree::default(), Vec::new(), vec![0]);
     let (mut weight, mut elapsed) = (0u128, 0);
+    let mut inserter = tree.inserter(profile, false);
     for thread in &profile.threads {
-        let root = thread_heading(profile, thread).map(|name| tree.heading(None, &name));
-        let mut graft = tree.grafter(profile, root, false);
+        let root = thread_heading(profile, thread).map(|name| inserter.heading(None, &name));
+
         for sample in &thread.samples {
             weight += u128::from(sample.weight);
             let until = u64::try_from(weight * u128::from(per_weight) / 1000).unwrap_or(u64::MAX);
-            samples.push(graft(sample.stack, sample.state) + 1);
+            samples.push(inserter.insert(root, sample.stack, sample.state) + 1);
             time_deltas.push(until - std::mem::replace(&mut elapsed, until));
         }
     }

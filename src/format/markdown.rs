@@ -58,14 +58,15 @@ pub fn write(
     }
     writeln!(out, "\n## Hot Files")?;
     let active = all.within(Scope::Active);
-    let least = LEAST_FILE * active.total().amount;
+    let whole = active.total().amount;
+    let least = LEAST_FILE * whole;
     for listing in source::listings(&active, Grouping::Line)
         .iter()
         .filter(|listing| listing.own() >= least)
         .take(limits.top)
     {
         write_table(
-            &listing.table(&active, |_| {
+            &listing.table(active.unit, whole, |_| {
                 hottest_lines(listing).take(limits.lines_per_file).collect()
             }),
             out,

@@ -1,10 +1,12 @@
 //! Joins profiles, on one time axis and with one stack table.
 
-use super::{LabelSets, Meta, Mode, Profile, Thread};
+use super::{Datum, LabelSets, Meta, Mode, Profile, Thread};
 use crate::Nanos;
+use crate::memory::{self, Grow};
 use crate::stack_table::{Interner, StackId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::borrow::Cow;
+use std::fmt::Debug;
 
 /// Weights become multiples of the largest interval that divides everyone's, so none is rounded.
 /// Times are aligned by the wall clock, since each machine has its own monotonic one.
@@ -40,10 +42,12 @@ pub fn merge(profiles: &[&Profile]) -> Result<Profile, String> {
     };
     ordered.into_iter().for_each(|profile| merger.add(profile));
 
-    add_new(
-        &mut merger.merged.meta.caveats,
-        &Vec::from_iter(merger.labels.caveat()),
-    );
+    merger
+        .caveats
+        .add_new(merger.labels.caveat().as_slice(), String::clone);
+    merger.merged.meta.caveats = merger.caveats.items;
+    merger.merged.meta.marker_schemas = merger.marker_schemas.items;
+    merger.merged.meta.roots.gems = merger.gem_homes.items;
     let merged = Profile {
         stacks: merger.stacks.table().clone(),
         labels: merger.labels.into(),
@@ -96,6 +100,9 @@ struct Merger {
     merged: Profile,
     stacks: Interner,
     labels: LabelSets,
+    caveats: Union<String>,
+    marker_schemas: Union<Datum>,
+    gem_homes: Union<String>,
     /// By process and object id: the thread's index, and where its last stretch ended.
     known: FxHashMap<(u32, u64), (usize, Nanos)>,
     object_ids: FxHashSet<u64>,
@@ -111,9 +118,11 @@ impl Merger {
         meta.stopped_at = meta.stopped_at.max(stopped_at);
         meta.period = meta.period.max(own.period);
         meta.lacks_times |= own.lacks_times;
-        meta.roots.absorb(&own.roots);
-        add_new(&mut meta.caveats, &own.caveats);
-        add_new(&mut meta.marker_schemas, &own.marker_schemas);
+        meta.roots.fill_in(&own.roots);
+        self.gem_homes.add_new(&own.roots.gems, String::clone);
+        self.caveats.add_new(&own.caveats, String::clone);
+        self.marker_schemas
+            .add_new(&own.marker_schemas, Datum::clone);
         meta.counters.extend(
             own.counters
                 .iter()
@@ -176,13 +185,25 @@ impl Merger {
     }
 }
 
-fn add_new<T: Clone + PartialEq>(list: &mut Vec<T>, others: &[T]) {
-    let new: Vec<_> = others
-        .iter()
-        .filter(|other| !list.contains(other))
-        .cloned()
-        .collect();
-    list.extend(new);
+/// The items of several lists, less those that an earlier list had.
+#[derive(Default)]
+struct Union<T> {
+    items: Vec<T>,
+    /// Each item's debug text, since a [`Datum`] may hold floats and so has no hash.
+    seen: FxHashSet<String>,
+}
+
+impl<T: Debug> Union<T> {
+    fn add_new(&mut self, list: &[T], copy: impl Fn(&T) -> T) {
+        let keys = memory::collect(list.iter().map(|item| format!("{item:?}")));
+        let new = list
+            .iter()
+            .zip(&keys)
+            .filter(|(_, key)| !self.seen.contains(*key));
+        memory::extend(&mut self.items, new.map(|(item, _)| copy(item)));
+        self.seen.make_room(keys.len());
+        self.seen.extend(keys);
+    }
 }
 
 fn moved(

@@ -109,15 +109,8 @@ impl Roots {
         )
     }
 
-    /// Adds another process's. Where the two differ in a way that can't be held, this one stands.
-    pub fn absorb(&mut self, other: &Self) {
-        let new: Vec<_> = other
-            .gems
-            .iter()
-            .filter(|home| !self.gems.contains(home))
-            .cloned()
-            .collect();
-        self.gems.extend(new);
+    /// Takes another process's application and standard library, where this one has none.
+    pub fn fill_in(&mut self, other: &Self) {
         self.app = self.app.take().or_else(|| other.app.clone());
         if self.stdlib.is_empty() {
             (self.stdlib, self.ruby_version) = (other.stdlib.clone(), other.ruby_version.clone());

@@ -1,8 +1,10 @@
 //! Who held the GVL while others waited for it.
 
 use super::{Cell, Table};
-use crate::analysis::{Filter, Grouping, Holder, Place, Scope, Selection, Unit, gvl_blame};
+use crate::analysis::{Filter, Holder, Place, Scope, Selection, Unit, gvl_blame, innermost_frames};
+use crate::memory::{self, Grow};
 use crate::profile::{Origin, Profile};
+use crate::stack_table::Frame;
 use rustc_hash::FxHashMap;
 
 /// Waits that are less of the active time than this aren't worth a table.
@@ -14,19 +16,11 @@ pub fn table(all: &Selection, filter: &Filter, top: usize) -> Table {
     let is_asked_for = filter.state == Some(Scope::Gvl);
     let is_shown = !profile.meta.lacks_times
         && (is_asked_for || waited > SIGNIFICANT * all.within(Scope::Active).total().amount);
-    let mut sums = FxHashMap::<Place, f64>::default();
-    for (holder, seconds) in if is_shown {
-        gvl_blame(profile, filter)
+    let rows = if is_shown {
+        by_place(profile, filter)
     } else {
         Vec::new()
-    } {
-        let outsider = || Place::named("(a thread that isn't in the profile)", Origin::Profiler);
-        *sums
-            .entry(holder.map_or_else(outsider, |holder| place_of(profile, holder)))
-            .or_default() += seconds;
-    }
-    let mut rows: Vec<_> = sums.into_iter().collect();
-    rows.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.name.cmp(&b.0.name)));
+    };
     let line = |(place, seconds)| {
         (
             vec![
@@ -48,17 +42,32 @@ pub fn table(all: &Selection, filter: &Filter, top: usize) -> Table {
     }
 }
 
-fn place_of(profile: &Profile, holder: Holder) -> Place {
-    let methods = || {
-        profile
-            .stacks
-            .frames_of(holder.stack)
-            .filter_map(|frame| Grouping::Method.place(profile, frame))
-    };
-    let method = methods()
-        .find(|place| place.origin == Origin::App)
-        .or_else(|| methods().next());
-    let method = method.unwrap_or_else(|| Place::named("", Origin::Profiler));
+/// Largest first.
+fn by_place(profile: &Profile, filter: &Filter) -> Vec<(Place, f64)> {
+    let table = &*profile.stacks;
+    let in_app = innermost_frames(table, |frame| {
+        profile.meta.roots.locate_func(&table[frame.func]).0 == Origin::App
+    });
+    let mut sums = FxHashMap::<Place, f64>::default();
+    for (holder, seconds) in gvl_blame(profile, filter) {
+        let place = match holder {
+            Some(holder) => {
+                let frame = in_app[holder.stack.index()].unwrap_or(table[holder.stack].frame);
+                place_of(profile, holder, table[frame])
+            }
+            None => Place::named("(a thread that isn't in the profile)", Origin::Profiler),
+        };
+        sums.make_room(1);
+        *sums.entry(place).or_default() += seconds;
+    }
+    let mut rows = memory::collect(sums);
+    memory::require(size_of_val(&*rows));
+    rows.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.name.cmp(&b.0.name)));
+    rows
+}
+
+fn place_of(profile: &Profile, holder: Holder, frame: Frame) -> Place {
+    let method = Place::of_method(profile, &profile.stacks[frame.func]);
     let whose = match profile.labels.describe(holder.labels) {
         labels if labels.is_empty() => {
             format!("in {}", profile.everyone()[holder.thread].identity.name)

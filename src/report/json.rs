@@ -31,7 +31,7 @@ fn row(table: &Table, line: &Line) -> Value {
             json!((place.line != 0).then_some(place.line)),
         );
     }
-    if let Some((depth, _)) = line.branch {
+    if let Some(depth) = line.depth {
         row["depth"] = depth.into();
     }
     table

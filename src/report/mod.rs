@@ -50,8 +50,8 @@ pub struct Table {
 pub struct Line {
     pub cells: Vec<Cell>,
     pub place: Place,
-    /// In a tree: how deep the line is, and the guides that show it.
-    pub branch: Option<(usize, String)>,
+    /// In a tree, how many calls the line is from the top.
+    pub depth: Option<usize>,
 }
 
 impl Table {
@@ -67,7 +67,7 @@ impl Table {
             .map(|(cells, place)| Line {
                 cells,
                 place,
-                branch: None,
+                depth: None,
             })
             .collect();
         Self {

@@ -1,10 +1,12 @@
 //! Queries that one line of the application made more than once: the mark of an N+1.
 
 use super::{Cell, Table};
-use crate::analysis::{Filter, Grouping, Place, keeps_marker};
+use crate::analysis::{Filter, Grouping, Place, innermost_frames, keeps_marker};
+use crate::memory::{self, Grow};
 use crate::profile::{Datum, Detail, Origin, Profile};
-use crate::stack_table::StackId;
+use crate::stack_table::FrameId;
 use rustc_hash::FxHashMap;
+use std::cell::LazyCell;
 
 const SQL_MARKER: &str = "sql.active_record";
 
@@ -13,14 +15,13 @@ const HOUSEKEEPING: [&str; 2] = ["SCHEMA", "TRANSACTION"];
 
 /// The most repeated first.
 pub fn repeated(profile: &Profile, filter: &Filter, top: usize) -> Table {
-    let keeps = filter.samples(profile);
-    let (mut sites, mut groups) = (FxHashMap::default(), FxHashMap::<_, (i64, u64)>::default());
-    for (thread, marker) in profile
-        .threads
-        .iter()
-        .filter(|thread| filter.keeps_thread(thread))
-        .flat_map(|thread| thread.markers.iter().map(move |marker| (thread, marker)))
-    {
+    let (keeps_thread, keeps) = (filter.threads(), filter.samples(profile));
+    let call_sites = LazyCell::new(|| call_sites(profile));
+    let mut groups = FxHashMap::<_, (i64, u64)>::default();
+    let threads = profile.threads.iter().filter(|thread| keeps_thread(thread));
+    let markers =
+        threads.flat_map(|thread| thread.markers.iter().map(move |marker| (thread, marker)));
+    for (thread, marker) in markers {
         let Detail::User(user) = &marker.detail else {
             continue;
         };
@@ -31,22 +32,23 @@ pub fn repeated(profile: &Profile, filter: &Filter, top: usize) -> Table {
         if keeps_marker(thread, marker, &keeps)
             && !HOUSEKEEPING.contains(&text("name").unwrap_or_default())
         {
-            let site = sites
-                .entry(marker.cause)
-                .or_insert_with(|| call_site(profile, marker.cause?))
-                .clone();
+            let frame = marker.cause.and_then(|stack| call_sites[stack.index()]);
+            let line = frame.and_then(|frame| Grouping::Line.place(profile, profile.stacks[frame]));
+            let site = line.map(|place| Place {
+                name: String::new(),
+                ..place
+            });
+            groups.make_room(1);
             let (count, time) = groups.entry((sql, site)).or_default();
             *count += 1;
             *time = time.saturating_add(marker.end.unwrap_or(0).saturating_sub(marker.start));
         }
     }
-    let mut rows: Vec<_> = groups
-        .into_iter()
-        .filter(|&(_, (count, _))| count > 1)
-        .collect();
+    let mut rows = memory::collect(groups.into_iter().filter(|&(_, (count, _))| count > 1));
+    memory::require(size_of_val(&*rows));
     rows.sort_by_key(|&((sql, _), sums)| (std::cmp::Reverse(sums), sql));
     let line = |((sql, site), (count, time)): ((&str, Option<Place>), (i64, u64))| {
-        let name = Vec::from_iter(sql.split_whitespace()).join(" ");
+        let name = memory::collect(sql.split_whitespace()).join(" ");
         (
             vec![Cell::Number(count), Cell::seconds(time)],
             Place {
@@ -67,16 +69,10 @@ pub fn repeated(profile: &Profile, filter: &Filter, top: usize) -> Table {
     }
 }
 
-/// The innermost line that is the application's own.
-fn call_site(profile: &Profile, stack: StackId) -> Option<Place> {
-    let mut lines = profile
-        .stacks
-        .frames_of(stack)
-        .filter_map(|frame| Grouping::Line.place(profile, frame));
-    lines
-        .find(|place| place.origin == Origin::App)
-        .map(|place| Place {
-            name: String::new(),
-            ..place
-        })
+/// By stack, the innermost line that is the application's own.
+fn call_sites(profile: &Profile) -> Vec<Option<FrameId>> {
+    innermost_frames(&profile.stacks, |frame| {
+        let line = Grouping::Line.place(profile, frame);
+        line.is_some_and(|place| place.origin == Origin::App)
+    })
 }

@@ -1,7 +1,8 @@
 //! Source files, with each line's weight beside it.
 
 use super::{Cell, Table};
-use crate::analysis::{Grouping, Place, Selection, rank};
+use crate::analysis::{Grouping, Place, Selection, Unit, rank};
+use crate::memory;
 use crate::profile::Origin;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -48,13 +49,13 @@ pub fn listings(of: &Selection, grouping: Grouping) -> Vec<Listing> {
         *own += row.own.amount;
         *total = total.max(row.total).max(*own);
     }
-    let mut listings: Vec<_> = files.into_values().collect();
-    listings.sort_by(|a, b| {
-        (b.origin == Origin::App)
-            .cmp(&(a.origin == Origin::App))
-            .then(b.own().total_cmp(&a.own()))
+    let mut weighed = memory::collect(files.into_values().map(|listing| (listing.own(), listing)));
+    memory::require(size_of_val(&*weighed));
+    weighed.sort_by(|(a_own, a), (b_own, b)| {
+        let by_origin = (b.origin == Origin::App).cmp(&(a.origin == Origin::App));
+        by_origin.then(b_own.total_cmp(a_own))
     });
-    listings
+    memory::collect(weighed.into_iter().map(|(_, listing)| listing))
 }
 
 impl Listing {
@@ -87,9 +88,14 @@ impl Listing {
         })
     }
 
-    /// The given lines. One that the file lacks still shows its figures.
-    pub fn table(&self, of: &Selection, numbers: impl FnOnce(usize) -> BTreeSet<i32>) -> Table {
-        let (source, whole) = (self.source(), of.total().amount);
+    /// The given lines. One that the file lacks still shows its figures. Shares are of `whole`.
+    pub fn table(
+        &self,
+        unit: Unit,
+        whole: f64,
+        numbers: impl FnOnce(usize) -> BTreeSet<i32>,
+    ) -> Table {
+        let source = self.source();
         let title = if source.is_some() {
             self.file.clone()
         } else {
@@ -100,9 +106,9 @@ impl Listing {
             let (own, total) = self.lines.get(&number).copied().unwrap_or_default();
             let shown = |amount: f64, cell| if amount > 0.0 { cell } else { Cell::Empty };
             let cells = vec![
-                shown(total, Cell::Amount(total, of.unit)),
+                shown(total, Cell::Amount(total, unit)),
                 shown(total, Cell::share(total, whole)),
-                shown(own, Cell::Amount(own, of.unit)),
+                shown(own, Cell::Amount(own, unit)),
                 shown(number.into(), Cell::Number(number.into())),
             ];
             let text = usize::try_from(number.saturating_sub(1))
@@ -138,7 +144,8 @@ impl Listing {
 
 /// A table for each of the hottest files, with the lines that have the share `least`, in their context.
 pub fn tables(of: &Selection, least: f64, top: usize) -> Vec<Table> {
-    let least = least * of.total().amount;
+    let whole = of.total().amount;
+    let least = least * whole;
     let table = |listing: Listing| {
         // A file's weight may be spread so thin that no line has that much.
         let least = listing
@@ -154,7 +161,7 @@ pub fn tables(of: &Selection, least: f64, top: usize) -> Vec<Table> {
                 .filter(|(_, (_, total))| *total >= least)
                 .map(|(&number, _)| number)
         };
-        listing.table(of, |length| {
+        listing.table(of.unit, whole, |length| {
             let around = hot()
                 .filter(|&number| number > 0)
                 .flat_map(|number| number - CONTEXT..=number.saturating_add(CONTEXT));

@@ -1,5 +1,6 @@
 //! A report for a terminal.
 
+use super::tree::Guides;
 use super::{Cell, Line, Report, Table, printable};
 use crate::profile::Origin;
 use serde::Deserialize;
@@ -101,6 +102,7 @@ impl Terminal {
         lines.push(
             row(&|index| (table.columns[index].1.into(), BOLD)) + "  " + &self.paint(&title, BOLD),
         );
+        let mut guides = Guides::new(&table.lines);
         for (index, line) in table.lines.iter().enumerate() {
             if table.is_code
                 && index > 0
@@ -121,7 +123,8 @@ impl Terminal {
             let subject = if table.is_code {
                 keep_start(&printable(&line.place.name), room)
             } else {
-                self.subject(line, room, table.is_prose)
+                let guide = line.depth.map(|depth| guides.next(depth, room));
+                self.subject(line, &guide.unwrap_or_default(), room, table.is_prose)
             };
             lines.push(
                 row(&|index| (line.cells[index].to_string(), style_of(line.cells[index])))
@@ -132,11 +135,8 @@ impl Terminal {
     }
 
     /// A name loses its namespace first, and a file its folders. Prose loses its end, and leaves the file room.
-    fn subject(&self, line: &Line, room: usize, is_prose: bool) -> String {
-        let guide = keep_end(
-            line.branch.as_ref().map_or("", |(_, guide)| guide),
-            room / 2,
-        );
+    fn subject(&self, line: &Line, guide: &str, room: usize, is_prose: bool) -> String {
+        let guide = keep_end(guide, room / 2);
         let room = room - guide.width();
         let (name, location) = (printable(&line.place.name), line.place.location());
         let location = printable(&location);

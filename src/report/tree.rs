@@ -5,6 +5,7 @@
 
 use super::{Cell, Line, Table};
 use crate::analysis::{Branch, Place, Selection, callees, callers};
+use crate::memory::{self, Grow};
 use crate::profile::Origin;
 
 /// The shortest run of frames that is folded into one line.
@@ -19,7 +20,7 @@ pub fn table(of: &Selection, is_inverted: bool, least: f64, folds: bool) -> Tabl
     } else {
         callees(of, least * whole)
     };
-    let guides = guides(&branches);
+
     let mut lines = Vec::new();
     let mut index = 0;
     while let Some(branch) = branches.get(index) {
@@ -52,7 +53,7 @@ pub fn table(of: &Selection, is_inverted: bool, least: f64, folds: bool) -> Tabl
         lines.push(Line {
             cells,
             place,
-            branch: Some((branch.depth, guides[index].clone())),
+            depth: Some(branch.depth),
         });
         index += if run < LEAST_FOLD { 1 } else { run };
     }
@@ -89,25 +90,54 @@ fn passes_on(branches: &[Branch], index: usize, least: f64) -> bool {
     is_chain && parent.total - child.total < least && (is_library || repeats)
 }
 
-fn guides(branches: &[Branch]) -> Vec<String> {
-    let (mut has_later_sibling, mut seen) = (vec![false; branches.len()], Vec::new());
-    for (index, branch) in branches.iter().enumerate().rev() {
-        seen.resize(branch.depth + 1, false);
-        has_later_sibling[index] = std::mem::replace(&mut seen[branch.depth], true);
+/// Draws the guides to the left of a tree's lines, one line after another.
+///
+/// All lines share one margin, so a deep tree costs no more than the part of it that is shown.
+pub struct Guides {
+    /// By line, last first.
+    has_later_sibling: Vec<bool>,
+    margin: Vec<char>,
+    /// By depth, how much of the margin goes before the children of the last line at that depth.
+    indents: Vec<usize>,
+}
+
+impl Guides {
+    pub fn new(lines: &[Line]) -> Self {
+        let mut seen = Vec::new();
+        let depths = lines.iter().rev().filter_map(|line| line.depth);
+        let has_later_sibling = memory::collect(depths.map(|depth| {
+            seen.make_room((depth + 1).saturating_sub(seen.len()));
+            seen.resize(depth + 1, false);
+            std::mem::replace(&mut seen[depth], true)
+        }));
+        Self {
+            has_later_sibling,
+            margin: Vec::new(),
+            indents: Vec::new(),
+        }
     }
-    // By depth, what goes before the lines under the branch that is open there.
-    let mut margins: Vec<String> = Vec::new();
-    let guide = |(branch, has_later): (&Branch, bool)| {
-        let has_earlier = margins.len() > branch.depth;
-        margins.truncate(branch.depth);
-        let margin = margins.last().cloned().unwrap_or_default();
+
+    /// The guide of the next line, which is at `depth`. Of its margin, only the last `room`
+    /// characters are kept.
+    pub fn next(&mut self, depth: usize, room: usize) -> String {
+        let has_earlier = self.indents.len() > depth;
+        let has_later = self.has_later_sibling.pop().unwrap_or(false);
         let (own, below) = match (has_earlier, has_later) {
             (_, true) => ("├ ", "│ "),
             (true, false) => ("└ ", "  "),
             (false, false) => ("", ""),
         };
-        margins.push(format!("{margin}{below}"));
-        margin + own
-    };
-    branches.iter().zip(has_later_sibling).map(guide).collect()
+        self.indents.truncate(depth);
+        let indent = self.indents.last().copied().unwrap_or(0);
+        self.margin.truncate(indent);
+        let shown = self.margin[indent.saturating_sub(room)..].iter().copied();
+        let guide = shown.chain(own.chars()).collect();
+
+        memory::extend(&mut self.margin, below.chars());
+        // The line before may stand for several folded frames.
+        self.indents.make_room(depth + 1 - self.indents.len());
+        self.indents.resize(depth, indent);
+        self.indents.push(self.margin.len());
+        guide
+    }
 }

@@ -16,8 +16,9 @@ mod thread;
 pub use read::read;
 
 use crate::Nanos;
+use crate::memory::{self, Grow};
 use crate::profile::{Annotations, Counter, Datum, Profile};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Serialize, Serializer};
 use std::io::{self, Write};
 
@@ -28,12 +29,7 @@ pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write)
     let document = Document {
         meta: meta::describe(profile, annotations),
         libs: [],
-        counters: profile
-            .meta
-            .counters
-            .iter()
-            .map(|counter| adopt_counter(profile, counter))
-            .collect(),
+        counters: counter_tracks(profile),
         threads: Threads(profile),
     };
     Ok(serde_json::to_writer(out, &document)?)
@@ -65,17 +61,21 @@ impl Serialize for Threads<'_> {
     }
 }
 
-/// Puts a hook's counter in its process.
-fn adopt_counter(profile: &Profile, counter: &Counter) -> Datum {
-    let main_thread = profile
-        .threads
-        .iter()
-        .position(|thread| thread.pid == counter.pid)
-        .unwrap_or(0);
-    let mut track = counter.track.clone();
-    track.set("pid", counter.pid.to_string().into());
-    track.set("mainThreadIndex", (main_thread as u64).into());
-    track
+/// The hooks' counters, each with its process and that process's first thread.
+fn counter_tracks(profile: &Profile) -> Vec<Datum> {
+    let mut first_threads = FxHashMap::default();
+    for (index, thread) in (0u64..).zip(&profile.threads) {
+        first_threads.make_room(1);
+        first_threads.entry(thread.pid).or_insert(index);
+    }
+    let track = |counter: &Counter| {
+        let main_thread = first_threads.get(&counter.pid).copied().unwrap_or(0);
+        let mut track = counter.track.clone();
+        track.set("pid", counter.pid.to_string().into());
+        track.set("mainThreadIndex", main_thread.into());
+        track
+    };
+    memory::collect(profile.meta.counters.iter().map(track))
 }
 
 fn milliseconds(profile: &Profile, time: Nanos) -> f64 {

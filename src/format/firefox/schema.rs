@@ -87,11 +87,11 @@ pub fn list(profile: &Profile) -> Vec<Value> {
             .iter()
             .map(|schema| json!(schema)),
     );
-    for (name, keys) in user_types(profile) {
-        if !schemas.iter().any(|schema| schema["name"] == name) {
-            schemas.push(made_up(name, &keys));
-        }
+    let mut undescribed = user_types(profile);
+    for name in schemas.iter().filter_map(|schema| schema["name"].as_str()) {
+        undescribed.remove(name);
     }
+    schemas.extend(undescribed.iter().map(|(name, keys)| made_up(name, keys)));
     schemas
 }
 

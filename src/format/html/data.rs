@@ -43,7 +43,7 @@ pub fn of_profile(all: &Selection) -> Data {
         0
     };
     let has_processes = profile.process_count() > 1;
-    let mut graft = tree.grafter(profile, None, false);
+    let mut inserter = tree.inserter(profile, false);
     let track = |items: &[Item]| {
         let thread = &profile.threads[items[0].thread as usize];
         let name = printable(&thread.identity.name);
@@ -53,7 +53,7 @@ pub fn of_profile(all: &Selection) -> Data {
             } else {
                 name.into()
             },
-            weights: weigh(items, |item| graft(item.stack, item.state)),
+            weights: weigh(items, |item| inserter.insert(None, item.stack, item.state)),
             columns: timeline(
                 all,
                 items,
@@ -67,16 +67,16 @@ pub fn of_profile(all: &Selection) -> Data {
         .chunk_by(|a, b| a.thread == b.thread)
         .map(track)
         .collect();
-    drop(graft);
+
     assemble(all, &tree, threads)
 }
 
 pub fn of_comparison(comparison: &Comparison) -> Data {
     let (mut tree, mut changes, mut weights) = (CallTree::default(), Vec::new(), Vec::new());
     for (side, is_before) in [(&comparison.before, true), (&comparison.after, false)] {
-        let mut graft = tree.grafter(side.profile, None, true);
+        let mut inserter = tree.inserter(side.profile, true);
         weights = weigh(&side.items, |item| {
-            let node = graft(item.stack, item.state);
+            let node = inserter.insert(None, item.stack, item.state);
             changes.resize(changes.len().max(node as usize + 1), Change::default());
             let change = &mut changes[node as usize];
             *(if is_before {

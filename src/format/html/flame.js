@@ -5,12 +5,14 @@ const ROW = 19;
 const NARROWEST = 0.001;
 const TRUNK_SHOWN = 3;
 
-const flame = { weights: null, root: null, zoom: null, showsTrunk: false };
+const flame = { weights: null, leaves: null, root: null, zoom: null, showsTrunk: false };
 
 function resetFlame(weights) {
-  const leaves = [...weights.own.entries()].filter(([, weight]) => weight > 0);
   flame.weights = weights;
-  flame.root = flame.zoom = { place: null, weight: weights.whole, parent: null, node: null, cursors: leaves };
+  flame.leaves = choice.inverted ? sortedLeaves(weights.own) : null;
+  const range = [0, flame.leaves?.nodes.length];
+  flame.root = { place: null, weight: weights.whole, parent: null, node: null, range, depth: 0 };
+  flame.zoom = flame.root;
   flame.showsTrunk = false;
 }
 
@@ -22,18 +24,6 @@ function boxesUnder(parent) {
 function calleesOf(parent) {
   const nodes = (parent.node === null ? roots : children[parent.node]).filter((node) => flame.weights.total[node] > 0);
   return nodes.map((node) => ({ place: placeOf(node), weight: flame.weights.total[node], parent, node }));
-}
-
-// A cursor is a node, and the weight that came up through it.
-function callersOf(parent) {
-  const boxes = new Map();
-  for (const [node, weight] of parent.cursors) {
-    const place = placeOf(node);
-    if (!boxes.has(place)) boxes.set(place, { place, weight: 0, parent, node: null, cursors: [] });
-    boxes.get(place).weight += weight;
-    if (parentOf(node) !== null) boxes.get(place).cursors.push([parentOf(node), weight]);
-  }
-  return [...boxes.values()];
 }
 
 function colourOf(box) {
