@@ -1,5 +1,6 @@
 //! A list with no row in it twice.
 
+use crate::memory::Grow;
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 use std::ops::Deref;
@@ -21,12 +22,22 @@ impl<T> Default for Rows<T> {
 }
 
 impl<T: Clone + Eq + Hash> Rows<T> {
+    /// Unlike [`Self::index`], this never unwinds for lack of memory.
+    pub fn starting_with(row: T) -> Self {
+        Self {
+            rows: vec![row.clone()],
+            indexes: FxHashMap::from_iter([(row, 0)]),
+        }
+    }
+
     pub fn has(&self, row: &T) -> bool {
         self.indexes.contains_key(row)
     }
 
     /// The row's index. It is added if it is new.
     pub fn index(&mut self, row: T) -> u32 {
+        self.indexes.make_room(1);
+        self.rows.make_room(1);
         *self.indexes.entry(row).or_insert_with_key(|row| {
             self.rows.push(row.clone());
             self.rows.len() as u32 - 1

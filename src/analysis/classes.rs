@@ -2,6 +2,7 @@
 
 use super::{Selection, Tally};
 use crate::Nanos;
+use crate::memory::{self, Grow};
 use rustc_hash::FxHashMap;
 
 #[derive(Debug, PartialEq)]
@@ -16,9 +17,10 @@ pub struct ClassTotal<'a> {
 pub fn by_class<'a>(objects: &Selection<'a>) -> Vec<ClassTotal<'a>> {
     let mut classes = FxHashMap::<&str, (Tally, Vec<Nanos>)>::default();
     for item in &objects.items {
+        classes.make_room(1);
         let (tally, times) = classes.entry(item.class.unwrap_or_default()).or_default();
         *tally += item.tally;
-        times.push(item.time);
+        memory::push(times, item.time);
     }
     let total = |(name, (tally, mut times)): (_, (_, Vec<Nanos>))| {
         let middle = times.len() / 2;
@@ -29,8 +31,8 @@ pub fn by_class<'a>(objects: &Selection<'a>) -> Vec<ClassTotal<'a>> {
             age: objects.profile.meta.stopped_at.saturating_sub(born),
         }
     };
-    let mut totals: Vec<_> = classes.into_iter().map(total).collect();
-    totals.sort_by(|a, b| {
+    let mut totals = memory::collect(classes.into_iter().map(total));
+    totals.sort_unstable_by(|a, b| {
         b.tally
             .amount
             .total_cmp(&a.tally.amount)

@@ -1,6 +1,7 @@
 //! Compares two profiles.
 
 use super::{Grouping, Place, Selection, Tally, rank};
+use crate::memory;
 use crate::profile::Mode;
 use crate::rows::Rows;
 
@@ -97,7 +98,9 @@ impl<'a> Comparison<'a> {
                     row.place
                         .stable(matches!(grouping, Grouping::Line | Grouping::App)),
                 ) as usize;
-                changes.resize(places.len(), Change::default());
+                if index == changes.len() {
+                    memory::push(&mut changes, Change::default());
+                }
                 let change = &mut changes[index];
                 *(if is_before {
                     &mut change.before
@@ -106,7 +109,8 @@ impl<'a> Comparison<'a> {
                 }) += row.own;
             }
         }
-        let mut rows: Vec<_> = places.into_iter().zip(changes).collect();
+        let mut rows = memory::collect(places.into_iter().zip(changes));
+        memory::require(size_of_val(&*rows));
         rows.sort_by(|(_, a), (_, b)| {
             a.is_noise()
                 .cmp(&b.is_noise())

@@ -1,7 +1,7 @@
 //! Picks threads, stacks and states.
 
 use super::idle;
-use crate::memory::Grow;
+use crate::memory::{self, Grow};
 use crate::profile::{Detail, LabelSet, LabelsId, Marker, Mode, Profile, State, Thread};
 use crate::stack_table::{Func, StackId};
 use rustc_hash::FxHashSet;
@@ -147,7 +147,7 @@ impl Filter {
             .filter(|_| profile.meta.mode != Mode::Retained)
             .unwrap_or(Scope::All);
         let narrow = |thread: &Thread| {
-            let (mut kept, is_idle) = (thread.clone(), idle::judge(profile, thread));
+            let (mut kept, is_idle) = (thread.checked_clone(), idle::judge(profile, thread));
             kept.samples.retain(|sample| {
                 keeps(sample.stack, sample.labels) && scope.has(sample.state, is_idle(sample))
             });
@@ -163,21 +163,15 @@ impl Filter {
             }
             kept
         };
-        let mut threads: Vec<_> = profile
-            .threads
-            .iter()
-            .filter(|thread| keeps_thread(thread))
-            .map(narrow)
-            .collect();
+        let kept = profile.threads.iter().filter(|thread| keeps_thread(thread));
+        let mut threads = memory::collect(kept.map(narrow));
         if !self.label.is_empty() {
-            threads.sort_by_key(|thread| thread.samples.is_empty());
-            threads.truncate(
-                threads
-                    .iter()
-                    .take_while(|thread| !thread.samples.is_empty())
-                    .count()
-                    .max(1),
-            );
+            let has_samples = |thread: &Thread| !thread.samples.is_empty();
+            if threads.iter().any(has_samples) {
+                threads.retain(has_samples);
+            } else {
+                threads.truncate(1);
+            }
         }
         let Profile {
             meta,
@@ -189,7 +183,7 @@ impl Filter {
         } = &**profile;
         let whole = Some(whole.as_ref().unwrap_or(profile).clone());
         Profile {
-            meta: meta.clone(),
+            meta: meta.checked_clone(),
             counts: counts.clone(),
             stacks: stacks.clone(),
             labels: labels.clone(),
@@ -227,13 +221,11 @@ fn passing_through(profile: &Profile, patterns: &[String]) -> Vec<bool> {
             .iter()
             .any(|pattern| func.name.contains(pattern) || file.contains(pattern))
     };
-    let funcs: Vec<_> = table.funcs.iter().map(matches).collect();
-    let mut stacks: Vec<bool> = Vec::with_capacity(table.stacks.len());
-    for node in &table.stacks {
-        stacks.push(
-            funcs[table[node.frame].func.index()]
-                || node.parent.is_some_and(|up| stacks[up.index()]),
-        );
+    let funcs = memory::collect(table.funcs.iter().map(matches));
+    let mut stacks = memory::filled(false, table.stacks.len());
+    for (index, node) in table.stacks.iter().enumerate() {
+        stacks[index] = funcs[table[node.frame].func.index()]
+            || node.parent.is_some_and(|up| stacks[up.index()]);
     }
     stacks
 }

@@ -51,6 +51,8 @@ impl Place {
     }
 
     pub fn of_method(profile: &Profile, func: &Func) -> Self {
+        // The place, and the copies that a table of places and a report make of it.
+        memory::require(4 * (func.name.len() + 2 * func.filename().len()));
         let (origin, file) = profile.meta.roots.locate_func(func);
         let place = Self::named(&*func.name, origin);
         if matches!(origin, Origin::CFunction | Origin::Profiler) {

@@ -1,6 +1,7 @@
 //! Ranks methods, lines, files, gems or classes by weight, in time linear in the profile's size.
 
 use super::{Grouping, Place, Selection, Tally, by_class};
+use crate::memory;
 use crate::profile::Origin;
 use crate::rows::Rows;
 use crate::stack_table::StackTable;
@@ -25,28 +26,24 @@ pub fn rank(selection: &Selection, grouping: Grouping) -> Vec<Row> {
             total: class.tally.amount,
             ..Row::empty(Place::named(class.name, Origin::Profiler))
         };
-        return by_class(selection).into_iter().map(row).collect();
+        return memory::collect(by_class(selection).into_iter().map(row));
     }
     if grouping == Grouping::Label {
         return by_labels(selection);
     }
     let (profile, table) = (selection.profile, &*selection.profile.stacks);
     let mut places = Rows::default();
-    let of_frame: Vec<_> = table
-        .frames
-        .iter()
-        .map(|&frame| Some(places.index(grouping.place(profile, frame)?)))
-        .collect();
+    let place_of = |&frame| Some(places.index(grouping.place(profile, frame)?));
+    let of_frame = memory::collect(table.frames.iter().map(place_of));
     let outside = grouping.outside().map(|place| places.index(place));
-    let mut owners: Vec<Option<u32>> = Vec::with_capacity(table.stacks.len());
-    for node in &table.stacks {
-        owners.push(
-            of_frame[node.frame.index()].or(node.parent.map_or(outside, |up| owners[up.index()])),
-        );
+    let mut owners = memory::filled(None, table.stacks.len());
+    for (index, node) in table.stacks.iter().enumerate() {
+        let callers = node.parent.map_or(outside, |up| owners[up.index()]);
+        owners[index] = of_frame[node.frame.index()].or(callers);
     }
 
-    let mut rows: Vec<_> = places.into_iter().map(Row::empty).collect();
-    let mut below = vec![0.0; table.stacks.len()];
+    let mut rows = memory::collect(places.into_iter().map(Row::empty));
+    let mut below = memory::filled(0.0, table.stacks.len());
     for item in &selection.items {
         below[item.stack.index()] += item.tally.amount;
         if let Some(row) = owners[item.stack.index()] {
@@ -63,6 +60,7 @@ pub fn rank(selection: &Selection, grouping: Grouping) -> Vec<Row> {
     rows.iter_mut()
         .for_each(|row| row.total = row.total.max(row.own.amount));
     rows.retain(|row| row.total > 0.0);
+    memory::require(size_of_val(&*rows));
     rows.sort_by(|a, b| {
         let by_weight = b
             .own
@@ -91,7 +89,8 @@ fn by_labels(selection: &Selection) -> Vec<Row> {
             ))
         }
     };
-    let mut rows: Vec<_> = sums.into_iter().map(row).collect();
+    let mut rows = memory::collect(sums.into_iter().map(row));
+    memory::require(size_of_val(&*rows));
     rows.sort_by(|a, b| b.total.total_cmp(&a.total));
     rows
 }
@@ -113,7 +112,8 @@ fn add_totals(table: &StackTable, mut below: Vec<f64>, of_frame: &[Option<u32>],
         Enter(usize),
         Leave(usize),
     }
-    let (mut first_child, mut next_sibling) = (vec![None; below.len()], vec![None; below.len()]);
+    let mut first_child = memory::filled(None, below.len());
+    let mut next_sibling = memory::filled(None, below.len());
     let mut steps = Vec::new();
     for (index, node) in table.stacks.iter().enumerate().rev() {
         match node.parent {
@@ -122,10 +122,10 @@ fn add_totals(table: &StackTable, mut below: Vec<f64>, of_frame: &[Option<u32>],
                 below[parent.index()] += below[index];
                 next_sibling[index] = first_child[parent.index()].replace(index as u32);
             }
-            None => steps.push(Step::Enter(index)),
+            None => memory::push(&mut steps, Step::Enter(index)),
         }
     }
-    let mut is_open = vec![false; rows.len()];
+    let mut is_open = memory::filled(false, rows.len());
     while let Some(step) = steps.pop() {
         match step {
             Step::Leave(row) => is_open[row] = false,
@@ -134,12 +134,15 @@ fn add_totals(table: &StackTable, mut below: Vec<f64>, of_frame: &[Option<u32>],
                 if let Some(row) = row.filter(|&row| !is_open[row]) {
                     is_open[row] = true;
                     rows[row].total += below[index];
-                    steps.push(Step::Leave(row));
+                    memory::push(&mut steps, Step::Leave(row));
                 }
                 let children = std::iter::successors(first_child[index], |&child| {
                     next_sibling[child as usize]
                 });
-                steps.extend(children.map(|child| Step::Enter(child as usize)));
+                memory::extend(
+                    &mut steps,
+                    children.map(|child| Step::Enter(child as usize)),
+                );
             }
         }
     }

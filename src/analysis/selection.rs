@@ -2,6 +2,7 @@
 
 use super::{Filter, Scope, idle};
 use crate::Nanos;
+use crate::memory::{self, Grow};
 use crate::profile::{LabelsId, Mode, Profile, Sample, State, Thread};
 use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;
@@ -63,6 +64,8 @@ impl<'a> Selection<'a> {
         Self::of_samples(profile, filter, |thread| {
             let (mut indexes, mut sums) = (FxHashMap::default(), Vec::<Sample>::new());
             for sample in &thread.samples {
+                indexes.make_room(1);
+                sums.make_room(1);
                 let index = *indexes
                     .entry((sample.stack, sample.state, sample.labels))
                     .or_insert_with(|| {
@@ -178,16 +181,12 @@ impl<'a> Selection<'a> {
             .clone()
             .flat_map(|(_, thread)| &thread.sites)
             .filter(|(stack, _)| keeps(*stack, LabelsId::default()));
-        let allocated = sites
-            .map(|&(stack, site)| (stack, site.allocated))
-            .collect();
+        let allocated = memory::collect(sites.map(|&(stack, site)| (stack, site.allocated)));
         let items = threads.flat_map(|(index, thread)| items_of(index, thread));
         Self {
             profile,
             unit,
-            items: items
-                .filter(|item| keeps(item.stack, item.labels))
-                .collect(),
+            items: memory::collect(items.filter(|item| keeps(item.stack, item.labels))),
             allocated,
         }
     }
@@ -195,10 +194,10 @@ impl<'a> Selection<'a> {
     /// The part that is in these states. Objects have none, and all stay.
     pub fn within(&self, scope: Scope) -> Self {
         let kept = |item: &&Item| self.is_of_objects() || scope.has(item.state, item.is_idle);
-        let items = self.items.iter().filter(kept).copied().collect();
+        let items = memory::collect(self.items.iter().filter(kept).copied());
         Self {
             items,
-            allocated: self.allocated.clone(),
+            allocated: memory::collect(self.allocated.iter().copied()),
             ..*self
         }
     }

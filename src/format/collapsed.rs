@@ -1,7 +1,9 @@
 //! Collapsed stacks: a line for each, with its frames from the root, a space and its weight.
 
+use super::input::func_text;
 use super::{ReadError, thread_heading};
 use crate::analysis::CallTree;
+use crate::memory::{self, Grow};
 use crate::profile::{Counts, Meta, Profile, Sample, Thread};
 use crate::report::printable;
 use crate::stack_table::{Frame, Func, Interner};
@@ -17,6 +19,7 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
         let root = thread_heading(profile, thread).map(|name| inserter.heading(None, &name));
 
         for sample in thread.samples.iter().filter(|sample| sample.weight > 0) {
+            memory::check();
             *weights
                 .entry(inserter.insert(root, sample.stack, sample.state))
                 .or_default() += sample.weight;
@@ -31,14 +34,14 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
         })
         .replace(';', "；")
     };
-    let names: Vec<_> = tree.places.iter().map(|place| name(&place.name)).collect();
+    let names = memory::collect(tree.places.iter().map(|place| name(&place.name)));
     for (node, weight) in weights {
-        let mut path: Vec<_> = tree
-            .path(node)
-            .map(|place| &*names[place as usize])
-            .collect();
-        path.reverse();
-        writeln!(out, "{} {weight}", path.join(";"))?;
+        let path = memory::collect(tree.path(node));
+        for (index, &place) in path.iter().enumerate().rev() {
+            out.write_all(names[place as usize].as_bytes())?;
+            out.write_all(if index > 0 { b";" } else { b" " })?;
+        }
+        writeln!(out, "{weight}")?;
     }
     Ok(())
 }
@@ -70,6 +73,7 @@ pub fn read(text: &str) -> Result<Profile, ReadError> {
             });
         };
         let stack = names.split(';').fold(None, |parent, name| {
+            frames.make_room(1);
             let frame = *frames.entry(name).or_insert_with(|| {
                 let (func, line) = parse_frame(name);
                 Frame {
@@ -80,9 +84,10 @@ pub fn read(text: &str) -> Result<Profile, ReadError> {
             Some(stacks.child(parent, frame))
         });
         let time = thread.samples.len() as Nanos * MILLISECOND;
-        thread
-            .samples
-            .extend(stack.map(|stack| Sample::running(time, weight, stack)));
+        memory::extend(
+            &mut thread.samples,
+            stack.map(|stack| Sample::running(time, weight, stack)),
+        );
         total = total.saturating_add(weight);
     }
     if thread.samples.is_empty() {
@@ -125,8 +130,8 @@ fn parse_frame(text: &str) -> (Func, i32) {
     let (name, path, line) = placed.unwrap_or((text, "", 0));
     (
         Func {
-            name: name.into(),
-            path: path.into(),
+            name: func_text(name),
+            path: func_text(path),
             ..Func::default()
         },
         line,

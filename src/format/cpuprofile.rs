@@ -5,6 +5,7 @@
 
 use super::thread_heading;
 use crate::analysis::{CallTree, Place};
+use crate::memory;
 use crate::profile::{Mode, Origin, Profile};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -46,14 +47,21 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
         for sample in &thread.samples {
             weight += u128::from(sample.weight);
             let until = u64::try_from(weight * u128::from(per_weight) / 1000).unwrap_or(u64::MAX);
-            samples.push(inserter.insert(root, sample.stack, sample.state) + 1);
-            time_deltas.push(until - std::mem::replace(&mut elapsed, until));
+            memory::push(
+                &mut samples,
+                inserter.insert(root, sample.stack, sample.state) + 1,
+            );
+            memory::push(
+                &mut time_deltas,
+                until - std::mem::replace(&mut elapsed, until),
+            );
         }
     }
     // One more, of no length, ends the last.
-    samples.push(samples.last().copied().unwrap_or(ROOT));
+    let last = samples.last().copied().unwrap_or(ROOT);
+    memory::push(&mut samples, last);
 
-    let frames: Vec<_> = tree.places.iter().map(call_frame).collect();
+    let frames = memory::collect(tree.places.iter().map(call_frame));
     let root_frame = call_frame(&Place::named("(root)", Origin::Profiler));
     let mut nodes = vec![Node {
         id: ROOT,
@@ -62,15 +70,17 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
         children: Vec::new(),
     }];
     for (id, node) in (1..).zip(tree.nodes.iter()) {
-        nodes[node.parent.map_or(ROOT, |parent| parent + 1) as usize]
-            .children
-            .push(id);
-        nodes.push(Node {
-            id,
-            call_frame: &frames[node.place as usize],
-            hit_count: 0,
-            children: Vec::new(),
-        });
+        let parent = node.parent.map_or(ROOT, |parent| parent + 1);
+        memory::push(&mut nodes[parent as usize].children, id);
+        memory::push(
+            &mut nodes,
+            Node {
+                id,
+                call_frame: &frames[node.place as usize],
+                hit_count: 0,
+                children: Vec::new(),
+            },
+        );
     }
     samples[..samples.len() - 1]
         .iter()

@@ -1,8 +1,10 @@
 //! Unpacks a file, and tells its format from its content.
 
-use super::{collapsed, firefox, pprof};
+use super::{ZLIB_MEMORY, collapsed, firefox, pprof};
+use crate::memory::{self, Grow};
 use crate::os;
 use crate::profile::{Annotations, Profile};
+use encoding_rs::{CoderResult, Encoding, UTF_8};
 use flate2::bufread::MultiGzDecoder;
 use std::borrow::Cow;
 use std::fmt;
@@ -72,13 +74,36 @@ pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadErro
 
 /// The file's text, if it is JSON.
 pub fn json_in(bytes: &[u8], limit: u64) -> Result<Option<String>, ReadError> {
-    Ok(text_in(&unpacked(bytes, limit)?)
-        .filter(|text| is_json(text))
-        .map(Cow::into_owned))
+    let bytes = unpacked(bytes, limit)?;
+    let Some(text) = text_in(&bytes).filter(|text| is_json(text)) else {
+        return Ok(None);
+    };
+    if let Cow::Borrowed(text) = text {
+        memory::require(text.len());
+    }
+    Ok(Some(text.into_owned()))
 }
 
+/// UTF-8 with any invalid bytes replaced, or what a byte order mark says. None if it is binary.
 fn text_in(bytes: &[u8]) -> Option<Cow<'_, str>> {
-    (!is_binary(bytes)).then(|| encoding_rs::UTF_8.decode(bytes).0)
+    if is_binary(bytes) {
+        return None;
+    }
+    let (encoding, mark_length) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+    let mut rest = &bytes[mark_length..];
+    if encoding == UTF_8
+        && let Some(valid) = UTF_8.decode_without_bom_handling_and_without_replacement(rest)
+    {
+        return Some(valid);
+    }
+    let (mut decoder, mut text) = (encoding.new_decoder_without_bom_handling(), String::new());
+    loop {
+        text.make_room(rest.len() + HEAD);
+        match decoder.decode_to_string(rest, &mut text, true) {
+            (CoderResult::InputEmpty, ..) => return Some(text.into()),
+            (CoderResult::OutputFull, read, _) => rest = &rest[read..],
+        }
+    }
 }
 
 /// A collapsed stack may begin with a brace too, as in `{main}`.
@@ -103,27 +128,42 @@ fn unpacked(bytes: &[u8], limit: u64) -> Result<Cow<'_, [u8]>, ReadError> {
 
 /// Stops one byte past the limit.
 fn gunzip(bytes: &[u8], limit: u64) -> Result<Vec<u8>, ReadError> {
+    memory::require(ZLIB_MEMORY);
     let (mut decoder, mut unpacked) = (MultiGzDecoder::new(bytes), Vec::new());
-    let mut fill = |unpacked: &mut Vec<u8>, length: u64| {
-        let wanted = length.saturating_sub(unpacked.len() as u64);
-        (&mut decoder)
-            .take(wanted)
-            .read_to_end(unpacked)
-            .map_err(|error| match error.kind() {
-                ErrorKind::UnexpectedEof => ReadError::Truncated,
-                _ => ReadError::Inconsistent(format!("its gzip data is damaged ({error})")),
-            })
-    };
-    fill(&mut unpacked, HEAD as u64)?;
+    unpack_up_to(HEAD as u64, &mut decoder, &mut unpacked)?;
     let limit = limit_for(&unpacked, limit);
-    // A gzip file ends with its size, which is believed as far as deflate can pack.
+    // A gzip file ends with its size, and deflate packs by at most 1032 to 1. The size is only a
+    // hint, so it is no error if there isn't room for it.
     let stated = bytes
         .last_chunk()
         .map_or(0, |&size| u32::from_le_bytes(size));
     let _ = unpacked.try_reserve(limit.min(stated.into()).min(1032 * bytes.len() as u64) as usize);
     os::prefer_huge_pages(unpacked.spare_capacity_mut());
-    fill(&mut unpacked, limit.saturating_add(1))?;
+    unpack_up_to(limit.saturating_add(1), &mut decoder, &mut unpacked)?;
     Ok(unpacked)
+}
+
+/// Reads only into room that is reserved, so that every error from the decoder is the data's.
+fn unpack_up_to(
+    length: u64,
+    decoder: &mut impl Read,
+    unpacked: &mut Vec<u8>,
+) -> Result<(), ReadError> {
+    while (unpacked.len() as u64) < length {
+        unpacked.make_room(1);
+        let wanted = (length - unpacked.len() as u64).min(unpacked.spare() as u64);
+        let read = decoder
+            .take(wanted)
+            .read_to_end(unpacked)
+            .map_err(|error| match error.kind() {
+                ErrorKind::UnexpectedEof => ReadError::Truncated,
+                _ => ReadError::Inconsistent(format!("its gzip data is damaged ({error})")),
+            })?;
+        if (read as u64) < wanted {
+            break;
+        }
+    }
+    Ok(())
 }
 
 fn limit_for(bytes: &[u8], limit: u64) -> u64 {
@@ -136,8 +176,7 @@ fn limit_for(bytes: &[u8], limit: u64) -> u64 {
 
 /// Every pprof file has a backspace near its start: the tag of a sample type's name.
 fn is_binary(bytes: &[u8]) -> bool {
-    encoding_rs::Encoding::for_bom(bytes).is_none()
-        && bytes.iter().take(HEAD).any(|&byte| byte < b'\t')
+    Encoding::for_bom(bytes).is_none() && bytes.iter().take(HEAD).any(|&byte| byte < b'\t')
 }
 
 /// The row that an index in a file points to.
@@ -156,4 +195,23 @@ pub fn row<'a, T>(
                 rows.len()
             ))
         })
+}
+
+/// Like [`memory::collect`], but stops at the first error.
+pub fn try_collect<T>(
+    rows: impl Iterator<Item = Result<T, ReadError>>,
+) -> Result<Vec<T>, ReadError> {
+    let mut list = Vec::new();
+    list.make_room(rows.size_hint().0);
+    for row in rows {
+        memory::push(&mut list, row?);
+    }
+    Ok(list)
+}
+
+/// A function's name or path. A file can use one long string any number of times.
+pub fn func_text(text: &str) -> Box<str> {
+    // The stack table makes two more copies.
+    memory::require(3 * text.len());
+    text.into()
 }

@@ -1,6 +1,8 @@
 //! Markdown, with the headings that Vernier's has.
 
+use super::ESCAPING_GROWTH;
 use crate::analysis::{Filter, Grouping, Scope, Selection};
+use crate::memory;
 use crate::profile::{Annotations, Profile};
 use crate::report::source::{self, Listing};
 use crate::report::{Line, Table, printable, time, view};
@@ -67,7 +69,7 @@ pub fn write(
     {
         write_table(
             &listing.table(active.unit, whole, |_| {
-                hottest_lines(listing).take(limits.lines_per_file).collect()
+                memory::collect(hottest_lines(listing).take(limits.lines_per_file))
             }),
             out,
         )?;
@@ -76,7 +78,8 @@ pub fn write(
 }
 
 fn hottest_lines(listing: &Listing) -> impl Iterator<Item = i32> {
-    let mut lines: Vec<_> = listing.lines.iter().collect();
+    let mut lines = memory::collect(&listing.lines);
+    memory::require(size_of_val(&*lines));
     lines.sort_by(|(_, a), (_, b)| b.0.total_cmp(&a.0).then(b.1.total_cmp(&a.1)));
     lines.into_iter().map(|(&number, _)| number)
 }
@@ -123,6 +126,7 @@ fn write_lines(table: &Table, out: &mut impl Write) -> io::Result<()> {
 
 /// A span that nothing in the text can end, and that nothing in it is markup in.
 fn code(text: &str) -> String {
+    memory::require(ESCAPING_GROWTH * text.len());
     // Only a pipe can be escaped here, and parsers disagree on one that follows a backslash.
     let text = printable(text.trim())
         .replace("\\|", "\\ |")
@@ -136,6 +140,7 @@ fn code(text: &str) -> String {
 }
 
 fn plain(text: &str) -> String {
+    memory::require(ESCAPING_GROWTH * text.len());
     let escaped = |c: char| {
         "\\`*_[]<>|&~!#@:$"
             .contains(c)

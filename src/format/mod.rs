@@ -12,6 +12,7 @@ pub use firefox::FORMAT_VERSION;
 pub use input::{ReadError, json_in, read};
 pub use pprof::pyroscope;
 
+use crate::memory;
 use crate::profile::{Annotations, Profile, Thread};
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -19,6 +20,12 @@ use serde::Deserialize;
 use std::io::{self, BufWriter, Write};
 
 const BUFFER_SIZE: usize = 64 * 1024;
+
+/// About how many times its own size it takes to escape a text, through a few growing copies.
+const ESCAPING_GROWTH: usize = 6;
+
+/// More than zlib's state takes. It panics if it can't allocate that.
+const ZLIB_MEMORY: usize = 2 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -58,9 +65,14 @@ pub fn write(
     if !gzip {
         return buffered(&mut out);
     }
-    let mut encoder = GzEncoder::new(out, Compression::new(2));
+    let mut encoder = gzip_encoder(out);
     buffered(&mut encoder)?;
     encoder.try_finish()
+}
+
+fn gzip_encoder<W: Write>(out: W) -> GzEncoder<W> {
+    memory::require(ZLIB_MEMORY);
+    GzEncoder::new(out, Compression::new(2))
 }
 
 /// For a format without threads: the frame to put a thread's stacks under, if there are several.

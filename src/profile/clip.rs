@@ -2,6 +2,7 @@
 
 use super::{Clocks, Counts, Detail, Marker, Profile, Sample, Thread};
 use crate::Nanos;
+use crate::memory;
 use std::ops::Range;
 
 impl Profile {
@@ -25,11 +26,9 @@ impl Profile {
             Nanos::MAX
         };
         let (skipped, length) = ((from - meta.started_at) as i64, until - from);
-        meta.counters = meta
-            .counters
-            .drain(..)
-            .map(|each| each.later_by(-skipped).within(0, length))
-            .collect();
+        let counters = meta.counters.drain(..);
+        meta.counters =
+            memory::collect(counters.map(|each| each.later_by(-skipped).within(0, length)));
         meta.unix_started_at += skipped as u64;
         (meta.started_at, meta.stopped_at) = (from, until);
 

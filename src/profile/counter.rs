@@ -2,6 +2,7 @@
 
 use super::Datum;
 use crate::Nanos;
+use crate::memory;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Counter {
@@ -11,15 +12,28 @@ pub struct Counter {
 }
 
 impl Counter {
+    /// Like `clone`, but a lack of [`memory`] unwinds.
+    pub fn checked_clone(&self) -> Self {
+        Self {
+            pid: self.pid,
+            track: self.track.checked_clone(),
+        }
+    }
+
     pub fn later_by(mut self, nanoseconds: i64) -> Self {
-        let shift = |time: &Datum| {
-            time.as_f64().map_or(time.clone(), |ms| {
-                Datum::Float(ms + nanoseconds as f64 / 1e6)
-            })
+        let shift = |time: &Datum| match time.as_f64() {
+            Some(milliseconds) => Datum::Float(milliseconds + nanoseconds as f64 / 1e6),
+            None => time.checked_clone(),
         };
-        let mut samples = self.track.get("samples").cloned().unwrap_or_default();
+        let mut samples = self
+            .track
+            .get("samples")
+            .map_or(Datum::Nil, Datum::checked_clone);
         if let Some(Datum::List(times)) = samples.get("time") {
-            samples.set("time", Datum::List(times.iter().map(shift).collect()));
+            samples.set(
+                "time",
+                Datum::List(memory::collect(times.iter().map(shift))),
+            );
         }
         self.track.set("samples", samples);
         self
@@ -51,20 +65,16 @@ impl Counter {
                     let first = (early > 0).then(|| match name {
                         Some("time") => Datum::Float(from),
                         Some("count") => Datum::Float(before),
-                        _ => rows[early - 1].clone(),
+                        _ => rows[early - 1].checked_clone(),
                     });
-                    Datum::List(
-                        first
-                            .into_iter()
-                            .chain(rows[early..end].iter().cloned())
-                            .collect(),
-                    )
+                    let rest = rows[early..end].iter().map(Datum::checked_clone);
+                    Datum::List(memory::collect(first.into_iter().chain(rest)))
                 }
-                _ => rows.clone(),
+                _ => rows.checked_clone(),
             };
             (name.clone(), rows)
         };
-        let samples = Datum::Map(samples.entries().iter().map(cut).collect());
+        let samples = Datum::Map(memory::collect(samples.entries().iter().map(cut)));
         self.track.set("samples", samples);
         self
     }

@@ -1,5 +1,6 @@
 //! Plain data from the program: marker payloads, metadata and counters.
 
+use crate::memory;
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::borrow::Cow;
@@ -23,6 +24,9 @@ pub enum Datum {
 impl Datum {
     /// Any other integer is written as a string.
     pub const JSON_INTEGERS: RangeInclusive<i128> = i64::MIN as i128..=u64::MAX as i128;
+
+    /// The bytes that a small `serde_json` object takes: it is a whole node of a B-tree.
+    pub const JSON_OBJECT_MEMORY: usize = 800;
 
     pub fn symbol(name: &'static str) -> Self {
         Self::Symbol(name.into())
@@ -88,13 +92,48 @@ impl Datum {
     pub fn set(&mut self, key: &'static str, value: Datum) {
         self.remove(key);
         if let Self::Map(entries) = self {
-            entries.push((Self::symbol(key), value));
+            memory::push(entries, (Self::symbol(key), value));
         }
     }
 
     pub fn remove(&mut self, key: &str) {
         if let Self::Map(entries) = self {
             entries.retain(|(name, _)| name.as_str() != Some(key));
+        }
+    }
+
+    /// Like `clone`, but a lack of [`memory`] unwinds.
+    pub fn checked_clone(&self) -> Self {
+        match self {
+            Self::List(items) => Self::List(memory::collect(items.iter().map(Self::checked_clone))),
+            Self::Map(entries) => {
+                let copy =
+                    |(key, value): &(Self, Self)| (key.checked_clone(), value.checked_clone());
+                Self::Map(memory::collect(entries.iter().map(copy)))
+            }
+            _ => {
+                memory::require(self.as_str().map_or(0, str::len));
+                self.clone()
+            }
+        }
+    }
+
+    /// An upper estimate of the bytes that it takes as a `serde_json::Value`.
+    pub fn json_memory(&self) -> usize {
+        const SCALAR: usize = 32;
+        const ALLOCATION: usize = 32;
+        match self {
+            Self::Text(text) | Self::Symbol(text) => SCALAR + ALLOCATION + text.len(),
+            Self::List(items) => {
+                SCALAR + ALLOCATION + items.iter().map(Self::json_memory).sum::<usize>()
+            }
+            Self::Map(entries) => {
+                let entry = |(key, value): &(Self, Self)| {
+                    ALLOCATION + key.json_memory() + value.json_memory()
+                };
+                Self::JSON_OBJECT_MEMORY + entries.iter().map(entry).sum::<usize>()
+            }
+            _ => SCALAR,
         }
     }
 
@@ -178,19 +217,22 @@ impl<'de> Visitor<'de> for AnyValue {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Datum, E> {
+        memory::require(text.len());
         Ok(text.to_owned().into())
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Datum, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose())
-            .collect::<Result<_, _>>()
-            .map(Datum::List)
+        let mut list = Vec::new();
+        while let Some(item) = items.next_element()? {
+            memory::push(&mut list, item);
+        }
+        Ok(Datum::List(list))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Datum, A::Error> {
         let mut entries = Vec::new();
         while let Some((key, value)) = map.next_entry::<String, _>()? {
-            entries.push((Datum::Symbol(key.into()), value));
+            memory::push(&mut entries, (Datum::Symbol(key.into()), value));
         }
         Ok(Datum::Map(entries))
     }

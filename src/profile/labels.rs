@@ -19,9 +19,7 @@ pub struct LabelSets(Rows<LabelSet>);
 
 impl Default for LabelSets {
     fn default() -> Self {
-        let mut sets = Rows::default();
-        sets.index(Vec::new());
-        Self(sets)
+        Self(Rows::starting_with(Vec::new()))
     }
 }
 

@@ -158,6 +158,14 @@ impl Marker {
         }
     }
 
+    /// Like `clone`, but a lack of [memory](crate::memory) unwinds.
+    pub fn checked_clone(&self) -> Self {
+        Self {
+            detail: self.detail.checked_clone(),
+            ..*self
+        }
+    }
+
     pub fn name(&self) -> &str {
         self.detail.name_and_type().0
     }
@@ -233,6 +241,19 @@ impl Detail {
         (detail.name_and_type().0 == name).then_some(detail)
     }
 
+    /// Like `clone`, but a lack of [memory](crate::memory) unwinds.
+    #[inline]
+    pub fn checked_clone(&self) -> Self {
+        match self {
+            Self::User(user) => Self::User(Box::new(UserMarker {
+                name: user.name.clone(),
+                phase: user.phase,
+                data: user.data.checked_clone(),
+            })),
+            _ => self.clone(),
+        }
+    }
+
     fn name_and_type(&self) -> (&str, &'static str) {
         match self {
             Self::ThreadStarted => ("Thread started", "GVL_THREAD_STARTED"),
@@ -257,7 +278,7 @@ impl Detail {
     fn data(&self) -> Datum {
         let kind = [("type", Datum::symbol(self.name_and_type().1))].into_iter();
         match self {
-            Self::User(user) => user.data.clone(),
+            Self::User(user) => user.data.checked_clone(),
             Self::GcPause(info) => Datum::fields(kind.chain(info.fields())),
             Self::Switching(clocks) => Datum::fields(kind.chain([
                 ("running", clocks.running.into()),

@@ -1,46 +1,54 @@
 //! Joins profiles, on one time axis and with one stack table.
 
-use super::{Datum, LabelSets, Meta, Mode, Profile, Thread};
+use super::{Counter, Datum, LabelSets, Marker, Meta, Mode, Profile, Thread};
 use crate::Nanos;
 use crate::memory::{self, Grow};
 use crate::stack_table::{Interner, StackId};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::borrow::Cow;
+
 use std::fmt::Debug;
 
 /// Weights become multiples of the largest interval that divides everyone's, so none is rounded.
 /// Times are aligned by the wall clock, since each machine has its own monotonic one.
 pub fn merge(profiles: &[&Profile]) -> Result<Profile, String> {
-    profiles
-        .iter()
-        .try_for_each(|other| profiles[0].meta.mode.check_mix(other.meta.mode))?;
+    merge_dated(profiles, |meta| meta.unix_started_at)
+}
+
+/// The same for one collector's periods, oldest first. The wall clock may have been set between two
+/// of them, so they are aligned by their monotonic one, and dated by the last.
+pub fn merge_periods(periods: &[&Profile]) -> Result<Profile, String> {
+    let Some(last) = periods.last().map(|last| &last.meta) else {
+        return merge(periods);
+    };
+    merge_dated(periods, |meta| {
+        let earlier_by = last.started_at.saturating_sub(meta.started_at);
+        last.unix_started_at.saturating_sub(earlier_by)
+    })
+}
+
+/// `date` gives a profile's start, counted from the Unix epoch, or zero if that isn't known.
+fn merge_dated(profiles: &[&Profile], date: impl Fn(&Meta) -> Nanos) -> Result<Profile, String> {
+    for other in profiles {
+        profiles[0].meta.mode.check_mix(other.meta.mode)?;
+    }
     let mut ordered = profiles.to_vec();
-    ordered.sort_by_key(|profile| profile.meta.unix_started_at);
+    ordered.sort_by_key(|profile| date(&profile.meta));
     let first = *ordered.first().ok_or("there are no profiles to merge")?;
 
-    let interval = ordered
-        .iter()
-        .fold(0, |common, profile| gcd(common, profile.meta.interval))
-        .max(1);
-    let unix_started_at = ordered
-        .iter()
-        .map(|profile| profile.meta.unix_started_at)
-        .find(|&date| date > 0)
-        .unwrap_or(0);
+    let metas = ordered.iter().map(|profile| &profile.meta);
     let meta = Meta {
-        interval,
-        unix_started_at,
-        counters: Vec::new(),
-        ..first.meta.clone()
+        interval: metas
+            .clone()
+            .fold(0, |common, meta| gcd(common, meta.interval))
+            .max(1),
+        unix_started_at: metas.map(&date).find(|&date| date > 0).unwrap_or(0),
+        ..first.meta.without_hook_data()
     };
-    let mut merger = Merger {
-        merged: Profile {
-            meta,
-            ..Profile::default()
-        },
-        ..Merger::default()
-    };
-    ordered.into_iter().for_each(|profile| merger.add(profile));
+    let mut merger = Merger::default();
+    merger.merged.meta = meta;
+    for profile in ordered {
+        merger.add(profile, date(&profile.meta));
+    }
 
     merger
         .caveats
@@ -59,22 +67,40 @@ pub fn merge(profiles: &[&Profile]) -> Result<Profile, String> {
         .ok_or_else(|| "the merged totals are too large".into())
 }
 
-/// The same for one collector's periods, oldest first. The wall clock may have been set between two of them, so
-/// they are aligned by their monotonic one, and dated by the last.
-pub fn merge_periods(periods: &[&Profile]) -> Result<Profile, String> {
-    let Some(last) = periods.last().map(|last| &last.meta) else {
-        return merge(periods);
-    };
-    let mut redated: Vec<_> = periods.iter().copied().map(Cow::Borrowed).collect();
-    for period in &mut redated {
-        let date = last
-            .unix_started_at
-            .saturating_sub(last.started_at.saturating_sub(period.meta.started_at));
-        if date != period.meta.unix_started_at {
-            period.to_mut().meta.unix_started_at = date;
+impl Meta {
+    /// Like `clone`, but a lack of [`memory`] unwinds.
+    pub fn checked_clone(&self) -> Self {
+        Self {
+            marker_schemas: memory::collect(self.marker_schemas.iter().map(Datum::checked_clone)),
+            counters: memory::collect(self.counters.iter().map(Counter::checked_clone)),
+            ..self.without_hook_data()
         }
     }
-    merge(&Vec::from_iter(redated.iter().map(|period| &**period)))
+
+    /// A copy without the marker schemas and the counters, which may be large.
+    pub fn without_hook_data(&self) -> Self {
+        Self {
+            roots: self.roots.clone(),
+            caveats: memory::collect(self.caveats.iter().cloned()),
+            marker_schemas: Vec::new(),
+            counters: Vec::new(),
+            ..*self
+        }
+    }
+}
+
+impl Thread {
+    /// Like `clone`, but a lack of [`memory`] unwinds.
+    pub fn checked_clone(&self) -> Self {
+        Self {
+            identity: self.identity.clone(),
+            samples: memory::collect(self.samples.iter().copied()),
+            markers: memory::collect(self.markers.iter().map(Marker::checked_clone)),
+            allocations: memory::collect(self.allocations.iter().cloned()),
+            sites: memory::collect(self.sites.iter().copied()),
+            ..*self
+        }
+    }
 }
 
 impl Mode {
@@ -109,10 +135,10 @@ struct Merger {
 }
 
 impl Merger {
-    fn add(&mut self, profile: &Profile) {
+    fn add(&mut self, profile: &Profile, date: Nanos) {
         let (own, meta) = (&profile.meta, &mut self.merged.meta);
         // A profile with no date is put at the start.
-        let delay = own.unix_started_at.saturating_sub(meta.unix_started_at);
+        let delay = date.saturating_sub(meta.unix_started_at);
         let started_at = meta.started_at.saturating_add(delay);
         let stopped_at = started_at.saturating_add(own.duration());
         meta.stopped_at = meta.stopped_at.max(stopped_at);
@@ -122,11 +148,11 @@ impl Merger {
         self.gem_homes.add_new(&own.roots.gems, String::clone);
         self.caveats.add_new(&own.caveats, String::clone);
         self.marker_schemas
-            .add_new(&own.marker_schemas, Datum::clone);
-        meta.counters.extend(
-            own.counters
-                .iter()
-                .map(|counter| counter.clone().later_by(delay as i64)),
+            .add_new(&own.marker_schemas, Datum::checked_clone);
+        let counters = own.counters.iter().map(Counter::checked_clone);
+        memory::extend(
+            &mut meta.counters,
+            counters.map(|counter| counter.later_by(delay as i64)),
         );
         self.merged.counts.add(&profile.counts);
 
@@ -147,7 +173,7 @@ impl Merger {
                 .saturating_sub(own.started_at)
         };
         for thread in &profile.threads {
-            let mut thread = moved(thread.clone(), &ids, factor, shift);
+            let mut thread = moved(thread.checked_clone(), &ids, factor, shift);
             thread.relabel(|id| labels[usize::from(id.0)]);
             self.add_thread(thread, stopped_at);
         }
@@ -174,6 +200,8 @@ impl Merger {
             *ended = until;
             return;
         }
+        self.object_ids.make_room(1);
+        self.known.make_room(1);
         while !self.object_ids.insert(thread.identity.object_id) {
             thread.identity.object_id = thread
                 .identity
@@ -181,7 +209,7 @@ impl Merger {
                 .wrapping_add(self.object_ids.len() as u64);
         }
         self.known.insert(key, (threads.len(), until));
-        threads.push(thread);
+        memory::push(threads, thread);
     }
 }
 

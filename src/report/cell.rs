@@ -1,6 +1,7 @@
 //! Figures and names, as text.
 
 use crate::analysis::Unit;
+use crate::memory::Grow;
 use serde_json::Value;
 use std::borrow::Cow;
 use std::fmt;
@@ -98,20 +99,24 @@ pub fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{} {}", grouped(count), if count == 1 { one } else { many })
 }
 
-/// Spells out the characters that a terminal would act on, or that would reorder or break a line.
+/// Escapes the characters that are unprintable.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let acts =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(acts) {
+    if !text.contains(is_unprintable) {
         return text.into();
     }
-    text.chars()
-        .map(|c| {
-            if acts(c) {
-                c.escape_default().to_string()
-            } else {
-                c.to_string()
-            }
-        })
-        .collect()
+    let mut escaped = String::new();
+    for character in text.chars() {
+        escaped.make_room(r"\u{10ffff}".len());
+        if is_unprintable(character) {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped.into()
+}
+
+/// Whether a terminal would act on it, or it would reorder or break a line.
+pub fn is_unprintable(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

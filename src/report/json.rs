@@ -1,25 +1,51 @@
 //! A report for programs.
 
-use super::{Line, Report, Table, printable};
-use serde_json::{Map, Value, json};
+use super::cell::is_unprintable;
+use super::{Line, Report, Table};
+use crate::analysis::Unit;
+use crate::memory::{self, Grow};
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 
 pub fn render(report: &Report) -> String {
-    let summary: Map<_, _> = report
-        .facts
-        .iter()
-        .map(|fact| (fact.key.into(), fact.value.clone()))
-        .collect();
-    let mut tables = BTreeMap::<_, Vec<_>>::new();
+    let mut members = BTreeMap::new();
     for table in &report.tables {
-        tables
-            .entry(table.key)
-            .or_default()
-            .extend(table.lines.iter().map(|line| row(table, line)));
+        let member = members.entry(table.key).or_insert(Member::Rows(Vec::new()));
+        if let Member::Rows(rows) = member {
+            memory::extend(rows, table.lines.iter().map(|line| Row { table, line }));
+        }
     }
-    let mut document = json!(tables);
-    (document["unit"], document["summary"]) = (json!(report.unit), summary.into());
-    format!("{document:#}\n").chars().map(escaped).collect()
+    let summary = report.facts.iter().map(|fact| (fact.key, &fact.value));
+    members.insert("summary", Member::Summary(summary.collect()));
+    members.insert("unit", Member::Unit(report.unit));
+
+    let mut text = EscapedText::default();
+    serde_json::to_writer_pretty(&mut text, &members).expect("a string takes any JSON");
+    text.0.make_room(1);
+    text.0 + "\n"
+}
+
+/// A value of the outermost object.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Member<'a> {
+    Rows(Vec<Row<'a>>),
+    Summary(BTreeMap<&'static str, &'a Value>),
+    Unit(Unit),
+}
+
+/// It becomes a `Value` only while it is written, since that takes ten times the room of its text.
+struct Row<'a> {
+    table: &'a Table,
+    line: &'a Line,
+}
+
+impl Serialize for Row<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        row(self.table, self.line).serialize(serializer)
+    }
 }
 
 fn row(table: &Table, line: &Line) -> Value {
@@ -42,12 +68,25 @@ fn row(table: &Table, line: &Line) -> Value {
     row
 }
 
-/// JSON lets some characters stand that a terminal would act on.
-fn escaped(character: char) -> String {
-    let text = character.to_string();
-    if character == '\n' || printable(&text) == text {
-        text
-    } else {
-        format!("\\u{:04x}", u32::from(character))
+/// JSON text that also escapes the characters which JSON allows, but a terminal would act on.
+#[derive(Default)]
+struct EscapedText(String);
+
+impl Write for EscapedText {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // serde_json never splits a character between two writes.
+        for character in str::from_utf8(bytes).map_err(io::Error::other)?.chars() {
+            self.0.make_room(r"\uffff".len());
+            if character != '\n' && is_unprintable(character) {
+                self.0 += &format!("\\u{:04x}", u32::from(character));
+            } else {
+                self.0.push(character);
+            }
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

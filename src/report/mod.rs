@@ -62,14 +62,12 @@ impl Table {
         columns: &[(&'static str, &'static str)],
         lines: impl IntoIterator<Item = (Vec<Cell>, Place)>,
     ) -> Self {
-        let lines = lines
-            .into_iter()
-            .map(|(cells, place)| Line {
-                cells,
-                place,
-                depth: None,
-            })
-            .collect();
+        let line = |(cells, place)| Line {
+            cells,
+            place,
+            depth: None,
+        };
+        let lines = crate::memory::collect(lines.into_iter().map(line));
         Self {
             key,
             title: title.into(),

@@ -4,7 +4,7 @@ use super::{Cell, Table};
 use crate::analysis::{Grouping, Place, Selection, Unit, rank};
 use crate::memory;
 use crate::profile::Origin;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 
 /// The lines shown around one that has weight.
@@ -38,6 +38,7 @@ pub fn listings(of: &Selection, grouping: Grouping) -> Vec<Listing> {
             origin,
             ..
         } = row.place;
+        memory::check();
         let listing = files.entry(file.clone()).or_insert(Listing {
             file,
             path,
@@ -76,25 +77,21 @@ impl Listing {
                 .is_ok_and(|file| file.is_file() && (1..LARGEST_FILE).contains(&file.len()))
         };
         let path = *[&self.path, &self.file].iter().find(is_source)?;
+        // The bytes, and a copy in which each invalid one takes three.
+        memory::require(4 * fs::metadata(path).ok()?.len() as usize);
         let bytes = fs::read(path).ok()?;
         let extension = path.rsplit(['.', '/']).next().unwrap_or_default();
         let is_code =
             SOURCE_ENDINGS.split(' ').any(|known| known == extension) || bytes.starts_with(b"#!");
         is_code.then(|| {
-            String::from_utf8_lossy(&bytes)
-                .lines()
-                .map(|line| line.replace('\t', "    "))
-                .collect()
+            let text = String::from_utf8_lossy(&bytes);
+            memory::collect(text.lines().map(|line| line.replace('\t', "    ")))
         })
     }
 
-    /// The given lines. One that the file lacks still shows its figures. Shares are of `whole`.
-    pub fn table(
-        &self,
-        unit: Unit,
-        whole: f64,
-        numbers: impl FnOnce(usize) -> BTreeSet<i32>,
-    ) -> Table {
+    /// The lines that `numbers` picks, given the file's length, with their shares of `whole`. One
+    /// that the file lacks still shows its figures.
+    pub fn table(&self, unit: Unit, whole: f64, numbers: impl FnOnce(usize) -> Vec<i32>) -> Table {
         let source = self.source();
         let title = if source.is_some() {
             self.file.clone()
@@ -102,6 +99,9 @@ impl Listing {
             format!("{} (source not found)", self.file)
         };
         let source = source.unwrap_or_default();
+        let mut numbers = numbers(source.len());
+        numbers.sort_unstable();
+        numbers.dedup();
         let line = |number: i32| {
             let (own, total) = self.lines.get(&number).copied().unwrap_or_default();
             let shown = |amount: f64, cell| if amount > 0.0 { cell } else { Cell::Empty };
@@ -132,12 +132,7 @@ impl Listing {
         ];
         Table {
             is_code: true,
-            ..Table::new(
-                "source",
-                title,
-                &columns,
-                numbers(source.len()).into_iter().map(line),
-            )
+            ..Table::new("source", title, &columns, numbers.into_iter().map(line))
         }
     }
 }
@@ -165,16 +160,15 @@ pub fn tables(of: &Selection, least: f64, top: usize) -> Vec<Table> {
             let around = hot()
                 .filter(|&number| number > 0)
                 .flat_map(|number| number - CONTEXT..=number.saturating_add(CONTEXT));
-            around
-                .filter(|&number| number > 0 && number as usize <= length)
-                .chain(hot())
-                .collect()
+            let in_file = around.filter(|&number| number > 0 && number as usize <= length);
+            memory::collect(in_file.chain(hot()))
         })
     };
-    listings(of, Grouping::Line)
-        .into_iter()
-        .filter(|listing| listing.weighs(least))
-        .take(top)
-        .map(table)
-        .collect()
+    let listings = listings(of, Grouping::Line).into_iter();
+    memory::collect(
+        listings
+            .filter(|listing| listing.weighs(least))
+            .take(top)
+            .map(table),
+    )
 }

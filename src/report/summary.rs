@@ -3,6 +3,7 @@
 use super::cell::counted;
 use super::{Cell, Fact};
 use crate::analysis::{Selection, Unit};
+use crate::memory;
 use crate::profile::{Annotations, Mode, Profile};
 use serde_json::{Map, Value, json};
 
@@ -43,6 +44,8 @@ pub fn facts(all: &Selection, annotations: &Annotations) -> Vec<Fact> {
     });
     facts.extend(counts(profile));
 
+    // The value, each entry as text, and the joined text.
+    memory::require(3 * annotations.metadata.json_memory());
     let entries = annotations.metadata.entries().iter();
     let metadata: Vec<_> = entries
         .map(|(key, value)| format!("{}={}", key.to_text(), value.to_text()))

@@ -2,6 +2,7 @@
 
 use super::tree::Guides;
 use super::{Cell, Line, Report, Table, printable};
+use crate::memory::{self, Grow};
 use crate::profile::Origin;
 use serde::Deserialize;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -26,29 +27,31 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn render(&self, report: &Report) -> String {
-        let mut lines = Vec::new();
+        let mut out = String::new();
         let margin = report
             .shown_facts()
             .map(|fact| fact.label.len() + 2)
             .max()
             .unwrap_or(0);
         for fact in report.shown_facts() {
+            // Its printable form, its lines, and each of those with its label.
+            memory::require(4 * fact.text.len());
             for (index, part) in wrap(&printable(&fact.text), self.room(margin))
                 .into_iter()
                 .enumerate()
             {
                 let label = if index == 0 { fact.label } else { "" };
-                lines.push(self.paint(&format!("{label:margin$}"), BOLD) + &part);
+                push_line(
+                    &mut out,
+                    &(self.paint(&format!("{label:margin$}"), BOLD) + &part),
+                );
             }
         }
         for table in &report.tables {
-            lines.push(String::new());
-            self.table(table, &mut lines);
+            push_line(&mut out, "");
+            self.table(table, &mut out);
         }
-        lines
-            .iter()
-            .flat_map(|line| [line.trim_end(), "\n"])
-            .collect()
+        out
     }
 
     fn room(&self, used: usize) -> usize {
@@ -65,7 +68,7 @@ impl Terminal {
     }
 
     /// In a narrow terminal, the last columns give way to the names.
-    fn table(&self, table: &Table, lines: &mut Vec<String>) {
+    fn table(&self, table: &Table, out: &mut String) {
         let width = |(index, (_, heading)): (usize, &(&str, &str))| {
             let cells = table
                 .lines
@@ -99,26 +102,22 @@ impl Terminal {
         } else {
             keep_start(&title, room)
         };
-        lines.push(
-            row(&|index| (table.columns[index].1.into(), BOLD)) + "  " + &self.paint(&title, BOLD),
-        );
+        let headings = row(&|index| (table.columns[index].1.into(), BOLD));
+        push_line(out, &format!("{headings}  {}", self.paint(&title, BOLD)));
         let mut guides = Guides::new(&table.lines);
         for (index, line) in table.lines.iter().enumerate() {
             if table.is_code
                 && index > 0
                 && table.lines[index - 1].place.line.saturating_add(1) < line.place.line
             {
-                lines.push(row(&|index| {
-                    (
-                        if index + 1 == table.columns.len() {
-                            "⋮"
-                        } else {
-                            ""
-                        }
-                        .into(),
-                        DIM,
-                    )
-                }));
+                let gap = |index| {
+                    if index + 1 == table.columns.len() {
+                        "⋮"
+                    } else {
+                        ""
+                    }
+                };
+                push_line(out, &row(&|index| (gap(index).into(), DIM)));
             }
             let subject = if table.is_code {
                 keep_start(&printable(&line.place.name), room)
@@ -126,11 +125,8 @@ impl Terminal {
                 let guide = line.depth.map(|depth| guides.next(depth, room));
                 self.subject(line, &guide.unwrap_or_default(), room, table.is_prose)
             };
-            lines.push(
-                row(&|index| (line.cells[index].to_string(), style_of(line.cells[index])))
-                    + "  "
-                    + &subject,
-            );
+            let cells = row(&|index| (line.cells[index].to_string(), style_of(line.cells[index])));
+            push_line(out, &format!("{cells}  {subject}"));
         }
     }
 
@@ -163,6 +159,11 @@ impl Terminal {
             self.paint(&location, DIM)
         )
     }
+}
+
+fn push_line(out: &mut String, line: &str) {
+    out.make_room(line.len() + 1);
+    out.extend([line.trim_end(), "\n"]);
 }
 
 fn style_of(cell: Cell) -> &'static str {
@@ -214,7 +215,7 @@ fn wrap(text: &str, room: usize) -> Vec<String> {
             Some(line) => line.extend([" ", &word]),
             None => {
                 used = word.width();
-                lines.push(word);
+                memory::push(&mut lines, word);
             }
         }
     }

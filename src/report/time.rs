@@ -2,6 +2,7 @@
 
 use super::{Cell, Table};
 use crate::analysis::{Grouping, Item, Place, Row, Scope, Selection, rank};
+use crate::memory;
 use crate::profile::{LabelsId, Origin, State};
 use std::collections::BTreeMap;
 
@@ -124,14 +125,15 @@ pub fn hottest(of: &Selection, grouping: Grouping, top: usize) -> Vec<Table> {
 /// A framework's frames are under every sample and would fill the table. So of the methods that
 /// only pass the same time on, it keeps the application's own, or else the one that spends the most.
 fn by_total(of: &Selection, mut rows: Vec<Row>, top: usize) -> Table {
+    memory::require(size_of_val(&*rows));
     rows.sort_by(|a, b| b.total.total_cmp(&a.total));
     let mut kept = Vec::new();
     for chain in rows.chunk_by(|a, b| b.total >= a.total * 0.9999) {
         let own = chain.iter().filter(|row| row.place.origin == Origin::App);
         let before = kept.len();
-        kept.extend(own.take(3).cloned());
+        memory::extend(&mut kept, own.take(3).cloned());
         if kept.len() == before {
-            kept.extend(chain.first().cloned());
+            memory::extend(&mut kept, chain.first().cloned());
         }
     }
     table(
@@ -199,6 +201,7 @@ pub fn boot(active: &Selection, top: usize, is_asked_for: bool) -> Table {
     {
         rows.clear();
     }
+    memory::require(size_of_val(&*rows));
     rows.sort_by(|a, b| b.total.total_cmp(&a.total));
     table(
         "requires",
@@ -218,12 +221,11 @@ pub fn labels(all: &Selection, top: usize) -> Table {
     {
         sums.entry(item.labels).or_default()[activity(item)] += item.tally.amount;
     }
+    let row = |(id, amounts)| (amounts, all.profile.labels.describe(id));
     by_busyness(
         "labels",
         all,
-        sums.into_iter()
-            .map(|(id, amounts)| (amounts, all.profile.labels.describe(id)))
-            .collect(),
+        memory::collect(sums.into_iter().map(row)),
         top,
     )
 }
@@ -231,20 +233,19 @@ pub fn labels(all: &Selection, top: usize) -> Table {
 /// The busiest threads first. Those past `top` share a line.
 pub fn threads(all: &Selection, top: usize) -> Table {
     let has_processes = all.profile.process_count() > 1;
-    let rows: Vec<_> = (all.items.chunk_by(|a, b| a.thread == b.thread))
-        .map(|items| {
-            let thread = &all.profile.threads[items[0].thread as usize];
-            let name = &thread.identity.name;
-            (
-                by_activity(items),
-                if has_processes {
-                    format!("{name} [{}]", thread.pid)
-                } else {
-                    name.clone()
-                },
-            )
-        })
-        .collect();
+    let row = |items: &[Item]| {
+        let thread = &all.profile.threads[items[0].thread as usize];
+        let name = &thread.identity.name;
+        (
+            by_activity(items),
+            if has_processes {
+                format!("{name} [{}]", thread.pid)
+            } else {
+                name.clone()
+            },
+        )
+    };
+    let rows = memory::collect(all.items.chunk_by(|a, b| a.thread == b.thread).map(row));
     by_busyness("threads", all, rows, top)
 }
 
@@ -256,11 +257,13 @@ fn by_busyness(
 ) -> Table {
     let busy =
         |amounts: &[f64; ACTIVITIES.len()]| amounts[..ACTIVITIES.len() - 1].iter().sum::<f64>();
+    memory::require(size_of_val(&*rows));
     rows.sort_by(|a, b| busy(&b.0).total_cmp(&busy(&a.0)));
     if rows.len() > top.saturating_add(1) {
-        let rest = rows.split_off(top);
+        let rest = &rows[top..];
         let sums = std::array::from_fn(|index| rest.iter().map(|row| row.0[index]).sum());
-        rows.push((sums, format!("({} more)", rest.len())));
+        rows[top] = (sums, format!("({} more)", rest.len()));
+        rows.truncate(top + 1);
     }
     let line = |(amounts, name): ([f64; ACTIVITIES.len()], String)| {
         (

@@ -50,11 +50,14 @@ pub fn table(of: &Selection, is_inverted: bool, least: f64, folds: bool) -> Tabl
                 Place::named(format!("… {run} frames"), Origin::Profiler),
             ),
         };
-        lines.push(Line {
-            cells,
-            place,
-            depth: Some(branch.depth),
-        });
+        memory::push(
+            &mut lines,
+            Line {
+                cells,
+                place,
+                depth: Some(branch.depth),
+            },
+        );
         index += if run < LEAST_FOLD { 1 } else { run };
     }
     let (key, title) = if is_inverted {

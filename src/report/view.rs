@@ -149,7 +149,7 @@ fn drawings(of: &Selection, options: &Options) -> Vec<Table> {
         .map(|(_, is_inverted)| tree::table(of, is_inverted, least, !options.json))
         .collect();
     if options.source {
-        tables.extend(source::tables(of, least, options.rows()));
+        crate::memory::extend(&mut tables, source::tables(of, least, options.rows()));
     }
     tables
 }

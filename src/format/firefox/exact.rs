@@ -2,6 +2,7 @@
 
 use super::schema::USER_DATA;
 use crate::Nanos;
+use crate::memory;
 use crate::profile::{Datum, Detail, Marker};
 use serde::{Deserialize, Serialize};
 
@@ -10,9 +11,9 @@ const EXACT_SPAN: Nanos = 1 << 50;
 
 #[derive(Serialize, Deserialize)]
 pub struct ExactMarker {
-    pub start: Nanos,
-    pub end: Option<Nanos>,
     pub data: Datum,
+    pub end: Option<Nanos>,
+    pub start: Nanos,
 }
 
 /// None if the marker reads back the same from the format's own columns.
@@ -58,17 +59,14 @@ fn is_plain(datum: &Datum) -> bool {
 pub fn encode(datum: &Datum) -> Datum {
     let tagged = |tag, value| Datum::fields([(tag, value)]);
     match datum {
-        Datum::List(items) => Datum::List(items.iter().map(encode).collect()),
-        Datum::Map(entries) => tagged(
-            "map",
-            Datum::List(
-                entries
-                    .iter()
-                    .flat_map(|(key, value)| [encode(key), encode(value)])
-                    .collect(),
-            ),
-        ),
-        _ if is_plain(datum) => datum.clone(),
+        Datum::List(items) => Datum::List(memory::collect(items.iter().map(encode))),
+        Datum::Map(entries) => {
+            let in_turn = entries
+                .iter()
+                .flat_map(|(key, value)| [encode(key), encode(value)]);
+            tagged("map", Datum::List(memory::collect(in_turn)))
+        }
+        _ if is_plain(datum) => datum.checked_clone(),
         Datum::Integer(number) => tagged("integer", number.to_string().into()),
         Datum::Float(number) => tagged("float", number.to_string().into()),
         _ => tagged("symbol", datum.to_text().into_owned().into()),
@@ -78,19 +76,17 @@ pub fn encode(datum: &Datum) -> Datum {
 pub fn decode(datum: &Datum) -> Datum {
     let text = |tag| datum.get(tag).and_then(Datum::as_str);
     match datum {
-        Datum::List(items) => Datum::List(items.iter().map(decode).collect()),
+        Datum::List(items) => Datum::List(memory::collect(items.iter().map(decode))),
         Datum::Map(_) => None
             .or_else(|| Some(Datum::Symbol(text("symbol")?.to_owned().into())))
             .or_else(|| Some(Datum::Integer(text("integer")?.parse().ok()?)))
             .or_else(|| Some(Datum::Float(text("float")?.parse().ok()?)))
             .unwrap_or_else(|| {
                 let pairs = datum.list("map").as_chunks().0.iter();
-                Datum::Map(
-                    pairs
-                        .map(|[key, value]| (decode(key), decode(value)))
-                        .collect(),
-                )
+                Datum::Map(memory::collect(
+                    pairs.map(|[key, value]| (decode(key), decode(value))),
+                ))
             }),
-        _ => datum.clone(),
+        _ => datum.checked_clone(),
     }
 }

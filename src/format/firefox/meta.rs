@@ -2,11 +2,16 @@
 
 use super::category::Category;
 use super::{FORMAT_VERSION, exact, schema};
-use crate::profile::{Annotations, Profile};
+use crate::memory;
+use crate::profile::{Annotations, Datum, Profile};
 use serde_json::{Value, json};
 
 pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
     let (meta, counts, metadata) = (&profile.meta, &profile.counts, &annotations.metadata);
+    let schemas = schema::list(profile);
+    let exact = [metadata, &annotations.options].map(exact::encode);
+    memory::require(estimated_memory(profile, metadata, &exact));
+
     let dropped = counts
         .dropped
         .iter()
@@ -23,7 +28,8 @@ pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
         .iter()
         .map(|(key, value)| entry(&key.to_text(), &value.to_text()))
         .collect();
-    json!({
+    let starter = profile.threads.iter().position(|thread| thread.is_start);
+    let mut header = json!({
         "version": 28,
         "preprocessedProfileVersion": 48,
         "product": format!("Ruby {}", meta.roots.ruby_version),
@@ -40,9 +46,8 @@ pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
         "keepProfileThreadOrder": true,
         "sampleUnits": { "time": "ms", "eventDelay": "ms", "threadCPUDelta": "µs" },
         "categories": Category::list(),
-        "markerSchema": schema::list(profile),
         "initialVisibleThreads": Vec::from_iter(0..profile.threads.len()),
-        "initialSelectedThreads": [profile.threads.iter().position(|thread| thread.is_start).unwrap_or(0)],
+        "initialSelectedThreads": [starter.unwrap_or(0)],
         "extra": [
             { "label": "User-Supplied Metadata", "entries": user },
             { "label": "Samples", "entries": sampling },
@@ -61,12 +66,30 @@ pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
             "roots": meta.roots,
             "labels": profile.labels.all(),
             "caveats": meta.caveats,
-            "metadata": exact::encode(metadata),
-            "options": exact::encode(&annotations.options),
+            "metadata": exact[0],
+            "options": exact[1],
             "collectedSamples": counts.collected,
             "droppedSamples": counts.dropped_by_name(),
         },
-    })
+    });
+    // `json!` would copy them.
+    header["markerSchema"] = Value::Array(schemas);
+    header
+}
+
+/// What [`describe`] needs for the parts that grow with the profile, other than the schemas.
+fn estimated_memory(profile: &Profile, metadata: &Datum, exact: &[Datum]) -> usize {
+    const PER_THREAD: usize = 40;
+    const PER_LABEL: usize = 256;
+    let labels = profile.labels.all().iter().flatten();
+    let of_labels = labels.map(|(name, value)| PER_LABEL + name.len() + value.len());
+    // An entry for the viewer is made, and then copied. The metadata is also there as it is.
+    let entry_count = metadata.entries().len() + profile.meta.caveats.len();
+    2 * entry_count * Datum::JSON_OBJECT_MEMORY
+        + 3 * metadata.json_memory()
+        + exact.iter().map(Datum::json_memory).sum::<usize>()
+        + of_labels.sum::<usize>()
+        + profile.threads.len() * PER_THREAD
 }
 
 fn entry(label: &str, value: &str) -> Value {

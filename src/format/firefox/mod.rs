@@ -50,6 +50,7 @@ impl Serialize for Threads<'_> {
         // The viewer wants each thread's id to be its own, but Ruby threads share native ones.
         let mut taken = FxHashSet::from_iter([0]);
         serializer.collect_seq(self.0.threads.iter().enumerate().map(|(index, thread)| {
+            taken.make_room(1);
             let is_first = taken.insert(thread.tid);
             let tid = if is_first {
                 thread.tid.into()
@@ -70,7 +71,7 @@ fn counter_tracks(profile: &Profile) -> Vec<Datum> {
     }
     let track = |counter: &Counter| {
         let main_thread = first_threads.get(&counter.pid).copied().unwrap_or(0);
-        let mut track = counter.track.clone();
+        let mut track = counter.track.checked_clone();
         track.set("pid", counter.pid.to_string().into());
         track.set("mainThreadIndex", main_thread.into());
         track

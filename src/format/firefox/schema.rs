@@ -1,5 +1,6 @@
 //! Tells the viewer where to draw each type of marker, and which fields to show.
 
+use crate::memory;
 use crate::profile::{Datum, Detail, Profile};
 use serde_json::{Value, json};
 use std::borrow::Cow;
@@ -80,18 +81,19 @@ const BUILT_IN: &[(&str, &[&str], &str, &[Field])] = &[
 /// shows no field that a schema doesn't list.
 pub fn list(profile: &Profile) -> Vec<Value> {
     let mut schemas: Vec<Value> = BUILT_IN.iter().map(built_in).collect();
-    schemas.extend(
-        profile
-            .meta
-            .marker_schemas
-            .iter()
-            .map(|schema| json!(schema)),
-    );
+    for schema in &profile.meta.marker_schemas {
+        memory::require(schema.json_memory());
+        let value = json!(schema);
+        memory::push(&mut schemas, value);
+    }
     let mut undescribed = user_types(profile);
     for name in schemas.iter().filter_map(|schema| schema["name"].as_str()) {
         undescribed.remove(name);
     }
-    schemas.extend(undescribed.iter().map(|(name, keys)| made_up(name, keys)));
+    memory::extend(
+        &mut schemas,
+        undescribed.iter().map(|(name, keys)| made_up(name, keys)),
+    );
     schemas
 }
 
@@ -124,10 +126,16 @@ fn user_types(profile: &Profile) -> BTreeMap<&str, BTreeSet<Cow<'_, str>>> {
         let Detail::User(user) = &marker.detail else {
             continue;
         };
+        memory::check();
         let keys = types.entry(type_of(&user.data)).or_default();
         match &user.data {
             Datum::Nil => {}
-            Datum::Map(entries) => keys.extend(entries.iter().map(|(key, _)| key.to_text())),
+            Datum::Map(entries) => {
+                for (key, _) in entries {
+                    memory::check();
+                    keys.insert(key.to_text());
+                }
+            }
             _ => keys.extend(["value".into()]),
         }
     }
@@ -144,8 +152,8 @@ fn made_up(name: &str, keys: &BTreeSet<Cow<str>>) -> Value {
     let shown = keys
         .iter()
         .filter(|&key| !["type", "cause"].contains(&&**key));
-    let data: Vec<_> = shown.map(|key| field(key, "string")).collect();
-    let mut schema = json!({ "name": name, "display": TABLE, "data": data });
+    let mut schema = json!({ "name": name, "display": TABLE });
+    schema["data"] = Value::Array(memory::collect(shown.map(|key| field(key, "string"))));
     if keys.contains("name") {
         schema["chartLabel"] = "{marker.data.name}".into();
         schema["tableLabel"] = "{marker.data.name}".into();

@@ -2,6 +2,7 @@
 
 use super::category::Category;
 use super::columns::columns;
+use crate::memory::{self, Grow};
 use crate::profile::{Profile, State};
 use crate::rows::Rows;
 use crate::stack_table::{FrameId, Func, FuncId, Placeholder, StackId};
@@ -92,6 +93,7 @@ impl<'a> Tables<'a> {
             State::Gc => self.extra_leaf(plain, Placeholder::Gc, Category::Gc),
         };
         let index = self.stacks.index(row);
+        self.known_stacks.make_room(1);
         self.known_stacks.insert((stack, state), index);
         index
     }
@@ -105,11 +107,12 @@ impl<'a> Tables<'a> {
             if prefix.is_some() {
                 break;
             }
-            missing.push(id);
+            memory::push(&mut missing, id);
         }
         for &id in missing.iter().rev() {
             let frame = self.frame(table[id].frame);
             let index = self.stacks.index(StackRow { prefix, frame });
+            self.known_stacks.make_room(1);
             self.known_stacks.insert((id, State::Running), index);
             prefix = Some(index);
         }
@@ -125,6 +128,7 @@ impl<'a> Tables<'a> {
             .copied()
             .unwrap_or_else(|| {
                 let index = self.func(&table[frame.func]);
+                self.known_funcs.make_room(1);
                 self.known_funcs.insert(frame.func, index);
                 index
             });

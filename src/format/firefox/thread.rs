@@ -2,8 +2,10 @@
 
 use super::category::Category;
 use super::columns::columns;
+use super::exact::ExactMarker;
 use super::tables::Tables;
 use super::{exact, milliseconds, schema};
+use crate::memory;
 use crate::profile::{
     Allocation, Detail, LabelsId, Marker, Mode, Profile, Sample, Site, State, Thread,
 };
@@ -16,10 +18,27 @@ use serde_json::{Value, json};
 pub struct Entry<'a> {
     #[serde(flatten)]
     header: Value,
+    #[serde(rename = "vernierRs")]
+    own: OwnFields,
     #[serde(flatten)]
     events: Events<'a>,
     #[serde(flatten)]
     tables: Tables<'a>,
+}
+
+/// What the format has no place for.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct OwnFields {
+    allocation_labels: Vec<(usize, LabelsId)>,
+    exact_markers: Vec<(usize, ExactMarker)>,
+    is_start: bool,
+    object_id: u64,
+    objects_per_sample: f64,
+    sample_labels: Vec<(usize, LabelsId)>,
+    /// A stack, and how many objects were allocated and freed.
+    sites: Vec<(u32, f64, f64)>,
+    tid: u64,
 }
 
 /// The samples, markers and allocations, each with its indexes into the thread's tables.
@@ -53,7 +72,7 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entr
         sample,
         stack: tables.stack(sample.stack, sample.state),
     };
-    let samples = thread.samples.iter().map(sample_row).collect();
+    let samples = memory::collect(thread.samples.iter().map(sample_row));
     let marker_row = |marker: &'a Marker| MarkerRow {
         marker,
         name: tables.string(marker.name()),
@@ -61,12 +80,12 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entr
             .cause
             .map(|stack| StackId(tables.stack(stack, State::Running))),
     };
-    let markers = thread.markers.iter().map(marker_row).collect();
+    let markers = memory::collect(thread.markers.iter().map(marker_row));
     let allocation_row = |allocation: &'a Allocation| AllocationRow {
         allocation,
         stack: tables.stack(allocation.stack, State::Running),
     };
-    let allocations = thread.allocations.iter().map(allocation_row).collect();
+    let allocations = memory::collect(thread.allocations.iter().map(allocation_row));
 
     let site_row = |&(stack, site): &(StackId, Site)| {
         (
@@ -75,22 +94,22 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entr
             site.freed,
         )
     };
-    let sites: Vec<_> = thread.sites.iter().map(site_row).collect();
+    let sites = memory::collect(thread.sites.iter().map(site_row));
     let exact_row = |(index, marker): (usize, &Marker)| {
         Some((index, exact::marker(marker, profile.meta.started_at)?))
     };
 
+    let own = OwnFields {
+        allocation_labels: runs(thread.allocations.iter().map(|object| object.labels)),
+        exact_markers: memory::collect(thread.markers.iter().enumerate().filter_map(exact_row)),
+        is_start: thread.is_start,
+        object_id: thread.identity.object_id,
+        objects_per_sample: thread.scale,
+        sample_labels: runs(thread.samples.iter().map(|sample| sample.labels)),
+        sites,
+        tid: thread.tid,
+    };
     let header = json!({
-        "vernierRs": {
-            "objectId": thread.identity.object_id,
-            "tid": thread.tid,
-            "isStart": thread.is_start,
-            "objectsPerSample": thread.scale,
-            "sites": sites,
-            "sampleLabels": runs(thread.samples.iter().map(|sample| sample.labels)),
-            "allocationLabels": runs(thread.allocations.iter().map(|object| object.labels)),
-            "exactMarkers": Vec::from_iter(thread.markers.iter().enumerate().filter_map(exact_row)),
-        },
         "name": thread.identity.name,
         "isMainThread": thread.identity.is_main,
         "processType": "default",
@@ -107,6 +126,7 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entr
     });
     Entry {
         header,
+        own,
         events: Events {
             profile,
             thread,
@@ -195,10 +215,10 @@ struct Weighted<T> {
 /// Each row at which the labels change, and what to.
 fn runs(labels: impl Iterator<Item = LabelsId>) -> Vec<(usize, LabelsId)> {
     let mut last = LabelsId::default();
-    labels
+    let changes = labels
         .enumerate()
-        .filter(|&(_, id)| std::mem::replace(&mut last, id) != id)
-        .collect()
+        .filter(|&(_, id)| std::mem::replace(&mut last, id) != id);
+    memory::collect(changes)
 }
 
 fn category_of(marker: &Marker) -> Category {

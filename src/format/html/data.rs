@@ -1,6 +1,7 @@
 //! What the page's scripts draw from. Its size follows the distinct stacks, and not the samples.
 
 use crate::analysis::{CallTree, Change, Comparison, Item, Place, Selection, Unit};
+use crate::memory;
 use crate::profile::Origin;
 use crate::report::printable;
 use crate::report::time::{ACTIVITIES, activity};
@@ -62,11 +63,7 @@ pub fn of_profile(all: &Selection) -> Data {
             ),
         }
     };
-    let threads = all
-        .items
-        .chunk_by(|a, b| a.thread == b.thread)
-        .map(track)
-        .collect();
+    let threads = memory::collect(all.items.chunk_by(|a, b| a.thread == b.thread).map(track));
 
     assemble(all, &tree, threads)
 }
@@ -77,7 +74,11 @@ pub fn of_comparison(comparison: &Comparison) -> Data {
         let mut inserter = tree.inserter(side.profile, true);
         weights = weigh(&side.items, |item| {
             let node = inserter.insert(None, item.stack, item.state);
-            changes.resize(changes.len().max(node as usize + 1), Change::default());
+            let missing = (node as usize + 1).saturating_sub(changes.len());
+            memory::extend(
+                &mut changes,
+                std::iter::repeat_n(Change::default(), missing),
+            );
             let change = &mut changes[node as usize];
             *(if is_before {
                 &mut change.before
@@ -94,10 +95,11 @@ pub fn of_comparison(comparison: &Comparison) -> Data {
             changes[parent as usize].after += child.after;
         }
     }
-    let before = changes
-        .iter()
-        .map(|change| (change.before.amount, change.is_noise()))
-        .collect();
+    let before = memory::collect(
+        changes
+            .iter()
+            .map(|change| (change.before.amount, change.is_noise())),
+    );
     let threads = vec![Track {
         name: String::new(),
         weights,
@@ -124,12 +126,8 @@ fn assemble(of: &Selection, tree: &CallTree, threads: Vec<Track>) -> Data {
             .iter()
             .map(|activity| (activity.key, activity.heading))
             .collect(),
-        places: tree.places.iter().map(place).collect(),
-        nodes: tree
-            .nodes
-            .iter()
-            .map(|node| (node.parent, node.place))
-            .collect(),
+        places: memory::collect(tree.places.iter().map(place)),
+        nodes: memory::collect(tree.nodes.iter().map(|node| (node.parent, node.place))),
         threads,
         before: None,
     }
@@ -137,12 +135,12 @@ fn assemble(of: &Selection, tree: &CallTree, threads: Vec<Track>) -> Data {
 
 fn weigh(items: &[Item], mut node_of: impl FnMut(&Item) -> u32) -> Vec<(u32, usize, f64)> {
     let mut sums = BTreeMap::<_, f64>::new();
-    items.iter().for_each(|item| {
-        *sums.entry((node_of(item), activity(item))).or_default() += item.tally.amount
-    });
-    sums.into_iter()
-        .map(|((node, activity), amount)| (node, activity, (amount * 1e9).round() / 1e9))
-        .collect()
+    for item in items {
+        memory::check();
+        *sums.entry((node_of(item), activity(item))).or_default() += item.tally.amount;
+    }
+    let row = |((node, activity), amount): (_, f64)| (node, activity, (amount * 1e9).round() / 1e9);
+    memory::collect(sums.into_iter().map(row))
 }
 
 /// A sample has one time and a length. It begins where the last one ended, unless its time shows a

@@ -4,7 +4,9 @@
 
 mod data;
 
+use super::ESCAPING_GROWTH;
 use crate::analysis::{Comparison, Filter, Selection};
+use crate::memory;
 use crate::profile::{Annotations, Profile};
 use crate::report::{Cell, Report, Table, printable, view};
 use serde::Serialize;
@@ -94,17 +96,33 @@ fn page(
     write!(out, "{BODY}")?;
     last.into_iter()
         .try_for_each(|table| write_table(table, out))?;
-    // With no `<` in it, the data can neither end its element nor begin a comment.
-    let json = serde_json::to_string(data)?.replace('<', "\\u003c");
-    writeln!(
-        out,
-        "<script type=\"application/json\" id=\"data\">{json}</script>"
-    )?;
+    write!(out, "<script type=\"application/json\" id=\"data\">")?;
+    serde_json::to_writer(ScriptData(out), data)?;
+    writeln!(out, "</script>")?;
     writeln!(
         out,
         "<script>\n\"use strict\";\n{}</script>\n</html>",
         SCRIPTS.join("\n")
     )
+}
+
+/// Escapes each `<` in JSON, so that it can neither end its element nor begin a comment.
+struct ScriptData<'a, W>(&'a mut W);
+
+impl<W: Write> Write for ScriptData<'_, W> {
+    fn write(&mut self, json: &[u8]) -> io::Result<usize> {
+        for (index, part) in json.split(|&byte| byte == b'<').enumerate() {
+            if index > 0 {
+                self.0.write_all(b"\\u003c")?;
+            }
+            self.0.write_all(part)?;
+        }
+        Ok(json.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 fn write_table(table: &Table, out: &mut impl Write) -> io::Result<()> {
@@ -143,6 +161,7 @@ fn class_of(cell: Cell) -> &'static str {
 }
 
 fn escape(text: &str) -> String {
+    memory::require(ESCAPING_GROWTH * text.len());
     printable(text)
         .replace('&', "&amp;")
         .replace('<', "&lt;")

@@ -4,14 +4,13 @@
 //! processes aren't labels here, and an object's class is the leaf of its stack.
 
 use super::write::{Dialect, write_as};
+use crate::format::gzip_encoder;
+use crate::memory::{self, Buffer};
 use crate::profile::{
-    Allocation, Annotations, LabelSet, LabelSets, LabelsId, Meta, Mode, Profile, Sample, State,
-    Thread,
+    Allocation, Annotations, LabelSet, LabelSets, LabelsId, Mode, Profile, Sample, State, Thread,
 };
 use crate::stack_table::{Frame, Func, Interner};
 use crate::{MILLISECOND, Nanos};
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use prost::Message;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -64,6 +63,7 @@ pub fn requests(profile: &Profile, tags: &LabelSet) -> io::Result<Vec<Vec<u8>>> 
                 name: name.into(),
                 value: value.into(),
             });
+            memory::require(2 * pprof.len());
             let series = Series {
                 labels: labels.collect(),
                 samples: vec![RawProfile { pprof }],
@@ -93,6 +93,7 @@ fn kinds(profile: &Profile, tags: &LabelSet) -> [(&'static str, Profile); 2] {
 
     let mut weights = BTreeMap::<_, u64>::new();
     for sample in profile.samples().filter(|_| !is_heap) {
+        memory::check();
         *weights
             .entry((sample.stack, id(sample.labels), sample.state as usize))
             .or_default() += sample.weight;
@@ -110,6 +111,7 @@ fn kinds(profile: &Profile, tags: &LabelSet) -> [(&'static str, Profile); 2] {
     let mut sums = BTreeMap::<_, [f64; 2]>::new();
     for thread in &profile.threads {
         for object in &thread.allocations {
+            memory::check();
             let sum = sums
                 .entry((object.stack, id(object.labels), &object.class))
                 .or_default();
@@ -118,6 +120,10 @@ fn kinds(profile: &Profile, tags: &LabelSet) -> [(&'static str, Profile); 2] {
                 sum[1] + thread.scaled(object.bytes),
             ];
         }
+    }
+    if !sums.is_empty() {
+        // The first class that is added copies the table, and then doubles its lists.
+        memory::require(3 * profile.stacks.memory());
     }
     let mut stacks = Interner::from(profile.stacks.clone());
     let objects = sums.into_iter().map(|((stack, labels, class), sum)| {
@@ -137,18 +143,15 @@ fn kinds(profile: &Profile, tags: &LabelSet) -> [(&'static str, Profile); 2] {
         }
     });
 
-    let time = Thread {
-        samples: samples.collect(),
-        ..Thread::only("")
-    };
     let memory = Thread {
-        allocations: objects.collect(),
+        allocations: memory::collect(objects),
         ..Thread::only("")
     };
-    let mut meta = Meta {
-        counters: Vec::new(),
-        ..profile.meta.clone()
+    let time = Thread {
+        samples: memory::collect(samples),
+        ..Thread::only("")
     };
+    let mut meta = profile.meta.without_hook_data();
     if is_heap {
         // A heap is of its moment, and the server refuses a profile that began over an hour ago.
         meta.unix_started_at += meta.duration();
@@ -212,7 +215,7 @@ fn pieces(whole: Profile) -> io::Result<Vec<Vec<u8>>> {
     while let Some(mut piece) = waiting.pop() {
         piece.meta.unix_started_at = started_at + done.len() as Nanos * MILLISECOND;
         let rows = piece.threads[0].samples.len() + piece.threads[0].allocations.len();
-        let mut bytes = Vec::new();
+        let mut bytes = Buffer::default();
         if rows <= MOST_SAMPLES {
             write_as(
                 Dialect::Pyroscope,
@@ -221,31 +224,27 @@ fn pieces(whole: Profile) -> io::Result<Vec<Vec<u8>>> {
                 &mut bytes,
             )?;
         }
-        if rows > MOST_SAMPLES || (rows > 1 && bytes.len() > MOST_BYTES) {
-            let Thread {
-                samples,
-                allocations,
-                ..
-            } = &mut piece.threads[0];
-            let samples = samples.split_off(samples.len() / 2);
-            let allocations = allocations.split_off(allocations.len() / 2);
-            let rest = Thread {
-                samples,
-                allocations,
+        if rows > MOST_SAMPLES || (rows > 1 && bytes.0.len() > MOST_BYTES) {
+            let mut first = piece.threads.remove(0);
+            let second = Thread {
+                samples: second_half(&mut first.samples),
+                allocations: second_half(&mut first.allocations),
                 ..Thread::only("")
             };
-            waiting.extend([
-                Profile {
-                    threads: vec![rest],
-                    ..piece.clone()
-                },
-                piece,
-            ]);
+            waiting.extend([second, first].map(|thread| Profile {
+                threads: vec![thread],
+                ..piece.clone()
+            }));
         } else if rows > 0 {
-            let mut encoder = GzEncoder::new(Vec::new(), Compression::new(2));
-            encoder.write_all(&bytes)?;
-            done.push(encoder.finish()?);
+            let mut encoder = gzip_encoder(Buffer::default());
+            encoder.write_all(&bytes.0)?;
+            done.push(encoder.finish()?.0);
         }
     }
     Ok(done)
+}
+
+/// Moves it out of the list.
+fn second_half<T>(list: &mut Vec<T>) -> Vec<T> {
+    memory::collect(list.drain(list.len() / 2..))
 }

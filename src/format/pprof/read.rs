@@ -3,7 +3,8 @@
 use super::messages::{self, Label};
 use super::{CLASS, OWN_LABELS, PROCESS, STATE, THREAD, THREAD_ID, USER_PREFIX};
 use crate::format::ReadError;
-use crate::format::input::row;
+use crate::format::input::{func_text, row, try_collect};
+use crate::memory::{self, Grow};
 use crate::profile::{
     Allocation, Annotations, Identity, LabelSets, LabelsId, Meta, Mode, Profile, Sample, State,
     Thread, gcd,
@@ -11,13 +12,20 @@ use crate::profile::{
 use crate::rows::Rows;
 use crate::stack_table::{Frame, Func, Interner, Placeholder, StackId};
 use crate::{MILLISECOND, Nanos};
-use prost::Message;
+use prost::{DecodeError, Message};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 /// A file can use one long string any number of times.
 const MOST_LABELS: usize = 64;
 const LONGEST_LABEL: usize = 1024;
+
+/// A key and a length.
+const LONGEST_FIELD_HEADER: usize = 20;
+
+/// The most memory that a byte of a field takes: an empty label's two become 24, in a list that
+/// doubles.
+const DECODING_GROWTH: usize = 24;
 
 /// What the values in a sample mean.
 struct Columns {
@@ -42,11 +50,12 @@ struct Reader {
 
 pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadError> {
     let file = decode(bytes)?;
-    let strings = file
-        .strings
-        .iter()
-        .map(|text| String::from_utf8_lossy(text).into())
-        .collect();
+    let decoded = |text: &Vec<u8>| {
+        // An invalid byte takes three, and the text is copied once more.
+        memory::require(6 * text.len());
+        String::from_utf8_lossy(text).into()
+    };
+    let strings = memory::collect(file.strings.iter().map(decoded));
     let mut reader = Reader {
         strings,
         stacks: Interner::default(),
@@ -75,12 +84,15 @@ pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadErro
                 name: key.0.to_string(),
                 is_main: index == 0,
             };
-            threads.push(Thread {
-                identity,
-                pid: key.2 as u32,
-                is_start: index == 0,
-                ..Thread::only("")
-            });
+            memory::push(
+                &mut threads,
+                Thread {
+                    identity,
+                    pid: key.2 as u32,
+                    is_start: index == 0,
+                    ..Thread::only("")
+                },
+            );
         }
         reader.add(sample, &columns, &mut threads[index])?;
     }
@@ -99,7 +111,7 @@ pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadErro
         meta,
         stacks: reader.stacks.table().clone(),
         threads,
-        labels: reader.sets.clone().into(),
+        labels: std::mem::take(&mut reader.sets).into(),
         ..Profile::default()
     };
     let period_unit = file
@@ -120,7 +132,7 @@ fn decode(bytes: &[u8]) -> Result<messages::Profile, ReadError> {
     let begins_well = bytes
         .first()
         .is_some_and(|tag| (1..=15).contains(&(tag >> 3)) && [0, 2].contains(&(tag & 7)));
-    match messages::Profile::decode(bytes) {
+    match decode_fields(bytes) {
         Ok(file) if file.sample_types.is_empty() => Err(foreign()),
         Ok(file) if file.strings.is_empty() => Err(ReadError::Truncated),
         Ok(file) => Ok(file),
@@ -129,6 +141,41 @@ fn decode(bytes: &[u8]) -> Result<messages::Profile, ReadError> {
         }
         Err(_) => Err(foreign()),
     }
+}
+
+/// Decodes one field at a time, since prost aborts if a list can't grow.
+fn decode_fields(mut bytes: &[u8]) -> Result<messages::Profile, DecodeError> {
+    let mut file = messages::Profile::default();
+    while !bytes.is_empty() {
+        // If the field is damaged, prost needs only its start to say how.
+        let length = field_length(bytes).unwrap_or(bytes.len().min(LONGEST_FIELD_HEADER));
+        file.sample_types.make_room(1);
+        file.samples.make_room(1);
+        file.mappings.make_room(1);
+        file.locations.make_room(1);
+        file.functions.make_room(1);
+        file.strings.make_room(1);
+        file.comments.make_room(1);
+        memory::require(DECODING_GROWTH * length);
+        file.merge(&bytes[..length])?;
+        bytes = &bytes[length..];
+    }
+    Ok(file)
+}
+
+/// Of the first field, with its key. None if it is damaged or cut short.
+fn field_length(bytes: &[u8]) -> Option<usize> {
+    let mut rest = bytes;
+    let mut varint = || prost::decode_length_delimiter(&mut rest).ok();
+    let wire_type = varint()? & 7;
+    let unread = match wire_type {
+        0 => varint().map(|_| 0)?,
+        1 => 8,
+        2 => varint()?,
+        5 => 4,
+        _ => return None,
+    };
+    Some(bytes.len() - rest.get(unread..)?.len())
 }
 
 fn nanoseconds_in(unit: &str) -> Option<u64> {
@@ -194,11 +241,12 @@ impl Reader {
             })?;
             let (path, first_line) = (self.string(function.filename)?, function.start_line as i32);
             let func = Func {
-                name: (*name).into(),
-                path: (*path).into(),
+                name: func_text(&name),
+                path: func_text(&path),
                 first_line,
                 ..Func::default()
             };
+            funcs.make_room(1);
             funcs.insert(function.id, self.stacks.func_for_name(&func));
         }
         for location in &file.locations {
@@ -212,11 +260,7 @@ impl Reader {
                     line.function_id
                 ))),
             };
-            let mut frames = location
-                .lines
-                .iter()
-                .map(frame)
-                .collect::<Result<Vec<_>, _>>()?;
+            let mut frames = try_collect(location.lines.iter().map(frame))?;
             if frames.is_empty() {
                 let func = Func {
                     name: format!("{:#x}", location.address).into(),
@@ -227,6 +271,7 @@ impl Reader {
                     line: 0,
                 });
             }
+            self.locations.make_room(1);
             self.locations.insert(location.id, frames);
         }
         Ok(())
@@ -236,11 +281,7 @@ impl Reader {
     fn columns(&self, file: &messages::Profile) -> Result<(Columns, Option<String>), ReadError> {
         let pair =
             |kind: &messages::ValueType| Ok((self.string(kind.name)?, self.string(kind.unit)?));
-        let types = file
-            .sample_types
-            .iter()
-            .map(pair)
-            .collect::<Result<Vec<_>, ReadError>>()?;
+        let types = try_collect(file.sample_types.iter().map(pair))?;
         let find = |wanted: &str| types.iter().position(|(name, _)| &**name == wanted);
         let default = find(&self.string(file.default_sample_type)?).unwrap_or(types.len() - 1);
         let of_objects = types[default]
@@ -364,24 +405,30 @@ impl Reader {
             let state = State::ALL
                 .into_iter()
                 .find(|state| Some(state.name()) == name.as_deref());
-            thread.samples.push(Sample {
-                time: 0,
-                weight,
-                stack,
-                labels,
-                state: state.unwrap_or(State::Running),
-            });
+            memory::push(
+                &mut thread.samples,
+                Sample {
+                    time: 0,
+                    weight,
+                    stack,
+                    labels,
+                    state: state.unwrap_or(State::Running),
+                },
+            );
         }
         if objects > 0 || bytes > 0 {
             let class = text(CLASS)?.unwrap_or_else(|| Allocation::UNKNOWN_CLASS.into());
-            thread.allocations.push(Allocation {
-                time: 0,
-                stack,
-                class,
-                labels,
-                objects,
-                bytes,
-            });
+            memory::push(
+                &mut thread.allocations,
+                Allocation {
+                    time: 0,
+                    stack,
+                    class,
+                    labels,
+                    objects,
+                    bytes,
+                },
+            );
         }
         Ok(())
     }

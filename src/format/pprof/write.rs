@@ -2,6 +2,7 @@
 
 use super::messages::{self, Function, Label, Line, Location, Mapping, ValueType};
 use super::{CLASS, OWN_LABELS, PROCESS, STATE, THREAD, THREAD_ID, USER_PREFIX};
+use crate::memory::{self, Grow};
 use crate::profile::{Annotations, LabelsId, Mode, Profile, Thread};
 use crate::rows::Rows;
 use crate::stack_table::{Frame, FuncId, StackId};
@@ -33,7 +34,7 @@ pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write)
     write_as(Dialect::File, profile, annotations, out)
 }
 
-/// A message is its fields in any order, so the samples go out a thread at a time.
+/// A message is its fields in any order, so the samples go out one at a time.
 pub fn write_as(
     dialect: Dialect,
     profile: &Profile,
@@ -66,7 +67,6 @@ pub fn write_as(
         name: tables.string("space"),
         ..main_type
     });
-    let mut emit = |part: messages::Profile| out.write_all(&part.encode_to_vec());
 
     let entries = annotations.metadata.entries().iter();
     let metadata = entries.map(|(key, value)| format!("{}: {}", key.to_text(), value.to_text()));
@@ -78,29 +78,36 @@ pub fn write_as(
     let comments = metadata
         .chain(drops)
         .chain(profile.meta.caveats.iter().cloned());
-    emit(messages::Profile {
-        sample_types,
-        time_nanos: profile.meta.unix_started_at as i64,
-        duration_nanos: profile.meta.duration() as i64,
-        period_type: space.or(Some(main_type)),
-        period: if profile.meta.mode.is_timed() && !is_of_memory {
-            profile.meta.period as i64
-        } else {
-            1
-        },
-        comments: comments.map(|comment| tables.string(comment)).collect(),
-        default_sample_type: main_type.name,
-        ..messages::Profile::default()
-    })?;
-    for thread in &profile.threads {
-        let mut samples = tables.samples(thread);
-        samples.extend(tables.objects(thread));
-        emit(messages::Profile {
-            samples,
+    memory::require(2 * annotations.metadata.json_memory());
+    write_part(
+        out,
+        &messages::Profile {
+            sample_types,
+            time_nanos: profile.meta.unix_started_at as i64,
+            duration_nanos: profile.meta.duration() as i64,
+            period_type: space.or(Some(main_type)),
+            period: if profile.meta.mode.is_timed() && !is_of_memory {
+                profile.meta.period as i64
+            } else {
+                1
+            },
+            comments: memory::collect(comments.map(|comment| tables.string(comment))),
+            default_sample_type: main_type.name,
             ..messages::Profile::default()
-        })?;
+        },
+    )?;
+    for thread in &profile.threads {
+        tables.write_samples(thread, out)?;
+        tables.write_objects(thread, out)?;
     }
-    emit(tables.finish())
+    write_part(out, &tables.finish())
+}
+
+fn write_part(out: &mut impl Write, part: &messages::Profile) -> io::Result<()> {
+    let mut bytes = Vec::new();
+    bytes.make_room(part.encoded_len());
+    part.encode(&mut bytes)?;
+    out.write_all(&bytes)
 }
 
 fn sample_types(profile: &Profile) -> Vec<(&'static str, &'static str)> {
@@ -129,13 +136,14 @@ impl<'a> Tables<'a> {
         }
     }
 
+    /// A part of the profile that holds one sample.
     fn sample(
         &mut self,
         thread: &'a Thread,
         (stack, own): (StackId, LabelsId),
         extra: Option<Label>,
         values: Vec<i64>,
-    ) -> messages::Sample {
+    ) -> messages::Profile {
         let mut labels = Vec::from_iter(extra);
         for (name, value) in &self.profile.labels[own] {
             let prefix = if self.dialect == Dialect::File && OWN_LABELS.contains(&&**name) {
@@ -161,17 +169,19 @@ impl<'a> Tables<'a> {
             });
         }
         let frames = self.profile.stacks.frames_of(stack);
-        let location_ids = frames
-            .map(|frame| u64::from(self.frames.index(frame)) + 1)
-            .collect();
-        messages::Sample {
-            location_ids,
-            values,
-            labels,
+        let location_ids =
+            memory::collect(frames.map(|frame| u64::from(self.frames.index(frame)) + 1));
+        messages::Profile {
+            samples: vec![messages::Sample {
+                location_ids,
+                values,
+                labels,
+            }],
+            ..messages::Profile::default()
         }
     }
 
-    fn samples(&mut self, thread: &'a Thread) -> Vec<messages::Sample> {
+    fn write_samples(&mut self, thread: &'a Thread, out: &mut impl Write) -> io::Result<()> {
         let meta = &self.profile.meta;
         let mut weights = BTreeMap::<_, u64>::new();
         for sample in thread
@@ -179,11 +189,12 @@ impl<'a> Tables<'a> {
             .iter()
             .filter(|_| meta.mode != Mode::Retained)
         {
+            memory::check();
             *weights
                 .entry(((sample.stack, sample.labels), sample.state.name()))
                 .or_default() += sample.weight;
         }
-        let sample = |((stack, state), weight): (_, u64)| {
+        for ((stack, state), weight) in weights {
             let mut values = vec![0; self.width];
             values[0] = (weight
                 * if meta.mode.is_timed() {
@@ -192,22 +203,23 @@ impl<'a> Tables<'a> {
                     1
                 }) as i64;
             let state = meta.mode.is_timed().then(|| self.label(STATE, state));
-            self.sample(thread, stack, state, values)
-        };
-        weights.into_iter().map(sample).collect()
+            write_part(out, &self.sample(thread, stack, state, values))?;
+        }
+        Ok(())
     }
 
     /// Running totals are rounded, so that the sum of the estimates is the estimate of the sum.
-    fn objects(&mut self, thread: &'a Thread) -> Vec<messages::Sample> {
+    fn write_objects(&mut self, thread: &'a Thread, out: &mut impl Write) -> io::Result<()> {
         let mut sums = BTreeMap::<_, [u64; 2]>::new();
         for object in &thread.allocations {
+            memory::check();
             let sum = sums
                 .entry(((object.stack, object.labels), &*object.class))
                 .or_default();
             *sum = [sum[0] + object.objects, sum[1] + object.bytes];
         }
         let mut totals = [0; 2];
-        let sample = |((stack, class), sums): (_, [u64; 2])| {
+        for ((stack, class), sums) in sums {
             let mut values = vec![0; self.width - 2];
             for (total, sum) in totals.iter_mut().zip(sums) {
                 let before = thread.scaled(*total).round();
@@ -215,9 +227,9 @@ impl<'a> Tables<'a> {
                 values.push((thread.scaled(*total).round() - before) as i64);
             }
             let class = (self.dialect == Dialect::File).then(|| self.label(CLASS, class));
-            self.sample(thread, stack, class, values)
-        };
-        sums.into_iter().map(sample).collect()
+            write_part(out, &self.sample(thread, stack, class, values))?;
+        }
+        Ok(())
     }
 
     /// A function has no system name, or pprof would take its name for C++ and shorten it.
@@ -225,19 +237,23 @@ impl<'a> Tables<'a> {
         let (profile, frames) = (self.profile, std::mem::take(&mut self.frames));
         let (mut functions, mut ids) = (Vec::new(), FxHashMap::<FuncId, u64>::default());
         let location = |(id, frame): (u64, Frame)| {
+            ids.make_room(1);
             let function_id = *ids.entry(frame.func).or_insert_with(|| {
                 let (func, id) = (&profile.stacks[frame.func], functions.len() as u64 + 1);
                 let (name, filename) = (
                     self.string(&*func.name),
                     self.string(profile.meta.roots.locate(func.filename()).1),
                 );
-                functions.push(Function {
-                    id,
-                    name,
-                    system_name: 0,
-                    filename,
-                    start_line: func.first_line.into(),
-                });
+                memory::push(
+                    &mut functions,
+                    Function {
+                        id,
+                        name,
+                        system_name: 0,
+                        filename,
+                        start_line: func.first_line.into(),
+                    },
+                );
                 id
             });
             Location {
@@ -250,7 +266,11 @@ impl<'a> Tables<'a> {
                 }],
             }
         };
-        let locations = (1..).zip(frames).map(location).collect();
+        let locations = memory::collect((1..).zip(frames).map(location));
+        let owned = |text: Cow<str>| {
+            memory::require(text.len());
+            text.into_owned().into_bytes()
+        };
         let filename = self.string("ruby");
         messages::Profile {
             mappings: vec![Mapping {
@@ -262,11 +282,7 @@ impl<'a> Tables<'a> {
             }],
             locations,
             functions,
-            strings: self
-                .strings
-                .into_iter()
-                .map(|text| text.into_owned().into_bytes())
-                .collect(),
+            strings: memory::collect(self.strings.into_iter().map(owned)),
             ..messages::Profile::default()
         }
     }

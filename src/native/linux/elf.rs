@@ -3,6 +3,7 @@
 //! Files are read and not mapped, since a mapping faults if the file is cut short.
 
 use super::library::Library;
+use crate::memory;
 use gimli::{Dwarf, EndianArcSlice, LittleEndian};
 use object::read::elf::{ElfFile64, Sym};
 use object::{
@@ -47,14 +48,18 @@ impl Symbols {
                     let name = string_at(strings, symbol.elf_symbol().st_name(elf.endian()));
                     if let Some(name) = name.filter(|name| !symbol.is_undefined() && wanted(name)) {
                         let start = symbol.address().wrapping_add(library.bias);
-                        all.push(Symbol {
-                            range: start..start.saturating_add(symbol.size()),
-                            name: name.into(),
-                        });
+                        memory::push(
+                            &mut all,
+                            Symbol {
+                                range: start..start.saturating_add(symbol.size()),
+                                name: name.into(),
+                            },
+                        );
                     }
                 }
             }
         })?;
+        memory::require(size_of_val(&*all));
         // Of the names for one function, the plainest stays: `read` and not `__libc_read`.
         all.sort_by_key(|symbol| {
             (
@@ -128,6 +133,8 @@ fn each_file(library: &Library, mut visit: impl FnMut(&Elf)) -> Option<()> {
 
 fn section(elf: &Elf, name: &str) -> Option<Vec<u8>> {
     let stored = elf.section_by_name(name)?.compressed_data().ok()?;
+    // A list that may double as it is filled, and the shared copy that is made of it.
+    memory::require((stored.uncompressed_size as usize).saturating_mul(3));
     match stored.format {
         CompressionFormat::None => Some(stored.data.to_vec()),
         CompressionFormat::Zlib => {

@@ -1,6 +1,7 @@
 //! The parts of a file that are read, as they are laid out in it.
 
 use super::column::Column;
+use super::list::List;
 use crate::Nanos;
 use crate::format::firefox::exact::ExactMarker;
 use crate::profile::{Datum, LabelSet, Mode, Roots};
@@ -21,9 +22,9 @@ macro_rules! parts {
 parts! {
     Document<'a> {
         meta: Header,
-        counters: Vec<Datum>,
+        counters: List<Datum>,
         #[serde(borrow)]
-        threads: Option<Vec<Entry<'a>>>,
+        threads: Option<List<Entry<'a>>>,
         /// The tables of a later version of the format.
         shared: Option<IgnoredAny>,
         /// What a cpuprofile has.
@@ -33,9 +34,9 @@ parts! {
         product: String,
         interval: f64,
         start_time: f64,
-        categories: Vec<Named>,
-        marker_schema: Vec<Datum>,
-        initial_selected_threads: Vec<usize>,
+        categories: List<Named>,
+        marker_schema: List<Datum>,
+        initial_selected_threads: List<usize>,
         vernier_user_metadata: Datum,
         vernier_rs: Option<OwnHeader>,
     }
@@ -53,8 +54,8 @@ parts! {
         unix_started_at: Nanos,
         lacks_times: bool,
         roots: Roots,
-        caveats: Vec<String>,
-        labels: Vec<LabelSet>,
+        caveats: List<String>,
+        labels: List<LabelSet>,
         metadata: Datum,
         options: Datum,
         collected_samples: u64,
@@ -75,7 +76,7 @@ parts! {
         stack_table: Stacks,
         frame_table: Frames,
         func_table: Funcs,
-        string_array: Option<Vec<String>>,
+        string_array: Option<List<String>>,
         vernier_rs: Option<OwnEntry>,
     }
     OwnEntry {
@@ -84,11 +85,11 @@ parts! {
         is_start: bool,
         objects_per_sample: f64,
         /// A stack, and how many objects were allocated and freed.
-        sites: Vec<(u32, f64, f64)>,
+        sites: List<(u32, f64, f64)>,
         /// Each row at which the labels change, and the index of the new ones.
-        sample_labels: Vec<(usize, usize)>,
-        allocation_labels: Vec<(usize, usize)>,
-        exact_markers: Vec<(usize, ExactMarker)>,
+        sample_labels: List<(usize, usize)>,
+        allocation_labels: List<(usize, usize)>,
+        exact_markers: List<(usize, ExactMarker)>,
     }
     Samples<'a> {
         #[serde(borrow)]
@@ -108,28 +109,28 @@ parts! {
         length: usize,
     }
     Allocations {
-        stack: Vec<u32>,
-        time: Vec<f64>,
-        weight: Vec<u64>,
-        class_name: Vec<String>,
-        vernier_rs_bytes: Option<Vec<u64>>,
-        vernier_rs_objects: Option<Vec<u64>>,
+        stack: List<u32>,
+        time: List<f64>,
+        weight: List<u64>,
+        class_name: List<String>,
+        vernier_rs_bytes: Option<List<u64>>,
+        vernier_rs_objects: Option<List<u64>>,
     }
     Stacks {
-        frame: Vec<u32>,
-        prefix: Vec<Option<u32>>,
-        category: Option<Vec<u32>>,
+        frame: List<u32>,
+        prefix: List<Option<u32>>,
+        category: Option<List<u32>>,
     }
     Frames {
-        func: Vec<u32>,
-        line: Vec<Option<i32>>,
+        func: List<u32>,
+        line: List<Option<i32>>,
     }
     Funcs {
-        name: Vec<u32>,
-        file_name: Vec<Option<u32>>,
-        line_number: Vec<Option<i32>>,
-        vernier_rs_path: Option<Vec<u32>>,
-        vernier_rs_absolute_path: Option<Vec<u32>>,
+        name: List<u32>,
+        file_name: List<Option<u32>>,
+        line_number: List<Option<i32>>,
+        vernier_rs_path: Option<List<u32>>,
+        vernier_rs_absolute_path: Option<List<u32>>,
     }
 }
 

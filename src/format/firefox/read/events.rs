@@ -4,7 +4,8 @@ use super::column::Cursor;
 use super::document::{Allocations, Entry, OwnEntry, Samples};
 use super::{check_lengths, id_in, length, markers, nanoseconds};
 use crate::format::ReadError;
-use crate::format::input::row;
+use crate::format::input::{row, try_collect};
+use crate::memory::{self, Grow};
 use crate::os::signal;
 use crate::profile::{Allocation, Identity, LabelsId, Sample, Site, State, Thread};
 use crate::stack_table::{Interner, Placeholder, StackId};
@@ -15,6 +16,9 @@ use std::sync::Arc;
 use std::thread;
 
 const MANY_MARKERS: usize = 10_000;
+
+/// A thread's stack, and what the runtime allocates as it starts, which aborts if it fails.
+const THREAD_MEMORY: usize = 4 << 20;
 
 /// What a thread's indexes and times refer to.
 pub struct Context<'a> {
@@ -68,7 +72,7 @@ pub fn thread(
         started_at: nanoseconds(origin, entry.register_time),
         stopped_at: entry.unregister_time.map(|time| nanoseconds(origin, time)),
         samples,
-        sites: own.sites.iter().map(site).collect::<Result<_, _>>()?,
+        sites: try_collect(own.sites.iter().map(site))?,
         markers: markers?,
         allocations,
         scale: own.objects_per_sample.max(0.0),
@@ -99,6 +103,7 @@ fn in_parallel_if<A, B: Send>(
 ) -> (A, B) {
     thread::scope(|scope| {
         let spawn = || {
+            memory::require(THREAD_MEMORY);
             signal::with_signals_blocked(|| thread::Builder::new().spawn_scoped(scope, &second))
                 .ok()
         };
@@ -121,7 +126,8 @@ impl Context<'_> {
         let mut stacks = table.stack.cursor("samples", "a stack")?;
         let mut times = table.time.cursor("samples", "a time")?;
         let mut weights = table.weight.cursor("samples", "a weight")?;
-        let mut samples = Vec::with_capacity(table.length.min(stacks.most_rows()));
+        let mut samples = Vec::new();
+        samples.make_room(table.length.min(stacks.most_rows()));
         os::prefer_huge_pages(samples.spare_capacity_mut());
         while !stacks.is_done() {
             let (stack, state) = match stacks.whole()? {
@@ -131,10 +137,13 @@ impl Context<'_> {
             let time = self
                 .origin
                 .saturating_add_signed(times.nanoseconds()?.unwrap_or(0));
-            samples.push(Sample {
-                state,
-                ..Sample::running(time, weights.whole()?.unwrap_or(1), stack)
-            });
+            memory::push(
+                &mut samples,
+                Sample {
+                    state,
+                    ..Sample::running(time, weights.whole()?.unwrap_or(1), stack)
+                },
+            );
         }
         [times, weights]
             .iter()
@@ -158,6 +167,7 @@ impl Context<'_> {
             } else {
                 Allocation::UNKNOWN_CLASS
             };
+            classes.make_room(1);
             Ok(Allocation {
                 time: nanoseconds(self.origin, table.time[index]),
                 stack: self.stack(table.stack[index])?,
@@ -167,6 +177,6 @@ impl Context<'_> {
                 bytes: bytes.as_ref().map_or(0, |bytes| bytes[index]),
             })
         };
-        (0..table.stack.len()).map(allocation).collect()
+        try_collect((0..table.stack.len()).map(allocation))
     }
 }

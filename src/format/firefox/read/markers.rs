@@ -7,6 +7,7 @@ use crate::format::ReadError;
 use crate::format::firefox::exact::{self, ExactMarker};
 use crate::format::firefox::schema::USER_DATA;
 use crate::format::input::row;
+use crate::memory::{self, Grow};
 use crate::os;
 use crate::profile::{Datum, Detail, Marker, Phase, UserMarker};
 use crate::stack_table::StackId;
@@ -24,7 +25,7 @@ struct Payloads<'a> {
 pub fn read(
     context: &Context,
     table: &Markers,
-    exact: &[(usize, ExactMarker)],
+    exact_markers: &[(usize, ExactMarker)],
 ) -> Result<Vec<Marker>, ReadError> {
     let mut names = cursor(table.name, "a name")?;
     let mut starts = cursor(table.start_time, "a start")?;
@@ -34,9 +35,12 @@ pub fn read(
         rest: cursor(table.data, "data")?,
         known: FxHashMap::default(),
     };
-    let exact = FxHashMap::from_iter(exact.iter().map(|(index, marker)| (*index, marker)));
+    let mut exact = FxHashMap::default();
+    exact.make_room(exact_markers.len());
+    exact.extend(exact_markers.iter().map(|(index, marker)| (*index, marker)));
 
-    let mut markers = Vec::with_capacity(table.length.min(names.most_rows()));
+    let mut markers = Vec::new();
+    markers.make_room(table.length.min(names.most_rows()));
     os::prefer_huge_pages(markers.spare_capacity_mut());
     while !names.is_done() {
         let (name, phase) = (
@@ -63,12 +67,15 @@ pub fn read(
             Detail::Switching(clocks) => clocks.at = end.unwrap_or(start).saturating_sub(start),
             _ => {}
         }
-        markers.push(Marker {
-            start,
-            end,
-            cause,
-            detail,
-        });
+        memory::push(
+            &mut markers,
+            Marker {
+                start,
+                end,
+                cause,
+                detail,
+            },
+        );
     }
     [starts, ends, phases, payloads.rest]
         .iter()
@@ -88,22 +95,29 @@ impl Payloads<'_> {
             && let Some(meaning) = self.known.get(&(name, text))
             && self.rest.pass(text.len())
         {
-            return Ok(meaning.clone());
+            return Ok(copy(meaning));
         }
         let text = self.rest.value()?;
         if let Some(meaning) = self.known.get(&(name, text)) {
-            return Ok(meaning.clone());
+            return Ok(copy(meaning));
         }
         if self.known.len() > 1000 {
             self.known.clear();
         }
         let meaning = meaning(context, row(context.strings, name, "string")?, text)?;
-        self.known.insert((name, text), meaning.clone());
+        self.known.insert((name, text), copy(&meaning));
         Ok(meaning)
     }
 }
 
+#[inline]
+fn copy((cause, detail): &Meaning) -> Meaning {
+    (*cause, detail.checked_clone())
+}
+
 fn meaning(context: &Context, name: &str, payload: &[u8]) -> Result<Meaning, ReadError> {
+    // serde_json unescapes a string in a buffer of its own, which doubles as it grows.
+    memory::require(2 * payload.len());
     let mut data: Datum = serde_json::from_slice(payload)
         .map_err(|error| ReadError::Inconsistent(format!("in a marker, {error}")))?;
     let cause = data

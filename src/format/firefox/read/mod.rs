@@ -3,6 +3,7 @@
 mod column;
 mod document;
 mod events;
+mod list;
 mod markers;
 mod shortcut;
 mod stacks;
@@ -12,11 +13,13 @@ use super::category::Category;
 use super::{FORMAT_VERSION, exact, schema};
 use crate::Nanos;
 use crate::format::ReadError;
+use crate::memory;
 use crate::profile::{
     Annotations, Counter, Counts, Datum, DropReason, LabelSets, Meta, Mode, Profile,
 };
 use crate::stack_table::Interner;
 use document::{Document, OwnHeader};
+use list::List;
 use serde_json::error::Category as Fault;
 
 pub fn read(text: &str) -> Result<(Profile, Annotations), ReadError> {
@@ -63,21 +66,15 @@ fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
         Some(entries) => entries,
     };
 
-    let states: Vec<_> = header
-        .categories
-        .iter()
-        .map(|category| Category::state_for(&category.name))
-        .collect();
+    let categories = header.categories.iter();
+    let states = memory::collect(categories.map(|category| Category::state_for(&category.name)));
     let origin = own.as_ref().map_or(0, |own| own.started_at);
     let (mut profile, mut interner) = (Profile::default(), Interner::default());
     let mut sets = LabelSets::default();
-    let labels: Vec<_> = own
-        .iter()
-        .flat_map(|own| &own.labels)
-        .map(|set| sets.id(set.clone()))
-        .collect();
+    let listed = own.iter().flat_map(|own| own.labels.iter());
+    let labels = memory::collect(listed.map(|set| sets.id(set.clone())));
     profile.labels = sets.into();
-    for (index, entry) in entries.into_iter().enumerate() {
+    for (index, entry) in entries.0.into_iter().enumerate() {
         let in_thread = |error| match error {
             ReadError::Inconsistent(what) => {
                 ReadError::Inconsistent(format!("in thread {index}, {what}"))
@@ -88,12 +85,11 @@ fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
         if entry.samples.weight_type == "bytes" {
             profile.meta.mode = Mode::Retained;
         }
-        profile.threads.push(
-            events::thread(entry, &stacks, &labels, origin, &mut interner).map_err(in_thread)?,
-        );
+        let thread = events::thread(entry, &stacks, &labels, origin, &mut interner);
+        memory::push(&mut profile.threads, thread.map_err(in_thread)?);
     }
     profile.stacks = interner.table().clone();
-    profile.meta.counters = counters.into_iter().map(counter).collect();
+    profile.meta.counters = memory::collect(counters.0.into_iter().map(counter));
 
     let annotations = match own {
         Some(own) => describe(&mut profile, own)?,
@@ -105,11 +101,11 @@ fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
             .and_then(Datum::as_str)
             .is_some_and(schema::is_built_in)
     };
-    profile.meta.marker_schemas = header
-        .marker_schema
-        .into_iter()
-        .filter(|schema| !is_ours(schema))
-        .collect();
+    profile.meta.marker_schemas = header.marker_schema.0;
+    profile
+        .meta
+        .marker_schemas
+        .retain(|schema| !is_ours(schema));
     Ok((profile, annotations))
 }
 
@@ -179,7 +175,7 @@ fn describe(profile: &mut Profile, own: OwnHeader) -> Result<Annotations, ReadEr
         unix_started_at,
         lacks_times,
         roots,
-        caveats,
+        caveats: caveats.0,
         ..std::mem::take(&mut profile.meta)
     };
     profile.counts = Counts {
@@ -227,6 +223,6 @@ fn check_lengths(table: &str, rows: usize, columns: &[Option<usize>]) -> Result<
     }
 }
 
-fn length<T>(column: &Option<Vec<T>>) -> Option<usize> {
-    column.as_ref().map(Vec::len)
+fn length<T>(column: &Option<List<T>>) -> Option<usize> {
+    column.as_deref().map(<[T]>::len)
 }

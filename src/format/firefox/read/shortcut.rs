@@ -5,6 +5,7 @@
 
 use super::column::Column;
 use super::document::Document;
+use crate::memory::{self, Grow};
 use memchr::memmem;
 
 /// How a list begins, and what comes first at its end.
@@ -60,11 +61,11 @@ impl<'a> Outline<'a> {
     /// None unless the columns that were left out are just those of its threads.
     pub fn parse(&self) -> Option<Document<'_>> {
         let mut document: Document = serde_json::from_str(&self.text).ok()?;
-        let mut left: Vec<_> = self.columns.iter().copied().map(Some).collect();
+        let mut left = memory::collect(self.columns.iter().copied().map(Some));
         for column in document
             .threads
             .iter_mut()
-            .flatten()
+            .flat_map(|threads| &mut threads.0)
             .flat_map(|entry| entry.columns())
         {
             if let Some(number) = column.0.and_then(|text| text.parse::<usize>().ok()) {
@@ -94,9 +95,10 @@ impl<'a> Outline<'a> {
 
     fn take(&mut self, list: List) -> Option<()> {
         let column = self.cut(list)?;
-        self.text
-            .extend([&list.0[..list.0.len() - 1], &self.columns.len().to_string()]);
-        self.columns.push(column);
+        let number = self.columns.len().to_string();
+        self.text.make_room(list.0.len() + number.len());
+        self.text.extend([&list.0[..list.0.len() - 1], &number]);
+        memory::push(&mut self.columns, column);
         Some(())
     }
 
@@ -118,6 +120,7 @@ impl<'a> Outline<'a> {
 
     fn copy(&mut self, length: usize) {
         let (part, rest) = self.rest.split_at(length);
+        self.text.make_room(length);
         self.text += part;
         self.rest = rest;
     }

@@ -1,9 +1,11 @@
 //! Moves one thread's tables into the profile's.
 
 use super::document::Entry;
+use super::list::List;
 use super::{check_lengths, length};
 use crate::format::ReadError;
-use crate::format::input::row;
+use crate::format::input::{func_text, row, try_collect};
+use crate::memory::{self, Grow};
 use crate::profile::State;
 use crate::stack_table::{Frame, Func, FuncId, Interner, StackId};
 
@@ -21,10 +23,11 @@ pub fn intern(
         &[Some(stacks.prefix.len()), length(&stacks.category)],
     )?;
     let funcs = funcs(entry)?;
-    let mut func_ids: Vec<Option<FuncId>> = vec![None; funcs.len()];
+    let mut func_ids: Vec<Option<FuncId>> = memory::filled(None, funcs.len());
 
-    let mut known: Vec<(StackId, State)> = Vec::with_capacity(stacks.frame.len());
-    for (index, (&frame, &prefix)) in stacks.frame.iter().zip(&stacks.prefix).enumerate() {
+    let mut known: Vec<(StackId, State)> = Vec::new();
+    known.make_room(stacks.frame.len());
+    for (index, (&frame, &prefix)) in stacks.frame.iter().zip(&*stacks.prefix).enumerate() {
         let parent = prefix
             .map(|prefix| parent_of(index, prefix, &known, &stacks.prefix))
             .transpose()?;
@@ -83,11 +86,11 @@ fn funcs(entry: &Entry) -> Result<Vec<Func>, ReadError> {
 
     let text = |index: Option<u32>| {
         index.map_or(Ok("".into()), |index| {
-            Ok(row(strings, index, "string")?.as_str().into())
+            Ok(func_text(row(strings, index, "string")?))
         })
     };
     let func = |index: usize| {
-        let own = |column: &Option<Vec<u32>>| column.as_ref().map(|column| column[index]);
+        let own = |column: &Option<List<u32>>| column.as_ref().map(|column| column[index]);
         Ok(Func {
             name: text(Some(table.name[index]))?,
             path: text(own(paths).or(table.file_name[index]))?,
@@ -95,5 +98,5 @@ fn funcs(entry: &Entry) -> Result<Vec<Func>, ReadError> {
             first_line: table.line_number[index].unwrap_or(0),
         })
     };
-    (0..table.name.len()).map(func).collect()
+    try_collect((0..table.name.len()).map(func))
 }

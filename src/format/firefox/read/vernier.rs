@@ -2,6 +2,7 @@
 
 use super::document::Header;
 use super::nanoseconds;
+use crate::memory;
 use crate::profile::{Allocation, Annotations, Mode, Profile, Sample, State, Thread};
 use crate::{MILLISECOND, Nanos};
 use std::sync::Arc;
@@ -38,11 +39,11 @@ pub fn describe(profile: &mut Profile, header: &Header) -> Annotations {
     meta.lacks_times = samples().all(|sample| sample.time == 0);
     meta.interval = MILLISECOND;
     let shift = -(meta.started_at.min(i64::MAX as u64) as i64);
-    meta.counters = meta
-        .counters
-        .drain(..)
-        .map(|counter| counter.later_by(shift))
-        .collect();
+    meta.counters = memory::collect(
+        meta.counters
+            .drain(..)
+            .map(|counter| counter.later_by(shift)),
+    );
 
     if meta.mode == Mode::Retained {
         counts.collected = samples().count() as u64;
@@ -71,7 +72,7 @@ pub fn describe(profile: &mut Profile, header: &Header) -> Annotations {
     }
     meta.period = meta.interval;
     Annotations {
-        metadata: header.vernier_user_metadata.clone(),
+        metadata: header.vernier_user_metadata.checked_clone(),
         ..Annotations::default()
     }
 }
@@ -124,5 +125,5 @@ fn objects_from_samples(thread: &mut Thread) {
         objects: 1,
         bytes: weight,
     };
-    thread.allocations = thread.samples.iter().map(object).collect();
+    thread.allocations = memory::collect(thread.samples.iter().map(object));
 }
