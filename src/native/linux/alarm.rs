@@ -17,6 +17,9 @@ const DELAY: timespec = timespec {
 /// The kernel checks such timers at its scheduler tick, every 1 to 10 ms. With
 /// `CONFIG_POSIX_CPU_TIMERS_TASK_WORK` it raises the signal as the thread returns to user mode, so
 /// no system call is interrupted.
+///
+/// It makes the system calls itself. nix has no `SIGEV_THREAD_ID` on musl, and its `Timer` needs
+/// `&mut` to be set, and panics if it is dropped in a forked child.
 pub struct CpuAlarm {
     timer: c_int,
     /// A child inherits no timers, and may give the same id to one of its own.
