@@ -21,13 +21,18 @@ use vernier_rs_core::{os, panic};
 const PRELUDE: &str = "
 typedef void (*step)(void **);
 #define NEXT ((step)*rest)(rest + 1)
-#define STEP(name) __attribute__((noinline)) void name(void **rest) { NEXT; __asm__ volatile(\"nop\"); }
+#define STEP(name) __attribute__((noinline)) void name(void **rest) \\
+    { NEXT; __asm__ volatile(\"nop\"); }
 ";
-const INTERPRETER: &str = "STEP(vm_exec_core) STEP(vm_call_cfunc) STEP(rb_yield) STEP(rb_funcallv) STEP(rb_ary_each) STEP(match_at)";
+const INTERPRETER: &str = "
+STEP(vm_exec_core) STEP(vm_call_cfunc) STEP(rb_yield)
+STEP(rb_funcallv) STEP(rb_ary_each) STEP(match_at)
+";
 const EXTENSION: &str = "
 STEP(ext_each) STEP(ext_parse) STEP(helper) STEP(_ZN6parser4scanEi)
 void ext_tail(void **rest) { NEXT; }
-static inline __attribute__((always_inline)) void inlined(void **rest) { NEXT; __asm__ volatile(\"nop\"); }
+static inline __attribute__((always_inline))
+void inlined(void **rest) { NEXT; __asm__ volatile(\"nop\"); }
 void ext_inlining(void **rest) { inlined(rest); }
 static STEP(hidden)
 void ext_hiding(void **rest) { hidden(rest); __asm__ volatile(\"nop\"); }
@@ -36,7 +41,9 @@ void ext_hiding(void **rest) { hidden(rest); __asm__ volatile(\"nop\"); }
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
     static SCRATCH: RefCell<Box<Scratch>> = RefCell::new(Scratch::new());
-    static TAKEN: RefCell<Taken> = const { RefCell::new(Taken { addresses: [0; 512], length: 0, allocations: 0, top: 0 }) };
+    static TAKEN: RefCell<Taken> = const {
+        RefCell::new(Taken { addresses: [0; 512], length: 0, allocations: 0, top: 0 })
+    };
 }
 
 struct Taken {
@@ -58,7 +65,7 @@ unsafe impl GlobalAlloc for Counting {
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: as above.
+        // SAFETY: the block came from the system's allocator, with this layout.
         unsafe { System.dealloc(pointer, layout) }
     }
 }
@@ -272,7 +279,8 @@ fn rust_frames_are_found_on_both_sides_of_libc() {
 fn calls_between_ruby_and_c_keep_their_order() {
     let _turn = prepared();
     let stack = stack_of(
-        "vm_exec_core vm_call_cfunc ext_each helper rb_yield vm_exec_core vm_call_cfunc rb_ary_each rb_yield
+        "vm_exec_core vm_call_cfunc ext_each helper rb_yield
+         vm_exec_core vm_call_cfunc rb_ary_each rb_yield
          vm_exec_core vm_call_cfunc ext_parse match_at",
     );
     assert!(!stack.windows(2).any(|pair| pair == [BOUNDARY; 2]));
@@ -311,7 +319,8 @@ fn c_methods_that_call_each_other_are_split_at_their_functions() {
 fn frames_after_a_tail_call_stay_with_their_method() {
     let _turn = prepared();
     let stack = stack_of(
-        "vm_exec_core vm_call_cfunc ext_tail helper rb_yield vm_exec_core vm_call_cfunc ext_tail helper",
+        "vm_exec_core vm_call_cfunc ext_tail helper rb_yield
+         vm_exec_core vm_call_cfunc ext_tail helper",
     );
     assert_eq!(
         weave("rb ext_tail rb ext_tail", &stack),
@@ -387,7 +396,8 @@ fn an_interpreter_with_no_symbol_for_its_loop_still_weaves() {
 #[cfg(target_arch = "x86_64")]
 #[test]
 fn generated_code_is_a_boundary_that_the_walk_gets_past() {
-    // push r13; push r12; push rbx; mov rax, [rdi]; add rdi, 8; call rax; pop rbx; pop r12; pop r13; ret
+    // push r13; push r12; push rbx; mov rax, [rdi]; add rdi, 8; call rax; pop rbx; pop r12; pop
+    // r13; ret
     let code = b"\x41\x55\x41\x54\x53\x48\x8b\x07\x48\x83\xc7\x08\xff\xd0\x5b\x41\x5c\x41\x5d\xc3";
     let _turn = prepared();
     // SAFETY: the page is new, and larger than the code.
@@ -497,16 +507,16 @@ fn unwinding_fits_on_a_small_signal_stack() {
 
 #[test]
 fn the_alarm_reaches_a_busy_thread_and_interrupts_no_system_call() {
-    static RINGS: AtomicU64 = AtomicU64::new(0);
-    static RUNG: AtomicU64 = AtomicU64::new(0);
-    extern "C" fn ring(_: c_int, info: *mut siginfo_t, _: *mut c_void) {
+    static SIGNALS: AtomicU64 = AtomicU64::new(0);
+    static SIGNALLED_THREAD: AtomicU64 = AtomicU64::new(0);
+    extern "C" fn count_signal(_: c_int, info: *mut siginfo_t, _: *mut c_void) {
         // SAFETY: a timer's signal has a value.
         if unsafe { (*info).si_value() }.sival_ptr as u64 == 42 {
-            RUNG.store(os::thread_id(), SeqCst);
-            RINGS.fetch_add(1, SeqCst);
+            SIGNALLED_THREAD.store(os::thread_id(), SeqCst);
+            SIGNALS.fetch_add(1, SeqCst);
         }
     }
-    handle(libc::SIGPROF, 0, ring);
+    handle(libc::SIGPROF, 0, count_signal);
     let (alarm, done) = (
         CpuAlarm::new(os::thread_id(), 42).unwrap(),
         AtomicBool::new(false),
@@ -519,7 +529,7 @@ fn the_alarm_reaches_a_busy_thread_and_interrupts_no_system_call() {
                 thread::sleep(Duration::from_micros(20));
             }
         });
-        while RINGS.load(SeqCst) < 30 && Instant::now() < deadline {
+        while SIGNALS.load(SeqCst) < 30 && Instant::now() < deadline {
             let start = Instant::now();
             while start.elapsed() < Duration::from_millis(2) {}
             // SAFETY: it is given no descriptors.
@@ -527,8 +537,11 @@ fn the_alarm_reaches_a_busy_thread_and_interrupts_no_system_call() {
         }
         done.store(true, SeqCst);
     });
-    assert!(RINGS.load(SeqCst) >= 30);
-    assert_eq!((RUNG.load(SeqCst), failed_polls), (os::thread_id(), 0));
+    assert!(SIGNALS.load(SeqCst) >= 30);
+    assert_eq!(
+        (SIGNALLED_THREAD.load(SeqCst), failed_polls),
+        (os::thread_id(), 0)
+    );
     assert!(CpuAlarm::new(u64::MAX, 0).is_err());
 }
 

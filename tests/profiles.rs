@@ -75,15 +75,34 @@ fn readable() -> impl Strategy<Value = Format> {
     select(vec![Format::Firefox, Format::Pprof, Format::Collapsed])
 }
 
+/// What a byte of a file is replaced with.
+const DAMAGE: [&str; 7] = [
+    "9",
+    "-1",
+    "1e30",
+    "18446744073709551615",
+    "null",
+    "",
+    "\u{1}",
+];
+
 proptest! {
     #![proptest_config(seeded())]
 
     #[test]
-    fn our_own_file_reads_back_without_loss(profile in profile(any_mode()), metadata in datum(), options in datum()) {
+    fn our_own_file_reads_back_without_loss(
+        profile in profile(any_mode()),
+        metadata in datum(),
+        options in datum(),
+    ) {
         let annotations = Annotations { metadata, options };
-        let (again, notes) = read(&written(&profile, &annotations, Format::Firefox), LIMIT).unwrap();
+        let (again, notes) =
+            read(&written(&profile, &annotations, Format::Firefox), LIMIT).unwrap();
         let mut shared = Interner::default();
-        prop_assert_eq!(comparable(&again, &mut shared), comparable(&profile, &mut shared));
+        prop_assert_eq!(
+            comparable(&again, &mut shared),
+            comparable(&profile, &mut shared)
+        );
         prop_assert_eq!((notes, &again.counts), (annotations, &profile.counts));
         let mut meta = again.meta;
         meta.marker_schemas.clear();
@@ -91,40 +110,79 @@ proptest! {
     }
 
     #[test]
-    fn pprof_keeps_each_stacks_time_and_the_objects(profile in profile(select(vec![Mode::Wall, Mode::Cpu]))) {
+    fn pprof_keeps_each_stacks_time_and_the_objects(
+        profile in profile(select(vec![Mode::Wall, Mode::Cpu])),
+    ) {
         let again = through(Format::Pprof, &profile);
         prop_assert_eq!(time_by_stack([&again]), time_by_stack([&profile]));
-        prop_assert_eq!((again.meta.mode, again.threads.len()), (profile.meta.mode, profile.threads.len()));
-        let [before, after] = [&profile, &again].map(|each| Selection::objects(each, &Filter::default()).total());
-        prop_assert!((before.amount - after.amount).abs() < 2.0 && (before.objects - after.objects).abs() < 2.0);
+        prop_assert_eq!(
+            (again.meta.mode, again.threads.len()),
+            (profile.meta.mode, profile.threads.len())
+        );
+        let [before, after] =
+            [&profile, &again].map(|each| Selection::objects(each, &Filter::default()).total());
+        prop_assert!(
+            (before.amount - after.amount).abs() < 2.0
+                && (before.objects - after.objects).abs() < 2.0
+        );
     }
 
     #[test]
     fn collapsed_stacks_keep_the_total(profile in profile(any_mode())) {
         let total = |profile: &Profile| profile.samples().map(|sample| sample.weight).sum::<u64>();
-        prop_assert_eq!(total(&through(Format::Collapsed, &profile)), total(&profile));
+        prop_assert_eq!(
+            total(&through(Format::Collapsed, &profile)),
+            total(&profile)
+        );
     }
 
     #[test]
-    fn a_merge_has_all_the_time_whatever_the_intervals(profiles in vec(profile(Just(Mode::Wall)), 1..4)) {
+    fn a_merge_has_all_the_time_whatever_the_intervals(
+        profiles in vec(profile(Just(Mode::Wall)), 1..4),
+    ) {
         let merged = merge(&Vec::from_iter(&profiles)).unwrap();
         prop_assert_eq!(time_by_stack([&merged]), time_by_stack(&profiles));
-        let ids = BTreeMap::from_iter(merged.threads.iter().map(|thread| (thread.identity.object_id, ())));
+        let ids = BTreeMap::from_iter(
+            merged
+                .threads
+                .iter()
+                .map(|thread| (thread.identity.object_id, ())),
+        );
         prop_assert_eq!(ids.len(), merged.threads.len());
     }
 
     #[test]
-    fn a_methods_total_is_the_weight_of_the_stacks_that_have_it(profile in profile(Just(Mode::Custom))) {
+    fn a_methods_total_is_the_weight_of_the_stacks_that_have_it(
+        profile in profile(Just(Mode::Custom)),
+    ) {
         let all = Selection::of(&profile, &Filter::default());
         for row in rank(&all, Grouping::Method) {
-            let depths = |stack| profile.stacks.frames_of(stack).position(|frame| Place::of_method(&profile, &profile.stacks[frame.func]) == row.place);
-            let weight = |counts: fn(Option<usize>) -> bool| {
-                profile.samples().filter(|sample| counts(depths(sample.stack))).map(|sample| sample.weight as f64).sum::<f64>()
+            let depths = |stack| {
+                profile.stacks.frames_of(stack).position(|frame| {
+                    Place::of_method(&profile, &profile.stacks[frame.func]) == row.place
+                })
             };
-            prop_assert_eq!((row.own.amount, row.total), (weight(|depth| depth == Some(0)), weight(|depth| depth.is_some())));
+            let weight = |counts: fn(Option<usize>) -> bool| {
+                profile
+                    .samples()
+                    .filter(|sample| counts(depths(sample.stack)))
+                    .map(|sample| sample.weight as f64)
+                    .sum::<f64>()
+            };
+            prop_assert_eq!(
+                (row.own.amount, row.total),
+                (
+                    weight(|depth| depth == Some(0)),
+                    weight(|depth| depth.is_some())
+                )
+            );
         }
         for tree in [callees(&all, 0.0), callers(&all, 0.0)] {
-            let roots: f64 = tree.iter().filter(|branch| branch.depth == 0).map(|branch| branch.total).sum();
+            let roots: f64 = tree
+                .iter()
+                .filter(|branch| branch.depth == 0)
+                .map(|branch| branch.total)
+                .sum();
             let own: f64 = tree.iter().map(|branch| branch.own).sum();
             prop_assert_eq!([roots, own], [all.total().amount; 2]);
         }
@@ -133,17 +191,36 @@ proptest! {
     #[test]
     fn a_file_cut_anywhere_is_refused(profile in profile(any_mode()), at: Index, is_pprof: bool) {
         let mut bytes = Vec::new();
-        let format = if is_pprof { Format::Pprof } else { Format::Firefox };
-        vernier_rs_core::format::write(&profile, &Annotations::default(), format, is_pprof, &mut bytes).unwrap();
-        let error = read(&bytes[..2 + at.index(bytes.len() - 2)], LIMIT).err().map(|error| error.to_string());
-        prop_assert!(error.as_ref().is_some_and(|error| error.starts_with("is truncated")), "{:?}", error);
+        let format = if is_pprof {
+            Format::Pprof
+        } else {
+            Format::Firefox
+        };
+        vernier_rs_core::format::write(
+            &profile,
+            &Annotations::default(),
+            format,
+            is_pprof,
+            &mut bytes,
+        )
+        .unwrap();
+        let error = read(&bytes[..2 + at.index(bytes.len() - 2)], LIMIT)
+            .err()
+            .map(|error| error.to_string());
+        prop_assert!(
+            error
+                .as_ref()
+                .is_some_and(|error| error.starts_with("is truncated")),
+            "{:?}",
+            error
+        );
     }
 
     #[test]
     fn a_damaged_file_is_refused_or_usable(
         profile in profile(any_mode()),
         format in readable(),
-        changes in vec((any::<Index>(), select(vec!["9", "-1", "1e30", "18446744073709551615", "null", "", "\u{1}"])), 0..4),
+        changes in vec((any::<Index>(), select(&DAMAGE[..])), 0..4),
     ) {
         let mut bytes = written(&profile, &Annotations::default(), format);
         for (at, replacement) in changes {

@@ -110,9 +110,9 @@ fn activity_by_process(
     processes
 }
 
-/// Samples don't tile time exactly, so a wait's overlaps are scaled to add up to its length. If they
-/// cover too little of it, they stay as they are, and the rest is a thread's that isn't in the
-/// profile. Returns the sum of those rests.
+/// Samples don't tile time exactly, so a wait's overlaps are scaled to add up to its length. If
+/// they cover too little of it, they aren't scaled, and the rest is blamed on a thread that isn't
+/// in the profile. Returns the sum of those remainders.
 fn scale_waits(threads: &mut BTreeMap<u64, Activity>, period: i128) -> i128 {
     let all_holds = StepFunction::new(threads.values().flat_map(Activity::holds));
     let mut unexplained = 0i128;

@@ -6,8 +6,9 @@ use crate::profile::{Detail, Meta, State, Thread};
 /// Seconds, by [`State`].
 pub type Breakdown = [f64; State::ALL.len()];
 
-/// The markers' exact times are used where they cover the thread. They don't know what part of a wait
-/// computed, which only the samples say.
+/// Uses the markers' exact times if they cover the thread's life, and otherwise the samples.
+/// Markers don't tell blocking from computing without the GVL, so that split always comes from the
+/// samples.
 pub fn breakdown(thread: &Thread, meta: &Meta) -> Breakdown {
     let mut sampled = Breakdown::default();
     for sample in &thread.samples {

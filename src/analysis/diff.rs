@@ -45,7 +45,8 @@ impl<'a> Comparison<'a> {
         Ok(Self { before, after })
     }
 
-    /// How many times longer the second profile is: by the clock, or by weight if there is no clock.
+    /// How many times longer the second profile is: by the clock, or by weight if there is no
+    /// clock.
     pub fn length_ratio(&self) -> f64 {
         let sides = [&self.before, &self.after];
         let has_clocks = sides
@@ -62,7 +63,7 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// Makes the second profile as long as the first.
+    /// Scales the second profile's figures to the length of the first.
     pub fn normalize(&mut self) {
         let factor = self.length_ratio().recip();
         for Tally {
@@ -86,7 +87,7 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// The change in each place's own weight. Real ones come first, and then the largest.
+    /// The change in each place's own weight. Significant changes come first, and then the largest.
     pub fn by(&self, grouping: Grouping) -> Vec<(Place, Change)> {
         let (mut places, mut changes) = (Rows::default(), Vec::new());
         for (side, is_before) in [(&self.before, true), (&self.after, false)] {

@@ -112,7 +112,7 @@ impl Filter {
         };
         let sets: Vec<_> = profile.labels.all().iter().map(has_all).collect();
         let marked = |patterns: &[String]| {
-            (!patterns.is_empty()).then(|| passing_through(profile, patterns))
+            (!patterns.is_empty()).then(|| matching_stacks(profile, patterns))
         };
         let (focused, ignored) = (marked(&self.focus), marked(&self.ignore));
         move |stack, labels| {
@@ -139,7 +139,8 @@ impl Filter {
         ))
     }
 
-    /// The profile without what the filter drops. By labels, that is also the threads that never had them.
+    /// A copy without what the filter drops. A filter on labels also drops the threads that are
+    /// left with no samples.
     pub fn apply(&self, profile: &Arc<Profile>) -> Profile {
         let (keeps_thread, keeps) = (self.threads(), self.samples(profile));
         let scope = self
@@ -147,7 +148,7 @@ impl Filter {
             .filter(|_| profile.meta.mode != Mode::Retained)
             .unwrap_or(Scope::All);
         let narrow = |thread: &Thread| {
-            let (mut kept, is_idle) = (thread.checked_clone(), idle::judge(profile, thread));
+            let (mut kept, is_idle) = (thread.checked_clone(), idle::classifier(profile, thread));
             kept.samples.retain(|sample| {
                 keeps(sample.stack, sample.labels) && scope.has(sample.state, is_idle(sample))
             });
@@ -155,7 +156,7 @@ impl Filter {
                 .retain(|object| keeps(object.stack, object.labels));
             kept.sites
                 .retain(|&(stack, _)| keeps(stack, LabelsId::default()));
-            // The profiler's own markers describe the whole thread.
+            // The profiler's own markers would still count the time of the dropped samples.
             if kept.samples.len() < thread.samples.len() {
                 kept.markers.retain(|marker| {
                     matches!(marker.detail, Detail::User(_)) && keeps_marker(thread, marker, &keeps)
@@ -193,7 +194,7 @@ impl Filter {
     }
 }
 
-/// A marker has no labels, so it goes by the thread's first sample from its start on.
+/// A marker has no labels, so it takes those of the thread's first sample at or after its start.
 pub fn keeps_marker(
     thread: &Thread,
     marker: &Marker,
@@ -213,7 +214,7 @@ pub fn keeps_marker(
 }
 
 /// By stack, whether any of its frames matches.
-fn passing_through(profile: &Profile, patterns: &[String]) -> Vec<bool> {
+fn matching_stacks(profile: &Profile, patterns: &[String]) -> Vec<bool> {
     let table = &profile.stacks;
     let matches = |func: &Func| {
         let file = profile.meta.roots.locate(func.filename()).1;

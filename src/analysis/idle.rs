@@ -14,11 +14,11 @@ const WAITS_FOR_WORK: [&str; 5] = [
 /// Where a thread waits for another, whose time is in the profile already.
 const WAITS_FOR_THREAD: [&str; 2] = ["Thread#join", "Thread#value"];
 
-/// A thread that outlives the profile, and is blocked for this much of it, is parked.
+/// A thread that outlives the profile, and is blocked for this share of its time, counts as idle.
 const PARKED_SHARE: f64 = 0.98;
 
 /// Whether each of the thread's samples is an idle wait.
-pub fn judge<'a>(profile: &'a Profile, thread: &'a Thread) -> impl Fn(&Sample) -> bool {
+pub fn classifier<'a>(profile: &'a Profile, thread: &'a Thread) -> impl Fn(&Sample) -> bool {
     let weight = |state: Option<State>| -> u64 {
         let samples = thread
             .samples

@@ -1,6 +1,7 @@
 //! Questions asked of a finished profile.
 //!
-//! Each starts from a [`Selection`]: the samples or the objects that pass a [`Filter`], in real units.
+//! Each starts from a [`Selection`]: the samples or the objects that pass a [`Filter`], in real
+//! units.
 
 mod blame;
 mod branches;

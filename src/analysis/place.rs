@@ -13,7 +13,7 @@ const REQUIRED_FILE: &str = "<top (required)>";
 pub enum Grouping {
     Method,
     Line,
-    /// The application's innermost line, which answers for the libraries that it calls.
+    /// The application's innermost line. Time in the libraries that it calls is charged to it.
     App,
     File,
     Gem,
@@ -75,8 +75,8 @@ impl Place {
         }
     }
 
-    /// Without what changes from one run or release to the next: folders, versions and addresses,
-    /// and the line unless that is all that tells it apart.
+    /// The place without what changes between runs or releases: folders, versions and addresses.
+    /// The line goes too, unless `keeps_line`.
     pub fn stable(&self, keeps_line: bool) -> Self {
         Self {
             name: without_addresses(&without_version(&self.name)),
@@ -89,7 +89,7 @@ impl Place {
 }
 
 impl Grouping {
-    /// The place of a stack in which no frame has one.
+    /// The place for a stack in which [`Self::place`] is None for every frame.
     pub fn outside(self) -> Option<Place> {
         match self {
             Self::Require => None,
@@ -101,7 +101,8 @@ impl Grouping {
         }
     }
 
-    /// None if the frame's weight belongs to its caller's place, as a C function's does to its line.
+    /// None if the frame's weight belongs to its caller's place, as a C function's does to its
+    /// line.
     pub fn place(self, profile: &Profile, frame: Frame) -> Option<Place> {
         let func = &profile.stacks[frame.func];
         let method = Place::of_method(profile, func);

@@ -106,7 +106,8 @@ impl Row {
     }
 }
 
-/// Gives each row the weight under those of its nodes that aren't under another of them.
+/// Adds up each row's total. A node counts only if no ancestor has the same row, so recursion
+/// counts once.
 fn add_totals(table: &StackTable, mut below: Vec<f64>, of_frame: &[Option<u32>], rows: &mut [Row]) {
     enum Step {
         Enter(usize),

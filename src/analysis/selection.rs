@@ -24,7 +24,7 @@ pub struct Tally {
     /// In the selection's unit.
     pub amount: f64,
     pub objects: f64,
-    /// Of `amount`, from the luck of sampling alone.
+    /// The sampling variance of `amount`.
     pub variance: f64,
 }
 
@@ -36,7 +36,7 @@ impl AddAssign for Tally {
     }
 }
 
-/// A sample, several like ones, or an object.
+/// A sample, a sum of samples that differ only in time, or an object.
 #[derive(Clone, Copy, Debug)]
 pub struct Item<'a> {
     /// An index into the profile's threads.
@@ -59,7 +59,8 @@ pub struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
-    /// What the profile's mode is about, in every state. A thread's like samples are one item.
+    /// The samples in every state, or a retained profile's objects. A thread's samples with the
+    /// same stack, state and labels are summed into one item.
     pub fn of(profile: &'a Profile, filter: &Filter) -> Self {
         Self::of_samples(profile, filter, |thread| {
             let (mut indexes, mut sums) = (FxHashMap::default(), Vec::<Sample>::new());
@@ -103,7 +104,7 @@ impl<'a> Selection<'a> {
             false => (Unit::Samples, 1.0, 1.0),
         };
         Self::gather(profile, filter, unit, |index, thread| {
-            let is_idle = idle::judge(profile, thread);
+            let is_idle = idle::classifier(profile, thread);
             samples(thread).into_iter().map(move |sample| {
                 let amount = sample.weight as f64 * per_weight;
                 Item {
@@ -191,7 +192,7 @@ impl<'a> Selection<'a> {
         }
     }
 
-    /// The part that is in these states. Objects have none, and all stay.
+    /// The items that are in these states. Objects have no state, so all of them stay.
     pub fn within(&self, scope: Scope) -> Self {
         let kept = |item: &&Item| self.is_of_objects() || scope.has(item.state, item.is_idle);
         let items = memory::collect(self.items.iter().filter(kept).copied());

@@ -57,7 +57,7 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
             );
         }
     }
-    // One more, of no length, ends the last.
+    // A sample lasts until the next, so a final one of no length marks the end.
     let last = samples.last().copied().unwrap_or(ROOT);
     memory::push(&mut samples, last);
 

@@ -6,8 +6,8 @@ use crate::memory;
 use std::ops::Range;
 
 impl Profile {
-    /// A wait that crosses an edge keeps the part that is inside. The counts of collected and dropped
-    /// samples have no times, so they shrink in proportion.
+    /// A wait that crosses an edge keeps the part that is inside. The counts of collected and
+    /// dropped samples have no times, so they shrink in proportion.
     pub fn clip(&mut self, span: Range<Nanos>) {
         let weight = |profile: &Self| {
             profile
@@ -18,7 +18,8 @@ impl Profile {
         let (before, meta) = (weight(self), &mut self.meta);
         let from = span.start.clamp(meta.started_at, meta.stopped_at);
         let until = span.end.clamp(from, meta.stopped_at);
-        // A sample's stretch is an estimate, and may reach past the profile's own ends. Nothing is cut there.
+        // A sample's span is an estimate, and may reach past the profile's start or stop. An edge
+        // that doesn't move therefore cuts nothing.
         let first = if from > meta.started_at { from } else { 0 };
         let last = if until < meta.stopped_at {
             until
@@ -54,7 +55,8 @@ fn clip_thread(thread: &mut Thread, span: Range<Nanos>, cuts: Range<Nanos>, inte
         start: from,
         end: until,
     } = span;
-    // A sample stands for the time up to it, or if the one before has that, for the time after it.
+    // A sample's span ends at its time, unless that would overlap the previous sample's. Then it
+    // begins where that one ends.
     let mut covered = thread.started_at;
     thread.samples.retain_mut(|Sample { time, weight, .. }| {
         let length = *weight * interval;

@@ -39,8 +39,8 @@ impl Counter {
         self
     }
 
-    /// Keeps the readings between two times, which count from the profile's start. The changes before
-    /// them add up to a first one.
+    /// Keeps the readings between two times, which count from the profile's start. Readings are
+    /// deltas, so the earlier ones are summed into a first reading.
     pub fn within(mut self, from: i64, until: Nanos) -> Self {
         let Some(samples) = self.track.get("samples") else {
             return self;

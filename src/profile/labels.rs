@@ -13,7 +13,7 @@ pub type LabelSet = Vec<(String, String)>;
 )]
 pub struct LabelsId(pub u16);
 
-/// The distinct sets. Past [`Self::MOST`], every new one is the same one, which says so.
+/// The distinct sets. Past [`Self::MOST`], each new one is replaced by `(labels)=too many`.
 #[derive(Clone, Debug)]
 pub struct LabelSets(Rows<LabelSet>);
 

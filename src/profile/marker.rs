@@ -178,7 +178,7 @@ impl Marker {
         }
     }
 
-    /// The end that its phase calls for.
+    /// The end to write to a file: none for an instant or an interval's start.
     pub fn shown_end(&self) -> Option<Nanos> {
         match self.phase() {
             Phase::Instant | Phase::IntervalStart => None,
@@ -186,7 +186,7 @@ impl Marker {
         }
     }
 
-    /// The payload, with `cause` standing for [`Self::cause`] in whichever table the reader has.
+    /// The payload. `cause` is the id that [`Self::cause`] has in the caller's stack table.
     pub fn data(&self, cause: Option<StackId>) -> Datum {
         let mut data = self.detail.data();
         if let Some(stack) = cause {
@@ -200,7 +200,8 @@ impl Marker {
 }
 
 impl Detail {
-    /// The profiler's own marker that has this name and payload, if there is one. No payload has its length.
+    /// The profiler's own marker with this name and payload, if there is one. A payload doesn't
+    /// hold the marker's length, so the caller sets [`Clocks::at`].
     pub fn built_in(name: &str, data: &Datum) -> Option<Self> {
         let number = |key| data.get(key).and_then(Datum::as_u64);
         let word = |key| {

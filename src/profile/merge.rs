@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use std::fmt::Debug;
 
-/// Weights become multiples of the largest interval that divides everyone's, so none is rounded.
+/// The merged interval is the greatest common divisor of the profiles', so no weight is rounded.
 /// Times are aligned by the wall clock, since each machine has its own monotonic one.
 pub fn merge(profiles: &[&Profile]) -> Result<Profile, String> {
     merge_dated(profiles, |meta| meta.unix_started_at)
@@ -173,7 +173,7 @@ impl Merger {
                 .saturating_sub(own.started_at)
         };
         for thread in &profile.threads {
-            let mut thread = moved(thread.checked_clone(), &ids, factor, shift);
+            let mut thread = rebased(thread.checked_clone(), &ids, factor, shift);
             thread.relabel(|id| labels[usize::from(id.0)]);
             self.add_thread(thread, stopped_at);
         }
@@ -234,7 +234,7 @@ impl<T: Debug> Union<T> {
     }
 }
 
-fn moved(
+fn rebased(
     mut thread: Thread,
     ids: &[StackId],
     factor: u64,

@@ -69,7 +69,8 @@ impl Roots {
                 format!("rubylib:{}:{file}", self.ruby_version).into(),
             );
         }
-        // Not every gem is in a gem's folder: Debian installs some as plain files, and Bundler takes a path.
+        // Not every gem is in a gem's folder: Debian installs some as plain files, and Bundler
+        // takes a path.
         if let Some((_, file)) = path
             .split_once("/vendor_ruby/")
             .or_else(|| path.split_once("/site_ruby/"))
@@ -125,7 +126,8 @@ impl Roots {
                 .or_else(|| below("bundler/gems", rest))?
                 .split_once('/')
         });
-        // A standalone bundle's gems are in no home, and nor are those in another tool's file.
+        // A standalone bundle's gems aren't under `Gem.path`, and another tool's file has no such
+        // list.
         known.or_else(|| {
             path.rsplit_once("/gems/")?
                 .1
@@ -146,7 +148,8 @@ pub fn gem_file(short: &str) -> Option<(&str, &str)> {
     short.strip_prefix("gem:")?.split_once(':')
 }
 
-/// A folder is the gem's name, and then a version and a platform, or the commit that Bundler checked out.
+/// A folder is the gem's name, and then a version and a platform, or the commit that Bundler
+/// checked out.
 pub fn gem_name(folder: &str) -> &str {
     &folder[..version_at(folder)
         .or(folder.rfind('-'))

@@ -7,8 +7,8 @@ use crate::profile::{Mode, Profile};
 use serde::Deserialize;
 use serde_json::json;
 
-/// Lengths that differ by more than this factor get a word about `--normalize`.
-const UNEQUAL: f64 = 1.1;
+/// If the lengths differ by more than this factor, the report suggests `--normalize`.
+const NOTABLE_LENGTH_RATIO: f64 = 1.1;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -73,7 +73,11 @@ pub fn report(comparison: &Comparison, options: &Options) -> (Report, Option<Str
             ""
         }
     );
-    let value = json!({ "change": cells[0].to_json(), "growth": cells[1].to_json(), "noise": total.is_noise() });
+    let value = json!({
+        "change": cells[0].to_json(),
+        "growth": cells[1].to_json(),
+        "noise": total.is_noise(),
+    });
     facts.push(Fact::new("total", value, "Change", text));
     facts.extend(lengths(comparison, options));
     facts.push(Fact::new("failure", failure.clone(), "", ""));
@@ -115,9 +119,10 @@ fn lengths(comparison: &Comparison, options: &Options) -> Option<Fact> {
             "the second profile's figures are scaled to the first one's length".to_owned()
         }
         Mode::Retained => return None,
-        _ if ratio.max(ratio.recip()) <= UNEQUAL => return None,
+        _ if ratio.max(ratio.recip()) <= NOTABLE_LENGTH_RATIO => return None,
         _ => format!(
-            "the second is {ratio:.2} times as long. If the work wasn't the same, --normalize compares rates"
+            "the second is {ratio:.2} times as long. \
+             If the work wasn't the same, --normalize compares rates"
         ),
     };
     Some(Fact::new("normalized", options.normalize, "Lengths", text))
@@ -170,7 +175,7 @@ fn table(
         ("after", "after"),
     ];
     columns.extend(has_objects.then_some(("objects", "objects")));
-    let least = options.sliver() * comparison.before.total().amount;
+    let least = options.least_share() * comparison.before.total().amount;
     let changed = rows
         .into_iter()
         .filter(|(_, change)| change.amount().abs() > least);
@@ -182,7 +187,8 @@ fn table(
     )
 }
 
-/// The whole, or any one place, must not really have grown by more than `limit` percent of the whole.
+/// Why the comparison fails: the total, or one place, grew significantly and by more than `limit`
+/// percent of the first profile's total.
 fn failure<'a>(
     total: Change,
     rows: impl Iterator<Item = &'a (Place, Change)>,

@@ -1,4 +1,5 @@
-//! Answers for people to read: some facts and some tables, which each medium lays out in its own way.
+//! Answers for people to read: some facts and some tables, which each medium lays out in its own
+//! way.
 
 mod blame;
 mod cell;

@@ -11,7 +11,7 @@ use std::cell::LazyCell;
 const SQL_MARKER: &str = "sql.active_record";
 
 /// Rails's own look-ups of tables, and its `BEGIN` and `COMMIT`.
-const HOUSEKEEPING: [&str; 2] = ["SCHEMA", "TRANSACTION"];
+const IGNORED_QUERIES: [&str; 2] = ["SCHEMA", "TRANSACTION"];
 
 /// The most repeated first.
 pub fn repeated(profile: &Profile, filter: &Filter, top: usize) -> Table {
@@ -30,7 +30,7 @@ pub fn repeated(profile: &Profile, filter: &Filter, top: usize) -> Table {
             continue;
         };
         if keeps_marker(thread, marker, &keeps)
-            && !HOUSEKEEPING.contains(&text("name").unwrap_or_default())
+            && !IGNORED_QUERIES.contains(&text("name").unwrap_or_default())
         {
             let frame = marker.cause.and_then(|stack| call_sites[stack.index()]);
             let line = frame.and_then(|frame| Grouping::Line.place(profile, profile.stacks[frame]));

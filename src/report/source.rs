@@ -11,7 +11,8 @@ use std::fs;
 const CONTEXT: i32 = 2;
 const LARGEST_FILE: u64 = 16 << 20;
 
-/// Only these and scripts are quoted, since a stranger's profile may name any file.
+/// Only files with these endings or a `#!` line are shown, since an untrusted profile may name any
+/// file.
 const SOURCE_ENDINGS: &str =
     "rb rake ru erb haml slim builder jbuilder gemspec Gemfile Rakefile c cc cpp h rs go py";
 
@@ -45,7 +46,7 @@ pub fn listings(of: &Selection, grouping: Grouping) -> Vec<Listing> {
             origin,
             lines: BTreeMap::new(),
         });
-        // Two methods on one line may be one stack, so their totals can't be added.
+        // Two methods on one line may both be in one stack, so their totals can't be added.
         let (own, total) = listing.lines.entry(line).or_default();
         *own += row.own.amount;
         *total = total.max(row.total).max(*own);
@@ -65,7 +66,7 @@ impl Listing {
     }
 
     /// Whether it is worth showing. A library's file must have that much weight of its own.
-    pub fn weighs(&self, least: f64) -> bool {
+    pub fn is_significant(&self, least: f64) -> bool {
         self.own() >= least
             || (self.origin == Origin::App && self.lines.values().any(|&(_, total)| total >= least))
     }
@@ -137,7 +138,8 @@ impl Listing {
     }
 }
 
-/// A table for each of the hottest files, with the lines that have the share `least`, in their context.
+/// A table for each of the hottest files, with the lines that have the share `least`, in their
+/// context.
 pub fn tables(of: &Selection, least: f64, top: usize) -> Vec<Table> {
     let whole = of.total().amount;
     let least = least * whole;
@@ -167,7 +169,7 @@ pub fn tables(of: &Selection, least: f64, top: usize) -> Vec<Table> {
     let listings = listings(of, Grouping::Line).into_iter();
     memory::collect(
         listings
-            .filter(|listing| listing.weighs(least))
+            .filter(|listing| listing.is_significant(least))
             .take(top)
             .map(table),
     )

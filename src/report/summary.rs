@@ -121,7 +121,8 @@ pub fn objects(objects: &Selection) -> Fact {
             (scale * 10.0).round() / 10.0
         );
     }
-    let value = json!({ "bytes": (objects.unit == Unit::Bytes).then(|| bytes.to_json()), "objects": count });
+    let bytes = (objects.unit == Unit::Bytes).then(|| bytes.to_json());
+    let value = json!({ "bytes": bytes, "objects": count });
     match objects.profile.meta.mode {
         Mode::Retained => Fact::new("retained", value, "Retained", text),
         _ => Fact::new("allocated", value, "Allocated", text),

@@ -67,7 +67,7 @@ impl Terminal {
         }
     }
 
-    /// In a narrow terminal, the last columns give way to the names.
+    /// In a narrow terminal, the last columns are dropped to leave room for the names.
     fn table(&self, table: &Table, out: &mut String) {
         let width = |(index, (_, heading)): (usize, &(&str, &str))| {
             let cells = table
@@ -130,7 +130,8 @@ impl Terminal {
         }
     }
 
-    /// A name loses its namespace first, and a file its folders. Prose loses its end, and leaves the file room.
+    /// A line's guide, name and file, cut to fit. Names and files are cut at the start, and prose
+    /// at the end.
     fn subject(&self, line: &Line, guide: &str, room: usize, is_prose: bool) -> String {
         let guide = keep_end(guide, room / 2);
         let room = room - guide.width();

@@ -102,7 +102,8 @@ fn table(
     Table::new(key, title, &OWN_AND_TOTAL, rows.into_iter().map(line))
 }
 
-/// The places with the most time of their own, and for methods, the callers with the most under them.
+/// The places with the most time of their own, and for methods, the callers with the most under
+/// them.
 pub fn hottest(of: &Selection, grouping: Grouping, top: usize) -> Vec<Table> {
     let rows = rank(of, grouping);
     let own = rows
@@ -122,8 +123,8 @@ pub fn hottest(of: &Selection, grouping: Grouping, top: usize) -> Vec<Table> {
     tables
 }
 
-/// A framework's frames are under every sample and would fill the table. So of the methods that
-/// only pass the same time on, it keeps the application's own, or else the one that spends the most.
+/// A framework's frames are under every sample and would fill the table. So from each group of
+/// methods with the same total, it keeps up to three of the application's, or else the first.
 fn by_total(of: &Selection, mut rows: Vec<Row>, top: usize) -> Table {
     memory::require(size_of_val(&*rows));
     rows.sort_by(|a, b| b.total.total_cmp(&a.total));
@@ -144,8 +145,9 @@ fn by_total(of: &Selection, mut rows: Vec<Row>, top: usize) -> Table {
     )
 }
 
-/// Whether libraries did much of the work, so that their methods say little about what to change.
-pub fn leans_on_libraries(of: &Selection) -> bool {
+/// Whether libraries did so much of the work that a list of methods would show little of the
+/// application.
+pub fn is_library_heavy(of: &Selection) -> bool {
     let rows = rank(of, Grouping::Gem);
     let in_libraries: f64 = rows
         .iter()
@@ -161,7 +163,7 @@ pub fn leans_on_libraries(of: &Selection) -> bool {
         && in_libraries > LEAST_IN_LIBRARIES * of.total().amount
 }
 
-/// With the waits, such as those for a database.
+/// The application's hottest lines, counting waits such as those for a database.
 pub fn application(active: &Selection, top: usize) -> Table {
     let rows = rank(active, Grouping::App)
         .into_iter()
@@ -175,7 +177,7 @@ pub fn application(active: &Selection, top: usize) -> Table {
     )
 }
 
-/// Idle waits are left out, since a pool's threads would drown the rest.
+/// The longest waits. Idle ones are left out, since a pool's threads would fill the table.
 pub fn waits(all: &Selection, grouping: Grouping, top: usize) -> Table {
     let (waits, least) = (
         all.within(Scope::Blocked),
@@ -222,7 +224,7 @@ pub fn labels(all: &Selection, top: usize) -> Table {
         sums.entry(item.labels).or_default()[activity(item)] += item.tally.amount;
     }
     let row = |(id, amounts)| (amounts, all.profile.labels.describe(id));
-    by_busyness(
+    activity_table(
         "labels",
         all,
         memory::collect(sums.into_iter().map(row)),
@@ -246,10 +248,10 @@ pub fn threads(all: &Selection, top: usize) -> Table {
         )
     };
     let rows = memory::collect(all.items.chunk_by(|a, b| a.thread == b.thread).map(row));
-    by_busyness("threads", all, rows, top)
+    activity_table("threads", all, rows, top)
 }
 
-fn by_busyness(
+fn activity_table(
     key: &'static str,
     all: &Selection,
     mut rows: Vec<([f64; ACTIVITIES.len()], String)>,

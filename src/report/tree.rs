@@ -1,7 +1,7 @@
 //! A call tree as a table.
 //!
-//! Ruby's stacks are too deep to indent at each call. So a line's only child goes straight below it,
-//! and the tree is indented only where it forks.
+//! Ruby's stacks are too deep to indent at each call. So a line's only child goes straight below
+//! it, and the tree is indented only where it forks.
 
 use super::{Cell, Line, Table};
 use crate::analysis::{Branch, Place, Selection, callees, callers};
@@ -11,8 +11,8 @@ use crate::profile::Origin;
 /// The shortest run of frames that is folded into one line.
 const LEAST_FOLD: usize = 3;
 
-/// `least` is the smallest share that is shown. With `folds`, frames that only pass their time on
-/// are counted instead, if they are a library's or a recursion.
+/// `least` is the smallest share that is shown. With `folds`, a run of library or recursive frames
+/// with next to no time of their own becomes one line.
 pub fn table(of: &Selection, is_inverted: bool, least: f64, folds: bool) -> Table {
     let whole = of.total().amount;
     let branches = if is_inverted {
@@ -26,7 +26,7 @@ pub fn table(of: &Selection, is_inverted: bool, least: f64, folds: bool) -> Tabl
     while let Some(branch) = branches.get(index) {
         let run = if folds {
             (index..)
-                .take_while(|&at| passes_on(&branches, at, least * whole))
+                .take_while(|&at| is_foldable(&branches, at, least * whole))
                 .count()
         } else {
             0
@@ -76,8 +76,9 @@ pub fn table(of: &Selection, is_inverted: bool, least: f64, folds: bool) -> Tabl
     }
 }
 
-/// Whether a branch is in the middle of a chain, adds nothing to it, and is of little interest.
-fn passes_on(branches: &[Branch], index: usize, least: f64) -> bool {
+/// Whether a branch is in the middle of an unbranched chain, takes less than `least` from it, and
+/// is a library's frame or a recursive call.
+fn is_foldable(branches: &[Branch], index: usize, least: f64) -> bool {
     let Some([parent, branch, child]) = branches
         .get(index.saturating_sub(1)..)
         .and_then(<[_]>::first_chunk)

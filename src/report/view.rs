@@ -5,15 +5,16 @@ use crate::analysis::{Filter, Grouping, Scope, Selection, Unit};
 use crate::profile::{Annotations, Mode, Profile};
 use serde::Deserialize;
 
-/// The most lines in a table that is there beside the main one.
-const ASIDE: usize = 5;
+/// The most lines in a table other than the main one.
+const SIDE_TABLE_ROWS: usize = 5;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default)]
 pub struct Options {
     #[serde(flatten)]
     pub filter: Filter,
-    /// Without it, rows of next to no weight are left out too.
+    /// The most rows in a table. If it isn't set, rows under [`Self::least_share`] are left out
+    /// too.
     pub top: Option<usize>,
     pub by: Option<Grouping>,
     pub tree: bool,
@@ -23,7 +24,7 @@ pub struct Options {
     pub threshold: f64,
     /// About the objects that a time profile sampled, and not its time.
     pub allocations: bool,
-    /// For a program, which wants no line folded away.
+    /// The report is for JSON, so no line is folded or left out for being small.
     pub json: bool,
 }
 
@@ -49,7 +50,7 @@ impl Options {
     }
 
     /// The least share that a row must have.
-    pub fn sliver(&self) -> f64 {
+    pub fn least_share(&self) -> f64 {
         if self.top.is_some() || self.json {
             0.0
         } else {
@@ -57,7 +58,7 @@ impl Options {
         }
     }
 
-    /// What the options are about, in every state.
+    /// The samples in every state, or the objects, that the options ask for.
     pub fn select<'a>(&self, profile: &'a Profile) -> Result<Selection<'a>, String> {
         self.filter.check(profile)?;
         if !self.allocations {
@@ -79,11 +80,10 @@ pub fn report(
 ) -> Result<Report, String> {
     let all = options.select(profile)?;
     let mut facts = summary::facts(&all, annotations);
-    let is_drawn = options.tree || options.inverted || options.source;
-    let scope = options
-        .filter
-        .state
-        .or((is_drawn || options.by == Some(Grouping::Require)).then_some(Scope::Active));
+    let wants_tree_or_source = options.tree || options.inverted || options.source;
+    let scope = options.filter.state.or((wants_tree_or_source
+        || options.by == Some(Grouping::Require))
+    .then_some(Scope::Active));
     if let Some(scope) = scope.filter(|_| all.unit == Unit::Seconds) {
         facts.push(Fact::new(
             "scope",
@@ -94,7 +94,9 @@ pub fn report(
     }
 
     let mut tables = match scope {
-        _ if is_drawn => drawings(&all.within(scope.unwrap_or(Scope::All)), options),
+        _ if wants_tree_or_source => {
+            trees_and_source(&all.within(scope.unwrap_or(Scope::All)), options)
+        }
         _ if all.is_of_objects() => object_tables(&all, options),
         Some(scope) if options.by == Some(Grouping::Require) => {
             vec![time::boot(&all.within(scope), options.rows(), true)]
@@ -106,26 +108,28 @@ pub fn report(
         ),
         None => overview(&all, options),
     };
-    if scope == Some(Scope::Gvl) && !is_drawn && all.unit == Unit::Seconds {
+    if scope == Some(Scope::Gvl) && !wants_tree_or_source && all.unit == Unit::Seconds {
         tables.push(blame::table(&all, &options.filter, options.rows()));
     }
     if scope.is_none() && options.by.is_none() && !all.is_of_objects() && profile.has_objects() {
         let objects = Selection::objects(profile, &options.filter);
         facts.push(summary::objects(&objects));
-        tables.push(memory::classes(&objects, options.rows().min(ASIDE)));
+        tables.push(memory::classes(
+            &objects,
+            options.rows().min(SIDE_TABLE_ROWS),
+        ));
     }
     for table in tables
         .iter_mut()
-        .filter(|table| !is_drawn && table.key != "ages")
+        .filter(|table| !wants_tree_or_source && table.key != "ages")
     {
         let column = if ["by_total", "requires"].contains(&table.key) {
             3
         } else {
             1
         };
-        table.lines.retain(
-            |line| !matches!(line.cells[column], Cell::Share(share) if share < options.sliver()),
-        );
+        let is_small = |cell| matches!(cell, Cell::Share(share) if share < options.least_share());
+        table.lines.retain(|line| !is_small(line.cells[column]));
     }
     if tables.iter().all(|table| table.lines.is_empty()) {
         let hint = if all.items.is_empty() {
@@ -140,7 +144,7 @@ pub fn report(
     Ok(Report::new(all.unit, facts, tables))
 }
 
-fn drawings(of: &Selection, options: &Options) -> Vec<Table> {
+fn trees_and_source(of: &Selection, options: &Options) -> Vec<Table> {
     let least = options.threshold / 100.0;
     let trees = [(options.tree, false), (options.inverted, true)]
         .into_iter()
@@ -162,7 +166,7 @@ fn object_tables(objects: &Selection, options: &Options) -> Vec<Table> {
             memory::classes(objects, options.rows()),
             memory::sites(
                 objects,
-                if time::leans_on_libraries(objects) {
+                if time::is_library_heavy(objects) {
                     Grouping::App
                 } else {
                     Grouping::Line
@@ -177,7 +181,7 @@ fn object_tables(objects: &Selection, options: &Options) -> Vec<Table> {
 fn overview(all: &Selection, options: &Options) -> Vec<Table> {
     let grouping = options.by.unwrap_or(Grouping::Method);
     let mut tables = time::hottest(&all.within(Scope::Cpu), grouping, options.rows());
-    if options.by.is_none() && time::leans_on_libraries(&all.within(Scope::Active)) {
+    if options.by.is_none() && time::is_library_heavy(&all.within(Scope::Active)) {
         // A framework's own callers would fill the table of totals.
         tables.retain(|table| table.key != "by_total");
         tables.insert(
@@ -185,7 +189,11 @@ fn overview(all: &Selection, options: &Options) -> Vec<Table> {
             time::application(&all.within(Scope::Active), options.rows().div_ceil(2)),
         );
     }
-    tables.push(time::waits(all, grouping, options.rows().min(ASIDE)));
+    tables.push(time::waits(
+        all,
+        grouping,
+        options.rows().min(SIDE_TABLE_ROWS),
+    ));
     if grouping == Grouping::Label {
         tables.push(time::labels(all, options.rows()));
     }
@@ -193,7 +201,7 @@ fn overview(all: &Selection, options: &Options) -> Vec<Table> {
         tables.push(blame::table(
             all,
             &options.filter,
-            options.rows().min(ASIDE),
+            options.rows().min(SIDE_TABLE_ROWS),
         ));
         tables.push(time::labels(all, options.rows().div_ceil(2)));
         tables.push(queries::repeated(

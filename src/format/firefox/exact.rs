@@ -1,4 +1,5 @@
-//! A second copy of the user's data that plain JSON would change: symbols, string keys, odd numbers.
+//! A second copy of the user's data that plain JSON would change: symbols, string keys, odd
+//! numbers.
 
 use super::schema::USER_DATA;
 use crate::Nanos;
@@ -25,7 +26,7 @@ pub fn marker(marker: &Marker, origin: Nanos) -> Option<ExactMarker> {
         Some(kind) => kind.as_str().is_some_and(|kind| kind != USER_DATA),
         None => matches!(user.data, Datum::Nil | Datum::Map(_)),
     };
-    let survives = has_plain_type
+    let round_trips = has_plain_type
         && is_plain(&user.data)
         && user.data.get("cause").is_none()
         && Detail::built_in(&user.name, &user.data).is_none()
@@ -35,7 +36,7 @@ pub fn marker(marker: &Marker, origin: Nanos) -> Option<ExactMarker> {
             .into_iter()
             .chain([marker.start])
             .all(|time| time.abs_diff(origin) < EXACT_SPAN);
-    (!survives).then(|| ExactMarker {
+    (!round_trips).then(|| ExactMarker {
         start: marker.start,
         end: marker.end,
         data: encode(&user.data),
@@ -55,7 +56,8 @@ fn is_plain(datum: &Datum) -> bool {
     }
 }
 
-/// Each map here is a tag and a value. A real one is its keys and values in turn.
+/// Wraps each value that JSON would change in a map of one entry, such as `{"symbol": "a"}`. A real
+/// map becomes `{"map": [key, value, ...]}`.
 pub fn encode(datum: &Datum) -> Datum {
     let tagged = |tag, value| Datum::fields([(tag, value)]);
     match datum {

@@ -28,7 +28,7 @@ pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
         .iter()
         .map(|(key, value)| entry(&key.to_text(), &value.to_text()))
         .collect();
-    let starter = profile.threads.iter().position(|thread| thread.is_start);
+    let starting_thread = profile.threads.iter().position(|thread| thread.is_start);
     let mut header = json!({
         "version": 28,
         "preprocessedProfileVersion": 48,
@@ -47,7 +47,7 @@ pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
         "sampleUnits": { "time": "ms", "eventDelay": "ms", "threadCPUDelta": "µs" },
         "categories": Category::list(),
         "initialVisibleThreads": Vec::from_iter(0..profile.threads.len()),
-        "initialSelectedThreads": [starter.unwrap_or(0)],
+        "initialSelectedThreads": [starting_thread.unwrap_or(0)],
         "extra": [
             { "label": "User-Supplied Metadata", "entries": user },
             { "label": "Samples", "entries": sampling },

@@ -77,8 +77,8 @@ const BUILT_IN: &[(&str, &[&str], &str, &[Field])] = &[
     ),
 ];
 
-/// Our schemas, the hooks', and one made up for each other type of the user's, since the viewer
-/// shows no field that a schema doesn't list.
+/// Our schemas, the hooks', and one inferred for each other type of the user's, since the viewer
+/// shows only the fields that a schema lists.
 pub fn list(profile: &Profile) -> Vec<Value> {
     let mut schemas: Vec<Value> = BUILT_IN.iter().map(built_in).collect();
     for schema in &profile.meta.marker_schemas {
@@ -92,7 +92,7 @@ pub fn list(profile: &Profile) -> Vec<Value> {
     }
     memory::extend(
         &mut schemas,
-        undescribed.iter().map(|(name, keys)| made_up(name, keys)),
+        undescribed.iter().map(|(name, keys)| inferred(name, keys)),
     );
     schemas
 }
@@ -148,7 +148,7 @@ fn built_in(&(name, display, description, fields): &(&str, &[&str], &str, &[Fiel
     json!({ "name": name, "display": display, "data": data })
 }
 
-fn made_up(name: &str, keys: &BTreeSet<Cow<str>>) -> Value {
+fn inferred(name: &str, keys: &BTreeSet<Cow<str>>) -> Value {
     let shown = keys
         .iter()
         .filter(|&key| !["type", "cause"].contains(&&**key));

@@ -1,4 +1,5 @@
-//! One thread's own stack, frame, function and string tables: the part of the profile's that it uses.
+//! One thread's own stack, frame, function and string tables: the part of the profile's that it
+//! uses.
 
 use super::category::Category;
 use super::columns::columns;
@@ -64,8 +65,9 @@ impl<'a> Tables<'a> {
         self.strings.index(text.into())
     }
 
-    /// The viewer colours a sample by its leaf. So the leaf of a stack that is off the GVL is recoloured, and GC and
-    /// waiting for the GVL get a leaf of their own, which keeps them out of a method's self time.
+    /// The viewer colours a sample by its leaf. So the leaf of a stack that is off the GVL is
+    /// recoloured, and GC and waiting for the GVL get a leaf of their own, which keeps them out of
+    /// a method's self time.
     pub fn stack(&mut self, stack: StackId, state: State) -> u32 {
         if let Some(&known) = self.known_stacks.get(&(stack, state)) {
             return known;

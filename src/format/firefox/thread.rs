@@ -122,7 +122,9 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entr
         "showMarkersInTimeline": true,
         "pausedRanges": [],
         "resourceTable": { "length": 0, "lib": [], "name": [], "host": [], "type": [] },
-        "nativeSymbols": { "length": 0, "libIndex": [], "address": [], "name": [], "functionSize": [] },
+        "nativeSymbols": {
+            "length": 0, "libIndex": [], "address": [], "name": [], "functionSize": [],
+        },
     });
     Entry {
         header,
@@ -212,7 +214,7 @@ struct Weighted<T> {
     columns: T,
 }
 
-/// Each row at which the labels change, and what to.
+/// Run-length encodes the labels: each row at which they change, and the new ones.
 fn runs(labels: impl Iterator<Item = LabelsId>) -> Vec<(usize, LabelsId)> {
     let mut last = LabelsId::default();
     let changes = labels

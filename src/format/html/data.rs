@@ -54,7 +54,7 @@ pub fn of_profile(all: &Selection) -> Data {
             } else {
                 name.into()
             },
-            weights: weigh(items, |item| inserter.insert(None, item.stack, item.state)),
+            weights: sum_by_node(items, |item| inserter.insert(None, item.stack, item.state)),
             columns: timeline(
                 all,
                 items,
@@ -72,7 +72,7 @@ pub fn of_comparison(comparison: &Comparison) -> Data {
     let (mut tree, mut changes, mut weights) = (CallTree::default(), Vec::new(), Vec::new());
     for (side, is_before) in [(&comparison.before, true), (&comparison.after, false)] {
         let mut inserter = tree.inserter(side.profile, true);
-        weights = weigh(&side.items, |item| {
+        weights = sum_by_node(&side.items, |item| {
             let node = inserter.insert(None, item.stack, item.state);
             let missing = (node as usize + 1).saturating_sub(changes.len());
             memory::extend(
@@ -133,7 +133,7 @@ fn assemble(of: &Selection, tree: &CallTree, threads: Vec<Track>) -> Data {
     }
 }
 
-fn weigh(items: &[Item], mut node_of: impl FnMut(&Item) -> u32) -> Vec<(u32, usize, f64)> {
+fn sum_by_node(items: &[Item], mut node_of: impl FnMut(&Item) -> u32) -> Vec<(u32, usize, f64)> {
     let mut sums = BTreeMap::<_, f64>::new();
     for item in items {
         memory::check();
@@ -148,13 +148,13 @@ fn weigh(items: &[Item], mut node_of: impl FnMut(&Item) -> u32) -> Vec<(u32, usi
 fn timeline(
     all: &Selection,
     items: &[Item],
-    born: u64,
+    started_at: u64,
     count: usize,
 ) -> Vec<[u8; ACTIVITIES.len()]> {
     let meta = &all.profile.meta;
     let width = meta.duration().max(1) as f64 / count.max(1) as f64;
     let mut columns = vec![[0.0; ACTIVITIES.len()]; count];
-    let mut end = born as f64 / width;
+    let mut end = started_at as f64 / width;
     for item in items {
         let (seen, length) = (
             item.time.saturating_sub(meta.started_at) as f64 / width,

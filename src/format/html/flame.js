@@ -1,5 +1,5 @@
-// The flame graph. A box is { place, weight, parent, node } and finds its children when it is drawn,
-// so the work follows what can be seen.
+// The flame graph. A box is { place, weight, parent, node }. It finds its children when it is
+// drawn, so only visible boxes cost anything.
 
 const ROW = 19;
 const NARROWEST = 0.001;
@@ -17,13 +17,18 @@ function resetFlame(weights) {
 }
 
 function boxesUnder(parent) {
-  parent.boxes ??= (choice.inverted ? callersOf(parent) : calleesOf(parent)).sort((a, b) => b.weight - a.weight);
+  if (!parent.boxes) {
+    parent.boxes = choice.inverted ? callersOf(parent) : calleesOf(parent);
+    parent.boxes.sort((a, b) => b.weight - a.weight);
+  }
   return parent.boxes;
 }
 
 function calleesOf(parent) {
-  const nodes = (parent.node === null ? roots : children[parent.node]).filter((node) => flame.weights.total[node] > 0);
-  return nodes.map((node) => ({ place: placeOf(node), weight: flame.weights.total[node], parent, node }));
+  const { total } = flame.weights;
+  return (parent.node === null ? roots : children[parent.node])
+    .filter((node) => total[node] > 0)
+    .map((node) => ({ place: placeOf(node), weight: total[node], parent, node }));
 }
 
 function colourOf(box) {
@@ -32,7 +37,8 @@ function colourOf(box) {
   if (data.before) {
     const [before, isNoise] = data.before[box.node];
     const change = (box.weight - before) / Math.max(box.weight, before);
-    return isNoise ? "var(--profiler)" : `hsl(${change > 0 ? 355 : 210} 90% ${88 - 26 * Math.abs(change)}%)`;
+    if (isNoise) return "var(--profiler)";
+    return `hsl(${change > 0 ? 355 : 210} 90% ${88 - 26 * Math.abs(change)}%)`;
   }
   const ofState = { "(garbage collection)": "gc", "(waiting for the GVL)": "gvl_wait" };
   return `var(--${Object.hasOwn(ofState, name) ? ofState[name] : origin})`;
@@ -40,15 +46,18 @@ function colourOf(box) {
 
 function describe(box) {
   const [name, location] = box.place === null ? ["all", ""] : data.places[box.place];
-  const figures = `${spell(box.weight)}, ${percent(box.weight, flame.weights.whole)}`;
+  const figures = `${formatAmount(box.weight)}, ${percent(box.weight, flame.weights.whole)}`;
   if (!data.before || box.node === null) return `${figures}  ·  ${name}  ${location}`;
   const [before, isNoise] = data.before[box.node];
-  return `${figures}, was ${spell(before)}${isNoise ? " (within noise)" : ""}  ·  ${name}  ${location}`;
+  const note = isNoise ? " (within noise)" : "";
+  return `${figures}, was ${formatAmount(before)}${note}  ·  ${name}  ${location}`;
 }
 
 function frame(box, row, left, width) {
   const shape = element("div", "frame", box.place === null ? "all" : data.places[box.place][0]);
-  shape.style.cssText = `top: ${row * ROW}px; left: ${100 * left}%; width: ${100 * width}%; --colour: ${colourOf(box)}`;
+  shape.style.cssText =
+    `top: ${row * ROW}px; left: ${100 * left}%; ` +
+    `width: ${100 * width}%; --colour: ${colourOf(box)}`;
   shape.classList.toggle("match", box.place !== null && matches(box.place));
   shape.title = describe(box);
   shape.onmouseenter = () => (byId("detail").textContent = shape.title);
@@ -79,7 +88,8 @@ function drawTrunk(shapes) {
   const boxes = trunk();
   const zoomed = boxes.indexOf(flame.zoom);
   const isKept = (box, at) =>
-    flame.showsTrunk || at === 0 || at === zoomed || at >= boxes.length - TRUNK_SHOWN || matches(box.place);
+    flame.showsTrunk || at === 0 || at === zoomed ||
+    at >= boxes.length - TRUNK_SHOWN || matches(box.place);
   for (let at = 0; at < boxes.length; ) {
     let run = 0;
     while (!isKept(boxes[at + run], at + run)) run++;
@@ -87,7 +97,10 @@ function drawTrunk(shapes) {
     shape.classList.toggle("above", at < zoomed || run > 2);
     if (run > 2) {
       shape.textContent = shape.title = `… ${run} frames`;
-      shape.onclick = () => (flame.showsTrunk = true) && drawFlame();
+      shape.onclick = () => {
+        flame.showsTrunk = true;
+        drawFlame();
+      };
     }
     shapes.push(shape);
     at += run > 2 ? run : 1;

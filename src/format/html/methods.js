@@ -15,7 +15,11 @@ function resetMethods({ own, total, whole }) {
     } else if (total[step] > 0) {
       const row = rows[placeOf(step)];
       row.own += own[step];
-      if (!row.isOpen) steps.push(Object.assign(row, { total: row.total + total[step], isOpen: true }));
+      if (!row.isOpen) {
+        row.total += total[step];
+        row.isOpen = true;
+        steps.push(row);
+      }
       children[step].forEach((child) => steps.push(child));
     }
   }
@@ -29,7 +33,8 @@ function drawMethods(onPick) {
     const [name, location] = data.places[row.place];
     const line = element("tr");
     for (const amount of [row.own, row.total]) {
-      line.append(element("td", "", spell(amount)), element("td", "dim", percent(amount, methods.whole)));
+      line.append(element("td", "", formatAmount(amount)));
+      line.append(element("td", "dim", percent(amount, methods.whole)));
     }
     line.appendChild(element("td", "name", `${name} `)).append(element("span", "dim", location));
     line.onclick = () => onPick(name);

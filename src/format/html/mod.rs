@@ -28,15 +28,17 @@ const POLICY: &str =
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
 
 /// The page's own method table and timeline stand in for these.
-const DRAWN: [&str; 3] = ["hottest", "by_total", "threads"];
+const DRAWN_BY_SCRIPTS: [&str; 3] = ["hottest", "by_total", "threads"];
 
-/// These are there only if something is amiss, so they go above the flame graph.
+/// These tables appear only if they found a problem, so they go above the flame graph.
 const FINDINGS: [&str; 2] = ["gvl_blame", "queries"];
 
 pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write) -> io::Result<()> {
     let mut report =
         view::report(profile, annotations, &view::Options::default()).map_err(io::Error::other)?;
-    report.tables.retain(|table| !DRAWN.contains(&table.key));
+    report
+        .tables
+        .retain(|table| !DRAWN_BY_SCRIPTS.contains(&table.key));
     let title = profile
         .threads
         .first()
@@ -74,8 +76,10 @@ fn page(
         out,
         "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\n\
-         <meta name=\"viewport\" content=\"width=device-width\">\n<link rel=\"icon\" href=\"data:,\">\n\
-         <title>{title} · vernier_rs</title>\n<style>\n{STYLE}</style>\n<h1>{title}</h1>\n<dl id=\"summary\">\n"
+         <meta name=\"viewport\" content=\"width=device-width\">\n\
+         <link rel=\"icon\" href=\"data:,\">\n\
+         <title>{title} · vernier_rs</title>\n<style>\n{STYLE}</style>\n\
+         <h1>{title}</h1>\n<dl id=\"summary\">\n"
     )?;
     for fact in report.shown_facts() {
         writeln!(

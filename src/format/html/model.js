@@ -28,7 +28,7 @@ function legend(id, entries) {
   }));
 }
 
-function spell(amount, unit = data.unit) {
+function formatAmount(amount, unit = data.unit) {
   const scales = {
     seconds: [[0.9995, 1, 2, "s"], [0.00995, 1e-3, 0, "ms"], [0, 1e-3, 1, "ms"]],
     bytes: [[1e9, 1e9, 2, "GB"], [1e6, 1e6, 1, "MB"], [1e3, 1e3, 1, "kB"], [0, 1, 0, "B"]],
@@ -41,11 +41,13 @@ function spell(amount, unit = data.unit) {
 const percent = (part, whole) => `${(whole > 0 ? (100 * part) / whole : 0).toFixed(1)}%`;
 
 // By node, its own weight and all that is under it, in the chosen threads and scope.
-function weigh() {
+function nodeWeights() {
   const own = new Float64Array(data.nodes.length);
   const counts = data.activities.map(([key]) => SCOPES[choice.scope](key));
   for (const thread of choice.thread ? [choice.thread] : data.threads) {
-    for (const [node, activity, amount] of thread.weights) own[node] += counts[activity] ? amount : 0;
+    for (const [node, activity, amount] of thread.weights) {
+      if (counts[activity]) own[node] += amount;
+    }
   }
   const total = own.slice();
   let whole = 0;

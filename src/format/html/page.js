@@ -4,11 +4,12 @@ function redraw() {
   drawFlame();
   drawMethods(search);
   const weight = matchedWeight();
-  byId("matched").value = choice.search && `${spell(weight)} match, ${percent(weight, flame.weights.whole)}`;
+  const summary = `${formatAmount(weight)} match, ${percent(weight, flame.weights.whole)}`;
+  byId("matched").value = choice.search === "" ? "" : summary;
 }
 
-function reweigh() {
-  const weights = weigh();
+function recompute() {
+  const weights = nodeWeights();
   resetFlame(weights);
   resetMethods(weights);
   redraw();
@@ -24,11 +25,11 @@ byId("search").oninput = (event) => search(event.target.value);
 byId("reset").onclick = () => zoomTo(flame.root);
 byId("scope").onchange = (event) => {
   choice.scope = event.target.value;
-  reweigh();
+  recompute();
 };
 byId("inverted").onchange = (event) => {
   choice.inverted = event.target.checked;
-  reweigh();
+  recompute();
 };
 byId("more").onclick = () => {
   methods.shown *= 4;
@@ -44,13 +45,21 @@ document.onkeydown = (event) => {
 
 if (data.before) {
   choice.scope = "all";
-  legend("origins", [["hsl(355 90% 70%)", "more"], ["hsl(210 90% 70%)", "less"], ["var(--profiler)", "within noise"]]);
+  legend("origins", [
+    ["hsl(355 90% 70%)", "more"],
+    ["hsl(210 90% 70%)", "less"],
+    ["var(--profiler)", "within noise"],
+  ]);
 } else {
-  const origins = { app: "app", gem: "gem", rails: "Rails", stdlib: "stdlib", c_function: "C function" };
-  if (data.places.some(([, , origin]) => origin === "machine_code")) origins.machine_code = "native";
+  const origins = {
+    app: "app", gem: "gem", rails: "Rails", stdlib: "stdlib", c_function: "C function",
+  };
+  if (data.places.some(([, , origin]) => origin === "machine_code")) {
+    origins.machine_code = "native";
+  }
   legend("origins", Object.entries(origins).map(([origin, text]) => [`var(--${origin})`, text]));
 }
 byId("scope").hidden = data.unit !== "seconds" || data.before !== null;
 byId("inverted").parentElement.hidden = byId("methods-section").hidden = data.before !== null;
-drawTimeline(reweigh);
-reweigh();
+drawTimeline(recompute);
+recompute();

@@ -5,13 +5,13 @@ function drawTimeline(onChoice) {
   if (threads.length === 0) return;
   byId("timeline-section").hidden = false;
   legend("legend", data.activities.map(([key, heading]) => [`var(--${key})`, heading]));
-  const ticks = [0, 1, 2, 3, 4].map((step) => element("span", "", spell((data.duration * step) / 4, "seconds")));
+  const times = [0, 1, 2, 3, 4].map((step) => (data.duration * step) / 4);
+  const ticks = times.map((time) => element("span", "", formatAmount(time, "seconds")));
   byId("axis").replaceChildren(...ticks);
 
   const isActive = data.activities.map(([key]) => SCOPES.active(key));
-  const busy = new Map(threads.map((thread) => {
-    return [thread, thread.weights.reduce((sum, [, activity, amount]) => sum + (isActive[activity] ? amount : 0), 0)];
-  }));
+  const addActive = (sum, [, activity, amount]) => sum + (isActive[activity] ? amount : 0);
+  const busy = new Map(threads.map((thread) => [thread, thread.weights.reduce(addActive, 0)]));
   for (const thread of threads.sort((a, b) => busy.get(b) - busy.get(a))) {
     const track = element("button", "track");
     track.title = thread.name;
@@ -19,7 +19,9 @@ function drawTimeline(onChoice) {
     track.append(element("span", "", thread.name), bands(thread.columns));
     track.onclick = () => {
       choice.thread = choice.thread === thread ? null : thread;
-      for (const other of byId("timeline").children) other.ariaPressed = other === track && choice.thread !== null;
+      for (const other of byId("timeline").children) {
+        other.ariaPressed = other === track && choice.thread !== null;
+      }
       onChoice();
     };
     byId("timeline").append(track);

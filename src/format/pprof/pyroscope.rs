@@ -1,7 +1,7 @@
 //! Makes the requests of Grafana Pyroscope's `push.v1.PusherService/Push`.
 //!
-//! The server makes a series of each distinct set of labels, and allows a tenant 5,000. So threads and
-//! processes aren't labels here, and an object's class is the leaf of its stack.
+//! The server makes a series of each distinct set of labels, and allows a tenant 5,000. So threads
+//! and processes aren't labels here, and an object's class is the leaf of its stack.
 
 use super::write::{Dialect, write_as};
 use crate::format::gzip_encoder;
@@ -52,13 +52,13 @@ struct RawProfile {
 /// must have `service_name`.
 pub fn requests(profile: &Profile, tags: &LabelSet) -> io::Result<Vec<Vec<u8>>> {
     let mut bodies = Vec::new();
-    for (name, whole) in kinds(profile, tags) {
+    for (name, whole) in split_by_kind(profile, tags) {
         // Without this, the server takes allocations for running totals, as Go's are.
         let own = [("__name__", name), ("__delta__", "false")];
         let pairs = own
             .into_iter()
             .chain(tags.iter().map(|(name, value)| (&**name, &**value)));
-        for pprof in pieces(whole)? {
+        for pprof in split_to_fit(whole)? {
             let labels = pairs.clone().map(|(name, value)| Pair {
                 name: name.into(),
                 value: value.into(),
@@ -80,13 +80,13 @@ pub fn requests(profile: &Profile, tags: &LabelSet) -> io::Result<Vec<Vec<u8>>> 
 }
 
 /// The profile as one of time and one of memory, each with one thread and no two samples alike.
-fn kinds(profile: &Profile, tags: &LabelSet) -> [(&'static str, Profile); 2] {
+fn split_by_kind(profile: &Profile, tags: &LabelSet) -> [(&'static str, Profile); 2] {
     let mut labels = LabelSets::default();
     let ids: Vec<_> = profile
         .labels
         .all()
         .iter()
-        .map(|set| labels.id(acceptable(set, tags)))
+        .map(|set| labels.id(server_labels(set, tags)))
         .collect();
     let id = |labels: LabelsId| ids[usize::from(labels.0)];
     let is_heap = profile.meta.mode == Mode::Retained;
@@ -153,7 +153,8 @@ fn kinds(profile: &Profile, tags: &LabelSet) -> [(&'static str, Profile); 2] {
     };
     let mut meta = profile.meta.without_hook_data();
     if is_heap {
-        // A heap is of its moment, and the server refuses a profile that began over an hour ago.
+        // A heap profile is a snapshot, so it is dated by its end. The server refuses one that
+        // began over an hour ago.
         meta.unix_started_at += meta.duration();
         meta.started_at = meta.stopped_at;
     }
@@ -181,7 +182,7 @@ fn kinds(profile: &Profile, tags: &LabelSet) -> [(&'static str, Profile); 2] {
 }
 
 /// The labels that fit beside the tags, under names that every version of the server takes.
-fn acceptable(set: &LabelSet, tags: &LabelSet) -> LabelSet {
+fn server_labels(set: &LabelSet, tags: &LabelSet) -> LabelSet {
     let rename = |(name, value): &(String, String)| {
         let name: String = name
             .chars()
@@ -199,7 +200,7 @@ fn acceptable(set: &LabelSet, tags: &LabelSet) -> LabelSet {
             value.clone(),
         )
     };
-    // The kind's two, the state, and one that the server adds.
+    // Four more labels are taken: `__name__`, `__delta__`, the state, and one that the server adds.
     let room = MOST_LABELS.saturating_sub(tags.len() + 4);
     set.iter()
         .filter(|(_, value)| !value.is_empty())
@@ -208,9 +209,9 @@ fn acceptable(set: &LabelSet, tags: &LabelSet) -> LabelSet {
         .collect()
 }
 
-/// Halves the profile until each piece is within the limits, and gzips them. Each has a millisecond of
-/// its own, or the server would take them for copies.
-fn pieces(whole: Profile) -> io::Result<Vec<Vec<u8>>> {
+/// Halves the profile until each piece is within the limits, and gzips them. Each has a millisecond
+/// of its own, or the server would take them for copies.
+fn split_to_fit(whole: Profile) -> io::Result<Vec<Vec<u8>>> {
     let (started_at, mut waiting, mut done) = (whole.meta.unix_started_at, vec![whole], Vec::new());
     while let Some(mut piece) = waiting.pop() {
         piece.meta.unix_started_at = started_at + done.len() as Nanos * MILLISECOND;

@@ -16,7 +16,7 @@ use prost::{DecodeError, Message};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
-/// A file can use one long string any number of times.
+/// Limits on a sample's labels, since a small file can repeat one long string any number of times.
 const MOST_LABELS: usize = 64;
 const LONGEST_LABEL: usize = 1024;
 
@@ -43,7 +43,8 @@ struct Reader {
     sets: LabelSets,
     /// By id, innermost first.
     locations: FxHashMap<u64, Vec<Frame>>,
-    /// The most frames that all stacks may have. Inlining can make them far more than the file's bytes.
+    /// The most frames that all stacks may have. Inlining can make them far more than the file's
+    /// bytes.
     limit: u64,
     frame_count: u64,
 }
@@ -122,7 +123,7 @@ pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadErro
         .and_then(|unit| nanoseconds_in(&unit))
         .unwrap_or(0)
         .saturating_mul(file.period.max(0) as u64);
-    lay_out(&mut profile, period);
+    assign_times_and_weights(&mut profile, period);
     Ok((profile, Annotations::default()))
 }
 
@@ -192,7 +193,7 @@ fn nanoseconds_in(unit: &str) -> Option<u64> {
 }
 
 /// Turns nanoseconds into weights, and puts each thread's samples end to end.
-fn lay_out(profile: &mut Profile, period: Nanos) {
+fn assign_times_and_weights(profile: &mut Profile, period: Nanos) {
     let is_timed = profile.meta.mode.is_timed();
     let common = profile
         .samples()
@@ -277,7 +278,7 @@ impl Reader {
         Ok(())
     }
 
-    /// With a caveat if the type's name isn't one that the mode implies.
+    /// Picks the sample types to read. Also returns a caveat if the main one has an unusual name.
     fn columns(&self, file: &messages::Profile) -> Result<(Columns, Option<String>), ReadError> {
         let pair =
             |kind: &messages::ValueType| Ok((self.string(kind.name)?, self.string(kind.unit)?));
@@ -340,7 +341,7 @@ impl Reader {
         })
     }
 
-    /// Those that are text, and that the model has no other place for.
+    /// The labels that have text values, other than those for the thread, state and class.
     fn user_labels(&mut self, labels: &[Label]) -> Result<LabelsId, ReadError> {
         let mut set = Vec::new();
         for label in labels

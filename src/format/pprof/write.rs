@@ -17,11 +17,12 @@ const MAPPING: u64 = 1;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
     File,
-    /// For a profile of time or of objects, but not both. Threads, processes and classes aren't labels.
+    /// For a profile of time or of objects, but not both. Threads, processes and classes aren't
+    /// labels.
     Pyroscope,
 }
 
-/// Only what the samples use gets in. An id is an index plus one.
+/// The strings and frames that the samples use. A location's id is its frame's index plus one.
 struct Tables<'a> {
     dialect: Dialect,
     profile: &'a Profile,
@@ -208,7 +209,7 @@ impl<'a> Tables<'a> {
         Ok(())
     }
 
-    /// Running totals are rounded, so that the sum of the estimates is the estimate of the sum.
+    /// Rounds the running totals, and not each row, so that the rows add up to the rounded total.
     fn write_objects(&mut self, thread: &'a Thread, out: &mut impl Write) -> io::Result<()> {
         let mut sums = BTreeMap::<_, [u64; 2]>::new();
         for object in &thread.allocations {

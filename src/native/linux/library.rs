@@ -87,7 +87,8 @@ pub fn each_mapped<F: FnMut(&Mapped) -> ControlFlow<()>>(mut visit: F) {
         _size: usize,
         visit: *mut c_void,
     ) -> c_int {
-        // SAFETY: the loader's pointers are valid during the call, and `visit` is the closure below.
+        // SAFETY: the loader's pointers are valid during the call, and `visit` is the closure
+        // below.
         unsafe {
             let info = &*info;
             let name = if info.dlpi_name.is_null() {

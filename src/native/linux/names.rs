@@ -29,8 +29,8 @@ const DISPATCH: &[&str] = &[
     "vm_call_cfunc",
 ];
 
-/// Prefixes of the other functions that only pass control along.
-const PLUMBING: &[&str] = &[
+/// Prefixes of the VM's other functions that only dispatch, yield or set up a call.
+const VM_GLUE: &[&str] = &[
     "call_thread_start_func",
     "co_start",
     "coroutine_",
@@ -117,8 +117,8 @@ pub fn is_dispatch(name: &str) -> bool {
 }
 
 /// Whether this function of the interpreter says nothing that the Ruby frames don't.
-pub fn is_plumbing(name: &str) -> bool {
-    is_dispatch(name) || name == "rb_call" || PLUMBING.iter().any(|prefix| name.starts_with(prefix))
+pub fn is_vm_glue(name: &str) -> bool {
+    is_dispatch(name) || name == "rb_call" || VM_GLUE.iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// Whether a process or a thread begins in this function.

@@ -1,7 +1,7 @@
 //! Publishes the list of loaded libraries.
 //!
-//! [`Reading`] and [`Snapshot`] are used in signal handlers, and must not lock, allocate or panic.
-//! The rest runs on ordinary threads, and never waits for a reader.
+//! [`ReadGuard`] and [`Snapshot`] are used in signal handlers, and must not lock, allocate or
+//! panic. The rest runs on ordinary threads, and never waits for a reader.
 
 use super::cpu::{self, Section};
 use super::elf::Symbols;
@@ -53,9 +53,9 @@ impl Snapshot {
 }
 
 /// Keeps snapshots from being freed.
-pub struct Reading(());
+pub struct ReadGuard(());
 
-impl Reading {
+impl ReadGuard {
     pub fn begin() -> Self {
         READERS.fetch_add(1, SeqCst);
         Self(())
@@ -69,7 +69,7 @@ impl Reading {
     }
 }
 
-impl Drop for Reading {
+impl Drop for ReadGuard {
     fn drop(&mut self) {
         READERS.fetch_sub(1, SeqCst);
     }
@@ -84,7 +84,7 @@ pub fn prepare(in_interpreter: u64) -> Result<(), String> {
         .iter()
         .find(|(library, _)| library.code.contains(&in_interpreter));
     let Some(library) = found.map(|(library, _)| library.clone()) else {
-        // What the scan found is still to be published.
+        // Forces the next call to scan again, and to publish what this scan found.
         registry.changes = None;
         return Err(format!(
             "native stacks need the interpreter's code, and no library holds {in_interpreter:#x}"

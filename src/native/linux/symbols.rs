@@ -3,13 +3,13 @@
 use super::elf::{self, DebugInfo, Symbols};
 use super::library::Library;
 use super::names;
-use super::registry::{Interpreter, Reading};
+use super::registry::{Interpreter, ReadGuard};
 use crate::stack_table::Func;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
 /// What is known of one address.
-pub struct Place {
+pub struct ResolvedAddress {
     pub library: Arc<Library>,
     /// Where the function starts, or else the address itself.
     start: u64,
@@ -20,7 +20,7 @@ pub struct Place {
     pub frames: Vec<(Arc<Func>, i32)>,
 }
 
-impl Place {
+impl ResolvedAddress {
     pub fn is_in_library_of(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.library, &other.library)
     }
@@ -46,17 +46,17 @@ struct Source {
 pub struct Symbolizer {
     generation: u64,
     interpreter: Option<Arc<Interpreter>>,
-    /// The first that holds an address is the last to have been loaded there.
+    /// If several hold an address, the most recently loaded comes first.
     sources: Vec<Source>,
-    places: FxHashMap<u64, Option<Arc<Place>>>,
+    places: FxHashMap<u64, Option<Arc<ResolvedAddress>>>,
     funcs: FxHashSet<Arc<Func>>,
 }
 
 impl Symbolizer {
-    /// Takes up the latest list of libraries. It takes no lock, so a fork can't leave one held.
-    pub fn catch_up(&mut self) {
-        let reading = Reading::begin();
-        let Some(snapshot) = reading
+    /// Switches to the latest list of libraries. It takes no lock, so a fork can't leave one held.
+    pub fn refresh(&mut self) {
+        let guard = ReadGuard::begin();
+        let Some(snapshot) = guard
             .snapshot()
             .filter(|new| new.generation != self.generation)
         else {
@@ -77,14 +77,14 @@ impl Symbolizer {
         self.places.clear();
     }
 
-    pub fn knows_the_loop(&self) -> bool {
+    pub fn has_loop_symbols(&self) -> bool {
         self.interpreter
             .as_ref()
             .is_some_and(|interpreter| !interpreter.loops.is_empty())
     }
 
     /// None if no library ever held the address.
-    pub fn place(&mut self, address: u64) -> Option<Arc<Place>> {
+    pub fn place(&mut self, address: u64) -> Option<Arc<ResolvedAddress>> {
         if let Some(known) = self.places.get(&address) {
             return known.clone();
         }
@@ -93,7 +93,7 @@ impl Symbolizer {
         place
     }
 
-    fn look_up(&mut self, address: u64) -> Option<Place> {
+    fn look_up(&mut self, address: u64) -> Option<ResolvedAddress> {
         let source = self
             .sources
             .iter_mut()
@@ -131,10 +131,10 @@ impl Symbolizer {
         if name.as_deref().is_some_and(names::is_start_up) {
             levels.clear();
         } else if in_interpreter {
-            // What was inlined into plumbing is plumbing.
+            // A function that was inlined into the VM's glue is hidden with it.
             let folded = levels
                 .iter()
-                .rposition(|level| level.name.as_deref().is_none_or(names::is_plumbing));
+                .rposition(|level| level.name.as_deref().is_none_or(names::is_vm_glue));
             levels.drain(..folded.map_or(0, |last| last + 1));
         }
 
@@ -152,7 +152,7 @@ impl Symbolizer {
             };
             (self.share(func), level.line)
         });
-        Some(Place {
+        Some(ResolvedAddress {
             frames: frames.collect(),
             library,
             start,

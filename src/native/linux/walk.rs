@@ -12,8 +12,8 @@ const MAX_STEPS: usize = 2000;
 /// A function may keep data this far below the stack pointer.
 const RED_ZONE: u64 = 128;
 const MAX_STACK_BYTES: u64 = 8 << 20;
-/// How many frames are kept whole when the interpreter's loop can't be recognised.
-const BLIND_DEPTH: usize = 32;
+/// If the interpreter's loop has no symbol, its frames past this depth are taken for the loop.
+const FALLBACK_DEPTH: usize = 32;
 
 /// The unwinder's cache. Each handler that may run at the same time needs its own.
 pub struct Scratch(cpu::Cache);
@@ -39,11 +39,11 @@ pub unsafe fn unwind(
     read: &mut dyn FnMut(u64) -> Option<u64>,
     out: &mut [u64],
 ) -> usize {
-    let reading = registry::Reading::begin();
-    let Some(snapshot) = reading.snapshot().filter(|_| !ucontext.is_null()) else {
+    let guard = registry::ReadGuard::begin();
+    let Some(snapshot) = guard.snapshot().filter(|_| !ucontext.is_null()) else {
         return 0;
     };
-    // SAFETY: as the caller promised.
+    // SAFETY: `ucontext` isn't null, so by the caller's promise it points to a `ucontext_t`.
     let (pc, mut registers) =
         cpu::interrupted(unsafe { &(*ucontext.cast::<libc::ucontext_t>()).uc_mcontext });
     let stack =
@@ -71,7 +71,7 @@ pub unsafe fn unwind(
         let is_jit = !snapshot.is_in_a_library(address);
         let is_own = interpreter.library.code.contains(&address);
         let may_be_loop = || match interpreter.loops.as_slice() {
-            [] => step >= BLIND_DEPTH || !in_leaf,
+            [] => step >= FALLBACK_DEPTH || !in_leaf,
             loops => loops.iter().any(|range| range.contains(&address)),
         };
         if is_jit || (is_own && may_be_loop()) {

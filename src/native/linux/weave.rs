@@ -5,12 +5,12 @@
 //! native one may be cut short.
 
 use super::names;
-use super::symbols::{Place, Symbolizer};
+use super::symbols::{ResolvedAddress, Symbolizer};
 use crate::native::{BOUNDARY, RubyFrame, Woven};
 use std::sync::Arc;
 
 /// Native frames with no Ruby code between them, leaf first.
-type Segment = [Arc<Place>];
+type Segment = [Arc<ResolvedAddress>];
 
 /// Names native addresses, and remembers them. It reads a library's file when it first meets it.
 #[derive(Default)]
@@ -27,7 +27,7 @@ impl Weaver {
     /// Ruby frame comes out once, in order.
     pub fn weave(&mut self, ruby: &[RubyFrame], native: &[u64]) -> Vec<Woven> {
         let symbolizer = &mut self.symbolizer;
-        symbolizer.catch_up();
+        symbolizer.refresh();
         let mut segments: Vec<Vec<_>> = native
             .split(|&address| address == BOUNDARY)
             .map(|addresses| {
@@ -44,40 +44,40 @@ impl Weaver {
             .iter()
             .map(|frame| symbolizer.place(frame.entry?))
             .collect();
-        let mut cloth = Cloth {
+        let mut mixed = MixedStack {
             entries,
             next: 0,
             woven: Vec::with_capacity(ruby.len() + native.len()),
         };
 
         let Some((leaf, later)) = segments.split_first() else {
-            return cloth.finish();
+            return mixed.finish();
         };
         let c_methods = ruby
             .iter()
             .take_while(|frame| frame.entry.is_some())
             .count();
-        let rest = cloth.add_leaf_methods(leaf, c_methods);
-        let own = if symbolizer.knows_the_loop() {
+        let rest = mixed.add_leaf_methods(leaf, c_methods);
+        let own = if symbolizer.has_loop_symbols() {
             rest.len()
         } else {
-            cloth.guess_boundary(rest)
+            mixed.guess_boundary(rest)
         };
         let (own, beyond) = rest.split_at(own);
-        if cloth.next < ruby.len() || ruby.is_empty() {
-            cloth.add_native(own);
+        if mixed.next < ruby.len() || ruby.is_empty() {
+            mixed.add_native(own);
         }
         beyond
             .split(|place| place.in_interpreter)
-            .for_each(|segment| cloth.add_later(segment));
-        later.iter().for_each(|segment| cloth.add_later(segment));
-        cloth.finish()
+            .for_each(|segment| mixed.add_later(segment));
+        later.iter().for_each(|segment| mixed.add_later(segment));
+        mixed.finish()
     }
 }
 
 /// A stripped C library has no names for the functions that start a thread or call `main`.
-fn drop_nameless_start_up(segment: &mut Vec<Arc<Place>>) {
-    let is_start_up = |place: &Arc<Place>| match &place.name {
+fn drop_nameless_start_up(segment: &mut Vec<Arc<ResolvedAddress>>) {
+    let is_start_up = |place: &Arc<ResolvedAddress>| match &place.name {
         Some(name) => names::is_start_up(name),
         None => place.library.file_name().starts_with("libc.so"),
     };
@@ -86,16 +86,16 @@ fn drop_nameless_start_up(segment: &mut Vec<Arc<Place>>) {
     }
 }
 
-/// A mixed stack in the making.
-struct Cloth {
+/// A stack of Ruby and native frames, as it is built from the leaf.
+struct MixedStack {
     /// For each Ruby frame, its C function.
-    entries: Vec<Option<Arc<Place>>>,
+    entries: Vec<Option<Arc<ResolvedAddress>>>,
     /// The first Ruby frame that isn't in `woven`.
     next: usize,
     woven: Vec<Woven>,
 }
 
-impl Cloth {
+impl MixedStack {
     /// Shares the leaf segment among the first `count` Ruby frames, which are C methods. Returns
     /// the part that called them.
     fn add_leaf_methods<'a>(&mut self, mut segment: &'a Segment, count: usize) -> &'a Segment {
@@ -103,7 +103,7 @@ impl Cloth {
             if segment.is_empty() {
                 break;
             }
-            let length = self.reach_of(method, segment).unwrap_or_else(|| {
+            let length = self.frames_within(method, segment).unwrap_or_else(|| {
                 // After a tail call, its frames end where it was called from.
                 let outer = (method + 1..count).find_map(|outer| self.find_entry(outer, segment));
                 let inner = &segment[..outer.unwrap_or(segment.len())];
@@ -122,9 +122,9 @@ impl Cloth {
         while let Some(outermost) = segment.last() {
             let remaining = || self.next..self.entries.len();
             let by_function =
-                remaining().find_map(|method| Some((method, self.reach_of(method, segment)?)));
+                remaining().find_map(|method| Some((method, self.frames_within(method, segment)?)));
             let by_library = || {
-                let is_near = |entry: &Arc<Place>| entry.is_in_library_of(outermost);
+                let is_near = |entry: &Arc<ResolvedAddress>| entry.is_in_library_of(outermost);
                 let method =
                     remaining().find(|&method| self.entries[method].as_ref().is_some_and(is_near));
                 method.map(|method| (method, segment.len()))
@@ -145,7 +145,8 @@ impl Cloth {
             .filter_map(|method| self.find_entry(method, segment))
             .min();
         let inner = &segment[..entry.unwrap_or(segment.len())];
-        let is_hidden = |place: &Arc<Place>| place.in_interpreter && place.frames.is_empty();
+        let is_hidden =
+            |place: &Arc<ResolvedAddress>| place.in_interpreter && place.frames.is_empty();
         inner.iter().position(is_hidden).unwrap_or(inner.len())
     }
 
@@ -158,14 +159,14 @@ impl Cloth {
 
     /// How many frames of `segment` ran within a method, if its function is one of them. That
     /// function may have called itself, so this takes all its frames short of the next method's.
-    fn reach_of(&self, method: usize, segment: &Segment) -> Option<usize> {
+    fn frames_within(&self, method: usize, segment: &Segment) -> Option<usize> {
         let least = self.find_entry(method, segment)? + 1;
         let rest = &segment[least..];
         let rest = &rest[..self.find_entry(method + 1, rest).unwrap_or(rest.len())];
         let mut within = rest
             .iter()
-            .take_while(|place| !place.is_interpreter(names::is_plumbing));
-        let is_entry = |place: &Arc<Place>| place.is_in_function_of(&segment[least - 1]);
+            .take_while(|place| !place.is_interpreter(names::is_vm_glue));
+        let is_entry = |place: &Arc<ResolvedAddress>| place.is_in_function_of(&segment[least - 1]);
         let mut length = least;
         while let Some(skipped) = within.position(is_entry) {
             length += skipped + 1;

@@ -47,30 +47,30 @@ impl<'a> Cursor<'a> {
         self.rest.is_none_or(<[u8]>::is_empty)
     }
 
-    pub fn most_rows(&self) -> usize {
+    pub fn max_rows(&self) -> usize {
         self.rest.map_or(0, |rest| rest.len().div_ceil(2))
     }
 
     /// None for a null.
     #[inline]
-    pub fn whole(&mut self) -> Result<Option<u64>, ReadError> {
+    pub fn integer(&mut self) -> Result<Option<u64>, ReadError> {
         let Some(rest) = self.rest else {
             return Ok(None);
         };
         let (number, length) = digits(rest, 0, 18);
-        if self.pass(length) {
+        if self.skip_row(length) {
             Ok(Some(number))
         } else {
-            self.unusual(rest)
+            self.parse_with_serde(rest)
         }
     }
 
     #[inline]
     pub fn required(&mut self) -> Result<u64, ReadError> {
-        self.whole()?.ok_or_else(|| self.refusal(b"null"))
+        self.integer()?.ok_or_else(|| self.invalid_row(b"null"))
     }
 
-    /// From milliseconds.
+    /// Reads milliseconds, and returns nanoseconds.
     #[inline]
     pub fn nanoseconds(&mut self) -> Result<Option<i64>, ReadError> {
         let Some(rest) = self.rest else {
@@ -79,16 +79,19 @@ impl<'a> Cursor<'a> {
         let (whole, length) = digits(rest, 0, 12);
         if let Some((b'.', fraction)) = rest[length..].split_first() {
             let (number, places) = digits(fraction, whole, 6);
-            if self.pass(length + 1 + places) {
+            if self.skip_row(length + 1 + places) {
                 return Ok(Some(
                     (number * [1_000_000, 100_000, 10_000, 1000, 100, 10, 1][places]) as i64,
                 ));
             }
-        } else if rest.starts_with(b"null") && self.pass(4) {
-            return Ok(None);
+        } else if rest.starts_with(b"null") {
+            let was_whole_row = self.skip_row(4);
+            if was_whole_row {
+                return Ok(None);
+            }
         }
         Ok(self
-            .unusual::<f64>(rest)?
+            .parse_with_serde::<f64>(rest)?
             .map(|milliseconds| (milliseconds * 1e6).round() as i64))
     }
 
@@ -97,29 +100,30 @@ impl<'a> Cursor<'a> {
         let rest = self
             .rest
             .filter(|rest| !rest.is_empty())
-            .ok_or_else(|| self.uneven())?;
+            .ok_or_else(|| self.length_mismatch())?;
         let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<&RawValue>();
         let value = values
             .next()
             .and_then(Result::ok)
-            .ok_or_else(|| self.refusal(rest))?;
+            .ok_or_else(|| self.invalid_row(rest))?;
         self.rest = match rest[values.byte_offset()..].trim_ascii_start() {
             [b',', after @ ..] | after @ [] => Some(after),
-            _ => return Err(self.refusal(rest)),
+            _ => return Err(self.invalid_row(rest)),
         };
         Ok(value.get().as_bytes())
     }
 
-    /// The next row's text, if it is an object with no brace inside. Otherwise a part of it, or None.
+    /// If the next row is an object, its text up to the first `}`. That is all of it, unless it has
+    /// a brace inside.
     #[inline]
     pub fn up_to_brace(&self) -> Option<&'a [u8]> {
         let rest = self.rest.filter(|rest| rest.starts_with(b"{"))?;
         Some(&rest[..=memchr::memchr(b'}', rest)?])
     }
 
-    /// Moves on if the next row has this length, and isn't the last.
+    /// Skips the next row if it has this length and isn't the last. Returns whether it did.
     #[inline]
-    pub fn pass(&mut self, length: usize) -> bool {
+    pub fn skip_row(&mut self, length: usize) -> bool {
         let after = self
             .rest
             .filter(|_| length > 0)
@@ -133,29 +137,32 @@ impl<'a> Cursor<'a> {
         if self.is_done() {
             Ok(())
         } else {
-            Err(self.uneven())
+            Err(self.length_mismatch())
         }
     }
 
-    /// The last row, or one with spaces, a sign or an exponent.
+    /// The slow path, for the last row, or one with spaces, a sign or an exponent.
     #[cold]
-    fn unusual<T: DeserializeOwned>(&mut self, rest: &[u8]) -> Result<Option<T>, ReadError> {
+    fn parse_with_serde<T: DeserializeOwned>(
+        &mut self,
+        rest: &[u8],
+    ) -> Result<Option<T>, ReadError> {
         if rest.is_empty() {
-            return Err(self.uneven());
+            return Err(self.length_mismatch());
         }
         let row = rest.split(|&byte| byte == b',').next().unwrap_or(rest);
         self.rest = self
             .rest
             .map(|rest| rest.get(row.len() + 1..).unwrap_or_default());
-        serde_json::from_slice(row).map_err(|_| self.refusal(row))
+        serde_json::from_slice(row).map_err(|_| self.invalid_row(row))
     }
 
-    fn refusal(&self, row: &[u8]) -> ReadError {
+    fn invalid_row(&self, row: &[u8]) -> ReadError {
         let shown = String::from_utf8_lossy(&row[..row.len().min(40)]);
         ReadError::Inconsistent(format!("{} can't be {}", self.name, shown.trim()))
     }
 
-    fn uneven(&self) -> ReadError {
+    fn length_mismatch(&self) -> ReadError {
         ReadError::Inconsistent(format!(
             "{} has columns of different lengths, in {}",
             self.table, self.name

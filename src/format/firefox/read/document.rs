@@ -11,7 +11,10 @@ use std::collections::BTreeMap;
 
 /// Declares structs whose fields may be missing, and are spelled in camel case.
 macro_rules! parts {
-    ($($(#[$doc:meta])* $name:ident $(<$life:lifetime>)? { $($(#[$field_doc:meta])* $field:ident: $kind:ty,)* })*) => {$(
+    ($(
+        $(#[$doc:meta])*
+        $name:ident $(<$life:lifetime>)? { $($(#[$field_doc:meta])* $field:ident: $kind:ty,)* }
+    )*) => {$(
         $(#[$doc])*
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]

@@ -1,4 +1,4 @@
-//! Reads one thread's samples and objects, and has its markers read.
+//! Reads one thread's samples, markers and objects.
 
 use super::column::Cursor;
 use super::document::{Allocations, Entry, OwnEntry, Samples};
@@ -54,10 +54,10 @@ pub fn thread(
         || markers::read(&context, &entry.markers, &own.exact_markers),
     );
     let (mut samples, mut allocations) = (samples?, context.allocations(&entry.js_allocations)?);
-    label(&mut samples, &own.sample_labels, labels, |sample| {
+    apply_labels(&mut samples, &own.sample_labels, labels, |sample| {
         &mut sample.labels
     })?;
-    label(&mut allocations, &own.allocation_labels, labels, |object| {
+    apply_labels(&mut allocations, &own.allocation_labels, labels, |object| {
         &mut object.labels
     })?;
     Ok(Thread {
@@ -80,7 +80,7 @@ pub fn thread(
 }
 
 /// Gives each run of rows its labels.
-fn label<T>(
+fn apply_labels<T>(
     mut rows: &mut [T],
     runs: &[(usize, usize)],
     ids: &[LabelsId],
@@ -107,11 +107,11 @@ fn in_parallel_if<A, B: Send>(
             signal::with_signals_blocked(|| thread::Builder::new().spawn_scoped(scope, &second))
                 .ok()
         };
-        let helper = is_worth_it.then(spawn).flatten();
+        let worker = is_worth_it.then(spawn).flatten();
         (
             first(),
-            helper.map_or_else(&second, |helper| {
-                helper.join().unwrap_or_else(|panic| resume_unwind(panic))
+            worker.map_or_else(&second, |worker| {
+                worker.join().unwrap_or_else(|panic| resume_unwind(panic))
             }),
         )
     })
@@ -127,10 +127,10 @@ impl Context<'_> {
         let mut times = table.time.cursor("samples", "a time")?;
         let mut weights = table.weight.cursor("samples", "a weight")?;
         let mut samples = Vec::new();
-        samples.make_room(table.length.min(stacks.most_rows()));
+        samples.make_room(table.length.min(stacks.max_rows()));
         os::prefer_huge_pages(samples.spare_capacity_mut());
         while !stacks.is_done() {
-            let (stack, state) = match stacks.whole()? {
+            let (stack, state) = match stacks.integer()? {
                 Some(stack) => *row(self.stacks, stack, "stack")?,
                 None => (interner.placeholder(Placeholder::NoFrames), State::Running),
             };
@@ -141,7 +141,7 @@ impl Context<'_> {
                 &mut samples,
                 Sample {
                     state,
-                    ..Sample::running(time, weights.whole()?.unwrap_or(1), stack)
+                    ..Sample::running(time, weights.integer()?.unwrap_or(1), stack)
                 },
             );
         }

@@ -13,13 +13,13 @@ use crate::profile::{Datum, Detail, Marker, Phase, UserMarker};
 use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;
 
-/// What a name and a payload say. A marker's phase and length are put in afterwards.
-type Meaning = (Option<StackId>, Detail);
+/// A marker's cause and detail. Its phase and length are filled in afterwards.
+type ParsedPayload = (Option<StackId>, Detail);
 
 /// Most markers have one of a few payloads, and each of those is parsed once.
 struct Payloads<'a> {
     rest: Cursor<'a>,
-    known: FxHashMap<(u64, &'a [u8]), Meaning>,
+    known: FxHashMap<(u64, &'a [u8]), ParsedPayload>,
 }
 
 pub fn read(
@@ -40,7 +40,7 @@ pub fn read(
     exact.extend(exact_markers.iter().map(|(index, marker)| (*index, marker)));
 
     let mut markers = Vec::new();
-    markers.make_room(table.length.min(names.most_rows()));
+    markers.make_room(table.length.min(names.max_rows()));
     os::prefer_huge_pages(markers.spare_capacity_mut());
     while !names.is_done() {
         let (name, phase) = (
@@ -89,33 +89,40 @@ fn cursor<'a>(column: Column<'a>, name: &'static str) -> Result<Cursor<'a>, Read
 }
 
 impl Payloads<'_> {
-    fn next(&mut self, context: &Context, name: u64) -> Result<Meaning, ReadError> {
-        // A known payload is a whole value, so text that is the same needs no parse to find its end.
+    fn next(&mut self, context: &Context, name: u64) -> Result<ParsedPayload, ReadError> {
+        // Fast path: text that equals a cached payload is a whole JSON value, so its end is known
+        // without parsing.
         if let Some(text) = self.rest.up_to_brace()
-            && let Some(meaning) = self.known.get(&(name, text))
-            && self.rest.pass(text.len())
+            && let Some(parsed) = self.known.get(&(name, text))
         {
-            return Ok(copy(meaning));
+            let was_whole_row = self.rest.skip_row(text.len());
+            if was_whole_row {
+                return Ok(copy(parsed));
+            }
         }
         let text = self.rest.value()?;
-        if let Some(meaning) = self.known.get(&(name, text)) {
-            return Ok(copy(meaning));
+        if let Some(parsed) = self.known.get(&(name, text)) {
+            return Ok(copy(parsed));
         }
         if self.known.len() > 1000 {
             self.known.clear();
         }
-        let meaning = meaning(context, row(context.strings, name, "string")?, text)?;
-        self.known.insert((name, text), copy(&meaning));
-        Ok(meaning)
+        let parsed = parse_payload(context, row(context.strings, name, "string")?, text)?;
+        self.known.insert((name, text), copy(&parsed));
+        Ok(parsed)
     }
 }
 
 #[inline]
-fn copy((cause, detail): &Meaning) -> Meaning {
+fn copy((cause, detail): &ParsedPayload) -> ParsedPayload {
     (*cause, detail.checked_clone())
 }
 
-fn meaning(context: &Context, name: &str, payload: &[u8]) -> Result<Meaning, ReadError> {
+fn parse_payload(
+    context: &Context,
+    name: &str,
+    payload: &[u8],
+) -> Result<ParsedPayload, ReadError> {
     // serde_json unescapes a string in a buffer of its own, which doubles as it grows.
     memory::require(2 * payload.len());
     let mut data: Datum = serde_json::from_slice(payload)

@@ -5,7 +5,7 @@ mod document;
 mod events;
 mod list;
 mod markers;
-mod shortcut;
+mod skeleton;
 mod stacks;
 mod vernier;
 
@@ -20,14 +20,15 @@ use crate::profile::{
 use crate::stack_table::Interner;
 use document::{Document, OwnHeader};
 use list::List;
-use serde_json::error::Category as Fault;
+use serde_json::error::Category as ErrorKind;
 
 pub fn read(text: &str) -> Result<(Profile, Annotations), ReadError> {
-    // A layout that the shortcut doesn't know can look like a fault in the file, so a plain parse has the last word.
-    if let Some(Ok(whole)) = shortcut::Outline::of(text).parse().map(convert) {
+    // The fast path can fail on a valid file with an unexpected layout, so only a full parse
+    // reports errors.
+    if let Some(Ok(whole)) = skeleton::Skeleton::of(text).parse().map(convert) {
         return Ok(whole);
     }
-    convert(serde_json::from_str(text).map_err(|error| explain(text, error))?)
+    convert(serde_json::from_str(text).map_err(|error| classify_error(text, error))?)
 }
 
 fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
@@ -109,8 +110,8 @@ fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
     Ok((profile, annotations))
 }
 
-/// A later version may fail to parse, and should say why all the same.
-fn explain(text: &str, error: serde_json::Error) -> ReadError {
+/// A file of a later format version may fail to parse, and is then reported as too new.
+fn classify_error(text: &str, error: serde_json::Error) -> ReadError {
     let version = text.split_once("\"formatVersion\":").and_then(|(_, rest)| {
         rest.trim_start()
             .split(|c: char| !c.is_ascii_digit())
@@ -118,26 +119,27 @@ fn explain(text: &str, error: serde_json::Error) -> ReadError {
             .parse::<u64>()
             .ok()
     });
-    // A number that was cut off is an error of syntax.
+    // serde_json reports a number that was cut off as a syntax error, and not as the end of the
+    // input.
     let is_at_end = (error.line(), error.column())
         >= (
             text.lines().count(),
             text.lines().last().map_or(0, str::len),
         );
     match (error.classify(), version) {
-        (Fault::Eof, _) => ReadError::Truncated,
-        (Fault::Syntax, _) if is_at_end && !text.ends_with('}') => ReadError::Truncated,
+        (ErrorKind::Eof, _) => ReadError::Truncated,
+        (ErrorKind::Syntax, _) if is_at_end && !text.ends_with('}') => ReadError::Truncated,
         (_, Some(version)) if version > FORMAT_VERSION => ReadError::Newer { version },
-        (_, Some(_)) => ReadError::Inconsistent(brief(&error)),
+        (_, Some(_)) => ReadError::Inconsistent(short_message(&error)),
         (_, None) => ReadError::Foreign(format!(
             "its JSON is not that of vernier_rs or Vernier: {}",
-            brief(&error)
+            short_message(&error)
         )),
     }
 }
 
 /// The message quotes the value at fault, which may be of any length.
-fn brief(error: &serde_json::Error) -> String {
+fn short_message(error: &serde_json::Error) -> String {
     let message = error.to_string();
     if message.len() <= 200 {
         return message;

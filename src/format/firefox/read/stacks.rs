@@ -9,7 +9,8 @@ use crate::memory::{self, Grow};
 use crate::profile::State;
 use crate::stack_table::{Frame, Func, FuncId, Interner, StackId};
 
-/// For each of the thread's stacks, the profile's, and the state that its colour stood for.
+/// For each of the thread's stacks: its id in the profile, and the state that its category stands
+/// for.
 pub fn intern(
     entry: &Entry,
     states: &[State],
@@ -63,11 +64,15 @@ fn parent_of(
     all: &[Option<u32>],
 ) -> Result<StackId, ReadError> {
     row(all, prefix, "stack")?;
-    known.get(prefix as usize).map(|&(parent, _)| parent).ok_or_else(|| {
-        ReadError::Inconsistent(format!(
-            "stack {index} has stack {prefix} as its parent: that is a cycle, or not parent-before-child order"
-        ))
-    })
+    known
+        .get(prefix as usize)
+        .map(|&(parent, _)| parent)
+        .ok_or_else(|| {
+            ReadError::Inconsistent(format!(
+                "stack {index} has stack {prefix} as its parent: \
+             that is a cycle, or not parent-before-child order"
+            ))
+        })
 }
 
 fn funcs(entry: &Entry) -> Result<Vec<Func>, ReadError> {

@@ -15,10 +15,12 @@ pub fn describe(profile: &mut Profile, header: &Header) -> Annotations {
         threads,
         ..
     } = profile;
-    let starter = header.initial_selected_threads.first().copied();
+    let starting_thread = header.initial_selected_threads.first().copied();
     for (index, thread) in threads.iter_mut().enumerate() {
         thread.identity.object_id = index as u64;
-        thread.is_start = starter.map_or(thread.identity.is_main, |starter| starter == index);
+        thread.is_start = starting_thread.map_or(thread.identity.is_main, |starting_thread| {
+            starting_thread == index
+        });
     }
     let samples = || threads.iter().flat_map(|thread| &thread.samples);
     let marker_ends = threads
@@ -77,8 +79,9 @@ pub fn describe(profile: &mut Profile, header: &Header) -> Annotations {
     }
 }
 
-/// The time from each thread's first sample to its last, over the weight between, to the microsecond.
-/// The end of the last is less sure, so it counts only if that is a wait with most of the weight.
+/// Estimates the interval, to the microsecond: the time from each thread's first sample to its
+/// last, over the weight in between. The last sample's end is uncertain, so it counts only if it is
+/// a wait with most of the thread's weight.
 fn measure_interval(threads: &[Thread]) -> Option<Nanos> {
     let (mut time, mut weight) = (0.0, 0.0);
     for thread in threads {
@@ -95,7 +98,8 @@ fn measure_interval(threads: &[Thread]) -> Option<Nanos> {
     (weight > 0.0).then(|| ((time / weight / 1e3).round() * 1e3) as Nanos)
 }
 
-/// A long wait is one sample. The thread that stops the profile has woken from it, which left a marker.
+/// When the wait in a thread's last sample ended: at the thread's exit, or for the thread that
+/// stopped the profile, at the end of its last marker.
 fn end_of_wait(last: &Sample, thread: &Thread) -> Option<Nanos> {
     let woke_at = thread
         .markers

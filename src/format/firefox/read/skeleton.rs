@@ -1,7 +1,8 @@
-//! Parses a document without passing over its samples and markers, which are most of it and are read
-//! later anyway.
+//! The fast path: parses a document without its sample and marker columns, which are most of it and
+//! are read later anyway.
 //!
-//! It knows the layouts that we and Vernier write. Anything unexpected leaves the work to a plain parse.
+//! It knows the layouts that we and Vernier write. Anything unexpected leaves the work to a plain
+//! parse.
 
 use super::column::Column;
 use super::document::Document;
@@ -28,34 +29,35 @@ const MARKER_LISTS: [List; 4] = [
     (r#","phase":["#, "]"),
 ];
 const CATEGORY: List = (r#","category":["#, "]");
-/// A payload may have this ending in it too. What is left then has too many brackets to parse.
+/// A payload may contain this ending too. The skeleton then has unbalanced brackets, and fails to
+/// parse.
 const DATA: List = (r#","data":["#, r#"],"length":"#);
 
-/// A document with each long column's number in place of the column.
-pub struct Outline<'a> {
+/// A document's text, with each long column replaced by its index in `columns`.
+pub struct Skeleton<'a> {
     text: String,
     columns: Vec<&'a str>,
     rest: &'a str,
 }
 
-impl<'a> Outline<'a> {
+impl<'a> Skeleton<'a> {
     pub fn of(document: &'a str) -> Self {
-        let mut outline = Self {
+        let mut skeleton = Self {
             text: String::new(),
             columns: Vec::new(),
             rest: document,
         };
-        while let Some(at) = memmem::find(outline.rest.as_bytes(), SAMPLES.as_bytes()) {
-            let table = &outline.rest[at + SAMPLES.len()..];
+        while let Some(at) = memmem::find(skeleton.rest.as_bytes(), SAMPLES.as_bytes()) {
+            let table = &skeleton.rest[at + SAMPLES.len()..];
             let unit = UNITS
                 .iter()
                 .find(|&unit| table.starts_with(unit))
                 .map_or(0, |unit| unit.len());
-            outline.copy(at + SAMPLES.len() + unit);
-            outline.take_tables();
+            skeleton.copy(at + SAMPLES.len() + unit);
+            skeleton.extract_tables();
         }
-        outline.copy(outline.rest.len());
-        outline
+        skeleton.copy(skeleton.rest.len());
+        skeleton
     }
 
     /// None unless the columns that were left out are just those of its threads.
@@ -75,12 +77,13 @@ impl<'a> Outline<'a> {
         left.iter().all(Option::is_none).then_some(document)
     }
 
-    /// Goes as far as the layout is the expected one. Nothing reads the CPU's and the categories' lists.
-    fn take_tables(&mut self) -> Option<()> {
+    /// Extracts one thread's columns, and stops where the layout is unexpected. The CPU and
+    /// category columns are dropped, since nothing reads them.
+    fn extract_tables(&mut self) -> Option<()> {
         SAMPLE_LISTS
             .into_iter()
-            .try_for_each(|list| self.take(list))?;
-        self.cut(CPU);
+            .try_for_each(|list| self.extract(list))?;
+        self.skip(CPU);
         let count = self
             .rest
             .strip_prefix(r#","length":"#)?
@@ -88,13 +91,13 @@ impl<'a> Outline<'a> {
         self.copy(self.rest.len() - count.strip_prefix(MARKERS)?.len());
         MARKER_LISTS
             .into_iter()
-            .try_for_each(|list| self.take(list))?;
-        self.cut(CATEGORY);
-        self.take(DATA)
+            .try_for_each(|list| self.extract(list))?;
+        self.skip(CATEGORY);
+        self.extract(DATA)
     }
 
-    fn take(&mut self, list: List) -> Option<()> {
-        let column = self.cut(list)?;
+    fn extract(&mut self, list: List) -> Option<()> {
+        let column = self.skip(list)?;
         let number = self.columns.len().to_string();
         self.text.make_room(list.0.len() + number.len());
         self.text.extend([&list.0[..list.0.len() - 1], &number]);
@@ -103,13 +106,13 @@ impl<'a> Outline<'a> {
     }
 
     /// Moves past the list, if it comes next, and returns it with its brackets.
-    fn cut(&mut self, (opening, ending): List) -> Option<&'a str> {
+    fn skip(&mut self, (opening, ending): List) -> Option<&'a str> {
         let from = self
             .rest
             .starts_with(opening)
             .then(|| &self.rest[opening.len() - 1..])?;
         let Some(end) = memmem::find(from.as_bytes(), ending.as_bytes()) else {
-            // Another search for it would be as long.
+            // Give up on the rest, or each later thread would search to the end again.
             self.copy(self.rest.len());
             return None;
         };
