@@ -1,11 +1,11 @@
 //! Charges each wait for the GVL to the samples of whoever held it meanwhile.
 //!
-//! A hold gets the time for which it overlaps another thread's waits. Each overlap is an integral
-//! over all of the process's threads, less that over the thread's own, so the cost is O(n log n) in
-//! the samples, however many threads wait at once.
+//! A hold gets the time for which it overlaps other threads' waits: its overlap with all of the
+//! process's waits, less that with its own thread's. The cost is O(n log n) in the samples, however
+//! many threads wait at once.
 
 use super::Filter;
-use super::step_function::StepFunction;
+use super::overlap::{Interval, weighted_overlaps};
 use crate::memory::{self, Grow};
 use crate::profile::{LabelsId, Profile, Sample, State, Thread};
 use crate::stack_table::StackId;
@@ -15,6 +15,10 @@ use std::ops::Range;
 
 /// One, in the fixed point in which a wait's scale and the blame are counted.
 const ONE: i128 = 1 << 60;
+
+/// How many of the holds that began before a wait may be blamed for it. One thread has the GVL at a
+/// time, so an earlier one that seems to last into the wait has only been estimated too long.
+const EARLIER_HOLDS: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Holder {
@@ -30,23 +34,30 @@ pub type Blame = Vec<(Option<Holder>, f64)>;
 /// Nanoseconds since the profile's start.
 type Span = Range<i64>;
 
+struct Hold {
+    span: Span,
+    holder: Holder,
+    /// Its position among the process's holds, by their starts.
+    position: i64,
+}
+
+struct Wait {
+    span: Span,
+    /// The position of the first hold that may be blamed for it.
+    first_hold: i64,
+    /// What a nanosecond of overlap with it counts for.
+    scale: i128,
+}
+
 /// When one thread held the GVL, and when it waited for it.
 #[derive(Default)]
 struct Activity {
-    holds: Vec<(Span, Holder)>,
-    /// Each has a scale: what a nanosecond of overlap with it counts for.
-    waits: Vec<(Span, i128)>,
+    holds: Vec<Hold>,
+    waits: Vec<Wait>,
 }
 
-impl Activity {
-    fn holds(&self) -> impl Iterator<Item = (&Span, i128)> + Clone {
-        self.holds.iter().map(|(span, _)| (span, 1))
-    }
-
-    fn waits(&self) -> impl Iterator<Item = (&Span, i128)> + Clone {
-        self.waits.iter().map(|(span, scale)| (span, *scale))
-    }
-}
+/// By the thread's object id.
+type Process = BTreeMap<u64, Activity>;
 
 /// For the waits that pass the filter.
 pub fn gvl_blame(profile: &Profile, filter: &Filter) -> Blame {
@@ -58,15 +69,27 @@ pub fn gvl_blame(profile: &Profile, filter: &Filter) -> Blame {
             *sum = sum.saturating_add(amount);
         }
     };
-    for mut threads in activity_by_process(profile, filter).into_values() {
-        charge(None, scale_waits(&mut threads, profile.meta.period.into()));
-        let all_waits = StepFunction::new(threads.values().flat_map(Activity::waits));
-        for thread in threads.values() {
-            let own_waits = StepFunction::new(thread.waits());
-            for (span, holder) in &thread.holds {
-                let own = own_waits.integral(span);
-                charge(Some(*holder), all_waits.integral(span).wrapping_sub(own));
-            }
+    for mut process in activity_by_process(profile, filter).into_values() {
+        number_holds(&mut process);
+        charge(None, scale_waits(&mut process, profile.meta.period.into()));
+        let shares = overlaps_with_others(
+            &process,
+            |thread| {
+                thread
+                    .waits
+                    .iter()
+                    .map(|wait| (interval(&wait.span, wait.first_hold), wait.scale))
+            },
+            |thread| {
+                thread
+                    .holds
+                    .iter()
+                    .map(|hold| interval(&hold.span, hold.position))
+            },
+        );
+        let holds = process.values().flat_map(|thread| &thread.holds);
+        for (hold, share) in holds.zip(shares) {
+            charge(Some(hold.holder), share);
         }
     }
     let in_seconds = |(holder, sum)| (holder, sum as f64 / ONE as f64 / 1e9);
@@ -75,19 +98,21 @@ pub fn gvl_blame(profile: &Profile, filter: &Filter) -> Blame {
     blame
 }
 
-/// By process id, and then by the thread's object id. A process without waits is left out.
-fn activity_by_process(
-    profile: &Profile,
-    filter: &Filter,
-) -> BTreeMap<u32, BTreeMap<u64, Activity>> {
+/// By process id. A process without waits is left out.
+fn activity_by_process(profile: &Profile, filter: &Filter) -> BTreeMap<u32, Process> {
     let (keeps_thread, keeps) = (filter.threads(), filter.samples(profile));
-    let mut processes = BTreeMap::<u32, BTreeMap<u64, Activity>>::new();
+    let mut processes = BTreeMap::<u32, Process>::new();
     for thread in profile.threads.iter().filter(|thread| keeps_thread(thread)) {
         for (span, sample) in spans(profile, thread) {
             if sample.state == State::Stalled && keeps(sample.stack, sample.labels) {
                 let threads = processes.entry(thread.pid).or_default();
                 let activity = threads.entry(thread.identity.object_id).or_default();
-                memory::push(&mut activity.waits, (span, ONE));
+                let wait = Wait {
+                    span,
+                    first_hold: 0,
+                    scale: ONE,
+                };
+                memory::push(&mut activity.waits, wait);
             }
         }
     }
@@ -103,32 +128,87 @@ fn activity_by_process(
                 stack: sample.stack,
                 labels: sample.labels,
             };
-            (span, holder)
+            Hold {
+                span,
+                holder,
+                position: 0,
+            }
         };
         memory::extend(&mut activity.holds, holds.map(with_holder));
     }
     processes
 }
 
+/// Sets each hold's `position`, and each wait's `first_hold`.
+fn number_holds(process: &mut Process) {
+    let mut holds = memory::collect(process.values_mut().flat_map(|thread| &mut thread.holds));
+    memory::require(size_of_val(&*holds));
+    holds.sort_by_key(|hold| (hold.span.start, hold.holder.thread));
+    for (position, hold) in (0..).zip(&mut holds) {
+        hold.position = position;
+    }
+    let starts = memory::collect(holds.into_iter().map(|hold| hold.span.start));
+    for wait in process.values_mut().flat_map(|thread| &mut thread.waits) {
+        let earlier = starts.partition_point(|&start| start < wait.span.start);
+        wait.first_hold = earlier.saturating_sub(EARLIER_HOLDS) as i64;
+    }
+}
+
 /// Samples don't tile time exactly, so a wait's overlaps are scaled to add up to its length. If
 /// they cover too little of it, they aren't scaled, and the rest is blamed on a thread that isn't
 /// in the profile. Returns the sum of those remainders.
-fn scale_waits(threads: &mut BTreeMap<u64, Activity>, period: i128) -> i128 {
-    let all_holds = StepFunction::new(threads.values().flat_map(Activity::holds));
+fn scale_waits(process: &mut Process, period: i128) -> i128 {
+    // A wait is paired with the holds from its first on, so the ranks run backwards.
+    let covered = overlaps_with_others(
+        process,
+        |thread| {
+            thread
+                .holds
+                .iter()
+                .map(|hold| (interval(&hold.span, -hold.position), 1))
+        },
+        |thread| {
+            thread
+                .waits
+                .iter()
+                .map(|wait| interval(&wait.span, -wait.first_hold))
+        },
+    );
+    let waits = process.values_mut().flat_map(|thread| &mut thread.waits);
     let mut unexplained = 0i128;
-    for thread in threads.values_mut() {
-        let own_holds = StepFunction::new(thread.holds());
-        for (span, scale) in &mut thread.waits {
-            let length = i128::from(span.end) - i128::from(span.start);
-            let covered = all_holds.integral(span) - own_holds.integral(span);
-            if covered > 0 && length - covered <= (length / 2).max(2 * period) {
-                *scale = length * ONE / covered;
-            } else {
-                unexplained = unexplained.saturating_add((length - covered) * ONE);
-            }
+    for (wait, covered) in waits.zip(covered) {
+        let length = i128::from(wait.span.end) - i128::from(wait.span.start);
+        if covered > 0 && length - covered <= (length / 2).max(2 * period) {
+            wait.scale = length * ONE / covered;
+        } else {
+            unexplained = unexplained.saturating_add((length - covered) * ONE);
         }
     }
     unexplained
+}
+
+/// For each thread's queries in turn, the weighted overlap with the other threads' intervals.
+fn overlaps_with_others<'a, I, Q>(
+    process: &'a Process,
+    intervals: impl Fn(&'a Activity) -> I,
+    queries: impl Fn(&'a Activity) -> Q,
+) -> Vec<i128>
+where
+    I: Iterator<Item = (Interval, i128)>,
+    Q: Iterator<Item = Interval>,
+{
+    let threads = || process.values();
+    let mut sums = weighted_overlaps(threads().flat_map(&intervals), threads().flat_map(&queries));
+    let own = threads().flat_map(|thread| weighted_overlaps(intervals(thread), queries(thread)));
+    for (sum, own) in sums.iter_mut().zip(own) {
+        *sum = sum.wrapping_sub(own);
+    }
+    sums
+}
+
+fn interval(span: &Span, rank: i64) -> Interval {
+    let span = span.clone();
+    Interval { span, rank }
 }
 
 /// The time that each sample stands for. A running sample stands for the ticks up to its time. A

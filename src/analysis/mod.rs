@@ -12,10 +12,10 @@ mod diff;
 mod filter;
 mod idle;
 mod inverted;
+mod overlap;
 mod place;
 mod ranking;
 mod selection;
-mod step_function;
 
 pub use blame::{Blame, Holder, gvl_blame};
 pub use branches::{Branch, callees, callers};
