@@ -20,6 +20,9 @@ use std::sync::Arc;
 const MOST_LABELS: usize = 64;
 const LONGEST_LABEL: usize = 1024;
 
+/// The first byte of an entry of the string table, which is only copied.
+const STRING_KEY: u8 = 6 << 3 | 2;
+
 /// A key and a length.
 const LONGEST_FIELD_HEADER: usize = 20;
 
@@ -157,7 +160,12 @@ fn decode_fields(mut bytes: &[u8]) -> Result<messages::Profile, DecodeError> {
         file.functions.make_room(1);
         file.strings.make_room(1);
         file.comments.make_room(1);
-        memory::require(DECODING_GROWTH * length);
+        let growth = if bytes[0] == STRING_KEY {
+            2
+        } else {
+            DECODING_GROWTH
+        };
+        memory::require(growth * length);
         file.merge(&bytes[..length])?;
         bytes = &bytes[length..];
     }
