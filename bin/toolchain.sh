@@ -37,7 +37,8 @@ from_apt() {
 
 # WITH_RUBY=3.3.6 asks for that version; otherwise any supported one will do.
 need_ruby() {
-  local suits='exit ARGV[0].empty? ? (RUBY_VERSION.split(".").map(&:to_i) <=> [3, 3, 4]) >= 0 : RUBY_VERSION == ARGV[0]'
+  local suits='exit RUBY_VERSION == ARGV[0] unless ARGV[0].empty?
+               exit ([3, 3, 4]...[4, 1]).cover?(RUBY_VERSION.split(".").map(&:to_i))'
   has ruby && ruby -e "$suits" "${WITH_RUBY:-}" && return
   from_conda "ruby-${WITH_RUBY:-3.4.8}" "ruby=${WITH_RUBY:-3.4.8}"
 }
@@ -99,6 +100,10 @@ need_shop() {
   local built=$shop/lib/$machine-gnu/rubygems-integration/3.3.0
   ln -sfn "$machine-gnu" "$built/extensions/$machine"
   sed -i '1s|.*|#!/usr/bin/env ruby|' "$shop"/bin/{puma,sidekiq}
+  # nio4r's extension needs a newer glibc, so its Ruby selector stands in. That reads as many bytes
+  # of its wake-up pipe as stat reports, which on Linux is none, and would then spin for ever.
+  sed -i 's/@wakeup.read(@wakeup.stat.size)/@wakeup.read_nonblock(65_536, exception: false)/' \
+    "$built"/gems/nio4r-*/lib/nio/selector.rb
   export PATH=$shop/bin:$PATH LD_LIBRARY_PATH=$shop/links${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} NIO4R_PURE=true
   export GEM_PATH=$built:$shop/share/rubygems-integration/all:$(ruby -e 'print Gem.path.join(":")')
   export RUBYLIB=$shop/lib/ruby/vendor_ruby:$shop/lib/$machine-gnu/ruby/vendor_ruby/3.3.0${RUBYLIB:+:$RUBYLIB}

@@ -89,7 +89,7 @@ module VernierRs
       earlier
     end
 
-    def stoppable?(collector) = collector.state in :running | :paused | :inherited
+    def stoppable?(collector) = (collector.state in :running | :paused | :inherited)
 
     # If the block is on its way out with an exception of its own, ours must not replace it.
     def end_profile(collector, returned)

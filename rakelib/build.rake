@@ -30,8 +30,6 @@ task "build:native" do
   # Plain "linux" would match musl too, and a darwin with its version only that one.
   libc = local.version || "gnu" if local.os == "linux"
   spec.platform = Gem::Platform.new([local.cpu, local.os, libc])
-  spec.required_ruby_version =
-    [*spec.required_ruby_version.as_list, "< #{Gem::Version.new(RUBIES.last).bump}.a"]
   spec.extensions = []
   files = spec.files.grep_v(%r{\A(Cargo\.|src/|ext/)}) + libraries
   spec.files = [*files, Notices::FILE]

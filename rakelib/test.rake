@@ -6,9 +6,11 @@ def minitest(pattern, *flags, env: {})
      ENV.fetch("TEST", pattern), *ENV["TESTOPTS"]&.split
 end
 
-desc "Run every test; with WITH_RUBY, those that depend on the Ruby"
-task test: %w[test:rust test:loom test:types test:ruby] +
-           (ENV.key?("WITH_RUBY") ? [] : %w[test:shop])
+# The shop chooses its own Ruby.
+skipped = ENV.fetch("SKIP", "").split(",") + (ENV.key?("WITH_RUBY") ? %w[shop] : [])
+
+desc "Run every test; SKIP=rust,shop leaves those parts out"
+task test: (%w[rust loom types ruby install shop] - skipped).map { "test:#{_1}" }
 
 namespace :test do
   desc "Test the core crate"
@@ -31,8 +33,11 @@ namespace :test do
   desc "Test the gem; TEST=pattern picks the files"
   task(ruby: :compile) { minitest("test/**/*_test.rb") }
 
+  desc "Install the source gem, and profile a program"
+  task(install: :compile) { minitest("test/package/source_gem.rb") }
+
   desc "Find the faults in the Rails example, on Puma and Sidekiq"
-  task(:shop) { sh "bin/shop ruby test/faults_test.rb" }
+  task(:shop) { sh "bin/shop ruby -r ./test/idle_test test/faults_test.rb" }
 
   desc "Install the platform gem with each Ruby, and profile a program"
   task native: "build:native" do

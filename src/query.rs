@@ -44,11 +44,8 @@ pub fn time_breakdown(profile: &Profile, thread_ids: Option<Vec<u64>>) -> Datum 
         ..Filter::default()
     };
     let mut sums = Breakdown::default();
-    for thread in profile
-        .threads
-        .iter()
-        .filter(|thread| filter.keeps_thread(thread))
-    {
+    let keeps = filter.threads();
+    for thread in profile.threads.iter().filter(|thread| keeps(thread)) {
         for (sum, seconds) in sums
             .iter_mut()
             .zip(analysis::breakdown(thread, &profile.meta))

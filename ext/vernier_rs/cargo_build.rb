@@ -2,12 +2,18 @@
 
 require "fileutils"
 require "rbconfig"
+require "tmpdir"
 
 # Builds the extension for the running Ruby. Both `gem install` and `rake compile` use it.
 module CargoBuild
   ROOT = File.expand_path("../..", __dir__)
   LIBRARY =
     "vernier_rs/#{RUBY_VERSION[/\A\d+\.\d+/]}/vernier_rs.#{RbConfig::CONFIG["DLEXT"]}".freeze
+
+  UNKNOWN_RUBY = <<~TEXT.freeze
+    vernier_rs supports CRuby 3.3.4 to 4.0, and this is #{RUBY_ENGINE} #{RUBY_VERSION}.
+    It reads private layouts of the VM, which differ between versions. Look for a newer vernier_rs.
+  TEXT
 
   NO_CARGO = <<~TEXT
     vernier_rs is written in Rust, and `cargo` isn't on the PATH.
@@ -23,16 +29,23 @@ module CargoBuild
   TEXT
 
   class << self
-    def check_cargo
+    def check_requirements
+      abort UNKNOWN_RUBY unless known_ruby?
       abort NO_CARGO unless system(cargo, "--version", out: File::NULL)
     end
 
     # Without RUBY, cargo would reuse what it built for another version.
     def environment = { "RUBY" => RbConfig.ruby }
 
+    # The build folder takes hundreds of megabytes, so it is kept only if the user names one.
+    def with_target(&)
+      chosen = ENV.fetch("CARGO_TARGET_DIR", "")
+      chosen.empty? ? Dir.mktmpdir(&) : yield(File.expand_path(chosen, ROOT))
+    end
+
     # Builds in +target+, and puts the library under the load path +folder+.
     def install(target:, folder:)
-      check_cargo
+      check_requirements
       compile(target)
       built = Dir.glob("release/libvernier_rs.{so,dylib}", base: target).first
       library = File.join(folder, LIBRARY)
@@ -43,6 +56,11 @@ module CargoBuild
     end
 
     private
+
+    def known_ruby?
+      version = RUBY_VERSION.split(".").map(&:to_i)
+      RUBY_ENGINE == "ruby" && ([3, 3, 4]...[4, 1]).cover?(version)
+    end
 
     def cargo = ENV.fetch("CARGO", "cargo")
 

@@ -3,12 +3,11 @@
 require "shellwords"
 require_relative "cargo_build"
 
-CargoBuild.check_cargo
+CargoBuild.check_requirements
 
-# The build folder takes hundreds of megabytes, so it doesn't outlive the build.
-script = "Dir.mktmpdir { |target| CargoBuild.install(target:, folder: File.expand_path(ARGV[0])) }"
-command = [RbConfig.ruby, "-rtmpdir", "-r#{__dir__}/cargo_build.rb", "-e", script]
-          .shelljoin.gsub("$", "$$")
+script = "folder = File.expand_path(ARGV[0]); " \
+         "CargoBuild.with_target { |target| CargoBuild.install(target:, folder:) }"
+command = [RbConfig.ruby, "-r#{__dir__}/cargo_build.rb", "-e", script].shelljoin.gsub("$", "$$")
 
 File.write("Makefile", <<~MAKE)
   sitearchdir = #{RbConfig::CONFIG["sitearchdir"]}

@@ -128,9 +128,9 @@ module VernierRs
       raise TypeError, "a Collector can't be copied; make a new one"
     end
 
-    def recording? = state in :running | :paused
+    def recording? = (state in :running | :paused)
 
-    def started? = state in :running | :paused | :inherited
+    def started? = (state in :running | :paused | :inherited)
 
     def reset
       configure(@options.to_native)

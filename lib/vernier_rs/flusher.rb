@@ -90,7 +90,7 @@ module VernierRs
 
     def running? = !@stop_ticket.empty?
 
-    def recording? = @collector.state in :running | :paused
+    def recording? = (@collector.state in :running | :paused)
 
     def change_pause(is_paused)
       raise Error, "this flusher isn't running" unless running?

@@ -3,6 +3,22 @@
 require "test_helper"
 
 class MarkersTest < ProfilerTest
+  def test_a_stack_from_before_a_flush_never_becomes_another
+    collector = VernierRs::Collector.new(:custom).tap(&:start)
+    stale = nested(2) { collector.stack_table.current_stack }
+    collector.flush
+    fresh = [1].map { nested(5) { collector.stack_table.current_stack } }.first
+    backtrace = collector.stack_table.backtrace(fresh)
+    [stale, fresh].each do |stack|
+      collector.add_marker(name: "m", start: collector.current_time, finish: nil,
+                           data: { cause: { stack: } })
+    end
+    result = collector.stop
+    causes = markers(result.main_thread, "m").map { _1.last&.dig(:cause, :stack) }
+
+    assert_equal([nil, backtrace], causes.map { _1 && result.stack_table.backtrace(_1) })
+  end
+
   def test_a_marker_comes_back_as_it_was_given
     time = nil
     data = { type: :query, sql: "SELECT 1", "rows" => [1, 2.5, nil, true] }

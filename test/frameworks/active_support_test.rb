@@ -103,7 +103,7 @@ class ActiveSupportTest < ProfilerTest
                          RbConfig.ruby, *rails_flags, "app.rb"))
     queries = JSON.parse(succeeded(vernier_rs("view", "p.json", "--json")).out)["queries"]
 
-    assert_equal([[30, "SELECT * FROM lines WHERE id = ?", "app.rb", 4]],
+    assert_equal([[30, "SELECT * FROM lines WHERE id = ?", "app.rb", 6]],
                  queries.map { _1.values_at("count", "name", "file", "line") })
   end
 

@@ -28,6 +28,40 @@ class LifeCycleTest < ProfilerTest
     assert_equal "VernierRs::Result\n", succeeded(run_ruby("-e", script)).out
   end
 
+  def test_the_sampler_thread_is_there_only_while_a_profile_runs
+    VernierRs.profile { await { native_thread_names.include?("vernier_rs") } }
+
+    assert_sampler_gone
+  end
+
+  def test_a_collector_knows_its_state
+    collector = VernierRs::Collector.new(:wall)
+    states = %i[itself start pause resume stop restart].map do |step|
+      collector.public_send(step) && collector.state
+    end
+
+    assert_equal %i[new running paused running stopped running], states
+    isolated { assert_equal :inherited, collector.state }
+  ensure
+    collector.stop
+  end
+
+  def test_a_child_restarts_an_inherited_collector_and_leaves_the_file_to_its_parent
+    collector = VernierRs::Collector.new(:wall, out: path("p.json")).tap(&:start)
+    first_work(0.05)
+    isolated do
+      collector.restart
+      second_work(0.05)
+      result = collector.stop
+
+      assert_equal [false, true], %w[first_work second_work].map { seconds_in(result, _1) > 0 }
+    end
+
+    assert_empty Dir.children(folder)
+  ensure
+    collector.stop
+  end
+
   def test_a_running_collector_that_is_collected_stops_sampling
     isolated do
       Thread.new { VernierRs::Collector.new(:wall).start }.join

@@ -10,19 +10,22 @@ class VmTest < ProfilerTest
   # Hiding the page of a caller's instructions makes every walk fault. One C call hides it, computes
   # and shows it again, so the VM itself never finds it hidden.
   def test_a_walk_that_faults_is_dropped_and_the_time_is_kept
-    File.write(path("hide.c"), <<~C)
+    c_library("hide", <<~C)
       #include <sys/mman.h>
       #include <time.h>
-      void hide(void *page) { mprotect(page, 1, PROT_NONE); clock_t from = clock(); while (clock() - from < CLOCKS_PER_SEC / 2); mprotect(page, 1, PROT_READ | PROT_WRITE); }
+      void hide(void *page) {
+        mprotect(page, 1, PROT_NONE);
+        for (clock_t from = clock(); clock() - from < CLOCKS_PER_SEC / 2;);
+        mprotect(page, 1, PROT_READ | PROT_WRITE);
+      }
     C
-    succeeded(run_command(*%w[cc -shared -fPIC hide.c -o libhide.so]))
     outcome = run_script(<<~RUBY, "-retc", "-rfiddle", "-robjspace")
       $hide = Fiddle::Function.new(Fiddle.dlopen("./libhide.so")["hide"],
                                    [Fiddle::TYPE_VOIDP], Fiddle::TYPE_VOID, need_gvl: true)
       code = RubyVM::InstructionSequence.compile("$hide.call($page)")
       $page = ObjectSpace.reachable_objects_from(code).inspect[/0x(\\h+) T_IMEMO/, 1].hex &
         -Etc.sysconf(Etc::SC_PAGESIZE)
-      result = VernierRs.profile { code.eval }
+      result = VernierRs.profile(out: "p.json") { code.eval }
       puts result.meta[:dropped_samples].fetch(:unwalkable), result.total_weights * 500e-6,
            result.elapsed_seconds
     RUBY
@@ -30,6 +33,10 @@ class VmTest < ProfilerTest
 
     assert_operator faults, :>, 10
     assert_in_delta elapsed, weighed, 0.002
+    failure = assert_raises(Minitest::Assertion) do
+      assert_whole VernierRs::Result.load(path("p.json"))
+    end
+    assert_match(/stacks of their own/, failure.message)
   end
 
   def test_locals_may_move_to_the_heap_under_a_walk

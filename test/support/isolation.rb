@@ -40,6 +40,8 @@ module Isolation
   end
 
   def native_thread_names
+    return Libc.mach_thread_names if RUBY_PLATFORM.include?("darwin")
+
     Dir.glob("/proc/self/task/*/comm").filter_map do |file|
       File.read(file).chomp
     rescue SystemCallError

@@ -34,7 +34,25 @@ module Libc
            pointers.first, [*pointers.map(&:to_i), 0].pack("J*"))
     end
 
+    # The names of the process's threads, on macOS.
+    def mach_thread_names
+      task = Fiddle::Pointer.new(Fiddle::Handle::DEFAULT["mach_task_self_"])[0, 4].unpack1("l")
+      list = [0].pack("J")
+      count = [0].pack("L")
+      call("task_threads", [Fiddle::TYPE_INT, *[Fiddle::TYPE_VOIDP] * 2], task, list, count)
+      ports = Fiddle::Pointer.new(list.unpack1("J"))[0, 4 * count.unpack1("L")].unpack("l*")
+      ports.map { |port| mach_thread_name(port) }
+    end
+
     private
+
+    # Flavor 5 is THREAD_EXTENDED_INFO, which has 28 words and ends with the name.
+    def mach_thread_name(port)
+      info = "\0".b * 112
+      call("thread_info", [*[Fiddle::TYPE_INT] * 2, *[Fiddle::TYPE_VOIDP] * 2],
+           port, 5, info, [28].pack("L"))
+      info.unpack1("@48Z64")
+    end
 
     def sigaction(*arguments)
       call("sigaction", [Fiddle::TYPE_INT, Fiddle::TYPE_VOIDP, Fiddle::TYPE_VOIDP],

@@ -31,6 +31,13 @@ module Programs
     succeeded(outcome).out.split.map(&:to_f)
   end
 
+  # Compiles a shared library in the test's folder, and returns its path.
+  def c_library(name, source)
+    File.write(path("#{name}.c"), source)
+    succeeded(run_command(*%W[cc -shared -fPIC #{name}.c -o lib#{name}.so]))
+    path("lib#{name}.so")
+  end
+
   def vernier_rs(*arguments, env: {})
     run_command(RbConfig.ruby, "#{ROOT}/exe/vernier-rs", *arguments, env:)
   end

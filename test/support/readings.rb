@@ -39,12 +39,20 @@ module Readings
                     "seconds by the clock, and in the profile"
   end
 
-  # Noise can't disturb this: the weights of a thread add up to its time in the profile.
+  # Noise can't disturb this: the weights of a thread add up to its time in the profile, and they
+  # come from walks that worked.
   def assert_whole(result, thread = result.main_thread)
     ended = thread[:stopped_at] || (result.meta[:started_at] + result.end_time - result.started_at)
     interval = result.meta[:interval] * 1000
     assert_in_delta ended - thread[:started_at], thread[:weights].sum * interval,
                     (3 * interval) + 200_000
+    assert_walked(result) if thread[:weights].sum > 10
+  end
+
+  # A busy machine makes walks late, but doesn't make them fail.
+  def assert_walked(result)
+    failed = result.meta[:dropped_samples].except(:late, :overload).values.sum
+    assert_operator result.meta[:collected_samples], :>, failed, "samples with stacks of their own"
   end
 
   def firefox(result) = JSON.parse(result.to_firefox)

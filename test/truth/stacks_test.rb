@@ -61,13 +61,33 @@ class StacksTest < ProfilerTest
     assert_stacks_match(depths.size) { depths.each { |depth| nested(depth) { look } } }
   end
 
-  private
+  def test_so_is_that_of_a_sample_from_the_signal_handler
+    assert_samples_match
+  end
 
-  def assert_stacks_match(least, &)
+  def test_so_are_both_under_yjit
+    skip "this Ruby has no YJIT" unless defined?(RubyVM::YJIT)
+    isolated do
+      RubyVM::YJIT.enable
+      test_each_stack_of_a_wandering_program_is_that_of_a_fresh_walk
+      assert_samples_match
+
+      assert_operator RubyVM::YJIT.runtime_stats[:code_region_size], :>, 0
+    end
+  end
+
+  def setup
     @table = VernierRs::StackTable.new
     @seen = []
+    @linger = nil
+  end
+
+  private
+
+  # A custom profile takes no samples, so the walks that it counts are the tracker's.
+  def assert_stacks_match(least, &)
     tracker = VernierRs::HeapTracker.new(@table)
-    tracker.track(&)
+    assert_incremental(VernierRs.profile(mode: :custom) { tracker.track(&) }, least)
     pairs = @seen.map { |object, fresh| [tracker.stack_idx(object), fresh] }
     # Compiled code doesn't keep the innermost line.
     wrong = pairs.find { |pair| pair.map { @table.stack_parent_idx(_1) }.uniq.size > 1 }
@@ -76,7 +96,34 @@ class StacksTest < ProfilerTest
     assert_nil(wrong&.map { @table.backtrace(_1) })
   end
 
-  def look = @seen << [[], @table.current_stack]
+  # Paths hardly ever repeat, so a stack with a stale frame is not among the fresh ones.
+  def assert_samples_match
+    @linger = 0.0005
+    @seen.clear
+    random = Random.new(2)
+    result = VernierRs.profile(interval: 200) { wander(random, 6) while @seen.size < 1500 }
+    fresh = @seen.map { |_, stack| callers_of_look(@table, stack) }
+    sampled = result.main_thread[:samples].uniq
+                    .filter_map { |stack| callers_of_look(result.stack_table, stack) }
+
+    assert_equal :signal, result.meta[:sampling]
+    assert_incremental(result, 200)
+    assert_operator sampled.size, :>, 100
+    assert_nil (sampled - fresh).first
+  end
+
+  def assert_incremental(result, least)
+    assert_operator result.meta[:stack_walks][:incremental], :>=, least / 2
+  end
+
+  def callers_of_look(table, stack)
+    table.backtrace(stack).drop_while { !_1.include?("#look") }[1..]
+  end
+
+  def look
+    @seen << [[], @table.current_stack]
+    spin(@linger) if @linger
+  end
 
   def wander(random, depth)
     look

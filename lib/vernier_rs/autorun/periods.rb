@@ -6,6 +6,13 @@ module VernierRs
   module Autorun
     # Where the periods go, with VERNIER_FLUSH_INTERVAL or VERNIER_PYROSCOPE_URL.
     class Periods
+      # It flushes for the last time after every at_exit block, which may hold the whole program.
+      class LastingFlusher < Flusher
+        private
+
+        def exit_stage = :last
+      end
+
       def initialize(settings, files, spool)
         @interval = settings.flush_interval
         @pyroscope = settings.pyroscope

@@ -36,7 +36,7 @@ module VernierRs
 
       private
 
-      def recording? = @collector.state in :running | :paused
+      def recording? = (@collector.state in :running | :paused)
 
       def read(stop:)
         @log.attempt("a flush failed") do

@@ -19,7 +19,8 @@ pub fn define(native: RModule) -> Result<(), Error> {
 }
 
 fn printable(ruby: &Ruby, text: Value) -> Result<String, Error> {
-    Ok(report::printable(&datum::describe(ruby, text)?).into())
+    let text = datum::describe(ruby, text)?;
+    contain(ruby, || Ok(report::printable(&text).into()))
 }
 
 fn short_name(ruby: &Ruby, roots: Value, path: Value) -> Result<String, Error> {

@@ -205,7 +205,10 @@ fn class_totals(ruby: &Ruby, this: &RubyResult) -> Result<Value, Error> {
 }
 
 fn breakdown(ruby: &Ruby, this: &RubyResult, thread_ids: Option<Vec<u64>>) -> Result<Value, Error> {
-    datum::to_ruby(ruby, &query::time_breakdown(&this.profile(), thread_ids))
+    let sums = contain(ruby, || {
+        Ok(query::time_breakdown(&this.profile(), thread_ids))
+    })?;
+    datum::to_ruby(ruby, &sums)
 }
 
 fn gvl_holders(ruby: &Ruby, this: &RubyResult) -> Result<Value, Error> {

@@ -3,12 +3,16 @@
 require "test_helper"
 
 # The gem installs outside the checkout, and profiles a program there.
-class InstallTest < ProfilerTest
+class SourceGemTest < ProfilerTest
   PROGRAM = "def installed = sleep(0.05); installed"
   GEM = [RbConfig.ruby, "-S", "gem"].freeze
+  # The other tests run the optimized build. These are about packaging, so they build quickly.
+  QUICK = { "CARGO_PROFILE_RELEASE_OPT_LEVEL" => "0", "CARGO_PROFILE_RELEASE_LTO" => "off",
+            "CARGO_PROFILE_RELEASE_CODEGEN_UNITS" => "16" }.freeze
+  CACHED = { **QUICK, "CARGO_TARGET_DIR" => "#{ROOT}/target/install" }.freeze
 
   def test_the_built_gem
-    succeeded(install_gem)
+    succeeded(install_gem(CACHED))
     command = [path("gem home/bin/vernier-rs"), "run", "--output", "p.json", "--",
                RbConfig.ruby, "-e", PROGRAM]
     succeeded(run_command(RbConfig.ruby, *command, env: { "GEM_PATH" => path("gem home") }))
@@ -20,7 +24,7 @@ class InstallTest < ProfilerTest
     commit_the_gems_files(path("repository"))
     File.write(path("Gemfile"), "gem 'vernier', git: #{path("repository").inspect}")
     env = { "BUNDLE_PATH" => path("bundle"), "BUNDLE_USER_HOME" => path("home"),
-            "VERNIER_OUTPUT" => "p.json" }
+            "VERNIER_OUTPUT" => "p.json", **CACHED }
     succeeded(run_command(RbConfig.ruby, "-S", "bundle", "install", env:))
     succeeded(run_ruby_in_bundle(env))
 
@@ -29,7 +33,21 @@ class InstallTest < ProfilerTest
 
   def test_a_missing_cargo_or_libclang_says_what_to_install
     assert_includes install_gem("CARGO" => path("absent")).err, "https://rustup.rs"
-    assert_includes install_gem("LIBCLANG_PATH" => folder).err, "apt-get install libclang"
+    assert_includes install_gem("LIBCLANG_PATH" => folder, **QUICK).err, "apt-get install libclang"
+  end
+
+  def test_both_gems_and_the_build_refuse_a_ruby_whose_internals_are_unknown
+    Dir["#{ROOT}/{.,compat}/*.gemspec"].each do |file|
+      requirement = Gem::Specification.load(file).required_ruby_version
+      accepted = %w[3.3.3 3.3.4 4.0.9 4.1.0.dev 4.1.0].select { requirement =~ Gem::Version.new(_1) }
+
+      assert_equal %w[3.3.4 4.0.9], accepted
+    end
+    outcome = run_ruby("-W0", "-e", "RUBY_VERSION = '4.1.0'; load ARGV[0]",
+                       "#{ROOT}/ext/vernier_rs/extconf.rb")
+
+    assert_match(/supports CRuby 3.3.4 to 4.0, and this is ruby 4.1.0/, outcome.err)
+    assert_empty Dir.children(folder)
   end
 
   private

@@ -1,0 +1,33 @@
+# frozen_string_literal: true
+
+require "etc"
+require_relative "shop_test"
+
+# A server that spins would spoil every figure that is measured on it.
+class IdleTest < ShopTest
+  def test_an_idle_puma_uses_no_cpu
+    skip "it needs /proc" unless File.directory?("/proc/self")
+    with_puma do
+      # A client that is slow to send its request wakes Puma's reactor.
+      TCPSocket.open("127.0.0.1", @port) { get("/status") && sleep(0.2) }
+      before = cpu_seconds
+      sleep 2
+
+      assert_operator before, :>, 0
+      assert_operator cpu_seconds - before, :<, 0.2
+    end
+  end
+
+  private
+
+  # Of the server's whole process group.
+  def cpu_seconds
+    ticks = Dir["/proc/[0-9]*/stat"].sum do |file|
+      group, user, system = File.binread(file).rpartition(")").last.split.values_at(2, 11, 12)
+      group.to_i == @server.pid ? user.to_i + system.to_i : 0
+    rescue SystemCallError
+      0
+    end
+    ticks.fdiv(Etc.sysconf(Etc::SC_CLK_TCK))
+  end
+end

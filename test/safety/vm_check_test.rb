@@ -1,0 +1,64 @@
+# frozen_string_literal: true
+
+require "test_helper"
+
+# What is checked before the extension relies on the VM's internals.
+class VmCheckTest < ProfilerTest
+  PROGRAM = <<~RUBY
+    results = Array.new(2) { VernierRs.profile(out: "p.json") { first_work(0.1) } }
+    puts results.last.meta[:stack_walks].values_at(:incremental, :whole, :fallback)
+  RUBY
+
+  def test_walks_are_incremental_once_the_self_test_has_passed
+    incremental, whole, fallback = walks
+
+    assert_operator incremental, :>, whole + fallback
+  end
+
+  def test_a_variable_turns_the_incremental_walk_off
+    assert_only_whole_walks("VERNIER_RS_INCREMENTAL_WALK" => "0")
+  end
+
+  # This VM's answer depends on how many frames it is asked for, so the two walks disagree.
+  def test_a_mismatch_turns_it_off_for_good
+    linux_only
+    skip "it needs a shared libruby" unless RbConfig::CONFIG["ENABLE_SHARED"] == "yes"
+    library = c_library("odd_vm", <<~C)
+      #define _GNU_SOURCE
+      #include <dlfcn.h>
+      int rb_profile_thread_frames(long thread, int start, int limit, long *frames, int *lines) {
+        static int (*real)(long, int, int, long *, int *);
+        if (!real) real = dlsym(RTLD_NEXT, "rb_profile_thread_frames");
+        int depth = real(thread, start, limit, frames, lines);
+        if (depth > 1 && limit < 100) lines[1] += 1;
+        return depth;
+      }
+    C
+
+    assert_only_whole_walks("LD_PRELOAD" => library)
+  end
+
+  def test_a_start_refuses_mmtk_and_leaves_nothing_running
+    isolated do
+      GC.singleton_class.prepend(Module.new { def config = { implementation: "mmtk" } })
+      starts = %i[wall retained].map { |mode| -> { VernierRs.profile(mode:) { flunk } } }
+      [*starts, -> { VernierRs::HeapTracker.track { flunk } }].each do |start|
+        assert_match(/default garbage collector.*mmtk/,
+                     assert_raises(VernierRs::Error, &start).message)
+      end
+      assert_sampler_gone
+    end
+  end
+
+  private
+
+  def walks(env = {}) = succeeded(run_script(PROGRAM, env:)).out.split.map(&:to_i)
+
+  def assert_only_whole_walks(env)
+    incremental, whole, fallback = walks(env)
+
+    assert_equal [0, 0], [incremental, fallback]
+    assert_operator whole, :>, 0
+    assert_profile_of "first_work", path("p.json")
+  end
+end
