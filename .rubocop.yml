@@ -24,7 +24,7 @@ Metrics/BlockLength:
   Max: 35
 
 Metrics/ClassLength:
-  Max: 150
+  Max: 180
   Exclude: ["test/**/*"]
 
 Metrics/CyclomaticComplexity:
@@ -33,6 +33,9 @@ Metrics/CyclomaticComplexity:
 Metrics/MethodLength:
   Max: 15
   Exclude: ["test/**/*"]
+
+Metrics/ModuleLength:
+  Max: 180
 
 Metrics/ParameterLists:
   CountKeywordArgs: false

@@ -80,6 +80,10 @@ module VernierRs
       end
     end
 
+    # How many stacks this process has walked in each way. A fallback is an incremental walk that
+    # had to be made again, whole.
+    def stack_walks = %i[incremental whole fallback].zip(Native.walk_counts).to_h
+
     private
 
     # A Mutex can't be used in a trap, but no other thread can run between these two lines.

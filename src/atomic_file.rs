@@ -56,18 +56,18 @@ fn attempt(target: &Target, fill: impl FnOnce(&File) -> io::Result<()>) -> io::R
         return Ok(path);
     }
     let mode = old.map_or(0o666, |old| old.permissions().mode() & 0o777);
-    let (draft, file) = Draft::create(folder, mode)?;
+    let (temporary, file) = TemporaryFile::create(folder, mode)?;
     fill(&file)?;
     if target.replaces {
-        return fs::rename(&draft.0, &path).map(|()| path);
+        return fs::rename(&temporary.0, &path).map(|()| path);
     }
-    draft.take_free_name(target)
+    temporary.take_free_name(target)
 }
 
 /// A hidden file beside the target, which is removed when this is dropped.
-struct Draft(PathBuf);
+struct TemporaryFile(PathBuf);
 
-impl Draft {
+impl TemporaryFile {
     fn create(folder: &Path, mode: u32) -> io::Result<(Self, File)> {
         let path = folder.join(format!(
             ".vernier_rs-{}-{}.tmp",
@@ -95,7 +95,7 @@ impl Draft {
     }
 }
 
-impl Drop for Draft {
+impl Drop for TemporaryFile {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.0);
     }

@@ -81,7 +81,8 @@ proptest! {
         let mut weights = [0; State::ALL.len()];
         thread.samples.iter().for_each(|sample| weights[sample.state as usize] += sample.weight);
         prop_assert_eq!(weights, expected);
-        prop_assert_eq!(counts.collected + counts.dropped.values().sum::<u64>(), expected.iter().sum::<u64>());
+        let counted = counts.collected + counts.dropped.values().sum::<u64>();
+        prop_assert_eq!(counted, expected.iter().sum::<u64>());
         prop_assert!(thread.samples.is_sorted_by_key(|sample| sample.time));
     }
 
@@ -96,7 +97,8 @@ proptest! {
             clocks.advance(state, start + length);
             events.push(Event::StateSpan { state, start, clocks });
         }
-        events.push(Event::Closed { clocks, skipped: SkippedSwitches::default(), exited: false, cpu: 0 });
+        let skipped = SkippedSwitches::default();
+        events.push(Event::Closed { clocks, skipped, exited: false, cpu: 0 });
         let (thread, ..) = record(events);
 
         let mut shown = Clocks::default();

@@ -3,7 +3,8 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let ruby = rb_sys_env::load()?;
     ruby.print_cargo_rustc_cfg();
-    // Linux needs none of Ruby's linker flags, and they would tie the library to this Ruby's folder.
+    // Linux needs none of Ruby's linker flags, and they would tie the library to this Ruby's
+    // folder.
     if std::env::var("CARGO_CFG_TARGET_OS")? != "linux" {
         ruby.print_encoded_cargo_args();
     }

@@ -31,19 +31,20 @@ module VernierRs
       @options = Options.new(mode, options)
       @destination = @options.destination
       @reading = TrapSafeLock.new
-      reset
+      @started_in = nil
+      prepare_run
     end
 
     def start
       GC.start if @options[:gc] && state == :new
-      launch
+      start_run
     end
 
     # Returns the Result, and writes it if +out+ was given. In a child forked since the start, the
     # result is empty and nothing is written.
     def stop
       Native.masking do
-        is_inherited = finish == :inherited
+        is_inherited = end_run == :inherited
         result, failure = @reading.synchronize { read_result(:last) }
         @destination.save(result) if @destination && !is_inherited
         raise_if_incomplete(result, failure)
@@ -54,11 +55,11 @@ module VernierRs
     # child goes on with a collector that it inherited; +out+ then stays the parent's.
     def restart
       Native.masking do
-        @destination = nil if state == :inherited
-        finish if started?
-        @reading.synchronize { reset }
+        @destination = nil unless @started_in.nil? || @started_in == Process.pid
+        end_run if started?
+        @reading.synchronize { prepare_run }
       end
-      launch
+      start_run
     end
 
     # Takes no samples until #resume. Retained mode still sees frees.
@@ -124,21 +125,17 @@ module VernierRs
 
     private
 
-    def initialize_copy(_)
-      raise TypeError, "a Collector can't be copied; make a new one"
-    end
-
     def recording? = (state in :running | :paused)
 
     def started? = (state in :running | :paused | :inherited)
 
-    def reset
-      configure(@options.to_native)
+    def prepare_run
+      configure_recording(@options.to_native)
       @app_root = @window_timer = @window_failure = nil
       @hooks = HookSet.new(@options[:hooks], self)
     end
 
-    def launch
+    def start_run
       is_ours = is_ready = false
       VmCheck.before_start
       Native.masking { begin_recording { is_ours = true } }
@@ -147,7 +144,7 @@ module VernierRs
       start_window_timer if @options[:window]
       is_ready = true
     ensure
-      Native.masking { finish if is_ours && !is_ready && started? }
+      Native.masking { end_run if is_ours && !is_ready && started? }
     end
 
     # Yields once it is certain that no other caller has started the collector.
@@ -155,13 +152,14 @@ module VernierRs
       Interception.wrap_signal_methods if @options[:sampling] == :signal
       start_recording
       yield
+      @started_in = Process.pid
       @app_root = Roots.working_directory
       Supervisor.register(self, exit_policy) if @destination
       Labels.report_all
     end
 
     # Ends the recording, and returns the state that it was in.
-    def finish
+    def end_run
       stop_recording do
         Supervisor.unregister(self)
         @window_timer&.stop
@@ -198,7 +196,7 @@ module VernierRs
     def start_window_timer
       seconds = @options[:window] / WINDOW_PERIODS
       @window_timer = PeriodicTimer.new("window", seconds, if_killed: method(:give_up_window)) do
-        exclusively { advance_window { context } }
+        exclusively { advance_window { reading_context } }
       rescue StandardError => e
         # Every later result reports the gap.
         @window_failure ||= ["the window has a gap: #{e.message}", e] if started?
@@ -217,16 +215,16 @@ module VernierRs
       Native.masking { @reading.synchronize(&) }
     end
 
-    def context
+    def reading_context
       { roots: Roots.describe(@app_root), schemas: @hooks.gather(:firefox_marker_schema),
         counters: @hooks.gather(:firefox_counters) }
     end
 
     # Returns the Result, and why it is incomplete if it is.
     def read_result(kind)
-      result, notes = read(kind, [@options[:metadata], {}, @hooks.hooks]) { context }
+      arguments = [@options[:metadata], {}, @hooks.hooks]
+      result, notes = read_recording(kind, arguments) { reading_context }
       result.meta.merge!(@options.to_meta(**notes.slice(:used_safepoints, :scale)))
-      result.meta[:stack_walks] = notes[:walks]
       [result, notes[:failure]]
     end
 

@@ -14,6 +14,7 @@ module VernierRs
 
   # The extension was refused memory.
   class OutOfMemoryError < Error; end
+  private_constant :OutOfMemoryError
 
   # A bad option. Ruby code, the VERNIER_* variables and the command each have their own name for
   # it, so the name is kept apart from the rest of the message.
@@ -33,6 +34,5 @@ module VernierRs
     # The same error, for the option that this one's value came from.
     def renamed(option) = OptionError.new(option, @wanted, @got)
   end
-
-  private_constant :OutOfMemoryError, :OptionError
+  private_constant :OptionError
 end

@@ -18,8 +18,8 @@ module VernierRs
       Check.refuse(:collector, collector, "a Collector") unless collector.is_a?(Collector)
       @collector = collector
       @interval = Check.seconds(:interval, interval)
-      @priority = priority &&
-                  Check.number(:priority, priority, -3..3, "a thread's priority, from -3 to 3", &:to_i)
+      wanted = "a thread's priority, from -3 to 3"
+      @priority = priority && Check.number(:priority, priority, -3..3, wanted, &:to_i)
       @log = Log.new(logger)
       @sinks = sinks(pattern, keep, on_flush)
       # Each step takes its ticket. Array#pop is atomic, and unlike a Mutex it works in a trap.

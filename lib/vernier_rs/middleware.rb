@@ -44,8 +44,8 @@ module VernierRs
 
       request = admit(env, parameters.options)
       unless request
-        return Response.refusal(env, 429,
-                              "#{MAX_AT_ONCE} requests are being profiled; try again soon")
+        reason = "#{MAX_AT_ONCE} requests are being profiled; try again soon"
+        return Response.refusal(env, 429, reason)
       end
 
       serve(env, request, parameters.format)

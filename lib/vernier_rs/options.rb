@@ -47,7 +47,9 @@ module VernierRs
     def [](name) = @values[name]
 
     # What the extension needs.
-    def to_native = { **@values.slice(*TIMED.keys, *BY_MODE[:retained].keys), mode:, own_code: __dir__ }
+    def to_native
+      { **@values.slice(*TIMED.keys, *BY_MODE[:retained].keys), mode:, own_code: __dir__ }
+    end
 
     # The options as they were used, for Result#meta. +scale+ is how many objects each tracked one
     # stands for; thinning doubles it.

@@ -50,8 +50,9 @@ module VernierRs
       known = facts
       @pid, @started_at, @thread_count = known.values_at(:pid, :unix_started_at, :thread_count)
       @end_time = @started_at + known[:duration]
-      @meta = { **known.slice(:mode, :interval), **UNSET, **valid_settings(settings),
-                user_metadata: Hash.try_convert(metadata).dup || {}, **known.slice(*COUNTS) }
+      user_metadata = Hash.try_convert(metadata).dup || {}
+      @meta = known.slice(:mode, :interval)
+                   .merge(UNSET, valid_settings(settings), { user_metadata: }, known.slice(*COUNTS))
     end
 
     def stack_table = @stack_table ||= new_stack_table

@@ -1,16 +1,15 @@
 //! What the last moments of a process need.
 
-use super::read_clock;
 use super::signal::with_signals_blocked;
-use crate::{MILLISECOND, Nanos};
+
 use libc::c_int;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
-use nix::time::ClockId;
+
 use std::thread;
 use std::time::Duration;
 
-/// How long a process that must exit may wait for something, and so use no CPU.
-const STALL_TIMEOUT: Nanos = 10_000 * MILLISECOND;
+/// How long a process that must exit may go on saving its profiles.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The signals that a program traps, or that Ruby turns into exceptions.
 const OUTSIDE_SIGNALS: [Signal; 7] = [
@@ -39,15 +38,11 @@ pub fn commit_to(status: i32) {
     }
     let watchdog = thread::Builder::new().name("vernier_rs exit".into());
     // Without the thread, only the protection from a stall is lost.
-    let _ = with_signals_blocked(|| watchdog.spawn(move || exit_when_stalled(status)));
+    let _ = with_signals_blocked(|| watchdog.spawn(move || exit_after_timeout(status)));
 }
 
-fn exit_when_stalled(status: i32) {
-    let idle_time = || super::now().wrapping_sub(read_clock(ClockId::CLOCK_PROCESS_CPUTIME_ID));
-    let before = idle_time();
-    while (idle_time().wrapping_sub(before) as i64) < STALL_TIMEOUT as i64 {
-        thread::sleep(Duration::from_millis(100));
-    }
+fn exit_after_timeout(status: i32) {
+    thread::sleep(EXIT_TIMEOUT);
     // SAFETY: it ends the process, and runs nothing.
     unsafe { libc::_exit(status) }
 }

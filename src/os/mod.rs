@@ -25,6 +25,11 @@ pub fn unix_time() -> Nanos {
     read_clock(ClockId::CLOCK_REALTIME)
 }
 
+/// The CPU time of all the threads of this process.
+pub fn process_cpu() -> Nanos {
+    read_clock(ClockId::CLOCK_PROCESS_CPUTIME_ID)
+}
+
 /// Zero if there is no such clock.
 #[inline]
 fn read_clock(clock: ClockId) -> Nanos {

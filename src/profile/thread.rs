@@ -36,7 +36,8 @@ impl State {
         self.holds_gvl() || self == Self::Native
     }
 
-    /// The frame that a report puts under the stack, which keeps this state out of a method's own time.
+    /// The frame that a report puts under the stack, which keeps this state out of a method's own
+    /// time.
     pub fn own_leaf(self) -> Option<Placeholder> {
         match self {
             Self::Running | Self::Blocked | Self::Native => None,

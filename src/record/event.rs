@@ -97,7 +97,8 @@ const HEAD_WORDS: usize = 12;
 
 /// Queues an event and its frames. Signal-safe.
 ///
-/// The record is the encoded event in [`HEAD_WORDS`] words, then two words for each frame, root first.
+/// The record is the encoded event in [`HEAD_WORDS`] words, then two words for each frame, root
+/// first.
 pub fn push(ring: &Ring, thread: Serial, event: &Event, frames: Frames) -> Result<(), Full> {
     let mut head = [[0; 8]; HEAD_WORDS];
     postcard::to_slice(&(thread, event), head.as_flattened_mut()).map_err(|_| Full)?;

@@ -22,8 +22,8 @@ pub struct Survivor {
     pub born_at: Nanos,
 }
 
-/// Gives neighbouring addresses neighbouring buckets. The VM allocates and sweeps in order of address,
-/// so most changes to the map then find their memory in the cache.
+/// Gives neighbouring addresses neighbouring buckets. The VM allocates and sweeps in order of
+/// address, so most changes to the map then find their memory in the cache.
 #[derive(Default)]
 struct LocalityHasher(u64);
 
@@ -48,8 +48,8 @@ impl Hasher for LocalityHasher {
 
 /// A random sample of the heap, in which each object is with the same probability: the rate.
 ///
-/// When it outgrows its limit, the rate is halved and each object is kept with probability ½. Dividing
-/// by the rate then still gives estimates without bias.
+/// When it outgrows its limit, the rate is halved and each object is kept with probability ½.
+/// Dividing by the rate then still gives estimates without bias.
 pub struct LiveHeap {
     objects: HashMap<u64, Entry, BuildHasherDefault<LocalityHasher>>,
     /// By stack index.
@@ -94,7 +94,8 @@ impl LiveHeap {
         (misses as u64).saturating_add(1)
     }
 
-    /// Makes sure that [`Self::extend`] needn't allocate for `count` objects, one of them from `stack`.
+    /// Makes sure that [`Self::extend`] needn't allocate for `count` objects, one of them from
+    /// `stack`.
     #[inline]
     pub fn make_room(&mut self, count: usize, stack: StackId) {
         self.objects.make_room(count);
@@ -154,8 +155,8 @@ impl LiveHeap {
         );
     }
 
-    /// Follows a renumbering of the stacks. Sites whose stack has no new id are dropped, so they must
-    /// have no objects.
+    /// Follows a renumbering of the stacks. Sites whose stack has no new id are dropped, so they
+    /// must have no objects.
     pub fn renumber(&mut self, ids: &[Option<StackId>]) {
         self.objects
             .values_mut()

@@ -26,8 +26,8 @@ impl Start {
         Self { monotonic, unix }
     }
 
-    /// The start of the next period. Periods meet exactly on both clocks, so that merging them loses
-    /// nothing, unless the wall clock has been set.
+    /// The start of the next period. Periods meet exactly on both clocks, so that merging them
+    /// loses nothing, unless the wall clock has been set.
     pub fn followed_by(self, next: Self) -> Self {
         let unix = self.unix + (next.monotonic - self.monotonic);
         if unix.abs_diff(next.unix) < CLOCK_STEP {

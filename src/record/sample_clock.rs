@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering::*, fence};
 
 /// A [`Schedule`], with the present position cached.
 ///
-/// A tick counts from its instant, not from when the collector thread wakes: a late or starved thread
-/// tends to get the CPU just when the program blocks, and would charge too much to the waits.
+/// A tick counts from its instant, not from when the collector thread wakes: a late or starved
+/// thread tends to get the CPU just when the program blocks, and would charge too much to the
+/// waits.
 pub struct SampleClock {
     /// Odd while the three fields below are being replaced.
     version: AtomicU64,

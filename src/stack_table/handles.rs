@@ -9,16 +9,16 @@ use std::collections::VecDeque;
 pub struct Handles {
     funcs: FxHashMap<u64, FuncId>,
     unnamed: VecDeque<(FuncId, u64)>,
-    /// The handles that a minor collection might free. Unused while there are watchers.
+    /// The handles that a minor collection might free. Unused while there are heap trackers.
     young: Vec<u64>,
     /// How many heap trackers report each handle that is freed or moved.
-    watchers: usize,
+    tracker_count: usize,
 }
 
 impl Handles {
-    /// The handles to pin. With a watcher, only those that have no name yet.
+    /// The handles to pin. With a heap tracker, only those that have no name yet.
     pub fn needed(&self) -> Vec<u64> {
-        if self.watchers > 0 {
+        if self.tracker_count > 0 {
             self.unnamed.iter().map(|&(_, handle)| handle).collect()
         } else {
             self.funcs.keys().copied().collect()
@@ -27,7 +27,7 @@ impl Handles {
 
     /// The same, for a minor collection. One that has been found old isn't asked about again.
     pub fn needed_unless(&mut self, is_old: impl Fn(u64) -> bool) -> Vec<u64> {
-        if self.watchers > 0 {
+        if self.tracker_count > 0 {
             return self.needed();
         }
         self.young
@@ -55,17 +55,18 @@ impl Handles {
         *self.funcs.entry(handle).or_insert_with(|| {
             let func = new_func();
             self.unnamed.push_back((func, handle));
-            self.young.extend((self.watchers == 0).then_some(handle));
+            self.young
+                .extend((self.tracker_count == 0).then_some(handle));
             func
         })
     }
 
     pub(super) fn watch(&mut self) {
-        self.watchers += 1;
+        self.tracker_count += 1;
     }
 
     pub(super) fn unwatch(&mut self) {
-        self.watchers -= 1;
+        self.tracker_count -= 1;
         self.release();
     }
 

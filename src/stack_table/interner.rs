@@ -45,7 +45,8 @@ pub struct Interner {
     /// The node for each of its frames, root first.
     previous_nodes: Vec<StackId>,
     edges: FxHashMap<Edge, StackId>,
-    /// By [`Edge::parent`], the last step taken from there. A chain of calls is close together in it.
+    /// By [`Edge::parent`], the last step taken from there. A chain of calls is close together in
+    /// it.
     last_steps: Vec<Option<Step>>,
 }
 

@@ -1,8 +1,8 @@
 //! Stable names for the methods that Rails compiles templates to.
 
 /// Rails compiles a template to a method such as `_app_views_a_html_erb___183_890`, of a class with
-/// no name. The numbers and the class's address differ in each process, and would keep their samples
-/// apart. Returns the name without them, if this is such a method.
+/// no name. The numbers and the class's address differ in each process, and would keep their
+/// samples apart. Returns the name without them, if this is such a method.
 pub fn template_name<'a>(owner: &str, method: &'a str) -> Option<&'a str> {
     let (name, numbers) = method.rsplit_once("__")?;
     let (hash, id) = numbers.split_once('_')?;

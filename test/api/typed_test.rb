@@ -46,6 +46,7 @@ class TypedTest < ProfilerTest
 
     assert_equal [%w[job now], :wall],
                  [result.main_thread[:markers].map { _1[1] }, VernierRs.stop_profile.meta[:mode]]
+    assert_equal %i[incremental whole fallback], VernierRs.stack_walks.keys
     assert_same result, VernierRs::Error.new("failed", result:).result
   end
 

@@ -39,7 +39,8 @@ class SourceGemTest < ProfilerTest
   def test_both_gems_and_the_build_refuse_a_ruby_whose_internals_are_unknown
     Dir["#{ROOT}/{.,compat}/*.gemspec"].each do |file|
       requirement = Gem::Specification.load(file).required_ruby_version
-      accepted = %w[3.3.3 3.3.4 4.0.9 4.1.0.dev 4.1.0].select { requirement =~ Gem::Version.new(_1) }
+      accepted = %w[3.3.3 3.3.4 4.0.9 4.1.0.dev 4.1.0]
+                 .select { requirement.satisfied_by?(Gem::Version.new(_1)) }
 
       assert_equal %w[3.3.4 4.0.9], accepted
     end

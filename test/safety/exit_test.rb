@@ -11,7 +11,7 @@ class ExitTest < ProfilerTest
     assert_final <<~RUBY
       at_exit { print "at_exit ran" }
       main, queue = Thread.current, Queue.new
-      parked_thread("raiser") { queue.pop && main.raise("too late") }
+      parked_thread("raiser") { queue.pop; main.raise("too late") }
       first_work(0.05)
       begin
         queue << true
@@ -26,16 +26,67 @@ class ExitTest < ProfilerTest
     assert_final <<~RUBY
       first_work(0.05)
       queue = Queue.new
-      Thread.new { (queue << true) && exit!(3) }
+      Thread.new { queue << true; exit!(3) }
       queue.pop
       print "ran on"
     RUBY
   end
 
+  def test_a_thread_goes_on_until_it_has_released_a_lock_that_the_sink_needs
+    %w[Mutex Monitor].each do |kind|
+      outcome = run_script(<<~RUBY, "-rmonitor")
+        lock = #{kind}.new
+        parked_thread("holder") do
+          lock.synchronize { sleep 0.3 }
+          STDOUT.syswrite("ran on")
+        end
+        sink = ->(_) { lock.synchronize { STDOUT.syswrite("delivered") } }
+        VernierRs::Flusher.new(VernierRs::Collector.new(:wall), on_flush: sink).start
+        exit!(3)
+      RUBY
+
+      assert_equal [3, "delivered"], [outcome.status.exitstatus, outcome.out]
+    end
+  end
+
+  def test_a_signal_during_the_save_before_exec_still_ends_the_process
+    outcome = run_script(<<~RUBY)
+      signals = [:TERM]
+      sink = ->(_) { signals.pop&.then { Process.kill(_1, Process.pid) }; sleep 0.5 }
+      VernierRs::Flusher.new(VernierRs::Collector.new(:wall), on_flush: sink).start
+      exec "echo", "survived"
+    RUBY
+
+    assert_equal [Signal.list["TERM"], ""], [outcome.status.termsig, outcome.out]
+  end
+
+  def test_a_daemon_leaves_the_collectors_own_file_to_its_parent
+    outcome = run_script(<<~RUBY)
+      collector = VernierRs::Collector.new(:wall, out: "p.json")
+      VernierRs::Flusher.new(collector, on_flush: ->(_) {}).start
+      print Process.pid
+      $stdout.flush
+      Process.daemon(true, true)
+    RUBY
+
+    assert_equal Integer(succeeded(outcome).out), VernierRs::Result.load(path("p.json")).pid
+  end
+
+  def test_a_child_that_works_before_it_forks_is_no_middle_process
+    succeeded(autorun(<<~RUBY))
+      Process.wait(fork do
+        first_work(0.01) while cpu_now < 0.1
+        fork { Process.kill(:KILL, Process.pid) }
+      end)
+    RUBY
+
+    assert_equal 2, Dir.children(folder).size
+  end
+
   def test_the_middle_process_of_a_double_fork_saves_nothing
     %w[exit! exit].product(SETTINGS).each do |leave, settings|
       outcome = autorun(<<~RUBY, settings)
-        print Process.wait(fork { fork { Process.kill(:KILL, Process.pid) } && #{leave} })
+        print Process.wait(fork { fork { Process.kill(:KILL, Process.pid) }; #{leave} })
       RUBY
       files = Dir.children(folder)
 

@@ -37,13 +37,22 @@ class LifeCycleTest < ProfilerTest
   def test_a_collector_knows_its_state
     collector = VernierRs::Collector.new(:wall)
     states = %i[itself start pause resume stop restart].map do |step|
-      collector.public_send(step) && collector.state
+      collector.public_send(step)
+      collector.state
     end
 
     assert_equal %i[new running paused running stopped running], states
     isolated { assert_equal :inherited, collector.state }
   ensure
     collector.stop
+  end
+
+  def test_a_copy_of_a_collector_shares_its_recording
+    collector = VernierRs::Collector.new(:wall).tap(&:start)
+    first_work(0.05)
+
+    assert_operator seconds_in(collector.dup.stop, "first_work"), :>, 0
+    assert_equal :stopped, collector.state
   end
 
   def test_a_child_restarts_an_inherited_collector_and_leaves_the_file_to_its_parent
@@ -54,7 +63,8 @@ class LifeCycleTest < ProfilerTest
       second_work(0.05)
       result = collector.stop
 
-      assert_equal [false, true], %w[first_work second_work].map { seconds_in(result, _1) > 0 }
+      assert_equal 0, seconds_in(result, "first_work")
+      assert_operator seconds_in(result, "second_work"), :>, 0
     end
 
     assert_empty Dir.children(folder)

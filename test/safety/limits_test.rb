@@ -35,14 +35,15 @@ class LimitsTest < ProfilerTest
     linux_only
     ["mode: :retained", "allocation_interval: 1"].each do |options|
       outcome = run_script(<<~RUBY)
-        kept = Array.new(1_500_000) { Object.new }.fill(nil)
+        # A few survivors keep Ruby's heap large, so that only the profiler needs more memory.
+        kept = Array.new(3_000_000) { Object.new }
+        kept.each_index { |index| kept[index] = nil unless index % 100 == 0 }
         GC.start
         begin
           VernierRs.profile(#{options}) do
             size = File.read("/proc/self/status")[/VmSize:\\s+(\\d+)/, 1].to_i << 10
             Process.setrlimit(:AS, size + (4 << 20), Process::RLIM_INFINITY)
-            1_500_000.times { |index| kept[index % 1000] = Object.new }
-            kept.fill { Object.new }
+            kept.fill(0, 1_000_000) { Object.new }
           end
         rescue VernierRs::Error, NoMemoryError => error
           Process.setrlimit(:AS, Process::RLIM_INFINITY)
@@ -61,7 +62,8 @@ class LimitsTest < ProfilerTest
       600.times { file.write("a;b;c 1\n" * 131_072) }
     end
 
-    assert_match(/\Avernier-rs: can't read .*: out of memory\n\z/, view_under_a_cap("large.folded.gz"))
+    assert_match(/\Avernier-rs: can't read .*: out of memory\n\z/,
+                 view_under_a_cap("large.folded.gz"))
   end
 
   def test_a_file_past_the_limit_is_refused_before_it_is_read

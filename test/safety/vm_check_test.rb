@@ -5,8 +5,8 @@ require "test_helper"
 # What is checked before the extension relies on the VM's internals.
 class VmCheckTest < ProfilerTest
   PROGRAM = <<~RUBY
-    results = Array.new(2) { VernierRs.profile(out: "p.json") { first_work(0.1) } }
-    puts results.last.meta[:stack_walks].values_at(:incremental, :whole, :fallback)
+    2.times { VernierRs.profile(out: "p.json") { first_work(0.1) } }
+    puts VernierRs.stack_walks.values_at(:incremental, :whole, :fallback)
   RUBY
 
   def test_walks_are_incremental_once_the_self_test_has_passed

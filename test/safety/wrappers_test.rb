@@ -12,13 +12,14 @@ class WrappersTest < ProfilerTest
       outcome = run_script(<<~RUBY, env: { "VERNIER_OUTPUT_DIR" => folder })
         $stdout.sync = true
         #{set_up}
-        _, status = Process.wait2(fork { second_work(0.05) || exit!(7) })
+        _, status = Process.wait2(fork { second_work(0.05); exit!(7) })
         print status.exitstatus
       RUBY
 
       assert_equal "_fork exit! 7", succeeded(outcome).out, set_up
       files = Dir[path("*.gz")]
-      assert_equal(1, files.count { strings_in(read_profile(_1)).include?("Work#second_work") })
+      children = files.count { strings_in(read_profile(_1)).include?("Work#second_work") }
+      assert_equal 1, children, set_up
       FileUtils.rm(files)
     end
   end
@@ -28,7 +29,10 @@ class WrappersTest < ProfilerTest
     isolated do
       address = Libc.take_sigprof
       during = nil
-      result = VernierRs.profile { first_work(0.1) || (during = Libc.handler) }
+      result = VernierRs.profile do
+        first_work(0.1)
+        during = Libc.handler
+      end
 
       assert_equal [address, address, :safepoint], [during, Libc.handler, result.meta[:sampling]]
       assert_whole result
@@ -41,12 +45,12 @@ class WrappersTest < ProfilerTest
     <<~RUBY
       #{owner}.class_eval do
         alias_method :"unwrapped_#{name}", :#{name}
-        def #{name}(*arguments) = $stdout.write("#{name} ") && unwrapped_#{name}(*arguments)
+        def #{name}(*arguments) = (print "#{name} "; unwrapped_#{name}(*arguments))
       end
     RUBY
   end
 
   def by_prepend(owner, name)
-    "#{owner}.prepend(Module.new { def #{name}(*) = $stdout.write('#{name} ') && super })\n"
+    "#{owner}.prepend(Module.new { def #{name}(*) = (print '#{name} '; super) })\n"
   end
 end

@@ -84,10 +84,9 @@ class StacksTest < ProfilerTest
 
   private
 
-  # A custom profile takes no samples, so the walks that it counts are the tracker's.
   def assert_stacks_match(least, &)
     tracker = VernierRs::HeapTracker.new(@table)
-    assert_incremental(VernierRs.profile(mode: :custom) { tracker.track(&) }, least)
+    incrementally(least / 2) { tracker.track(&) }
     pairs = @seen.map { |object, fresh| [tracker.stack_idx(object), fresh] }
     # Compiled code doesn't keep the innermost line.
     wrong = pairs.find { |pair| pair.map { @table.stack_parent_idx(_1) }.uniq.size > 1 }
@@ -101,19 +100,22 @@ class StacksTest < ProfilerTest
     @linger = 0.0005
     @seen.clear
     random = Random.new(2)
-    result = VernierRs.profile(interval: 200) { wander(random, 6) while @seen.size < 1500 }
+    result = incrementally(100) do
+      VernierRs.profile(interval: 200) { wander(random, 6) while @seen.size < 1500 }
+    end
     fresh = @seen.map { |_, stack| callers_of_look(@table, stack) }
     sampled = result.main_thread[:samples].uniq
                     .filter_map { |stack| callers_of_look(result.stack_table, stack) }
 
     assert_equal :signal, result.meta[:sampling]
-    assert_incremental(result, 200)
     assert_operator sampled.size, :>, 100
     assert_nil (sampled - fresh).first
   end
 
-  def assert_incremental(result, least)
-    assert_operator result.meta[:stack_walks][:incremental], :>=, least / 2
+  # Returns the block's value, if at least so many of its walks kept frames of the one before.
+  def incrementally(least)
+    before = VernierRs.stack_walks[:incremental]
+    yield.tap { assert_operator VernierRs.stack_walks[:incremental] - before, :>=, least }
   end
 
   def callers_of_look(table, stack)

@@ -6,7 +6,9 @@ VernierRs::Result.prepend(Module.new do
   def write(out:, format: nil)
     super
   rescue ArgumentError => e
-    raise e.respond_to?(:option) && e.option == :format ? e.exception("unknown format: #{format}") : e
+    raise unless e.respond_to?(:option) && e.option == :format
+
+    raise e.exception("unknown format: #{format}")
   end
 end)
 

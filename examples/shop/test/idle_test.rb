@@ -9,7 +9,10 @@ class IdleTest < ShopTest
     skip "it needs /proc" unless File.directory?("/proc/self")
     with_puma do
       # A client that is slow to send its request wakes Puma's reactor.
-      TCPSocket.open("127.0.0.1", @port) { get("/status") && sleep(0.2) }
+      TCPSocket.open("127.0.0.1", @port) do
+        get("/status")
+        sleep 0.2
+      end
       before = cpu_seconds
       sleep 2
 

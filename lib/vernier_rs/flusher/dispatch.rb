@@ -26,7 +26,8 @@ module VernierRs
       def hold_period
         read(stop: false) do |result|
           is_from_before = @held.empty? || result.total_samples.positive?
-          is_from_before && result.meta[:mode] != :retained ? @held << result : Native.release(result)
+          is_kept = is_from_before && result.meta[:mode] != :retained
+          is_kept ? @held << result : Native.release(result)
         end
       end
 

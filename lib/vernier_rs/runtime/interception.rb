@@ -27,7 +27,7 @@ module VernierRs
           @wrapped[name] = true
           modules.each do |owner|
             wrap(owner.singleton_class, name, owner)
-            wrap(owner, name, Object.new) if owner.private_method_defined?(name, false)
+            wrap(owner, name, Object.new)
           end
         end
       end
@@ -51,11 +51,12 @@ module VernierRs
         methods.select { |method| method.original_name == name && method.source_location.nil? }
       end
 
-      # The definition under any module that was prepended.
+      # The definition under any module that was prepended. It is bound last: after a bound method's
+      # +super_method+, Ruby keeps calling a module's old definition.
       def own_method(owner, name, receiver)
-        method = owner.instance_method(name).bind(receiver)
+        method = owner.instance_method(name)
         method = method.super_method until method.nil? || method.owner == owner
-        method
+        method&.bind(receiver)
       rescue NameError
         nil
       end

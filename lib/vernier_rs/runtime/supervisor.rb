@@ -8,11 +8,11 @@ module VernierRs
   # The one place that reacts to +fork+, +exit+, +exit!+, +exec+ and Process.daemon. A client
   # registers a Policy, and needs no hook of its own.
   #
-  #   Client                  In a forked child        At exit                  At exit!, exec, daemon
-  #   autorun                 starts again             saves, :last             saves
-  #   a Flusher               starts again             flushes, :at_exit        flushes
-  #   the flight recorder     starts at next request   waits for its file       waits for its file
-  #   a collector with +out+  is inert                 is stopped, :finalizer   is lost
+  #   Client                In a forked child       At exit                 At exit!, exec, daemon
+  #   autorun               starts again            saves, :last            saves
+  #   a Flusher             starts again            flushes, :at_exit       flushes
+  #   the flight recorder   starts at next request  waits for its file      waits for its file
+  #   a collector with out  is inert                is stopped, :finalizer  is lost
   module Supervisor
     # [exit_stage]     When +before_exit+ is called in a normal exit. +:at_exit+ is an ordinary
     #                  at_exit block, +:last+ is after all of those, and +:finalizer+ is after Ruby
@@ -113,8 +113,8 @@ module VernierRs
         @policies.values.reverse.select { |policy| stages.include?(policy.exit_stage) }
       end
 
-      # The intermediate process of a double fork has only its parent's set-up to record, and a server
-      # may kill it if it lingers. So it saves nothing for the clients that it inherited.
+      # The intermediate process of a double fork has only its parent's set-up to record, and a
+      # server may kill it if it lingers. So it saves nothing for the clients that it inherited.
       def due_at(*stages)
         @inherited.each { |client| unregister(client) } if Native.intermediate_process?
         policies_at(*stages)

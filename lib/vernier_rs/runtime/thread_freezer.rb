@@ -5,31 +5,48 @@ require_relative "background_thread"
 module VernierRs
   # Keeps the program's other threads from running between +exit!+ and the end of the process.
   # Saving a profile releases the GVL, and they would go on as if nothing had happened.
-  module ThreadFreezer
+  #
+  # Each stops at its next line or call. It goes on only while it holds a Mutex or a Monitor that
+  # the saving wants, as a sink, a hook or a logger may.
+  class ThreadFreezer
     EVENTS = %i[line call return c_call c_return b_call].freeze
+    LIBRARY = "#{File.dirname(__dir__)}/".b.freeze
+    POLL_MILLISECONDS = 10
 
-    LIBRARY = File.dirname(__dir__).b.freeze
-
-    # Each stops for good at its next line or call. There is no way back.
+    # There is no way back.
     def self.freeze_others
       others = Thread.list.grep_v(BackgroundThread) - [Thread.current]
-      return if others.empty?
+      new(others).start if others.any?
+    end
 
-      frozen = others.each_with_object({}.compare_by_identity) { |thread, set| set[thread] = true }
+    def initialize(threads)
+      @frozen = {}.compare_by_identity
+      threads.each { |thread| @frozen[thread] = true }
+      @wanted = {}.compare_by_identity
+    end
+
+    def start
       trace = TracePoint.new(*EVENTS) do |point|
-        next unless frozen.key?(Thread.current)
-
-        Native.park_forever unless may_hold_lock?(point.path.to_s.b)
+        @frozen.key?(Thread.current) ? hold(point.path.to_s.b) : note_use(point.self)
       end
       trace.enable(target_thread: nil)
     end
 
-    # A thread isn't stopped where it may hold a lock that saving needs: the gem's own, or that of
-    # Timeout, which Net::HTTP uses. Both call Ruby's built-in methods.
-    def self.may_hold_lock?(path)
-      path.start_with?("#{LIBRARY}/", "<internal:") || path.end_with?("/timeout.rb")
+    private
+
+    # In the gem's own code, or a built-in method that it called, it may hold a TrapSafeLock.
+    def hold(path)
+      return if path.start_with?(LIBRARY, "<internal:")
+
+      Native.masking { Native.park(POLL_MILLISECONDS) until owns_wanted_lock? }
     end
-    private_class_method :may_hold_lock?
+
+    def note_use(receiver)
+      is_lock = (receiver in Mutex) || (defined?(::Monitor) && (receiver in ::Monitor))
+      @wanted[receiver] = true if is_lock
+    end
+
+    def owns_wanted_lock? = @wanted.keys.any? { _1.is_a?(Mutex) ? _1.owned? : _1.mon_owned? }
   end
   private_constant :ThreadFreezer
 end

@@ -68,8 +68,8 @@ module VernierRs
       @written = []
     end
 
-    # For the extension's atomic writer: the two parts of the name, whether it is the same every time
-    # and so replaces the last file, and that folders are created.
+    # For the extension's atomic writer: the two parts of the name, whether it is the same every
+    # time and so replaces the last file, and that folders are created.
     def target_for(result)
       time = Time.at(result.end_time / 1_000_000_000).utc
       values = { "pid" => @pid, "index" => @index, "unixtime" => time.to_i,

@@ -36,7 +36,7 @@ const BUILT_IN: &[(&str, &[&str], &str, &[Field])] = &[
     (
         "THREAD_SWITCHING",
         CHART,
-        "Spells shorter than the interval, merged. The totals are exact",
+        "States shorter than the interval, merged. The totals are exact",
         &[
             ("running", "nanoseconds"),
             ("suspended", "nanoseconds"),

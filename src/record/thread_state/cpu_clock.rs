@@ -69,8 +69,8 @@ impl ThreadState {
         self.in_main_ractor.get() && !THREADS_SHARE_CLOCKS.get()
     }
 
-    /// CPU time since the thread was first seen. Without a clock of its own, that is taken to be its
-    /// time with the GVL.
+    /// CPU time since the thread was first seen. Without a clock of its own, that is taken to be
+    /// its time with the GVL.
     pub fn cpu_time(&self, clocks: &Clocks) -> Nanos {
         if !self.has_own_clock() {
             return clocks.running;

@@ -1,7 +1,7 @@
 //! Weighs a thread's samples by its own CPU clock.
 //!
-//! Ticks come by the real clock, since the kernel's CPU timers fire only every few milliseconds. Each
-//! sample then takes from what the thread has used and no sample has taken yet.
+//! Ticks come by the real clock, since the kernel's CPU timers fire only every few milliseconds.
+//! Each sample then takes from what the thread has used and no sample has taken yet.
 
 use crate::Nanos;
 use crate::profile::State;
@@ -25,7 +25,8 @@ impl CpuMeter {
         (cpu + self.interval / 2).saturating_sub(self.charged) / self.interval
     }
 
-    /// The weight of `ticks` in a state. Running code takes all that is left, so the total is the clock's.
+    /// The weight of `ticks` in a state. Running code takes all that is left, so the total is the
+    /// clock's.
     pub fn take(&mut self, state: State, ticks: u64, cpu: Nanos) -> u64 {
         let weight = match state {
             State::Running => self.unspent(cpu),

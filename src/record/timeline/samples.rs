@@ -36,7 +36,8 @@ pub struct SampleTrack {
     covered: Position,
     /// By state, the weight of dropped ticks, which goes to the next stack.
     unattributed_weight: [u64; State::ALL.len()],
-    /// Running stacks that were walked with no tick to charge, and when they were walked. The newest is last.
+    /// Running stacks that were walked with no tick to charge, and when they were walked. The
+    /// newest is last.
     unused_stacks: Vec<(Nanos, StackId)>,
     /// The labels at the last walk.
     labels: LabelsId,
@@ -44,8 +45,8 @@ pub struct SampleTrack {
     computed: f64,
     /// Native stacks from a wait that hasn't ended, root first, and when each was unwound.
     unwinds: Vec<(Nanos, Vec<RawFrame>)>,
-    /// By Ruby stack, the same with its latest native frames. Unwinds come only every few milliseconds,
-    /// so a shorter wait mostly has none of its own.
+    /// By Ruby stack, the same with its latest native frames. Unwinds come only every few
+    /// milliseconds, so a shorter wait mostly has none of its own.
     last_unwound: FxHashMap<StackId, StackId>,
     /// If there is one, it gives the weights, and the ticks only say what state they are for.
     meter: Option<CpuMeter>,
@@ -100,7 +101,8 @@ impl SampleTrack {
             None => std::mem::take(&mut self.unattributed_weight[ticks.state as usize]),
         };
         if own + unattributed > 0 {
-            // One walk is evidence for a whole wait or collection, but for only one tick of running.
+            // One walk is evidence for a whole wait or collection, but for only one tick of
+            // running.
             let collected = if ticks.state == State::Running {
                 own.min(1)
             } else {
@@ -119,7 +121,8 @@ impl SampleTrack {
         }
     }
 
-    /// Makes samples of the part of a wait in which the thread computed, and returns how many ticks that was.
+    /// Makes samples of the part of a wait in which the thread computed, and returns how many ticks
+    /// that was.
     fn split_off_computing(
         &mut self,
         ticks: Ticks,

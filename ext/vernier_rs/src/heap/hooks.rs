@@ -70,7 +70,8 @@ pub fn add(ruby: &Ruby, with_frees: bool) -> Result<(), Error> {
     NEW.add(ruby)
 }
 
-/// Ruby removes every hook after the `at_exit` blocks, and a profile may be stopped later than that.
+/// Ruby removes every hook after the `at_exit` blocks, and a profile may be stopped later than
+/// that.
 pub fn outlast_teardown(ruby: &Ruby) -> Result<(), Error> {
     STEP.add_another(ruby).and_then(|()| FREE.add_another(ruby))
 }
@@ -129,7 +130,8 @@ pub fn after_compaction(compactor: &magnus::gc::Compactor) {
     }
     with_trackers(|active| {
         remove_freed(active);
-        // SAFETY: every free has been seen, so each address is an object, or was one when this began.
+        // SAFETY: every free has been seen, so each address is an object, or was one when this
+        // began.
         let new_address = |address| unsafe { gc::new_address(compactor, address) };
         for tracker in &mut active.list {
             tracker.heap().relocate(new_address);
@@ -279,7 +281,8 @@ fn end_marking() {
     MARKED.store(gc::count(), Relaxed);
     // Asking for a mark is slow, and most of what is tracked is old.
     let is_minor = gc::is_minor();
-    // SAFETY: the step began with a check, so each address outlived the last sweep or is newer than it.
+    // SAFETY: the step began with a check, so each address outlived the last sweep or is newer than
+    // it.
     let is_alive =
         |address| unsafe { (is_minor && gc::is_old(address)) || marks::is_marked(address) };
     with_trackers(|active| {
@@ -308,8 +311,8 @@ fn end_step() {
     });
 }
 
-/// Names new frames, resumes a suspended hook, and removes the hooks once their last tracker has been
-/// collected or left behind by a fork.
+/// Names new frames, resumes a suspended hook, and removes the hooks once their last tracker has
+/// been collected or left behind by a fork.
 unsafe extern "C" fn run_job(_: *mut c_void) {
     // SAFETY: a job runs on a Ruby thread that holds the GVL.
     let ruby = unsafe { Ruby::get_unchecked() };

@@ -1,7 +1,7 @@
 //! Tracks objects from their allocation until they are freed.
 //!
-//! A [`Tracker`] that is active lives in one list, which the [`hooks`] go through. Whoever holds the
-//! list's mutex must not allocate a Ruby object.
+//! A [`Tracker`] that is active lives in one list, which the [`hooks`] go through. Whoever holds
+//! the list's mutex must not allocate a Ruby object.
 
 mod hooks;
 mod naming;

@@ -1,4 +1,5 @@
-//! Names the trackers' frames as they appear. An unnamed frame is pinned, and would keep its class alive.
+//! Names the trackers' frames as they appear. An unnamed frame is pinned, and would keep its class
+//! alive.
 //!
 //! Runs in a postponed job of the main Ractor. May allocate, but must not call Ruby methods.
 
@@ -10,11 +11,26 @@ use vernier_rs_core::panic::lock;
 /// A frame that can't be named here waits for the next result, with those behind it.
 pub fn name_new_frames(ruby: &Ruby) {
     let ids: Vec<_> = active().list.iter().map(|tracker| tracker.id).collect();
-    active().is_naming = true;
+    let _naming = Naming::begin();
     for id in ids {
         while name_next(ruby, id).is_some() {}
     }
-    active().is_naming = false;
+}
+
+/// Keeps the names' own objects from being tracked, until it is dropped.
+struct Naming;
+
+impl Naming {
+    fn begin() -> Self {
+        active().is_naming = true;
+        Self
+    }
+}
+
+impl Drop for Naming {
+    fn drop(&mut self) {
+        active().is_naming = false;
+    }
 }
 
 /// The tracker is looked up each time, since naming may start the collection that frees it.

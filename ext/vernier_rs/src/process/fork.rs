@@ -12,8 +12,13 @@ use vernier_rs_core::{MILLISECOND, Nanos, os};
 /// The intermediate process of a double fork lives no longer than this.
 const INTERMEDIATE_LIFETIME: Nanos = 1000 * MILLISECOND;
 
+/// It uses no more CPU than this before it forks. One that does has work of its own to report.
+const INTERMEDIATE_CPU: Nanos = 50 * MILLISECOND;
+
 static FORK_COUNT: RelaxedU64 = RelaxedU64::new(0);
 static FORKED_AT: RelaxedU64 = RelaxedU64::new(0);
+/// This process's CPU time when it last forked. A child's begins at zero.
+static CPU_AT_FORK: RelaxedU64 = RelaxedU64::new(0);
 /// The id of the last child that Ruby forked from this process, or zero.
 pub(super) static LAST_CHILD: RelaxedU64 = RelaxedU64::new(0);
 
@@ -26,11 +31,12 @@ pub fn fork_count() -> u64 {
     FORK_COUNT.get()
 }
 
-/// Whether this is the intermediate process of a double fork: it was forked a moment ago, has forked
-/// in turn, and hasn't waited for that child.
+/// Whether this is the intermediate process of a double fork: it was forked a moment ago, did
+/// little but fork in turn, and hasn't waited for that child.
 pub fn is_intermediate() -> bool {
     fork_count() > 0
         && os::now() - FORKED_AT.get() < INTERMEDIATE_LIFETIME
+        && CPU_AT_FORK.get() < INTERMEDIATE_CPU
         && LAST_CHILD.get() != 0
         && os::exit::has_child(LAST_CHILD.get() as u32)
 }
@@ -45,6 +51,7 @@ fn take_guard() -> Option<ForkGuard> {
 }
 
 extern "C" fn before() {
+    CPU_AT_FORK.set(os::process_cpu());
     GUARD.set(Some(ManuallyDrop::new(ForkGuard::acquire())));
 }
 

@@ -1,7 +1,7 @@
 //! Stands in for Ruby's `trap`, `exec`, `exit!`, `Process.daemon` and `Process._fork`.
 //!
-//! The first two can leave `SIGPROF` with its default action, which kills, while a tick is in flight,
-//! so they run with no signals. All but `trap` are reported to the supervisor, in `lib/`.
+//! The first two can leave `SIGPROF` with its default action, which kills, while a tick is in
+//! flight, so they run with no signals. All but `trap` are reported to the supervisor, in `lib/`.
 
 use super::fork::LAST_CHILD;
 use crate::sampler;
@@ -91,8 +91,9 @@ fn exit_status(arguments: &[Value]) -> Option<i32> {
     }
 }
 
-/// An interrupt that comes while the profiles are saved doesn't cancel the call. If the call comes
-/// back, the interrupt is raised then.
+/// An exception from another thread that comes while the profiles are saved doesn't cancel the
+/// call. If the call comes back, it is raised then. A signal's does, since it would have ended the
+/// new program too.
 fn replacing_process(
     ruby: &Ruby,
     replace: impl FnOnce() -> Result<Value, Error>,
@@ -102,11 +103,19 @@ fn replacing_process(
     };
     let stopped = ruby.ary_new();
     let interrupt = match supervisor.funcall::<_, _, Value>("before_replace", (stopped,)) {
-        // A `throw` or a kill can't be kept for later: the next exception would overwrite its state.
+        // A `throw` or a kill can't be kept for later: the next exception would overwrite its
+        // state.
         Err(jump) if jump.value().is_none() => return Err(jump),
         outcome => outcome,
     };
-    let outcome = replace();
+    let ends_process = |interrupt: &Error| {
+        interrupt.is_kind_of(ruby.exception_signal())
+            || interrupt.is_kind_of(ruby.exception_system_exit())
+    };
+    let outcome = match &interrupt {
+        Err(interrupt) if ends_process(interrupt) => Err(interrupt.clone()),
+        _ => replace(),
+    };
     let resumed = supervisor.funcall::<_, _, Value>("exit_cancelled", (stopped,));
     interrupt.and(resumed).and(outcome)
 }
@@ -120,8 +129,8 @@ fn call(ruby: &Ruby, original: &Global, arguments: &[Value]) -> Result<Value, Er
         nil
     };
     let (count, first) = (arguments.len() as i32, arguments.as_ptr().cast());
-    // SAFETY: a `Value` is a `VALUE`, and the arguments outlive the call. Unlike `Method#call`, this
-    // adds no frame to a backtrace.
+    // SAFETY: a `Value` is a `VALUE`, and the arguments outlive the call. Unlike `Method#call`,
+    // this adds no frame to a backtrace.
     let invoke =
         || unsafe { rb_sys::rb_method_call_with_block(count, first, method, block.as_raw()) };
     // SAFETY: the method returned an object.

@@ -1,7 +1,8 @@
 //! One run of a `Collector`: its state, its mode's source of samples, and its markers.
 //!
-//! Everything here is for the main Ractor, with the GVL. Wherever Ruby code runs, another thread or a
-//! trap may call the same recorder, so no borrow is held across it, and the state is checked after.
+//! Everything here is for the main Ractor, with the GVL. Wherever Ruby code runs, another thread or
+//! a trap may call the same recorder, so no borrow is held across it, and the state is checked
+//! after.
 
 mod custom;
 mod reading;
@@ -15,7 +16,7 @@ pub use reading::{Context, Outcome};
 use crate::process::fork_count;
 use crate::sampler::Settings;
 use crate::vm::thread::RubyThread;
-use crate::vm::{contain, error, walk};
+use crate::vm::{contain, error};
 use magnus::{Error, Ruby};
 use serde::Deserialize;
 use source::Source;
@@ -101,8 +102,6 @@ pub struct Recorder {
     state: Cell<StateMachine>,
     /// The start of the present period.
     start: Cell<Option<Start>>,
-    /// The process's counts of walks at the start or the last flush.
-    walks_before: Cell<[u64; 3]>,
     flushed_at: Cell<Option<Nanos>>,
     /// When recording ended, until the last reading.
     unread_end: Cell<Option<Nanos>>,
@@ -121,7 +120,7 @@ impl Recorder {
             table,
             state: Cell::default(),
             start: Cell::default(),
-            walks_before: Cell::default(),
+
             flushed_at: Cell::default(),
             unread_end: Cell::default(),
             markers: Some(Vec::new()).into(),
@@ -136,7 +135,7 @@ impl Recorder {
     pub fn start(&self, ruby: &Ruby) -> Result<(), Error> {
         let prepared = self.source.prepare_start(ruby);
         self.update_state(ruby, |state| state.start(fork_count()))?;
-        self.walks_before.set(walk::counts());
+
         let started = contain(ruby, || {
             prepared?;
             let now = self.source.start(ruby, self.table.stacks())?;

@@ -5,7 +5,7 @@
 use super::Recorder;
 use super::source::Source;
 use crate::process::PinnedStacks;
-use crate::vm::{error, new_objects, nogvl, walk};
+use crate::vm::{error, new_objects, nogvl};
 use magnus::{Error, Ruby};
 use std::sync::Arc;
 use vernier_rs_core::panic::lock;
@@ -32,8 +32,6 @@ pub struct Outcome {
     pub reading: Reading,
     /// The numbering of the collector's stacks that the profile has, unless it is a window's.
     pub generation: Option<Generation>,
-    /// The process's walks since the start or the last flush, by [`walk::Kind`].
-    pub walks: [u64; 3],
 }
 
 impl Recorder {
@@ -61,7 +59,7 @@ impl Recorder {
         } else {
             self.end_period(ruby, context)?
         };
-        self.walks_before.set(walk::counts());
+
         Ok(outcome)
     }
 
@@ -216,12 +214,9 @@ impl Recorder {
     }
 
     fn outcome(&self, reading: Reading, generation: Option<Generation>) -> Outcome {
-        let (now, before) = (walk::counts(), self.walks_before.get());
-        let walks = std::array::from_fn(|kind| now[kind].saturating_sub(before[kind]));
         Outcome {
             reading,
             generation,
-            walks,
         }
     }
 }

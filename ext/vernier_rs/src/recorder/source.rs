@@ -10,8 +10,9 @@ use vernier_rs_core::{Nanos, os};
 
 /// Gathers a mode's samples.
 ///
-/// A method that says so runs Ruby code. Other threads and traps may then run too, and call the same
-/// source. Every other method is one step, which the recorder can pair with a change of its state.
+/// A method that says so runs Ruby code. Other threads and traps may then run too, and call the
+/// same source. Every other method is one step, which the recorder can pair with a change of its
+/// state.
 pub trait Source {
     /// Does what must come before [`Self::start`]. Runs Ruby code.
     fn prepare_start(&self, _ruby: &Ruby) -> Result<(), Error> {
@@ -34,8 +35,8 @@ pub trait Source {
         os::now()
     }
 
-    /// Goes on from nothing, with these empty stacks. Returns when, and a paused source that has all
-    /// that came before. None if the mode's data can't be split by time.
+    /// Goes on from nothing, with these empty stacks. Returns when, and a paused source that has
+    /// all that came before. None if the mode's data can't be split by time.
     fn rotate(&self, ruby: &Ruby, stacks: SharedStacks) -> Option<(Nanos, Box<dyn Source>)>;
 
     /// Frees the stacks that no later reading needs. For a mode that can't [`Self::rotate`].

@@ -5,7 +5,7 @@ use super::result::{self, RubyResult};
 use super::stack_table::StackTable;
 use crate::recorder::{Context, Outcome, Recorder};
 use crate::vm::thread::RubyThread;
-use crate::vm::{contain, error, walk};
+use crate::vm::{contain, error};
 use magnus::rb_sys::AsRawValue;
 use magnus::typed_data::Obj;
 use magnus::value::Opaque;
@@ -23,7 +23,8 @@ use vernier_rs_core::stack_table::Generation;
 #[derive(Default, TypedData)]
 #[magnus(class = "VernierRs::Collector", mark, free_immediately)]
 struct Collector {
-    /// The present run. A restart replaces it, perhaps in a trap while a method still uses the last.
+    /// The present run. A restart replaces it, perhaps in a trap while a method still uses the
+    /// last.
     run: RefCell<Option<Run>>,
     /// What `stop` returned.
     result: Cell<Option<Opaque<Value>>>,
@@ -35,8 +36,8 @@ struct Run {
     table: Opaque<Obj<StackTable>>,
 }
 
-// SAFETY: a collector can't be shared between Ractors, so its `Rc` is used only under one GVL, or by
-// the garbage collector while no Ruby thread runs.
+// SAFETY: a collector can't be shared between Ractors, so its `Rc` is used only under one GVL, or
+// by the garbage collector while no Ruby thread runs.
 unsafe impl Send for Collector {}
 
 impl DataTypeFunctions for Collector {
@@ -60,13 +61,14 @@ pub fn define(ruby: &Ruby, module: RModule, native: RModule) -> Result<(), Error
     class.define_method("stack_table", method!(Collector::stack_table, 0))?;
     class.define_method("sample", method!(Collector::sample, 0))?;
 
-    class.define_private_method("configure", method!(Collector::configure, 1))?;
+    class.define_private_method("initialize_copy", method!(Collector::initialize_copy, 1))?;
+    class.define_private_method("configure_recording", method!(Collector::configure, 1))?;
     class.define_private_method("start_recording", method!(Collector::start, 0))?;
     class.define_private_method("pause_recording", method!(Collector::pause, 0))?;
     class.define_private_method("resume_recording", method!(Collector::resume, 0))?;
     class.define_private_method("stop_recording", method!(Collector::stop, 0))?;
     class.define_private_method("advance_window", method!(Collector::advance_window, 0))?;
-    class.define_private_method("read", method!(Collector::read, 2))?;
+    class.define_private_method("read_recording", method!(Collector::read, 2))?;
     class.define_private_method("takes_markers?", method!(Collector::takes_markers, 0))?;
     class.define_private_method("includes?", method!(Collector::includes, 1))?;
     class.define_private_method("store_marker", method!(Collector::store_marker, 6))?;
@@ -94,6 +96,13 @@ impl Collector {
         }));
         this.result.set(None);
         Ok(())
+    }
+
+    /// A copy is another name for the same run.
+    fn initialize_copy(&self, other: &Self) {
+        let run = other.run.borrow().clone();
+        self.run.replace(run);
+        self.result.set(other.result.get());
     }
 
     fn run(&self, ruby: &Ruby) -> Result<Run, Error> {
@@ -160,7 +169,6 @@ impl Collector {
         let Outcome {
             reading,
             generation,
-            walks,
         } = this.with(ruby, |recorder| match kind {
             "snapshot" => recorder.snapshot(ruby, || context(ruby)),
             "flush" => recorder.flush(ruby, || context(ruby)),
@@ -175,10 +183,6 @@ impl Collector {
             ("failure", reading.failure.map_or(Datum::Nil, Datum::from)),
             ("used_safepoints", Datum::Bool(reading.used_safepoints)),
             ("scale", Datum::Float(scale)),
-            (
-                "walks",
-                Datum::fields(walk::Kind::NAMES.into_iter().zip(walks.map(Datum::from))),
-            ),
         ]);
         // The last result has the collector's own table, as Vernier's does.
         if kind == "last" && generation.is_some() {

@@ -19,7 +19,8 @@ pub fn from_ruby(ruby: &Ruby, value: Value) -> Result<Datum, Error> {
     contain(ruby, || copy(ruby, value, None))
 }
 
-/// Fills a struct from a Hash that this gem's own Ruby made. Keys that it has no field for are ignored.
+/// Fills a struct from a Hash that this gem's own Ruby made. Keys that it has no field for are
+/// ignored.
 pub fn parse<T: DeserializeOwned>(ruby: &Ruby, value: Value) -> Result<T, Error> {
     deserialize(ruby, &from_ruby(ruby, value)?)
 }
@@ -31,7 +32,8 @@ pub fn deserialize<T: DeserializeOwned>(ruby: &Ruby, datum: &Datum) -> Result<T,
         .map_err(|cause| Error::new(ruby.exception_arg_error(), cause.to_string()))
 }
 
-/// The containers that a value is in. They are on the machine stack, so the GC leaves them in place.
+/// The containers that a value is in. They are on the machine stack, so the GC leaves them in
+/// place.
 struct Enclosing<'a> {
     container: Value,
     outer: Option<&'a Enclosing<'a>>,

@@ -2,9 +2,9 @@
 //! the ring.
 //!
 //! It isn't a Ruby thread, takes no signals and never needs the GVL. It only tries the registry's
-//! lock, and skips that drain if it is taken. Having got it, it may wait for a stack table's lock and
-//! for `malloc`; with native frames, also for the CPU timers' lock and the dynamic loader's. Ticks
-//! that pass meanwhile keep their weight, and count as late.
+//! lock, and skips that drain if it is taken. Having got it, it may wait for a stack table's lock
+//! and for `malloc`; with native frames, also for the CPU timers' lock and the dynamic loader's.
+//! Ticks that pass meanwhile keep their weight, and count as late.
 
 use super::handler::SIGPROF;
 use super::{CLOCK, RING, TARGETS, cpu_timers, job, registry, unwinding};

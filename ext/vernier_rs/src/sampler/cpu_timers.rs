@@ -1,8 +1,8 @@
 //! Takes the native stacks of threads that compute without the GVL.
 //!
 //! An ordinary signal could fail such a thread's system call with `EINTR`. A timer on its own CPU
-//! clock fires only while it computes. [`index_in`] and [`on_signal`] run in the signal handler: they
-//! must not allocate, lock or panic.
+//! clock fires only while it computes. [`index_in`] and [`on_signal`] run in the signal handler:
+//! they must not allocate, lock or panic.
 
 use super::events::{self, IfFull};
 use super::{collector_thread, unwinding};
@@ -63,7 +63,8 @@ pub fn index_in(info: &siginfo_t) -> Option<usize> {
 ///
 /// # Safety
 ///
-/// The caller must be a signal handler. `context` is its third argument, if a fault may interrupt it.
+/// The caller must be a signal handler. `context` is its third argument, if a fault may interrupt
+/// it.
 pub unsafe fn on_signal(index: usize, context: Option<*mut c_void>) {
     // SAFETY: an entry is null or a state, and states are never freed.
     let Some(thread) = (unsafe { THREADS[index].load(Acquire).as_ref() }) else {

@@ -1,7 +1,7 @@
 //! The `SIGPROF` handler.
 //!
-//! Interrupts a thread that holds the GVL, at any instruction. Must not allocate, lock, panic or use
-//! thread-local storage, and runs on a small stack.
+//! Interrupts a thread that holds the GVL, at any instruction. Must not allocate, lock, panic or
+//! use thread-local storage, and runs on a small stack.
 
 use super::stack_sampler::StackSampler;
 use super::{TARGETS, cpu_timers, is_active};

@@ -1,5 +1,5 @@
-//! The postponed job: work that Ruby runs for us at a safe point. That is a sample without a signal,
-//! the sizes of new objects, and repairs to the hooks.
+//! The postponed job: work that Ruby runs for us at a safe point. That is a sample without a
+//! signal, the sizes of new objects, and repairs to the hooks.
 //!
 //! Runs with the GVL. Must not call Ruby methods: the VM would swallow an interrupt raised in one.
 
@@ -85,7 +85,8 @@ unsafe extern "C" fn run(_: *mut c_void) {
     }
 }
 
-/// A collection, a full stack or a fork may have turned the hooks off, or left them with no session.
+/// A collection, a full stack or a fork may have turned the hooks off, or left them with no
+/// session.
 fn repair_hooks(ruby: &Ruby) {
     IN_REPAIR.store(true, SeqCst);
     // A refresh would turn off the TracePoints of any other Ractor that runs.

@@ -2,8 +2,8 @@
 //!
 //! Each Ruby thread has a `ThreadState`. The [`collector_thread`] signals the threads that hold a
 //! GVL, and the [`handler`] walks their stacks. A thread that waits, or collects garbage, is left
-//! alone and walks its own stack afterwards, in the [`gvl_hook`] or the [`gc_hook`]. All of them put
-//! [`events`] in the ring, which the [`registry`] empties into each [`session`].
+//! alone and walks its own stack afterwards, in the [`gvl_hook`] or the [`gc_hook`]. All of them
+//! put [`events`] in the ring, which the [`registry`] empties into each [`session`].
 
 mod allocation_hook;
 mod collector_thread;

@@ -1,7 +1,7 @@
 //! The sessions and the threads, behind the sampler's one mutex.
 //!
-//! Whoever holds it must not allocate a Ruby object, call Ruby or wait for the GVL, since marking and
-//! the GVL hook take it too. It is taken before any stack table's. The handler never takes it.
+//! Whoever holds it must not allocate a Ruby object, call Ruby or wait for the GVL, since marking
+//! and the GVL hook take it too. It is taken before any stack table's. The handler never takes it.
 
 use super::session::{Session, SessionId, ThreadFilter, Unreported};
 use super::{CLOCK, RING, allocation_hook, cpu_timers};
@@ -92,8 +92,8 @@ impl Registry {
         now: Nanos,
         next_stacks: Option<SharedStacks>,
     ) -> Option<SessionId> {
-        // This is read before the drain. Whatever another Ractor reports meanwhile then overlaps it,
-        // which a timeline can tell, and leaves no gap.
+        // This is read before the drain. Whatever another Ractor reports meanwhile then overlaps
+        // it, which a timeline can tell, and leaves no gap.
         let position = CLOCK.position(now);
         let states = self.states_in_order().into_iter();
         let unreported = Vec::from_iter(states.map(|state| Unreported::of(state, now, position)));
@@ -195,8 +195,8 @@ impl Registry {
         self.states().any(|state| !state.in_main_ractor.get())
     }
 
-    /// Releases a thread that has exited. Its last event is queued under the lock, or a session could
-    /// begin after the event and still take the thread on.
+    /// Releases a thread that has exited. Its last event is queued under the lock, or a session
+    /// could begin after the event and still take the thread on.
     pub fn remove_thread(&mut self, state: &ThreadState) {
         let entry = state
             .object()

@@ -80,9 +80,9 @@ impl SignalDriver {
     }
 }
 
-/// Whether `SIGPROF` has a handler that isn't Ruby's own, for `trap`. The signal can't be shared: one
-/// that is sent while ours is pending is lost, and Vernier aborts the process if it loses one. So
-/// the handler is left in place, and stacks are taken at safe points.
+/// Whether `SIGPROF` has a handler that isn't Ruby's own, for `trap`. The signal can't be shared:
+/// one that is sent while ours is pending is lost, and Vernier aborts the process if it loses one.
+/// So the handler is left in place, and stacks are taken at safe points.
 fn is_another_profilers() -> bool {
     let in_ruby = rb_sys::rb_profile_thread_frames as *const () as usize;
     SIGPROF
@@ -90,8 +90,8 @@ fn is_another_profilers() -> bool {
         .is_some_and(|handler| !os::in_same_library(handler, in_ruby))
 }
 
-/// Runs `work` with `SIGPROF` given back to the program, and none of ours in flight. Whatever action
-/// is in place afterwards gets the signals that aren't ours. Any Ractor may call this.
+/// Runs `work` with `SIGPROF` given back to the program, and none of ours in flight. Whatever
+/// action is in place afterwards gets the signals that aren't ours. Any Ractor may call this.
 pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     let adjust = |change: isize| {
         let mut driver = lock();

@@ -46,8 +46,8 @@ enum Context {
     GcExit,
 }
 
-/// The right to walk the calling thread's stack. Only the unsafe constructors make one, and a thread
-/// has at most one at a time.
+/// The right to walk the calling thread's stack. Only the unsafe constructors make one, and a
+/// thread has at most one at a time.
 pub struct StackSampler<'a> {
     thread: &'a ThreadState,
     context: Context,

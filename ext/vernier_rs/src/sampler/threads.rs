@@ -14,8 +14,8 @@ const CACHE_BITS: u32 = 12;
 
 /// The states that were last looked up, by a hash of the thread's address.
 ///
-/// `rb_internal_thread_specific_get` is no use: it reads the `Thread`, and a thread can become ready
-/// while another compacts the heap. Reading the object then corrupts it.
+/// `rb_internal_thread_specific_get` is no use: it reads the `Thread`, and a thread can become
+/// ready while another compacts the heap. Reading the object then corrupts it.
 static CACHE: [AtomicPtr<ThreadState>; 1 << CACHE_BITS] =
     [const { AtomicPtr::new(ptr::null_mut()) }; 1 << CACHE_BITS];
 

@@ -30,8 +30,8 @@ unsafe impl Sync for UnwindScratch {}
 static SCRATCH: OnceLock<[UnwindScratch; UNWINDER_COUNT]> = OnceLock::new();
 
 /// Held while asking the dynamic loader for its libraries, so that no fork leaves a child with the
-/// loader locked. Taken after the signal driver's mutex, and never under the registry's: whoever has
-/// the loader may run a GC.
+/// loader locked. Taken after the signal driver's mutex, and never under the registry's: whoever
+/// has the loader may run a GC.
 pub static LOADER: Mutex<()> = Mutex::new(());
 
 pub fn refresh_libraries() {
@@ -54,7 +54,8 @@ pub fn prepare() -> Result<(), String> {
 ///
 /// # Safety
 ///
-/// The caller must be a signal handler that a fault may interrupt, and `context` its third argument.
+/// The caller must be a signal handler that a fault may interrupt, and `context` its third
+/// argument.
 pub unsafe fn with_frames(context: *mut c_void, take: impl FnOnce(&[u64])) {
     let mut all = SCRATCH.get().into_iter().flatten().enumerate();
     let Some((index, scratch)) = all.find(|(_, scratch)| !scratch.is_taken.swap(true, Acquire))
@@ -65,7 +66,8 @@ pub unsafe fn with_frames(context: *mut c_void, take: impl FnOnce(&[u64])) {
     let (cache, addresses) = unsafe { &mut *scratch.buffers.get() };
     let mut read = |address: u64| {
         let mut word = 0;
-        // SAFETY: the index goes with the scratch, and the closure only reads. A bad address faults.
+        // SAFETY: the index goes with the scratch, and the closure only reads. A bad address
+        // faults.
         let survived = unsafe {
             fault_guard::attempt(Owner::Unwinder(index), || {
                 word = (address as *const u64).read_volatile()

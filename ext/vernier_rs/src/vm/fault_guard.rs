@@ -2,7 +2,8 @@
 //!
 //! While `vm_make_env_each` moves a frame's locals to the heap, walking that frame follows a wild
 //! pointer (<https://github.com/ruby/ruby/pull/16615>), and a signal can land there. The fault
-//! handler then abandons the walk. Any other fault goes on to Ruby, which detects stack overflow so.
+//! handler then abandons the walk. Any other fault goes on to Ruby, which detects stack overflow
+//! so.
 //!
 //! Runs in signal handlers. Must not allocate, lock or panic.
 
@@ -110,7 +111,8 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut siginfo_t, context: *mut
     for attempt in &ATTEMPTS {
         let exit_point = attempt.exit_point.load(Relaxed);
         if !exit_point.is_null() && attempt.thread.load(Relaxed) == me {
-            // The jump leaves this handler with its signal blocked, and a second fault would then kill.
+            // The jump leaves this handler with its signal blocked, and a second fault would then
+            // kill.
             // SAFETY: this is the handler's third argument.
             unsafe { signal::restore_mask(context) };
             // SAFETY: this thread set the exit point, in a call that hasn't returned.

@@ -6,7 +6,8 @@ use magnus::rb_sys::{FromRawValue, protect};
 use magnus::{Error, Integer, RString, Ruby, Value, gc::Marker, value::ReprValue};
 use vernier_rs_core::stack_table::{Func, Handles, NATIVE_FILE, RawFrame, template_name};
 
-/// The frames of a table that this marking must pin. A minor collection neither frees nor moves old ones.
+/// The frames of a table that this marking must pin. A minor collection neither frees nor moves old
+/// ones.
 pub fn to_pin(_while_marking: &Marker, handles: &mut Handles) -> Vec<VALUE> {
     if gc::is_minor() {
         // SAFETY: each came from a walk, and has been pinned in every collection since.

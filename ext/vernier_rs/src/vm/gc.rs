@@ -40,7 +40,8 @@ pub fn latest_info() -> GcInfo {
     }))
 }
 
-/// How many objects have been swept. One that awaits its finalizer counts, so only a sweep changes it.
+/// How many objects have been swept. One that awaits its finalizer counts, so only a sweep changes
+/// it.
 pub fn swept_objects() -> u64 {
     // SAFETY: every supported Ruby knows these keys, so the call neither raises nor allocates.
     SWEEP_KEYS
@@ -59,7 +60,8 @@ pub fn count() -> u64 {
 
 /// Whether a collection has begun and is still marking. Signal-safe.
 fn is_marking() -> bool {
-    // SAFETY: every supported Ruby knows this key, and the call then only reads the collector's mode.
+    // SAFETY: every supported Ruby knows this key, and the call then only reads the collector's
+    // mode.
     MARKING
         .get()
         .is_some_and(|&[state, marking]| unsafe { rb_sys::rb_gc_latest_gc_info(state) } == marking)
@@ -67,7 +69,8 @@ fn is_marking() -> bool {
 
 /// Whether the collector is at work, and is known to leave old objects alone.
 pub fn is_minor() -> bool {
-    // SAFETY: every supported Ruby knows this key, and the call then only reads the collector's flags.
+    // SAFETY: every supported Ruby knows this key, and the call then only reads the collector's
+    // flags.
     let has_no_reason =
         |&key| unsafe { rb_sys::rb_gc_latest_gc_info(key) } == rb_sys::Qnil as VALUE;
     is_running() && MAJOR_BY.get().is_some_and(has_no_reason)
@@ -83,13 +86,14 @@ pub unsafe fn is_old(object: VALUE) -> bool {
     unsafe { *(object as *const VALUE) & rb_sys::ruby_fl_type::RUBY_FL_PROMOTED as VALUE != 0 }
 }
 
-/// How many collections have finished their marking. What was in use after one of them isn't freed before
-/// the next. Signal-safe.
+/// How many collections have finished their marking. What was in use after one of them isn't freed
+/// before the next. Signal-safe.
 pub fn markings() -> u64 {
     count() - u64::from(is_marking())
 }
 
-/// While this lives, no collection begins unless Ruby code asks. Creating it finishes the one under way.
+/// While this lives, no collection begins unless Ruby code asks. Creating it finishes the one under
+/// way.
 pub struct Disabled<'a> {
     ruby: &'a Ruby,
     was_disabled: bool,
@@ -112,8 +116,8 @@ impl Drop for Disabled<'_> {
     }
 }
 
-/// Clears the machine stack below the caller. The collector takes any word in a frame for a reference,
-/// also one that an earlier call left there.
+/// Clears the machine stack below the caller. The collector takes any word in a frame for a
+/// reference, also one that an earlier call left there.
 #[inline(never)]
 pub fn wipe_machine_stack() {
     std::hint::black_box(&mut [0u64; 1024]);

@@ -38,7 +38,8 @@ impl GvlHook {
             protect(|| {
                 let (callback, events) =
                     (Some(self.callback), rb_sys::RUBY_INTERNAL_THREAD_EVENT_MASK);
-                // SAFETY: the GVL is held, this isn't inside a hook, and the callback needs no data.
+                // SAFETY: the GVL is held, this isn't inside a hook, and the callback needs no
+                // data.
                 let hook = unsafe {
                     rb_sys::rb_internal_thread_add_event_hook(callback, events, ptr::null_mut())
                 };
@@ -58,8 +59,8 @@ impl GvlHook {
         }
     }
 
-    /// Call in a forked child. Ruby 3.3 and 3.4 don't reset the lock on their list of hooks, which a
-    /// thread that is now gone may have held (`rb_internal_thread_event_hooks_rw_lock` in
+    /// Call in a forked child. Ruby 3.3 and 3.4 don't reset the lock on their list of hooks, which
+    /// a thread that is now gone may have held (`rb_internal_thread_event_hooks_rw_lock` in
     /// `thread_pthread.c`). Changing the list could hang, so the hook stays.
     pub fn note_fork(&self) {
         self.inherited

@@ -1,8 +1,9 @@
 //! A `NEWOBJ` hook that turns itself off near the end of the machine stack.
 //!
 //! Recursion in C, such as `Marshal.load`'s, ends in a fault, and Ruby jumps from there to the
-//! `rescue`. A hook is the deepest call of each level, so the jump would leave the VM's lock held, or
-//! one of ours, and the program would hang. So the hook is suspended in time, and a job resumes it.
+//! `rescue`. A hook is the deepest call of each level, so the jump would leave the VM's lock held,
+//! or one of ours, and the program would hang. So the hook is suspended in time, and a job resumes
+//! it.
 
 use super::hooks::{EventCallback, EventHook};
 use super::ractor;
@@ -14,8 +15,8 @@ use vernier_rs_core::{Nanos, os};
 /// After `ruby_stack_check` passes, skip it for addresses up to this much deeper. It fails with
 /// 16 kB or more left.
 const CHECKED_BELOW: usize = 4 * 1024;
-/// And for shallower ones, over this range in all. A thread's VM stack lies above its machine stack,
-/// so no other machine stack ends within it.
+/// And for shallower ones, over this range in all. A thread's VM stack lies above its machine
+/// stack, so no other machine stack ends within it.
 const CHECKED_RANGE: usize = 64 * 1024;
 
 /// The lowest address that needs no check.

@@ -37,11 +37,8 @@ pub fn run<T: Send>(_ruby: &Ruby, work: impl FnOnce() -> T + Send) -> Result<T, 
         .unwrap_or_else(|panic| resume_unwind(panic)))
 }
 
-/// Blocks the calling thread for the rest of the process's life. No interrupt can wake it.
-pub fn park_forever(ruby: &Ruby) -> Result<(), Error> {
-    run(ruby, || {
-        loop {
-            std::thread::park()
-        }
-    })
+/// Sleeps where no interrupt, `Thread#wakeup` or fiber scheduler can cut in.
+pub fn park(ruby: &Ruby, milliseconds: u64) -> Result<(), Error> {
+    let duration = std::time::Duration::from_millis(milliseconds);
+    run(ruby, || std::thread::sleep(duration))
 }

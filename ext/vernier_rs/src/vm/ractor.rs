@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicPtr, Ordering::*};
 
 static KEY: AtomicPtr<rb_sys::rb_ractor_local_key_struct> = AtomicPtr::new(ptr::null_mut());
 
-/// With any allocation hook on, Ruby 3.4 lets another Ractor collect before the new object is cleared.
+/// With any allocation hook on, Ruby 3.4 lets another Ractor collect before the new object is
+/// cleared.
 const HOOKS_CRASH: bool = cfg!(all(ruby_gte_3_4, ruby_lt_4_0));
 
 pub const HOOKS_REFUSAL: &str =
@@ -30,7 +31,8 @@ pub fn check_before_hooking(ruby: &Ruby) -> Result<(), Error> {
     }
 }
 
-/// Whether a second Ractor has ever started, on a Ruby where that matters to hooks. Runs no Ruby code.
+/// Whether a second Ractor has ever started, on a Ruby where that matters to hooks. Runs no Ruby
+/// code.
 pub fn may_have_started() -> bool {
     HOOKS_CRASH && objspace::rb_gc_multi_ractor_p()
 }

@@ -39,8 +39,8 @@ pub struct Status {
     pub native_id: Option<u64>,
 }
 
-/// A `Thread` that is alive and won't move. Only its address may be used without the GVL: compaction
-/// makes the page unreadable, even for a pinned object.
+/// A `Thread` that is alive and won't move. Only its address may be used without the GVL:
+/// compaction makes the page unreadable, even for a pinned object.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct RubyThread(VALUE);
 

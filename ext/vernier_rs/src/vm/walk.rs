@@ -1,8 +1,9 @@
 //! Walks Ruby stacks.
 //!
 //! The VM's walk is slow mostly in finding each frame's line, and one stack usually begins like the
-//! last. So a [`Walk`] is incremental: it keeps the outer frames that haven't changed, and asks only
-//! for the others. That reads private layouts, so it is off until [`compare_with_whole`] has passed.
+//! last. So a [`Walk`] is incremental: it keeps the outer frames that haven't changed, and asks
+//! only for the others. That reads private layouts, so it is off until [`compare_with_whole`] has
+//! passed.
 
 use super::internals::control_frame::{ControlFrames, FrameKey};
 use super::internals::imemo::is_frame;
@@ -17,7 +18,8 @@ use vernier_rs_core::panic::lock;
 use vernier_rs_core::record::{RelaxedBool, RelaxedU64};
 use vernier_rs_core::stack_table::{Frames, MAX_DEPTH};
 
-/// One frame more than is kept shows that the stack was too deep. The rest are for a caller's offset.
+/// One frame more than is kept shows that the stack was too deep. The rest are for a caller's
+/// offset.
 const CAPACITY: usize = MAX_DEPTH + 8;
 
 /// The most native frames of one stack. They go before the VM's.
@@ -40,10 +42,6 @@ pub enum Kind {
     Whole,
     /// An incremental one was tried, and the VM's frames didn't join those that were kept.
     Fallback,
-}
-
-impl Kind {
-    pub const NAMES: [&str; 3] = ["incremental", "whole", "fallback"];
 }
 
 static COUNTS: [RelaxedU64; 3] = [const { RelaxedU64::new(0) }; 3];
@@ -110,9 +108,9 @@ impl Walk {
     ///
     /// # Safety
     ///
-    /// The thread must not run meanwhile: it is the caller, or is in the Ractor whose GVL the caller
-    /// holds. The GC must not be moving objects. A signal handler needs a fault guard too, and must
-    /// [`Self::clear`] a walk that faulted or isn't sound.
+    /// The thread must not run meanwhile: it is the caller, or is in the Ractor whose GVL the
+    /// caller holds. The GC must not be moving objects. A signal handler needs a fault guard too,
+    /// and must [`Self::clear`] a walk that faulted or isn't sound.
     pub unsafe fn read(&mut self, thread: RubyThread) {
         // SAFETY: as the caller promised.
         let kind = unsafe {
@@ -239,8 +237,8 @@ impl Walk {
         }
         let (start, kept_from) = (MAX_NATIVE_DEPTH + CAPACITY.checked_sub(depth)?, END - kept);
 
-        // The VM is asked for one frame more than has changed. That must be the innermost frame that
-        // was kept, or none if none was.
+        // The VM is asked for one frame more than has changed. That must be the innermost frame
+        // that was kept, or none if none was.
         let overlap = |walk: &Self| {
             let (handle, line) = (walk.handles[kept_from], walk.lines[kept_from]);
             // SAFETY: that place is filled in if any frame was kept.
@@ -275,8 +273,8 @@ impl Walk {
     }
 }
 
-/// One step of the self-test: whether an incremental walk of the caller, which builds on that of the
-/// step before, gives what a whole one does. None if the stack is too deep to tell.
+/// One step of the self-test: whether an incremental walk of the caller, which builds on that of
+/// the step before, gives what a whole one does. None if the stack is too deep to tell.
 pub fn compare_with_whole(ruby: &Ruby) -> Option<bool> {
     static INCREMENTAL: Mutex<Option<Box<Walk>>> = Mutex::new(None);
     let (whole, thread) = (Walk::current(ruby), RubyThread::current(ruby));

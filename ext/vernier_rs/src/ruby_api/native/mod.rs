@@ -10,10 +10,15 @@ use magnus::{Error, Object, RModule, function};
 pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("incremental_walk=", function!(set_incremental, 1))?;
     native.define_singleton_method("walks_agree?", function!(walk::compare_with_whole, 0))?;
+    native.define_singleton_method("walk_counts", function!(walk_counts, 0))?;
     native.define_singleton_method("wipe_machine_stack", function!(gc::wipe_machine_stack, 0))?;
     process::define(native)?;
     text::define(native)?;
     threads::define(native)
+}
+
+fn walk_counts() -> Vec<u64> {
+    walk::counts().into()
 }
 
 fn set_incremental(is_on: bool) {

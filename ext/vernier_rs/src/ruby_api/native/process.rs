@@ -19,7 +19,7 @@ pub fn define(native: RModule) -> Result<(), Error> {
     )?;
     native.define_singleton_method("note_exit", function!(sampler::note_exit, 0))?;
     native.define_singleton_method("commit_to_exit", function!(exit::commit_to, 1))?;
-    native.define_singleton_method("park_forever", function!(nogvl::park_forever, 0))?;
+    native.define_singleton_method("park", function!(nogvl::park, 1))?;
     native.define_singleton_method(
         "reserve_descriptor",
         function!(spare_descriptor::reserve, 0),
@@ -30,8 +30,8 @@ pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("die_of", function!(relay::die_of, 1))
 }
 
-/// Defines the stand-in for the method `kind` under `name`. `original` is the `Method` that it calls,
-/// whatever the receiver.
+/// Defines the stand-in for the method `kind` under `name`. `original` is the `Method` that it
+/// calls, whatever the receiver.
 fn wrap(
     ruby: &Ruby,
     owner: Value,

@@ -1,4 +1,5 @@
-//! Reads a thread's control frames (`vm_core.h`), to learn how many are as an earlier walk found them.
+//! Reads a thread's control frames (`vm_core.h`), to learn how many are as an earlier walk found
+//! them.
 //!
 //! Every frame and line of a profile still comes from `rb_profile_thread_frames`. Signal-safe.
 
@@ -82,7 +83,8 @@ impl ControlFrames {
         if ec.cfp.addr() <= ec.vm_stack || !used.is_multiple_of(size_of::<ControlFrame>()) {
             return None;
         }
-        // The VM's walk skips the dummy frame at the bottom: https://bugs.ruby-lang.org/issues/18907
+        // The VM's walk skips the dummy frame at the bottom:
+        // https://bugs.ruby-lang.org/issues/18907
         let len = (used / size_of::<ControlFrame>()).checked_sub(1)?;
         Some(Self {
             base: ec.cfp.wrapping_add(len),
@@ -110,8 +112,8 @@ impl ControlFrames {
         }
     }
 
-    /// Whether the frame at this index has that key. Most have their method entry in `ep[-2]`, so no
-    /// object needs to be read.
+    /// Whether the frame at this index has that key. Most have their method entry in `ep[-2]`, so
+    /// no object needs to be read.
     #[inline]
     pub fn matches(&self, index: usize, key: &FrameKey) -> bool {
         // SAFETY: the frame is on the stack.

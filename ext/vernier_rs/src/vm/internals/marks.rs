@@ -1,7 +1,7 @@
 //! Asks the garbage collector which objects it has found alive.
 //!
-//! Ruby 4.0 has no `rb_obj_gc_flags`. Its `rb_gc_object_metadata` also looks up the object's id, which
-//! for a dead object leaves an entry in a cache of the VM's. So there, nothing is asked.
+//! Ruby 4.0 has no `rb_obj_gc_flags`. Its `rb_gc_object_metadata` also looks up the object's id,
+//! which for a dead object leaves an entry in a cache of the VM's. So there, nothing is asked.
 
 use crate::vm::VALUE;
 use magnus::Ruby;
@@ -40,7 +40,8 @@ pub fn prepare(ruby: &Ruby) {
 /// `object` must not have been swept.
 pub unsafe fn is_marked(object: VALUE) -> bool {
     let mut flags = [0; 8];
-    // SAFETY: as the caller promised, and the VM is told how much room there is. It only reads bits.
+    // SAFETY: as the caller promised, and the VM is told how much room there is. It only reads
+    // bits.
     let count = FLAGS_OF.map_or(0, |ask| unsafe {
         ask(object, flags.as_mut_ptr(), flags.len())
     });

@@ -31,8 +31,8 @@ pub fn rb_gc_multi_ractor_p() -> bool {
     }
 }
 
-/// Runs `work`, which must not raise or panic, as if inside `RB_VM_LOCK_ENTER`. That isn't exported,
-/// but listing an object's references takes the same lock.
+/// Runs `work`, which must not raise or panic, as if inside `RB_VM_LOCK_ENTER`. That isn't
+/// exported, but listing an object's references takes the same lock.
 pub fn with_vm_lock<T>(_ruby: &Ruby, work: impl FnOnce() -> T) -> T {
     unsafe extern "C" fn visit(_: VALUE, once: *mut c_void) {
         // SAFETY: this is the `&mut dyn FnMut()` below, which outlives the call.
