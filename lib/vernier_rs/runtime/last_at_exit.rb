@@ -19,10 +19,14 @@ module VernierRs
       private
 
       # The same code may run earlier, as another block. So #run looks again.
+      #
+      # The TracePoint stays on. On Ruby 4.0, one that disables itself frees a list that is in use:
+      # https://github.com/ruby/ruby/pull/18184
       def run_after(block, &work)
+        is_added = false
         trace = TracePoint.new(:b_call, :call) do
-          trace.disable
-          at_exit { run(&work) }
+          at_exit { run(&work) } unless is_added
+          is_added = true
         end
         trace.enable(target: block)
       end
