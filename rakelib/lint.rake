@@ -9,7 +9,7 @@ task :lint do
   sh({ "RUSTFLAGS" => "--cfg loom" }, *clippy, "--target-dir", "target/loom",
      "--", "--deny", "warnings")
   sh "cargo fmt --check --manifest-path fuzz/Cargo.toml"
-  sh(*clippy, "--manifest-path", "fuzz/Cargo.toml", "--target-dir", "target/fuzz",
+  sh(*clippy, "--manifest-path", "fuzz/Cargo.toml", "--target-dir", CARGO_TARGET,
      "--", "--deny", "warnings")
   sh "rubocop"
 end

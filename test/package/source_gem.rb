@@ -8,11 +8,11 @@ class SourceGemTest < ProfilerTest
   GEM = [RbConfig.ruby, "-S", "gem"].freeze
   # The other tests run the optimized build. These are about packaging, so they build quickly.
   QUICK = { "CARGO_PROFILE_RELEASE_OPT_LEVEL" => "0", "CARGO_PROFILE_RELEASE_LTO" => "off",
-            "CARGO_PROFILE_RELEASE_CODEGEN_UNITS" => "16" }.freeze
-  CACHED = { **QUICK, "CARGO_TARGET_DIR" => "#{ROOT}/target/install" }.freeze
+            "CARGO_PROFILE_RELEASE_CODEGEN_UNITS" => "16",
+            "CARGO_TARGET_DIR" => "#{ROOT}/target/install" }.freeze
 
   def test_the_built_gem
-    succeeded(install_gem(CACHED))
+    succeeded(install_gem(QUICK))
     command = [path("gem home/bin/vernier-rs"), "run", "--output", "p.json", "--",
                RbConfig.ruby, "-e", PROGRAM]
     succeeded(run_command(RbConfig.ruby, *command, env: { "GEM_PATH" => path("gem home") }))
@@ -24,7 +24,7 @@ class SourceGemTest < ProfilerTest
     commit_the_gems_files(path("repository"))
     File.write(path("Gemfile"), "gem 'vernier', git: #{path("repository").inspect}")
     env = { "BUNDLE_PATH" => path("bundle"), "BUNDLE_USER_HOME" => path("home"),
-            "VERNIER_OUTPUT" => "p.json", **CACHED }
+            "VERNIER_OUTPUT" => "p.json", **QUICK }
     succeeded(run_command(RbConfig.ruby, "-S", "bundle", "install", env:))
     succeeded(run_ruby_in_bundle(env))
 
@@ -33,7 +33,24 @@ class SourceGemTest < ProfilerTest
 
   def test_a_missing_cargo_or_libclang_says_what_to_install
     assert_includes install_gem("CARGO" => path("absent")).err, "https://rustup.rs"
+    # Cargo reads Ruby's headers again only if it has lost what it made of them.
+    FileUtils.rm_rf(Dir["#{QUICK["CARGO_TARGET_DIR"]}/release/build/rb-sys-*/output"])
+
     assert_includes install_gem("LIBCLANG_PATH" => folder, **QUICK).err, "apt-get install libclang"
+  end
+
+  # The stand-in for cargo notes its last argument, the build folder, and puts a library there.
+  def test_the_build_folder_does_not_outlive_the_installation
+    File.write(path("cargo"), <<~SH, perm: 0o755)
+      #!/bin/sh
+      [ "$1" = build ] || exit 0
+      for target; do :; done
+      mkdir "$target/release" && touch "$target/release/libvernier_rs.so"
+      printf %s "$target" >"#{path("target")}"
+    SH
+    succeeded(install_gem("CARGO" => path("cargo"), "CARGO_TARGET_DIR" => nil))
+
+    refute_path_exists File.read(path("target"))
   end
 
   def test_both_gems_and_the_build_refuse_a_ruby_whose_internals_are_unknown

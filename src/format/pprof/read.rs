@@ -1,5 +1,6 @@
 //! Reads pprof, from any tool. Of a file's sample types, it takes the default one and its objects.
 
+use super::decode::decode;
 use super::messages::{self, Label};
 use super::{CLASS, OWN_LABELS, PROCESS, STATE, THREAD, THREAD_ID, USER_PREFIX};
 use crate::format::ReadError;
@@ -12,23 +13,12 @@ use crate::profile::{
 use crate::rows::Rows;
 use crate::stack_table::{Frame, Func, Interner, Placeholder, StackId};
 use crate::{MILLISECOND, Nanos};
-use prost::{DecodeError, Message};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 /// Limits on a sample's labels, since a small file can repeat one long string any number of times.
 const MOST_LABELS: usize = 64;
 const LONGEST_LABEL: usize = 1024;
-
-/// The first byte of an entry of the string table, which is only copied.
-const STRING_KEY: u8 = 6 << 3 | 2;
-
-/// A key and a length.
-const LONGEST_FIELD_HEADER: usize = 20;
-
-/// The most memory that a byte of a field takes: an empty label's two become 24, in a list that
-/// doubles.
-const DECODING_GROWTH: usize = 24;
 
 /// What the values in a sample mean.
 struct Columns {
@@ -128,63 +118,6 @@ pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadErro
         .saturating_mul(file.period.max(0) as u64);
     assign_times_and_weights(&mut profile, period);
     Ok((profile, Annotations::default()))
-}
-
-fn decode(bytes: &[u8]) -> Result<messages::Profile, ReadError> {
-    let foreign = || ReadError::Foreign("it is binary, but not pprof".into());
-    // Each field of a profile has a low number.
-    let begins_well = bytes
-        .first()
-        .is_some_and(|tag| (1..=15).contains(&(tag >> 3)) && [0, 2].contains(&(tag & 7)));
-    match decode_fields(bytes) {
-        Ok(file) if file.sample_types.is_empty() => Err(foreign()),
-        Ok(file) if file.strings.is_empty() => Err(ReadError::Truncated),
-        Ok(file) => Ok(file),
-        Err(error) if begins_well && error.to_string().contains("buffer underflow") => {
-            Err(ReadError::Truncated)
-        }
-        Err(_) => Err(foreign()),
-    }
-}
-
-/// Decodes one field at a time, since prost aborts if a list can't grow.
-fn decode_fields(mut bytes: &[u8]) -> Result<messages::Profile, DecodeError> {
-    let mut file = messages::Profile::default();
-    while !bytes.is_empty() {
-        // If the field is damaged, prost needs only its start to say how.
-        let length = field_length(bytes).unwrap_or(bytes.len().min(LONGEST_FIELD_HEADER));
-        file.sample_types.make_room(1);
-        file.samples.make_room(1);
-        file.mappings.make_room(1);
-        file.locations.make_room(1);
-        file.functions.make_room(1);
-        file.strings.make_room(1);
-        file.comments.make_room(1);
-        let growth = if bytes[0] == STRING_KEY {
-            2
-        } else {
-            DECODING_GROWTH
-        };
-        memory::require(growth * length);
-        file.merge(&bytes[..length])?;
-        bytes = &bytes[length..];
-    }
-    Ok(file)
-}
-
-/// Of the first field, with its key. None if it is damaged or cut short.
-fn field_length(bytes: &[u8]) -> Option<usize> {
-    let mut rest = bytes;
-    let mut varint = || prost::decode_length_delimiter(&mut rest).ok();
-    let wire_type = varint()? & 7;
-    let unread = match wire_type {
-        0 => varint().map(|_| 0)?,
-        1 => 8,
-        2 => varint()?,
-        5 => 4,
-        _ => return None,
-    };
-    Some(bytes.len() - rest.get(unread..)?.len())
 }
 
 fn nanoseconds_in(unit: &str) -> Option<u64> {
