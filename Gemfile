@@ -8,9 +8,12 @@ gem "minitest"
 gem "rake"
 gem "rbs"
 
-# What the middleware and the hooks are tested against.
+# What the middleware, the hooks and the waits are tested against.
 gem "activejob"
+gem "activerecord"
 gem "activesupport"
+gem "async"
+gem "connection_pool"
 gem "rack"
 gem "sidekiq"
 

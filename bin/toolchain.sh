@@ -80,7 +80,10 @@ from_debian() {
 need_frameworks() {
   has apt-get || return 0
   from_debian rack2 bookworm ruby-rack
-  from_debian rails trixie ruby-{rack,activesupport,activejob,globalid,concurrent,connection-pool,i18n,tzinfo,sidekiq,redis-client}
+  from_debian rails trixie ruby-{rack,activesupport,activejob,globalid,concurrent,connection-pool,i18n,tzinfo,sidekiq,redis-client} \
+    ruby-{activemodel,activerecord}
+  # Debian 13 has only async 1, which isn't a fiber scheduler at heart.
+  from_debian async forky ruby-{async,io-event,console,fiber-annotation,fiber-local,fiber-storage}
 }
 
 # Redis, and the gems of examples/shop. Debian's are built for Ruby 3.3, so with apt the shop runs on that.

@@ -3,9 +3,11 @@
 require "timeout"
 require_relative "../test/support/libc"
 require_relative "../test/support/work"
+require_relative "wait_hazards"
 
 # Things that programs do and profilers break on.
 class Hazards
+  include WaitHazards
   include Work
 
   ANYWHERE = %i[escape_blocks collect evaluate switch_fibers overflow recurse hand_over retrap
@@ -20,15 +22,20 @@ class Hazards
   def self.menu(seed)
     extra = seed % 6 == 1 ? %i[ractor ractor ractor] : %i[fork_child replace_child compact stress]
     menu = ANYWHERE + %i[signal spawn_programs] +
-           (ENV["RUBY_MN_THREADS"] ? [] : %i[churn interrupt] + extra)
+           (ENV["RUBY_MN_THREADS"] ? [] : %i[churn interrupt] + WITH_THREADS + extra)
     # The program's own signals, SIGCHLD too, would interrupt a sleep in C.
     seed % 7 < 4 ? menu : menu - SIGNALLING + %i[wait_in_c]
   end
 
-  # Each of the program's threads' weights must add up to its time in the profile.
   def self.check(result)
     return if result.meta[:mode] == :cpu
 
+    WaitHazards.check(result)
+    check_weights(result)
+  end
+
+  # Each of the program's threads' weights must add up to its time in the profile.
+  def self.check_weights(result)
     interval, started_at = result.meta.values_at(:interval, :started_at)
     ended = started_at + result.end_time - result.started_at
     programs_threads(result).each do |thread|

@@ -1,8 +1,9 @@
 //! The answers that Ruby's `Result` gives, as plain data.
 
-use crate::analysis::{self, Breakdown, Filter, Grouping, Holder, Row, Selection, Unit};
+use crate::analysis::{self, Breakdown, Filter, Grouping, Holder, Row, Selection, Unit, Wait};
 use crate::memory;
 use crate::profile::{Datum, LabelSet, Profile, State};
+use std::collections::BTreeMap;
 
 /// What `Result#meta` and its simplest readers are made from.
 pub fn facts(profile: &Profile) -> Datum {
@@ -46,12 +47,11 @@ pub fn time_breakdown(profile: &Profile, thread_ids: Option<Vec<u64>>) -> Datum 
     let mut sums = Breakdown::default();
     let keeps = filter.threads();
     for thread in profile.threads.iter().filter(|thread| keeps(thread)) {
-        for (sum, seconds) in sums
-            .iter_mut()
-            .zip(analysis::breakdown(thread, &profile.meta))
-        {
+        let Breakdown { by_state, cpu_wait } = analysis::breakdown(thread, &profile.meta);
+        for (sum, seconds) in sums.by_state.iter_mut().zip(by_state) {
             *sum += seconds;
         }
+        sums.cpu_wait += cpu_wait;
     }
     let order = [
         State::Running,
@@ -60,23 +60,56 @@ pub fn time_breakdown(profile: &Profile, thread_ids: Option<Vec<u64>>) -> Datum 
         State::Stalled,
         State::Blocked,
     ];
-    Datum::fields(order.map(|state| (state.name(), Datum::Float(sums[state as usize]))))
+    let parts = order.map(|state| (state.name(), sums.by_state[state as usize]));
+    let parts = parts.into_iter().chain([("cpu_wait", sums.cpu_wait)]);
+    Datum::fields(parts.map(|(name, seconds)| (name, Datum::Float(seconds))))
 }
 
 pub fn gvl_holders(profile: &Profile) -> Datum {
-    let row = |(holder, seconds): (Option<Holder>, f64)| {
-        let stack = holder.map(|holder| u64::from(holder.stack.0));
-        let thread = holder.map(|holder| profile.everyone()[holder.thread].identity.object_id);
-        let set = holder.map(|holder| holder.labels).unwrap_or_default();
+    let blame = analysis::gvl_blame(profile, &Filter::default());
+    let rows = blame
+        .into_iter()
+        .map(|(holder, seconds)| holder_row(profile, holder, seconds));
+    Datum::List(memory::collect(rows))
+}
+
+pub fn waits(profile: &Profile) -> Datum {
+    let row = |wait: Wait| {
+        let mut holders = BTreeMap::<Holder, f64>::new();
+        for (holder, _, seconds) in wait.holders {
+            memory::check();
+            *holders.entry(holder).or_default() += seconds;
+        }
+        let mut holders = memory::collect(holders);
+        holders.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
+        let rows = holders
+            .into_iter()
+            .map(|(holder, seconds)| holder_row(profile, Some(holder), seconds));
         Datum::fields([
-            ("stack", stack.map_or(Datum::Nil, Datum::from)),
-            ("thread", thread.map_or(Datum::Nil, Datum::from)),
-            ("labels", labels(&profile.labels[set])),
-            ("seconds", Datum::Float(seconds)),
+            ("kind", Datum::symbol(wait.kind.name())),
+            ("stack", u64::from(wait.stack.0).into()),
+            ("labels", labels(&profile.labels[wait.labels])),
+            ("seconds", Datum::Float(wait.seconds)),
+            ("holders", Datum::List(memory::collect(rows))),
         ])
     };
-    let blame = analysis::gvl_blame(profile, &Filter::default());
-    Datum::List(memory::collect(blame.into_iter().map(row)))
+    Datum::List(memory::collect(
+        analysis::waits(profile, &Filter::default())
+            .into_iter()
+            .map(row),
+    ))
+}
+
+fn holder_row(profile: &Profile, holder: Option<Holder>, seconds: f64) -> Datum {
+    let stack = holder.map(|holder| u64::from(holder.stack.0));
+    let thread = holder.map(|holder| profile.everyone()[holder.thread].identity.object_id);
+    let set = holder.map(|holder| holder.labels).unwrap_or_default();
+    Datum::fields([
+        ("stack", stack.map_or(Datum::Nil, Datum::from)),
+        ("thread", thread.map_or(Datum::Nil, Datum::from)),
+        ("labels", labels(&profile.labels[set])),
+        ("seconds", Datum::Float(seconds)),
+    ])
 }
 
 /// By the class's name, its objects and bytes.

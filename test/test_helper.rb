@@ -16,6 +16,7 @@ require_relative "support/programs"
 require_relative "support/readings"
 require_relative "support/sketches"
 require_relative "support/viewers"
+require_relative "support/waiting"
 require_relative "support/work"
 
 Warning[:experimental] = false
@@ -27,6 +28,7 @@ class ProfilerTest < Minitest::Test
   include Readings
   include Sketches
   include Viewers
+  include Waiting
   include Work
 
   def teardown

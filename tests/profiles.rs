@@ -37,6 +37,11 @@ fn comparable(profile: &Profile, shared: &mut Interner) -> Vec<Thread> {
             .filter_map(|marker| marker.cause.as_mut())
             .for_each(renumber);
         thread
+            .spans
+            .iter_mut()
+            .filter_map(|span| span.stack.as_mut())
+            .for_each(renumber);
+        thread
             .sites
             .iter_mut()
             .for_each(|(stack, _)| renumber(stack));

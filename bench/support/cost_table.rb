@@ -12,6 +12,8 @@ module Bench
       ["libraries", "RDoc's Markdown parser and REXML", 1.04],
       ["safepoint", "the same, with no signals: `sampling: :safepoint`", nil],
       ["pipe", "1-byte pipe writes and reads", 1.15],
+      ["mutex", "4 threads that do the same under one Mutex", nil],
+      ["async", "100 async tasks, in pairs that talk over pipes", nil],
       ["parked", "one busy thread and 200 parked ones", 1.05],
       ["cpu", "the libraries, CPU mode", 1.05],
       ["native", "the libraries, with `native: true` at 1 ms", 1.10],

@@ -50,6 +50,25 @@ module Bench
       reader.read(1)
     end
 
+    # The IO lets go of the GVL, so the other threads find the lock taken.
+    def contend(lock, pipe)
+      threads = Array.new(4) do
+        Thread.new { nested(90) { 2000.times { lock.synchronize { exchange(*pipe) } } } }
+      end
+      threads.each(&:join)
+    end
+
+    # Each task of a pair waits for the other's byte, and then sends its own.
+    def converse(pipes)
+      Async do |task|
+        pipes.each_slice(2) do |there, back|
+          [[there, back], [back, there]].each do |(reader, _), (_, writer)|
+            task.async { nested(30) { 40.times { exchange(reader, writer) } } }
+          end
+        end
+      end
+    end
+
     def park(count)
       threads = Array.new(count) { Thread.new { nested(95) { sleep } } }
       Thread.pass until threads.all?(&:stop?)

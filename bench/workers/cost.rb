@@ -10,11 +10,20 @@ require profiler
 
 work = Bench::Work
 pipe = IO.pipe
+if name == "async"
+  require_relative "../../test/support/frameworks"
+  $LOAD_PATH.push(*Frameworks.load_path("async"))
+  require "async"
+  pipes = Array.new(100) { IO.pipe }
+end
+lock = Mutex.new
 compute = -> { work.nested(85) { work.fibonacci(22) } }
 step = {
   "compute" => compute,
   "parked" => compute,
-  "pipe" => -> { work.nested(92) { 200.times { work.exchange(*pipe) } } }
+  "pipe" => -> { work.nested(92) { 200.times { work.exchange(*pipe) } } },
+  "mutex" => -> { work.contend(lock, pipe) },
+  "async" => -> { work.converse(pipes) }
 }.fetch(name, -> { work.nested(70) { work.libraries } })
 work.park(200) if name == "parked"
 

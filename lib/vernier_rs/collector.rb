@@ -6,6 +6,7 @@ require_relative "options"
 require_relative "result"
 require_relative "roots"
 require_relative "stack_table"
+require_relative "runtime/fibers"
 require_relative "runtime/labels"
 require_relative "runtime/periodic_timer"
 require_relative "runtime/stderr"
@@ -71,7 +72,7 @@ module VernierRs
     def resume
       Native.masking do
         resume_recording
-        Labels.report_all
+        report_to_sampler
       end
       self
     end
@@ -155,7 +156,12 @@ module VernierRs
       @started_in = Process.pid
       @app_root = Roots.working_directory
       Supervisor.register(self, exit_policy) if @destination
+      report_to_sampler
+    end
+
+    def report_to_sampler
       Labels.report_all
+      Fibers.report_suspended if @options.mode == :wall
     end
 
     # Ends the recording, and returns the state that it was in.

@@ -91,18 +91,26 @@ module VernierRs
 
     def elapsed_seconds = (end_time - started_at) / 1e9
 
-    # Seconds running, in GC, computing without the GVL, waiting for the GVL, and blocked. +thread+
-    # is a Thread, its object_id or its name. Without one, they are summed over all.
+    # Seconds running, in GC, computing without the GVL, waiting for the GVL, blocked, and with the
+    # GVL but no CPU. +thread+ is a Thread, its object_id or its name. Without one, they are summed
+    # over all.
     def time_breakdown(thread: nil)
       need_mode("time_breakdown", %i[wall cpu])
       breakdown(thread_ids(thread))
     end
 
     # Who held the GVL while these threads waited for it, largest first. The stack and the thread
-    # are nil for a holder that wasn't recorded.
+    # are nil for a hand-over, and for a holder that wasn't recorded.
     def gvl_blame
       need_mode("gvl_blame", %i[wall])
       gvl_holders.each { |row| row[:stack] &&= stack(row[:stack]) }
+    end
+
+    # Each place where a thread or a fiber waited and wasn't idle, largest first: its kind, stack,
+    # labels and seconds, and what the holders of its lock or pool were doing meanwhile.
+    def waits
+      need_mode("waits", %i[wall])
+      wait_rows.each { |wait| [wait, *wait[:holders]].each { _1[:stack] = stack(_1[:stack]) } }
     end
 
     # The part of the profile that is on that thread, and has all of those labels.

@@ -28,7 +28,8 @@ pub struct Holder {
     pub labels: LabelsId,
 }
 
-/// Seconds, largest first. None stands for a thread that isn't in the profile.
+/// Seconds, largest first. None is time with no holder in the profile: a hand-over, or a thread
+/// that wasn't recorded.
 pub type Blame = Vec<(Option<Holder>, f64)>;
 
 /// Nanoseconds since the profile's start.
@@ -155,8 +156,8 @@ fn number_holds(process: &mut Process) {
 }
 
 /// Samples don't tile time exactly, so a wait's overlaps are scaled to add up to its length. If
-/// they cover too little of it, they aren't scaled, and the rest is blamed on a thread that isn't
-/// in the profile. Returns the sum of those remainders.
+/// they cover too little of it, they aren't scaled, and the rest has no holder.
+/// Returns the sum of those remainders.
 fn scale_waits(process: &mut Process, period: i128) -> i128 {
     // A wait is paired with the holds from its first on, so the ranks run backwards.
     let covered = overlaps_with_others(

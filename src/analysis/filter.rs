@@ -1,8 +1,10 @@
 //! Picks threads, stacks and states.
 
-use super::idle;
+use super::Idleness;
 use crate::memory::{self, Grow};
-use crate::profile::{Detail, LabelSet, LabelsId, Marker, Mode, Profile, State, Thread};
+use crate::profile::{
+    Detail, LabelSet, LabelsId, Marker, Mode, Profile, Span, SpanKind, State, Thread,
+};
 use crate::stack_table::{Func, StackId};
 use rustc_hash::FxHashSet;
 use serde::Deserialize;
@@ -140,17 +142,25 @@ impl Filter {
     }
 
     /// A copy without what the filter drops. A filter on labels also drops the threads that are
-    /// left with no samples.
+    /// left with no samples, and no fibers' waits.
     pub fn apply(&self, profile: &Arc<Profile>) -> Profile {
         let (keeps_thread, keeps) = (self.threads(), self.samples(profile));
         let scope = self
             .state
             .filter(|_| profile.meta.mode != Mode::Retained)
             .unwrap_or(Scope::All);
+        let idleness = Idleness::new(profile);
         let narrow = |thread: &Thread| {
-            let (mut kept, is_idle) = (thread.checked_clone(), idle::classifier(profile, thread));
+            let (mut kept, is_idle) = (thread.checked_clone(), idleness.of_thread(thread));
             kept.samples.retain(|sample| {
                 keeps(sample.stack, sample.labels) && scope.has(sample.state, is_idle(sample))
+            });
+            kept.spans.retain(|span| match (span.kind, span.stack) {
+                (SpanKind::FibersWaited { .. } | SpanKind::Awaits(_), Some(stack)) => {
+                    keeps(stack, span.labels)
+                        && scope.has(State::Blocked, idleness.of_fiber(stack, span.labels))
+                }
+                _ => true,
             });
             kept.allocations
                 .retain(|object| keeps(object.stack, object.labels));
@@ -167,7 +177,9 @@ impl Filter {
         let kept = profile.threads.iter().filter(|thread| keeps_thread(thread));
         let mut threads = memory::collect(kept.map(narrow));
         if !self.label.is_empty() {
-            let has_samples = |thread: &Thread| !thread.samples.is_empty();
+            let is_fibers = |span: &Span| matches!(span.kind, SpanKind::FibersWaited { .. });
+            let has_samples =
+                |thread: &Thread| !thread.samples.is_empty() || thread.spans.iter().any(is_fibers);
             if threads.iter().any(has_samples) {
                 threads.retain(has_samples);
             } else {

@@ -75,6 +75,19 @@ impl Place {
         }
     }
 
+    /// The name of its gem, or of its part of the standard library.
+    pub fn library(&self) -> Option<&str> {
+        let in_stdlib = || {
+            self.file
+                .strip_prefix("rubylib:")?
+                .split([':', '/', '.'])
+                .find(|part| part.starts_with(char::is_alphabetic))
+        };
+        gem_file(&self.file)
+            .map(|(folder, _)| gem_name(folder))
+            .or_else(in_stdlib)
+    }
+
     /// The place without what changes between runs or releases: folders, versions and addresses.
     /// The line goes too, unless `keeps_line`.
     pub fn stable(&self, keeps_line: bool) -> Self {

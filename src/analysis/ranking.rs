@@ -1,8 +1,8 @@
 //! Ranks methods, lines, files, gems or classes by weight, in time linear in the profile's size.
 
-use super::{Grouping, Place, Selection, Tally, by_class};
+use super::{Grouping, Item, Place, Selection, Tally, by_class};
 use crate::memory;
-use crate::profile::Origin;
+use crate::profile::{Origin, State};
 use crate::rows::Rows;
 use crate::stack_table::StackTable;
 use std::collections::BTreeMap;
@@ -12,6 +12,8 @@ pub struct Row {
     pub place: Place,
     /// With the place as the leaf.
     pub own: Tally,
+    /// The part of that in GC.
+    pub gc: f64,
     /// With the place anywhere on the stack. Recursion counts once.
     pub total: f64,
     /// In a retained profile, how many objects it allocated, survivors or not.
@@ -47,7 +49,7 @@ pub fn rank(selection: &Selection, grouping: Grouping) -> Vec<Row> {
     for item in &selection.items {
         below[item.stack.index()] += item.tally.amount;
         if let Some(row) = owners[item.stack.index()] {
-            rows[row as usize].own += item.tally;
+            rows[row as usize].add(item);
         }
     }
     for &(stack, allocated) in &selection.allocated {
@@ -73,33 +75,45 @@ pub fn rank(selection: &Selection, grouping: Grouping) -> Vec<Row> {
 }
 
 fn by_labels(selection: &Selection) -> Vec<Row> {
-    let mut sums = BTreeMap::<_, Tally>::new();
-    selection
-        .items
-        .iter()
-        .for_each(|item| *sums.entry(item.labels).or_default() += item.tally);
-    let row = |(id, own): (_, Tally)| {
-        let name = Some(selection.profile.labels.describe(id)).filter(|name| !name.is_empty());
-        Row {
-            own,
-            total: own.amount,
-            ..Row::empty(Place::named(
+    let mut sums = BTreeMap::new();
+    for item in &selection.items {
+        let row = sums.entry(item.labels).or_insert_with(|| {
+            let name = Some(selection.profile.labels.describe(item.labels))
+                .filter(|name| !name.is_empty());
+            Row::empty(Place::named(
                 name.unwrap_or("(no labels)".into()),
                 Origin::Profiler,
             ))
-        }
-    };
-    let mut rows = memory::collect(sums.into_iter().map(row));
+        });
+        row.add(item);
+        row.total = row.own.amount;
+    }
+    let mut rows = memory::collect(sums.into_values());
     memory::require(size_of_val(&*rows));
     rows.sort_by(|a, b| b.total.total_cmp(&a.total));
     rows
 }
 
 impl Row {
+    /// What reports call self time: without the collections that the place set off.
+    pub fn without_gc(&self) -> f64 {
+        (self.own.amount - self.gc).max(0.0)
+    }
+
+    fn add(&mut self, item: &Item) {
+        self.own += item.tally;
+        self.gc += if item.state == State::Gc {
+            item.tally.amount
+        } else {
+            0.0
+        };
+    }
+
     fn empty(place: Place) -> Self {
         Self {
             place,
             own: Tally::default(),
+            gc: 0.0,
             total: 0.0,
             allocated: 0.0,
         }

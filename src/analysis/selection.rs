@@ -1,6 +1,6 @@
 //! The samples or objects that a question is about.
 
-use super::{Filter, Scope, idle};
+use super::{Filter, Idleness, Scope, SpanIndex};
 use crate::Nanos;
 use crate::memory::{self, Grow};
 use crate::profile::{LabelsId, Mode, Profile, Sample, State, Thread};
@@ -48,6 +48,8 @@ pub struct Item<'a> {
     pub time: Nanos,
     pub class: Option<&'a str>,
     pub tally: Tally,
+    /// The part of the amount in which the thread had the GVL, but no CPU.
+    pub cpu_wait: f64,
 }
 
 pub struct Selection<'a> {
@@ -63,20 +65,24 @@ impl<'a> Selection<'a> {
     /// same stack, state and labels are summed into one item.
     pub fn of(profile: &'a Profile, filter: &Filter) -> Self {
         Self::of_samples(profile, filter, |thread| {
-            let (mut indexes, mut sums) = (FxHashMap::default(), Vec::<Sample>::new());
-            for sample in &thread.samples {
+            let (mut indexes, mut sums) = (FxHashMap::default(), Vec::<(Sample, f64)>::new());
+            for (sample, cpu_wait) in with_cpu_waits(thread) {
                 indexes.make_room(1);
                 sums.make_room(1);
                 let index = *indexes
                     .entry((sample.stack, sample.state, sample.labels))
                     .or_insert_with(|| {
-                        sums.push(Sample {
-                            weight: 0,
-                            ..*sample
-                        });
+                        sums.push((
+                            Sample {
+                                weight: 0,
+                                ..sample
+                            },
+                            0.0,
+                        ));
                         sums.len() - 1
                     });
-                sums[index].weight += sample.weight;
+                sums[index].0.weight += sample.weight;
+                sums[index].1 += cpu_wait;
             }
             sums
         })
@@ -84,10 +90,18 @@ impl<'a> Selection<'a> {
 
     /// The same with each sample an item of its own, in order of time.
     pub fn in_order(profile: &'a Profile, filter: &Filter) -> Self {
-        Self::of_samples(profile, filter, |thread| thread.samples.iter().copied())
+        Self::of_samples(profile, filter, with_cpu_waits)
     }
 
-    fn of_samples<I: IntoIterator<Item = Sample>>(
+    /// The samples from when one of a scheduler's fibers kept the event loop from the others.
+    pub fn of_long_turns(profile: &'a Profile, filter: &Filter) -> Self {
+        Self::of_samples(profile, filter, |thread| {
+            let turns = SpanIndex::of_long_turns(thread);
+            with_cpu_waits(thread).filter(move |(sample, _)| turns.at(sample.time).is_some())
+        })
+    }
+
+    fn of_samples<I: IntoIterator<Item = (Sample, f64)>>(
         profile: &'a Profile,
         filter: &Filter,
         samples: impl Fn(&'a Thread) -> I,
@@ -103,9 +117,10 @@ impl<'a> Selection<'a> {
             ),
             false => (Unit::Samples, 1.0, 1.0),
         };
+        let idleness = Idleness::new(profile);
         Self::gather(profile, filter, unit, |index, thread| {
-            let is_idle = idle::classifier(profile, thread);
-            samples(thread).into_iter().map(move |sample| {
+            let is_idle = idleness.of_thread(thread);
+            samples(thread).into_iter().map(move |(sample, cpu_wait)| {
                 let amount = sample.weight as f64 * per_weight;
                 Item {
                     thread: index,
@@ -115,6 +130,7 @@ impl<'a> Selection<'a> {
                     labels: sample.labels,
                     time: sample.time,
                     class: None,
+                    cpu_wait: cpu_wait * per_weight,
                     tally: Tally {
                         amount,
                         objects: 0.0,
@@ -157,6 +173,7 @@ impl<'a> Selection<'a> {
                         labels: object.labels,
                         time: object.time,
                         class: Some(&object.class),
+                        cpu_wait: 0.0,
                         tally: Tally {
                             amount,
                             objects,
@@ -212,4 +229,16 @@ impl<'a> Selection<'a> {
         self.items.iter().for_each(|item| total += item.tally);
         total
     }
+}
+
+/// Each sample, and the part of its weight that had no CPU.
+fn with_cpu_waits(thread: &Thread) -> impl Iterator<Item = (Sample, f64)> {
+    let cpu_waits = SpanIndex::of_cpu_waits(thread);
+    let with_part = move |sample: &Sample| {
+        (
+            *sample,
+            sample.weight as f64 * cpu_waits.cpu_wait_share(sample),
+        )
+    };
+    thread.samples.iter().map(with_part)
 }

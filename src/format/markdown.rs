@@ -111,8 +111,14 @@ fn write_lines(table: &Table, out: &mut impl Write) -> io::Result<()> {
         headings.join(" | "),
         rules.join(" | ")
     )?;
-    for Line { cells, place, .. } in &table.lines {
-        let names = [code(&place.name)]
+    for Line {
+        cells,
+        place,
+        is_detail,
+        ..
+    } in &table.lines
+    {
+        let names = [if *is_detail { "↳ " } else { "" }.to_owned() + &code(&place.name)]
             .into_iter()
             .chain(has_files.then(|| code(&place.location())));
         writeln!(

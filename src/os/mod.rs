@@ -1,5 +1,6 @@
 //! Clocks, threads and signals. All that differs between operating systems is here.
 
+pub mod cgroup;
 pub mod exit;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]

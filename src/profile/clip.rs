@@ -73,6 +73,8 @@ fn clip_thread(thread: &mut Thread, span: Range<Nanos>, cuts: Range<Nanos>, inte
     thread
         .markers
         .retain_mut(|marker| clip_marker(marker, from, until));
+    let spans = thread.spans.iter();
+    thread.spans = memory::collect(spans.filter_map(|span| span.within(cuts.start, cuts.end)));
     thread
         .allocations
         .retain(|object| (from..=until).contains(&object.time));

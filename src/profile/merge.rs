@@ -96,6 +96,7 @@ impl Thread {
             identity: self.identity.clone(),
             samples: memory::collect(self.samples.iter().copied()),
             markers: memory::collect(self.markers.iter().map(Marker::checked_clone)),
+            spans: memory::collect(self.spans.iter().copied()),
             allocations: memory::collect(self.allocations.iter().cloned()),
             sites: memory::collect(self.sites.iter().copied()),
             ..*self
@@ -144,6 +145,7 @@ impl Merger {
         meta.stopped_at = meta.stopped_at.max(stopped_at);
         meta.period = meta.period.max(own.period);
         meta.lacks_times |= own.lacks_times;
+        meta.has_every_thread &= own.has_every_thread;
         meta.roots.fill_in(&own.roots);
         self.gem_homes.add_new(&own.roots.gems, String::clone);
         self.caveats.add_new(&own.caveats, String::clone);
@@ -250,6 +252,10 @@ fn rebased(
     for marker in &mut thread.markers {
         (marker.start, marker.end) = (shift(marker.start), marker.end.map(&shift));
         marker.cause = marker.cause.map(id);
+    }
+    for span in &mut thread.spans {
+        (span.start, span.end) = (shift(span.start), shift(span.end));
+        span.stack = span.stack.map(id);
     }
     for object in &mut thread.allocations {
         (object.time, object.stack) = (shift(object.time), id(object.stack));

@@ -6,8 +6,8 @@ mod datum;
 mod labels;
 mod marker;
 mod merge;
-
 mod roots;
+mod span;
 mod thread;
 
 pub use counter::Counter;
@@ -16,8 +16,8 @@ pub use labels::{LabelSet, LabelSets, LabelsId};
 pub use marker::{Clocks, Detail, GcInfo, GcPhase, Marker, Phase, UserMarker};
 pub(crate) use merge::gcd;
 pub use merge::{merge, merge_periods};
-
 pub use roots::{Origin, Roots, gem_file, gem_name};
+pub use span::{Resource, Span, SpanKind};
 pub use thread::{Allocation, Identity, Sample, Site, State, Thread};
 
 use crate::Nanos;
@@ -101,6 +101,8 @@ pub struct Meta {
     pub unix_started_at: Nanos,
     /// The samples' times are made up, because they come from a format that has none.
     pub lacks_times: bool,
+    /// Every thread that could hold the GVL was recorded.
+    pub has_every_thread: bool,
     pub roots: Roots,
     /// What a reader must know before trusting the figures.
     pub caveats: Vec<String>,

@@ -1,13 +1,13 @@
 //! What one thread did.
 
-use super::{Detail, LabelsId, Marker};
+use super::{Detail, LabelsId, Marker, Span};
 use crate::stack_table::{Placeholder, StackId};
 use crate::{Nanos, memory};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// What a thread was doing. The numbers are public, as Ruby's sample categories.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum State {
     Running = 0,
     /// Off the GVL by its own choice: asleep, in IO or on a lock.
@@ -120,6 +120,8 @@ pub struct Thread {
     /// In order of time.
     pub samples: Vec<Sample>,
     pub markers: Vec<Marker>,
+    /// In wall mode.
+    pub spans: Vec<Span>,
     /// In order of time. In retained mode, these are the samples' objects.
     pub allocations: Vec<Allocation>,
     /// How many objects each sampled one stands for.
@@ -160,7 +162,8 @@ impl Thread {
             .samples
             .iter_mut()
             .map(|sample| &mut sample.labels)
-            .chain(of_objects);
+            .chain(of_objects)
+            .chain(self.spans.iter_mut().map(|span| &mut span.labels));
         all.filter(|labels| **labels != LabelsId::default())
             .for_each(|labels| *labels = id(*labels));
     }
@@ -172,6 +175,7 @@ impl Thread {
         self.markers.iter().filter(has_payload).count() * TYPICAL_PAYLOAD
             + size_of_val(&*self.samples)
             + size_of_val(&*self.markers)
+            + size_of_val(&*self.spans)
             + size_of_val(&*self.allocations)
     }
 
@@ -180,6 +184,7 @@ impl Thread {
         (self.identity, self.tid, self.stopped_at) = (later.identity, later.tid, later.stopped_at);
         memory::extend(&mut self.samples, later.samples);
         memory::extend(&mut self.markers, later.markers);
+        memory::extend(&mut self.spans, later.spans);
         memory::extend(&mut self.allocations, later.allocations);
     }
 }

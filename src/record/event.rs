@@ -1,7 +1,7 @@
 //! What the handler and the hooks report, and its layout in the ring.
 
 use crate::Nanos;
-use crate::profile::{Clocks, DropReason, GcInfo, GcPhase, LabelsId, State};
+use crate::profile::{Clocks, DropReason, GcInfo, GcPhase, LabelsId, Resource, State};
 use crate::record::{Full, Position, Ring};
 use crate::stack_table::{FrameBuffer, Frames, RawFrame};
 use serde::{Deserialize, Serialize};
@@ -66,6 +66,31 @@ pub enum Event {
         fiber: u64,
         skipped: SkippedSwitches,
     },
+    /// What the thread or the fiber had to do with a lock or a pool, in the ticks of its last
+    /// `Sampled` or `FiberWait`. They are repeated, in case that event didn't fit.
+    Claim {
+        ticks: (Position, Position),
+        claim: Claim,
+    },
+    /// A wait of a fiber that a scheduler had suspended. Its frames come with the event. It stands
+    /// for `total`, which is more than its length if shorter waits were left out.
+    FiberWait {
+        ticks: Ticks,
+        total: Nanos,
+        labels: LabelsId,
+    },
+    EventLoopHeld {
+        start: Nanos,
+        end: Nanos,
+    },
+    /// Between two readings of its CPU clock, the thread had the GVL for `running`, and no CPU for
+    /// `total` of that.
+    CpuWait {
+        start: Nanos,
+        end: Nanos,
+        total: Nanos,
+        running: Nanos,
+    },
     /// The last event of a thread, because it exited or the profile ended.
     Closed {
         clocks: Clocks,
@@ -73,6 +98,16 @@ pub enum Event {
         exited: bool,
         cpu: Nanos,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Claim {
+    /// It comes before any other claim of the same ticks.
+    Awaits(Resource),
+    /// Something is waiting for it now.
+    HoldsContended(Resource),
+    /// Nothing is waiting for it now, but something that gave up may have been.
+    Holds(Resource),
 }
 
 /// What else is known of a thread when its stack is taken.
@@ -172,6 +207,11 @@ mod tests {
                     cpu: BIG,
                     computing: 0.5,
                 },
+            },
+            Event::FiberWait {
+                ticks,
+                total: BIG,
+                labels: LabelsId(u16::MAX),
             },
             Event::StateSpan {
                 state: State::Blocked,

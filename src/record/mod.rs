@@ -17,6 +17,7 @@ mod schedule;
 mod signal_targets;
 mod state;
 pub mod thread_state;
+mod throttling;
 pub mod timeline;
 pub mod weaving;
 mod window;
@@ -31,6 +32,7 @@ pub use sample_clock::SampleClock;
 pub use schedule::{Position, Schedule};
 pub use signal_targets::{MAX_TARGETS, SignalTargets, TargetGuard, TargetId};
 pub use state::{CollectorState, StateError, StateMachine};
+pub use throttling::Throttling;
 pub use window::Window;
 
 /// The atomics of the standard library, or loom's models of them.

@@ -2,7 +2,7 @@
 
 use crate::profile::{
     Counter, Counts, Datum, Detail, LabelSet, LabelSets, LabelsId, Marker, Meta, Mode, Profile,
-    Roots, Thread,
+    Roots, SpanKind, Thread,
 };
 use crate::stack_table::StackTable;
 use crate::{MILLISECOND, Nanos, memory, os};
@@ -72,6 +72,8 @@ pub struct Recording {
     pub own_threads: FxHashSet<u64>,
     /// Some stacks were taken at safe points.
     pub used_safepoints: bool,
+    /// No thread was left out by a filter.
+    pub has_every_thread: bool,
     /// Why the recording is incomplete, if it is.
     pub failure: Option<String>,
 }
@@ -165,6 +167,7 @@ impl Recording {
             stopped_at: header.end,
             unix_started_at: header.start.unix,
             lacks_times: false,
+            has_every_thread: self.has_every_thread,
             caveats: incomplete
                 .chain(self.labels.caveat())
                 .chain(header.caveats)
@@ -200,6 +203,12 @@ impl Recording {
                 matches!(
                     marker.detail,
                     Detail::User(_) | Detail::GcPause(_) | Detail::GcPhase(_)
+                )
+            });
+            thread.spans.retain(|span| {
+                matches!(
+                    span.kind,
+                    SpanKind::CpuWait { .. } | SpanKind::Throttled { .. }
                 )
             });
             !(thread.samples.is_empty() && thread.allocations.is_empty())

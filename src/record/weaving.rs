@@ -80,7 +80,11 @@ impl Plan {
                 .iter_mut()
                 .filter_map(|marker| marker.cause.as_mut());
             let sampled = thread.samples.iter_mut().map(|sample| &mut sample.stack);
-            for stack in sampled.chain(causes) {
+            let of_spans = thread
+                .spans
+                .iter_mut()
+                .filter_map(|span| span.stack.as_mut());
+            for stack in sampled.chain(causes).chain(of_spans) {
                 *stack = woven.get(stack).copied().unwrap_or(*stack);
             }
         }

@@ -60,6 +60,12 @@ fn row(table: &Table, line: &Line) -> Value {
     if let Some(depth) = line.depth {
         row["depth"] = depth.into();
     }
+    if line.is_detail {
+        row["depth"] = 1.into();
+    }
+    for &(key, value) in &line.tags {
+        row[key] = value.into();
+    }
     table
         .columns
         .iter()

@@ -3,18 +3,22 @@
 
 mod blame;
 mod cell;
+pub mod culprit;
 pub mod diff;
 pub mod json;
 pub mod memory;
 mod queries;
 pub mod source;
+mod stuck;
 pub mod summary;
 pub mod terminal;
 pub mod time;
 mod tree;
 pub mod view;
+mod waits;
 
 pub use cell::{Cell, printable};
+pub use waits::largest_first;
 
 use crate::analysis::{Place, Unit};
 use serde_json::Value;
@@ -53,6 +57,22 @@ pub struct Line {
     pub place: Place,
     /// In a tree, how many calls the line is from the top.
     pub depth: Option<usize>,
+    /// It tells more of the last line that isn't a detail.
+    pub is_detail: bool,
+    /// More keys, for JSON alone.
+    pub tags: Vec<(&'static str, &'static str)>,
+}
+
+impl Line {
+    pub fn new(cells: Vec<Cell>, place: Place) -> Self {
+        Self {
+            cells,
+            place,
+            depth: None,
+            is_detail: false,
+            tags: Vec::new(),
+        }
+    }
 }
 
 impl Table {
@@ -63,11 +83,7 @@ impl Table {
         columns: &[(&'static str, &'static str)],
         lines: impl IntoIterator<Item = (Vec<Cell>, Place)>,
     ) -> Self {
-        let line = |(cells, place)| Line {
-            cells,
-            place,
-            depth: None,
-        };
+        let line = |(cells, place)| Line::new(cells, place);
         let lines = crate::memory::collect(lines.into_iter().map(line));
         Self {
             key,
@@ -76,6 +92,48 @@ impl Table {
             lines,
             is_code: false,
             is_prose: false,
+        }
+    }
+
+    /// Each row's seconds, and their share of `whole`. `column` is both a key and a heading.
+    pub fn of_times(
+        key: &'static str,
+        title: &str,
+        column: &'static str,
+        whole: f64,
+        rows: impl IntoIterator<Item = (Place, f64)>,
+    ) -> Self {
+        let line = |(place, seconds)| {
+            (
+                vec![
+                    Cell::Amount(seconds, Unit::Seconds),
+                    Cell::share(seconds, whole),
+                ],
+                place,
+            )
+        };
+        Self {
+            is_prose: true,
+            ..Self::new(
+                key,
+                title,
+                &[(column, column), ("share", "")],
+                rows.into_iter().map(line),
+            )
+        }
+    }
+
+    /// The index of the column with that key.
+    pub fn column(&self, key: &str) -> Option<usize> {
+        self.columns.iter().position(|&(known, _)| known == key)
+    }
+
+    pub fn remove_column(&mut self, key: &str) {
+        if let Some(index) = self.column(key) {
+            self.columns.remove(index);
+            for line in &mut self.lines {
+                line.cells.remove(index);
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Source files, with each line's weight beside it.
 
-use super::{Cell, Table};
+use super::{Cell, Table, time};
 use crate::analysis::{Grouping, Place, Selection, Unit, rank};
 use crate::memory;
 use crate::profile::Origin;
@@ -23,11 +23,13 @@ pub struct Listing {
     pub origin: Origin,
     /// By line, its own and total weight. Line 0 has what no line is known for.
     pub lines: BTreeMap<i32, (f64, f64)>,
+    /// By line, the part of its own weight that is GC, if that has a column.
+    gc: Option<BTreeMap<i32, f64>>,
 }
 
 /// The application's files first, and then by their own weight.
 pub fn listings(of: &Selection, grouping: Grouping) -> Vec<Listing> {
-    let mut files = BTreeMap::<String, Listing>::new();
+    let (mut files, has_gc) = (BTreeMap::<String, Listing>::new(), time::has_gc_column(of));
     for row in rank(of, grouping)
         .into_iter()
         .filter(|row| !row.place.file.is_empty())
@@ -45,7 +47,11 @@ pub fn listings(of: &Selection, grouping: Grouping) -> Vec<Listing> {
             path,
             origin,
             lines: BTreeMap::new(),
+            gc: has_gc.then(BTreeMap::new),
         });
+        if let Some(gc) = &mut listing.gc {
+            *gc.entry(line).or_default() += row.gc;
+        }
         // Two methods on one line may both be in one stack, so their totals can't be added.
         let (own, total) = listing.lines.entry(line).or_default();
         *own += row.own.amount;
@@ -105,11 +111,18 @@ impl Listing {
         numbers.dedup();
         let line = |number: i32| {
             let (own, total) = self.lines.get(&number).copied().unwrap_or_default();
+            let gc = self
+                .gc
+                .as_ref()
+                .and_then(|gc| gc.get(&number))
+                .copied()
+                .unwrap_or(0.0);
             let shown = |amount: f64, cell| if amount > 0.0 { cell } else { Cell::Empty };
             let cells = vec![
                 shown(total, Cell::Amount(total, unit)),
                 shown(total, Cell::share(total, whole)),
-                shown(own, Cell::Amount(own, unit)),
+                shown(own, Cell::Amount((own - gc).max(0.0), unit)),
+                shown(gc, Cell::Amount(gc, unit)),
                 shown(number.into(), Cell::Number(number.into())),
             ];
             let text = usize::try_from(number.saturating_sub(1))
@@ -129,12 +142,17 @@ impl Listing {
             ("total", "total"),
             ("share", ""),
             ("self", "self"),
+            ("gc", "GC"),
             ("line", "line"),
         ];
-        Table {
+        let mut table = Table {
             is_code: true,
             ..Table::new("source", title, &columns, numbers.into_iter().map(line))
+        };
+        if self.gc.is_none() {
+            table.remove_column("gc");
         }
+        table
     }
 }
 

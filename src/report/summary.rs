@@ -2,10 +2,13 @@
 
 use super::cell::counted;
 use super::{Cell, Fact};
-use crate::analysis::{Selection, Unit};
+use crate::analysis::{Selection, Unit, Wait, throttling};
 use crate::memory;
 use crate::profile::{Annotations, Mode, Profile};
 use serde_json::{Map, Value, json};
+
+/// A smaller share of the time with the GVL, or of the profile's length, isn't worth a remark.
+const NOTABLE_CPU_WAIT: f64 = 0.1;
 
 /// `all` has the samples in every state.
 pub fn facts(all: &Selection, annotations: &Annotations) -> Vec<Fact> {
@@ -42,6 +45,7 @@ pub fn facts(all: &Selection, annotations: &Annotations) -> Vec<Fact> {
     } else {
         states(all)
     });
+    facts.extend(cpu(all));
     facts.extend(counts(profile));
 
     // The value, each entry as text, and the joined text.
@@ -63,6 +67,41 @@ pub fn facts(all: &Selection, annotations: &Annotations) -> Vec<Fact> {
         meta.caveats.join("; "),
     ));
     facts
+}
+
+/// Says that the thread lacked a CPU, if that matters, since methods' times include it.
+fn cpu(all: &Selection) -> Option<Fact> {
+    let holds = || all.items.iter().filter(|item| item.state.holds_gvl());
+    let waited: f64 = holds().map(|item| item.cpu_wait).sum();
+    let share = waited / holds().map(|item| item.tally.amount).sum::<f64>();
+    let is_notable = share >= NOTABLE_CPU_WAIT
+        && waited >= NOTABLE_CPU_WAIT * all.profile.meta.duration() as f64 / 1e9;
+    let throttled = throttling(all.profile);
+    let cause = match throttled {
+        Some((seconds, quota)) => format!(
+            "the cgroup was throttled for {}, at a quota of {quota} CPUs",
+            Cell::Amount(seconds, Unit::Seconds)
+        ),
+        None => "the machine was busy, or C code blocked with the GVL".into(),
+    };
+    let text = match is_notable {
+        true => format!(
+            "{:.0}% of the methods' time had no CPU: {cause}",
+            100.0 * share
+        ),
+        false if throttled.is_some() => cause,
+        false => return None,
+    };
+    let value = throttled.map(|(seconds, quota)| json!({ "seconds": seconds, "quota": quota }));
+    Some(Fact::new("throttled", value, "CPU", text))
+}
+
+/// Suspended fibers' waits are beside the threads' time, and not a part of it.
+pub fn fibers(waits: &[Wait]) -> Option<Fact> {
+    let seconds: f64 = waits.iter().map(|wait| wait.in_fibers).sum();
+    let cell = Cell::Amount(seconds, Unit::Seconds);
+    let text = format!("{cell} blocked, beside their threads' time");
+    (seconds > 0.0).then(|| Fact::new("fiber_waits", cell.to_json(), "Fibers", text))
 }
 
 fn threads(profile: &Profile) -> [Fact; 2] {

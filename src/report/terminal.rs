@@ -123,7 +123,13 @@ impl Terminal {
                 keep_start(&printable(&line.place.name), room)
             } else {
                 let guide = line.depth.map(|depth| guides.next(depth, room));
-                self.subject(line, &guide.unwrap_or_default(), room, table.is_prose)
+                let indent = if line.is_detail { "  " } else { "" };
+                self.subject(
+                    line,
+                    guide.as_deref().unwrap_or(indent),
+                    room,
+                    table.is_prose,
+                )
             };
             let cells = row(&|index| (line.cells[index].to_string(), style_of(line.cells[index])));
             push_line(out, &format!("{cells}  {subject}"));

@@ -1,9 +1,10 @@
 //! Tables of where the time went.
 
 use super::{Cell, Table};
-use crate::analysis::{Grouping, Item, Place, Row, Scope, Selection, rank};
+use crate::analysis::{Grouping, Item, Place, Row, Scope, Selection, Unit, rank};
 use crate::memory;
 use crate::profile::{LabelsId, Origin, State};
+use crate::stack_table::is_profilers;
 use std::collections::BTreeMap;
 
 /// A state, with idle waits told from the others.
@@ -13,7 +14,7 @@ pub struct Activity {
     pub phrase: &'static str,
 }
 
-pub const ACTIVITIES: [Activity; 6] = [
+pub const ACTIVITIES: [Activity; 7] = [
     Activity {
         key: "running",
         heading: "running",
@@ -28,6 +29,11 @@ pub const ACTIVITIES: [Activity; 6] = [
         key: "native",
         heading: "no GVL",
         phrase: "computing without the GVL",
+    },
+    Activity {
+        key: "cpu_wait",
+        heading: "no CPU",
+        phrase: "with the GVL but no CPU",
     },
     Activity {
         key: "gvl_wait",
@@ -46,35 +52,49 @@ pub const ACTIVITIES: [Activity; 6] = [
     },
 ];
 
-pub const OWN_AND_TOTAL: [(&str, &str); 4] = [
+const OWN_AND_TOTAL: [(&str, &str); 5] = [
     ("self", "self"),
     ("self_share", ""),
+    ("gc", "GC"),
     ("total", "total"),
     ("total_share", ""),
 ];
 
 /// A wait, or a boot, that is less of the time than this isn't shown unasked.
-const LEAST_WAIT: f64 = 0.01;
+pub const LEAST_WAIT: f64 = 0.01;
 const LEAST_BOOT: f64 = 0.1;
 const LEAST_IN_LIBRARIES: f64 = 0.25;
 
-/// An index into [`ACTIVITIES`].
-pub fn activity(item: &Item) -> usize {
-    match item.state {
+/// An item's amount, by index into [`ACTIVITIES`].
+pub fn activities(item: &Item) -> impl Iterator<Item = (usize, f64)> {
+    let activity = match item.state {
         State::Running => 0,
         State::Gc => 1,
         State::Native => 2,
-        State::Stalled => 3,
-        State::Blocked => 4 + usize::from(item.is_idle),
-    }
+        State::Stalled => 4,
+        State::Blocked => 5 + usize::from(item.is_idle),
+    };
+    let cpu_wait = (item.cpu_wait > 0.0).then_some((3, item.cpu_wait));
+    cpu_wait
+        .into_iter()
+        .chain([(activity, (item.tally.amount - item.cpu_wait).max(0.0))])
 }
 
 pub fn by_activity(items: &[Item]) -> [f64; ACTIVITIES.len()] {
     let mut amounts = [0.0; ACTIVITIES.len()];
-    items
-        .iter()
-        .for_each(|item| amounts[activity(item)] += item.tally.amount);
+    for (activity, amount) in items.iter().flat_map(activities) {
+        amounts[activity] += amount;
+    }
     amounts
+}
+
+/// Whether GC gets a column beside self time, and so isn't in it. With nothing else to tell it
+/// from, it needs none.
+pub fn has_gc_column(of: &Selection) -> bool {
+    let is_cpu = |item: &Item| item.state.uses_cpu();
+    of.unit == Unit::Seconds
+        && of.items.iter().any(is_cpu)
+        && of.items.iter().any(|item| item.state != State::Gc)
 }
 
 pub fn noun(grouping: Grouping) -> &'static str {
@@ -97,20 +117,39 @@ fn table(
     rows: impl IntoIterator<Item = Row>,
 ) -> Table {
     let whole = of.total().amount;
+    let has_gc = has_gc_column(of);
     let pair = |amount| [Cell::Amount(amount, of.unit), Cell::share(amount, whole)];
-    let line = |row: Row| ([pair(row.own.amount), pair(row.total)].concat(), row.place);
-    Table::new(key, title, &OWN_AND_TOTAL, rows.into_iter().map(line))
+    let line = |row: Row| {
+        let own = if has_gc {
+            row.without_gc()
+        } else {
+            row.own.amount
+        };
+        let gc = [Cell::Amount(row.gc, of.unit)];
+        ([&pair(own)[..], &gc, &pair(row.total)].concat(), row.place)
+    };
+    let mut table = Table::new(key, title, &OWN_AND_TOTAL, rows.into_iter().map(line));
+    if !has_gc {
+        table.remove_column("gc");
+    }
+    table
+}
+
+/// The first of the ranked rows that have time of their own. Their GC counts in choosing them, and
+/// self time orders them.
+fn with_most_own(rows: &[Row], top: usize) -> Vec<Row> {
+    let own = rows.iter().filter(|row| row.own.amount > 0.0);
+    let mut chosen = memory::collect(own.take(top).cloned());
+    memory::require(size_of_val(&*chosen));
+    chosen.sort_by(|a, b| b.without_gc().total_cmp(&a.without_gc()));
+    chosen
 }
 
 /// The places with the most time of their own, and for methods, the callers with the most under
 /// them.
 pub fn hottest(of: &Selection, grouping: Grouping, top: usize) -> Vec<Table> {
     let rows = rank(of, grouping);
-    let own = rows
-        .iter()
-        .filter(|row| row.own.amount > 0.0)
-        .take(top)
-        .cloned();
+    let own = with_most_own(&rows, top);
     let mut tables = vec![table(
         "hottest",
         format!("hottest {}", noun(grouping)),
@@ -126,6 +165,7 @@ pub fn hottest(of: &Selection, grouping: Grouping, top: usize) -> Vec<Table> {
 /// A framework's frames are under every sample and would fill the table. So from each group of
 /// methods with the same total, it keeps up to three of the application's, or else the first.
 fn by_total(of: &Selection, mut rows: Vec<Row>, top: usize) -> Table {
+    rows.retain(|row| !is_profilers(&row.place.name));
     memory::require(size_of_val(&*rows));
     rows.sort_by(|a, b| b.total.total_cmp(&a.total));
     let mut kept = Vec::new();
@@ -165,10 +205,7 @@ pub fn is_library_heavy(of: &Selection) -> bool {
 
 /// The application's hottest lines, counting waits such as those for a database.
 pub fn application(active: &Selection, top: usize) -> Table {
-    let rows = rank(active, Grouping::App)
-        .into_iter()
-        .filter(|row| row.own.amount > 0.0)
-        .take(top);
+    let rows = with_most_own(&rank(active, Grouping::App), top);
     table(
         "application",
         "the application's lines, with the libraries that they call".into(),
@@ -221,7 +258,9 @@ pub fn labels(all: &Selection, top: usize) -> Table {
         .iter()
         .filter(|item| item.labels != LabelsId::default())
     {
-        sums.entry(item.labels).or_default()[activity(item)] += item.tally.amount;
+        for (activity, amount) in activities(item) {
+            sums.entry(item.labels).or_default()[activity] += amount;
+        }
     }
     let row = |(id, amounts)| (amounts, all.profile.labels.describe(id));
     activity_table(

@@ -53,9 +53,8 @@ pub fn table(of: &Selection, is_inverted: bool, least: f64, folds: bool) -> Tabl
         memory::push(
             &mut lines,
             Line {
-                cells,
-                place,
                 depth: Some(branch.depth),
+                ..Line::new(cells, place)
             },
         );
         index += if run < LEAST_FOLD { 1 } else { run };

@@ -1,12 +1,26 @@
 //! The report on one profile.
 
-use super::{Cell, Fact, Report, Table, blame, memory, queries, source, summary, time, tree};
-use crate::analysis::{Filter, Grouping, Scope, Selection, Unit};
+use super::culprit::Culprits;
+use super::{
+    Cell, Fact, Line, Report, Table, blame, memory, queries, source, stuck, summary, time, tree,
+    waits,
+};
+use crate::analysis::{self, Filter, Grouping, Scope, Selection, Unit, WaitKind};
 use crate::profile::{Annotations, Mode, Profile};
+use crate::stack_table::is_profilers;
 use serde::Deserialize;
 
 /// The most lines in a table other than the main one.
 const SIDE_TABLE_ROWS: usize = 5;
+
+/// The tables that choose their own lines, whatever their share.
+const UNTRIMMED: [&str; 3] = ["ages", "deadlocks", "wait_sites"];
+
+/// One of the profiler's own methods is shown if it ran for this share of the profile's length.
+const LEAST_OVERHEAD: f64 = 0.02;
+
+/// Time without a CPU gets a column if some line has this share of it.
+const LEAST_CPU_WAIT: f64 = 0.01;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default)]
@@ -20,6 +34,7 @@ pub struct Options {
     pub tree: bool,
     pub inverted: bool,
     pub source: bool,
+    pub waits: bool,
     /// The least percentage that a branch or a file must have.
     pub threshold: f64,
     /// About the objects that a time profile sampled, and not its time.
@@ -37,6 +52,7 @@ impl Default for Options {
             tree: false,
             inverted: false,
             source: false,
+            waits: false,
             threshold: 1.0,
             allocations: false,
             json: false,
@@ -80,6 +96,16 @@ pub fn report(
 ) -> Result<Report, String> {
     let all = options.select(profile)?;
     let mut facts = summary::facts(&all, annotations);
+    if options.waits && (profile.meta.mode != Mode::Wall || options.allocations) {
+        let subject = if options.allocations {
+            "allocations"
+        } else {
+            profile.meta.mode.subject()
+        };
+        return Err(format!(
+            "--waits needs wall time, and this report is of {subject}"
+        ));
+    }
     let wants_tree_or_source = options.tree || options.inverted || options.source;
     let scope = options.filter.state.or((wants_tree_or_source
         || options.by == Some(Grouping::Require))
@@ -98,6 +124,12 @@ pub fn report(
             trees_and_source(&all.within(scope.unwrap_or(Scope::All)), options)
         }
         _ if all.is_of_objects() => object_tables(&all, options),
+        _ if options.waits => {
+            let Waiting { mut urgent, rest } =
+                waiting(&all, &Culprits::new(profile), options, &mut facts);
+            urgent.extend(rest);
+            urgent
+        }
         Some(scope) if options.by == Some(Grouping::Require) => {
             vec![time::boot(&all.within(scope), options.rows(), true)]
         }
@@ -106,12 +138,25 @@ pub fn report(
             options.by.unwrap_or(Grouping::Method),
             options.rows(),
         ),
-        None => overview(&all, options),
+        None => overview(&all, options, &mut facts),
     };
     if scope == Some(Scope::Gvl) && !wants_tree_or_source && all.unit == Unit::Seconds {
-        tables.push(blame::table(&all, &options.filter, options.rows()));
+        tables.push(blame::table(
+            &Culprits::new(profile),
+            &all,
+            &options.filter,
+            options.rows(),
+        ));
     }
-    if scope.is_none() && options.by.is_none() && !all.is_of_objects() && profile.has_objects() {
+    if scope == Some(Scope::Idle) && !wants_tree_or_source && !options.waits {
+        tables.push(stuck::parked(&Culprits::new(profile), &all, options.rows()));
+    }
+    if scope.is_none()
+        && options.by.is_none()
+        && !options.waits
+        && !all.is_of_objects()
+        && profile.has_objects()
+    {
         let objects = Selection::objects(profile, &options.filter);
         facts.push(summary::objects(&objects));
         tables.push(memory::classes(
@@ -119,21 +164,14 @@ pub fn report(
             options.rows().min(SIDE_TABLE_ROWS),
         ));
     }
-    for table in tables
-        .iter_mut()
-        .filter(|table| !wants_tree_or_source && table.key != "ages")
-    {
-        let column = if ["by_total", "requires"].contains(&table.key) {
-            3
-        } else {
-            1
-        };
-        let is_small = |cell| matches!(cell, Cell::Share(share) if share < options.least_share());
-        table.lines.retain(|line| !is_small(line.cells[column]));
+    for table in tables.iter_mut().filter(|_| !wants_tree_or_source) {
+        trim(table, all.total().amount, options);
     }
     if tables.iter().all(|table| table.lines.is_empty()) {
         let hint = if all.items.is_empty() {
             "no samples"
+        } else if options.waits {
+            "no waits"
         } else if all.is_of_objects() && options.by == Some(Grouping::Class) {
             "no classes, as the file doesn't name them"
         } else {
@@ -142,6 +180,35 @@ pub fn report(
         facts.push(Fact::new("empty", true, "Found", hint));
     }
     Ok(Report::new(all.unit, facts, tables))
+}
+
+/// Drops what is too small to matter.
+fn trim(table: &mut Table, whole: f64, options: &Options) {
+    let amount = |line: &Line, key| match table.column(key).map(|index| line.cells[index]) {
+        Some(Cell::Amount(amount, _) | Cell::Share(amount)) => Some(amount),
+        _ => None,
+    };
+    let is_small = |line: &Line| {
+        let share = match table.key {
+            key if UNTRIMMED.contains(&key) => None,
+            "by_total" | "requires" => amount(line, "total_share"),
+            _ => match line.cells[1] {
+                Cell::Share(share) => Some(share),
+                _ => None,
+            },
+        };
+        let in_gc = amount(line, "gc").unwrap_or(0.0) / whole;
+        share.is_some_and(|share| share + in_gc < options.least_share())
+    };
+    let kept = crate::memory::collect(table.lines.iter().map(|line| !is_small(line)));
+    let lacks_cpu = |line: &Line| {
+        amount(line, "cpu_wait") > amount(line, "running").map(|running| LEAST_CPU_WAIT * running)
+    };
+    if !options.json && !table.lines.iter().any(lacks_cpu) {
+        table.remove_column("cpu_wait");
+    }
+    let mut kept = kept.into_iter();
+    table.lines.retain(|_| kept.next() == Some(true));
 }
 
 fn trees_and_source(of: &Selection, options: &Options) -> Vec<Table> {
@@ -178,8 +245,67 @@ fn object_tables(objects: &Selection, options: &Options) -> Vec<Table> {
     }
 }
 
-fn overview(all: &Selection, options: &Options) -> Vec<Table> {
-    let grouping = options.by.unwrap_or(Grouping::Method);
+/// The tables about waits, by whether they go before those about running code.
+#[derive(Default)]
+struct Waiting {
+    urgent: Vec<Table>,
+    rest: Vec<Table>,
+}
+
+fn waiting(
+    all: &Selection,
+    culprits: &Culprits,
+    options: &Options,
+    facts: &mut Vec<Fact>,
+) -> Waiting {
+    let (profile, filter) = (all.profile, &options.filter);
+    if profile.meta.mode != Mode::Wall {
+        return Waiting::default();
+    }
+    let (found, deadlocks) = (
+        analysis::waits(profile, filter),
+        analysis::deadlocks(profile),
+    );
+    facts.extend(summary::fibers(&found));
+    facts.extend(stuck::deadlock_fact(culprits, &deadlocks));
+    let active = all.within(Scope::Active).total().amount;
+    let limits = match options.waits {
+        true => waits::Limits {
+            rows: options.rows(),
+            details: SIDE_TABLE_ROWS,
+            least: options.least_share() * active,
+        },
+        false => waits::Limits {
+            rows: options.rows().min(SIDE_TABLE_ROWS),
+            details: 2,
+            least: time::LEAST_WAIT * active,
+        },
+    };
+    let mut urgent = vec![stuck::deadlock_table(culprits, &deadlocks, limits.rows)];
+    let mut rest = vec![
+        waits::table(culprits, &found, &limits),
+        stuck::event_loop(culprits, filter, limits.rows, limits.least),
+    ];
+    let is_nearly_idle = stuck::is_nearly_idle(all);
+    if options.waits || is_nearly_idle {
+        rest.push(stuck::parked(culprits, all, options.rows()));
+    }
+    let waited: f64 = found
+        .iter()
+        .filter(|wait| wait.kind != WaitKind::Thread)
+        .map(|wait| wait.seconds)
+        .sum();
+    if is_nearly_idle || waited > all.within(Scope::Cpu).total().amount {
+        urgent.append(&mut rest);
+    }
+    Waiting { urgent, rest }
+}
+
+fn overview(all: &Selection, options: &Options, facts: &mut Vec<Fact>) -> Vec<Table> {
+    let (grouping, culprits) = (
+        options.by.unwrap_or(Grouping::Method),
+        Culprits::new(all.profile),
+    );
     let mut tables = time::hottest(&all.within(Scope::Cpu), grouping, options.rows());
     if options.by.is_none() && time::is_library_heavy(&all.within(Scope::Active)) {
         // A framework's own callers would fill the table of totals.
@@ -189,16 +315,33 @@ fn overview(all: &Selection, options: &Options) -> Vec<Table> {
             time::application(&all.within(Scope::Active), options.rows().div_ceil(2)),
         );
     }
-    tables.push(time::waits(
-        all,
-        grouping,
-        options.rows().min(SIDE_TABLE_ROWS),
-    ));
+    if options.by.is_none() {
+        // In a program that only waited, the profiler's own start and stop would top the list.
+        let least = LEAST_OVERHEAD * all.profile.meta.duration() as f64 / 1e9;
+        let is_trifle = |line: &Line| {
+            is_profilers(&line.place.name)
+                && matches!(line.cells[0], Cell::Amount(own, Unit::Seconds) if own < least)
+        };
+        for table in tables.iter_mut().filter(|_| !options.json) {
+            table.lines.retain(|line| !is_trifle(line));
+        }
+        let Waiting { urgent, rest } = waiting(all, &culprits, options, facts);
+        tables.splice(..0, urgent);
+        tables.extend(rest);
+    }
+    if options.by.is_some() || options.json {
+        tables.push(time::waits(
+            all,
+            grouping,
+            options.rows().min(SIDE_TABLE_ROWS),
+        ));
+    }
     if grouping == Grouping::Label {
         tables.push(time::labels(all, options.rows()));
     }
     if options.by.is_none() {
         tables.push(blame::table(
+            &culprits,
             all,
             &options.filter,
             options.rows().min(SIDE_TABLE_ROWS),

@@ -46,6 +46,12 @@ impl Func {
     }
 }
 
+/// Whether a method of that name is one of this gem's, in Ruby or in Rust.
+pub fn is_profilers(method: &str) -> bool {
+    let rest = method.strip_prefix("VernierRs");
+    rest.is_some_and(|rest| rest.starts_with([':', '.', '#']))
+}
+
 /// A synthetic frame, which says something that real frames can't.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placeholder {

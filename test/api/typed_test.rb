@@ -102,8 +102,17 @@ class TypedTest < ProfilerTest
     end
     part = result.select(thread: Thread.current, labels: { a: 1 })
 
-    assert_equal %i[running gc native gvl_wait blocked], part.time_breakdown(thread: nil).keys
+    assert_equal %i[running gc native gvl_wait blocked cpu_wait],
+                 part.time_breakdown(thread: nil).keys
     assert_equal({ a: "1", b: "2" }, part.gvl_blame.first[:labels])
+  end
+
+  def test_waits
+    lock = Mutex.new
+    holder = parked_thread("holder") { lock.synchronize { sleep(0.2) } }
+    wait = VernierRs.profile { lock.lock }.waits.find { _1[:kind] == :lock }
+
+    assert_equal holder.object_id, wait[:holders].first[:thread]
   end
 
   def test_the_middleware

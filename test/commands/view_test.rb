@@ -6,10 +6,11 @@ require "pty"
 
 class ViewTest < ProfilerTest
   RACK = "Rack#call@gem:rack-3.1.0:lib/rack.rb:5"
+  PUMA = "<main>@app.rb:9;Puma::Single#run@gem:puma-6.6:single.rb:1;Thread#join"
 
   def setup
     pool = Array.new(30) { ["pool #{_1}", [["Thread::Queue#pop", 1000, :blocked]]] }.to_h
-    sketch("p.json", { "app.rb" => [["<main>@app.rb:9;Thread#join", 1000, :blocked]],
+    sketch("p.json", { "app.rb" => [[PUMA, 1000, :blocked]],
                        "worker" => [["#{RACK};Shop#sell@app.rb:2", 400],
                                     ["#{RACK};Shop#sell@app.rb:3;Array#sort", 200],
                                     ["#{RACK};Shop#sell@app.rb:3;Array#sort", 100, :gc], [RACK, 50],
@@ -21,24 +22,25 @@ class ViewTest < ProfilerTest
 
     time = /650 ms running, 100 ms in GC, 250 ms blocked, 31.00 s idle/
     assert_match(/^Duration +1.00 s\nThreads +32\nTime +#{time}$/, text)
-    hottest = / +400 ms 53.3% +700 ms +93.3% +Shop#sell  app.rb:1/
-    assert_match(/hottest methods\n#{hottest}\n +300 ms 40.0% .*Array#sort$/, text)
-    assert_match(/blocked longest\n +250 ms 100.0% .* IO#read\n\n/, text)
+    hottest = / +400 ms 53.3% +0 +700 ms +93.3% +Shop#sell  app.rb:1/
+    assert_match(/hottest methods\n#{hottest}\n +200 ms 26.7% +100 ms .*Array#sort$/, text)
+    assert_match(/longest waits\n +250 ms 100.0% +on IO, at Shop#ask \(IO#read\)  app.rb:6$/,
+                 text)
     assert_match(/threads\n +650 ms +100 ms +0 +0 +250 ms +0 +worker$/, text)
   end
 
   def test_rows_by_gem_file_line_and_class
-    { "gem" => { "(application)" => 0.7, "rack" => 0.05 },
-      "class" => { "Shop" => 0.4, "Array" => 0.3, "Rack" => 0.05 },
-      "file" => { "app.rb" => 0.7, "gem:rack-3.1.0:lib/rack.rb" => 0.05 } }.each do |by, expected|
+    { "gem" => { "(application)" => 0.6, "rack" => 0.05 },
+      "class" => { "Shop" => 0.4, "Array" => 0.2, "Rack" => 0.05 },
+      "file" => { "app.rb" => 0.6, "gem:rack-3.1.0:lib/rack.rb" => 0.05 } }.each do |by, expected|
       assert_equal expected, own_times("--by", by)
     end
-    assert_equal([[2, 0.4], [3, 0.3]],
-                 json("--by", "line", "--top", "2")["hottest"].map { _1.values_at("line", "self") })
+    lines = json("--by", "line", "--top", "2")["hottest"]
+    assert_equal([[2, 0.4, 0], [3, 0.2, 0.1]], lines.map { _1.values_at("line", "self", "gc") })
   end
 
   def test_filters
-    assert_equal({ "Array#sort" => 0.3 }, own_times("--focus", "#sort"))
+    assert_equal({ "Array#sort" => 0.2 }, own_times("--focus", "#sort"))
     assert_equal({ "Rack#call" => 0.05 }, own_times("--ignore", "app.rb"))
     assert_equal({ "Array#sort" => 0.1 }, own_times("--state", "gc"))
     assert_equal({ "Thread#join" => 1, "Thread::Queue#pop" => 1 },
@@ -67,7 +69,7 @@ class ViewTest < ProfilerTest
     assert_match(/app.rb \(source not found\)\n +400 ms 40.0% +400 ms +2\n/, view("--source"))
     File.write(path("app.rb"), "def sell\n  add\n  sort \e[2J\nend\n")
 
-    assert_match(/ 1  def sell\n.* 400 ms +2    add\n.* 300 ms +3    sort \\u\{1b\}\[2J\n/,
+    assert_match(/ 1  def sell\n.* 400 ms +2    add\n.* 200 ms +100 ms +3    sort \\u\{1b\}\[2J\n/,
                  view("--source"))
   end
 

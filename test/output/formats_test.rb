@@ -73,8 +73,8 @@ class FormatsTest < ProfilerTest
                                   ["sell@#{path("shop.rb")}:2;Array#|", 10]] })
     text = VernierRs::Result.load(path("p.json")).to_markdown(top_n: 5)
 
-    assert_includes text, "| 10 ms | 25.0% | 10 ms | 25.0% | `Array#\\|` |  |\n"
-    assert_includes text, "| 40 ms | 100.0% | 40 ms | 2 | `a \\| b` |\n"
+    assert_includes text, "| 10 ms | 25.0% | 0 | 10 ms | 25.0% | `Array#\\|` |  |\n"
+    assert_includes text, "| 40 ms | 100.0% | 40 ms |  | 2 | `a \\| b` |\n"
     assert_equal ["# Vernier Profile", "## Summary", "## Top Hotspots", "## Threads",
                   "## Hot Files"],
                  text.scan(/^##? .*/)

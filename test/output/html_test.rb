@@ -29,7 +29,7 @@ class HtmlTest < ProfilerTest
     assert_equal({ "widths" => [60, 20], "zoomed" => [100, 33, 0],
                    "found" => [["Array#sort"], "20 ms match, 20.0%", 1],
                    "inverted" => 20 }, seen.except("rows"))
-    assert_equal ["40 ms", "40.0%", "60 ms", "60.0%", "sell shop.rb:1"], seen["rows"].first
+    assert_equal ["40 ms", "40.0%", "0", "60 ms", "60.0%", "sell shop.rb:1"], seen["rows"].first
   end
 
   def test_the_timeline_shows_each_thread_and_picks_one
@@ -45,6 +45,14 @@ class HtmlTest < ProfilerTest
     assert_includes seen.last, "100 ms running, 60 ms idle"
   end
 
+  def test_self_time_and_gc_are_the_terminals
+    sketch("p.json", { "main" => [["sell@shop.rb:2", 30], ["sell@shop.rb:2", 20, :gc]] })
+    row = ["30 ms", "60.0%", "20 ms", "50 ms", "100.0%"]
+
+    assert_equal [[*row, "sell shop.rb:1"]], opening("p.json", "return rows();")
+    assert_match(/#{row.join(" +")} +sell/, vernier_rs("view", "p.json").out)
+  end
+
   def test_names_are_text
     names = ["</script><script>alert(1)</script>", "<!--<script>",
              "<img src=//example.invalid onerror=alert(1)>", "__proto__"]
@@ -54,11 +62,12 @@ class HtmlTest < ProfilerTest
     sketch("p.json", threads)
     seen = opening("p.json", <<~JS)
       const texts = (selector) => page.locator(selector).allTextContents();
-      return [await texts(".frame"), await texts(".track"), await texts("#table-waits td.name"), await page.title()];
+      return [await texts(".frame"), await texts(".track"), await texts("#table-wait_sites td.name"), await page.title()];
     JS
 
-    assert_equal [["all", *names].sort, names.sort, names.map { "#{_1} #{_1}:1" }.sort],
-                 seen.first(3).map(&:sort)
+    waits = names.map { "in #{_1}, at #{_1} #{_1}:1" }
+
+    assert_equal [["all", *names].sort, names.sort, waits.sort], seen.first(3).map(&:sort)
     assert_equal "#{names.first} · vernier_rs", seen.last
   end
 

@@ -4,10 +4,9 @@
 # into .tools/gems; failing that, the installed gems are used.
 module Frameworks
   def self.load_path(name)
-    gems = File.expand_path("../../.tools/gems/#{name}/usr/share/rubygems-integration/all/gems",
-                            __dir__)
-    Dir.glob("{*/lib,*/lib/concurrent-ruby}", base: gems).grep_v(/-edge/)
-       .map { |folder| File.join(gems, folder) }
+    root = File.expand_path("../../.tools/gems/#{name}/usr", __dir__)
+    Dir.glob("{share,lib/*}/rubygems-integration/*/gems/*/{lib,lib/concurrent-ruby}", base: root)
+       .grep_v(/-edge/).map { |folder| File.join(root, folder) }
   end
 
   def rails_flags = Frameworks.load_path("rails").map { |folder| "-I#{folder}" }
@@ -21,6 +20,16 @@ module Frameworks
                          *Frameworks.load_path("rails"))
       gem "rack", "~> 2.2" if rack == 2 && Frameworks.load_path("rack2").empty?
       features.each { |feature| require feature }
+      yield
+    end
+  end
+
+  # The same with the async gem. Debian's build of its selector is for another Ruby, so the one in
+  # Ruby stands in.
+  def with_async(*features)
+    with_rails do
+      $LOAD_PATH.unshift(*Frameworks.load_path("async"))
+      ["async", *features].each { |feature| require feature }
       yield
     end
   end

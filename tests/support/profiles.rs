@@ -110,6 +110,36 @@ fn marker(stack: impl Strategy<Value = StackId>) -> impl Strategy<Value = Marker
     prop_oneof![of_user, of_own]
 }
 
+fn span(stack: impl Strategy<Value = StackId>) -> impl Strategy<Value = Span> {
+    let resource = || (0..3u64, 0..3u32).prop_map(|(id, capacity)| Resource { id, capacity });
+    let amount = || 0..1_000_000_000u64;
+    let kind = prop_oneof![
+        resource().prop_map(SpanKind::Awaits),
+        resource().prop_map(SpanKind::IsNextFor),
+        (
+            resource(),
+            select(&State::ALL[..]),
+            proptest::option::of(resource())
+        )
+            .prop_map(|(resource, state, awaits)| SpanKind::Holds {
+                resource,
+                state,
+                awaits
+            }),
+        amount().prop_map(|total| SpanKind::FibersWaited { total }),
+        Just(SpanKind::EventLoopHeld),
+        (amount(), amount()).prop_map(|(total, running)| SpanKind::CpuWait { total, running }),
+        (amount(), 0..4000u64).prop_map(|(total, quota)| SpanKind::Throttled { total, quota }),
+    ];
+    (amount(), amount(), proptest::option::of(stack), kind).prop_map(
+        |(start, length, stack, kind)| Span {
+            stack,
+            labels: LabelsId(length as u16 % 2),
+            ..Span::new(START + start, START + start + length, kind)
+        },
+    )
+}
+
 fn thread(mode: Mode, stack_count: u32) -> impl Strategy<Value = Thread> {
     let stack = move || (0..stack_count).prop_map(StackId);
     let time = || START..START + 1_000_000_000;
@@ -152,6 +182,7 @@ fn thread(mode: Mode, stack_count: u32) -> impl Strategy<Value = Thread> {
         vec(marker(stack()), 0..4),
         vec(object, 0..5),
         vec(site, 0..2),
+        vec(span(stack()), 0..if mode == Mode::Wall { 8 } else { 1 }),
     )
         .prop_map(
             |(
@@ -160,6 +191,7 @@ fn thread(mode: Mode, stack_count: u32) -> impl Strategy<Value = Thread> {
                 markers,
                 allocations,
                 sites,
+                spans,
             )| {
                 samples.sort_by_key(|sample| sample.time);
                 let (identity, stopped_at) = (
@@ -179,6 +211,7 @@ fn thread(mode: Mode, stack_count: u32) -> impl Strategy<Value = Thread> {
                     stopped_at,
                     samples,
                     markers,
+                    spans,
                     allocations,
                     scale,
                     sites,

@@ -85,10 +85,4 @@ class FaultsTest < ShopTest
         view(name, "--label", "route=/status").dig("summary", "time", "gvl_wait") > 0.2
     end
   end
-
-  def with_sidekiq(*prefix)
-    archive = File.join(ENV.fetch("SHOP_DATA"), "archive.gz")
-    FileUtils.rm_f(archive)
-    running(*prefix, "bundle", "exec", "sidekiq") { await { File.exist?(archive) } }
-  end
 end

@@ -21,6 +21,20 @@ class IdleTest < ShopTest
     end
   end
 
+  def test_idle_servers_are_reported_as_idle_with_where_they_are_parked
+    env = { "PROFILES" => path("profiles"), "WEB_CONCURRENCY" => "2" }
+    with_puma(env) { get("/status") && get("/archive") && sleep(4) }
+    with_sidekiq(env) { sleep(4) }
+    report = view(*Dir.glob("profiles/*", base: @folder), "--waits", "--top", "50")
+    time = report.dig("summary", "time")
+    places = report.fetch("parked").map { _1["name"] }.join("\n")
+
+    assert_operator time["blocked"], :<, 0.15 * time["idle"], report["wait_sites"].to_s
+    %w[ThreadPool#spawn_thread Server#handle_servers Cluster#run Sidekiq::CLI#run].each do |place|
+      assert_includes places, place
+    end
+  end
+
   private
 
   # Of the server's whole process group.

@@ -40,6 +40,16 @@ class ShopTest < Minitest::Test
     end
   end
 
+  # Until it has run an ArchiveJob, and then the block.
+  def with_sidekiq(*prefix)
+    archive = File.join(ENV.fetch("SHOP_DATA"), "archive.gz")
+    FileUtils.rm_f(archive)
+    running(*prefix, "bundle", "exec", "sidekiq") do
+      await { File.exist?(archive) }
+      yield if block_given?
+    end
+  end
+
   def running(*command)
     @server = Process.detach(spawn(*command, %i[out err] => [path("log"), "w"], pgroup: true))
     yield

@@ -13,6 +13,7 @@ module VernierRs
 
       def define_flags
         define_table_flags
+        flag("--waits", "What each wait was for, and who was in the way")
         flag("--tree", "The call tree")
         flag("--inverted", "Each leaf, and what called it")
         flag("--source", "The hottest files' lines")
@@ -23,7 +24,7 @@ module VernierRs
       def perform(files)
         raise Misuse, "view needs a file" if files.empty?
 
-        drawing = settings.slice(:tree, :inverted, :source).keys.first
+        drawing = settings.slice(:tree, :inverted, :source, :waits).keys.first
         if drawing && settings[:by]
           raise Misuse, "--by makes a table, and can't go with --#{drawing}"
         end

@@ -46,6 +46,9 @@ module VernierRs
         report(Thread.current, Fiber[KEY])
       end
 
+      # Those that a fiber has set itself, or had when a profile last saw it run.
+      def of_fiber(fiber) = merged(Native.fiber_local(fiber, KEY))
+
       # Call when the sampler may have stopped.
       def stop_tracing_if_unused
         @trace.disable unless Native.sampling?

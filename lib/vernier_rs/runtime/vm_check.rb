@@ -6,10 +6,13 @@ module VernierRs
     VARIABLE = "VERNIER_RS_INCREMENTAL_WALK"
 
     @is_walk_decided = false
+    @knows_fibers = nil
 
     class << self
       def before_start
         refuse_other_collectors
+        # If this fails, waits have no holders, and suspended fibers none at all.
+        @knows_fibers = Native.knows_fibers? if @knows_fibers.nil?
         decide_on_incremental_walk unless @is_walk_decided
       end
 

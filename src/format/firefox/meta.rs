@@ -63,6 +63,7 @@ pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
             "duration": meta.duration(),
             "unixStartedAt": meta.unix_started_at,
             "lacksTimes": meta.lacks_times,
+            "hasEveryThread": meta.has_every_thread && profile.whole.is_none(),
             "roots": meta.roots,
             "labels": profile.labels.all(),
             "caveats": meta.caveats,

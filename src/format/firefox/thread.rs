@@ -5,11 +5,12 @@ use super::columns::columns;
 use super::exact::ExactMarker;
 use super::tables::Tables;
 use super::{exact, milliseconds, schema};
-use crate::memory;
 use crate::profile::{
-    Allocation, Detail, LabelsId, Marker, Mode, Profile, Sample, Site, State, Thread,
+    Allocation, Detail, LabelsId, Marker, Mode, Profile, Sample, Site, Span, SpanKind, State,
+    Thread,
 };
 use crate::stack_table::StackId;
+use crate::{Nanos, memory};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
@@ -38,6 +39,8 @@ struct OwnFields {
     sample_labels: Vec<(usize, LabelsId)>,
     /// A stack, and how many objects were allocated and freed.
     sites: Vec<(u32, f64, f64)>,
+    /// Nanoseconds from the profile's start, a length, a stack, labels and a kind.
+    spans: Vec<(Nanos, Nanos, Option<u32>, LabelsId, SpanKind)>,
     tid: u64,
 }
 
@@ -95,6 +98,12 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entr
         )
     };
     let sites = memory::collect(thread.sites.iter().map(site_row));
+    let span_row = |span: &Span| {
+        let start = span.start.saturating_sub(profile.meta.started_at);
+        let stack = span.stack.map(|stack| tables.stack(stack, State::Running));
+        (start, span.length(), stack, span.labels, span.kind)
+    };
+    let spans = memory::collect(thread.spans.iter().map(span_row));
     let exact_row = |(index, marker): (usize, &Marker)| {
         Some((index, exact::marker(marker, profile.meta.started_at)?))
     };
@@ -107,6 +116,7 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entr
         objects_per_sample: thread.scale,
         sample_labels: runs(thread.samples.iter().map(|sample| sample.labels)),
         sites,
+        spans,
         tid: thread.tid,
     };
     let header = json!({

@@ -4,7 +4,7 @@ use crate::analysis::{CallTree, Change, Comparison, Item, Place, Selection, Unit
 use crate::memory;
 use crate::profile::Origin;
 use crate::report::printable;
-use crate::report::time::{ACTIVITIES, activity};
+use crate::report::time::{ACTIVITIES, activities};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -137,7 +137,10 @@ fn sum_by_node(items: &[Item], mut node_of: impl FnMut(&Item) -> u32) -> Vec<(u3
     let mut sums = BTreeMap::<_, f64>::new();
     for item in items {
         memory::check();
-        *sums.entry((node_of(item), activity(item))).or_default() += item.tally.amount;
+        let node = node_of(item);
+        for (activity, amount) in activities(item) {
+            *sums.entry((node, activity)).or_default() += amount;
+        }
     }
     let row = |((node, activity), amount): (_, f64)| (node, activity, (amount * 1e9).round() / 1e9);
     memory::collect(sums.into_iter().map(row))
@@ -168,7 +171,10 @@ fn timeline(
             .take((end as usize).saturating_add(1))
             .skip(start as usize)
         {
-            column[activity(item)] += end.min(index as f64 + 1.0) - start.max(index as f64);
+            let filled = end.min(index as f64 + 1.0) - start.max(index as f64);
+            for (activity, amount) in activities(item).filter(|&(_, amount)| amount > 0.0) {
+                column[activity] += filled * amount / item.tally.amount;
+            }
         }
     }
     columns

@@ -31,7 +31,14 @@ const POLICY: &str =
 const DRAWN_BY_SCRIPTS: [&str; 3] = ["hottest", "by_total", "threads"];
 
 /// These tables appear only if they found a problem, so they go above the flame graph.
-const FINDINGS: [&str; 2] = ["gvl_blame", "queries"];
+const FINDINGS: [&str; 6] = [
+    "deadlocks",
+    "wait_sites",
+    "event_loop",
+    "parked",
+    "gvl_blame",
+    "queries",
+];
 
 pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write) -> io::Result<()> {
     let mut report =
@@ -147,9 +154,14 @@ fn write_table(table: &Table, out: &mut impl Write) -> io::Result<()> {
             .iter()
             .try_for_each(|&cell| write!(out, "<td class=\"{}\">{cell}</td>", class_of(cell)))?;
         let (name, location) = (escape(&line.place.name), escape(&line.place.location()));
+        let class = if line.is_detail {
+            "name detail"
+        } else {
+            "name"
+        };
         writeln!(
             out,
-            "<td class=\"name\">{name} <span class=\"dim\">{location}</span></td></tr>"
+            "<td class=\"{class}\">{name} <span class=\"dim\">{location}</span></td></tr>"
         )?;
     }
     writeln!(out, "</tbody></table></section>")

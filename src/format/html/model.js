@@ -6,7 +6,7 @@ const choice = { thread: null, scope: "active", inverted: false, search: "" };
 const SCOPES = {
   all: () => true,
   active: (key) => key !== "idle",
-  cpu: (key) => ["running", "gc", "native"].includes(key),
+  cpu: (key) => ["running", "gc", "native", "cpu_wait"].includes(key),
   blocked: (key) => key === "blocked",
   gvl_wait: (key) => key === "gvl_wait",
 };

@@ -4,6 +4,7 @@ mod decode;
 mod messages;
 pub mod pyroscope;
 mod read;
+mod wait_labels;
 mod write;
 
 pub use read::read;
@@ -15,7 +16,21 @@ const THREAD_ID: &str = "thread_id";
 const PROCESS: &str = "pid";
 const STATE: &str = "state";
 const CLASS: &str = "class";
-const OWN_LABELS: [&str; 5] = [THREAD, THREAD_ID, PROCESS, STATE, CLASS];
+const WAIT_KIND: &str = "wait_kind";
+const WAIT_HOLDER: &str = "wait_holder";
+const DEADLOCKED: &str = "wait_deadlocked";
+const HOLDS_EVENT_LOOP: &str = "holds_event_loop";
+const OWN_LABELS: [&str; 9] = [
+    THREAD,
+    THREAD_ID,
+    PROCESS,
+    STATE,
+    CLASS,
+    WAIT_KIND,
+    WAIT_HOLDER,
+    DEADLOCKED,
+    HOLDS_EVENT_LOOP,
+];
 
 /// Goes before a label of the program's that has one of those names.
 const USER_PREFIX: &str = "user_";

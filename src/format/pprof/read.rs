@@ -282,7 +282,7 @@ impl Reader {
         })
     }
 
-    /// The labels that have text values, other than those for the thread, state and class.
+    /// The labels that have text values, other than our own.
     fn user_labels(&mut self, labels: &[Label]) -> Result<LabelsId, ReadError> {
         let mut set = Vec::new();
         for label in labels

@@ -1,9 +1,11 @@
 //! Writes pprof, with Go's names for the sample types.
 
 use super::messages::{self, Function, Label, Line, Location, Mapping, ValueType};
+use super::wait_labels::{Group, WaitLabels};
 use super::{CLASS, OWN_LABELS, PROCESS, STATE, THREAD, THREAD_ID, USER_PREFIX};
+use crate::analysis::{Idleness, SpanIndex};
 use crate::memory::{self, Grow};
-use crate::profile::{Annotations, LabelsId, Mode, Profile, Thread};
+use crate::profile::{Annotations, LabelsId, Mode, Profile, SpanKind, State, Thread};
 use crate::rows::Rows;
 use crate::stack_table::{Frame, FuncId, StackId};
 use prost::Message;
@@ -14,11 +16,14 @@ use std::io::{self, Write};
 
 const MAPPING: u64 = 1;
 
+/// The sample type for suspended fibers' waits, which would make a thread's time too long.
+const FIBER_WAIT: (&str, &str) = ("fiber_wait", "nanoseconds");
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
     File,
-    /// For a profile of time or of objects, but not both. Threads, processes and classes aren't
-    /// labels.
+    /// For a profile of time or of objects, but not both. Threads, processes, classes and waits
+    /// aren't labels.
     Pyroscope,
 }
 
@@ -43,6 +48,12 @@ pub fn write_as(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let mut types = sample_types(profile);
+    let is_explained = dialect == Dialect::File && profile.meta.mode == Mode::Wall;
+    let explainers = is_explained.then(|| (Idleness::new(profile), WaitLabels::new(profile)));
+    let mut spans = profile.threads.iter().flat_map(|thread| &thread.spans);
+    if is_explained && spans.any(|span| matches!(span.kind, SpanKind::FibersWaited { .. })) {
+        types.insert(1, FIBER_WAIT);
+    }
     let is_of_memory = dialect == Dialect::Pyroscope && profile.has_objects();
     if is_of_memory {
         types.drain(..types.len() - 2);
@@ -98,7 +109,10 @@ pub fn write_as(
         },
     )?;
     for thread in &profile.threads {
-        tables.write_samples(thread, out)?;
+        match &explainers {
+            Some((idleness, labels)) => tables.write_explained(thread, idleness, labels, out)?,
+            None => tables.write_samples(thread, out)?,
+        }
         tables.write_objects(thread, out)?;
     }
     write_part(out, &tables.finish())
@@ -142,7 +156,7 @@ impl<'a> Tables<'a> {
         &mut self,
         thread: &'a Thread,
         (stack, own): (StackId, LabelsId),
-        extra: Option<Label>,
+        extra: impl IntoIterator<Item = Label>,
         values: Vec<i64>,
     ) -> messages::Profile {
         let mut labels = Vec::from_iter(extra);
@@ -205,6 +219,73 @@ impl<'a> Tables<'a> {
                 }) as i64;
             let state = meta.mode.is_timed().then(|| self.label(STATE, state));
             write_part(out, &self.sample(thread, stack, state, values))?;
+        }
+        Ok(())
+    }
+
+    /// Wall time, and suspended fibers' waits.
+    fn write_explained(
+        &mut self,
+        thread: &'a Thread,
+        idleness: &Idleness,
+        wait_labels: &WaitLabels,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let (is_idle, cpu_waits, turns) = (
+            idleness.of_thread(thread),
+            SpanIndex::of_cpu_waits(thread),
+            SpanIndex::of_long_turns(thread),
+        );
+        // By group and sample type, its amount, and the part of that with no CPU.
+        let mut sums = BTreeMap::<(Group, usize), (u64, f64)>::new();
+        let mut add = |key, amount: u64, cpu_wait_share: f64| {
+            memory::check();
+            let (sum, cpu_wait) = sums.entry(key).or_default();
+            (*sum, *cpu_wait) = (
+                sum.saturating_add(amount),
+                *cpu_wait + amount as f64 * cpu_wait_share,
+            );
+        };
+        for sample in &thread.samples {
+            let group = Group {
+                stack: sample.stack,
+                labels: sample.labels,
+                state: sample.state,
+                is_idle: is_idle(sample),
+                holds_event_loop: turns.at(sample.time).is_some(),
+            };
+            add((group, 0), sample.weight, cpu_waits.cpu_wait_share(sample));
+        }
+        for span in &thread.spans {
+            if let (SpanKind::FibersWaited { total }, Some(stack)) = (span.kind, span.stack) {
+                let group = Group {
+                    stack,
+                    labels: span.labels,
+                    state: State::Blocked,
+                    is_idle: idleness.of_fiber(stack, span.labels),
+                    holds_event_loop: false,
+                };
+                add((group, 1), total, 0.0);
+            }
+        }
+        for ((group, column), (amount, cpu_wait)) in sums {
+            let unit = if column == 0 {
+                self.profile.meta.interval
+            } else {
+                1
+            };
+            for (texts, part) in wait_labels.split(group, amount, cpu_wait / amount.max(1) as f64) {
+                let mut values = vec![0; self.width];
+                values[column] = (part * unit).min(i64::MAX as u64) as i64;
+                let texts = texts
+                    .into_iter()
+                    .chain([(STATE, group.state.name().into())]);
+                let labels = Vec::from_iter(texts.map(|(key, text)| self.label(key, text)));
+                write_part(
+                    out,
+                    &self.sample(thread, (group.stack, group.labels), labels, values),
+                )?;
+            }
         }
         Ok(())
     }

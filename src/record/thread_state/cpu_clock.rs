@@ -2,7 +2,7 @@
 
 use super::ThreadState;
 use crate::profile::Clocks;
-use crate::record::event::Usage;
+use crate::record::event::{Event, Usage};
 use crate::record::{RelaxedBool, RelaxedU64};
 use crate::{Nanos, os};
 
@@ -13,6 +13,10 @@ pub static THREADS_SHARE_CLOCKS: RelaxedBool = RelaxedBool::new(false);
 
 /// After this much running or blocking, a thread reads its clock as the GVL changes hands.
 const REREAD_AFTER: Nanos = 200_000;
+/// In a long run, it does so at a sample after this much.
+const REREAD_IN_RUN_AFTER: Nanos = 10_000_000;
+/// A shorter time without a CPU is within the error of reading two clocks.
+const MIN_CPU_WAIT: Nanos = 50_000;
 /// A system call, and going to sleep and waking, take CPU time too. So a wait counts as computing
 /// only if it used more than this,
 const MIN_COMPUTING: Nanos = 150_000;
@@ -24,6 +28,7 @@ const MIN_COMPUTING_IF_BUSY: Nanos = 20_000;
 pub struct CpuClock {
     /// What the clock said when the thread was first seen, or zero.
     base: RelaxedU64,
+    at: RelaxedU64,
     cpu: RelaxedU64,
     running: RelaxedU64,
     blocked: RelaxedU64,
@@ -31,16 +36,37 @@ pub struct CpuClock {
 }
 
 impl CpuClock {
-    pub fn reset(&self) {
+    pub fn reset(&self, at: Nanos) {
         self.base.set(0);
-        self.note(0, &Clocks::default());
+        self.note(
+            0,
+            &Clocks {
+                at,
+                ..Clocks::default()
+            },
+        );
     }
 
     fn note(&self, cpu: Nanos, clocks: &Clocks) {
+        self.at.set(clocks.at);
         self.cpu.set(cpu);
         self.running.set(clocks.running);
         self.blocked.set(clocks.blocked);
         self.switches.set(clocks.switches);
+    }
+
+    /// The time with the GVL since the last reading, beyond the CPU time. A clock that stands still
+    /// couldn't be read.
+    fn cpu_wait(&self, cpu: Nanos, clocks: &Clocks) -> Option<Event> {
+        let running = clocks.running.saturating_sub(self.running.get());
+        let used = cpu.checked_sub(self.cpu.get()).filter(|&used| used > 0)?;
+        let total = running.saturating_sub(used);
+        (total >= MIN_CPU_WAIT).then_some(Event::CpuWait {
+            start: self.at.get(),
+            end: clocks.at,
+            total,
+            running,
+        })
     }
 
     /// The share of the time blocked since the last reading in which the thread computed. Any CPU
@@ -105,22 +131,37 @@ impl ThreadState {
     /// Keeps the error in [`Self::usage_in_wait`] small: on a busy machine, time with the GVL is
     /// longer than its CPU time.
     #[inline]
-    pub fn reread_cpu_after_run(&self, clocks: &Clocks) {
-        if clocks.running.wrapping_sub(self.cpu.running.get()) >= REREAD_AFTER {
-            self.note_cpu(self.cpu_time(clocks), clocks);
-        }
+    pub fn reread_cpu_after_run(&self, clocks: &Clocks) -> Option<Event> {
+        let is_due = clocks.running.wrapping_sub(self.cpu.running.get()) >= REREAD_AFTER;
+        is_due.then(|| self.reread_cpu(clocks))?
     }
 
     /// Keeps a sleep that no tick fell in out of the next wait's share.
     #[inline]
-    pub fn reread_cpu_after_wait(&self, clocks: &Clocks) {
-        if clocks.blocked.wrapping_sub(self.cpu.blocked.get()) >= REREAD_AFTER {
-            self.note_cpu(self.cpu_time(clocks), clocks);
-        }
+    pub fn reread_cpu_after_wait(&self, clocks: &Clocks) -> Option<Event> {
+        let is_due = clocks.blocked.wrapping_sub(self.cpu.blocked.get()) >= REREAD_AFTER;
+        is_due.then(|| self.reread_cpu(clocks))?
     }
 
-    pub fn note_cpu(&self, cpu: Nanos, clocks: &Clocks) {
+    /// Tells in which part of a long run the thread lacked a CPU.
+    #[inline]
+    pub fn reread_cpu_in_run(&self, now: Nanos) -> Option<Event> {
+        let clocks = self.run_until(now, self.accounted()).clocks;
+        let is_due = clocks.running.saturating_sub(self.cpu.running.get()) >= REREAD_IN_RUN_AFTER;
+        is_due.then(|| self.reread_cpu(&clocks))?
+    }
+
+    pub fn reread_cpu(&self, clocks: &Clocks) -> Option<Event> {
+        self.note_cpu(self.cpu_time(clocks), clocks)
+    }
+
+    /// Only for the thread itself. Returns the event to report, if it has lacked a CPU since the
+    /// last reading.
+    #[must_use]
+    pub fn note_cpu(&self, cpu: Nanos, clocks: &Clocks) -> Option<Event> {
+        let event = self.cpu.cpu_wait(cpu, clocks);
         self.cpu.note(cpu, clocks);
+        event
     }
 }
 

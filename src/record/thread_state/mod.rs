@@ -4,9 +4,11 @@
 //! it, except to say that it is ready to run. All of it is signal-safe.
 
 mod cpu_clock;
+mod fibers;
 mod spans;
 
 pub use cpu_clock::{CPU_MODE, THREADS_SHARE_CLOCKS};
+pub use fibers::{Callers, FiberState};
 pub use spans::StateSpan;
 
 use super::event::{Serial, SkippedSwitches};
@@ -49,6 +51,9 @@ pub struct ThreadState {
     pub releases_when_ready: RelaxedU64,
     /// When it entered the garbage collector, or zero.
     pub gc_since: RelaxedU64,
+    pub fibers: FiberState,
+    /// The ticks of a sample whose pools the postponed job has yet to look at.
+    pub unclaimed: [RelaxedU64; 2],
     pub walk_limiter: RateLimiter,
     pub fiber_switch_limiter: RateLimiter,
     /// Its CPU timer for native frames is set, and hasn't fired.
@@ -68,6 +73,7 @@ impl ThreadState {
             .into_iter()
             .chain(&self.native)
             .chain(&self.skipped_switches)
+            .chain(&self.unclaimed)
         {
             number.set(0);
         }
@@ -83,7 +89,8 @@ impl ThreadState {
         }
         self.walk_limiter.reset();
         self.fiber_switch_limiter.reset();
-        self.cpu.reset();
+        self.cpu.reset(time);
+        self.fibers.reset();
         self.set_ready(None);
         self.set_clocks(Clocks {
             at: time,

@@ -6,11 +6,12 @@
 mod cpu;
 mod markers;
 mod samples;
+mod spans;
 
 use crate::Nanos;
 use crate::memory::Grow;
 use crate::panic::{Failure, contain};
-use crate::profile::{Clocks, Counts, Detail, Marker, Thread};
+use crate::profile::{Clocks, Counts, Detail, Marker, Span, SpanKind, Thread};
 use crate::record::event::{Event, Serial, SkippedSwitches};
 use crate::record::{Position, Schedule};
 use crate::stack_table::{Frames, Interner};
@@ -18,6 +19,7 @@ use cpu::CpuMeter;
 use markers::MarkerTrack;
 use rustc_hash::FxHashMap;
 use samples::{SampleTrack, TrackContext};
+use spans::{Contended, SpanTrack};
 
 /// A collector's options, as far as they shape its samples.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,6 +39,7 @@ pub struct Timeline {
     indexes: FxHashMap<Serial, usize>,
     /// The threads that are still being recorded.
     open: FxHashMap<Serial, Tracks>,
+    contended: Contended,
     /// Once this is set, events are ignored.
     failure: Option<Failure>,
 }
@@ -44,6 +47,7 @@ pub struct Timeline {
 struct Tracks {
     samples: SampleTrack,
     markers: MarkerTrack,
+    spans: SpanTrack,
 }
 
 impl Timeline {
@@ -59,6 +63,7 @@ impl Timeline {
             threads: Vec::new(),
             indexes: FxHashMap::default(),
             open: FxHashMap::default(),
+            contended: Contended::default(),
             failure: None,
         }
     }
@@ -122,7 +127,15 @@ impl Timeline {
             position.max(Position(self.schedule.origin)),
             meter,
         );
-        self.open.insert(serial, Tracks { samples, markers });
+        let spans = SpanTrack::new(self.started_at, self.schedule);
+        self.open.insert(
+            serial,
+            Tracks {
+                samples,
+                markers,
+                spans,
+            },
+        );
         self.indexes.insert(serial, self.threads.len());
         self.threads.push(Thread {
             started_at: clocks.at,
@@ -142,7 +155,12 @@ impl Timeline {
     }
 
     fn apply(&mut self, serial: Serial, event: &Event, frames: Frames, stacks: &mut Interner) {
-        let Some(Tracks { samples, markers }) = self.open.get_mut(&serial) else {
+        let Some(Tracks {
+            samples,
+            markers,
+            spans,
+        }) = self.open.get_mut(&serial)
+        else {
             return;
         };
         let mut context = TrackContext {
@@ -160,7 +178,31 @@ impl Timeline {
                 ticks,
                 backlog,
                 usage,
-            } => samples.sampled(ticks, frames, backlog, usage, &mut context),
+            } => {
+                let stack = samples.sampled(ticks, frames, backlog, usage, &mut context);
+                spans.sampled(ticks, stack, usage.labels);
+            }
+            // Waits weigh nothing by the CPU's clock.
+            Event::Claim { .. }
+            | Event::FiberWait { .. }
+            | Event::EventLoopHeld { .. }
+            | Event::CpuWait { .. }
+                if self.options.by_cpu => {}
+            Event::Claim { ticks, claim } => spans.claim(ticks, claim, &mut self.contended),
+            Event::FiberWait {
+                ticks,
+                total,
+                labels,
+            } => spans.fiber_wait(ticks, total, stacks.intern(frames), labels),
+            Event::EventLoopHeld { start, end } => {
+                spans.add(Span::new(start, end, SpanKind::EventLoopHeld))
+            }
+            Event::CpuWait {
+                start,
+                end,
+                total,
+                running,
+            } => spans.cpu_wait(start, end, total, running),
             Event::Computing { at } => samples.computing(at, frames),
             Event::Missed { ticks, reason } => samples.missed(ticks, reason, &mut context),
             Event::StateSpan {
@@ -211,6 +253,7 @@ impl Timeline {
             thread.stopped_at = Some(at);
         }
         thread.markers = tracks.markers.finish();
+        thread.spans = tracks.spans.finish();
         thread.samples = tracks.samples.finish(clocks.at, stacks);
     }
 

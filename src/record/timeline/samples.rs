@@ -68,6 +68,7 @@ impl SampleTrack {
         }
     }
 
+    /// Returns the stack, if it got any weight.
     pub fn sampled(
         &mut self,
         ticks: Ticks,
@@ -75,10 +76,10 @@ impl SampleTrack {
         backlog: DropReason,
         usage: Usage,
         context: &mut TrackContext,
-    ) {
+    ) -> Option<StackId> {
         let mut own = self.weigh(ticks, context);
         if own == 0 && (ticks.state != State::Running || ticks.any() || ticks.seen.0 < self.time) {
-            return;
+            return None;
         }
         if std::mem::replace(&mut self.labels, usage.labels) != usage.labels {
             self.unused_stacks.clear();
@@ -92,15 +93,13 @@ impl SampleTrack {
                 0
             }
             None if own == 0 && ticks.state == State::Running => {
-                return self.keep_unused_stack(
-                    ticks,
-                    context.stacks.intern(frames),
-                    context.schedule.interval,
-                );
+                let stack = context.stacks.intern(frames);
+                self.keep_unused_stack(ticks, stack, context.schedule.interval);
+                return None;
             }
             None => std::mem::take(&mut self.unattributed_weight[ticks.state as usize]),
         };
-        if own + unattributed > 0 {
+        (own + unattributed > 0).then(|| {
             // One walk is evidence for a whole wait or collection, but for only one tick of
             // running.
             let collected = if ticks.state == State::Running {
@@ -112,7 +111,8 @@ impl SampleTrack {
             context.counts.drop(backlog, own - collected);
             let stack = context.stacks.intern(frames);
             self.spread(ticks, stack, own + unattributed, context.schedule.interval);
-        }
+            stack
+        })
     }
 
     pub fn computing(&mut self, at: Nanos, frames: Frames) {

@@ -11,7 +11,8 @@ use magnus::gc::Marker;
 use magnus::{Error, Ruby};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use vernier_rs_core::record::Recording;
+use std::mem::take;
+use vernier_rs_core::record::{Recording, Throttling};
 use vernier_rs_core::stack_table::SharedStacks;
 use vernier_rs_core::{Nanos, os};
 
@@ -21,6 +22,7 @@ pub struct Timed {
     thread_filter: Option<RefCell<ThreadFilter>>,
     has_started: Cell<bool>,
     running: Cell<Option<SessionId>>,
+    throttling: RefCell<Throttling>,
     /// Oldest first.
     unread: RefCell<VecDeque<SessionId>>,
     read: RefCell<Recording>,
@@ -33,6 +35,7 @@ impl Timed {
             thread_filter: filters_threads.then(RefCell::default),
             has_started: Cell::default(),
             running: Cell::default(),
+            throttling: RefCell::default(),
             unread: RefCell::default(),
             read: RefCell::default(),
         }
@@ -45,6 +48,7 @@ impl Timed {
         self.unread.borrow_mut().push_back(session);
         let (now, next) = sampler::stop(ruby, session, next_stacks);
         self.running.set(next);
+        self.throttling.borrow_mut().end_span(now);
         now
     }
 }
@@ -76,6 +80,7 @@ impl Source for Timed {
             .map(|filter| filter.borrow().clone());
         let (session, now) = sampler::start(ruby, self.settings, stacks, filter)?;
         self.running.set(Some(session));
+        self.throttling.borrow_mut().begin_span(now);
         Ok(now)
     }
 
@@ -99,6 +104,7 @@ impl Source for Timed {
         let earlier = Self::new(self.settings, false);
         earlier.unread.swap(&self.unread);
         earlier.read.swap(&self.read);
+        earlier.throttling.borrow_mut().spans = take(&mut self.throttling.borrow_mut().spans);
         Some((now, Box::new(earlier)))
     }
 
@@ -118,6 +124,9 @@ impl Source for Timed {
         } else {
             self.read.borrow().copy()
         };
+        if let Some(thread) = recording.threads.first_mut() {
+            thread.spans.extend(&self.throttling.borrow().spans);
+        }
         if self.settings.options.native_frames {
             weave(ruby, stacks, &mut recording.threads)?;
         }

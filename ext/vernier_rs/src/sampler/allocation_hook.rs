@@ -3,6 +3,7 @@
 //! The hook runs inside the allocator; on Ruby 4.0, in every Ractor at once. It must not allocate
 //! Ruby objects, call methods or raise. A new object is half built, so the job measures it later.
 
+use super::call_chain::read_with_callers;
 use super::registry::{self, Registry};
 use super::{is_active, job, threads, when_active};
 use crate::vm::hooks::traced_object;
@@ -74,7 +75,12 @@ fn record(ruby: &Ruby, object: VALUE, number: u64) {
     let walk = walk.get_or_insert_with(Walk::boxed);
     let (now, mut wanted) = (os::now(), u64::MAX);
     // SAFETY: this is the thread's own stack, at a point where the GC could read it.
-    unsafe { walk.read(thread) };
+    unsafe {
+        match state {
+            Some(state) => read_with_callers(walk, state, thread),
+            None => walk.read(thread),
+        }
+    }
     for session in running {
         let is_recorded = session.records(thread.value());
         let Some(log) = &mut session.allocations else {

@@ -5,11 +5,11 @@
 
 use super::session::{Session, SessionId, Settings, ThreadFilter};
 use super::{
-    ACTIVE, CLOCK, RING, TARGETS, allocation_hook, cpu_timers, gc_hook, gvl_hook, is_active, job,
-    labels, registry, signal_driver, thread_hook, threads, unwinding,
+    ACTIVE, CLOCK, RING, TARGETS, allocation_hook, claims, cpu_timers, events, fibers, gc_hook,
+    gvl_hook, is_active, job, labels, registry, signal_driver, thread_hook, threads, unwinding,
 };
 use crate::vm::thread::RubyThread;
-use crate::vm::{error, gc, hooks, ractor};
+use crate::vm::{error, gc, hooks, pool, ractor};
 use magnus::{Error, Ruby};
 use std::sync::atomic::Ordering::Release;
 use vernier_rs_core::record::thread_state::{CPU_MODE, THREADS_SHARE_CLOCKS};
@@ -52,6 +52,7 @@ fn add_hooks(ruby: &Ruby, settings: Settings) -> Result<(), Error> {
     }
     if !is_active() {
         gc::prepare(ruby);
+        pool::prepare(ruby);
         ractor::note_main(ruby);
         gvl_hook::HOOK.add(ruby)?;
         gc_hook::HOOK.add(ruby)?;
@@ -72,6 +73,10 @@ fn begin(
     if !is_active() {
         RING.clear();
         TARGETS.clear();
+        // A fork leaves the parent's behind.
+        claims::forget_pools();
+    } else {
+        read_cpu_clock(ruby);
     }
     apply_settings(ruby, Some(settings))?;
 
@@ -103,7 +108,7 @@ fn begin(
 
     ACTIVE.store(true, Release);
     if let Some(state) = threads::current(ruby) {
-        state.in_main_ractor.set(true);
+        threads::note_main_ractor(ruby, state);
     }
     Ok((id, now))
 }
@@ -143,6 +148,8 @@ pub fn stop_if_unused(ruby: &Ruby) -> Result<(), Error> {
         gc_hook::HOOK.remove(ruby);
         thread_hook::HOOK.remove(ruby);
         registry::lock().remove_all_threads();
+        claims::forget_pools();
+        fibers::forget_all();
     }
     Ok(())
 }
@@ -159,6 +166,7 @@ pub fn stop(
     if samples_allocations && !allocation_hook::is_called(ruby) {
         registry::lock().note_lost_hooks();
     }
+    read_cpu_clock(ruby);
     let end = || {
         let now = os::now();
         (now, registry::lock().stop(ruby, id, now, next_stacks))
@@ -175,6 +183,17 @@ pub fn stop(
         registry::lock().note_failure(message);
     }
     ended
+}
+
+/// Puts the caller's wait for a CPU on the right side of a session's edge. No other thread of its
+/// Ractor has any left to report.
+fn read_cpu_clock(ruby: &Ruby) {
+    if let Some(state) = threads::current(ruby) {
+        state.excluding_handler(|| {
+            let clocks = state.run_until(os::now(), state.accounted()).clocks;
+            events::report_any(state, state.reread_cpu(&clocks));
+        });
+    }
 }
 
 /// Call as the `at_exit` blocks end. After them, Ruby removes every hook by itself.

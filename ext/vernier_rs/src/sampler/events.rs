@@ -28,6 +28,14 @@ pub fn report_in_hook(thread: &ThreadState, event: &Event) {
     report(thread, event, Frames::default(), IfFull::Drain);
 }
 
+/// The same, if there is one.
+#[inline]
+pub fn report_any(thread: &ThreadState, event: Option<Event>) {
+    if let Some(event) = event {
+        report_in_hook(thread, &event);
+    }
+}
+
 /// Reports ticks that get no walk.
 #[inline]
 pub fn report_missed(thread: &ThreadState, mut ticks: Ticks, reason: DropReason, if_full: IfFull) {

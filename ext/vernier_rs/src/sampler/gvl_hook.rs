@@ -9,7 +9,7 @@
 use super::events::{self, IfFull};
 use super::stack_sampler::StackSampler;
 use super::threads::{self, register_target, unregister_target};
-use super::{CLOCK, registry, when_active};
+use super::{CLOCK, claims, registry, when_active};
 use crate::vm::hooks::GvlHook;
 use crate::vm::thread::RubyThread;
 use rb_sys::{
@@ -18,6 +18,8 @@ use rb_sys::{
     RUBY_INTERNAL_THREAD_EVENT_SUSPENDED as SUSPENDED,
 };
 use std::ffi::c_void;
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use vernier_rs_core::profile::DropReason;
 use vernier_rs_core::record::RelaxedU64;
 use vernier_rs_core::record::thread_state::{StateSpan, ThreadState};
@@ -32,6 +34,9 @@ const SHORT_RUN: Nanos = 25_000;
 
 /// Never zero, and changes whenever a thread releases a GVL. Lost updates do no harm.
 static RELEASES: RelaxedU64 = RelaxedU64::new(1);
+
+/// The thread that last took the main Ractor's GVL.
+static LAST_HOLDER: AtomicPtr<ThreadState> = AtomicPtr::new(ptr::null_mut());
 
 unsafe extern "C" fn on_event(
     event: u32,
@@ -101,6 +106,8 @@ unsafe fn resume(thread: &'static ThreadState) {
         unregister_target(thread);
         return register_target(thread);
     }
+    // SAFETY: as the caller promised.
+    unsafe { take_over(thread) };
     let read_clocks = || {
         let now = os::now();
         (now, CLOCK.position(now))
@@ -123,15 +130,30 @@ unsafe fn resume(thread: &'static ThreadState) {
         thread.set_ready(None);
         sampler.charge(&[blocked.ticks, stalled.ticks], || {
             let usage = thread.usage_in_wait(&stalled.clocks);
-            thread.note_cpu(usage.cpu, &stalled.clocks);
+            events::report_any(thread, thread.note_cpu(usage.cpu, &stalled.clocks));
             usage
         });
-        thread.reread_cpu_after_wait(&stalled.clocks);
+        events::report_any(thread, thread.reread_cpu_after_wait(&stalled.clocks));
         report_if_long(thread, &blocked);
         report_if_long(thread, &stalled);
     };
     // SAFETY: as the caller promised, and the closure doesn't touch Ruby.
     unsafe { StackSampler::in_hook(thread, end_wait) };
+}
+
+/// Looks at where the last holder waits, which it couldn't do itself as it let go.
+///
+/// # Safety
+///
+/// The caller must be `thread` itself, with the GVL.
+#[inline]
+pub unsafe fn take_over(thread: &'static ThreadState) {
+    let last = LAST_HOLDER.load(Relaxed);
+    if !ptr::eq(last, thread) && thread.in_main_ractor.get() {
+        LAST_HOLDER.store(ptr::from_ref(thread).cast_mut(), Relaxed);
+        // SAFETY: states are never freed, and the caller holds the main Ractor's GVL.
+        unsafe { last.as_ref().map(|last| claims::look_for_pool(last)) };
+    }
 }
 
 fn suspend(thread: &ThreadState, backlog: DropReason) {
@@ -150,11 +172,12 @@ fn suspend(thread: &ThreadState, backlog: DropReason) {
     };
     let span = thread.run_until(end, position);
     thread.set_clocks(span.clocks);
-    thread.reread_cpu_after_run(&span.clocks);
+    let cpu_wait = thread.reread_cpu_after_run(&span.clocks);
     thread.set_ready(None);
     thread.gc_since.set(0);
     thread.holds_gvl.set(false);
     events::report_missed(thread, span.ticks, backlog, IfFull::Drain);
+    events::report_any(thread, cpu_wait);
     report_if_long(thread, &span);
 }
 
@@ -169,7 +192,5 @@ pub fn exit(thread: &ThreadState) {
 
 #[inline]
 fn report_if_long(thread: &ThreadState, span: &StateSpan) {
-    if let Some(event) = span.event(CLOCK.interval()) {
-        events::report_in_hook(thread, &event);
-    }
+    events::report_any(thread, span.event(CLOCK.interval()));
 }

@@ -1,5 +1,5 @@
 //! The postponed job: work that Ruby runs for us at a safe point. That is a sample without a
-//! signal, the sizes of new objects, and repairs to the hooks.
+//! signal, the pools that a sample held, the sizes of new objects, and repairs to the hooks.
 //!
 //! Runs with the GVL. Must not call Ruby methods: the VM would swallow an interrupt raised in one.
 
@@ -45,6 +45,7 @@ pub fn request_repair() {
 }
 
 /// Asks for a run, which ends a GC pause whose EXIT event never came, and does any work left over.
+/// Signal-safe, on a Ruby thread.
 pub fn request_run() {
     if !IN_REPAIR.load(SeqCst) {
         // SAFETY: no fiber that is running can be freed by the collection that is under way.
@@ -64,10 +65,14 @@ unsafe extern "C" fn run(_: *mut c_void) {
             unsafe { gc_hook::exit(thread, os::now()) };
             REPAIR_WANTED.store(true, SeqCst);
         }
-        if SAMPLE_WANTED.swap(false, SeqCst) {
-            // SAFETY: this is the thread's own job, and a sample doesn't touch Ruby.
-            unsafe { StackSampler::in_hook(thread, |sampler| sampler.sample(os::now())) };
-        }
+        let sample = |sampler: &mut StackSampler| {
+            if SAMPLE_WANTED.swap(false, SeqCst) {
+                sampler.sample(os::now());
+            }
+            sampler.claim_pools();
+        };
+        // SAFETY: this is the thread's own job, and the closure doesn't call Ruby.
+        unsafe { StackSampler::in_hook(thread, sample) };
     });
     if !ractor::is_main(&ruby) || new_objects::is_stack_nearly_full(&ruby) {
         return;

@@ -1,7 +1,9 @@
 //! The sets of labels that threads have had. A thread's state holds the id of its present one.
 
-use super::{is_active, registry, threads};
+use super::call_chain::CallChain;
+use super::{fibers, is_active, registry, threads};
 use crate::vm::VALUE;
+use magnus::Ruby;
 use std::sync::{LazyLock, Mutex, MutexGuard};
 use vernier_rs_core::profile::LabelSet;
 use vernier_rs_core::record::live_labels::LiveLabels;
@@ -14,9 +16,14 @@ pub fn table() -> MutexGuard<'static, LiveLabels> {
     panic::lock(&TABLE)
 }
 
-pub fn set_labels(thread: VALUE, set: LabelSet) {
+pub fn set_labels(_ruby: &Ruby, thread: VALUE, set: LabelSet) {
     if let Some(state) = threads::state_of(thread).filter(|_| is_active()) {
         state.set_labels(table().take(set, os::now()));
+        // SAFETY: `ruby` shows that the caller has the GVL, outside a collection.
+        let fiber = unsafe { CallChain::of(state) }.map(|chain| chain.fiber.address());
+        if fiber == Some(state.fibers.current.get()) {
+            state.fibers.set_labels(state.labels());
+        }
     }
 }
 
@@ -29,6 +36,7 @@ pub fn free_unused() {
             registry
                 .states()
                 .for_each(|state| table.renew(state.labels(), now));
+            fibers::each_labels(|labels| table.renew(labels, now));
             table.forget_before(oldest);
         }
         None if !is_active() => *table = LiveLabels::default(),

@@ -3,13 +3,17 @@
 //! Each Ruby thread has a `ThreadState`. The [`collector_thread`] signals the threads that hold a
 //! GVL, and the [`handler`] walks their stacks. A thread that waits, or collects garbage, is left
 //! alone and walks its own stack afterwards, in the [`gvl_hook`] or the [`gc_hook`]. All of them
-//! put [`events`] in the ring, which the [`registry`] empties into each [`session`].
+//! put [`events`] in the ring, which the [`registry`] empties into each [`session`]. A sample also
+//! has its [`claims`] on locks and pools, and a scheduler's [`fibers`] report their own waits.
 
 mod allocation_hook;
+mod call_chain;
+mod claims;
 mod collector_thread;
 mod control;
 mod cpu_timers;
 mod events;
+mod fibers;
 mod finish;
 mod fork;
 mod gc_hook;
@@ -33,7 +37,7 @@ pub use labels::set_labels;
 pub use marking::{mark, pins};
 pub use session::{SessionId, Settings, ThreadFilter};
 pub use signal_driver::without_signals;
-pub use threads::{adopt_all, with_thread_filter};
+pub use threads::{adopt_all, adopt_fiber, take_unknown_fibers, with_thread_filter};
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};

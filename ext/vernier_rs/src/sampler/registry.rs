@@ -4,7 +4,7 @@
 //! and the GVL hook take it too. It is taken before any stack table's. The handler never takes it.
 
 use super::session::{Session, SessionId, ThreadFilter, Unreported};
-use super::{CLOCK, RING, allocation_hook, cpu_timers};
+use super::{CLOCK, RING, allocation_hook, call_chain, claims, cpu_timers, fibers};
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
 use crate::vm::{VALUE, frames, gc};
@@ -46,6 +46,8 @@ pub struct Registry {
     pub collector_thread: Option<std::thread::Thread>,
     /// Ruby is about to remove every hook, so their loss is no failure.
     pub is_exiting: bool,
+    /// Since the sampler was turned on.
+    pub has_looked_for_fibers: bool,
     /// For walks that are made under the lock.
     pub walk: Option<Box<Walk>>,
     states: FxHashMap<VALUE, &'static ThreadState>,
@@ -100,6 +102,7 @@ impl Registry {
         self.drain();
         let mut session = take(&mut self.running, id)?;
         let walk = self.walk.get_or_insert_with(Walk::boxed);
+        session.close_fibers(ruby, (now, position), walk);
         for rest in &unreported {
             session.close(ruby, rest, walk);
         }
@@ -227,7 +230,7 @@ impl Registry {
 
     /// For when the sampler is turned off.
     pub fn remove_all_threads(&mut self) {
-        self.began = None;
+        (self.began, self.has_looked_for_fibers) = (None, false);
         for (_, state) in self.states.drain() {
             state.release();
             self.unused_states.push(state);
@@ -268,6 +271,12 @@ impl Registry {
     /// Every word that may be a Ruby object which the sampler needs.
     pub fn references(&mut self, marker: &Marker) -> Vec<VALUE> {
         let mut words: Vec<_> = self.states.keys().copied().collect();
+        for ThreadState { fibers, .. } in self.states() {
+            // SAFETY: they have been pinned here since they were seen.
+            words.extend(unsafe { call_chain::references(fibers.current.get(), fibers.callers()) });
+        }
+        fibers::add_references(&mut words);
+        words.extend(claims::pools());
         if self.began.is_some() {
             if RING.used() > MAX_PINNED_UNREAD
                 && let Err(failure) = panic::contain(|| self.drain())

@@ -1,7 +1,9 @@
 //! One collector's share of the sampler, from a start, a resume or a flush to the next stop.
 
+use super::call_chain::read_with_callers;
+use super::claims::Claims;
 use super::threads::ruby_thread;
-use super::{CLOCK, allocation_hook};
+use super::{CLOCK, allocation_hook, fibers};
 use crate::vm::VALUE;
 use crate::vm::thread::{Description, RubyThread};
 use crate::vm::walk::Walk;
@@ -126,6 +128,19 @@ impl Session {
         self.unnamed.insert(state.serial(), thread);
     }
 
+    /// Records the waits of the fibers that are still suspended. It comes before [`Self::close`].
+    pub fn close_fibers(&mut self, _ruby: &Ruby, now: (Nanos, Position), walk: &mut Walk) {
+        let (filter, mut stacks) = (self.thread_filter.as_ref(), lock(&self.stacks));
+        let is_wanted = |thread| {
+            !self.settings.options.by_cpu && filter.is_none_or(|filter| filter.contains(&thread))
+        };
+        let record = |serial, event, frames: Frames| {
+            self.timeline.record(serial, &event, frames, &mut stacks)
+        };
+        // SAFETY: `ruby` shows that the caller has the GVL, outside a collection.
+        unsafe { fibers::describe_suspended(now, walk, is_wanted, record) };
+    }
+
     /// Records the rest of a thread's time, and nothing after it. For the main Ractor.
     pub fn close(&mut self, ruby: &Ruby, rest: &Unreported, walk: &mut Walk) {
         let (thread, serial) = (rest.thread, rest.thread.serial());
@@ -140,19 +155,27 @@ impl Session {
         for span in &rest.spans {
             let (ticks, backlog) = (span.ticks, DropReason::Late);
             match stack_of_waiting(ruby, thread, span, walk) {
-                Ok(frames) => record(
-                    Event::Sampled {
-                        ticks,
-                        backlog,
-                        usage,
-                    },
-                    frames,
-                ),
+                Ok((frames, claims)) => {
+                    record(
+                        Event::Sampled {
+                            ticks,
+                            backlog,
+                            usage,
+                        },
+                        frames,
+                    );
+                    for event in claims.events((ticks.from, ticks.until)) {
+                        record(event, Frames::default());
+                    }
+                }
                 Err(reason) => record(Event::Missed { ticks, reason }, Frames::default()),
             }
             if let Some(event) = span.event(CLOCK.interval()) {
                 record(event, Frames::default());
             }
+        }
+        if let Some(event) = fibers::long_turn(thread, last.clocks.at) {
+            record(event, Frames::default());
         }
         let closed = Event::Closed {
             clocks: last.clocks,
@@ -206,6 +229,7 @@ impl Session {
             scale: self.settings.allocation_interval as f64,
             own_threads: self.own_threads,
             used_safepoints: self.used_safepoints,
+            has_every_thread: self.thread_filter.is_none(),
             failure,
             ..Recording::default()
         }
@@ -217,15 +241,17 @@ fn stack_of_waiting<'a>(
     state: &ThreadState,
     span: &StateSpan,
     walk: &'a mut Walk,
-) -> Result<Frames<'a>, DropReason> {
+) -> Result<(Frames<'a>, Claims), DropReason> {
     if span.ticks.state == State::Running {
         return Err(state.backlog());
     }
     if !span.ticks.any() || state.is_ending.get() {
-        return Ok(Frames::default());
+        return Ok(Default::default());
     }
     let thread = ruby_thread(state).filter(|_| state.in_main_ractor.get());
     // SAFETY: the caller holds this thread's GVL, so it can't run, and no collection can begin.
-    unsafe { walk.read(thread.ok_or(DropReason::OtherRactor)?) };
-    Ok(walk.frames())
+    unsafe {
+        read_with_callers(walk, state, thread.ok_or(DropReason::OtherRactor)?);
+        Ok((walk.frames(), Claims::of_waiting(state)))
+    }
 }

@@ -2,18 +2,20 @@
 //!
 //! Runs in the signal handler and in hooks. Must not allocate Ruby objects.
 
+use super::call_chain::{CallChain, read_with_callers};
+use super::claims::{self, Claims};
 use super::events::{self, IfFull};
 use super::threads::ruby_thread;
-use super::{CLOCK, unwinding};
+use super::{CLOCK, job, unwinding};
 use crate::vm::fault_guard::{self, Owner};
 use crate::vm::gc;
 use crate::vm::walk::Walk;
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
 use vernier_rs_core::profile::{DropReason, State};
-use vernier_rs_core::record::MAX_TARGETS;
 use vernier_rs_core::record::event::{Event, Ticks, Usage};
 use vernier_rs_core::record::thread_state::ThreadState;
+use vernier_rs_core::record::{MAX_TARGETS, Position};
 use vernier_rs_core::stack_table::Frames;
 use vernier_rs_core::{Nanos, os};
 
@@ -101,6 +103,9 @@ impl<'a> StackSampler<'a> {
             .thread
             .ticks(State::Running, (now, now), CLOCK.position(now));
         self.report(&[ticks], self.thread.usage(now));
+        if let Some(event) = self.thread.reread_cpu_in_run(now) {
+            events::report(self.thread, &event, Frames::default(), self.if_full());
+        }
     }
 
     /// Reports the spans that have ticks, with one walk for them all. They must be consecutive.
@@ -117,17 +122,15 @@ impl<'a> StackSampler<'a> {
         let (Some(first), Some(last)) = (spans.first(), spans.last()) else {
             return;
         };
-        let (thread, now) = (self.thread, os::now());
-        let if_full = match self.context {
-            Context::Signal(_) => IfFull::Drop,
-            Context::Hook | Context::GcExit => IfFull::Drain,
-        };
+        let (thread, now, if_full) = (self.thread, os::now(), self.if_full());
         let is_short = now.saturating_sub(first.seen.0) < ALWAYS_WALK;
         let stack = if is_short && thread.walk_limiter.is_throttled(now) {
             Err(DropReason::Overload)
         } else {
             self.walk(now)
         };
+        // SAFETY: the walk has just shown that the thread's stack may be read.
+        let claims = stack.is_ok().then(|| unsafe { claims_in(thread, last) });
         for &ticks in spans {
             match stack {
                 Ok(frames) => {
@@ -137,6 +140,12 @@ impl<'a> StackSampler<'a> {
                         usage,
                     };
                     events::report(thread, &event, frames, if_full);
+                    for event in claims
+                        .iter()
+                        .flat_map(|all| all.events((ticks.from, ticks.until)))
+                    {
+                        events::report(thread, &event, Frames::default(), if_full);
+                    }
                 }
                 Err(reason) => events::report_missed(thread, ticks, reason, if_full),
             }
@@ -145,26 +154,58 @@ impl<'a> StackSampler<'a> {
         thread.set_accounted(last.until);
     }
 
+    /// Reports the pools that the thread held in its last sample, if that was left for now.
+    pub fn claim_pools(&mut self) {
+        let [from, until] = self
+            .thread
+            .unclaimed
+            .each_ref()
+            .map(|edge| Position(edge.get()));
+        self.thread.unclaimed[1].set(0);
+        if until > from && self.context == Context::Hook {
+            // SAFETY: this is the thread's own hook, and only the main Ractor's leave any for
+            // later.
+            let claims = unsafe { CallChain::of(self.thread).map(|chain| Claims::on_pools(chain)) };
+            for event in claims.iter().flat_map(|all| all.events((from, until))) {
+                events::report_in_hook(self.thread, &event);
+            }
+        }
+    }
+
+    fn if_full(&self) -> IfFull {
+        match self.context {
+            Context::Signal(_) => IfFull::Drop,
+            Context::Hook | Context::GcExit => IfFull::Drain,
+        }
+    }
+
+    /// Room for a walk that the caller makes itself.
+    pub fn buffer(&mut self) -> Option<&mut Walk> {
+        // SAFETY: this thread is that target, and `self` is its only sampler and stays borrowed.
+        Some(unsafe { &mut *BUFFERS[self.thread.target()?.0].0.get() })
+    }
+
     pub fn walk(&mut self, now: Nanos) -> Result<Frames<'_>, DropReason> {
-        let (Some(thread), Some(target)) = (ruby_thread(self.thread), self.thread.target()) else {
+        let (state, context) = (self.thread, self.context);
+        let (Some(thread), Some(target), Some(walk)) =
+            (ruby_thread(state), state.target(), self.buffer())
+        else {
             return Err(DropReason::Late);
         };
-        let in_foreign_gc = || self.context != Context::GcExit && gc::is_running();
+        let in_foreign_gc = || context != Context::GcExit && gc::is_running();
         if in_foreign_gc() {
             return Err(DropReason::UnseenGc);
         }
-        // SAFETY: this thread is that target, and `self` is its only sampler and stays borrowed.
-        let walk = unsafe { &mut *BUFFERS[target.0].0.get() };
         let mut is_sound = true;
-        if self.thread.is_ending.get() {
+        if state.is_ending.get() {
             // Its `ec` is being torn down: https://bugs.ruby-lang.org/issues/21441
             walk.clear();
-        } else if let Context::Signal(ucontext) = self.context {
+        } else if let Context::Signal(ucontext) = context {
             // SAFETY: this is the thread's own stack, no collection is under way, and the closure
             // only writes to the buffer and the flag.
             let survived = unsafe {
                 fault_guard::attempt(Owner::SignalTarget(target), || {
-                    walk.read(thread);
+                    read_with_callers(walk, state, thread);
                     is_sound = walk.is_sound();
                 })
             };
@@ -175,12 +216,10 @@ impl<'a> StackSampler<'a> {
             }
         } else {
             // SAFETY: this is the thread's own stack, and nothing is being moved.
-            unsafe { walk.read(thread) };
+            unsafe { read_with_callers(walk, state, thread) };
         }
         let cost = os::now().saturating_sub(now).min(LONGEST_WALK) + DELIVERY_COST;
-        self.thread
-            .walk_limiter
-            .spend(now, cost * WALK_SHARE, WALK_BURST);
+        state.walk_limiter.spend(now, cost * WALK_SHARE, WALK_BURST);
         // Another Ractor may have begun a collection, if this thread was waiting for it to.
         if is_sound && !in_foreign_gc() {
             return Ok(walk.frames());
@@ -188,4 +227,28 @@ impl<'a> StackSampler<'a> {
         walk.clear();
         Err(DropReason::Unwalkable)
     }
+}
+
+/// A running thread may be in a signal handler or a collection, where pools can't be read. The job
+/// does that, a moment later.
+///
+/// # Safety
+///
+/// The caller must be `thread` itself, with the GVL, and no other thread may be collecting.
+#[inline]
+unsafe fn claims_in(thread: &ThreadState, ticks: &Ticks) -> Claims {
+    if thread.is_ending.get() {
+        return Claims::default();
+    }
+    if !ticks.state.holds_gvl() {
+        // SAFETY: as the caller promised, and only the GVL hook reports a wait.
+        return unsafe { Claims::of_waiting(thread) };
+    }
+    if claims::pools().next().is_some() && thread.in_main_ractor.get() && ticks.any() {
+        thread.unclaimed[0].set(ticks.from.0);
+        thread.unclaimed[1].set(ticks.until.0);
+        job::request_run();
+    }
+    // SAFETY: as the caller promised.
+    unsafe { CallChain::of(thread).map(|chain| Claims::of_running(chain)) }.unwrap_or_default()
 }

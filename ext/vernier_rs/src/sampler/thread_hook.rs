@@ -5,7 +5,7 @@
 
 use super::events::{self, IfFull};
 use super::stack_sampler::StackSampler;
-use super::{CLOCK, registry, threads, when_active};
+use super::{CLOCK, fibers, registry, threads, when_active};
 use crate::vm::VALUE;
 use crate::vm::hooks::{EventHook, traced_event};
 use crate::vm::thread::RubyThread;
@@ -33,7 +33,7 @@ unsafe extern "C" fn on_event(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
             return;
         };
         match event {
-            RUBY_EVENT_THREAD_BEGIN => thread.in_main_ractor.set(true),
+            RUBY_EVENT_THREAD_BEGIN => threads::note_main_ractor(&ruby, thread),
             RUBY_EVENT_THREAD_END => end_thread(&ruby, thread),
             // SAFETY: this is the thread's own hook.
             _ => unsafe { switch_fiber(thread) },
@@ -58,8 +58,10 @@ fn end_thread(ruby: &Ruby, thread: &ThreadState) {
 /// # Safety
 ///
 /// The caller must be the hook, on `thread` itself.
-unsafe fn switch_fiber(thread: &ThreadState) {
+unsafe fn switch_fiber(thread: &'static ThreadState) {
     let (now, skipped) = (os::now(), thread.skipped_switches());
+    // SAFETY: as the caller promised, and following a switch doesn't call Ruby.
+    unsafe { StackSampler::in_hook(thread, |sampler| fibers::switch(thread, sampler, now)) };
     if thread.fiber_switch_limiter.is_throttled(now) {
         let since = if skipped.count == 0 {
             now

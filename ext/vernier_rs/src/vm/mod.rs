@@ -10,6 +10,7 @@ pub mod internals;
 pub mod new_objects;
 pub mod nogvl;
 pub mod object;
+pub mod pool;
 pub mod ractor;
 pub mod stacks;
 pub mod text;

@@ -6,6 +6,7 @@
 //! passed.
 
 use super::internals::control_frame::{ControlFrames, FrameKey};
+use super::internals::fiber::Fiber;
 use super::internals::imemo::is_frame;
 use super::thread::RubyThread;
 use super::{VALUE, fault_guard, gc};
@@ -124,6 +125,33 @@ impl Walk {
         COUNTS[kind as usize].increment();
     }
 
+    /// Reads the whole stacks of several fibers as one, the innermost first. Signal-safe.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::read`], for the thread of each.
+    pub unsafe fn read_fibers(&mut self, fibers: impl Iterator<Item = Fiber>) {
+        self.clear();
+        let mut end = MAX_NATIVE_DEPTH;
+        for fiber in fibers {
+            let joint = end;
+            // SAFETY: as the caller promised. The VM's walk reads only a thread's `ec`.
+            end = unsafe { fiber.as_thread(|thread| self.ask_vm(thread, joint..END)) };
+            // An Enumerator's fiber begins with a copy of the frame that started it.
+            // SAFETY: the entries from `MAX_NATIVE_DEPTH` to the end have been filled in.
+            let is_copy = || unsafe {
+                self.handles[joint - 1].assume_init() == self.handles[joint].assume_init()
+            };
+            if MAX_NATIVE_DEPTH < joint && joint < end && is_copy() {
+                self.handles.copy_within(joint..end, joint - 1);
+                self.lines.copy_within(joint..end, joint - 1);
+                end -= 1;
+            }
+        }
+        self.note_whole(end);
+        COUNTS[Kind::Whole as usize].increment();
+    }
+
     /// Whether the VM gave nothing but frames, as it may not in a signal handler.
     ///
     /// # Safety
@@ -176,7 +204,11 @@ impl Walk {
     unsafe fn read_whole(&mut self, thread: RubyThread) {
         self.clear();
         // SAFETY: as for `read`.
-        let end = unsafe { self.ask_vm(thread, MAX_NATIVE_DEPTH..END) };
+        let end = unsafe { self.ask_vm(thread.value(), MAX_NATIVE_DEPTH..END) };
+        self.note_whole(end);
+    }
+
+    fn note_whole(&mut self, end: usize) {
         self.state = State {
             start: MAX_NATIVE_DEPTH,
             end,
@@ -188,7 +220,8 @@ impl Walk {
     unsafe fn read_incrementally(&mut self, thread: RubyThread) -> Kind {
         // SAFETY: as for `read`.
         unsafe {
-            if ControlFrames::of(thread)
+            if Fiber::running_in(thread)
+                .and_then(|fiber| ControlFrames::of(fiber))
                 .and_then(|frames| self.read_changes(thread, &frames))
                 .is_some()
             {
@@ -246,7 +279,7 @@ impl Walk {
         };
         let expected = overlap(self);
         // SAFETY: as for `read`.
-        let reached = unsafe { self.ask_vm(thread, start..kept_from + 1) };
+        let reached = unsafe { self.ask_vm(thread.value(), start..kept_from + 1) };
         if reached != kept_from + usize::from(kept > 0) || overlap(self) != expected {
             return None;
         }
@@ -261,13 +294,13 @@ impl Walk {
     }
 
     /// Has the VM put the innermost frames in `room`, and returns where they end.
-    unsafe fn ask_vm(&mut self, thread: RubyThread, room: Range<usize>) -> usize {
+    unsafe fn ask_vm(&mut self, thread: VALUE, room: Range<usize>) -> usize {
         let handles = self.handles[room.clone()].as_mut_ptr().cast();
         let lines = self.lines[room.clone()].as_mut_ptr().cast();
         // Any `start` but 0 is broken on Ruby 3.3: https://bugs.ruby-lang.org/issues/14607
         // SAFETY: as for `read`, and the buffers hold that many.
         let depth = unsafe {
-            rb_sys::rb_profile_thread_frames(thread.value(), 0, room.len() as i32, handles, lines)
+            rb_sys::rb_profile_thread_frames(thread, 0, room.len() as i32, handles, lines)
         };
         room.start + (depth as usize).min(room.len())
     }

@@ -4,10 +4,13 @@ use super::column::Column;
 use super::list::List;
 use crate::Nanos;
 use crate::format::firefox::exact::ExactMarker;
-use crate::profile::{Datum, LabelSet, Mode, Roots};
+use crate::profile::{Datum, LabelSet, Mode, Roots, SpanKind};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use std::collections::BTreeMap;
+
+/// Nanoseconds from the profile's start, a length, a stack, labels and a kind.
+pub type SpanRow = (Nanos, Nanos, Option<u32>, usize, SpanKind);
 
 /// Declares structs whose fields may be missing, and are spelled in camel case.
 macro_rules! parts {
@@ -56,6 +59,7 @@ parts! {
         duration: Nanos,
         unix_started_at: Nanos,
         lacks_times: bool,
+        has_every_thread: bool,
         roots: Roots,
         caveats: List<String>,
         labels: List<LabelSet>,
@@ -89,6 +93,7 @@ parts! {
         objects_per_sample: f64,
         /// A stack, and how many objects were allocated and freed.
         sites: List<(u32, f64, f64)>,
+        spans: List<SpanRow>,
         /// Each row at which the labels change, and the index of the new ones.
         sample_labels: List<(usize, usize)>,
         allocation_labels: List<(usize, usize)>,

@@ -1,13 +1,13 @@
 //! Reads one thread's samples, markers and objects.
 
 use super::column::Cursor;
-use super::document::{Allocations, Entry, OwnEntry, Samples};
+use super::document::{Allocations, Entry, OwnEntry, Samples, SpanRow};
 use super::{check_lengths, id_in, length, markers, nanoseconds};
 use crate::format::ReadError;
 use crate::format::input::{row, try_collect};
 use crate::memory::{self, Grow};
 use crate::os::signal;
-use crate::profile::{Allocation, Identity, LabelsId, Sample, Site, State, Thread};
+use crate::profile::{Allocation, Identity, LabelsId, Sample, Site, Span, State, Thread};
 use crate::stack_table::{Interner, Placeholder, StackId};
 use crate::{Nanos, os};
 use rustc_hash::FxHashMap;
@@ -47,6 +47,16 @@ pub fn thread(
     let site = |&(stack, allocated, freed): &(u32, f64, f64)| {
         Ok((context.stack(stack)?, Site { allocated, freed }))
     };
+    let span = |&(start, length, stack, set, kind): &SpanRow| {
+        let start = origin.saturating_add(start);
+        Ok(Span {
+            start,
+            end: start.saturating_add(length),
+            stack: stack.map(|stack| context.stack(stack)).transpose()?,
+            labels: *row(labels, set, "set of labels")?,
+            kind,
+        })
+    };
     let is_long = entry.markers.length > MANY_MARKERS;
     let (samples, markers) = in_parallel_if(
         is_long,
@@ -74,6 +84,7 @@ pub fn thread(
         samples,
         sites: try_collect(own.sites.iter().map(site))?,
         markers: markers?,
+        spans: try_collect(own.spans.iter().map(span))?,
         allocations,
         scale: own.objects_per_sample.max(0.0),
     })

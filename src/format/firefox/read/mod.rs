@@ -160,6 +160,7 @@ fn describe(profile: &mut Profile, own: OwnHeader) -> Result<Annotations, ReadEr
         started_at,
         unix_started_at,
         lacks_times,
+        has_every_thread,
         roots,
         caveats,
         ..
@@ -176,6 +177,7 @@ fn describe(profile: &mut Profile, own: OwnHeader) -> Result<Annotations, ReadEr
         stopped_at: started_at.saturating_add(own.duration),
         unix_started_at,
         lacks_times,
+        has_every_thread,
         roots,
         caveats: caveats.0,
         ..std::mem::take(&mut profile.meta)

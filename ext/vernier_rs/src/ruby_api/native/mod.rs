@@ -4,17 +4,24 @@ mod process;
 mod text;
 mod threads;
 
+use crate::vm::internals::self_test;
 use crate::vm::{gc, walk};
-use magnus::{Error, Object, RModule, function};
+use magnus::rb_sys::AsRawValue;
+use magnus::{Error, Object, RModule, Ruby, Value, function, method};
 
 pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("incremental_walk=", function!(set_incremental, 1))?;
     native.define_singleton_method("walks_agree?", function!(walk::compare_with_whole, 0))?;
+    native.define_singleton_method("knows_fibers?", method!(knows_fibers, 0))?;
     native.define_singleton_method("walk_counts", function!(walk_counts, 0))?;
     native.define_singleton_method("wipe_machine_stack", function!(gc::wipe_machine_stack, 0))?;
     process::define(native)?;
     text::define(native)?;
     threads::define(native)
+}
+
+fn knows_fibers(ruby: &Ruby, this: Value) -> Result<bool, Error> {
+    self_test::run(ruby, this.as_raw())
 }
 
 fn walk_counts() -> Vec<u64> {

@@ -1,12 +1,15 @@
-//! Threads and their labels.
+//! Threads, fibers and their labels.
 
 use crate::ruby_api::datum;
 use crate::sampler;
-use crate::vm::thread;
+use crate::vm::internals::fiber::Fiber;
+use crate::vm::internals::self_test::KNOWS_FIBERS;
+use crate::vm::{contain, thread};
 use magnus::r_hash::ForEach;
-use magnus::rb_sys::{AsRawId, AsRawValue};
+use magnus::rb_sys::{AsRawId, AsRawValue, FromRawValue};
 use magnus::value::{Id, ReprValue};
 use magnus::{Error, Object, RHash, RModule, Ruby, StaticSymbol, Thread, Value, function};
+use vernier_rs_core::profile::LabelSet;
 
 const LONGEST_LABEL: usize = 256;
 
@@ -14,6 +17,12 @@ pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("thread_inspector=", function!(thread::set_inspector, 1))?;
     native.define_singleton_method("sampling?", function!(sampler::is_active, 0))?;
     native.define_singleton_method("keep_labels", function!(keep_labels, 2))?;
+    native.define_singleton_method(
+        "take_unknown_fibers",
+        function!(sampler::take_unknown_fibers, 0),
+    )?;
+    native.define_singleton_method("fiber_local", function!(fiber_local, 2))?;
+    native.define_singleton_method("adopt_fiber", function!(adopt_fiber, 2))?;
     native.define_singleton_method("label_thread", function!(label_thread, 2))
 }
 
@@ -29,8 +38,41 @@ fn keep_labels(ruby: &Ruby, key: StaticSymbol, labels: Value) -> bool {
     sampler::is_active()
 }
 
-/// A name or a value becomes its `to_s`, and a nil value is no label.
 fn label_thread(ruby: &Ruby, thread: Thread, labels: Option<RHash>) -> Result<(), Error> {
+    sampler::set_labels(ruby, thread.as_raw(), label_set(ruby, labels)?);
+    Ok(())
+}
+
+/// What `Thread#[]` would give in that fiber.
+fn fiber_local(fiber: magnus::Fiber, key: StaticSymbol) -> Option<Value> {
+    // SAFETY: the GVL is held, and the look-up reads only a thread's `ec`, and gives an object.
+    unsafe {
+        let look_up = |thread| rb_sys::rb_thread_local_aref(thread, Id::from(key).as_raw());
+        Some(Value::from_raw(living(fiber)?.as_thread(look_up)))
+    }
+}
+
+fn adopt_fiber(ruby: &Ruby, fiber: magnus::Fiber, labels: Option<RHash>) -> Result<(), Error> {
+    let set = label_set(ruby, labels)?;
+    contain(ruby, || {
+        if let Some(fiber) = living(fiber) {
+            sampler::adopt_fiber(ruby, fiber, set);
+        }
+        Ok(())
+    })
+}
+
+/// The result is good while the argument is on the VM's stack.
+fn living(fiber: magnus::Fiber) -> Option<Fiber> {
+    // SAFETY: it is a fiber that is alive, and the layouts are known.
+    let fiber = KNOWS_FIBERS
+        .get()
+        .then(|| unsafe { Fiber::of(fiber.as_raw()) })?;
+    fiber.filter(|fiber| !fiber.has_ended())
+}
+
+/// A name or a value becomes its `to_s`, and a nil value is no label.
+fn label_set(ruby: &Ruby, labels: Option<RHash>) -> Result<LabelSet, Error> {
     let text = |value| {
         Ok::<_, Error>(
             datum::describe(ruby, value)?
@@ -48,6 +90,5 @@ fn label_thread(ruby: &Ruby, thread: Thread, labels: Option<RHash>) -> Result<()
             Ok(ForEach::Continue)
         })?;
     }
-    sampler::set_labels(thread.as_raw(), set);
-    Ok(())
+    Ok(set)
 }

@@ -47,6 +47,7 @@ pub fn define(ruby: &Ruby, module: RModule, native: RModule) -> Result<(), Error
     class.define_private_method("class_totals", method!(class_totals, 0))?;
     class.define_private_method("breakdown", method!(breakdown, 1))?;
     class.define_private_method("gvl_holders", method!(gvl_holders, 0))?;
+    class.define_private_method("wait_rows", method!(wait_rows, 0))?;
 
     native.define_singleton_method("merge", function!(merge, 2))?;
     native.define_singleton_method("filter", function!(filter, 2))?;
@@ -213,4 +214,8 @@ fn breakdown(ruby: &Ruby, this: &RubyResult, thread_ids: Option<Vec<u64>>) -> Re
 
 fn gvl_holders(ruby: &Ruby, this: &RubyResult) -> Result<Value, Error> {
     this.ask(ruby, query::gvl_holders)
+}
+
+fn wait_rows(ruby: &Ruby, this: &RubyResult) -> Result<Value, Error> {
+    this.ask(ruby, query::waits)
 }

@@ -1,33 +1,16 @@
-//! Reads a thread's control frames (`vm_core.h`), to learn how many are as an earlier walk found
-//! them.
+//! Reads a fiber's control frames (`vm_core.h`), to learn how many are as an earlier walk found
+//! them, and what their receivers are.
 //!
 //! Every frame and line of a profile still comes from `rb_profile_thread_frames`. Signal-safe.
 
-use super::imemo::{ImemoType, VmSvar, cfunc_address, imemo_type_p};
+use super::fiber::Fiber;
+use super::imemo::{ImemoType, VmSvar, cfunc_address, imemo_type_p, owner};
 use crate::vm::VALUE;
-use crate::vm::thread::RubyThread;
 
 const VM_ENV_FLAG_LOCAL: VALUE = 0x02;
 const VM_FRAME_FLAG_CFRAME: VALUE = 0x80;
-
-/// The start of `rb_thread_t`.
-#[repr(C)]
-struct RbThread {
-    _lt_node: [VALUE; 2],
-    self_: VALUE,
-    _ractor: VALUE,
-    _vm: VALUE,
-    _nt: VALUE,
-    ec: *const ExecutionContext,
-}
-
-/// The start of `rb_execution_context_t`. Control frames grow down from the end of `vm_stack`.
-#[repr(C)]
-struct ExecutionContext {
-    vm_stack: usize,
-    vm_stack_size: usize,
-    cfp: *const ControlFrame,
-}
+const VM_FRAME_MAGIC_MASK: VALUE = 0x7fff_0001;
+const VM_FRAME_MAGIC_CFUNC: VALUE = 0x5555_0001;
 
 /// `rb_control_frame_t`.
 #[repr(C)]
@@ -35,7 +18,7 @@ struct ControlFrame {
     pc: VALUE,
     _sp: VALUE,
     iseq: VALUE,
-    _self: VALUE,
+    self_: VALUE,
     /// `ep[0]` flags, `ep[-1]` previous ep, `ep[-2]` method entry, cref or svar.
     ep: *const VALUE,
     _block_code: VALUE,
@@ -52,7 +35,7 @@ pub struct FrameKey {
     cme: VALUE,
 }
 
-/// The control frames of a thread that isn't running, outermost first.
+/// The control frames of a fiber that isn't running, outermost first.
 pub struct ControlFrames {
     /// Just past the outermost.
     base: *const ControlFrame,
@@ -60,22 +43,14 @@ pub struct ControlFrames {
 }
 
 impl ControlFrames {
-    /// None if what is read doesn't fit the layouts.
+    /// None if it has no stack, or what is read doesn't fit the layouts.
     ///
     /// # Safety
     ///
-    /// As for a walk of the thread, and for as long as the result is used.
-    pub unsafe fn of(thread: RubyThread) -> Option<Self> {
-        // SAFETY: a thread's data is longer than `RbThread`. `ec` is read once `self` has matched.
-        let ec = unsafe {
-            let th = rb_sys::RTYPEDDATA_GET_DATA(thread.value())
-                .cast::<RbThread>()
-                .as_ref()?;
-            if th.self_ != thread.value() {
-                return None;
-            }
-            th.ec.as_ref()?
-        };
+    /// As for a walk of the fiber, and for as long as the result is used.
+    #[inline]
+    pub unsafe fn of(fiber: Fiber) -> Option<Self> {
+        let ec = fiber.ec();
         let end = ec
             .vm_stack
             .checked_add(ec.vm_stack_size.checked_mul(size_of::<VALUE>())?)?;
@@ -87,7 +62,7 @@ impl ControlFrames {
         // https://bugs.ruby-lang.org/issues/18907
         let len = (used / size_of::<ControlFrame>()).checked_sub(1)?;
         Some(Self {
-            base: ec.cfp.wrapping_add(len),
+            base: ec.cfp.cast::<ControlFrame>().wrapping_add(len),
             len,
         })
     }
@@ -121,6 +96,33 @@ impl ControlFrames {
             cfp.pc_and_iseq() == key.pc_and_iseq
                 && ((key.cme != 0 && *cfp.ep.sub(2) == key.cme) || cfp.method_entry() == key.cme)
         })
+    }
+
+    /// Each frame's `self`, innermost first.
+    #[inline]
+    pub fn receivers(&self) -> impl Iterator<Item = VALUE> {
+        let frames = (0..self.len).rev().filter_map(|index| self.frame(index));
+        frames.map(|cfp| cfp.self_)
+    }
+
+    /// How many of the innermost `count` frames the VM's walk reports.
+    pub fn reported_among(&self, count: usize) -> usize {
+        let frames = (0..self.len)
+            .rev()
+            .take(count)
+            .filter_map(|index| self.get(index));
+        frames.filter(|&(_, is_reported)| is_reported).count()
+    }
+
+    /// If the innermost frame is a C method's, the class that has the method.
+    #[inline]
+    pub fn innermost_c_class(&self) -> Option<VALUE> {
+        let cfp = self.frame(self.len.checked_sub(1)?)?;
+        // SAFETY: every frame has an `ep`, and a C method's has its entry there.
+        unsafe {
+            (*cfp.ep & VM_FRAME_MAGIC_MASK == VM_FRAME_MAGIC_CFUNC)
+                .then(|| owner(*cfp.ep.sub(2)))?
+        }
     }
 
     #[inline]

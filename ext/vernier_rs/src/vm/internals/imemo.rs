@@ -19,12 +19,14 @@ pub struct VmSvar {
     pub cref_or_me: VALUE,
 }
 
-/// The start of `rb_callable_method_entry_t`.
+/// `rb_callable_method_entry_t`.
 #[repr(C)]
 struct MethodEntry {
     _flags: VALUE,
     _defined_class: VALUE,
     def: *const MethodDefinition,
+    _called_id: VALUE,
+    owner: VALUE,
 }
 
 /// The start of `rb_method_definition_t`.
@@ -62,6 +64,17 @@ pub unsafe fn imemo_type_p(word: VALUE, kind: ImemoType) -> bool {
 pub unsafe fn is_frame(handle: VALUE) -> bool {
     // SAFETY: as the caller promised.
     unsafe { imemo_type_p(handle, ImemoType::Ment) || imemo_type_p(handle, ImemoType::Iseq) }
+}
+
+/// The class or module that has the method, if `word` is a method entry.
+///
+/// # Safety
+///
+/// As for [`imemo_type_p`].
+#[inline]
+pub unsafe fn owner(word: VALUE) -> Option<VALUE> {
+    // SAFETY: as the caller promised.
+    unsafe { imemo_type_p(word, ImemoType::Ment).then(|| (*(word as *const MethodEntry)).owner) }
 }
 
 /// The address of the function behind a C method. It is for comparing, and never called or read.

@@ -1,13 +1,16 @@
 //! Every private layout and unpublished function of CRuby's that the extension uses, under CRuby's
 //! own names. Nothing outside this folder knows of them.
 //!
-//! They are the same from 3.3.4 to 4.0, and the build refuses any other Ruby. To add one, check
-//! each file here against its source.
+//! They are the same from 3.3.4 to 4.0, except where a field says otherwise, and the build refuses
+//! any other Ruby. To add one, check each file here against its source.
 
 pub mod control_frame;
+pub mod fiber;
 pub mod imemo;
 pub mod marks;
+pub mod mutex;
 pub mod objspace;
+pub mod self_test;
 
 const _: () = assert!(
     matches!(

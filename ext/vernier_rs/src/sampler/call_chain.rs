@@ -1,0 +1,90 @@
+//! Joins an external Enumerator's fiber to the fibers that wait for it in `next`. Signal-safe.
+
+use super::threads::ruby_thread;
+use crate::vm::VALUE;
+use crate::vm::internals::control_frame::ControlFrames;
+use crate::vm::internals::fiber::Fiber;
+use crate::vm::internals::self_test::KNOWS_FIBERS;
+use crate::vm::thread::RubyThread;
+use crate::vm::walk::Walk;
+use vernier_rs_core::record::thread_state::{Callers, ThreadState};
+
+/// A fiber and its callers. All are alive, and none runs, for as long as this is used.
+#[derive(Clone, Copy)]
+pub struct CallChain {
+    pub fiber: Fiber,
+    pub callers: Callers,
+}
+
+impl CallChain {
+    /// Where a thread is. A signal can land between a switch and its hook, so this follows one that
+    /// the thread's state doesn't have yet.
+    ///
+    /// # Safety
+    ///
+    /// As for a walk of the thread, and for as long as the result is used.
+    #[inline]
+    pub unsafe fn of(thread: &ThreadState) -> Option<Self> {
+        let ruby_thread = ruby_thread(thread).filter(|_| KNOWS_FIBERS.get())?;
+        // SAFETY: as the caller promised.
+        let fiber = unsafe { Fiber::running_in(ruby_thread) }?;
+        let (seen, callers) = (thread.fibers.current.get(), thread.fibers.callers());
+        let callers = if seen == fiber.address() || seen == 0 {
+            callers
+        } else if let Some(rest) = callers.outside(fiber.address()) {
+            rest
+        // SAFETY: marking pins the fibers in a thread's state.
+        } else if unsafe { is_in_next(Fiber::at(seen)) } {
+            callers.with(seen)
+        } else {
+            Callers::default()
+        };
+        Some(Self { fiber, callers })
+    }
+
+    /// Innermost first. If a switch was missed, a caller may have gone on, and the chain ends.
+    pub fn fibers(self) -> impl Iterator<Item = Fiber> {
+        // SAFETY: they are alive and don't run, by this type's contract.
+        let callers = self.callers.iter().map_while(|address| unsafe {
+            Some(Fiber::at(address)).filter(|&caller| is_in_next(caller))
+        });
+        std::iter::once(self.fiber).chain(callers)
+    }
+}
+
+/// Walks a thread, and on from an Enumerator's fiber into its callers.
+///
+/// # Safety
+///
+/// As for [`Walk::read`].
+#[inline]
+pub unsafe fn read_with_callers(walk: &mut Walk, state: &ThreadState, thread: RubyThread) {
+    // SAFETY: as the caller promised.
+    unsafe {
+        match CallChain::of(state).filter(|chain| !chain.callers.is_empty()) {
+            Some(chain) => walk.read_fibers(chain.fibers()),
+            None => walk.read(thread),
+        }
+    }
+}
+
+/// Of Enumerator's C methods, only `next` and `peek` and their like leave their fiber by
+/// themselves.
+unsafe fn is_in_next(fiber: Fiber) -> bool {
+    // SAFETY: the fiber doesn't run meanwhile, and the VM never changes that variable.
+    unsafe {
+        ControlFrames::of(fiber).and_then(|frames| frames.innermost_c_class())
+            == Some(rb_sys::rb_cEnumerator)
+    }
+}
+
+/// The objects to pin, for a fiber and its callers.
+///
+/// # Safety
+///
+/// They must have been pinned since they were seen.
+pub unsafe fn references(fiber: u64, callers: Callers) -> impl Iterator<Item = VALUE> {
+    let all = callers.iter().chain((fiber != 0).then_some(fiber));
+    // SAFETY: as the caller promised.
+    all.map(|address| unsafe { Fiber::at(address) }.object())
+}

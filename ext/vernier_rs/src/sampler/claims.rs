@@ -1,0 +1,192 @@
+//! Finds the locks and pools that a thread or a fiber waits for, and those that it holds.
+//!
+//! They are read only for a sample. Like its stack, they can't change while it waits.
+//! Must not allocate Ruby objects.
+
+use super::call_chain::CallChain;
+use crate::vm::internals::control_frame::ControlFrames;
+use crate::vm::internals::fiber::Fiber;
+use crate::vm::internals::mutex::RbMutex;
+use crate::vm::pool::Pool;
+use crate::vm::{VALUE, gc};
+use vernier_rs_core::profile::Resource;
+use vernier_rs_core::record::event::{Claim, Event};
+use vernier_rs_core::record::thread_state::ThreadState;
+use vernier_rs_core::record::{Position, RelaxedU64};
+
+const MAX_CLAIMS: usize = 8;
+/// How far above a wait on a condition variable its pool is looked for.
+const POOL_DEPTH: usize = 48;
+
+/// The pools that were last waited for, the latest first, and then zeros. Marking pins them. Only
+/// the main Ractor's running thread changes this.
+static POOLS: [RelaxedU64; 8] = [const { RelaxedU64::new(0) }; 8];
+
+pub fn pools() -> impl Iterator<Item = VALUE> {
+    POOLS
+        .iter()
+        .map(RelaxedU64::get)
+        .take_while(|&pool| pool != 0)
+}
+
+pub fn forget_pools() {
+    POOLS.iter().for_each(|pool| pool.set(0));
+}
+
+/// The first few that were found.
+#[derive(Clone, Copy, Default)]
+pub struct Claims([Option<Claim>; MAX_CLAIMS]);
+
+/// These are as unsafe as a walk of the chain. All but [`Self::of_running`] read objects, so they
+/// aren't for a signal handler or a collection.
+impl Claims {
+    /// Only the locks that something is waiting for. Signal-safe.
+    #[inline]
+    pub unsafe fn of_running(chain: CallChain) -> Self {
+        let mut claims = Self::default();
+        // SAFETY: as the caller promised.
+        unsafe { claims.add_locks(chain, true) };
+        claims
+    }
+
+    /// The rest, for a running thread of the main Ractor.
+    pub unsafe fn on_pools(chain: CallChain) -> Self {
+        let mut claims = Self::default();
+        // SAFETY: as the caller promised.
+        unsafe { claims.add_pools(chain, true) };
+        claims
+    }
+
+    /// For a thread that is off the GVL, or has only just taken it.
+    pub unsafe fn of_waiting(thread: &ThreadState) -> Self {
+        let mut claims = Self::default();
+        // SAFETY: as the caller promised.
+        unsafe {
+            let Some(chain) = CallChain::of(thread) else {
+                return claims;
+            };
+            let has_pools = thread.in_main_ractor.get();
+            let lock = RbMutex::blocking(chain.fiber).map(|lock| Resource::lock(lock.address()));
+            let awaited = lock.or_else(|| has_pools.then(|| find_awaited_pool(chain.fiber, 0))?);
+            claims.extend(awaited.map(Claim::Awaits));
+            claims.add_locks(chain, true);
+            if has_pools {
+                claims.add_pools(chain, true);
+            }
+            claims.add_locks(chain, false);
+        }
+        claims
+    }
+
+    /// For a fiber of the main Ractor whose innermost `depth` frames are its scheduler's.
+    pub unsafe fn of_suspended(chain: CallChain, depth: usize) -> Self {
+        let mut claims = Self::default();
+        // SAFETY: as the caller promised, and a frame keeps its receiver alive.
+        unsafe {
+            let awaited = find_awaited_pool(chain.fiber, depth).or_else(|| {
+                let lock = RbMutex::of(ControlFrames::of(chain.fiber)?.receivers().nth(depth)?)?;
+                (!lock.is_held_by(chain.fiber)).then(|| Resource::lock(lock.address()))
+            });
+            claims.extend(awaited.map(Claim::Awaits));
+            claims.add_locks(chain, true);
+            claims.add_pools(chain, false);
+            claims.add_locks(chain, false);
+        }
+        claims
+    }
+
+    /// Whether any of them is certain to explain a wait.
+    pub fn are_contended(&self) -> bool {
+        matches!(self.0[0], Some(Claim::Awaits(_) | Claim::HoldsContended(_)))
+    }
+
+    #[inline]
+    pub fn events(&self, ticks: (Position, Position)) -> impl Iterator<Item = Event> {
+        let claims = self.0.iter().map_while(|&claim| claim);
+        claims.map(move |claim| Event::Claim { ticks, claim })
+    }
+
+    #[inline]
+    unsafe fn add_locks(&mut self, chain: CallChain, contended: bool) {
+        // SAFETY: as the caller promised.
+        let locks = unsafe { RbMutex::held_in_thread(chain.fiber) }
+            .filter(|lock| lock.has_waiters() == contended)
+            .filter(|lock| chain.fibers().any(|fiber| lock.is_held_by(fiber)));
+        let claim = if contended {
+            Claim::HoldsContended
+        } else {
+            Claim::Holds
+        };
+        self.extend(locks.map(|lock| claim(Resource::lock(lock.address()))));
+    }
+
+    unsafe fn add_pools(&mut self, chain: CallChain, for_thread: bool) {
+        self.extend(pools().filter_map(|object| {
+            // SAFETY: as the caller promised, and the pool is pinned.
+            let pool = unsafe { Pool::of(object) }?;
+            let is_held = chain
+                .fibers()
+                .any(|fiber| pool.is_held_by(fiber, for_thread));
+            is_held.then(|| Claim::HoldsContended(resource(object, pool)))
+        }));
+    }
+
+    #[inline]
+    fn extend(&mut self, claims: impl IntoIterator<Item = Claim>) {
+        let free = self.0.iter_mut().filter(|place| place.is_none());
+        claims
+            .into_iter()
+            .zip(free)
+            .for_each(|(claim, place)| *place = Some(claim));
+    }
+}
+
+/// Notes the pool that a waiting thread of the main Ractor is queued at, if any. That must be known
+/// before its holders' samples are taken, and the waiter's own comes only afterwards.
+///
+/// # Safety
+///
+/// The caller must hold the main Ractor's GVL, outside a collection of its own.
+pub unsafe fn look_for_pool(thread: &ThreadState) {
+    let is_waiting = !thread.holds_gvl.get() && thread.ready().is_none() && !thread.is_ending.get();
+    if is_waiting && thread.in_main_ractor.get() && !gc::is_running() {
+        // SAFETY: as the caller promised, so the thread can't run.
+        unsafe { CallChain::of(thread).map(|chain| find_awaited_pool(chain.fiber, 0)) };
+    }
+}
+
+/// The same for a fiber, below its innermost `depth` frames. Both kinds of pool wait in
+/// `Mutex#sleep`.
+///
+/// # Safety
+///
+/// The same, and the fiber must not run meanwhile.
+pub unsafe fn find_awaited_pool(fiber: Fiber, depth: usize) -> Option<Resource> {
+    // SAFETY: as the caller promised, and a frame keeps its receiver alive.
+    let (object, pool) = unsafe {
+        let frames = ControlFrames::of(fiber)?;
+        let mut receivers = frames.receivers().skip(depth).take(POOL_DEPTH);
+        RbMutex::of(receivers.next()?)?;
+        receivers.find_map(|object| Some((object, Pool::of(object)?)))?
+    };
+    // Then it waits for something else, inside the pool's block.
+    if pool.is_held_by(fiber, depth == 0) {
+        return None;
+    }
+    let mut moved = object;
+    for place in &POOLS {
+        let earlier = place.get();
+        place.set(std::mem::replace(&mut moved, earlier));
+        if earlier == object {
+            break;
+        }
+    }
+    Some(resource(object, pool))
+}
+
+fn resource(object: VALUE, pool: Pool) -> Resource {
+    Resource {
+        id: object,
+        capacity: pool.size(),
+    }
+}

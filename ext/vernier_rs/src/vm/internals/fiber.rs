@@ -1,0 +1,209 @@
+//! Threads (`vm_core.h`) and their fibers (`cont.c`). Signal-safe.
+
+use crate::vm::VALUE;
+use crate::vm::thread::RubyThread;
+use vernier_rs_core::record::RelaxedU64;
+
+/// More words than `rb_thread_t` has.
+const THREAD_WORDS: usize = 128;
+
+/// The index of `scheduler` among the words of `rb_thread_t`. It differs between builds.
+static SCHEDULER_WORD: RelaxedU64 = RelaxedU64::new(0);
+/// The offset of `cont.saved_ec` in `rb_fiber_t`.
+static SAVED_EC_OFFSET: RelaxedU64 = RelaxedU64::new(0);
+
+/// `struct RTypedData`. The words before its data differ between versions.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct RTypedData {
+    _basic_and_type: [VALUE; 4],
+    data: *const (),
+}
+
+/// The start of `rb_thread_t`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct RbThread {
+    _lt_node: [VALUE; 2],
+    self_: VALUE,
+    _ractor: VALUE,
+    _vm: VALUE,
+    _nt: VALUE,
+    ec: *const ExecutionContext,
+}
+
+/// The start of `rb_execution_context_t`. Control frames grow down from the end of `vm_stack`.
+#[repr(C)]
+pub(super) struct ExecutionContext {
+    pub vm_stack: usize,
+    pub vm_stack_size: usize,
+    pub cfp: *const VALUE,
+    _tag: VALUE,
+    _interrupt_flag_and_mask: [u32; 2],
+    fiber_ptr: *const RbFiber,
+    thread_ptr: *const RbThread,
+    #[cfg(ruby_gte_4_0)]
+    serial: u64,
+}
+
+/// The start of `rb_fiber_t`.
+#[repr(C)]
+struct RbFiber {
+    _type_argc_and_kw_splat: [i32; 3],
+    /// Zero in a root fiber, until something asks for it.
+    self_: VALUE,
+}
+
+/// A fiber, by its execution context. It and its thread are alive for as long as this is used.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Fiber(*const ExecutionContext);
+
+impl Fiber {
+    /// The one that a thread is in. None if what is read doesn't fit the layouts.
+    ///
+    /// # Safety
+    ///
+    /// The thread must not run meanwhile, and the GC must not be moving objects. The result is good
+    /// until the thread switches fibers, and after that only if [`Self::object`] is pinned.
+    #[inline]
+    pub unsafe fn running_in(thread: RubyThread) -> Option<Self> {
+        // SAFETY: a thread's data is longer than `RbThread`.
+        let th = unsafe {
+            rb_sys::RTYPEDDATA_GET_DATA(thread.value())
+                .cast::<RbThread>()
+                .as_ref()?
+        };
+        (th.self_ == thread.value() && !th.ec.is_null()).then_some(Self(th.ec))
+    }
+
+    /// None if it hasn't been initialized.
+    ///
+    /// # Safety
+    ///
+    /// `object` must be a `Fiber` that is alive, and [`probe`] must have passed.
+    pub unsafe fn of(object: VALUE) -> Option<Self> {
+        // SAFETY: as the caller promised.
+        let fiber = unsafe { rb_sys::RTYPEDDATA_GET_DATA(object) };
+        let ec = fiber.wrapping_byte_add(SAVED_EC_OFFSET.get() as usize);
+        (!fiber.is_null()).then_some(Self(ec.cast()))
+    }
+
+    /// # Safety
+    ///
+    /// `address` must be from [`Self::address`], of a fiber that has been pinned since.
+    #[inline]
+    pub unsafe fn at(address: u64) -> Self {
+        Self(address as *const _)
+    }
+
+    #[inline]
+    pub fn address(self) -> u64 {
+        self.0 as u64
+    }
+
+    #[inline]
+    pub(super) fn ec(&self) -> &ExecutionContext {
+        // SAFETY: the fiber is alive, by this type's contract.
+        unsafe { &*self.0 }
+    }
+
+    /// Zero for a root fiber that has none yet, which lives as long as its thread.
+    pub fn object(self) -> VALUE {
+        // SAFETY: the context is a part of that fiber.
+        unsafe { (*self.ec().fiber_ptr).self_ }
+    }
+
+    pub fn thread(self) -> VALUE {
+        // SAFETY: the thread is alive, by this type's contract.
+        unsafe { (*self.ec().thread_ptr).self_ }
+    }
+
+    pub fn has_ended(self) -> bool {
+        self.ec().cfp.is_null()
+    }
+
+    /// Its thread's fiber scheduler, if there is one.
+    #[inline]
+    pub fn scheduler(self) -> Option<VALUE> {
+        // SAFETY: `probe` found the field there. Until then it is the first word.
+        let scheduler = unsafe { self.thread_word(SCHEDULER_WORD.get() as usize) };
+        Some(scheduler).filter(|&scheduler| rb_sys::TEST(scheduler))
+    }
+
+    /// What a mutex that it has locked holds.
+    #[inline]
+    pub(super) fn as_owner(self) -> u64 {
+        #[cfg(ruby_gte_4_0)]
+        return self.ec().serial;
+        #[cfg(ruby_lt_4_0)]
+        return self.ec().fiber_ptr as u64;
+    }
+
+    /// # Safety
+    ///
+    /// `rb_thread_t` must have that many words.
+    #[inline]
+    pub(super) unsafe fn thread_word(self, index: usize) -> VALUE {
+        // SAFETY: as the caller promised.
+        unsafe {
+            self.ec()
+                .thread_ptr
+                .cast::<VALUE>()
+                .add(index)
+                .read_volatile()
+        }
+    }
+
+    /// Calls `work` with a stand-in for a `Thread` that is in this fiber. The VM has no other way
+    /// to be asked about a fiber that isn't running.
+    ///
+    /// # Safety
+    ///
+    /// The GC must not be moving objects. `work` may give the stand-in only to functions that keep
+    /// no reference to it, and read nothing of a thread but its `ec`.
+    pub unsafe fn as_thread<T>(self, work: impl FnOnce(VALUE) -> T) -> T {
+        let th = RbThread {
+            ec: self.0,
+            // SAFETY: the thread is alive, by this type's contract.
+            ..unsafe { *self.ec().thread_ptr }
+        };
+        // SAFETY: as the caller promised.
+        unsafe { with_data(self.thread(), &th, work) }
+    }
+}
+
+/// Calls `work` with a copy of a `Thread` that has other data.
+unsafe fn with_data<D, T>(thread: VALUE, data: &D, work: impl FnOnce(VALUE) -> T) -> T {
+    let object = RTypedData {
+        data: std::ptr::from_ref(data).cast(),
+        // SAFETY: a thread is typed data, and isn't embedded.
+        ..unsafe { *(thread as *const RTypedData) }
+    };
+    work((&raw const object).expose_provenance() as VALUE)
+}
+
+/// Checks these layouts, and finds the offsets. Returns how many words a thread has at the least.
+///
+/// # Safety
+///
+/// `fiber` must be the caller's, and `object` its `Fiber`. The caller needs a fault guard.
+pub(super) unsafe fn probe(fiber: Fiber, object: VALUE, thread: RubyThread) -> Option<usize> {
+    if (fiber.object(), fiber.thread()) != (object, thread.value()) {
+        return None;
+    }
+    SAVED_EC_OFFSET.set(fiber.address().wrapping_sub(fiber.ec().fiber_ptr as u64));
+    let is_scheduler = |&index: &usize| {
+        let mut words = [0; THREAD_WORDS];
+        words[index] = object;
+        // SAFETY: the function reads two fields of the data, and returns one.
+        object
+            == unsafe {
+                with_data(thread.value(), &words, |stand_in| {
+                    rb_sys::rb_fiber_scheduler_current_for_thread(stand_in)
+                })
+            }
+    };
+    let index = (0..THREAD_WORDS).find(is_scheduler)?;
+    SCHEDULER_WORD.set(index as u64);
+    Some(index)
+}

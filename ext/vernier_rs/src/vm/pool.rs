@@ -1,0 +1,103 @@
+//! Reads Active Record's and `connection_pool`'s pools from their instance variables. Nothing of
+//! theirs is wrapped, so it finds connections that were taken before the profile began.
+//!
+//! None of it allocates, raises or runs Ruby code. It isn't signal-safe.
+
+use super::VALUE;
+use super::internals::fiber::Fiber;
+use magnus::Ruby;
+use magnus::rb_sys::AsRawId;
+use rb_sys::ID;
+use rb_sys::ruby_value_type::{RUBY_T_ARRAY, RUBY_T_OBJECT};
+use std::sync::OnceLock;
+
+struct Variables {
+    available: ID,
+    connections: ID,
+    owner: ID,
+    key: ID,
+    size: ID,
+}
+
+static VARIABLES: OnceLock<Variables> = OnceLock::new();
+
+/// Call before the first use.
+pub fn prepare(ruby: &Ruby) {
+    let id = |name| ruby.intern(name).as_raw();
+    let variables = Variables {
+        available: id("@available"),
+        connections: id("@connections"),
+        owner: id("@owner"),
+        key: id("@key"),
+        size: id("@size"),
+    };
+    VARIABLES.get_or_init(|| variables);
+}
+
+/// What a pool is like at one moment. It is good until Ruby code runs, or a collection begins.
+#[derive(Clone, Copy)]
+pub enum Pool {
+    /// Each connection has its thread or fiber in `@owner`.
+    ActiveRecord { connections: VALUE },
+    /// A fiber has its connection in the fiber-local variable `key`.
+    ConnectionPool { key: ID, size: u32 },
+}
+
+impl Pool {
+    /// # Safety
+    ///
+    /// The caller must hold the main Ractor's GVL, outside a collection, and `object` be alive.
+    pub unsafe fn of(object: VALUE) -> Option<Self> {
+        let names = VARIABLES.get()?;
+        // SAFETY: as the caller promised, and each value's type is checked before it is used.
+        unsafe {
+            variable(object, names.available)?;
+            if let Some(connections) = variable(object, names.connections) {
+                let is_list = rb_sys::RB_TYPE_P(connections, RUBY_T_ARRAY);
+                return is_list.then_some(Self::ActiveRecord { connections });
+            }
+            let mut key = variable(object, names.key).filter(|&key| rb_sys::RB_SYMBOL_P(key))?;
+            let size = variable(object, names.size).filter(|&size| rb_sys::FIXNUM_P(size))?;
+            Some(Self::ConnectionPool {
+                key: Some(rb_sys::rb_check_id(&raw mut key)).filter(|&id| id != 0)?,
+                size: rb_sys::FIX2LONG(size).try_into().ok()?,
+            })
+        }
+    }
+
+    pub fn size(self) -> u32 {
+        match self {
+            // SAFETY: it is an array that is alive, by this type's contract.
+            Self::ActiveRecord { connections } => unsafe { rb_sys::RARRAY_LEN(connections) as u32 },
+            Self::ConnectionPool { size, .. } => size,
+        }
+    }
+
+    /// A connection that a whole thread owns counts only if `for_thread`.
+    pub fn is_held_by(self, fiber: Fiber, for_thread: bool) -> bool {
+        let is_ours = |owner| owner == fiber.object() || (for_thread && owner == fiber.thread());
+        // SAFETY: the objects are alive, by this type's contract, and the indexes are in the array.
+        // Looking up a fiber-local variable reads only a thread's `ec`.
+        unsafe {
+            match self {
+                Self::ActiveRecord { connections } => (0..self.size())
+                    .map(|index| rb_sys::RARRAY_AREF(connections, index as isize))
+                    .filter_map(|connection| variable(connection, VARIABLES.get()?.owner))
+                    .any(is_ours),
+                Self::ConnectionPool { key, .. } => rb_sys::TEST(
+                    fiber.as_thread(|thread| rb_sys::rb_thread_local_aref(thread, key)),
+                ),
+            }
+        }
+    }
+}
+
+/// An instance variable that is neither nil nor false. Those of any but a plain object are behind
+/// the VM's lock, and aren't read.
+unsafe fn variable(object: VALUE, name: ID) -> Option<VALUE> {
+    // SAFETY: the object is alive.
+    let value = unsafe {
+        rb_sys::RB_TYPE_P(object, RUBY_T_OBJECT).then(|| rb_sys::rb_ivar_get(object, name))
+    };
+    value.filter(|&value| rb_sys::TEST(value))
+}

@@ -1,0 +1,252 @@
+//! Tells from a stack what a wait in it was for.
+
+use crate::memory::Grow;
+use crate::profile::{Origin, Profile, SpanKind};
+use crate::stack_table::{Frame, StackId, is_profilers};
+use rustc_hash::FxHashSet;
+
+/// How many of a stack's innermost frames are looked at.
+pub const DEPTH: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum WaitKind {
+    Lock,
+    Pool,
+    /// A queue, or a condition variable that is no known lock's or pool's.
+    Queue,
+    Io,
+    Sleep,
+    Process,
+    /// A thread, or a fiber's task.
+    Thread,
+    Other,
+}
+
+use WaitKind::*;
+
+/// In all of these tables, a pattern is the start of a method's name.
+///
+/// The kind of wait that ends in each method. The first match counts.
+const PRIMITIVES: &[(&str, WaitKind)] = &[
+    ("Thread::Mutex#sleep", Queue),
+    ("Thread::ConditionVariable#", Queue),
+    ("Monitor#wait_for_cond", Queue),
+    ("Thread::Queue#", Queue),
+    ("Thread::SizedQueue#", Queue),
+    ("Ractor", Queue),
+    ("Async::Condition#", Queue),
+    ("Async::Notification#", Queue),
+    ("Thread::Mutex#", Lock),
+    ("Monitor#", Lock),
+    ("File#flock", Lock),
+    ("Async::Semaphore", Lock),
+    ("Thread#join", Thread),
+    ("Thread#value", Thread),
+    ("Kernel#sleep", Sleep),
+    ("Kernel.sleep", Sleep),
+    ("Thread.stop", Sleep),
+    ("Async::Task#sleep", Sleep),
+    ("Process.wait", Process),
+    ("Process#wait", Process),
+    ("Process::Status.wait", Process),
+    ("Kernel#system", Process),
+    ("Kernel.system", Process),
+    ("Kernel#`", Process),
+    ("Kernel.`", Process),
+    ("Kernel#select", Io),
+    ("Kernel#gets", Io),
+    ("Kernel#open", Io),
+    ("IO", Io),
+    ("File", Io),
+    ("Dir", Io),
+    ("ARGF", Io),
+    ("Socket", Io),
+    ("BasicSocket", Io),
+    ("IPSocket", Io),
+    ("TCPS", Io),
+    ("UDPSocket", Io),
+    ("UNIXS", Io),
+    ("Addrinfo", Io),
+    ("OpenSSL::SSL::", Io),
+    ("NIO::", Io),
+];
+
+/// What a wait on a queue or a thread really is, if one of these made it.
+const BUILT_ON_PRIMITIVES: &[(&str, WaitKind)] = &[
+    ("ConnectionPool#", Pool),
+    ("ActiveRecord::ConnectionAdapters::ConnectionPool", Pool),
+    ("Sequel::ThreadedConnectionPool#", Pool),
+    ("Sequel::TimedQueueConnectionPool#", Pool),
+    ("Async::Pool::", Pool),
+    ("ActiveSupport::Concurrency::ShareLock#", Lock),
+    ("Concurrent::ReadWriteLock#", Lock),
+    ("Concurrent::ReentrantReadWriteLock#", Lock),
+    ("Concurrent::MutexSemaphore#", Lock),
+    ("Async::Task#", Thread),
+    ("Open3", Process),
+    // It sleeps on a pool's stack, which is always empty.
+    ("Sidekiq::Scheduled::Poller#", Sleep),
+];
+
+/// Who is at the other end, for a wait under each library.
+const PEERS: &[(&str, &str)] = &[
+    ("Net::HTTP", "HTTP"),
+    ("HTTP::", "HTTP"),
+    ("HTTPX::", "HTTP"),
+    ("Faraday::", "HTTP"),
+    ("Excon::", "HTTP"),
+    ("Ethon::", "HTTP"),
+    ("Async::HTTP::Client", "HTTP"),
+    ("PG::", "the database"),
+    ("Mysql2::", "the database"),
+    ("Trilogy", "the database"),
+    ("SQLite3::", "the database"),
+    ("Redis", "Redis"),
+    ("Dalli::", "Memcached"),
+];
+
+/// Methods that only help their caller to wait.
+const HELPERS: &[&str] = &[
+    "Kernel#loop",
+    "Kernel#catch",
+    "Thread.handle_interrupt",
+    "MonitorMixin",
+    "ConnectionPool::TimedStack#",
+    "Concurrent::Synchronization::",
+    "Concurrent::Event#",
+    "ActiveSupport::Concurrency::LoadInterlockAwareMonitor",
+    "ActiveSupport::Concurrency::ThreadLoadInterlockAwareMonitor#",
+    "Async::Promise#",
+];
+
+impl WaitKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Lock => "lock",
+            Pool => "pool",
+            Queue => "queue",
+            Io => "io",
+            Sleep => "sleep",
+            Process => "process",
+            Thread => "thread",
+            Other => "other",
+        }
+    }
+
+    /// Whether the recording's locks and pools may explain such a wait. A condition variable takes
+    /// its mutex back, but that isn't what it waited for.
+    pub fn has_holders(self) -> bool {
+        matches!(self, Lock | Pool)
+    }
+}
+
+/// One frame of a waiting stack.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub frame: Frame,
+    pub name: &'a str,
+    pub is_app: bool,
+    /// It is a primitive or a helper, and says nothing of why there is a wait.
+    pub is_plumbing: bool,
+}
+
+/// Reads the stacks of one profile.
+pub struct WaitKinds<'a> {
+    profile: &'a Profile,
+    /// Where the VM was seen to wait for a mutex, as it does in `require`.
+    on_mutex: FxHashSet<StackId>,
+}
+
+impl<'a> WaitKinds<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
+        let mut on_mutex = FxHashSet::default();
+        for span in profile.everyone().iter().flat_map(|thread| &thread.spans) {
+            if matches!(span.kind, SpanKind::Awaits(_)) {
+                on_mutex.make_room(1);
+                on_mutex.extend(span.stack);
+            }
+        }
+        Self { profile, on_mutex }
+    }
+
+    /// Up to [`DEPTH`] of them, innermost first, without native frames or the profiler's own.
+    pub fn calls(&self, stack: StackId) -> impl Iterator<Item = Call<'a>> + Clone + use<'a> {
+        let (table, roots) = (&*self.profile.stacks, &self.profile.meta.roots);
+        let stacks = std::iter::successors(Some(stack), |&id| table[id].parent);
+        stacks.take(DEPTH).filter_map(move |id| {
+            let frame = table.leaf(id);
+            let func = &table[frame.func];
+            let (name, origin) = (method_name(&func.name), roots.locate_func(func).0);
+            let is_app = origin == Origin::App;
+            let is_plumbing =
+                starts_with_any(name, HELPERS) || (!is_app && look_up(PRIMITIVES, name).is_some());
+            let call = Call {
+                frame,
+                name,
+                is_app,
+                is_plumbing,
+            };
+            (origin != Origin::Native && !is_profilers(name)).then_some(call)
+        })
+    }
+
+    pub fn of(&self, stack: StackId) -> WaitKind {
+        let mut calls = self.calls(stack);
+        let primitive = calls
+            .clone()
+            .next()
+            .and_then(|leaf| look_up(PRIMITIVES, leaf.name));
+        match primitive {
+            Some(kind @ (Queue | Thread)) => {
+                let caller = calls.find(|call| !call.is_plumbing);
+                caller
+                    .and_then(|call| look_up(BUILT_ON_PRIMITIVES, call.name))
+                    .unwrap_or(kind)
+            }
+            Some(kind) => kind,
+            None if self.on_mutex.contains(&stack) => Lock,
+            None if self.peer(stack).is_some() => Io,
+            None => Other,
+        }
+    }
+
+    /// What a wait is for, in words that follow "waiting".
+    pub fn phrase(&self, stack: StackId) -> String {
+        match self.of(stack) {
+            Lock => "on a lock".into(),
+            Pool => "on a pool".into(),
+            Queue => "on a queue".into(),
+            Io => format!("on {}", self.peer(stack).unwrap_or("IO")),
+            Sleep => "in a sleep".into(),
+            Process => "on a child process".into(),
+            Thread => "on a thread".into(),
+            Other => self
+                .calls(stack)
+                .next()
+                .map_or("elsewhere".into(), |leaf| format!("in {}", leaf.name)),
+        }
+    }
+
+    fn peer(&self, stack: StackId) -> Option<&'static str> {
+        let mut calls = self.calls(stack).take_while(|call| !call.is_app);
+        calls.find_map(|call| look_up(PEERS, call.name))
+    }
+}
+
+/// Without the "block in" that some Rubies put first.
+fn method_name(label: &str) -> &str {
+    let is_block = label.starts_with("block ") && !label.ends_with('>');
+    label
+        .split_once(" in ")
+        .filter(|_| is_block)
+        .map_or(label, |(_, name)| name)
+}
+
+pub fn starts_with_any(name: &str, patterns: &[&str]) -> bool {
+    patterns.iter().any(|pattern| name.starts_with(pattern))
+}
+
+fn look_up<T: Copy>(table: &[(&str, T)], name: &str) -> Option<T> {
+    let found = table.iter().find(|(pattern, _)| name.starts_with(pattern));
+    found.map(|&(_, value)| value)
+}

@@ -1,0 +1,72 @@
+//! Names a stack by the one frame of it that its reader can act on.
+
+use crate::analysis::{Place, WaitKinds, innermost_frames};
+use crate::profile::{LabelsId, Origin, Profile, State};
+use crate::stack_table::{Frame, FrameId, StackId};
+
+pub struct Culprits<'a> {
+    pub profile: &'a Profile,
+    pub kinds: WaitKinds<'a>,
+    in_app: Vec<Option<FrameId>>,
+}
+
+impl<'a> Culprits<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
+        let (table, roots) = (&*profile.stacks, &profile.meta.roots);
+        let is_app = |frame: Frame| roots.locate_func(&table[frame.func]).0 == Origin::App;
+        Self {
+            profile,
+            kinds: WaitKinds::new(profile),
+            in_app: innermost_frames(table, is_app),
+        }
+    }
+
+    /// The application's innermost frame, or without one, a library's. It is the profiler's own
+    /// only if there is nothing else.
+    pub fn frame(&self, stack: StackId) -> Frame {
+        match self.in_app[stack.index()] {
+            Some(frame) => self.profile.stacks[frame],
+            None => self.library_frame(stack),
+        }
+    }
+
+    /// The innermost frame that is more than a means of waiting, whoever's it is.
+    pub fn library_frame(&self, stack: StackId) -> Frame {
+        let caller = self.kinds.calls(stack).find(|call| !call.is_plumbing);
+        caller.map_or(self.profile.stacks.leaf(stack), |call| call.frame)
+    }
+
+    pub fn line(&self, stack: StackId) -> Place {
+        self.line_of(self.frame(stack))
+    }
+
+    pub fn line_of(&self, frame: Frame) -> Place {
+        Place {
+            line: frame.line,
+            ..Place::of_method(self.profile, &self.profile.stacks[frame.func])
+        }
+    }
+
+    /// The line, and what it was doing there.
+    pub fn holder(&self, stack: StackId, state: State) -> Place {
+        let doing = match state {
+            State::Running | State::Native => "running".into(),
+            State::Gc => "in GC".into(),
+            State::Stalled => "waiting for the GVL".into(),
+            State::Blocked => format!("waiting {}", self.kinds.phrase(stack)),
+        };
+        let place = self.line(stack);
+        Place {
+            name: format!("{}, {doing}", place.name),
+            ..place
+        }
+    }
+
+    /// A clause to end a line with, which is empty without labels.
+    pub fn for_labels(&self, labels: LabelsId) -> String {
+        match self.profile.labels.describe(labels) {
+            text if text.is_empty() => text,
+            text => format!(", for {text}"),
+        }
+    }
+}
