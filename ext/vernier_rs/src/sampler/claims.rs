@@ -6,7 +6,7 @@
 use super::call_chain::CallChain;
 use crate::vm::internals::control_frame::ControlFrames;
 use crate::vm::internals::fiber::Fiber;
-use crate::vm::internals::mutex::RbMutex;
+use crate::vm::internals::mutex::{RbMutex, may_wait_on_condition};
 use crate::vm::pool::Pool;
 use crate::vm::{VALUE, gc};
 use vernier_rs_core::profile::Resource;
@@ -155,8 +155,8 @@ pub unsafe fn look_for_pool(thread: &ThreadState) {
     }
 }
 
-/// The same for a fiber, below its innermost `depth` frames. Both kinds of pool wait in
-/// `Mutex#sleep`.
+/// The same for a fiber, below its innermost `depth` frames. Both kinds of pool wait on a
+/// condition variable.
 ///
 /// # Safety
 ///
@@ -166,7 +166,9 @@ pub unsafe fn find_awaited_pool(fiber: Fiber, depth: usize) -> Option<Resource> 
     let (object, pool) = unsafe {
         let frames = ControlFrames::of(fiber)?;
         let mut receivers = frames.receivers().skip(depth).take(POOL_DEPTH);
-        RbMutex::of(receivers.next()?)?;
+        receivers
+            .next()
+            .filter(|&object| may_wait_on_condition(object))?;
         receivers.find_map(|object| Some((object, Pool::of(object)?)))?
     };
     // Then it waits for something else, inside the pool's block.

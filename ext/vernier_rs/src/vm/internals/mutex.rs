@@ -78,6 +78,20 @@ impl RbMutex {
     }
 }
 
+/// Whether a wait on a condition variable may end in a method of `object`. Before Ruby 4.0, that is
+/// its mutex's `sleep`.
+///
+/// # Safety
+///
+/// `object` must be alive, and not being moved.
+#[inline]
+pub unsafe fn may_wait_on_condition(object: VALUE) -> bool {
+    // SAFETY: as the caller promised.
+    [c"mutex", c"condvar"]
+        .into_iter()
+        .any(|name| unsafe { typed_data::<()>(object, name) }.is_some())
+}
+
 /// The data of `object`, if its type has that name.
 #[inline]
 unsafe fn typed_data<T>(object: VALUE, name: &CStr) -> Option<*const T> {
