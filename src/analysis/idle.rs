@@ -18,7 +18,7 @@ const PARKING_PLACES: &[&str] = &[
     "Puma::Single#run",
     "Puma::Cluster#run",
     "Puma::Cluster::Worker#run",
-    "Sidekiq::CLI#run",
+    "Sidekiq::CLI#launch",
     "Sidekiq::Launcher#start_heartbeat",
     "Sidekiq::Scheduled::Poller#wait",
     "Sidekiq::Scheduled::Poller#initial_wait",

@@ -39,7 +39,7 @@ const PRIMITIVES: &[(&str, WaitKind)] = &[
     ("Thread::Mutex#", Lock),
     ("Monitor#", Lock),
     ("File#flock", Lock),
-    ("Async::Semaphore", Lock),
+    ("Async::Semaphore#wait", Lock),
     ("Thread#join", Thread),
     ("Thread#value", Thread),
     ("Kernel#sleep", Sleep),
@@ -54,6 +54,7 @@ const PRIMITIVES: &[(&str, WaitKind)] = &[
     ("Kernel#`", Process),
     ("Kernel.`", Process),
     ("Kernel#select", Io),
+    ("Kernel.select", Io),
     ("Kernel#gets", Io),
     ("Kernel#open", Io),
     ("IO", Io),
@@ -83,6 +84,7 @@ const BUILT_ON_PRIMITIVES: &[(&str, WaitKind)] = &[
     ("Concurrent::ReentrantReadWriteLock#", Lock),
     ("Concurrent::MutexSemaphore#", Lock),
     ("Async::Task#", Thread),
+    ("Async::Barrier#", Thread),
     ("Open3", Process),
     // It sleeps on a pool's stack, which is always empty.
     ("Sidekiq::Scheduled::Poller#", Sleep),
@@ -117,6 +119,7 @@ const HELPERS: &[&str] = &[
     "ActiveSupport::Concurrency::LoadInterlockAwareMonitor",
     "ActiveSupport::Concurrency::ThreadLoadInterlockAwareMonitor#",
     "Async::Promise#",
+    "Async::Queue#",
 ];
 
 impl WaitKind {

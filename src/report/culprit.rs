@@ -2,7 +2,7 @@
 
 use crate::analysis::{Place, WaitKinds, innermost_frames};
 use crate::profile::{LabelsId, Origin, Profile, State};
-use crate::stack_table::{Frame, FrameId, StackId};
+use crate::stack_table::{Frame, FrameId, Func, StackId};
 
 pub struct Culprits<'a> {
     pub profile: &'a Profile,
@@ -13,7 +13,10 @@ pub struct Culprits<'a> {
 impl<'a> Culprits<'a> {
     pub fn new(profile: &'a Profile) -> Self {
         let (table, roots) = (&*profile.stacks, &profile.meta.roots);
-        let is_app = |frame: Frame| roots.locate_func(&table[frame.func]).0 == Origin::App;
+        let is_app = |frame: Frame| {
+            let func = &table[frame.func];
+            roots.locate_func(func).0 == Origin::App && !is_launcher(func)
+        };
         Self {
             profile,
             kinds: WaitKinds::new(profile),
@@ -30,9 +33,12 @@ impl<'a> Culprits<'a> {
         }
     }
 
-    /// The innermost frame that is more than a means of waiting, whoever's it is.
+    /// The innermost frame that is more than a means of waiting, whoever's it is. One with a line
+    /// comes before a C function's.
     pub fn library_frame(&self, stack: StackId) -> Frame {
-        let caller = self.kinds.calls(stack).find(|call| !call.is_plumbing);
+        let mut callers = self.kinds.calls(stack).filter(|call| !call.is_plumbing);
+        let in_ruby = callers.clone().find(|call| call.frame.line > 0);
+        let caller = in_ruby.or_else(|| callers.next());
         caller.map_or(self.profile.stacks.leaf(stack), |call| call.frame)
     }
 
@@ -69,4 +75,11 @@ impl<'a> Culprits<'a> {
             text => format!(", for {text}"),
         }
     }
+}
+
+/// The top level of a script such as `bin/puma` is under everything, and explains nothing.
+fn is_launcher(func: &Func) -> bool {
+    let mut parts = func.filename().rsplit('/');
+    let has_no_extension = parts.next().is_some_and(|name| !name.contains('.'));
+    func.name.starts_with('<') && has_no_extension && matches!(parts.next(), Some("bin" | "exe"))
 }

@@ -153,7 +153,9 @@ pub fn parked(culprits: &Culprits, all: &Selection, top: usize) -> Table {
     );
     let rows = by_place.into_iter().take(top).map(|(place, seconds)| {
         let names = &names[place];
-        let mut list = names[..names.len().min(NAMED_THREADS)].join(", ");
+        let mut first = names[..names.len().min(NAMED_THREADS)].to_vec();
+        first.dedup();
+        let mut list = first.join(", ");
         list += if names.len() > NAMED_THREADS {
             ", …"
         } else {

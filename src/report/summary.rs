@@ -79,7 +79,7 @@ fn cpu(all: &Selection) -> Option<Fact> {
     let throttled = throttling(all.profile);
     let cause = match throttled {
         Some((seconds, quota)) => format!(
-            "the cgroup was throttled for {}, at a quota of {quota} CPUs",
+            "the cgroup has a quota of {quota} CPUs, and was throttled for {} over all CPUs",
             Cell::Amount(seconds, Unit::Seconds)
         ),
         None => "the machine was busy, or C code blocked with the GVL".into(),

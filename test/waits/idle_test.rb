@@ -62,6 +62,17 @@ class IdleTest < ProfilerTest
     end
   end
 
+  def test_a_server_that_hangs_as_it_stops_is_not_idle_and_its_launcher_is_not_the_answer
+    launch = "<main>@bin/puma:9;Puma::Cluster#run@gem:puma-6.6:cluster.rb:4"
+    stop = "Puma::Cluster#stop_workers@gem:puma-6.6:cluster.rb:57;Kernel#sleep"
+    sketch("p.json", { "main" => [["#{launch};IO#wait_readable", 900, :blocked],
+                                  ["#{launch};#{stop}", 100, :blocked]] })
+    report = succeeded(vernier_rs("view", "p.json")).out
+
+    assert_match(/^Time +100 ms blocked, 900 ms idle$/, report)
+    assert_match(/in a sleep, at Puma::Cluster#stop_workers .*cluster.rb:57$/, report)
+  end
+
   def test_a_busy_program_does_not_list_its_parked_threads_unless_asked
     parked = parked_thread("parked") { Queue.new.pop }
     result = VernierRs.profile { spin(0.2) }

@@ -26,11 +26,12 @@ class IdleTest < ShopTest
     with_puma(env) { get("/status") && get("/archive") && sleep(4) }
     with_sidekiq(env) { sleep(4) }
     report = view(*Dir.glob("profiles/*", base: @folder), "--waits", "--top", "50")
-    time = report.dig("summary", "time")
+    # Starting and stopping have waits of their own.
+    busy = report.fetch("wait_sites").select { _1["waited"] > 3 && _1["role"] == "waiter" }
     places = report.fetch("parked").map { _1["name"] }.join("\n")
 
-    assert_operator time["blocked"], :<, 0.15 * time["idle"], report["wait_sites"].to_s
-    %w[ThreadPool#spawn_thread Server#handle_servers Cluster#run Sidekiq::CLI#run].each do |place|
+    assert_empty busy.map { _1["name"] }.grep_v(/stop|shutdown|on a thread|require/)
+    %w[ThreadPool#spawn_thread Server#handle_servers Cluster#run CLI#launch].each do |place|
       assert_includes places, place
     end
   end
