@@ -107,6 +107,14 @@ const PEERS: &[(&str, &str)] = &[
     ("Dalli::", "Memcached"),
 ];
 
+/// Where a fiber that is ready lets another run first.
+const YIELDS: &[&str] = &[
+    "Fiber.schedule",
+    "Async::Task#schedule",
+    "Async::Task#yield",
+    "Async::Semaphore::",
+];
+
 /// Methods that only help their caller to wait.
 const HELPERS: &[&str] = &[
     "Kernel#loop",
@@ -223,6 +231,14 @@ impl<'a> WaitKinds<'a> {
             Sleep => "in a sleep".into(),
             Process => "on a child process".into(),
             Thread => "on a thread".into(),
+            Other
+                if self
+                    .calls(stack)
+                    .next()
+                    .is_some_and(|leaf| starts_with_any(leaf.name, YIELDS)) =>
+            {
+                "for its turn".into()
+            }
             Other => self
                 .calls(stack)
                 .next()

@@ -156,7 +156,32 @@ class FibersTest < ProfilerTest
     end
   end
 
-  def test_abandoned_fibers_are_still_collected
+  def test_a_wait_whose_end_was_missed_is_charged_to_no_other_line
+    trace = TracePoint.new(:c_return) { nap(0.01) }
+    result = VernierRs.profile do
+      SmallScheduler.run do
+        Fiber.schedule do
+          trace.enable(target_thread: Thread.current) { rand }
+          spin(0.3) || sleep(0.01)
+        end
+      end
+    end
+
+    assert_operator seconds_of(result.waits.select { _1[:kind] == :sleep }), :<, 0.25
+  end
+
+  def test_fibers_that_a_scheduler_abandons_are_still_collected
+    VernierRs.profile do |collector|
+      SmallScheduler.run do
+        8.times { 1000.times { Fiber.schedule { Queue.new.pop } } && GC.start }
+        collector.snapshot
+
+        assert_operator ObjectSpace.each_object(Fiber).count, :<, 3000
+      end
+    end
+  end
+
+  def test_abandoned_enumerators_are_still_collected
     VernierRs.profile do
       2000.times { Enumerator.produce(0, &:succ).next }
       GC.start

@@ -95,6 +95,21 @@ class LocksTest < ProfilerTest
     assert_equal [:lock, loader.object_id], [wait[:kind], wait[:holders].first[:thread]]
   end
 
+  # Ruby leaves the mutex linked to the other one, whose memory is then used again.
+  def test_a_mutex_whose_last_thread_ended_with_two_does_not_crash_its_next_holder
+    %i[signal safepoint].each do |sampling|
+      succeeded(run_script(<<~RUBY, "-W0"))
+        lock = Mutex.new
+        Thread.new { Mutex.new.lock && lock.lock && nil }.join
+        3.times { GC.start }
+        junk = Array.new(20_000) { IO::Buffer.new(_1.even? ? 32 : 40).clear(0x41) }
+        VernierRs.profile(sampling: :#{sampling}) do
+          Thread.new { 3.times { lock.synchronize { spin(0.02) || sleep(0.01) } } && exit!(0) }.join
+        end
+      RUBY
+    end
+  end
+
   def test_a_holder_that_was_not_recorded_is_unknown
     lock = Mutex.new
     holder = parked_thread("holder") { lock.synchronize { slow_io } }

@@ -4,6 +4,7 @@
 //! Must not allocate Ruby objects.
 
 use super::call_chain::CallChain;
+use crate::vm::fault_guard::{self, Owner};
 use crate::vm::internals::control_frame::ControlFrames;
 use crate::vm::internals::fiber::Fiber;
 use crate::vm::internals::mutex::{RbMutex, may_wait_on_condition};
@@ -42,10 +43,12 @@ pub struct Claims([Option<Claim>; MAX_CLAIMS]);
 impl Claims {
     /// Only the locks that something is waiting for. Signal-safe.
     #[inline]
-    pub unsafe fn of_running(chain: CallChain) -> Self {
+    pub unsafe fn of_running(thread: &ThreadState) -> Self {
         let mut claims = Self::default();
         // SAFETY: as the caller promised.
-        unsafe { claims.add_locks(chain, true) };
+        unsafe {
+            CallChain::of(thread).map(|chain| claims.add_locks(chain, true, guard_for(thread)))
+        };
         claims
     }
 
@@ -69,11 +72,11 @@ impl Claims {
             let lock = RbMutex::blocking(chain.fiber).map(|lock| Resource::lock(lock.address()));
             let awaited = lock.or_else(|| has_pools.then(|| find_awaited_pool(chain.fiber, 0))?);
             claims.extend(awaited.map(Claim::Awaits));
-            claims.add_locks(chain, true);
+            claims.add_locks(chain, true, guard_for(thread));
             if has_pools {
                 claims.add_pools(chain, true);
             }
-            claims.add_locks(chain, false);
+            claims.add_locks(chain, false, guard_for(thread));
         }
         claims
     }
@@ -88,9 +91,9 @@ impl Claims {
                 (!lock.is_held_by(chain.fiber)).then(|| Resource::lock(lock.address()))
             });
             claims.extend(awaited.map(Claim::Awaits));
-            claims.add_locks(chain, true);
+            claims.add_locks(chain, true, Owner::GvlHolder);
             claims.add_pools(chain, false);
-            claims.add_locks(chain, false);
+            claims.add_locks(chain, false, Owner::GvlHolder);
         }
         claims
     }
@@ -107,17 +110,22 @@ impl Claims {
     }
 
     #[inline]
-    unsafe fn add_locks(&mut self, chain: CallChain, contended: bool) {
-        // SAFETY: as the caller promised.
-        let locks = unsafe { RbMutex::held_in_thread(chain.fiber) }
-            .filter(|lock| lock.has_waiters() == contended)
-            .filter(|lock| chain.fibers().any(|fiber| lock.is_held_by(fiber)));
+    unsafe fn add_locks(&mut self, chain: CallChain, contended: bool, guard: Owner) {
         let claim = if contended {
             Claim::HoldsContended
         } else {
             Claim::Holds
         };
-        self.extend(locks.map(|lock| claim(Resource::lock(lock.address()))));
+        // SAFETY: as the caller promised. The sampler has installed the guard, and the closure owns
+        // nothing. What it found before a fault still holds.
+        unsafe {
+            fault_guard::attempt(guard, || {
+                let locks = RbMutex::held_in_thread(chain.fiber)
+                    .filter(|lock| lock.has_waiters() == contended)
+                    .filter(|lock| chain.fibers().any(|fiber| lock.is_held_by(fiber)));
+                self.extend(locks.map(|lock| claim(Resource::lock(lock.address()))));
+            })
+        };
     }
 
     unsafe fn add_pools(&mut self, chain: CallChain, for_thread: bool) {
@@ -184,6 +192,13 @@ pub unsafe fn find_awaited_pool(fiber: Fiber, depth: usize) -> Option<Resource> 
         }
     }
     Some(resource(object, pool))
+}
+
+/// A thread that is a signal target reads its own locks. Any other's are read at a stop.
+fn guard_for(thread: &ThreadState) -> Owner {
+    thread
+        .target()
+        .map_or(Owner::GvlHolder, Owner::SignalTarget)
 }
 
 fn resource(object: VALUE, pool: Pool) -> Resource {

@@ -5,8 +5,8 @@
 
 use super::session::{Session, SessionId, Settings, ThreadFilter};
 use super::{
-    ACTIVE, CLOCK, RING, TARGETS, allocation_hook, claims, cpu_timers, events, fibers, gc_hook,
-    gvl_hook, is_active, job, labels, registry, signal_driver, thread_hook, threads, unwinding,
+    ACTIVE, CLOCK, RING, TARGETS, allocation_hook, claims, cpu_timers, events, gc_hook, gvl_hook,
+    is_active, job, labels, registry, signal_driver, suspensions, thread_hook, threads, unwinding,
 };
 use crate::vm::thread::RubyThread;
 use crate::vm::{error, gc, hooks, pool, ractor};
@@ -149,7 +149,7 @@ pub fn stop_if_unused(ruby: &Ruby) -> Result<(), Error> {
         thread_hook::HOOK.remove(ruby);
         registry::lock().remove_all_threads();
         claims::forget_pools();
-        fibers::forget_all();
+        *suspensions::lock() = Default::default();
     }
     Ok(())
 }
@@ -166,10 +166,15 @@ pub fn stop(
     if samples_allocations && !allocation_hook::is_called(ruby) {
         registry::lock().note_lost_hooks();
     }
+    suspensions::forget_freed(ruby);
     read_cpu_clock(ruby);
     let end = || {
         let now = os::now();
-        (now, registry::lock().stop(ruby, id, now, next_stacks))
+        // SAFETY: since `forget_freed`, this thread has neither allocated a Ruby object nor let
+        // another Ractor stop it.
+        (now, unsafe {
+            registry::lock().stop(ruby, id, now, next_stacks)
+        })
     };
     let ended = match threads::current(ruby) {
         Some(state) => state.excluding_handler(end),

@@ -4,62 +4,27 @@
 //! Runs with the main Ractor's GVL. Must not allocate Ruby objects.
 
 use super::CLOCK;
-use super::call_chain::{self, CallChain};
+use super::call_chain::CallChain;
 use super::claims::{self, Claims};
 use super::events::{self, IfFull};
 use super::stack_sampler::StackSampler;
+use super::suspensions::{self, Suspension};
 use super::threads::ruby_thread;
 use crate::vm::VALUE;
 use crate::vm::internals::control_frame::ControlFrames;
 use crate::vm::internals::fiber::Fiber;
 use crate::vm::walk::Walk;
-use rustc_hash::FxHashMap;
-use std::sync::{LazyLock, Mutex, MutexGuard};
-use vernier_rs_core::memory::Grow;
-use vernier_rs_core::profile::{LabelsId, State};
+use vernier_rs_core::profile::LabelsId;
 use vernier_rs_core::record::Position;
 use vernier_rs_core::record::event::{Event, Serial, Ticks};
 use vernier_rs_core::record::thread_state::{Callers, ThreadState};
 use vernier_rs_core::stack_table::Frames;
-use vernier_rs_core::{MILLISECOND, Nanos, os, panic};
+use vernier_rs_core::{MILLISECOND, Nanos, os};
 
 /// A fiber that keeps its thread for this long has held up the event loop.
 const LONG_TURN: Nanos = 10 * MILLISECOND;
 /// How many frames there may be between a scheduler's own and the switch.
 const SELECTOR_DEPTH: usize = 16;
-
-/// By the fiber's address. It is locked only with the GVL, so no fork finds it held, and never
-/// before the registry.
-static SUSPENDED: LazyLock<Mutex<FxHashMap<u64, Suspension>>> = LazyLock::new(Mutex::default);
-
-#[derive(Clone, Copy)]
-struct Suspension {
-    thread: &'static ThreadState,
-    serial: Serial,
-    since: (Nanos, Position),
-    labels: LabelsId,
-    callers: Callers,
-}
-
-impl Suspension {
-    /// Once it isn't, its fibers are no longer pinned.
-    fn is_of_living_thread(&self) -> bool {
-        self.thread.object().is_some() && self.thread.serial() == self.serial
-    }
-
-    fn ticks(&self, (now, position): (Nanos, Position)) -> Ticks {
-        Ticks {
-            state: State::Blocked,
-            seen: (self.since.0, now.max(self.since.0)),
-            from: self.since.1,
-            until: position.max(self.since.1),
-        }
-    }
-}
-
-fn suspended() -> MutexGuard<'static, FxHashMap<u64, Suspension>> {
-    panic::lock(&SUSPENDED)
-}
 
 /// Begins to follow a thread of the main Ractor, unless it is followed already.
 ///
@@ -87,8 +52,7 @@ pub unsafe fn adopt(
     since: (Nanos, Position),
     labels: LabelsId,
 ) {
-    let is_new = thread.fibers.current.get() != fiber.address()
-        && !suspended().contains_key(&fiber.address());
+    let is_new = thread.fibers.current.get() != fiber.address() && !suspensions::lock().has(fiber);
     if is_new {
         let callers = Callers::default();
         // SAFETY: as the caller promised.
@@ -153,7 +117,9 @@ unsafe fn suspend(
     labels: LabelsId,
 ) {
     // SAFETY: the fiber is alive, and doesn't run.
-    let Some(depth) = (unsafe { scheduler_depth(chain.fiber) }) else {
+    let Some((depth, fingerprint)) =
+        (unsafe { scheduler_depth(chain.fiber).zip(fingerprint(chain.fiber)) })
+    else {
         return;
     };
     // SAFETY: the same, and the GVL is held.
@@ -164,11 +130,9 @@ unsafe fn suspend(
         since,
         labels,
         callers: chain.callers,
+        fingerprint,
     };
-    let mut all = suspended();
-    all.make_room(1);
-    all.insert(chain.fiber.address(), suspension);
-    thread.fibers.suspended.increment();
+    suspensions::lock().insert(chain.fiber, suspension);
 }
 
 /// Reports the wait that has ended, and gives the fiber its callers back.
@@ -178,12 +142,10 @@ unsafe fn resume(
     sampler: &mut StackSampler,
     now: (Nanos, Position),
 ) {
-    let removed = suspended().remove(&chain.fiber.address());
-    let Some(suspension) = removed.filter(Suspension::is_of_living_thread) else {
+    let Some(suspension) = suspensions::lock().remove(chain.fiber) else {
         return;
     };
     let (state, ticks) = (&thread.fibers, suspension.ticks(now));
-    state.suspended.set(state.suspended.get().saturating_sub(1));
     chain.callers = suspension.callers;
     let total = state.pick_wait(ticks.seen.1 - ticks.seen.0, now.0, CLOCK.interval());
     if let Some(walk) = sampler.buffer().filter(|_| total.is_some() || ticks.any()) {
@@ -198,25 +160,24 @@ unsafe fn resume(
 ///
 /// # Safety
 ///
-/// The caller must hold the main Ractor's GVL, outside a collection.
+/// The caller must hold the main Ractor's GVL, and there must have been no collection since
+/// [`suspensions::forget_freed`].
 pub unsafe fn describe_suspended(
     now: (Nanos, Position),
     walk: &mut Walk,
     is_wanted: impl Fn(VALUE) -> bool,
     mut record: impl FnMut(Serial, Event, Frames),
 ) {
-    for (&address, suspension) in suspended()
-        .iter()
-        .filter(|(_, each)| each.is_of_living_thread())
-    {
-        let is_suspended = suspension.thread.fibers.current.get() != address;
+    let suspensions = suspensions::lock();
+    // SAFETY: as the caller promised.
+    for (fiber, suspension) in unsafe { suspensions.fibers() } {
+        let is_suspended = suspension.thread.fibers.current.get() != fiber.address();
         if is_suspended && suspension.thread.object().is_some_and(&is_wanted) {
-            let ticks = suspension.ticks(now);
+            let (ticks, callers) = (suspension.ticks(now), suspension.callers);
             let total = Some(ticks.seen.1 - ticks.seen.0);
             let record = |event, frames: Frames| record(suspension.serial, event, frames);
-            // SAFETY: as the caller promised, and the fibers are pinned.
+            // SAFETY: the same, and its callers are pinned.
             unsafe {
-                let (fiber, callers) = (Fiber::at(address), suspension.callers);
                 describe(
                     CallChain { fiber, callers },
                     suspension,
@@ -224,8 +185,8 @@ pub unsafe fn describe_suspended(
                     total,
                     walk,
                     record,
-                );
-            }
+                )
+            };
         }
     }
 }
@@ -242,6 +203,7 @@ unsafe fn describe(
 ) -> Option<()> {
     // SAFETY: the chain's fibers are alive and don't run, and the GVL is held.
     let (hidden, claims) = unsafe {
+        fingerprint(chain.fiber).filter(|&now| now == suspension.fingerprint)?;
         let depth = scheduler_depth(chain.fiber)?;
         let claims = if ticks.any() {
             Claims::of_suspended(chain, depth)
@@ -288,27 +250,8 @@ unsafe fn scheduler_depth(fiber: Fiber) -> Option<usize> {
     Some(first + 1 + receivers.take_while(|&object| object == scheduler).count())
 }
 
-/// Calls `work` with the labels of each fiber that is suspended.
-pub fn each_labels(work: impl FnMut(LabelsId)) {
-    suspended()
-        .values()
-        .map(|suspension| suspension.labels)
-        .for_each(work);
-}
-
-/// Adds the suspended fibers to `words`, and forgets those that won't resume. For marking.
-pub fn add_references(words: &mut Vec<VALUE>) {
-    let mut all = suspended();
-    // SAFETY: a fiber of a living thread has been pinned since it was suspended.
-    unsafe {
-        all.retain(|&address, each| each.is_of_living_thread() && !Fiber::at(address).has_ended());
-        for (&address, suspension) in all.iter() {
-            words.extend(call_chain::references(address, suspension.callers));
-        }
-    }
-}
-
-/// For when the sampler is turned off.
-pub fn forget_all() {
-    *suspended() = FxHashMap::default();
+/// Tells one wait of a fiber from another.
+unsafe fn fingerprint(fiber: Fiber) -> Option<u64> {
+    // SAFETY: the fiber is alive, and doesn't run.
+    Some(unsafe { ControlFrames::of(fiber) }?.fingerprint(SELECTOR_DEPTH))
 }

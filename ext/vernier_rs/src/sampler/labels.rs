@@ -1,7 +1,7 @@
 //! The sets of labels that threads have had. A thread's state holds the id of its present one.
 
 use super::call_chain::CallChain;
-use super::{fibers, is_active, registry, threads};
+use super::{is_active, registry, suspensions, threads};
 use crate::vm::VALUE;
 use magnus::Ruby;
 use std::sync::{LazyLock, Mutex, MutexGuard};
@@ -36,7 +36,9 @@ pub fn free_unused() {
             registry
                 .states()
                 .for_each(|state| table.renew(state.labels(), now));
-            fibers::each_labels(|labels| table.renew(labels, now));
+            suspensions::lock()
+                .labels()
+                .for_each(|labels| table.renew(labels, now));
             table.forget_before(oldest);
         }
         None if !is_active() => *table = LiveLabels::default(),

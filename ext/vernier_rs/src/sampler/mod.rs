@@ -26,6 +26,7 @@ mod registry;
 mod session;
 mod signal_driver;
 mod stack_sampler;
+mod suspensions;
 mod thread_hook;
 mod threads;
 mod unwinding;

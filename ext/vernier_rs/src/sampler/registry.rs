@@ -4,7 +4,7 @@
 //! and the GVL hook take it too. It is taken before any stack table's. The handler never takes it.
 
 use super::session::{Session, SessionId, ThreadFilter, Unreported};
-use super::{CLOCK, RING, allocation_hook, call_chain, claims, cpu_timers, fibers};
+use super::{CLOCK, RING, allocation_hook, call_chain, claims, cpu_timers, suspensions};
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
 use crate::vm::{VALUE, frames, gc};
@@ -87,7 +87,11 @@ impl Registry {
 
     /// Ends a session's recording. Given a stack table, returns another that takes over at the same
     /// instant. The caller holds the main Ractor's GVL, with the handler kept out.
-    pub fn stop(
+    ///
+    /// # Safety
+    ///
+    /// There must have been no collection since [`suspensions::forget_freed`].
+    pub unsafe fn stop(
         &mut self,
         ruby: &Ruby,
         id: SessionId,
@@ -102,7 +106,8 @@ impl Registry {
         self.drain();
         let mut session = take(&mut self.running, id)?;
         let walk = self.walk.get_or_insert_with(Walk::boxed);
-        session.close_fibers(ruby, (now, position), walk);
+        // SAFETY: as the caller promised.
+        unsafe { session.close_fibers(ruby, (now, position), walk) };
         for rest in &unreported {
             session.close(ruby, rest, walk);
         }
@@ -275,7 +280,7 @@ impl Registry {
             // SAFETY: they have been pinned here since they were seen.
             words.extend(unsafe { call_chain::references(fibers.current.get(), fibers.callers()) });
         }
-        fibers::add_references(&mut words);
+        suspensions::lock().add_references(&mut words);
         words.extend(claims::pools());
         if self.began.is_some() {
             if RING.used() > MAX_PINNED_UNREAD

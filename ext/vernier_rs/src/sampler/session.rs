@@ -129,7 +129,11 @@ impl Session {
     }
 
     /// Records the waits of the fibers that are still suspended. It comes before [`Self::close`].
-    pub fn close_fibers(&mut self, _ruby: &Ruby, now: (Nanos, Position), walk: &mut Walk) {
+    ///
+    /// # Safety
+    ///
+    /// As for [`fibers::describe_suspended`].
+    pub unsafe fn close_fibers(&mut self, _ruby: &Ruby, now: (Nanos, Position), walk: &mut Walk) {
         let (filter, mut stacks) = (self.thread_filter.as_ref(), lock(&self.stacks));
         let is_wanted = |thread| {
             !self.settings.options.by_cpu && filter.is_none_or(|filter| filter.contains(&thread))
@@ -137,7 +141,7 @@ impl Session {
         let record = |serial, event, frames: Frames| {
             self.timeline.record(serial, &event, frames, &mut stacks)
         };
-        // SAFETY: `ruby` shows that the caller has the GVL, outside a collection.
+        // SAFETY: as the caller promised.
         unsafe { fibers::describe_suspended(now, walk, is_wanted, record) };
     }
 

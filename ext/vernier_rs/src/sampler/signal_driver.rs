@@ -31,6 +31,7 @@ pub fn lock() -> MutexGuard<'static, SignalDriver> {
 impl SignalDriver {
     /// Starts ticking, or goes on with other settings.
     pub fn run(&mut self, interval: Nanos, wants_signals: bool) -> io::Result<()> {
+        fault_guard::install();
         if wants_signals != self.wants_signals {
             self.wants_signals = wants_signals;
             self.update_handlers();

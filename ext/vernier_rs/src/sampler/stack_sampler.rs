@@ -250,5 +250,5 @@ unsafe fn claims_in(thread: &ThreadState, ticks: &Ticks) -> Claims {
         job::request_run();
     }
     // SAFETY: as the caller promised.
-    unsafe { CallChain::of(thread).map(|chain| Claims::of_running(chain)) }.unwrap_or_default()
+    unsafe { Claims::of_running(thread) }
 }

@@ -1,4 +1,4 @@
-//! Survives a fault in a stack walk.
+//! Survives a fault in a stack walk, or in a thread's list of mutexes.
 //!
 //! While `vm_make_env_each` moves a frame's locals to the heap, walking that frame follows a wild
 //! pointer (<https://github.com/ruby/ruby/pull/16615>), and a signal can land there. The fault

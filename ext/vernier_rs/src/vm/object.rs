@@ -6,6 +6,7 @@ use super::text::to_text;
 use magnus::rb_sys::{AsRawValue, FromRawValue, protect};
 use magnus::{Error, RClass, RString, Ruby, TryConvert, Value};
 use rb_sys::ruby_value_type::{RUBY_T_ICLASS, RUBY_T_IMEMO, RUBY_T_NODE, RUBY_T_ZOMBIE};
+use std::ffi::CStr;
 use std::sync::Arc;
 
 /// An object's class, past any singleton class, and its size as `ObjectSpace.memsize_of` gives it.
@@ -40,4 +41,21 @@ pub fn class_name(ruby: &Ruby, class: Value) -> Result<Arc<str>, Error> {
     let path = protect(|| unsafe { rb_sys::rb_class_path(class.as_raw()) })
         .map(|path| unsafe { Value::from_raw(path) })?;
     Ok(to_text(ruby, RString::try_convert(path)?)?.into())
+}
+
+/// The data of `object`, if its type has that name. Signal-safe.
+///
+/// # Safety
+///
+/// `object` must be alive, and not being moved.
+#[inline]
+pub unsafe fn typed_data<T>(object: VALUE, name: &CStr) -> Option<*const T> {
+    // SAFETY: the object is alive, and each step reads only what the one before found it to have.
+    unsafe {
+        let is_it = rb_sys::RB_TYPE_P(object, rb_sys::ruby_value_type::RUBY_T_DATA)
+            && rb_sys::RTYPEDDATA_P(object)
+            && CStr::from_ptr((*rb_sys::RTYPEDDATA_TYPE(object)).wrap_struct_name) == name;
+        let data = is_it.then(|| rb_sys::RTYPEDDATA_GET_DATA(object).cast_const().cast::<T>());
+        data.filter(|data| !data.is_null())
+    }
 }

@@ -105,6 +105,18 @@ impl ControlFrames {
         frames.map(|cfp| cfp.self_)
     }
 
+    /// A hash of the depth, and of where the innermost `count` frames are in their code.
+    #[inline]
+    pub fn fingerprint(&self, count: usize) -> u64 {
+        let frames = (0..self.len)
+            .rev()
+            .take(count)
+            .filter_map(|index| self.frame(index));
+        frames.fold(self.len as u64, |hash, cfp| {
+            hash.rotate_left(5).wrapping_add(cfp.pc)
+        })
+    }
+
     /// How many of the innermost `count` frames the VM's walk reports.
     pub fn reported_among(&self, count: usize) -> usize {
         let frames = (0..self.len)

@@ -1,6 +1,7 @@
 //! Threads (`vm_core.h`) and their fibers (`cont.c`). Signal-safe.
 
 use crate::vm::VALUE;
+use crate::vm::object::typed_data;
 use crate::vm::thread::RubyThread;
 use vernier_rs_core::record::RelaxedU64;
 
@@ -76,21 +77,25 @@ impl Fiber {
         (th.self_ == thread.value() && !th.ec.is_null()).then_some(Self(th.ec))
     }
 
-    /// None if it hasn't been initialized.
+    /// None unless it is a `Fiber` that has been initialized.
     ///
     /// # Safety
     ///
-    /// `object` must be a `Fiber` that is alive, and [`probe`] must have passed.
+    /// `object` must be alive, and [`probe`] must have passed.
+    #[inline]
     pub unsafe fn of(object: VALUE) -> Option<Self> {
         // SAFETY: as the caller promised.
-        let fiber = unsafe { rb_sys::RTYPEDDATA_GET_DATA(object) };
-        let ec = fiber.wrapping_byte_add(SAVED_EC_OFFSET.get() as usize);
-        (!fiber.is_null()).then_some(Self(ec.cast()))
+        let fiber = unsafe { typed_data::<RbFiber>(object, c"fiber") }?;
+        Some(Self(
+            fiber
+                .wrapping_byte_add(SAVED_EC_OFFSET.get() as usize)
+                .cast(),
+        ))
     }
 
     /// # Safety
     ///
-    /// `address` must be from [`Self::address`], of a fiber that has been pinned since.
+    /// `address` must be from [`Self::address`], of a fiber that is still alive.
     #[inline]
     pub unsafe fn at(address: u64) -> Self {
         Self(address as *const _)

@@ -3,7 +3,7 @@
 
 use super::fiber::Fiber;
 use crate::vm::VALUE;
-use std::ffi::CStr;
+use crate::vm::object::typed_data;
 use vernier_rs_core::record::RelaxedU64;
 
 /// A thread's list of mutexes is followed no further. Those of all its fibers are in it.
@@ -16,7 +16,7 @@ static KEEPING_WORD: RelaxedU64 = RelaxedU64::new(0);
 /// owner's thread before it.
 static NEXT_WORD: RelaxedU64 = RelaxedU64::new(0);
 
-/// An `rb_mutex_t` that is alive for as long as this is used.
+/// An `rb_mutex_t` that is alive for as long as this is used, or is read under a fault guard.
 #[derive(Clone, Copy)]
 pub struct RbMutex(*const u64);
 
@@ -46,8 +46,10 @@ impl RbMutex {
         unsafe { Self::of(fiber.thread_word(KEEPING_WORD.get() as usize - 1)) }
     }
 
-    /// Those that any fiber of this one's thread has, the latest first. A mutex leaves the list
-    /// before it is freed, and each step of a change leaves only living ones in it.
+    /// Those that any fiber of this one's thread has, the latest first.
+    ///
+    /// Going through them needs a fault guard. `rb_threadptr_unlock_all_locking_mutexes` leaves
+    /// `next_mutex` set, so the list of a mutex's next owner can lead into freed memory.
     #[inline]
     pub unsafe fn held_in_thread(fiber: Fiber) -> impl Iterator<Item = Self> {
         let at = |address: u64| (address != 0).then_some(Self(address as *const u64));
@@ -73,7 +75,7 @@ impl RbMutex {
 
     /// For an index up to 3.
     fn word(self, index: u64) -> u64 {
-        // SAFETY: the mutex is alive, and has four words at the least.
+        // SAFETY: by this type's contract, and a mutex has four words at the least.
         unsafe { self.0.add(index as usize).read_volatile() }
     }
 }
@@ -90,19 +92,6 @@ pub unsafe fn may_wait_on_condition(object: VALUE) -> bool {
     [c"mutex", c"condvar"]
         .into_iter()
         .any(|name| unsafe { typed_data::<()>(object, name) }.is_some())
-}
-
-/// The data of `object`, if its type has that name.
-#[inline]
-unsafe fn typed_data<T>(object: VALUE, name: &CStr) -> Option<*const T> {
-    // SAFETY: the object is alive, and each step reads only what the one before found it to have.
-    unsafe {
-        let is_it = rb_sys::RB_TYPE_P(object, rb_sys::ruby_value_type::RUBY_T_DATA)
-            && rb_sys::RTYPEDDATA_P(object)
-            && CStr::from_ptr((*rb_sys::RTYPEDDATA_TYPE(object)).wrap_struct_name) == name;
-        let data = is_it.then(|| rb_sys::RTYPEDDATA_GET_DATA(object).cast_const().cast::<T>());
-        data.filter(|data| !data.is_null())
-    }
 }
 
 /// Checks these layouts, and finds the offsets.

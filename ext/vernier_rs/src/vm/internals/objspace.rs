@@ -2,12 +2,17 @@
 
 use crate::vm::VALUE;
 use magnus::Ruby;
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem;
 
 unsafe extern "C" {
     /// What `ObjectSpace.memsize_of` gives.
     pub fn rb_obj_memsize_of(object: VALUE) -> usize;
+
+    fn rb_objspace_each_objects(
+        visit_page: unsafe extern "C" fn(*mut c_void, *mut c_void, usize, *mut c_void) -> c_int,
+        data: *mut c_void,
+    );
 
     fn rb_objspace_reachable_objects_from(
         object: VALUE,
@@ -49,6 +54,30 @@ pub fn with_vm_lock<T>(_ruby: &Ruby, work: impl FnOnce() -> T) -> T {
         rb_objspace_reachable_objects_from(rb_sys::rb_mComparable, visit, (&raw mut once).cast())
     };
     outcome.expect("a module refers to its name")
+}
+
+/// Finishes any collection that is under way, and then calls `visit` with every living object,
+/// hidden ones too. `visit` must not allocate a Ruby object, raise or panic.
+pub fn each_object<F: FnMut(VALUE)>(_ruby: &Ruby, mut visit: F) {
+    unsafe extern "C" fn visit_page<F: FnMut(VALUE)>(
+        start: *mut c_void,
+        end: *mut c_void,
+        stride: usize,
+        visit: *mut c_void,
+    ) -> c_int {
+        for slot in (start as VALUE..end as VALUE).step_by(stride) {
+            // SAFETY: a slot begins with its flags, which are zero if it is free, and `visit` is
+            // the `F` below.
+            unsafe {
+                if *(slot as *const VALUE) != 0 {
+                    (*visit.cast::<F>())(slot);
+                }
+            }
+        }
+        0
+    }
+    // SAFETY: the GVL is held, and this isn't inside a collection.
+    unsafe { rb_objspace_each_objects(visit_page::<F>, (&raw mut visit).cast()) };
 }
 
 /// What has been given to `at_exit` and has yet to run, in the order that it will. The list is
