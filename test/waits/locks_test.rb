@@ -139,6 +139,13 @@ class LocksTest < ProfilerTest
     assert_operator held_share(waits, "#slow_io") * seconds_of(waits), :>, 0.95 * 0.45
   end
 
+  def test_a_saved_files_spans_are_read_by_every_release
+    result = VernierRs::Result.load("#{ROOT}/test/fixtures/v1-waits.json")
+
+    assert_equal 1, held_share(waits_under(result, "#take"), "#hold").round(1)
+    assert_equal [:sleep, { job: "a" }], waits_under(result, "#nap").first.values_at(:kind, :labels)
+  end
+
   def test_pprof_has_the_kind_and_the_holder_as_labels
     result, = profile_waiter { slow_io }
     File.binwrite(path("lock.pb.gz"), result.to_pprof)
