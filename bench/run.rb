@@ -2,8 +2,8 @@
 
 # Prints the benchmark's tables:
 #
-#   ruby bench/run.rb [truth] [cost] [writing] [heap] [view] [middleware] [flushing] [shop]
-#                     [endurance]
+#   ruby bench/run.rb [truth] [cost] [writing] [heap] [holders] [view] [middleware]
+#                     [flushing] [shop] [endurance]
 #
 # docs/performance.md explains the method.
 
@@ -12,6 +12,7 @@ require_relative "support/cost_table"
 require_relative "support/endurance_table"
 require_relative "support/flushing_table"
 require_relative "support/heap_table"
+require_relative "support/holders_table"
 require_relative "support/middleware_table"
 require_relative "support/shop_table"
 require_relative "support/truth_table"
@@ -19,7 +20,8 @@ require_relative "support/view_table"
 require_relative "support/writing_table"
 
 tables = { "truth" => Bench::TruthTable, "cost" => Bench::CostTable,
-           "writing" => Bench::WritingTable, "heap" => Bench::HeapTable, "view" => Bench::ViewTable,
+           "writing" => Bench::WritingTable, "heap" => Bench::HeapTable,
+           "holders" => Bench::HoldersTable, "view" => Bench::ViewTable,
            "middleware" => Bench::MiddlewareTable, "flushing" => Bench::FlushingTable,
            "shop" => Bench::ShopTable, "endurance" => Bench::EnduranceTable }
 unknown = ARGV - tables.keys

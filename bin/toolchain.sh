@@ -76,9 +76,10 @@ from_debian() {
   echo "$*" >"$folder/.complete"
 }
 
-# The frameworks that the tests run against. Without apt, they use the installed gems.
+# The frameworks that the tests run against, and jemalloc. Without apt, they use the installed gems.
 need_frameworks() {
   has apt-get || return 0
+  compgen -G '/usr/lib/*/libjemalloc.so.2' >/dev/null || from_apt libjemalloc2
   from_debian rack2 bookworm ruby-rack
   from_debian rails trixie ruby-{rack,activesupport,activejob,globalid,concurrent,connection-pool,i18n,tzinfo,sidekiq,redis-client} \
     ruby-{activemodel,activerecord}

@@ -4,6 +4,7 @@ require_relative "vernier_rs/version"
 require_relative "vernier_rs/error"
 require_relative "vernier_rs/native"
 require_relative "vernier_rs/collector"
+require_relative "vernier_rs/heap_snapshot"
 require_relative "vernier_rs/heap_tracker"
 require_relative "vernier_rs/memory_leak_detector"
 
@@ -58,6 +59,12 @@ module VernierRs
 
     # Profiles the objects that the block allocates and that are still alive after it.
     def trace_retained(**options, &) = profile(**options, mode: :retained, &)
+
+    # A Result of who holds each object that is alive now. A forked child does the work, so other
+    # threads are paused only for the fork.
+    def heap_snapshot(out: nil, format: nil, metadata: nil)
+      HeapSnapshot.take(out:, format:, metadata:)
+    end
 
     # Starts the one profile that stop_profile ends. For more at a time, use Collector.
     def start_profile(mode: :wall, **options)

@@ -12,7 +12,7 @@ class Hazards
 
   ANYWHERE = %i[escape_blocks collect evaluate switch_fibers overflow recurse hand_over retrap
                 profile abandon fail_to_exec pause track_heap label compute_without_gvl
-                flush].freeze
+                flush snapshot_heap].freeze
   SIGNALLING = %i[signal spawn_programs fork_child replace_child].freeze
 
   # Before 4.0, Ruby hangs if two threads wait for Ractors at once.
@@ -172,6 +172,14 @@ class Hazards
       send(pick(*@menu - %i[track_heap recurse overflow]))
       unless_blamed_on_ractors { collector.snapshot.by_class }
     end
+  end
+
+  def snapshot_heap
+    return unless RUBY_PLATFORM.include?("linux")
+
+    result = VernierRs.heap_snapshot(out: pick(nil, @out))
+    held = result.holders.sum { |holder| holder[:bytes] }
+    raise "#{held} bytes are held, of #{result.total_bytes}" if held > result.total_bytes
   end
 
   def abandon = VernierRs::Collector.new(:wall, interval: 5000).start

@@ -11,12 +11,12 @@ compile_error!("vernier_rs needs a 64-bit platform");
 pub mod analysis;
 pub mod atomic_file;
 pub mod format;
+pub mod heap_graph;
 pub mod memory;
 pub mod native;
 pub mod os;
 pub mod panic;
 pub mod profile;
-
 pub mod query;
 pub mod record;
 pub mod report;

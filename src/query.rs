@@ -1,8 +1,10 @@
 //! The answers that Ruby's `Result` gives, as plain data.
 
-use crate::analysis::{self, Breakdown, Filter, Grouping, Holder, Row, Selection, Unit, Wait};
+use crate::analysis::{
+    self, Breakdown, Filter, Grouping, Holder, Row, Selection, Suspect, Unit, Wait,
+};
 use crate::memory;
-use crate::profile::{Datum, LabelSet, Profile, State};
+use crate::profile::{Datum, HeapNote, LabelSet, Profile, State};
 use std::collections::BTreeMap;
 
 /// What `Result#meta` and its simplest readers are made from.
@@ -110,6 +112,56 @@ fn holder_row(profile: &Profile, holder: Option<Holder>, seconds: f64) -> Datum 
         ("labels", labels(&profile.labels[set])),
         ("seconds", Datum::Float(seconds)),
     ])
+}
+
+/// The leak suspects of a heap snapshot.
+pub fn heap_holders(profile: &Profile) -> Datum {
+    let markers = profile.threads.iter().flat_map(|thread| &thread.markers);
+    let has_sites = markers
+        .filter_map(HeapNote::of)
+        .any(|(note, ..)| matches!(note, HeapNote::AllocatedAt(..)));
+    let row = |suspect: Suspect| {
+        let words = suspect
+            .path
+            .iter()
+            .flat_map(|step| step.name.into_iter().chain([step.class]));
+        let classes = suspect
+            .classes
+            .iter()
+            .map(|&(name, bytes)| (name.to_owned().into(), rounded(bytes)));
+        let mut row = Datum::fields([
+            (
+                "path",
+                Datum::List(memory::collect(words.map(|word| word.to_owned().into()))),
+            ),
+            ("bytes", rounded(suspect.total().amount)),
+            ("objects", rounded(suspect.total().objects)),
+            ("classes", Datum::Map(memory::collect(classes))),
+        ]);
+        let sites = suspect.sites.iter().map(|&((file, line), bytes)| {
+            Datum::fields([
+                ("file", file.to_owned().into()),
+                ("line", Datum::Integer(line.into())),
+                ("bytes", rounded(bytes)),
+            ])
+        });
+        if has_sites {
+            row.set("allocated_at", Datum::List(memory::collect(sites)));
+        }
+        row
+    };
+    let objects = Selection::objects(profile, &Filter::default());
+    Datum::List(memory::collect(
+        analysis::suspects(&objects).into_iter().map(row),
+    ))
+}
+
+/// Nil if the profile has no account of RSS.
+pub fn memory_account(profile: &Profile) -> Datum {
+    profile.meta.memory.map_or(Datum::Nil, |account| {
+        let parts = account.parts().map(|(key, _, bytes)| (key, bytes.into()));
+        Datum::fields([("rss", account.rss.into())].into_iter().chain(parts))
+    })
 }
 
 /// By the class's name, its objects and bytes.

@@ -1,6 +1,6 @@
 //! A list with no row in it twice.
 
-use crate::memory::Grow;
+use crate::memory::{self, Grow};
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 use std::ops::Deref;
@@ -60,4 +60,21 @@ impl<T> IntoIterator for Rows<T> {
     fn into_iter(self) -> Self::IntoIter {
         self.rows.into_iter()
     }
+}
+
+/// Sums by key. Equal sums keep the order in which their keys came.
+pub fn largest_first<K: Clone + Eq + Hash>(
+    parts: impl IntoIterator<Item = (K, f64)>,
+) -> Vec<(K, f64)> {
+    let (mut keys, mut sums) = (Rows::default(), Vec::new());
+    for (key, amount) in parts {
+        match sums.get_mut(keys.index(key) as usize) {
+            Some(sum) => *sum += amount,
+            None => memory::push(&mut sums, amount),
+        }
+    }
+    let mut rows = memory::collect(keys.into_iter().zip(sums));
+    memory::require(size_of_val(&*rows));
+    rows.sort_by(|a, b| b.1.total_cmp(&a.1));
+    rows
 }

@@ -69,6 +69,17 @@ module Bench
       end
     end
 
+    # The longest gap that another thread sees between two short sleeps, during the block.
+    def longest_pause
+      done = false
+      longest = 0
+      watcher = Thread.new { longest = [longest, timed { sleep 0.0002 }].max until done }
+      sleep 0.01
+      yield
+      done = true
+      watcher.join && longest
+    end
+
     def park(count)
       threads = Array.new(count) { Thread.new { nested(95) { sleep } } }
       Thread.pass until threads.all?(&:stop?)

@@ -11,21 +11,10 @@ count = Integer(ARGV.first)
 work = Bench::Work
 fill = -> { Array.new(count) { |index| index.even? ? Object.new : "item #{index}" } }
 
-# The longest gap that a thread sees between two short sleeps.
-pause_of = lambda do |&action|
-  done = false
-  longest = 0
-  watcher = Thread.new { longest = [longest, work.timed { sleep 0.0002 }].max until done }
-  sleep 0.01
-  action.call
-  done = true
-  watcher.join && longest
-end
-
 pauses = [true, false].map do |gc|
   pause = nil
   VernierRs.trace_retained(gc:) do |collector|
-    fill.call.tap { pause = pause_of.call { collector.snapshot } }
+    fill.call.tap { pause = work.longest_pause { collector.snapshot } }
   end
   pause
 end

@@ -75,18 +75,31 @@ module VernierRs
       self
     end
 
-    # The bytes that survived, in retained mode, or that were allocated. Estimated, if objects were
-    # sampled.
+    # The bytes that are alive, in a profile of memory, or that were allocated. Estimated, if
+    # objects were sampled.
     def total_bytes
-      meta[:mode] == :retained ? total_weights : by_class.each_value.sum { |total| total[:bytes] }
+      of_memory? ? total_weights : by_class.each_value.sum { |total| total[:bytes] }
     end
 
     # The same by class, largest first: <tt>{"String" => {objects:, bytes:}}</tt>.
     def by_class
-      has_objects = meta[:mode] == :retained || meta[:allocation_interval]&.positive? || objects?
+      has_objects = of_memory? || meta[:allocation_interval]&.positive? || objects?
       return class_totals if has_objects
 
       raise Error, "this profile has no objects: use mode: :retained, or allocation_interval:"
+    end
+
+    # The places in a heap snapshot where memory gathers, largest first, and none inside another:
+    # <tt>{path:, bytes:, objects:, classes:}</tt>, and beside a retained collector, +allocated_at+.
+    def holders
+      need_mode("holders", %i[heap])
+      heap_holders
+    end
+
+    # RSS in bytes, and its parts, which add up to it.
+    def memory
+      need_mode("memory", %i[heap retained])
+      memory_account or raise Error, "this profile has no account of RSS"
     end
 
     def elapsed_seconds = (end_time - started_at) / 1e9
@@ -157,6 +170,8 @@ module VernierRs
 
     # For the extension: what a Result of a part of this one is made with.
     def arguments_for_part = [*annotations, [], stack_table]
+
+    def of_memory? = (meta[:mode] in :retained | :heap)
 
     def valid_settings(given)
       settings = Hash.try_convert(given).to_h.slice(*SETTINGS)

@@ -2,9 +2,7 @@
 
 use super::Idleness;
 use crate::memory::{self, Grow};
-use crate::profile::{
-    Detail, LabelSet, LabelsId, Marker, Mode, Profile, Span, SpanKind, State, Thread,
-};
+use crate::profile::{Detail, LabelSet, LabelsId, Marker, Profile, Span, SpanKind, State, Thread};
 use crate::stack_table::{Func, StackId};
 use rustc_hash::FxHashSet;
 use serde::Deserialize;
@@ -147,7 +145,7 @@ impl Filter {
         let (keeps_thread, keeps) = (self.threads(), self.samples(profile));
         let scope = self
             .state
-            .filter(|_| profile.meta.mode != Mode::Retained)
+            .filter(|_| !profile.meta.mode.is_of_memory())
             .unwrap_or(Scope::All);
         let idleness = Idleness::new(profile);
         let narrow = |thread: &Thread| {

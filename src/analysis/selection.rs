@@ -3,7 +3,7 @@
 use super::{Filter, Idleness, Scope, SpanIndex};
 use crate::Nanos;
 use crate::memory::{self, Grow};
-use crate::profile::{LabelsId, Mode, Profile, Sample, State, Thread};
+use crate::profile::{LabelsId, Profile, Sample, State, Thread};
 use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -106,7 +106,7 @@ impl<'a> Selection<'a> {
         filter: &Filter,
         samples: impl Fn(&'a Thread) -> I,
     ) -> Self {
-        if profile.meta.mode == Mode::Retained {
+        if profile.meta.mode.is_of_memory() {
             return Self::objects(profile, filter);
         }
         let (unit, per_weight, per_sample) = match profile.meta.mode.is_timed() {

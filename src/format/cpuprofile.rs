@@ -6,7 +6,7 @@
 use super::thread_heading;
 use crate::analysis::{CallTree, Place};
 use crate::memory;
-use crate::profile::{Mode, Origin, Profile};
+use crate::profile::{Origin, Profile};
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::io::{self, Write};
@@ -33,7 +33,7 @@ struct Node<'a> {
 }
 
 pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
-    let per_weight = if profile.meta.mode == Mode::Retained {
+    let per_weight = if profile.meta.mode.is_of_memory() {
         1000
     } else {
         profile.meta.interval

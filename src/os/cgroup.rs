@@ -1,9 +1,12 @@
-//! The CPU quota of the process's control group, in version 1 or 2. Other systems have none.
+//! The limits of the process's control group, in version 1 or 2. Other systems have none.
 
 use crate::Nanos;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+
+const GROUPS: &str = "/proc/self/cgroup";
+const ROOT: &str = "/sys/fs/cgroup";
 
 #[derive(Debug, PartialEq)]
 pub struct CpuQuota {
@@ -15,37 +18,21 @@ impl CpuQuota {
     /// The tightest one over this process, as it was at the first call.
     pub fn of_process() -> Option<&'static Self> {
         static QUOTA: OnceLock<Option<CpuQuota>> = OnceLock::new();
-        let find = || {
-            let groups = fs::read_to_string("/proc/self/cgroup").ok()?;
-            Self::find(&groups, Path::new("/sys/fs/cgroup"))
-        };
+        let find = || Self::find(&fs::read_to_string(GROUPS).ok()?, Path::new(ROOT));
         QUOTA.get_or_init(find).as_ref()
     }
 
     /// For how long the group has been held back so far, summed over CPUs.
     pub fn throttled(&self) -> Option<Nanos> {
         let statistics = fs::read_to_string(self.folder.join("cpu.stat")).ok()?;
-        statistics
-            .lines()
-            .find_map(|line| match line.split_once(' ')? {
-                ("throttled_time", nanoseconds) => nanoseconds.parse().ok(),
-                ("throttled_usec", microseconds) => {
-                    microseconds.parse::<u64>().ok()?.checked_mul(1000)
-                }
-                _ => None,
-            })
+        entry(&statistics, "throttled_time")
+            .or_else(|| entry(&statistics, "throttled_usec")?.checked_mul(1000))
     }
 
-    /// A container may see only its own group, at the root, so every ancestor is tried.
     fn find(groups: &str, root: &Path) -> Option<Self> {
-        let quotas = groups.lines().filter_map(|line| {
-            let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
-            let has_cpu =
-                controllers.is_empty() || controllers.split(',').any(|name| name == "cpu");
-            let (mount, folders) = (root.join(controllers), Path::new(group).ancestors());
-            has_cpu.then(|| folders.filter_map(move |path| Self::of(mount.join(path))))
-        });
-        quotas.flatten().min_by_key(|quota| quota.millicpus)
+        folders(groups, root, "cpu")
+            .filter_map(Self::of)
+            .min_by_key(|quota| quota.millicpus)
     }
 
     /// Without a quota, the first number is "max" or -1.
@@ -57,6 +44,46 @@ impl CpuQuota {
         let millicpus = quota?.checked_mul(1000)?.checked_div(period?)?;
         Some(Self { millicpus, folder })
     }
+}
+
+/// How far the group is below its tightest limit on memory, counting the file cache that can go.
+pub fn memory_left() -> Option<u64> {
+    let left = |folder: PathBuf| {
+        let read = |names: [&str; 2]| {
+            names
+                .iter()
+                .find_map(|name| fs::read_to_string(folder.join(name)).ok())
+        };
+        let number = |names| read(names)?.trim().parse::<u64>().ok();
+        let limit = number(["memory.max", "memory.limit_in_bytes"])?;
+        let used = number(["memory.current", "memory.usage_in_bytes"])?;
+        let statistics = fs::read_to_string(folder.join("memory.stat")).unwrap_or_default();
+        let cache = entry(&statistics, "total_inactive_file")
+            .or_else(|| entry(&statistics, "inactive_file"));
+        Some(limit.saturating_sub(used.saturating_sub(cache.unwrap_or(0))))
+    };
+    folders(&fs::read_to_string(GROUPS).ok()?, Path::new(ROOT), "memory")
+        .filter_map(left)
+        .min()
+}
+
+/// Where a controller's limits may be. A container may see only its own group, at the root, so
+/// every ancestor is tried.
+fn folders(groups: &str, root: &Path, controller: &str) -> impl Iterator<Item = PathBuf> {
+    let by_line = groups.lines().filter_map(move |line| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
+        let has_it =
+            controllers.is_empty() || controllers.split(',').any(|name| name == controller);
+        let (mount, paths) = (root.join(controllers), Path::new(group).ancestors());
+        has_it.then(|| paths.map(move |path| mount.join(path)))
+    });
+    by_line.flatten()
+}
+
+/// The number after the word that begins one of the lines.
+pub(super) fn entry(text: &str, name: &str) -> Option<u64> {
+    let mut lines = text.lines().map(str::split_whitespace);
+    lines.find_map(|mut words| (words.next()? == name).then(|| words.next()?.parse().ok())?)
 }
 
 #[cfg(test)]

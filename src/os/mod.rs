@@ -2,10 +2,13 @@
 
 pub mod cgroup;
 pub mod exit;
+#[cfg_attr(not(target_os = "linux"), path = "no_hidden_child.rs")]
+pub mod hidden_child;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod platform;
 pub mod relay;
+pub mod resident;
 pub mod signal;
 pub mod spare_descriptor;
 pub mod terminal;

@@ -187,6 +187,12 @@ pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
+/// The same, faults included. One that comes all the same ends the process, with no handler run.
+pub fn with_all_blocked<T>(work: impl FnOnce() -> T) -> T {
+    let _mask = Blocked::new(SigSet::all());
+    work()
+}
+
 /// Runs `write` so that a closed pipe or `RLIMIT_FSIZE` gives only an error. Each also sends the
 /// calling thread a signal, which would kill the program or run its trap.
 pub fn without_write_signals<T>(write: impl FnOnce() -> io::Result<T>) -> io::Result<T> {

@@ -1,6 +1,6 @@
 //! Joins profiles, on one time axis and with one stack table.
 
-use super::{Counter, Datum, LabelSets, Marker, Meta, Mode, Profile, Thread};
+use super::{Counter, Datum, LabelSets, Marker, MemoryAccount, Meta, Mode, Profile, Thread};
 use crate::Nanos;
 use crate::memory::{self, Grow};
 use crate::stack_table::{Interner, StackId};
@@ -42,6 +42,10 @@ fn merge_dated(profiles: &[&Profile], date: impl Fn(&Meta) -> Nanos) -> Result<P
             .fold(0, |common, meta| gcd(common, meta.interval))
             .max(1),
         unix_started_at: metas.map(&date).find(|&date| date > 0).unwrap_or(0),
+        memory: ordered
+            .iter()
+            .filter_map(|profile| profile.meta.memory)
+            .reduce(MemoryAccount::plus),
         ..first.meta.without_hook_data()
     };
     let mut merger = Merger::default();

@@ -3,8 +3,10 @@
 mod clip;
 mod counter;
 mod datum;
+mod heap_note;
 mod labels;
 mod marker;
+mod memory_account;
 mod merge;
 mod roots;
 mod span;
@@ -12,8 +14,10 @@ mod thread;
 
 pub use counter::Counter;
 pub use datum::Datum;
+pub use heap_note::HeapNote;
 pub use labels::{LabelSet, LabelSets, LabelsId};
 pub use marker::{Clocks, Detail, GcInfo, GcPhase, Marker, Phase, UserMarker};
+pub use memory_account::{Claimed, MemoryAccount};
 pub(crate) use merge::gcd;
 pub use merge::{merge, merge_periods};
 pub use roots::{Origin, Roots, gem_file, gem_name};
@@ -58,11 +62,18 @@ pub enum Mode {
     Custom,
     /// A sample is a live object, and its weight the bytes that it stands for.
     Retained,
+    /// A stack is a path from a root, and its weight the bytes of the objects there.
+    Heap,
 }
 
 impl Mode {
     pub fn is_timed(self) -> bool {
         matches!(self, Self::Wall | Self::Cpu)
+    }
+
+    /// Whether a weight is the bytes of living objects.
+    pub fn is_of_memory(self) -> bool {
+        matches!(self, Self::Retained | Self::Heap)
     }
 
     pub fn name(self) -> &'static str {
@@ -71,6 +82,7 @@ impl Mode {
             Self::Cpu => "cpu",
             Self::Custom => "custom",
             Self::Retained => "retained",
+            Self::Heap => "heap",
         }
     }
 
@@ -81,6 +93,7 @@ impl Mode {
             Self::Cpu => "CPU time",
             Self::Custom => "plain samples",
             Self::Retained => "retained memory",
+            Self::Heap => "the heap's holders",
         }
     }
 }
@@ -103,6 +116,8 @@ pub struct Meta {
     pub lacks_times: bool,
     /// Every thread that could hold the GVL was recorded.
     pub has_every_thread: bool,
+    /// For a profile of memory, as of its end.
+    pub memory: Option<MemoryAccount>,
     pub roots: Roots,
     /// What a reader must know before trusting the figures.
     pub caveats: Vec<String>,

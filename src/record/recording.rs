@@ -1,8 +1,8 @@
 //! What a collector has gathered, and how that becomes a [`Profile`].
 
 use crate::profile::{
-    Counter, Counts, Datum, Detail, LabelSet, LabelSets, LabelsId, Marker, Meta, Mode, Profile,
-    Roots, SpanKind, Thread,
+    Counter, Counts, Datum, Detail, LabelSet, LabelSets, LabelsId, Marker, MemoryAccount, Meta,
+    Mode, Profile, Roots, SpanKind, Thread,
 };
 use crate::stack_table::StackTable;
 use crate::{MILLISECOND, Nanos, memory, os};
@@ -72,6 +72,7 @@ pub struct Recording {
     pub own_threads: FxHashSet<u64>,
     /// Some stacks were taken at safe points.
     pub used_safepoints: bool,
+    pub memory: Option<MemoryAccount>,
     /// No thread was left out by a filter.
     pub has_every_thread: bool,
     /// Why the recording is incomplete, if it is.
@@ -167,6 +168,7 @@ impl Recording {
             stopped_at: header.end,
             unix_started_at: header.start.unix,
             lacks_times: false,
+            memory: self.memory,
             has_every_thread: self.has_every_thread,
             caveats: incomplete
                 .chain(self.labels.caveat())

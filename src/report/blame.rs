@@ -2,9 +2,9 @@
 
 use super::Table;
 use super::culprit::Culprits;
-use super::waits::largest_first;
 use crate::analysis::{Filter, Holder, Place, Scope, Selection, gvl_blame};
 use crate::profile::Origin;
+use crate::rows::largest_first;
 
 /// Waits that are less of the active time than this aren't worth a table.
 const SIGNIFICANT: f64 = 0.05;

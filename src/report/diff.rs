@@ -1,8 +1,10 @@
 //! The report on two profiles.
 
 use super::time::noun;
-use super::{Cell, Fact, Report, Table, view};
-use crate::analysis::{Change, Comparison, Grouping, Place, Scope, Selection, Unit};
+use super::{Cell, Fact, Report, Table, account, holders, view};
+use crate::analysis::{
+    Change, Comparison, Grouping, Place, Scope, Selection, Unit, changed_suspects,
+};
 use crate::profile::{Mode, Profile};
 use serde::Deserialize;
 use serde_json::json;
@@ -40,6 +42,7 @@ impl Options {
     fn groupings(&self, comparison: &Comparison) -> Vec<Grouping> {
         match self.view.by {
             Some(grouping) => vec![grouping],
+            None if comparison.before.profile.meta.mode == Mode::Heap => vec![Grouping::Class],
             None if comparison.before.is_of_objects() => vec![Grouping::Class, Grouping::Line],
             None => vec![Grouping::Method],
         }
@@ -85,9 +88,41 @@ pub fn report(comparison: &Comparison, options: &Options) -> (Report, Option<Str
     let table = |(grouping, rows): (Grouping, Vec<(Place, Change)>)| {
         table(grouping, rows, comparison, &options.view)
     };
-    (
-        Report::new(unit, facts, ranked.into_iter().map(table).collect()),
-        failure,
+    let mut tables = Vec::new();
+    if comparison.before.profile.meta.mode == Mode::Heap && options.view.by.is_none() {
+        tables.push(changed_holders(comparison, &options.view));
+    }
+    if let [Some(before), Some(after)] =
+        [&comparison.before, &comparison.after].map(|side| side.profile.meta.memory)
+    {
+        let (fact, table) = account::change(before, after, total.amount());
+        facts.push(fact);
+        tables.push(table);
+    }
+    tables.extend(ranked.into_iter().map(table));
+    (Report::new(unit, facts, tables), failure)
+}
+
+fn changed_holders(comparison: &Comparison, options: &view::Options) -> Table {
+    let suspects = changed_suspects(&comparison.before, &comparison.after).into_iter();
+    let rows = suspects.take(options.rows()).map(|suspect| {
+        let Change { before, after } = suspect.change;
+        let cells = vec![
+            Cell::Change(suspect.change.amount(), Unit::Bytes, false),
+            Cell::Amount(after.amount, Unit::Bytes),
+            Cell::Change(after.objects - before.objects, Unit::Objects, false),
+        ];
+        (cells, suspect)
+    });
+    let columns = [
+        ("change", "change"),
+        ("after", "after"),
+        ("objects", "objects"),
+    ];
+    holders::with_paths(
+        Table::new("holders", "holders that changed", &columns, []),
+        rows,
+        options.json,
     )
 }
 
@@ -96,7 +131,7 @@ fn side(key: &'static str, label: &'static str, of: &Selection) -> Fact {
     let duration = Cell::seconds(meta.duration());
     let text = match meta.mode {
         Mode::Custom => format!("{total} samples"),
-        Mode::Retained => format!("{total} retained"),
+        Mode::Retained | Mode::Heap => format!("{total} retained"),
         _ if of.is_of_objects() => format!("{total} allocated in {duration}"),
         _ => format!(
             "{total} over all threads, in a profile of {duration} sampled every {}",
@@ -118,7 +153,7 @@ fn lengths(comparison: &Comparison, options: &Options) -> Option<Fact> {
         _ if options.normalize => {
             "the second profile's figures are scaled to the first one's length".to_owned()
         }
-        Mode::Retained => return None,
+        Mode::Retained | Mode::Heap => return None,
         _ if ratio.max(ratio.recip()) <= NOTABLE_LENGTH_RATIO => return None,
         _ => format!(
             "the second is {ratio:.2} times as long. \

@@ -29,7 +29,7 @@ fn has_ages(objects: &Selection) -> bool {
 }
 
 fn verb(objects: &Selection) -> &'static str {
-    if objects.profile.meta.mode == Mode::Retained {
+    if objects.profile.meta.mode.is_of_memory() {
         "retained"
     } else {
         "allocated"

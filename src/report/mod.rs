@@ -1,10 +1,12 @@
 //! Answers for people to read: some facts and some tables, which each medium lays out in its own
 //! way.
 
+mod account;
 mod blame;
 mod cell;
 pub mod culprit;
 pub mod diff;
+mod holders;
 pub mod json;
 pub mod memory;
 mod queries;
@@ -18,7 +20,6 @@ pub mod view;
 mod waits;
 
 pub use cell::{Cell, printable};
-pub use waits::largest_first;
 
 use crate::analysis::{Place, Unit};
 use serde_json::Value;

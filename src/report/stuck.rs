@@ -2,10 +2,10 @@
 
 use super::cell::counted;
 use super::culprit::Culprits;
-use super::waits::largest_first;
 use super::{Cell, Fact, Line, Table};
 use crate::analysis::{Deadlock, Filter, Holder, Place, Scope, Selection, Unit};
 use crate::memory::{self, Grow};
+use crate::rows::largest_first;
 use rustc_hash::FxHashMap;
 
 /// How many frames of a deadlocked stack are shown, beside the application's innermost.

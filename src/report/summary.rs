@@ -40,13 +40,18 @@ pub fn facts(all: &Selection, annotations: &Annotations) -> Vec<Fact> {
         ));
     }
     facts.extend(threads(profile));
+    facts.extend(super::account::facts(all));
     facts.push(if all.is_of_objects() {
         objects(all)
     } else {
         states(all)
     });
     facts.extend(cpu(all));
-    facts.extend(counts(profile));
+    facts.extend(
+        counts(profile)
+            .into_iter()
+            .filter(|_| meta.mode != Mode::Heap),
+    );
 
     // The value, each entry as text, and the joined text.
     memory::require(3 * annotations.metadata.json_memory());
@@ -107,7 +112,7 @@ pub fn fibers(waits: &[Wait]) -> Option<Fact> {
 fn threads(profile: &Profile) -> [Fact; 2] {
     let (threads, processes) = (profile.threads.len(), profile.process_count());
     let text = match (profile.meta.mode, processes) {
-        (Mode::Retained, 1) => String::new(),
+        (Mode::Retained | Mode::Heap, 1) => String::new(),
         (_, 1) => threads.to_string(),
         _ => format!("{threads}, in {processes} processes"),
     };
@@ -163,7 +168,7 @@ pub fn objects(objects: &Selection) -> Fact {
     let bytes = (objects.unit == Unit::Bytes).then(|| bytes.to_json());
     let value = json!({ "bytes": bytes, "objects": count });
     match objects.profile.meta.mode {
-        Mode::Retained => Fact::new("retained", value, "Retained", text),
+        Mode::Retained | Mode::Heap => Fact::new("retained", value, "Retained", text),
         _ => Fact::new("allocated", value, "Allocated", text),
     }
 }

@@ -2,8 +2,8 @@
 
 use super::culprit::Culprits;
 use super::{
-    Cell, Fact, Line, Report, Table, blame, memory, queries, source, stuck, summary, time, tree,
-    waits,
+    Cell, Fact, Line, Report, Table, blame, holders, memory, queries, source, stuck, summary, time,
+    tree, waits,
 };
 use crate::analysis::{self, Filter, Grouping, Scope, Selection, Unit, WaitKind};
 use crate::profile::{Annotations, Mode, Profile};
@@ -14,7 +14,7 @@ use serde::Deserialize;
 const SIDE_TABLE_ROWS: usize = 5;
 
 /// The tables that choose their own lines, whatever their share.
-const UNTRIMMED: [&str; 3] = ["ages", "deadlocks", "wait_sites"];
+const UNTRIMMED: [&str; 4] = ["ages", "deadlocks", "holders", "wait_sites"];
 
 /// One of the profiler's own methods is shown if it ran for this share of the profile's length.
 const LEAST_OVERHEAD: f64 = 0.02;
@@ -77,6 +77,11 @@ impl Options {
     /// The samples in every state, or the objects, that the options ask for.
     pub fn select<'a>(&self, profile: &'a Profile) -> Result<Selection<'a>, String> {
         self.filter.check(profile)?;
+        if profile.meta.mode == Mode::Heap && self.by.is_some_and(|by| by != Grouping::Class) {
+            return Err(
+                "a heap snapshot has paths, and no code, so it goes only --by class".into(),
+            );
+        }
         if !self.allocations {
             return Ok(Selection::of(profile, &self.filter));
         }
@@ -229,6 +234,10 @@ fn object_tables(objects: &Selection, options: &Options) -> Vec<Table> {
     match options.by {
         Some(Grouping::Class) => vec![memory::classes(objects, options.rows())],
         Some(grouping) => vec![memory::sites(objects, grouping, options.rows())],
+        None if objects.profile.meta.mode == Mode::Heap => vec![
+            holders::table(objects, options.rows(), options.json),
+            memory::classes(objects, options.rows().div_ceil(2)),
+        ],
         None => vec![
             memory::classes(objects, options.rows()),
             memory::sites(

@@ -6,9 +6,8 @@ use super::{Cell, Line, Table};
 use crate::analysis::{Place, Unit, Wait, WaitKind};
 use crate::memory::{self, Grow};
 use crate::profile::{LabelsId, Origin};
-use crate::rows::Rows;
+use crate::rows::{Rows, largest_first};
 use rustc_hash::FxHashMap;
-use std::hash::Hash;
 
 /// A holder or a set of labels with less of its wait than this gets no line.
 const LEAST_DETAIL: f64 = 0.02;
@@ -186,21 +185,4 @@ impl Site<'_> {
         let rest = has_holders.then(|| (Place::named("holder unknown", Origin::Profiler), unknown));
         largest_first(named.chain(rest))
     }
-}
-
-/// Sums by key. Equal sums keep the order in which their keys came.
-pub fn largest_first<K: Clone + Eq + Hash>(
-    parts: impl IntoIterator<Item = (K, f64)>,
-) -> Vec<(K, f64)> {
-    let (mut keys, mut sums) = (Rows::default(), Vec::new());
-    for (key, amount) in parts {
-        match sums.get_mut(keys.index(key) as usize) {
-            Some(sum) => *sum += amount,
-            None => memory::push(&mut sums, amount),
-        }
-    }
-    let mut rows = memory::collect(keys.into_iter().zip(sums));
-    memory::require(size_of_val(&*rows));
-    rows.sort_by(|a, b| b.1.total_cmp(&a.1));
-    rows
 }

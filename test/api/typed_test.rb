@@ -107,6 +107,14 @@ class TypedTest < ProfilerTest
     assert_equal({ a: "1", b: "2" }, part.gvl_blame.first[:labels])
   end
 
+  def test_heap_snapshot
+    linux_only
+    result = VernierRs.heap_snapshot(out: StringIO.new, format: :pprof, metadata: { a: 1 })
+
+    assert_operator result.holders.sum { _1[:bytes] }, :<=, result.total_bytes
+    assert_operator result.memory[:rss], :>, 0
+  end
+
   def test_waits
     lock = Mutex.new
     holder = parked_thread("holder") { lock.synchronize { sleep(0.2) } }

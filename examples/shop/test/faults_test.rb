@@ -56,6 +56,20 @@ class FaultsTest < ShopTest
     assert_in_delta 1500 * 4400, site["size"], 1500 * 4400 / 2
   end
 
+  def test_the_leak_whose_allocation_site_is_innocent
+    snapshot_after { 500.times { get("/search") } }
+    holder = view("heap.json.gz").fetch("holders").first
+
+    assert_includes holder["name"], "(block at config/initializers/metrics.rb:5) → searches (Array)"
+  end
+
+  def test_the_bloat
+    snapshot_after { get("/labels") && 300.times { get("/products/1") } }
+    memory = view("heap.json.gz").dig("summary", "memory")
+
+    assert_operator memory["malloc_free"], :>, 2 * memory["objects"]
+  end
+
   def test_the_production_set_up_gives_files_for_each_worker_and_for_sidekiq
     env = { "PROFILES" => path("profiles"), "WEB_CONCURRENCY" => "2" }
     with_puma(env) { 20.times { get("/orders") } && get("/archive") }
@@ -68,6 +82,11 @@ class FaultsTest < ShopTest
   end
 
   private
+
+  def snapshot_after(&)
+    run = ["vernier-rs", "run", "--heap-snapshot", "-o", path("heap.json.gz"), "--"]
+    with_puma({ "WEB_CONCURRENCY" => "0" }, *run, &)
+  end
 
   def while_exporting
     is_over = false

@@ -36,6 +36,7 @@ class ShopTest < Minitest::Test
           .merge(prefix.first.is_a?(Hash) ? prefix.shift : {})
     running(env, *prefix, "bundle", "exec", "puma") do
       await { File.read(path("log")).scan("booted in").size == Integer(env["WEB_CONCURRENCY"]) }
+      await { File.read(path("log")).include?("Ctrl-C") }
       yield
     end
   end

@@ -10,6 +10,7 @@ require_relative "spool"
 module VernierRs
   # Keeps a collector running for the whole of a program, through its forks, to whatever its end is.
   module Autorun
+    autoload :HeapWatch, "#{__dir__}/heap_watch"
     autoload :Periods, "#{__dir__}/periods"
 
     class << self
@@ -31,8 +32,7 @@ module VernierRs
       def running? = !collector.nil?
 
       def start
-        fresh = Collector.new(@settings.mode, @settings.options)
-        Native.include_thread(fresh, Thread.main)
+        fresh = @settings.heap_snapshot? ? HeapWatch.new(@settings.options) : new_collector
         @flusher = @periods&.flusher(fresh)
         (@flusher || fresh).start
         @collector = fresh
@@ -47,15 +47,20 @@ module VernierRs
         Native.masking { @flusher ? @flusher.stop : save { stopping.stop } }
       end
 
-      # A window is written, and goes on.
+      # A window or a heap is written, and goes on.
       def toggle
         return attempt { start } unless running?
-        return stop unless @settings.options[:window] && !@flusher
+        return stop unless @settings.snapshots?
 
         Native.masking { save { @collector.snapshot } }
       end
 
       private
+
+      def new_collector
+        Collector.new(@settings.mode, @settings.options)
+                 .tap { |fresh| Native.include_thread(fresh, Thread.main) }
+      end
 
       # The work has begun by then, so it is too late to refuse.
       def descendant? = ENV.key?(Spool::VARIABLE) || ENV.key?(Files::CLAIM)

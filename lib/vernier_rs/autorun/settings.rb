@@ -28,7 +28,7 @@ module VernierRs
         @signal = text(:signal)&.then { |name| signal_named(name) }
         @pyroscope = text(:pyroscope_url)&.then { |url| pyroscope_at(url) }
         @flush_interval = flushing
-        @quiet, @paused = %i[quiet start_paused].map { |name| truth(name) }
+        read_switches
       rescue OptionError => e
         raise e.renamed(as_given(e.option))
       end
@@ -39,11 +39,13 @@ module VernierRs
 
       def paused? = @paused
 
-      # Whether a process's next profile may hold part of its last one again.
-      def overlapping? = flush_interval ? mode.to_sym == :retained : windows?
+      def heap_snapshot? = @heap_snapshot
 
-      # Whether each profile is a whole window, and not a period.
-      def windows? = options.key?(:window) && !flush_interval
+      # Whether a process's next profile may hold part of its last one again.
+      def overlapping? = flush_interval ? mode.to_sym == :retained : snapshots?
+
+      # Whether each profile is a whole window or a whole heap, and not a period.
+      def snapshots? = (options.key?(:window) || heap_snapshot?) && !flush_interval
 
       def output? = !(text(:output) || text(:output_dir)).nil?
 
@@ -59,6 +61,13 @@ module VernierRs
       def flushing
         given = text(:flush_interval)&.scrub
         given ? Check.seconds(:flush_interval, number(given) || given) : @pyroscope && 30
+      end
+
+      def read_switches
+        @quiet, @paused, @heap_snapshot = %i[quiet start_paused heap_snapshot].map { truth(_1) }
+        return unless @heap_snapshot && flush_interval
+
+        raise OptionError.new(:heap_snapshot, "off while the profile is flushed", "it on")
       end
 
       def pyroscope_at(url)

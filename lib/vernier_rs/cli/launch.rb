@@ -113,7 +113,7 @@ module VernierRs
         files = @spool.files
         @tried = files.size
         fresh = files - @published
-        (@settings.windows? ? @spool.rounds(fresh) : [fresh]).reject(&:empty?).each do |round|
+        (@settings.snapshots? ? @spool.rounds(fresh) : [fresh]).reject(&:empty?).each do |round|
           result, path = Progress.show { |progress| merge((@published + round).sort, progress) }
           @published += round
           @announcer.summarize(result, path, @files.format)

@@ -18,6 +18,7 @@ module VernierRs
         flag("--output-dir FOLDER", "The folder for it (default: this one)")
         flag("--format NAME", Format::ALL.map(&:name).join(", "))
         flag("--mode MODE", "wall (the default), cpu, or retained for the objects that survive")
+        flag("--heap-snapshot", "In place of a profile, who holds the memory as each process ends")
         flag("--signal NAME", "A signal that stops and starts the profiler, such as USR1")
         flag("--start-paused", "Wait for that signal")
         repeatable("--hooks NAMES", "rails, memory_usage, or both with a comma between")

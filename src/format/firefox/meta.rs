@@ -3,7 +3,7 @@
 use super::category::Category;
 use super::{FORMAT_VERSION, exact, schema};
 use crate::memory;
-use crate::profile::{Annotations, Datum, Profile};
+use crate::profile::{Annotations, Datum, Mode, Profile};
 use serde_json::{Value, json};
 
 pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
@@ -54,7 +54,7 @@ pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
         ],
         "vernierUserMetadata": metadata,
         "vernierRs": {
-            "formatVersion": FORMAT_VERSION,
+            "formatVersion": if meta.mode == Mode::Heap { FORMAT_VERSION } else { 1 },
             "mode": meta.mode,
             "interval": meta.interval,
             "period": meta.period,
@@ -64,6 +64,7 @@ pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
             "unixStartedAt": meta.unix_started_at,
             "lacksTimes": meta.lacks_times,
             "hasEveryThread": meta.has_every_thread && profile.whole.is_none(),
+            "memory": meta.memory,
             "roots": meta.roots,
             "labels": profile.labels.all(),
             "caveats": meta.caveats,

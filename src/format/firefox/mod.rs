@@ -22,8 +22,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Serialize, Serializer};
 use std::io::{self, Write};
 
-/// The version of what is under those keys. Every earlier one must stay readable.
-pub const FORMAT_VERSION: u64 = 1;
+/// The version of what is under those keys. Every earlier one must stay readable. The second added
+/// heap snapshots, and any other profile is still written as the first.
+pub const FORMAT_VERSION: u64 = 2;
 
 pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write) -> io::Result<()> {
     let document = Document {

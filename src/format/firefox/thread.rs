@@ -6,8 +6,7 @@ use super::exact::ExactMarker;
 use super::tables::Tables;
 use super::{exact, milliseconds, schema};
 use crate::profile::{
-    Allocation, Detail, LabelsId, Marker, Mode, Profile, Sample, Site, Span, SpanKind, State,
-    Thread,
+    Allocation, Detail, LabelsId, Marker, Profile, Sample, Site, Span, SpanKind, State, Thread,
 };
 use crate::stack_table::StackId;
 use crate::{Nanos, memory};
@@ -189,7 +188,7 @@ impl Serialize for Events<'_> {
             "coarseType": "Object",
             "inNursery": false,
         });
-        let weight_type = if self.profile.meta.mode == Mode::Retained {
+        let weight_type = if self.profile.meta.mode.is_of_memory() {
             "bytes"
         } else {
             "samples"

@@ -14,7 +14,9 @@ use std::io::{self, Write};
 
 const STYLE: &str = include_str!("page.css");
 const BODY: &str = include_str!("body.html");
-const SCRIPTS: [&str; 6] = [
+const SCRIPTS: [&str; 8] = [
+    "holders",
+    "memory",
     include_str!("model.js"),
     include_str!("inverted.js"),
     include_str!("timeline.js"),
@@ -31,7 +33,9 @@ const POLICY: &str =
 const DRAWN_BY_SCRIPTS: [&str; 3] = ["hottest", "by_total", "threads"];
 
 /// These tables appear only if they found a problem, so they go above the flame graph.
-const FINDINGS: [&str; 6] = [
+const FINDINGS: [&str; 8] = [
+    "holders",
+    "memory",
     "deadlocks",
     "wait_sites",
     "event_loop",

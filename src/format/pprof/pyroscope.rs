@@ -89,7 +89,7 @@ fn split_by_kind(profile: &Profile, tags: &LabelSet) -> [(&'static str, Profile)
         .map(|set| labels.id(server_labels(set, tags)))
         .collect();
     let id = |labels: LabelsId| ids[usize::from(labels.0)];
-    let is_heap = profile.meta.mode == Mode::Retained;
+    let is_heap = profile.meta.mode.is_of_memory();
 
     let mut weights = BTreeMap::<_, u64>::new();
     for sample in profile.samples().filter(|_| !is_heap) {

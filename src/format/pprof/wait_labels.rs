@@ -5,7 +5,7 @@ use crate::analysis::{Filter, deadlocks, waits};
 use crate::memory::{self, Grow};
 use crate::profile::{LabelsId, Profile, State};
 use crate::report::culprit::Culprits;
-use crate::report::largest_first;
+use crate::rows::largest_first;
 use crate::stack_table::StackId;
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -73,7 +73,7 @@ pub fn write_as(
             unit: tables.string(unit),
         })
         .collect();
-    let main_type = sample_types[usize::from(is_of_memory || profile.meta.mode == Mode::Retained)];
+    let main_type = sample_types[usize::from(is_of_memory || profile.meta.mode.is_of_memory())];
     // The server's name for a kind of profile has the period's type in it.
     let space = is_of_memory.then(|| ValueType {
         name: tables.string("space"),
@@ -127,7 +127,9 @@ fn write_part(out: &mut impl Write, part: &messages::Profile) -> io::Result<()> 
 
 fn sample_types(profile: &Profile) -> Vec<(&'static str, &'static str)> {
     let mut types = vec![match profile.meta.mode {
-        Mode::Retained => return vec![("inuse_objects", "count"), ("inuse_space", "bytes")],
+        Mode::Retained | Mode::Heap => {
+            return vec![("inuse_objects", "count"), ("inuse_space", "bytes")];
+        }
         Mode::Wall => ("wall", "nanoseconds"),
         Mode::Cpu => ("cpu", "nanoseconds"),
         Mode::Custom => ("samples", "count"),
@@ -168,7 +170,7 @@ impl<'a> Tables<'a> {
             };
             labels.push(self.label(format!("{prefix}{name}"), value));
         }
-        if self.dialect == Dialect::File && self.profile.meta.mode != Mode::Retained {
+        if self.dialect == Dialect::File && !self.profile.meta.mode.is_of_memory() {
             labels.push(self.label(THREAD, &*thread.identity.name));
             labels.push(Label {
                 key: self.string(THREAD_ID),
@@ -199,11 +201,7 @@ impl<'a> Tables<'a> {
     fn write_samples(&mut self, thread: &'a Thread, out: &mut impl Write) -> io::Result<()> {
         let meta = &self.profile.meta;
         let mut weights = BTreeMap::<_, u64>::new();
-        for sample in thread
-            .samples
-            .iter()
-            .filter(|_| meta.mode != Mode::Retained)
-        {
+        for sample in thread.samples.iter().filter(|_| !meta.mode.is_of_memory()) {
             memory::check();
             *weights
                 .entry(((sample.stack, sample.labels), sample.state.name()))

@@ -142,6 +142,13 @@ pub fn after_compaction(compactor: &magnus::gc::Compactor) {
 
 /// Call in a forked child. If the lock is held, C code forked without the GVL, and runs no Ruby.
 pub fn note_fork() {
+    if !super::IS_FORKING_FOR_SNAPSHOT.get() {
+        forget_trackers();
+    }
+}
+
+/// Those that don't go on in a child.
+pub fn forget_trackers() {
     if let Ok(mut active) = ACTIVE.try_lock() {
         // Freeing the parent's tables would copy the pages that they are on.
         for tracker in active.list.extract_if(.., |tracker| !tracker.survives_fork) {

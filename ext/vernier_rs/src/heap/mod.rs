@@ -1,11 +1,14 @@
-//! Tracks objects from their allocation until they are freed.
+//! Tracks objects from their allocation until they are freed, and finds their [`holders`].
 //!
 //! A [`Tracker`] that is active lives in one list, which the [`hooks`] go through. Whoever holds
 //! the list's mutex must not allocate a Ruby object.
 
+pub mod holders;
 mod hooks;
 mod naming;
+mod object_graph;
 mod snapshot;
+pub mod usage;
 
 pub use hooks::{after_compaction, check_for_missed_frees, note_fork, outlast_teardown};
 
@@ -17,6 +20,7 @@ use magnus::gc::Marker;
 use magnus::{Error, Ruby};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
+use vernier_rs_core::record::RelaxedBool;
 use vernier_rs_core::record::live_heap::{LiveHeap, Survivor};
 use vernier_rs_core::stack_table::SharedStacks;
 use vernier_rs_core::{memory, os, panic};
@@ -27,6 +31,9 @@ const MAX_RATE_FOR_MARKS: f64 = 0.02;
 
 /// New objects enter the table this many at a time, so that their cache misses overlap.
 const INSERT_BATCH: usize = 128;
+
+/// The next child reads the trackers before it forgets them.
+static IS_FORKING_FOR_SNAPSHOT: RelaxedBool = RelaxedBool::new(false);
 
 pub struct Tracker {
     heap: LiveHeap,

@@ -90,7 +90,8 @@ impl Config {
                 self.threads == Threads::Current,
             )),
             Mode::Retained => Box::new(retained::Retained::new(self, table.stacks())),
-            Mode::Custom => Box::new(custom::Custom::default()),
+            // The options refuse `Heap`, which no collector records.
+            Mode::Custom | Mode::Heap => Box::new(custom::Custom::default()),
         }
     }
 }

@@ -8,7 +8,9 @@ use crate::vm::thread::RubyThread;
 use crate::vm::{contain, nogvl, ractor};
 use magnus::value::ReprValue;
 use magnus::{Error, Ruby, Value};
+use std::cell::OnceCell;
 use vernier_rs_core::panic::lock;
+use vernier_rs_core::profile::MemoryAccount;
 use vernier_rs_core::record::Recording;
 use vernier_rs_core::record::heap_snapshot::HeapSnapshot;
 use vernier_rs_core::stack_table::SharedStacks;
@@ -19,6 +21,7 @@ pub struct Retained {
     /// Whether a snapshot collects garbage first. The last reading always does.
     collects_garbage: bool,
     own_code: String,
+    rss_at_start: OnceCell<Option<u64>>,
 }
 
 impl Retained {
@@ -28,6 +31,7 @@ impl Retained {
             tracker: TrackerHandle::new(stacks, rate, config.max_objects, false),
             collects_garbage: config.gc,
             own_code: config.own_code.clone(),
+            rss_at_start: OnceCell::new(),
         }
     }
 
@@ -58,6 +62,7 @@ impl Source for Retained {
 
     fn start(&self, ruby: &Ruby, _: SharedStacks) -> Result<Nanos, Error> {
         self.tracker.collect(ruby)?;
+        self.rss_at_start.get_or_init(|| os::resident_bytes().ok());
         Ok(os::now())
     }
 
@@ -91,6 +96,14 @@ impl Source for Retained {
         };
         stacks.name_all(ruby)?;
         let (table, own_code) = (lock(stacks.stacks()).table().clone(), &*self.own_code);
-        nogvl::run(ruby, || snapshot.into_recording(&table, own_code))
+        let rss_at_start = self.rss_at_start.get().copied().flatten();
+        let account = heap::usage::account(ruby, is_last || self.collects_garbage)?;
+        nogvl::run(ruby, || Recording {
+            memory: account.map(|account| MemoryAccount {
+                rss_at_start,
+                ..account
+            }),
+            ..snapshot.into_recording(&table, own_code)
+        })
     }
 }

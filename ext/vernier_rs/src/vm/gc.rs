@@ -1,8 +1,10 @@
 //! Asks the garbage collector what it is doing, and keeps objects from it.
 
 use super::VALUE;
+use magnus::r_hash::ForEach;
 use magnus::rb_sys::AsRawValue;
-use magnus::{Ruby, gc::Compactor, gc::Marker};
+use magnus::value::ReprValue;
+use magnus::{Error, RHash, Ruby, Value, gc::Compactor, gc::Marker};
 use std::sync::OnceLock;
 use vernier_rs_core::profile::GcInfo;
 
@@ -50,6 +52,25 @@ pub fn swept_objects() -> u64 {
         .flatten()
         .map(|&key| unsafe { rb_sys::rb_gc_stat(key) })
         .sum()
+}
+
+/// An entry of `GC.stat` that every supported Ruby has.
+pub fn statistic(ruby: &Ruby, key: &str) -> u64 {
+    // SAFETY: the GVL is held, and the call raises only for an unknown key.
+    unsafe { rb_sys::rb_gc_stat(ruby.sym_new(key).as_raw()) }
+}
+
+/// The bytes of the slots that have an object, be it garbage. Runs Ruby code.
+pub fn live_slot_bytes(ruby: &Ruby) -> Result<u64, Error> {
+    let pools: RHash = ruby.module_gc().funcall("stat_heap", ())?;
+    let mut bytes = 0;
+    pools.foreach(|_: Value, pool: RHash| {
+        let entry = |key: &str| pool.fetch::<_, u64>(ruby.sym_new(key));
+        bytes += entry("slot_size")?
+            * entry("total_allocated_objects")?.saturating_sub(entry("total_freed_objects")?);
+        Ok(ForEach::Continue)
+    })?;
+    Ok(bytes)
 }
 
 /// How many collections have begun. Signal-safe.

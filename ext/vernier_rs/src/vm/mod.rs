@@ -15,6 +15,7 @@ pub mod ractor;
 pub mod stacks;
 pub mod text;
 pub mod thread;
+pub mod variables;
 pub mod walk;
 
 pub use error::{contain, error, io_error};

@@ -17,18 +17,28 @@ use std::sync::Arc;
 /// The object must be alive and fully built. The caller must hold its Ractor's GVL, and no lock: an
 /// extension's size function may do anything.
 pub unsafe fn measure(object: VALUE) -> (VALUE, u64) {
+    // SAFETY: as the caller promised.
+    unsafe { (class_of(object), rb_obj_memsize_of(object) as u64) }
+}
+
+/// The class of [`measure`].
+///
+/// # Safety
+///
+/// The object must be alive and fully built.
+#[inline]
+pub unsafe fn class_of(object: VALUE) -> VALUE {
     // SAFETY: as the caller promised. Only these types keep something else in the class field.
     unsafe {
         let is_internal = matches!(
             rb_sys::RB_TYPE(object),
             RUBY_T_IMEMO | RUBY_T_ICLASS | RUBY_T_NODE | RUBY_T_ZOMBIE
         ) || (*(object as *const rb_sys::RBasic)).klass == 0;
-        let class = if is_internal {
+        if is_internal {
             0
         } else {
             rb_sys::rb_obj_class(object)
-        };
-        (class, rb_obj_memsize_of(object) as u64)
+        }
     }
 }
 
@@ -50,12 +60,38 @@ pub fn class_name(ruby: &Ruby, class: Value) -> Result<Arc<str>, Error> {
 /// `object` must be alive, and not being moved.
 #[inline]
 pub unsafe fn typed_data<T>(object: VALUE, name: &CStr) -> Option<*const T> {
+    // SAFETY: as the caller promised, and only typed data has a name.
+    unsafe {
+        data_type_name(object).filter(|&own| own == name)?;
+        Some(rb_sys::RTYPEDDATA_GET_DATA(object).cast_const().cast::<T>())
+            .filter(|data| !data.is_null())
+    }
+}
+
+/// The name of an object's C type, if it has one. As unsafe as [`typed_data`].
+#[inline]
+pub unsafe fn data_type_name(object: VALUE) -> Option<&'static CStr> {
     // SAFETY: the object is alive, and each step reads only what the one before found it to have.
     unsafe {
-        let is_it = rb_sys::RB_TYPE_P(object, rb_sys::ruby_value_type::RUBY_T_DATA)
-            && rb_sys::RTYPEDDATA_P(object)
-            && CStr::from_ptr((*rb_sys::RTYPEDDATA_TYPE(object)).wrap_struct_name) == name;
-        let data = is_it.then(|| rb_sys::RTYPEDDATA_GET_DATA(object).cast_const().cast::<T>());
-        data.filter(|data| !data.is_null())
+        let is_typed = rb_sys::RB_TYPE_P(object, rb_sys::ruby_value_type::RUBY_T_DATA)
+            && rb_sys::RTYPEDDATA_P(object);
+        let name = is_typed.then(|| (*rb_sys::RTYPEDDATA_TYPE(object)).wrap_struct_name);
+        name.filter(|name| !name.is_null())
+            .map(|name| CStr::from_ptr(name))
+    }
+}
+
+/// A String's text, without calling Ruby. None for anything else.
+///
+/// # Safety
+///
+/// `string` must be alive.
+pub unsafe fn text_of(string: VALUE) -> Option<String> {
+    // SAFETY: as the caller promised, and nothing calls Ruby while the bytes are borrowed.
+    unsafe {
+        Some(
+            String::from_utf8_lossy(RString::from_value(Value::from_raw(string))?.as_slice())
+                .into(),
+        )
     }
 }

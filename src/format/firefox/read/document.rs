@@ -4,7 +4,7 @@ use super::column::Column;
 use super::list::List;
 use crate::Nanos;
 use crate::format::firefox::exact::ExactMarker;
-use crate::profile::{Datum, LabelSet, Mode, Roots, SpanKind};
+use crate::profile::{Datum, LabelSet, MemoryAccount, Mode, Roots, SpanKind};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use std::collections::BTreeMap;
@@ -60,6 +60,7 @@ parts! {
         unix_started_at: Nanos,
         lacks_times: bool,
         has_every_thread: bool,
+        memory: Option<MemoryAccount>,
         roots: Roots,
         caveats: List<String>,
         labels: List<LabelSet>,

@@ -161,6 +161,7 @@ fn describe(profile: &mut Profile, own: OwnHeader) -> Result<Annotations, ReadEr
         unix_started_at,
         lacks_times,
         has_every_thread,
+        memory,
         roots,
         caveats,
         ..
@@ -178,6 +179,7 @@ fn describe(profile: &mut Profile, own: OwnHeader) -> Result<Annotations, ReadEr
         unix_started_at,
         lacks_times,
         has_every_thread,
+        memory,
         roots,
         caveats: caveats.0,
         ..std::mem::take(&mut profile.meta)

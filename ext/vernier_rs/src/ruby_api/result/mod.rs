@@ -6,6 +6,7 @@ mod thread;
 
 use super::stack_table::StackTable;
 use super::{datum, without_gvl};
+use crate::heap::holders;
 use crate::vm::contain;
 use magnus::value::ReprValue;
 use magnus::{
@@ -48,7 +49,10 @@ pub fn define(ruby: &Ruby, module: RModule, native: RModule) -> Result<(), Error
     class.define_private_method("breakdown", method!(breakdown, 1))?;
     class.define_private_method("gvl_holders", method!(gvl_holders, 0))?;
     class.define_private_method("wait_rows", method!(wait_rows, 0))?;
+    class.define_private_method("heap_holders", method!(heap_holders, 0))?;
+    class.define_private_method("memory_account", method!(memory_account, 0))?;
 
+    native.define_singleton_method("heap_snapshot", function!(heap_snapshot, 4))?;
     native.define_singleton_method("merge", function!(merge, 2))?;
     native.define_singleton_method("filter", function!(filter, 2))?;
     native.define_singleton_method("clip", function!(clip, 3))?;
@@ -218,4 +222,24 @@ fn gvl_holders(ruby: &Ruby, this: &RubyResult) -> Result<Value, Error> {
 
 fn wait_rows(ruby: &Ruby, this: &RubyResult) -> Result<Value, Error> {
     this.ask(ruby, query::waits)
+}
+
+fn heap_snapshot(
+    ruby: &Ruby,
+    roots: Value,
+    threads: RArray,
+    patience: Nanos,
+    arguments: RArray,
+) -> Result<Value, Error> {
+    let roots = datum::parse(ruby, roots)?;
+    let profile = contain(ruby, || holders::snapshot(ruby, roots, threads, patience))?;
+    create(ruby, profile.into(), arguments)
+}
+
+fn heap_holders(ruby: &Ruby, this: &RubyResult) -> Result<Value, Error> {
+    this.ask(ruby, query::heap_holders)
+}
+
+fn memory_account(ruby: &Ruby, this: &RubyResult) -> Result<Value, Error> {
+    datum::to_ruby(ruby, &query::memory_account(&this.profile()))
 }

@@ -40,11 +40,16 @@ pub(super) struct ExecutionContext {
     pub vm_stack_size: usize,
     pub cfp: *const VALUE,
     _tag: VALUE,
-    _interrupt_flag_and_mask: [u32; 2],
+    _interrupt_flag: u32,
+    interrupt_mask: u32,
     fiber_ptr: *const RbFiber,
     thread_ptr: *const RbThread,
     #[cfg(ruby_gte_4_0)]
     serial: u64,
+    #[cfg(ruby_gte_4_0)]
+    _ractor_id: u64,
+    _local_storage: [VALUE; 3],
+    storage: VALUE,
 }
 
 /// The start of `rb_fiber_t`.
@@ -121,6 +126,21 @@ impl Fiber {
     pub fn thread(self) -> VALUE {
         // SAFETY: the thread is alive, by this type's contract.
         unsafe { (*self.ec().thread_ptr).self_ }
+    }
+
+    /// From now on no trap, finalizer, postponed job or other thread gets a turn in this fiber.
+    ///
+    /// # Safety
+    ///
+    /// It must be the caller's, in a process that will only exit.
+    pub unsafe fn mask_interrupts(self) {
+        // SAFETY: as the caller promised, so nothing else reads the field.
+        unsafe { (*self.0.cast_mut()).interrupt_mask = u32::MAX };
+    }
+
+    /// The Hash behind `Fiber[]`. The self-test can't try this field, so it is only for comparing.
+    pub fn storage(self) -> VALUE {
+        self.ec().storage
     }
 
     pub fn has_ended(self) -> bool {

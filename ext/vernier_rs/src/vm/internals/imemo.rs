@@ -5,6 +5,7 @@ use crate::vm::VALUE;
 /// `enum imemo_type`.
 #[derive(Clone, Copy)]
 pub enum ImemoType {
+    Env = 0,
     Svar = 2,
     Ment = 6,
     Iseq = 7,

@@ -4,6 +4,7 @@
 //! They are the same from 3.3.4 to 4.0, except where a field says otherwise, and the build refuses
 //! any other Ruby. To add one, check each file here against its source.
 
+pub mod constant;
 pub mod control_frame;
 pub mod fiber;
 pub mod imemo;

@@ -9,6 +9,17 @@ unsafe extern "C" {
     /// What `ObjectSpace.memsize_of` gives.
     pub fn rb_obj_memsize_of(object: VALUE) -> usize;
 
+    pub fn rb_gc_obj_slot_size(object: VALUE) -> usize;
+
+    /// Unlike `rb_gc_disable`, it leaves a collection that is under way unfinished.
+    pub fn rb_gc_disable_no_rest() -> VALUE;
+
+    #[cfg(ruby_gte_3_4)]
+    fn rb_objspace_garbage_object_p(object: VALUE) -> c_int;
+
+    #[cfg(ruby_lt_3_4)]
+    fn rb_objspace_markable_object_p(object: VALUE) -> c_int;
+
     fn rb_objspace_each_objects(
         visit_page: unsafe extern "C" fn(*mut c_void, *mut c_void, usize, *mut c_void) -> c_int,
         data: *mut c_void,
@@ -80,19 +91,61 @@ pub fn each_object<F: FnMut(VALUE)>(_ruby: &Ruby, mut visit: F) {
     unsafe { rb_objspace_each_objects(visit_page::<F>, (&raw mut visit).cast()) };
 }
 
-/// What has been given to `at_exit` and has yet to run, in the order that it will. The list is
-/// private (`eval_jump.c`), but it is one of the GC's roots. A C extension's may be any object.
-pub fn end_procs(_ruby: &Ruby) -> Vec<VALUE> {
+/// Whether the last marking found an object dead, and the sweep hasn't come to it yet.
+///
+/// # Safety
+///
+/// `object` must be a slot of the heap.
+#[inline]
+pub unsafe fn is_garbage(object: VALUE) -> bool {
+    // SAFETY: as the caller promised.
+    unsafe {
+        #[cfg(ruby_gte_3_4)]
+        return rb_objspace_garbage_object_p(object) != 0;
+        #[cfg(ruby_lt_3_4)]
+        return rb_objspace_markable_object_p(object) == 0;
+    }
+}
+
+/// Calls `visit`, which must not panic, with each object that this one marks.
+///
+/// # Safety
+///
+/// The object must be alive, and the caller hold the GVL, outside a collection.
+#[inline]
+pub unsafe fn each_reference<F: FnMut(VALUE)>(object: VALUE, mut visit: F) {
+    unsafe extern "C" fn call<F: FnMut(VALUE)>(child: VALUE, visit: *mut c_void) {
+        // SAFETY: this is the `F` below, which outlives the call.
+        unsafe { (*visit.cast::<F>())(child) };
+    }
+    // SAFETY: as the caller promised.
+    unsafe { rb_objspace_reachable_objects_from(object, call::<F>, (&raw mut visit).cast()) };
+}
+
+/// The GC's roots, each with the VM's name for its kind.
+pub fn roots(_ruby: &Ruby) -> Vec<(&'static CStr, VALUE)> {
     unsafe extern "C" fn visit(category: *const c_char, object: VALUE, found: *mut c_void) {
-        // SAFETY: the category is null or a C string, and `found` is the Vec below.
+        // SAFETY: the category is null or a literal of the VM's, and `found` is the Vec below.
         unsafe {
-            if !category.is_null() && CStr::from_ptr(category) == c"end_proc" {
-                (*found.cast::<Vec<VALUE>>()).push(object);
-            }
+            let category = if category.is_null() {
+                c""
+            } else {
+                CStr::from_ptr(category)
+            };
+            (*found.cast::<Vec<(&CStr, VALUE)>>()).push((category, object));
         }
     }
     let mut found = Vec::new();
     // SAFETY: the GVL is held, this isn't inside a collection, and `visit` calls nothing in the VM.
     unsafe { rb_objspace_reachable_objects_from_root(visit, (&raw mut found).cast()) };
     found
+}
+
+/// What has been given to `at_exit` and has yet to run, in the order that it will. The list is
+/// private (`eval_jump.c`), but it is one of the GC's roots. A C extension's may be any object.
+pub fn end_procs(ruby: &Ruby) -> Vec<VALUE> {
+    let blocks = roots(ruby)
+        .into_iter()
+        .filter(|&(category, _)| category == c"end_proc");
+    blocks.map(|(_, block)| block).collect()
 }

@@ -1,0 +1,246 @@
+//! Ruby's heap, as the core's analysis asks about it.
+//!
+//! Runs in the child of a heap snapshot, where the GC is off and nothing else runs, so every object
+//! stays where it is. It runs none of the program's Ruby code.
+
+use crate::vm::internals::imemo::{ImemoType, imemo_type_p};
+use crate::vm::internals::objspace;
+use crate::vm::object::{self, text_of, typed_data};
+use crate::vm::{VALUE, variables};
+use magnus::rb_sys::FromRawValue;
+use magnus::value::ReprValue;
+use magnus::{Ruby, Value};
+use rb_sys::ruby_value_type::*;
+use rustc_hash::FxHashMap;
+use std::cell::OnceCell;
+use std::ffi::CStr;
+use vernier_rs_core::heap_graph::{Heap, Kind, Object, Roots, Tier};
+use vernier_rs_core::profile;
+use vernier_rs_core::rows::Rows;
+
+/// Its references are the profiler's own pins.
+const OWN_ROOT: &CStr = c"VernierRs::Native::Root";
+
+pub struct ObjectGraph<'a> {
+    ruby: &'a Ruby,
+    folders: &'a profile::Roots,
+    /// The living ones, and their names.
+    threads: FxHashMap<VALUE, String>,
+    classes: Rows<String>,
+    class_indexes: FxHashMap<VALUE, u32>,
+    /// By object, the name of each reference from it. Zero has the global variables.
+    names: FxHashMap<VALUE, FxHashMap<VALUE, String>>,
+    symbols: OnceCell<Vec<rb_sys::ID>>,
+    /// The bytes of the slots that the objects so far are in.
+    pub slot_bytes: u64,
+}
+
+impl<'a> ObjectGraph<'a> {
+    /// # Safety
+    ///
+    /// No collection may begin, and no other Ruby code run, while it is used.
+    pub unsafe fn new(
+        ruby: &'a Ruby,
+        folders: &'a profile::Roots,
+        threads: FxHashMap<VALUE, String>,
+    ) -> Self {
+        Self {
+            ruby,
+            folders,
+            threads,
+            classes: Rows::default(),
+            class_indexes: FxHashMap::default(),
+            names: FxHashMap::default(),
+            symbols: OnceCell::new(),
+            slot_bytes: 0,
+        }
+    }
+
+    unsafe fn kind(&self, object: VALUE, class: VALUE) -> Kind {
+        // SAFETY: the object is alive, and each call is for the type that it was found to be.
+        unsafe {
+            match rb_sys::RB_TYPE(object) {
+                RUBY_T_IMEMO if imemo_type_p(object, ImemoType::Env) => Kind::Hidden,
+                RUBY_T_IMEMO | RUBY_T_ICLASS => Kind::Code,
+                RUBY_T_DATA if self.threads.contains_key(&object) => Kind::Thread,
+                RUBY_T_DATA => match object::data_type_name(object) {
+                    Some(name) if name == c"fiber" => Kind::Fiber,
+                    Some(name) if name == c"proc" => Kind::Container,
+                    _ => Kind::Plain,
+                },
+                _ if class == 0 => Kind::Hidden,
+                RUBY_T_ARRAY | RUBY_T_HASH => Kind::Container,
+                RUBY_T_CLASS | RUBY_T_MODULE if permanent_name(object).is_some() => Kind::Module,
+                _ => Kind::Plain,
+            }
+        }
+    }
+
+    fn look_up(&mut self, holder: VALUE, child: VALUE) -> Option<String> {
+        let (ruby, symbols) = (self.ruby, &self.symbols);
+        let names = self.names.entry(holder).or_insert_with(|| {
+            // SAFETY: the holder is alive, and is asked only what its type allows.
+            let variables = unsafe {
+                if holder == 0 {
+                    variables::globals(ruby)
+                } else {
+                    let is_hash = rb_sys::RB_TYPE_P(holder, RUBY_T_HASH);
+                    let mut all = if is_hash {
+                        variables::symbol_keys(holder)
+                    } else {
+                        Vec::new()
+                    };
+                    if object::class_of(holder) != 0 {
+                        all.extend(variables::of(
+                            ruby,
+                            holder,
+                            symbols.get_or_init(|| variables::symbols(ruby)),
+                        ));
+                    }
+                    all
+                }
+            };
+            variables
+                .into_iter()
+                .rev()
+                .map(|(name, value)| (value, name))
+                .collect()
+        });
+        names.get(&child).cloned()
+    }
+}
+
+impl Heap for ObjectGraph<'_> {
+    fn roots(&mut self) -> Vec<Roots> {
+        let group = |name: &str, tier, objects| Roots {
+            name: format!("({name})"),
+            tier,
+            objects,
+        };
+        // SAFETY: the VM never changes that variable.
+        let top_level = vec![unsafe { rb_sys::rb_cObject }];
+        let threads = self.threads.keys().copied().collect();
+        let mut groups = vec![
+            group("constants", Tier::Names, top_level),
+            group("threads", Tier::Threads, threads),
+        ];
+        for roots in objspace::roots(self.ruby).chunk_by(|a, b| a.0 == b.0) {
+            let (name, tier) = match roots[0].0.to_bytes() {
+                b"global_tbl" => ("global variables", Tier::Names),
+                b"end_proc" => ("at_exit blocks", Tier::Threads),
+                b"finalizers" => ("finalizers", Tier::Threads),
+                b"machine_context" => ("the snapshot's machine stack", Tier::Vm),
+                _ => ("the VM and C extensions", Tier::Vm),
+            };
+            // `$LOAD_PATH` refers to the VM itself, which would then hold all of the VM's roots.
+            // SAFETY: a root is a slot of the heap.
+            let is_vm = |&object: &VALUE| unsafe { typed_data::<()>(object, c"VM") }.is_some();
+            let objects = roots
+                .iter()
+                .map(|root| root.1)
+                .filter(|object| tier == Tier::Vm || !is_vm(object));
+            groups.push(group(name, tier, objects.collect()));
+        }
+        groups
+    }
+
+    #[inline]
+    fn describe(&mut self, object: VALUE) -> Option<Object> {
+        // SAFETY: it is a slot, since the VM marked it. A stale word on a stack may be a dead one.
+        unsafe {
+            let is_dead = matches!(
+                rb_sys::RB_TYPE(object),
+                RUBY_T_NONE | RUBY_T_ZOMBIE | RUBY_T_MOVED
+            );
+            if is_dead
+                || objspace::is_garbage(object)
+                || typed_data::<()>(object, OWN_ROOT).is_some()
+            {
+                return None;
+            }
+            let ((class, bytes), classes) = (object::measure(object), &mut self.classes);
+            let index = *self
+                .class_indexes
+                .entry(class)
+                .or_insert_with(|| classes.index(class_name(class)));
+            self.slot_bytes += objspace::rb_gc_obj_slot_size(object) as u64;
+            Some(Object {
+                class: index,
+                bytes,
+                kind: self.kind(object, class),
+            })
+        }
+    }
+
+    #[inline]
+    fn references(&self, object: VALUE, visit: impl FnMut(VALUE)) {
+        // SAFETY: it has been described, so it is alive.
+        unsafe { objspace::each_reference(object, visit) };
+    }
+
+    fn classes(&self) -> &[String] {
+        &self.classes
+    }
+
+    fn name(&mut self, owner: VALUE, parent: VALUE, child: VALUE) -> Option<String> {
+        let name = self
+            .look_up(owner, child)
+            .or_else(|| self.look_up(parent, child));
+        // SAFETY: the parent is alive, or zero, which is `false`.
+        let is_fiber = unsafe { typed_data::<()>(parent, c"fiber") }.is_some();
+        name.or_else(|| (is_fiber || self.threads.contains_key(&parent)).then(|| "stack".into()))
+    }
+
+    fn title(&mut self, object: VALUE) -> Option<String> {
+        // SAFETY: the object is alive, and each call is for the type that it was found to be.
+        let title = unsafe {
+            match (rb_sys::RB_TYPE(object), object::data_type_name(object)) {
+                (RUBY_T_CLASS | RUBY_T_MODULE, _) => permanent_name(object)?,
+                _ if self.threads.contains_key(&object) => {
+                    format!("thread {}", self.threads[&object])
+                }
+                (_, Some(name)) if name == c"proc" => {
+                    let (file, line): (Value, i64) = Value::from_raw(object)
+                        .funcall("source_location", ())
+                        .ok()?;
+                    format!(
+                        "block at {}:{line}",
+                        self.folders.locate(&file.to_string()).1
+                    )
+                }
+                (_, Some(name)) if [0, rb_sys::rb_cObject].contains(&object::class_of(object)) => {
+                    format!("C data {}", name.to_string_lossy())
+                }
+                _ => return None,
+            }
+        };
+        // That would end a reference's name.
+        Some(title.replace(" (", " ").replace(')', ""))
+    }
+}
+
+/// A name with an address in it differs from run to run.
+unsafe fn permanent_name(module: VALUE) -> Option<String> {
+    // SAFETY: it is a module that is alive.
+    unsafe { text_of(rb_sys::rb_mod_name(module)) }.filter(|name| !name.starts_with("#<"))
+}
+
+unsafe fn class_name(class: VALUE) -> String {
+    if class == 0 {
+        return "(internal)".into();
+    }
+    // SAFETY: it is a class that is alive, and has a named ancestor.
+    unsafe {
+        permanent_name(class).unwrap_or_else(|| {
+            let mut ancestors = std::iter::successors(Some(class), |&class| {
+                Some(rb_sys::rb_class_superclass(class))
+            });
+            format!(
+                "#<Class < {}>",
+                ancestors
+                    .find_map(|class| permanent_name(class))
+                    .unwrap_or_default()
+            )
+        })
+    }
+}

@@ -1,0 +1,214 @@
+//! Lists the references that an object has names for. It allocates, and is for a process in which
+//! the GC is off.
+
+use super::VALUE;
+use super::internals::constant::constants;
+use super::internals::fiber::Fiber;
+use super::internals::objspace;
+use super::object::{text_of, typed_data};
+use super::thread::RubyThread;
+use magnus::rb_sys::{AsRawValue, FromRawValue, protect};
+use magnus::value::ReprValue;
+use magnus::{Error, RArray, Ruby, Value};
+use rb_sys::ruby_value_type::*;
+use rb_sys::{ID, st_data_t};
+use std::ffi::{CString, c_int};
+
+/// A reference's name, and what it leads to. The first name of an object is the best.
+pub type Variables = Vec<(String, VALUE)>;
+
+const CONTINUE: c_int = rb_sys::st_retval::ST_CONTINUE as c_int;
+
+/// Its constants, members, locals, and instance and class variables.
+///
+/// # Safety
+///
+/// `object` must be alive, and one that Ruby code can see. `symbols` are all that there are.
+pub unsafe fn of(ruby: &Ruby, object: VALUE, symbols: &[ID]) -> Variables {
+    unsafe extern "C" fn visit(name: ID, value: VALUE, found: st_data_t) -> c_int {
+        // SAFETY: this is the Vec below.
+        unsafe { (*(found as *mut Vec<(ID, VALUE)>)).push((name, value)) };
+        CONTINUE
+    }
+    // SAFETY: as the caller promised, and each call is for the type that the object was found to
+    // be.
+    unsafe {
+        let (value, mut own) = (Value::from_raw(object), Vec::<(ID, VALUE)>::new());
+        let mut found = match rb_sys::RB_TYPE(object) {
+            RUBY_T_CLASS | RUBY_T_MODULE => constants_of(object),
+            RUBY_T_STRUCT => members(object),
+            _ if typed_data::<()>(object, c"proc").is_some() => value
+                .funcall("binding", ())
+                .and_then(locals)
+                .unwrap_or_default(),
+            _ if typed_data::<()>(object, c"binding").is_some() => {
+                locals(value).unwrap_or_default()
+            }
+            _ => Vec::new(),
+        };
+        let is_thread = value.is_kind_of(ruby.class_thread());
+        rb_sys::rb_ivar_foreach(object, Some(visit), (&raw mut own) as st_data_t);
+        for (name, child) in own {
+            match text_of(rb_sys::rb_id2str(name)).filter(|name| name.starts_with('@')) {
+                Some(name) => found.push((name, child)),
+                // A thread has them in a variable that Ruby code can't name.
+                None if is_thread && rb_sys::RB_TYPE_P(child, RUBY_T_HASH) => {
+                    found.extend(
+                        symbol_keys(child)
+                            .into_iter()
+                            .chain([("thread variables".into(), child)]),
+                    );
+                }
+                None => {}
+            }
+        }
+        let fiber = if is_thread {
+            Fiber::running_in(RubyThread::from_raw(object))
+        } else {
+            Fiber::of(object)
+        };
+        if let Some(fiber) = fiber {
+            found.extend([fiber_locals(fiber, symbols), fiber_storage(object, fiber)].concat());
+        }
+        found
+    }
+}
+
+/// The values under a Hash's Symbol keys. No other key is ever read.
+///
+/// # Safety
+///
+/// `hash` must be a Hash that is alive. It may be hidden.
+pub unsafe fn symbol_keys(hash: VALUE) -> Variables {
+    unsafe extern "C" fn visit(key: VALUE, value: VALUE, found: VALUE) -> c_int {
+        // SAFETY: the key is alive, and `found` is the Vec below.
+        unsafe {
+            let name = rb_sys::RB_SYMBOL_P(key)
+                .then(|| text_of(rb_sys::rb_sym2str(key)))
+                .flatten();
+            (*(found as *mut Variables)).extend(name.map(|name| (format!("[:{name}]"), value)));
+        }
+        CONTINUE
+    }
+    let mut found = Vec::new();
+    // SAFETY: as the caller promised, and `visit` doesn't change the Hash.
+    unsafe { rb_sys::rb_hash_foreach(hash, Some(visit), (&raw mut found) as VALUE) };
+    found
+}
+
+/// Those that begin with a letter. Reading some of the others, and `$FILENAME`, does things.
+pub fn globals(_ruby: &Ruby) -> Variables {
+    let read = |name: String| {
+        let is_plain =
+            name[1..].starts_with(|c: char| c.is_alphabetic() || c == '_') && name != "$FILENAME";
+        let c_name = CString::new(&*name).ok().filter(|_| is_plain)?;
+        // SAFETY: the GVL is held, and the name is a C string.
+        Some((
+            name,
+            protect(|| unsafe { rb_sys::rb_gv_get(c_name.as_ptr()) }).ok()?,
+        ))
+    };
+    // SAFETY: the GVL is held, and the call gives an Array of Symbols.
+    unsafe {
+        elements(rb_sys::rb_f_global_variables())
+            .filter_map(|name| read(text_of(rb_sys::rb_sym2str(name))?))
+            .collect()
+    }
+}
+
+/// Every name that a fiber-local variable may have.
+pub fn symbols(_ruby: &Ruby) -> Vec<ID> {
+    // SAFETY: the GVL is held, and the call gives an Array of Symbols.
+    unsafe {
+        let ids = elements(rb_sys::rb_sym_all_symbols())
+            .map(|mut symbol| rb_sys::rb_check_id(&raw mut symbol));
+        ids.filter(|&id| id != 0).collect()
+    }
+}
+
+unsafe fn constants_of(module: VALUE) -> Variables {
+    // SAFETY: it is a module that is alive.
+    unsafe {
+        let path = text_of(rb_sys::rb_mod_name(module)).filter(|_| module != rb_sys::rb_cObject);
+        let prefix = path.map_or(String::new(), |path| path + "::");
+        let named =
+            |(name, value)| Some((prefix.clone() + &text_of(rb_sys::rb_id2str(name))?, value));
+        constants(module).into_iter().filter_map(named).collect()
+    }
+}
+
+unsafe fn members(record: VALUE) -> Variables {
+    // SAFETY: it is a Struct or a Data that is alive, and each index is one of its members'.
+    unsafe {
+        let names = (0..).zip(elements(rb_sys::rb_struct_members(record)));
+        let member = |(index, name)| {
+            let value = rb_sys::rb_struct_aref(record, rb_sys::LONG2FIX(index));
+            Some((format!(".{}", text_of(rb_sys::rb_sym2str(name))?), value))
+        };
+        names.filter_map(member).collect()
+    }
+}
+
+fn locals(binding: Value) -> Result<Variables, Error> {
+    let names: RArray = binding.funcall("local_variables", ())?;
+    let local = |name: Value| {
+        let value: Value = binding.funcall("local_variable_get", (name,)).ok()?;
+        Some((name.to_string(), value.as_raw()))
+    };
+    let receiver = (
+        "self".into(),
+        binding.funcall::<_, _, Value>("receiver", ())?.as_raw(),
+    );
+    Ok(names
+        .into_iter()
+        .filter_map(local)
+        .chain([receiver])
+        .collect())
+}
+
+/// Only the running fiber of a thread can list its own, so every name is tried.
+unsafe fn fiber_locals(fiber: Fiber, symbols: &[ID]) -> Variables {
+    // SAFETY: the fiber is alive, and looking up such a variable reads only a thread's `ec`.
+    unsafe {
+        fiber.as_thread(|thread| {
+            let values = symbols
+                .iter()
+                .map(|&name| (name, rb_sys::rb_thread_local_aref(thread, name)));
+            let named =
+                |(name, value)| Some((format!("[:{}]", text_of(rb_sys::rb_id2str(name))?), value));
+            values
+                .filter(|&(_, value)| rb_sys::TEST(value))
+                .filter_map(named)
+                .collect()
+        })
+    }
+}
+
+/// Its values are named too, as a stale word on the stack may give a shorter path to one.
+unsafe fn fiber_storage(owner: VALUE, fiber: Fiber) -> Variables {
+    let (storage, mut is_marked) = (fiber.storage(), false);
+    // SAFETY: the owner is alive, and the storage is read only if that or its fiber marks it.
+    unsafe {
+        for object in [owner, fiber.object()]
+            .into_iter()
+            .filter(|&object| object != 0)
+        {
+            objspace::each_reference(object, |child| is_marked |= child == storage);
+        }
+        if !(is_marked && rb_sys::RB_TYPE_P(storage, RUBY_T_HASH)) {
+            return Vec::new();
+        }
+        [
+            symbol_keys(storage),
+            vec![("fiber storage".into(), storage)],
+        ]
+        .concat()
+    }
+}
+
+unsafe fn elements(array: VALUE) -> impl Iterator<Item = VALUE> {
+    // SAFETY: it is an Array, which nothing frees or changes.
+    unsafe {
+        (0..rb_sys::RARRAY_LEN(array) as isize).map(move |index| rb_sys::RARRAY_AREF(array, index))
+    }
+}

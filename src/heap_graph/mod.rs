@@ -1,0 +1,81 @@
+//! Works out who holds each object of a heap.
+//!
+//! It runs in a forked child that only reads the heap, so it grows its lists without care: a lack
+//! of memory ends that child, and nothing else. The steps are [`Graph::walk`], the shortest
+//! [`paths`], the [`dominators`], and the grouping of objects with like paths into a [`Census`].
+
+mod census;
+mod dominators;
+mod graph;
+mod grouping;
+mod paths;
+
+pub use census::{Census, Line};
+pub use graph::Graph;
+pub use grouping::group;
+
+/// An object's place in the VM.
+pub type Address = u64;
+
+/// What a kind of reference counts for. An object is held by the first of these that reaches it,
+/// and a later one doesn't share it: an inline cache or a stale word on a stack holds nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tier {
+    /// Constants and global variables.
+    Names,
+    Threads,
+    /// Methods, with their literals and caches.
+    Code,
+    Vm,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Plain,
+    /// An Array, a Hash or a Proc, whose class says little of what it is for.
+    Container,
+    /// A class or a module that has a name. A path begins again there.
+    Module,
+    /// One that is alive. A path begins again there too.
+    Thread,
+    Fiber,
+    /// The VM's own, and a part of whatever refers to it.
+    Hidden,
+    /// The same, in [`Tier::Code`].
+    Code,
+    /// A group of the collector's roots, and no object.
+    Roots(Tier),
+}
+
+pub struct Roots {
+    pub name: String,
+    pub tier: Tier,
+    pub objects: Vec<Address>,
+}
+
+pub struct Object {
+    /// An index into [`Heap::classes`].
+    pub class: u32,
+    pub bytes: u64,
+    pub kind: Kind,
+}
+
+/// A heap that stands still.
+pub trait Heap {
+    fn roots(&mut self) -> Vec<Roots>;
+
+    /// It is asked once for each object that is reached. None if there is no living object there.
+    fn describe(&mut self, object: Address) -> Option<Object>;
+
+    fn references(&self, object: Address, visit: impl FnMut(Address));
+
+    /// The names of the classes that [`Self::describe`] has met.
+    fn classes(&self) -> &[String];
+
+    /// What the program calls a reference from `parent` to `child`. If the parent is hidden,
+    /// `owner` is what it is a part of, and otherwise the same. Both are zero for a root.
+    fn name(&mut self, owner: Address, parent: Address, child: Address) -> Option<String>;
+
+    /// What to call an object in place of its class: a module's or a thread's name, a block's line.
+    fn title(&mut self, object: Address) -> Option<String>;
+}

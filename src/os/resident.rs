@@ -1,0 +1,164 @@
+//! What the kernel and the allocator know of the process's memory. Only Linux tells.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::ptr;
+
+/// An inaccessible mapping up to this long is the guard of the stack that follows it.
+const LONGEST_GUARD: u64 = 64 << 10;
+
+/// Resident bytes, and those of them that a mapping's kind explains.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Resident {
+    pub total: u64,
+    pub jit: u64,
+    pub stacks: u64,
+    pub files: u64,
+}
+
+impl Resident {
+    /// The kernel goes through the page tables, which takes a few milliseconds for each gigabyte.
+    pub fn read() -> Option<Self> {
+        let lines = BufReader::new(File::open("/proc/self/smaps").ok()?).split(b'\n');
+        Some(Self::parse(
+            lines
+                .map_while(Result::ok)
+                .map(|line| String::from_utf8_lossy(&line).into()),
+        ))
+    }
+
+    fn parse(lines: impl Iterator<Item = String>) -> Self {
+        let (mut sums, mut guard_end) = (Self::default(), None);
+        let mut part: Option<fn(&mut Self) -> &mut u64> = None;
+        for line in lines {
+            let fields = Vec::from_iter(line.split_whitespace().take(6));
+            if let ["Rss:", kilobytes, ..] = fields[..] {
+                let bytes = kilobytes.parse::<u64>().unwrap_or(0) * 1024;
+                sums.total += bytes;
+                part.into_iter().for_each(|part| *part(&mut sums) += bytes);
+            } else if let [range, access, _, _, _, ..] = fields[..]
+                && let Some((start, end)) = addresses(range)
+            {
+                let name = fields.get(5).copied().unwrap_or_default();
+                part = match name {
+                    _ if name.starts_with('/') => Some(|sums| &mut sums.files),
+                    _ if name == "[stack]"
+                        || guard_end == Some(start) && access.starts_with("rw") =>
+                    {
+                        Some(|sums| &mut sums.stacks)
+                    }
+                    _ if access.contains('x') && name != "[vdso]" => Some(|sums| &mut sums.jit),
+                    _ => None,
+                };
+                let is_guard = access.starts_with("---") && end - start <= LONGEST_GUARD;
+                guard_end = (is_guard && !name.starts_with('/')).then_some(end);
+            }
+        }
+        sums
+    }
+}
+
+fn addresses(range: &str) -> Option<(u64, u64)> {
+    let (start, end) = range.split_once('-')?;
+    u64::from_str_radix(start, 16)
+        .ok()
+        .zip(u64::from_str_radix(end, 16).ok())
+}
+
+/// The bytes that jemalloc or glibc's malloc has from the system and hasn't handed out. glibc goes
+/// through its free lists for this, with each arena locked in turn.
+pub fn malloc_free() -> u64 {
+    type Mallctl =
+        unsafe extern "C" fn(*const c_char, *mut c_void, *mut usize, *mut c_void, usize) -> c_int;
+    /// `struct mallinfo2`. Before glibc 2.33 there is only `mallinfo`, whose ints wrap at 4 GB.
+    #[repr(C)]
+    struct Mallinfo<T>([T; 10]);
+    const FORDBLKS: usize = 8;
+
+    // SAFETY: each function, if the process has it, is called as its manual says.
+    unsafe {
+        if let Some(mallctl) = function::<Mallctl>(c"mallctl") {
+            let (mut epoch, mut size) = (1u64, size_of::<usize>());
+            mallctl(
+                c"epoch".as_ptr(),
+                ptr::null_mut(),
+                ptr::null_mut(),
+                (&raw mut epoch).cast(),
+                size,
+            );
+            let [resident, allocated] = [c"stats.resident", c"stats.allocated"].map(|name| {
+                let mut value = 0usize;
+                mallctl(
+                    name.as_ptr(),
+                    (&raw mut value).cast(),
+                    &raw mut size,
+                    ptr::null_mut(),
+                    0,
+                );
+                value as u64
+            });
+            resident.saturating_sub(allocated)
+        } else if let Some(mallinfo2) = function::<extern "C" fn() -> Mallinfo<u64>>(c"mallinfo2") {
+            mallinfo2().0[FORDBLKS]
+        } else {
+            function::<extern "C" fn() -> Mallinfo<u32>>(c"mallinfo")
+                .map_or(0, |mallinfo| mallinfo().0[FORDBLKS].into())
+        }
+    }
+}
+
+/// # Safety
+///
+/// `F` must be the type of the function of that name.
+unsafe fn function<F>(name: &CStr) -> Option<F> {
+    // SAFETY: as the caller promised.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        (!address.is_null()).then(|| std::mem::transmute_copy(&address))
+    }
+}
+
+/// How many more bytes the machine and the cgroup have room for, without swapping.
+pub fn available() -> Option<u64> {
+    let of_machine =
+        super::cgroup::entry(&fs::read_to_string("/proc/meminfo").ok()?, "MemAvailable:")? * 1024;
+    Some(super::cgroup::memory_left().map_or(of_machine, |left| left.min(of_machine)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_mapping_goes_to_its_kind() {
+        let mappings = [
+            ("1000-2000 r-xp 0 08:01 7 /usr/lib/libruby.so", 1),
+            ("2000-3000 ---p 0 08:01 7 /usr/lib/libruby.so", 0),
+            ("3000-4000 rw-p 0 00:00 0", 2),
+            ("4000-5000 ---p 0 00:00 0", 0),
+            ("5000-9000 rw-p 0 00:00 0", 4),
+            ("9000-4000000 ---p 0 00:00 0", 0),
+            ("4000000-5000000 rw-p 0 00:00 0", 8),
+            ("5000000-6000000 r-xp 0 00:00 0", 16),
+            ("7000000-8000000 rw-p 0 00:00 0 [stack]", 32),
+        ];
+        let lines = mappings.iter().flat_map(|(head, size)| {
+            [
+                head.to_string(),
+                format!("Rss: {size} kB"),
+                "VmFlags: rd wr mr mw me".into(),
+            ]
+        });
+        let Resident {
+            total,
+            jit,
+            stacks,
+            files,
+        } = Resident::parse(lines);
+        assert_eq!(
+            [total, jit, stacks, files].map(|bytes| bytes / 1024),
+            [63, 16, 36, 1]
+        );
+    }
+}

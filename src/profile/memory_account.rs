@@ -1,0 +1,110 @@
+//! Where a process's resident memory is.
+
+use crate::os::resident::Resident;
+use serde::{Deserialize, Serialize};
+
+/// In bytes. These names are in files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MemoryAccount {
+    pub rss: u64,
+    pub objects: u64,
+    pub free_slots: u64,
+    pub malloc_free: u64,
+    pub jit: u64,
+    pub stacks: u64,
+    pub files: u64,
+    /// `objects` is only their slots, so what they took from malloc is in the remainder.
+    pub has_only_slots: bool,
+    /// When a retained profile began.
+    pub rss_at_start: Option<u64>,
+}
+
+/// What Ruby and malloc say that they have. Not all of it need be resident.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Claimed {
+    pub objects: u64,
+    pub free_slots: u64,
+    pub malloc_free: u64,
+}
+
+impl MemoryAccount {
+    /// The kernel's figures are exact. The claims share what those leave, the surest first.
+    pub fn new(resident: Resident, claimed: Claimed) -> Self {
+        let Resident {
+            total,
+            jit,
+            stacks,
+            files,
+        } = resident;
+        let mut left = total.saturating_sub(jit + stacks + files);
+        let [free_slots, objects, malloc_free] =
+            [claimed.free_slots, claimed.objects, claimed.malloc_free].map(|claim| {
+                let granted = claim.min(left);
+                left -= granted;
+                granted
+            });
+        Self {
+            rss: total,
+            objects,
+            free_slots,
+            malloc_free,
+            jit,
+            stacks,
+            files,
+            ..Self::default()
+        }
+    }
+
+    /// Each part's key, what it is, and its bytes. They add up to `rss`.
+    pub fn parts(&self) -> [(&'static str, &'static str, u64); 7] {
+        let known = [
+            self.objects,
+            self.free_slots,
+            self.malloc_free,
+            self.jit,
+            self.stacks,
+            self.files,
+        ];
+        [
+            (
+                "objects",
+                if self.has_only_slots {
+                    "objects' slots"
+                } else {
+                    "live objects"
+                },
+                self.objects,
+            ),
+            ("free_slots", "free slots in Ruby's heap", self.free_slots),
+            ("malloc_free", "kept free by malloc", self.malloc_free),
+            ("jit", "JIT code", self.jit),
+            ("stacks", "stacks", self.stacks),
+            ("files", "mapped files", self.files),
+            (
+                "other",
+                "other",
+                known.into_iter().fold(self.rss, u64::saturating_sub),
+            ),
+        ]
+    }
+
+    /// For the processes of a merged profile.
+    pub fn plus(self, other: Self) -> Self {
+        let sum = |part: fn(&Self) -> u64| part(&self).saturating_add(part(&other));
+        Self {
+            rss: sum(|it| it.rss),
+            objects: sum(|it| it.objects),
+            free_slots: sum(|it| it.free_slots),
+            malloc_free: sum(|it| it.malloc_free),
+            jit: sum(|it| it.jit),
+            stacks: sum(|it| it.stacks),
+            files: sum(|it| it.files),
+            has_only_slots: self.has_only_slots || other.has_only_slots,
+            rss_at_start: self
+                .rss_at_start
+                .zip(other.rss_at_start)
+                .map(|(a, b)| a.saturating_add(b)),
+        }
+    }
+}

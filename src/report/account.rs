@@ -1,0 +1,89 @@
+//! Where the resident memory is, and how much of it a profile explains.
+
+use super::{Cell, Fact, Table};
+use crate::analysis::{Place, Selection, Unit};
+use crate::profile::{MemoryAccount, Origin};
+use serde_json::{Map, Value, json};
+
+/// A part with less of RSS than this isn't named.
+const LEAST_PART: f64 = 0.005;
+
+fn bytes(amount: u64) -> Cell {
+    Cell::Amount(amount as f64, Unit::Bytes)
+}
+
+/// Nothing if the profile has no account.
+pub fn facts(objects: &Selection) -> Vec<Fact> {
+    let Some(account) = objects.profile.meta.memory else {
+        return Vec::new();
+    };
+    let mut parts = account.parts();
+    let mut value = Map::from_iter(parts.map(|(key, _, amount)| (key.to_owned(), amount.into())));
+    value.insert("rss".into(), account.rss.into());
+    parts.sort_by_key(|part| std::cmp::Reverse(part.2));
+    let named = parts
+        .iter()
+        .filter(|part| part.2 as f64 > LEAST_PART * account.rss as f64);
+    let list = Vec::from_iter(named.map(|&(_, what, amount)| format!("{} {what}", bytes(amount))));
+    let text = format!("{}: {}", bytes(account.rss), list.join(", "));
+    let grown = account
+        .rss_at_start
+        .map(|start| account.rss as f64 - start as f64);
+    let growth = grown.map(|grown| growth(grown, objects.total().amount, "this profile's objects"));
+    [Fact::new("memory", Value::Object(value), "RSS", text)]
+        .into_iter()
+        .chain(growth)
+        .collect()
+}
+
+/// The same for the change between two profiles, in which the objects grew by `explained`.
+pub fn change(before: MemoryAccount, after: MemoryAccount, explained: f64) -> (Fact, Table) {
+    let pairs = before.parts().into_iter().zip(after.parts());
+    let mut rows = Vec::from_iter(
+        pairs.map(|((_, _, old), (_, what, new))| (new as f64 - old as f64, old, new, what)),
+    );
+    rows.retain(|row| row.0.abs() > LEAST_PART * after.rss as f64);
+    rows.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let lines = rows.into_iter().map(|(change, old, new, what)| {
+        (
+            vec![
+                Cell::Change(change, Unit::Bytes, false),
+                bytes(old),
+                bytes(new),
+            ],
+            Place::named(what, Origin::Profiler),
+        )
+    });
+    let columns = [
+        ("change", "change"),
+        ("before", "before"),
+        ("after", "after"),
+    ];
+    let fact = growth(
+        after.rss as f64 - before.rss as f64,
+        explained,
+        "the objects",
+    );
+    (
+        fact,
+        Table::new("memory", "parts of RSS that changed", &columns, lines),
+    )
+}
+
+fn growth(grown: f64, explained: f64, subject: &str) -> Fact {
+    let change = Cell::Change(grown, Unit::Bytes, false);
+    let share = (grown > 0.0).then(|| (explained / grown).clamp(0.0, 1.0));
+    let text = match share {
+        Some(share) => format!(
+            "{change} of RSS, and {subject} explain {:.0}% of that",
+            100.0 * share
+        ),
+        None => format!("{change} of RSS"),
+    };
+    Fact::new(
+        "growth",
+        json!({ "rss": change.to_json(), "explained": share }),
+        "Growth",
+        text,
+    )
+}

@@ -1,0 +1,90 @@
+# frozen_string_literal: true
+
+require "test_helper"
+
+# Leaks, bloat and fragmentation each land in their own part of RSS.
+class AccountTest < ProfilerTest
+  MB = 1_000_000
+
+  def setup = linux_only
+
+  # In a new process: how each part of a heap snapshot's account changes over the work.
+  def change_over(work, *flags, env: {})
+    outcome = run_script(<<~RUBY, "-W0", "-rjson", "-rfiddle", *flags, env:)
+      before = VernierRs.heap_snapshot.memory
+      #{work}
+      2.times { GC.start }
+      puts JSON.generate([before, VernierRs.heap_snapshot.memory, VernierRs.memory_rss])
+    RUBY
+    before, after, rss = JSON.parse(succeeded(outcome).out)
+
+    assert_equal after["rss"], after.except("rss").values.sum
+    assert_in_delta rss, after["rss"], 0.05 * rss
+    after.to_h { |part, bytes| [part.to_sym, bytes - before[part]] }
+  end
+
+  def assert_mostly(part, change)
+    assert_operator change[:rss], :>, 30 * MB
+    assert_operator change[part], :>, 0.7 * change[:rss], change.inspect
+  end
+
+  # Keeps one of each +step+ strings. They are made in a thread, whose stack then holds none.
+  def thin_out(count, length, step) = <<~RUBY
+    KEPT = []
+    Thread.new { Array.new(#{count}) { "x" * #{length} }.each_slice(#{step}) { KEPT << _1.last } && nil }.join
+  RUBY
+
+  def test_a_leak_is_in_objects
+    assert_mostly :objects, change_over('KEPT = Array.new(50_000) { "x" * 1000 }')
+  end
+
+  def test_pages_that_a_few_survivors_pin_are_in_free_slots
+    assert_mostly :free_slots, change_over(thin_out(600_000, 100, 200))
+  end
+
+  def test_what_malloc_keeps_is_in_malloc_free
+    assert_mostly :malloc_free, change_over(thin_out(60_000, 2000, 20))
+  end
+
+  def test_what_jemalloc_keeps_is_too
+    library = Dir["/usr/lib*/{,*/}libjemalloc.so.2"].first or skip "it needs jemalloc"
+    env = { "LD_PRELOAD" => library, "MALLOC_CONF" => "dirty_decay_ms:-1" }
+
+    assert_mostly :malloc_free, change_over(thin_out(60_000, 2000, 20), env:)
+  end
+
+  def test_what_c_code_takes_for_itself_is_the_remainder
+    assert_mostly :other, change_over(<<~RUBY)
+      block, text = Fiddle::Pointer.new(Fiddle.malloc(60_000_000)), "x" * 1_000_000
+      60.times { block[_1 * text.size, text.size] = text }
+    RUBY
+  end
+
+  def test_stacks_and_jit_code_are_told_apart
+    change = change_over(<<~RUBY, "--yjit")
+      300.times { parked_thread("parked") { sleep } }
+      9999.times { nested(3) { 1 } }
+    RUBY
+
+    assert_operator change[:stacks], :>, 300 * 4096
+    assert_operator change[:jit], :>, 0
+    assert_operator change[:objects], :<, 10 * MB
+  end
+
+  def test_a_retained_report_opens_with_it_and_says_how_much_of_the_growth_it_explains
+    succeeded(run_script(<<~RUBY))
+      LOG = +""
+      VernierRs.trace_retained(out: "p.json") { $kept = Array.new(100) { "x" * 200_000 }; 300.times { LOG << $kept.first } }
+    RUBY
+    report = succeeded(vernier_rs("view", "p.json")).out
+
+    assert_match(/\AMode.*\nDuration.*\nRSS +[\d.]+ MB: [\d.]+ MB live objects, /, report)
+    assert_match(/^Growth +\+[\d.]+ MB of RSS, and this profile's objects explain 2\d%/, report)
+  end
+
+  def test_an_older_file_has_none
+    result = VernierRs::Result.load("#{ROOT}/test/fixtures/v1-retained.json")
+
+    assert_match(/no account of RSS/, assert_raises(VernierRs::Error) { result.memory }.message)
+  end
+end
