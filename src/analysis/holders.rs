@@ -9,6 +9,10 @@ use crate::profile::HeapNote;
 use crate::rows::{Rows, largest_first};
 use crate::stack_table::StackId;
 
+/// More objects than this at one step are a crowd.
+const FEW: u64 = 16;
+/// Below a crowd, objects are few only if it has this many for each of them.
+const STANDS_OUT: u64 = 16;
 /// A place has this share of all the memory, or of all the change, at the least.
 const LEAST_SHARE: f64 = 0.002;
 /// A smaller share of the heap may have a step of its own in one snapshot and not in the other.
@@ -136,23 +140,7 @@ impl<'a> Tree<'a> {
     /// Each place's node and its crowd's. `sign` is negative for what shrank.
     fn places(&self, sign: f64) -> Vec<(u32, Option<u32>)> {
         let amount = |node: u32| (sign * self.sums[node as usize].total.amount()).max(0.0);
-        let is_crowd = |node: u32| self.step(node).count > HeapNote::FEW || self.is_leftover(node);
-        let mut under_few = memory::filled(0.0, self.sums.len());
-        for node in (0..self.sums.len() as u32).rev() {
-            let below = self.sums[node as usize]
-                .children
-                .iter()
-                .map(|&child| under_few[child as usize]);
-            under_few[node as usize] = if is_crowd(node) {
-                below
-                    .sum::<f64>()
-                    .max(sign * self.sums[node as usize].under_few)
-                    .min(amount(node))
-            } else {
-                amount(node)
-            };
-        }
-
+        let under_few = self.under_few(sign);
         let roots =
             (0..self.sums.len() as u32).filter(|&node| self.steps[node as usize].0.is_none());
         let (mut pending, mut places) = (memory::collect(roots), Vec::new());
@@ -169,7 +157,7 @@ impl<'a> Tree<'a> {
             );
             let branches = children
                 .filter(|&child| amount(child) >= LEAST_BRANCH * whole && !self.is_leftover(child));
-            if whole <= least {
+            if whole <= least || self.is_leftover(node) {
                 continue;
             } else if branches.clone().map(amount).sum::<f64>() >= LEAST_IN_BRANCHES * whole
                 && branches
@@ -189,6 +177,41 @@ impl<'a> Tree<'a> {
         }
         places.sort_unstable_by(|a, b| amount(b.0).total_cmp(&amount(a.0)).then(a.cmp(b)));
         places
+    }
+
+    /// By node, how much of its amount a few objects hold, be they its own or further down.
+    fn under_few(&self, sign: f64) -> Vec<f64> {
+        // By node, the most objects that are few there.
+        let mut most = memory::filled(FEW, self.sums.len());
+        for (node, &(parent, _)) in self.steps.iter().enumerate() {
+            if let Some(parent) = parent {
+                let (count, above) = (self.step(parent).count, most[parent as usize]);
+                most[node] = if count > above {
+                    above.min(count / STANDS_OUT).max(1)
+                } else {
+                    above
+                };
+            }
+        }
+        let mut amounts = memory::filled(0.0, self.sums.len());
+        for (node, sums) in self.sums.iter().enumerate().rev() {
+            let (count, whole) = (
+                self.step(node as u32).count,
+                (sign * sums.total.amount()).max(0.0),
+            );
+            let below: f64 = sums
+                .children
+                .iter()
+                .map(|&child| amounts[child as usize])
+                .sum();
+            amounts[node] = match count {
+                _ if self.is_leftover(node as u32) => 0.0,
+                _ if count <= most[node] => whole,
+                _ if count <= 2 * FEW => below.min(whole),
+                _ => below.max(sign * sums.under_few).min(whole),
+            };
+        }
+        amounts
     }
 
     /// `nodes` has the node of each of the objects' stacks.

@@ -5,8 +5,7 @@
 
 use super::census::{Census, Group};
 use super::graph::{Graph, NO_NODE, Node, Objects, ROOT};
-use super::{Heap, Kind, dominators, paths};
-use crate::profile::HeapNote;
+use super::{Heap, Kind, Tier, dominators, paths};
 use crate::rows::Rows;
 use rustc_hash::FxHashMap;
 
@@ -16,6 +15,8 @@ const LEAST_BYTES: u64 = 16_000;
 /// How many of a group's objects are asked for their names, and how many names it may have.
 const EXAMPLES: usize = 6;
 const MOST_NAMES: usize = 3;
+/// Up to this many objects that hold much stand out from the others of their group.
+const FEW: u64 = 4;
 /// What is deeper stays in the group at this depth.
 const DEEPEST: usize = 40;
 /// A class that is twice among this many of a path's last steps makes a list or a tree.
@@ -136,7 +137,7 @@ impl<H: Heap> Grouper<'_, H> {
                 self.labelled(above, None, title)
             }
             _ => match self.step_by_class(self.steps_of[parent], class, kind) {
-                (step, false) if holds_much => {
+                (step, false) if holds_much || self.is_variable(node) => {
                     self.step_by_name(node, self.steps[step as usize].parent)
                 }
                 (step, false) => {
@@ -149,6 +150,13 @@ impl<H: Heap> Grouper<'_, H> {
                 }
             },
         };
+    }
+
+    /// Whether it is a module's or a global one. Those are named at any size, or they would move
+    /// from one path to another as the heap grows.
+    fn is_variable(&mut self, node: Node) -> bool {
+        let kind = self.objects.kinds[self.parents[node as usize] as usize];
+        matches!(kind, Kind::Module | Kind::Roots(Tier::Names)) && self.name(node).is_some()
     }
 
     fn step_by_class(&mut self, above: u32, class: u32, kind: Kind) -> (u32, bool) {
@@ -319,8 +327,8 @@ impl<H: Heap> Grouper<'_, H> {
                 places.push((above, false));
                 continue;
             }
-            let is_few = self.steps[step].label.is_some()
-                && (1..=HeapNote::FEW).contains(&self.steps[step].seen);
+            let is_few =
+                self.steps[step].label.is_some() && (1..=FEW).contains(&self.steps[step].seen);
             let label = match self.steps[step].label.take() {
                 _ if !is_named => if parent == TOP {
                     "(smaller holders)"

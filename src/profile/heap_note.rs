@@ -20,9 +20,6 @@ pub enum HeapNote<'a> {
 }
 
 impl<'a> HeapNote<'a> {
-    /// More objects than this at one step of a path are a crowd.
-    pub const FEW: u64 = 16;
-
     pub fn marker(self, time: Nanos, stack: StackId, bytes: u64) -> Marker {
         let (name, kind) = match self {
             Self::Shared => ("Shared", SHARED),

@@ -93,7 +93,7 @@ impl Mode {
             Self::Cpu => "CPU time",
             Self::Custom => "plain samples",
             Self::Retained => "retained memory",
-            Self::Heap => "the heap's holders",
+            Self::Heap => "heap holders",
         }
     }
 }

@@ -2,9 +2,7 @@
 
 use super::time::noun;
 use super::{Cell, Fact, Report, Table, account, holders, view};
-use crate::analysis::{
-    Change, Comparison, Grouping, Place, Scope, Selection, Unit, changed_suspects,
-};
+use crate::analysis::{Change, Comparison, Grouping, Place, Scope, Selection, Unit};
 use crate::profile::{Mode, Profile};
 use serde::Deserialize;
 use serde_json::json;
@@ -90,7 +88,11 @@ pub fn report(comparison: &Comparison, options: &Options) -> (Report, Option<Str
     };
     let mut tables = Vec::new();
     if comparison.before.profile.meta.mode == Mode::Heap && options.view.by.is_none() {
-        tables.push(changed_holders(comparison, &options.view));
+        tables.push(holders::changes(
+            comparison,
+            options.view.rows(),
+            options.view.json,
+        ));
     }
     if let [Some(before), Some(after)] =
         [&comparison.before, &comparison.after].map(|side| side.profile.meta.memory)
@@ -101,29 +103,6 @@ pub fn report(comparison: &Comparison, options: &Options) -> (Report, Option<Str
     }
     tables.extend(ranked.into_iter().map(table));
     (Report::new(unit, facts, tables), failure)
-}
-
-fn changed_holders(comparison: &Comparison, options: &view::Options) -> Table {
-    let suspects = changed_suspects(&comparison.before, &comparison.after).into_iter();
-    let rows = suspects.take(options.rows()).map(|suspect| {
-        let Change { before, after } = suspect.change;
-        let cells = vec![
-            Cell::Change(suspect.change.amount(), Unit::Bytes, false),
-            Cell::Amount(after.amount, Unit::Bytes),
-            Cell::Change(after.objects - before.objects, Unit::Objects, false),
-        ];
-        (cells, suspect)
-    });
-    let columns = [
-        ("change", "change"),
-        ("after", "after"),
-        ("objects", "objects"),
-    ];
-    holders::with_paths(
-        Table::new("holders", "holders that changed", &columns, []),
-        rows,
-        options.json,
-    )
 }
 
 fn side(key: &'static str, label: &'static str, of: &Selection) -> Fact {

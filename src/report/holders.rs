@@ -1,7 +1,9 @@
 //! Who holds the memory.
 
 use super::{Cell, Line, Table};
-use crate::analysis::{Place, Selection, Step, Suspect, Unit, suspects};
+use crate::analysis::{
+    Change, Comparison, Place, Selection, Step, Suspect, Unit, changed_suspects, suspects,
+};
 use crate::memory;
 use crate::profile::Origin;
 use unicode_width::UnicodeWidthStr;
@@ -13,33 +15,67 @@ const LEAST_SHARE: f64 = 0.1;
 const MOST_SITES: usize = 2;
 
 pub fn table(objects: &Selection, top: usize, is_for_json: bool) -> Table {
-    let whole = objects.total().amount;
-    let rows = suspects(objects).into_iter().take(top).map(|suspect| {
-        let total = suspect.total();
-        let cells = vec![
-            Cell::Amount(total.amount, Unit::Bytes),
-            Cell::share(total.amount, whole),
-            Cell::Amount(total.objects, Unit::Objects),
-        ];
-        (cells, suspect)
-    });
+    let (whole, mut suspects) = (objects.total(), suspects(objects));
+    suspects.truncate(top);
+    let cells = |Change { after, .. }| {
+        vec![
+            Cell::Amount(after.amount, Unit::Bytes),
+            Cell::share(after.amount, whole.amount),
+            Cell::Amount(after.objects, Unit::Objects),
+        ]
+    };
     let columns = [("size", "retained"), ("share", ""), ("objects", "objects")];
+    let total = Change {
+        after: whole,
+        ..Change::default()
+    };
     with_paths(
         Table::new("holders", "held by", &columns, []),
-        rows,
+        &suspects,
+        total,
+        cells,
         is_for_json,
     )
 }
 
-/// Gives a table its lines. Only for JSON is a path always on one.
-pub fn with_paths<'a>(
+pub fn changes(comparison: &Comparison, top: usize, is_for_json: bool) -> Table {
+    let mut suspects = changed_suspects(&comparison.before, &comparison.after);
+    suspects.truncate(top);
+    let cells = |change: Change| {
+        vec![
+            Cell::Change(change.amount(), Unit::Bytes, false),
+            Cell::Amount(change.after.amount, Unit::Bytes),
+            Cell::Change(
+                change.after.objects - change.before.objects,
+                Unit::Objects,
+                false,
+            ),
+        ]
+    };
+    let columns = [
+        ("change", "change"),
+        ("after", "after"),
+        ("objects", "objects"),
+    ];
+    let table = Table::new("holders", "holders that changed", &columns, []);
+    with_paths(table, &suspects, comparison.total(), cells, is_for_json)
+}
+
+/// Gives a table its lines, which add up to `rest`. Only for JSON is a path always on one.
+fn with_paths(
     mut table: Table,
-    rows: impl Iterator<Item = (Vec<Cell>, Suspect<'a>)>,
+    suspects: &[Suspect],
+    mut rest: Change,
+    cells_of: impl Fn(Change) -> Vec<Cell>,
     is_for_json: bool,
 ) -> Table {
-    for (cells, suspect) in rows {
+    for suspect in suspects {
+        let (cells, Change { before, after }) = (cells_of(suspect.change), suspect.change);
+        for (left, part) in [(&mut rest.before, before), (&mut rest.after, after)] {
+            (left.amount, left.objects) = (left.amount - part.amount, left.objects - part.objects);
+        }
         let mut texts = Vec::<String>::new();
-        for (joint, piece) in pieces(&suspect) {
+        for (joint, piece) in pieces(suspect) {
             match texts.last_mut() {
                 Some(text) if is_for_json || text.width() + piece.width() < PATH_WIDTH => {
                     text.extend([joint, &piece])
@@ -64,6 +100,14 @@ pub fn with_paths<'a>(
         });
         memory::extend(&mut table.lines, lines);
     }
+    let others = Line::new(
+        cells_of(rest),
+        Place::named("(everything else)", Origin::Profiler),
+    );
+    memory::extend(
+        &mut table.lines,
+        (rest.amount().abs() >= 1.0).then_some(others),
+    );
     table
 }
 
@@ -74,7 +118,10 @@ fn pieces(suspect: &Suspect) -> Vec<(&'static str, String)> {
     if suspect.shared > LEAST_SHARE * bytes {
         pieces.push((
             ", ",
-            format!("{:.0}% shared", 100.0 * (suspect.shared / bytes).min(1.0)),
+            format!(
+                "{:.0}% shared with other holders",
+                100.0 * (suspect.shared / bytes).min(1.0)
+            ),
         ));
     }
     let known: f64 = suspect.sites.iter().map(|site| site.1).sum();

@@ -152,6 +152,18 @@ class HeapSnapshotTest < ProfilerTest
     assert_operator diff.dig("summary", "growth", "rss"), :>, 0
   end
 
+  def test_small_constants_do_not_seem_to_grow_when_the_heap_does_and_the_rows_add_up
+    snapshot_of(<<~RUBY)
+      400.times { Object.const_set("Table\#{_1}", "x" * 20_000) }
+      VernierRs.heap_snapshot(out: "before.json")
+      LEAK = "x" * 150_000_000
+    RUBY
+    diff = JSON.parse(report("diff", "--json", "before.json", "heap.json"))
+
+    assert_equal ["LEAK (String)"], diff["holders"].filter_map { _1["name"] if _1["change"] > MB }
+    assert_equal diff.dig("summary", "total", "change"), diff["holders"].sum { _1["change"] }
+  end
+
   def test_it_merges_and_converts_like_any_result
     result = snapshot_of('KEPT = "x" * 5_000_000')
     twice = VernierRs::Result.merge([result, result])
