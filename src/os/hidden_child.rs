@@ -8,107 +8,122 @@ use super::signal::with_all_blocked;
 use crate::memory::Grow;
 use libc::{c_int, c_void, pid_t};
 use nix::poll::{PollFd, PollFlags, poll};
+use std::arch::asm;
 use std::fs::File;
-use std::io::{self, Read, Write};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::io::{self, PipeReader, Read, Write};
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, RawFd};
 use std::os::unix::process::ExitStatusExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitStatus;
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 
-/// The go-between's stack, which is within the caller's. The child goes on below it.
-const STACK_SIZE: usize = 64 << 10;
+/// The go-between's, on which libraries' fork handlers run.
+const STACK_SIZE: usize = 1 << 20;
 
-/// What the caller and the go-between share.
-struct Shared<'a> {
+/// What the go-between reads until it has forked, and the child afterwards.
+struct Orders<'a> {
     work: &'a mut dyn FnMut() -> Vec<u8>,
+    seconds: u32,
     program: pid_t,
     pipe: RawFd,
+    /// The child goes on from here, where Ruby expects the calling thread to be.
+    caller_stack: usize,
+    progress: &'a Progress,
+}
+
+/// What the go-between writes.
+struct Progress {
     /// The kernel clears it, and wakes the caller, if the go-between dies first.
     is_forking: AtomicI32,
     errno: AtomicI32,
     status: AtomicI32,
 }
 
-pub struct HiddenChild<'a> {
+/// Dropping it kills the child, and waits for that. Forgetting it only leaks.
+pub struct HiddenChild {
+    program: pid_t,
     /// Zero once it has been reaped.
     go_between: pid_t,
-    status: &'a AtomicI32,
-    pipe: File,
+    /// These two are freed only after that.
+    progress: ManuallyDrop<Arc<Progress>>,
+    stack: ManuallyDrop<Vec<u128>>,
+    pipe: PipeReader,
     output: Vec<u8>,
 }
 
-/// Runs `work` in the child, and `attend` here. The child is killed if it outlasts that, or the
-/// calling thread.
-///
-/// # Safety
-///
-/// `work` runs in a copy of the process that has only this thread and no open file.
-pub unsafe fn run<T>(
-    mut work: impl FnMut() -> Vec<u8>,
-    attend: impl FnOnce(&mut HiddenChild) -> T,
-) -> io::Result<T> {
-    let (reader, writer) = io::pipe()?;
-    let shared = &mut Shared {
-        work: &mut work,
-        program: std::process::id() as pid_t,
-        pipe: writer.as_raw_fd(),
-        is_forking: 1.into(),
-        errno: 0.into(),
-        status: libc::SIGKILL.into(),
-    };
-    let mut stack = MaybeUninit::<[u128; STACK_SIZE / 16]>::uninit();
-    let (shared, top) = (ptr::from_mut(shared), stack.as_mut_ptr().wrapping_add(1));
-    // SAFETY: the go-between has a stack of its own, and both that and `shared` outlive it, as it
-    // is reaped when `child` is dropped. It borrows this thread's thread-locals, so this thread
-    // only waits until it has forked.
-    let (go_between, errno, status) = with_all_blocked(|| unsafe {
-        let is_forking = &(*shared).is_forking;
-        let flags = libc::CLONE_VM | libc::CLONE_FILES | libc::CLONE_CHILD_CLEARTID;
-        let null = ptr::null_mut::<c_void>();
-        let pid = libc::clone(
-            go_between,
-            top.cast(),
-            flags,
-            shared.cast(),
-            null,
-            null,
-            is_forking.as_ptr(),
-        );
-        if pid < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        while is_forking.load(SeqCst) != 0 {
-            libc::syscall(
-                libc::SYS_futex,
-                is_forking.as_ptr(),
-                libc::FUTEX_WAIT,
-                1,
+impl HiddenChild {
+    /// Runs `work` in a child, which is killed after that long, or with the calling thread.
+    ///
+    /// # Safety
+    ///
+    /// `work` runs in a copy of the process that has only this thread and no open file.
+    pub unsafe fn spawn(mut work: impl FnMut() -> Vec<u8>, seconds: u32) -> io::Result<Self> {
+        let (pipe, writer) = io::pipe()?;
+        let progress = Arc::new(Progress {
+            is_forking: 1.into(),
+            errno: 0.into(),
+            status: libc::SIGKILL.into(),
+        });
+        let mut stack = Vec::<u128>::new();
+        stack.try_reserve_exact(STACK_SIZE / 16)?;
+        let program = std::process::id() as pid_t;
+        let mut orders = Orders {
+            work: &mut work,
+            seconds,
+            program,
+            pipe: writer.as_raw_fd(),
+            caller_stack: unused_stack(),
+            progress: &progress,
+        };
+        // SAFETY: the go-between's stack and `progress` outlive it. It borrows `orders` and this
+        // thread's thread-locals, so this thread only waits until it has forked.
+        let go_between = with_all_blocked(|| unsafe {
+            let (is_forking, null) = (&progress.is_forking, ptr::null_mut::<c_void>());
+            let pid = libc::clone(
+                go_between,
+                stack.spare_capacity_mut().as_mut_ptr_range().end.cast(),
+                libc::CLONE_VM | libc::CLONE_FILES | libc::CLONE_CHILD_CLEARTID,
+                (&raw mut orders).cast(),
                 null,
+                null,
+                is_forking.as_ptr(),
             );
+            if pid < 0 {
+                return Err(io::Error::last_os_error());
+            }
+            while is_forking.load(SeqCst) != 0 {
+                libc::syscall(
+                    libc::SYS_futex,
+                    is_forking.as_ptr(),
+                    libc::FUTEX_WAIT,
+                    1,
+                    null,
+                );
+            }
+            Ok(pid)
+        })?;
+        let child = Self {
+            program,
+            go_between,
+            progress: ManuallyDrop::new(progress),
+            stack: ManuallyDrop::new(stack),
+            pipe,
+            output: Vec::new(),
+        };
+        match child.progress.errno.load(SeqCst) {
+            0 => Ok(child),
+            errno => Err(io::Error::from_raw_os_error(errno)),
         }
-        Ok((pid, (*shared).errno.load(SeqCst), &(*shared).status))
-    })?;
-    drop(writer);
-    let mut child = HiddenChild {
-        go_between,
-        status,
-        pipe: OwnedFd::from(reader).into(),
-        output: Vec::new(),
-    };
-    match errno {
-        0 => Ok(attend(&mut child)),
-        _ => Err(io::Error::from_raw_os_error(errno)),
     }
-}
 
-impl HiddenChild<'_> {
     /// Reads for up to that long. Once the child has ended, gives how, and all that it wrote.
     pub fn wait(&mut self, milliseconds: u16) -> io::Result<Option<(ExitStatus, Vec<u8>)>> {
-        // A process that the program forks meanwhile has the pipe's other end for a moment at most,
-        // as only a thread without the GVL could have, to `exec`.
+        if !self.is_ours() {
+            return Err(io::Error::other("it is this process's parent's"));
+        }
         let mut buffer = vec![0; 1 << 16];
         loop {
             match poll(
@@ -121,12 +136,17 @@ impl HiddenChild<'_> {
             let length = self.pipe.read(&mut buffer)?;
             if length == 0 {
                 self.reap();
-                let status = ExitStatus::from_raw(self.status.load(SeqCst));
+                let status = ExitStatus::from_raw(self.progress.status.load(SeqCst));
                 return Ok(Some((status, std::mem::take(&mut self.output))));
             }
             self.output.make_room(length);
             self.output.extend(&buffer[..length]);
         }
+    }
+
+    /// False in a process that the program has forked meanwhile.
+    fn is_ours(&self) -> bool {
+        self.program == std::process::id() as pid_t
     }
 
     fn reap(&mut self) {
@@ -138,59 +158,77 @@ impl HiddenChild<'_> {
     }
 }
 
-impl Drop for HiddenChild<'_> {
+impl Drop for HiddenChild {
     fn drop(&mut self) {
-        if self.go_between != 0 {
-            // SAFETY: it hasn't been reaped, so the id is still its own.
-            unsafe {
-                libc::kill(self.go_between, libc::SIGRTMAX());
+        // SAFETY: until the go-between is reaped, the id is its own. After that, nothing uses what
+        // is freed.
+        unsafe {
+            if self.go_between != 0 && self.is_ours() {
+                // A program that has given up its privileges may not. The time limit still holds.
+                if libc::kill(self.go_between, libc::SIGALRM) != 0 {
+                    return;
+                }
                 libc::kill(self.go_between, libc::SIGCONT);
+                self.reap();
             }
-            self.reap();
+            ManuallyDrop::drop(&mut self.progress);
+            ManuallyDrop::drop(&mut self.stack);
         }
     }
 }
 
-/// Forks, and then waits for the child, or for the word to kill it. Every signal is blocked. Once
+/// An aligned address below all of the caller's frames.
+#[inline(never)]
+fn unused_stack() -> usize {
+    let local = std::hint::black_box(0u8);
+    std::hint::black_box(&raw const local).addr() & !15
+}
+
+/// Forks, and then waits for the child, or for an alarm to kill it. Every signal is blocked. Once
 /// it has woken the caller it makes only calls that succeed, since `errno` is the caller's.
-extern "C" fn go_between(shared: *mut c_void) -> c_int {
-    // SAFETY: this is the `Shared` of `run`, which waits, and the rest are plain system calls.
+extern "C" fn go_between(orders: *mut c_void) -> c_int {
+    // SAFETY: these are the `Orders` of `spawn`, which waits. `progress` outlives this process, and
+    // the rest are plain system calls.
     unsafe {
-        let shared = shared.cast::<Shared>();
-        die_with((*shared).program);
-        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-        let (me, last_signal) = (libc::getpid(), libc::SIGRTMAX());
-        let child = libc::fork();
-        if child == 0 {
-            be_child(&mut *shared, me);
-        }
-        let Shared {
+        let orders = orders.cast::<Orders>();
+        let Progress {
             is_forking,
             errno,
             status,
-            ..
-        } = &*shared;
+        } = (*orders).progress;
+        die_with((*orders).program);
+        // If it stopped with the program's group, the program would get `SIGCHLD`.
+        libc::setpgid(0, 0);
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        let me = libc::getpid();
+        let child = libc::fork();
+        if child == 0 {
+            die_with(me);
+            continue_on_stack((*orders).caller_stack, be_child, orders);
+        }
         if child < 0 {
-            errno.store(
-                io::Error::last_os_error()
-                    .raw_os_error()
-                    .unwrap_or(libc::ENOMEM),
-                SeqCst,
-            );
+            let error = io::Error::last_os_error();
+            errno.store(error.raw_os_error().unwrap_or(libc::ENOMEM), SeqCst);
             return 0;
         }
+        // Or the program's sockets would stay open after its `exec`.
+        libc::syscall(
+            libc::SYS_close_range,
+            0,
+            u32::MAX,
+            libc::CLOSE_RANGE_UNSHARE,
+        );
+        libc::alarm((*orders).seconds);
         is_forking.store(0, SeqCst);
         libc::syscall(libc::SYS_futex, is_forking.as_ptr(), libc::FUTEX_WAKE, 1);
 
         // These are raw calls, because libc's may be cancelled through the caller's thread.
-        let (signals, null) = (
-            1u64 << (libc::SIGCHLD - 1) | 1 << (last_signal - 1),
-            ptr::null_mut::<c_void>(),
-        );
+        let signals = 1u64 << (libc::SIGCHLD - 1) | 1 << (libc::SIGALRM - 1);
+        let null = ptr::null_mut::<c_void>();
         while libc::syscall(libc::SYS_wait4, child, status.as_ptr(), libc::WNOHANG, null) == 0 {
-            if libc::syscall(libc::SYS_rt_sigtimedwait, &raw const signals, null, null, 8)
-                == i64::from(last_signal)
-            {
+            let signal =
+                libc::syscall(libc::SYS_rt_sigtimedwait, &raw const signals, null, null, 8);
+            if signal == i64::from(libc::SIGALRM) {
                 libc::kill(child, libc::SIGKILL);
             }
         }
@@ -200,27 +238,52 @@ extern "C" fn go_between(shared: *mut c_void) -> c_int {
 
 /// # Safety
 ///
-/// It must be a new process, which has no use for its files.
-unsafe fn be_child(shared: &mut Shared, parent: pid_t) -> ! {
-    // SAFETY: these are plain system calls, and the pipe is this process's alone.
+/// `top` must be aligned, and nothing below it in use.
+unsafe fn continue_on_stack(
+    top: usize,
+    function: unsafe extern "C" fn(*mut Orders) -> !,
+    orders: *mut Orders,
+) -> ! {
+    // SAFETY: as the caller promised, and the function never returns.
     unsafe {
-        die_with(parent);
-        libc::dup2(shared.pipe, 0);
+        #[cfg(target_arch = "x86_64")]
+        asm!(
+            "mov rsp, {}",
+            "call {}",
+            in(reg) top,
+            in(reg) function,
+            in("rdi") orders,
+            options(noreturn),
+        );
+        #[cfg(target_arch = "aarch64")]
+        asm!(
+            "mov sp, {}",
+            "blr {}",
+            in(reg) top,
+            in(reg) function,
+            in("x0") orders,
+            options(noreturn),
+        );
+    }
+}
+
+/// # Safety
+///
+/// It must be a new process, which has no use for its files.
+unsafe extern "C" fn be_child(orders: *mut Orders) -> ! {
+    // SAFETY: the orders are above this frame, the pipe is this process's alone, and the rest are
+    // plain system calls.
+    unsafe {
+        libc::dup2((*orders).pipe, 0);
         if libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0) != 0 {
             (1..libc::sysconf(libc::_SC_OPEN_MAX) as c_int)
                 .for_each(|descriptor| _ = libc::close(descriptor));
         }
         let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
-        libc::setrlimit(
-            libc::RLIMIT_CORE,
-            &libc::rlimit {
-                rlim_cur: 0,
-                rlim_max: 0,
-            },
-        );
+        libc::setrlimit(libc::RLIMIT_CORE, &std::mem::zeroed());
         libc::signal(libc::SIGABRT, libc::SIG_DFL);
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            File::from_raw_fd(0).write_all(&(shared.work)())
+            File::from_raw_fd(0).write_all(&((*orders).work)())
         }));
         libc::_exit(c_int::from(!matches!(outcome, Ok(Ok(())))))
     }

@@ -2,7 +2,13 @@
 
 pub mod cgroup;
 pub mod exit;
-#[cfg_attr(not(target_os = "linux"), path = "no_hidden_child.rs")]
+#[cfg_attr(
+    not(all(
+        target_os = "linux",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    )),
+    path = "no_hidden_child.rs"
+)]
 pub mod hidden_child;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]

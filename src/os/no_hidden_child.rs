@@ -1,23 +1,19 @@
-//! Stands in for `hidden_child.rs`, where there is no `clone`.
+//! Stands in for `hidden_child.rs`, where that doesn't build.
 
 use std::io;
-use std::marker::PhantomData;
 use std::process::ExitStatus;
 
-pub struct HiddenChild<'a>(std::convert::Infallible, PhantomData<&'a ()>);
+pub enum HiddenChild {}
 
-/// # Safety
-///
-/// It runs nothing.
-pub unsafe fn run<T>(
-    _: impl FnMut() -> Vec<u8>,
-    _: impl FnOnce(&mut HiddenChild) -> T,
-) -> io::Result<T> {
-    Err(io::Error::new(io::ErrorKind::Unsupported, "it needs Linux"))
-}
+impl HiddenChild {
+    /// # Safety
+    ///
+    /// It runs nothing.
+    pub unsafe fn spawn(_: impl FnMut() -> Vec<u8>, _: u32) -> io::Result<Self> {
+        Err(io::Error::other("it needs Linux, on x86-64 or arm64"))
+    }
 
-impl HiddenChild<'_> {
     pub fn wait(&mut self, _: u16) -> io::Result<Option<(ExitStatus, Vec<u8>)>> {
-        match self.0 {}
+        match *self {}
     }
 }

@@ -114,6 +114,113 @@ class SnapshotChildTest < ProfilerTest
     assert_child_gone
   end
 
+  def test_a_fiber_that_is_abandoned_in_the_middle_leaves_its_stack_free_for_others
+    outcome = with_trap("hang", <<~RUBY)
+      trap(:USR1) { Fiber.yield }
+      Thread.new { child && Process.kill(:USR1, Process.pid) }
+      def abandon = Fiber.new { attempt }.resume && nil
+      def descend(depth) = depth.zero? ? Fiber.yield : [1].each { descend(depth - 1) }
+      abandon
+      3.times { GC.start }
+      fibers = Array.new(20) { Fiber.new { descend(150) }.tap(&:resume) }
+      Process.kill(:KILL, child)
+      sleep 0.01 while File.exist?("/proc/\#{child}")
+      p fibers.map(&:resume).uniq
+    RUBY
+
+    assert_equal "[[1]]\n", succeeded(outcome).out
+  end
+
+  def test_a_process_that_is_forked_in_the_middle_leaves_the_child_alone
+    outcome = with_trap("hang", <<~RUBY)
+      reader, writer = IO.pipe
+      trap(:USR1) { fork&.then { writer.puts(_1) } }
+      Thread.new do
+        child && Process.kill(:USR1, Process.pid)
+        Process.wait(reader.gets.to_i)
+        p File.exist?("/proc/\#{child}")
+        exit!(0)
+      end
+      attempt
+    RUBY
+
+    assert_match(/\AVernierRs::Error: .*parent's\ntrue\n\z/, succeeded(outcome).out)
+  end
+
+  def test_exec_in_the_middle_closes_the_programs_files
+    outcome = with_trap("hang", <<~RUBY)
+      LOCK = File.open("lock", "w").tap { _1.flock(File::LOCK_EX) }
+      check = "p File.open('lock').flock(File::LOCK_EX | File::LOCK_NB)"
+      trap(:USR1) { exec(RbConfig.ruby, "-e", check) }
+      Thread.new { child && Process.kill(:USR1, Process.pid) }
+      attempt
+    RUBY
+
+    assert_equal "0\n", succeeded(outcome).out
+    assert_child_gone
+  end
+
+  def test_the_child_is_not_stopped_with_the_programs_group
+    outcome = with_trap("hang", <<~RUBY)
+      Thread.new { attempt }
+      p Process.getpgid(child) == Process.getpgrp
+    RUBY
+
+    assert_equal "false\n", succeeded(outcome).out
+  end
+
+  def test_no_tracepoint_warning_or_patch_runs_in_the_child
+    outcome = succeeded(run_script(<<~RUBY))
+      PROGRAM = File.readlink("/proc/self")
+      def note(what) = File.readlink("/proc/self") == PROGRAM || File.write("notes", what.inspect)
+      def closure(big = "x" * 5_000_000) = proc { big }
+      def never = $unset
+      KEPT = [closure, closure >> closure, closure.extend(Module.new { def binding = note(:binding) })]
+      def Warning.warn(message, **) = note(message)
+      Exception.prepend(Module.new { def initialize(...) = note(:exception) && super })
+      $VERBOSE = true
+      TracePoint.new(:c_call, :raise) { note(_1.method_id) }.enable
+      TracePoint.new(:c_call) { note(_1.method_id) }.enable { VernierRs.heap_snapshot }
+      puts File.exist?("notes") && File.read("notes")
+    RUBY
+
+    assert_equal "false\n", outcome.out
+  end
+
+  def test_a_compaction_that_is_under_way_does_not_move_objects_in_the_child
+    outcome = succeeded(run_script(<<~RUBY))
+      GC.auto_compact = true
+      def closure(big = "x" * 200_000) = proc { big }
+      sparse = Array.new(400_000) { Object.new }
+      200.times { Object.const_set("KEPT\#{_1}", closure) }
+      sparse = sparse.each_slice(7).map(&:first)
+      counts = Array.new(6) do |round|
+        GC.start(immediate_mark: false, immediate_sweep: false)
+        (round * 6000).times { Object.new }
+        VernierRs.heap_snapshot.holders.count { _1[:path].include?("big") }
+      end
+      p counts.uniq
+    RUBY
+
+    assert_equal "[200]\n", outcome.out
+  end
+
+  def test_a_stack_that_is_nearly_full_is_an_error
+    outcome = succeeded(run_script(<<~RUBY))
+      def descend(depth, &) = depth.zero? ? yield : [1].each { return descend(depth - 1, &) }
+      def overflows?(depth, &block)
+        !Fiber.new { descend(depth, &block) }.resume
+      rescue SystemStackError, VernierRs::Error
+        true
+      end
+      VernierRs.heap_snapshot
+      edge = (1..5000).bsearch { overflows?(_1) { true } }
+      p edge.downto(1).any? { !overflows?(_1) { VernierRs.heap_snapshot } }
+    RUBY
+
+    assert_equal "true\n", outcome.out
+  end
+
   def test_a_limit_on_memory_is_an_error
     outcome = succeeded(run_script(<<~RUBY))
       KEPT = Array.new(2_000_000) { Object.new }

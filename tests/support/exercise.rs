@@ -2,6 +2,7 @@
 
 use vernier_rs_core::analysis::Grouping;
 use vernier_rs_core::format::{self, Format, html};
+use vernier_rs_core::profile::Mode;
 use vernier_rs_core::profile::{Annotations, Profile, merge};
 use vernier_rs_core::report::terminal::Terminal;
 use vernier_rs_core::report::{diff, json, view};
@@ -59,7 +60,10 @@ pub fn read_and_use(bytes: &[u8]) {
             ..plain()
         },
     ] {
-        let report = view::report(&profile, &annotations, &options).unwrap();
+        let Ok(report) = view::report(&profile, &annotations, &options) else {
+            assert!(profile.meta.mode == Mode::Heap && options.by.is_some());
+            continue;
+        };
         let text = Terminal {
             width: Some(bytes.len() % 100 + 1),
             colour: false,

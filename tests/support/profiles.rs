@@ -267,5 +267,11 @@ pub fn profile(mode: impl Strategy<Value = Mode>) -> impl Strategy<Value = Profi
 }
 
 pub fn any_mode() -> impl Strategy<Value = Mode> {
-    select(vec![Mode::Wall, Mode::Cpu, Mode::Custom, Mode::Retained])
+    select(vec![
+        Mode::Wall,
+        Mode::Cpu,
+        Mode::Custom,
+        Mode::Retained,
+        Mode::Heap,
+    ])
 }

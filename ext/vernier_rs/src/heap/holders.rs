@@ -3,18 +3,17 @@
 use super::object_graph::ObjectGraph;
 use super::{IS_FORKING_FOR_SNAPSHOT, active, hooks, usage};
 use crate::vm::internals::fiber::Fiber;
-use crate::vm::internals::objspace;
 use crate::vm::internals::self_test::KNOWS_FIBERS;
 use crate::vm::object::text_of;
 use crate::vm::thread::RubyThread;
-use crate::vm::{VALUE, error, gc, nogvl};
-use magnus::rb_sys::AsRawValue;
+use crate::vm::{VALUE, error, gc, nogvl, variables};
+use magnus::rb_sys::{AsRawValue, protect};
 use magnus::{Error, RArray, Ruby, Value};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use vernier_rs_core::analysis::innermost_frames;
 use vernier_rs_core::heap_graph::{self, Census, Graph, Line};
-use vernier_rs_core::os::hidden_child::{self, HiddenChild};
+use vernier_rs_core::os::hidden_child::HiddenChild;
 use vernier_rs_core::os::resident::{self, Resident};
 use vernier_rs_core::profile::{Claimed, MemoryAccount, Meta, Origin, Profile, Roots};
 use vernier_rs_core::record::Start;
@@ -41,6 +40,13 @@ pub fn snapshot(
     if !KNOWS_FIBERS.get() {
         return Err(refuse("this Ruby's fibers aren't laid out as expected"));
     }
+    // SAFETY: the GVL is held.
+    if unsafe { rb_sys::ruby_stack_check() } != 0 {
+        return Err(refuse("the stack is nearly full"));
+    }
+    // The child must not be the one to finish a collection: it would move objects under the graph,
+    // and run extensions' free functions a second time.
+    let gc_disabled = gc::Disabled::new(ruby);
     let object_count = gc::statistic(ruby, "heap_live_slots");
     let needed = BASE_BYTES + BYTES_PER_OBJECT * object_count;
     if let Some(left) = resident::available().filter(|&left| left < needed) {
@@ -51,26 +57,38 @@ pub fn snapshot(
     }
 
     let (start, page_bytes) = (Start::at(os::now()), usage::page_bytes(ruby));
-    let deadline = start.monotonic + patience + TIME_PER_OBJECT * object_count;
-    // SAFETY: this runs in the child, on a copy of this thread, which has the GVL.
-    let work = || unsafe { examine(ruby, &roots, threads, page_bytes) };
-    let attend = |child: &mut HiddenChild| {
-        IS_FORKING_FOR_SNAPSHOT.set(false);
-        let resident = nogvl::run(ruby, Resident::read)?;
-        while os::now() < deadline {
-            if let Some(ended) =
-                nogvl::run(ruby, || child.wait(50))?.map_err(|cause| refuse(&cause.to_string()))?
-            {
-                return Ok((ended, resident));
-            }
-        }
-        Err(refuse("its child process hung, and was killed"))
+    let time_limit = patience + TIME_PER_OBJECT * object_count;
+    let work = || {
+        let mut output = Vec::new();
+        // An exception must not reach the program's `rescue`.
+        protect(|| {
+            // SAFETY: this is the child, on a copy of this thread, which has the GVL.
+            output = unsafe { examine(ruby, &roots, threads, page_bytes) };
+            rb_sys::Qnil.into()
+        })
+        .unwrap_or_else(|_| std::process::abort());
+        output
     };
     IS_FORKING_FOR_SNAPSHOT.set(true);
     // SAFETY: the work needs no other thread and no file.
-    let outcome = unsafe { hidden_child::run(work, attend) };
+    let child = unsafe { HiddenChild::spawn(work, (time_limit / 1_000_000_000 + 2) as u32) };
     IS_FORKING_FOR_SNAPSHOT.set(false);
-    let ((status, output), resident) = outcome.map_err(|cause| refuse(&cause.to_string()))??;
+    drop(gc_disabled);
+    let mut child = child.map_err(|cause| refuse(&cause.to_string()))?;
+    let mut attend = || {
+        let resident = nogvl::run(ruby, Resident::read)?;
+        loop {
+            match nogvl::run(ruby, || child.wait(50))? {
+                Ok(Some(ended)) => return Ok((ended, resident)),
+                Ok(None) if os::now() < start.monotonic + time_limit => {}
+                Ok(None) => return Err(refuse("its child process hung, and was killed")),
+                Err(cause) => return Err(refuse(&cause.to_string())),
+            }
+        }
+    };
+    let outcome = attend();
+    nogvl::discard(ruby, child);
+    let ((status, output), resident) = outcome?;
     if !status.success() {
         return Err(refuse(&cause_of(status)));
     }
@@ -108,15 +126,13 @@ fn cause_of(status: ExitStatus) -> String {
 
 /// # Safety
 ///
-/// The caller must be the child.
+/// The caller must be the child, with the GC off and no collection under way.
 unsafe fn examine(ruby: &Ruby, roots: &Roots, threads: RArray, page_bytes: u64) -> Vec<u8> {
-    // SAFETY: as the caller promised. With interrupts masked and the GC off, nothing else runs, and
-    // the objects stay where they are.
+    // SAFETY: as the caller promised. With interrupts masked, nothing else runs.
     let mut heap = unsafe {
         Fiber::running_in(RubyThread::current(ruby))
             .expect("the layouts are known")
             .mask_interrupts();
-        objspace::rb_gc_disable_no_rest();
         let words = Vec::from_iter(
             threads
                 .as_slice()
@@ -134,6 +150,7 @@ unsafe fn examine(ruby: &Ruby, roots: &Roots, threads: RArray, page_bytes: u64) 
     hooks::forget_trackers();
 
     let graph = Graph::walk(&mut heap, tracked.addresses.into_iter());
+    variables::silence_hooks(ruby);
     let mut census = heap_graph::group(&mut heap, graph, &tracked.sites, tracked.scale);
     census.lines = tracked.lines.into_iter().collect();
     let claimed = Claimed {

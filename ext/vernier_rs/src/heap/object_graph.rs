@@ -8,7 +8,6 @@ use crate::vm::internals::objspace;
 use crate::vm::object::{self, text_of, typed_data};
 use crate::vm::{VALUE, variables};
 use magnus::rb_sys::FromRawValue;
-use magnus::value::ReprValue;
 use magnus::{Ruby, Value};
 use rb_sys::ruby_value_type::*;
 use rustc_hash::FxHashMap;
@@ -152,10 +151,7 @@ impl Heap for ObjectGraph<'_> {
                 rb_sys::RB_TYPE(object),
                 RUBY_T_NONE | RUBY_T_ZOMBIE | RUBY_T_MOVED
             );
-            if is_dead
-                || objspace::is_garbage(object)
-                || typed_data::<()>(object, OWN_ROOT).is_some()
-            {
+            if is_dead || typed_data::<()>(object, OWN_ROOT).is_some() {
                 return None;
             }
             let ((class, bytes), classes) = (object::measure(object), &mut self.classes);
@@ -200,13 +196,8 @@ impl Heap for ObjectGraph<'_> {
                     format!("thread {}", self.threads[&object])
                 }
                 (_, Some(name)) if name == c"proc" => {
-                    let (file, line): (Value, i64) = Value::from_raw(object)
-                        .funcall("source_location", ())
-                        .ok()?;
-                    format!(
-                        "block at {}:{line}",
-                        self.folders.locate(&file.to_string()).1
-                    )
+                    let (file, line) = variables::source_location(Value::from_raw(object))?;
+                    format!("block at {}:{line}", self.folders.locate(&file).1)
                 }
                 (_, Some(name)) if [0, rb_sys::rb_cObject].contains(&object::class_of(object)) => {
                     format!("C data {}", name.to_string_lossy())

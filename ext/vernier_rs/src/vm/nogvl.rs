@@ -6,14 +6,15 @@ use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr;
 
+unsafe extern "C" fn call(once: *mut c_void) -> *mut c_void {
+    // SAFETY: each caller here passes a `&mut dyn FnMut()` that outlives the call.
+    unsafe { (*once.cast::<&mut dyn FnMut()>())() };
+    ptr::null_mut()
+}
+
 /// Runs `work`, which must not touch Ruby, without the GVL. An interrupt can come before or after
 /// it, but not in the middle.
 pub fn run<T: Send>(_ruby: &Ruby, work: impl FnOnce() -> T + Send) -> Result<T, Error> {
-    unsafe extern "C" fn call(once: *mut c_void) -> *mut c_void {
-        // SAFETY: this is the `&mut dyn FnMut()` below, which outlives the call.
-        unsafe { (*once.cast::<&mut dyn FnMut()>())() };
-        ptr::null_mut()
-    }
     let (mut work, mut outcome) = (Some(work), None);
     let mut once: &mut dyn FnMut() = &mut || {
         if let Some(work) = work.take() {
@@ -35,6 +36,22 @@ pub fn run<T: Send>(_ruby: &Ruby, work: impl FnOnce() -> T + Send) -> Result<T, 
     Ok(outcome
         .expect("the work has run")
         .unwrap_or_else(|panic| resume_unwind(panic)))
+}
+
+/// Drops a value that may be slow to, and mustn't panic. No interrupt is handled, so an exception
+/// that is on its way stays as it is. If one is pending, the GVL is kept.
+pub fn discard(_ruby: &Ruby, value: impl Send) {
+    let mut value = Some(value);
+    let mut once: &mut dyn FnMut() = &mut || value = None;
+    // SAFETY: the GVL is held, and `call` doesn't unwind.
+    unsafe {
+        rb_sys::rb_thread_call_without_gvl2(
+            Some(call),
+            (&raw mut once).cast(),
+            None,
+            ptr::null_mut(),
+        )
+    };
 }
 
 /// Sleeps where no interrupt, `Thread#wakeup` or fiber scheduler can cut in.

@@ -1,5 +1,5 @@
 //! Lists the references that an object has names for. It allocates, and is for a process in which
-//! the GC is off.
+//! the GC is off. After [`silence_hooks`], it runs none of the program's code.
 
 use super::VALUE;
 use super::internals::constant::constants;
@@ -7,9 +7,9 @@ use super::internals::fiber::Fiber;
 use super::internals::objspace;
 use super::object::{text_of, typed_data};
 use super::thread::RubyThread;
-use magnus::rb_sys::{AsRawValue, FromRawValue, protect};
+use magnus::rb_sys::{AsRawId, AsRawValue, FromRawValue, protect};
 use magnus::value::ReprValue;
-use magnus::{Error, RArray, Ruby, Value};
+use magnus::{ArgList, RArray, Ruby, TryConvert, Value};
 use rb_sys::ruby_value_type::*;
 use rb_sys::{ID, st_data_t};
 use std::ffi::{CString, c_int};
@@ -18,6 +18,17 @@ use std::ffi::{CString, c_int};
 pub type Variables = Vec<(String, VALUE)>;
 
 const CONTINUE: c_int = rb_sys::st_retval::ST_CONTINUE as c_int;
+
+/// Takes away every `TracePoint` and warning, for good.
+pub fn silence_hooks(ruby: &Ruby) {
+    // SAFETY: the GVL is held, no function stands for all of them, and the variables are the VM's.
+    unsafe {
+        rb_sys::rb_remove_event_hook(None);
+        rb_sys::rb_thread_remove_event_hook(RubyThread::current(ruby).value(), None);
+        *rb_sys::rb_ruby_verbose_ptr() = rb_sys::Qnil.into();
+        *rb_sys::rb_ruby_debug_ptr() = rb_sys::Qfalse.into();
+    }
+}
 
 /// Its constants, members, locals, and instance and class variables.
 ///
@@ -37,10 +48,9 @@ pub unsafe fn of(ruby: &Ruby, object: VALUE, symbols: &[ID]) -> Variables {
         let mut found = match rb_sys::RB_TYPE(object) {
             RUBY_T_CLASS | RUBY_T_MODULE => constants_of(object),
             RUBY_T_STRUCT => members(object),
-            _ if typed_data::<()>(object, c"proc").is_some() => value
-                .funcall("binding", ())
-                .and_then(locals)
-                .unwrap_or_default(),
+            _ if typed_data::<()>(object, c"proc").is_some() => {
+                closed_over(value).unwrap_or_default()
+            }
             _ if typed_data::<()>(object, c"binding").is_some() => {
                 locals(value).unwrap_or_default()
             }
@@ -149,21 +159,44 @@ unsafe fn members(record: VALUE) -> Variables {
     }
 }
 
-fn locals(binding: Value) -> Result<Variables, Error> {
-    let names: RArray = binding.funcall("local_variables", ())?;
+/// Where a Proc was written, if that was in Ruby.
+pub fn source_location(block: Value) -> Option<(String, i64)> {
+    let place: RArray = call_built_in(block, "source_location", ())?;
+    // SAFETY: the Array keeps the String alive.
+    let file = unsafe { text_of(place.entry::<Value>(0).ok()?.as_raw()) }?;
+    Some((file, place.entry(1).ok()?))
+}
+
+fn closed_over(block: Value) -> Option<Variables> {
+    // These have no binding, and to raise would run the program's `Exception#initialize`.
+    source_location(block).filter(|_| !block.is_frozen())?;
+    locals(call_built_in(block, "binding", ())?)
+}
+
+fn locals(binding: Value) -> Option<Variables> {
+    let names: RArray = call_built_in(binding, "local_variables", ())?;
     let local = |name: Value| {
-        let value: Value = binding.funcall("local_variable_get", (name,)).ok()?;
-        Some((name.to_string(), value.as_raw()))
+        let value: Value = call_built_in(binding, "local_variable_get", (name,))?;
+        // SAFETY: it is a Symbol that is alive.
+        Some((
+            unsafe { text_of(rb_sys::rb_sym2str(name.as_raw())) }?,
+            value.as_raw(),
+        ))
     };
-    let receiver = (
-        "self".into(),
-        binding.funcall::<_, _, Value>("receiver", ())?.as_raw(),
-    );
-    Ok(names
-        .into_iter()
-        .filter_map(local)
-        .chain([receiver])
-        .collect())
+    let receiver: Value = call_built_in(binding, "receiver", ())?;
+    let named = names.into_iter().filter_map(local);
+    Some(named.chain([("self".into(), receiver.as_raw())]).collect())
+}
+
+/// None if the program has a method of its own in its place.
+fn call_built_in<T: TryConvert>(receiver: Value, name: &str, arguments: impl ArgList) -> Option<T> {
+    let id = Ruby::get_with(receiver).intern(name);
+    // SAFETY: the receiver is a Proc or a Binding that is alive, and so has a class.
+    let is_built_in = unsafe {
+        let class = (*(receiver.as_raw() as *const rb_sys::RBasic)).klass;
+        rb_sys::rb_method_basic_definition_p(class, id.as_raw()) != 0
+    };
+    is_built_in.then(|| receiver.funcall(id, arguments).ok())?
 }
 
 /// Only the running fiber of a thread can list its own, so every name is tried.

@@ -11,15 +11,6 @@ unsafe extern "C" {
 
     pub fn rb_gc_obj_slot_size(object: VALUE) -> usize;
 
-    /// Unlike `rb_gc_disable`, it leaves a collection that is under way unfinished.
-    pub fn rb_gc_disable_no_rest() -> VALUE;
-
-    #[cfg(ruby_gte_3_4)]
-    fn rb_objspace_garbage_object_p(object: VALUE) -> c_int;
-
-    #[cfg(ruby_lt_3_4)]
-    fn rb_objspace_markable_object_p(object: VALUE) -> c_int;
-
     fn rb_objspace_each_objects(
         visit_page: unsafe extern "C" fn(*mut c_void, *mut c_void, usize, *mut c_void) -> c_int,
         data: *mut c_void,
@@ -89,22 +80,6 @@ pub fn each_object<F: FnMut(VALUE)>(_ruby: &Ruby, mut visit: F) {
     }
     // SAFETY: the GVL is held, and this isn't inside a collection.
     unsafe { rb_objspace_each_objects(visit_page::<F>, (&raw mut visit).cast()) };
-}
-
-/// Whether the last marking found an object dead, and the sweep hasn't come to it yet.
-///
-/// # Safety
-///
-/// `object` must be a slot of the heap.
-#[inline]
-pub unsafe fn is_garbage(object: VALUE) -> bool {
-    // SAFETY: as the caller promised.
-    unsafe {
-        #[cfg(ruby_gte_3_4)]
-        return rb_objspace_garbage_object_p(object) != 0;
-        #[cfg(ruby_lt_3_4)]
-        return rb_objspace_markable_object_p(object) == 0;
-    }
 }
 
 /// Calls `visit`, which must not panic, with each object that this one marks.
