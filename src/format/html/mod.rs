@@ -14,9 +14,7 @@ use std::io::{self, Write};
 
 const STYLE: &str = include_str!("page.css");
 const BODY: &str = include_str!("body.html");
-const SCRIPTS: [&str; 8] = [
-    "holders",
-    "memory",
+const SCRIPTS: [&str; 6] = [
     include_str!("model.js"),
     include_str!("inverted.js"),
     include_str!("timeline.js"),
