@@ -3,7 +3,7 @@
 # Prints the benchmark's tables:
 #
 #   ruby bench/run.rb [truth] [cost] [writing] [heap] [holders] [view] [middleware]
-#                     [flushing] [shop] [endurance]
+#                     [requests] [flushing] [shop] [endurance]
 #
 # docs/performance.md explains the method.
 
@@ -14,6 +14,7 @@ require_relative "support/flushing_table"
 require_relative "support/heap_table"
 require_relative "support/holders_table"
 require_relative "support/middleware_table"
+require_relative "support/requests_table"
 require_relative "support/shop_table"
 require_relative "support/truth_table"
 require_relative "support/view_table"
@@ -23,6 +24,7 @@ tables = { "truth" => Bench::TruthTable, "cost" => Bench::CostTable,
            "writing" => Bench::WritingTable, "heap" => Bench::HeapTable,
            "holders" => Bench::HoldersTable, "view" => Bench::ViewTable,
            "middleware" => Bench::MiddlewareTable, "flushing" => Bench::FlushingTable,
+           "requests" => Bench::RequestsTable,
            "shop" => Bench::ShopTable, "endurance" => Bench::EnduranceTable }
 unknown = ARGV - tables.keys
 if unknown.any?

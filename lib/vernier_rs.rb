@@ -7,6 +7,7 @@ require_relative "vernier_rs/collector"
 require_relative "vernier_rs/heap_snapshot"
 require_relative "vernier_rs/heap_tracker"
 require_relative "vernier_rs/memory_leak_detector"
+require_relative "vernier_rs/request"
 
 # A sampling profiler that shows where time and memory go, across threads, the GVL and GC.
 module VernierRs
@@ -31,6 +32,15 @@ module VernierRs
     ensure
       Labels.set(outer)
     end
+  end
+
+  # Runs the block as one unit of work, of which each running profile of time keeps a record. Its
+  # samples get the label +request+ and any others, which end with it.
+  def self.request(name, id: nil, labels: nil, &)
+    raise ArgumentError, "request needs a block" unless block_given?
+
+    own = { request: name }
+    Request.new(name, labels ? own.merge!(Check.table(:labels, labels)) : own, id).run(&)
   end
 
   class << self

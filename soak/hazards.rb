@@ -68,7 +68,11 @@ class Hazards
     raise unless @menu.include?(:ractor) && e.message.include?("Ractor")
   end
 
-  def label = VernierRs.with_labels(number: @random.rand(50)) { switch_fibers && run_one }
+  def label
+    VernierRs.request("soak") do
+      VernierRs.with_labels(number: @random.rand(50)) { switch_fibers && run_one }
+    end
+  end
 
   # Deflate won't do: it raises if an interrupt comes.
   def compute_without_gvl = Zlib.crc32("x" * 4_000_000)

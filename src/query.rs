@@ -1,10 +1,11 @@
 //! The answers that Ruby's `Result` gives, as plain data.
 
 use crate::analysis::{
-    self, Breakdown, Filter, Grouping, Holder, Row, Selection, Suspect, Unit, Wait,
+    self, Breakdown, Filter, Grouping, Holder, Row, Selection, Suspect, Unit, Wait, WaitKind,
+    WaitKinds, requests::Served,
 };
 use crate::memory;
-use crate::profile::{Datum, HeapNote, LabelSet, Profile, State};
+use crate::profile::{Datum, HeapNote, LabelSet, Profile, Split, State};
 use std::collections::BTreeMap;
 
 /// What `Result#meta` and its simplest readers are made from.
@@ -112,6 +113,47 @@ fn holder_row(profile: &Profile, holder: Option<Holder>, seconds: f64) -> Datum 
         ("labels", labels(&profile.labels[set])),
         ("seconds", Datum::Float(seconds)),
     ])
+}
+
+/// In order of their starts, which are counted from the Unix epoch.
+pub fn requests(profile: &Profile) -> Datum {
+    let (kinds, meta) = (WaitKinds::new(profile), &profile.meta);
+    let seconds = |time: u64| Datum::Float(time as f64 / 1e9);
+    let text = |text: &Option<String>| text.clone().map_or(Datum::Nil, Datum::from);
+    let row = |served: Served| {
+        let (request, mut waits) = (served.request, BTreeMap::<WaitKind, u64>::new());
+        for sample in served
+            .samples(&profile.labels)
+            .filter(|sample| sample.state == State::Blocked)
+        {
+            *waits.entry(kinds.of(sample.stack)).or_default() += sample.weight * meta.interval;
+        }
+        let split = Split::KEYS.into_iter().zip(request.split.0.map(seconds));
+        let waits = waits
+            .into_iter()
+            .map(|(kind, time)| (kind.name(), seconds(time)));
+        Datum::fields([
+            ("name", request.name.to_string().into()),
+            ("id", text(&request.id)),
+            ("labels", labels(&profile.labels[request.labels])),
+            (
+                "status",
+                request.status.map_or(Datum::Nil, |it| u64::from(it).into()),
+            ),
+            ("exception", text(&request.exception)),
+            ("started_at", meta.unix_time(request.start).into()),
+            ("seconds", seconds(request.length())),
+            ("queue_seconds", request.queued.map_or(Datum::Nil, seconds)),
+            ("breakdown", Datum::fields(split)),
+            ("waits", Datum::fields(waits)),
+            ("queries", request.queries.map_or(Datum::Nil, Datum::from)),
+            ("allocations", request.allocations.into()),
+            ("count", request.left_out.saturating_add(1).into()),
+        ])
+    };
+    let mut all = analysis::requests::requests(profile, &Filter::default());
+    all.sort_unstable_by_key(|served| served.request.start);
+    Datum::List(memory::collect(all.into_iter().map(row)))
 }
 
 /// The leak suspects of a heap snapshot.

@@ -3,20 +3,33 @@
 require_relative "../vernier_rs"
 
 module VernierRs
-  # Sidekiq server middleware that labels each job with its class and its queue.
+  # Sidekiq server middleware that makes each job a request, labelled with its class and its queue.
   class SidekiqMiddleware
     # An Active Job runs inside a wrapper, whose name says nothing.
     def call(_worker, job, queue, &)
-      VernierRs.with_labels(job: job["wrapped"] || job["class"], queue:, &)
+      name = job["wrapped"] || job["class"]
+      return yield if job["jid"] && Request.current&.id == job["jid"]
+
+      Request.new(name, { job: name, queue: }, job["jid"], Request.queued_since(job["enqueued_at"]))
+             .run(&)
     end
   end
 
-  # Include it in an Active Job class for the same labels.
+  # Include it in an Active Job class for the same.
   module ActiveJobLabels
     def self.included(job_class)
-      job_class.around_perform do |job, work|
-        VernierRs.with_labels(job: job.class.name, queue: job.queue_name, &work)
-      end
+      job_class.around_perform { |job, work| ActiveJobLabels.perform(job, &work) }
+    end
+
+    # Sidekiq's middleware may have begun it already, or this module in a superclass.
+    def self.perform(job, &)
+      known = Request.current&.id
+      return yield if known && [job.job_id, job.provider_job_id].include?(known)
+
+      due = [job.scheduled_at, job.enqueued_at].grep(Time).max
+      name = job.class.name
+      Request.new(name, { job: name, queue: job.queue_name }, job.job_id, Request.queued_since(due))
+             .run(&)
     end
   end
 end

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "../vernier_rs"
+require_relative "middleware/exchange"
 require_relative "middleware/response"
 require_relative "middleware/profiled_request"
 require_relative "middleware/flight_recorder"
@@ -9,7 +10,7 @@ require_relative "middleware/parameters"
 
 module VernierRs
   # Rack middleware. A request with +vernier+ in its query string is answered with its own profile,
-  # and every request gets labels for whatever other profile is running.
+  # and every request gets labels and a record in whatever other profile is running.
   class Middleware
     MAX_AT_ONCE = 4
     private_constant :MAX_AT_ONCE
@@ -29,13 +30,18 @@ module VernierRs
 
     def call(env)
       parameters = Parameters.of(env["QUERY_STRING"])
-      parameters && @gate.admits?(env) ? profile(env, parameters) : pass(env, Route.new(env))
+      parameters && @gate.admits?(env) ? profile(env, parameters) : pass(env)
     end
 
     private
 
-    def pass(env, route)
-      route.label { @recorder ? @recorder.watch(route) { @app.call(env) } : @app.call(env) }
+    # A stack may have this middleware twice.
+    def pass(env)
+      outer = Exchange.in_progress
+      is_known = outer&.env&.equal?(env)
+      exchange = is_known ? outer : Exchange.new(env)
+      @recorder&.watch(exchange)
+      is_known ? @app.call(env) : exchange.call(@app)
     end
 
     def profile(env, parameters)
@@ -58,9 +64,8 @@ module VernierRs
       @lock.synchronize do
         @profiled.select(&:forgotten?).each(&:abandon)
         @profiled.reject!(&:over?)
-        if @profiled.size < MAX_AT_ONCE
-          ProfiledRequest.new(env, **options).tap { |request| @profiled << request }
-        end
+        slot = ([*1..MAX_AT_ONCE] - @profiled.map(&:slot)).first
+        ProfiledRequest.new(env, slot, **options).tap { |request| @profiled << request } if slot
       end
     end
 

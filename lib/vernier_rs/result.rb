@@ -126,10 +126,18 @@ module VernierRs
       wait_rows.each { |wait| [wait, *wait[:holders]].each { _1[:stack] = stack(_1[:stack]) } }
     end
 
-    # The part of the profile that is on that thread, and has all of those labels.
-    def select(thread: nil, labels: nil)
+    # The requests and jobs that ended in the profile, in the order that they began.
+    def requests
+      request_rows.each { |row| row[:started_at] = Time.at(0, row[:started_at], :nanosecond) }
+    end
+
+    # The part of the profile that is on that thread, has all of those labels, is of the request
+    # with that id, and is between those Times.
+    def select(thread: nil, labels: nil, request: nil, from: nil, to: nil)
       wanted = Check.table(:labels, labels || {}).map { |name, value| [name.to_s, value&.to_s] }
-      Native.filter(self, { thread_ids: thread_ids(thread), label: wanted })
+      part = from || to ? between(from, to) : self
+      part = Native.one_request(part, request) if request
+      Native.filter(part, { thread_ids: thread_ids(thread), label: wanted })
     end
 
     # Writes to a path or an IO. Without +format+, a path's extension decides, and an IO gets
@@ -184,6 +192,24 @@ module VernierRs
 
       raise Error,
             "#{method} needs a profile in #{modes.join(" or ")} mode (this one is #{meta[:mode]})"
+    end
+
+    def between(from, to)
+      need_mode("a stretch of time", %i[wall cpu])
+      first = from ? nanoseconds(:from, from) : started_at
+      last = to ? nanoseconds(:to, to) : end_time
+      refuse_stretch if first > last || first > end_time || last < started_at
+      ends = [first, last].map { _1.clamp(started_at, end_time) - started_at + meta[:started_at] }
+      Native.clip(self, *ends)
+    end
+
+    def refuse_stretch
+      span = [started_at, end_time].map { Time.at(_1 / 1e9).strftime("%F %T %Z") }
+      raise Error, "nothing is in that stretch of time: the profile is from #{span.join(" to ")}"
+    end
+
+    def nanoseconds(name, time)
+      time.is_a?(Time) ? (time.to_r * 1_000_000_000).round : Check.refuse(name, time, "a Time")
     end
 
     def thread_ids(thread)

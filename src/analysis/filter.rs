@@ -101,8 +101,8 @@ impl Filter {
         self.thread.is_empty() || self.thread.iter().any(matches)
     }
 
-    /// Whether a sample with that stack and those labels is kept.
-    pub fn samples(&self, profile: &Profile) -> impl Fn(StackId, LabelsId) -> bool + use<> {
+    /// By id, whether a set of labels is kept.
+    pub fn label_sets(&self, profile: &Profile) -> Vec<bool> {
         let has_all = |set: &LabelSet| {
             self.label.iter().all(|(key, wanted)| {
                 set.iter().any(|(name, value)| {
@@ -110,7 +110,12 @@ impl Filter {
                 })
             })
         };
-        let sets: Vec<_> = profile.labels.all().iter().map(has_all).collect();
+        profile.labels.all().iter().map(has_all).collect()
+    }
+
+    /// Whether a sample with that stack and those labels is kept.
+    pub fn samples(&self, profile: &Profile) -> impl Fn(StackId, LabelsId) -> bool + use<> {
+        let sets = self.label_sets(profile);
         let marked = |patterns: &[String]| {
             (!patterns.is_empty()).then(|| matching_stacks(profile, patterns))
         };
@@ -140,14 +145,14 @@ impl Filter {
     }
 
     /// A copy without what the filter drops. A filter on labels also drops the threads that are
-    /// left with no samples, and no fibers' waits.
+    /// left with no samples, requests or fibers' waits.
     pub fn apply(&self, profile: &Arc<Profile>) -> Profile {
         let (keeps_thread, keeps) = (self.threads(), self.samples(profile));
         let scope = self
             .state
             .filter(|_| !profile.meta.mode.is_of_memory())
             .unwrap_or(Scope::All);
-        let idleness = Idleness::new(profile);
+        let (idleness, sets) = (Idleness::new(profile), self.label_sets(profile));
         let narrow = |thread: &Thread| {
             let (mut kept, is_idle) = (thread.checked_clone(), idleness.of_thread(thread));
             kept.samples.retain(|sample| {
@@ -160,6 +165,8 @@ impl Filter {
                 }
                 _ => true,
             });
+            kept.requests
+                .retain(|request| sets[usize::from(request.labels.0)]);
             kept.allocations
                 .retain(|object| keeps(object.stack, object.labels));
             kept.sites
@@ -176,8 +183,11 @@ impl Filter {
         let mut threads = memory::collect(kept.map(narrow));
         if !self.label.is_empty() {
             let is_fibers = |span: &Span| matches!(span.kind, SpanKind::FibersWaited { .. });
-            let has_samples =
-                |thread: &Thread| !thread.samples.is_empty() || thread.spans.iter().any(is_fibers);
+            let has_samples = |thread: &Thread| {
+                !thread.samples.is_empty()
+                    || !thread.requests.is_empty()
+                    || thread.spans.iter().any(is_fibers)
+            };
             if threads.iter().any(has_samples) {
                 threads.retain(has_samples);
             } else {

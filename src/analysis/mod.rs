@@ -17,6 +17,7 @@ mod inverted;
 mod overlap;
 mod place;
 mod ranking;
+pub mod requests;
 mod selection;
 mod span_index;
 mod wait_kind;

@@ -10,6 +10,7 @@ pub mod exit;
     path = "no_hidden_child.rs"
 )]
 pub mod hidden_child;
+pub mod local_time;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod platform;

@@ -6,8 +6,8 @@ use crate::memory;
 use std::ops::Range;
 
 impl Profile {
-    /// A wait that crosses an edge keeps the part that is inside. The counts of collected and
-    /// dropped samples have no times, so they shrink in proportion.
+    /// A wait that crosses an edge keeps the part that is inside, and a request stays whole. The
+    /// counts of collected and dropped samples have no times, so they shrink in proportion.
     pub fn clip(&mut self, span: Range<Nanos>) {
         let weight = |profile: &Self| {
             profile
@@ -36,7 +36,9 @@ impl Profile {
         self.threads
             .iter_mut()
             .for_each(|thread| clip_thread(thread, from..until, first..last, meta.interval));
-        let has_part = |thread: &Thread| !(thread.samples.is_empty() && thread.markers.is_empty());
+        let has_part = |thread: &Thread| {
+            !(thread.samples.is_empty() && thread.markers.is_empty() && thread.requests.is_empty())
+        };
         if self.threads.iter().any(has_part) {
             self.threads.retain(has_part);
         }
@@ -73,6 +75,9 @@ fn clip_thread(thread: &mut Thread, span: Range<Nanos>, cuts: Range<Nanos>, inte
     thread
         .markers
         .retain_mut(|marker| clip_marker(marker, from, until));
+    thread
+        .requests
+        .retain(|request| request.overlaps(from, until));
     let spans = thread.spans.iter();
     thread.spans = memory::collect(spans.filter_map(|span| span.within(cuts.start, cuts.end)));
     thread

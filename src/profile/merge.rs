@@ -101,6 +101,7 @@ impl Thread {
             samples: memory::collect(self.samples.iter().copied()),
             markers: memory::collect(self.markers.iter().map(Marker::checked_clone)),
             spans: memory::collect(self.spans.iter().copied()),
+            requests: memory::collect(self.requests.iter().cloned()),
             allocations: memory::collect(self.allocations.iter().cloned()),
             sites: memory::collect(self.sites.iter().copied()),
             ..*self
@@ -260,6 +261,10 @@ fn rebased(
     for span in &mut thread.spans {
         (span.start, span.end) = (shift(span.start), shift(span.end));
         span.stack = span.stack.map(id);
+    }
+    for request in &mut thread.requests {
+        let end = shift(request.end).max(request.length());
+        (request.start, request.end) = (end - request.length(), end);
     }
     for object in &mut thread.allocations {
         (object.time, object.stack) = (shift(object.time), id(object.stack));

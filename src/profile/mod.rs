@@ -8,6 +8,7 @@ mod labels;
 mod marker;
 mod memory_account;
 mod merge;
+mod request;
 mod roots;
 mod span;
 mod thread;
@@ -20,6 +21,7 @@ pub use marker::{Clocks, Detail, GcInfo, GcPhase, Marker, Phase, UserMarker};
 pub use memory_account::{Claimed, MemoryAccount};
 pub(crate) use merge::gcd;
 pub use merge::{merge, merge_periods};
+pub use request::{Request, Split};
 pub use roots::{Origin, Roots, gem_file, gem_name};
 pub use span::{Resource, Span, SpanKind};
 pub use thread::{Allocation, Identity, Sample, Site, State, Thread};
@@ -129,6 +131,12 @@ pub struct Meta {
 impl Meta {
     pub fn duration(&self) -> Nanos {
         self.stopped_at - self.started_at
+    }
+
+    /// A time of this profile, counted from the Unix epoch.
+    pub fn unix_time(&self, time: Nanos) -> Nanos {
+        self.unix_started_at
+            .saturating_add_signed(time.wrapping_sub(self.started_at) as i64)
     }
 }
 

@@ -1,6 +1,6 @@
 //! What one thread did.
 
-use super::{Detail, LabelsId, Marker, Span};
+use super::{Detail, LabelsId, Marker, Request, Span};
 use crate::stack_table::{Placeholder, StackId};
 use crate::{Nanos, memory};
 use serde::{Deserialize, Serialize};
@@ -122,6 +122,7 @@ pub struct Thread {
     pub markers: Vec<Marker>,
     /// In wall mode.
     pub spans: Vec<Span>,
+    pub requests: Vec<Request>,
     /// In order of time. In retained mode, these are the samples' objects.
     pub allocations: Vec<Allocation>,
     /// How many objects each sampled one stands for.
@@ -163,7 +164,8 @@ impl Thread {
             .iter_mut()
             .map(|sample| &mut sample.labels)
             .chain(of_objects)
-            .chain(self.spans.iter_mut().map(|span| &mut span.labels));
+            .chain(self.spans.iter_mut().map(|span| &mut span.labels))
+            .chain(self.requests.iter_mut().map(|request| &mut request.labels));
         all.filter(|labels| **labels != LabelsId::default())
             .for_each(|labels| *labels = id(*labels));
     }
@@ -176,6 +178,7 @@ impl Thread {
             + size_of_val(&*self.samples)
             + size_of_val(&*self.markers)
             + size_of_val(&*self.spans)
+            + 2 * size_of_val(&*self.requests)
             + size_of_val(&*self.allocations)
     }
 
@@ -185,6 +188,7 @@ impl Thread {
         memory::extend(&mut self.samples, later.samples);
         memory::extend(&mut self.markers, later.markers);
         memory::extend(&mut self.spans, later.spans);
+        memory::extend(&mut self.requests, later.requests);
         memory::extend(&mut self.allocations, later.allocations);
     }
 }

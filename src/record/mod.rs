@@ -10,6 +10,7 @@ pub mod live_labels;
 mod rate_limiter;
 mod recording;
 mod relaxed;
+pub mod request_log;
 mod ring;
 pub mod rss_log;
 mod sample_clock;

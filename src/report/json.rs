@@ -63,8 +63,8 @@ fn row(table: &Table, line: &Line) -> Value {
     if line.is_detail {
         row["depth"] = 1.into();
     }
-    for &(key, value) in &line.tags {
-        row[key] = value.into();
+    for (key, value) in &line.tags {
+        row[key] = value.clone();
     }
     table
         .columns

@@ -10,6 +10,7 @@ mod holders;
 pub mod json;
 pub mod memory;
 mod queries;
+mod requests;
 pub mod source;
 mod stuck;
 pub mod summary;
@@ -61,7 +62,7 @@ pub struct Line {
     /// It tells more of the last line that isn't a detail.
     pub is_detail: bool,
     /// More keys, for JSON alone.
-    pub tags: Vec<(&'static str, &'static str)>,
+    pub tags: Vec<(&'static str, Value)>,
 }
 
 impl Line {

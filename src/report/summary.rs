@@ -4,6 +4,7 @@ use super::cell::counted;
 use super::{Cell, Fact};
 use crate::analysis::{Selection, Unit, Wait, throttling};
 use crate::memory;
+use crate::os::local_time;
 use crate::profile::{Annotations, Mode, Profile};
 use serde_json::{Map, Value, json};
 
@@ -28,6 +29,15 @@ pub fn facts(all: &Selection, annotations: &Annotations) -> Vec<Fact> {
             Cell::seconds(meta.period).to_json(),
             "",
             "",
+        ));
+    }
+    if meta.unix_started_at > 0 {
+        let text = local_time::format(meta.unix_started_at, c"%F %T %Z");
+        facts.push(Fact::new(
+            "started_at",
+            Cell::seconds(meta.unix_started_at).to_json(),
+            "Began",
+            text,
         ));
     }
     if meta.duration() > 0 && (meta.mode.is_timed() || !meta.lacks_times) {

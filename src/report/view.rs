@@ -2,8 +2,8 @@
 
 use super::culprit::Culprits;
 use super::{
-    Cell, Fact, Line, Report, Table, blame, holders, memory, queries, source, stuck, summary, time,
-    tree, waits,
+    Cell, Fact, Line, Report, Table, blame, holders, memory, queries, requests, source, stuck,
+    summary, time, tree, waits,
 };
 use crate::analysis::{self, Filter, Grouping, Scope, Selection, Unit, WaitKind};
 use crate::profile::{Annotations, Mode, Profile};
@@ -35,6 +35,7 @@ pub struct Options {
     pub inverted: bool,
     pub source: bool,
     pub waits: bool,
+    pub requests: bool,
     /// The least percentage that a branch or a file must have.
     pub threshold: f64,
     /// About the objects that a time profile sampled, and not its time.
@@ -53,6 +54,7 @@ impl Default for Options {
             inverted: false,
             source: false,
             waits: false,
+            requests: false,
             threshold: 1.0,
             allocations: false,
             json: false,
@@ -110,6 +112,14 @@ pub fn report(
         return Err(format!(
             "--waits needs wall time, and this report is of {subject}"
         ));
+    }
+    if options.requests {
+        let tables = requests::tables(profile, options, &mut facts);
+        if tables.is_empty() {
+            let hint = "no requests: the middleware, the Railtie and VernierRs.request record them";
+            facts.push(Fact::new("empty", true, "Found", hint));
+        }
+        return Ok(Report::new(all.unit, facts, tables));
     }
     let wants_tree_or_source = options.tree || options.inverted || options.source;
     let scope = options.filter.state.or((wants_tree_or_source
@@ -171,6 +181,11 @@ pub fn report(
     }
     for table in tables.iter_mut().filter(|_| !wants_tree_or_source) {
         trim(table, all.total().amount, options);
+    }
+    if scope.is_none() && options.by.is_none() && !options.waits && !all.is_of_objects() {
+        let after_deadlocks = usize::from(tables.first().is_some_and(|it| it.key == "deadlocks"));
+        let top = requests::tables(profile, options, &mut facts);
+        tables.splice(after_deadlocks..after_deadlocks, top);
     }
     if tables.iter().all(|table| table.lines.is_empty()) {
         let hint = if all.items.is_empty() {
@@ -356,11 +371,7 @@ fn overview(all: &Selection, options: &Options, facts: &mut Vec<Fact>) -> Vec<Ta
             options.rows().min(SIDE_TABLE_ROWS),
         ));
         tables.push(time::labels(all, options.rows().div_ceil(2)));
-        tables.push(queries::repeated(
-            all.profile,
-            &options.filter,
-            options.rows().div_ceil(2),
-        ));
+        tables.extend(queries::tables(all.profile, options, facts));
         tables.push(time::boot(
             &all.within(Scope::Active),
             options.rows().div_ceil(2),

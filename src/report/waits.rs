@@ -55,14 +55,14 @@ pub fn table(culprits: &Culprits, waits: &[Wait], limits: &Limits) -> Table {
         .filter(|(_, site)| site.seconds > limits.least);
     for ((phrase, place), site) in shown.take(limits.rows) {
         let kind = site.waits[0].kind;
-        let mut add = |role, place, seconds, of| {
+        let mut add = |role: &str, place, seconds, of| {
             let cells = vec![
                 Cell::Amount(seconds, Unit::Seconds),
                 Cell::share(seconds, of),
             ];
             let line = Line {
                 is_detail: role != "waiter",
-                tags: vec![("kind", kind.name()), ("role", role)],
+                tags: vec![("kind", kind.name().into()), ("role", role.into())],
                 ..Line::new(cells, place)
             };
             memory::push(&mut lines, line);

@@ -10,8 +10,8 @@ class DocsTest < ProfilerTest
     [page, File.read(page, encoding: "UTF-8")]
   end.freeze
 
-  # A Gemfile's line, and a part of examples/leak.rb. Each has a test of its own.
-  EXCERPTS = /\A(gem "vernier"|def sell)/
+  # A Gemfile's line, a part of examples/leak.rb, and what needs a whole framework around it.
+  EXCERPTS = %r{\A(gem "vernier"|def sell|# config/application|# test/)}
 
   # What the examples take the reader's application to have.
   APPLICATION = <<~RUBY

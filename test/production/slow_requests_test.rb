@@ -57,17 +57,33 @@ class SlowRequestsTest < ProfilerTest
     assert_equal([:cpu], Dir.children(folder).map { VernierRs::Result.load(path(_1)).meta[:mode] })
   end
 
-  def test_a_file_counts_the_requests_that_were_skipped_and_only_the_newest_are_kept
+  def test_the_slowest_request_of_a_period_keeps_its_file_which_is_named_after_it
+    script = <<~RUBY
+      app = VernierRs::Middleware.new(->(env) { sleep(env["time"]) && [200, {}, []] },
+                                      slower_than: 0.01, output_dir: ".")
+      { "/first" => 0.05, "/slowest/7" => 1.5, "/last" => 0.02 }.each do |path, time|
+        app.call("REQUEST_METHOD" => "GET", "PATH_INFO" => path, "HTTP_X_REQUEST_ID" => "a", "time" => time)
+      end
+    RUBY
+    log = succeeded(run_script(script)).err
+    files = Dir.children(folder)
+    facts = VernierRs::Result.load(path(files.first)).meta[:user_metadata]
+
+    assert_match(/\Aslow-\w+-GET-slowest-id-\d+\.vernier\.json\.gz\z/, files.join(" "))
+    assert_equal ["GET /slowest/7", 1], facts.values_at(:request, :slow_requests_skipped)
+    assert_match(/view --request a .*#{files.first}\n\z/, log)
+  end
+
+  def test_only_the_newest_files_are_kept
     isolated do
+      $VERBOSE = nil
+      VernierRs::Middleware.const_get(:FlightRecorder).const_set(:PERIOD, 0)
       log = []
       app = middleware(log, keep: 1) { sleep 0.16 }
-      requests = 0
-      get(app, "/#{requests += 1}") while log.size < 2
-      files = Dir[path("slow/*")]
-      facts = VernierRs::Result.load(files.first).meta[:user_metadata]
+      %w[/first /second].each { get(app, _1) }
+      await { log.size == 2 }
 
-      assert_equal [1, facts[:request][/\d+/].to_i - 2], [files.size, facts[:slow_requests_skipped]]
-      assert_operator facts[:slow_requests_skipped], :>, 0
+      assert_match(/\Aslow-\w+-GET-second-\S+\z/, Dir.children(path("slow")).join(" "))
     end
   end
 

@@ -42,6 +42,10 @@ pub fn read_and_use(bytes: &[u8]) {
     for options in [
         plain(),
         view::Options {
+            requests: true,
+            ..plain()
+        },
+        view::Options {
             tree: true,
             inverted: true,
             source: true,

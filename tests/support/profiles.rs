@@ -211,6 +211,7 @@ fn thread(mode: Mode, stack_count: u32) -> impl Strategy<Value = Thread> {
                     stopped_at,
                     samples,
                     markers,
+                    requests: spans.iter().map(request).collect(),
                     spans,
                     allocations,
                     scale,
@@ -264,6 +265,24 @@ pub fn profile(mode: impl Strategy<Value = Mode>) -> impl Strategy<Value = Profi
                 }
             })
         })
+}
+
+fn request(span: &Span) -> Request {
+    let number = span.start % 7;
+    Request {
+        name: format!("GET /\u{1b}{}", number % 2).into(),
+        id: (number > 2).then(|| span.start.to_string()),
+        labels: span.labels,
+        start: span.start,
+        end: span.end,
+        queued: number.checked_sub(1),
+        status: (number > 3).then_some(200),
+        exception: (number == 1).then(|| "IOError".into()),
+        split: Split([span.length(), 1, 2, 3, 4, 5]),
+        queries: number.checked_sub(2),
+        allocations: number,
+        left_out: number * number,
+    }
 }
 
 pub fn any_mode() -> impl Strategy<Value = Mode> {

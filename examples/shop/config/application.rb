@@ -7,6 +7,7 @@ require "rails"
 require "action_controller/railtie"
 require "active_record/railtie"
 Bundler.require
+require "vernier_rs/rails"
 
 module Shop
   # Where the database, the logs and the profiles go.
@@ -23,6 +24,7 @@ module Shop
     config.log_level = :warn
 
     # It listens on loopback alone, so anyone who can reach it may profile it.
-    config.middleware.use VernierRs::Middleware, permit: ->(_request) { true }
+    config.vernier_rs.permit = ->(_request) { true }
+    config.vernier_rs.output_dir = ENV.fetch("PROFILES", nil)
   end
 end

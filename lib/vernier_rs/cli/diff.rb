@@ -39,7 +39,7 @@ module VernierRs
       end
 
       def compare(files, progress)
-        before, after = files.map { |file| load(file, progress) }
+        before, after = files.map { |file| load_all([file], progress) }
         progress.step("Comparing")
         begin
           Native.diff(before, after, report_options, settings.key?(:output))

@@ -3,6 +3,7 @@
 require_relative "../terminal"
 require_relative "command"
 require_relative "progress"
+require_relative "stretch"
 
 module VernierRs
   module CLI
@@ -29,6 +30,9 @@ module VernierRs
           [*earlier, text.split("=", 2).values_at(0, 1)]
         end
         choice("--state STATE", STATES, "Only time in this state; `active` is all but idle waits:")
+        flag("--request ID", "Only the request or the job with this id")
+        flag("--from TIME", "Only from 10:42:10, 2026-12-25T10:42:10Z, or +5s after the start")
+        flag("--to TIME", "Only until such a time")
         number("--max-bytes N", Integer, 1..(2**62),
                "The most that a file may unpack to (default: 1 GiB)")
       end
@@ -49,7 +53,36 @@ module VernierRs
         Result.load(file == "-" ? $stdin.binmode : file, **settings.slice(:max_bytes))
       end
 
-      def load_all(files, progress)
+      # One Result of these files and folders, as far as --request, --from and --to want it.
+      def load_all(paths, progress)
+        files = paths.flat_map { |path| File.directory?(path) ? files_in(path) : path }
+        stretch = stretch_of(files.map { Stretch.peek(_1) }) if settings[:from] || settings[:to]
+        wanted = files.select { stretch.nil? || stretch.overlaps?(Stretch.peek(_1)) }
+        narrow(load_and_merge(wanted.empty? ? files : wanted, progress), stretch)
+      end
+
+      def files_in(folder)
+        files = Dir.glob("*", base: folder).map { File.join(folder, _1) }
+        files.select! { File.file?(_1) && Format.for_path(_1, default: nil) == Format::DEFAULT }
+        files.empty? ? raise(Error, "#{folder.inspect} has no profile in it") : files
+      end
+
+      def stretch_of(spans)
+        return unless spans.all?
+
+        Stretch.new(settings[:from], settings[:to], spans.map(&:begin).min..spans.map(&:end).max)
+      end
+
+      def narrow(result, stretch)
+        if settings[:from] || settings[:to]
+          stretch ||= stretch_of([Stretch.span(result.started_at, result.end_time)])
+          CLI.complain("reading #{stretch}")
+        end
+        wanted = { request: settings[:request], **stretch.to_h }.compact
+        wanted.empty? ? result : result.select(**wanted)
+      end
+
+      def load_and_merge(files, progress)
         results = files.each_with_index.map do |file, index|
           progress.count = "#{index + 1} of #{files.size}" if files.size > 1
           load(file, progress)

@@ -13,6 +13,7 @@ module VernierRs
 
       def define_flags
         define_table_flags
+        flag("--requests", "Each route's percentiles, the slowest requests, and why")
         flag("--waits", "What each wait was for, and who was in the way")
         flag("--tree", "The call tree")
         flag("--inverted", "Each leaf, and what called it")
@@ -24,7 +25,7 @@ module VernierRs
       def perform(files)
         raise Misuse, "view needs a file" if files.empty?
 
-        drawing = settings.slice(:tree, :inverted, :source, :waits).keys.first
+        drawing = settings.slice(:tree, :inverted, :source, :waits, :requests).keys.first
         if drawing && settings[:by]
           raise Misuse, "--by makes a table, and can't go with --#{drawing}"
         end

@@ -9,19 +9,24 @@ module VernierRs
     #
     # Each process starts its own at its first request, so a server may fork before that.
     class FlightRecorder
-      # The least time between two files, in nanoseconds.
-      GAP = 10_000_000_000
+      # Only the slowest request in this many nanoseconds keeps its file.
+      PERIOD = 10_000_000_000
+      # The least time between two saves, in seconds.
+      GAP = 1
       # How long an exit waits for a file that is being written, in seconds.
       EXIT_TIMEOUT = 5
-      FILE_NAME = "slow-%{isotime}-%{pid}.vernier.json.gz"
-      MESSAGE = "%{request} took %{seconds} s: vernier-rs view --thread %{thread} %{path}"
+      FILE_NAME = "slow-%{isotime}-%{name}-%{pid}.vernier.json.gz"
+
+      # The numbers count slow requests, up to the last period's slowest and up to this one's.
+      Period = Struct.new(:ends_at, :longest, :last_number, :number, :path)
 
       def initialize(slower_than: nil, output_dir: nil, keep: 100, logger: nil, mode: nil,
                      **options)
         seconds = Check.seconds(:slower_than, slower_than, least: 0)
         @threshold = (seconds * 1e9).round
         Check.refuse(:output_dir, output_dir, "a folder") unless Check.path?(output_dir)
-        @series = Series.new(File.join(output_dir, FILE_NAME), keep:, option: :output_dir)
+        @series = Series.new(File.join(output_dir, FILE_NAME), keep:, option: :output_dir,
+                                                               is_named: true)
         @log = Log.new(logger)
         # A request at the threshold gets a hundred samples.
         @options = { window: 30, interval: (seconds * 1e4).clamp(1000, 10_000), **options.compact }
@@ -31,13 +36,13 @@ module VernierRs
         @collector = @saver = nil
       end
 
-      def watch(route)
+      def watch(exchange)
         @lock.synchronize { start } unless @is_started
         began = Clock.nanoseconds
-        response = yield
-      ensure
-        ended = Clock.nanoseconds
-        note(route, began..ended, response) if began && ended - began > @threshold
+        exchange.on_finish = lambda do |_|
+          ended = Clock.nanoseconds
+          note(exchange, began..ended) if @collector && ended - began > @threshold
+        end
       end
 
       private
@@ -46,7 +51,10 @@ module VernierRs
         return if @is_started
 
         @saver = nil
-        @next_at = @skipped = 0
+        @slow_count = 0
+        @period = Period.new(0, 0, 0, 0)
+        @unsaved = {}.compare_by_identity
+        @exiting = Queue.new
         Supervisor.register(self, policy)
         start_collector
         @is_started = true
@@ -61,45 +69,69 @@ module VernierRs
 
       def policy
         start_again_if_inherited = ->(_ = nil) { @is_started &&= @collector&.state == :running }
-        Supervisor::Policy.new(exit_stage: :at_exit, before_exit: -> { @saver&.join(EXIT_TIMEOUT) },
+        Supervisor::Policy.new(exit_stage: :at_exit, before_exit: -> { await_saver },
                                exit_cancelled: start_again_if_inherited,
                                after_fork: start_again_if_inherited)
       end
 
+      def await_saver
+        @exiting.close
+        @saver&.join(EXIT_TIMEOUT)
+        @exiting = Queue.new
+      end
+
       # All that the slow request itself pays for.
-      def note(route, span, response)
-        return unless @collector
-        return @skipped += 1 if span.end < @next_at || @saver&.alive?
+      def note(exchange, span)
+        @lock.synchronize do
+          @slow_count += 1
+          begin_period(span.end) if span.end >= @period.ends_at
+          next unless span.size > @period.longest
 
-        @next_at = span.end + GAP
-        facts = { **describe(route, span, response), slow_requests_skipped: @skipped }
-        @skipped = 0
-        @saver = in_background { save(span, facts) }
+          @period.longest = span.size
+          @period.number = @slow_count
+          @unsaved[@period] = [span, describe(exchange, span)]
+          @saver ||= in_background
+        end
       end
 
-      def describe(route, span, response)
-        { request: route.request_line.force_encoding("UTF-8"),
-          status: (response.first if response.is_a?(Array)),
-          seconds: ((span.end - span.begin) / 1e9).round(4),
-          thread: Thread.current.native_thread_id || Threads.current_id }.compact
+      def begin_period(time) = @period = Period.new(time + PERIOD, 0, @period.number)
+
+      def describe(exchange, span)
+        { request: exchange.route.request_line.force_encoding("UTF-8"), route: exchange.name,
+          id: exchange.id, status: exchange.status, seconds: (span.size / 1e9).round(4),
+          thread: Thread.current.native_thread_id || Threads.current_id,
+          slow_requests_skipped: @slow_count - @period.last_number - 1 }.compact
       end
 
-      def in_background(&work)
+      def in_background
         BackgroundThread.quiet("slow request") do
-          @log.attempt("a slow request's profile wasn't saved", &work)
+          while (period, (span, facts) = next_unsaved)
+            @log.attempt("a slow request's profile wasn't saved") { save(period, span, facts) }
+            @exiting.pop(timeout: GAP)
+          end
         end
       rescue ThreadError
         nil
       end
 
-      def save(span, facts)
+      def next_unsaved = @lock.synchronize { @unsaved.shift || (@saver = nil) }
+
+      def save(period, span, facts)
         window = snapshot
         result = Native.clip(window, span.begin, span.end)
         result.meta[:user_metadata].merge!(facts)
-        path = @series.call(result).force_encoding("UTF-8")
-        @log.warn(format(MESSAGE, **facts, path:))
+        name = facts[:route].b.scan(/[A-Za-z0-9]+/).join("-")[0, 80]
+        period.path = @series.call(result, name:, replacing: period.path)
+        @log.warn(message(facts, period.path.dup.force_encoding("UTF-8")))
       ensure
         [window, result].compact.each { |done| Native.release(done) }
+      end
+
+      # An id is the client's text, and the command is for pasting into a shell.
+      def message(facts, path)
+        id = facts[:id].to_s.b[/\A\w[\w.-]{0,99}\z/]
+        filter = id ? "--request #{id}" : "--thread #{facts[:thread]}"
+        "#{facts[:request]} took #{facts[:seconds]} s: vernier-rs view #{filter} #{path}"
       end
 
       def snapshot

@@ -1,7 +1,6 @@
 # frozen_string_literal: true
 
 require_relative "own_events"
-require_relative "route"
 require_relative "sink"
 
 module VernierRs
@@ -11,18 +10,26 @@ module VernierRs
     # Rack 3 lets a middleware read a body only while the server reads the middleware's own. So the
     # profile is paused when the application returns, and #finish does the rest.
     class ProfiledRequest
-      def initialize(env, **options)
+      # Its value tells this request's samples from those of others on the same thread.
+      LABEL = "profiled"
+
+      attr_reader :slot
+
+      def initialize(env, slot, **options)
         @env = env
-        @route = Route.new(env)
+        @slot = slot
+        Exchange.in_progress
+        @exchange = Exchange.new(env).tap { _1.label(LABEL, slot) }
         @events = OwnEvents.new
         hooks = defined?(::ActiveSupport) ? [@events] : []
         @collector = Collector.new(:wall, hooks:, **options)
         @has_all_threads = options[:threads] == "all"
-        @facts = { request: @route.request_line }
+        @facts = { request: @exchange.route.request_line }
         @body = @paused_at = @is_over = nil
       end
 
       def run(app)
+        @exchange.within { @exchange.start }
         @collector.start
         as_owner { @facts[:status], _headers, @body = app.call(@env) }
         @collector.pause
@@ -35,7 +42,7 @@ module VernierRs
       # Returns the Result, with the status or the exception in its metadata.
       def finish
         plain? || @env["REQUEST_METHOD"] == "HEAD" ? as_owner { close_body } : read_body
-        result = stop
+        result = own_part(stop)
         result.meta[:user_metadata].merge!(@facts, hint(result))
         result
       end
@@ -51,6 +58,8 @@ module VernierRs
         @collector.stop unless @collector.state in :new | :stopped
       rescue Error
         nil
+      ensure
+        end_exchange
       end
 
       def over? = @is_over
@@ -73,10 +82,25 @@ module VernierRs
         end
       end
 
+      def own_part(result)
+        Native.without_others(result, LABEL, (@slot.to_s unless @has_all_threads))
+      end
+
       def hint(result)
-        is_held_up = !@has_all_threads &&
-                     result.time_breakdown[:gvl_wait] > result.elapsed_seconds / 10
-        is_held_up ? { hint: "add vernier_threads=all to see who held the GVL" } : {}
+        hidden = hidden_from(result, result.elapsed_seconds / 10) unless @has_all_threads
+        hidden ? { hint: "add vernier_threads=all to see #{hidden}" } : {}
+      end
+
+      def hidden_from(result, notable)
+        return "who held the GVL" if result.time_breakdown[:gvl_wait] > notable
+
+        queued = result.waits.sum { |wait| wait[:kind] == :queue ? wait[:seconds] : 0 }
+        "the work on another thread that it waited for" if queued > notable && result.threads.one?
+      end
+
+      def end_exchange
+        @exchange.status = @facts[:status]
+        @exchange.finish
       end
 
       def close_body
@@ -92,10 +116,11 @@ module VernierRs
         e.result || raise
       ensure
         @is_over = true
+        end_exchange
       end
 
       def as_owner(&)
-        @events.marked { @route.label(&) }
+        @events.marked { @exchange.within(&) }
       rescue StandardError, ScriptError, SystemStackError => e
         @facts[:exception] = e.class.name
         message = "vernier_rs: the request raised #{e.full_message(highlight: false)}"

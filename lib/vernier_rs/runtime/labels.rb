@@ -6,8 +6,8 @@ module VernierRs
   # They live in fiber storage, which new fibers and threads inherit. Only a fiber itself can read
   # that, so there is a copy in a fiber-local variable for a profile that starts in another thread.
   #
-  # What is kept is a chain, <tt>[innermost labels, the rest, length]</tt>, which only a profile
-  # merges.
+  # What is kept is a chain, <tt>[innermost labels, the rest, length, innermost Request]</tt>, which
+  # only a profile merges. A request empties its own labels as it ends.
   module Labels
     KEY = :vernier_rs_labels
     MAIN = Ractor.main
@@ -18,27 +18,45 @@ module VernierRs
     @used = false
     @trace = TracePoint.new(:thread_begin, :fiber_switch) { report_switch }
 
-    # These two, and with_labels, are outside <tt>class << self</tt> because Ruby finds constants
+    # These, and with_labels, are outside <tt>class << self</tt> because Ruby finds constants
     # more slowly there.
-    def self.link(labels, chain)
-      return [labels, nil, 1] unless chain
+    def self.link(labels, chain, request = nil)
+      return [labels, nil, 1, request] unless chain
 
       length = chain[2]
-      length < MAX_CHAIN ? [labels, chain, length + 1] : [merged([labels, chain]), nil, 1]
+      chain = [merged(chain), nil, length = 1, chain[3]] if length >= MAX_CHAIN
+      [labels, chain, length + 1, request || chain[3]]
     end
 
+    # Returns whether a sampler was told.
     def self.set(chain)
       Fiber[KEY] = chain
       return unless MAIN == Ractor.current
 
       @used = true
-      report(Thread.current, chain) if Native.keep_labels(KEY, chain)
+      return unless Native.keep_labels(KEY, chain)
+
+      report(Thread.current, chain)
+      true
+    end
+
+    # Runs the block with another fiber's chain.
+    def self.under(chain)
+      own = Fiber[KEY]
+      return yield if own.equal?(chain)
+
+      begin
+        Native::Meter.attend(chain&.at(3)&.meter) if set(chain)
+        yield
+      ensure
+        Native::Meter.attend(own&.at(3)&.meter) if set(own)
+      end
     end
 
     class << self
-      # Tells a sampler that has just started of every thread's labels.
+      # Tells a sampler that has just started of every thread's labels, or after some have ended.
       def report_all
-        return unless @used && Native.sampling?
+        return unless MAIN == Ractor.current && @used && Native.sampling?
 
         Thread.list.each do |thread|
           LOCAL.bind_call(thread, KEY)&.then { |chain| report(thread, chain) }
@@ -66,6 +84,7 @@ module VernierRs
 
       def report(thread, chain)
         @trace.enable unless @trace.enabled?
+        chain&.at(3)&.seen_on(thread)
         Native.label_thread(thread, merged(chain))
       end
 
@@ -73,7 +92,10 @@ module VernierRs
         chain = Fiber[KEY]
         return stop_tracing_if_unused unless Native.keep_labels(KEY, chain)
 
+        request = chain&.at(3)
+        request&.seen_on(Thread.current)
         Native.label_thread(Thread.current, merged(chain))
+        Native::Meter.attend(request&.meter)
       end
     end
   end

@@ -17,8 +17,9 @@ module VernierRs
     # Whether each of a process's files gets another name.
     def self.varies?(path) = path.b.scan(FIELD).flatten.any? { |field| field != "pid" }
 
-    # +option+ is what the caller calls the pattern.
-    def initialize(pattern, keep: nil, format: nil, option: :pattern)
+    # +option+ is what the caller calls the pattern. One that +is_named+ may have <tt>%{name}</tt>.
+    def initialize(pattern, keep: nil, format: nil, option: :pattern, is_named: false)
+      @fields = is_named ? [*FIELDS, "name"] : FIELDS
       @pattern = checked(option, pattern)
       @keep = keep && Check.count(:keep, keep, 1..1_000_000, "files")
       @format = format || Format.for_path(@pattern)
@@ -27,13 +28,13 @@ module VernierRs
       @written = []
     end
 
-    # Returns the file's path.
-    def call(result)
+    # Returns the file's path. +replacing+ is an earlier one, to remove.
+    def call(result, name: nil, replacing: nil)
       begin_anew unless @pid == Process.pid
-      expired = @written.first if @keep && @written.size >= @keep
+      expired = replacing || (@written.first if @keep && @written.size >= @keep)
       gzip = @format.gzipped_at?(@pattern)
-      path = Native.write_result(result, target_for(result), @format.name, gzip, expired)
-      @written = [*@written.drop(expired ? 1 : 0) - [path], path] if @keep
+      path = Native.write_result(result, target_for(result, name), @format.name, gzip, expired)
+      @written = [*@written - [expired, path], path] if @keep
       path
     ensure
       @index += 1
@@ -47,7 +48,7 @@ module VernierRs
       is_path = Check.path?(pattern) && !File.path(pattern).b.match?(%r{(\A|/)\z}n)
       Check.refuse(name, pattern, "a file's path") unless is_path
       path = File.absolute_path(pattern).b
-      unknown = path.scan(FIELD).flatten - FIELDS
+      unknown = path.scan(FIELD).flatten - @fields
       if unknown.any?
         Check.refuse(name, pattern,
                      "a path with no field but #{FIELDS.map { "%{#{_1}}" }.join(", ")}")
@@ -70,10 +71,10 @@ module VernierRs
 
     # For the extension's atomic writer: the two parts of the name, whether it is the same every
     # time and so replaces the last file, and that folders are created.
-    def target_for(result)
+    def target_for(result, name)
       time = Time.at(result.end_time / 1_000_000_000).utc
       values = { "pid" => @pid, "index" => @index, "unixtime" => time.to_i,
-                 "isotime" => time.strftime("%Y%m%dT%H%M%SZ") }
+                 "isotime" => time.strftime("%Y%m%dT%H%M%SZ"), "name" => name }
       stem, extension = Format.split(@pattern.gsub(FIELD) { values.fetch(Regexp.last_match(1)) })
       stem += "-#{@pid}" unless @pid == @owner || @pattern.include?("%{pid}")
       [stem, extension, !Series.varies?(@pattern), true]

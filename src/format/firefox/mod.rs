@@ -9,6 +9,7 @@ mod columns;
 mod exact;
 mod meta;
 mod read;
+mod request;
 mod schema;
 mod tables;
 mod thread;

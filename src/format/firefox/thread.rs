@@ -3,6 +3,7 @@
 use super::category::Category;
 use super::columns::columns;
 use super::exact::ExactMarker;
+use super::request::RequestRow;
 use super::tables::Tables;
 use super::{exact, milliseconds, schema};
 use crate::profile::{
@@ -35,6 +36,8 @@ struct OwnFields {
     is_start: bool,
     object_id: u64,
     objects_per_sample: f64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    requests: Vec<RequestRow>,
     sample_labels: Vec<(usize, LabelsId)>,
     /// A stack, and how many objects were allocated and freed.
     sites: Vec<(u32, f64, f64)>,
@@ -103,6 +106,13 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entr
         (start, span.length(), stack, span.labels, span.kind)
     };
     let spans = memory::collect(thread.spans.iter().map(span_row));
+    let requests = memory::collect(thread.requests.iter().map(|request| {
+        RequestRow::new(
+            request,
+            tables.string(&request.name),
+            profile.meta.started_at,
+        )
+    }));
     let exact_row = |(index, marker): (usize, &Marker)| {
         Some((index, exact::marker(marker, profile.meta.started_at)?))
     };
@@ -114,6 +124,7 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entr
         object_id: thread.identity.object_id,
         objects_per_sample: thread.scale,
         sample_labels: runs(thread.samples.iter().map(|sample| sample.labels)),
+        requests,
         sites,
         spans,
         tid: thread.tid,

@@ -16,7 +16,7 @@ const REREAD_AFTER: Nanos = 200_000;
 /// In a long run, it does so at a sample after this much.
 const REREAD_IN_RUN_AFTER: Nanos = 10_000_000;
 /// A shorter time without a CPU is within the error of reading two clocks.
-const MIN_CPU_WAIT: Nanos = 50_000;
+pub(super) const MIN_CPU_WAIT: Nanos = 50_000;
 /// A system call, and going to sleep and waking, take CPU time too. So a wait counts as computing
 /// only if it used more than this,
 const MIN_COMPUTING: Nanos = 150_000;
@@ -76,11 +76,16 @@ impl CpuClock {
         let blocked = clocks.blocked.saturating_sub(self.blocked.get());
         let waits = clocks.switches.saturating_sub(self.switches.get());
         let used = cpu.saturating_sub(self.cpu.get()).saturating_sub(running);
-        let (share, per_wait) = (used as f32 / blocked.max(1) as f32, used / waits.max(1));
-        let has_computed =
-            per_wait > MIN_COMPUTING || (per_wait > MIN_COMPUTING_IF_BUSY && share > 0.5);
-        if has_computed { share.min(1.0) } else { 0.0 }
+        computed(used, blocked, waits) as f32 / blocked.max(1) as f32
     }
+}
+
+/// How much of the time `blocked` was computing, given the CPU time that those waits used.
+pub(super) fn computed(used: Nanos, blocked: Nanos, waits: u64) -> Nanos {
+    let per_wait = used / waits.max(1);
+    let has_computed =
+        per_wait > MIN_COMPUTING || (per_wait > MIN_COMPUTING_IF_BUSY && used > blocked / 2);
+    if has_computed { used.min(blocked) } else { 0 }
 }
 
 impl ThreadState {

@@ -3,10 +3,12 @@
 //! The thread itself writes its state, in hooks and in the signal handler. Other threads only read
 //! it, except to say that it is ready to run. All of it is signal-safe.
 
+mod counters;
 mod cpu_clock;
 mod fibers;
 mod spans;
 
+pub use counters::Counters;
 pub use cpu_clock::{CPU_MODE, THREADS_SHARE_CLOCKS};
 pub use fibers::{Callers, FiberState};
 pub use spans::StateSpan;
@@ -51,6 +53,10 @@ pub struct ThreadState {
     pub releases_when_ready: RelaxedU64,
     /// When it entered the garbage collector, or zero.
     pub gc_since: RelaxedU64,
+    /// Its time there so far.
+    pub gc_time: RelaxedU64,
+    /// Kept up only while some request is being measured. Whoever has the GVL writes it.
+    pub allocations: RelaxedU64,
     pub fibers: FiberState,
     /// The ticks of a sample whose pools the postponed job has yet to look at.
     pub unclaimed: [RelaxedU64; 2],

@@ -54,6 +54,7 @@ fn add_hooks(ruby: &Ruby, settings: Settings) -> Result<(), Error> {
         gc::prepare(ruby);
         pool::prepare(ruby);
         ractor::note_main(ruby);
+        super::requests::forget_all();
         gvl_hook::HOOK.add(ruby)?;
         gc_hook::HOOK.add(ruby)?;
         thread_hook::HOOK.add(ruby)?;

@@ -88,6 +88,9 @@ pub unsafe fn exit(thread: &ThreadState, now: Nanos) {
                 info: gc::latest_info(),
             },
         );
+        thread
+            .gc_time
+            .set(thread.gc_time.get() + now.saturating_sub(start));
         thread.gc_since.set(0);
     };
     // SAFETY: as the caller promised, and the closure allocates no Ruby object.

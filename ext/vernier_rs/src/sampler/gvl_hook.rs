@@ -9,7 +9,7 @@
 use super::events::{self, IfFull};
 use super::stack_sampler::StackSampler;
 use super::threads::{self, register_target, unregister_target};
-use super::{CLOCK, claims, registry, when_active};
+use super::{CLOCK, claims, registry, requests, when_active};
 use crate::vm::hooks::GvlHook;
 use crate::vm::thread::RubyThread;
 use rb_sys::{
@@ -152,7 +152,12 @@ pub unsafe fn take_over(thread: &'static ThreadState) {
     if !ptr::eq(last, thread) && thread.in_main_ractor.get() {
         LAST_HOLDER.store(ptr::from_ref(thread).cast_mut(), Relaxed);
         // SAFETY: states are never freed, and the caller holds the main Ractor's GVL.
-        unsafe { last.as_ref().map(|last| claims::look_for_pool(last)) };
+        unsafe {
+            if let Some(last) = last.as_ref() {
+                requests::note_hand_over(last);
+                claims::look_for_pool(last);
+            }
+        }
     }
 }
 

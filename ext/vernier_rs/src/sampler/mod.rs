@@ -23,6 +23,7 @@ mod job;
 mod labels;
 mod marking;
 mod registry;
+pub mod requests;
 mod session;
 mod signal_driver;
 mod stack_sampler;

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use vernier_rs_core::panic::lock;
 use vernier_rs_core::profile::{DropReason, State};
 use vernier_rs_core::record::event::{Event, Serial, SkippedSwitches};
+use vernier_rs_core::record::request_log::RequestLog;
 use vernier_rs_core::record::thread_state::{StateSpan, ThreadState};
 use vernier_rs_core::record::timeline::{SamplingOptions, Timeline};
 use vernier_rs_core::record::{AllocationLog, Position, Recording};
@@ -41,6 +42,7 @@ pub struct Session {
     pub timeline: Timeline,
     pub thread_filter: Option<ThreadFilter>,
     pub allocations: Option<AllocationLog>,
+    pub requests: RequestLog,
     /// Threads that have no name yet. They are pinned until they do.
     pub unnamed: FxHashMap<Serial, RubyThread>,
     /// The object ids of the gem's own threads.
@@ -91,6 +93,7 @@ impl Session {
             timeline: Timeline::new(now, position, settings.options),
             thread_filter: None,
             allocations: (settings.allocation_interval > 0).then(new_log),
+            requests: RequestLog::default(),
             unnamed: FxHashMap::default(),
             own_threads: FxHashSet::default(),
             used_safepoints: false,
@@ -221,6 +224,11 @@ impl Session {
         {
             if let Some(thread) = self.timeline.thread(serial) {
                 memory::push(&mut thread.allocations, allocation);
+            }
+        }
+        for entry in self.requests.entries {
+            if let Some(thread) = self.timeline.thread(entry.thread) {
+                entry.add_to(thread);
             }
         }
         let failure = self

@@ -13,6 +13,7 @@ static INFO_SYMBOLS: OnceLock<([VALUE; 3], [VALUE; GcInfo::WORDS.len()])> = Once
 
 static MARKING: OnceLock<[VALUE; 2]> = OnceLock::new();
 static MAJOR_BY: OnceLock<VALUE> = OnceLock::new();
+static ALLOCATED_KEY: OnceLock<VALUE> = OnceLock::new();
 static SWEEP_KEYS: OnceLock<[VALUE; 2]> = OnceLock::new();
 
 /// Makes this module safe to call inside a collection: the VM's first answers create symbols.
@@ -21,6 +22,7 @@ pub fn prepare(ruby: &Ruby) {
     INFO_SYMBOLS.get_or_init(|| (GcInfo::KEYS.map(symbol), GcInfo::WORDS.map(symbol)));
     MARKING.get_or_init(|| ["state", "marking"].map(symbol));
     SWEEP_KEYS.get_or_init(|| ["total_freed_objects", "heap_final_slots"].map(symbol));
+    ALLOCATED_KEY.get_or_init(|| symbol("total_allocated_objects"));
     latest_info();
     swept_objects();
     // Last, since any mark function may ask once it is set.
@@ -52,6 +54,14 @@ pub fn swept_objects() -> u64 {
         .flatten()
         .map(|&key| unsafe { rb_sys::rb_gc_stat(key) })
         .sum()
+}
+
+/// How many objects the process has allocated. Needs the GVL.
+pub fn allocated_objects() -> u64 {
+    // SAFETY: every supported Ruby knows this key, so the call neither raises nor allocates.
+    ALLOCATED_KEY
+        .get()
+        .map_or(0, |&key| unsafe { rb_sys::rb_gc_stat(key) })
 }
 
 /// An entry of `GC.stat` that every supported Ruby has.

@@ -4,6 +4,7 @@ use super::column::Column;
 use super::list::List;
 use crate::Nanos;
 use crate::format::firefox::exact::ExactMarker;
+use crate::format::firefox::request::RequestRow;
 use crate::profile::{Datum, LabelSet, MemoryAccount, Mode, Roots, SpanKind};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -95,6 +96,7 @@ parts! {
         /// A stack, and how many objects were allocated and freed.
         sites: List<(u32, f64, f64)>,
         spans: List<SpanRow>,
+        requests: List<RequestRow>,
         /// Each row at which the labels change, and the index of the new ones.
         sample_labels: List<(usize, usize)>,
         allocation_labels: List<(usize, usize)>,

@@ -4,6 +4,7 @@ use super::column::Cursor;
 use super::document::{Allocations, Entry, OwnEntry, Samples, SpanRow};
 use super::{check_lengths, id_in, length, markers, nanoseconds};
 use crate::format::ReadError;
+use crate::format::firefox::request::RequestRow;
 use crate::format::input::{row, try_collect};
 use crate::memory::{self, Grow};
 use crate::os::signal;
@@ -57,6 +58,17 @@ pub fn thread(
             kind,
         })
     };
+    let mut names = FxHashMap::<u32, Arc<str>>::default();
+    let request = |fields: &RequestRow| {
+        let name = row(context.strings, fields.0, "string")?;
+        names.make_room(1);
+        let name = names
+            .entry(fields.0)
+            .or_insert_with(|| name.as_str().into())
+            .clone();
+        let labels = *row(labels, fields.2.0, "set of labels")?;
+        Ok(fields.clone().into_request(name, labels, origin))
+    };
     let is_long = entry.markers.length > MANY_MARKERS;
     let (samples, markers) = in_parallel_if(
         is_long,
@@ -85,6 +97,7 @@ pub fn thread(
         sites: try_collect(own.sites.iter().map(site))?,
         markers: markers?,
         spans: try_collect(own.spans.iter().map(span))?,
+        requests: try_collect(own.requests.iter().map(request))?,
         allocations,
         scale: own.objects_per_sample.max(0.0),
     })

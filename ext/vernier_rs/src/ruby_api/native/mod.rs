@@ -1,5 +1,6 @@
 //! The functions of `VernierRs::Native` that belong to no class.
 
+mod meter;
 mod process;
 mod text;
 mod threads;
@@ -15,6 +16,7 @@ pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("knows_fibers?", method!(knows_fibers, 0))?;
     native.define_singleton_method("walk_counts", function!(walk_counts, 0))?;
     native.define_singleton_method("wipe_machine_stack", function!(gc::wipe_machine_stack, 0))?;
+    meter::define(native)?;
     process::define(native)?;
     text::define(native)?;
     threads::define(native)

@@ -73,14 +73,7 @@ fn living(fiber: magnus::Fiber) -> Option<Fiber> {
 
 /// A name or a value becomes its `to_s`, and a nil value is no label.
 fn label_set(ruby: &Ruby, labels: Option<RHash>) -> Result<LabelSet, Error> {
-    let text = |value| {
-        Ok::<_, Error>(
-            datum::describe(ruby, value)?
-                .chars()
-                .take(LONGEST_LABEL)
-                .collect(),
-        )
-    };
+    let text = |value| short_text(ruby, value);
     let mut set = Vec::new();
     if let Some(labels) = labels {
         labels.foreach(|name: Value, value: Option<Value>| {
@@ -91,4 +84,12 @@ fn label_set(ruby: &Ruby, labels: Option<RHash>) -> Result<LabelSet, Error> {
         })?;
     }
     Ok(set)
+}
+
+pub(super) fn short_text(ruby: &Ruby, value: Value) -> Result<String, Error> {
+    let mut text = datum::describe(ruby, value)?;
+    if text.len() > LONGEST_LABEL {
+        text = text.chars().take(LONGEST_LABEL).collect();
+    }
+    Ok(text)
 }

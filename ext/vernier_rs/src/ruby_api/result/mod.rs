@@ -16,7 +16,7 @@ use magnus::{
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
 use std::sync::Arc;
-use vernier_rs_core::analysis::Filter;
+use vernier_rs_core::analysis::{Filter, requests};
 use vernier_rs_core::profile::{self as core, Annotations, Datum, Profile, Thread};
 use vernier_rs_core::stack_table::{Generation, Interner};
 use vernier_rs_core::{Nanos, memory, query};
@@ -49,6 +49,7 @@ pub fn define(ruby: &Ruby, module: RModule, native: RModule) -> Result<(), Error
     class.define_private_method("breakdown", method!(breakdown, 1))?;
     class.define_private_method("gvl_holders", method!(gvl_holders, 0))?;
     class.define_private_method("wait_rows", method!(wait_rows, 0))?;
+    class.define_private_method("request_rows", method!(request_rows, 0))?;
     class.define_private_method("heap_holders", method!(heap_holders, 0))?;
     class.define_private_method("memory_account", method!(memory_account, 0))?;
 
@@ -56,6 +57,8 @@ pub fn define(ruby: &Ruby, module: RModule, native: RModule) -> Result<(), Error
     native.define_singleton_method("merge", function!(merge, 2))?;
     native.define_singleton_method("filter", function!(filter, 2))?;
     native.define_singleton_method("clip", function!(clip, 3))?;
+    native.define_singleton_method("one_request", function!(one_request, 2))?;
+    native.define_singleton_method("without_others", function!(without_others, 3))?;
     native.define_singleton_method("release", function!(release, 1))?;
     files::define(class, native)?;
     reports::define(native)
@@ -154,12 +157,41 @@ fn filter(ruby: &Ruby, whole: Obj<RubyResult>, filter: Value) -> Result<Value, E
 fn clip(ruby: &Ruby, whole: Obj<RubyResult>, from: Nanos, until: Nanos) -> Result<Value, Error> {
     let profile = whole.profile();
     let part = without_gvl(ruby, || {
+        if profile.meta.lacks_times {
+            return Err("the profile is from a format that has no times");
+        }
         memory::require(profile.memory());
         let mut part = Profile::clone(&profile);
         part.clip(from..until);
-        Ok::<_, Infallible>(part)
+        Ok(part)
     })?;
     derive(ruby, whole, part)
+}
+
+fn one_request(ruby: &Ruby, whole: Obj<RubyResult>, id: Value) -> Result<Value, Error> {
+    let (profile, id) = (whole.profile(), datum::describe(ruby, id)?);
+    derive(
+        ruby,
+        whole,
+        without_gvl(ruby, || requests::one_request(&profile, &id))?,
+    )
+}
+
+fn without_others(
+    ruby: &Ruby,
+    whole: Obj<RubyResult>,
+    name: String,
+    value: Option<String>,
+) -> Result<Value, Error> {
+    let profile = whole.profile();
+    let part = without_gvl(ruby, || {
+        Ok::<_, Infallible>(requests::without_others(&profile, &name, value))
+    })?;
+    derive(ruby, whole, part)
+}
+
+fn request_rows(ruby: &Ruby, this: &RubyResult) -> Result<Value, Error> {
+    this.ask(ruby, query::requests)
 }
 
 fn total_samples(this: &RubyResult) -> usize {

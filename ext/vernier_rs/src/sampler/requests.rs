@@ -1,0 +1,190 @@
+//! Measures requests by their threads' clocks and counters.
+//!
+//! A thread attends to one request at a time, and what it uses meanwhile is that request's, and
+//! that of any that it is inside. Only for the main Ractor, with the GVL.
+
+use super::{is_active, registry, threads};
+use crate::vm::gc;
+use magnus::Ruby;
+use rustc_hash::FxHashMap;
+use std::sync::{Arc, LazyLock, Mutex};
+use vernier_rs_core::panic::{contain, lock};
+use vernier_rs_core::profile::{LabelsId, Request};
+use vernier_rs_core::record::event::Serial;
+use vernier_rs_core::record::request_log::Entry;
+use vernier_rs_core::record::thread_state::{Counters, ThreadState};
+use vernier_rs_core::record::{RelaxedBool, RelaxedU64};
+use vernier_rs_core::{Nanos, os};
+
+/// Fibers that each start the next would grow a chain for ever.
+const MOST_NESTED: usize = 16;
+
+/// What each thread attends to, and its counters when that began.
+type Attended = FxHashMap<Serial, (Arc<Meter>, Counters)>;
+
+static ATTENDED: LazyLock<Mutex<Attended>> = LazyLock::new(Mutex::default);
+static IS_ANY_ATTENDED: RelaxedBool = RelaxedBool::new(false);
+/// The VM's count of objects when some thread was last given its part.
+static ALLOCATED: RelaxedU64 = RelaxedU64::new(0);
+
+pub struct Meter {
+    thread: Serial,
+    outer: Option<Arc<Meter>>,
+    start: Nanos,
+    first_labels: LabelsId,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    used: Counters,
+    renamed_at: Option<Nanos>,
+    /// Its thread has turned to other work in the middle.
+    was_left: bool,
+    has_ended: bool,
+}
+
+/// For the thread that takes the GVL from `last`.
+#[inline]
+pub fn note_hand_over(last: &ThreadState) {
+    if IS_ANY_ATTENDED.get() {
+        settle_allocations(last);
+    }
+}
+
+fn settle_allocations(thread: &ThreadState) {
+    let total = gc::allocated_objects();
+    thread
+        .allocations
+        .set(thread.allocations.get() + total.saturating_sub(ALLOCATED.get()));
+    ALLOCATED.set(total);
+}
+
+fn current(ruby: &Ruby) -> Option<&'static ThreadState> {
+    is_active().then(|| threads::current(ruby))?
+}
+
+/// Has the calling thread attend to that request, or to none.
+pub fn attend(ruby: &Ruby, meter: Option<&Arc<Meter>>) {
+    if (meter.is_some() || IS_ANY_ATTENDED.get())
+        && let Some(thread) = current(ruby)
+    {
+        switch(thread, meter, os::now());
+    }
+}
+
+/// It and those that it is inside, innermost first.
+fn outwards(meter: Option<&Arc<Meter>>) -> impl Iterator<Item = &Arc<Meter>> {
+    std::iter::successors(meter, |meter| meter.outer.as_ref())
+}
+
+fn switch(thread: &ThreadState, meter: Option<&Arc<Meter>>, now: Nanos) {
+    let (mut attended, serial) = (lock(&ATTENDED), thread.serial());
+    let next = outwards(meter).find(|meter| meter.is_open_on(thread));
+    if attended.get(&serial).map(|(last, _)| Arc::as_ptr(last)) == next.map(Arc::as_ptr) {
+        return;
+    }
+    settle_allocations(thread);
+    let counters = thread.counters(now);
+    let last = match next {
+        Some(next) => attended.insert(serial, (next.clone(), counters)),
+        None => attended.remove(&serial),
+    };
+    IS_ANY_ATTENDED.set(!attended.is_empty());
+    if let Some((last, since)) = last {
+        for meter in outwards(Some(&last)) {
+            let mut progress = lock(&meter.progress);
+            progress.used.add_since(&since, &counters);
+            progress.was_left = true;
+        }
+    }
+}
+
+/// For when the sampler is turned on, and each thread gets a new serial.
+pub fn forget_all() {
+    lock(&ATTENDED).clear();
+    IS_ANY_ATTENDED.set(false);
+}
+
+impl Meter {
+    /// None if no profile of time is running. The thread must have the request's labels.
+    pub fn start(ruby: &Ruby, outer: Option<&Arc<Self>>) -> Option<Arc<Self>> {
+        let thread = current(ruby)?;
+        let meter = Arc::new(Self {
+            thread: thread.serial(),
+            outer: outwards(outer.filter(|_| outwards(outer).count() < MOST_NESTED))
+                .find(|outer| outer.is_open_on(thread))
+                .cloned(),
+            start: os::now(),
+            first_labels: thread.labels(),
+            progress: Mutex::default(),
+        });
+        switch(thread, Some(&meter), meter.start);
+        Some(meter)
+    }
+
+    fn is_open_on(&self, thread: &ThreadState) -> bool {
+        self.thread == thread.serial() && !lock(&self.progress).has_ended
+    }
+
+    /// Its samples so far are to get its last labels, unless they may be another's.
+    pub fn note_renaming(&self) {
+        let mut progress = lock(&self.progress);
+        if !progress.was_left {
+            progress.renamed_at = Some(os::now());
+        }
+    }
+
+    /// Gives every running session the record, of which `known` has what only Ruby code knows. The
+    /// calling thread must have the request's labels.
+    pub fn finish(self: &Arc<Self>, ruby: &Ruby, name: &str, known: Request) {
+        let (thread, end) = (current(ruby), os::now());
+        lock(&self.progress).has_ended = true;
+        let Some(thread) = thread else { return };
+        switch(thread, Some(self), end);
+        let Progress {
+            mut used,
+            renamed_at,
+            ..
+        } = *lock(&self.progress);
+        let mut registry = registry::lock();
+        if thread.serial() != self.thread
+            && let Some(own) = registry
+                .states()
+                .find(|state| state.serial() == self.thread)
+            && let Some((last, since)) = lock(&ATTENDED).get(&self.thread)
+            && Arc::ptr_eq(last, self)
+        {
+            used.add_since(since, &own.counters(end));
+        }
+        let request = Request {
+            labels: thread.labels(),
+            start: self.start,
+            end,
+            split: used.split(end - self.start),
+            allocations: used.allocations,
+            ..known
+        };
+        for session in &mut registry.running {
+            if session.timeline.thread(self.thread).is_none() {
+                continue;
+            }
+            let log = &mut session.requests;
+            let outcome = contain(|| {
+                let request = Request {
+                    name: log.name(name),
+                    ..request.clone()
+                };
+                let provisional = renamed_at.map(|time| (self.first_labels, time));
+                log.push(Entry {
+                    thread: self.thread,
+                    request,
+                    provisional,
+                });
+            });
+            if let Err(failure) = outcome {
+                session.failure.get_or_insert(failure.to_string());
+            }
+        }
+    }
+}

@@ -1,0 +1,31 @@
+# frozen_string_literal: true
+
+module VernierRs
+  class Middleware
+    # Ends a request when its body is closed. Otherwise it is that body, of whichever kind.
+    class Body
+      def initialize(body, request)
+        @body = body
+        @request = request
+      end
+
+      def close
+        @request.within { @body.close } if @body.respond_to?(:close)
+      ensure
+        @request.finish
+      end
+
+      private
+
+      def respond_to_missing?(name, with_private) = @body.respond_to?(name, with_private)
+
+      # By Rack's rules, +to_ary+ closes the body.
+      def method_missing(name, ...)
+        @request.within { @body.__send__(name, ...) }
+      ensure
+        @request.finish if name == :to_ary
+      end
+    end
+    private_constant :Body
+  end
+end

@@ -1,0 +1,192 @@
+//! Groups requests by name, and finds their samples.
+
+use super::Filter;
+use crate::Nanos;
+use crate::memory::{self, Grow};
+use crate::profile::{Detail, LabelSets, Profile, Request, Sample, Thread};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+/// A request, and the thread that it began on.
+#[derive(Clone, Copy)]
+pub struct Served<'a> {
+    pub thread: &'a Thread,
+    pub request: &'a Request,
+}
+
+/// The requests of one name, shortest first.
+pub struct Route<'a> {
+    pub name: &'a str,
+    pub served: Vec<Served<'a>>,
+    pub count: f64,
+    pub seconds: f64,
+}
+
+/// Those on the filter's threads, with its labels.
+pub fn requests<'a>(profile: &'a Profile, filter: &Filter) -> Vec<Served<'a>> {
+    let (keeps_thread, sets) = (filter.threads(), filter.label_sets(profile));
+    let threads = profile.threads.iter().filter(|thread| keeps_thread(thread));
+    let all = threads.flat_map(|thread| {
+        thread
+            .requests
+            .iter()
+            .map(move |request| Served { thread, request })
+    });
+    memory::collect(all.filter(|served| sets[usize::from(served.request.labels.0)]))
+}
+
+/// The one that took the most time in all is first.
+pub fn routes<'a>(all: &[Served<'a>]) -> Vec<Route<'a>> {
+    let mut by_name = FxHashMap::<&str, Vec<Served>>::default();
+    for &served in all {
+        by_name.make_room(1);
+        memory::push(by_name.entry(&served.request.name).or_default(), served);
+    }
+    let mut routes = memory::collect(by_name.into_iter().map(|(name, mut served)| {
+        served.sort_unstable_by_key(|served| (served.request.length(), served.request.start));
+        let (count, seconds) = (
+            sum(&served, |_| 1.0),
+            sum(&served, |it| it.length() as f64 / 1e9),
+        );
+        Route {
+            name,
+            served,
+            count,
+            seconds,
+        }
+    }));
+    routes.sort_unstable_by(|a, b| b.seconds.total_cmp(&a.seconds).then(a.name.cmp(b.name)));
+    routes
+}
+
+/// Counts the requests that were left out too.
+pub fn sum(served: &[Served], amount: impl Fn(&Request) -> f64) -> f64 {
+    served
+        .iter()
+        .map(|it| it.request.count() * amount(it.request))
+        .sum()
+}
+
+impl Route<'_> {
+    /// The index of the request that this share of them are no longer than.
+    pub fn rank(&self, share: f64) -> usize {
+        let mut count = 0.0;
+        let reaches = |served: &Served| {
+            count += served.request.count();
+            count >= share * self.count
+        };
+        self.served
+            .iter()
+            .position(reaches)
+            .unwrap_or(self.served.len() - 1)
+    }
+
+    pub fn percentile(&self, share: f64) -> Nanos {
+        self.served[self.rank(share)].request.length()
+    }
+}
+
+impl<'a> Served<'a> {
+    /// Its thread's, for as long as it ran, that have its labels.
+    pub fn samples(self, labels: &'a LabelSets) -> impl Iterator<Item = &'a Sample> {
+        let Self { thread, request } = self;
+        let first = thread
+            .samples
+            .partition_point(|sample| sample.time < request.start);
+        let has_labels = move |sample: &&Sample| {
+            sample.labels == request.labels
+                || labels[request.labels]
+                    .iter()
+                    .all(|label| labels[sample.labels].contains(label))
+        };
+        thread.samples[first..]
+            .iter()
+            .take_while(|sample| sample.time <= request.end)
+            .filter(has_labels)
+    }
+}
+
+/// The start of a UUID or another long random number, and any other id whole.
+pub fn short_id(id: &str) -> &str {
+    let is_hexadecimal = id
+        .bytes()
+        .all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    if is_hexadecimal && id.len() >= 24 {
+        &id[..8]
+    } else {
+        id
+    }
+}
+
+/// Its thread, for as long as it ran. The other threads are still there to be blamed.
+pub fn one_request(profile: &Profile, id: &str) -> Result<Profile, String> {
+    let all = requests(profile, &Filter::default());
+    let with_id = |fits: &dyn Fn(&str) -> bool| {
+        let found = all
+            .iter()
+            .filter(|it| it.request.id.as_deref().is_some_and(fits));
+        found.max_by_key(|served| served.request.length()).copied()
+    };
+    let Served { thread, request } = with_id(&|whole| whole == id)
+        .or_else(|| with_id(&|whole| short_id(whole) == id))
+        .ok_or_else(|| format!("no request in the profile has the id {id:?}"))?;
+    let is_inside = |other: &Request| other.start >= request.start && other.end <= request.end;
+    let is_beside =
+        |other: &Request| other.overlaps(request.start, request.end) && !is_inside(other);
+    let mut filter = Filter {
+        thread_ids: Some(vec![thread.identity.object_id]),
+        ..Filter::default()
+    };
+    if thread.requests.iter().any(is_beside) {
+        let labels = profile.labels[request.labels].iter().cloned();
+        filter.label = labels.map(|(name, value)| (name, Some(value))).collect();
+    }
+    memory::require(profile.memory());
+    let mut stretch = profile.clone();
+    stretch.clip(request.start..request.end);
+    let mut part = filter.apply(&Arc::new(stretch));
+    part.threads
+        .iter_mut()
+        .for_each(|thread| thread.requests.retain(is_inside));
+    Ok(part)
+}
+
+/// Takes away the label `name`, which marks the requests that have a profile of their own. Given
+/// its value too, it leaves only that request's part of a thread that switched fibers.
+pub fn without_others(profile: &Profile, name: &str, value: Option<String>) -> Profile {
+    memory::require(profile.memory());
+    let (mut part, mut labels) = (profile.clone(), LabelSets::default());
+    let keeps = Filter {
+        label: vec![(name.into(), value.clone())],
+        // Until that has run, a fiber has the labels of the last one.
+        ignore: vec!["report_switch".into(), "<module:Labels>".into()],
+        ..Filter::default()
+    }
+    .samples(profile);
+    for thread in &mut part.threads {
+        let mut details = thread.markers.iter().map(|marker| &marker.detail);
+        if value.is_some() && details.any(|detail| matches!(detail, Detail::FiberSwitch { .. })) {
+            thread
+                .samples
+                .retain(|sample| keeps(sample.stack, sample.labels));
+            thread
+                .allocations
+                .retain(|object| keeps(object.stack, object.labels));
+            thread
+                .spans
+                .retain(|span| span.stack.is_none_or(|stack| keeps(stack, span.labels)));
+            thread
+                .markers
+                .retain(|marker| matches!(marker.detail, Detail::User(_)));
+        }
+        thread.requests.clear();
+        thread.relabel(|id| {
+            let others = profile.labels[id].iter().filter(|(key, _)| key != name);
+            labels.id(others.cloned().collect())
+        });
+    }
+    Profile {
+        labels: labels.into(),
+        ..part
+    }
+}

@@ -1,0 +1,21 @@
+//! The time of day, in the process's own zone.
+
+use crate::Nanos;
+use std::ffi::CStr;
+
+/// `unix` is counted from the epoch, and `pattern` is for `strftime`.
+pub fn format(unix: Nanos, pattern: &CStr) -> String {
+    let (seconds, mut text) = ((unix / 1_000_000_000) as _, [0u8; 64]);
+    // SAFETY: all zeros are a valid `tm`, and the second call writes no more than the buffer holds.
+    let length = unsafe {
+        let mut parts = std::mem::zeroed();
+        libc::localtime_r(&seconds, &mut parts);
+        libc::strftime(
+            text.as_mut_ptr().cast(),
+            text.len(),
+            pattern.as_ptr(),
+            &parts,
+        )
+    };
+    String::from_utf8_lossy(&text[..length]).into()
+}

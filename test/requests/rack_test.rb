@@ -1,0 +1,99 @@
+# frozen_string_literal: true
+
+require "test_helper"
+
+class RackRequestsTest < ProfilerTest
+  def test_a_request_lasts_until_its_body_is_closed
+    body = Enumerator.new { |out| first_work(0.03) || (out << "a") }
+    result = VernierRs.profile do
+      served = serve("/orders/12", "HTTP_X_REQUEST_ID" => "r1") { [201, {}, body] }.last
+
+      assert_equal [true, false], %i[each call].map { served.respond_to?(_1) }
+      Thread.new { served.each(&:itself) }.join
+      2.times { served.close }
+      second_work(0.02)
+    end
+    labelled = result.select(labels: { route: "/orders/:id" })
+
+    assert_equal([["GET /orders/:id", "r1", 201]],
+                 result.requests.map { _1.values_at(:name, :id, :status) })
+    assert_operator result.requests.first[:seconds], :>=, 0.03
+    assert_operator seconds_in(labelled, "first_work"), :>, 0
+    assert_equal 0, seconds_in(labelled, "second_work")
+  end
+
+  def test_a_body_that_is_never_closed_ends_at_the_next_request_and_two_middlewares_make_one_record
+    inner = VernierRs::Middleware.new(->(_) { [200, {}, [].each] })
+    result = VernierRs.profile { serve("/a") { inner.call(_1) } && serve("/b") }
+
+    assert_equal(["GET /a", "GET /b"], result.requests.map { _1[:name] })
+  end
+
+  def test_the_time_in_a_queue_is_read_in_each_spelling
+    began = Time.now.to_r - 5
+    headers = ["t=#{began.to_f.round(3)}", *[1e3, 1e6, 1e9].map { (began * _1).to_i.to_s },
+               "t=#{(began * 1e6).to_i} D=12", "soon", "\xFF"]
+    result = VernierRs.profile { headers.each { serve("/", "HTTP_X_REQUEST_START" => _1) } }
+    *known, word, bytes = result.requests.map { _1[:queue_seconds] }
+
+    known.each { assert_includes 4.99..(Time.now - Time.at(began) + 0.01), _1 }
+    assert_equal [nil, nil], [word, bytes]
+  end
+
+  def test_slugs_and_scanners_make_few_names_and_do_not_crowd_out_real_routes
+    isolated do
+      VernierRs::Middleware.const_get(:Route)::SERVED.clear
+      result = VernierRs.profile(interval: 100) do
+        ("aaa".."azz").each { |word| serve("/#{word}.php") { [404, {}, []] } }
+        serve("/orders") { first_work(0.02) || [200, {}, []] }
+        ("aaa".."azz").each { |word| serve("/posts/#{word}") }
+        serve("/users/ann") { |env| (env["sinatra.route"] = "GET /users/:name") && [200, {}, []] }
+      end
+      counts = result.requests.map { _1[:name] }.tally
+
+      assert_equal [676, 1, 477, 1],
+                   counts.values_at("GET (not found)", "GET /orders", "GET (other)",
+                                    "GET /users/:name")
+      assert_operator seconds_in(result.select(labels: { route: "/orders" }), "first_work"), :>, 0
+    end
+  end
+
+  def test_a_profiled_request_has_nothing_of_another_fibers
+    isolated do
+      %w[firefox html pprof markdown].each do |format|
+        mine = Fiber.new do
+          serve("/mine", "QUERY_STRING" => "vernier&vernier_format=#{format}") do
+            Fiber.yield || first_work(0.02) || [200, {}, []]
+          end
+        end
+        mine.resume
+        serve("/private-page") { second_work(0.02) || [200, {}, []] }
+        text = mine.resume.last.join.b
+        text = Zlib.gunzip(text) if text.start_with?("\x1f")
+
+        assert_equal %w[first_work],
+                     text.scan(/first_work|second_work|private-page|profiled=/).uniq, format
+      end
+    end
+  end
+
+  def test_a_profiled_request_says_that_it_waited_for_a_thread_that_it_could_not_follow
+    isolated do
+      jobs, done = Array.new(2) { Queue.new }
+      parked_thread("pool") { jobs.pop && (sleep(0.2) && done.close) }
+      body = serve("/", "QUERY_STRING" => "vernier") do
+        (jobs << true) && (done.pop || [200, {}, []])
+      end.last
+
+      assert_match(/another thread/,
+                   VernierRs::Result.load(StringIO.new(body.join)).meta[:user_metadata][:hint])
+    end
+  end
+
+  private
+
+  def serve(path, env = {}, &app)
+    VernierRs::Middleware.new(app || ->(_) { [200, {}, []] })
+                         .call({ "REQUEST_METHOD" => "GET", "PATH_INFO" => path, **env })
+  end
+end
