@@ -123,8 +123,12 @@ class LifeCycleTest < ProfilerTest
     isolated do
       GC.disable
       100.times do |round|
-        thread = Thread.new { loop { VernierRs.profile(out: path("p.json")) { Thread.pass } } }
-        sleep round * 0.00002
+        began = Queue.new
+        thread = Thread.new do
+          loop { VernierRs.profile(out: path("p.json")) { began.close && Thread.pass } }
+        end
+        # On a busy machine, no sleep is sure to let a profile begin.
+        round == 50 ? began.pop : sleep(round * 0.00002)
         thread.kill.join
       end
 
