@@ -78,8 +78,8 @@ class FibersTest < ProfilerTest
         collector = VernierRs::Collector.new(:wall).tap(&:start)
         Array.new(5000) { task.async { 3.times { clocked(clocks) { nap(0.1) } } } }
              .tap { 5000.times { task.async { (starts << now) && Queue.new.pop } } }.each(&:wait)
-        stopped = now
         result = VernierRs::Result.load(StringIO.new(collector.stop.to_firefox))
+        stopped = (result.meta[:started_at] / 1e9) + result.elapsed_seconds
         queued = result.waits.select { _1[:stack].frames.first.label.include?("Queue#pop") }
 
         assert_in_delta 1, seconds_of(waits_under(result, "#nap")) / clocks.sum, 0.05
