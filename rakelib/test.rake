@@ -37,7 +37,7 @@ namespace :test do
   task(install: :compile) { minitest("test/package/source_gem.rb") }
 
   desc "Find the faults in the Rails example, on Puma and Sidekiq"
-  task(:shop) { sh "bin/shop ruby -r ./test/idle_test test/faults_test.rb" }
+  task(:shop) { sh "bin/shop ruby -r ./test/idle_test -r ./test/requests_test test/faults_test.rb" }
 
   desc "Install the platform gem with each Ruby, and profile a program"
   task native: "build:native" do

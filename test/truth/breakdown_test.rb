@@ -26,7 +26,7 @@ class BreakdownTest < ProfilerTest
     worker = firefox(result)["threads"].find { _1["name"] == "worker" }
     on_cpu = worker.dig("samples", "threadCPUDelta").sum / 1e6
 
-    assert_in_delta parts.values_at(:running, :gc, :native).sum, on_cpu, 0.02
+    assert_in_delta parts.values_at(:running, :gc, :native, :cpu_wait).sum, on_cpu, 0.02
   end
 
   def test_the_parts_add_up_to_each_threads_life_however_short
