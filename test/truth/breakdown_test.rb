@@ -10,8 +10,8 @@ class BreakdownTest < ProfilerTest
     GC.start # Finalizing other tests' garbage would be running time inside the collections' clock.
     result = VernierRs.profile do
       named_thread("worker") do
-        clocks[:running] = timed { first_work(0.2) }
-        clocks[:gc] = timed { 5.times { GC.start } }
+        clocks[:running] = cpu_timed { first_work(0.2) }
+        clocks[:gc] = cpu_timed { 5.times { GC.start } }
         clocks[:blocked] = timed { sleep 0.2 }
         # On a busy machine, the time that it waits for a CPU is blocked.
         took = timed { clocks[:native] = cpu_timed { Zlib::Deflate.deflate(input) } }
