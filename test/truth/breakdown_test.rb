@@ -6,21 +6,26 @@ require "test_helper"
 class BreakdownTest < ProfilerTest
   def test_each_part_matches_its_clock
     clocks = {}
+    off_cpu = nil
     input = Random.new(1).bytes(100_000) * 40
     GC.start # Finalizing other tests' garbage would be running time inside the collections' clock.
     result = VernierRs.profile do
       named_thread("worker") do
-        clocks[:running] = cpu_timed { first_work(0.2) }
-        clocks[:gc] = cpu_timed { 5.times { GC.start } }
-        clocks[:blocked] = timed { sleep 0.2 }
-        # On a busy machine, the time that it waits for a CPU is blocked.
-        took = timed { clocks[:native] = cpu_timed { Zlib::Deflate.deflate(input) } }
-        clocks[:blocked] += took - clocks[:native]
+        took = timed do
+          clocks[:running] = cpu_timed { first_work(0.2) }
+          clocks[:gc] = cpu_timed { 5.times { GC.start } }
+          sleep 0.2
+          clocks[:native] = cpu_timed { Zlib::Deflate.deflate(input) }
+        end
+        off_cpu = took - clocks.values.sum
       end.join
     end
     parts = result.time_breakdown(thread: "worker")
 
     clocks.each { |part, clock| assert_in_delta clock, parts[part], (0.1 * clock) + 0.04, part }
+    # On a busy machine it also waits for a CPU, with the GVL or without it.
+    assert_time off_cpu, parts.values_at(:blocked, :cpu_wait, :gvl_wait).sum
+    assert_operator parts[:blocked], :>, 0.14
     loaded = VernierRs::Result.load(StringIO.new(result.to_firefox))
     assert_equal parts, loaded.time_breakdown(thread: "worker")
     worker = firefox(result)["threads"].find { _1["name"] == "worker" }

@@ -69,8 +69,11 @@ class PoolsTest < ProfilerTest
           waiters.each(&:join)
         end
         waits = waits_under(result, "#check_out").select { _1[:kind] == :pool }
+        # A late tick has no holder.
+        late = result.meta[:dropped_samples].fetch(:late, 0) * result.meta[:interval] / 1e6
 
-        assert_in_delta 3 * 0.4, held_share(waits, "#first_work") * seconds_of(waits), 0.3
+        assert_includes (3 * (0.3 - late))..(3 * 0.5),
+                        held_share(waits, "#first_work") * seconds_of(waits)
         assert_equal 0, held_share(waits, "#second_work")
       end
     end
