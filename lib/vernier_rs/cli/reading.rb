@@ -56,8 +56,9 @@ module VernierRs
       # One Result of these files and folders, as far as --request, --from and --to want it.
       def load_all(paths, progress)
         files = paths.flat_map { |path| File.directory?(path) ? files_in(path) : path }
-        stretch = stretch_of(files.map { Stretch.peek(_1) }) if settings[:from] || settings[:to]
-        wanted = files.select { stretch.nil? || stretch.overlaps?(Stretch.peek(_1)) }
+        spans = files.to_h { [_1, Stretch.peek(_1)] } if settings[:from] || settings[:to]
+        stretch = spans && stretch_of(spans.values)
+        wanted = stretch ? files.select { stretch.overlaps?(spans[_1]) } : files
         narrow(load_and_merge(wanted.empty? ? files : wanted, progress), stretch)
       end
 

@@ -4,6 +4,9 @@ module VernierRs
   class Middleware
     # Ends a request when its body is closed. Otherwise it is that body, of whichever kind.
     class Body
+      # Whether a body has no code of its own to run.
+      def self.plain?(body) = body.nil? || (body.instance_of?(Array) && !body.respond_to?(:close))
+
       def initialize(body, request)
         @body = body
         @request = request

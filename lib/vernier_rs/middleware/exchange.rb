@@ -11,7 +11,7 @@ module VernierRs
 
       attr_reader :env, :route
 
-      # Called with the exchange as it ends.
+      # Called as it ends.
       attr_writer :on_finish
 
       # The one that the calling fiber is in. A body that nobody closed has left its own behind.
@@ -60,7 +60,7 @@ module VernierRs
 
         settle if @meter
         super
-        @on_finish&.call(self)
+        @on_finish&.call
         @env = nil
       end
 
@@ -74,7 +74,7 @@ module VernierRs
       # A server may treat a plain Array specially, and it has no work left to do.
       def with_body(response)
         body = response[2] if response.is_a?(Array)
-        return response if body.nil? || (body.instance_of?(Array) && !body.respond_to?(:close))
+        return response if Body.plain?(body)
 
         @answered_in = Fiber.current
         [response[0], response[1], Body.new(body, self)]

@@ -39,7 +39,7 @@ module VernierRs
       def watch(exchange)
         @lock.synchronize { start } unless @is_started
         began = Clock.nanoseconds
-        exchange.on_finish = lambda do |_|
+        exchange.on_finish = lambda do
           ended = Clock.nanoseconds
           note(exchange, began..ended) if @collector && ended - began > @threshold
         end

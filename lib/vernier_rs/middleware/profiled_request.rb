@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "body"
 require_relative "own_events"
 require_relative "sink"
 
@@ -36,8 +37,7 @@ module VernierRs
         @paused_at = @collector.current_time
       end
 
-      # Whether the body has no code of its own to run.
-      def plain? = @body.nil? || (@body.instance_of?(Array) && !@body.respond_to?(:close))
+      def plain? = Body.plain?(@body)
 
       # Returns the Result, with the status or the exception in its metadata.
       def finish
