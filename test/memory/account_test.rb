@@ -28,10 +28,15 @@ class AccountTest < ProfilerTest
     assert_operator change[part], :>, 0.7 * change[:rss], change.inspect
   end
 
-  # Keeps one of each +step+ strings. They are made in a thread, whose stack then holds none.
+  # Keeps one of each +step+ strings. They are made in a thread, whose stack then holds none. Its
+  # native thread outlives the join, and as that ends, jemalloc gives back what is free by then.
   def thin_out(count, length, step) = <<~RUBY
     KEPT = []
-    Thread.new { Array.new(#{count}) { "x" * #{length} }.each_slice(#{step}) { KEPT << _1.last } && nil }.join
+    native_id = Thread.new do
+      Array.new(#{count}) { "x" * #{length} }.each_slice(#{step}) { KEPT << _1.last }
+      Thread.current.native_thread_id
+    end.value
+    sleep 0.01 while File.exist?("/proc/self/task/\#{native_id}")
   RUBY
 
   def test_a_leak_is_in_objects
