@@ -20,11 +20,14 @@ module Shop
     config.enable_reloading = false
     config.yjit = ENV["SHOP_YJIT"] != "0"
     config.secret_key_base = SecureRandom.hex
-    config.logger = ActiveSupport::Logger.new(File.join(DATA, "rails.log"), level: :warn)
-    config.log_level = :warn
+    config.logger = ActiveSupport::Logger.new(File.join(DATA, "rails.log"))
+                                         .then { ActiveSupport::TaggedLogging.new(_1) }
+    config.log_level = ENV.fetch("SHOP_LOG_LEVEL", "warn")
+    config.log_tags = [:request_id]
 
     # It listens on loopback alone, so anyone who can reach it may profile it.
     config.vernier_rs.permit = ->(_request) { true }
     config.vernier_rs.output_dir = ENV.fetch("PROFILES", nil)
+    config.vernier_rs.hooks = :rails
   end
 end

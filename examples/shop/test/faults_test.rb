@@ -24,6 +24,20 @@ class FaultsTest < ShopTest
     assert_includes names, "_app_views_orders_index_html_erb"
   end
 
+  def test_the_railties_files_show_the_query_and_who_held_up_the_slowest_request
+    with_puma({ "PROFILES" => path("profiles") }) do
+      5.times { get("/orders") }
+      while_exporting { await { Array.new(5) { runtime_of("/status") }.max > 0.2 } }
+    end
+    report = view("profiles", "--requests", "--top", "1000")
+    slowest = report["slowest_requests"].select { _1["name"] == "GET /status" }
+                                        .max_by { _1["gvl_wait"] }
+
+    assert_equal [100, 3], report["queries"].first.values_at("most", "line")
+    assert_equal "Report#build on method=GET, route=/export",
+                 view("profiles", "--request", slowest["id"]).dig("gvl_blame", 0, "name")
+  end
+
   def test_the_gvl_hog
     with_puma do
       while_exporting do
@@ -86,6 +100,10 @@ class FaultsTest < ShopTest
   def snapshot_after(&)
     run = ["vernier-rs", "run", "--heap-snapshot", "-o", path("heap.json.gz"), "--"]
     with_puma({ "WEB_CONCURRENCY" => "0" }, *run, &)
+  end
+
+  def runtime_of(target)
+    Float(Net::HTTP.start("127.0.0.1", @port, nil) { |http| http.get(target) }["x-runtime"])
   end
 
   def while_exporting

@@ -22,16 +22,33 @@ class RequestsTest < ShopTest
     result = VernierRs.profile { Rails.application.call(env).last.tap { _1.each { nil } }.close }
     puts result.select(labels: { route: "/feeds/:name" }).to_collapsed.include?("stream_rows")
     p result.requests.map { _1.values_at(:name, :queries) }
+
+    env = Rack::MockRequest.env_for("http://127.0.0.1/feeds/news?vernier=1")
+    file = Rails.application.call(env).last.to_enum.to_a.join
+    own = VernierRs::Result.load(StringIO.new(file))
+    p %w[stream_rows products].map { own.to_firefox.include?(_1) }
   RUBY
 
-  def test_counts_are_the_clients_and_lengths_are_railss_own
-    seen = load_the_shop
+  def test_counts_are_the_clients
+    ids = load_the_shop(TARGETS.keys * 10, clients: 3)
     report = view("profiles", "--requests", "--top", "1000")
     routes = report["routes"].to_h { [_1["name"], _1] }
 
     assert_equal(TARGETS.values.to_h { [_1, 30] }, routes.transform_values { _1["count"] })
     assert_operator routes["GET /orders"]["queries"], :>, 50
-    assert_lengths seen, report["slowest_requests"].to_h { _1.values_at("id", "seconds") }
+    assert_equal ids.sort, report["slowest_requests"].map { _1["id"] }.sort
+  end
+
+  # The log has the action alone, in whole milliseconds. A record also has the middleware and the
+  # writing of the response, which a slow machine stretches. So only the long ones must be close.
+  def test_lengths_are_those_in_railss_log
+    load_the_shop((TARGETS.keys * 20) + (["/export"] * 3), clients: 1)
+    excess = view("profiles", "--requests", "--top", "1000")["slowest_requests"].map do |record|
+      excess_over_log(*record.values_at("id", "seconds"))
+    end
+
+    assert_operator excess.min, :>=, -1
+    assert_operator excess.first(3).sort[1], :<=, 1
   end
 
   def test_the_settings_turn_on_slow_requests_and_pyroscope
@@ -57,7 +74,7 @@ class RequestsTest < ShopTest
   end
 
   def test_work_on_a_pool_counts_for_its_request
-    assert_equal %(true\n[["GET /feeds/:name", 1]]\n),
+    assert_equal %(true\n[["GET /feeds/:name", 1]]\n[true, true]\n),
                  succeed("ruby", "-r./config/environment", "-e", FEED)
   end
 
@@ -79,23 +96,20 @@ class RequestsTest < ShopTest
 
   private
 
-  # Each request's id, and its seconds by Rails's own clock.
-  def load_the_shop
-    responses = nil
-    with_puma({ "PROFILES" => path("profiles"), "WEB_CONCURRENCY" => "2" }) do
-      responses = Array.new(3) { Thread.new { (TARGETS.keys * 10).map { ask(_1) } } }.map(&:value)
-    end
-    responses.flatten.to_h { [_1["x-request-id"], _1["x-runtime"].to_f] }
+  # Returns each request's id.
+  def load_the_shop(targets, clients:)
+    env = { "PROFILES" => path("profiles"), "WEB_CONCURRENCY" => "2", "SHOP_LOG_LEVEL" => "info",
+            "SHOP_YJIT" => "0" }
+    client = -> { targets.map { ask(_1)["x-request-id"] } }
+    with_puma(env) { Array.new(clients) { Thread.new(&client) }.flat_map(&:value) }
+  end
+
+  # As a multiple of the tolerance, which is a millisecond or 5%, and the log's rounding.
+  def excess_over_log(id, seconds)
+    @log ||= File.read(File.join(ENV.fetch("SHOP_DATA"), "rails.log"))
+    logged = Integer(@log[/\[#{id}\] Completed .* in (\d+)ms/, 1])
+    ((seconds * 1000) - logged) / (0.5 + [1, 0.05 * logged].max)
   end
 
   def ask(target) = Net::HTTP.start("127.0.0.1", @port, nil) { |http| http.get(target) }
-
-  # A record also has the writing of the response, and any wait for the GVL in that.
-  def assert_lengths(theirs, ours)
-    assert_equal theirs.keys.sort, ours.keys.sort
-    assert(ours.all? { |id, seconds| seconds >= theirs[id] })
-    close = ours.count { |id, seconds| seconds <= (1.05 * theirs[id]) + 0.001 }
-
-    assert_operator close, :>, ours.size / 10
-  end
 end
