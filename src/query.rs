@@ -1,8 +1,8 @@
 //! The answers that Ruby's `Result` gives, as plain data.
 
 use crate::analysis::{
-    self, Breakdown, Filter, Grouping, Holder, Row, Selection, Suspect, Unit, Wait, WaitKind,
-    WaitKinds, requests::Served,
+    self, Breakdown, Filter, Grouping, Holder, Row, Selection, Suspect, Unit, Wait,
+    requests::Served,
 };
 use crate::memory;
 use crate::profile::{Datum, HeapNote, LabelSet, Profile, Split, State};
@@ -117,20 +117,15 @@ fn holder_row(profile: &Profile, holder: Option<Holder>, seconds: f64) -> Datum 
 
 /// In order of their starts, which are counted from the Unix epoch.
 pub fn requests(profile: &Profile) -> Datum {
-    let (kinds, meta) = (WaitKinds::new(profile), &profile.meta);
+    let meta = &profile.meta;
     let seconds = |time: u64| Datum::Float(time as f64 / 1e9);
     let text = |text: &Option<String>| text.clone().map_or(Datum::Nil, Datum::from);
     let row = |served: Served| {
-        let (request, mut waits) = (served.request, BTreeMap::<WaitKind, u64>::new());
-        for sample in served
-            .samples(&profile.labels)
-            .filter(|sample| sample.state == State::Blocked)
-        {
-            *waits.entry(kinds.of(sample.stack)).or_default() += sample.weight * meta.interval;
-        }
+        let request = served.request;
         let split = Split::KEYS.into_iter().zip(request.split.0.map(seconds));
-        let waits = waits
-            .into_iter()
+        let waits = request
+            .waits
+            .by_kind()
             .map(|(kind, time)| (kind.name(), seconds(time)));
         Datum::fields([
             ("name", request.name.to_string().into()),

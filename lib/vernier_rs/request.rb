@@ -14,11 +14,20 @@ module VernierRs
     attr_accessor :id, :status, :exception
     attr_reader :name, :meter
 
+    # Called around each piece of its work that a pool's thread does, with that as a block.
+    attr_writer :around_guest
+
     class << self
       # Whether something calls #count_query.
       attr_accessor :counts_queries
 
-      def current = Fiber[Labels::KEY]&.at(3)
+      # The innermost that the calling fiber is in, and that hasn't ended.
+      def current = Fiber[Labels::KEY]&.at(3)&.innermost_open
+
+      # Runs the block, on a pool's thread, for whoever had that chain of labels.
+      def work_for(chain, &work)
+        Labels.under(chain) { current ? current.as_guest(work) : work.call }
+      end
 
       # Seconds since a Time, or a number of seconds since the epoch, or of its thousandths,
       # millionths or billionths.
@@ -42,7 +51,7 @@ module VernierRs
       @parent = @outer&.at(3)&.innermost_open
       @chain = Labels.link(labels, @outer, self)
       @queries = 0
-      @status = @exception = @meter = @thread = @has_spread = nil
+      @status = @exception = @meter = @thread = @has_spread = @around_guest = nil
     end
 
     def run
@@ -66,18 +75,27 @@ module VernierRs
 
     # Any fiber may call it, and only the first call counts.
     def finish
-      return unless @thread
+      return if over?
+      return release unless @meter
 
-      record if @meter
-      @thread = nil
-      @labels.clear
-      Labels.set(@outer) if Fiber[Labels::KEY].equal?(@chain)
-      @chain = @outer = nil
-      @parent = @parent&.innermost_open
-      Labels.report_all if @has_spread
+      Native.masking do
+        record
+      ensure
+        release unless over?
+      end
     end
 
     def over? = @thread.nil?
+
+    def innermost_open = @thread ? self : @parent&.innermost_open
+
+    def inside?(other) = equal?(other) || (!@parent.nil? && @parent.inside?(other))
+
+    def as_guest(work)
+      return @around_guest.call(&work) if @around_guest
+
+      @parent ? @parent.as_guest(work) : work.call
+    end
 
     def count_query
       @queries += 1
@@ -90,17 +108,21 @@ module VernierRs
       @parent&.seen_on(thread)
     end
 
-    protected
-
-    def innermost_open = over? ? @parent&.innermost_open : self
-
     private
 
-    def record
-      return within { record } unless Fiber[Labels::KEY].equal?(@chain)
+    def release
+      @thread = nil
+      @labels.clear
+      Labels.set(@outer) if Fiber[Labels::KEY].equal?(@chain)
+      @chain = @outer = @around_guest = nil
+      @parent = @parent&.innermost_open
+      Labels.report_all if @has_spread
+    end
 
+    def record
       queries = @queries if Request.counts_queries
-      @meter.finish(name, [@id, @status, @exception, @queued && (@queued * 1e9).round, queries])
+      facts = [@id, @status, @exception, @queued && (@queued * 1e9).round, queries]
+      within { @meter.finish(name, facts) }
     end
   end
   private_constant :Request

@@ -2,8 +2,9 @@
 //!
 //! An idle wait is left out of most reports, so in doubt a wait isn't idle.
 
-use super::wait_kind::{Call, DEPTH, WaitKind, WaitKinds, starts_with_any};
+use super::wait_kind::{Call, DEPTH, WaitKinds, starts_with_any};
 use crate::memory::Grow;
+use crate::profile::WaitKind;
 use crate::profile::{LabelsId, Profile, Sample, State, Thread};
 use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;

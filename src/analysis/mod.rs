@@ -23,6 +23,7 @@ mod span_index;
 mod wait_kind;
 mod waits;
 
+pub use crate::profile::WaitKind;
 pub use blame::{Blame, Holder, gvl_blame};
 pub use branches::{Branch, callees, callers};
 pub use breakdown::{Breakdown, breakdown, throttling};
@@ -37,5 +38,5 @@ pub use place::{Grouping, Place, innermost_frames};
 pub use ranking::{Row, rank};
 pub use selection::{Item, Selection, Tally, Unit};
 pub use span_index::SpanIndex;
-pub use wait_kind::{WaitKind, WaitKinds};
+pub use wait_kind::{WaitKinds, kind_of_wait};
 pub use waits::{Wait, waits};

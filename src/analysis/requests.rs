@@ -5,6 +5,7 @@ use crate::Nanos;
 use crate::memory::{self, Grow};
 use crate::profile::{Detail, LabelSets, Profile, Request, Sample, Thread};
 use rustc_hash::FxHashMap;
+use serde::Deserialize;
 use std::sync::Arc;
 
 /// A request, and the thread that it began on.
@@ -151,13 +152,26 @@ pub fn one_request(profile: &Profile, id: &str) -> Result<Profile, String> {
     Ok(part)
 }
 
-/// Takes away the label `name`, which marks the requests that have a profile of their own. Given
-/// its value too, it leaves only that request's part of a thread that switched fibers.
-pub fn without_others(profile: &Profile, name: &str, value: Option<String>) -> Profile {
+/// What tells a request that has a profile of its own from the work around it.
+#[derive(Deserialize)]
+pub struct Ownership {
+    /// The label that marks such requests, and this one's value.
+    label: (String, String),
+    keeps_all_samples: bool,
+    /// The object ids of the threads that worked for it only for a while,
+    guests: Vec<u64>,
+    /// and of the others that outlived it, whose markers may be any request's.
+    strangers: Vec<u64>,
+}
+
+/// Takes the label away, and leaves only the request's part of a guest, or of a thread that
+/// switched fibers.
+pub fn without_others(profile: &Profile, own: Ownership) -> Profile {
+    let (name, value) = &own.label;
     memory::require(profile.memory());
     let (mut part, mut labels) = (profile.clone(), LabelSets::default());
     let keeps = Filter {
-        label: vec![(name.into(), value.clone())],
+        label: vec![(name.clone(), Some(value.clone()))],
         // Until that has run, a fiber has the labels of the last one.
         ignore: vec!["report_switch".into(), "<module:Labels>".into()],
         ..Filter::default()
@@ -165,7 +179,9 @@ pub fn without_others(profile: &Profile, name: &str, value: Option<String>) -> P
     .samples(profile);
     for thread in &mut part.threads {
         let mut details = thread.markers.iter().map(|marker| &marker.detail);
-        if value.is_some() && details.any(|detail| matches!(detail, Detail::FiberSwitch { .. })) {
+        let is_shared = own.guests.contains(&thread.identity.object_id)
+            || details.any(|detail| matches!(detail, Detail::FiberSwitch { .. }));
+        if is_shared && !own.keeps_all_samples {
             thread
                 .samples
                 .retain(|sample| keeps(sample.stack, sample.labels));
@@ -178,6 +194,11 @@ pub fn without_others(profile: &Profile, name: &str, value: Option<String>) -> P
             thread
                 .markers
                 .retain(|marker| matches!(marker.detail, Detail::User(_)));
+        }
+        if own.strangers.contains(&thread.identity.object_id) {
+            thread
+                .markers
+                .retain(|marker| !matches!(marker.detail, Detail::User(_)));
         }
         thread.requests.clear();
         thread.relabel(|id| {

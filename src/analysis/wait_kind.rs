@@ -1,28 +1,13 @@
 //! Tells from a stack what a wait in it was for.
 
 use crate::memory::Grow;
+use crate::profile::WaitKind::{self, *};
 use crate::profile::{Origin, Profile, SpanKind};
-use crate::stack_table::{Frame, StackId, is_profilers};
+use crate::stack_table::{Frame, Func, Interner, StackId, is_profilers};
 use rustc_hash::FxHashSet;
 
 /// How many of a stack's innermost frames are looked at.
 pub const DEPTH: usize = 64;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum WaitKind {
-    Lock,
-    Pool,
-    /// A queue, or a condition variable that is no known lock's or pool's.
-    Queue,
-    Io,
-    Sleep,
-    Process,
-    /// A thread, or a fiber's task.
-    Thread,
-    Other,
-}
-
-use WaitKind::*;
 
 /// In all of these tables, a pattern is the start of a method's name.
 ///
@@ -130,27 +115,6 @@ const HELPERS: &[&str] = &[
     "Async::Queue#",
 ];
 
-impl WaitKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Lock => "lock",
-            Pool => "pool",
-            Queue => "queue",
-            Io => "io",
-            Sleep => "sleep",
-            Process => "process",
-            Thread => "thread",
-            Other => "other",
-        }
-    }
-
-    /// Whether the recording's locks and pools may explain such a wait. A condition variable takes
-    /// its mutex back, but that isn't what it waited for.
-    pub fn has_holders(self) -> bool {
-        matches!(self, Lock | Pool)
-    }
-}
-
 /// One frame of a waiting stack.
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
@@ -250,6 +214,21 @@ impl<'a> WaitKinds<'a> {
         let mut calls = self.calls(stack).take_while(|call| !call.is_app);
         calls.find_map(|call| look_up(PEERS, call.name))
     }
+}
+
+/// For a wait that is in no profile, given the names of its innermost methods, from the leaf on.
+pub fn kind_of_wait(names: &[String]) -> WaitKind {
+    let func = |name: &String| Func {
+        name: name.as_str().into(),
+        ..Func::default()
+    };
+    let (funcs, mut stacks) = (Vec::from_iter(names.iter().map(func)), Interner::default());
+    let stack = stacks.intern_named(funcs.iter().rev().map(|func| (func, 0)));
+    let profile = Profile {
+        stacks: stacks.table().clone(),
+        ..Profile::default()
+    };
+    stack.map_or(Other, |stack| WaitKinds::new(&profile).of(stack))
 }
 
 /// Without the "block in" that some Rubies put first.

@@ -12,6 +12,7 @@ mod request;
 mod roots;
 mod span;
 mod thread;
+mod wait_kind;
 
 pub use counter::Counter;
 pub use datum::Datum;
@@ -21,10 +22,11 @@ pub use marker::{Clocks, Detail, GcInfo, GcPhase, Marker, Phase, UserMarker};
 pub use memory_account::{Claimed, MemoryAccount};
 pub(crate) use merge::gcd;
 pub use merge::{merge, merge_periods};
-pub use request::{Request, Split};
+pub use request::{Request, Split, WaitTimes};
 pub use roots::{Origin, Roots, gem_file, gem_name};
 pub use span::{Resource, Span, SpanKind};
 pub use thread::{Allocation, Identity, Sample, Site, State, Thread};
+pub use wait_kind::WaitKind;
 
 use crate::Nanos;
 use crate::stack_table::StackTable;

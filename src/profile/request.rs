@@ -1,6 +1,6 @@
 //! A request, a job or another unit of work, as its thread's clocks and counters measured it.
 
-use super::LabelsId;
+use super::{LabelsId, WaitKind};
 use crate::Nanos;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -19,6 +19,7 @@ pub struct Request {
     /// The class of what it raised.
     pub exception: Option<String>,
     pub split: Split,
+    pub waits: WaitTimes,
     /// None if nothing counted them.
     pub queries: Option<u64>,
     pub allocations: u64,
@@ -32,6 +33,45 @@ pub struct Split(pub [Nanos; 6]);
 
 impl Split {
     pub const KEYS: [&str; 6] = ["running", "gc", "native", "gvl_wait", "blocked", "cpu_wait"];
+
+    /// The part with that key.
+    pub fn get(&self, key: &str) -> Nanos {
+        let index = Self::KEYS.iter().position(|&known| known == key);
+        self.0[index.expect("a key of a split")]
+    }
+}
+
+/// Time in each kind of wait.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WaitTimes(pub [Nanos; WaitKind::ALL.len()]);
+
+impl WaitTimes {
+    /// C code that computes without the GVL looks like a wait of no known kind, until the CPU
+    /// clock has been read. What is left is no more than the time blocked.
+    pub fn blocked_in(mut self, split: &Split) -> Self {
+        let mut excess = self
+            .0
+            .iter()
+            .sum::<Nanos>()
+            .saturating_sub(split.get("blocked"));
+        let other = &mut self.0[WaitKind::Other as usize];
+        let computed = excess.min(*other);
+        (*other, excess) = (*other - computed, excess - computed);
+        let total = self.0.iter().sum::<Nanos>().max(1);
+        let kept = u128::from(total - excess);
+        Self(
+            self.0
+                .map(|time| (u128::from(time) * kept / u128::from(total)) as Nanos),
+        )
+    }
+
+    /// Those that have any.
+    pub fn by_kind(self) -> impl Iterator<Item = (WaitKind, Nanos)> {
+        WaitKind::ALL
+            .into_iter()
+            .zip(self.0)
+            .filter(|&(_, time)| time > 0)
+    }
 }
 
 impl Request {
@@ -46,5 +86,23 @@ impl Request {
 
     pub fn overlaps(&self, from: Nanos, until: Nanos) -> bool {
         self.start <= until && self.end >= from
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_that_was_not_blocked_comes_first_out_of_unknown_waits() {
+        let within = |blocked| {
+            let waits = WaitTimes([20, 0, 0, 60, 0, 0, 0, 50]);
+            let left = waits.blocked_in(&Split([0, 0, 0, 0, blocked, 0]));
+            Vec::from_iter(left.by_kind().map(|(_, time)| time))
+        };
+        assert_eq!(
+            [200, 90, 40].map(within),
+            [vec![20, 60, 50], vec![20, 60, 10], vec![10, 30]]
+        );
     }
 }

@@ -15,12 +15,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 /// Each kind of time: its key, its heading, and which parts of a `Split` it has.
-const KINDS: [(&str, &str, &[usize]); 5] = [
-    ("cpu", "CPU", &[0, 2]),
-    ("gc", "GC", &[1]),
-    ("gvl_wait", "GVL", &[3]),
-    ("blocked", "blocked", &[4]),
-    ("cpu_wait", "no CPU", &[5]),
+const KINDS: [(&str, &str, &[&str]); 5] = [
+    ("cpu", "CPU", &["running", "native"]),
+    ("gc", "GC", &["gc"]),
+    ("gvl_wait", "GVL", &["gvl_wait"]),
+    ("blocked", "blocked", &["blocked"]),
+    ("cpu_wait", "no CPU", &["cpu_wait"]),
 ];
 
 /// A route's slowest twentieth is compared with its faster half, if it has this many requests,
@@ -155,10 +155,10 @@ fn slowest(meta: &Meta, all: &[Served], top: usize) -> Table {
     )
 }
 
-fn seconds_in(request: &Request, parts: &[usize]) -> f64 {
+fn seconds_in(request: &Request, parts: &[&str]) -> f64 {
     parts
         .iter()
-        .map(|&part| request.split.0[part] as f64 / 1e9)
+        .map(|&part| request.split.get(part) as f64 / 1e9)
         .sum()
 }
 

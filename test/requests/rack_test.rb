@@ -29,6 +29,32 @@ class RackRequestsTest < ProfilerTest
     assert_equal(["GET /a", "GET /b"], result.requests.map { _1[:name] })
   end
 
+  def test_a_body_may_make_a_request_and_may_be_closed_after_its_thread_has_ended
+    body = Enumerator.new { serve("/inner") && sleep(0.03) }
+    result = VernierRs.profile do
+      serve("/outer") { [200, {}, body] }.last.tap { _1.each(&:itself) }.close
+      server = Thread.new { serve("/late") { 1000.times { Object.new } && [200, {}, body] } }
+      server.value.last.close
+    end
+    outer, _inner, late = result.requests
+
+    assert_operator outer[:seconds], :>=, 0.03
+    assert_operator late[:allocations], :>=, 1000
+  end
+
+  def test_the_places_where_an_application_is_mounted_make_few_names
+    isolated do
+      mounts = ["/é".b, "/shops/1", "/shops/2", *("aa".."zz").map { "/#{_1}" }]
+      result = VernierRs.profile do
+        mounts.each { serve("/a", "SCRIPT_NAME" => _1, "sinatra.route" => "GET /café") }
+      end
+      counts = result.requests.map { _1[:name] }.tally
+
+      assert_equal [1, 2, 658],
+                   counts.values_at("GET /é/café", "GET /shops/:id/café", "GET /*/café")
+    end
+  end
+
   def test_the_time_in_a_queue_is_read_in_each_spelling
     began = Time.now.to_r - 5
     headers = ["t=#{began.to_f.round(3)}", *[1e3, 1e6, 1e9].map { (began * _1).to_i.to_s },

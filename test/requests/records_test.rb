@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require "test_helper"
+require "support/small_scheduler"
 
 class RequestRecordsTest < ProfilerTest
   def test_a_record_has_what_it_was_given_and_the_block_its_value
@@ -61,12 +62,66 @@ class RequestRecordsTest < ProfilerTest
     assert_operator outer[:breakdown][:blocked], :>=, other[:seconds]
   end
 
-  def test_its_waits_have_their_kinds
-    record, = recorded(interval: 1000) do
-      VernierRs.request("waits") { sleep(0.03) && IO.pipe { |io, _| io.wait_readable(0.03) } }
+  def test_its_waits_have_their_kinds_with_no_sample
+    took = nil
+    record, = recorded do
+      VernierRs.request("waits") do
+        took = { sleep: timed { sleep 0.002 }, queue: timed { Queue.new.pop(timeout: 0.002) },
+                 io: timed { IO.pipe { |io, _| io.wait_readable(0.002) } } }
+      end
     end
 
-    assert_equal %i[io sleep], record[:waits].select { |_, seconds| seconds > 0.02 }.keys.sort
+    assert_equal took.keys.sort, record[:waits].keys.sort
+    took.each { |kind, seconds| assert_includes 0.0005..seconds, record[:waits][kind] }
+    assert_operator record[:waits].values.sum, :<=, record[:breakdown][:blocked] + 1e-9
+  end
+
+  def test_a_suspended_fibers_waits_are_its_requests
+    waits = { "a" => -> { sleep 0.02 }, "b" => -> { Queue.new.pop(timeout: 0.04) } }
+    records = recorded do
+      SmallScheduler.run do
+        waits.each { |name, wait| Fiber.schedule { VernierRs.request(name, &wait) } }
+      end
+    end
+
+    assert_equal([%i[sleep], %i[queue]], records.map { _1[:waits].keys })
+    records.zip([0.01, 0.03]) do |record, least|
+      assert_includes least..record[:seconds], record[:waits].values.sum
+    end
+  end
+
+  def test_an_older_enumerator_and_deeply_nested_requests_work_for_the_outermost
+    numbers = Enumerator.new { |out| loop { out << objects(1000) } }.tap(&:next)
+    nest = ->(depth) { depth.zero? ? objects(5000) : VernierRs.request("in") { nest[depth - 1] } }
+    first, second = recorded do
+      VernierRs.request("next") { numbers.next }
+      nest[20]
+    end
+
+    assert_includes 1000..1100, first[:allocations]
+    assert_operator second[:allocations], :>=, 5000
+  end
+
+  def test_a_job_that_has_ended_does_not_hide_its_retry
+    attempt = ->(&work) { VernierRs::SidekiqMiddleware.new.call(nil, { "jid" => "j" }, "q", &work) }
+    due = Queue.new
+    records = recorded do
+      retrier = attempt.call { Thread.new { due.pop || attempt.call { nil } } }
+      due.close && retrier.join
+    end
+
+    assert_equal(%w[j j], records.map { _1[:id] })
+  end
+
+  def test_an_error_as_it_ends_leaves_no_labels_behind
+    id = Object.new
+    def id.to_s = throw(:interrupted)
+    records = recorded do
+      catch(:interrupted) { VernierRs.request("first", id:, labels: { shop: "a" }) { nil } }
+      VernierRs.request("second") { nil }
+    end
+
+    assert_equal({ request: "second" }, records.last[:labels])
   end
 
   def test_each_is_in_one_period_and_survives_files_and_merges
@@ -79,8 +134,7 @@ class RequestRecordsTest < ProfilerTest
     merged = VernierRs::Result.merge(files.map { VernierRs::Result.load(_1) })
 
     assert_equal([[], %w[a b]], periods.map { |period| period.requests.map { _1[:id] } })
-    assert_equal(periods.last.requests.map { _1.except(:waits) },
-                 merged.requests.map { _1.except(:waits) })
+    assert_equal periods.last.requests, merged.requests
   end
 
   def test_a_saved_files_records_are_read_by_every_release

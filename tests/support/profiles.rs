@@ -279,6 +279,7 @@ fn request(span: &Span) -> Request {
         status: (number > 3).then_some(200),
         exception: (number == 1).then(|| "IOError".into()),
         split: Split([span.length(), 1, 2, 3, 4, 5]),
+        waits: WaitTimes([number, 0, 1, 2, 3, 4, 5, 6]),
         queries: number.checked_sub(2),
         allocations: number,
         left_out: number * number,

@@ -13,7 +13,7 @@ module VernierRs
       end
 
       def close
-        @request.within { @body.close } if @body.respond_to?(:close)
+        @request.read_body { @body.close } if @body.respond_to?(:close)
       ensure
         @request.finish
       end
@@ -24,7 +24,7 @@ module VernierRs
 
       # By Rack's rules, +to_ary+ closes the body.
       def method_missing(name, ...)
-        @request.within { @body.__send__(name, ...) }
+        @request.read_body { @body.__send__(name, ...) }
       ensure
         @request.finish if name == :to_ary
       end

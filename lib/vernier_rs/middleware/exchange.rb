@@ -49,32 +49,44 @@ module VernierRs
 
       def left_behind? = @answered_in.equal?(Fiber.current)
 
+      # Runs the body's code, which may make requests of its own.
+      def read_body(&)
+        answered_in = @answered_in
+        @answered_in = nil
+        within(&)
+      ensure
+        @answered_in = answered_in
+      end
+
       # The framework has found the route's pattern.
-      def routed(pattern)
-        @route.pattern = pattern
+      def routed(script_name, pattern)
+        @route.use_pattern(script_name, pattern)
         relabel
       end
 
-      def finish
-        return unless @thread
+      private
 
-        settle if @meter
+      def record
+        settle
+        super
+      end
+
+      def release
         super
         @on_finish&.call
         @env = nil
       end
-
-      private
 
       def queue_seconds
         header = @env[START_HEADERS[0]] || @env[START_HEADERS[1]]
         Request.queued_since(header.to_s.b[/\d{10,19}(?:\.\d{1,9})?/])
       end
 
-      # A server may treat a plain Array specially, and it has no work left to do.
+      # A server may treat a plain Array specially, and it has no work left to do. After a hijack it
+      # may never close the body.
       def with_body(response)
         body = response[2] if response.is_a?(Array)
-        return response if Body.plain?(body)
+        return response if Body.plain?(body) || @status == -1 || @env["rack.hijack_io"]
 
         @answered_in = Fiber.current
         [response[0], response[1], Body.new(body, self)]

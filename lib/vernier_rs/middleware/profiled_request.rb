@@ -1,7 +1,6 @@
 # frozen_string_literal: true
 
 require_relative "body"
-require_relative "own_events"
 require_relative "sink"
 
 module VernierRs
@@ -14,6 +13,13 @@ module VernierRs
       # Its value tells this request's samples from those of others on the same thread.
       LABEL = "profiled"
 
+      # Makes the Active Support hook, as a hook class would, for this request's events alone.
+      OwnEvents = Struct.new(:request) do
+        def new(collector)
+          Hooks::ActiveSupport.new(collector) { Request.current&.inside?(request) }
+        end
+      end
+
       attr_reader :slot
 
       def initialize(env, slot, **options)
@@ -21,11 +27,12 @@ module VernierRs
         @slot = slot
         Exchange.in_progress
         @exchange = Exchange.new(env).tap { _1.label(LABEL, slot) }
-        @events = OwnEvents.new
-        hooks = defined?(::ActiveSupport) ? [@events] : []
+        @exchange.around_guest = method(:follow)
+        hooks = defined?(::ActiveSupport) ? [OwnEvents.new(@exchange)] : []
         @collector = Collector.new(:wall, hooks:, **options)
         @has_all_threads = options[:threads] == "all"
         @facts = { request: @exchange.route.request_line }
+        @threads = [Thread.current]
         @body = @paused_at = @is_over = nil
       end
 
@@ -73,8 +80,7 @@ module VernierRs
 
       def read_body
         @paused_at = nil
-        Native.include_thread(@collector, Thread.current)
-        @collector.resume
+        follow { @collector.resume }
         as_owner do
           @facts[:body] = "cut off after #{Sink::TIMEOUT} s" unless Sink.drain(@body)
         ensure
@@ -82,8 +88,20 @@ module VernierRs
         end
       end
 
+      def follow
+        @threads << Thread.current unless @threads.include?(Thread.current)
+        Native.include_thread(@collector, Thread.current)
+        yield
+      end
+
+      # A shared pool's thread that the request happened to start has its labels, and may serve
+      # others. So another thread's markers are kept only if that thread has ended.
       def own_part(result)
-        Native.without_others(result, LABEL, (@slot.to_s unless @has_all_threads))
+        Native.without_others(
+          result, { label: [LABEL, @slot.to_s], keeps_all_samples: @has_all_threads,
+                    guests: @threads.drop(1).map(&:object_id),
+                    strangers: (Thread.list - @threads).map(&:object_id) }
+        )
       end
 
       def hint(result)
@@ -110,7 +128,6 @@ module VernierRs
       end
 
       def stop
-        @events.release
         @collector.stop
       rescue Error => e
         e.result || raise
@@ -120,7 +137,7 @@ module VernierRs
       end
 
       def as_owner(&)
-        @events.marked { @exchange.within(&) }
+        @exchange.within(&)
       rescue StandardError, ScriptError, SystemStackError => e
         @facts[:exception] = e.class.name
         message = "vernier_rs: the request raised #{e.full_message(highlight: false)}"

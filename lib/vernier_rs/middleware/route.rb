@@ -18,6 +18,10 @@ module VernierRs
       SERVED = {} # rubocop:disable Style/MutableConstant
       MOST = 200
 
+      # Where applications are mounted, which may be a part of the path that any client chooses.
+      MOUNTS = {} # rubocop:disable Style/MutableConstant
+      MOST_MOUNTS = 20
+
       def initialize(env)
         @method = env["REQUEST_METHOD"]
         @script_name = env["SCRIPT_NAME"]
@@ -31,9 +35,12 @@ module VernierRs
 
       def to_s = @to_s ||= SERVED[shape] || admit(SEEN) || OTHER
 
-      def pattern=(pattern)
+      def use_pattern(script_name, pattern)
         @is_pattern = true
         @to_s = pattern.delete_suffix("(.:format)")
+        return if script_name.nil? || script_name.empty?
+
+        @to_s = "#{admit(MOUNTS, shape_of(script_name.b), MOST_MOUNTS) || "/*"}#{@to_s.b}"
       end
 
       # Call once the application has answered. Returns whether the label changed.
@@ -43,7 +50,7 @@ module VernierRs
         before = @to_s
         pattern = env["action_dispatch.route_uri_pattern"] || env["sinatra.route"]&.[](/ (.*)/, 1)
         if pattern
-          self.pattern = "#{@script_name}#{pattern}"
+          use_pattern(@script_name, pattern)
         else
           @to_s = status == 404 ? SERVED.fetch(shape, NOT_FOUND) : admit(SERVED) || OTHER
         end
@@ -54,9 +61,13 @@ module VernierRs
 
       def path = "#{@script_name&.b}#{@path&.b}".b
 
-      def shape = @shape ||= path.byteslice(0, 256).gsub(ID, ":id").freeze
+      def shape = @shape ||= shape_of(path)
 
-      def admit(known) = known.fetch(shape) { known[shape] = shape if known.size < MOST }
+      def shape_of(bytes) = bytes.byteslice(0, 256).gsub(ID, ":id").freeze
+
+      def admit(known, name = shape, most = MOST)
+        known.fetch(name) { known[name] = name if known.size < most }
+      end
     end
     private_constant :Route
   end

@@ -26,7 +26,7 @@ module VernierRs
         return unless exchange.respond_to?(:routed) && request
 
         pattern = request.try(:route_uri_pattern)
-        exchange.routed(pattern ? "#{request.script_name}#{pattern}" : action_of(payload))
+        exchange.routed(pattern && request.script_name, pattern || action_of(payload))
       end
 
       def self.finish(_name, _id, _payload) = nil
@@ -38,7 +38,7 @@ module VernierRs
     module Live
       def new_controller_thread(&action)
         chain = Fiber[Labels::KEY]
-        super { Labels.under(chain, &action) }
+        super { Request.work_for(chain, &action) }
       end
     end
 
@@ -49,7 +49,7 @@ module VernierRs
         super
       end
 
-      def execute_or_skip = Labels.under(@vernier_rs_labels) { super }
+      def execute_or_skip = Request.work_for(@vernier_rs_labels) { super }
     end
 
     def self.install

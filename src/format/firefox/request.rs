@@ -1,13 +1,13 @@
 //! A request, as a file has it.
 
 use crate::Nanos;
-use crate::profile::{LabelsId, Request, Split};
+use crate::profile::{LabelsId, Request, Split, WaitTimes};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// Its name among the thread's strings, its id and its labels; its end in nanoseconds from the
 /// profile's start, its length, its time in a queue and its split; its status and its exception;
-/// its queries and its allocations; and how many others it stands for.
+/// its queries and its allocations; how many others it stands for; and its waits.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RequestRow(
     pub u32,
@@ -22,6 +22,7 @@ pub struct RequestRow(
     Option<u64>,
     u64,
     u64,
+    #[serde(default)] WaitTimes,
 );
 
 impl RequestRow {
@@ -39,6 +40,7 @@ impl RequestRow {
             request.queries,
             request.allocations,
             request.left_out,
+            request.waits,
         )
     }
 
@@ -56,6 +58,7 @@ impl RequestRow {
             queries,
             allocations,
             left_out,
+            waits,
         ) = self;
         let end = origin.saturating_add_signed(end).max(length);
         let start = end - length;
@@ -72,6 +75,7 @@ impl RequestRow {
             queries,
             allocations,
             left_out,
+            waits,
         }
     }
 }

@@ -53,7 +53,7 @@ pub trait Source {
         true
     }
 
-    /// Has the thread belong in the profile from the next start on.
+    /// Has the thread belong in the profile from now on.
     fn include(&self, _thread: RubyThread) {}
 
     fn mark(&self, _marker: &Marker) {}

@@ -149,6 +149,9 @@ impl Source for Timed {
     fn include(&self, thread: RubyThread) {
         if let Some(filter) = &self.thread_filter {
             filter.borrow_mut().insert(thread.value());
+            if let Some(session) = self.running.get() {
+                sampler::include_thread(session, thread.value());
+            }
         }
     }
 

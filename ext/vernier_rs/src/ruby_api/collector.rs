@@ -216,10 +216,11 @@ impl Collector {
 
     fn include(ruby: &Ruby, this: &Self, thread: Thread) -> Result<(), Error> {
         // SAFETY: it is on this stack, and the collector pins it from here on.
-        this.run(ruby)?
-            .recorder
-            .include(unsafe { RubyThread::from_raw(thread.as_raw()) });
-        Ok(())
+        let thread = unsafe { RubyThread::from_raw(thread.as_raw()) };
+        this.with(ruby, |recorder| {
+            recorder.include(thread);
+            Ok(())
+        })
     }
 
     #[expect(clippy::too_many_arguments, reason = "they are a marker's fields")]

@@ -7,6 +7,7 @@ use super::session::{Session, SessionId, Settings, ThreadFilter};
 use super::{
     ACTIVE, CLOCK, RING, TARGETS, allocation_hook, claims, cpu_timers, events, gc_hook, gvl_hook,
     is_active, job, labels, registry, signal_driver, suspensions, thread_hook, threads, unwinding,
+    wait_sites,
 };
 use crate::vm::thread::RubyThread;
 use crate::vm::{error, gc, hooks, pool, ractor};
@@ -151,6 +152,7 @@ pub fn stop_if_unused(ruby: &Ruby) -> Result<(), Error> {
         registry::lock().remove_all_threads();
         claims::forget_pools();
         *suspensions::lock() = Default::default();
+        wait_sites::forget_unused();
     }
     Ok(())
 }

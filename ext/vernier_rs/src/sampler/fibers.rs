@@ -238,6 +238,16 @@ unsafe fn describe(
     Some(())
 }
 
+/// For a fiber that a scheduler has just resumed: how many frames of a walk are on top of its wait.
+///
+/// # Safety
+///
+/// It must be the caller's own.
+pub unsafe fn frames_above_wait(fiber: Fiber) -> Option<usize> {
+    // SAFETY: the fiber is alive, and its frames stay as they are.
+    unsafe { Some(ControlFrames::of(fiber)?.reported_among(scheduler_depth(fiber)?)) }
+}
+
 /// How many of a fiber's innermost frames are its scheduler's. None if that didn't suspend it.
 unsafe fn scheduler_depth(fiber: Fiber) -> Option<usize> {
     // SAFETY: the fiber is alive, and doesn't run.

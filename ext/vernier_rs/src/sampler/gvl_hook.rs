@@ -134,6 +134,8 @@ unsafe fn resume(thread: &'static ThreadState) {
             usage
         });
         events::report_any(thread, thread.reread_cpu_after_wait(&stalled.clocks));
+        // SAFETY: as the caller promised.
+        unsafe { requests::note_wait(thread, blocked.ticks.seen) };
         report_if_long(thread, &blocked);
         report_if_long(thread, &stalled);
     };

@@ -31,6 +31,7 @@ mod suspensions;
 mod thread_hook;
 mod threads;
 mod unwinding;
+mod wait_sites;
 
 pub use control::{abandon, note_exit, shut_down, start, stop};
 pub use finish::finish;
@@ -39,7 +40,9 @@ pub use labels::set_labels;
 pub use marking::{mark, pins};
 pub use session::{SessionId, Settings, ThreadFilter};
 pub use signal_driver::without_signals;
-pub use threads::{adopt_all, adopt_fiber, take_unknown_fibers, with_thread_filter};
+pub use threads::{
+    adopt_all, adopt_fiber, include_thread, take_unknown_fibers, with_thread_filter,
+};
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};

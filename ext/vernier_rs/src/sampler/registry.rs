@@ -4,7 +4,9 @@
 //! and the GVL hook take it too. It is taken before any stack table's. The handler never takes it.
 
 use super::session::{Session, SessionId, ThreadFilter, Unreported};
-use super::{CLOCK, RING, allocation_hook, call_chain, claims, cpu_timers, suspensions};
+use super::{
+    CLOCK, RING, allocation_hook, call_chain, claims, cpu_timers, suspensions, wait_sites,
+};
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
 use crate::vm::{VALUE, frames, gc};
@@ -281,6 +283,7 @@ impl Registry {
             words.extend(unsafe { call_chain::references(fibers.current.get(), fibers.callers()) });
         }
         suspensions::lock().add_references(&mut words);
+        wait_sites::add_references(&mut words);
         words.extend(claims::pools());
         if self.began.is_some() {
             if RING.used() > MAX_PINNED_UNREAD

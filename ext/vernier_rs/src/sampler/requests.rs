@@ -3,13 +3,16 @@
 //! A thread attends to one request at a time, and what it uses meanwhile is that request's, and
 //! that of any that it is inside. Only for the main Ractor, with the GVL.
 
-use super::{is_active, registry, threads};
+use super::call_chain::CallChain;
+use super::wait_sites::WaitSite;
+use super::{fibers, is_active, registry, threads};
 use crate::vm::gc;
-use magnus::Ruby;
+use magnus::{Error, Ruby};
 use rustc_hash::FxHashMap;
+use std::cell::LazyCell;
 use std::sync::{Arc, LazyLock, Mutex};
 use vernier_rs_core::panic::{contain, lock};
-use vernier_rs_core::profile::{LabelsId, Request};
+use vernier_rs_core::profile::{LabelsId, Request, WaitTimes};
 use vernier_rs_core::record::event::Serial;
 use vernier_rs_core::record::request_log::Entry;
 use vernier_rs_core::record::thread_state::{Counters, ThreadState};
@@ -17,7 +20,9 @@ use vernier_rs_core::record::{RelaxedBool, RelaxedU64};
 use vernier_rs_core::{Nanos, os};
 
 /// Fibers that each start the next would grow a chain for ever.
-const MOST_NESTED: usize = 16;
+const MOST_NESTED: usize = 256;
+/// A shorter wait is a system call that didn't block, and isn't worth finding the kind of.
+const SHORTEST_WAIT: Nanos = 20_000;
 
 /// What each thread attends to, and its counters when that began.
 type Attended = FxHashMap<Serial, (Arc<Meter>, Counters)>;
@@ -41,7 +46,44 @@ struct Progress {
     renamed_at: Option<Nanos>,
     /// Its thread has turned to other work in the middle.
     was_left: bool,
+    /// When it did, until it is back.
+    left_at: Option<Nanos>,
+    waits: Vec<(Arc<WaitSite>, Nanos)>,
     has_ended: bool,
+}
+
+impl Progress {
+    fn add_wait(&mut self, site: &Arc<WaitSite>, time: Nanos) {
+        match self
+            .waits
+            .iter_mut()
+            .find(|(known, _)| Arc::ptr_eq(known, site))
+        {
+            Some((_, total)) => *total += time,
+            None => self.waits.push((site.clone(), time)),
+        }
+    }
+}
+
+/// # Safety
+///
+/// The caller must be `thread` itself, which has just taken the GVL after that wait.
+#[inline]
+pub unsafe fn note_wait(thread: &ThreadState, (start, end): (Nanos, Nanos)) {
+    let time = end.saturating_sub(start);
+    if time >= SHORTEST_WAIT
+        && IS_ANY_ATTENDED.get()
+        && thread.in_main_ractor.get()
+        && let Some(meter) = attended_by(thread)
+        // SAFETY: as the caller promised.
+        && let Some(site) = unsafe { WaitSite::here(0) }
+    {
+        outwards(Some(&meter)).for_each(|meter| lock(&meter.progress).add_wait(&site, time));
+    }
+}
+
+fn attended_by(thread: &ThreadState) -> Option<Arc<Meter>> {
+    Some(lock(&ATTENDED).get(&thread.serial())?.0.clone())
 }
 
 /// For the thread that takes the GVL from `last`.
@@ -64,12 +106,38 @@ fn current(ruby: &Ruby) -> Option<&'static ThreadState> {
     is_active().then(|| threads::current(ruby))?
 }
 
-/// Has the calling thread attend to that request, or to none.
+/// Has the calling thread attend to that request, or to none. An Enumerator that is in none works
+/// for its caller's.
 pub fn attend(ruby: &Ruby, meter: Option<&Arc<Meter>>) {
-    if (meter.is_some() || IS_ANY_ATTENDED.get())
-        && let Some(thread) = current(ruby)
-    {
-        switch(thread, meter, os::now());
+    let is_needed = meter.is_some() || IS_ANY_ATTENDED.get();
+    let Some(thread) = is_needed.then(|| current(ruby)).flatten() else {
+        return;
+    };
+    // SAFETY: `ruby` shows that the caller has the GVL, outside a collection.
+    let (chain, now) = (unsafe { CallChain::of(thread) }, os::now());
+    if meter.is_none() && chain.is_some_and(|chain| !chain.callers.is_empty()) {
+        return;
+    }
+    switch(thread, meter, now);
+    // While its thread was away, a request waited for whatever its resumed fiber did.
+    // SAFETY: the same, and that is the caller's own fiber.
+    let site =
+        LazyCell::new(|| unsafe { WaitSite::here(fibers::frames_above_wait(chain?.fiber)?) });
+    for meter in outwards(meter).filter(|meter| meter.is_open_on(thread)) {
+        let left_at = lock(&meter.progress).left_at.take();
+        let time = now.saturating_sub(left_at.unwrap_or(now));
+        if time >= SHORTEST_WAIT
+            && let Some(site) = &*site
+        {
+            lock(&meter.progress).add_wait(site, time);
+        }
+    }
+}
+
+/// For a thread that is ending. Another may yet finish its request.
+pub fn leave(thread: &ThreadState) {
+    if IS_ANY_ATTENDED.get() {
+        switch(thread, None, os::now());
     }
 }
 
@@ -96,6 +164,8 @@ fn switch(thread: &ThreadState, meter: Option<&Arc<Meter>>, now: Nanos) {
             let mut progress = lock(&meter.progress);
             progress.used.add_since(&since, &counters);
             progress.was_left = true;
+            let goes_on = outwards(next).any(|kept| Arc::ptr_eq(kept, meter));
+            progress.left_at = (!goes_on).then_some(now);
         }
     }
 }
@@ -137,11 +207,20 @@ impl Meter {
 
     /// Gives every running session the record, of which `known` has what only Ruby code knows. The
     /// calling thread must have the request's labels.
-    pub fn finish(self: &Arc<Self>, ruby: &Ruby, name: &str, known: Request) {
+    pub fn finish(self: &Arc<Self>, ruby: &Ruby, name: &str, known: Request) -> Result<(), Error> {
         let (thread, end) = (current(ruby), os::now());
-        lock(&self.progress).has_ended = true;
-        let Some(thread) = thread else { return };
+        let had_ended = std::mem::replace(&mut lock(&self.progress).has_ended, true);
+        let Some(thread) = thread.filter(|_| !had_ended) else {
+            return Ok(());
+        };
         switch(thread, Some(self), end);
+        let (sites, mut waits) = (
+            std::mem::take(&mut lock(&self.progress).waits),
+            WaitTimes::default(),
+        );
+        for (site, time) in sites {
+            waits.0[site.kind(ruby)? as usize] += time;
+        }
         let Progress {
             mut used,
             renamed_at,
@@ -157,11 +236,13 @@ impl Meter {
         {
             used.add_since(since, &own.counters(end));
         }
+        let split = used.split(end - self.start);
         let request = Request {
             labels: thread.labels(),
             start: self.start,
             end,
-            split: used.split(end - self.start),
+            split,
+            waits: waits.blocked_in(&split),
             allocations: used.allocations,
             ..known
         };
@@ -186,5 +267,6 @@ impl Meter {
                 session.failure.get_or_insert(failure.to_string());
             }
         }
+        Ok(())
     }
 }

@@ -5,7 +5,7 @@
 
 use super::events::{self, IfFull};
 use super::stack_sampler::StackSampler;
-use super::{CLOCK, fibers, registry, threads, when_active};
+use super::{CLOCK, fibers, registry, requests, threads, when_active};
 use crate::vm::VALUE;
 use crate::vm::hooks::{EventHook, traced_event};
 use crate::vm::thread::RubyThread;
@@ -46,6 +46,7 @@ unsafe extern "C" fn on_event(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
 /// An error here is an interrupt, which the VM would have dropped too, as the thread is ending. The
 /// thread then stays pinned, and is named at the stop.
 fn end_thread(ruby: &Ruby, thread: &ThreadState) {
+    requests::leave(thread);
     thread.is_ending.set(true);
     let serial = thread.serial();
     if let Ok(description) = RubyThread::current(ruby).describe(ruby) {

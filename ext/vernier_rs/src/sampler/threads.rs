@@ -160,3 +160,19 @@ pub fn with_thread_filter<T>(id: SessionId, read: impl FnOnce(&ThreadFilter) -> 
         .as_ref()
         .map(read)
 }
+
+/// Has a session that leaves the thread out record it from now on.
+pub fn include_thread(id: SessionId, thread: VALUE) {
+    let mut registry = registry::lock();
+    registry.drain();
+    let state = registry.state_of(thread);
+    if let Some(session) = registry.running.iter_mut().find(|session| session.id == id)
+        && session
+            .thread_filter
+            .as_mut()
+            .is_some_and(|filter| filter.insert(thread))
+        && let Some(state) = state
+    {
+        session.open(state, false);
+    }
+}

@@ -51,6 +51,5 @@ fn finish(ruby: &Ruby, this: &Meter, name: Value, facts: Facts) -> Result<(), Er
         queries,
         ..Request::default()
     };
-    this.0.finish(ruby, &name, known);
-    Ok(())
+    this.0.finish(ruby, &name, known)
 }

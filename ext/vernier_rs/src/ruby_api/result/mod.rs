@@ -58,7 +58,7 @@ pub fn define(ruby: &Ruby, module: RModule, native: RModule) -> Result<(), Error
     native.define_singleton_method("filter", function!(filter, 2))?;
     native.define_singleton_method("clip", function!(clip, 3))?;
     native.define_singleton_method("one_request", function!(one_request, 2))?;
-    native.define_singleton_method("without_others", function!(without_others, 3))?;
+    native.define_singleton_method("without_others", function!(without_others, 2))?;
     native.define_singleton_method("release", function!(release, 1))?;
     files::define(class, native)?;
     reports::define(native)
@@ -177,15 +177,10 @@ fn one_request(ruby: &Ruby, whole: Obj<RubyResult>, id: Value) -> Result<Value, 
     )
 }
 
-fn without_others(
-    ruby: &Ruby,
-    whole: Obj<RubyResult>,
-    name: String,
-    value: Option<String>,
-) -> Result<Value, Error> {
-    let profile = whole.profile();
+fn without_others(ruby: &Ruby, whole: Obj<RubyResult>, ownership: Value) -> Result<Value, Error> {
+    let (profile, ownership) = (whole.profile(), datum::parse(ruby, ownership)?);
     let part = without_gvl(ruby, || {
-        Ok::<_, Infallible>(requests::without_others(&profile, &name, value))
+        Ok::<_, Infallible>(requests::without_others(&profile, ownership))
     })?;
     derive(ruby, whole, part)
 }
