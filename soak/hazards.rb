@@ -137,7 +137,7 @@ class Hazards
     { mode: mn_threads? ? :wall : pick(:wall, :wall, :cpu), interval: pick(10, 50, 50, 700),
       sampling:, allocation_interval: pick(0, 0, 7, 200),
       native: sampling == :signal && pick(true, false), threads: pick(:all, :all, :current),
-      out: pick(nil, @out) }
+      out: pick(nil, @out), duty_cycle: pick(nil, 0.2) }
   end
 
   def profile
@@ -171,8 +171,8 @@ class Hazards
   def mn_threads? = ENV.key?("RUBY_MN_THREADS")
 
   def track_heap
-    VernierRs.trace_retained(gc: false, sample_rate: pick(1, 0.05, 0.02),
-                             max_objects: pick(nil, 500)) do |collector|
+    rates = pick({}, { sample_rate: 0.05 }, { sample_rate: 0.02, duty_cycle: pick(1, 0.1) })
+    VernierRs.trace_retained(gc: false, **rates, max_objects: pick(nil, 500)) do |collector|
       send(pick(*@menu - %i[track_heap recurse overflow]))
       unless_blamed_on_ractors { collector.snapshot.by_class }
     end

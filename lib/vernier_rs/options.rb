@@ -11,11 +11,11 @@ module VernierRs
   class Options
     COMMON = { mode: nil, out: nil, format: nil, hooks: [], metadata: {} }.freeze
     TIMED = { interval: 500, sampling: :signal, allocation_interval: 0, threads: :all,
-              native: false, window: nil }.freeze
+              native: false, window: nil, duty_cycle: nil }.freeze
     BY_MODE = {
       wall: TIMED,
       cpu: TIMED,
-      retained: { gc: true, sample_rate: 1.0, max_objects: nil },
+      retained: { gc: true, sample_rate: 1.0, max_objects: nil, duty_cycle: nil },
       custom: {}
     }.freeze
     ALIASES = { allocation_sample_rate: :allocation_interval }.freeze
@@ -54,7 +54,8 @@ module VernierRs
     # The options as they were used, for Result#meta. +scale+ is how many objects each tracked one
     # stands for; thinning doubles it.
     def to_meta(used_safepoints:, scale:)
-      meta = @values.slice(:allocation_interval, :sampling, :out, :window, :gc, :sample_rate)
+      meta = @values.slice(:allocation_interval, :sampling, :out, :window, :gc, :sample_rate,
+                           :duty_cycle)
       meta[:sampling] = :safepoint if used_safepoints
       return meta unless mode == :retained
 
@@ -83,7 +84,7 @@ module VernierRs
       when :threads then Check.one_of(name, value, %i[all current])
       when :allocation_interval then Check.count(name, value, 0..1_000_000_000, "allocations")
       when :gc, :native then Check.one_of(name, value, [true, false])
-      when :sample_rate
+      when :sample_rate, :duty_cycle
         Check.number(name, value, 1e-9..1.0, "a fraction above 0, and at most 1", &:to_f)
       when :max_objects then Check.count(name, value, 1..(2**40), "objects")
       when :window then Check.seconds(name, value)
@@ -95,9 +96,19 @@ module VernierRs
     end
 
     def check_together
+      check_duty_cycle if self[:duty_cycle]
       return unless self[:native] && self[:sampling] == :safepoint
 
       Check.refuse(:native, true, "false with safepoint sampling")
+    end
+
+    def check_duty_cycle
+      interval = self[:allocation_interval]
+      rate = self[:sample_rate] || (interval.zero? ? 0 : 1.0 / interval)
+      return if rate <= self[:duty_cycle]
+
+      Check.refuse(:duty_cycle, self[:duty_cycle],
+                   "at least #{rate.round(9)}, the share of objects that is sampled")
     end
 
     def hook_class(hook)

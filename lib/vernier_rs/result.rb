@@ -9,7 +9,8 @@ module VernierRs
   # #threads is first read.
   class Result
     # The part of #meta that a file keeps, beside the user's metadata.
-    SETTINGS = %i[allocation_interval sampling gc sample_rate thinned window flush].freeze
+    SETTINGS = %i[allocation_interval sampling gc sample_rate duty_cycle thinned window
+                  flush].freeze
     UNSET = { allocation_interval: nil, sampling: nil, out: nil, gc: false }.freeze
     COUNTS = %i[started_at collected_samples dropped_samples].freeze
     private_constant :SETTINGS, :UNSET, :COUNTS

@@ -66,18 +66,10 @@ impl<'a> Comparison<'a> {
     /// Scales the second profile's figures to the length of the first.
     pub fn normalize(&mut self) {
         let factor = self.length_ratio().recip();
-        for Tally {
-            amount,
-            objects,
-            variance,
-        } in self.after.items.iter_mut().map(|item| &mut item.tally)
-        {
-            (*amount, *objects, *variance) = (
-                *amount * factor,
-                *objects * factor,
-                *variance * factor * factor,
-            );
-        }
+        self.after
+            .items
+            .iter_mut()
+            .for_each(|item| item.tally.scale(factor));
     }
 
     pub fn total(&self) -> Change {
@@ -118,5 +110,59 @@ impl<'a> Comparison<'a> {
                 .then(b.amount().abs().total_cmp(&a.amount().abs()))
         });
         rows
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::Filter;
+    use crate::profile::{Allocation, Meta, Profile, Thread};
+    use crate::record::burst_plan::ROUND;
+    use crate::stack_table::Interner;
+
+    /// Whether 200 sampled objects, in so many bursts, may be chance beside none.
+    fn is_noise(bursts: u64, has_bursts: bool) -> bool {
+        let mut stacks = Interner::default();
+        let stack = stacks.intern(Default::default());
+        let object = |index: u64| Allocation {
+            time: index * bursts / 200 * ROUND,
+            stack,
+            class: "String".into(),
+            labels: Default::default(),
+            objects: 1,
+            bytes: 40,
+        };
+        let profile = Profile {
+            meta: Meta {
+                has_bursts,
+                ..Meta::default()
+            },
+            stacks: stacks.table().clone(),
+            threads: vec![Thread {
+                allocations: (0..200).map(object).collect(),
+                scale: 500.0,
+                ..Thread::only("main")
+            }],
+            ..Profile::default()
+        };
+        let after = rank(
+            &Selection::objects(&profile, &Filter::default()),
+            Grouping::Method,
+        )[0]
+        .own;
+        Change {
+            after,
+            ..Change::default()
+        }
+        .is_noise()
+    }
+
+    #[test]
+    fn the_objects_of_a_few_bursts_may_be_chance_however_many_they_are() {
+        assert_eq!(
+            [is_noise(4, true), is_noise(40, true), is_noise(4, false)],
+            [true, false, false]
+        );
     }
 }

@@ -36,7 +36,7 @@ pub use holders::{Step, Suspect, changed_suspects, suspects};
 pub use idle::Idleness;
 pub use place::{Grouping, Place, innermost_frames};
 pub use ranking::{Row, rank};
-pub use selection::{Item, Selection, Tally, Unit};
+pub use selection::{Item, Selection, Tally, Unit, burst_at};
 pub use span_index::SpanIndex;
 pub use wait_kind::{WaitKinds, kind_of_wait};
 pub use waits::{Wait, waits};

@@ -8,6 +8,17 @@ use serde::Deserialize;
 /// The name of the frame in which a required file's own code runs.
 const REQUIRED_FILE: &str = "<top (required)>";
 
+/// The gem's methods that the application's lines set off, and that call none of its work.
+const OWN_WORK: [&str; 7] = [
+    "VernierRs::Hooks::ActiveSupport::Subscriber#call",
+    "VernierRs::Helpers::Queries.finish",
+    "VernierRs::Helpers::Routes.start",
+    "VernierRs::Labels.set",
+    "VernierRs::Labels.report_switch",
+    "VernierRs::Request#start",
+    "VernierRs::Request#finish",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Grouping {
@@ -125,6 +136,9 @@ impl Grouping {
             Self::Method | Self::Label => method,
             Self::Class if method.origin == Origin::Native => return None,
             Self::Class => Place::named(owner(&func.name), Origin::Profiler),
+            Self::App if OWN_WORK.contains(&&*func.name) => {
+                Place::named("(the profiler's hooks)", Origin::Profiler)
+            }
             Self::App if method.origin != Origin::App => return None,
             Self::Require if &*func.name != REQUIRED_FILE => return None,
             Self::Frame => {

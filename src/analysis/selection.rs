@@ -4,6 +4,7 @@ use super::{Filter, Idleness, Scope, SpanIndex};
 use crate::Nanos;
 use crate::memory::{self, Grow};
 use crate::profile::{LabelsId, Profile, Sample, State, Thread};
+use crate::record::burst_plan;
 use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -26,13 +27,41 @@ pub struct Tally {
     pub objects: f64,
     /// The sampling variance of `amount`.
     pub variance: f64,
+    /// The burst that the last item was sampled in, and how much of `amount` is from it.
+    burst: Option<(Nanos, f64)>,
 }
 
+impl Tally {
+    /// How far off the amount may be, as a share of it, 19 times in 20.
+    pub fn margin(&self) -> f64 {
+        match self.amount > 0.0 {
+            true => 2.0 * self.variance.sqrt() / self.amount,
+            false => 0.0,
+        }
+    }
+
+    pub fn scale(&mut self, factor: f64) {
+        self.amount *= factor;
+        self.objects *= factor;
+        self.variance *= factor * factor;
+        self.burst = self.burst.map(|(burst, amount)| (burst, amount * factor));
+    }
+}
+
+/// The objects of one burst are sampled together or not at all, so their sum varies as one large
+/// object would. They must be added in order of time.
 impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.amount += other.amount;
         self.objects += other.objects;
         self.variance += other.variance;
+        match (&mut self.burst, other.burst) {
+            (Some((burst, sum)), Some((same, amount))) if *burst == same => {
+                self.variance += 2.0 * *sum * amount;
+                *sum += amount;
+            }
+            _ => self.burst = other.burst,
+        }
     }
 }
 
@@ -135,6 +164,7 @@ impl<'a> Selection<'a> {
                         amount,
                         objects: 0.0,
                         variance: amount * per_sample,
+                        burst: None,
                     },
                 }
             })
@@ -178,6 +208,10 @@ impl<'a> Selection<'a> {
                             amount,
                             objects,
                             variance: amount * (amount - size as f64).max(0.0),
+                            burst: profile
+                                .meta
+                                .has_bursts
+                                .then_some((burst_at(object.time), amount)),
                         },
                     }
                 })
@@ -229,6 +263,11 @@ impl<'a> Selection<'a> {
         self.items.iter().for_each(|item| total += item.tally);
         total
     }
+}
+
+/// A profile doesn't say which burst an object is from, but a round has about one.
+pub fn burst_at(time: Nanos) -> Nanos {
+    time / burst_plan::ROUND
 }
 
 /// Each sample, and the part of its weight that had no CPU.

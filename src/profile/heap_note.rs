@@ -3,6 +3,7 @@
 use super::{Datum, Detail, Marker, Phase, UserMarker};
 use crate::Nanos;
 use crate::stack_table::StackId;
+use std::sync::Arc;
 
 const SHARED: &str = "HEAP_SHARED";
 const UNDER_FEW: &str = "HEAP_UNDER_FEW";
@@ -38,7 +39,7 @@ impl<'a> HeapNote<'a> {
         };
         Marker {
             cause: Some(stack),
-            ..Marker::instant(time, Detail::User(Box::new(user)))
+            ..Marker::instant(time, Detail::User(Arc::new(user)))
         }
     }
 

@@ -4,6 +4,7 @@ use super::{Datum, State};
 use crate::Nanos;
 use crate::stack_table::StackId;
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Marker {
@@ -52,7 +53,7 @@ pub enum Detail {
     FibersAlternating {
         switches: u64,
     },
-    User(Box<UserMarker>),
+    User(Arc<UserMarker>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -158,14 +159,6 @@ impl Marker {
         }
     }
 
-    /// Like `clone`, but a lack of [memory](crate::memory) unwinds.
-    pub fn checked_clone(&self) -> Self {
-        Self {
-            detail: self.detail.checked_clone(),
-            ..*self
-        }
-    }
-
     pub fn name(&self) -> &str {
         self.detail.name_and_type().0
     }
@@ -240,19 +233,6 @@ impl Detail {
             _ => return None,
         };
         (detail.name_and_type().0 == name).then_some(detail)
-    }
-
-    /// Like `clone`, but a lack of [memory](crate::memory) unwinds.
-    #[inline]
-    pub fn checked_clone(&self) -> Self {
-        match self {
-            Self::User(user) => Self::User(Box::new(UserMarker {
-                name: user.name.clone(),
-                phase: user.phase,
-                data: user.data.checked_clone(),
-            })),
-            _ => self.clone(),
-        }
     }
 
     fn name_and_type(&self) -> (&str, &'static str) {

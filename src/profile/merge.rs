@@ -1,6 +1,6 @@
 //! Joins profiles, on one time axis and with one stack table.
 
-use super::{Counter, Datum, LabelSets, Marker, MemoryAccount, Meta, Mode, Profile, Thread};
+use super::{Counter, Datum, LabelSets, MemoryAccount, Meta, Mode, Profile, Thread};
 use crate::Nanos;
 use crate::memory::{self, Grow};
 use crate::stack_table::{Interner, StackId};
@@ -99,7 +99,7 @@ impl Thread {
         Self {
             identity: self.identity.clone(),
             samples: memory::collect(self.samples.iter().copied()),
-            markers: memory::collect(self.markers.iter().map(Marker::checked_clone)),
+            markers: memory::collect(self.markers.iter().cloned()),
             spans: memory::collect(self.spans.iter().copied()),
             requests: memory::collect(self.requests.iter().cloned()),
             allocations: memory::collect(self.allocations.iter().cloned()),
@@ -150,6 +150,7 @@ impl Merger {
         meta.stopped_at = meta.stopped_at.max(stopped_at);
         meta.period = meta.period.max(own.period);
         meta.lacks_times |= own.lacks_times;
+        meta.has_bursts |= own.has_bursts;
         meta.has_every_thread &= own.has_every_thread;
         meta.roots.fill_in(&own.roots);
         self.gem_homes.add_new(&own.roots.gems, String::clone);

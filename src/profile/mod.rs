@@ -120,6 +120,8 @@ pub struct Meta {
     pub lacks_times: bool,
     /// Every thread that could hold the GVL was recorded.
     pub has_every_thread: bool,
+    /// Objects were sampled in bursts, so those of about one time aren't independent.
+    pub has_bursts: bool,
     /// For a profile of memory, as of its end.
     pub memory: Option<MemoryAccount>,
     pub roots: Roots,

@@ -173,8 +173,11 @@ impl Thread {
     /// Roughly the bytes in use.
     pub fn memory(&self) -> usize {
         const TYPICAL_PAYLOAD: usize = 600;
-        let has_payload = |marker: &&Marker| matches!(marker.detail, Detail::User(_));
-        self.markers.iter().filter(has_payload).count() * TYPICAL_PAYLOAD
+        let payload = |marker: &Marker| match &marker.detail {
+            Detail::User(shared) => TYPICAL_PAYLOAD / Arc::strong_count(shared),
+            _ => 0,
+        };
+        self.markers.iter().map(payload).sum::<usize>()
             + size_of_val(&*self.samples)
             + size_of_val(&*self.markers)
             + size_of_val(&*self.spans)

@@ -25,7 +25,9 @@ struct Row {
 pub struct AllocationLog {
     /// Its instants are numbers of allocations, not times.
     schedule: Schedule,
-    next: u64,
+    index: u64,
+    /// The number of the next allocation to sample, among those that the hook sees.
+    next: f64,
     rows: Vec<Row>,
     /// The objects of the last rows, until they are fully built and have been measured.
     unmeasured: VecDeque<u64>,
@@ -33,15 +35,17 @@ pub struct AllocationLog {
 }
 
 impl AllocationLog {
-    /// `seen` is how many allocations there have been. It also seeds the choice.
-    pub fn new(seen: u64, interval: u64) -> Self {
+    /// `seen` is how many allocations there have been. It also seeds the choice. The hook sees the
+    /// share `duty_cycle` of them all.
+    pub fn new(seen: u64, interval: u64, duty_cycle: f64) -> Self {
         let schedule = Schedule {
             origin: seen + 1,
             interval,
         };
         Self {
             schedule,
-            next: schedule.instant(0),
+            index: 0,
+            next: seen as f64 + (schedule.instant(0) - seen) as f64 * duty_cycle,
             rows: Vec::new(),
             unmeasured: VecDeque::new(),
             classes: FxHashSet::default(),
@@ -50,21 +54,22 @@ impl AllocationLog {
 
     /// The number of the next allocation to sample.
     pub fn next_due(&self) -> u64 {
-        self.next
+        self.next.ceil() as u64
     }
 
     /// Whether to sample the allocation with this number.
-    pub fn takes(&mut self, number: u64) -> bool {
-        let is_due = number >= self.next;
+    pub fn takes(&mut self, number: u64, duty_cycle: f64) -> bool {
+        let is_due = number >= self.next_due();
         if is_due {
-            self.next = self.schedule.instant(self.schedule.ticks_until(number));
+            let gap = self.schedule.instant(self.index + 1) - self.schedule.instant(self.index);
+            (self.index, self.next) = (self.index + 1, self.next + gap as f64 * duty_cycle);
         }
         is_due
     }
 
     /// Samples no more.
     pub fn close(&mut self) {
-        self.next = u64::MAX;
+        self.next = f64::INFINITY;
     }
 
     pub fn push(&mut self, thread: &ThreadState, time: Nanos, stack: StackId, object: u64) {
@@ -127,16 +132,27 @@ mod tests {
 
     #[test]
     fn it_takes_one_allocation_from_each_run() {
-        let mut log = AllocationLog::new(50, 10);
+        let mut log = AllocationLog::new(50, 10, 1.0);
         let runs = (51..=1050)
-            .filter(|&number| log.takes(number))
+            .filter(|&number| log.takes(number, 1.0))
             .map(|number| (number - 51) / 10);
         assert_eq!(Vec::from_iter(runs), Vec::from_iter(0..100));
     }
 
     #[test]
+    fn in_bursts_it_takes_as_many_from_fewer() {
+        for (interval, expected) in [(500, 400), (20, 10_000)] {
+            let mut log = AllocationLog::new(0, interval, 0.05);
+            let count = (1..=10_000)
+                .filter(|&number| log.takes(number, 0.05))
+                .count();
+            assert!(count.abs_diff(expected) <= 2, "{count}");
+        }
+    }
+
+    #[test]
     fn an_object_is_referenced_until_it_is_measured_and_then_its_class() {
-        let mut log = AllocationLog::new(0, 1);
+        let mut log = AllocationLog::new(0, 1, 1.0);
         for object in [800, 808] {
             log.push(&ThreadState::default(), 0, StackId(0), object);
         }

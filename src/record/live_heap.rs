@@ -85,12 +85,14 @@ impl LiveHeap {
         (self.allocated, self.freed)
     }
 
-    /// Which allocation to track next: 1 is the very next one.
-    pub fn next_gap(&mut self) -> u64 {
-        if self.rate >= 1.0 {
+    /// Which allocation to track next: 1 is the very next one that the hook sees. It sees the share
+    /// `duty_cycle` of them all.
+    pub fn next_gap(&mut self, duty_cycle: f64) -> u64 {
+        let rate = self.rate / duty_cycle;
+        if rate >= 1.0 {
             return 1;
         }
-        let misses = (1.0 - self.random.f64()).ln() / (-self.rate).ln_1p();
+        let misses = (1.0 - self.random.f64()).ln() / (-rate).ln_1p();
         (misses as u64).saturating_add(1)
     }
 
@@ -219,7 +221,7 @@ mod tests {
     /// Allocates 200,000 objects, and frees every second one at once.
     fn churn(seed: u64, rate: f64, limit: Option<usize>) -> LiveHeap {
         let mut heap = LiveHeap::new(seed, rate, limit);
-        let mut address = heap.next_gap();
+        let mut address = heap.next_gap(1.0);
         while address <= 200_000 {
             heap.extend([Survivor {
                 address,
@@ -230,7 +232,7 @@ mod tests {
                 heap.remove(address);
             }
             assert!(heap.survivors().len() <= limit.unwrap_or(usize::MAX));
-            address += heap.next_gap();
+            address += heap.next_gap(1.0);
         }
         heap
     }

@@ -2,11 +2,13 @@
 //! thread share, and the tables that they fill.
 
 mod allocation_log;
+pub mod burst_plan;
 pub mod event;
 mod free_batch;
 pub mod heap_snapshot;
 pub mod live_heap;
 pub mod live_labels;
+pub mod marker_log;
 mod rate_limiter;
 mod recording;
 mod relaxed;
@@ -16,6 +18,7 @@ pub mod rss_log;
 mod sample_clock;
 mod schedule;
 mod signal_targets;
+mod sql;
 mod state;
 pub mod thread_state;
 mod throttling;

@@ -51,6 +51,7 @@ pub struct Header {
     /// Earlier readings of the counters are summed into a first one.
     pub counters_start: Option<Nanos>,
     pub caveats: Vec<String>,
+    pub has_bursts: bool,
 }
 
 /// A profile that has just been recorded, and what only its collector needs to know of it.
@@ -168,6 +169,7 @@ impl Recording {
             stopped_at: header.end,
             unix_started_at: header.start.unix,
             lacks_times: false,
+            has_bursts: header.has_bursts,
             memory: self.memory,
             has_every_thread: self.has_every_thread,
             caveats: incomplete
@@ -266,6 +268,7 @@ mod tests {
             counters: Vec::new(),
             counters_start: None,
             caveats: Vec::new(),
+            has_bursts: false,
         };
         recording
             .finish(header, markers, Arc::default())

@@ -72,13 +72,16 @@ pub fn classes(objects: &Selection, top: usize) -> Table {
 pub fn sites(objects: &Selection, grouping: Grouping, top: usize) -> Table {
     let (sizes, rows) = (sizes(objects), rank(objects, grouping));
     let knows_frees = rows.iter().any(|row| row.allocated > 0.0);
+    let has_margins = objects.profile.meta.has_bursts;
     let line = |row: Row| {
+        let margin = has_margins.then(|| Cell::Share(row.own.margin()));
         let survive =
             knows_frees.then(|| Cell::share(row.own.objects.min(row.allocated), row.allocated));
         let total = Cell::Amount(row.total, objects.unit);
         (
             sizes(row.own)
                 .into_iter()
+                .chain(margin)
                 .chain(survive)
                 .chain([total])
                 .collect(),
@@ -87,6 +90,11 @@ pub fn sites(objects: &Selection, grouping: Grouping, top: usize) -> Table {
     };
     let columns = [
         &SIZES[..],
+        if has_margins {
+            &[("margin", "±")]
+        } else {
+            &[]
+        },
         if knows_frees {
             &[("survive", "survive")]
         } else {

@@ -2,14 +2,18 @@
 
 use super::cell::counted;
 use super::{Cell, Fact};
-use crate::analysis::{Selection, Unit, Wait, throttling};
+use crate::analysis::{Selection, Unit, Wait, burst_at, throttling};
 use crate::memory;
 use crate::os::local_time;
-use crate::profile::{Annotations, Mode, Profile};
+use crate::profile::{Allocation, Annotations, Mode, Profile};
+use rustc_hash::FxHashSet;
 use serde_json::{Map, Value, json};
 
 /// A smaller share of the time with the GVL, or of the profile's length, isn't worth a remark.
 const NOTABLE_CPU_WAIT: f64 = 0.1;
+
+/// With fewer, a place that has a tenth of the objects may be off by half.
+const ENOUGH_BURSTS: usize = 150;
 
 /// `all` has the samples in every state.
 pub fn facts(all: &Selection, annotations: &Annotations) -> Vec<Fact> {
@@ -75,13 +79,27 @@ pub fn facts(all: &Selection, annotations: &Annotations) -> Vec<Fact> {
         "Metadata",
         metadata.join(", "),
     ));
-    facts.push(Fact::new(
-        "notes",
-        meta.caveats.clone(),
-        "Note",
-        meta.caveats.join("; "),
-    ));
+    let notes = Vec::from_iter(meta.caveats.iter().cloned().chain(too_few_bursts(profile)));
+    facts.push(Fact::new("notes", notes.clone(), "Note", notes.join("; ")));
     facts
+}
+
+fn too_few_bursts(profile: &Profile) -> Option<String> {
+    let mut bursts = FxHashSet::default();
+    let mut objects = profile
+        .threads
+        .iter()
+        .flat_map(|thread| &thread.allocations);
+    let has_enough = |object: &Allocation| {
+        bursts.insert(burst_at(object.time));
+        bursts.len() >= ENOUGH_BURSTS
+    };
+    (profile.meta.has_bursts && !objects.any(has_enough)).then(|| {
+        let count = counted(bursts.len() as u64, "burst", "bursts");
+        format!(
+            "the objects are from {count}, too few to trust: record for longer, or raise duty_cycle"
+        )
+    })
 }
 
 /// Says that the thread lacked a CPU, if that matters, since methods' times include it.
@@ -176,7 +194,11 @@ pub fn objects(objects: &Selection) -> Fact {
         );
     }
     let bytes = (objects.unit == Unit::Bytes).then(|| bytes.to_json());
-    let value = json!({ "bytes": bytes, "objects": count });
+    let mut value = json!({ "bytes": bytes, "objects": count });
+    if objects.profile.meta.has_bursts {
+        text += &format!(", in bursts (±{:.0}%)", 100.0 * total.margin());
+        value["margin"] = Cell::Share(total.margin()).to_json();
+    }
     match objects.profile.meta.mode {
         Mode::Retained | Mode::Heap => Fact::new("retained", value, "Retained", text),
         _ => Fact::new("allocated", value, "Allocated", text),

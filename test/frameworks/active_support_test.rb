@@ -63,6 +63,23 @@ class ActiveSupportTest < ProfilerTest
     end
   end
 
+  def test_a_repeated_notification_keeps_its_own_values_and_its_cost_is_not_the_applications
+    with_rails(*SUPPORT) do
+      sql = +"SELECT a"
+      result = VernierRs.profile(hooks: :rails, interval: 100, out: path("p.json")) do
+        [1, 1, 2].each { |rows| query(sql, row_count: rows) }
+        query(sql.replace("SELECT b"))
+        repeat_for(0.3) { ActiveSupport::Notifications.instrument("paid.shop") }
+      end
+      data = markers(result.main_thread, "sql.active_record").map(&:last)
+
+      assert_equal([["SELECT a", 1], ["SELECT a", 1], ["SELECT a", 2], ["SELECT b", nil]],
+                   data.map { _1.values_at(:sql, :row_count) })
+      assert_includes succeeded(vernier_rs("view", "p.json", "--by", "app")).out,
+                      "(the profiler's hooks)"
+    end
+  end
+
   def test_odd_events_never_reach_the_application_as_errors
     with_rails(*SUPPORT) do
       $VERBOSE = false

@@ -34,6 +34,7 @@ class SampledHeapTest < ProfilerTest
       assert_in_epsilon 200_000, count(collector.snapshot, Leak), 0.1
       @kept.clear
       GC.start(immediate_mark: false, immediate_sweep: false)
+      1000.times { Litter.new } while collector.snapshot && GC.latest_gc_info(:state) == :marking
       sites = collector.snapshot.main_thread[:sites].values.select { _1[:allocated] > 100_000 }
 
       assert_equal([1], sites.map { _1[:freed].fdiv(_1[:allocated]).round(2) })

@@ -68,7 +68,7 @@ pub fn marker(name: &str, data: Datum, cause: u32) -> Marker {
     };
     Marker {
         cause: Some(StackId(cause)),
-        ..Marker::interval(0, MILLISECOND, Detail::User(Box::new(user)))
+        ..Marker::interval(0, MILLISECOND, Detail::User(Arc::new(user)))
     }
 }
 

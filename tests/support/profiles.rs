@@ -89,7 +89,7 @@ fn stacks() -> impl Strategy<Value = Arc<StackTable>> {
 
 fn marker(stack: impl Strategy<Value = StackId>) -> impl Strategy<Value = Marker> {
     let user = (text(), select(&Phase::ALL[..]), datum())
-        .prop_map(|(name, phase, data)| Detail::User(Box::new(UserMarker { name, phase, data })));
+        .prop_map(|(name, phase, data)| Detail::User(Arc::new(UserMarker { name, phase, data })));
     let own = select(vec![
         Detail::StateSpan(State::Stalled),
         Detail::GcPause(GcInfo([Some(0), None, Some(12)])),

@@ -66,6 +66,18 @@ class RequestsTest < ShopTest
     server.close
   end
 
+  def test_objects_and_the_heap_are_sampled_in_bursts
+    succeed({ "PROFILES" => path("profiles") }, "ruby", "-r./config/application", "-e", <<~RUBY)
+      Rails.configuration.vernier_rs.allocation_interval = 500
+      Rails.configuration.vernier_rs.sample_rate = 0.002
+      Rails.application.initialize!
+      50.times { Rack::MockRequest.new(Rails.application).get("http://127.0.0.1/orders") }
+    RUBY
+
+    assert_operator view("profiles").dig("summary", "allocated", "margin"), :>, 0
+    assert view("profiles/heap").dig("summary", "retained").key?("margin")
+  end
+
   def test_a_script_is_not_recorded
     script = "Rails.application.tap(&:load_runner).call(Rack::MockRequest.env_for('/status'))"
     succeed({ "PROFILES" => path("profiles") }, "ruby", "-r./config/environment", "-e", script)

@@ -43,6 +43,8 @@ module VernierRs
         flag("--sample-rate FRACTION", "The share of objects to track (default: 1)")
         flag("--max-objects N", "The most to track at once")
         flag("--[no-]gc", "Collect garbage before the start (default: yes)")
+        @parser.separator("\nWith --allocation-interval or --sample-rate:")
+        flag("--duty-cycle FRACTION", "Watch only this share of the objects, in bursts: 0.05")
       end
 
       def perform(command)

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "active_support/events"
+require_relative "active_support/subscriber"
 
 module VernierRs
   module Hooks
@@ -15,8 +16,7 @@ module VernierRs
 
       # The block, if given, says whether the event that is ending now is wanted.
       def initialize(collector, &is_wanted)
-        @collector = collector
-        @is_wanted = is_wanted
+        @subscriber = Subscriber.new(collector, is_wanted)
         @subscription = @load_trace = nil
       end
 
@@ -45,15 +45,14 @@ module VernierRs
 
       private
 
+      def pattern = PUBLIC_EVENTS
+
       def ready?(notifications) = notifications.respond_to?(:notifier) && notifications.notifier
 
       def subscribe
         @load_trace&.disable
         even_in_a_trap do
-          notifications = ::ActiveSupport::Notifications
-          @subscription = notifications.monotonic_subscribe(PUBLIC_EVENTS) do |*event|
-            record(event) if @is_wanted.nil? || @is_wanted.call
-          end
+          @subscription = ::ActiveSupport::Notifications.monotonic_subscribe(pattern, @subscriber)
         end
       end
 
@@ -63,20 +62,6 @@ module VernierRs
         yield
       rescue ThreadError
         Thread.new(&).join(1)
-      end
-
-      # An event that was only published has no times. Whatever else is odd, the application must
-      # not see an error.
-      def record(event)
-        name, start, finish, _id, payload = event
-        return unless start.is_a?(Float) && finish.is_a?(Float)
-
-        data = Events.data(name, payload)
-        data[:cause] = { stack: @collector.stack_table.current_stack(2) } if name == Events::SQL
-        @collector.add_marker(name:, start: (start * 1e9).round,
-                              finish: (finish * 1e9).round, data:)
-      rescue StandardError => e
-        Options.warn_once("a #{name.inspect} notification got no marker: #{e.class}")
       end
     end
   end

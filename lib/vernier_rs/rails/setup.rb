@@ -2,14 +2,20 @@
 
 require_relative "../flusher"
 require_relative "../middleware"
+require_relative "queries_and_views"
 
 module VernierRs
   # Turns <tt>config.vernier_rs</tt> into a flusher and a middleware. A bad setting is an error at
   # boot, but nothing runs until the process proves to be a server or a job worker.
   class Setup
+    DUTY_CYCLE = 0.05
+    # The heap changes slowly, so it is flushed this many times less often.
+    PERIODS_A_HEAP = 10
+
     # A misspelt setting is a NoMethodError.
     Settings = Struct.new(:enabled, :output_dir, :keep, :flush_interval, :interval, :hooks,
-                          :pyroscope, :slower_than, :permit)
+                          :pyroscope, :slower_than, :permit, :allocation_interval, :sample_rate,
+                          :duty_cycle)
 
     # The first middleware of the stack.
     class Outermost
@@ -26,7 +32,7 @@ module VernierRs
       @settings = settings
       @logger = logger
       @folder = settings.output_dir && File.expand_path(settings.output_dir, root)
-      @flushers = [flusher].compact
+      @flushers = @folder || settings.pyroscope ? [time_flusher, heap_flusher].compact : []
       @is_wanted = settings.enabled
     end
 
@@ -36,7 +42,7 @@ module VernierRs
     def slow_requests
       return {} unless @settings.slower_than
 
-      { **@settings.to_h.slice(:slower_than, :hooks),
+      { slower_than: @settings.slower_than, hooks:,
         output_dir: @folder && File.join(@folder, "slow"), logger: @logger }
     end
 
@@ -48,7 +54,7 @@ module VernierRs
     # Returns whether this process is to be recorded.
     def start
       @is_wanted = !in_rake_task? if @is_wanted.nil?
-      if @is_wanted && (flusher = @flushers.pop)
+      while @is_wanted && (flusher = @flushers.pop)
         Log.new(@logger).attempt("the profiler didn't start") { flusher.start }
       end
       @is_wanted
@@ -58,20 +64,34 @@ module VernierRs
 
     def in_rake_task? = defined?(::Rake.application) && ::Rake.application.top_level_tasks.any?
 
-    def flusher
-      return unless @folder || @settings.pyroscope
+    def hooks = Array(@settings.hooks).map { _1.to_s == "rails" ? QueriesAndViews : _1 }
 
-      options = { interval: @settings.interval || 10_000, hooks: @settings.hooks }.compact
-      interval = Check.seconds(:flush_interval, @settings.flush_interval || 30)
-      Flusher.new(Collector.new(:wall, options),
-                  interval:, logger: @logger, **files,
-                  on_flush: @settings.pyroscope&.then { Pyroscope.new(**_1) })
+    def time_flusher
+      options = { interval: @settings.interval || 10_000, hooks: }
+      if (interval = @settings.allocation_interval)
+        Check.count(:allocation_interval, interval, 1..1_000_000_000, "allocations")
+        options.update(allocation_interval: interval, duty_cycle: duty_cycle(1.0 / interval))
+      end
+      flusher(Collector.new(:wall, options), @folder, 1)
     end
 
-    def files
-      return {} unless @folder
+    def heap_flusher
+      return unless (sample_rate = @settings.sample_rate)
 
-      { pattern: File.join(@folder, "%{pid}-%{isotime}.json.gz"), keep: @settings.keep || 120 }
+      options = { sample_rate:, max_objects: 100_000, gc: false }
+      Options.new(:retained, options)
+      collector = Collector.new(:retained, **options, duty_cycle: duty_cycle(sample_rate))
+      flusher(collector, @folder && File.join(@folder, "heap"), PERIODS_A_HEAP)
+    end
+
+    def duty_cycle(rate) = @settings.duty_cycle || [DUTY_CYCLE, rate].max
+
+    def flusher(collector, folder, periods)
+      interval = Check.seconds(:flush_interval, @settings.flush_interval || 30) * periods
+      files = folder && { pattern: File.join(folder, "%{pid}-%{isotime}.json.gz"),
+                          keep: @settings.keep || 120 }
+      Flusher.new(collector, interval:, logger: @logger, **files.to_h,
+                             on_flush: @settings.pyroscope&.then { Pyroscope.new(**_1) })
     end
   end
   private_constant :Setup

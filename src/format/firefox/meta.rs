@@ -64,6 +64,7 @@ pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
             "unixStartedAt": meta.unix_started_at,
             "lacksTimes": meta.lacks_times,
             "hasEveryThread": meta.has_every_thread && profile.whole.is_none(),
+            "hasBursts": meta.has_bursts,
             "memory": meta.memory,
             "roots": meta.roots,
             "labels": profile.labels.all(),

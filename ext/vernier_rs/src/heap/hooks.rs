@@ -1,12 +1,13 @@
-//! Sees every allocation, and the death of each tracked object.
+//! Sees allocations, and the death of each tracked object.
 //!
 //! Runs inside the allocator and the collector; on Ruby 4.0, in every Ractor at once. Must not
 //! allocate Ruby objects, call methods or raise. A new object is half built.
 
 use super::{ACTIVE, ActiveTrackers, active, naming};
+use crate::vm::bursts::Watcher;
 use crate::vm::hooks::{EventHook, Job, traced_event, traced_object};
 use crate::vm::internals::{imemo, marks};
-use crate::vm::new_objects::{self, NewObjectHook};
+use crate::vm::new_objects;
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
 use crate::vm::{VALUE, error, gc, ractor};
@@ -26,7 +27,7 @@ const MISSED_FREES: &str = "Ruby freed objects without saying which, so the surv
     Ractor collects garbage or is collected; and on 3.3, under \
     ObjectSpace.trace_object_allocations";
 
-static NEW: NewObjectHook = NewObjectHook::new(on_new);
+static NEW: Watcher = Watcher::new(on_new, give_up);
 static FREE: EventHook = EventHook {
     callback: on_free,
     events: rb_sys::RUBY_INTERNAL_EVENT_FREEOBJ,
@@ -41,7 +42,7 @@ static JOB: Job = Job::new(run_job);
 /// before any of its addresses can hold a new object.
 static FREED: FreeBatch = FreeBatch::empty();
 
-/// Allocations so far, and the number of the next that any tracker wants. Ractors may lose counts
+/// The allocations seen so far, and the number of the next that any tracker wants. Ractors may lose counts
 /// to each other, which only moves the random choice.
 static SEEN: AtomicU64 = AtomicU64::new(0);
 static WANTED: AtomicU64 = AtomicU64::new(u64::MAX);
@@ -54,20 +55,20 @@ static STARTED: AtomicU64 = AtomicU64::new(0);
 /// The number of the last collection whose marking they saw end.
 static MARKED: AtomicU64 = AtomicU64::new(0);
 
-pub fn add(ruby: &Ruby, with_frees: bool) -> Result<(), Error> {
+pub fn add(ruby: &Ruby, with_frees: bool, duty_cycle: f64) -> Result<(), Error> {
     if !JOB.register(ruby) {
         return Err(error(ruby, Job::REFUSAL));
     }
 
     gc::prepare(ruby);
-    marks::prepare(ruby);
     let _no_collection = gc::Disabled::new(ruby);
     check_for_missed_frees();
     STEP.add(ruby)?;
     if with_frees {
         FREE.add(ruby)?;
     }
-    NEW.add(ruby)
+    let of_others = active().duty_cycle().unwrap_or(0.0);
+    NEW.add(ruby, duty_cycle.max(of_others))
 }
 
 /// Ruby removes every hook after the `at_exit` blocks, and a profile may be stopped later than
@@ -80,12 +81,10 @@ pub fn remove_unneeded(ruby: &Ruby) {
     let active = active();
     plan(&active);
     let is_any_active = !active.list.is_empty();
-    let is_any_collecting = active.list.iter().any(|tracker| tracker.next.is_some());
+    let duty_cycle = active.duty_cycle();
     let needs_frees = active.list.iter().any(|tracker| !tracker.reads_marks);
     drop(active);
-    if !is_any_collecting {
-        NEW.remove(ruby);
-    }
+    NEW.adjust(ruby, duty_cycle);
     if !needs_frees {
         FREE.remove(ruby);
     }
@@ -95,7 +94,8 @@ pub fn remove_unneeded(ruby: &Ruby) {
 }
 
 pub fn next_to_track(heap: &mut LiveHeap) -> u64 {
-    SEEN.load(Relaxed).saturating_add(heap.next_gap())
+    SEEN.load(Relaxed)
+        .saturating_add(heap.next_gap(NEW.duty_cycle()))
 }
 
 pub fn plan(active: &ActiveTrackers) {
@@ -114,9 +114,7 @@ pub fn plan(active: &ActiveTrackers) {
 /// forgotten unread.
 pub fn check_for_missed_frees() {
     let has_moved = |seen: &AtomicU64, count| seen.swap(count, Relaxed) != count;
-    if has_moved(&SWEPT, gc::swept_objects())
-        | (marks::CAN_BE_READ && has_moved(&MARKED, gc::markings()))
-    {
+    if has_moved(&SWEPT, gc::swept_objects()) | has_moved(&MARKED, gc::markings()) {
         give_up(MISSED_FREES);
         FREED.clear();
     }
@@ -207,7 +205,9 @@ unsafe fn on_new_slowly(ruby: &Ruby, argument: *mut rb_trace_arg_t, object: VALU
         give_up(ractor::HOOKS_REFUSAL);
         return NEW.remove(ruby);
     }
-    if new_objects::needs_stack_check(argument) && NEW.suspend_if_stack_is_full(ruby, argument) {
+    if new_objects::needs_stack_check(argument)
+        && NEW.own_hook.suspend_if_stack_is_full(ruby, argument)
+    {
         // SAFETY: this is a Ruby thread.
         return unsafe { JOB.trigger() };
     }
@@ -311,7 +311,7 @@ fn end_step() {
             .for_each(|tracker| tracker.heap().shrink());
         // A hook that is still suspended asked for the job in a fiber that has died, or in too deep
         // a stack.
-        if active.list.is_empty() || NEW.is_suspended() {
+        if active.list.is_empty() || NEW.own_hook.is_suspended() {
             // SAFETY: this is a Ruby thread.
             unsafe { JOB.trigger() };
         }
@@ -324,7 +324,7 @@ unsafe extern "C" fn run_job(_: *mut c_void) {
     // SAFETY: a job runs on a Ruby thread that holds the GVL.
     let ruby = unsafe { Ruby::get_unchecked() };
     if ractor::is_main(&ruby) && !new_objects::is_stack_nearly_full(&ruby) {
-        NEW.resume(&ruby).unwrap_or_else(give_up);
+        NEW.own_hook.resume(&ruby).unwrap_or_else(give_up);
         if let Err(failure) = panic::contain(|| naming::name_new_frames(&ruby)) {
             give_up(&failure.to_string());
         }

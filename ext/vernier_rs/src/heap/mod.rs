@@ -49,6 +49,7 @@ pub struct Tracker {
     survives_fork: bool,
     /// Whether it learns of deaths from the collector's marks, and needs no hook on frees.
     reads_marks: bool,
+    duty_cycle: f64,
     /// The number of the next allocation to track, unless it is draining.
     next: Option<u64>,
 }
@@ -102,6 +103,16 @@ struct ActiveTrackers {
     is_naming: bool,
 }
 
+impl ActiveTrackers {
+    /// The largest of those that track new objects, if any does.
+    fn duty_cycle(&self) -> Option<f64> {
+        let collecting = self.list.iter().filter(|tracker| tracker.next.is_some());
+        collecting
+            .map(|tracker| tracker.duty_cycle)
+            .reduce(f64::max)
+    }
+}
+
 static ACTIVE: Mutex<ActiveTrackers> = Mutex::new(ActiveTrackers {
     list: Vec::new(),
     walk: None,
@@ -148,7 +159,8 @@ impl TrackerHandle {
             stacks,
             reader: None,
             survives_fork,
-            reads_marks: marks::CAN_BE_READ && rate <= MAX_RATE_FOR_MARKS,
+            reads_marks: false,
+            duty_cycle: 1.0,
             next: None,
         };
         Self {
@@ -156,6 +168,12 @@ impl TrackerHandle {
             inactive: Mutex::new(Some(tracker)),
             locked_objects: Mutex::default(),
         }
+    }
+
+    /// Has it find its objects in bursts, which have that share of them all.
+    pub fn in_bursts(self, duty_cycle: f64) -> Self {
+        self.with(|tracker| tracker.duty_cycle = duty_cycle);
+        self
     }
 
     /// Runs `work`, which must not allocate a Ruby object. None if a fork left the tracker behind.
@@ -169,7 +187,13 @@ impl TrackerHandle {
     /// Tracks allocations and frees. [`ractor::check_before_hooking`] must have passed.
     pub fn collect(&self, ruby: &Ruby) -> Result<(), Error> {
         ractor::note_main(ruby);
-        hooks::add(ruby, self.with(|tracker| tracker.reads_marks) != Some(true))?;
+        let knows_marks = marks::can_be_read(ruby);
+        if let Some(tracker) = &mut *panic::lock(&self.inactive) {
+            tracker.reads_marks = knows_marks && tracker.heap.rate() <= MAX_RATE_FOR_MARKS;
+        }
+        let wishes = self.with(|tracker| (!tracker.reads_marks, tracker.duty_cycle));
+        let (needs_frees, duty_cycle) = wishes.unwrap_or((true, 1.0));
+        hooks::add(ruby, needs_frees, duty_cycle)?;
         let inactive = panic::lock(&self.inactive).take();
         let mut active = active();
         if let Some(tracker) = inactive {

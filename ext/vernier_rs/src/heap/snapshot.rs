@@ -10,8 +10,10 @@ use vernier_rs_core::record::heap_snapshot::HeapSnapshot;
 impl TrackerHandle {
     /// None if a fork left the tracker behind.
     pub fn snapshot(&self, ruby: &Ruby) -> Result<Option<HeapSnapshot>, Error> {
-        // This finishes any sweep, so that no dead object is left, and holds off the next.
-        let no_collection = gc::Disabled::new(ruby);
+        // This finishes any sweep, so that no dead object is left, and holds off the next. A tracker
+        // that reads marks has dropped those already.
+        let awaits_frees = self.with(|tracker| !tracker.reads_marks) == Some(true);
+        let no_collection = awaits_frees.then(|| gc::Disabled::new(ruby));
         hooks::check_for_missed_frees();
         let copy = |tracker: &mut Tracker| {
             let failure = tracker.failure.clone();

@@ -4,6 +4,7 @@
 
 use crate::heap;
 use crate::sampler::ForkGuard;
+use crate::vm::bursts;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use vernier_rs_core::record::RelaxedU64;
@@ -67,4 +68,5 @@ extern "C" fn in_child() {
         guard.release_in_child();
     }
     heap::note_fork();
+    bursts::note_fork();
 }

@@ -1,6 +1,6 @@
 //! The object through which the garbage collector sees what no other Ruby object holds.
 
-use crate::vm::stacks;
+use crate::vm::{poll_timer, stacks};
 use crate::{heap, sampler};
 use magnus::{DataTypeFunctions, Ruby, TypedData, gc::Compactor, gc::Marker};
 use std::sync::{Arc, Mutex};
@@ -21,6 +21,7 @@ impl Root {
 
 impl DataTypeFunctions for Root {
     fn mark(&self, marker: &Marker) {
+        poll_timer::wait_for_interrupt();
         sampler::mark(marker);
         heap::mark(marker);
         let tables = lock(&PINNED).clone();
@@ -36,6 +37,7 @@ impl DataTypeFunctions for Root {
 impl Drop for Root {
     fn drop(&mut self) {
         sampler::shut_down();
+        poll_timer::halt();
     }
 }
 

@@ -5,12 +5,14 @@
 //! after.
 
 mod custom;
+mod notification;
 mod reading;
 mod retained;
 mod source;
 mod timed;
 mod weave;
 
+pub use notification::Notification;
 pub use reading::{Context, Outcome};
 
 use crate::process::fork_count;
@@ -23,7 +25,8 @@ use source::Source;
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use vernier_rs_core::panic::lock;
-use vernier_rs_core::profile::{Datum, Detail, Marker, Mode, UserMarker};
+use vernier_rs_core::profile::{Datum, Mode, UserMarker};
+use vernier_rs_core::record::marker_log::{Entry, MarkerLog, Payload};
 use vernier_rs_core::record::timeline::SamplingOptions;
 use vernier_rs_core::record::{CollectorState, Start, StateError, StateMachine, Window};
 use vernier_rs_core::stack_table::{RotatingTable, StackId};
@@ -44,6 +47,7 @@ pub struct Config {
     window: Option<f64>,
     sample_rate: Option<f64>,
     max_objects: Option<usize>,
+    duty_cycle: Option<f64>,
     gc: bool,
     /// The gem's `lib/vernier_rs`. A heap leaves out what its code allocates.
     own_code: String,
@@ -74,6 +78,10 @@ impl Config {
         }
     }
 
+    fn duty_cycle(&self) -> f64 {
+        self.duty_cycle.unwrap_or(1.0)
+    }
+
     fn source(&self, table: &RotatingTable) -> Box<dyn Source> {
         let settings = Settings {
             options: SamplingOptions {
@@ -83,6 +91,7 @@ impl Config {
             },
             allows_signals: self.sampling == Sampling::Signal,
             allocation_interval: self.allocation_interval,
+            duty_cycle: self.duty_cycle(),
         };
         match self.mode {
             Mode::Wall | Mode::Cpu => Box::new(timed::Timed::new(
@@ -106,9 +115,10 @@ pub struct Recorder {
     flushed_at: Cell<Option<Nanos>>,
     /// When recording ended, until the last reading.
     unread_end: Cell<Option<Nanos>>,
-    /// The program's markers, each with its thread's object id. None after the last reading.
-    markers: RefCell<Option<Vec<(u64, Marker)>>>,
+    /// None after the last reading.
+    markers: RefCell<Option<MarkerLog>>,
     window: Option<RefCell<Window>>,
+    answers: notification::Answers,
 }
 
 impl Recorder {
@@ -124,7 +134,8 @@ impl Recorder {
 
             flushed_at: Cell::default(),
             unread_end: Cell::default(),
-            markers: Some(Vec::new()).into(),
+            answers: Default::default(),
+            markers: Some(MarkerLog::default()).into(),
         }
     }
 
@@ -201,14 +212,18 @@ impl Recorder {
 
     pub fn add_marker(&self, thread: u64, start: Nanos, end: Option<Nanos>, mut user: UserMarker) {
         let cause = self.take_cause(&mut user.data);
-        let marker = Marker {
+        self.log_marker(Entry {
+            thread,
             start,
             end,
             cause,
-            detail: Detail::User(Box::new(user)),
-        };
-        if let Some(markers) = &mut *self.markers.borrow_mut() {
-            memory::push(markers, (thread, marker));
+            payload: Payload::new(user, None),
+        });
+    }
+
+    fn log_marker(&self, entry: Entry) {
+        if let Some(log) = &mut *self.markers.borrow_mut() {
+            memory::push(&mut log.entries, entry);
         }
     }
 

@@ -7,9 +7,11 @@ use super::source::Source;
 use crate::process::PinnedStacks;
 use crate::vm::{error, new_objects, nogvl};
 use magnus::{Error, Ruby};
+use std::mem::take;
 use std::sync::Arc;
 use vernier_rs_core::panic::lock;
-use vernier_rs_core::profile::{Datum, Marker, Roots};
+use vernier_rs_core::profile::{Datum, Roots};
+use vernier_rs_core::record::marker_log::Entry;
 use vernier_rs_core::record::{CollectorState, Header, Reading, Recording, Start, StateError};
 use vernier_rs_core::stack_table::{Generation, Interner, SharedStacks};
 use vernier_rs_core::{MILLISECOND, Nanos, memory, os};
@@ -46,7 +48,12 @@ impl Recorder {
         let end = self.source.checkpoint(ruby, self.table.stacks());
         let (header, recording) = self.gather(ruby, &*self.source, &stacks, end, false, context)?;
         stacks.name_all(ruby)?;
-        let markers = memory::collect(self.markers.borrow().iter().flatten().cloned());
+        let markers = self
+            .markers
+            .borrow()
+            .as_ref()
+            .map(|log| memory::collect(log.entries.iter().cloned()));
+        let markers = markers.unwrap_or_default();
         let reading = assemble(header, recording, markers, &stacks);
         Ok(self.outcome(reading, Some(self.table.generation())))
     }
@@ -72,6 +79,7 @@ impl Recorder {
 
     /// All that is left after [`Self::stop`].
     pub fn read_last(&self, ruby: &Ruby, context: impl AskContext) -> Result<Outcome, Error> {
+        self.scrub_statements(ruby)?;
         let end = self
             .unread_end
             .take()
@@ -82,7 +90,7 @@ impl Recorder {
         let reading = assemble(
             header,
             recording,
-            self.markers.take().unwrap_or_default(),
+            self.markers.take().unwrap_or_default().entries,
             &stacks,
         );
         lock(stacks.stacks()).release_handles();
@@ -108,6 +116,7 @@ impl Recorder {
 
     /// No Ruby code may run between this and the checkpoint or rotation that follows.
     fn begin_reading(&self, ruby: &Ruby) -> Result<(), Error> {
+        self.scrub_statements(ruby)?;
         self.source.adopt_threads(ruby)?;
         if self.started(ruby)? == CollectorState::Inherited {
             self.clear_window();
@@ -188,15 +197,29 @@ impl Recorder {
             counters,
             counters_start: self.counters_start_for(end),
             caveats: Vec::new(),
+            has_bursts: recording.scale > 0.0 && self.config.duty_cycle() < 1.0,
         };
         Ok((header, recording))
     }
 
-    fn take_markers(&self) -> Vec<(u64, Marker)> {
+    /// Does the slow part of reading the markers, without the GVL.
+    fn scrub_statements(&self, ruby: &Ruby) -> Result<(), Error> {
+        let taken = self
+            .markers
+            .borrow_mut()
+            .as_mut()
+            .map(|log| take(&mut log.unscrubbed));
+        match taken.filter(|all| !all.is_empty()) {
+            Some(all) => nogvl::run(ruby, || all.into_iter().for_each(|it| drop(it.marker()))),
+            None => Ok(()),
+        }
+    }
+
+    fn take_markers(&self) -> Vec<Entry> {
         self.markers
             .borrow_mut()
             .as_mut()
-            .map(std::mem::take)
+            .map(|log| take(&mut log.entries))
             .unwrap_or_default()
     }
 
@@ -225,7 +248,7 @@ impl Recorder {
 fn assemble(
     mut header: Header,
     recording: Recording,
-    markers: Vec<(u64, Marker)>,
+    markers: Vec<Entry>,
     stacks: &PinnedStacks,
 ) -> Reading {
     let samples_objects = recording.scale > 0.0;
@@ -233,5 +256,9 @@ fn assemble(
         header.caveats.push(new_objects::CAVEAT.into());
     }
     let table = Arc::clone(lock(stacks.stacks()).table());
-    recording.finish(header, markers, table)
+    recording.finish(
+        header,
+        memory::collect(markers.iter().map(Entry::to_marker)),
+        table,
+    )
 }

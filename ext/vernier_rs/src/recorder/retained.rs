@@ -28,7 +28,8 @@ impl Retained {
     pub fn new(config: &Config, stacks: SharedStacks) -> Self {
         let rate = config.sample_rate.unwrap_or(1.0);
         Self {
-            tracker: TrackerHandle::new(stacks, rate, config.max_objects, false),
+            tracker: TrackerHandle::new(stacks, rate, config.max_objects, false)
+                .in_bursts(config.duty_cycle()),
             collects_garbage: config.gc,
             own_code: config.own_code.clone(),
             rss_at_start: OnceCell::new(),

@@ -3,15 +3,15 @@
 use super::datum;
 use super::result::{self, RubyResult};
 use super::stack_table::StackTable;
-use crate::recorder::{Context, Outcome, Recorder};
+use crate::recorder::{Context, Notification, Outcome, Recorder};
 use crate::vm::thread::RubyThread;
 use crate::vm::{contain, error};
 use magnus::rb_sys::AsRawValue;
 use magnus::typed_data::Obj;
 use magnus::value::Opaque;
 use magnus::{
-    Class, DataTypeFunctions, Error, Module, Object, RArray, RModule, Ruby, StaticSymbol, Thread,
-    TypedData, Value, function, gc::Marker, method,
+    Class, DataTypeFunctions, Error, Module, Object, RArray, RHash, RModule, Ruby, StaticSymbol,
+    Thread, TypedData, Value, function, gc::Marker, method,
 };
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -74,6 +74,10 @@ pub fn define(ruby: &Ruby, module: RModule, native: RModule) -> Result<(), Error
     class.define_private_method("store_marker", method!(Collector::store_marker, 6))?;
 
     native.define_singleton_method("include_thread", function!(Collector::include, 2))?;
+    native.define_singleton_method(
+        "add_notification",
+        function!(Collector::add_notification, 6),
+    )?;
     native.define_singleton_method("last_result", function!(Collector::last_result, 1))?;
     native.define_singleton_method("counters_start", function!(Collector::counters_start, 1))
 }
@@ -220,6 +224,31 @@ impl Collector {
         this.with(ruby, |recorder| {
             recorder.include(thread);
             Ok(())
+        })
+    }
+
+    /// The times are in seconds.
+    fn add_notification(
+        ruby: &Ruby,
+        this: &Self,
+        name: Value,
+        start: f64,
+        end: f64,
+        fields: RArray,
+        payload: Value,
+    ) -> Result<(), Error> {
+        let [start, end] = [start, end]
+            .map(|time| (time * 1e9).round() as i64)
+            .map(|time| time.max(0) as Nanos);
+        let event = Notification {
+            name,
+            start,
+            end,
+            fields,
+            payload: RHash::from_value(payload),
+        };
+        this.with(ruby, |recorder| {
+            recorder.add_notification(ruby, &event, datum::from_ruby)
         })
     }
 

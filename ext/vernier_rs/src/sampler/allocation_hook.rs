@@ -6,8 +6,9 @@
 use super::call_chain::read_with_callers;
 use super::registry::{self, Registry};
 use super::{is_active, job, threads, when_active};
+use crate::vm::bursts::Watcher;
 use crate::vm::hooks::traced_object;
-use crate::vm::new_objects::{self, NewObjectHook};
+use crate::vm::new_objects;
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
 use crate::vm::{VALUE, object, ractor};
@@ -15,9 +16,9 @@ use magnus::Ruby;
 use vernier_rs_core::record::RelaxedU64;
 use vernier_rs_core::{os, panic};
 
-pub static HOOK: NewObjectHook = NewObjectHook::new(on_new);
+pub static HOOK: Watcher = Watcher::new(on_new, note_missed);
 
-/// Allocations so far. Ractors may lose counts to each other, which only moves the random choice.
+/// The allocations that it has seen. Ractors may lose counts to each other, which only moves the random choice.
 pub static SEEN: RelaxedU64 = RelaxedU64::new(0);
 /// The number of the next one that any session wants.
 static WANTED: RelaxedU64 = RelaxedU64::new(0);
@@ -29,12 +30,14 @@ pub fn replan() {
 
 /// Turns the hook on again, if it is suspended.
 pub fn resume(ruby: &Ruby) {
-    if let Err(reason) = HOOK.resume(ruby) {
-        registry::lock().note_missed_allocations(reason);
-    }
+    HOOK.own_hook.resume(ruby).unwrap_or_else(note_missed);
 }
 
-/// Whether the VM still calls the hook, or would if it weren't suspended.
+fn note_missed(reason: &str) {
+    registry::lock().note_missed_allocations(reason);
+}
+
+/// Whether the VM still calls the hook, or would if it weren't suspended or between two bursts.
 pub fn is_called(ruby: &Ruby) -> bool {
     let (before, wanted) = (SEEN.get(), WANTED.get());
     WANTED.set(u64::MAX);
@@ -42,7 +45,7 @@ pub fn is_called(ruby: &Ruby) -> bool {
     WANTED.set(wanted);
     let was_called = SEEN.get() != before;
     SEEN.set(before);
-    was_called || HOOK.is_suspended()
+    was_called || HOOK.own_hook.is_suspended() || HOOK.is_in_bursts()
 }
 
 unsafe extern "C" fn on_new(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
@@ -50,10 +53,12 @@ unsafe extern "C" fn on_new(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
     let (object, ruby) = unsafe { (traced_object(argument), Ruby::get_unchecked()) };
     // SAFETY: this is the new object.
     if unsafe { ractor::forbids_hooks(object) } {
-        registry::lock().note_missed_allocations(ractor::HOOKS_REFUSAL);
+        note_missed(ractor::HOOKS_REFUSAL);
         return HOOK.remove(&ruby);
     }
-    if new_objects::needs_stack_check(argument) && HOOK.suspend_if_stack_is_full(&ruby, argument) {
+    if new_objects::needs_stack_check(argument)
+        && HOOK.own_hook.suspend_if_stack_is_full(&ruby, argument)
+    {
         return job::request_repair();
     }
     let number = SEEN.increment();
@@ -86,7 +91,7 @@ fn record(ruby: &Ruby, object: VALUE, number: u64) {
         let Some(log) = &mut session.allocations else {
             continue;
         };
-        if log.takes(number)
+        if log.takes(number, HOOK.duty_cycle())
             && is_recorded
             && let Some(state) = state
         {

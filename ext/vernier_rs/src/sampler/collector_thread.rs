@@ -90,7 +90,7 @@ fn run() {
     while !STOPPING.load(SeqCst) {
         let now = os::now();
         let next = CLOCK.cache_position(now);
-        let is_installed = SIGPROF.is_installed();
+        let is_installed = may_signal();
         TARGETS.for_each(|target| {
             busy_at = now;
             ask_for_stack(&target, process, now, is_installed);
@@ -142,7 +142,7 @@ fn ask_for_stack(target: &TargetGuard<ThreadState>, process: u32, now: Nanos, is
     // A thread that hasn't acknowledged the last signal may have blocked it.
     if (!can_signal || target.unacknowledged) && thread.in_main_ractor.get() {
         // SAFETY: this is the guard of the main Ractor's running thread.
-        unsafe { job::request_sample() };
+        unsafe { job::request_sample(thread) };
     }
 }
 

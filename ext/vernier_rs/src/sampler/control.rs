@@ -61,7 +61,8 @@ fn add_hooks(ruby: &Ruby, settings: Settings) -> Result<(), Error> {
         thread_hook::HOOK.add(ruby)?;
     }
     if settings.allocation_interval > 0 {
-        allocation_hook::HOOK.add(ruby)?;
+        let of_others = registry::lock().duty_cycle().unwrap_or(0.0);
+        allocation_hook::HOOK.add(ruby, settings.duty_cycle.max(of_others))?;
     }
     Ok(())
 }
@@ -141,9 +142,8 @@ fn apply_settings(ruby: &Ruby, joining: Option<Settings>) -> Result<bool, Error>
 
 /// Follows a change in the running sessions, and turns everything off after the last.
 pub fn stop_if_unused(ruby: &Ruby) -> Result<(), Error> {
-    if !registry::lock().samples_allocations() {
-        allocation_hook::HOOK.remove(ruby);
-    }
+    let duty_cycle = registry::lock().duty_cycle();
+    allocation_hook::HOOK.adjust(ruby, duty_cycle);
     if !apply_settings(ruby, None)? {
         signal_driver::lock().halt();
         gvl_hook::HOOK.remove(ruby);
@@ -165,7 +165,7 @@ pub fn stop(
     next_stacks: Option<SharedStacks>,
 ) -> (Nanos, Option<SessionId>) {
     allocation_hook::resume(ruby);
-    let samples_allocations = registry::lock().samples_allocations();
+    let samples_allocations = registry::lock().duty_cycle().is_some();
     if samples_allocations && !allocation_hook::is_called(ruby) {
         registry::lock().note_lost_hooks();
     }

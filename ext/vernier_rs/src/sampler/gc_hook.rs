@@ -62,7 +62,7 @@ fn enter(thread: &ThreadState, now: Nanos) {
     // pause: https://bugs.ruby-lang.org/issues/19112
     // An allocation hook that is still suspended asked for the job in a fiber that has died, or in
     // too deep a stack, so it needs another try.
-    if cfg!(ruby_lt_4_0) || allocation_hook::HOOK.is_suspended() {
+    if cfg!(ruby_lt_4_0) || allocation_hook::HOOK.own_hook.is_suspended() {
         job::request_run();
     }
 }

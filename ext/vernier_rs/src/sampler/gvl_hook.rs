@@ -25,7 +25,7 @@ use vernier_rs_core::record::RelaxedU64;
 use vernier_rs_core::record::thread_state::{StateSpan, ThreadState};
 use vernier_rs_core::{Nanos, os};
 
-pub static HOOK: GvlHook = GvlHook::new(on_event);
+pub static HOOK: GvlHook = GvlHook::new(on_event, rb_sys::RUBY_INTERNAL_THREAD_EVENT_MASK);
 
 /// A signal that is in flight when a run ends lands in this hook, and would blame the blocking call
 /// for what came before it. It is ignored, unless the run was so short that no signal could land

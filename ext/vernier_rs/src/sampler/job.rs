@@ -6,10 +6,12 @@
 use super::stack_sampler::StackSampler;
 use super::{allocation_hook, control, gc_hook, registry, threads, when_active};
 use crate::vm::hooks::{self, Job};
+use crate::vm::internals::fiber::Fiber;
 use crate::vm::{new_objects, ractor};
 use magnus::Ruby;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use vernier_rs_core::record::thread_state::ThreadState;
 use vernier_rs_core::{os, panic};
 
 pub static JOB: Job = Job::new(run);
@@ -25,10 +27,15 @@ static IN_REPAIR: AtomicBool = AtomicBool::new(false);
 /// # Safety
 ///
 /// The caller must hold that thread's `TargetGuard`, which holds off its exit and any collection.
-pub unsafe fn request_sample() {
+pub unsafe fn request_sample(thread: &ThreadState) {
     SAMPLE_WANTED.store(true, SeqCst);
     // SAFETY: the running fiber can't be freed while the guard is held.
-    unsafe { JOB.trigger() };
+    unsafe {
+        JOB.trigger();
+        if let fiber @ 1.. = thread.fibers.current.get() {
+            Fiber::at(fiber).interrupt_for_jobs();
+        }
+    }
 }
 
 /// Asks for the sampled objects to be measured. For the allocation hook.

@@ -142,10 +142,15 @@ impl Registry {
         })
     }
 
-    pub fn samples_allocations(&self) -> bool {
-        self.running
+    /// The largest of the sessions that sample allocations, if any does.
+    pub fn duty_cycle(&self) -> Option<f64> {
+        let sessions = self
+            .running
             .iter()
-            .any(|session| session.allocations.is_some())
+            .filter(|session| session.allocations.is_some());
+        sessions
+            .map(|session| session.settings.duty_cycle)
+            .reduce(f64::max)
     }
 
     /// Takes on a thread that `creator` is creating.

@@ -29,6 +29,7 @@ pub struct Settings {
     pub allows_signals: bool,
     /// Zero for no allocations.
     pub allocation_interval: u64,
+    pub duty_cycle: f64,
 }
 
 /// The threads to record, for `threads: :current`. A session pins them, adds those that they start,
@@ -84,8 +85,13 @@ impl Session {
         now: Nanos,
         position: Position,
     ) -> Self {
-        let new_log =
-            || AllocationLog::new(allocation_hook::SEEN.get(), settings.allocation_interval);
+        let new_log = || {
+            let (seen, duty_cycle) = (
+                allocation_hook::SEEN.get(),
+                allocation_hook::HOOK.duty_cycle(),
+            );
+            AllocationLog::new(seen, settings.allocation_interval, duty_cycle)
+        };
         Self {
             id,
             settings,

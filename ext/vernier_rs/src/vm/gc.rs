@@ -5,6 +5,7 @@ use magnus::r_hash::ForEach;
 use magnus::rb_sys::AsRawValue;
 use magnus::value::ReprValue;
 use magnus::{Error, RHash, Ruby, Value, gc::Compactor, gc::Marker};
+use std::cell::Cell;
 use std::sync::OnceLock;
 use vernier_rs_core::profile::GcInfo;
 
@@ -182,5 +183,19 @@ pub fn pin(_while_marking: &Marker, words: &[VALUE]) {
     for &word in words {
         // SAFETY: a `Marker` exists only in a mark function, and this call takes any word.
         unsafe { rb_sys::rb_gc_mark_maybe(word) };
+    }
+}
+
+/// Remembers an answer about one object, for as long as its address can't be another's.
+#[derive(Default)]
+pub struct LastAnswer<T: Copy>(Cell<Option<((VALUE, u64), T)>>);
+
+impl<T: Copy> LastAnswer<T> {
+    pub fn about(&self, object: VALUE, ask: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+        let key = (object, markings());
+        match self.0.get() {
+            Some((known, answer)) if known == key => Ok(answer),
+            _ => ask().inspect(|&answer| self.0.set(Some((key, answer)))),
+        }
     }
 }

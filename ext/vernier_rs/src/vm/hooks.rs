@@ -17,17 +17,19 @@ const NIL: VALUE = rb_sys::Qnil as VALUE;
 pub type GvlCallback =
     unsafe extern "C" fn(rb_event_flag_t, *const rb_internal_thread_event_data_t, *mut c_void);
 
-/// A callback for every GVL event of every thread.
+/// A callback for some GVL events of every thread.
 pub struct GvlHook {
     callback: GvlCallback,
+    events: rb_event_flag_t,
     installed: AtomicPtr<rb_internal_thread_event_hook_t>,
     inherited: AtomicBool,
 }
 
 impl GvlHook {
-    pub const fn new(callback: GvlCallback) -> Self {
+    pub const fn new(callback: GvlCallback, events: rb_event_flag_t) -> Self {
         Self {
             callback,
+            events,
             installed: AtomicPtr::new(ptr::null_mut()),
             inherited: AtomicBool::new(false),
         }
@@ -36,8 +38,7 @@ impl GvlHook {
     pub fn add(&self, _ruby: &Ruby) -> Result<(), Error> {
         if self.installed.load(Relaxed).is_null() {
             protect(|| {
-                let (callback, events) =
-                    (Some(self.callback), rb_sys::RUBY_INTERNAL_THREAD_EVENT_MASK);
+                let (callback, events) = (Some(self.callback), self.events);
                 // SAFETY: the GVL is held, this isn't inside a hook, and the callback needs no
                 // data.
                 let hook = unsafe {
@@ -106,13 +107,19 @@ impl EventHook {
     }
 
     pub fn remove(&self, ruby: &Ruby) {
+        self.remove_and_count(ruby);
+    }
+
+    /// While any thread is inside any hook, the VM only marks one as removed. Returns how many
+    /// copies its list had, those included.
+    pub fn remove_and_count(&self, ruby: &Ruby) -> u32 {
         // SAFETY: the function pointer is only compared.
         ractor::excluding_others(ruby, || unsafe {
             rb_sys::rb_remove_event_hook(mem::transmute::<
                 EventCallback,
                 rb_sys::rb_event_hook_func_t,
-            >(self.callback));
-        });
+            >(self.callback)) as u32
+        })
     }
 }
 

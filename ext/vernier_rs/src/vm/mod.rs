@@ -1,6 +1,7 @@
 //! Thin wrappers over Ruby's C API. Each says from where it may be called.
 
 pub mod at_exit;
+pub mod bursts;
 mod error;
 pub mod fault_guard;
 pub mod frames;
@@ -10,6 +11,7 @@ pub mod internals;
 pub mod new_objects;
 pub mod nogvl;
 pub mod object;
+pub mod poll_timer;
 pub mod pool;
 pub mod ractor;
 pub mod stacks;

@@ -23,6 +23,7 @@ const CHECKED_RANGE: usize = 64 * 1024;
 static CHECKED_FROM: AtomicUsize = AtomicUsize::new(0);
 static LAST_MISSED_AT: AtomicU64 = AtomicU64::new(0);
 
+pub const NO_MEMORY: &str = "there was no memory for the allocation hook";
 pub const CAVEAT: &str = "allocations were missed while a stack was nearly full";
 
 /// Whether any hook has been suspended since then.
@@ -65,9 +66,10 @@ impl NewObjectHook {
         self.hook.add(ruby)
     }
 
-    pub fn remove(&self, ruby: &Ruby) {
+    /// Returns what [`EventHook::remove_and_count`] does.
+    pub fn remove(&self, ruby: &Ruby) -> u32 {
         self.is_suspended.store(false, Relaxed);
-        self.hook.remove(ruby);
+        self.hook.remove_and_count(ruby)
     }
 
     pub fn is_suspended(&self) -> bool {
@@ -97,8 +99,6 @@ impl NewObjectHook {
         if ractor::may_have_started() {
             return Err(ractor::HOOKS_REFUSAL);
         }
-        self.hook
-            .add(ruby)
-            .map_err(|_| "there was no memory for the allocation hook")
+        self.hook.add(ruby).map_err(|_| NO_MEMORY)
     }
 }

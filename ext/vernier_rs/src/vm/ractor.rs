@@ -12,7 +12,7 @@ static KEY: AtomicPtr<rb_sys::rb_ractor_local_key_struct> = AtomicPtr::new(ptr::
 
 /// With any allocation hook on, Ruby 3.4 lets another Ractor collect before the new object is
 /// cleared: <https://github.com/ruby/ruby/pull/14596>
-const HOOKS_CRASH: bool = cfg!(all(ruby_gte_3_4, ruby_lt_4_0));
+pub const HOOKS_CRASH: bool = cfg!(all(ruby_gte_3_4, ruby_lt_4_0));
 
 pub const HOOKS_REFUSAL: &str =
     "allocations can't be watched while another Ractor runs, since that crashes Ruby 3.4";

@@ -1,23 +1,19 @@
 # frozen_string_literal: true
 
-require_relative "sql"
-
 module VernierRs
   module Hooks
     class ActiveSupport
       # What is kept of each notification. A payload can hold anything, so only the fields named
       # here are read.
       module Events
-        SQL = "sql.active_record"
-
         CACHE = %w[read read_multi generate fetch_hit write write_multi increment decrement delete
                    delete_multi delete_matched exist?].freeze
         JOB = %w[enqueue enqueue_at enqueue_retry perform_start perform retry_stopped
                  discard].freeze
 
-        # The first field labels the marker.
+        # The first field labels the marker. The extension takes the values out of +sql+.
         FIELDS = {
-          SQL => %i[sql name cached row_count],
+          "sql.active_record" => %i[sql name cached row_count],
           "instantiation.active_record" => %i[class_name record_count],
           "transaction.active_record" => %i[outcome],
           "start_processing.action_controller" => %i[path controller action method format],
@@ -32,11 +28,15 @@ module VernierRs
           **JOB.to_h { ["#{_1}.active_job", %i[job queue]] }
         }.freeze
 
+        NONE = [].freeze
+
+        # The notifications that have a field which isn't kept as it is.
+        DERIVED = FIELDS.select do |name, fields|
+          fields.intersect?(%i[path job]) || name.include?("_multi")
+        end.freeze
+
         class << self
-          def data(name, payload)
-            fields = payload.is_a?(Hash) ? FIELDS.fetch(name, []) : []
-            { type: name, **fields.to_h { |field| [field, read(field, payload)] }.compact }
-          end
+          def derive(fields, payload) = fields.to_h { |field| [field, read(field, payload)] }
 
           def schemas
             FIELDS.map do |name, fields|
@@ -54,7 +54,6 @@ module VernierRs
           def read(field, payload)
             value = payload[field]
             case field
-            when :sql then value && Sql.without_values(value.to_s, payload[:connection])
             when :path then value&.to_s&.b&.[](/[^?]*/)
             when :key then value.is_a?(Hash) ? value.keys : value
             when :job then value&.class&.name

@@ -61,6 +61,7 @@ parts! {
         unix_started_at: Nanos,
         lacks_times: bool,
         has_every_thread: bool,
+        has_bursts: bool,
         memory: Option<MemoryAccount>,
         roots: Roots,
         caveats: List<String>,

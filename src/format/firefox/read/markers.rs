@@ -12,6 +12,7 @@ use crate::os;
 use crate::profile::{Datum, Detail, Marker, Phase, UserMarker};
 use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
 /// A marker's cause and detail. Its phase and length are filled in afterwards.
 type ParsedPayload = (Option<StackId>, Detail);
@@ -63,7 +64,13 @@ pub fn read(
             );
         }
         match &mut detail {
-            Detail::User(user) => user.phase = phase,
+            Detail::User(user) if user.phase != phase => {
+                *user = Arc::new(UserMarker {
+                    name: user.name.clone(),
+                    phase,
+                    data: user.data.checked_clone(),
+                });
+            }
             Detail::Switching(clocks) => clocks.at = end.unwrap_or(start).saturating_sub(start),
             _ => {}
         }
@@ -97,25 +104,20 @@ impl Payloads<'_> {
         {
             let was_whole_row = self.rest.skip_row(text.len());
             if was_whole_row {
-                return Ok(copy(parsed));
+                return Ok(parsed.clone());
             }
         }
         let text = self.rest.value()?;
         if let Some(parsed) = self.known.get(&(name, text)) {
-            return Ok(copy(parsed));
+            return Ok(parsed.clone());
         }
         if self.known.len() > 1000 {
             self.known.clear();
         }
         let parsed = parse_payload(context, row(context.strings, name, "string")?, text)?;
-        self.known.insert((name, text), copy(&parsed));
+        self.known.insert((name, text), parsed.clone());
         Ok(parsed)
     }
-}
-
-#[inline]
-fn copy((cause, detail): &ParsedPayload) -> ParsedPayload {
-    (*cause, detail.checked_clone())
 }
 
 fn parse_payload(
@@ -145,9 +147,9 @@ fn parse_payload(
 }
 
 fn user(name: &str, data: Datum) -> Detail {
-    Detail::User(Box::new(UserMarker {
+    Detail::User(Arc::new(UserMarker {
         name: name.into(),
-        phase: Phase::Instant,
+        phase: Phase::Interval,
         data,
     }))
 }

@@ -3,7 +3,10 @@
 use crate::vm::VALUE;
 use crate::vm::object::typed_data;
 use crate::vm::thread::RubyThread;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use vernier_rs_core::record::RelaxedU64;
+
+const POSTPONED_JOB_INTERRUPT_MASK: u32 = 0x04;
 
 /// More words than `rb_thread_t` has.
 const THREAD_WORDS: usize = 128;
@@ -40,7 +43,7 @@ pub(super) struct ExecutionContext {
     pub vm_stack_size: usize,
     pub cfp: *const VALUE,
     _tag: VALUE,
-    _interrupt_flag: u32,
+    interrupt_flag: AtomicU32,
     interrupt_mask: u32,
     fiber_ptr: *const RbFiber,
     thread_ptr: *const RbThread,
@@ -126,6 +129,30 @@ impl Fiber {
     pub fn thread(self) -> VALUE {
         // SAFETY: the thread is alive, by this type's contract.
         unsafe { (*self.ec().thread_ptr).self_ }
+    }
+
+    /// The address of its `rb_thread_t`.
+    pub fn thread_address(self) -> u64 {
+        self.ec().thread_ptr as u64
+    }
+
+    /// The one that a thread is in, or was a moment ago. Any native thread may ask.
+    ///
+    /// # Safety
+    ///
+    /// `address` must be from [`Self::thread_address`], and no marking may end between the last
+    /// time that the thread ran and the last use of the result.
+    pub unsafe fn running_at(address: u64) -> Self {
+        // SAFETY: as the caller promised.
+        Self(unsafe { (&raw const (*(address as *const RbThread)).ec).read_volatile() })
+    }
+
+    /// Has it run the postponed jobs that were triggered. From a thread that isn't Ruby's, a trigger
+    /// tells only the Ractor's `running_ec`, which a new thread takes before it has the GVL.
+    pub fn interrupt_for_jobs(self) {
+        self.ec()
+            .interrupt_flag
+            .fetch_or(POSTPONED_JOB_INTERRUPT_MASK, SeqCst);
     }
 
     /// From now on no trap, finalizer, postponed job or other thread gets a turn in this fiber.

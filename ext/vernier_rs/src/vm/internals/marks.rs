@@ -1,52 +1,74 @@
-//! Asks the garbage collector which objects it has found alive.
-//!
-//! Ruby 4.0 has no `rb_obj_gc_flags`. Its `rb_gc_object_metadata` also looks up the object's id,
-//! which for a dead object leaves an entry in a cache of the VM's. So there, nothing is asked.
+//! Reads which objects the garbage collector has found alive, from the bitmap of their page
+//! (`struct heap_page` in `gc.c`, or since Ruby 3.4 in `gc/default/default.c`).
 
-use crate::vm::VALUE;
+use super::objspace::rb_gc_obj_slot_size;
+use crate::vm::{VALUE, fault_guard, gc};
 use magnus::Ruby;
-use magnus::rb_sys::AsRawId;
-use rb_sys::ID;
+use magnus::rb_sys::AsRawValue;
 use std::sync::OnceLock;
 
-/// Fills in the names of the collector's flags that an object has, and returns how many.
-type FlagsOf = unsafe extern "C" fn(VALUE, *mut ID, usize) -> usize;
+const HEAP_PAGE_ALIGN: usize = 1 << 16;
+const BASE_SLOT_SIZE: usize = 40;
+const HEAP_PAGE_BITMAP_LIMIT: usize = (HEAP_PAGE_ALIGN / BASE_SLOT_SIZE).div_ceil(64);
 
-#[cfg(ruby_lt_4_0)]
-unsafe extern "C" {
-    fn rb_obj_gc_flags(object: VALUE, flags: *mut ID, room: usize) -> usize;
+#[repr(C)]
+struct HeapPage {
+    slot_size: u16,
+    _counts_and_flags: [u16; 7],
+    _heap: usize,
+    _free_next: usize,
+    #[cfg(ruby_gte_3_4)]
+    _body: usize,
+    start: usize,
+    _freelist: usize,
+    _page_node: [usize; 2],
+    _wb_unprotected_bits: [u64; HEAP_PAGE_BITMAP_LIMIT],
+    mark_bits: [u64; HEAP_PAGE_BITMAP_LIMIT],
 }
 
-#[cfg(ruby_lt_4_0)]
-const FLAGS_OF: Option<FlagsOf> = Some(rb_obj_gc_flags);
-#[cfg(ruby_gte_4_0)]
-const FLAGS_OF: Option<FlagsOf> = None;
-
-pub const CAN_BE_READ: bool = FLAGS_OF.is_some();
-
-static MARKED: OnceLock<ID> = OnceLock::new();
-
-/// Makes this module safe to call inside a collection: the VM's first answer creates symbols.
-pub fn prepare(ruby: &Ruby) {
-    MARKED.get_or_init(|| ruby.intern("marked").as_raw());
-    // SAFETY: the module is always alive.
-    unsafe { is_marked(rb_sys::rb_mComparable) };
+/// Whether the layout fits what is known of some objects. The first call must have the GVL, outside
+/// a collection.
+pub fn can_be_read(ruby: &Ruby) -> bool {
+    static FITS: OnceLock<bool> = OnceLock::new();
+    if let Some(&fits) = FITS.get() {
+        return fits;
+    }
+    let _no_collection = gc::Disabled::new(ruby);
+    let (mut fits, new) = (false, ruby.str_new("new").as_raw());
+    // SAFETY: the objects are alive, and the guarded closure only reads. An old object keeps its
+    // mark from one collection to the next.
+    unsafe {
+        let module = rb_sys::rb_mComparable;
+        fault_guard::attempt_with_gvl(ruby, || {
+            fits = [new, module].into_iter().all(|object| has_slot(object))
+                && !is_marked(new)
+                && (is_marked(module) || !gc::is_old(module));
+        });
+    }
+    *FITS.get_or_init(|| fits)
 }
 
 /// At the end of a collection's marking, whether the object will outlive its sweep.
 ///
 /// # Safety
 ///
-/// `object` must not have been swept.
+/// `object` must not have been swept, and the layout must fit.
+#[inline]
 pub unsafe fn is_marked(object: VALUE) -> bool {
-    let mut flags = [0; 8];
-    // SAFETY: as the caller promised, and the VM is told how much room there is. It only reads
-    // bits.
-    let count = FLAGS_OF.map_or(0, |ask| unsafe {
-        ask(object, flags.as_mut_ptr(), flags.len())
-    });
-    flags
-        .iter()
-        .take(count)
-        .any(|flag| Some(flag) == MARKED.get())
+    let index = object as usize % HEAP_PAGE_ALIGN / BASE_SLOT_SIZE;
+    // SAFETY: as the caller promised.
+    unsafe { (*page_of(object)).mark_bits[index / 64] >> (index % 64) & 1 == 1 }
+}
+
+unsafe fn has_slot(object: VALUE) -> bool {
+    // SAFETY: the object is alive.
+    let (page, size) = unsafe { (&*page_of(object), rb_gc_obj_slot_size(object)) };
+    let offset = (object as usize).wrapping_sub(page.start);
+    usize::from(page.slot_size) == size && offset < HEAP_PAGE_ALIGN && offset.is_multiple_of(size)
+}
+
+#[inline]
+unsafe fn page_of(object: VALUE) -> *const HeapPage {
+    // SAFETY: the memory of each page begins with a pointer to it.
+    unsafe { *((object as usize & !(HEAP_PAGE_ALIGN - 1)) as *const *const HeapPage) }
 }

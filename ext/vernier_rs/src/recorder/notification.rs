@@ -1,0 +1,166 @@
+//! Makes a marker of an Active Support notification, on the path of the request that made it.
+
+use super::Recorder;
+use crate::vm::gc::LastAnswer;
+use crate::vm::thread::RubyThread;
+use crate::vm::{stacks, text};
+use magnus::rb_sys::{AsRawValue, FromRawValue, protect};
+use magnus::value::{LazyId, ReprValue};
+use magnus::{Error, RArray, RHash, RString, Ruby, StaticSymbol, TryConvert, Value};
+use vernier_rs_core::Nanos;
+use vernier_rs_core::profile::{Datum, Phase, UserMarker};
+use vernier_rs_core::record::marker_log::{Dialect, Entry, LONGEST_STATEMENT, Payload};
+
+/// The native method and the subscriber's.
+const OWN_FRAMES: usize = 2;
+const MOST_FIELDS: usize = 8;
+
+pub struct Notification {
+    pub name: Value,
+    pub start: Nanos,
+    pub end: Nanos,
+    /// The Symbols of the payload's entries that are kept.
+    pub fields: RArray,
+    pub payload: Option<RHash>,
+}
+
+/// What the last notification had to ask Ruby, and the next will most likely too.
+#[derive(Default)]
+pub struct Answers {
+    thread_id: LastAnswer<u64>,
+    is_mysql: LastAnswer<bool>,
+}
+
+/// They are on the machine stack, so the GC leaves them in place.
+type Fields = [Option<(StaticSymbol, Value)>; MOST_FIELDS];
+
+/// Copies a Ruby value. May run Ruby code.
+type Copier = fn(&Ruby, Value) -> Result<Datum, Error>;
+
+impl Recorder {
+    /// Runs Ruby code.
+    pub fn add_notification(
+        &self,
+        ruby: &Ruby,
+        event: &Notification,
+        copy: Copier,
+    ) -> Result<(), Error> {
+        let thread = RubyThread::current(ruby);
+        if !self.takes_markers() || !self.includes(thread) {
+            return Ok(());
+        }
+        let (fields, dialect) = (event.kept_fields()?, event.dialect(ruby, &self.answers)?);
+        let key = key_of(event.name, &fields, dialect);
+        let look_up = |key: &Vec<u8>| self.markers.borrow().as_ref()?.known(key);
+        let payload = match key.as_ref().and_then(look_up) {
+            Some(known) => known,
+            None => {
+                let payload = Payload::new(marker(ruby, event.name, &fields, copy)?, dialect);
+                if let Some(log) = &mut *self.markers.borrow_mut() {
+                    log.learn(key, &payload);
+                }
+                payload
+            }
+        };
+        let id = || {
+            // SAFETY: the GVL is held, and an object's id is an object.
+            let id = unsafe { Value::from_raw(protect(|| rb_sys::rb_obj_id(thread.value()))?) };
+            u64::try_convert(id)
+        };
+        self.log_marker(Entry {
+            thread: self.answers.thread_id.about(thread.value(), id)?,
+            start: event.start,
+            end: Some(event.end),
+            cause: dialect.map(|_| stacks::intern_current(ruby, &self.table.stacks(), OWN_FRAMES)),
+            payload,
+        });
+        Ok(())
+    }
+}
+
+impl Notification {
+    fn kept_fields(&self) -> Result<Fields, Error> {
+        let mut fields = Fields::default();
+        for (index, place) in fields.iter_mut().enumerate().take(self.fields.len()) {
+            let name: StaticSymbol = self.fields.entry(index as isize)?;
+            let value = self.payload.and_then(|payload| payload.get(name));
+            *place = value
+                .filter(|value| !value.is_nil())
+                .map(|value| (name, value));
+        }
+        Ok(fields)
+    }
+
+    /// None unless it is a query.
+    fn dialect(&self, ruby: &Ruby, answers: &Answers) -> Result<Option<Dialect>, Error> {
+        static SQL: LazyId = LazyId::new("sql");
+        static CONNECTION: LazyId = LazyId::new("connection");
+        let first: Option<StaticSymbol> = self.fields.entry(0)?;
+        if first.is_none_or(|name| name != *SQL) {
+            return Ok(None);
+        }
+        let symbol = StaticSymbol::from(LazyId::get_inner_with(&CONNECTION, ruby));
+        let connection = self.payload.and_then(|payload| payload.get(symbol));
+        let is_mysql = connection.map(|it| answers.is_mysql.about(it.as_raw(), || is_mysql(it)));
+        Ok(Some(match is_mysql.transpose()? {
+            Some(true) => Dialect::MySql,
+            _ => Dialect::Standard,
+        }))
+    }
+}
+
+fn is_mysql(connection: Value) -> Result<bool, Error> {
+    let adapter: Option<String> = connection.check_funcall("adapter_name", ()).transpose()?;
+    let name = adapter.unwrap_or_default().to_lowercase();
+    Ok(name.contains("mysql") || name.contains("trilogy"))
+}
+
+/// Bytes that are the same only for the same payload. None if a value is more than a String or an
+/// immediate one.
+fn key_of(name: Value, fields: &Fields, dialect: Option<Dialect>) -> Option<Vec<u8>> {
+    let mut key = Vec::with_capacity(512);
+    key.push(u8::from(dialect == Some(Dialect::MySql)));
+    let values = fields.iter().map(|field| field.map(|(_, value)| value));
+    for value in [Some(name)].into_iter().chain(values) {
+        match value.map(|value| (value.as_raw(), RString::from_value(value))) {
+            None => key.push(0),
+            // SAFETY: no Ruby code runs while the bytes are read.
+            Some((_, Some(string))) => unsafe {
+                let bytes = Some(string.as_slice()).filter(|it| it.len() <= LONGEST_STATEMENT)?;
+                key.extend([1, rb_sys::rb_enc_get_index(string.as_raw()) as u8]);
+                key.extend(bytes.len().to_ne_bytes());
+                key.extend_from_slice(bytes);
+            },
+            Some((word, None)) if rb_sys::SPECIAL_CONST_P(word) => {
+                key.push(2);
+                key.extend(word.to_ne_bytes());
+            }
+            Some(_) => return None,
+        }
+    }
+    Some(key)
+}
+
+fn marker(ruby: &Ruby, name: Value, fields: &Fields, copy: Copier) -> Result<UserMarker, Error> {
+    let kind = copy(ruby, name)?;
+    let (name, mut data) = (kind.to_text().to_string(), vec![("type", kind)]);
+    for &(field, value) in fields.iter().flatten() {
+        data.push(match field.name()? {
+            "sql" => ("sql", statement(ruby, value)?.into()),
+            field => (field, copy(ruby, value)?),
+        });
+    }
+    Ok(UserMarker {
+        name,
+        phase: Phase::Interval,
+        data: Datum::fields(data),
+    })
+}
+
+fn statement(ruby: &Ruby, sql: Value) -> Result<String, Error> {
+    let mut text = text::to_text(ruby, sql.to_r_string()?)?;
+    let end = (0..=LONGEST_STATEMENT).rfind(|&at| text.is_char_boundary(at));
+    text.truncate(end.unwrap_or(0));
+    text.shrink_to_fit();
+    Ok(text)
+}

@@ -1,0 +1,108 @@
+//! The markers that the program and its hooks have added to a collector.
+//!
+//! An application makes the same few notifications over and over, so those share their payload. A
+//! statement loses its values only when it is read, off the path of the request that made it.
+
+pub use super::sql::Dialect;
+
+use super::sql;
+use crate::Nanos;
+use crate::memory::{self, Grow};
+use crate::profile::{Datum, Detail, Marker, UserMarker};
+use crate::stack_table::StackId;
+use rustc_hash::FxHashMap;
+use std::sync::{Arc, Mutex};
+
+/// The bytes of a statement that are kept.
+pub const LONGEST_STATEMENT: usize = 8192;
+const MOST_KNOWN: usize = 1024;
+
+pub struct Payload {
+    given: Arc<UserMarker>,
+    /// Of its field `sql`, if that still has its values.
+    dialect: Option<Dialect>,
+    scrubbed: Mutex<Option<Arc<UserMarker>>>,
+}
+
+impl Payload {
+    pub fn new(marker: UserMarker, dialect: Option<Dialect>) -> Arc<Self> {
+        Arc::new(Self {
+            given: marker.into(),
+            dialect,
+            scrubbed: Mutex::default(),
+        })
+    }
+
+    /// Only the first call is slow.
+    pub fn marker(&self) -> Arc<UserMarker> {
+        let Some(dialect) = self.dialect else {
+            return self.given.clone();
+        };
+        let field = |(key, value): &(Datum, Datum)| match key.as_str().zip(value.as_str()) {
+            Some(("sql", text)) => (key.clone(), sql::without_values(text, dialect).into()),
+            _ => (key.clone(), value.checked_clone()),
+        };
+        // Nobody waits for another's turn at this: that thread may be one that a fork left behind.
+        if let Ok(Some(done)) = self.scrubbed.try_lock().as_deref() {
+            return done.clone();
+        }
+        memory::require(LONGEST_STATEMENT);
+        let done = Arc::new(UserMarker {
+            name: self.given.name.clone(),
+            phase: self.given.phase,
+            data: Datum::Map(self.given.data.entries().iter().map(field).collect()),
+        });
+        if let Ok(mut place) = self.scrubbed.try_lock() {
+            *place = Some(done.clone());
+        }
+        done
+    }
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    /// The object id of its thread.
+    pub thread: u64,
+    pub start: Nanos,
+    pub end: Option<Nanos>,
+    pub cause: Option<StackId>,
+    pub payload: Arc<Payload>,
+}
+
+impl Entry {
+    pub fn to_marker(&self) -> (u64, Marker) {
+        let marker = Marker {
+            start: self.start,
+            end: self.end,
+            cause: self.cause,
+            detail: Detail::User(self.payload.marker()),
+        };
+        (self.thread, marker)
+    }
+}
+
+#[derive(Default)]
+pub struct MarkerLog {
+    pub entries: Vec<Entry>,
+    /// The statements that have yet to lose their values.
+    pub unscrubbed: Vec<Arc<Payload>>,
+    known: FxHashMap<Vec<u8>, Arc<Payload>>,
+}
+
+impl MarkerLog {
+    pub fn known(&self, key: &[u8]) -> Option<Arc<Payload>> {
+        self.known.get(key).cloned()
+    }
+
+    /// Takes a new payload. No other may have the same key.
+    pub fn learn(&mut self, key: Option<Vec<u8>>, payload: &Arc<Payload>) {
+        if payload.dialect.is_some() {
+            memory::push(&mut self.unscrubbed, payload.clone());
+        }
+        if self.known.len() >= MOST_KNOWN {
+            self.known.clear();
+        }
+        self.known.make_room(1);
+        self.known.extend(key.map(|key| (key, payload.clone())));
+    }
+}
