@@ -3,7 +3,7 @@
 # Prints the benchmark's tables:
 #
 #   ruby bench/run.rb [truth] [cost] [writing] [heap] [holders] [view] [middleware]
-#                     [requests] [flushing] [shop] [endurance]
+#                     [requests] [rails] [bursts] [flushing] [shop] [endurance]
 #
 # docs/performance.md explains the method.
 
@@ -15,6 +15,7 @@ require_relative "support/heap_table"
 require_relative "support/holders_table"
 require_relative "support/middleware_table"
 require_relative "support/requests_table"
+require_relative "support/set_ups_table"
 require_relative "support/shop_table"
 require_relative "support/truth_table"
 require_relative "support/view_table"
@@ -24,7 +25,8 @@ tables = { "truth" => Bench::TruthTable, "cost" => Bench::CostTable,
            "writing" => Bench::WritingTable, "heap" => Bench::HeapTable,
            "holders" => Bench::HoldersTable, "view" => Bench::ViewTable,
            "middleware" => Bench::MiddlewareTable, "flushing" => Bench::FlushingTable,
-           "requests" => Bench::RequestsTable,
+           "requests" => Bench::RequestsTable, "rails" => Bench::RailsTable,
+           "bursts" => Bench::BurstsTable,
            "shop" => Bench::ShopTable, "endurance" => Bench::EnduranceTable }
 unknown = ARGV - tables.keys
 if unknown.any?

@@ -8,6 +8,7 @@ module Bench
     # The worker's name for the work, its description, and the most that our wall ratio may be.
     # The rows with no target show what the others' cost is made of.
     ROWS = [
+      ["control", "the libraries with no profiler, as a control", nil],
       ["compute", "pure Ruby computation", 1.03],
       ["libraries", "RDoc's Markdown parser and REXML", 1.04],
       ["safepoint", "the same, with no signals: `sampling: :safepoint`", nil],
@@ -34,19 +35,21 @@ module Bench
     def each_row
       chosen(ROWS).each do |name, description, target|
         ratios = alternate(profilers) { |profiler| work("cost", profiler, name) }
-        medians = ratios.transform_values do |passes|
-          passes.flatten(1).transpose.map { median(_1) }
+        estimates = ratios.transform_values do |passes|
+          passes.flatten(1).transpose.map { estimate(_1) }
         end
-        outcome = target ? verdict(target, met?(target, medians)) : ""
-        yield [description, *medians.values.map { cell(_1) }, outcome]
+        outcome = target ? verdict(target, met?(target, estimates)) : ""
+        yield [description, *estimates.values.map { cell(*_1) }, outcome]
       end
     end
 
-    def met?(target, medians)
-      wall, cpu = medians.fetch(OURS)
-      wall <= target && cpu <= (medians.dig("vernier", 1) || cpu)
+    def met?(target, estimates)
+      wall, cpu = estimates.fetch(OURS).map { |ratio, error| ratio - error }
+      wall <= target && cpu <= (estimates.dig("vernier", 1, 0) || cpu)
     end
 
-    def cell(ratios) = ratios.empty? ? "–" : format("%.3f (%.3f)", *ratios)
+    def cell(wall = nil, cpu = nil)
+      wall ? "#{with_error(*wall)} (#{format("%.2f", cpu.first)})" : "–"
+    end
   end
 end

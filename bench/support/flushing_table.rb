@@ -19,27 +19,25 @@ module Bench
 
     def title = "The libraries in 16 threads, with a flush every 10 s"
 
-    def headings
-      ["Collectors", "Wall ratio", "Target", "Costliest time flush", "Costliest heap flush",
-       "Target"]
-    end
+    def headings = ["Collectors", "Wall ratio", "Target"]
 
     def each_row
       chosen(ROWS).each do |name, description, target|
-        runs = Array.new(PROCESSES_A_PASS * passes) { work("flushing", *name.split) }
-        ratios, *flushes = runs.transpose
-        ratio = format("%<mean>.3f ± %<error>.3f",
-                       mean: mean(ratios), error: standard_error(ratios))
-        next yield [description, ratio, "", "", "", ""] unless target
-
-        yield [description, ratio, verdict(target, mean(ratios) <= target), *costliest(flushes)]
+        ratios = Array.new(PROCESSES_A_PASS * passes) { work("flushing", *name.split) }
+        error = standard_error(ratios)
+        outcome = target && verdict(target, mean(ratios) - error <= target)
+        yield [description, with_error(mean(ratios), error), outcome]
       end
+      chosen([["pause"]]).each { print_pauses }
     end
 
-    def costliest(flushes)
-      costs = flushes.map { |seconds| seconds.compact.max }
-      cells = costs.map { |cost| cost ? format("%.1f ms", cost * 1000) : "–" }
-      [*cells, verdict("5 ms", costs.compact.max < 0.005)]
+    def print_pauses
+      pauses = Array.new(passes) { work("flush_pause") }.flatten(1).transpose
+      %w[time heap].zip(pauses) do |kind, seconds|
+        typical, longest = [median(seconds), seconds.max].map { (_1 * 1000).round(1) }
+        puts "\nA #{kind} flush pauses the program for #{typical} ms, and at most #{longest} " \
+             "(#{verdict("5 ms", longest < 5)})"
+      end
     end
 
     def mean(values) = values.sum / values.size

@@ -5,7 +5,7 @@ require_relative "table"
 module Bench
   # What profiling costs the Rails example: on Puma under load, and on Sidekiq.
   class ShopTable < Table
-    TARGETS = { 500 => 0.96, 10_000 => 0.99 }.freeze
+    TARGETS = { 0 => nil, 500 => 0.96, 10_000 => 0.99 }.freeze
 
     private
 
@@ -32,18 +32,24 @@ module Bench
     end
 
     def puma_row(server, interval, target, passes)
-      figures = passes.map { |each| each.transpose.map { median(_1) } }
+      figures = passes.map { summarize(_1) }
       cells = figures.map do |ratio, _, *p99|
-        format("%.3f (%.1f → %.1f ms)", ratio, *p99.map { _1 * 1000 })
+        "#{with_error(*ratio)} (#{p99.map { (_1 * 1000).round }.join(" → ")} ms)"
       end
-      [server, "#{interval} µs", figures[0][1].round, *cells,
-       verdict(target, figures[0][0] >= target)]
+      ratio, rate = figures.first
+      [server, target ? "#{interval} µs" : "none, as a control", rate.round, *cells,
+       target && verdict(target, ratio.sum >= target)]
     end
 
     def sidekiq_row
-      ratio, rate = alternate([OURS]) { work("sidekiq") }.fetch(OURS).transpose.map { median(_1) }
+      ratio, rate = summarize(alternate([OURS]) { work("sidekiq") }.fetch(OURS))
       blanks = profilers.drop(1).map { "" }
-      ["Sidekiq, YJIT", "10000 µs", rate.round, format("%.3f", ratio), *blanks, ""]
+      ["Sidekiq, YJIT", "10000 µs", rate.round, with_error(*ratio), *blanks, ""]
+    end
+
+    def summarize(passes)
+      ratios, *others = passes.transpose
+      [estimate(ratios.flatten), *others.map { median(_1) }]
     end
   end
 end

@@ -51,6 +51,15 @@ module Bench
 
     def median(values) = values.sort.values_at((values.size - 1) / 2, values.size / 2).sum / 2.0
 
+    # The median and its standard error, which is taken from the quartiles so that a stall in one
+    # run doesn't move it.
+    def estimate(values)
+      low, high = values.sort.values_at(values.size / 4, -1 - (values.size / 4))
+      [median(values), 0.93 * (high - low) / Math.sqrt(values.size)]
+    end
+
+    def with_error(ratio, error) = format("%<ratio>.3f ± %<error>.3f", ratio:, error:)
+
     def verdict(target, met) = "#{target} #{met ? "met" : "MISSED"}"
   end
 end

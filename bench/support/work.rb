@@ -80,6 +80,15 @@ module Bench
       watcher.join && longest
     end
 
+    def current_core = File.read("/proc/self/stat").split(") ").last.split[36]
+
+    # A VM's cores differ in speed by more than the targets, and a fork tends to keep to one. So the
+    # busy threads of all forks get the same core, which the GVL limits them to anyway. The
+    # profiler's own threads may run anywhere.
+    def pin(thread, core)
+      system("taskset", "-pc", core, thread.native_thread_id.to_s, out: File::NULL, exception: true)
+    end
+
     def park(count)
       threads = Array.new(count) { Thread.new { nested(95) { sleep } } }
       Thread.pass until threads.all?(&:stop?)

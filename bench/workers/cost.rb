@@ -28,6 +28,7 @@ step = {
 work.park(200) if name == "parked"
 
 options = {
+  "control" => { mode: nil },
   "safepoint" => { sampling: :safepoint },
   "cpu" => { mode: :cpu },
   "native" => { native: true, interval: 1000 },
@@ -47,6 +48,7 @@ profiled = {
   "vernier" => ->(run) { Vernier.profile(**options) { run.call } },
   "stackprof" => ->(run) { StackProf.run(mode: :wall, interval: 500, raw: true) { run.call } }
 }.fetch(profiler)
+profiled = :call.to_proc if name == "control"
 
 # Short runs cancel more of a machine's noise, but a heap's stop collects garbage, which needs a
 # longer one.

@@ -1,7 +1,6 @@
 # frozen_string_literal: true
 
-# Prints [wall ratio, the most CPU seconds that a flush of the time profile took, and of the heap],
-# for 16 busy threads.
+# Prints the wall ratio of 16 busy threads under a flusher.
 #
 # Two forks take turns at the same work, for long enough that a whole flush falls in it. With
 # "none", neither is profiled, which shows the method's own error.
@@ -16,12 +15,12 @@ collectors, job = ARGV
 5.times { work.libraries }
 rounds = (12.0 / Array.new(16) { work.timed { work.public_send(job) } }.min / 16).ceil
 
-flushers = lambda do |folder, costs|
+flushers = lambda do |folder, counts|
   time = VernierRs::Collector.new(:wall, interval: 10_000)
   heap = VernierRs::Collector.new(:retained, sample_rate: 0.01, gc: false) if collectors == "heap"
   { time:, heap: }.compact.map do |kind, collector|
-    costs[kind] = []
-    note = ->(result) { costs[kind] << result.meta[:flush][:cpu_seconds] }
+    counts[kind] = 0
+    note = ->(_result) { counts[kind] += 1 }
     pattern = "#{folder}/#{kind}-%{index}.pb.gz"
     VernierRs::Flusher.new(collector, interval: 10, pattern:, on_flush: note)
   end
@@ -33,13 +32,7 @@ Dir.mktmpdir do |folder|
   flushers.call(folder, {}).each { |flusher| flusher.run { work.libraries_briefly } }
 end
 
-# A VM's cores differ in speed by more than the target, and a fork tends to keep to one. So the busy
-# threads of both get the same core, which the GVL limits them to anyway. The profiler's own threads
-# may run anywhere.
-core = File.read("/proc/self/stat").split(") ").last.split[36]
-pin = lambda do |thread|
-  system("taskset", "-pc", core, thread.native_thread_id.to_s, out: File::NULL, exception: true)
-end
+core = work.current_core
 
 serve = lambda do |is_profiled, timed|
   jobs, done = Array.new(2) { Queue.new }
@@ -47,21 +40,16 @@ serve = lambda do |is_profiled, timed|
     Thread.new { done << work.nested(70) { work.public_send(job) } while jobs.pop }
   end
   Thread.pass until threads.all?(&:stop?)
-  threads.each(&pin)
+  threads.each { work.pin(_1, core) }
   Dir.mktmpdir do |folder|
-    costs = {}
-    running = is_profiled ? flushers.call(folder, costs).each(&:start) : []
+    counts = {}
+    running = is_profiled ? flushers.call(folder, counts).each(&:start) : []
     periodic = timed.call do
       rounds.times { 16.times { jobs << true }.times { done.pop } }
-      costs.transform_values(&:dup)
+      counts.dup
     end
     running.each(&:stop)
-    periodic.each do |kind, seconds|
-      raise "no #{kind} flush ended in the timed work" if seconds.empty?
-    end
-
-    # The heap's last flush is its stop, which runs a whole collection.
-    [costs[:time]&.max, periodic[:heap]&.max]
+    periodic.each { |kind, count| raise "no #{kind} flush ended in the timed work" if count.zero? }
   end
 end
 
@@ -72,5 +60,5 @@ forks = order.to_h.transform_values do |is_profiled|
 end
 busy = forks.values
 busy.reject!(&:take_turn) until busy.empty?
-wall_ratio = forks[:profiled].time / forks[:plain].time
-puts JSON.generate([wall_ratio, *forks.transform_values(&:finish)[:profiled]])
+forks.each_value(&:finish)
+puts JSON.generate(forks[:profiled].time / forks[:plain].time)

@@ -1,7 +1,8 @@
 # frozen_string_literal: true
 
-# Prints, by interval, [throughput ratio, unprofiled requests a second, unprofiled p99, profiled
-# p99] for the shop on Puma. The same workers take the load with and without the profiler, in turns.
+# Prints, by interval, [each round's throughput ratio, unprofiled requests a second, unprofiled p99,
+# profiled p99] for the shop on Puma. The same workers take the load with and without the profiler,
+# in turns. An interval of zero is a control.
 
 require "json"
 require "socket"
@@ -46,14 +47,18 @@ Dir.mktmpdir do |folder|
   turns = Hash.new { |all, interval| all[interval] = [] }
   Integer(ENV.fetch("ROUNDS", 200)).times do
     [nil, *intervals].shuffle.each do |interval|
-      tell.call(interval) if interval
+      is_profiled = interval.to_i.positive?
+      tell.call(interval) if is_profiled
       turns[interval] << load.call(0.2)
-      tell.call(0) if interval
+      tell.call(0) if is_profiled
     end
   end
-  plain, plain_p99 = summarize.call(turns[nil])
-  rows = intervals.map { |interval| summarize.call(turns[interval]) }
-  puts JSON.generate(rows.map { |rate, p99| [rate / plain, plain, plain_p99, p99] })
+  rows = intervals.map do |interval|
+    pairs = turns[interval].zip(turns[nil])
+    ratios = pairs.map { |pair| pair.map { |turn| summarize.call([turn]).first }.reduce(:/) }
+    [ratios, *summarize.call(turns[nil]), summarize.call(turns[interval]).last]
+  end
+  puts JSON.generate(rows)
 ensure
   Process.kill(:TERM, puma) && Process.wait(puma) if puma
 end

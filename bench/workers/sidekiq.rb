@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
-# Prints [throughput ratio, unprofiled jobs a second] for the shop's Sidekiq, with a flusher on and
-# paused in turns.
+# Prints [each round's throughput ratio, unprofiled jobs a second] for the shop's Sidekiq, with a
+# flusher on and paused in turns.
 
 require "./config/environment"
 require "tmpdir"
@@ -30,11 +30,10 @@ Dir.mktmpdir do |folder|
   collector = VernierRs::Collector.new(:wall, interval: 10_000)
   flusher = VernierRs::Flusher.new(collector, pattern: "#{folder}/latest.json.gz").start.pause
   flushed = -> { flusher.resume && batch.call.tap { flusher.pause } }
-  times = Hash.new(0)
-  turns = [batch, flushed]
-  rounds = Integer(ENV.fetch("ROUNDS", 200))
-  rounds.times { turns.shuffle.each { |turn| times[turn] += turn.call } }
+  rounds = Array.new(Integer(ENV.fetch("ROUNDS", 200))) do
+    [batch, flushed].shuffle.to_h { [_1, _1.call] }.values_at(batch, flushed)
+  end
   flusher.stop
-  puts JSON.generate([times[batch] / times[flushed], rounds * JOBS / times[batch]])
+  puts JSON.generate([rounds.map { _1.reduce(:/) }, rounds.size * JOBS / rounds.sum(&:first)])
 end
 sidekiq.stop
