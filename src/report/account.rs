@@ -38,7 +38,20 @@ pub fn facts(objects: &Selection) -> Vec<Fact> {
 
 /// The same for the change between two profiles, in which the objects grew by `explained`.
 pub fn change(before: MemoryAccount, after: MemoryAccount, explained: f64) -> (Fact, Table) {
-    let pairs = before.parts().into_iter().zip(after.parts());
+    // Only one side's objects may have what they took from malloc, so then neither's count.
+    let differ = before.has_only_slots != after.has_only_slots;
+    let parts = |account: MemoryAccount| {
+        let mut parts = MemoryAccount {
+            objects: if differ { 0 } else { account.objects },
+            ..account
+        }
+        .parts();
+        if differ && let [.., (_, what, _)] = &mut parts {
+            *what = "objects and other";
+        }
+        parts
+    };
+    let pairs = parts(before).into_iter().zip(parts(after));
     let mut rows = Vec::from_iter(
         pairs.map(|((_, _, old), (_, what, new))| (new as f64 - old as f64, old, new, what)),
     );
@@ -86,4 +99,24 @@ fn growth(grown: f64, explained: f64, subject: &str) -> Fact {
         "Growth",
         text,
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slots_are_not_compared_with_whole_objects() {
+        let account = |objects, has_only_slots| MemoryAccount {
+            rss: 1000,
+            objects,
+            has_only_slots,
+            ..MemoryAccount::default()
+        };
+        let rows = |before| change(before, account(800, false), 0.0).1.lines.len();
+        assert_eq!(
+            [true, false].map(|has_only_slots| rows(account(300, has_only_slots))),
+            [0, 2]
+        );
+    }
 }

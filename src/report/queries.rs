@@ -5,7 +5,7 @@ use super::cell::counted;
 use super::view::Options;
 use super::{Cell, Fact, Table};
 use crate::Nanos;
-use crate::analysis::{Filter, Grouping, Place, innermost_frames, keeps_marker};
+use crate::analysis::{Filter, Grouping, Place, Unit, innermost_frames, keeps_marker};
 use crate::memory::{self, Grow};
 use crate::profile::{Datum, Detail, Marker, Origin, Profile, Thread, UserMarker};
 use crate::stack_table::FrameId;
@@ -101,9 +101,9 @@ fn repeated(profile: &Profile, filter: &Filter, top: usize) -> (Option<Fact>, Ta
         (vec![count, Cell::seconds(sums.time), most, cached], place)
     };
     let columns = [
-        ("count", "times"),
+        ("count", "sent"),
         ("total", "total"),
-        ("most", "a request"),
+        ("most", "most a request"),
         ("cached", "cached"),
     ];
     let lines = rows.into_iter().take(top).map(line);
@@ -125,6 +125,7 @@ fn totals(
     let time = Cell::seconds(time);
     let mut text = format!("{} in {time}", counted(count as u64, "query", "queries"));
     if cached > 0 {
+        let cached = Cell::Amount(cached as f64, Unit::Samples);
         text += &format!(", and {cached} from the query cache");
     }
     let value = json!({ "count": count, "cached": cached, "seconds": time.to_json() });

@@ -79,7 +79,11 @@ pub fn facts(all: &Selection, annotations: &Annotations) -> Vec<Fact> {
         "Metadata",
         metadata.join(", "),
     ));
-    let notes = Vec::from_iter(meta.caveats.iter().cloned().chain(too_few_bursts(profile)));
+    let has_garbage = meta.memory.is_some_and(|account| account.has_only_slots);
+    let garbage =
+        has_garbage.then(|| "no collection ran first, so some objects are garbage".into());
+    let notes = meta.caveats.iter().cloned().chain(garbage);
+    let notes = Vec::from_iter(notes.chain(too_few_bursts(profile)));
     facts.push(Fact::new("notes", notes.clone(), "Note", notes.join("; ")));
     facts
 }
@@ -96,9 +100,7 @@ fn too_few_bursts(profile: &Profile) -> Option<String> {
     };
     (profile.meta.has_bursts && !objects.any(has_enough)).then(|| {
         let count = counted(bursts.len() as u64, "burst", "bursts");
-        format!(
-            "the objects are from {count}, too few to trust: record for longer, or raise duty_cycle"
-        )
+        format!("the objects are from {count}, too few to trust their figures")
     })
 }
 

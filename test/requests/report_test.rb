@@ -55,6 +55,22 @@ class RequestsReportTest < ProfilerTest
                  vernier_rs("view", "profiles", "--from", "25:61").err)
   end
 
+  def test_a_folder_of_heaps_is_read_as_its_last
+    Dir.mkdir(path("heap"))
+    kept = []
+    VernierRs.trace_retained(gc: false) do |collector|
+      %w[b a].each do |name|
+        kept << Array.new(1000) { Object.new }
+        collector.flush.write(out: path("heap/#{name}.json"))
+      end
+    end
+    outcome = succeeded(vernier_rs("view", "heap"))
+
+    assert_match(/ 2,000 .* Object$/, outcome.out)
+    assert_match(/^Note +no collection ran first/, outcome.out)
+    assert_includes outcome.err, "each process's last heap, of 2"
+  end
+
   def test_a_query_is_repeated_only_within_one_request
     with_rails("active_support", "active_support/notifications") do
       VernierRs.profile(hooks: :rails, out: path("app.json")) do

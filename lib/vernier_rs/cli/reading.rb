@@ -59,7 +59,7 @@ module VernierRs
         spans = files.to_h { [_1, Stretch.peek(_1)] } if settings[:from] || settings[:to]
         stretch = spans && stretch_of(spans.values)
         wanted = stretch ? files.select { stretch.overlaps?(spans[_1]) } : files
-        narrow(load_and_merge(wanted.empty? ? files : wanted, progress), stretch)
+        narrow(load_and_merge(wanted.empty? ? files : wanted, progress, files - paths), stretch)
       end
 
       def files_in(folder)
@@ -83,13 +83,25 @@ module VernierRs
         wanted.empty? ? result : result.select(**wanted)
       end
 
-      def load_and_merge(files, progress)
-        results = files.each_with_index.map do |file, index|
+      def load_and_merge(files, progress, in_folders = [])
+        loaded = files.each_with_index.map do |file, index|
           progress.count = "#{index + 1} of #{files.size}" if files.size > 1
-          load(file, progress)
+          [file, load(file, progress)]
         end
         progress.count = nil
+        files, results = without_earlier_heaps(loaded, in_folders).transpose
         results.one? ? results.first : merge(files, results, progress)
+      end
+
+      # Each flush of a heap has all of it, so a sum would count an object again and again.
+      def without_earlier_heaps(loaded, in_folders)
+        heaps = loaded.select do |file, result|
+          in_folders.include?(file) && (result.meta[:mode] in :retained | :heap)
+        end
+        by_process = heaps.sort_by { _1.last.end_time }.group_by { _1.last.pid }
+        earlier = by_process.values.flat_map { _1[...-1] }
+        CLI.complain("reading only each process's last heap, of #{heaps.size}") if earlier.any?
+        loaded - earlier
       end
 
       def merge(files, results, progress)

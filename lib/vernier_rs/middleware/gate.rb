@@ -18,7 +18,8 @@ module VernierRs
         return permitted?(env) if @permit
 
         objection = environment_objection || address_objection(env) or return true
-        decline(env, "#{objection}. Give the middleware a permit: to decide for yourself")
+        decline(env, "#{objection}. To decide for yourself, give the middleware a permit:, " \
+                     "or set config.vernier_rs.permit")
       end
 
       private
