@@ -24,6 +24,7 @@ const LEAST_TOP_SPEED: f64 = 0.004;
 /// How late a poll usually is, and the shortest wait that is worth one.
 const LATENCY: Nanos = 50_000;
 const SHORTEST_SLEEP: Nanos = 150_000;
+const WIDEST_MARGIN: u64 = 100_000;
 /// A poll costs about as much as the hook does for this many objects.
 const OBJECTS_A_POLL: u64 = 200;
 
@@ -60,6 +61,8 @@ pub struct BurstPlan {
     round_end: u64,
     /// Objects of bursts that a late poll missed. They are made up for at once.
     owed: u64,
+    /// The hook goes on this many objects sooner, since polls have been missing bursts.
+    margin: u64,
     last: (Reading, Step),
     /// Objects a nanosecond: the mean while the program works, and the most to expect.
     pace: f64,
@@ -79,6 +82,7 @@ impl BurstPlan {
             second_part: None,
             round_end: objects,
             owed: 0,
+            margin: 0,
             last: (now, Step::Count(0)),
             pace: 0.0,
             work: Reading::default(),
@@ -94,9 +98,13 @@ impl BurstPlan {
             time,
         };
         self.note_speed(before, now);
+        let overshoot = now.objects.saturating_sub(self.burst.start);
         let planned = self.pass(before.objects..now.objects);
         match last_step {
-            Step::Sleep(_) if !was_held => self.owed += planned,
+            Step::Sleep(_) if !was_held => {
+                self.owed += planned;
+                self.margin = (self.margin + 2 * overshoot).min(WIDEST_MARGIN);
+            }
             Step::Sample(_) => {
                 self.owed = self
                     .owed
@@ -111,7 +119,8 @@ impl BurstPlan {
 
     fn choose(&self, objects: u64, speed: f64) -> Step {
         let distance = self.burst.start.saturating_sub(objects);
-        let sleep = ((distance as f64 / self.top_speed) as Nanos).saturating_sub(LATENCY);
+        let sleep = (distance.saturating_sub(self.margin) as f64 / self.top_speed) as Nanos;
+        let sleep = sleep.saturating_sub(LATENCY);
         if distance == 0 {
             Step::Sample(self.burst.end - objects)
         } else if self.owed > 0 {
@@ -137,6 +146,7 @@ impl BurstPlan {
         });
         if self.work.time >= PACE_PERIOD {
             self.pace = std::mem::take(&mut self.work).speed_since(Reading::default());
+            self.margin -= self.margin.div_ceil(50);
             self.top_speed = (0.95 * self.top_speed).max(LEAST_TOP_SPEED);
         }
     }
@@ -283,6 +293,16 @@ mod tests {
     #[test]
     fn what_late_polls_miss_is_made_up_for() {
         assert_true(&[(1000, 300.0, false)], 8 * MILLISECOND, [0.02, 0.01]);
+    }
+
+    #[test]
+    fn polls_that_are_always_late_favour_slow_code_only_a_little() {
+        let phases = [
+            (40_000, 100.0, false),
+            (5000, 2500.0, false),
+            (5000, 60.0, true),
+        ];
+        assert_true(&phases, 4 * MILLISECOND, [0.3, 0.08]);
     }
 
     #[test]

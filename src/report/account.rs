@@ -46,7 +46,8 @@ pub fn change(before: MemoryAccount, after: MemoryAccount, explained: f64) -> (F
             ..account
         }
         .parts();
-        if differ && let [.., (_, what, _)] = &mut parts {
+        if differ {
+            let [.., (_, what, _)] = &mut parts;
             *what = "objects and other";
         }
         parts
