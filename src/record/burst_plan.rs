@@ -19,14 +19,14 @@ const PACE_PERIOD: Nanos = 100 * MILLISECOND;
 /// A step that comes later than this found the program waiting, which isn't a part of its pace.
 const LONGEST_DELAY: Nanos = 2 * MILLISECOND;
 
-/// Objects a nanosecond that any program may suddenly reach.
-const LEAST_TOP_SPEED: f64 = 0.004;
+/// Objects a nanosecond that any program may suddenly reach. A faster one is soon known to be.
+const LEAST_TOP_SPEED: f64 = 0.002;
 /// How late a poll usually is, and the shortest wait that is worth one.
 const LATENCY: Nanos = 50_000;
 const SHORTEST_SLEEP: Nanos = 150_000;
 const WIDEST_MARGIN: u64 = 100_000;
 /// A poll costs about as much as the hook does for this many objects.
-const OBJECTS_A_POLL: u64 = 200;
+const OBJECTS_A_POLL: u64 = 60;
 
 /// What to do until the next step, and when that is.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,7 +61,8 @@ pub struct BurstPlan {
     round_end: u64,
     /// Objects of bursts that a late poll missed. They are made up for at once.
     owed: u64,
-    /// The hook goes on this many objects sooner, since polls have been missing bursts.
+    /// The hook goes on this many objects sooner. It grows when a late poll misses a burst, and
+    /// shrinks with each burst that begins in time.
     margin: u64,
     last: (Reading, Step),
     /// Objects a nanosecond: the mean while the program works, and the most to expect.
@@ -97,14 +98,17 @@ impl BurstPlan {
             objects: objects.max(before.objects),
             time,
         };
+        let was_too_fast = now.speed_since(before) > self.top_speed;
         self.note_speed(before, now);
-        let overshoot = now.objects.saturating_sub(self.burst.start);
+        let overshoot = now.objects.checked_sub(self.burst.start);
         let planned = self.pass(before.objects..now.objects);
         match last_step {
             Step::Sleep(_) if !was_held => {
                 self.owed += planned;
-                self.margin = (self.margin + 2 * overshoot).min(WIDEST_MARGIN);
+                let from_lateness = overshoot.filter(|_| !was_too_fast).unwrap_or(0);
+                self.margin = (self.margin + 2 * from_lateness).min(WIDEST_MARGIN);
             }
+            Step::Count(_) if overshoot.is_some() => self.margin -= self.margin.div_ceil(256),
             Step::Sample(_) => {
                 self.owed = self
                     .owed
@@ -146,7 +150,6 @@ impl BurstPlan {
         });
         if self.work.time >= PACE_PERIOD {
             self.pace = std::mem::take(&mut self.work).speed_since(Reading::default());
-            self.margin -= self.margin.div_ceil(50);
             self.top_speed = (0.95 * self.top_speed).max(LEAST_TOP_SPEED);
         }
     }
@@ -313,6 +316,7 @@ mod tests {
             "{}",
             dense.hooked_share
         );
-        assert!(dense.polls_a_second < 400.0 && sparse.polls_a_second < 1.0);
+        assert!(simulate(1, &[(1000, 4000.0, false)], 100_000).hooked_share < 2.5 * DUTY_CYCLE);
+        assert!(dense.polls_a_second < 400.0 && sparse.polls_a_second < 40.0);
     }
 }
