@@ -4,11 +4,13 @@
 #
 #   ruby bench/run.rb [truth] [cost] [writing] [heap] [holders] [view] [middleware]
 #                     [requests] [rails] [bursts] [flushing] [shop] [endurance]
+#                     [diff] [threads]
 #
 # docs/performance.md explains the method.
 
 require "etc"
 require_relative "support/cost_table"
+require_relative "support/diff_table"
 require_relative "support/endurance_table"
 require_relative "support/flushing_table"
 require_relative "support/heap_table"
@@ -17,6 +19,7 @@ require_relative "support/middleware_table"
 require_relative "support/requests_table"
 require_relative "support/set_ups_table"
 require_relative "support/shop_table"
+require_relative "support/threads_table"
 require_relative "support/truth_table"
 require_relative "support/view_table"
 require_relative "support/writing_table"
@@ -26,7 +29,8 @@ tables = { "truth" => Bench::TruthTable, "cost" => Bench::CostTable,
            "holders" => Bench::HoldersTable, "view" => Bench::ViewTable,
            "middleware" => Bench::MiddlewareTable, "flushing" => Bench::FlushingTable,
            "requests" => Bench::RequestsTable, "rails" => Bench::RailsTable,
-           "bursts" => Bench::BurstsTable,
+           "bursts" => Bench::BurstsTable, "diff" => Bench::DiffTable,
+           "threads" => Bench::ThreadsTable,
            "shop" => Bench::ShopTable, "endurance" => Bench::EnduranceTable }
 unknown = ARGV - tables.keys
 if unknown.any?

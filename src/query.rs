@@ -6,6 +6,7 @@ use crate::analysis::{
 };
 use crate::memory;
 use crate::profile::{Datum, HeapNote, LabelSet, Profile, Split, State};
+use crate::report::findings;
 use std::collections::BTreeMap;
 
 /// What `Result#meta` and its simplest readers are made from.
@@ -66,6 +67,12 @@ pub fn time_breakdown(profile: &Profile, thread_ids: Option<Vec<u64>>) -> Datum 
     let parts = order.map(|state| (state.name(), sums.by_state[state as usize]));
     let parts = parts.into_iter().chain([("cpu_wait", sums.cpu_wait)]);
     Datum::fields(parts.map(|(name, seconds)| (name, Datum::Float(seconds))))
+}
+
+pub fn findings(profile: &Profile) -> Datum {
+    let filter = Filter::default();
+    let found = findings::find(&Selection::of(profile, &filter), &filter);
+    found.map_or(Datum::List(Vec::new()), |found| found.rows())
 }
 
 pub fn gvl_holders(profile: &Profile) -> Datum {

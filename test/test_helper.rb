@@ -9,6 +9,7 @@ require "tmpdir"
 require "zlib"
 require "vernier_rs"
 
+require_relative "support/diagnoses"
 require_relative "support/frameworks"
 require_relative "support/isolation"
 require_relative "support/libc"
@@ -22,6 +23,7 @@ require_relative "support/work"
 Warning[:experimental] = false
 
 class ProfilerTest < Minitest::Test
+  include Diagnoses
   include Frameworks
   include Isolation
   include Programs

@@ -13,6 +13,7 @@ require_relative "runtime/stderr"
 require_relative "runtime/supervisor"
 require_relative "runtime/threads"
 require_relative "runtime/vm_check"
+require_relative "runtime/vm_counters"
 
 module VernierRs
   # Records one profile. Any number may run at once, and any thread or trap may start or stop one.
@@ -132,7 +133,7 @@ module VernierRs
 
     def prepare_run
       configure_recording(@options.to_native)
-      @app_root = @window_timer = @window_failure = nil
+      @app_root = @vm_counters = @window_timer = @window_failure = nil
       @hooks = HookSet.new(@options[:hooks], self)
     end
 
@@ -151,8 +152,10 @@ module VernierRs
     # Yields once it is certain that no other caller has started the collector.
     def begin_recording
       Interception.wrap_signal_methods if @options[:sampling] == :signal
+      counters = VmCounters.new if @options.mode in :wall | :cpu
       start_recording
       yield
+      @vm_counters = counters
       @started_in = Process.pid
       @app_root = Roots.working_directory
       Supervisor.register(self, exit_policy) if @destination
@@ -202,7 +205,7 @@ module VernierRs
     def start_window_timer
       seconds = @options[:window] / WINDOW_PERIODS
       @window_timer = PeriodicTimer.new("window", seconds, if_killed: method(:give_up_window)) do
-        exclusively { advance_window { reading_context } }
+        exclusively { advance_window { reading_context(:flush) } }
       rescue StandardError => e
         # Every later result reports the gap.
         @window_failure ||= ["the window has a gap: #{e.message}", e] if started?
@@ -221,15 +224,16 @@ module VernierRs
       Native.masking { @reading.synchronize(&) }
     end
 
-    def reading_context
+    def reading_context(kind)
+      vm = @vm_counters&.read(ends_period: kind == :flush || !@options[:window].nil?)
       { roots: Roots.describe(@app_root), schemas: @hooks.gather(:firefox_marker_schema),
-        counters: @hooks.gather(:firefox_counters) }
+        counters: @hooks.gather(:firefox_counters), vm: }
     end
 
     # Returns the Result, and why it is incomplete if it is.
     def read_result(kind)
       arguments = [@options[:metadata], {}, @hooks.hooks]
-      result, notes = read_recording(kind, arguments) { reading_context }
+      result, notes = read_recording(kind, arguments) { reading_context(kind) }
       result.meta.merge!(@options.to_meta(**notes.slice(:used_safepoints, :scale)))
       [result, notes[:failure]]
     end

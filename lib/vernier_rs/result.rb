@@ -5,8 +5,8 @@ require_relative "storage/destination"
 require_relative "storage/source"
 
 module VernierRs
-  # A finished profile. The extension defines the class and its totals, and keeps the data until
-  # #threads is first read.
+  # A finished profile. The extension defines the class, its totals and #findings, and keeps the
+  # data until #threads is first read.
   class Result
     # The part of #meta that a file keeps, beside the user's metadata.
     SETTINGS = %i[allocation_interval sampling gc sample_rate duty_cycle thinned window

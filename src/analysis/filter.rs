@@ -9,7 +9,7 @@ use serde::Deserialize;
 use std::sync::Arc;
 
 /// A pattern is a piece of plain text, since method names are full of what a regexp would act on.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Filter {
     /// Keeps the threads whose name has any of these in it, or whose id is one.

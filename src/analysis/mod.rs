@@ -4,6 +4,7 @@
 //! units.
 
 mod blame;
+mod boot;
 mod branches;
 mod breakdown;
 mod call_tree;
@@ -25,12 +26,13 @@ mod waits;
 
 pub use crate::profile::WaitKind;
 pub use blame::{Blame, Holder, gvl_blame};
+pub use boot::{BootPart, Loads};
 pub use branches::{Branch, callees, callers};
 pub use breakdown::{Breakdown, breakdown, throttling};
 pub use call_tree::{CallNode, CallTree};
 pub use classes::{ClassTotal, by_class};
 pub use deadlock::{Deadlock, deadlocks};
-pub use diff::{Change, Comparison};
+pub use diff::{Change, Comparison, Difference, RouteChange, Scaling, Shift};
 pub use filter::{Filter, Scope, keeps_marker};
 pub use holders::{Step, Suspect, changed_suspects, suspects};
 pub use idle::Idleness;

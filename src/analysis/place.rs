@@ -5,9 +5,6 @@ use crate::profile::{Origin, Profile, gem_file, gem_name};
 use crate::stack_table::{Frame, FrameId, Func, StackTable};
 use serde::Deserialize;
 
-/// The name of the frame in which a required file's own code runs.
-const REQUIRED_FILE: &str = "<top (required)>";
-
 /// The gem's methods that the application's lines set off, and that call none of its work.
 const OWN_WORK: [&str; 7] = [
     "VernierRs::Hooks::ActiveSupport::Subscriber#call",
@@ -99,11 +96,11 @@ impl Place {
             .or_else(in_stdlib)
     }
 
-    /// The place without what changes between runs or releases: folders, versions and addresses.
+    /// The place without what changes between runs or releases: folders and versions.
     /// The line goes too, unless `keeps_line`.
     pub fn stable(&self, keeps_line: bool) -> Self {
         Self {
-            name: without_addresses(&without_version(&self.name)),
+            name: without_version(&self.name),
             file: without_version(&self.file),
             line: if keeps_line { self.line } else { 0 },
             path: String::new(),
@@ -140,7 +137,6 @@ impl Grouping {
                 Place::named("(the profiler's hooks)", Origin::Profiler)
             }
             Self::App if method.origin != Origin::App => return None,
-            Self::Require if &*func.name != REQUIRED_FILE => return None,
             Self::Frame => {
                 let file = profile.meta.roots.locate(func.filename()).1.into();
                 Place {
@@ -212,12 +208,4 @@ fn without_version(file: &str) -> String {
         .strip_prefix("rubylib:")
         .and_then(|rest| rest.split_once(':'));
     in_stdlib.map_or(file.into(), |(_, path)| format!("rubylib:{path}"))
-}
-
-fn without_addresses(name: &str) -> String {
-    let mut parts = name.split(":0x");
-    let first = parts.next().into_iter();
-    first
-        .chain(parts.map(|part| part.trim_start_matches(|c: char| c.is_ascii_hexdigit())))
-        .collect()
 }

@@ -1,10 +1,10 @@
 //! Ranks methods, lines, files, gems or classes by weight, in time linear in the profile's size.
 
-use super::{Grouping, Item, Place, Selection, Tally, by_class};
+use super::{Grouping, Item, Loads, Place, Selection, Tally, by_class};
 use crate::memory;
 use crate::profile::{Origin, State};
 use crate::rows::Rows;
-use crate::stack_table::StackTable;
+use crate::stack_table::{Frame, StackTable};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Debug)]
@@ -35,7 +35,11 @@ pub fn rank(selection: &Selection, grouping: Grouping) -> Vec<Row> {
     }
     let (profile, table) = (selection.profile, &*selection.profile.stacks);
     let mut places = Rows::default();
-    let place_of = |&frame| Some(places.index(grouping.place(profile, frame)?));
+    let loads = (grouping == Grouping::Require).then(|| Loads::new(profile));
+    let place_of = |&frame: &Frame| {
+        let counts = loads.as_ref().is_none_or(|loads| loads.is_file(frame.func));
+        Some(places.index(grouping.place(profile, frame).filter(|_| counts)?))
+    };
     let of_frame = memory::collect(table.frames.iter().map(place_of));
     let outside = grouping.outside().map(|place| places.index(place));
     let mut owners = memory::filled(None, table.stacks.len());

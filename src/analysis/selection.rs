@@ -1,6 +1,6 @@
 //! The samples or objects that a question is about.
 
-use super::{Filter, Idleness, Scope, SpanIndex};
+use super::{Filter, Idleness, Loads, Scope, SpanIndex};
 use crate::Nanos;
 use crate::memory::{self, Grow};
 use crate::profile::{LabelsId, Profile, Sample, State, Thread};
@@ -32,6 +32,14 @@ pub struct Tally {
 }
 
 impl Tally {
+    pub fn new(amount: f64, variance: f64) -> Self {
+        Self {
+            amount,
+            variance,
+            ..Self::default()
+        }
+    }
+
     /// How far off the amount may be, as a share of it, 19 times in 20.
     pub fn margin(&self) -> f64 {
         match self.amount > 0.0 {
@@ -79,6 +87,15 @@ pub struct Item<'a> {
     pub tally: Tally,
     /// The part of the amount in which the thread had the GVL, but no CPU.
     pub cpu_wait: f64,
+    /// The sum of the squares of its samples' amounts. A few long waits make it large.
+    pub squares: f64,
+}
+
+/// A sample, or a sum of them, with two of an [`Item`]'s figures in weights.
+struct Weighed {
+    sample: Sample,
+    cpu_wait: f64,
+    squares: f64,
 }
 
 pub struct Selection<'a> {
@@ -94,43 +111,31 @@ impl<'a> Selection<'a> {
     /// same stack, state and labels are summed into one item.
     pub fn of(profile: &'a Profile, filter: &Filter) -> Self {
         Self::of_samples(profile, filter, |thread| {
-            let (mut indexes, mut sums) = (FxHashMap::default(), Vec::<(Sample, f64)>::new());
-            for (sample, cpu_wait) in with_cpu_waits(thread) {
-                indexes.make_room(1);
-                sums.make_room(1);
-                let index = *indexes
-                    .entry((sample.stack, sample.state, sample.labels))
-                    .or_insert_with(|| {
-                        sums.push((
-                            Sample {
-                                weight: 0,
-                                ..sample
-                            },
-                            0.0,
-                        ));
-                        sums.len() - 1
-                    });
-                sums[index].0.weight += sample.weight;
-                sums[index].1 += cpu_wait;
-            }
-            sums
+            summed(weighed(thread, &thread.samples))
+        })
+    }
+
+    /// The same, with the time to find and parse a file charged to that file.
+    pub fn of_loads(loads: &Loads, profile: &'a Profile, filter: &Filter) -> Self {
+        Self::of_samples(profile, filter, |thread| {
+            summed(weighed(thread, &loads.samples(thread)))
         })
     }
 
     /// The same with each sample an item of its own, in order of time.
     pub fn in_order(profile: &'a Profile, filter: &Filter) -> Self {
-        Self::of_samples(profile, filter, with_cpu_waits)
+        Self::of_samples(profile, filter, |thread| weighed(thread, &thread.samples))
     }
 
     /// The samples from when one of a scheduler's fibers kept the event loop from the others.
     pub fn of_long_turns(profile: &'a Profile, filter: &Filter) -> Self {
         Self::of_samples(profile, filter, |thread| {
             let turns = SpanIndex::of_long_turns(thread);
-            with_cpu_waits(thread).filter(move |(sample, _)| turns.at(sample.time).is_some())
+            weighed(thread, &thread.samples).filter(move |it| turns.at(it.sample.time).is_some())
         })
     }
 
-    fn of_samples<I: IntoIterator<Item = (Sample, f64)>>(
+    fn of_samples<I: IntoIterator<Item = Weighed>>(
         profile: &'a Profile,
         filter: &Filter,
         samples: impl Fn(&'a Thread) -> I,
@@ -149,25 +154,27 @@ impl<'a> Selection<'a> {
         let idleness = Idleness::new(profile);
         Self::gather(profile, filter, unit, |index, thread| {
             let is_idle = idleness.of_thread(thread);
-            samples(thread).into_iter().map(move |(sample, cpu_wait)| {
-                let amount = sample.weight as f64 * per_weight;
-                Item {
-                    thread: index,
-                    stack: sample.stack,
-                    state: sample.state,
-                    is_idle: is_idle(&sample),
-                    labels: sample.labels,
-                    time: sample.time,
-                    class: None,
-                    cpu_wait: cpu_wait * per_weight,
-                    tally: Tally {
-                        amount,
-                        objects: 0.0,
-                        variance: amount * per_sample,
-                        burst: None,
-                    },
-                }
-            })
+            samples(thread).into_iter().map(
+                move |Weighed {
+                          sample,
+                          cpu_wait,
+                          squares,
+                      }| {
+                    let amount = sample.weight as f64 * per_weight;
+                    Item {
+                        thread: index,
+                        stack: sample.stack,
+                        state: sample.state,
+                        is_idle: is_idle(&sample),
+                        labels: sample.labels,
+                        time: sample.time,
+                        class: None,
+                        cpu_wait: cpu_wait * per_weight,
+                        squares: squares * per_weight * per_weight,
+                        tally: Tally::new(amount, amount * per_sample),
+                    }
+                },
+            )
         })
     }
 
@@ -204,6 +211,7 @@ impl<'a> Selection<'a> {
                         time: object.time,
                         class: Some(&object.class),
                         cpu_wait: 0.0,
+                        squares: 0.0,
                         tally: Tally {
                             amount,
                             objects,
@@ -245,10 +253,13 @@ impl<'a> Selection<'a> {
 
     /// The items that are in these states. Objects have no state, so all of them stay.
     pub fn within(&self, scope: Scope) -> Self {
-        let kept = |item: &&Item| self.is_of_objects() || scope.has(item.state, item.is_idle);
-        let items = memory::collect(self.items.iter().filter(kept).copied());
+        let kept = |item: &Item| self.is_of_objects() || scope.has(item.state, item.is_idle);
+        self.filter_map(|item| Some(item).filter(kept))
+    }
+
+    pub fn filter_map(&self, change: impl FnMut(Item<'a>) -> Option<Item<'a>>) -> Self {
         Self {
-            items,
+            items: memory::collect(self.items.iter().copied().filter_map(change)),
             allocated: memory::collect(self.allocated.iter().copied()),
             ..*self
         }
@@ -270,14 +281,35 @@ pub fn burst_at(time: Nanos) -> Nanos {
     time / burst_plan::ROUND
 }
 
-/// Each sample, and the part of its weight that had no CPU.
-fn with_cpu_waits(thread: &Thread) -> impl Iterator<Item = (Sample, f64)> {
+fn weighed(thread: &Thread, samples: &[Sample]) -> impl Iterator<Item = Weighed> {
     let cpu_waits = SpanIndex::of_cpu_waits(thread);
-    let with_part = move |sample: &Sample| {
-        (
-            *sample,
-            sample.weight as f64 * cpu_waits.cpu_wait_share(sample),
-        )
-    };
-    thread.samples.iter().map(with_part)
+    samples.iter().map(move |&sample| Weighed {
+        sample,
+        cpu_wait: sample.weight as f64 * cpu_waits.cpu_wait_share(&sample),
+        squares: (sample.weight as f64).powi(2),
+    })
+}
+
+/// Joins those with the same stack, state and labels.
+fn summed(all: impl Iterator<Item = Weighed>) -> Vec<Weighed> {
+    let (mut indexes, mut sums) = (FxHashMap::default(), Vec::<Weighed>::new());
+    for part in all {
+        let Sample {
+            stack,
+            state,
+            labels,
+            ..
+        } = part.sample;
+        indexes.make_room(1);
+        let index = *indexes.entry((stack, state, labels)).or_insert(sums.len());
+        match sums.get_mut(index) {
+            Some(sum) => {
+                sum.sample.weight += part.sample.weight;
+                sum.cpu_wait += part.cpu_wait;
+                sum.squares += part.squares;
+            }
+            None => memory::push(&mut sums, part),
+        }
+    }
+    sums
 }

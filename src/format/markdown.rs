@@ -4,6 +4,7 @@ use super::ESCAPING_GROWTH;
 use crate::analysis::{Filter, Grouping, Scope, Selection};
 use crate::memory;
 use crate::profile::{Annotations, Profile};
+use crate::report::findings::Findings;
 use crate::report::source::{self, Listing};
 use crate::report::{Line, Table, printable, time, view};
 use std::io::{self, Write};
@@ -37,10 +38,11 @@ pub fn write(
         ..view::Options::default()
     };
     let report = view::report(profile, annotations, &options).map_err(io::Error::other)?;
-    writeln!(
-        out,
-        "# Vernier Profile\n\n## Summary\n\n| Metric | Value |\n| --- | --- |"
-    )?;
+    writeln!(out, "# Vernier Profile")?;
+    if let Some(findings) = &report.findings {
+        write_findings(findings, out)?;
+    }
+    writeln!(out, "\n## Summary\n\n| Metric | Value |\n| --- | --- |")?;
     for fact in report.shown_facts() {
         let label = if fact.key == "collected_samples" {
             "Total Samples"
@@ -75,6 +77,21 @@ pub fn write(
         )?;
     }
     Ok(())
+}
+
+fn write_findings(findings: &Findings, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "\n## Findings\n")?;
+    for (number, (_, finding)) in (1..).zip(&findings.list) {
+        let (message, location) = (plain(&finding.message), code(&finding.location()));
+        writeln!(
+            out,
+            "{number}. **{message}** {location}\\\n   {}",
+            finding.advice
+        )?;
+    }
+    findings
+        .verdict()
+        .map_or(Ok(()), |verdict| writeln!(out, "{verdict}"))
 }
 
 fn hottest_lines(listing: &Listing) -> impl Iterator<Item = i32> {

@@ -48,7 +48,11 @@ impl Profile {
                 .take(1)
                 .for_each(|thread| thread.identity.is_main = true);
         }
-        self.counts = scaled(&self.counts, weight(self) / before.max(1.0));
+        let share = weight(self) / before.max(1.0);
+        self.counts = scaled(&self.counts, share);
+        if let Some(vm) = &mut self.meta.vm {
+            vm.scale(share);
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Joins profiles, on one time axis and with one stack table.
 
-use super::{Counter, Datum, LabelSets, MemoryAccount, Meta, Mode, Profile, Thread};
+use super::{Counter, Datum, LabelSets, MemoryAccount, Meta, Mode, Profile, Thread, Vm};
 use crate::Nanos;
 use crate::memory::{self, Grow};
 use crate::stack_table::{Interner, StackId};
@@ -46,6 +46,10 @@ fn merge_dated(profiles: &[&Profile], date: impl Fn(&Meta) -> Nanos) -> Result<P
             .iter()
             .filter_map(|profile| profile.meta.memory)
             .reduce(MemoryAccount::plus),
+        vm: ordered
+            .iter()
+            .filter_map(|profile| profile.meta.vm.clone())
+            .reduce(Vm::plus),
         ..first.meta.without_hook_data()
     };
     let mut merger = Merger::default();
@@ -84,6 +88,7 @@ impl Meta {
     /// A copy without the marker schemas and the counters, which may be large.
     pub fn without_hook_data(&self) -> Self {
         Self {
+            vm: self.vm.clone(),
             roots: self.roots.clone(),
             caveats: memory::collect(self.caveats.iter().cloned()),
             marker_schemas: Vec::new(),

@@ -8,10 +8,12 @@ mod labels;
 mod marker;
 mod memory_account;
 mod merge;
+mod raises;
 mod request;
 mod roots;
 mod span;
 mod thread;
+mod vm;
 mod wait_kind;
 
 pub use counter::Counter;
@@ -22,10 +24,12 @@ pub use marker::{Clocks, Detail, GcInfo, GcPhase, Marker, Phase, UserMarker};
 pub use memory_account::{Claimed, MemoryAccount};
 pub(crate) use merge::gcd;
 pub use merge::{merge, merge_periods};
+pub use raises::Raises;
 pub use request::{Request, Split, WaitTimes};
 pub use roots::{Origin, Roots, gem_file, gem_name};
 pub use span::{Resource, Span, SpanKind};
 pub use thread::{Allocation, Identity, Sample, Site, State, Thread};
+pub use vm::{Vm, Yjit};
 pub use wait_kind::WaitKind;
 
 use crate::Nanos;
@@ -124,6 +128,8 @@ pub struct Meta {
     pub has_bursts: bool,
     /// For a profile of memory, as of its end.
     pub memory: Option<MemoryAccount>,
+    /// For a profile of time.
+    pub vm: Option<Vm>,
     pub roots: Roots,
     /// What a reader must know before trusting the figures.
     pub caveats: Vec<String>,

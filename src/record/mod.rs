@@ -9,6 +9,7 @@ pub mod heap_snapshot;
 pub mod live_heap;
 pub mod live_labels;
 pub mod marker_log;
+mod raise_log;
 mod rate_limiter;
 mod recording;
 mod relaxed;
@@ -28,6 +29,7 @@ mod window;
 
 pub use allocation_log::AllocationLog;
 pub use free_batch::FreeBatch;
+pub use raise_log::RaiseLog;
 pub use rate_limiter::RateLimiter;
 pub use recording::{Header, Reading, Recording, Start};
 pub use relaxed::{RelaxedBool, RelaxedU64};

@@ -2,7 +2,7 @@
 
 use crate::profile::{
     Counter, Counts, Datum, Detail, LabelSet, LabelSets, LabelsId, Marker, MemoryAccount, Meta,
-    Mode, Profile, Roots, SpanKind, Thread,
+    Mode, Profile, Roots, SpanKind, Thread, Vm,
 };
 use crate::stack_table::StackTable;
 use crate::{MILLISECOND, Nanos, memory, os};
@@ -45,6 +45,7 @@ pub struct Header {
     pub start: Start,
     pub end: Nanos,
     pub roots: Roots,
+    pub vm: Option<Vm>,
     pub marker_schemas: Vec<Datum>,
     /// The hooks' counter tracks, on the monotonic clock.
     pub counters: Vec<Datum>,
@@ -176,6 +177,7 @@ impl Recording {
                 .chain(self.labels.caveat())
                 .chain(header.caveats)
                 .collect(),
+            vm: header.vm,
             roots: header.roots,
             marker_schemas: header.marker_schemas,
             counters: header.counters.into_iter().map(counter).collect(),
@@ -256,6 +258,7 @@ mod tests {
 
     fn finish(recording: Recording, markers: Vec<(u64, Marker)>) -> Vec<Thread> {
         let header = Header {
+            vm: None,
             mode: Mode::Wall,
             interval: 1,
             start: Start {

@@ -39,7 +39,8 @@ pub fn table(objects: &Selection, top: usize, is_for_json: bool) -> Table {
 }
 
 pub fn changes(comparison: &Comparison, top: usize, is_for_json: bool) -> Table {
-    let mut suspects = changed_suspects(&comparison.before, &comparison.after);
+    let [before, after] = comparison.firsts();
+    let mut suspects = changed_suspects(before, after);
     suspects.truncate(top);
     let cells = |change: Change| {
         vec![
@@ -58,7 +59,13 @@ pub fn changes(comparison: &Comparison, top: usize, is_for_json: bool) -> Table 
         ("objects", "objects"),
     ];
     let table = Table::new("holders", "holders that changed", &columns, []);
-    with_paths(table, &suspects, comparison.total(), cells, is_for_json)
+    with_paths(
+        table,
+        &suspects,
+        comparison.total().change,
+        cells,
+        is_for_json,
+    )
 }
 
 /// Gives a table its lines, which add up to `rest`. Only for JSON is a path always on one.

@@ -4,6 +4,7 @@ use super::cell::is_unprintable;
 use super::{Line, Report, Table};
 use crate::analysis::Unit;
 use crate::memory::{self, Grow};
+use crate::profile::Datum;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -19,6 +20,9 @@ pub fn render(report: &Report) -> String {
     }
     let summary = report.facts.iter().map(|fact| (fact.key, &fact.value));
     members.insert("summary", Member::Summary(summary.collect()));
+    if let Some(findings) = &report.findings {
+        members.insert("findings", Member::Findings(findings.rows()));
+    }
     members.insert("unit", Member::Unit(report.unit));
 
     let mut text = EscapedText::default();
@@ -33,6 +37,7 @@ pub fn render(report: &Report) -> String {
 enum Member<'a> {
     Rows(Vec<Row<'a>>),
     Summary(BTreeMap<&'static str, &'a Value>),
+    Findings(Datum),
     Unit(Unit),
 }
 

@@ -1,11 +1,13 @@
-//! Answers for people to read: some facts and some tables, which each medium lays out in its own
+//! Answers for people to read: findings, facts and tables, which each medium lays out in its own
 //! way.
 
 mod account;
 mod blame;
+mod boot;
 mod cell;
 pub mod culprit;
 pub mod diff;
+pub mod findings;
 mod holders;
 pub mod json;
 pub mod memory;
@@ -27,6 +29,7 @@ use serde_json::Value;
 
 pub struct Report {
     pub unit: Unit,
+    pub findings: Option<findings::Findings>,
     pub facts: Vec<Fact>,
     pub tables: Vec<Table>,
 }
@@ -162,6 +165,7 @@ impl Report {
         tables.retain(|table| !table.lines.is_empty());
         Self {
             unit,
+            findings: None,
             facts,
             tables,
         }

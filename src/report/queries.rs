@@ -14,7 +14,7 @@ use serde_json::json;
 use std::cell::LazyCell;
 use std::cmp::Reverse;
 
-const SQL_MARKER: &str = "sql.active_record";
+pub const SQL_MARKER: &str = "sql.active_record";
 
 /// Rails's own look-ups of tables, and its `BEGIN` and `COMMIT`.
 const IGNORED_QUERIES: [&str; 2] = ["SCHEMA", "TRANSACTION"];
@@ -57,11 +57,8 @@ fn repeated(profile: &Profile, filter: &Filter, top: usize) -> (Option<Fact>, Ta
     for (thread, markers) in markers(profile, filter, |name| name == SQL_MARKER) {
         let (requests, mut repeats) = (Requests::of(thread), FxHashMap::<_, i64>::default());
         for (marker, user) in markers {
-            let text = |key| user.data.get(key).and_then(Datum::as_str);
             let is_cached = user.data.get("cached") == Some(&Datum::Bool(true));
-            let Some(sql) = text("sql")
-                .filter(|_| !IGNORED_QUERIES.contains(&text("name").unwrap_or_default()))
-            else {
+            let Some(sql) = statement(user) else {
                 continue;
             };
             let frame = marker.cause.and_then(|stack| call_sites[stack.index()]);
@@ -112,6 +109,12 @@ fn repeated(profile: &Profile, filter: &Filter, top: usize) -> (Option<Fact>, Ta
         ..Table::new("queries", "repeated queries", &columns, lines)
     };
     (totals(total), table)
+}
+
+/// A query's text, unless it is one that is ignored.
+pub fn statement(query: &UserMarker) -> Option<&str> {
+    let text = |key| query.data.get(key).and_then(Datum::as_str);
+    text("sql").filter(|_| !IGNORED_QUERIES.contains(&text("name").unwrap_or_default()))
 }
 
 fn totals(
@@ -166,7 +169,7 @@ fn views(profile: &Profile, filter: &Filter, top: usize) -> Table {
 type Markers<'a> = Vec<(&'a Marker, &'a UserMarker)>;
 
 /// By thread, those that pass the filter and have such a name.
-fn markers<'a>(
+pub fn markers<'a>(
     profile: &'a Profile,
     filter: &Filter,
     has_name: impl Fn(&str) -> bool,

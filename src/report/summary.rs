@@ -5,12 +5,15 @@ use super::{Cell, Fact};
 use crate::analysis::{Selection, Unit, Wait, burst_at, throttling};
 use crate::memory;
 use crate::os::local_time;
-use crate::profile::{Allocation, Annotations, Mode, Profile};
+use crate::profile::{Allocation, Annotations, DropReason, Meta, Mode, Profile};
 use rustc_hash::FxHashSet;
 use serde_json::{Map, Value, json};
 
 /// A smaller share of the time with the GVL, or of the profile's length, isn't worth a remark.
 const NOTABLE_CPU_WAIT: f64 = 0.1;
+
+/// Fewer late ticks than this share don't change what a report says.
+const NOTABLE_LATE: f64 = 0.1;
 
 /// With fewer, a place that has a tenth of the objects may be off by half.
 const ENOUGH_BURSTS: usize = 150;
@@ -53,6 +56,7 @@ pub fn facts(all: &Selection, annotations: &Annotations) -> Vec<Fact> {
             duration.to_string(),
         ));
     }
+    facts.extend(ruby(meta));
     facts.extend(threads(profile));
     facts.extend(super::account::facts(all));
     facts.push(if all.is_of_objects() {
@@ -86,6 +90,20 @@ pub fn facts(all: &Selection, annotations: &Annotations) -> Vec<Fact> {
     let notes = Vec::from_iter(notes.chain(too_few_bursts(profile)));
     facts.push(Fact::new("notes", notes.clone(), "Note", notes.join("; ")));
     facts
+}
+
+pub fn ruby(meta: &Meta) -> Option<Fact> {
+    let (version, vm) = (&*meta.roots.ruby_version, meta.vm.as_ref()?);
+    let settings = vm.gc_settings.iter().map(String::as_str);
+    let text = Vec::from_iter([version, vm.yjit.description()].into_iter().chain(settings));
+    let value = json!({
+        "version": version,
+        "yjit": vm.yjit,
+        "compile_seconds": Cell::seconds(vm.compile_time).to_json(),
+        "allocations": vm.allocations,
+        "gc_settings": vm.gc_settings,
+    });
+    Some(Fact::new("ruby", value, "Ruby", text.join(", ")))
 }
 
 fn too_few_bursts(profile: &Profile) -> Option<String> {
@@ -214,8 +232,23 @@ fn counts(profile: &Profile) -> [Fact; 2] {
     if counts.dropped.is_empty() && !profile.meta.lacks_times && profile.meta.caveats.is_empty() {
         text += ", none dropped";
     }
-    for (reason, &ticks) in &counts.dropped {
-        text += &format!(", {} dropped ({})", count(ticks), reason.name());
+    let all = counts
+        .dropped
+        .values()
+        .map(|&ticks| ticks as f64)
+        .sum::<f64>()
+        + counts.collected as f64;
+    for (&reason, &ticks) in &counts.dropped {
+        match (reason, ticks as f64 / all) {
+            (DropReason::Late, ..NOTABLE_LATE) => {}
+            (DropReason::Late, share) => {
+                text += &format!(
+                    ", {:.0}% late (their time went to the next stack, which blurs short methods)",
+                    100.0 * share
+                );
+            }
+            _ => text += &format!(", {} dropped ({})", count(ticks), reason.name()),
+        }
     }
     [
         Fact::new("collected_samples", counts.collected, "Samples", text),

@@ -1,5 +1,6 @@
 //! A report for a terminal.
 
+use super::findings::Findings;
 use super::tree::Guides;
 use super::{Cell, Line, Report, Table, printable};
 use crate::memory::{self, Grow};
@@ -28,6 +29,9 @@ pub struct Terminal {
 impl Terminal {
     pub fn render(&self, report: &Report) -> String {
         let mut out = String::new();
+        if let Some(findings) = &report.findings {
+            self.findings(findings, &mut out);
+        }
         let margin = report
             .shown_facts()
             .map(|fact| fact.label.len() + 2)
@@ -52,6 +56,40 @@ impl Terminal {
             self.table(table, &mut out);
         }
         out
+    }
+
+    fn findings(&self, findings: &Findings, out: &mut String) {
+        let room = self.room(3);
+        for (number, (_, finding)) in (1..).zip(&findings.list) {
+            memory::require(8 * finding.message.len());
+            let message = wrap(&printable(&finding.message), room);
+            let location = keep_end(&printable(&finding.location()), room);
+            let fits = message
+                .last()
+                .is_some_and(|last| last.width() + 2 + location.width() <= room);
+            let mut lines = Vec::from_iter(message.iter().map(|line| self.paint(line, BOLD)));
+            match lines.last_mut().filter(|_| fits) {
+                Some(last) => last.extend(["  ", &self.paint(&location, CYAN)]),
+                None => lines.extend((!location.is_empty()).then(|| self.paint(&location, CYAN))),
+            }
+            lines.extend(wrap(&finding.advice, room));
+            for (index, line) in lines.iter().enumerate() {
+                let margin = if index == 0 {
+                    format!("{number}. ")
+                } else {
+                    "   ".into()
+                };
+                push_line(out, &(margin + line));
+            }
+        }
+        for line in findings
+            .verdict()
+            .iter()
+            .flat_map(|text| wrap(text, self.room(0)))
+        {
+            push_line(out, &line);
+        }
+        push_line(out, "");
     }
 
     fn room(&self, used: usize) -> usize {

@@ -60,9 +60,8 @@ const OWN_AND_TOTAL: [(&str, &str); 5] = [
     ("total_share", ""),
 ];
 
-/// A wait, or a boot, that is less of the time than this isn't shown unasked.
+/// A wait that is less of the time than this isn't shown unasked.
 pub const LEAST_WAIT: f64 = 0.01;
-const LEAST_BOOT: f64 = 0.1;
 const LEAST_IN_LIBRARIES: f64 = 0.25;
 
 /// An item's amount, by index into [`ACTIVITIES`].
@@ -110,7 +109,7 @@ pub fn noun(grouping: Grouping) -> &'static str {
     }
 }
 
-fn table(
+pub fn table(
     key: &'static str,
     title: String,
     of: &Selection,
@@ -229,24 +228,6 @@ pub fn waits(all: &Selection, grouping: Grouping, top: usize) -> Table {
         format!("{} that were blocked longest", noun(grouping)),
         &waits,
         long,
-    )
-}
-
-/// Empty unless `require` took a good part of the time.
-pub fn boot(active: &Selection, top: usize, is_asked_for: bool) -> Table {
-    let mut rows = rank(active, Grouping::Require);
-    if !is_asked_for
-        && rows.iter().map(|row| row.own.amount).sum::<f64>() < LEAST_BOOT * active.total().amount
-    {
-        rows.clear();
-    }
-    memory::require(size_of_val(&*rows));
-    rows.sort_by(|a, b| b.total.total_cmp(&a.total));
-    table(
-        "requires",
-        "slowest required files".into(),
-        active,
-        rows.into_iter().take(top),
     )
 }
 

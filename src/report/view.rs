@@ -2,10 +2,10 @@
 
 use super::culprit::Culprits;
 use super::{
-    Cell, Fact, Line, Report, Table, blame, holders, memory, queries, requests, source, stuck,
-    summary, time, tree, waits,
+    Cell, Fact, Line, Report, Table, blame, boot, findings, holders, memory, queries, requests,
+    source, stuck, summary, time, tree, waits,
 };
-use crate::analysis::{self, Filter, Grouping, Scope, Selection, Unit, WaitKind};
+use crate::analysis::{self, Filter, Grouping, Loads, Scope, Selection, Unit, WaitKind};
 use crate::profile::{Annotations, Mode, Profile};
 use crate::stack_table::is_profilers;
 use serde::Deserialize;
@@ -85,7 +85,12 @@ impl Options {
             );
         }
         if !self.allocations {
-            return Ok(Selection::of(profile, &self.filter));
+            return Ok(match self.by {
+                Some(Grouping::Gem | Grouping::Require) => {
+                    Selection::of_loads(&Loads::new(profile), profile, &self.filter)
+                }
+                _ => Selection::of(profile, &self.filter),
+            });
         }
         if !profile.has_objects() {
             return Err(
@@ -102,7 +107,22 @@ pub fn report(
     options: &Options,
 ) -> Result<Report, String> {
     let all = options.select(profile)?;
-    let mut facts = summary::facts(&all, annotations);
+    let is_narrowed = options.by.is_some() || options.filter.state.is_some() || options.allocations;
+    let has_findings = !(is_narrowed || options.tree || options.inverted || options.source);
+    Ok(Report {
+        findings: has_findings
+            .then(|| findings::find(&all, &options.filter))
+            .flatten(),
+        ..facts_and_tables(all, annotations, options)?
+    })
+}
+
+fn facts_and_tables(
+    all: Selection,
+    annotations: &Annotations,
+    options: &Options,
+) -> Result<Report, String> {
+    let (profile, mut facts) = (all.profile, summary::facts(&all, annotations));
     if options.waits && (profile.meta.mode != Mode::Wall || options.allocations) {
         let subject = if options.allocations {
             "allocations"
@@ -146,7 +166,7 @@ pub fn report(
             urgent
         }
         Some(scope) if options.by == Some(Grouping::Require) => {
-            vec![time::boot(&all.within(scope), options.rows(), true)]
+            boot::tables(&all.within(scope), options.rows(), true)
         }
         Some(scope) => time::hottest(
             &all.within(scope),
@@ -372,11 +392,8 @@ fn overview(all: &Selection, options: &Options, facts: &mut Vec<Fact>) -> Vec<Ta
         ));
         tables.push(time::labels(all, options.rows().div_ceil(2)));
         tables.extend(queries::tables(all.profile, options, facts));
-        tables.push(time::boot(
-            &all.within(Scope::Active),
-            options.rows().div_ceil(2),
-            false,
-        ));
+        let loading = boot::select(&Loads::new(all.profile), all.profile, &options.filter);
+        tables.extend(boot::tables(&loading, options.rows().div_ceil(2), false));
         if all.profile.threads.len() > 1 && all.profile.meta.mode != Mode::Custom {
             tables.push(time::threads(all, options.rows().div_ceil(2)));
         }

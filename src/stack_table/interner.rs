@@ -2,10 +2,11 @@
 
 use super::{
     Frame, FrameBuffer, FrameId, Frames, Func, FuncId, Handles, Node, Placeholder, RawFrame,
-    StackId, StackTable,
+    StackId, StackTable, without_addresses,
 };
 use crate::memory::{self, Grow};
 use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
@@ -301,7 +302,16 @@ impl Interner {
         })
     }
 
+    /// An address in the name, as other tools' files have, is left out.
     pub fn func_for_name(&mut self, func: &Func) -> FuncId {
+        let renamed = match without_addresses(&func.name) {
+            Cow::Owned(name) => Some(Func {
+                name: name.into(),
+                ..func.clone()
+            }),
+            Cow::Borrowed(_) => None,
+        };
+        let func = renamed.as_ref().unwrap_or(func);
         if let Some(&id) = self.by_name.get(func) {
             return id;
         }

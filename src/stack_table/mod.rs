@@ -3,16 +3,16 @@
 mod frames;
 mod handles;
 mod interner;
+mod names;
 mod rotating;
 mod table;
-mod template;
 
 pub use frames::{FrameBuffer, Frames, RawFrame};
 pub use handles::Handles;
 pub use interner::{Interner, MAX_DEPTH};
+pub use names::{template_name, without_addresses};
 pub use rotating::{Generation, RotatingTable, SharedStacks};
 pub use table::{Frame, FrameId, FuncId, Node, StackId, StackTable};
-pub use template::template_name;
 
 /// The file name of a function written in C.
 pub const C_FUNCTION_FILE: &str = "<cfunc>";

@@ -1,4 +1,22 @@
-//! Stable names for the methods that Rails compiles templates to.
+//! Names for methods that are the same in every process.
+
+use std::borrow::Cow;
+
+/// `#<Class:0x00007f01>#call` becomes `#<Class>#call`.
+pub fn without_addresses(name: &str) -> Cow<'_, str> {
+    if !name.contains(":0x") {
+        return name.into();
+    }
+    let mut parts = name.split(":0x");
+    let mut plain = String::from_iter(parts.next());
+    for part in parts {
+        match part.trim_start_matches(|c: char| c.is_ascii_hexdigit()) {
+            rest if rest.starts_with('>') && rest.len() < part.len() => plain.push_str(rest),
+            _ => plain.extend([":0x", part]),
+        }
+    }
+    plain.into()
+}
 
 /// Rails compiles a template to a method such as `_app_views_a_html_erb___183_890`, of a class with
 /// no name. The numbers and the class's address differ in each process, and would keep their

@@ -60,6 +60,96 @@ class DiffTest < ProfilerTest
     assert_equal [__LINE__ - 8, 3000], report["lines"].first.values_at("line", "objects")
   end
 
+  def test_a_wait_for_the_gvl_is_off_its_method_and_one_long_wait_is_one_event
+    sketch("a.json", { "main" => [["a", 500], ["a", 900, :stalled], ["IO#read", 300, :blocked]] })
+    sketch("b.json", { "main" => [["a", 500], ["IO#read", 900, :blocked]] })
+    report = diff("--fail-above", "5")
+
+    assert_equal([["IO#read", true]], report["methods"].map { _1.values_at("name", "noise") })
+    assert_equal ["(waiting for the GVL)", -0.9],
+                 report["scheduling"].first.values_at("name", "change")
+  end
+
+  def test_several_runs_a_side_are_judged_by_their_spread
+    runs = lambda do |name, weights|
+      weights.map { sketch("#{name}#{_1}.json", { "main" => [["a", _1], ["b", 50_000]] }) }
+    end
+    after = runs.call("b", [59_000, 60_000, 61_000])
+    steady, unsteady = [[49_000, 50_000, 51_000], [35_000, 50_000, 65_000]].map do |weights|
+      vernier_rs("diff", *runs.call("a", weights), "--vs", *after, "--fail-above", "5")
+    end
+
+    assert_equal([1, 0], [steady, unsteady].map { _1.status.exitstatus })
+    assert_includes steady.err, "a grew by 10.00 s, more than 5% of the 100 s before"
+    assert_includes steady.out, "the mean of 3 runs"
+    assert_includes vernier_rs("diff", *after, "--vs").err, "--vs needs a file on each side"
+    assert_includes vernier_rs("diff", *after).err, "several with --vs"
+  end
+
+  def test_the_applications_lines_come_first_although_they_have_moved
+    stacks = lambda do |shift, building|
+      [["Page#rates@page.rb:#{3 + shift};Class#new", building],
+       ["Page#rates@page.rb:#{4 + shift};Array#sort", building / 2],
+       ["Page#title@page.rb:#{9 + shift};Class#new", 2000]]
+    end
+    sketch("a.json", { "main" => stacks.call(0, 2000) })
+    sketch("b.json", { "main" => stacks.call(2, 20) })
+
+    assert_equal([["Page#rates", 3, -2.97]],
+                 diff("--fail-above", "1")["application"].map do |index|
+                   index.values_at("name", "line", "change")
+                 end)
+    assert_match(/\n\n.*of the application.*\n.*Page#rates  page.rb:3$/,
+                 vernier_rs("diff", "a.json", "b.json").out)
+  end
+
+  def test_a_slower_machine_is_told_from_more_work_and_from_one_slower_method
+    save = lambda do |name, factor, allocations, extra = 0|
+      steps = Array.new(12) { ["step#{_1}@app.rb:1", (2000 * factor) + (_1.zero? ? extra : 0)] }
+      profile = firefox(VernierRs::Result.load(path(sketch(name, { "main" => steps }))))
+      profile["meta"]["vernierRs"]["vm"] = { yjit: "off", allocations: }
+      File.write(path(name), JSON.generate(profile))
+    end
+    save.call("a.json", 10, 1_000_000)
+    machine, work, method = [[1_000_000], [1_300_000], [1_000_000, 26_000]].map do |rest|
+      save.call("b.json", 13, *rest)
+      vernier_rs("diff", "a.json", "b.json", "--fail-above", "5")
+    end
+
+    assert_match(/^Machine +most methods took 1.30 times as long, for the same allocations/,
+                 succeeded(machine).out)
+    assert_match(/the total.* grew by 72.00 s/, work.err)
+    assert_match(/step0 app.rb:1 grew by 20.00 s/, method.err)
+  end
+
+  def test_time_without_a_cpu_is_the_machines
+    linux_only
+    { "a.json" => 0, "b.json" => 0.3 }.each do |name, seconds|
+      VernierRs.profile(out: path(name)) do
+        repeat_for(seconds) { Libc.usleep(1000, gvl: true) }
+        sleep 0.3
+      end
+    end
+    report = diff("--fail-above", "50")
+
+    assert_operator report.dig("summary", "machine", "cpu_wait", 1), :>, 0.5
+    assert_equal "(waiting for a CPU)", report["scheduling"].first["name"]
+  end
+
+  def test_requests_are_compared_one_with_one_however_many_there_were
+    before, after = { "a.json" => [20, 0.002], "b.json" => [40, 0.03] }.map do |name, (count, long)|
+      result = VernierRs.profile(out: path(name)) do
+        count.times { VernierRs.request("page") { sleep long } }
+      end
+      result.requests.sum { _1[:breakdown].except(:gvl_wait, :cpu_wait).values.sum } / count
+    end
+    route = diff["routes"].first
+
+    assert_equal ["page", false, 20, 40],
+                 route.values_at("name", "noise", "count_before", "count_after")
+    assert_in_delta after - before, route["change"], 1e-6
+  end
+
   private
 
   def diff(*flags)

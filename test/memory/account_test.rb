@@ -83,7 +83,7 @@ class AccountTest < ProfilerTest
     RUBY
     report = succeeded(vernier_rs("view", "p.json")).out
 
-    assert_match(/\AMode.*\nBegan.*\nDuration.*\nRSS +[\d.]+ MB: [\d.]+ MB live objects, /, report)
+    assert_match(/^Mode.*\nBegan.*\nDuration.*\nRSS +[\d.]+ MB: [\d.]+ MB live objects, /, report)
     assert_match(/^Growth +\+[\d.]+ MB of RSS, and this profile's objects explain 2\d%/, report)
   end
 

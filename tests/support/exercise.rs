@@ -82,7 +82,7 @@ pub fn read_and_use(bytes: &[u8]) {
         fail_above: Some(1.0),
         ..diff::Options::default()
     };
-    let comparison = options.compare(&profile, &merged).unwrap();
+    let comparison = options.compare(&[&profile], &[&merged]).unwrap();
     html::write_diff(
         &comparison,
         &diff::report(&comparison, &options).0,

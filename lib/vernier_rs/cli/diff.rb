@@ -8,11 +8,22 @@ module VernierRs
     # made.
     class Diff < Reading
       PURPOSE = "Rank what got slower or faster, or what grew on the heap"
-      SYNOPSIS = "diff [flags] BEFORE AFTER"
+      SYNOPSIS = "diff [flags] BEFORE AFTER, or with several runs a side, BEFORE... --vs AFTER..."
 
       private
 
+      # Returns the files before --vs and those after it, or nil for those if it isn't there.
+      def operands(arguments)
+        @files = []
+        rest = parser.order(arguments) { @files << _1 }
+        files = @files + rest
+        [files.take(settings[:vs] || files.size), settings[:vs] && files.drop(settings[:vs])]
+      end
+
       def define_flags
+        flag("--vs", "The files before it are runs of one side, and the rest of the other") do
+          settings[:vs] ? raise(Misuse, "--vs comes only once") : @files.size
+        end
         flag("-o", "--output FILE.html", "Also write a differential flame graph")
         number("--fail-above PERCENT", Float, 0..1_000_000,
                "Exit with 1 if the total, or any row, grew by more than this much of the total")
@@ -22,13 +33,20 @@ module VernierRs
       end
 
       def perform(files)
-        raise Misuse, "diff needs two files (got #{files.size})" unless files.size == 2
-
+        sides = sides_of(*files)
         check_output(settings[:output]) if settings[:output]
-        text, failure, page = Progress.show { |progress| compare(files, progress) }
+        text, failure, page = Progress.show { |progress| compare(sides, progress) }
         write_page(page) if settings[:output]
         show(text)
         failure ? CLI.complain(failure, status: 1) : 0
+      end
+
+      def sides_of(before, after)
+        return [before, after] if after&.any? && before.any?
+        raise Misuse, "--vs needs a file on each side" if after
+        return before.map { [_1] } if before.size == 2
+
+        raise Misuse, "diff needs two files, or several with --vs (got #{before.size})"
       end
 
       def check_output(path)
@@ -38,13 +56,14 @@ module VernierRs
         Check.refuse("--output", path, "a file that ends in .html")
       end
 
-      def compare(files, progress)
-        before, after = files.map { |file| load_all([file], progress) }
+      def compare(sides, progress)
+        before, after = sides.map { |files| files.map { |file| load_all([file], progress) } }
         progress.step("Comparing")
         begin
           Native.diff(before, after, report_options, settings.key?(:output))
         rescue Error => e
-          raise Error, "can't compare #{files.map(&:inspect).join(" with ")}: #{e.message}"
+          names = sides.map { |files| files.map(&:inspect).join(", ") }
+          raise Error, "can't compare #{names.join(" with ")}: #{e.message}"
         end
       end
 

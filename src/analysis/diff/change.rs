@@ -1,12 +1,14 @@
-//! Compares two profiles.
+//! Tells a change from chance.
 
-use super::{Grouping, Place, Selection, Tally, rank};
-use crate::memory;
-use crate::profile::Mode;
-use crate::rows::Rows;
+use crate::analysis::Tally;
 
-/// How many standard deviations a change must exceed. Chance gives more once in 370 times.
+/// How many standard deviations a change must exceed at the least. Chance gives more once in 370
+/// times.
 const SIGNIFICANCE: f64 = 3.0;
+/// The chance that any of a table's rows passes by luck.
+const FALSE_ALARMS: f64 = 0.05;
+/// Student's t for 95%, by degrees of freedom from one.
+const STUDENT: [f64; 10] = [12.71, 4.3, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23];
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Change {
@@ -14,109 +16,85 @@ pub struct Change {
     pub after: Tally,
 }
 
+/// One run's figure for a row.
+#[derive(Clone, Copy, Default)]
+pub struct Figure {
+    pub tally: Tally,
+    /// What the amount would have been at the machine's usual speed.
+    pub adjusted: f64,
+}
+
+/// A row's mean on each side, and how much of the change between them is the code's.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Difference {
+    pub change: Change,
+    /// Zero if chance, the spread of the runs or the machine could have given the change.
+    pub real: f64,
+}
+
 impl Change {
     pub fn amount(&self) -> f64 {
         self.after.amount - self.before.amount
     }
-
-    /// Whether sampling the same run twice could have given it.
-    pub fn is_noise(&self) -> bool {
-        let rounding = 1e-9 * self.before.amount;
-        self.amount().abs()
-            <= SIGNIFICANCE * (self.before.variance + self.after.variance).sqrt() + rounding
-    }
 }
 
-pub struct Comparison<'a> {
-    pub before: Selection<'a>,
-    pub after: Selection<'a>,
-}
-
-impl<'a> Comparison<'a> {
-    pub fn new(before: Selection<'a>, after: Selection<'a>) -> Result<Self, String> {
-        before
-            .profile
-            .meta
-            .mode
-            .check_mix(after.profile.meta.mode)?;
-        if before.unit != after.unit {
-            return Err("only one of the profiles has the sizes of its objects".into());
-        }
-        Ok(Self { before, after })
-    }
-
-    /// How many times longer the second profile is: by the clock, or by weight if there is no
-    /// clock.
-    pub fn length_ratio(&self) -> f64 {
-        let sides = [&self.before, &self.after];
-        let has_clocks = sides
-            .iter()
-            .all(|side| side.profile.meta.mode != Mode::Custom);
-        let [before, after] = sides.map(|side| match has_clocks {
-            true => side.profile.meta.duration() as f64,
-            false => side.total().amount,
+impl Difference {
+    /// `rows` is how many are compared at once.
+    pub fn new(sides: [&[Figure]; 2], rows: usize) -> Self {
+        let [before, after] = sides.map(|runs| {
+            let mut sum = Tally::default();
+            runs.iter().for_each(|run| sum += run.tally);
+            sum.scale((runs.len() as f64).recip());
+            sum
         });
-        if before > 0.0 && after > 0.0 {
-            after / before
+        let change = Change { before, after };
+        let means =
+            sides.map(|runs| runs.iter().map(|run| run.adjusted).sum::<f64>() / runs.len() as f64);
+        let (seen, adjusted) = (change.amount(), means[1] - means[0]);
+
+        let deviations = (2.0 * (rows as f64 / FALSE_ALARMS).ln())
+            .sqrt()
+            .max(SIGNIFICANCE);
+        let by_chance = deviations * (before.variance + after.variance).sqrt();
+        let rounding = 1e-9 * before.amount;
+        let is_real = adjusted.abs() > by_chance.max(spread(sides, means)) + rounding
+            && seen * adjusted > 0.0;
+        let smaller = if seen.abs() < adjusted.abs() {
+            seen
         } else {
-            1.0
+            adjusted
+        };
+        Self {
+            change,
+            real: if is_real { smaller } else { 0.0 },
         }
     }
 
-    /// Scales the second profile's figures to the length of the first.
-    pub fn normalize(&mut self) {
-        let factor = self.length_ratio().recip();
-        self.after
-            .items
-            .iter_mut()
-            .for_each(|item| item.tally.scale(factor));
+    pub fn is_noise(&self) -> bool {
+        self.real == 0.0
     }
+}
 
-    pub fn total(&self) -> Change {
-        Change {
-            before: self.before.total(),
-            after: self.after.total(),
-        }
-    }
-
-    /// The change in each place's own weight. Significant changes come first, and then the largest.
-    pub fn by(&self, grouping: Grouping) -> Vec<(Place, Change)> {
-        let (mut places, mut changes) = (Rows::default(), Vec::new());
-        for (side, is_before) in [(&self.before, true), (&self.after, false)] {
-            for row in rank(side, grouping)
-                .into_iter()
-                .filter(|row| row.own.amount > 0.0)
-            {
-                let index = places.index(
-                    row.place
-                        .stable(matches!(grouping, Grouping::Line | Grouping::App)),
-                ) as usize;
-                if index == changes.len() {
-                    memory::push(&mut changes, Change::default());
-                }
-                let change = &mut changes[index];
-                *(if is_before {
-                    &mut change.before
-                } else {
-                    &mut change.after
-                }) += row.own;
-            }
-        }
-        let mut rows = memory::collect(places.into_iter().zip(changes));
-        memory::require(size_of_val(&*rows));
-        rows.sort_by(|(_, a), (_, b)| {
-            a.is_noise()
-                .cmp(&b.is_noise())
-                .then(b.amount().abs().total_cmp(&a.amount().abs()))
-        });
-        rows
-    }
+/// How far apart the means of equal sides may be, from how far apart each side's runs are.
+fn spread(sides: [&[Figure]; 2], means: [f64; 2]) -> f64 {
+    let [before, after] = sides.map(<[_]>::len);
+    let Some(freedom @ 1..) = (before + after).checked_sub(2) else {
+        return 0.0;
+    };
+    let squares = |side: usize| {
+        sides[side]
+            .iter()
+            .map(move |run| (run.adjusted - means[side]).powi(2))
+    };
+    let variance = squares(0).chain(squares(1)).sum::<f64>() / freedom as f64;
+    STUDENT[freedom.min(STUDENT.len()) - 1]
+        * (variance / before as f64 + variance / after as f64).sqrt()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::analysis::Filter;
+    use crate::analysis::{Filter, Grouping, Selection, rank};
     use crate::profile::{Allocation, Meta, Profile, Thread};
     use crate::record::burst_plan::ROUND;
     use crate::stack_table::Interner;
@@ -151,11 +129,36 @@ mod tests {
             Grouping::Method,
         )[0]
         .own;
-        Change {
-            after,
-            ..Change::default()
-        }
-        .is_noise()
+        let after = Figure {
+            tally: after,
+            adjusted: after.amount,
+        };
+        Difference::new([&[Figure::default()], &[after]], 1).is_noise()
+    }
+
+    fn runs(amounts: &[f64], variance: f64) -> Vec<Figure> {
+        let figure = |&amount: &f64| Figure {
+            tally: Tally::new(amount, variance),
+            adjusted: amount,
+        };
+        amounts.iter().map(figure).collect()
+    }
+
+    #[test]
+    fn a_change_must_exceed_the_spread_of_the_runs() {
+        let after = runs(&[110.0, 111.0, 109.0], 0.0);
+        let real = |before: &[f64]| Difference::new([&runs(before, 0.0), &after], 1).real;
+        assert_eq!(
+            [real(&[99.0, 100.0, 101.0]), real(&[85.0, 100.0, 115.0])],
+            [10.0, 0.0]
+        );
+    }
+
+    #[test]
+    fn more_rows_need_a_larger_change() {
+        let sides = [runs(&[100.0], 4.0), runs(&[110.0], 4.0)];
+        let is_noise = |rows| Difference::new([&sides[0], &sides[1]], rows).is_noise();
+        assert_eq!([is_noise(1), is_noise(1000)], [false, true]);
     }
 
     #[test]

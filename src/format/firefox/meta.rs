@@ -66,6 +66,7 @@ pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
             "hasEveryThread": meta.has_every_thread && profile.whole.is_none(),
             "hasBursts": meta.has_bursts,
             "memory": meta.memory,
+            "vm": meta.vm,
             "roots": meta.roots,
             "labels": profile.labels.all(),
             "caveats": meta.caveats,

@@ -1,6 +1,6 @@
 //! What the page's scripts draw from. Its size follows the distinct stacks, and not the samples.
 
-use crate::analysis::{CallTree, Change, Comparison, Item, Place, Selection, Unit};
+use crate::analysis::{CallTree, Comparison, Item, Place, Selection, Tally, Unit};
 use crate::memory;
 use crate::profile::Origin;
 use crate::report::printable;
@@ -69,45 +69,47 @@ pub fn of_profile(all: &Selection) -> Data {
 }
 
 pub fn of_comparison(comparison: &Comparison) -> Data {
-    let (mut tree, mut changes, mut weights) = (CallTree::default(), Vec::new(), Vec::new());
-    for (side, is_before) in [(&comparison.before, true), (&comparison.after, false)] {
-        let mut inserter = tree.inserter(side.profile, true);
-        weights = sum_by_node(&side.items, |item| {
-            let node = inserter.insert(None, item.stack, item.state);
-            let missing = (node as usize + 1).saturating_sub(changes.len());
-            memory::extend(
-                &mut changes,
-                std::iter::repeat_n(Change::default(), missing),
-            );
-            let change = &mut changes[node as usize];
-            *(if is_before {
-                &mut change.before
-            } else {
-                &mut change.after
-            }) += item.tally;
-            node
-        });
-    }
-    for (index, node) in tree.nodes.iter().enumerate().rev() {
-        if let Some(parent) = node.parent {
-            let child = changes[index];
-            changes[parent as usize].before += child.before;
-            changes[parent as usize].after += child.after;
+    let (mut tree, mut after) = (CallTree::default(), Vec::new());
+    let differences = comparison.measure(|work| {
+        let mut inserter = tree.inserter(work.profile, true);
+        let nodes = memory::collect(
+            work.items
+                .iter()
+                .map(|it| inserter.insert(None, it.stack, it.state)),
+        );
+        let mut totals = memory::filled(Tally::default(), tree.nodes.len());
+        for (node, item) in nodes.into_iter().zip(&work.items) {
+            totals[node as usize] += item.tally;
         }
+        for (index, node) in tree.nodes.iter().enumerate().rev() {
+            if let Some(parent) = node.parent {
+                let child = totals[index];
+                totals[parent as usize] += child;
+            }
+        }
+        memory::collect(totals.into_iter().enumerate())
+    });
+    let runs = &comparison.sides[1];
+    for run in runs {
+        let mut inserter = tree.inserter(run.work.profile, true);
+        let weights = sum_by_node(&run.work.items, |it| {
+            inserter.insert(None, it.stack, it.state)
+        });
+        let mean =
+            |(node, activity, amount): (_, _, f64)| (node, activity, amount / runs.len() as f64);
+        memory::extend(&mut after, weights.into_iter().map(mean));
     }
-    let before = memory::collect(
-        changes
-            .iter()
-            .map(|change| (change.before.amount, change.is_noise())),
-    );
+    let before = differences
+        .iter()
+        .map(|(_, it)| (it.change.before.amount, it.is_noise()));
     let threads = vec![Track {
         name: String::new(),
-        weights,
+        weights: after,
         columns: Vec::new(),
     }];
     Data {
-        before: Some(before),
-        ..assemble(&comparison.after, &tree, threads)
+        before: Some(memory::collect(before)),
+        ..assemble(comparison.firsts()[1], &tree, threads)
     }
 }
 

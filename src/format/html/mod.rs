@@ -1,4 +1,5 @@
-//! One page that needs no network: the summary, a timeline, a flame graph and the methods.
+//! One page that needs no network: the findings and the summary, a timeline, a flame graph and the
+//! methods.
 //!
 //! The tables are written here. The rest is drawn by the page's scripts, from [`data`].
 
@@ -8,6 +9,7 @@ use super::ESCAPING_GROWTH;
 use crate::analysis::{Comparison, Filter, Selection};
 use crate::memory;
 use crate::profile::{Annotations, Profile};
+use crate::report::findings::Findings;
 use crate::report::{Cell, Report, Table, printable, view};
 use serde::Serialize;
 use std::io::{self, Write};
@@ -31,7 +33,7 @@ const POLICY: &str =
 const DRAWN_BY_SCRIPTS: [&str; 3] = ["hottest", "by_total", "threads"];
 
 /// These tables appear only if they found a problem, so they go above the flame graph.
-const FINDINGS: [&str; 8] = [
+const PROBLEMS: [&str; 8] = [
     "holders",
     "memory",
     "deadlocks",
@@ -88,8 +90,12 @@ fn page(
          <meta name=\"viewport\" content=\"width=device-width\">\n\
          <link rel=\"icon\" href=\"data:,\">\n\
          <title>{title} · vernier_rs</title>\n<style>\n{STYLE}</style>\n\
-         <h1>{title}</h1>\n<dl id=\"summary\">\n"
+         <h1>{title}</h1>\n"
     )?;
+    if let Some(findings) = &report.findings {
+        write_findings(findings, out)?;
+    }
+    writeln!(out, "<dl id=\"summary\">")?;
     for fact in report.shown_facts() {
         writeln!(
             out,
@@ -102,7 +108,7 @@ fn page(
     let (first, last): (Vec<_>, Vec<_>) = report
         .tables
         .iter()
-        .partition(|table| FINDINGS.contains(&table.key));
+        .partition(|table| PROBLEMS.contains(&table.key));
     first
         .into_iter()
         .try_for_each(|table| write_table(table, out))?;
@@ -136,6 +142,22 @@ impl<W: Write> Write for ScriptData<'_, W> {
     fn flush(&mut self) -> io::Result<()> {
         self.0.flush()
     }
+}
+
+fn write_findings(findings: &Findings, out: &mut impl Write) -> io::Result<()> {
+    if let Some(verdict) = findings.verdict() {
+        return writeln!(out, "<p id=\"findings\">{verdict}</p>");
+    }
+    writeln!(out, "<ol id=\"findings\">")?;
+    for (_, finding) in &findings.list {
+        let [message, location, advice] =
+            [&finding.message, &finding.location(), &finding.advice].map(|text| escape(text));
+        writeln!(
+            out,
+            "<li><b>{message}</b> <span class=\"dim\">{location}</span><br>{advice}</li>"
+        )?;
+    }
+    writeln!(out, "</ol>")
 }
 
 fn write_table(table: &Table, out: &mut impl Write) -> io::Result<()> {

@@ -7,7 +7,7 @@ use crate::analysis::{Idleness, SpanIndex};
 use crate::memory::{self, Grow};
 use crate::profile::{Annotations, LabelsId, Mode, Profile, SpanKind, State, Thread};
 use crate::rows::Rows;
-use crate::stack_table::{Frame, FuncId, StackId};
+use crate::stack_table::{Frame, Func, StackId};
 use prost::Message;
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
@@ -315,10 +315,10 @@ impl<'a> Tables<'a> {
     /// A function has no system name, or pprof would take its name for C++ and shorten it.
     fn finish(mut self) -> messages::Profile {
         let (profile, frames) = (self.profile, std::mem::take(&mut self.frames));
-        let (mut functions, mut ids) = (Vec::new(), FxHashMap::<FuncId, u64>::default());
+        let (mut functions, mut ids) = (Vec::new(), FxHashMap::<&Func, u64>::default());
         let location = |(id, frame): (u64, Frame)| {
             ids.make_room(1);
-            let function_id = *ids.entry(frame.func).or_insert_with(|| {
+            let function_id = *ids.entry(&profile.stacks[frame.func]).or_insert_with(|| {
                 let (func, id) = (&profile.stacks[frame.func], functions.len() as u64 + 1);
                 let (name, filename) = (
                     self.string(&*func.name),

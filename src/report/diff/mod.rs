@@ -1,228 +1,223 @@
-//! The report on two profiles.
+//! The report on two sides, each of one or more profiles.
+
+mod facts;
+mod failure;
 
 use super::time::noun;
 use super::{Cell, Fact, Report, Table, account, holders, view};
-use crate::analysis::{Change, Comparison, Grouping, Place, Scope, Selection, Unit};
-use crate::profile::{Mode, Profile};
+use crate::analysis::{Comparison, Difference, Grouping, Place, RouteChange, Scope, Unit};
+use crate::memory::Grow;
+use crate::profile::{Mode, Origin, Profile};
+use crate::stack_table::Placeholder;
+use rustc_hash::FxHashMap;
 use serde::Deserialize;
-use serde_json::json;
 
-/// If the lengths differ by more than this factor, the report suggests `--normalize`.
-const NOTABLE_LENGTH_RATIO: f64 = 1.1;
+const COLUMNS: [(&str, &str); 5] = [
+    ("change", "change"),
+    ("growth", ""),
+    ("noise", ""),
+    ("before", "before"),
+    ("after", "after"),
+];
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Options {
     #[serde(flatten)]
     pub view: view::Options,
-    /// Scales the second profile to the length of the first.
+    /// Scales each profile to the first side's length.
     pub normalize: bool,
-    /// A percentage of the first profile's total.
+    /// A percentage of the first side's total.
     pub fail_above: Option<f64>,
+}
+
+/// A table's key, what its rows are, and the rows.
+struct Ranking {
+    key: &'static str,
+    noun: &'static str,
+    rows: Vec<(Place, Difference)>,
 }
 
 impl Options {
     pub fn compare<'a>(
         &self,
-        before: &'a Profile,
-        after: &'a Profile,
+        before: &[&'a Profile],
+        after: &[&'a Profile],
     ) -> Result<Comparison<'a>, String> {
-        before.meta.mode.check_mix(after.meta.mode)?;
-        let scope = self.view.filter.state.unwrap_or(Scope::Active);
-        let select = |profile| self.view.select(profile).map(|all| all.within(scope));
-        let mut comparison = Comparison::new(select(before)?, select(after)?)?;
-        if self.normalize {
-            comparison.normalize();
+        let all = [before, after].concat();
+        for pair in all.windows(2) {
+            pair[0].meta.mode.check_mix(pair[1].meta.mode)?;
         }
-        Ok(comparison)
+        if all.len() > 2 && all[0].meta.mode == Mode::Heap {
+            return Err("heap snapshots are compared one with one".into());
+        }
+        let scope = self.view.filter.state.unwrap_or(Scope::Active);
+        let select = |runs: &[&'a Profile]| -> Result<Vec<_>, String> {
+            runs.iter()
+                .map(|run| Ok(self.view.select(run)?.within(scope)))
+                .collect()
+        };
+        Comparison::new(
+            [select(before)?, select(after)?],
+            &self.view.filter,
+            self.normalize,
+        )
     }
 
-    fn groupings(&self, comparison: &Comparison) -> Vec<Grouping> {
+    fn rankings(&self, comparison: &Comparison) -> Vec<Ranking> {
+        let by = |grouping| Ranking {
+            key: noun(grouping),
+            noun: noun(grouping),
+            rows: comparison.by(grouping, matches!(grouping, Grouping::Line | Grouping::App)),
+        };
         match self.view.by {
-            Some(grouping) => vec![grouping],
-            None if comparison.before.profile.meta.mode == Mode::Heap => vec![Grouping::Class],
-            None if comparison.before.is_of_objects() => vec![Grouping::Class, Grouping::Line],
-            None => vec![Grouping::Method],
+            Some(grouping) => vec![by(grouping)],
+            None if comparison.meta().mode == Mode::Heap => vec![by(Grouping::Class)],
+            None if comparison.firsts()[0].is_of_objects() => {
+                vec![by(Grouping::Class), by(Grouping::Line)]
+            }
+            None => vec![application(comparison), by(Grouping::Method)],
         }
     }
 }
 
 /// The report, and why the comparison fails if it does.
 pub fn report(comparison: &Comparison, options: &Options) -> (Report, Option<String>) {
-    let (unit, total) = (comparison.before.unit, comparison.total());
-    let ranked: Vec<_> = options
-        .groupings(comparison)
-        .into_iter()
-        .map(|by| (by, comparison.by(by)))
-        .collect();
+    let (view, rankings) = (&options.view, options.rankings(comparison));
     let failure = options
         .fail_above
-        .and_then(|limit| failure(total, ranked.iter().flat_map(|(_, rows)| rows), limit, unit));
-
-    let mut facts = vec![
-        side("before", "Before", &comparison.before),
-        side("after", "After", &comparison.after),
-    ];
-    let cells = cells(&total, unit);
-    let text = format!(
-        "{} {}{}",
-        cells[0],
-        cells[1],
-        if total.is_noise() {
-            ", within sampling noise"
-        } else {
-            ""
-        }
-    );
-    let value = json!({
-        "change": cells[0].to_json(),
-        "growth": cells[1].to_json(),
-        "noise": total.is_noise(),
-    });
-    facts.push(Fact::new("total", value, "Change", text));
-    facts.extend(lengths(comparison, options));
+        .and_then(|limit| failure::find(comparison, &rankings, limit));
+    let mut facts = facts::all(comparison);
     facts.push(Fact::new("failure", failure.clone(), "", ""));
 
-    let table = |(grouping, rows): (Grouping, Vec<(Place, Change)>)| {
-        table(grouping, rows, comparison, &options.view)
-    };
-    let mut tables = Vec::new();
-    if comparison.before.profile.meta.mode == Mode::Heap && options.view.by.is_none() {
-        tables.push(holders::changes(
-            comparison,
-            options.view.rows(),
-            options.view.json,
-        ));
+    let mut tables = vec![routes(&comparison.routes, view)];
+    if comparison.meta().mode == Mode::Heap && view.by.is_none() {
+        tables.push(holders::changes(comparison, view.rows(), view.json));
     }
-    if let [Some(before), Some(after)] =
-        [&comparison.before, &comparison.after].map(|side| side.profile.meta.memory)
+    if let [Some(before), Some(after)] = comparison.firsts().map(|it| it.profile.meta.memory)
+        && comparison.sides.iter().all(|runs| runs.len() == 1)
     {
-        let (fact, table) = account::change(before, after, total.amount());
+        let (fact, table) = account::change(before, after, comparison.total().change.amount());
         facts.push(fact);
         tables.push(table);
     }
-    tables.extend(ranked.into_iter().map(table));
-    (Report::new(unit, facts, tables), failure)
-}
-
-fn side(key: &'static str, label: &'static str, of: &Selection) -> Fact {
-    let (meta, total) = (&of.profile.meta, Cell::Amount(of.total().amount, of.unit));
-    let duration = Cell::seconds(meta.duration());
-    let text = match meta.mode {
-        Mode::Custom => format!("{total} samples"),
-        Mode::Retained | Mode::Heap => format!("{total} retained"),
-        _ if of.is_of_objects() => format!("{total} allocated in {duration}"),
-        _ => format!(
-            "{total} over all threads, in a profile of {duration} sampled every {}",
-            Cell::seconds(meta.period)
-        ),
+    let names = [Placeholder::GvlWait.name(), "(waiting for a CPU)"];
+    let waits = Ranking {
+        key: "scheduling",
+        noun: "waits to run",
+        rows: names
+            .map(|name| Place::named(name, Origin::Profiler))
+            .into_iter()
+            .zip(comparison.waits())
+            .collect(),
     };
-    Fact::new(
-        key,
-        json!({ "total": total.to_json(), "duration": duration.to_json() }),
-        label,
-        text,
-    )
+    tables.extend(
+        rankings
+            .into_iter()
+            .chain([waits])
+            .map(|it| table(it, comparison, view)),
+    );
+    (Report::new(comparison.unit(), facts, tables), failure)
 }
 
-/// A profile can't tell more work from slower work, so the reader is told which was assumed.
-fn lengths(comparison: &Comparison, options: &Options) -> Option<Fact> {
-    let ratio = comparison.length_ratio();
-    let text = match comparison.before.profile.meta.mode {
-        _ if options.normalize => {
-            "the second profile's figures are scaled to the first one's length".to_owned()
-        }
-        Mode::Retained | Mode::Heap => return None,
-        _ if ratio.max(ratio.recip()) <= NOTABLE_LENGTH_RATIO => return None,
-        _ => format!(
-            "the second is {ratio:.2} times as long. \
-             If the work wasn't the same, --normalize compares rates"
-        ),
-    };
-    Some(Fact::new("normalized", options.normalize, "Lengths", text))
+/// An edit moves every line below it. So a row is a method, placed at the line that changed most.
+fn application(comparison: &Comparison) -> Ranking {
+    let mut rows = comparison.by(Grouping::App, false);
+    if rows.iter().all(|(place, _)| place.origin != Origin::App) {
+        rows.clear();
+    }
+    // By method, and by whether they grew.
+    let mut lines = FxHashMap::<(Place, bool), (f64, i32)>::default();
+    for (place, Difference { change, .. }) in comparison.by(Grouping::App, true) {
+        lines.make_room(1);
+        let own = (change.amount().abs(), place.line);
+        let largest = lines
+            .entry((place.stable(false), change.amount() > 0.0))
+            .or_insert(own);
+        *largest = if own > *largest { own } else { *largest };
+    }
+    for (place, difference) in &mut rows {
+        let key = (place.clone(), difference.change.amount() > 0.0);
+        place.line = lines.get(&key).map_or(0, |it| it.1);
+    }
+    Ranking {
+        key: "application",
+        noun: "lines of the application, with what they call,",
+        rows,
+    }
 }
 
-fn cells(change: &Change, unit: Unit) -> Vec<Cell> {
+fn cells(difference: &Difference, unit: Unit) -> Vec<Cell> {
+    let (change, is_noise) = (difference.change, difference.is_noise());
     let (before, after) = (change.before.amount, change.after.amount);
     vec![
-        Cell::Change(change.amount(), unit, change.is_noise()),
+        Cell::Change(change.amount(), unit, is_noise),
         if before > 0.0 {
             Cell::Growth(change.amount() / before)
         } else {
             Cell::Empty
         },
-        Cell::Flag(change.is_noise(), "~"),
+        Cell::Flag(is_noise, "~"),
         Cell::Amount(before, unit),
         Cell::Amount(after, unit),
     ]
 }
 
-fn table(
-    grouping: Grouping,
-    rows: Vec<(Place, Change)>,
-    comparison: &Comparison,
-    options: &view::Options,
-) -> Table {
-    let (unit, has_objects) = (
-        comparison.before.unit,
-        comparison.before.unit == Unit::Bytes,
-    );
-    let line = |(place, change): (Place, Change)| {
-        let objects = Cell::Change(
-            change.after.objects - change.before.objects,
-            Unit::Objects,
-            change.is_noise(),
-        );
+fn table(ranking: Ranking, comparison: &Comparison, options: &view::Options) -> Table {
+    let (unit, has_objects) = (comparison.unit(), comparison.unit() == Unit::Bytes);
+    let line = |(place, difference): (Place, Difference)| {
+        let objects = difference.change.after.objects - difference.change.before.objects;
+        let objects =
+            has_objects.then(|| Cell::Change(objects, Unit::Objects, difference.is_noise()));
         (
-            cells(&change, unit)
+            cells(&difference, unit)
                 .into_iter()
-                .chain(has_objects.then_some(objects))
+                .chain(objects)
                 .collect(),
             place,
         )
     };
-    let mut columns = vec![
-        ("change", "change"),
-        ("growth", ""),
-        ("noise", ""),
-        ("before", "before"),
-        ("after", "after"),
-    ];
-    columns.extend(has_objects.then_some(("objects", "objects")));
-    let least = options.least_share() * comparison.before.total().amount;
-    let changed = rows
+    let columns = Vec::from_iter(
+        COLUMNS
+            .into_iter()
+            .chain(has_objects.then_some(("objects", "objects"))),
+    );
+    let least = options.least_share() * comparison.total().change.before.amount;
+    let changed = ranking
+        .rows
         .into_iter()
-        .filter(|(_, change)| change.amount().abs() > least);
-    Table::new(
-        noun(grouping),
-        format!("{} that changed (~ is within noise)", noun(grouping)),
-        &columns,
-        changed.take(options.rows()).map(line),
-    )
+        .filter(|(_, it)| it.change.amount().abs() > least);
+    let top = options
+        .rows()
+        .div_ceil(if ranking.key == "application" { 2 } else { 1 });
+    let title = format!("{} that changed (~ is within noise)", ranking.noun);
+    Table::new(ranking.key, title, &columns, changed.take(top).map(line))
 }
 
-/// Why the comparison fails: the total, or one place, grew significantly and by more than `limit`
-/// percent of the first profile's total.
-fn failure<'a>(
-    total: Change,
-    rows: impl Iterator<Item = &'a (Place, Change)>,
-    limit: f64,
-    unit: Unit,
-) -> Option<String> {
-    let named =
-        rows.map(|(place, change)| (format!("{} {}", place.name, place.location()), change));
-    let (name, change) = [("the total".to_owned(), &total)]
-        .into_iter()
-        .chain(named)
-        .find(|(_, change)| {
-            !change.is_noise() && change.amount() > total.before.amount * limit / 100.0
-        })?;
-    let (grown, whole) = (
-        Cell::Amount(change.amount(), unit),
-        Cell::Amount(total.before.amount, unit),
+fn routes(routes: &[RouteChange], options: &view::Options) -> Table {
+    let line = |route: &RouteChange| {
+        let mut cells = cells(&route.difference, Unit::Seconds);
+        cells.extend(route.counts.map(|count| Cell::Amount(count, Unit::Samples)));
+        let [before, after] = route.queries;
+        cells.push(before.zip(after).map_or(Cell::Empty, |(old, new)| {
+            Cell::Change(new - old, Unit::Samples, (new - old).abs() < 0.5)
+        }));
+        (cells, Place::named(&route.name, Origin::App))
+    };
+    let more = [
+        ("count_before", "count"),
+        ("count_after", "then"),
+        ("queries", "queries"),
+    ];
+    let lines = routes.iter().take(options.rows().div_ceil(2)).map(line);
+    let mut table = Table::new(
+        "routes",
+        "one request's cost",
+        &[&COLUMNS[..], &more].concat(),
+        lines,
     );
-    Some(format!(
-        "{} grew by {grown}, more than {limit}% of the {whole} before",
-        name.trim_end()
-    ))
+    if routes.iter().all(|route| route.queries.contains(&None)) {
+        table.remove_column("queries");
+    }
+    table
 }

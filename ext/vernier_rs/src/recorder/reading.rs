@@ -10,7 +10,7 @@ use magnus::{Error, Ruby};
 use std::mem::take;
 use std::sync::Arc;
 use vernier_rs_core::panic::lock;
-use vernier_rs_core::profile::{Datum, Roots};
+use vernier_rs_core::profile::{Datum, Roots, Vm};
 use vernier_rs_core::record::marker_log::Entry;
 use vernier_rs_core::record::{CollectorState, Header, Reading, Recording, Start, StateError};
 use vernier_rs_core::stack_table::{Generation, Interner, SharedStacks};
@@ -22,6 +22,7 @@ const LONGEST_HOLD: Nanos = 2 * MILLISECOND;
 /// What only Ruby code can add to a profile. It is asked for once the profile's end is fixed.
 pub struct Context {
     pub roots: Roots,
+    pub vm: Option<Vm>,
     pub marker_schemas: Vec<Datum>,
     pub counters: Vec<Datum>,
 }
@@ -183,6 +184,7 @@ impl Recorder {
     ) -> Result<(Header, Recording), Error> {
         let Context {
             roots,
+            vm,
             marker_schemas,
             counters,
         } = context()?;
@@ -193,6 +195,7 @@ impl Recorder {
             start: self.start.get().unwrap_or_else(|| Start::at(end)),
             end,
             roots,
+            vm,
             marker_schemas,
             counters,
             counters_start: self.counters_start_for(end),

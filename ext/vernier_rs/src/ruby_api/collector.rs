@@ -275,11 +275,12 @@ impl Collector {
     }
 }
 
-/// From the block, which gives a Hash of `roots`, `schemas` and `counters`.
+/// From the block, which gives a Hash of `roots`, `vm`, `schemas` and `counters`.
 fn context(ruby: &Ruby) -> Result<Context, Error> {
     let hash = datum::from_ruby(ruby, ruby.yield_value(())?)?;
     Ok(Context {
         roots: datum::deserialize(ruby, hash.get("roots").unwrap_or(&Datum::Nil))?,
+        vm: datum::deserialize(ruby, hash.get("vm").unwrap_or(&Datum::Nil))?,
         marker_schemas: hash.list("schemas").to_vec(),
         counters: hash.list("counters").to_vec(),
     })

@@ -6,8 +6,8 @@
 use super::session::{Session, SessionId, Settings, ThreadFilter};
 use super::{
     ACTIVE, CLOCK, RING, TARGETS, allocation_hook, claims, cpu_timers, events, gc_hook, gvl_hook,
-    is_active, job, labels, registry, signal_driver, suspensions, thread_hook, threads, unwinding,
-    wait_sites,
+    is_active, job, labels, raise_hook, registry, signal_driver, suspensions, thread_hook, threads,
+    unwinding, wait_sites,
 };
 use crate::vm::thread::RubyThread;
 use crate::vm::{error, gc, hooks, pool, ractor};
@@ -59,6 +59,7 @@ fn add_hooks(ruby: &Ruby, settings: Settings) -> Result<(), Error> {
         gvl_hook::HOOK.add(ruby)?;
         gc_hook::HOOK.add(ruby)?;
         thread_hook::HOOK.add(ruby)?;
+        raise_hook::HOOK.add(ruby)?;
     }
     if settings.allocation_interval > 0 {
         let of_others = registry::lock().duty_cycle().unwrap_or(0.0);
@@ -149,6 +150,7 @@ pub fn stop_if_unused(ruby: &Ruby) -> Result<(), Error> {
         gvl_hook::HOOK.remove(ruby);
         gc_hook::HOOK.remove(ruby);
         thread_hook::HOOK.remove(ruby);
+        raise_hook::HOOK.remove(ruby);
         registry::lock().remove_all_threads();
         claims::forget_pools();
         *suspensions::lock() = Default::default();

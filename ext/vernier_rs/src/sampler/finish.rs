@@ -26,7 +26,8 @@ pub fn finish(ruby: &Ruby, id: SessionId) -> Result<Option<Recording>, Error> {
     }
     let mut names = FxHashMap::default();
     let classes = |session: &mut Session| {
-        Vec::from_iter(session.allocations.iter().flat_map(|log| log.classes()))
+        let allocated = session.allocations.iter().flat_map(|log| log.classes());
+        Vec::from_iter(allocated.chain(session.raises.classes()))
     };
     for class in with(id, classes).unwrap_or_default() {
         if with(id, |_| ()).is_some() {

@@ -22,6 +22,7 @@ mod handler;
 mod job;
 mod labels;
 mod marking;
+mod raise_hook;
 mod registry;
 pub mod requests;
 mod session;

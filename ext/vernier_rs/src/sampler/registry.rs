@@ -305,6 +305,7 @@ impl Registry {
             words.extend(session.unnamed.values().map(|thread| thread.value()));
             words.extend(session.thread_filter.iter().flatten());
             words.extend(session.allocations.iter().flat_map(|log| log.references()));
+            words.extend(session.raises.classes());
             words.extend(frames::to_pin(
                 marker,
                 panic::lock(&session.stacks).handles(),

@@ -16,7 +16,7 @@ use vernier_rs_core::record::event::{Event, Serial, SkippedSwitches};
 use vernier_rs_core::record::request_log::RequestLog;
 use vernier_rs_core::record::thread_state::{StateSpan, ThreadState};
 use vernier_rs_core::record::timeline::{SamplingOptions, Timeline};
-use vernier_rs_core::record::{AllocationLog, Position, Recording};
+use vernier_rs_core::record::{AllocationLog, Position, RaiseLog, Recording};
 use vernier_rs_core::stack_table::{Frames, SharedStacks};
 use vernier_rs_core::{Nanos, memory};
 
@@ -44,6 +44,7 @@ pub struct Session {
     pub thread_filter: Option<ThreadFilter>,
     pub allocations: Option<AllocationLog>,
     pub requests: RequestLog,
+    pub raises: RaiseLog,
     /// Threads that have no name yet. They are pinned until they do.
     pub unnamed: FxHashMap<Serial, RubyThread>,
     /// The object ids of the gem's own threads.
@@ -100,6 +101,7 @@ impl Session {
             thread_filter: None,
             allocations: (settings.allocation_interval > 0).then(new_log),
             requests: RequestLog::default(),
+            raises: RaiseLog::default(),
             unnamed: FxHashMap::default(),
             own_threads: FxHashSet::default(),
             used_safepoints: false,
@@ -221,7 +223,7 @@ impl Session {
         }
     }
 
-    /// `classes` has the name of each class in the allocation log.
+    /// `classes` has the name of each class in the logs.
     pub fn into_recording(mut self, classes: &FxHashMap<VALUE, Arc<str>>) -> Recording {
         for (serial, allocation) in self
             .allocations
@@ -230,6 +232,11 @@ impl Session {
         {
             if let Some(thread) = self.timeline.thread(serial) {
                 memory::push(&mut thread.allocations, allocation);
+            }
+        }
+        for (serial, marker) in self.raises.finish(classes) {
+            if let Some(thread) = self.timeline.thread(serial) {
+                memory::push(&mut thread.markers, marker);
             }
         }
         for entry in self.requests.entries {

@@ -4,7 +4,9 @@ use super::internals::imemo::is_frame;
 use super::{VALUE, gc};
 use magnus::rb_sys::{FromRawValue, protect};
 use magnus::{Error, Integer, RString, Ruby, Value, gc::Marker, value::ReprValue};
-use vernier_rs_core::stack_table::{Func, Handles, NATIVE_FILE, RawFrame, template_name};
+use vernier_rs_core::stack_table::{
+    Func, Handles, NATIVE_FILE, RawFrame, template_name, without_addresses,
+};
 
 /// The frames of a table that this marking must pin. A minor collection neither frees nor moves old
 /// ones.
@@ -57,7 +59,8 @@ pub unsafe fn describe(
         name.into()
     } else if !owner.is_empty() && !method.is_empty() {
         let is_singleton = ask(rb_sys::rb_profile_frame_singleton_method_p)?.to_bool();
-        format!("{owner}{}{method}", if is_singleton { '.' } else { '#' })
+        let joint = if is_singleton { '.' } else { '#' };
+        format!("{}{joint}{method}", without_addresses(&owner))
     } else {
         Some(text(rb_sys::rb_profile_frame_label)?)
             .filter(|label| !label.is_empty())

@@ -5,7 +5,7 @@ use super::list::List;
 use crate::Nanos;
 use crate::format::firefox::exact::ExactMarker;
 use crate::format::firefox::request::RequestRow;
-use crate::profile::{Datum, LabelSet, MemoryAccount, Mode, Roots, SpanKind};
+use crate::profile::{Datum, LabelSet, MemoryAccount, Mode, Roots, SpanKind, Vm};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use std::collections::BTreeMap;
@@ -63,6 +63,7 @@ parts! {
         has_every_thread: bool,
         has_bursts: bool,
         memory: Option<MemoryAccount>,
+        vm: Option<Vm>,
         roots: Roots,
         caveats: List<String>,
         labels: List<LabelSet>,

@@ -163,6 +163,7 @@ fn describe(profile: &mut Profile, own: OwnHeader) -> Result<Annotations, ReadEr
         has_every_thread,
         has_bursts,
         memory,
+        vm,
         roots,
         caveats,
         ..
@@ -182,6 +183,7 @@ fn describe(profile: &mut Profile, own: OwnHeader) -> Result<Annotations, ReadEr
         has_every_thread,
         has_bursts,
         memory,
+        vm,
         roots,
         caveats: caveats.0,
         ..std::mem::take(&mut profile.meta)

@@ -38,6 +38,7 @@ pub fn define(ruby: &Ruby, module: RModule, native: RModule) -> Result<(), Error
     class.define_method("total_samples", method!(total_samples, 0))?;
     class.define_method("total_weights", method!(total_weights, 0))?;
     class.define_method("total_unique_samples", method!(total_unique_samples, 0))?;
+    class.define_method("findings", method!(findings, 0))?;
 
     class.define_private_method("initialize_copy", method!(initialize_copy, 1))?;
     class.define_private_method("facts", method!(facts, 0))?;
@@ -134,12 +135,13 @@ fn release(ruby: &Ruby, this: &RubyResult) {
     ruby.gc_adjust_memory_usage(-this.reported.take());
 }
 
-fn merge(ruby: &Ruby, results: RArray, arguments: RArray) -> Result<Value, Error> {
+fn profiles_of(results: RArray) -> Result<Vec<Arc<Profile>>, Error> {
     let profile_of = |result| Ok(<&RubyResult>::try_convert(result)?.profile());
-    let profiles: Vec<_> = results
-        .into_iter()
-        .map(profile_of)
-        .collect::<Result<_, Error>>()?;
+    results.into_iter().map(profile_of).collect()
+}
+
+fn merge(ruby: &Ruby, results: RArray, arguments: RArray) -> Result<Value, Error> {
+    let profiles = profiles_of(results)?;
     let merged = without_gvl(ruby, || {
         core::merge(&Vec::from_iter(profiles.iter().map(Arc::as_ref)))
     })?;
@@ -183,6 +185,10 @@ fn without_others(ruby: &Ruby, whole: Obj<RubyResult>, ownership: Value) -> Resu
         Ok::<_, Infallible>(requests::without_others(&profile, ownership))
     })?;
     derive(ruby, whole, part)
+}
+
+fn findings(ruby: &Ruby, this: &RubyResult) -> Result<Value, Error> {
+    this.ask(ruby, query::findings)
 }
 
 fn request_rows(ruby: &Ruby, this: &RubyResult) -> Result<Value, Error> {

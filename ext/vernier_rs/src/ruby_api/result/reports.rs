@@ -1,11 +1,12 @@
 //! Reports on a result. Each takes its options, and the terminal's, in one Hash.
 
-use super::{RubyResult, annotations};
+use super::{RubyResult, annotations, profiles_of};
 use crate::ruby_api::datum::parse;
 use crate::ruby_api::without_gvl;
 use crate::vm::text::large_string;
 use magnus::typed_data::Obj;
-use magnus::{Error, Object, RModule, Ruby, Value, function};
+use magnus::{Error, Object, RArray, RModule, Ruby, Value, function};
+use std::sync::Arc;
 use vernier_rs_core::format::html;
 use vernier_rs_core::memory::Buffer;
 use vernier_rs_core::query;
@@ -39,14 +40,16 @@ fn view(ruby: &Ruby, result: Obj<RubyResult>, options: Value) -> Result<Value, E
 /// The report, why it fails if it does, and if asked for, the page with its flame graph.
 fn diff(
     ruby: &Ruby,
-    before: &RubyResult,
-    after: &RubyResult,
+    before: RArray,
+    after: RArray,
     options: Value,
     with_page: bool,
 ) -> Result<(Value, Option<String>, Value), Error> {
     let (terminal, options): (_, diff::Options) = (parse(ruby, options)?, parse(ruby, options)?);
-    let (before, after, mut page) = (before.profile(), after.profile(), Buffer::default());
+    let (before, after, mut page) = (profiles_of(before)?, profiles_of(after)?, Buffer::default());
     let (text, failure) = without_gvl(ruby, || {
+        let [before, after] =
+            [&before, &after].map(|runs| Vec::from_iter(runs.iter().map(Arc::as_ref)));
         let comparison = options.compare(&before, &after)?;
         let (report, failure) = diff::report(&comparison, &options);
         if with_page {

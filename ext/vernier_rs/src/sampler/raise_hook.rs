@@ -1,0 +1,44 @@
+//! Counts exceptions. The VM looks for this hook only as it raises, and rewrites no code for it.
+//!
+//! Runs in the main Ractor, with the GVL, where a `TracePoint` would. Must not raise.
+
+use super::call_chain::read_with_callers;
+use super::registry::{self, Registry};
+use super::{threads, when_active};
+use crate::vm::hooks::EventHook;
+use crate::vm::thread::RubyThread;
+use crate::vm::walk::Walk;
+use crate::vm::{VALUE, new_objects};
+use magnus::Ruby;
+use vernier_rs_core::{os, panic};
+
+pub static HOOK: EventHook = EventHook {
+    callback: on_raise,
+    events: rb_sys::RUBY_EVENT_RAISE,
+};
+
+unsafe extern "C" fn on_raise(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
+    // SAFETY: a hook runs on a Ruby thread that holds the GVL.
+    let ruby = unsafe { Ruby::get_unchecked() };
+    // An overflow under the lock would leave it held.
+    if !new_objects::is_stack_nearly_full(&ruby) {
+        // SAFETY: the argument is of a raise, so it has an exception, which has a class.
+        let class = unsafe { rb_sys::rb_obj_class(rb_sys::rb_tracearg_raised_exception(argument)) };
+        when_active(|| count(&ruby, class));
+    }
+}
+
+fn count(ruby: &Ruby, class: VALUE) {
+    let Some(state) = threads::current(ruby).filter(|state| !state.is_ending.get()) else {
+        return;
+    };
+    let (thread, now, mut registry) = (RubyThread::current(ruby), os::now(), registry::lock());
+    let Registry { running, walk, .. } = &mut *registry;
+    let walk = walk.get_or_insert_with(Walk::boxed);
+    // SAFETY: this is the thread's own stack, at a point where Ruby code could read it.
+    unsafe { read_with_callers(walk, state, thread) };
+    for session in running.iter_mut().filter(|it| it.records(thread.value())) {
+        let stack = panic::lock(&session.stacks).intern(walk.frames());
+        session.raises.count(state.serial(), stack, class, now);
+    }
+}

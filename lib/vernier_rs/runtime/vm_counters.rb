@@ -1,0 +1,56 @@
+# frozen_string_literal: true
+
+module VernierRs
+  # What YJIT and the garbage collector say of a period, for the findings and for +diff+.
+  class VmCounters
+    MEGABYTE = 1 << 20
+    GC_SETTINGS = ENV.select { |name, _| name.start_with?("RUBY_GC_") }.map { _1.join("=") }.freeze
+
+    # Ruby doesn't tell YJIT's limits. A server may overwrite its command line, so it is read early.
+    command = File.readable?("/proc/self/cmdline") ? File.binread("/proc/self/cmdline") : ""
+    sizes = "#{ENV.fetch("RUBYOPT", "").b} #{command}"
+            .scan(/--yjit-(exec-mem|mem)-size=(\d+)/).to_h
+    CODE_LIMIT = sizes.fetch("exec-mem") { 48 if RUBY_VERSION < "3.4" }&.to_i
+    TOTAL_LIMIT = sizes.fetch("mem") { 128 if RUBY_VERSION >= "3.4" }&.to_i
+    private_constant :MEGABYTE, :GC_SETTINGS, :CODE_LIMIT, :TOTAL_LIMIT
+
+    def initialize
+      @start = counters(yjit_stats)
+    end
+
+    # The fields of the extension's +Vm+.
+    def read(ends_period:)
+      stats = yjit_stats
+      now = counters(stats)
+      moved = now.to_h { |name, count| [name, [count - @start[name], 0].max] }
+      @start = now if ends_period
+      { yjit: yjit_state(stats), slots: GC.stat_heap(0, :heap_eden_slots),
+        gc_settings: GC_SETTINGS, **moved }
+    end
+
+    private
+
+    def yjit_stats = (RubyVM::YJIT.runtime_stats if defined?(RubyVM::YJIT))
+
+    def counters(stats)
+      { compile_time: stats.to_h.fetch(:compile_time_ns, 0),
+        allocations: GC.stat(:total_allocated_objects) }
+    end
+
+    def yjit_state(stats)
+      return full?(stats) ? :full : :on if stats
+
+      has_other_jit = defined?(RubyVM::ZJIT) && RubyVM::ZJIT.enabled?
+      defined?(RubyVM::YJIT) && !has_other_jit ? :off : :unavailable
+    end
+
+    # Far past a limit, the program must have set another.
+    def full?(stats)
+      code, rest = stats.values_at(:code_region_size, :yjit_alloc_size).map { _1.fdiv(MEGABYTE) }
+      [[CODE_LIMIT, code], [TOTAL_LIMIT, code + rest]].any? do |limit, used|
+        limit && used.between?((0.97 * limit) - 0.1, (1.05 * limit) + 2)
+      end
+    end
+  end
+  private_constant :VmCounters
+end

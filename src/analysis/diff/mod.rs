@@ -1,0 +1,210 @@
+//! Compares two sides, each of one or more runs of the same code.
+
+mod change;
+mod machine;
+mod routes;
+mod run;
+
+pub use change::{Change, Difference};
+pub use machine::Shift;
+pub use routes::RouteChange;
+
+use super::{Filter, Grouping, Place, Scope, Selection, Tally, Unit, rank};
+use crate::memory;
+use crate::profile::{Meta, Mode};
+use crate::rows::Rows;
+use change::Figure;
+use routes::Traffic;
+use run::Run;
+use std::hash::Hash;
+
+/// What the runs' figures were brought to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scaling {
+    /// They are taken to be of the same work.
+    None,
+    /// The first side's length.
+    Length,
+    /// The first side's number of requests.
+    Requests { has_same_mix: bool },
+}
+
+pub struct Comparison<'a> {
+    /// Before and after. Neither is empty.
+    pub sides: [Vec<Run<'a>>; 2],
+    pub scaling: Scaling,
+    pub shift: Option<Shift>,
+    pub routes: Vec<RouteChange>,
+}
+
+impl<'a> Comparison<'a> {
+    pub fn new(
+        sides: [Vec<Selection<'a>>; 2],
+        filter: &Filter,
+        normalizes: bool,
+    ) -> Result<Self, String> {
+        let ([first, ..], [_, ..]) = (&*sides[0], &*sides[1]) else {
+            return Err("each side needs a profile".into());
+        };
+        if sides.iter().flatten().any(|other| other.unit != first.unit) {
+            return Err("only one of the profiles has the sizes of its objects".into());
+        }
+        let is_of_time = first.unit == Unit::Seconds;
+        let run = |all: Selection<'a>| Run::new(&all, filter.state == Some(Scope::Gvl));
+        let mut sides = sides.map(|runs| Vec::from_iter(runs.into_iter().map(run)));
+
+        let traffic = Traffic::new(&sides, filter);
+        let (scaling, scales) = match traffic.scales(&sides) {
+            _ if normalizes => (Scaling::Length, scales_to_length(&sides)),
+            Some(scales) => (
+                Scaling::Requests {
+                    has_same_mix: traffic.has_same_mix(),
+                },
+                scales,
+            ),
+            None => (Scaling::None, Vec::new()),
+        };
+        for (run, scale) in sides.iter_mut().flatten().zip(scales) {
+            run.scale_by(scale);
+        }
+        let shift = is_of_time.then(|| machine::allow_for(&mut sides)).flatten();
+        let routes = if is_of_time {
+            traffic.changes(&sides)
+        } else {
+            Vec::new()
+        };
+        Ok(Self {
+            sides,
+            scaling,
+            shift,
+            routes,
+        })
+    }
+
+    /// Each side's first run.
+    pub fn firsts(&self) -> [&Selection<'a>; 2] {
+        self.sides.each_ref().map(|runs| &runs[0].work)
+    }
+
+    pub fn unit(&self) -> Unit {
+        self.firsts()[0].unit
+    }
+
+    pub fn meta(&self) -> &'a Meta {
+        &self.firsts()[0].profile.meta
+    }
+
+    /// How many times longer the second side's runs are.
+    pub fn length_ratio(&self) -> f64 {
+        let [before, after] = self.sides.each_ref().map(|runs| mean_length(runs));
+        if before > 0.0 && after > 0.0 {
+            after / before
+        } else {
+            1.0
+        }
+    }
+
+    /// The waits for the GVL or a CPU are in its figures, but never make it real.
+    pub fn total(&self) -> Difference {
+        let mut total = self.work();
+        for waits in self.waits() {
+            total.change.before += waits.change.before;
+            total.change.after += waits.change.after;
+        }
+        total
+    }
+
+    pub fn work(&self) -> Difference {
+        self.measure(|work| vec![((), work.total())])[0].1
+    }
+
+    /// For the GVL, and for a CPU.
+    pub fn waits(&self) -> [Difference; 2] {
+        let parts: [fn(&Run) -> Tally; 2] = [|run| run.gvl_wait, |run| run.cpu_wait];
+        parts.map(|part| {
+            let figure = |run: &Run| Figure {
+                tally: part(run),
+                adjusted: part(run).amount,
+            };
+            let [before, after] = self
+                .sides
+                .each_ref()
+                .map(|runs| Vec::from_iter(runs.iter().map(figure)));
+            Difference::new([&before, &after], 1)
+        })
+    }
+
+    /// The change in each place's own weight. Real changes come first, and then the largest.
+    pub fn by(&self, grouping: Grouping, keeps_lines: bool) -> Vec<(Place, Difference)> {
+        let mut rows = self.measure(|work| {
+            let rows = rank(work, grouping)
+                .into_iter()
+                .filter(|row| row.own.amount > 0.0);
+            memory::collect(rows.map(|row| (row.place.stable(keeps_lines), row.own)))
+        });
+        memory::require(size_of_val(&*rows));
+        rows.sort_by(|(_, a), (_, b)| {
+            let by_size = b.change.amount().abs().total_cmp(&a.change.amount().abs());
+            b.real.abs().total_cmp(&a.real.abs()).then(by_size)
+        });
+        rows
+    }
+
+    /// Compares whatever rows `rows_of` makes of a run's work.
+    pub fn measure<K: Clone + Eq + Hash>(
+        &self,
+        mut rows_of: impl FnMut(&Selection<'a>) -> Vec<(K, Tally)>,
+    ) -> Vec<(K, Difference)> {
+        let (before, width) = (
+            self.sides[0].len(),
+            self.sides[0].len() + self.sides[1].len(),
+        );
+        // A row's figures are next to each other, by run.
+        let (mut keys, mut figures) = (Rows::default(), Vec::<Figure>::new());
+        for (column, run) in self.sides.iter().flatten().enumerate() {
+            let seen = rows_of(&run.work);
+            let adjusted = (run.slowness != 1.0).then(|| rows_of(&run.adjusted()));
+            for (key, tally) in &seen {
+                let row = keys.index(key.clone()) as usize;
+                let missing = keys.len() * width - figures.len();
+                memory::extend(
+                    &mut figures,
+                    std::iter::repeat_n(Figure::default(), missing),
+                );
+                figures[row * width + column].tally += *tally;
+            }
+            for (key, tally) in adjusted.unwrap_or(seen) {
+                if let Some(figure) = figures.get_mut(keys.index(key) as usize * width + column) {
+                    figure.adjusted += tally.amount;
+                }
+            }
+        }
+        let count = keys.len();
+        let differences = figures
+            .chunks(width)
+            .map(|row| Difference::new(row.split_at(before).into(), count));
+        memory::collect(keys.into_iter().zip(differences))
+    }
+}
+
+/// By the clock, or by weight if there is no clock.
+fn length(run: &Run) -> f64 {
+    match &run.work.profile.meta {
+        meta if meta.mode == Mode::Custom => run.work.total().amount / run.scale,
+        meta => meta.duration() as f64,
+    }
+}
+
+fn mean_length(runs: &[Run]) -> f64 {
+    runs.iter().map(length).sum::<f64>() / runs.len() as f64
+}
+
+fn scales_to_length(sides: &[Vec<Run>; 2]) -> Vec<f64> {
+    let wanted = mean_length(&sides[0]);
+    let scale = |run| {
+        Some(wanted / length(run))
+            .filter(|it| it.is_normal())
+            .unwrap_or(1.0)
+    };
+    sides.iter().flatten().map(scale).collect()
+}

@@ -1,0 +1,171 @@
+//! Compares what one request costs, route by route.
+
+use super::{Difference, Figure, Run};
+use crate::analysis::requests::{Route, requests, routes, sum};
+use crate::analysis::{Filter, Tally};
+use crate::memory::{self, Grow};
+use crate::profile::{LabelsId, Mode, Request};
+use rustc_hash::FxHashMap;
+
+/// One request's cost follows the last one's, so their mean is never surer than this share of it.
+const DRIFT: f64 = 0.015;
+/// How far off a lone request's cost may be.
+const LONE_VARIATION: f64 = 0.5;
+/// Two mixes of routes differ if this share of the work would have to move between them.
+const OTHER_MIX: f64 = 0.02;
+
+pub struct RouteChange {
+    pub name: String,
+    /// In one request's seconds, without its waits for the GVL or a CPU.
+    pub difference: Difference,
+    /// On each side, the requests in a run and the queries in a request.
+    pub counts: [f64; 2],
+    pub queries: [Option<f64>; 2],
+}
+
+/// What one route's requests cost in one run.
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    count: f64,
+    mean: Tally,
+    on_cpu: f64,
+    queries: Option<f64>,
+}
+
+/// By route, its cost in each run of the first side and then of the second.
+pub struct Traffic {
+    costs: Vec<(String, Vec<Cost>)>,
+    runs_before: usize,
+}
+
+impl Traffic {
+    pub fn new(sides: &[Vec<Run>; 2], filter: &Filter) -> Self {
+        let (runs, mut costs) = (
+            sides.iter().flatten(),
+            FxHashMap::<&str, Vec<Cost>>::default(),
+        );
+        for (index, run) in runs.clone().enumerate() {
+            let profile = run.work.profile;
+            for route in routes(&requests(profile, filter)) {
+                costs.make_room(1);
+                let by_run = costs
+                    .entry(route.name)
+                    .or_insert_with(|| memory::filled(Cost::default(), runs.clone().count()));
+                by_run[index] = cost_of(&route, profile.meta.mode);
+            }
+        }
+        let mut costs = memory::collect(costs.into_iter().map(|(name, it)| (name.to_owned(), it)));
+        costs.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        Self {
+            costs,
+            runs_before: sides[0].len(),
+        }
+    }
+
+    /// By run, what scales it to the first side's number of requests. None unless each run was
+    /// mostly requests.
+    pub fn scales(&self, sides: &[Vec<Run>; 2]) -> Option<Vec<f64>> {
+        let mostly_serves = |run: &Run| {
+            let on_cpu = run.work.items.iter().filter(|item| item.state.uses_cpu());
+            let sign = |labels| {
+                if labels == LabelsId::default() {
+                    -1.0
+                } else {
+                    1.0
+                }
+            };
+            on_cpu
+                .map(|item| sign(item.labels) * item.tally.amount)
+                .sum::<f64>()
+                >= 0.0
+        };
+        let runs = sides.iter().flatten();
+        let work = Vec::from_iter((0..runs.clone().count()).map(|run| self.work(run).sum::<f64>()));
+        let wanted = work[..self.runs_before].iter().sum::<f64>() / self.runs_before as f64;
+        let can_scale = runs.clone().all(mostly_serves) && work.iter().all(|&it| it > 0.0);
+        can_scale.then(|| work.iter().map(|it| wanted / it).collect())
+    }
+
+    /// Whether the first run of each side had its routes in the same proportions.
+    pub fn has_same_mix(&self) -> bool {
+        let [before, after] = [0, self.runs_before].map(|run| self.work(run).sum::<f64>());
+        let pairs = self.work(0).zip(self.work(self.runs_before));
+        pairs
+            .map(|(old, new)| (new / after - old / before).abs())
+            .sum::<f64>()
+            <= 2.0 * OTHER_MIX
+    }
+
+    /// Those that every run has, by how much of the time their change makes.
+    pub fn changes(&self, sides: &[Vec<Run>; 2]) -> Vec<RouteChange> {
+        let shared = self
+            .costs
+            .iter()
+            .filter(|(_, costs)| costs.iter().all(|it| it.count > 0.0));
+        let mut changes = memory::collect(shared.map(|(name, costs)| {
+            let figure = |(cost, run): (&Cost, &Run)| Figure {
+                tally: cost.mean,
+                adjusted: cost.mean.amount - cost.on_cpu * (1.0 - run.slowness.recip()),
+            };
+            let figures = Vec::from_iter(costs.iter().zip(sides.iter().flatten()).map(figure));
+            let halves = <[_; 2]>::from(costs.split_at(self.runs_before));
+            let mean = |runs: &[Cost], of: fn(&Cost) -> Option<f64>| {
+                Some(runs.iter().map(of).sum::<Option<f64>>()? / runs.len() as f64)
+            };
+            RouteChange {
+                name: name.clone(),
+                difference: Difference::new(
+                    figures.split_at(self.runs_before).into(),
+                    self.costs.len(),
+                ),
+                counts: halves.map(|runs| mean(runs, |it| Some(it.count)).unwrap_or(0.0)),
+                queries: halves.map(|runs| mean(runs, |it| it.queries)),
+            }
+        }));
+        let size = |it: &RouteChange| it.counts[0] * it.difference.change.amount().abs();
+        changes.sort_unstable_by(|a, b| {
+            let by_noise = a.difference.is_noise().cmp(&b.difference.is_noise());
+            by_noise.then(size(b).total_cmp(&size(a)))
+        });
+        changes
+    }
+
+    /// By route, what a run's requests would have cost at that route's mean over all runs.
+    fn work(&self, run: usize) -> impl Iterator<Item = f64> {
+        self.costs.iter().map(move |(_, costs)| {
+            let seconds: f64 = costs.iter().map(|it| it.count * it.mean.amount).sum();
+            costs[run].count * seconds / costs.iter().map(|it| it.count).sum::<f64>()
+        })
+    }
+}
+
+fn cost_of(route: &Route, mode: Mode) -> Cost {
+    let seconds = |request: &Request, part| request.split.get(part) as f64 / 1e9;
+    let on_cpu = |it: &Request| {
+        ["running", "gc", "native"]
+            .map(|part| seconds(it, part))
+            .iter()
+            .sum::<f64>()
+    };
+    let cost = |it: &Request| {
+        on_cpu(it)
+            + if mode == Mode::Wall {
+                seconds(it, "blocked")
+            } else {
+                0.0
+            }
+    };
+    let mean_of = |amount: &dyn Fn(&Request) -> f64| sum(&route.served, amount) / route.count;
+    let mean = mean_of(&cost);
+    let variance = match route.served.len() {
+        1 => (LONE_VARIATION * mean).powi(2),
+        records => mean_of(&|it| (cost(it) - mean).powi(2)) / (records - 1) as f64,
+    };
+    let has_queries = route.served.iter().all(|it| it.request.queries.is_some());
+    Cost {
+        count: route.count,
+        mean: Tally::new(mean, variance + (DRIFT * mean).powi(2)),
+        on_cpu: mean_of(&on_cpu),
+        queries: has_queries.then(|| mean_of(&|it| it.queries.unwrap_or(0) as f64)),
+    }
+}

@@ -1,0 +1,88 @@
+//! One profile of a comparison, as independent events.
+
+use crate::analysis::{Item, Selection, Tally, Unit, WaitKind, WaitKinds};
+use crate::profile::{DropReason, State};
+
+/// How much one sample of a wait varies between equal runs, as a share of its length.
+const SLEEP_VARIATION: f64 = 0.1;
+const WAIT_VARIATION: f64 = 0.5;
+/// A thread loses its CPU for about this many seconds at a time.
+const TIME_SLICE: f64 = 0.004;
+
+pub struct Run<'a> {
+    /// Without the waits for the GVL or a CPU, which fall on whatever happens to be running.
+    pub work: Selection<'a>,
+    pub gvl_wait: Tally,
+    pub cpu_wait: Tally,
+    /// What its figures have been multiplied by.
+    pub scale: f64,
+    /// How many times slower than usual the machine ran it.
+    pub slowness: f64,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(all: &Selection<'a>, keeps_gvl_waits: bool) -> Self {
+        let has_events = all.unit == Unit::Seconds && !all.profile.meta.lacks_times;
+        let has_late = all.profile.counts.dropped.contains_key(&DropReason::Late);
+        let (kinds, mut gvl_wait, mut cpu_wait) = (
+            WaitKinds::new(all.profile),
+            Tally::default(),
+            Tally::default(),
+        );
+        let work = all.filter_map(|mut item| {
+            if has_events {
+                let of_events = variation(&item, &kinds, has_late).powi(2) * item.squares;
+                item.tally.variance = item.tally.variance.max(of_events);
+            }
+            if item.state == State::Stalled && !keeps_gvl_waits {
+                gvl_wait += item.tally;
+                return None;
+            }
+            let lost = Tally::new(item.cpu_wait, item.cpu_wait * TIME_SLICE);
+            cpu_wait += lost;
+            item.tally.amount = (item.tally.amount - lost.amount).max(0.0);
+            item.tally.variance += lost.variance;
+            Some(Item {
+                cpu_wait: 0.0,
+                ..item
+            })
+        });
+        Self {
+            work,
+            gvl_wait,
+            cpu_wait,
+            scale: 1.0,
+            slowness: 1.0,
+        }
+    }
+
+    pub fn scale_by(&mut self, factor: f64) {
+        let of_items = self.work.items.iter_mut().map(|item| &mut item.tally);
+        for tally in of_items.chain([&mut self.gvl_wait, &mut self.cpu_wait]) {
+            tally.scale(factor);
+        }
+        self.scale *= factor;
+    }
+
+    /// The work, as it would have been at the machine's usual speed.
+    pub fn adjusted(&self) -> Selection<'a> {
+        self.work.filter_map(|mut item| {
+            if item.state.uses_cpu() {
+                item.tally.scale(self.slowness.recip());
+            }
+            Some(item)
+        })
+    }
+}
+
+/// Running code is sampled tick by tick, but a wait, a collection or a stall that made a sample
+/// late is one event however long.
+fn variation(item: &Item, kinds: &WaitKinds, has_late_samples: bool) -> f64 {
+    match item.state {
+        State::Running if has_late_samples => 1.0,
+        State::Running | State::Native => 0.0,
+        State::Gc | State::Stalled => 1.0,
+        State::Blocked if kinds.of(item.stack) == WaitKind::Sleep => SLEEP_VARIATION,
+        State::Blocked => WAIT_VARIATION,
+    }
+}

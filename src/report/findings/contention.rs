@@ -1,0 +1,61 @@
+//! Waits for locks or pools, by the line that was in their way.
+
+use super::Evidence;
+use crate::analysis::{Place, Wait, WaitKind};
+use crate::memory::{self, Grow};
+use crate::profile::State;
+use crate::rows::largest_first;
+use crate::stack_table::StackId;
+use rustc_hash::FxHashMap;
+
+/// The share of the work that the waits must be.
+const LEAST_SHARE: f64 = 0.1;
+
+pub struct Contention {
+    /// The holder's line, or if there is no known holder, the waiter's.
+    pub place: Place,
+    pub seconds: f64,
+    pub holder: Option<(StackId, State)>,
+    pub capacity: u32,
+}
+
+/// Largest first. What waits behind a deadlock is left to that rule.
+pub fn find(evidence: &Evidence, kind: WaitKind) -> Vec<Contention> {
+    let parties = || evidence.deadlocks.iter().flat_map(|it| &it.parties);
+    let (mut largest, mut parts) = (FxHashMap::default(), Vec::new());
+    for wait in evidence.waits.iter().filter(|wait| wait.kind == kind) {
+        let holder = main_holder(wait);
+        let stack = holder.map_or(wait.stack, |(stack, _)| stack);
+        if !parties().any(|party| party.stack == stack) {
+            let place = evidence.line(stack);
+            largest.make_room(1);
+            largest
+                .entry(place.clone())
+                .or_insert((holder, wait.capacity));
+            memory::push(&mut parts, (place, wait.seconds));
+        }
+    }
+    let sums = largest_first(parts).into_iter();
+    sums.take_while(|&(_, seconds)| seconds >= LEAST_SHARE * evidence.work)
+        .map(|(place, seconds)| {
+            let (holder, capacity) = largest[&place];
+            Contention {
+                place,
+                seconds,
+                holder,
+                capacity,
+            }
+        })
+        .collect()
+}
+
+/// Where a holder happened to lose the GVL says nothing of why it holds on.
+fn main_holder(wait: &Wait) -> Option<(StackId, State)> {
+    let holders = wait
+        .holders
+        .iter()
+        .filter(|(_, state, _)| *state != State::Stalled);
+    let sums =
+        largest_first(holders.map(|&(holder, state, seconds)| ((holder.stack, state), seconds)));
+    sums.first().map(|&(holder, _)| holder)
+}

@@ -1,0 +1,79 @@
+//! One place raises so often that raising takes time.
+
+use super::{Evidence, Finding, percent, time};
+use crate::analysis::{Scope, innermost_frames, keeps_marker};
+use crate::memory::{self, Grow};
+use crate::profile::{Origin, Raises};
+use crate::report::cell::counted;
+use crate::rows::largest_first;
+use crate::stack_table::{Frame, StackId};
+use rustc_hash::FxHashMap;
+
+/// Of the time on a CPU, and of all the work.
+const LEAST_OF_CPU: f64 = 0.1;
+const LEAST_OF_WORK: f64 = 0.05;
+/// A line that raises may do other work too. No more seconds than this are put down to each raise.
+const LONGEST_RAISE: f64 = 20e-6;
+
+pub fn find(evidence: &Evidence) -> Vec<Finding> {
+    let (profile, table) = (evidence.profile, &*evidence.profile.stacks);
+    let (keeps_thread, keeps) = (evidence.filter.threads(), evidence.filter.samples(profile));
+    let mut all = Vec::new();
+    for thread in profile.threads.iter().filter(|thread| keeps_thread(thread)) {
+        let raised = thread
+            .markers
+            .iter()
+            .filter_map(|it| Some((it, Raises::of(it)?)));
+        let kept = raised.filter(|(marker, _)| keeps_marker(thread, marker, &keeps));
+        memory::extend(
+            &mut all,
+            kept.map(|(_, it)| ((it.stack, it.class), it.count as f64)),
+        );
+    }
+    if all.is_empty() {
+        return Vec::new();
+    }
+    // Making an exception and its backtrace is C code, under the innermost Ruby line.
+    let in_ruby = innermost_frames(table, |frame| {
+        let func = &table[frame.func];
+        !matches!(
+            profile.meta.roots.locate_func(func).0,
+            Origin::CFunction | Origin::Native
+        ) && !func.path.starts_with("<internal:")
+    });
+    let site = |stack: StackId| in_ruby[stack.index()].map(|frame| table[frame]);
+    let mut sampled = FxHashMap::<_, f64>::default();
+    for item in evidence.active.within(Scope::Cpu).items {
+        sampled.make_room(1);
+        let key = site(item.stack).map(|frame| (&table[frame.func], frame.line));
+        *sampled.entry(key).or_default() += item.tally.amount - item.cpu_wait;
+    }
+
+    let (all, cpu) = (largest_first(all), evidence.seconds_in(Scope::Cpu));
+    let by_site = largest_first(all.iter().map(|&((stack, _), count)| (site(stack), count)));
+    let finding = |(frame, count): (Option<_>, f64)| {
+        let (func, line) = frame.map(|it: Frame| (&table[it.func], it.line))?;
+        // YJIT hides the innermost line of a sample.
+        let lines = [0].into_iter().chain((line != 0).then_some(line));
+        let seen: f64 = lines
+            .filter_map(|line| sampled.get(&Some((func, line))))
+            .sum();
+        let cost = seen.min(count * LONGEST_RAISE);
+        if cost < (LEAST_OF_CPU * cpu).max(LEAST_OF_WORK * evidence.work) {
+            return None;
+        }
+        let &((stack, class), _) = all.iter().find(|it| site(it.0.0) == frame)?;
+        Some(Finding {
+            message: format!(
+                "Exceptions as control flow: {}, mostly {class}, took {}, {} of the time on a CPU",
+                counted(count as u64, "raise", "raises"),
+                time(cost),
+                percent(cost, cpu)
+            ),
+            advice: "Test for that case first, or return nil, as `exception: false` does.".into(),
+            cost,
+            place: Some(evidence.line(stack)),
+        })
+    };
+    by_site.into_iter().filter_map(finding).collect()
+}

@@ -1,0 +1,143 @@
+//! Threads wait for the GVL: behind one that hogs it, or because there are too many of them.
+
+use super::{Evidence, Finding, percent, time};
+use crate::analysis::{Blame, Item, Scope, WaitKind, gvl_blame};
+use crate::profile::{LabelsId, State};
+use crate::report::cell::counted;
+use crate::rows::largest_first;
+
+/// The waits must be this long, as a share of the time with the GVL.
+const LEAST_WAIT: f64 = 0.5;
+/// A hog is to blame for this share of the waits, and has at most that one of them itself.
+const HOG_BLAME: f64 = 0.6;
+const HOG_WAITS: f64 = 0.25;
+/// Waits for IO overlap by chance, so it takes this many times their mean to keep the GVL busy.
+const IO_MARGIN: f64 = 1.5;
+/// With less IO than this share of the time with the GVL, a second thread has nothing to fill.
+const NO_IO: f64 = 0.01;
+
+/// Some labels, or without any, a thread's object id.
+type Party = (LabelsId, u64);
+
+pub fn find(evidence: &Evidence) -> Vec<Finding> {
+    let waited = evidence.seconds_in(Scope::Gvl);
+    let ran = evidence.sum(|item| {
+        if item.state.holds_gvl() {
+            item.tally.amount
+        } else {
+            0.0
+        }
+    });
+    if waited <= LEAST_WAIT * ran {
+        return Vec::new();
+    }
+    let blame = gvl_blame(evidence.profile, evidence.filter);
+    let found = hog(evidence, &blame, waited).or_else(|| crowd(evidence, &blame, waited, ran));
+    Vec::from_iter(found)
+}
+
+fn party(labels: LabelsId, thread: u64) -> Party {
+    (
+        labels,
+        if labels == LabelsId::default() {
+            thread
+        } else {
+            0
+        },
+    )
+}
+
+fn hog(evidence: &Evidence, blame: &Blame, waited: f64) -> Option<Finding> {
+    let profile = evidence.profile;
+    let holds = blame.iter().filter_map(|&(holder, seconds)| {
+        let (holder, threads) = (holder?, profile.everyone());
+        Some((
+            party(holder.labels, threads[holder.thread].identity.object_id),
+            holder.stack,
+            seconds,
+        ))
+    });
+    let &(hog, blamed) = largest_first(holds.clone().map(|it| (it.0, it.2))).first()?;
+    let is_its_wait = |item: &Item| {
+        let thread = profile.threads[item.thread as usize].identity.object_id;
+        item.state == State::Stalled && party(item.labels, thread) == hog
+    };
+    let its_waits = evidence.sum(|item| {
+        if is_its_wait(item) {
+            item.tally.amount
+        } else {
+            0.0
+        }
+    });
+    if blamed < HOG_BLAME * waited || its_waits > HOG_WAITS * waited {
+        return None;
+    }
+    let its_holds = holds.filter(|it| it.0 == hog).map(|it| (it.1, it.2));
+    let (place, _) = evidence.by_line(its_holds).into_iter().next()?;
+    Some(Finding {
+        message: format!(
+            "GVL hog: others waited {} behind {}{}",
+            time(blamed),
+            place.name,
+            evidence.culprits.for_labels(hog.0)
+        ),
+        advice: "Move that work to another process, such as a job worker's.".into(),
+        cost: blamed,
+        place: Some(place),
+    })
+}
+
+fn crowd(evidence: &Evidence, blame: &Blame, waited: f64, ran: f64) -> Option<Finding> {
+    let overlaps = |kind| !matches!(kind, WaitKind::Thread | WaitKind::Lock | WaitKind::Pool);
+    let blocked = evidence.waits.iter().filter(|wait| overlaps(wait.kind));
+    let io = blocked
+        .map(|wait| wait.seconds - wait.in_fibers)
+        .sum::<f64>()
+        + evidence.seconds_in(Scope::Native);
+    let enough = match io / ran {
+        ..NO_IO => 1.0,
+        ratio => (1.0 + IO_MARGIN * ratio).ceil(),
+    };
+    // While one thread holds the GVL, this many are at work on the mean.
+    let at_work = (ran + waited + io) / ran;
+    if !(at_work > enough && busiest_process_threads(evidence) as f64 > enough) {
+        return None;
+    }
+    let serves = evidence
+        .profile
+        .threads
+        .iter()
+        .any(|thread| !thread.requests.is_empty());
+    let (who, gain) = match serves {
+        true => ("requests", "shorten each request"),
+        false => ("they", "wait less"),
+    };
+    let holds = blame
+        .iter()
+        .filter_map(|&(holder, seconds)| Some((holder?.stack, seconds)));
+    Some(Finding {
+        message: format!(
+            "Too many threads: {who} wait {} for the GVL, {:.1} times as long as they run, \
+             and IO is {} of their time",
+            time(waited),
+            waited / ran,
+            percent(io, ran + waited + io)
+        ),
+        advice: format!(
+            "{} a process would keep the throughput and {gain}; add processes instead.",
+            counted(enough as u64, "thread", "threads")
+        ),
+        cost: waited,
+        place: evidence.by_line(holds).into_iter().next().map(|it| it.0),
+    })
+}
+
+/// The most threads of one process that waited for the GVL for long enough to count.
+fn busiest_process_threads(evidence: &Evidence) -> usize {
+    let stalled = evidence.active.within(Scope::Gvl);
+    let by_thread = largest_first(stalled.items.iter().map(|it| (it.thread, it.tally.amount)));
+    let least = by_thread.first().map_or(0.0, |it| it.1 / 10.0);
+    let waiting = by_thread.iter().filter(|it| it.1 >= least);
+    let pids = waiting.map(|&(thread, _)| (evidence.profile.threads[thread as usize].pid, 1.0));
+    largest_first(pids).first().map_or(0, |it| it.1 as usize)
+}

@@ -1,0 +1,221 @@
+//! One line sends the same query again and again in a request.
+
+use super::{Evidence, Finding, percent, time};
+use crate::Nanos;
+use crate::analysis::{Place, Selection};
+use crate::memory::{self, Grow};
+use crate::profile::{Marker, Thread};
+use crate::report::queries::{self, SQL_MARKER};
+use crate::rows::Rows;
+use crate::stack_table::{FuncId, StackId};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+const LEAST_A_REQUEST: f64 = 10.0;
+/// Of its route's time.
+const LEAST_SHARE: f64 = 0.1;
+
+/// Without records of requests, these markers stand for them.
+const UNITS_OF_WORK: [&str; 2] = ["process_action.action_controller", "perform.active_job"];
+
+/// A thread's time in one request, or in several that overlap, as fibers' do.
+struct Stretch<'a> {
+    start: Nanos,
+    end: Nanos,
+    route: Option<&'a str>,
+    /// Those that have no other inside them.
+    requests: f64,
+}
+
+/// The queries with one text, from one line, in one route.
+#[derive(Default)]
+struct Repeats {
+    count: f64,
+    /// By thread and start.
+    stretches: FxHashSet<(usize, Nanos)>,
+    requests: f64,
+    seconds: f64,
+}
+
+pub fn find(evidence: &Evidence) -> Vec<Finding> {
+    let profile = evidence.profile;
+    let sent = queries::markers(profile, evidence.filter, |name| name == SQL_MARKER);
+    if sent.iter().all(|(_, markers)| markers.is_empty()) {
+        return Vec::new();
+    }
+    let (mut keys, mut repeats) = (Rows::default(), Vec::<Repeats>::new());
+    let mut calls = FxHashMap::default();
+    for (index, (thread, markers)) in sent.iter().enumerate() {
+        let stretches = stretches(thread);
+        for (marker, user) in markers {
+            let sql = queries::statement(user).filter(|sql| is_look_up(sql));
+            let (Some(sql), Some(stack), Some(stretch)) =
+                (sql, marker.cause, at(&stretches, marker.start))
+            else {
+                continue;
+            };
+            let key = keys.index((sql, evidence.line(stack), stretch.route)) as usize;
+            if key == repeats.len() {
+                memory::push(&mut repeats, Repeats::default());
+            }
+            let sums = &mut repeats[key];
+            sums.stretches.make_room(1);
+            if sums.stretches.insert((index, stretch.start)) {
+                sums.requests += stretch.requests;
+            }
+            sums.count += 1.0;
+            calls.make_room(1);
+            calls.insert((stack, stretch.route), key);
+        }
+    }
+    let is_repeated = |sums: &Repeats| sums.count >= LEAST_A_REQUEST * sums.requests;
+    calls.retain(|_, key| is_repeated(&repeats[*key]));
+    if calls.is_empty() {
+        return Vec::new();
+    }
+    let by_route = charge(evidence, &calls, &mut repeats);
+
+    let mut rows = memory::collect(keys.into_iter().zip(repeats));
+    rows.retain(|((.., route), sums)| {
+        sums.seconds > LEAST_SHARE * by_route.get(route).unwrap_or(&0.0)
+    });
+    rows.sort_unstable_by(|a, b| b.1.seconds.total_cmp(&a.1.seconds));
+    let mut lines = FxHashSet::<Place>::default();
+    rows.retain(|((_, place, _), _)| lines.insert(place.clone()));
+    let finding = |((sql, place, route), sums): ((&str, Place, Option<&str>), Repeats)| Finding {
+        message: format!(
+            "N+1 query: {:.0} {}{}, {} in all, {} of {}",
+            sums.count / sums.requests,
+            if route.is_some() {
+                "a request"
+            } else {
+                "in a row"
+            },
+            table_of(sql).map_or(String::new(), |table| format!(" from {table}")),
+            time(sums.seconds),
+            percent(sums.seconds, by_route[&route]),
+            route.unwrap_or("the time")
+        ),
+        advice: "Load them together, with includes or preload.".into(),
+        cost: sums.seconds,
+        place: Some(place),
+    };
+    rows.into_iter().map(finding).collect()
+}
+
+/// Building a query and its records takes longer than sending it. So each gets all the time under
+/// the call that the application made for it. Returns each route's own time.
+fn charge<'a>(
+    evidence: &Evidence<'a>,
+    calls: &FxHashMap<(StackId, Option<&'a str>), usize>,
+    repeats: &mut [Repeats],
+) -> FxHashMap<Option<&'a str>, f64> {
+    let (profile, table) = (evidence.profile, &*evidence.profile.stacks);
+    let call_at = |stack: StackId| -> (Option<StackId>, FuncId) {
+        (table[stack].parent, table.leaf(stack).func)
+    };
+    let (mut keys, mut wanted) = (FxHashMap::default(), FxHashSet::default());
+    let mut in_order = memory::collect(calls);
+    in_order.sort_unstable_by(|a, b| {
+        repeats[*b.1]
+            .count
+            .total_cmp(&repeats[*a.1].count)
+            .then(a.cmp(b))
+    });
+    for (&(stack, route), &key) in in_order {
+        let (line, mut outwards) = (
+            evidence.culprits.frame(stack),
+            std::iter::successors(Some(stack), |&it| table[it].parent),
+        );
+        let callee = outwards.find(|&it| table[it].parent.is_some_and(|up| table.leaf(up) == line));
+        let call = call_at(callee.unwrap_or(stack));
+        keys.make_room(1);
+        wanted.make_room(1);
+        keys.entry((call, route)).or_insert(key);
+        wanted.insert(call);
+    }
+    let mut under = memory::filled(None, table.stacks.len());
+    for (index, node) in table.stacks.iter().enumerate() {
+        let own = Some(call_at(StackId(index as u32))).filter(|call| wanted.contains(call));
+        under[index] = own.or(node.parent.and_then(|up| under[up.index()]));
+    }
+
+    let mut by_route = FxHashMap::default();
+    let all = Selection::in_order(profile, evidence.filter);
+    for items in all.items.chunk_by(|a, b| a.thread == b.thread) {
+        let stretches = stretches(&profile.threads[items[0].thread as usize]);
+        for item in items.iter().filter(|item| !item.is_idle) {
+            let Some(Stretch { route, .. }) = at(&stretches, item.time) else {
+                continue;
+            };
+            by_route.make_room(1);
+            *by_route.entry(*route).or_default() += item.tally.amount;
+            if let Some(&key) = under[item.stack.index()].and_then(|call| keys.get(&(call, *route)))
+            {
+                repeats[key].seconds += item.tally.amount;
+            }
+        }
+    }
+    by_route
+}
+
+/// In order. A thread with no requests is one stretch, unless it may be a server's.
+fn stretches(thread: &Thread) -> Vec<Stretch<'_>> {
+    let one = |start, end, route| Stretch {
+        start,
+        end,
+        route,
+        requests: 1.0,
+    };
+    let records = thread
+        .requests
+        .iter()
+        .map(|it| one(it.start, it.end, Some(&*it.name)));
+    let mut all = memory::collect(records);
+    if all.is_empty() {
+        let units = thread
+            .markers
+            .iter()
+            .filter(|it| UNITS_OF_WORK.contains(&it.name()));
+        let of_marker =
+            |it: &Marker| one(it.start, it.end.unwrap_or(it.start), Some("the requests"));
+        all = memory::collect(units.map(of_marker));
+    }
+    if all.is_empty() && (thread.is_start || thread.stopped_at.is_some()) {
+        all.push(one(0, Nanos::MAX, None));
+    }
+    all.sort_unstable_by_key(|it| (it.start, Nanos::MAX - it.end));
+    let (mut joined, mut last_end) = (Vec::<Stretch>::new(), 0);
+    for next in all {
+        let is_inside_last = next.end <= std::mem::replace(&mut last_end, next.end);
+        match joined.last_mut().filter(|last| next.start < last.end) {
+            Some(last) => {
+                last.end = last.end.max(next.end);
+                last.requests += if is_inside_last { 0.0 } else { 1.0 };
+            }
+            None => memory::push(&mut joined, next),
+        }
+    }
+    joined
+}
+
+fn at<'a, 'b>(stretches: &'b [Stretch<'a>], time: Nanos) -> Option<&'b Stretch<'a>> {
+    let before = &stretches[..stretches.partition_point(|it| it.start <= time)];
+    before.last().filter(|it| time <= it.end)
+}
+
+/// A read that isn't one page of many, as `find_each` makes.
+fn is_look_up(sql: &str) -> bool {
+    let is_select = sql
+        .trim_start()
+        .get(..6)
+        .is_some_and(|verb| verb.eq_ignore_ascii_case("select"));
+    let is_page = sql.contains(" LIMIT ")
+        && (sql.contains(" OFFSET ")
+            || (sql.contains(" ORDER BY ") && (sql.contains(" > ") || sql.contains(" < "))));
+    is_select && !is_page
+}
+
+fn table_of(sql: &str) -> Option<&str> {
+    let name = sql.split_once(" FROM ")?.1.split_whitespace().next()?;
+    Some(name.trim_matches(['"', '`'])).filter(|name| !name.starts_with('('))
+}

@@ -1,0 +1,92 @@
+# frozen_string_literal: true
+
+require "test_helper"
+
+class BootTest < ProfilerTest
+  LINE = "puts [1, 2].map { |item| item.to_s * 3 }.inspect if rand > 2\n"
+  # What Bootsnap does.
+  CACHE = "def (RubyVM::InstructionSequence).load_iseq(path) = compile_file(path)"
+
+  def write(name, source)
+    FileUtils.mkdir_p(File.dirname(path(name)))
+    File.write(path(name), source)
+  end
+
+  # A gem that takes long to parse, and whose code then runs for a moment.
+  def heavy_gem
+    write("gems/heavy-1.0/lib/heavy.rb", <<~RUBY)
+      sleep 0.005
+      def never_called
+        #{LINE * 10_000}
+      end
+    RUBY
+    write("gems/heavy-1.0/heavy.gemspec", <<~RUBY)
+      Gem::Specification.new("heavy", "1.0") { |spec| spec.summary = "-"; spec.authors = ["-"] }
+    RUBY
+    "-I#{path("gems/heavy-1.0/lib")}"
+  end
+
+  def shares(result, by)
+    report = view_json(result, "--by", by)
+    (report["hottest"] || report["requires"]).to_h { _1.values_at("name", "self_share") }
+  end
+
+  def test_under_bundler_a_load_is_charged_to_the_gem_that_is_loaded
+    heavy_gem
+    write("Gemfile", 'gem "heavy", path: "gems/heavy-1.0"')
+    result = profile_script("Bundler.require", "-rbundler/setup")
+
+    assert_operator shares(result, "gem")["heavy"], :>, 0.7
+    assert_equal "heavy", view_json(result)["boot_gems"].first["name"]
+  end
+
+  def test_cached_bytecode_has_its_files_too
+    result = profile_script("#{CACHE}; require 'heavy'", heavy_gem)
+
+    assert_operator shares(result, "require")["gem:heavy-1.0:lib/heavy.rb"], :>, 0.7
+  end
+
+  def test_a_slow_gem
+    write("gems/slow-1.0/lib/slow.rb", "sleep 0.4")
+    sick, cured = ["require 'slow'", "autoload :Slow, 'slow'"].map do |line|
+      profile_script("#{line}; sleep 0.06", "-I#{path("gems/slow-1.0/lib")}")
+    end
+
+    assert_match(/require: false/, assert_finds(:slow_boot, sick, /: slow took 4\d\d ms/)[:advice])
+    assert_operator cured.elapsed_seconds, :<, sick.elapsed_seconds
+    assert_empty cured.findings
+  end
+
+  def test_many_files_to_compile
+    20.times { write("gems/g#{_1}-1.0/lib/g.rb", "def never_called\n#{LINE * 6000}end\n") }
+    load_all = 'Dir["gems/*/lib/g.rb"].each { require File.expand_path(_1) }'
+    sick = profile_script(load_all)
+    Dir[path("gems/*/lib/g.rb")].each do |file|
+      File.binwrite("#{file}c", RubyVM::InstructionSequence.compile_file(file).to_binary)
+    end
+    cured = profile_script(<<~RUBY)
+      def (RubyVM::InstructionSequence).load_iseq(path) = load_from_binary(File.binread(path + "c"))
+      #{load_all}
+    RUBY
+
+    assert_includes assert_finds(:slow_boot, sick, /finding and compiling/)[:advice], "bootsnap"
+    assert_operator cpu_seconds(cured), :<, cpu_seconds(sick)
+  end
+
+  def test_a_slow_initializer
+    write("config/initializers/rates.rb", "# Rates\nRATES = sleep(0.4)\n")
+    write("config/initializers/quick.rb", "def rates = @rates ||= sleep(0.4)\n")
+    result = profile_script('Dir["config/initializers/*"].each { load _1 }')
+    found = assert_finds(:slow_boot, result, %r{config/initializers/rates.rb took})
+
+    assert_equal ["config/initializers/rates.rb", 2], found.values_at(:file, :line)
+    assert_equal "config/initializers/rates.rb", view_json(result)["initializers"].first["name"]
+  end
+
+  def test_a_program_that_runs_inside_its_launcher_is_not_booting
+    write("exe/tool.rb", "sleep 0.3")
+    write("task.rb", "sleep 0.3")
+
+    refute_finds :slow_boot, profile_script("require './exe/tool'; load 'task.rb'")
+  end
+end

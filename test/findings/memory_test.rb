@@ -1,0 +1,56 @@
+# frozen_string_literal: true
+
+require "test_helper"
+
+class MemoryFindingsTest < ProfilerTest
+  def remember(cache, key) = cache[key] = "x" * 4000
+
+  def trace_for_a_while
+    VernierRs.trace_retained { 100.times { |step| sleep(0.006) && 10.times { yield step, _1 } } }
+  end
+
+  def snapshot_after(source)
+    succeeded(run_script("#{source}; 2.times { GC.start }; VernierRs.heap_snapshot(out: 'h.json')"))
+    VernierRs::Result.load(path("h.json"))
+  end
+
+  def test_steady_growth_but_not_a_cache_that_is_full_or_has_a_limit
+    leaky, limited, warm = Array.new(3) { {} }
+    sick = trace_for_a_while { |*key| remember(leaky, key) }
+    cured = trace_for_a_while do |*key|
+      remember(limited, key) && limited.size > 400 && limited.shift
+    end
+    found = assert_finds(:leak, sick, /grew steadily to 4.\d MB/, at: :remember)
+
+    assert_in_delta 4_000_000, found[:bytes], 200_000
+    assert_operator cured.total_bytes, :<, sick.total_bytes / 2
+    refute_finds :leak, cured
+    refute_finds(:leak, trace_for_a_while do |step, index|
+                          step < 40 && remember(warm, [step, index])
+                        end)
+  end
+
+  def test_one_holder_of_most_of_a_heap
+    sick = snapshot_after("CACHE = Array.new(30_000) { 'x' * 1000 }")
+
+    assert_finds :leak, sick, /\ALeak suspect: CACHE holds 3[12].\d MB/
+    refute_finds :bloat, sick
+    assert_empty snapshot_after("CACHE = Array.new(100) { 'x' * 1000 }").findings
+  end
+
+  def test_memory_that_a_peak_left_behind
+    linux_only
+    sick, cured = [[1, 80_000], [80, 1000]].map do |batches, size|
+      snapshot_after(<<~RUBY.chomp)
+        KEPT = []
+        batch = -> { Array.new(#{size}) { "x" * 1000 }.each_slice(100) { KEPT << _1.last } }
+        #{batches}.times { Thread.new(&batch).join && GC.start }
+      RUBY
+    end
+
+    assert_operator assert_finds(:bloat, sick, /mostly by malloc/)[:bytes], :>, 50_000_000
+    assert_operator cured.memory[:rss], :<, sick.memory[:rss] / 2
+    refute_finds :leak, sick
+    refute_finds :bloat, cured
+  end
+end

@@ -1,0 +1,120 @@
+# frozen_string_literal: true
+
+require "test_helper"
+
+# Each rule about running code: a sick program, the same with the remedy, and a healthy look-alike.
+class RunningFindingsTest < ProfilerTest
+  FIBONACCI = "def fib(n) = n < 2 ? n : fib(n - 1) + fib(n - 2)"
+  FOR_A_WHILE = "deadline = cpu_now + 2; fib(25) while cpu_now < deadline"
+  MANY_METHODS = <<~RUBY
+    body = (1..30).map { "x = x.abs + \#{_1} if x" }.join("\\n")
+    names = Array.new(300) { eval("def step\#{_1}(x)\\n\#{body}\\nend") }
+    names.each { |name| 40.times { send(name, 1) } }
+  RUBY
+
+  def parse_or_rescue(text)
+    Integer(text)
+  rescue ArgumentError
+    nil
+  end
+
+  def collect_often = 12.times { GC.start }
+
+  def need_yjit = defined?(RubyVM::YJIT) || skip("it needs YJIT")
+
+  def raises_in(result)
+    all = result.threads.values.flat_map { markers(_1, "Raised") }.map(&:last)
+    all.group_by { [_1[:class], result.stack(_1.dig(:cause, :stack)).frames.first.label] }
+       .transform_values { |rows| rows.sum { _1[:count] } }
+  end
+
+  def test_raises_are_counted_by_class_and_site_through_flushes_and_files
+    collector = VernierRs::Collector.new(:wall).tap(&:start)
+    in_threads(2) { 500.times { parse_or_rescue("x") } }
+    first = collector.flush
+    3.times { assert_raises(KeyError) { {}.fetch(1) } }
+    GC.start
+    loaded = VernierRs::Result.load(StringIO.new(collector.stop.to_firefox))
+
+    assert_equal([["ArgumentError", 1000]], raises_in(first).map { |(name, _), n| [name, n] })
+    assert_equal({ ["KeyError", "Hash#fetch"] => 3 }, raises_in(loaded))
+  end
+
+  def test_exceptions_as_control_flow
+    sick = VernierRs.profile { 60_000.times { parse_or_rescue("x") } }
+    cured = VernierRs.profile { 60_000.times { Integer("x", exception: false) } }
+    now_and_then = VernierRs.profile { 100.times { parse_or_rescue("x") || spin(0.002) } }
+
+    assert_finds :exceptions, sick, /60,000 raises, mostly ArgumentError/, at: :parse_or_rescue
+    assert_operator cpu_seconds(cured), :<, cpu_seconds(sick) / 2
+    refute_finds :exceptions, now_and_then
+  end
+
+  def test_collections_that_the_program_asks_for
+    kept = Array.new(300_000) { [] }
+    sick = VernierRs.profile { collect_often }
+
+    assert_finds :gc_heavy, sick, /#collect_often asks for 100%/, at: :collect_often
+    refute_finds(:gc_heavy, VernierRs.profile { spin(0.2) && kept.size })
+  end
+
+  def test_a_line_that_makes_garbage
+    sick, cured = ['"x" * 1000', 'text.replace("x")'].map do |step|
+      profile_script("kept = Array.new(100_000) { [] }; text = +''; 1_000_000.times { #{step} }")
+    end
+
+    assert_match(/Allocate less/, assert_finds(:gc_heavy, sick, /sets off/)[:advice])
+    assert_operator cured.time_breakdown[:gc], :<, sick.time_breakdown[:gc] / 2
+  end
+
+  def test_garbage_from_everywhere
+    source = <<~RUBY
+      names = Array.new(20) { eval("def make\#{_1} = 20.times { [] }") }
+      ring = Array.new(20_000) { Class.allocate }
+      10_000.times { names.each { send(_1) } }
+    RUBY
+    sick = profile_script(source)
+    variable, value = assert_finds(:gc_heavy, sick,
+                                   /many places/)[:advice].match(/(\w+)=(\d+)/)[1..]
+    cured = profile_script(source, env: { variable => value })
+
+    assert_operator cured.time_breakdown[:gc], :<, sick.time_breakdown[:gc]
+    assert_equal ["#{variable}=#{value}"], view_json(cured).dig("summary", "ruby", "gc_settings")
+  end
+
+  def test_yjit_off
+    need_yjit
+    sick = profile_script("#{FIBONACCI}; #{FOR_A_WHILE}")
+    variable, value = assert_finds(:yjit, sick, /\AYJIT is off/)[:advice].match(/(\w+)=(\d)/)[1..]
+    slow, cured = [{}, { variable => value }].map do |env|
+      profile_script("#{FIBONACCI}; fib(31)", env:)
+    end
+    one_call = profile_script("i = 0; (j = 0; j += 1 while j < 1e6; i += 1) while cpu_now < 1.6")
+
+    assert_operator cpu_seconds(cured), :<, cpu_seconds(slow) / 2
+    refute_finds :yjit, slow
+    refute_finds :yjit, one_call
+  end
+
+  def test_yjit_out_of_memory
+    need_yjit
+    flag = RUBY_VERSION < "3.4" ? "--yjit-exec-mem-size" : "--yjit-mem-size"
+    sick, cured = [1, 64].map do |size|
+      work = size == 1 ? FOR_A_WHILE : "fib(25)"
+      profile_script("#{FIBONACCI}; #{work}", "--yjit", "#{flag}=#{size}", before: MANY_METHODS)
+    end
+
+    assert_includes assert_finds(:yjit, sick, /\AYJIT is out of memory/)[:advice], flag
+    assert_equal(%w[full on], [sick, cured].map { view_json(_1).dig("summary", "ruby", "yjit") })
+    refute(cured.findings.any? { _1[:message].include?("out of memory") })
+  end
+
+  def test_yjit_warming_up
+    need_yjit
+    sick, cured = [["--yjit"], []].map { profile_script(MANY_METHODS, *_1) }
+
+    assert_finds :yjit, sick, /went to compiling/
+    assert_operator cpu_seconds(cured), :<, cpu_seconds(sick)
+    refute_finds :yjit, cured
+  end
+end

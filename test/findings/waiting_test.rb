@@ -1,0 +1,147 @@
+# frozen_string_literal: true
+
+require "test_helper"
+require "etc"
+
+# Each rule about waits: a sick program, the same with the remedy, and a healthy look-alike.
+class WaitingFindingsTest < ProfilerTest
+  def compute(seconds)
+    deadline = cpu_now + seconds
+    (1..5000).inject { |sum, number| sum + number } while cpu_now < deadline
+  end
+
+  def fetch(seconds = 0.02) = IO.pipe { |reader, _| reader.wait_readable(seconds) }
+
+  def fetch_locked(lock) = lock.synchronize { sleep 0.02 }
+
+  def fetch_pooled(pool) = pool.with { sleep 0.02 }
+
+  def lock_both(first, second) = first.synchronize { sleep(0.05) && second.synchronize { nil } }
+
+  def waited(result, kind) = seconds_of(result.waits.select { _1[:kind] == kind })
+
+  def mean_length(result) = result.requests.sum { _1[:seconds] } / result.requests.size
+
+  def serve(threads, requests, &)
+    jobs = Queue.new(1..requests).close
+    VernierRs.profile { in_threads(threads) { VernierRs.request("page", &) while jobs.pop } }
+  end
+
+  def test_too_many_threads
+    page = -> { compute(0.02).then { fetch(0.0005) } }
+    sick = serve(8, 40, &page)
+    found = assert_finds(:gvl_contention, sick, /\AToo many threads: requests wait/, at: :compute)
+    cured = serve(Integer(found[:advice][/\A\d+/]), 40, &page)
+
+    assert_in_delta sick.time_breakdown[:gvl_wait], found[:seconds], 0.1 * found[:seconds]
+    assert_operator mean_length(cured), :<, mean_length(sick)
+    refute_finds :gvl_contention, serve(8, 40) { compute(0.001).then { fetch(0.1) } }
+  end
+
+  def test_a_thread_that_hogs_the_gvl
+    beside = lambda do |&hog|
+      VernierRs.profile do
+        worker = Thread.new(&hog)
+        VernierRs.request("page") { 5.times { fetch(0.001) } } while worker.alive?
+      end
+    end
+    sick = beside.call { compute(0.6) }
+    cured = beside.call { run_script("spin 0.3") }
+
+    assert_finds :gvl_contention, sick, /\AGVL hog: others waited .* behind .*#compute/
+    assert_operator mean_length(cured), :<, mean_length(sick) / 2
+    refute_finds :gvl_contention, cured
+  end
+
+  def test_lock_contention
+    lock = Mutex.new
+    sick = VernierRs.profile { in_threads(4) { 5.times { fetch_locked(lock) } } }
+    cured = VernierRs.profile do
+      in_threads(4) do
+        5.times do
+          sleep(0.02) && lock.synchronize do
+            1
+          end
+        end
+      end
+    end
+    found = assert_finds(:lock_contention, sick, /held it and waited in a sleep/, at: :fetch_locked)
+
+    assert_in_delta waited(sick, :lock), found[:seconds], 0.1 * found[:seconds]
+    assert_operator waited(cured, :lock), :<, waited(sick, :lock) / 5
+    refute_finds :lock_contention, cured
+    refute_finds(:lock_contention, VernierRs.profile { in_threads(4) { fetch_locked(Mutex.new) } })
+  end
+
+  def test_an_exhausted_pool
+    with_rails("connection_pool") do
+      sick, cured = [2, 6].map do |size|
+        pool = ConnectionPool.new(size:, timeout: 60) { Object.new }
+        VernierRs.profile { in_threads(6) { 5.times { fetch_pooled(pool) } } }
+      end
+      found = assert_finds(:pool_exhausted, sick, /waits for a pool of 2/, at: :fetch_pooled)
+
+      assert_match(/Raise the pool's size/, found[:advice])
+      assert_operator waited(cured, :pool), :<, waited(sick, :pool) / 5
+      refute_finds :pool_exhausted, cured
+    end
+  end
+
+  def test_a_deadlock_is_not_also_contention
+    sick, cured = [:reverse.to_proc, :itself.to_proc].map do |order|
+      locks = [Mutex.new, Mutex.new]
+      threads = [locks, order.call(locks)].map { |pair| parked_thread("") { lock_both(*pair) } }
+      [VernierRs.profile { threads.each { _1.join(0.3) } }, threads.count(&:alive?)]
+    ensure
+      threads.each(&:kill).each(&:join)
+    end
+
+    assert_finds :deadlock, sick.first, /have waited for each other's locks/, at: :lock_both
+    assert_equal [2, 0], [sick.last, cured.last]
+    refute_finds :lock_contention, sick.first
+    refute_finds :deadlock, cured.first
+  end
+
+  def test_a_starved_process
+    rivals = Array.new(3 * Etc.nprocessors) { spawn("while :; do :; done") }
+    sick = VernierRs.profile { compute(0.3) }
+    rivals.each { Process.kill(:KILL, _1) && Process.wait(_1) }.clear
+    cured = VernierRs.profile { compute(0.3) }
+
+    assert_finds :cpu_starved, sick, /the machine was busy|over its quota/
+    assert_operator cured.time_breakdown[:cpu_wait], :<, sick.time_breakdown[:cpu_wait]
+  ensure
+    rivals.each { Process.kill(:KILL, _1) && Process.wait(_1) }
+  end
+
+  def test_c_code_that_blocks_with_the_gvl
+    sick, cured = [true, false].map do |gvl|
+      VernierRs.profile(interval: 2000) { repeat_for(0.5) { Libc.usleep(2000, gvl:) } }
+    end
+
+    assert_finds :cpu_starved, sick, /\ANo CPU for/
+    refute_finds :cpu_starved, cured
+  end
+
+  def test_a_blocked_event_loop
+    with_async do
+      beside = lambda do |&work|
+        longest = 0
+        result = VernierRs.profile do
+          Async do |task|
+            task.async { 40.times { longest = [longest, timed { sleep 0.01 }].max } }
+            work.call(task)
+          end
+        end
+        [result, longest]
+      end
+      sick, stall = beside.call { compute(0.4) }
+      cured, shorter = beside.call { |task| 200.times { compute(0.002).then { task.yield } } }
+
+      assert_finds :blocked_event_loop, sick, /ran for .* without yielding/, at: :compute
+      assert_operator shorter, :<, stall
+      refute_finds :blocked_event_loop, cured
+      refute_finds(:blocked_event_loop, VernierRs.profile { Async { compute(0.2) } })
+    end
+  end
+end
