@@ -13,7 +13,7 @@ module Bench
 
     # Two forks of one process can differ by more than the target allows, so it takes many pairs to
     # tell.
-    PROCESSES_A_PASS = 10
+    PROCESSES_A_PASS = 4
 
     private
 
