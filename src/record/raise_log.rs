@@ -1,4 +1,4 @@
-//! Counts every exception, by thread, stack and class.
+//! Counts every exception by thread and class, and as far as stacks were walked, by stack.
 //!
 //! Classes are opaque addresses here. The owner pins [`RaiseLog::classes`].
 
@@ -22,10 +22,19 @@ pub struct RaiseLog {
     rows: Vec<(Key, Range<Nanos>, u64)>,
     latest: FxHashMap<Key, usize>,
     classes: FxHashSet<u64>,
+    /// By thread and class.
+    last_stacks: FxHashMap<(Serial, u64), StackId>,
 }
 
 impl RaiseLog {
+    /// Where the thread last raised that class.
+    pub fn last_stack(&self, thread: Serial, class: u64) -> Option<StackId> {
+        self.last_stacks.get(&(thread, class)).copied()
+    }
+
     pub fn count(&mut self, thread: Serial, stack: StackId, class: u64, time: Nanos) {
+        self.last_stacks.make_room(1);
+        self.last_stacks.insert((thread, class), stack);
         let key = (thread, stack, class);
         let length = ROW_LENGTH << (self.rows.len() / ROWS_A_DOUBLING).min(20);
         if let Some((_, times, count)) = self.latest.get(&key).map(|&row| &mut self.rows[row])

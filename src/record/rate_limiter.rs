@@ -10,6 +10,12 @@ pub struct RateLimiter {
 }
 
 impl RateLimiter {
+    pub const fn new() -> Self {
+        Self {
+            throttled_until: RelaxedU64::new(0),
+        }
+    }
+
     #[inline]
     pub fn is_throttled(&self, now: Nanos) -> bool {
         self.throttled_until.get() > now

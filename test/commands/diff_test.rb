@@ -110,8 +110,8 @@ class DiffTest < ProfilerTest
       profile["meta"]["vernierRs"]["vm"] = { yjit: "off", allocations: }
       File.write(path(name), JSON.generate(profile))
     end
-    save.call("a.json", 10, 1_000_000)
-    machine, work, method = [[1_000_000], [1_300_000], [1_000_000, 26_000]].map do |rest|
+    save.call("a.json", 10, 100_000_000)
+    machine, work, method = [[100_000_000], [130_000_000], [100_000_000, 26_000]].map do |rest|
       save.call("b.json", 13, *rest)
       vernier_rs("diff", "a.json", "b.json", "--fail-above", "5")
     end

@@ -40,12 +40,25 @@ class RunningFindingsTest < ProfilerTest
     assert_equal({ ["KeyError", "Hash#fetch"] => 3 }, raises_in(loaded))
   end
 
+  def test_a_storm_of_anonymous_classes_is_counted_in_little_room
+    storm = lambda do
+      raise Class.new(KeyError), "no"
+    rescue KeyError
+      nil
+    end
+    result = VernierRs.profile { 20_000.times { |index| nested(index % 200, &storm) } }
+
+    assert_equal([["KeyError", 20_000]], raises_in(result).map { |(name, _), n| [name, n] })
+    assert_operator markers(result.main_thread, "Raised").size, :<,
+                    1000 + (2100 * result.elapsed_seconds)
+  end
+
   def test_exceptions_as_control_flow
     sick = VernierRs.profile { 60_000.times { parse_or_rescue("x") } }
     cured = VernierRs.profile { 60_000.times { Integer("x", exception: false) } }
     now_and_then = VernierRs.profile { 100.times { parse_or_rescue("x") || spin(0.002) } }
 
-    assert_finds :exceptions, sick, /60,000 raises, mostly ArgumentError/, at: :parse_or_rescue
+    assert_finds :exceptions, sick, /60,000 raises took .* ArgumentError/, at: :parse_or_rescue
     assert_operator cpu_seconds(cured), :<, cpu_seconds(sick) / 2
     refute_finds :exceptions, now_and_then
   end
@@ -89,7 +102,7 @@ class RunningFindingsTest < ProfilerTest
     slow, cured = [{}, { variable => value }].map do |env|
       profile_script("#{FIBONACCI}; fib(31)", env:)
     end
-    one_call = profile_script("i = 0; (j = 0; j += 1 while j < 1e6; i += 1) while cpu_now < 1.6")
+    one_call = profile_script("(step = 0; step += 1 while step < 1_000_000) while cpu_now < 1.6")
 
     assert_operator cpu_seconds(cured), :<, cpu_seconds(slow) / 2
     refute_finds :yjit, slow

@@ -51,6 +51,10 @@ class WaitingFindingsTest < ProfilerTest
     assert_finds :gvl_contention, sick, /\AGVL hog: others waited .* behind .*#compute/
     assert_operator mean_length(cured), :<, mean_length(sick) / 2
     refute_finds :gvl_contention, cured
+    timer = Thread.new { loop { sleep 0.01 } }
+    refute_finds(:gvl_contention, VernierRs.profile { compute(0.4) })
+  ensure
+    timer&.kill&.join
   end
 
   def test_lock_contention

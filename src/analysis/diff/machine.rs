@@ -2,7 +2,7 @@
 //! code only some.
 
 use super::Run;
-use crate::analysis::{Grouping, Tally, rank};
+use crate::analysis::{Grouping, Scope, Tally, rank};
 use crate::memory;
 use crate::profile::State;
 use crate::rows::Rows;
@@ -20,8 +20,8 @@ const JITTER: f64 = 0.02;
 /// A smaller change isn't worth a remark, and a larger one isn't put down to the machine.
 const LEAST_CHANGE: f64 = 1.03;
 const MOST_CHANGE: f64 = 1.7;
-/// With fewer objects than this, their count says nothing of how much work there was.
-const LEAST_OBJECTS: f64 = 10_000.0;
+/// With fewer objects a second than this, their count says nothing of how much work there was.
+const LEAST_OBJECTS: f64 = 50_000.0;
 
 /// Most methods took `ratio` times as long after as before.
 #[derive(Clone, Copy)]
@@ -126,7 +126,7 @@ fn is_same_work(sides: &[Vec<Run>; 2], ratio: f64) -> bool {
         runs.iter().filter_map(objects).sum::<f64>() / runs.len() as f64
     });
     sides.iter().flatten().all(|run| set_up(run) == first)
-        && before >= LEAST_OBJECTS
+        && before >= LEAST_OBJECTS * sides[0][0].work.within(Scope::Cpu).total().amount
         && ratio.max(ratio.recip()) <= MOST_CHANGE
         && (after / before).ln().abs() <= UNEVENNESS * ratio.ln().abs()
 }

@@ -9,7 +9,7 @@ pub use change::{Change, Difference};
 pub use machine::Shift;
 pub use routes::RouteChange;
 
-use super::{Filter, Grouping, Place, Scope, Selection, Tally, Unit, rank};
+use super::{Filter, Grouping, Place, Selection, Tally, Unit, rank};
 use crate::memory;
 use crate::profile::{Meta, Mode};
 use crate::rows::Rows;
@@ -50,7 +50,8 @@ impl<'a> Comparison<'a> {
             return Err("only one of the profiles has the sizes of its objects".into());
         }
         let is_of_time = first.unit == Unit::Seconds;
-        let run = |all: Selection<'a>| Run::new(&all, filter.state == Some(Scope::Gvl));
+        let fewest = sides[0].len().min(sides[1].len());
+        let run = |all: Selection<'a>| Run::new(&all, filter, fewest);
         let mut sides = sides.map(|runs| Vec::from_iter(runs.into_iter().map(run)));
 
         let traffic = Traffic::new(&sides, filter);
@@ -104,7 +105,7 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// The waits for the GVL or a CPU are in its figures, but never make it real.
+    /// [`Self::waits`] are in its figures, but never make it real.
     pub fn total(&self) -> Difference {
         let mut total = self.work();
         for waits in self.waits() {
@@ -118,9 +119,13 @@ impl<'a> Comparison<'a> {
         self.measure(|work| vec![((), work.total())])[0].1
     }
 
-    /// For the GVL, and for a CPU.
-    pub fn waits(&self) -> [Difference; 2] {
-        let parts: [fn(&Run) -> Tally; 2] = [|run| run.gvl_wait, |run| run.cpu_wait];
+    /// For the GVL, for a CPU and for other threads.
+    pub fn waits(&self) -> [Difference; 3] {
+        let parts: [fn(&Run) -> Tally; 3] = [
+            |run| run.gvl_wait,
+            |run| run.cpu_wait,
+            |run| run.thread_wait,
+        ];
         parts.map(|part| {
             let figure = |run: &Run| Figure {
                 tally: part(run),

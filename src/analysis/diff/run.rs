@@ -1,6 +1,6 @@
 //! One profile of a comparison, as independent events.
 
-use crate::analysis::{Item, Selection, Tally, Unit, WaitKind, WaitKinds};
+use crate::analysis::{Filter, Item, Scope, Selection, Tally, Unit, WaitKind, WaitKinds};
 use crate::profile::{DropReason, State};
 
 /// How much one sample of a wait varies between equal runs, as a share of its length.
@@ -10,10 +10,12 @@ const WAIT_VARIATION: f64 = 0.5;
 const TIME_SLICE: f64 = 0.004;
 
 pub struct Run<'a> {
-    /// Without the waits for the GVL or a CPU, which fall on whatever happens to be running.
+    /// Without the waits for the GVL or a CPU, which fall on whatever happens to be running, and
+    /// those for other threads, which would count their time twice.
     pub work: Selection<'a>,
     pub gvl_wait: Tally,
     pub cpu_wait: Tally,
+    pub thread_wait: Tally,
     /// What its figures have been multiplied by.
     pub scale: f64,
     /// How many times slower than usual the machine ran it.
@@ -21,21 +23,26 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(all: &Selection<'a>, keeps_gvl_waits: bool) -> Self {
+    /// `runs` is how many the smaller side has. Their spread says more than a guess at how much an
+    /// event varies, so that guess then counts for less.
+    pub fn new(all: &Selection<'a>, filter: &Filter, runs: usize) -> Self {
         let has_events = all.unit == Unit::Seconds && !all.profile.meta.lacks_times;
         let has_late = all.profile.counts.dropped.contains_key(&DropReason::Late);
-        let (kinds, mut gvl_wait, mut cpu_wait) = (
-            WaitKinds::new(all.profile),
-            Tally::default(),
-            Tally::default(),
-        );
+        let has_all_threads = filter.thread.is_empty() && all.profile.threads.len() > 1;
+        let kinds = WaitKinds::new(all.profile);
+        let [mut gvl_wait, mut cpu_wait, mut thread_wait] = [Tally::default(); 3];
         let work = all.filter_map(|mut item| {
+            let kind = (item.state == State::Blocked).then(|| kinds.of(item.stack));
             if has_events {
-                let of_events = variation(&item, &kinds, has_late).powi(2) * item.squares;
-                item.tally.variance = item.tally.variance.max(of_events);
+                let of_events = variation(item.state, kind, has_late).powi(2) * item.squares;
+                item.tally.variance = item.tally.variance.max(of_events / runs as f64);
             }
-            if item.state == State::Stalled && !keeps_gvl_waits {
+            if item.state == State::Stalled && filter.state != Some(Scope::Gvl) {
                 gvl_wait += item.tally;
+                return None;
+            }
+            if kind == Some(WaitKind::Thread) && has_all_threads && filter.state.is_none() {
+                thread_wait += item.tally;
                 return None;
             }
             let lost = Tally::new(item.cpu_wait, item.cpu_wait * TIME_SLICE);
@@ -51,6 +58,7 @@ impl<'a> Run<'a> {
             work,
             gvl_wait,
             cpu_wait,
+            thread_wait,
             scale: 1.0,
             slowness: 1.0,
         }
@@ -58,7 +66,11 @@ impl<'a> Run<'a> {
 
     pub fn scale_by(&mut self, factor: f64) {
         let of_items = self.work.items.iter_mut().map(|item| &mut item.tally);
-        for tally in of_items.chain([&mut self.gvl_wait, &mut self.cpu_wait]) {
+        for tally in of_items.chain([
+            &mut self.gvl_wait,
+            &mut self.cpu_wait,
+            &mut self.thread_wait,
+        ]) {
             tally.scale(factor);
         }
         self.scale *= factor;
@@ -77,12 +89,12 @@ impl<'a> Run<'a> {
 
 /// Running code is sampled tick by tick, but a wait, a collection or a stall that made a sample
 /// late is one event however long.
-fn variation(item: &Item, kinds: &WaitKinds, has_late_samples: bool) -> f64 {
-    match item.state {
+fn variation(state: State, kind: Option<WaitKind>, has_late_samples: bool) -> f64 {
+    match state {
         State::Running if has_late_samples => 1.0,
         State::Running | State::Native => 0.0,
         State::Gc | State::Stalled => 1.0,
-        State::Blocked if kinds.of(item.stack) == WaitKind::Sleep => SLEEP_VARIATION,
+        State::Blocked if kind == Some(WaitKind::Sleep) => SLEEP_VARIATION,
         State::Blocked => WAIT_VARIATION,
     }
 }

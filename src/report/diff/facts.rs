@@ -16,9 +16,12 @@ pub fn all(comparison: &Comparison) -> Vec<Fact> {
     let cells = cells(&total, comparison.unit());
     let (work, waits) = (comparison.work().change, total.change.amount());
     let remark = match total.is_noise() {
+        true if comparison.shift.is_some_and(|it| it.is_machine) => {
+            ", put down to the machine".into()
+        }
         true => ", within noise".into(),
         false if (waits - work.amount()).abs() > NOTABLE_CPU_WAIT * waits.abs() => format!(
-            ", or {} without the waits for the GVL or a CPU",
+            ", or {} without the waits beside the work",
             Cell::Change(work.amount(), comparison.unit(), false)
         ),
         false => String::new(),

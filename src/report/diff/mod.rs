@@ -101,10 +101,14 @@ pub fn report(comparison: &Comparison, options: &Options) -> (Report, Option<Str
         facts.push(fact);
         tables.push(table);
     }
-    let names = [Placeholder::GvlWait.name(), "(waiting for a CPU)"];
+    let names = [
+        Placeholder::GvlWait.name(),
+        "(waiting for a CPU)",
+        "(waiting for other threads)",
+    ];
     let waits = Ranking {
         key: "scheduling",
-        noun: "waits to run",
+        noun: "waits beside the work",
         rows: names
             .map(|name| Place::named(name, Origin::Profiler))
             .into_iter()
@@ -142,7 +146,7 @@ fn application(comparison: &Comparison) -> Ranking {
     }
     Ranking {
         key: "application",
-        noun: "lines of the application, with what they call,",
+        noun: "lines of the application, with their libraries,",
         rows,
     }
 }

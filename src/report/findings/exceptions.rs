@@ -1,4 +1,4 @@
-//! One place raises so often that raising takes time.
+//! The program raises so often that raising takes time.
 
 use super::{Evidence, Finding, percent, time};
 use crate::analysis::{Scope, innermost_frames, keeps_marker};
@@ -6,14 +6,16 @@ use crate::memory::{self, Grow};
 use crate::profile::{Origin, Raises};
 use crate::report::cell::counted;
 use crate::rows::largest_first;
-use crate::stack_table::{Frame, StackId};
+use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;
 
 /// Of the time on a CPU, and of all the work.
 const LEAST_OF_CPU: f64 = 0.1;
 const LEAST_OF_WORK: f64 = 0.05;
-/// A line that raises may do other work too. No more seconds than this are put down to each raise.
-const LONGEST_RAISE: f64 = 20e-6;
+/// A line that raises may do other work too. No more seconds than this are put down to each raise,
+/// and to each frame of its backtrace.
+const LONGEST_RAISE: f64 = 5e-6;
+const LONGEST_FRAME: f64 = 0.1e-6;
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let (profile, table) = (evidence.profile, &*evidence.profile.stacks);
@@ -50,30 +52,32 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     }
 
     let (all, cpu) = (largest_first(all), evidence.seconds_in(Scope::Cpu));
-    let by_site = largest_first(all.iter().map(|&((stack, _), count)| (site(stack), count)));
-    let finding = |(frame, count): (Option<_>, f64)| {
-        let (func, line) = frame.map(|it: Frame| (&table[it.func], it.line))?;
-        // YJIT hides the innermost line of a sample.
-        let lines = [0].into_iter().chain((line != 0).then_some(line));
-        let seen: f64 = lines
-            .filter_map(|line| sampled.get(&Some((func, line))))
-            .sum();
-        let cost = seen.min(count * LONGEST_RAISE);
-        if cost < (LEAST_OF_CPU * cpu).max(LEAST_OF_WORK * evidence.work) {
-            return None;
-        }
-        let &((stack, class), _) = all.iter().find(|it| site(it.0.0) == frame)?;
-        Some(Finding {
-            message: format!(
-                "Exceptions as control flow: {}, mostly {class}, took {}, {} of the time on a CPU",
-                counted(count as u64, "raise", "raises"),
-                time(cost),
-                percent(cost, cpu)
-            ),
-            advice: "Test for that case first, or return nil, as `exception: false` does.".into(),
-            cost,
-            place: Some(evidence.line(stack)),
-        })
-    };
-    by_site.into_iter().filter_map(finding).collect()
+    let longest = |stack| LONGEST_RAISE + LONGEST_FRAME * table.frames_of(stack).count() as f64;
+    let limits = largest_first(
+        all.iter()
+            .map(|&((stack, _), count)| (site(stack), count * longest(stack))),
+    );
+    let costs = largest_first(limits.into_iter().filter_map(|(frame, limit)| {
+        let (func, line) = frame.map(|it| (&table[it.func], it.line))?;
+        // YJIT hides the innermost line of a sample. Each sample counts for one site only.
+        let seen = [0, line].map(|line| sampled.remove(&Some((func, line))).unwrap_or(0.0));
+        Some((frame, limit.min(seen[0] + seen[1])))
+    }));
+    let cost: f64 = costs.iter().map(|it| it.1).sum();
+    let costliest = all
+        .iter()
+        .find(|it| costs.first().is_some_and(|top| top.0 == site(it.0.0)));
+    let is_notable = cost >= (LEAST_OF_CPU * cpu).max(LEAST_OF_WORK * evidence.work);
+    let finding = costliest.filter(|_| is_notable).map(|&((stack, class), _)| Finding {
+        message: format!(
+            "Exceptions as control flow: {} took {}, {} of the time on a CPU, most of all {class}",
+            counted(all.iter().map(|it| it.1).sum::<f64>() as u64, "raise", "raises"),
+            time(cost),
+            percent(cost, cpu)
+        ),
+        advice: "Test for that case first, or use a call that returns nil for it.".into(),
+        cost,
+        place: Some(evidence.line(stack)),
+    });
+    Vec::from_iter(finding)
 }

@@ -32,8 +32,32 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
         return Vec::new();
     }
     let blame = gvl_blame(evidence.profile, evidence.filter);
-    let found = hog(evidence, &blame, waited).or_else(|| crowd(evidence, &blame, waited, ran));
-    Vec::from_iter(found)
+    Vec::from_iter(match hog(evidence, &blame, waited) {
+        Some(finding) => has_victims(evidence, waited).then_some(finding),
+        None => crowd(evidence, &blame, waited, ran),
+    })
+}
+
+/// Nobody minds if a timer is late, or a worker on its way to an empty queue.
+fn has_victims(evidence: &Evidence, waited: f64) -> bool {
+    let matters = |item: &Item| {
+        let has_frames = evidence.profile.stacks[item.stack].parent.is_some();
+        let is_at_work = || {
+            matches!(
+                evidence.culprits.kinds.of(item.stack),
+                WaitKind::Io | WaitKind::Other
+            )
+        };
+        item.state == State::Stalled
+            && (item.labels != LabelsId::default() || (has_frames && is_at_work()))
+    };
+    evidence.sum(|item| {
+        if matters(item) {
+            item.tally.amount
+        } else {
+            0.0
+        }
+    }) >= waited / 2.0
 }
 
 fn party(labels: LabelsId, thread: u64) -> Party {
@@ -110,7 +134,7 @@ fn crowd(evidence: &Evidence, blame: &Blame, waited: f64, ran: f64) -> Option<Fi
         .any(|thread| !thread.requests.is_empty());
     let (who, gain) = match serves {
         true => ("requests", "shorten each request"),
-        false => ("they", "wait less"),
+        false => ("they", "end those waits"),
     };
     let holds = blame
         .iter()

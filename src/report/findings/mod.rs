@@ -20,6 +20,7 @@ mod yjit;
 
 use super::Cell;
 use crate::analysis::{Filter, Place, Selection, Unit};
+use crate::memory;
 use crate::profile::{Datum, Mode};
 use evidence::Evidence;
 
@@ -76,7 +77,7 @@ pub fn find(all: &Selection, filter: &Filter) -> Option<Findings> {
     for &(rule, find) in rules.iter().filter(|_| has_enough_samples) {
         let found = find(&evidence).into_iter();
         let sure = found.filter(|finding| finding.cost >= LEAST_SAMPLES_A_FINDING * sample);
-        list.extend(sure.map(|finding| (rule, finding)).take(MOST));
+        memory::extend(&mut list, sure.map(|finding| (rule, finding)));
     }
     list.sort_by(|a, b| b.1.cost.total_cmp(&a.1.cost));
     list.truncate(MOST);

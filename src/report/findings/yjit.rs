@@ -9,6 +9,7 @@ use crate::stack_table::StackId;
 /// The seconds in the interpreter that make YJIT worth its warm-up, and their share of the work.
 const LEAST_SECONDS: f64 = 1.0;
 const LEAST_INTERPRETED: f64 = 0.3;
+const LEAST_CALLS: u32 = 3;
 /// What compiling that code is taken to save of it. It is a low estimate.
 const SAVING: f64 = 0.25;
 /// Of the process's time on a CPU.
@@ -61,7 +62,7 @@ fn interpreted(evidence: &Evidence, problem: &str, advice: &str) -> Option<Findi
 }
 
 /// The samples in interpreted Ruby code, which alone have a line. YJIT can't take over a call that
-/// is under way, so one that is still in the last sample's method doesn't count.
+/// is under way, so only methods that were seen to be called again and again count.
 fn compilable(evidence: &Evidence) -> Vec<(StackId, f64)> {
     let (profile, table) = (evidence.profile, &*evidence.profile.stacks);
     let is_ruby = memory::collect(table.funcs.iter().map(|func| {
@@ -72,6 +73,13 @@ fn compilable(evidence: &Evidence) -> Vec<(StackId, f64)> {
     }));
     let (keeps_thread, keeps) = (evidence.filter.threads(), evidence.filter.samples(profile));
     let call = |stack: StackId| (table[stack].parent, table.leaf(stack).func);
+    let is_within = |inner: StackId, outer: StackId| {
+        let outwards = std::iter::successors(Some(inner), |&it| table[it].parent);
+        outwards
+            .take_while(|&it| Some(it) > table[outer].parent)
+            .any(|it| call(it) == call(outer))
+    };
+    let mut calls = memory::filled(0, table.funcs.len());
     let threads = profile.threads.iter().filter(|thread| keeps_thread(thread));
     let mut parts = Vec::new();
     for thread in threads {
@@ -81,15 +89,17 @@ fn compilable(evidence: &Evidence) -> Vec<(StackId, f64)> {
             if sample.state == State::Running
                 && leaf.line > 0
                 && is_ruby[leaf.func.index()]
-                && call(sample.stack) != call(last.stack)
                 && keeps(sample.stack, sample.labels)
             {
+                let seen = &mut calls[leaf.func.index()];
+                *seen += u32::from(*seen < LEAST_CALLS && !is_within(last.stack, sample.stack));
                 let seconds = sample.weight as f64 * profile.meta.interval as f64 / 1e9;
                 let ran = 1.0 - cpu_waits.cpu_wait_share(sample);
                 memory::push(&mut parts, (sample.stack, seconds * ran));
             }
         }
     }
+    parts.retain(|&(stack, _)| calls[table.leaf(stack).func.index()] >= LEAST_CALLS);
     parts
 }
 

@@ -10,7 +10,15 @@ use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
 use crate::vm::{VALUE, new_objects};
 use magnus::Ruby;
-use vernier_rs_core::{os, panic};
+use vernier_rs_core::record::RateLimiter;
+use vernier_rs_core::{Nanos, os, panic};
+
+/// After a burst of this many, one raise in so many nanoseconds gets a walk. The others are put
+/// where their class was last raised.
+const WALK_BURST: u64 = 1000;
+const WALK_GAP: Nanos = 500_000;
+
+static WALKS: RateLimiter = RateLimiter::new();
 
 pub static HOOK: EventHook = EventHook {
     callback: on_raise,
@@ -22,9 +30,26 @@ unsafe extern "C" fn on_raise(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
     let ruby = unsafe { Ruby::get_unchecked() };
     // An overflow under the lock would leave it held.
     if !new_objects::is_stack_nearly_full(&ruby) {
-        // SAFETY: the argument is of a raise, so it has an exception, which has a class.
-        let class = unsafe { rb_sys::rb_obj_class(rb_sys::rb_tracearg_raised_exception(argument)) };
+        // SAFETY: the argument is of a raise, so it has an exception.
+        let class = unsafe { named_class(rb_sys::rb_tracearg_raised_exception(argument)) };
         when_active(|| count(&ruby, class));
+    }
+}
+
+/// A program may make anonymous classes without end, and the log pins each that it has.
+///
+/// # Safety
+///
+/// `exception` must be alive.
+unsafe fn named_class(exception: VALUE) -> VALUE {
+    // SAFETY: a class that has an instance is initialized, so neither call raises or allocates.
+    // `Object` has a name, which ends the loop.
+    unsafe {
+        let mut class = rb_sys::rb_obj_class(exception);
+        while rb_sys::rb_mod_name(class) == rb_sys::Qnil as VALUE {
+            class = rb_sys::rb_class_superclass(class);
+        }
+        class
     }
 }
 
@@ -35,10 +60,17 @@ fn count(ruby: &Ruby, class: VALUE) {
     let (thread, now, mut registry) = (RubyThread::current(ruby), os::now(), registry::lock());
     let Registry { running, walk, .. } = &mut *registry;
     let walk = walk.get_or_insert_with(Walk::boxed);
-    // SAFETY: this is the thread's own stack, at a point where Ruby code could read it.
-    unsafe { read_with_callers(walk, state, thread) };
+    let (is_throttled, mut has_walked) = (WALKS.is_throttled(now), false);
     for session in running.iter_mut().filter(|it| it.records(thread.value())) {
-        let stack = panic::lock(&session.stacks).intern(walk.frames());
+        let last = session.raises.last_stack(state.serial(), class);
+        let stack = last.filter(|_| is_throttled).unwrap_or_else(|| {
+            if !std::mem::replace(&mut has_walked, true) {
+                WALKS.spend(now, WALK_GAP, WALK_BURST * WALK_GAP);
+                // SAFETY: this is the thread's own stack, at a point where Ruby code could read it.
+                unsafe { read_with_callers(walk, state, thread) };
+            }
+            panic::lock(&session.stacks).intern(walk.frames())
+        });
         session.raises.count(state.serial(), stack, class, now);
     }
 }
