@@ -75,7 +75,7 @@ class FormatsTest < ProfilerTest
 
     assert_includes text, "| 10 ms | 25.0% | 0 | 10 ms | 25.0% | `Array#\\|` |  |\n"
     assert_includes text, "| 40 ms | 100.0% | 40 ms |  | 2 | `a \\| b` |\n"
-    assert_equal ["# Vernier Profile", "## Summary", "## Top Hotspots", "## Threads",
+    assert_equal ["# Vernier Profile", "## Findings", "## Summary", "## Top Hotspots", "## Threads",
                   "## Hot Files"],
                  text.scan(/^##? .*/)
   end

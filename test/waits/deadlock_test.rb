@@ -32,7 +32,7 @@ class DeadlockTest < ProfilerTest
     start([:transfer, *locks], [:refund, *locks.reverse])
     result = VernierRs.profile { sleep(0.3) }
     report = view(result)
-    table = report.split("\n\n")[1]
+    table = report.split("\n\n")[2]
 
     assert_match(/^Deadlock .* wait for each other's locks$/, report)
     assert_match(/deadlocked.*in transfer.*#transfer.*in refund.*#refund/m, table)
