@@ -6,6 +6,8 @@ use crate::profile::{LabelsId, Origin, Profile, Sample, Thread};
 use crate::stack_table::{Func, FuncId, StackId, StackTable};
 
 const INITIALIZER_RUN: &str = "Rails::Initializable::Initializer#run";
+/// How many files deep one sample's loader is looked for.
+const MOST_NESTED: usize = 100;
 
 /// What a frame does towards loading code.
 #[derive(Clone, Copy, PartialEq)]
@@ -67,6 +69,10 @@ impl<'a> Loads<'a> {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.roles.iter().all(|&role| role == Role::Other)
+    }
+
     pub fn is_file(&self, func: FuncId) -> bool {
         self.roles[func.index()] == Role::File
     }
@@ -90,7 +96,9 @@ impl<'a> Loads<'a> {
                     let loader = table[*file].parent.and_then(|up| self.pending[up.index()]);
                     loader.is_some_and(|loader| caller(loader) == caller(call))
                 };
-                let file = std::iter::successors(innermost, outer_file).find(is_its);
+                let file = std::iter::successors(innermost, outer_file)
+                    .take(MOST_NESTED)
+                    .find(is_its);
                 sample.stack = file.or(caller(call)).unwrap_or(call);
             }
             next = Some(sample.stack);

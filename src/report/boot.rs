@@ -46,9 +46,9 @@ pub fn tables(active: &Selection, top: usize, is_asked_for: bool) -> Vec<Table> 
     tables
 }
 
-/// The active samples, for [`tables`].
-pub fn select<'a>(loads: &Loads, profile: &'a Profile, filter: &Filter) -> Selection<'a> {
-    Selection::of_loads(loads, profile, filter).within(Scope::Active)
+/// The active samples, for [`tables`]. None if nothing was loaded.
+pub fn select<'a>(loads: &Loads, profile: &'a Profile, filter: &Filter) -> Option<Selection<'a>> {
+    (!loads.is_empty()).then(|| Selection::of_loads(loads, profile, filter).within(Scope::Active))
 }
 
 /// Largest first.

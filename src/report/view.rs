@@ -392,8 +392,10 @@ fn overview(all: &Selection, options: &Options, facts: &mut Vec<Fact>) -> Vec<Ta
         ));
         tables.push(time::labels(all, options.rows().div_ceil(2)));
         tables.extend(queries::tables(all.profile, options, facts));
-        let loading = boot::select(&Loads::new(all.profile), all.profile, &options.filter);
-        tables.extend(boot::tables(&loading, options.rows().div_ceil(2), false));
+        if let Some(loading) = boot::select(&Loads::new(all.profile), all.profile, &options.filter)
+        {
+            tables.extend(boot::tables(&loading, options.rows().div_ceil(2), false));
+        }
         if all.profile.threads.len() > 1 && all.profile.meta.mode != Mode::Custom {
             tables.push(time::threads(all, options.rows().div_ceil(2)));
         }

@@ -70,6 +70,13 @@ class DiffTest < ProfilerTest
                  report["scheduling"].first.values_at("name", "change")
   end
 
+  def test_a_long_collection_on_a_method_does_not_hide_its_change
+    sketch("a.json", { "main" => [["a", 500]] })
+    sketch("b.json", { "main" => [["a", 1000], ["a", 300, :gc]] })
+
+    assert_equal ["a", 0.8, false], diff["methods"].first.values_at("name", "change", "noise")
+  end
+
   def test_several_runs_a_side_are_judged_by_their_spread
     runs = lambda do |name, weights|
       weights.map { sketch("#{name}#{_1}.json", { "main" => [["a", _1], ["b", 50_000]] }) }

@@ -28,14 +28,18 @@ class WaitingFindingsTest < ProfilerTest
   end
 
   def test_too_many_threads
-    page = -> { compute(0.02).then { fetch(0.0005) } }
+    page = -> { compute(0.03).then { fetch(0.0005) } }
+    bystander = Thread.new { fetch(60) }
     sick = serve(8, 40, &page)
     found = assert_finds(:gvl_contention, sick, /\AToo many threads: requests wait/, at: :compute)
     cured = serve(Integer(found[:advice][/\A\d+/]), 40, &page)
 
+    assert_match(/\A[12] threads? a process/, found[:advice])
     assert_in_delta sick.time_breakdown[:gvl_wait], found[:seconds], 0.1 * found[:seconds]
     assert_operator mean_length(cured), :<, mean_length(sick)
     refute_finds :gvl_contention, serve(8, 40) { compute(0.001).then { fetch(0.1) } }
+  ensure
+    bystander.kill.join
   end
 
   def test_a_thread_that_hogs_the_gvl

@@ -10,12 +10,13 @@ pub use machine::Shift;
 pub use routes::RouteChange;
 
 use super::{Filter, Grouping, Place, Selection, Tally, Unit, rank};
-use crate::memory;
-use crate::profile::{Meta, Mode};
+use crate::memory::{self, Grow};
+use crate::profile::{Meta, Mode, State};
 use crate::rows::Rows;
 use change::Figure;
 use routes::Traffic;
 use run::Run;
+use rustc_hash::FxHashMap;
 use std::hash::Hash;
 
 /// What the runs' figures were brought to.
@@ -141,12 +142,30 @@ impl<'a> Comparison<'a> {
 
     /// The change in each place's own weight. Real changes come first, and then the largest.
     pub fn by(&self, grouping: Grouping, keeps_lines: bool) -> Vec<(Place, Difference)> {
-        let mut rows = self.measure(|work| {
+        let rows_of = |work: &Selection| {
             let rows = rank(work, grouping)
                 .into_iter()
                 .filter(|row| row.own.amount > 0.0);
             memory::collect(rows.map(|row| (row.place.stable(keeps_lines), row.own)))
-        });
+        };
+        let mut rows = self.measure(rows_of);
+        // One long collection that happens to fall on a row would hide a change in the rest of it.
+        let outside_gc = |work: &Selection<'a>| {
+            rows_of(&work.filter_map(|it| (it.state != State::Gc).then_some(it)))
+        };
+        let mut certain = FxHashMap::default();
+        if self.unit() == Unit::Seconds {
+            certain.make_room(rows.len());
+            certain.extend(self.measure(outside_gc));
+        }
+        for (place, row) in rows.iter_mut().filter(|(_, row)| row.is_noise()) {
+            let real = certain.get(place).map_or(0.0, |it| it.real);
+            row.real = if real * row.change.amount() > 0.0 {
+                real
+            } else {
+                0.0
+            };
+        }
         memory::require(size_of_val(&*rows));
         rows.sort_by(|(_, a), (_, b)| {
             let by_size = b.change.amount().abs().total_cmp(&a.change.amount().abs());

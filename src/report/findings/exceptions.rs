@@ -16,6 +16,7 @@ const LEAST_OF_WORK: f64 = 0.05;
 /// and to each frame of its backtrace.
 const LONGEST_RAISE: f64 = 5e-6;
 const LONGEST_FRAME: f64 = 0.1e-6;
+const MOST_FRAMES: usize = 500;
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let (profile, table) = (evidence.profile, &*evidence.profile.stacks);
@@ -52,7 +53,9 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     }
 
     let (all, cpu) = (largest_first(all), evidence.seconds_in(Scope::Cpu));
-    let longest = |stack| LONGEST_RAISE + LONGEST_FRAME * table.frames_of(stack).count() as f64;
+    let longest = |stack| {
+        LONGEST_RAISE + LONGEST_FRAME * table.frames_of(stack).take(MOST_FRAMES).count() as f64
+    };
     let limits = largest_first(
         all.iter()
             .map(|&((stack, _), count)| (site(stack), count * longest(stack))),

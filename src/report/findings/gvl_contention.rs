@@ -2,6 +2,7 @@
 
 use super::{Evidence, Finding, percent, time};
 use crate::analysis::{Blame, Item, Scope, WaitKind, gvl_blame};
+use crate::memory;
 use crate::profile::{LabelsId, State};
 use crate::report::cell::counted;
 use crate::rows::largest_first;
@@ -112,19 +113,27 @@ fn hog(evidence: &Evidence, blame: &Blame, waited: f64) -> Option<Finding> {
 }
 
 fn crowd(evidence: &Evidence, blame: &Blame, waited: f64, ran: f64) -> Option<Finding> {
-    let overlaps = |kind| !matches!(kind, WaitKind::Thread | WaitKind::Lock | WaitKind::Pool);
-    let blocked = evidence.waits.iter().filter(|wait| overlaps(wait.kind));
-    let io = blocked
-        .map(|wait| wait.seconds - wait.in_fibers)
-        .sum::<f64>()
-        + evidence.seconds_in(Scope::Native);
+    let threads = waiting_threads(evidence);
+    let is_io = |item: &Item| match item.state {
+        State::Blocked => !matches!(
+            evidence.culprits.kinds.of(item.stack),
+            WaitKind::Thread | WaitKind::Lock | WaitKind::Pool
+        ),
+        state => state == State::Native,
+    };
+    let counts = |item: &Item| threads.binary_search(&item.thread).is_ok() && is_io(item);
+    let io = evidence.sum(|item| if counts(item) { item.tally.amount } else { 0.0 });
+    let pids = threads
+        .iter()
+        .map(|&thread| (evidence.profile.threads[thread as usize].pid, 1.0));
+    let most_in_a_process = largest_first(pids).first()?.1;
     let enough = match io / ran {
         ..NO_IO => 1.0,
         ratio => (1.0 + IO_MARGIN * ratio).ceil(),
     };
     // While one thread holds the GVL, this many are at work on the mean.
     let at_work = (ran + waited + io) / ran;
-    if !(at_work > enough && busiest_process_threads(evidence) as f64 > enough) {
+    if !(at_work > enough && most_in_a_process > enough) {
         return None;
     }
     let serves = evidence
@@ -156,12 +165,13 @@ fn crowd(evidence: &Evidence, blame: &Blame, waited: f64, ran: f64) -> Option<Fi
     })
 }
 
-/// The most threads of one process that waited for the GVL for long enough to count.
-fn busiest_process_threads(evidence: &Evidence) -> usize {
+/// In order, those that waited for the GVL for long enough to count. Another thread's IO says
+/// nothing of how many of these it takes.
+fn waiting_threads(evidence: &Evidence) -> Vec<u32> {
     let stalled = evidence.active.within(Scope::Gvl);
     let by_thread = largest_first(stalled.items.iter().map(|it| (it.thread, it.tally.amount)));
     let least = by_thread.first().map_or(0.0, |it| it.1 / 10.0);
-    let waiting = by_thread.iter().filter(|it| it.1 >= least);
-    let pids = waiting.map(|&(thread, _)| (evidence.profile.threads[thread as usize].pid, 1.0));
-    largest_first(pids).first().map_or(0, |it| it.1 as usize)
+    let mut threads = memory::collect(by_thread.iter().filter(|it| it.1 >= least).map(|it| it.0));
+    threads.sort_unstable();
+    threads
 }

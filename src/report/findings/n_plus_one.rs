@@ -4,7 +4,7 @@ use super::{Evidence, Finding, percent, time};
 use crate::Nanos;
 use crate::analysis::{Place, Selection};
 use crate::memory::{self, Grow};
-use crate::profile::{Marker, Thread};
+use crate::profile::{Marker, Origin, Thread};
 use crate::report::queries::{self, SQL_MARKER};
 use crate::rows::Rows;
 use crate::stack_table::{FuncId, StackId};
@@ -121,13 +121,9 @@ fn charge<'a>(
             .total_cmp(&repeats[*a.1].count)
             .then(a.cmp(b))
     });
+    let callees = application_calls(evidence);
     for (&(stack, route), &key) in in_order {
-        let (line, mut outwards) = (
-            evidence.culprits.frame(stack),
-            std::iter::successors(Some(stack), |&it| table[it].parent),
-        );
-        let callee = outwards.find(|&it| table[it].parent.is_some_and(|up| table.leaf(up) == line));
-        let call = call_at(callee.unwrap_or(stack));
+        let call = call_at(callees[stack.index()].unwrap_or(stack));
         keys.make_room(1);
         wanted.make_room(1);
         keys.entry((call, route)).or_insert(key);
@@ -156,6 +152,27 @@ fn charge<'a>(
         }
     }
     by_route
+}
+
+/// By stack, the last call that the application made in it.
+fn application_calls(evidence: &Evidence) -> Vec<Option<StackId>> {
+    let (table, roots) = (&*evidence.profile.stacks, &evidence.profile.meta.roots);
+    let is_app = memory::collect(
+        table
+            .funcs
+            .iter()
+            .map(|func| roots.locate_func(func).0 == Origin::App),
+    );
+    let mut calls = memory::filled(None, table.stacks.len());
+    for (index, node) in table.stacks.iter().enumerate() {
+        calls[index] = node
+            .parent
+            .and_then(|up| match is_app[table.leaf(up).func.index()] {
+                true => Some(StackId(index as u32)),
+                false => calls[up.index()],
+            });
+    }
+    calls
 }
 
 /// In order. A thread with no requests is one stretch, unless it may be a server's.

@@ -15,7 +15,10 @@ const LEAST_TO_CACHE: f64 = 0.5;
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let (profile, loads) = (evidence.profile, Loads::new(evidence.profile));
-    let parts = loads.boot(&boot::select(&loads, profile, evidence.filter));
+    let Some(loading) = boot::select(&loads, profile, evidence.filter) else {
+        return Vec::new();
+    };
+    let parts = loads.boot(&loading);
     let prepares = |it: &Item| {
         if loads.is_preparing(it.stack) {
             it.tally.amount

@@ -10,6 +10,8 @@ use crate::stack_table::StackId;
 const LEAST_SECONDS: f64 = 1.0;
 const LEAST_INTERPRETED: f64 = 0.3;
 const LEAST_CALLS: u32 = 3;
+/// How far up from a sample a call that is still under way is looked for.
+const DEEPEST_CALLEE: usize = 500;
 /// What compiling that code is taken to save of it. It is a low estimate.
 const SAVING: f64 = 0.25;
 /// Of the process's time on a CPU.
@@ -74,7 +76,8 @@ fn compilable(evidence: &Evidence) -> Vec<(StackId, f64)> {
     let (keeps_thread, keeps) = (evidence.filter.threads(), evidence.filter.samples(profile));
     let call = |stack: StackId| (table[stack].parent, table.leaf(stack).func);
     let is_within = |inner: StackId, outer: StackId| {
-        let outwards = std::iter::successors(Some(inner), |&it| table[it].parent);
+        let outwards =
+            std::iter::successors(Some(inner), |&it| table[it].parent).take(DEEPEST_CALLEE);
         outwards
             .take_while(|&it| Some(it) > table[outer].parent)
             .any(|it| call(it) == call(outer))
