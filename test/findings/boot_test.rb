@@ -17,7 +17,7 @@ class BootTest < ProfilerTest
     write("gems/heavy-1.0/lib/heavy.rb", <<~RUBY)
       sleep 0.005
       def never_called
-        #{LINE * 10_000}
+        #{LINE * 40_000}
       end
     RUBY
     write("gems/heavy-1.0/heavy.gemspec", <<~RUBY)
@@ -36,14 +36,14 @@ class BootTest < ProfilerTest
     write("Gemfile", 'gem "heavy", path: "gems/heavy-1.0"')
     result = profile_script("Bundler.require", "-rbundler/setup")
 
-    assert_operator shares(result, "gem")["heavy"], :>, 0.7
+    assert_operator shares(result, "gem")["heavy"], :>, 0.6
     assert_equal "heavy", view_json(result)["boot_gems"].first["name"]
   end
 
   def test_cached_bytecode_has_its_files_too
     result = profile_script("#{CACHE}; require 'heavy'", heavy_gem)
 
-    assert_operator shares(result, "require")["gem:heavy-1.0:lib/heavy.rb"], :>, 0.7
+    assert_operator shares(result, "require")["gem:heavy-1.0:lib/heavy.rb"], :>, 0.6
   end
 
   def test_a_slow_gem

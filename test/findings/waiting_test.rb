@@ -50,11 +50,14 @@ class WaitingFindingsTest < ProfilerTest
       end
     end
     sick = beside.call { compute(0.6) }
-    cured = beside.call { run_script("spin 0.3") }
+    cured = IO.popen([RbConfig.ruby, "-e", "gets; 10_000_000.times { rand }"], "r+") do |process|
+      beside.call { process.puts || process.read }
+    end
 
     assert_finds :gvl_contention, sick, /\AGVL hog: others waited .* behind .*#compute/
     assert_operator mean_length(cured), :<, mean_length(sick) / 2
     refute_finds :gvl_contention, cured
+    refute_finds(:gvl_contention, beside.call { compute(0.03).then { sleep 1.5 } })
     timer = Thread.new { loop { sleep 0.01 } }
     refute_finds(:gvl_contention, VernierRs.profile { compute(0.4) })
   ensure

@@ -7,8 +7,9 @@ use crate::profile::{LabelsId, State};
 use crate::report::cell::counted;
 use crate::rows::largest_first;
 
-/// The waits must be this long, as a share of the time with the GVL.
+/// The waits must be this long, as a share of the time with the GVL, and of all the work.
 const LEAST_WAIT: f64 = 0.5;
+const LEAST_OF_WORK: f64 = 0.1;
 /// A hog is to blame for this share of the waits, and has at most that one of them itself.
 const HOG_BLAME: f64 = 0.6;
 const HOG_WAITS: f64 = 0.25;
@@ -29,7 +30,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
             0.0
         }
     });
-    if waited <= LEAST_WAIT * ran {
+    if waited <= (LEAST_WAIT * ran).max(LEAST_OF_WORK * evidence.work) {
         return Vec::new();
     }
     let blame = gvl_blame(evidence.profile, evidence.filter);
