@@ -243,6 +243,22 @@ class SnapshotChildTest < ProfilerTest
     assert_equal "can't take a heap snapshot while another Ractor runs\n:heap\n", outcome.out
   end
 
+  # Once a Ractor has run, Ruby 4.0 takes its scheduler's lock to change a hook or a method cache.
+  def test_the_child_never_finds_a_lock_held_by_a_ractor_that_has_just_ended
+    outcome = succeeded(run_script(<<~RUBY, "-W0"))
+      VernierRs.start_profile(interval: 50)
+      3.times { Thread.new { loop { sleep 0.00001 } } }
+      modes = Array.new(RUBY_VERSION < "4" ? 20 : 200) do
+        ractor_value(Ractor.new { 1 })
+        Thread.pass while Ractor.count > 1
+        VernierRs.heap_snapshot.meta[:mode]
+      end
+      p modes.uniq
+    RUBY
+
+    assert_equal "[:heap]\n", outcome.out
+  end
+
   def test_it_works_amid_a_collection_a_profile_and_busy_threads_and_in_a_fiber_and_a_trap
     outcome = succeeded(run_script(<<~RUBY, "--yjit"))
       KEPT = "x" * 9_000_000

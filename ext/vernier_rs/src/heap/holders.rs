@@ -3,6 +3,7 @@
 use super::object_graph::ObjectGraph;
 use super::{IS_FORKING_FOR_SNAPSHOT, active, hooks, usage};
 use crate::vm::internals::fiber::Fiber;
+use crate::vm::internals::objspace;
 use crate::vm::internals::self_test::KNOWS_FIBERS;
 use crate::vm::object::text_of;
 use crate::vm::thread::RubyThread;
@@ -70,8 +71,11 @@ pub fn snapshot(
         output
     };
     IS_FORKING_FOR_SNAPSHOT.set(true);
-    // SAFETY: the work needs no other thread and no file.
-    let child = unsafe { HiddenChild::spawn(work, (time_limit / 1_000_000_000 + 2) as u32) };
+    // Once a Ractor has run, the child needs the VM's locks, so no other thread may have them.
+    let child = objspace::rb_vm_lock_with_barrier(ruby, || {
+        // SAFETY: the work needs no other thread and no file.
+        unsafe { HiddenChild::spawn(work, (time_limit / 1_000_000_000 + 2) as u32) }
+    });
     IS_FORKING_FOR_SNAPSHOT.set(false);
     drop(gc_disabled);
     let mut child = child.map_err(|cause| refuse(&cause.to_string()))?;

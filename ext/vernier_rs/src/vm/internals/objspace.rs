@@ -45,17 +45,44 @@ pub fn with_vm_lock<T>(_ruby: &Ruby, work: impl FnOnce() -> T) -> T {
         // SAFETY: this is the `&mut dyn FnMut()` below, which outlives the call.
         unsafe { (*once.cast::<&mut dyn FnMut()>())() };
     }
+    // SAFETY: the GVL is held, this isn't inside a collection, and the module is always alive.
+    let list =
+        |once| unsafe { rb_objspace_reachable_objects_from(rb_sys::rb_mComparable, visit, once) };
+    as_callback(work, list).expect("a module refers to its name")
+}
+
+/// Runs `work`, which must not raise or panic, with the VM's lock and its scheduler's, and with
+/// every other Ractor stopped. Only Ruby 4.0 exports this; any other just runs `work`.
+pub fn rb_vm_lock_with_barrier<T>(_ruby: &Ruby, work: impl FnOnce() -> T) -> T {
+    type Callback = unsafe extern "C" fn(*mut c_void) -> VALUE;
+    type Function = unsafe extern "C" fn(Callback, *mut c_void) -> VALUE;
+    unsafe extern "C" fn call(work: *mut c_void) -> VALUE {
+        // SAFETY: this is the `&mut dyn FnMut()` below, which outlives the call.
+        unsafe { (*work.cast::<&mut dyn FnMut()>())() };
+        rb_sys::Qnil.into()
+    }
+    // SAFETY: the function, if there is one, has that type.
+    let function = unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, c"rb_vm_lock_with_barrier".as_ptr());
+        mem::transmute::<*mut c_void, Option<Function>>(address)
+    };
+    let Some(function) = function else {
+        return work();
+    };
+    // SAFETY: the GVL is held.
+    as_callback(work, |work| _ = unsafe { function(call, work) }).expect("it calls back")
+}
+
+/// Gives `caller` a pointer to a `&mut dyn FnMut()` that runs `work` the first time it is called.
+fn as_callback<T>(work: impl FnOnce() -> T, caller: impl FnOnce(*mut c_void)) -> Option<T> {
     let (mut work, mut outcome) = (Some(work), None);
     let mut once: &mut dyn FnMut() = &mut || {
         if let Some(work) = work.take() {
             outcome = Some(work());
         }
     };
-    // SAFETY: the GVL is held, this isn't inside a collection, and the module is always alive.
-    unsafe {
-        rb_objspace_reachable_objects_from(rb_sys::rb_mComparable, visit, (&raw mut once).cast())
-    };
-    outcome.expect("a module refers to its name")
+    caller((&raw mut once).cast());
+    outcome
 }
 
 /// Finishes any collection that is under way, and then calls `visit` with every living object,
