@@ -6,6 +6,8 @@ require "test_helper"
 class RunningFindingsTest < ProfilerTest
   FIBONACCI = "def fib(n) = n < 2 ? n : fib(n - 1) + fib(n - 2)"
   FOR_A_WHILE = "deadline = cpu_now + 2; fib(25) while cpu_now < deadline"
+  # It does nothing else, so about half of its time is GC on every Ruby.
+  ALLOCATES = Array.new(20) { [] }.inspect
   MANY_METHODS = <<~RUBY
     body = (1..30).map { "x = x.abs + \#{_1} if x" }.join("\\n")
     names = Array.new(300) { eval("def step\#{_1}(x)\\n\#{body}\\nend") }
@@ -72,8 +74,8 @@ class RunningFindingsTest < ProfilerTest
   end
 
   def test_a_line_that_makes_garbage
-    sick, cured = ['"x" * 1000', 'text.replace("x")'].map do |step|
-      profile_script("kept = Array.new(100_000) { [] }; text = +''; 1_000_000.times { #{step} }")
+    sick, cured = [ALLOCATES, "kept.first.clear"].map do |step|
+      profile_script("kept = Array.new(100_000) { [] }; 400_000.times { #{step} }")
     end
 
     assert_match(/Allocate less/, assert_finds(:gc_heavy, sick, /sets off/)[:advice])
@@ -82,9 +84,9 @@ class RunningFindingsTest < ProfilerTest
 
   def test_garbage_from_everywhere
     source = <<~RUBY
-      names = Array.new(20) { eval("def make\#{_1} = 20.times { [] }") }
+      names = Array.new(20) { eval("def make\#{_1} = #{ALLOCATES}") }
       ring = Array.new(20_000) { Class.allocate }
-      10_000.times { names.each { send(_1) } }
+      15_000.times { names.each { send(_1) } }
     RUBY
     sick = profile_script(source)
     variable, value = assert_finds(:gc_heavy, sick,
