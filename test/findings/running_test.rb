@@ -6,7 +6,7 @@ require "test_helper"
 class RunningFindingsTest < ProfilerTest
   FIBONACCI = "def fib(n) = n < 2 ? n : fib(n - 1) + fib(n - 2)"
   FOR_A_WHILE = "deadline = cpu_now + 2; fib(25) while cpu_now < deadline"
-  # It does nothing else, so about half of its time is GC on every Ruby.
+  # It does nothing else, so that much of its time is GC on every Ruby.
   ALLOCATES = Array.new(20) { [] }.inspect
   MANY_METHODS = <<~RUBY
     body = (1..30).map { "x = x.abs + \#{_1} if x" }.join("\\n")
@@ -85,8 +85,8 @@ class RunningFindingsTest < ProfilerTest
   def test_garbage_from_everywhere
     source = <<~RUBY
       names = Array.new(20) { eval("def make\#{_1} = #{ALLOCATES}") }
-      ring = Array.new(20_000) { Class.allocate }
-      15_000.times { names.each { send(_1) } }
+      marked_every_time = Array.new(500_000, names)
+      200_000.times { marked_every_time[0] = send(names.sample) }
     RUBY
     sick = profile_script(source)
     variable, value = assert_finds(:gc_heavy, sick,
