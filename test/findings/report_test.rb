@@ -6,12 +6,12 @@ class FindingsReportTest < ProfilerTest
   # Each of the locks is held in a method of its own, a later one for longer.
   def contended(names)
     holders = names.each_with_index.map do |name, index|
-      hold = "lock.synchronize { sleep 0.0#{40 + index} }"
+      hold = "lock.synchronize { sleep 0.0#{30 + index} }"
       source = "define_singleton_method(#{name.dump}) { |lock| #{hold} }"
       [Module.new.tap { _1.instance_eval(source, "#{name}.rb", 1) }.method(name), Mutex.new]
     end
     VernierRs.profile do
-      holders.flat_map { |hold, lock| Array.new(6) { Thread.new { hold.call(lock) } } }.each(&:join)
+      holders.flat_map { |hold, lock| Array.new(20) { Thread.new(lock, &hold) } }.each(&:join)
     end
   end
 

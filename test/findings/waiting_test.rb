@@ -84,6 +84,17 @@ class WaitingFindingsTest < ProfilerTest
     refute_finds(:lock_contention, VernierRs.profile { in_threads(4) { fetch_locked(Mutex.new) } })
   end
 
+  def test_a_lock_that_is_held_from_many_lines
+    lock = Mutex.new
+    line = "lock.synchronize { sleep 0.005 } && sleep(0.001)\n"
+    source = "def self.hold(lock)\n#{line * 40}end"
+    holder = Module.new.tap { _1.module_eval(source, "lines.rb", 1) }
+    sick = VernierRs.profile { in_threads(3) { holder.hold(lock) } }
+    found = assert_finds(:lock_contention, sick, /hold or one of \d+ other lines held it/)
+
+    assert_in_delta waited(sick, :lock), found[:seconds], 0.1 * found[:seconds]
+  end
+
   def test_an_exhausted_pool
     with_rails("connection_pool") do
       sick, cured = [2, 6].map do |size|

@@ -8,12 +8,15 @@ use crate::rows::largest_first;
 use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;
 
-/// The share of the work that the waits must be.
+/// The share of the work that the waits behind one line must be, or else those behind all lines.
 const LEAST_SHARE: f64 = 0.1;
+const LEAST_SHARE_OF_ALL: f64 = 0.25;
 
 pub struct Contention {
     /// The holder's line, or if there is no known holder, the waiter's.
     pub place: Place,
+    /// The place's name, and how many other lines the seconds are shared with.
+    pub name: String,
     pub seconds: f64,
     pub holder: Option<(StackId, State)>,
     pub capacity: u32,
@@ -35,18 +38,27 @@ pub fn find(evidence: &Evidence, kind: WaitKind) -> Vec<Contention> {
             memory::push(&mut parts, (place, wait.seconds));
         }
     }
-    let sums = largest_first(parts).into_iter();
-    sums.take_while(|&(_, seconds)| seconds >= LEAST_SHARE * evidence.work)
-        .map(|(place, seconds)| {
-            let (holder, capacity) = largest[&place];
-            Contention {
-                place,
-                seconds,
-                holder,
-                capacity,
-            }
-        })
-        .collect()
+    let sums = largest_first(parts);
+    let at = |place: &Place, name, seconds| Contention {
+        place: place.clone(),
+        name,
+        seconds,
+        holder: largest[place].0,
+        capacity: largest[place].1,
+    };
+    let is_large = |seconds| seconds >= LEAST_SHARE * evidence.work;
+    let total: f64 = sums.iter().map(|(_, seconds)| seconds).sum();
+    match sums.first() {
+        Some((top, most)) if !is_large(*most) && total >= LEAST_SHARE_OF_ALL * evidence.work => {
+            let name = format!("{} or one of {} other lines", top.name, sums.len() - 1);
+            vec![at(top, name, total)]
+        }
+        _ => sums
+            .iter()
+            .take_while(|(_, seconds)| is_large(*seconds))
+            .map(|(place, seconds)| at(place, place.name.to_string(), *seconds))
+            .collect(),
+    }
 }
 
 /// Where a holder happened to lose the GVL says nothing of why it holds on.

@@ -8,11 +8,12 @@ use crate::profile::State;
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let finding = |Contention {
                        place,
+                       name,
                        seconds,
                        holder,
                        ..
                    }| {
-        let (name, share) = (&place.name, percent(seconds, evidence.work));
+        let share = percent(seconds, evidence.work);
         let (cause, advice) = match holder {
             Some((stack, State::Blocked)) => (
                 format!(

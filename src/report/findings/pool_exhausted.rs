@@ -8,6 +8,7 @@ use crate::profile::State;
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let finding = |Contention {
                        place,
+                       name,
                        seconds,
                        holder,
                        capacity,
@@ -26,10 +27,9 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
         };
         Finding {
             message: format!(
-                "Pool exhausted: {} of waits for {pool}, {} of the time, {whose} {}",
+                "Pool exhausted: {} of waits for {pool}, {} of the time, {whose} {name}",
                 time(seconds),
-                percent(seconds, evidence.work),
-                place.name
+                percent(seconds, evidence.work)
             ),
             advice: advice.into(),
             cost: seconds,
