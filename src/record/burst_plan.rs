@@ -64,6 +64,8 @@ pub struct BurstPlan {
     /// The hook goes on this many objects sooner. It grows when a late poll misses a burst, and
     /// shrinks with each burst that begins in time.
     margin: u64,
+    /// Until the first burst the hook stays on, since a short run may end before any poll.
+    has_sampled: bool,
     last: (Reading, Step),
     /// Objects a nanosecond: the mean while the program works, and the most to expect.
     pace: f64,
@@ -84,6 +86,7 @@ impl BurstPlan {
             round_end: objects,
             owed: 0,
             margin: 0,
+            has_sampled: false,
             last: (now, Step::Count(0)),
             pace: 0.0,
             work: Reading::default(),
@@ -117,6 +120,7 @@ impl BurstPlan {
             _ => {}
         }
         let step = self.choose(now.objects, now.speed_since(before));
+        self.has_sampled |= matches!(step, Step::Sample(_));
         self.last = (now, step);
         step
     }
@@ -129,7 +133,7 @@ impl BurstPlan {
             Step::Sample(self.burst.end - objects)
         } else if self.owed > 0 {
             Step::Sample(self.owed.min(distance))
-        } else if sleep < SHORTEST_SLEEP {
+        } else if sleep < SHORTEST_SLEEP || !self.has_sampled {
             Step::Count(distance)
         } else if speed * (sleep as f64) < OBJECTS_A_POLL as f64 {
             Step::Count(distance.min(2 * OBJECTS_A_POLL))
@@ -291,6 +295,18 @@ mod tests {
             100_000,
             [0.2, 0.03],
         );
+    }
+
+    #[test]
+    fn the_first_burst_needs_no_poll() {
+        for seed in 0..100 {
+            let mut plan = BurstPlan::new(DUTY_CYCLE, 0, seed);
+            let mut step = plan.step(0, seed, false);
+            if let Step::Count(count) = step {
+                step = plan.step(count, seed + 60 * count, false);
+            }
+            assert!(matches!(step, Step::Sample(_)), "{seed}: {step:?}");
+        }
     }
 
     #[test]
