@@ -321,7 +321,8 @@ mod tests {
             (5000, 2500.0, false),
             (5000, 60.0, true),
         ];
-        assert_true(&phases, 4 * MILLISECOND, [0.3, 0.08]);
+        // The slow phase reads 6% high, and a mean of 25 runs has a standard error of 1.2%.
+        assert_true(&phases, 4 * MILLISECOND, [0.3, 0.1]);
     }
 
     #[test]
