@@ -5,8 +5,11 @@ require "test_helper"
 class MemoryFindingsTest < ProfilerTest
   def remember(cache, key) = cache[key] = "x" * 4000
 
-  def trace_for_a_while
-    VernierRs.trace_retained { 100.times { |step| sleep(0.006) && 10.times { yield step, _1 } } }
+  def trace_for_a_while(after: nil)
+    VernierRs.trace_retained do
+      after&.call
+      100.times { |step| sleep(0.006) && 10.times { yield step, _1 } }
+    end
   end
 
   def snapshot_after(source)
@@ -28,6 +31,20 @@ class MemoryFindingsTest < ProfilerTest
     refute_finds(:leak, trace_for_a_while do |step, index|
                           step < 40 && remember(warm, [step, index])
                         end)
+  end
+
+  def test_growth_that_begins_after_a_larger_boot
+    tables = []
+    boot = -> { (tables << Array.new(60) { "x" * 1_000_000 }) && sleep(0.3) }
+    sick, cured = [1000, 500].map do |limit|
+      cache = {}
+      trace_for_a_while(after: boot) do |*key|
+        sleep(0.001) && remember(cache, key) && cache.size > limit && cache.shift
+      end
+    end
+
+    assert_finds :leak, sick, /grew steadily to 4.\d MB/, at: :remember
+    refute_finds :leak, cured
   end
 
   def test_one_holder_of_most_of_a_heap

@@ -1,10 +1,11 @@
 //! One line's objects pile up at a steady rate, or one holder has much of the heap.
 
 use super::{Evidence, Finding, percent, size, time};
-use crate::analysis::{Place, suspects};
+use crate::Nanos;
+use crate::analysis::{Item, Place, suspects};
 use crate::memory::Grow;
 use crate::profile::{Mode, Origin};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 const LEAST_SECONDS: f64 = 0.5;
 /// What one line must retain: in bytes, as a share of all, and in sampled objects.
@@ -14,6 +15,10 @@ const LEAST_OBJECTS: usize = 30;
 /// Each of so many equal stretches of the profile must have left this share of its survivors.
 const BANDS: usize = 5;
 const LEAST_IN_BAND: f64 = 0.1;
+/// The stretches begin at a line's first object, if it has run for this share of the profile, and
+/// this share of its objects is alive.
+const LEAST_OF_PROFILE: f64 = 1.0 / 3.0;
+const LEAST_SURVIVAL: f64 = 0.9;
 
 /// What one holder must have of a heap snapshot.
 const LEAST_HELD: f64 = 10e6;
@@ -28,34 +33,43 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
 }
 
 fn steady_growth(evidence: &Evidence) -> Vec<Finding> {
-    let (meta, whole) = (&evidence.profile.meta, evidence.active.total().amount);
-    let mut by_line = FxHashMap::<_, ([f64; BANDS], usize, _)>::default();
+    let meta = &evidence.profile.meta;
+    let mut by_line = FxHashMap::<_, Vec<&Item>>::default();
     for item in &evidence.active.items {
-        let share = item.time.saturating_sub(meta.started_at) as f64 / meta.duration() as f64;
-        let frame = evidence.culprits.frame(item.stack);
         by_line.make_room(1);
-        let (bands, count, _) = by_line
-            .entry(frame)
-            .or_insert(([0.0; BANDS], 0, item.stack));
-        bands[((share * BANDS as f64) as usize).min(BANDS - 1)] += item.tally.amount;
-        *count += 1;
+        let survivors = by_line
+            .entry(evidence.culprits.frame(item.stack))
+            .or_default();
+        survivors.make_room(1);
+        survivors.push(item);
     }
     let has_garbage = meta.memory.is_some_and(|account| account.has_only_slots);
-    let finding = |(mut bands, count, stack): ([f64; BANDS], usize, _)| {
+    let finding = |survivors: Vec<&Item>| {
+        let retained: f64 = survivors.iter().map(|item| item.tally.amount).sum();
+        if survivors.len() < LEAST_OBJECTS || retained < LEAST_BYTES {
+            return None;
+        }
+        let from = late_start(evidence, &survivors).unwrap_or(meta.started_at);
+        let length = meta.stopped_at.saturating_sub(from) as f64;
+        let mut bands = [0.0; BANDS];
+        for item in &survivors {
+            let share = item.time.saturating_sub(from) as f64 / length;
+            bands[((share * BANDS as f64) as usize).min(BANDS - 1)] += item.tally.amount;
+        }
         if has_garbage {
             bands[BANDS - 1] = bands[BANDS - 1].min(bands[BANDS - 2]);
         }
         let bytes: f64 = bands.iter().sum();
-        let is_leak = count >= LEAST_OBJECTS
-            && bytes >= LEAST_BYTES.max(LEAST_SHARE * whole)
-            && bands.iter().all(|&band| band >= LEAST_IN_BAND * bytes);
-        let place = is_leak.then(|| evidence.line(stack))?;
+        let since = |item: &Item| f64::from(item.time >= from) * item.tally.amount;
+        let is_leak = bands.iter().all(|&band| band >= LEAST_IN_BAND * bytes)
+            && bytes >= LEAST_BYTES.max(LEAST_SHARE * evidence.sum(since));
+        let place = is_leak.then(|| evidence.line(survivors[0].stack))?;
         Some(Finding {
             message: format!(
                 "Leak: what {} allocates grew steadily to {} in {}, and even the oldest is alive",
                 place.name,
                 size(bytes),
-                time(evidence.duration())
+                time(length / 1e9)
             ),
             advice: "Give whatever keeps those objects a limit. A heap snapshot names it.".into(),
             cost: bytes,
@@ -63,6 +77,25 @@ fn steady_growth(evidence: &Evidence) -> Vec<Finding> {
         })
     };
     by_line.into_values().filter_map(finding).collect()
+}
+
+/// When a line first ran, as a server's do after the boot. Its oldest survivor tells that only if
+/// hardly any of its objects have died.
+fn late_start(evidence: &Evidence, survivors: &[&Item]) -> Option<Nanos> {
+    let first = survivors.iter().map(|item| item.time).min()?;
+    let seconds = evidence.profile.meta.stopped_at.saturating_sub(first) as f64 / 1e9;
+    let mut stacks = FxHashSet::default();
+    for item in survivors {
+        stacks.make_room(1);
+        stacks.insert(item.stack);
+    }
+    let sites = evidence.active.allocated.iter();
+    let allocated: f64 = sites
+        .filter_map(|(stack, objects)| stacks.contains(stack).then_some(objects))
+        .sum();
+    let alive: f64 = survivors.iter().map(|item| item.tally.objects).sum();
+    let is_long = seconds >= LEAST_SECONDS.max(LEAST_OF_PROFILE * evidence.duration());
+    (is_long && allocated > 0.0 && alive >= LEAST_SURVIVAL * allocated).then_some(first)
 }
 
 fn large_holders(evidence: &Evidence) -> Vec<Finding> {
