@@ -75,6 +75,7 @@ class FaultsTest < ShopTest
     holder = view("heap.json.gz").fetch("holders").first
 
     assert_includes holder["name"], "(block at config/initializers/metrics.rb:5) → searches (Array)"
+    assert_match(/\ALeak suspect: searches/, view("heap.json.gz").dig("findings", 0, "message"))
   end
 
   def test_the_bloat
@@ -82,6 +83,7 @@ class FaultsTest < ShopTest
     memory = view("heap.json.gz").dig("summary", "memory")
 
     assert_operator memory["malloc_free"], :>, 2 * memory["objects"]
+    assert_equal "bloat", view("heap.json.gz").dig("findings", 0, "rule")
   end
 
   def test_the_production_set_up_gives_files_for_each_worker_and_for_sidekiq
