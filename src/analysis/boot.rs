@@ -106,8 +106,8 @@ impl<'a> Loads<'a> {
         samples
     }
 
-    /// The items that loaded code or ran an initializer, outside any request. `of` must have the
-    /// stacks of [`Self::samples`].
+    /// The items that loaded code or ran an initializer, outside any request. A file has its own
+    /// finding and parsing only if `of` has the stacks of [`Self::samples`].
     pub fn boot(&self, of: &Selection) -> Vec<BootPart> {
         let table = &*self.profile.stacks;
         let func = |stack: StackId| &table[table.leaf(stack).func];

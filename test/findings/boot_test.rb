@@ -26,6 +26,9 @@ class BootTest < ProfilerTest
     "-I#{path("gems/heavy-1.0/lib")}"
   end
 
+  # They too take long to parse, and they run too briefly to be seen.
+  def many_gems = 20.times { write("gems/g#{_1}-1.0/lib/g.rb", "def unused\n#{LINE * 6000}end\n") }
+
   def shares(result, by)
     report = view_json(result, "--by", by)
     (report["hottest"] || report["requires"]).to_h { _1.values_at("name", "self_share") }
@@ -58,7 +61,7 @@ class BootTest < ProfilerTest
   end
 
   def test_many_files_to_compile
-    20.times { write("gems/g#{_1}-1.0/lib/g.rb", "def never_called\n#{LINE * 6000}end\n") }
+    many_gems
     load_all = 'Dir["gems/*/lib/g.rb"].each { require File.expand_path(_1) }'
     sick = profile_script(load_all)
     Dir[path("gems/*/lib/g.rb")].each do |file|
@@ -71,6 +74,14 @@ class BootTest < ProfilerTest
 
     assert_includes assert_finds(:slow_boot, sick, /finding and compiling/)[:advice], "bootsnap"
     assert_operator cpu_seconds(cured), :<, cpu_seconds(sick)
+  end
+
+  def test_a_gem_is_not_blamed_for_parsing_the_files_before_it
+    many_gems
+    write("gems/last-1.0/lib/last.rb", "sleep 0.005")
+    result = profile_script('Dir[File.expand_path("gems/*/lib/*.rb")].each { require _1 }')
+
+    assert_finds :slow_boot, result, /finding and compiling/
   end
 
   def test_a_slow_initializer

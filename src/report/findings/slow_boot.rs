@@ -10,6 +10,9 @@ const LEAST_SECONDS: f64 = 0.25;
 const LEAST_OF_WORK: f64 = 0.25;
 /// One gem, or one file of the application's, is the cause if it has this share of the boot.
 const LEAST_OF_BOOT: f64 = 0.15;
+/// This much of the cause's time must have its file on the stack. The rest went to finding and
+/// parsing, perhaps of earlier files that ran too briefly to be seen.
+const LEAST_SEEN: f64 = 0.5;
 /// Without such a cause, a cache is worth having if finding and compiling files takes this long.
 const LEAST_TO_CACHE: f64 = 0.5;
 
@@ -46,10 +49,19 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
         lines.into_iter().next().map(|it| it.0)
     };
     let can_wait = |place: &Place| place.origin != Origin::Rails && place.name != "bundler";
-    let mut subjects = boot::sums(&parts, |part| Some(part.owner), subject).into_iter();
+    let seen = boot::sums(
+        &loads.boot(&evidence.active),
+        |part| Some(part.owner),
+        subject,
+    );
+    let is_seen = |(place, seconds): &(Place, f64)| {
+        seen.iter()
+            .any(|it| it.0 == *place && it.1 >= LEAST_SEEN * seconds)
+    };
+    let subjects = boot::sums(&parts, |part| Some(part.owner), subject).into_iter();
     let cause = subjects
-        .find(|it| can_wait(&it.0))
-        .filter(|it| it.1 >= LEAST_OF_BOOT * whole);
+        .take_while(|it| it.1 >= LEAST_OF_BOOT * whole)
+        .find(|it| can_wait(&it.0) && is_seen(it));
     let has_cache = profile
         .stacks
         .funcs
