@@ -131,8 +131,10 @@ class DiffTest < ProfilerTest
 
   def test_time_without_a_cpu_is_the_machines
     linux_only
-    { "a.json" => 0, "b.json" => 0.3 }.each do |name, seconds|
+    { "a.json" => 0, "b.json" => 0.6 }.each do |name, seconds|
       VernierRs.profile(out: path(name)) do
+        # Without work, one preemption would be all of the first profile's time with the GVL.
+        first_work(0.05)
         repeat_for(seconds) { Libc.usleep(1000, gvl: true) }
         sleep 0.3
       end

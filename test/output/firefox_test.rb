@@ -34,7 +34,7 @@ class FirefoxTest < ProfilerTest
     viewing("p.json.gz") do |ask|
       assert_includes ask.call("thread", "list"), "worker"
       ask.call("thread", "select", "t-0")
-      listing = ask.call("thread", "functions", "--search", "first_work", "--json")
+      listing = ask.call(*%w[thread functions --search first_work --include-idle --json])
       functions = JSON.parse(listing).fetch("functions")
       assert_equal (seconds_in(result, "first_work") * 1000).round,
                    functions.first.fetch("totalSamples")

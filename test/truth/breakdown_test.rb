@@ -68,8 +68,10 @@ class BreakdownTest < ProfilerTest
     result = VernierRs.profile(interval: 5000) do
       600.times { (used += cpu_timed { Zlib::Deflate.deflate(input) }) && sleep(0.002) }
     end
+    parts = result.time_breakdown(thread: Thread.current)
 
-    assert_operator result.time_breakdown(thread: Thread.current)[:native], :>, 0.5 * used
+    # The calls also set off collections, which are long in a heap that other tests have filled.
+    assert_operator parts[:native], :>, 0.5 * (used - parts[:gc])
   end
 
   def test_a_wait_is_charged_to_the_stack_the_thread_and_the_labels_that_held_the_gvl
