@@ -46,6 +46,20 @@ class FirefoxTest < ProfilerTest
     assert_time took, seconds_in(result, "first_work")
   end
 
+  def test_the_viewer_counts_a_sample_taken_at_the_very_end
+    document = firefox(VernierRs.profile(interval: 1000) { first_work(0.05) })
+    samples = document.dig("threads", 0, "samples")
+    samples["time"][-1] = document.dig("meta", "vernierRs", "duration") / 1e6
+    File.write(path("moved.json"), JSON.generate(document))
+    VernierRs::Result.load(path("moved.json")).write(out: path("p.json"))
+
+    viewing("p.json") do |ask|
+      ask.call("thread", "select", "t-0")
+      listing = JSON.parse(ask.call(*%w[thread functions --include-idle --json]))
+      assert_equal samples["weight"].sum, listing["functions"].map { _1["totalSamples"] }.max
+    end
+  end
+
   def test_frames_are_coloured_by_whose_code_they_are_and_samples_by_state
     found = categories(firefox(VernierRs.profile { exercise_every_category }))
 

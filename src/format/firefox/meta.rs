@@ -2,9 +2,12 @@
 
 use super::category::Category;
 use super::{FORMAT_VERSION, exact, schema};
-use crate::memory;
 use crate::profile::{Annotations, Datum, Mode, Profile};
+use crate::{Nanos, memory};
 use serde_json::{Value, json};
+
+/// The viewer's range excludes its end, and the last ticks may be charged at that very instant.
+const END_MARGIN: Nanos = 1_000;
 
 pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
     let (meta, counts, metadata) = (&profile.meta, &profile.counts, &annotations.metadata);
@@ -37,7 +40,7 @@ pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
         "interval": meta.interval as f64 / 1e6,
         "startTime": meta.unix_started_at as f64 / 1e6,
         "profilingStartTime": 0,
-        "profilingEndTime": meta.duration() as f64 / 1e6,
+        "profilingEndTime": meta.duration().saturating_add(END_MARGIN) as f64 / 1e6,
         "processType": 0,
         "stackwalk": 1,
         "symbolicated": true,
