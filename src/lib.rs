@@ -19,6 +19,7 @@ pub mod panic;
 pub mod profile;
 pub mod query;
 pub mod record;
+pub mod remote;
 pub mod report;
 pub mod rows;
 pub mod stack_table;

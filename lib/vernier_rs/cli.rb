@@ -7,14 +7,19 @@ require_relative "stack_table"
 require_relative "version"
 require_relative "cli/convert"
 require_relative "cli/diff"
+require_relative "cli/dump"
+require_relative "cli/ps"
+require_relative "cli/record"
 require_relative "cli/run"
+require_relative "cli/top"
 require_relative "cli/view"
 
 module VernierRs
   # The +vernier-rs+ command.
   module CLI
     COMMANDS = {
-      "run" => Run, "view" => View, "diff" => Diff, "merge" => Merge, "convert" => Convert
+      "run" => Run, "view" => View, "diff" => Diff, "merge" => Merge, "convert" => Convert,
+      "ps" => Ps, "dump" => Dump, "top" => Top, "record" => Record, "heap" => Heap
     }.freeze
 
     USAGE = <<~TEXT.freeze

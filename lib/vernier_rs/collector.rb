@@ -14,6 +14,7 @@ require_relative "runtime/supervisor"
 require_relative "runtime/threads"
 require_relative "runtime/vm_check"
 require_relative "runtime/vm_counters"
+require_relative "runtime/windows"
 
 module VernierRs
   # Records one profile. Any number may run at once, and any thread or trap may start or stop one.
@@ -203,6 +204,7 @@ module VernierRs
     end
 
     def start_window_timer
+      Windows.add(self)
       seconds = @options[:window] / WINDOW_PERIODS
       @window_timer = PeriodicTimer.new("window", seconds, if_killed: method(:give_up_window)) do
         exclusively { advance_window { reading_context(:flush) } }

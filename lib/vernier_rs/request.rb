@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "runtime/clock"
 require_relative "runtime/labels"
 
 module VernierRs
@@ -20,6 +21,9 @@ module VernierRs
     class << self
       # Whether something calls #count_query.
       attr_accessor :counts_queries
+
+      # Whether a dump may ask how long one has run. It reads the variables, in the extension.
+      attr_accessor :notes_start
 
       # The innermost that the calling fiber is in, and that hasn't ended.
       def current = Fiber[Labels::KEY]&.at(3)&.innermost_open
@@ -51,7 +55,7 @@ module VernierRs
       @parent = @outer&.at(3)&.innermost_open
       @chain = Labels.link(labels, @outer, self)
       @queries = 0
-      @status = @exception = @meter = @thread = @has_spread = @around_guest = nil
+      @status = @exception = @meter = @thread = @has_spread = @around_guest = @began = nil
     end
 
     def run
@@ -67,6 +71,7 @@ module VernierRs
     # From now until #finish, the calling fiber is a part of it. Returns its meter, if it has one.
     def start
       @thread = Thread.current
+      @began = Clock.nanoseconds if Request.notes_start
       @meter = Native::Meter.start(@parent&.meter) if Labels.set(@chain)
     end
 

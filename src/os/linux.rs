@@ -5,9 +5,11 @@ use crate::Nanos;
 use libc::{c_int, siginfo_t};
 use nix::sys::mman::{MmapAdvise, madvise};
 use nix::sys::prctl::set_timerslack;
+use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, sockopt};
 use nix::time::ClockId;
-use nix::unistd::{SysconfVar, gettid, sysconf};
+use nix::unistd::{SysconfVar, Uid, gettid, sysconf};
 use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 
 /// Marks a signal as ours.
@@ -143,4 +145,47 @@ pub fn prefer_huge_pages<T>(buffer: &mut [T]) {
             )
         };
     }
+}
+
+/// A field of a `stat` file, by its number in proc(5). The second is a name, with any text in it.
+fn stat_field(file: &str, number: usize) -> Option<String> {
+    let bytes = std::fs::read(file).ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    Some(text.rsplit_once(") ")?.1.split(' ').nth(number - 3)?.into())
+}
+
+/// Whether the thread of this process with that id has a CPU, or is waiting for one.
+pub fn is_computing(thread: u64) -> bool {
+    stat_field(&format!("/proc/self/task/{thread}/stat"), 3).is_some_and(|state| state == "R")
+}
+
+/// The seconds since this process began.
+pub fn uptime() -> Option<f64> {
+    let ticks: f64 = stat_field("/proc/self/stat", 22)?.parse().ok()?;
+    let began = ticks / sysconf(SysconfVar::CLK_TCK).ok()?? as f64;
+    Some((super::read_clock(ClockId::CLOCK_BOOTTIME) as f64 / 1e9 - began).max(0.0))
+}
+
+/// This process's command line, or what it has put there.
+pub fn title() -> String {
+    let bytes = std::fs::read("/proc/self/cmdline").unwrap_or_default();
+    let text = String::from_utf8_lossy(&bytes).replace('\0', " ");
+    text.trim_end().into()
+}
+
+/// The user at the other end of a Unix socket.
+pub fn peer_user(socket: BorrowedFd) -> io::Result<Uid> {
+    let credentials = socket::getsockopt(&socket, sockopt::PeerCredentials)?;
+    Ok(credentials.uid().into())
+}
+
+/// One that doesn't block, and that `exec` closes.
+pub fn unix_socket() -> io::Result<OwnedFd> {
+    let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+    Ok(socket::socket(
+        AddressFamily::Unix,
+        SockType::Stream,
+        flags,
+        None,
+    )?)
 }

@@ -5,8 +5,11 @@ use crate::Nanos;
 use libc::{c_int, siginfo_t};
 use nix::sys::pthread::{Pthread, pthread_kill};
 use nix::sys::signal::Signal;
+use nix::sys::socket::{self, AddressFamily, SockFlag, SockType};
 use nix::time::ClockId;
+use nix::unistd::{Uid, getpeereid};
 use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
 
 /// The id that Instruments shows for the calling thread.
 pub fn thread_id() -> u64 {
@@ -50,21 +53,25 @@ pub fn is_from_kernel(info: &siginfo_t) -> bool {
 
 /// The process's resident set size.
 pub fn resident_bytes() -> io::Result<u64> {
+    Ok(task_info()?.ptinfo.pti_resident_size)
+}
+
+fn task_info() -> io::Result<libc::proc_taskallinfo> {
     // SAFETY: the structure is all integers.
-    let mut info: libc::proc_taskinfo = unsafe { std::mem::zeroed() };
+    let mut info: libc::proc_taskallinfo = unsafe { std::mem::zeroed() };
     let size = size_of_val(&info) as c_int;
     // SAFETY: `info` has the size that the call is told.
     let written = unsafe {
         libc::proc_pidinfo(
             libc::getpid(),
-            libc::PROC_PIDTASKINFO,
+            libc::PROC_PIDTASKALLINFO,
             0,
             (&raw mut info).cast(),
             size,
         )
     };
     if written == size {
-        Ok(info.pti_resident_size)
+        Ok(info)
     } else {
         Err(io::Error::last_os_error())
     }
@@ -72,3 +79,36 @@ pub fn resident_bytes() -> io::Result<u64> {
 
 /// macOS has no such advice.
 pub fn prefer_huge_pages<T>(_buffer: &mut [T]) {}
+
+/// A thread's state can't be read here by its id.
+pub fn is_computing(_thread: u64) -> bool {
+    false
+}
+
+/// The seconds since this process began.
+pub fn uptime() -> Option<f64> {
+    let info = task_info().ok()?.pbsd;
+    let began = info.pbi_start_tvsec as f64 + info.pbi_start_tvusec as f64 / 1e6;
+    Some((super::unix_time() as f64 / 1e9 - began).max(0.0))
+}
+
+/// This process's command line, or what it has put there.
+pub fn title() -> String {
+    let words = Vec::from_iter(std::env::args_os()).join(" ".as_ref());
+    words.to_string_lossy().trim_end().into()
+}
+
+/// The user at the other end of a Unix socket.
+pub fn peer_user(socket: BorrowedFd) -> io::Result<Uid> {
+    Ok(getpeereid(socket)?.0)
+}
+
+/// Connecting it never blocks: a full queue refuses.
+pub fn unix_socket() -> io::Result<OwnedFd> {
+    Ok(socket::socket(
+        AddressFamily::Unix,
+        SockType::Stream,
+        SockFlag::empty(),
+        None,
+    )?)
+}

@@ -20,10 +20,18 @@ pub mod signal;
 pub mod spare_descriptor;
 pub mod terminal;
 
-pub use platform::{become_timer_thread, cpu_time, prefer_huge_pages, resident_bytes, thread_id};
+pub use platform::{
+    become_timer_thread, cpu_time, is_computing, peer_user, prefer_huge_pages, resident_bytes,
+    thread_id, title, uptime,
+};
 
 use crate::Nanos;
+use nix::errno::Errno;
+use nix::sys::socket::{UnixAddr, connect};
 use nix::time::{ClockId, clock_gettime};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::path::Path;
 
 /// The monotonic clock, as Ruby's `Process::CLOCK_MONOTONIC` reads it. Signal-safe.
 #[inline]
@@ -66,6 +74,16 @@ pub fn in_same_library(first: usize, second: usize) -> bool {
         }
     };
     library_of(first).is_some_and(|base| Some(base) == library_of(second))
+}
+
+/// Connects to a Unix socket without waiting, and hangs up. Returns whether anything listens there.
+pub fn knock(path: &Path) -> bool {
+    let attempt = || -> io::Result<bool> {
+        let socket = platform::unix_socket()?;
+        let outcome = connect(socket.as_raw_fd(), &UnixAddr::new(path)?);
+        Ok(matches!(outcome, Ok(()) | Err(Errno::EAGAIN)))
+    };
+    attempt().unwrap_or(false)
 }
 
 /// The two names of a native thread.

@@ -24,9 +24,13 @@ pub fn render(report: &Report) -> String {
         members.insert("findings", Member::Findings(findings.rows()));
     }
     members.insert("unit", Member::Unit(report.unit));
+    text(&members)
+}
 
+/// Any value, as it is printed.
+pub(super) fn text(value: &impl Serialize) -> String {
     let mut text = EscapedText::default();
-    serde_json::to_writer_pretty(&mut text, &members).expect("a string takes any JSON");
+    serde_json::to_writer_pretty(&mut text, value).expect("a string takes any JSON");
     text.0.make_room(1);
     text.0 + "\n"
 }

@@ -10,6 +10,7 @@ pub mod diff;
 pub mod findings;
 mod holders;
 pub mod json;
+pub mod live;
 pub mod memory;
 mod queries;
 mod requests;

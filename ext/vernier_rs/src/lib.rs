@@ -4,11 +4,13 @@
 //!
 //! 1. [`vm`] wraps the C API.
 //! 2. [`sampler`] records what threads do, and [`heap`] tracks objects. Neither knows the other.
-//! 3. [`process`] ties both to the garbage collector, to forks and to exits.
-//! 4. [`recorder`] runs one collector's mode, and assembles its profiles.
-//! 5. [`ruby_api`] binds all that to Ruby's classes.
+//! 3. [`listener`] answers other processes.
+//! 4. [`process`] ties those to the garbage collector, to forks and to exits.
+//! 5. [`recorder`] runs one collector's mode, and assembles its profiles.
+//! 6. [`ruby_api`] binds all that to Ruby's classes.
 
 mod heap;
+mod listener;
 mod process;
 mod recorder;
 mod ruby_api;

@@ -78,6 +78,15 @@ module VernierRs
         end
       end
 
+      def show(text)
+        $stdout.binmode.write(text)
+        $stdout.flush
+      rescue Errno::EPIPE
+        nil
+      rescue SystemCallError => e
+        raise Error, "can't write to standard output: #{e.class.new.message}"
+      end
+
       # The library names an option as Ruby code would. A String is a name that is ready.
       def name_of(option)
         return option if option.is_a?(String)

@@ -111,15 +111,6 @@ module VernierRs
         odd = results.index { |result| result.meta[:mode] != results.first.meta[:mode] } or raise
         raise Error, "can't merge #{files.first.inspect} and #{files[odd].inspect}: #{e.message}"
       end
-
-      def show(text)
-        $stdout.binmode.write(text)
-        $stdout.flush
-      rescue Errno::EPIPE
-        nil
-      rescue SystemCallError => e
-        raise Error, "can't write to standard output: #{e.class.new.message}"
-      end
     end
   end
 end

@@ -4,7 +4,7 @@ module VernierRs
   class Middleware
     # A request's route as a label, of which there are only so many. It is the framework's pattern,
     # or else the path, with ":id" for any part that looks like one. It is spelled out only while a
-    # profile runs.
+    # profile runs. A dump reads its variables, in the extension.
     class Route
       ID = %r{(?<=/)(?:\d+|(?=[^/.]*\d)[^/.]{12,})(?=[/.]|\z)}n
       VERBS = %w[GET HEAD POST PUT PATCH DELETE OPTIONS TRACE CONNECT QUERY PROPFIND]

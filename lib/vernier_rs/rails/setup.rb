@@ -15,7 +15,7 @@ module VernierRs
     # A misspelt setting is a NoMethodError.
     Settings = Struct.new(:enabled, :output_dir, :keep, :flush_interval, :interval, :hooks,
                           :pyroscope, :slower_than, :permit, :allocation_interval, :sample_rate,
-                          :duty_cycle)
+                          :duty_cycle, :listen)
 
     # The first middleware of the stack.
     class Outermost
@@ -34,6 +34,7 @@ module VernierRs
       @folder = settings.output_dir && File.expand_path(settings.output_dir, root)
       @flushers = @folder || settings.pyroscope ? [time_flusher, heap_flusher].compact : []
       @is_wanted = settings.enabled
+      require_relative "../listen" if settings.listen && settings.enabled != false
     end
 
     def permit = @settings.permit

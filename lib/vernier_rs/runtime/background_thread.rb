@@ -23,6 +23,13 @@ module VernierRs
       thread_variable_set(:fork_safe, true)
     end
 
+    # For one that the extension made, with no block. It must be the calling thread.
+    def adopt(name, &work)
+      self.priority = 0
+      thread_variable_set(:fork_safe, true)
+      perform(name, true, work)
+    end
+
     private
 
     def perform(name, quiet, work)

@@ -13,6 +13,8 @@ module VernierRs
   #   a Flusher             starts again            flushes, :at_exit       flushes
   #   the flight recorder   starts at next request  waits for its file      waits for its file
   #   a collector with out  is inert                is stopped, :finalizer  is lost
+  #   the listener          starts again            closes, :finalizer      closes
+  #   a client's recording  is dropped              is sent, :last          is sent
   module Supervisor
     # [exit_stage]     When +before_exit+ is called in a normal exit. +:at_exit+ is an ordinary
     #                  at_exit block, +:last+ is after all of those, and +:finalizer+ is after Ruby
@@ -21,8 +23,12 @@ module VernierRs
     # [exit_cancelled] Gets what +before_exit+ returned, after a failed +exec+ or in a new daemon.
     # [after_fork]     Is called in the child.
     # [before_unhook]  Is called just before Ruby removes its hooks, ahead of the finalizers.
-    Policy = Data.define(:exit_stage, :before_exit, :exit_cancelled, :after_fork, :before_unhook) do
-      def initialize(exit_cancelled: nil, after_fork: nil, before_unhook: nil, **required) = super
+    # [before_sudden_exit] Tells a +:finalizer+ client of the other ways out. It must not wait.
+    Policy = Data.define(:exit_stage, :before_exit, :exit_cancelled, :after_fork, :before_unhook,
+                         :before_sudden_exit) do
+      def initialize(exit_stage:, before_exit:, **others)
+        super(**members.to_h { [_1, nil] }, exit_stage:, before_exit:, **others)
+      end
     end
 
     SUDDEN_EXIT_STAGES = %i[at_exit last].freeze
@@ -35,7 +41,9 @@ module VernierRs
     class << self
       def register(client, policy)
         @policies[client] = policy
-        Interception.wrap_process_methods if SUDDEN_EXIT_STAGES.include?(policy.exit_stage)
+        if SUDDEN_EXIT_STAGES.include?(policy.exit_stage) || policy.before_sudden_exit
+          Interception.wrap_process_methods
+        end
         arm(policy.exit_stage == :at_exit ? :at_exit : :last)
       end
 
@@ -56,6 +64,7 @@ module VernierRs
       # The process exits when this ends, however it ends.
       def before_exit_bang(status)
         uninterrupted do
+          tell_of_sudden_exit
           policies = due_at(*SUDDEN_EXIT_STAGES)
           next if policies.empty?
 
@@ -67,7 +76,7 @@ module VernierRs
 
       # For +exec+ and Process.daemon. It fills +stopped+, since an interrupt may follow.
       def before_replace(stopped)
-        uninterrupted { stopped.concat(stop(policies_at(*SUDDEN_EXIT_STAGES))) }
+        uninterrupted { stopped.concat(tell_of_sudden_exit, stop(policies_at(*SUDDEN_EXIT_STAGES))) }
       end
 
       def exit_cancelled(stopped)
@@ -118,6 +127,10 @@ module VernierRs
       def due_at(*stages)
         @inherited.each { |client| unregister(client) } if Native.intermediate_process?
         policies_at(*stages)
+      end
+
+      def tell_of_sudden_exit
+        @policies.values.select(&:before_sudden_exit).map { [_1, _1.before_sudden_exit.call] }
       end
 
       def stop(policies)

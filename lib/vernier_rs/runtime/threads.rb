@@ -6,13 +6,15 @@ module VernierRs
   # Answers the extension's questions about threads. It calls Thread's own methods, whatever a
   # subclass has made of them.
   module Threads
-    OBJECT_ID, NAME, STATUS, NATIVE_ID, TO_S =
-      %i[object_id name status native_thread_id to_s].map { |name| Thread.instance_method(name) }
+    OBJECT_ID, NAME, GROUP, STATUS, NATIVE_ID, TO_S =
+      %i[object_id name group status native_thread_id to_s].map { Thread.instance_method(_1) }
 
     class << self
       def current_id = OBJECT_ID.bind_call(Thread.current)
 
       def find(id) = Thread.list.find { |thread| OBJECT_ID.bind_call(thread) == id }
+
+      def group_and_name(thread) = [GROUP, NAME].map { _1.bind_call(thread) }
 
       # Whether it can run, and its native id. Nil once it has ended.
       def status(thread)

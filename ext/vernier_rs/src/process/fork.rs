@@ -2,13 +2,13 @@
 //!
 //! The handlers run inside `fork`, on any thread. They must not touch the VM.
 
-use crate::heap;
 use crate::sampler::ForkGuard;
 use crate::vm::bursts;
+use crate::{heap, listener};
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use vernier_rs_core::record::RelaxedU64;
-use vernier_rs_core::{MILLISECOND, Nanos, os};
+use vernier_rs_core::{MILLISECOND, Nanos, os, remote};
 
 /// The intermediate process of a double fork lives no longer than this.
 const INTERMEDIATE_LIFETIME: Nanos = 1000 * MILLISECOND;
@@ -23,8 +23,10 @@ static CPU_AT_FORK: RelaxedU64 = RelaxedU64::new(0);
 /// The id of the last child that Ruby forked from this process, or zero.
 pub(super) static LAST_CHILD: RelaxedU64 = RelaxedU64::new(0);
 
+type Guards = (ForkGuard, remote::ForkGuard);
+
 thread_local! {
-    static GUARD: Cell<Option<ManuallyDrop<ForkGuard>>> = const { Cell::new(None) };
+    static GUARD: Cell<Option<ManuallyDrop<Guards>>> = const { Cell::new(None) };
 }
 
 /// How many forks lie between this process and the one that loaded the extension.
@@ -47,13 +49,14 @@ pub fn add_handlers() {
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }
 
-fn take_guard() -> Option<ForkGuard> {
+fn take_guard() -> Option<Guards> {
     GUARD.take().map(ManuallyDrop::into_inner)
 }
 
 extern "C" fn before() {
     CPU_AT_FORK.set(os::process_cpu());
-    GUARD.set(Some(ManuallyDrop::new(ForkGuard::acquire())));
+    let guards = (ForkGuard::acquire(), remote::ForkGuard::acquire());
+    GUARD.set(Some(ManuallyDrop::new(guards)));
 }
 
 extern "C" fn in_parent() {
@@ -64,9 +67,11 @@ extern "C" fn in_child() {
     FORK_COUNT.increment();
     FORKED_AT.set(os::now());
     LAST_CHILD.set(0);
-    if let Some(guard) = take_guard() {
-        guard.release_in_child();
+    if let Some((sampler, sockets)) = take_guard() {
+        sampler.release_in_child();
+        sockets.release_in_child();
     }
     heap::note_fork();
     bursts::note_fork();
+    listener::note_fork();
 }

@@ -1,7 +1,7 @@
 //! The object through which the garbage collector sees what no other Ruby object holds.
 
-use crate::vm::{poll_timer, stacks};
-use crate::{heap, sampler};
+use crate::vm::{poll_timer, stacks, summons};
+use crate::{heap, listener, sampler};
 use magnus::{DataTypeFunctions, Ruby, TypedData, gc::Compactor, gc::Marker};
 use std::sync::{Arc, Mutex};
 use vernier_rs_core::panic::lock;
@@ -22,6 +22,7 @@ impl Root {
 impl DataTypeFunctions for Root {
     fn mark(&self, marker: &Marker) {
         poll_timer::wait_for_interrupt();
+        summons::wait_for_summons();
         sampler::mark(marker);
         heap::mark(marker);
         let tables = lock(&PINNED).clone();
@@ -36,6 +37,7 @@ impl DataTypeFunctions for Root {
 /// Ruby frees it after the last `at_exit` block and finalizer, and before it tears the VM down.
 impl Drop for Root {
     fn drop(&mut self) {
+        listener::shut_down();
         sampler::shut_down();
         poll_timer::halt();
     }

@@ -7,7 +7,7 @@ use super::call_chain::CallChain;
 use crate::vm::fault_guard::{self, Owner};
 use crate::vm::internals::control_frame::ControlFrames;
 use crate::vm::internals::fiber::Fiber;
-use crate::vm::internals::mutex::{RbMutex, may_wait_on_condition};
+use crate::vm::internals::mutex::RbMutex;
 use crate::vm::pool::Pool;
 use crate::vm::{VALUE, gc};
 use vernier_rs_core::profile::Resource;
@@ -16,8 +16,6 @@ use vernier_rs_core::record::thread_state::ThreadState;
 use vernier_rs_core::record::{Position, RelaxedU64};
 
 const MAX_CLAIMS: usize = 8;
-/// How far above a wait on a condition variable its pool is looked for.
-const POOL_DEPTH: usize = 48;
 
 /// The pools that were last waited for, the latest first, and then zeros. Marking pins them. Only
 /// the main Ractor's running thread changes this.
@@ -163,26 +161,14 @@ pub unsafe fn look_for_pool(thread: &ThreadState) {
     }
 }
 
-/// The same for a fiber, below its innermost `depth` frames. Both kinds of pool wait on a
-/// condition variable.
+/// The same for a fiber, below its innermost `depth` frames.
 ///
 /// # Safety
 ///
 /// The same, and the fiber must not run meanwhile.
 pub unsafe fn find_awaited_pool(fiber: Fiber, depth: usize) -> Option<Resource> {
-    // SAFETY: as the caller promised, and a frame keeps its receiver alive.
-    let (object, pool) = unsafe {
-        let frames = ControlFrames::of(fiber)?;
-        let mut receivers = frames.receivers().skip(depth).take(POOL_DEPTH);
-        receivers
-            .next()
-            .filter(|&object| may_wait_on_condition(object))?;
-        receivers.find_map(|object| Some((object, Pool::of(object)?)))?
-    };
-    // Then it waits for something else, inside the pool's block.
-    if pool.is_held_by(fiber, depth == 0) {
-        return None;
-    }
+    // SAFETY: as the caller promised.
+    let (object, pool) = unsafe { Pool::awaited_by(fiber, depth) }?;
     let mut moved = object;
     for place in &POOLS {
         let earlier = place.get();

@@ -117,6 +117,19 @@ fn begin(
     Ok((id, now))
 }
 
+/// For a thread of the gem's that starts a profile for another process. A starting thread's waits
+/// are otherwise taken for the program's work.
+pub fn disown_start(ruby: &Ruby) {
+    let Some(serial) = threads::current(ruby).map(|state| state.serial()) else {
+        return;
+    };
+    for session in &mut registry::lock().running {
+        if let Some(thread) = session.timeline.thread(serial) {
+            thread.is_start = false;
+        }
+    }
+}
+
 /// Sets the sampler to serve the running sessions, and one that is about to join them. False if
 /// there is none.
 fn apply_settings(ruby: &Ruby, joining: Option<Settings>) -> Result<bool, Error> {

@@ -34,7 +34,7 @@ mod threads;
 mod unwinding;
 mod wait_sites;
 
-pub use control::{abandon, note_exit, shut_down, start, stop};
+pub use control::{abandon, disown_start, note_exit, shut_down, start, stop};
 pub use finish::finish;
 pub use fork::ForkGuard;
 pub use labels::set_labels;
@@ -42,7 +42,7 @@ pub use marking::{mark, pins};
 pub use session::{SessionId, Settings, ThreadFilter};
 pub use signal_driver::without_signals;
 pub use threads::{
-    adopt_all, adopt_fiber, include_thread, take_unknown_fibers, with_thread_filter,
+    add_times, adopt_all, adopt_fiber, include_thread, take_unknown_fibers, with_thread_filter,
 };
 
 use std::sync::LazyLock;

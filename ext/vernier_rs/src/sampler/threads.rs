@@ -1,7 +1,7 @@
 //! Finds a Ruby thread's state, and takes on the threads that are older than the sampler.
 
 use super::session::{SessionId, ThreadFilter};
-use super::{TARGETS, claims, collector_thread, fibers, gvl_hook, labels, registry};
+use super::{TARGETS, claims, collector_thread, fibers, gvl_hook, is_active, labels, registry};
 use crate::vm::VALUE;
 use crate::vm::internals::fiber::Fiber;
 use crate::vm::thread::{RubyThread, Status};
@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicPtr, Ordering::*};
 use vernier_rs_core::os::{self, NativeThread};
 use vernier_rs_core::profile::LabelSet;
 use vernier_rs_core::record::thread_state::ThreadState;
+use vernier_rs_core::remote::{Dump, ThreadStatus};
 
 const CACHE_BITS: u32 = 12;
 
@@ -174,5 +175,22 @@ pub fn include_thread(id: SessionId, thread: VALUE) {
         && let Some(state) = state
     {
         session.open(state, false);
+    }
+}
+
+/// While the sampler is on, it knows since when each thread has waited, or has had the GVL. Any
+/// thread may ask.
+pub fn add_times(dump: &mut Dump) {
+    let (registry, now) = (registry::lock(), os::now());
+    for thread in dump.threads.iter_mut().filter(|_| is_active()) {
+        let since = |state: &ThreadState| match thread.status {
+            ThreadStatus::GvlWait => state.ready().map(|(time, _)| time),
+            ThreadStatus::Running => dump.stuck_for.map(|_| state.clocks().at),
+            ThreadStatus::Gc => Some(state.gc_since.get()).filter(|&time| time != 0),
+            // One that was woken for the dump has lost its time.
+            _ => (!state.holds_gvl.get()).then(|| state.clocks().at),
+        };
+        let since = registry.state_of(thread.id).and_then(since);
+        thread.seconds = since.map(|time| now.saturating_sub(time) as f64 / 1e9);
     }
 }

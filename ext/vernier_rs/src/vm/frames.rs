@@ -55,16 +55,12 @@ pub unsafe fn describe(
         text(rb_sys::rb_profile_frame_classpath)?,
         text(rb_sys::rb_profile_frame_method_name)?,
     );
-    let name = if let Some(name) = template_name(&owner, &method) {
-        name.into()
-    } else if !owner.is_empty() && !method.is_empty() {
-        let is_singleton = ask(rb_sys::rb_profile_frame_singleton_method_p)?.to_bool();
-        let joint = if is_singleton { '.' } else { '#' };
-        format!("{}{joint}{method}", without_addresses(&owner))
-    } else {
-        Some(text(rb_sys::rb_profile_frame_label)?)
+    let is_singleton = ask(rb_sys::rb_profile_frame_singleton_method_p)?.to_bool();
+    let name = match method_label(&owner, &method, is_singleton) {
+        Some(name) => name,
+        None => Some(text(rb_sys::rb_profile_frame_label)?)
             .filter(|label| !label.is_empty())
-            .unwrap_or(method)
+            .unwrap_or(method),
     };
     let first_line = Integer::from_value(ask(rb_sys::rb_profile_frame_first_lineno)?);
     Ok(Func {
@@ -73,4 +69,14 @@ pub unsafe fn describe(
         absolute_path: text(rb_sys::rb_profile_frame_absolute_path)?.into(),
         first_line: first_line.and_then(|line| line.to_i32().ok()).unwrap_or(0),
     })
+}
+
+/// None for code that is in no method, whose owner or name is empty.
+pub fn method_label(owner: &str, method: &str, is_singleton: bool) -> Option<String> {
+    let joint = if is_singleton { '.' } else { '#' };
+    let is_method = !owner.is_empty() && !method.is_empty();
+    let label = || is_method.then(|| format!("{}{joint}{method}", without_addresses(owner)));
+    template_name(owner, method)
+        .map(String::from)
+        .or_else(label)
 }

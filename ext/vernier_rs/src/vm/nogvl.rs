@@ -14,7 +14,29 @@ unsafe extern "C" fn call(once: *mut c_void) -> *mut c_void {
 
 /// Runs `work`, which must not touch Ruby, without the GVL. An interrupt can come before or after
 /// it, but not in the middle.
-pub fn run<T: Send>(_ruby: &Ruby, work: impl FnOnce() -> T + Send) -> Result<T, Error> {
+pub fn run<T: Send>(ruby: &Ruby, work: impl FnOnce() -> T + Send) -> Result<T, Error> {
+    run_unblocked_by(ruby, work, None)
+}
+
+/// The same, but an interrupt calls `cancel`, on any thread. That must soon end the work, and must
+/// not wait or panic.
+pub fn run_cancellably<T: Send>(
+    ruby: &Ruby,
+    work: impl FnOnce() -> T + Send,
+    cancel: &(dyn Fn() + Sync),
+) -> Result<T, Error> {
+    run_unblocked_by(ruby, work, Some(cancel))
+}
+
+fn run_unblocked_by<T: Send>(
+    _ruby: &Ruby,
+    work: impl FnOnce() -> T + Send,
+    cancel: Option<&(dyn Fn() + Sync)>,
+) -> Result<T, Error> {
+    unsafe extern "C" fn unblock(cancel: *mut c_void) {
+        // SAFETY: this is the argument above, and Ruby calls this only while the work runs.
+        unsafe { (*cancel.cast::<Option<&(dyn Fn() + Sync)>>()).inspect(|cancel| cancel()) };
+    }
     let (mut work, mut outcome) = (Some(work), None);
     let mut once: &mut dyn FnMut() = &mut || {
         if let Some(work) = work.take() {
@@ -27,8 +49,8 @@ pub fn run<T: Send>(_ruby: &Ruby, work: impl FnOnce() -> T + Send) -> Result<T, 
             rb_sys::rb_thread_call_without_gvl(
                 Some(call),
                 (&raw mut once).cast(),
-                None,
-                ptr::null_mut(),
+                cancel.and(Some(unblock)),
+                (&raw const cancel).cast_mut().cast(),
             )
         };
         rb_sys::Qnil.into()

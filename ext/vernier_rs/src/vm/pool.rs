@@ -4,12 +4,18 @@
 //! None of it allocates, raises or runs Ruby code. It isn't signal-safe.
 
 use super::VALUE;
+use super::internals::control_frame::ControlFrames;
 use super::internals::fiber::Fiber;
+use super::internals::mutex::may_wait_on_condition;
+use super::peek::variable;
 use magnus::Ruby;
 use magnus::rb_sys::AsRawId;
 use rb_sys::ID;
-use rb_sys::ruby_value_type::{RUBY_T_ARRAY, RUBY_T_OBJECT};
+use rb_sys::ruby_value_type::RUBY_T_ARRAY;
 use std::sync::OnceLock;
+
+/// How far above a wait on a condition variable its pool is looked for.
+const POOL_DEPTH: usize = 48;
 
 struct Variables {
     available: ID,
@@ -65,6 +71,26 @@ impl Pool {
         }
     }
 
+    /// The pool that a fiber is queued at, below its innermost `depth` frames, and its object. Both
+    /// kinds wait on a condition variable.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::of`], and the fiber must not run meanwhile.
+    pub unsafe fn awaited_by(fiber: Fiber, depth: usize) -> Option<(VALUE, Self)> {
+        // SAFETY: as the caller promised, and a frame keeps its receiver alive.
+        let found = unsafe {
+            let frames = ControlFrames::of(fiber)?;
+            let mut receivers = frames.receivers().skip(depth).take(POOL_DEPTH);
+            receivers
+                .next()
+                .filter(|&object| may_wait_on_condition(object))?;
+            receivers.find_map(|object| Some((object, Self::of(object)?)))
+        };
+        // One that holds a connection waits for something else, inside the pool's block.
+        found.filter(|(_, pool)| !pool.is_held_by(fiber, depth == 0))
+    }
+
     pub fn size(self) -> u32 {
         match self {
             // SAFETY: it is an array that is alive, by this type's contract.
@@ -90,14 +116,4 @@ impl Pool {
             }
         }
     }
-}
-
-/// An instance variable that is neither nil nor false. Those of any but a plain object are behind
-/// the VM's lock, and aren't read.
-unsafe fn variable(object: VALUE, name: ID) -> Option<VALUE> {
-    // SAFETY: the object is alive.
-    let value = unsafe {
-        rb_sys::RB_TYPE_P(object, RUBY_T_OBJECT).then(|| rb_sys::rb_ivar_get(object, name))
-    };
-    value.filter(|&value| rb_sys::TEST(value))
 }

@@ -1,5 +1,6 @@
 //! The functions of `VernierRs::Native` that belong to no class.
 
+mod listener;
 mod meter;
 mod process;
 mod text;
@@ -16,6 +17,7 @@ pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("knows_fibers?", method!(knows_fibers, 0))?;
     native.define_singleton_method("walk_counts", function!(walk_counts, 0))?;
     native.define_singleton_method("wipe_machine_stack", function!(gc::wipe_machine_stack, 0))?;
+    listener::define(native)?;
     meter::define(native)?;
     process::define(native)?;
     text::define(native)?;

@@ -16,6 +16,7 @@ const LONGEST_LABEL: usize = 256;
 pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("thread_inspector=", function!(thread::set_inspector, 1))?;
     native.define_singleton_method("sampling?", function!(sampler::is_active, 0))?;
+    native.define_singleton_method("disown_start", function!(sampler::disown_start, 0))?;
     native.define_singleton_method("keep_labels", function!(keep_labels, 2))?;
     native.define_singleton_method(
         "take_unknown_fibers",

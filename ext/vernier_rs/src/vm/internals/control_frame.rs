@@ -129,11 +129,19 @@ impl ControlFrames {
     /// If the innermost frame is a C method's, the class that has the method.
     #[inline]
     pub fn innermost_c_class(&self) -> Option<VALUE> {
+        // SAFETY: the frame keeps its entry alive.
+        unsafe { owner(self.innermost_c_method()?) }
+    }
+
+    /// The same method's entry.
+    #[inline]
+    pub fn innermost_c_method(&self) -> Option<VALUE> {
         let cfp = self.frame(self.len.checked_sub(1)?)?;
         // SAFETY: every frame has an `ep`, and a C method's has its entry there.
         unsafe {
-            (*cfp.ep & VM_FRAME_MAGIC_MASK == VM_FRAME_MAGIC_CFUNC)
-                .then(|| owner(*cfp.ep.sub(2)))?
+            let is_c = *cfp.ep & VM_FRAME_MAGIC_MASK == VM_FRAME_MAGIC_CFUNC;
+            is_c.then(|| *cfp.ep.sub(2))
+                .filter(|&entry| imemo_type_p(entry, ImemoType::Ment))
         }
     }
 

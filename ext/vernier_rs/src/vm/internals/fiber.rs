@@ -155,6 +155,13 @@ impl Fiber {
             .fetch_or(POSTPONED_JOB_INTERRUPT_MASK, SeqCst);
     }
 
+    /// False while it is inside a postponed job, such as a finalizer.
+    pub fn takes_jobs(self) -> bool {
+        // SAFETY: the fiber is alive, by this type's contract.
+        let mask = unsafe { (&raw const (*self.0).interrupt_mask).read_volatile() };
+        mask & POSTPONED_JOB_INTERRUPT_MASK == 0
+    }
+
     /// From now on no trap, finalizer, postponed job or other thread gets a turn in this fiber.
     ///
     /// # Safety
@@ -165,7 +172,7 @@ impl Fiber {
         unsafe { (*self.0.cast_mut()).interrupt_mask = u32::MAX };
     }
 
-    /// The Hash behind `Fiber[]`. The self-test can't try this field, so it is only for comparing.
+    /// The Hash behind `Fiber[]`. Until the threads' self-test has passed, it is only for comparing.
     pub fn storage(self) -> VALUE {
         self.ec().storage
     }
@@ -178,7 +185,7 @@ impl Fiber {
     #[inline]
     pub fn scheduler(self) -> Option<VALUE> {
         // SAFETY: `probe` found the field there. Until then it is the first word.
-        let scheduler = unsafe { self.thread_word(SCHEDULER_WORD.get() as usize) };
+        let scheduler = unsafe { self.thread_word(scheduler_word()) };
         Some(scheduler).filter(|&scheduler| rb_sys::TEST(scheduler))
     }
 
@@ -222,6 +229,10 @@ impl Fiber {
         // SAFETY: as the caller promised.
         unsafe { with_data(self.thread(), &th, work) }
     }
+}
+
+pub(super) fn scheduler_word() -> usize {
+    SCHEDULER_WORD.get() as usize
 }
 
 /// Calls `work` with a copy of a `Thread` that has other data.

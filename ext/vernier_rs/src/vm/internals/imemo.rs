@@ -24,9 +24,9 @@ pub struct VmSvar {
 #[repr(C)]
 struct MethodEntry {
     _flags: VALUE,
-    _defined_class: VALUE,
+    defined_class: VALUE,
     def: *const MethodDefinition,
-    _called_id: VALUE,
+    called_id: rb_sys::ID,
     owner: VALUE,
 }
 
@@ -76,6 +76,22 @@ pub unsafe fn is_frame(handle: VALUE) -> bool {
 pub unsafe fn owner(word: VALUE) -> Option<VALUE> {
     // SAFETY: as the caller promised.
     unsafe { imemo_type_p(word, ImemoType::Ment).then(|| (*(word as *const MethodEntry)).owner) }
+}
+
+/// The class that a method was found in. For a module's method, that is an iclass.
+///
+/// # Safety
+///
+/// `cme` must be a method entry that is alive.
+pub unsafe fn defined_class(cme: VALUE) -> VALUE {
+    // SAFETY: as the caller promised.
+    unsafe { (*(cme as *const MethodEntry)).defined_class }
+}
+
+/// As unsafe as [`defined_class`].
+pub unsafe fn called_id(cme: VALUE) -> rb_sys::ID {
+    // SAFETY: as the caller promised.
+    unsafe { (*(cme as *const MethodEntry)).called_id }
 }
 
 /// The address of the function behind a C method. It is for comparing, and never called or read.

@@ -11,6 +11,7 @@ pub mod imemo;
 pub mod marks;
 pub mod mutex;
 pub mod objspace;
+pub mod scheduler;
 pub mod self_test;
 
 const _: () = assert!(

@@ -1,4 +1,5 @@
-//! Functions that CRuby exports for its `objspace` extension, and declares in no public header.
+//! Functions that CRuby exports for its own extensions, such as `objspace`, and declares in no
+//! public header.
 
 use crate::vm::VALUE;
 use magnus::Ruby;
@@ -10,6 +11,12 @@ unsafe extern "C" {
     pub fn rb_obj_memsize_of(object: VALUE) -> usize;
 
     pub fn rb_gc_obj_slot_size(object: VALUE) -> usize;
+
+    fn rb_hash_stlike_foreach(
+        hash: VALUE,
+        visit: unsafe extern "C" fn(VALUE, VALUE, *mut c_void) -> c_int,
+        data: *mut c_void,
+    ) -> c_int;
 
     fn rb_objspace_each_objects(
         visit_page: unsafe extern "C" fn(*mut c_void, *mut c_void, usize, *mut c_void) -> c_int,
@@ -150,4 +157,21 @@ pub fn end_procs(ruby: &Ruby) -> Vec<VALUE> {
         .into_iter()
         .filter(|&(category, _)| category == c"end_proc");
     blocks.map(|(_, block)| block).collect()
+}
+
+/// A Hash's keys and values. Unlike `rb_hash_foreach`, it needs no current thread.
+///
+/// # Safety
+///
+/// `hash` must be a Hash that is alive, and that nothing changes or moves meanwhile.
+pub unsafe fn hash_entries(hash: VALUE) -> Vec<(VALUE, VALUE)> {
+    unsafe extern "C" fn visit(key: VALUE, value: VALUE, found: *mut c_void) -> c_int {
+        // SAFETY: this is the Vec below.
+        unsafe { (*found.cast::<Vec<(VALUE, VALUE)>>()).push((key, value)) };
+        rb_sys::st_retval::ST_CONTINUE as c_int
+    }
+    let mut found = Vec::new();
+    // SAFETY: as the caller promised, and `visit` calls nothing in the VM.
+    unsafe { rb_hash_stlike_foreach(hash, visit, (&raw mut found).cast()) };
+    found
 }

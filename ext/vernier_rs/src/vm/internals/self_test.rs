@@ -1,12 +1,13 @@
-//! Tries the layouts of fibers and mutexes on ones whose state is known.
+//! Tries the layouts of fibers, mutexes and threads on ones whose state is known.
 
 use super::control_frame::ControlFrames;
 use super::fiber::{self, Fiber};
 use super::mutex;
+use super::scheduler::{self, Scheduler};
 use crate::vm::thread::RubyThread;
 use crate::vm::{VALUE, fault_guard};
-use magnus::rb_sys::protect;
-use magnus::{Error, Ruby};
+use magnus::rb_sys::{AsRawValue, protect};
+use magnus::{Error, Ruby, Value};
 use vernier_rs_core::record::RelaxedBool;
 
 /// Until this is set, nothing may read a fiber or a mutex, and waits have no holders.
@@ -37,4 +38,22 @@ pub fn run(ruby: &Ruby, receiver: VALUE) -> Result<bool, Error> {
         receiver
     })?;
     Ok(KNOWS_FIBERS.get())
+}
+
+/// For the main Ractor, after [`run`], in a fiber that has something in its storage. The arguments
+/// are the calling thread's.
+pub fn try_threads(ruby: &Ruby, group: Value, name: Value) -> Result<bool, Error> {
+    let (thread, mut found) = (RubyThread::current(ruby), None);
+    if KNOWS_FIBERS.get() && Scheduler::get().is_none() {
+        // SAFETY: the GVL is held, and the guarded closure owns nothing.
+        protect(|| unsafe {
+            let find = || found = scheduler::find(thread, group.as_raw(), name.as_raw());
+            fault_guard::attempt_with_gvl(ruby, find);
+            if let Some((found, fiber)) = found.take().zip(Fiber::running_in(thread)) {
+                scheduler::probe(found, fiber);
+            }
+            rb_sys::Qnil.into()
+        })?;
+    }
+    Ok(Scheduler::get().is_some())
 }

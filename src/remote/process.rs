@@ -1,0 +1,30 @@
+//! What a process says of itself. It needs nothing of the VM.
+
+use crate::os;
+use crate::profile::Roots;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    pub parent: u32,
+    /// As `ps` shows it.
+    pub title: String,
+    pub rss: Option<u64>,
+    /// In seconds.
+    pub uptime: Option<f64>,
+    pub roots: Roots,
+}
+
+impl Process {
+    pub fn own(roots: &Roots) -> Self {
+        Self {
+            pid: std::process::id(),
+            parent: std::os::unix::process::parent_id(),
+            title: os::title(),
+            rss: os::resident_bytes().ok(),
+            uptime: os::uptime(),
+            roots: roots.clone(),
+        }
+    }
+}
