@@ -4,7 +4,7 @@
 #
 #   ruby bench/run.rb [truth] [cost] [writing] [heap] [holders] [view] [middleware]
 #                     [requests] [rails] [bursts] [flushing] [shop] [endurance]
-#                     [diff] [threads]
+#                     [diff] [threads] [listening]
 #
 # docs/performance.md explains the method.
 
@@ -15,6 +15,7 @@ require_relative "support/endurance_table"
 require_relative "support/flushing_table"
 require_relative "support/heap_table"
 require_relative "support/holders_table"
+require_relative "support/listening_table"
 require_relative "support/middleware_table"
 require_relative "support/requests_table"
 require_relative "support/set_ups_table"
@@ -30,7 +31,7 @@ tables = { "truth" => Bench::TruthTable, "cost" => Bench::CostTable,
            "middleware" => Bench::MiddlewareTable, "flushing" => Bench::FlushingTable,
            "requests" => Bench::RequestsTable, "rails" => Bench::RailsTable,
            "bursts" => Bench::BurstsTable, "diff" => Bench::DiffTable,
-           "threads" => Bench::ThreadsTable,
+           "threads" => Bench::ThreadsTable, "listening" => Bench::ListeningTable,
            "shop" => Bench::ShopTable, "endurance" => Bench::EnduranceTable }
 unknown = ARGV - tables.keys
 if unknown.any?

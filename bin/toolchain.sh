@@ -54,11 +54,12 @@ need_compilers() {
 }
 
 # The programs that the tests read our files with: the Firefox Profiler's own loader, pprof, and
-# speedscope and our page in a browser.
+# speedscope and our page in a browser. `top` runs in tmux.
 need_readers() {
   has node && node -e 'process.exit(parseInt(process.versions.node) < 24 ? 1 : 0)' || from_conda node 'nodejs>=24'
   has go || from_conda go go-nocgo
   has chromium || has chromium-browser || has google-chrome || from_apt chromium fonts-dejavu-core
+  has tmux || from_apt tmux
   export PATH=$TOOLS/npm/node_modules/.bin:$PATH NODE_PATH=$TOOLS/npm/node_modules
   [[ -d $NODE_PATH/speedscope && -d $NODE_PATH/playwright-core ]] && has profiler-cli && return
   npm install --silent --no-audit --prefix "$TOOLS/npm" \

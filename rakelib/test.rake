@@ -6,6 +6,11 @@ def minitest(pattern, *flags, env: {})
      ENV.fetch("TEST", pattern), *ENV["TESTOPTS"]&.split
 end
 
+def fuzz(target, corpus)
+  sh "cargo", "fuzz", "run", "--sanitizer", "none", "--target-dir", "target/fuzz", target, corpus,
+     "--", "-max_total_time=#{ENV.fetch("SECONDS_TO_FUZZ", "60")}", "-timeout=10"
+end
+
 # The shop chooses its own Ruby.
 skipped = ENV.fetch("SKIP", "").split(",") + (ENV.key?("WITH_RUBY") ? %w[shop] : [])
 
@@ -37,7 +42,10 @@ namespace :test do
   task(install: :compile) { minitest("test/package/source_gem.rb") }
 
   desc "Find the faults in the Rails example, on Puma and Sidekiq"
-  task(:shop) { sh "bin/shop ruby -r ./test/idle_test -r ./test/requests_test test/faults_test.rb" }
+  task :shop do
+    others = %w[idle live requests].flat_map { ["-r", "./test/#{_1}_test"] }
+    sh "bin/shop", "ruby", *others, "test/faults_test.rb"
+  end
 
   desc "Install the platform gem with each Ruby, and profile a program"
   task native: "build:native" do
@@ -52,7 +60,7 @@ task soak: :compile do
   ruby "-Ilib", "soak/run.rb", ENV.fetch("SECONDS_TO_SOAK", "60"), *ENV.fetch("SEED", nil)
 end
 
-desc "Fuzz the readers with libFuzzer: SECONDS_TO_FUZZ=60. Needs `cargo install cargo-fuzz`"
+desc "Fuzz the readers and the request parser: SECONDS_TO_FUZZ=60. Needs `cargo install cargo-fuzz`"
 task fuzz: :compile do
   require "zlib"
   require_relative "../lib/vernier_rs"
@@ -65,6 +73,10 @@ task fuzz: :compile do
       File.binwrite("#{corpus}/#{File.basename(file)}.#{index}", bytes)
     end
   end
-  sh "cargo", "fuzz", "run", "--sanitizer", "none", "--target-dir", "target/fuzz", "read", corpus,
-     "--", "-max_total_time=#{ENV.fetch("SECONDS_TO_FUZZ", "60")}", "-timeout=10"
+  fuzz("read", corpus)
+  requests = File.expand_path("../target/fuzz/requests", __dir__)
+  mkdir_p requests
+  File.write("#{requests}/record",
+             '{"version":1,"command":"record","recording":{"duration":1,"options":{"hooks":[]}}}')
+  fuzz("request", requests)
 end

@@ -13,6 +13,7 @@ require_relative "support/diagnoses"
 require_relative "support/frameworks"
 require_relative "support/isolation"
 require_relative "support/libc"
+require_relative "support/listening"
 require_relative "support/programs"
 require_relative "support/readings"
 require_relative "support/sketches"
@@ -26,6 +27,7 @@ class ProfilerTest < Minitest::Test
   include Diagnoses
   include Frameworks
   include Isolation
+  include Listening
   include Programs
   include Readings
   include Sketches

@@ -31,11 +31,11 @@ jobs:
           cache: false
       - name: Trust Debian's archive, which the frameworks come from
         if: runner.os == 'Linux'
-        run: sudo apt-get update && sudo apt-get install --yes debian-archive-keyring
+        run: sudo apt-get update && sudo apt-get install --yes debian-archive-keyring tmux
       - name: Install the frameworks, GNU timeout and a name for Chrome
         if: runner.os == 'macOS'
         run: |
-          brew install coreutils
+          brew install coreutils tmux
           gem install --no-document activejob:7.2.2 rack:2.2.10 rack:3.1.8 sidekiq:7.3.2
           mkdir "$RUNNER_TEMP/bin"
           ln -s "$(command -v gtimeout)" "$RUNNER_TEMP/bin/timeout"

@@ -98,7 +98,9 @@ module VernierRs
       end
 
       def why_not(pid)
-        return "there is no process #{pid}; `vernier-rs ps` lists those that listen" unless alive?(pid)
+        unless alive?(pid)
+          return "there is no process #{pid}; `vernier-rs ps` lists those that listen"
+        end
 
         "process #{pid} isn't listening in #{Native.socket_folders.first}: #{HOW_TO_LISTEN}"
       end

@@ -1,5 +1,6 @@
 //! What every thread of a process was doing at one instant.
 
+use crate::analysis::{WaitKind, kind_of_wait};
 use crate::os;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -77,10 +78,14 @@ pub enum Obstacle {
 }
 
 impl Dump {
-    /// To the VM, a thread that computes without the GVL is waiting. This asks the kernel.
+    /// To the VM, a thread that computes without the GVL is waiting. This asks the kernel, unless the
+    /// call is known to be a wait: one that has just ended may be queued for a CPU.
     pub fn note_computing(&mut self) {
         for thread in self.threads.iter_mut().filter(|thread| thread.is_in_c) {
-            if thread.native_id.is_some_and(os::is_computing) {
+            let leaf = thread.stack.first().map(|&(it, _)| self.methods[it].0.clone());
+            if kind_of_wait(leaf.as_slice()) == WaitKind::Other
+                && thread.native_id.is_some_and(os::is_computing)
+            {
                 thread.status = ThreadStatus::Native;
             }
         }

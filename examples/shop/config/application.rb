@@ -29,5 +29,6 @@ module Shop
     config.vernier_rs.permit = ->(_request) { true }
     config.vernier_rs.output_dir = ENV.fetch("PROFILES", nil)
     config.vernier_rs.hooks = :rails
+    config.vernier_rs.listen = true
   end
 end

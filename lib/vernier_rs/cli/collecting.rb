@@ -59,6 +59,7 @@ module VernierRs
             fetch(target, :heap)
           rescue Error => e
             targets.one? ? raise : note_failure(e)
+
             nil
           end
         end

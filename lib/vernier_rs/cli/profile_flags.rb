@@ -2,7 +2,7 @@
 
 module VernierRs
   module CLI
-    # The flags that +run+, +record+ and +heap+ share. Each stands for the variable of the same name.
+    # The flags that +run+, +record+ and +heap+ share. Each stands for the variable of its name.
     module ProfileFlags
       OUTPUT_FLAGS = %i[output output_dir format metadata quiet].freeze
 

@@ -101,9 +101,11 @@ module VernierRs
       def update
         @feeds.delete_if { |_, feed| feed.ended? }
         search if settings[:children] && Clock.seconds > @searched_at + SEARCH_INTERVAL
-        return @feeds.any? if @is_paused || @feeds.empty?
+        take_moment(@feeds.values) if @feeds.any? && !@is_paused
+        @feeds.any?
+      end
 
-        feeds = @feeds.values
+      def take_moment(feeds)
         periods = feeds.flat_map(&:periods)
         Native.release(@moment.result) if @moment&.result
         @moment = Moment.new(periods.any? ? Result.merge(periods) : nil,
@@ -121,7 +123,7 @@ module VernierRs
         footer = @moment.problems.map { Native.printable(_1) }
         footer << "#{"PAUSED  " if @is_paused}#{KEYS}" if @screen.interactive?
         options = { **terminal, **settings.slice(:thread, :route), **@screen.room(footer.size),
-                    by_total: settings[:sort] == "total", with_waits: settings[:waits] == true }
+          by_total: settings[:sort] == "total", with_waits: settings[:waits] == true }
         text, @moment.threads, @moment.routes =
           Native.render_top(@moment.result, @moment.answers, options)
         @screen.draw(text, footer)

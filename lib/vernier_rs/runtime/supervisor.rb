@@ -76,7 +76,9 @@ module VernierRs
 
       # For +exec+ and Process.daemon. It fills +stopped+, since an interrupt may follow.
       def before_replace(stopped)
-        uninterrupted { stopped.concat(tell_of_sudden_exit, stop(policies_at(*SUDDEN_EXIT_STAGES))) }
+        uninterrupted do
+          stopped.concat(tell_of_sudden_exit, stop(policies_at(*SUDDEN_EXIT_STAGES)))
+        end
       end
 
       def exit_cancelled(stopped)

@@ -14,6 +14,7 @@ const VM_FRAME_MAGIC_CFUNC: VALUE = 0x5555_0001;
 
 /// `rb_control_frame_t`.
 #[repr(C)]
+#[derive(Clone, Copy)]
 struct ControlFrame {
     pc: VALUE,
     _sp: VALUE,
@@ -22,7 +23,7 @@ struct ControlFrame {
     /// `ep[0]` flags, `ep[-1]` previous ep, `ep[-2]` method entry, cref or svar.
     ep: *const VALUE,
     _block_code: VALUE,
-    _jit_return: VALUE,
+    jit_return: VALUE,
 }
 
 /// All that decides how `rb_profile_thread_frames` reports a control frame, unless it is the
@@ -124,6 +125,23 @@ impl ControlFrames {
             .take(count)
             .filter_map(|index| self.get(index));
         frames.filter(|&(_, is_reported)| is_reported).count()
+    }
+
+    /// The innermost frame's line, if it is Ruby code. The VM's walk leaves that out once JIT code
+    /// has run in the frame, though its `pc` is right at a safe point. So it is given a copy of the
+    /// frame, in a stack of its own.
+    pub fn innermost_line(&self, fiber: Fiber) -> Option<i32> {
+        let cfp = *self.frame(self.len.checked_sub(1)?)?;
+        // The second is the dummy at the bottom.
+        let stack = [ControlFrame { jit_return: 0, ..cfp }; 2];
+        let (mut handle, mut line) = (0, 0);
+        // SAFETY: as for a walk of the fiber, by this type's contract, and there is room for one.
+        unsafe {
+            fiber.with_stack(stack.as_ptr().cast(), size_of_val(&stack), |thread| {
+                rb_sys::rb_profile_thread_frames(thread, 0, 1, &raw mut handle, &raw mut line)
+            })
+        };
+        (line != 0).then_some(line)
     }
 
     /// If the innermost frame is a C method's, the class that has the method.

@@ -229,6 +229,28 @@ impl Fiber {
         // SAFETY: as the caller promised.
         unsafe { with_data(self.thread(), &th, work) }
     }
+
+    /// The same, in a fiber whose control frames are these bytes.
+    ///
+    /// # Safety
+    ///
+    /// The same, and `work` may read nothing of the `ec` but its stack.
+    pub(super) unsafe fn with_stack<T>(
+        self,
+        cfp: *const VALUE,
+        bytes: usize,
+        work: impl FnOnce(VALUE) -> T,
+    ) -> T {
+        let ec = ExecutionContext {
+            vm_stack: cfp.addr(),
+            vm_stack_size: bytes / size_of::<VALUE>(),
+            cfp,
+            // SAFETY: the fiber is alive, by this type's contract.
+            ..unsafe { self.0.read() }
+        };
+        // SAFETY: as the caller promised.
+        unsafe { Self(&raw const ec).as_thread(work) }
+    }
 }
 
 pub(super) fn scheduler_word() -> usize {
