@@ -15,7 +15,18 @@ const VALID: &str = r#"{"version":1,"command":"record","recording":{"duration":2
     "max_objects":9,"native":false,"hooks":["rails"]}}}"#;
 
 const PIECES: &[&str] = &[
-    "", "0", "-", "1e999", "null", "[[[[", "\"", "\\ud800", "\0", "}", ",", "\"out\":1,",
+    "",
+    "0",
+    "-",
+    "1e999",
+    "null",
+    "[[[[",
+    "\"",
+    "\\ud800",
+    "\0",
+    "}",
+    ",",
+    "\"out\":1,",
 ];
 
 #[test]

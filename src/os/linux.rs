@@ -189,3 +189,18 @@ pub fn unix_socket() -> io::Result<OwnedFd> {
         None,
     )?)
 }
+
+/// False if that thread of this process is known to be in a system call other than `open`.
+pub fn may_be_opening(thread: u64) -> bool {
+    let call = std::fs::read_to_string(format!("/proc/self/task/{thread}/syscall"));
+    let number = call
+        .ok()
+        .and_then(|text| text.split(' ').next()?.parse().ok());
+    // musl uses the older call, on x86-64.
+    let opens = [
+        libc::SYS_openat,
+        if cfg!(target_arch = "x86_64") { 2 } else { -1 },
+        -1,
+    ];
+    number.is_none_or(|number| opens.contains(&number))
+}

@@ -112,3 +112,8 @@ pub fn unix_socket() -> io::Result<OwnedFd> {
         None,
     )?)
 }
+
+/// A thread's system call can't be read here.
+pub fn may_be_opening(_thread: u64) -> bool {
+    true
+}

@@ -21,8 +21,8 @@ pub mod spare_descriptor;
 pub mod terminal;
 
 pub use platform::{
-    become_timer_thread, cpu_time, is_computing, peer_user, prefer_huge_pages, resident_bytes,
-    thread_id, title, uptime,
+    become_timer_thread, cpu_time, is_computing, may_be_opening, peer_user, prefer_huge_pages,
+    resident_bytes, thread_id, title, uptime,
 };
 
 use crate::Nanos;

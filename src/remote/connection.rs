@@ -22,10 +22,18 @@ const REQUEST_TIMEOUT: Nanos = 2_000 * MILLISECOND;
 /// A client that neither reads nor writes for this long has stalled.
 const STALL_TIMEOUT: Nanos = 5_000 * MILLISECOND;
 
+/// How long in all an exiting process waits for a client to read.
+const EXIT_PATIENCE: Nanos = 1_000 * MILLISECOND;
+
+/// A write that is waiting finds out this soon that the process is exiting.
+const LONGEST_POLL: Nanos = 500 * MILLISECOND;
+
 pub struct Connection {
     /// It doesn't block.
     socket: Descriptor,
     last_heard: AtomicU64,
+    /// How much longer writes may wait in all.
+    patience: AtomicU64,
     /// The listener counts its clients by these clones.
     roots: Arc<Roots>,
 }
@@ -44,6 +52,7 @@ impl Connection {
         Self {
             socket,
             last_heard: os::now().into(),
+            patience: Nanos::MAX.into(),
             roots,
         }
     }
@@ -125,6 +134,11 @@ impl Connection {
         let _ = self.send("error", reason.as_bytes());
     }
 
+    /// For a process that is exiting.
+    pub fn hurry(&self) {
+        self.patience.fetch_min(EXIT_PATIENCE, Relaxed);
+    }
+
     /// Ends any wait or write, on any thread.
     pub fn hang_up(&self) {
         if let Ok(socket) = self.socket.get() {
@@ -150,7 +164,11 @@ impl Connection {
         while !bytes.is_empty() {
             match write(self.socket.get()?, bytes) {
                 Err(Errno::EAGAIN | Errno::EINTR) => {
+                    let began = os::now();
                     self.await_ready(PollFlags::POLLOUT, deadline)?;
+                    let spend = |left: Nanos| left.checked_sub(os::now() - began);
+                    (self.patience.fetch_update(Relaxed, Relaxed, spend))
+                        .map_err(|_| ErrorKind::TimedOut)?;
                 }
                 outcome => (bytes, deadline) = (&bytes[outcome?..], os::now() + STALL_TIMEOUT),
             }
@@ -161,7 +179,7 @@ impl Connection {
     /// It may return early.
     fn await_ready(&self, event: PollFlags, deadline: Nanos) -> io::Result<()> {
         let left = deadline.checked_sub(os::now()).ok_or(ErrorKind::TimedOut)?;
-        let milliseconds = u16::try_from(left.div_ceil(MILLISECOND)).unwrap_or(u16::MAX);
+        let milliseconds = left.min(LONGEST_POLL).div_ceil(MILLISECOND) as u16;
         match poll(&mut [PollFd::new(self.socket.get()?, event)], milliseconds) {
             Ok(_) | Err(Errno::EINTR) => Ok(()),
             Err(cause) => Err(cause.into()),

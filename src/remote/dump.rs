@@ -82,7 +82,10 @@ impl Dump {
     /// call is known to be a wait: one that has just ended may be queued for a CPU.
     pub fn note_computing(&mut self) {
         for thread in self.threads.iter_mut().filter(|thread| thread.is_in_c) {
-            let leaf = thread.stack.first().map(|&(it, _)| self.methods[it].0.clone());
+            let leaf = thread
+                .stack
+                .first()
+                .map(|&(it, _)| self.methods[it].0.clone());
             if kind_of_wait(leaf.as_slice()) == WaitKind::Other
                 && thread.native_id.is_some_and(os::is_computing)
             {

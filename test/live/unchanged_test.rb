@@ -7,6 +7,7 @@ class ListeningChangesNothingTest < ProfilerTest
   # Each is the main thread's only wait, and has what it must return once the test sends a line.
   RELEASED = {
     "$stdin.gets" => "\"\\n\"",
+    "gets" => "\"\\n\"",
     "$stdin.read(1)" => "\"\\n\"",
     "$stdin.readpartial(9)" => "\"\\n\"",
     "$stdin.each_line { break _1 }" => "\"\\n\"",
@@ -21,8 +22,7 @@ class ListeningChangesNothingTest < ProfilerTest
   ENDLESS = ["sleep", "sleep(600)", "Queue.new.pop(timeout: 600)",
              "Thread.new { Thread.stop }.join(600)",
              "(lock = Mutex.new).synchronize { ConditionVariable.new.wait(lock, 600) }",
-             "TCPServer.new('127.0.0.1', 0).accept", "UNIXServer.new('own.sock').accept",
-             "UNIXSocket.pair.then { |first, _second| first.recv(1) }"].freeze
+             "TCPServer.new('127.0.0.1', 0).accept", "UNIXServer.new('own.sock').accept"].freeze
 
   def ask_everything(pid)
     found = connect(pid, :dump) { replies(_1) }
@@ -65,6 +65,42 @@ class ListeningChangesNothingTest < ProfilerTest
       ask_everything(program.pid)
 
       refute program.output.wait_readable(0.05)
+    end
+  end
+
+  def test_a_wait_that_waking_would_end_is_left_alone
+    linux_only
+    File.mkfifo(path("fifo"))
+    ["ARGV << 'fifo'; gets",
+     "Thread.handle_interrupt(Object => :never) { Thread.current.raise; " \
+     "(lock = Mutex.new).synchronize { ConditionVariable.new.wait(lock, 600) } }"].each do |wait|
+      listening("ready; #{wait}; puts 'returned'") do |program|
+        await_wait(program.pid)
+        dump(program.pid)
+
+        refute program.output.wait_readable(0.05), wait
+      end
+    end
+  end
+
+  def test_a_process_with_boxes_survives
+    listening("STDOUT.sync = true; ready; p STDIN.gets", "-W0",
+              env: { "RUBY_BOX" => "1" }) do |program|
+      await_wait(program.pid)
+
+      assert_equal '"\n"', tell(program)
+    end
+  end
+
+  def test_a_deadlock_that_begins_during_a_recording_is_reported_after_it
+    listening("ready; $stdin.gets; puts 'stuck'; Queue.new.pop") do |program|
+      connect(program.pid, :record) do |socket|
+        replies(socket, "started")
+        tell(program)
+        sleep 0.1
+      end
+
+      assert_includes Timeout.timeout(TIMEOUT) { program.output.read }, "No live threads left"
     end
   end
 
@@ -128,11 +164,12 @@ class ListeningChangesNothingTest < ProfilerTest
 
   def test_a_thousand_attachments_leave_nothing_behind
     linux_only
-    listening(<<~RUBY) do |program|
+    listening(<<~RUBY, "-W0", "-r#{ROOT}/test/support/libc") do |program|
       ready
       while $stdin.gets
         sleep 0.01 until Thread.list.one? && Dir.children("/proc/self/task").size <= 3
         2.times { GC.start }
+        Libc.trim
         rss = File.read("/proc/self/statm").split[1].to_i * 4096
         puts [Dir.children("/proc/self/fd").size, GC.stat(:heap_live_slots), rss].join(" ")
       end

@@ -9,6 +9,13 @@ module Libc
   class << self
     def usleep(microseconds, gvl:) = call("usleep", [Fiddle::TYPE_INT], microseconds, gvl:)
 
+    # Gives the system back what malloc keeps free in its arenas. Only glibc can.
+    def trim
+      call("malloc_trim", [Fiddle::TYPE_SIZE_T], 0)
+    rescue Fiddle::DLError
+      nil
+    end
+
     def block_sigprof
       call("pthread_sigmask", [Fiddle::TYPE_INT, Fiddle::TYPE_VOIDP, Fiddle::TYPE_VOIDP],
            0, [1 << (PROF - 1)].pack("Q").ljust(128, "\0"), nil)

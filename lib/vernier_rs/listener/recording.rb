@@ -79,6 +79,7 @@ module VernierRs
       end
 
       def finish_at_exit
+        @session.hurry
         finish("it exited, which ended the profile")
       rescue StandardError => e
         @session.say(:error, e.message)

@@ -217,7 +217,9 @@ fn hottest(picked: &Selection, options: &Options) -> [Table; 2] {
         let mut rows = rank(of, grouping);
         let is_wrapper = |row: &Row| row.own.amount == 0.0 && is_profilers(&row.place.name);
         let outside = grouping.outside();
-        rows.retain(|row| key(row) > 0.0 && !is_wrapper(row) && Some(&row.place) != outside.as_ref());
+        rows.retain(|row| {
+            key(row) > 0.0 && !is_wrapper(row) && Some(&row.place) != outside.as_ref()
+        });
         // Of methods with the same total, most are a framework's, around one of the application's.
         let is_app = |row: &Row| row.place.origin == Origin::App;
         rows.sort_by(|a, b| key(b).total_cmp(&key(a)).then(is_app(b).cmp(&is_app(a))));

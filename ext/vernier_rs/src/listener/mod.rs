@@ -12,10 +12,11 @@ pub use session::Session;
 
 use crate::sampler;
 use crate::vm::hooks::Job;
+use crate::vm::internals::objspace;
 use crate::vm::internals::scheduler::Scheduler;
 use crate::vm::peek::Symbols;
 use crate::vm::summons::{self, Found};
-use crate::vm::{error, new_objects, ractor};
+use crate::vm::{error, new_objects, pool, ractor, restarting};
 use crossbeam_queue::ArrayQueue;
 use magnus::{Error, Ruby};
 use std::ffi::c_void;
@@ -59,9 +60,9 @@ pub fn start(ruby: &Ruby, folder: &Path, roots: Roots) -> Result<(), Error> {
     if !JOB.register(ruby) {
         return Err(error(ruby, Job::REFUSAL));
     }
-    summons::prepare(ruby);
+    restarting::prepare(ruby);
     requests::prepare(ruby);
-    crate::vm::pool::prepare(ruby);
+    pool::prepare(ruby);
     stop();
     let tasks = Arc::new(Tasks::new(32));
     let queue = tasks.clone();
@@ -183,13 +184,18 @@ fn read_in_child(symbols: Symbols) -> Result<Dump, String> {
 }
 
 /// For a thread of the main Ractor. If `is_running`, it was before this call, too.
-pub fn dump(_ruby: &Ruby, is_running: bool) -> Dump {
+pub fn dump(ruby: &Ruby, is_running: bool) -> Dump {
     let Some(scheduler) = Scheduler::get() else {
         return Dump::default();
     };
     let running = scheduler.running().filter(|_| is_running);
-    // SAFETY: the caller has the GVL, at a safe point, and another Ractor's GC must wait for it.
-    let mut dump = unsafe { threads::read(scheduler, running, Symbols::Named) };
+    // SAFETY: the caller has the GVL, at a safe point, and no other Ractor can collect without the
+    // VM's lock.
+    let read = || contain(|| unsafe { threads::read(scheduler, running, Symbols::Named) });
+    let mut dump = objspace::with_vm_lock(ruby, read).unwrap_or_else(|failure| Dump {
+        notes: vec![failure.to_string()],
+        ..Dump::default()
+    });
     sampler::add_times(&mut dump);
     dump
 }

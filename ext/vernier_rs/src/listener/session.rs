@@ -1,6 +1,6 @@
 //! A client that needs Ruby code, and the thread that runs that code for it.
 
-use crate::vm::{VALUE, nogvl};
+use crate::vm::{VALUE, nogvl, summons};
 use magnus::rb_sys::{AsRawValue, protect};
 use magnus::value::{Opaque, ReprValue};
 use magnus::{DataTypeFunctions, Error, RClass, Ruby, TypedData, Value};
@@ -93,6 +93,11 @@ impl Session {
         client.map(talk).transpose()
     }
 
+    /// From now on, the client can hold the process up only briefly.
+    pub fn hurry(&self) {
+        lock(&self.client).as_ref().inspect(|client| client.hurry());
+    }
+
     pub fn close(&self) {
         let Some(client) = lock(&self.client).take() else {
             return;
@@ -127,5 +132,6 @@ unsafe extern "C" fn serve(session: *mut c_void) -> VALUE {
             .funcall::<_, _, Value>("serve", (session,));
         session.close();
     }
+    summons::uncover_deadlock(&ruby);
     ruby.qnil().as_raw()
 }

@@ -48,7 +48,9 @@ pub unsafe fn read(scheduler: &Scheduler, running: Option<RbThread>, symbols: Sy
             };
             if depth > 0 && lines[0] == 0 {
                 let frames = ControlFrames::of(thread.fiber());
-                lines[0] = frames.and_then(|it| it.innermost_line(thread.fiber())).unwrap_or(0);
+                lines[0] = frames
+                    .and_then(|it| it.innermost_line(thread.fiber()))
+                    .unwrap_or(0);
             }
             let frames = handles.iter().zip(&lines).take(depth);
             let frame = |(&handle, &line)| (methods.index(handle) as usize, line);

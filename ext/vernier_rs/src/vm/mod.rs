@@ -15,6 +15,7 @@ pub mod peek;
 pub mod poll_timer;
 pub mod pool;
 pub mod ractor;
+pub mod restarting;
 pub mod stacks;
 pub mod summons;
 pub mod text;

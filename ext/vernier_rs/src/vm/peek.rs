@@ -1,4 +1,7 @@
-//! Reads objects and frames without allocating one, raising, or needing a current Ruby thread.
+//! Reads objects and frames without allocating one, raising or calling a method.
+//!
+//! It mostly needs no current Ruby thread, but some settings of the VM make it crash without one. So
+//! a thread that isn't Ruby's may use it only in a hidden child.
 //!
 //! All of it is unsafe alike: the object must be alive, and nothing may move or change it meanwhile.
 
@@ -47,13 +50,6 @@ pub unsafe fn method(handle: VALUE, symbols: Symbols) -> (String, String) {
         };
         (name, path.unwrap_or_default())
     }
-}
-
-/// A method entry's name without the method's: `IO#` or `IO.`.
-pub unsafe fn prefix_of_method(entry: VALUE) -> Option<String> {
-    // SAFETY: as the caller promised.
-    let (owner, is_singleton) = unsafe { owner(entry) }?;
-    Some(owner + if is_singleton { "." } else { "#" })
 }
 
 /// What `rb_profile_frame_classpath` gives for a method entry, and whether it is a singleton method.

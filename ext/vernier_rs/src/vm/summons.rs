@@ -1,58 +1,20 @@
 //! Has the main Ractor run a postponed job, for a thread that isn't Ruby's, and with no hook.
 //!
 //! A running thread is interrupted. If all are waiting, one is woken that will go back to its wait
-//! and never know. Ruby reports a deadlock if all are in waits without a limit, so there is always
-//! one in another kind. Only C code of an unknown gem's is left alone.
+//! and never know. Short of a deadlock, some thread is in a sleep or a blocking call.
 
 use super::hooks::Job;
 use super::internals::control_frame::ControlFrames;
-use super::internals::imemo;
+use super::internals::mutex::may_wait_on_condition;
 use super::internals::scheduler::{RbThread, Scheduler, SchedulerGuard, Sleeper, Status};
-use super::peek;
+use super::restarting::restarts;
 use magnus::Ruby;
-use magnus::rb_sys::AsRawId;
-use rb_sys::ID;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::thread;
+use std::time::Duration;
+use vernier_rs_core::os::signal::with_signals_blocked;
 
-/// The calls that begin again after `EINTR`: the start of a class's name, and some of its methods.
-const RESTARTING: &[(&str, &[&str])] = &[
-    ("IO.", &["select"]),
-    (
-        "IO#",
-        &[
-            "read",
-            "readpartial",
-            "gets",
-            "readline",
-            "each",
-            "each_line",
-            "getc",
-        ],
-    ),
-    ("IO#", &["wait", "wait_readable", "wait_writable"]),
-    ("IO::Event::Selector::", &["select"]),
-    (
-        "ARGF.class#",
-        &["gets", "readline", "read", "each", "each_line"],
-    ),
-    ("Kernel", &["select", "system", "`"]),
-    (
-        "Process",
-        &["wait", "wait2", "waitpid", "waitpid2", "waitall"],
-    ),
-    ("TCPServer#", &["accept"]),
-    ("UNIXServer#", &["accept"]),
-    ("Socket#", &["accept"]),
-    ("BasicSocket#", &["recv"]),
-    ("IPSocket#", &["recvfrom"]),
-];
-
-/// The same, with the methods as the VM has them. Its table of names is for its own threads.
-static RESTARTING_IDS: OnceLock<Vec<(&str, ID)>> = OnceLock::new();
-
-/// How many calls of [`summon`] are under way, and whether there may be any more.
+/// How many calls of [`with_scheduler`] are under way, and whether there may be any more.
 static CALLERS: AtomicUsize = AtomicUsize::new(0);
 static IS_CLOSED: AtomicBool = AtomicBool::new(false);
 /// Marking waits while this is set. Only the holder of the scheduler's lock sets it.
@@ -70,29 +32,24 @@ pub enum Found {
     Closed,
 }
 
-/// Call before the first [`summon`].
-pub fn prepare(ruby: &Ruby) {
-    let pairs = RESTARTING.iter().flat_map(|&(owner, methods)| {
-        (methods.iter()).map(move |name| (owner, ruby.intern(name).as_raw()))
-    });
-    let pairs = pairs.collect();
-    RESTARTING_IDS.get_or_init(|| pairs);
-}
-
 /// Asks once, and waits for nothing. The thread may let go of the GVL first, so the caller asks
 /// again until the job has run.
 pub fn summon(job: &Job) -> Found {
+    match with_scheduler(|scheduler, guard| summon_locked(job, scheduler, guard)) {
+        Some(found) => found,
+        None if IS_CLOSED.load(SeqCst) => Found::Closed,
+        None => Found::Running,
+    }
+}
+
+/// None if the scheduler's lock is taken, or the VM is being torn down.
+fn with_scheduler<T>(work: impl FnOnce(&Scheduler, SchedulerGuard) -> T) -> Option<T> {
     CALLERS.fetch_add(1, SeqCst);
-    let found = match Scheduler::get().filter(|_| !IS_CLOSED.load(SeqCst)) {
-        // SAFETY: `close` waits for this call.
-        Some(scheduler) => match unsafe { scheduler.try_lock() } {
-            Some(guard) => summon_locked(job, scheduler, guard),
-            None => Found::Running,
-        },
-        None => Found::Closed,
-    };
+    let scheduler = Scheduler::get().filter(|_| !IS_CLOSED.load(SeqCst));
+    // SAFETY: `close` waits for this call.
+    let value = scheduler.and_then(|it| Some(work(it, unsafe { it.try_lock() }?)));
     CALLERS.fetch_sub(1, SeqCst);
-    found
+    value
 }
 
 fn summon_locked(job: &Job, scheduler: &Scheduler, guard: SchedulerGuard) -> Found {
@@ -130,38 +87,72 @@ fn summon_locked(job: &Job, scheduler: &Scheduler, guard: SchedulerGuard) -> Fou
     Found::Running
 }
 
-/// A wait on a condition variable without a limit would return if it were woken. Like every other
-/// wait without one, it has another status.
+/// A wait on a condition variable would return if it had no limit, and so another status, or if an
+/// interrupt were being held back.
 ///
 /// # Safety
 ///
 /// No thread may have the GVL, and no marking end meanwhile.
 unsafe fn choose(scheduler: &Scheduler, guard: &SchedulerGuard) -> Option<Sleeper> {
-    let is_fit =
-        |thread: &RbThread| thread.status() == Status::Stopped && thread.fiber().takes_jobs();
+    let may_read_objects = !scheduler.has_other_ractors();
     // SAFETY: as the caller promised. Without another Ractor, nothing moves objects either.
     unsafe {
+        let is_fit = |thread: &RbThread| {
+            thread.status() == Status::Stopped
+                && thread.fiber().takes_jobs()
+                && !(may_read_objects && thread.has_pending_interrupt())
+        };
         let candidates = || scheduler.threads().filter(is_fit);
         let asleep = candidates().filter(|thread| !thread.is_in_blocking_region());
-        let in_calls = candidates().filter(|&it| !scheduler.has_other_ractors() && restarts(it));
+        let in_calls = candidates().filter(|&thread| may_read_objects && restarts(thread));
         (asleep.chain(in_calls)).find_map(|thread| thread.hold_in_wait(guard))
     }
 }
 
-/// # Safety
-///
-/// The thread must not run, and the GC not move objects, meanwhile.
-unsafe fn restarts(thread: RbThread) -> bool {
-    // SAFETY: as the caller promised, and a frame keeps its method entry alive.
-    let method = unsafe {
-        let entry = ControlFrames::of(thread.fiber()).and_then(|it| it.innermost_c_method());
-        entry.and_then(|entry| Some((peek::prefix_of_method(entry)?, imemo::called_id(entry))))
+/// For a thread of ours that is about to end. Ruby looks for a deadlock only as a thread begins a
+/// wait, so one that began meanwhile would never be reported. Once the caller is gone, this has one
+/// of them begin its wait again.
+pub fn uncover_deadlock(_ruby: &Ruby) {
+    let Some(own) = Scheduler::get().and_then(Scheduler::running) else {
+        return;
     };
-    method
-        .zip(RESTARTING_IDS.get())
-        .is_some_and(|((owner, id), known)| {
-            (known.iter()).any(|&(start, other)| other == id && owner.starts_with(start))
-        })
+    let is_stuck = |thread: RbThread| thread == own || thread.status() == Status::StoppedForever;
+    // SAFETY: the caller has the GVL, so no marking ends.
+    if Scheduler::get().is_some_and(|it| unsafe { it.threads() }.all(is_stuck)) {
+        let own = own.address();
+        let attempts = move || {
+            let is_done = |_| {
+                thread::sleep(Duration::from_millis(5));
+                with_scheduler(|it, guard| wake_if_deadlocked(it, guard, own)) == Some(true)
+            };
+            (0..1000).any(is_done)
+        };
+        let builder = thread::Builder::new().name("vernier_listen".into());
+        let _ = with_signals_blocked(|| builder.spawn(attempts));
+    }
+}
+
+/// False while the thread at that address has yet to end.
+fn wake_if_deadlocked(scheduler: &Scheduler, guard: SchedulerGuard, ending: u64) -> bool {
+    if let Some(running) = scheduler.running() {
+        return running.address() != ending;
+    }
+    // SAFETY: no thread has the GVL, and there is no other Ractor, so nothing collects.
+    unsafe {
+        let is_stuck = |thread: RbThread| thread.status() == Status::StoppedForever;
+        let is_on_condition = |thread: &RbThread| {
+            let receiver = ControlFrames::of(thread.fiber()).and_then(|it| it.receivers().next());
+            receiver.is_some_and(|receiver| may_wait_on_condition(receiver))
+        };
+        if !scheduler.has_other_ractors() && scheduler.threads().all(is_stuck) {
+            // A wait on a condition variable returns, as it may at any time, so it is the last resort.
+            let chosen = scheduler.threads().min_by_key(is_on_condition);
+            if let Some(sleeper) = chosen.and_then(|thread| thread.hold_in_wait(&guard)) {
+                sleeper.wake(guard);
+            }
+        }
+    }
+    true
 }
 
 /// For the job: whether this thread was woken only to run it.

@@ -29,6 +29,7 @@ pub fn define(native: RModule) -> Result<(), Error> {
     class.define_method("wait", method!(wait, 1))?;
     class.define_method("say", method!(say, 2))?;
     class.define_method("send_dump", method!(send_dump, 0))?;
+    class.define_method("hurry", method!(Session::hurry, 0))?;
     class.define_method("close", method!(Session::close, 0))
 }
 

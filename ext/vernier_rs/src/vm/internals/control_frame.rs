@@ -133,7 +133,10 @@ impl ControlFrames {
     pub fn innermost_line(&self, fiber: Fiber) -> Option<i32> {
         let cfp = *self.frame(self.len.checked_sub(1)?)?;
         // The second is the dummy at the bottom.
-        let stack = [ControlFrame { jit_return: 0, ..cfp }; 2];
+        let stack = [ControlFrame {
+            jit_return: 0,
+            ..cfp
+        }; 2];
         let (mut handle, mut line) = (0, 0);
         // SAFETY: as for a walk of the fiber, by this type's contract, and there is room for one.
         unsafe {

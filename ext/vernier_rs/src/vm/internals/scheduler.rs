@@ -1,5 +1,5 @@
 //! The main Ractor's threads and its GVL (`vm_core.h`, `ractor_core.h`, `thread_pthread.h`), as a
-//! thread that isn't Ruby's sees them. Nothing here reads an object.
+//! thread that isn't Ruby's sees them.
 
 use super::fiber::{self, Fiber};
 use crate::vm::VALUE;
@@ -60,7 +60,9 @@ struct Control {
     bit_fields: u64,
     blocking_region_buffer: usize,
     thgroup: VALUE,
-    _value_and_pending_interrupts: [VALUE; 3],
+    _value: VALUE,
+    pending_interrupt_queue: VALUE,
+    _pending_interrupt_mask_stack: VALUE,
     interrupt_lock: pthread_mutex_t,
     unblock_func: Option<unsafe extern "C" fn(*mut c_void)>,
     unblock_arg: *mut c_void,
@@ -181,6 +183,20 @@ impl RbThread {
     pub fn is_in_blocking_region(self) -> bool {
         // SAFETY: by this type's contract.
         unsafe { (&raw const (*self.control()).blocking_region_buffer).read_volatile() != 0 }
+    }
+
+    /// Whether an exception or a kill is waiting for it.
+    ///
+    /// # Safety
+    ///
+    /// Nothing may move or change objects meanwhile.
+    pub unsafe fn has_pending_interrupt(self) -> bool {
+        // SAFETY: as the caller promised, and the thread keeps its queue alive.
+        unsafe {
+            let queue = (*self.control()).pending_interrupt_queue;
+            rb_sys::RB_TYPE_P(queue, rb_sys::ruby_value_type::RUBY_T_ARRAY)
+                && rb_sys::RARRAY_LEN(queue) > 0
+        }
     }
 
     /// Whether it is queued for the GVL. Its status changes only once it has that.
