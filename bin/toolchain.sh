@@ -53,17 +53,23 @@ need_compilers() {
   from_apt libclang1-19 libclang-common-19-dev
 }
 
-# The programs that the tests read our files with: the Firefox Profiler's own loader, pprof, and
-# speedscope and our page in a browser. `top` runs in tmux.
-need_readers() {
+# Checkers of JavaScript, the Firefox Profiler's own loader, speedscope, and a browser's driver.
+need_npm_tools() {
+  local packages=(@firefox-devtools/profiler-cli@0.10.0 speedscope@1.25.0 playwright-core@1.66.1
+    typescript@5.9.3 eslint@9.39.1 @eslint/js@9.39.1 globals@16.5.0 prettier@3.6.2)
   has node && node -e 'process.exit(parseInt(process.versions.node) < 24 ? 1 : 0)' || from_conda node 'nodejs>=24'
+  export PATH=$TOOLS/npm/node_modules/.bin:$PATH NODE_PATH=$TOOLS/npm/node_modules
+  [[ -e $TOOLS/npm/.complete && $(<"$TOOLS/npm/.complete") == "${packages[*]}" ]] && return
+  npm install --silent --no-audit --prefix "$TOOLS/npm" "${packages[@]}" >&2
+  echo "${packages[*]}" >"$TOOLS/npm/.complete"
+}
+
+# The programs that the tests read our files with. `top` runs in tmux.
+need_readers() {
+  need_npm_tools
   has go || from_conda go go-nocgo
   has chromium || has chromium-browser || has google-chrome || from_apt chromium fonts-dejavu-core
   has tmux || from_apt tmux
-  export PATH=$TOOLS/npm/node_modules/.bin:$PATH NODE_PATH=$TOOLS/npm/node_modules
-  [[ -d $NODE_PATH/speedscope && -d $NODE_PATH/playwright-core ]] && has profiler-cli && return
-  npm install --silent --no-audit --prefix "$TOOLS/npm" \
-    @firefox-devtools/profiler-cli@0.10.0 speedscope@1.25.0 playwright-core@1.66.1 >&2
 }
 
 # from_debian NAME SUITE PACKAGE...: unpacks the gems into .tools/gems/NAME, if they aren't there.

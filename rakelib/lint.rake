@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-desc "Run rustfmt, clippy and RuboCop"
+desc "Run rustfmt, clippy, RuboCop, Prettier, ESLint and TypeScript's checker"
 task :lint do
   clippy = %w[cargo clippy --quiet --locked --all-targets]
   sh "cargo fmt --all --check"
@@ -12,4 +12,7 @@ task :lint do
   sh(*clippy, "--manifest-path", "fuzz/Cargo.toml", "--target-dir", CARGO_TARGET,
      "--", "--deny", "warnings")
   sh "rubocop"
+  sh "prettier --check --log-level warn --print-width 100 '{src,test,bench}/**/*.js' *.cjs"
+  sh "eslint --max-warnings 0"
+  sh "tsc --project jsconfig.json"
 end

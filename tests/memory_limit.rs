@@ -357,11 +357,7 @@ fn reporting_never_aborts() {
         }
         sweep("diff", || {
             let options = diff::Options::default();
-            let comparison = options
-                .compare(&[&profile], &[&profile])
-                .map_err(io::Error::other)?;
-            let (report, _) = diff::report(&comparison, &options);
-            html::write_diff(&comparison, &report, &mut Buffer::default())
+            html::write_diff([&[&profile], &[&profile]], &options, &mut Buffer::default())
         });
     });
 }

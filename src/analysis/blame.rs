@@ -44,6 +44,8 @@ struct Hold {
 
 struct Wait {
     span: Span,
+    /// The index of its thread, and its labels.
+    waiter: (usize, LabelsId),
     /// The position of the first hold that may be blamed for it.
     first_hold: i64,
     /// What a nanosecond of overlap with it counts for.
@@ -99,17 +101,96 @@ pub fn gvl_blame(profile: &Profile, filter: &Filter) -> Blame {
     blame
 }
 
+/// A part of one wait for the GVL, and who is blamed for it.
+pub struct BlamedPart {
+    /// An index into the profile's threads.
+    pub thread: usize,
+    pub labels: LabelsId,
+    /// Nanoseconds since the profile's start.
+    pub span: Range<i64>,
+    pub holder: Option<Holder>,
+    pub nanoseconds: f64,
+}
+
+/// The same blame, wait by wait. If that comes to more than `most` parts, an even sample of each
+/// wait's holds stands for them all, and this returns false.
+pub fn blame_each_wait(profile: &Profile, most: usize, mut take: impl FnMut(BlamedPart)) -> bool {
+    let mut processes = activity_by_process(profile, &Filter::default());
+    let (most, mut is_exact) = (most / processes.len().max(1), true);
+    for process in processes.values_mut() {
+        number_holds(process);
+        scale_waits(process, profile.meta.period.into());
+        let of_threads = process
+            .iter()
+            .flat_map(|(id, it)| it.holds.iter().map(move |it| (id, it)));
+        let mut holds = memory::collect(of_threads);
+        holds.sort_unstable_by_key(|(_, hold)| hold.position);
+        let during = |wait: &Wait| {
+            let end = holds.partition_point(|(_, hold)| hold.span.start < wait.span.end);
+            &holds[(wait.first_hold as usize).min(end)..end]
+        };
+        let waits =
+            || (process.iter()).flat_map(|(id, it)| it.waits.iter().map(move |it| (id, it)));
+        let count: usize = waits().map(|(_, wait)| during(wait).len()).sum();
+        let stride = count.div_ceil(most.max(1)).max(1);
+        is_exact &= stride == 1;
+        for (number, (own, wait)) in waits().enumerate() {
+            let holds = during(wait);
+            let picked = holds.iter().skip(number % stride.min(holds.len()).max(1));
+            let others = picked.step_by(stride).filter(|(id, _)| *id != own);
+            split_wait(wait, others.map(|&(_, hold)| hold), stride > 1, &mut take);
+        }
+    }
+    is_exact
+}
+
+fn split_wait<'a>(
+    wait: &Wait,
+    holds: impl Iterator<Item = &'a Hold> + Clone,
+    is_sampled: bool,
+    take: &mut impl FnMut(BlamedPart),
+) {
+    let overlap =
+        |hold: &Hold| hold.span.start.max(wait.span.start)..hold.span.end.min(wait.span.end);
+    let length = |span: &Span| (span.end as f64 - span.start as f64).max(0.0);
+    let covered: f64 = holds.clone().map(|hold| length(&overlap(hold))).sum();
+    let scale = match is_sampled && covered > 0.0 {
+        true => length(&wait.span) / covered,
+        false => wait.scale as f64 / ONE as f64,
+    };
+    let part = |span, holder, nanoseconds| BlamedPart {
+        thread: wait.waiter.0,
+        labels: wait.waiter.1,
+        span,
+        holder,
+        nanoseconds,
+    };
+    for hold in holds.filter(|hold| !overlap(hold).is_empty()) {
+        take(part(
+            overlap(hold),
+            Some(hold.holder),
+            scale * length(&overlap(hold)),
+        ));
+    }
+    let unexplained = length(&wait.span) - scale * covered;
+    if unexplained >= 1.0 {
+        take(part(wait.span.clone(), None, unexplained));
+    }
+}
+
 /// By process id. A process without waits is left out.
 fn activity_by_process(profile: &Profile, filter: &Filter) -> BTreeMap<u32, Process> {
     let (keeps_thread, keeps) = (filter.threads(), filter.samples(profile));
     let mut processes = BTreeMap::<u32, Process>::new();
-    for thread in profile.threads.iter().filter(|thread| keeps_thread(thread)) {
+    let threads = profile.threads.iter().enumerate();
+    for (index, thread) in threads.filter(|(_, thread)| keeps_thread(thread)) {
         for (span, sample) in spans(profile, thread) {
             if sample.state == State::Stalled && keeps(sample.stack, sample.labels) {
                 let threads = processes.entry(thread.pid).or_default();
                 let activity = threads.entry(thread.identity.object_id).or_default();
                 let wait = Wait {
                     span,
+                    waiter: (index, sample.labels),
                     first_hold: 0,
                     scale: ONE,
                 };

@@ -127,6 +127,25 @@ impl Filter {
         }
     }
 
+    /// Each of its conditions, in words.
+    pub fn describe(&self) -> Vec<String> {
+        let any = |what: &str, patterns: &[String]| {
+            (!patterns.is_empty()).then(|| format!("{what} {}", patterns.join(" or ")))
+        };
+        let labels = self.label.iter().map(|(name, value)| match value {
+            Some(value) => format!("{name}={value}"),
+            None => format!("any {name}"),
+        });
+        let others = [
+            any("threads named", &self.thread),
+            self.thread_ids.as_ref().map(|_| "some threads".into()),
+            any("stacks with", &self.focus),
+            any("stacks without", &self.ignore),
+            self.state.map(|scope| scope.description().into()),
+        ];
+        others.into_iter().flatten().chain(labels).collect()
+    }
+
     /// Refuses a `thread` that matches none, since an empty report would hide the mistake.
     pub fn check(&self, profile: &Profile) -> Result<(), String> {
         if profile.threads.iter().any(self.threads()) {
@@ -203,8 +222,10 @@ impl Filter {
             ..
         } = &**profile;
         let whole = Some(whole.as_ref().unwrap_or(profile).clone());
+        let mut meta = meta.checked_clone();
+        meta.filters.extend(self.describe());
         Profile {
-            meta: meta.checked_clone(),
+            meta,
             counts: counts.clone(),
             stacks: stacks.clone(),
             labels: labels.clone(),
@@ -214,23 +235,13 @@ impl Filter {
     }
 }
 
-/// A marker has no labels, so it takes those of the thread's first sample at or after its start.
 pub fn keeps_marker(
     thread: &Thread,
     marker: &Marker,
     keeps: impl Fn(StackId, LabelsId) -> bool,
 ) -> bool {
-    let next = thread
-        .samples
-        .partition_point(|sample| sample.time < marker.start);
-    let nearest = thread.samples.get(next).or(thread.samples.last());
-    let stack = marker.cause.or(nearest.map(|sample| sample.stack));
-    stack.is_none_or(|stack| {
-        keeps(
-            stack,
-            nearest.map(|sample| sample.labels).unwrap_or_default(),
-        )
-    })
+    let near = || thread.sample_near(marker).map(|sample| sample.stack);
+    (marker.cause.or_else(near)).is_none_or(|stack| keeps(stack, thread.labels_of(marker)))
 }
 
 /// By stack, whether any of its frames matches.

@@ -74,27 +74,18 @@ impl<'a> Idleness<'a> {
 
     /// Whether each of the thread's samples is an idle wait.
     pub fn of_thread(&self, thread: &Thread) -> impl Fn(&Sample) -> bool + use<'_, 'a> {
-        let (mut counts, mut blocked, mut all) = (FxHashMap::<StackId, usize>::default(), 0.0, 0.0);
-        for sample in &thread.samples {
-            all += sample.weight as f64;
-            if sample.state == State::Blocked {
-                blocked += sample.weight as f64;
-                counts.make_room(1);
-                *counts.entry(sample.stack).or_default() += 1;
-            }
-        }
-        let (is_start, goes_on) = (thread.is_start, thread.stopped_at.is_none());
+        let (is_start, habits) = (thread.is_start, thread.habits());
+        let goes_on = habits.goes_on;
         move |sample| {
             let is_unlabelled = sample.labels == LabelsId::default();
-            // One wait has two samples at the most.
-            let came_back = || counts.get(&sample.stack).is_some_and(|&count| count > 2);
+            let came_back = || habits.revisited.contains(&sample.stack);
             sample.state == State::Blocked
                 && match self.site(sample.stack) {
                     Site::ParkingPlace => true,
                     Site::EventLoop => is_unlabelled,
                     _ if is_start || !is_unlabelled => false,
                     Site::Intake { is_in_loop } => is_in_loop || goes_on || came_back(),
-                    Site::Timer => goes_on && blocked >= PARKED_SHARE * all,
+                    Site::Timer => goes_on && habits.blocked_share >= PARKED_SHARE,
                     Site::MidJob => false,
                 }
         }

@@ -25,7 +25,7 @@ mod wait_kind;
 mod waits;
 
 pub use crate::profile::WaitKind;
-pub use blame::{Blame, Holder, gvl_blame};
+pub use blame::{Blame, BlamedPart, Holder, blame_each_wait, gvl_blame};
 pub use boot::{BootPart, Loads};
 pub use branches::{Branch, callees, callers};
 pub use breakdown::{Breakdown, breakdown, throttling};
@@ -41,4 +41,4 @@ pub use ranking::{Row, rank};
 pub use selection::{Item, Selection, Tally, Unit, burst_at};
 pub use span_index::SpanIndex;
 pub use wait_kind::{WaitKinds, kind_of_wait};
-pub use waits::{Wait, waits};
+pub use waits::{HeldPart, Wait, waits, waits_in_parts};

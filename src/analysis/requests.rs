@@ -142,10 +142,8 @@ pub fn one_request(profile: &Profile, id: &str) -> Result<Profile, String> {
         let labels = profile.labels[request.labels].iter().cloned();
         filter.label = labels.map(|(name, value)| (name, Some(value))).collect();
     }
-    memory::require(profile.memory());
-    let mut stretch = profile.clone();
-    stretch.clip(request.start..request.end);
-    let mut part = filter.apply(&Arc::new(stretch));
+    let mut part = filter.apply(&Arc::new(profile.stretch(request.start..request.end)));
+    part.meta.filters = [&profile.meta.filters[..], &[format!("request {id}")]].concat();
     part.threads
         .iter_mut()
         .for_each(|thread| thread.requests.retain(is_inside));

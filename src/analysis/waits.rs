@@ -35,25 +35,44 @@ pub(super) type Key = (u32, u64);
 /// A stretch in which one of the waits was for a known resource.
 struct Awaited {
     key: Key,
+    thread: usize,
     start: Nanos,
     length: Nanos,
 }
 
 struct Probe {
     key: Key,
+    thread: usize,
     time: Nanos,
     wait: usize,
     seconds: f64,
 }
 
+/// A part of a wait, around one instant, and who was in its way.
+pub struct HeldPart {
+    /// An index into the profile's threads.
+    pub thread: usize,
+    pub stack: StackId,
+    pub labels: LabelsId,
+    pub time: Nanos,
+    pub holder: Holder,
+    pub state: State,
+    pub seconds: f64,
+}
+
 /// Those that pass the filter, largest first.
 pub fn waits(profile: &Profile, filter: &Filter) -> Vec<Wait> {
+    waits_in_parts(profile, filter, drop)
+}
+
+/// The same, and `take` gets each part that has a holder, in order of time for each resource.
+pub fn waits_in_parts(profile: &Profile, filter: &Filter, take: impl FnMut(HeldPart)) -> Vec<Wait> {
     let (idleness, keeps_thread, keeps) = (
         Idleness::new(profile),
         filter.threads(),
         filter.samples(profile),
     );
-    let threads = || profile.threads.iter().filter(|thread| keeps_thread(thread));
+    let threads = || (profile.threads.iter().enumerate()).filter(|(_, it)| keeps_thread(it));
     let (mut waits, mut indexes) = (Vec::<Wait>::new(), FxHashMap::default());
     let mut add = |stack, labels, seconds: f64, is_fiber: bool| {
         indexes.make_room(1);
@@ -65,7 +84,7 @@ pub fn waits(profile: &Profile, filter: &Filter) -> Vec<Wait> {
         waits[index].seconds += seconds;
         waits[index].in_fibers += if is_fiber { seconds } else { 0.0 };
     };
-    for thread in threads() {
+    for (_, thread) in threads() {
         let is_idle = idleness.of_thread(thread);
         for sample in thread
             .samples
@@ -89,15 +108,23 @@ pub fn waits(profile: &Profile, filter: &Filter) -> Vec<Wait> {
     }
 
     let mut awaited = memory::collect(waits.iter().map(|_| Vec::new()));
-    for (thread, span) in
-        threads().flat_map(|thread| thread.spans.iter().map(move |span| (thread, span)))
+    for (thread, pid, span) in
+        threads().flat_map(|(index, it)| it.spans.iter().map(move |span| (index, it.pid, span)))
     {
         if let (SpanKind::Awaits(resource), Some(stack)) = (span.kind, span.stack)
             && let Some(&index) = indexes.get(&(stack, span.labels))
             && waits[index].kind.has_holders()
         {
-            let (key, start, length) = ((thread.pid, resource.id), span.start, span.length());
-            memory::push(&mut awaited[index], Awaited { key, start, length });
+            let (key, start, length) = ((pid, resource.id), span.start, span.length());
+            memory::push(
+                &mut awaited[index],
+                Awaited {
+                    key,
+                    thread,
+                    start,
+                    length,
+                },
+            );
             if waits[index].kind == WaitKind::Pool {
                 waits[index].capacity = waits[index].capacity.max(resource.capacity);
             }
@@ -107,6 +134,7 @@ pub fn waits(profile: &Profile, filter: &Filter) -> Vec<Wait> {
         profile,
         probes(&waits, &awaited, profile.meta.interval),
         &mut waits,
+        take,
     );
     memory::require(size_of_val(&*waits));
     waits.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
@@ -144,13 +172,20 @@ fn probes(waits: &[Wait], awaited: &[Vec<Awaited>], interval: Nanos) -> Vec<Prob
             .map(|step| (step as f64 + random.f64()) * whole / steps)
             .peekable();
         let mut passed = 0.0;
-        for &Awaited { key, start, length } in stretches {
+        for &Awaited {
+            key,
+            thread,
+            start,
+            length,
+        } in stretches
+        {
             while let Some(offset) = offsets.next_if(|&offset| offset < passed + length as f64) {
                 let time = start.saturating_add((offset - passed) as Nanos);
                 memory::push(
                     &mut probes,
                     Probe {
                         key,
+                        thread,
                         time,
                         wait,
                         seconds,
@@ -208,12 +243,18 @@ pub(super) fn holds(profile: &Profile) -> Vec<Hold<'_>> {
 }
 
 /// Each of a pool's connections has an equal share. One that is free goes to whoever is next.
-fn charge_holders(profile: &Profile, probes: Vec<Probe>, waits: &mut [Wait]) {
+fn charge_holders(
+    profile: &Profile,
+    probes: Vec<Probe>,
+    waits: &mut [Wait],
+    mut take: impl FnMut(HeldPart),
+) {
     let holds = holds(profile);
     let (mut coming, mut active) = (holds.iter().peekable(), Vec::<&Hold>::new());
     let mut sums = FxHashMap::<_, f64>::default();
     for Probe {
         key,
+        thread,
         time,
         wait,
         seconds,
@@ -237,8 +278,18 @@ fn charge_holders(profile: &Profile, probes: Vec<Probe>, waits: &mut [Wait]) {
             .chain(active.iter().filter(is_next));
         for hold in in_order.take(capacity as usize) {
             sums.make_room(1);
-            *sums.entry((wait, hold.holder, hold.state)).or_default() +=
-                seconds / f64::from(capacity);
+            let (holder, state, seconds) = (hold.holder, hold.state, seconds / f64::from(capacity));
+            *sums.entry((wait, holder, state)).or_default() += seconds;
+            let Wait { stack, labels, .. } = waits[wait];
+            take(HeldPart {
+                thread,
+                stack,
+                labels,
+                time,
+                holder,
+                state,
+                seconds,
+            });
         }
     }
     for ((wait, holder, state), seconds) in sums {

@@ -19,3 +19,9 @@ pub fn format(unix: Nanos, pattern: &CStr) -> String {
     };
     String::from_utf8_lossy(&text[..length]).into()
 }
+
+/// The seconds by which the zone is ahead of UTC at that time.
+pub fn offset(unix: Nanos) -> i64 {
+    let hours_and_minutes: i64 = format(unix, c"%z").parse().unwrap_or(0);
+    hours_and_minutes / 100 * 3600 + hours_and_minutes % 100 * 60
+}

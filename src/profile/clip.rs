@@ -1,11 +1,28 @@
 //! Cuts a timed profile down to a stretch of time.
 
-use super::{Clocks, Counts, Detail, Marker, Profile, Sample, Thread};
-use crate::Nanos;
-use crate::memory;
+use super::{Clocks, Counts, Detail, Marker, Profile, Sample, State, Thread};
+use crate::os::local_time;
+use crate::{MILLISECOND, Nanos, memory};
 use std::ops::Range;
 
 impl Profile {
+    /// A copy of a stretch that a reader picked. A wait in it is idle only if it was so in the whole.
+    pub fn stretch(&self, span: Range<Nanos>) -> Self {
+        memory::require(self.memory());
+        let mut part = self.clone();
+        for thread in &mut part.threads {
+            thread.whole_habits = Some(thread.habits());
+        }
+        part.clip(span);
+        let ends = [part.meta.started_at, part.meta.stopped_at].map(|time| {
+            let unix = part.meta.unix_time(time);
+            let milliseconds = unix / MILLISECOND % 1000;
+            format!("{}.{milliseconds:03}", local_time::format(unix, c"%T"))
+        });
+        part.meta.filters.push(ends.join(" to "));
+        part
+    }
+
     /// A wait that crosses an edge keeps the part that is inside, and a request stays whole. The
     /// counts of collected and dropped samples have no times, so they shrink in proportion.
     pub fn clip(&mut self, span: Range<Nanos>) {
@@ -61,13 +78,10 @@ fn clip_thread(thread: &mut Thread, span: Range<Nanos>, cuts: Range<Nanos>, inte
         start: from,
         end: until,
     } = span;
-    // A sample's span ends at its time, unless that would overlap the previous sample's. Then it
-    // begins where that one ends.
     let mut covered = thread.started_at;
-    thread.samples.retain_mut(|Sample { time, weight, .. }| {
-        let length = *weight * interval;
-        let start = (*time + interval / 2).saturating_sub(length).max(covered);
-        covered = start + length;
+    thread.samples.retain_mut(|sample| {
+        let start = sample.span(&mut covered, interval).start;
+        let Sample { time, weight, .. } = sample;
         if *weight == 1 {
             return (from..=until).contains(time);
         }
@@ -76,6 +90,7 @@ fn clip_thread(thread: &mut Thread, span: Range<Nanos>, cuts: Range<Nanos>, inte
         *time = (*time).clamp(from, until);
         *weight > 0
     });
+    centre_remnants(&mut thread.samples, &cuts, interval);
     thread
         .markers
         .retain_mut(|marker| clip_marker(marker, from, until));
@@ -92,6 +107,28 @@ fn clip_thread(thread: &mut Thread, span: Range<Nanos>, cuts: Range<Nanos>, inte
         .stopped_at
         .filter(|&time| time <= until)
         .map(|time| time.max(from));
+}
+
+/// A long wait has a sample near each end. If a cut leaves only one, that goes to the middle of
+/// what is left, where a short wait's is.
+fn centre_remnants(samples: &mut [Sample], cuts: &Range<Nanos>, interval: Nanos) {
+    let length_if_cut = |sample: &Sample, beside: Option<&Sample>, edge: Nanos| {
+        let is_paired =
+            beside.is_some_and(|it| (it.state, it.stack) == (sample.state, sample.stack));
+        let length = sample.weight * interval;
+        let is_wait = sample.state != State::Running && sample.weight > 1;
+        (is_wait && !is_paired && sample.time.abs_diff(edge) <= length).then_some(length)
+    };
+    if let [first, rest @ ..] = samples
+        && let Some(length) = length_if_cut(first, rest.first(), cuts.start)
+    {
+        first.time = first.time.min(cuts.start + length / 2);
+    }
+    if let [rest @ .., last] = samples
+        && let Some(length) = length_if_cut(last, rest.last(), cuts.end)
+    {
+        last.time = last.time.max(cuts.end.saturating_sub(length / 2));
+    }
 }
 
 /// False if it lies outside.
@@ -145,7 +182,7 @@ fn scaled(counts: &Counts, share: f64) -> Counts {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::profile::{Meta, State};
+    use crate::profile::Meta;
     use crate::stack_table::StackId;
 
     /// Runs for 100, waits for 800 in two samples, and runs for 100 more.

@@ -91,6 +91,7 @@ impl Meta {
             vm: self.vm.clone(),
             roots: self.roots.clone(),
             caveats: memory::collect(self.caveats.iter().cloned()),
+            filters: self.filters.clone(),
             marker_schemas: Vec::new(),
             counters: Vec::new(),
             ..*self
@@ -109,6 +110,7 @@ impl Thread {
             requests: memory::collect(self.requests.iter().cloned()),
             allocations: memory::collect(self.allocations.iter().cloned()),
             sites: memory::collect(self.sites.iter().copied()),
+            whole_habits: self.whole_habits.clone(),
             ..*self
         }
     }
@@ -254,6 +256,7 @@ fn rebased(
     shift: impl Fn(Nanos) -> Nanos,
 ) -> Thread {
     let id = |stack: StackId| ids[stack.index()];
+    thread.whole_habits = None;
     (thread.started_at, thread.stopped_at) =
         (shift(thread.started_at), thread.stopped_at.map(&shift));
     for sample in &mut thread.samples {

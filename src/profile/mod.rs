@@ -28,7 +28,7 @@ pub use raises::Raises;
 pub use request::{Request, Split, WaitTimes};
 pub use roots::{Origin, Roots, gem_file, gem_name};
 pub use span::{Resource, Span, SpanKind};
-pub use thread::{Allocation, Identity, Sample, Site, State, Thread};
+pub use thread::{Allocation, Habits, Identity, Sample, Site, State, Thread};
 pub use vm::{Vm, Yjit};
 pub use wait_kind::WaitKind;
 
@@ -133,6 +133,8 @@ pub struct Meta {
     pub roots: Roots,
     /// What a reader must know before trusting the figures.
     pub caveats: Vec<String>,
+    /// What was picked out of a larger profile to make this one. No file keeps it.
+    pub filters: Vec<String>,
     /// Descriptions of marker types, from hooks, in the Firefox Profiler's own terms.
     pub marker_schemas: Vec<Datum>,
     pub counters: Vec<Counter>,

@@ -1,9 +1,12 @@
 //! What one thread did.
 
 use super::{Detail, LabelsId, Marker, Request, Span};
+use crate::Nanos;
+use crate::memory::{self, Grow};
 use crate::stack_table::{Placeholder, StackId};
-use crate::{Nanos, memory};
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 use std::sync::Arc;
 
 /// What a thread was doing. The numbers are public, as Ruby's sample categories.
@@ -67,6 +70,16 @@ pub struct Sample {
 }
 
 impl Sample {
+    /// The time that it stands for. That ends at its own, unless it would then begin before
+    /// `covered`, which is where the last one's ended, and which this moves on.
+    pub fn span(&self, covered: &mut Nanos, interval: Nanos) -> Range<Nanos> {
+        let length = self.weight.saturating_mul(interval);
+        let end = self.time.saturating_add(interval / 2);
+        let start = end.saturating_sub(length).max(*covered);
+        *covered = start.saturating_add(length);
+        start..*covered
+    }
+
     /// One with no labels.
     pub fn running(time: Nanos, weight: u64, stack: StackId) -> Self {
         Self {
@@ -129,6 +142,18 @@ pub struct Thread {
     pub scale: f64,
     /// In retained mode.
     pub sites: Vec<(StackId, Site)>,
+    /// In a stretch that a reader picked, those of the whole thread. No file keeps them.
+    pub whole_habits: Option<Arc<Habits>>,
+}
+
+/// What a thread's samples together say of whether its waits are idle.
+#[derive(Debug, Default, PartialEq)]
+pub struct Habits {
+    /// It outlived the profile.
+    pub goes_on: bool,
+    pub blocked_share: f64,
+    /// Where it waited more than once.
+    pub revisited: FxHashSet<StackId>,
 }
 
 impl Allocation {
@@ -150,6 +175,41 @@ impl Thread {
             scale: 1.0,
             ..Self::default()
         }
+    }
+
+    /// A marker has no labels, so it is taken to be like the first sample at or after its start.
+    pub fn sample_near(&self, marker: &Marker) -> Option<&Sample> {
+        let next = (self.samples).partition_point(|sample| sample.time < marker.start);
+        self.samples.get(next).or(self.samples.last())
+    }
+
+    pub fn labels_of(&self, marker: &Marker) -> LabelsId {
+        (self.sample_near(marker)).map_or(LabelsId::default(), |sample| sample.labels)
+    }
+
+    pub fn habits(&self) -> Arc<Habits> {
+        if let Some(habits) = &self.whole_habits {
+            return habits.clone();
+        }
+        let (mut counts, mut blocked, mut all) = (FxHashMap::<StackId, usize>::default(), 0.0, 0.0);
+        for sample in &self.samples {
+            all += sample.weight as f64;
+            if sample.state == State::Blocked {
+                blocked += sample.weight as f64;
+                counts.make_room(1);
+                *counts.entry(sample.stack).or_default() += 1;
+            }
+        }
+        // One wait has two samples at the most.
+        counts.retain(|_, &mut count| count > 2);
+        let mut revisited = FxHashSet::default();
+        revisited.make_room(counts.len());
+        revisited.extend(counts.into_keys());
+        Arc::new(Habits {
+            goes_on: self.stopped_at.is_none(),
+            blocked_share: if all > 0.0 { blocked / all } else { 1.0 },
+            revisited,
+        })
     }
 
     /// The estimate for the whole heap, from a sum over the sampled objects.

@@ -173,6 +173,7 @@ impl Recording {
             has_bursts: header.has_bursts,
             memory: self.memory,
             has_every_thread: self.has_every_thread,
+            filters: Vec::new(),
             caveats: incomplete
                 .chain(self.labels.caveat())
                 .chain(header.caveats)

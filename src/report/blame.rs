@@ -34,7 +34,7 @@ pub fn table(culprits: &Culprits, all: &Selection, filter: &Filter, top: usize) 
     )
 }
 
-fn place_of(culprits: &Culprits, holder: Option<Holder>) -> Place {
+pub fn place_of(culprits: &Culprits, holder: Option<Holder>) -> Place {
     let profile = culprits.profile;
     let Some(holder) = holder else {
         let name = match profile.meta.has_every_thread {

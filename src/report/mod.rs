@@ -2,7 +2,7 @@
 //! way.
 
 mod account;
-mod blame;
+pub mod blame;
 mod boot;
 mod cell;
 pub mod culprit;
@@ -12,16 +12,16 @@ mod holders;
 pub mod json;
 pub mod live;
 pub mod memory;
-mod queries;
+pub mod queries;
 mod requests;
 pub mod source;
-mod stuck;
+pub mod stuck;
 pub mod summary;
 pub mod terminal;
 pub mod time;
 mod tree;
 pub mod view;
-mod waits;
+pub mod waits;
 
 pub use cell::{Cell, printable};
 

@@ -78,8 +78,7 @@ fn repeated(profile: &Profile, filter: &Filter, top: usize) -> (Option<Fact>, Ta
             groups.make_room(1);
             let sums = groups.entry(key).or_default();
             sums.add(marker, is_cached);
-            // Outside the requests that are known, a query may be of one that isn't.
-            if requests.0.is_empty() || requests.at(marker.start).is_some() {
+            if requests.may_count(marker.start) {
                 sums.most = sums.most.max(*in_request);
             }
             total.add(marker, is_cached);
@@ -135,9 +134,12 @@ fn totals(
     (count + cached > 0).then(|| Fact::new("sql", value, "SQL", text))
 }
 
+pub fn is_view(marker_name: &str) -> bool {
+    marker_name.starts_with("render_") && marker_name.ends_with(".action_view")
+}
+
 /// Each with the views inside it, longest first.
 fn views(profile: &Profile, filter: &Filter, top: usize) -> Table {
-    let is_view = |name: &str| name.starts_with("render_") && name.ends_with(".action_view");
     let mut groups = FxHashMap::<&str, Sums>::default();
     for (marker, user) in markers(profile, filter, is_view)
         .into_iter()
@@ -193,17 +195,22 @@ pub fn markers<'a>(
 }
 
 /// The starts and ends of a thread's requests, in order, less those that are inside another.
-struct Requests(Vec<(Nanos, Nanos)>);
+pub struct Requests(Vec<(Nanos, Nanos)>);
 
 impl Requests {
-    fn of(thread: &Thread) -> Self {
+    pub fn of(thread: &Thread) -> Self {
         let mut all = memory::collect(thread.requests.iter().map(|it| (it.start, it.end)));
         all.sort_unstable();
         all.dedup_by(|later, earlier| later.1 <= earlier.1);
         Self(all)
     }
 
-    fn at(&self, time: Nanos) -> Option<usize> {
+    /// Outside the requests that are known, a query may be of one that isn't.
+    pub fn may_count(&self, time: Nanos) -> bool {
+        self.0.is_empty() || self.at(time).is_some()
+    }
+
+    pub fn at(&self, time: Nanos) -> Option<usize> {
         let index = self
             .0
             .partition_point(|&(start, _)| start <= time)
@@ -213,7 +220,7 @@ impl Requests {
 }
 
 /// By stack, the innermost line that is the application's own.
-fn call_sites(profile: &Profile) -> Vec<Option<FrameId>> {
+pub fn call_sites(profile: &Profile) -> Vec<Option<FrameId>> {
     innermost_frames(&profile.stacks, |frame| {
         let line = Grouping::Line.place(profile, frame);
         line.is_some_and(|place| place.origin == Origin::App)

@@ -6,6 +6,7 @@ use super::{Cell, Fact, Line, Table};
 use crate::analysis::{Deadlock, Filter, Holder, Place, Scope, Selection, Unit};
 use crate::memory::{self, Grow};
 use crate::rows::largest_first;
+use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;
 
 /// How many frames of a deadlocked stack are shown, beside the application's innermost.
@@ -132,13 +133,18 @@ pub fn is_nearly_idle(all: &Selection) -> bool {
     idle > LEAST_IDLE * whole && whole - idle - blocked < MOST_WORK * length
 }
 
+pub fn parking_place(culprits: &Culprits, stack: StackId) -> Place {
+    let place = culprits.line_of(culprits.library_frame(stack));
+    let name = format!("{}, at {}", culprits.kinds.phrase(stack), place.name);
+    Place { name, ..place }
+}
+
 /// The threads that are parked in one place share a row.
 pub fn parked(culprits: &Culprits, all: &Selection, top: usize) -> Table {
     let idle = all.within(Scope::Idle);
     let by_thread = largest_first(idle.items.iter().map(|item| {
-        let place = culprits.line_of(culprits.library_frame(item.stack));
-        let name = format!("{}, at {}", culprits.kinds.phrase(item.stack), place.name);
-        ((Place { name, ..place }, item.thread), item.tally.amount)
+        let place = parking_place(culprits, item.stack);
+        ((place, item.thread), item.tally.amount)
     }));
     let mut names = FxHashMap::<&Place, Vec<&str>>::default();
     for ((place, thread), _) in &by_thread {

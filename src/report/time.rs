@@ -64,15 +64,20 @@ const OWN_AND_TOTAL: [(&str, &str); 5] = [
 pub const LEAST_WAIT: f64 = 0.01;
 const LEAST_IN_LIBRARIES: f64 = 0.25;
 
-/// An item's amount, by index into [`ACTIVITIES`].
-pub fn activities(item: &Item) -> impl Iterator<Item = (usize, f64)> {
-    let activity = match item.state {
+/// An index into [`ACTIVITIES`].
+pub fn activity(state: State, is_idle: bool) -> usize {
+    match state {
         State::Running => 0,
         State::Gc => 1,
         State::Native => 2,
         State::Stalled => 4,
-        State::Blocked => 5 + usize::from(item.is_idle),
-    };
+        State::Blocked => 5 + usize::from(is_idle),
+    }
+}
+
+/// An item's amount, by index into [`ACTIVITIES`].
+pub fn activities(item: &Item) -> impl Iterator<Item = (usize, f64)> {
+    let activity = activity(item.state, item.is_idle);
     let cpu_wait = (item.cpu_wait > 0.0).then_some((3, item.cpu_wait));
     cpu_wait
         .into_iter()

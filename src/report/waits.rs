@@ -22,30 +22,39 @@ pub struct Limits {
 }
 
 /// The waits of one kind at one line.
-struct Site<'a> {
+pub struct Site<'a> {
     seconds: f64,
-    waits: Vec<&'a Wait>,
+    pub waits: Vec<&'a Wait>,
 }
 
-/// A row for each of the application's lines that waited, and under it, its holders and labels.
-pub fn table(culprits: &Culprits, waits: &[Wait], limits: &Limits) -> Table {
+/// Each with its line, which is named for what it waited for.
+pub fn sites<'a>(culprits: &Culprits, waits: &'a [Wait]) -> Vec<(Place, Site<'a>)> {
     let (mut keys, mut sites) = (Rows::default(), Vec::<Site>::new());
     for wait in waits {
         let index = keys.index((phrase(culprits, wait), culprits.line(wait.stack))) as usize;
         if index == sites.len() {
-            memory::push(
-                &mut sites,
-                Site {
-                    seconds: 0.0,
-                    waits: Vec::new(),
-                },
-            );
+            let site = Site {
+                seconds: 0.0,
+                waits: Vec::new(),
+            };
+            memory::push(&mut sites, site);
         }
         sites[index].seconds += wait.seconds;
         memory::push(&mut sites[index].waits, wait);
     }
-    let whole: f64 = sites.iter().map(|site| site.seconds).sum();
-    let mut rows = memory::collect(keys.into_iter().zip(sites));
+    let named = |((phrase, place), site): ((String, Place), Site<'a>)| {
+        let call = site.call(culprits).filter(|call| *call != place.name);
+        let call = call.map_or(String::new(), |call| format!(" ({call})"));
+        let name = format!("{phrase}{}, at {}{call}", site.remark(), place.name);
+        (Place { name, ..place }, site)
+    };
+    memory::collect(keys.into_iter().zip(sites).map(named))
+}
+
+/// A row for each of the application's lines that waited, and under it, its holders and labels.
+pub fn table(culprits: &Culprits, waits: &[Wait], limits: &Limits) -> Table {
+    let mut rows = sites(culprits, waits);
+    let whole: f64 = rows.iter().map(|(_, site)| site.seconds).sum();
     memory::require(size_of_val(&*rows));
     rows.sort_by(|a, b| b.1.seconds.total_cmp(&a.1.seconds));
 
@@ -53,7 +62,7 @@ pub fn table(culprits: &Culprits, waits: &[Wait], limits: &Limits) -> Table {
     let shown = rows
         .into_iter()
         .filter(|(_, site)| site.seconds > limits.least);
-    for ((phrase, place), site) in shown.take(limits.rows) {
+    for (place, site) in shown.take(limits.rows) {
         let kind = site.waits[0].kind;
         let mut add = |role: &str, place, seconds, of| {
             let cells = vec![
@@ -72,9 +81,7 @@ pub fn table(culprits: &Culprits, waits: &[Wait], limits: &Limits) -> Table {
             [(only, _)] => culprits.for_labels(only),
             _ => String::new(),
         };
-        let call = site.call(culprits).filter(|call| *call != place.name);
-        let call = call.map_or(String::new(), |call| format!(" ({call})"));
-        let name = format!("{phrase}{}, at {}{call}{whose}", site.remark(), place.name);
+        let name = place.name + &whose;
         add("waiter", Place { name, ..place }, site.seconds, whole);
 
         let is_shown = |seconds: f64| seconds >= LEAST_DETAIL * site.seconds;

@@ -10,7 +10,12 @@ const places = process.env.PATH.split(":").flatMap((folder) => {
 async function main() {
   const browser = await chromium.launch({
     executablePath: places.find(existsSync),
-    args: ["--disable-background-networking", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND", "--enable-unsafe-swiftshader"],
+    args: [
+      "--disable-background-networking",
+      "--disable-quic",
+      "--host-resolver-rules=MAP * ~NOTFOUND",
+      "--enable-unsafe-swiftshader",
+    ],
   });
   try {
     const page = await browser.newPage({ viewport: { width: 1280, height: 900 }, offline: true });
@@ -18,7 +23,11 @@ async function main() {
     page.setDefaultTimeout(120_000);
     page.on("pageerror", (error) => faults.push(`error: ${error.stack}`));
     page.on("dialog", (dialog) => faults.push(`dialog: ${dialog.message()}`) && dialog.dismiss());
-    page.on("request", (request) => /^(file|data|blob):/.test(request.url()) || faults.push(`request: ${request.url()}`));
+    page.on(
+      "request",
+      (request) =>
+        /^(file|data|blob):/.test(request.url()) || faults.push(`request: ${request.url()}`),
+    );
     const AsyncFunction = main.constructor;
     const value = await new AsyncFunction("page", "require", process.argv[2])(page, require);
     if (faults.length > 0) throw new Error(faults.join("\n"));

@@ -82,11 +82,5 @@ pub fn read_and_use(bytes: &[u8]) {
         fail_above: Some(1.0),
         ..diff::Options::default()
     };
-    let comparison = options.compare(&[&profile], &[&merged]).unwrap();
-    html::write_diff(
-        &comparison,
-        &diff::report(&comparison, &options).0,
-        &mut Vec::new(),
-    )
-    .unwrap();
+    html::write_diff([&[&profile], &[&merged]], &options, &mut Vec::new()).unwrap();
 }

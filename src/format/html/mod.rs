@@ -1,87 +1,170 @@
-//! One page that needs no network: the findings and the summary, a timeline, a flame graph and the
-//! methods.
+//! One page that needs no network, in which to explore a profile or a comparison.
 //!
-//! The tables are written here. The rest is drawn by the page's scripts, from [`data`].
+//! The report on the whole is written here, as [`markup`]. The page's script draws the rest from
+//! [`data`], and writes the tables again for whatever its reader selects.
 
 mod data;
+mod markup;
 
-use super::ESCAPING_GROWTH;
-use crate::analysis::{Comparison, Filter, Selection};
-use crate::memory;
-use crate::profile::{Annotations, Profile};
-use crate::report::findings::Findings;
-use crate::report::{Cell, Report, Table, printable, view};
-use serde::Serialize;
+use crate::analysis::Scope;
+use crate::profile::{Annotations, Datum, Profile};
+use crate::report::{Report, Table, diff, view};
+use markup::escape;
 use std::io::{self, Write};
 
 const STYLE: &str = include_str!("page.css");
-const BODY: &str = include_str!("body.html");
-const SCRIPTS: [&str; 6] = [
-    include_str!("model.js"),
-    include_str!("inverted.js"),
-    include_str!("timeline.js"),
-    include_str!("flame.js"),
-    include_str!("methods.js"),
-    include_str!("page.js"),
+const CONTROLS: &str = include_str!("controls.html");
+const GRAPHS: &str = include_str!("graphs.html");
+
+/// Each comes after those that it imports.
+const MODULES: [&str; 20] = [
+    include_str!("script/data.js"),
+    include_str!("script/format.js"),
+    include_str!("script/dom.js"),
+    include_str!("script/selection.js"),
+    include_str!("script/sums.js"),
+    include_str!("script/ranking.js"),
+    include_str!("script/boxes.js"),
+    include_str!("script/search.js"),
+    include_str!("script/flame.js"),
+    include_str!("script/tables.js"),
+    include_str!("script/methods.js"),
+    include_str!("script/waits.js"),
+    include_str!("script/requests.js"),
+    include_str!("script/tracks.js"),
+    include_str!("script/timeline.js"),
+    include_str!("script/waterfall.js"),
+    include_str!("script/memory.js"),
+    include_str!("script/controls.js"),
+    include_str!("script/comparison.js"),
+    include_str!("script/page.js"),
 ];
 
 /// Whatever a name holds, the page can load nothing and send nothing.
 const POLICY: &str =
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
 
-/// The page's own method table and timeline stand in for these.
-const DRAWN_BY_SCRIPTS: [&str; 3] = ["hottest", "by_total", "threads"];
+/// The script's own table of methods stands in for these.
+const DRAWN_BY_SCRIPT: [&str; 2] = ["hottest", "by_total"];
 
-/// These tables appear only if they found a problem, so they go above the flame graph.
-const PROBLEMS: [&str; 8] = [
-    "holders",
-    "memory",
-    "deadlocks",
-    "wait_sites",
-    "event_loop",
-    "parked",
-    "gvl_blame",
-    "queries",
+/// These tables are the answer if they are there at all, so they go above the graphs.
+const FIRST: [&str; 3] = ["holders", "memory", "deadlocks"];
+
+/// The states that a comparison of time is made in, by their keys in the page's menu.
+const SCOPES: [(&str, Scope); 7] = [
+    ("active", Scope::Active),
+    ("cpu", Scope::Cpu),
+    ("gc", Scope::Gc),
+    ("native", Scope::Native),
+    ("gvl", Scope::Gvl),
+    ("blocked", Scope::Blocked),
+    ("all", Scope::All),
 ];
 
 pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write) -> io::Result<()> {
     let mut report =
         view::report(profile, annotations, &view::Options::default()).map_err(io::Error::other)?;
-    report
-        .tables
-        .retain(|table| !DRAWN_BY_SCRIPTS.contains(&table.key));
-    let title = profile
-        .threads
-        .first()
-        .map_or("", |thread| &thread.identity.name);
-    page(
-        title,
-        &report,
-        &data::of_profile(&Selection::in_order(profile, &Filter::default())),
-        out,
-    )
+    (report.tables).retain(|table| !DRAWN_BY_SCRIPT.contains(&table.key));
+    begin(&title(profile, annotations), out)?;
+    if let Some(findings) = &report.findings {
+        markup::findings(findings, out)?;
+    }
+    filters(&profile.meta.filters, out)?;
+    write!(out, "{CONTROLS}")?;
+    markup::facts(&report, "summary", out)?;
+    tables(&report, "", |table| FIRST.contains(&table.key), out)?;
+    write!(out, "{GRAPHS}<div id=\"tables\">")?;
+    tables(&report, "", |table| !FIRST.contains(&table.key), out)?;
+    writeln!(out, "</div>")?;
+    end(&data::of_profile(profile)?, out)
 }
 
-/// The flame graph has the second profile's shape, and is coloured by what changed.
+/// The flame graph has the second side's shape, and is coloured by what changed.
 pub fn write_diff(
-    comparison: &Comparison,
-    report: &Report,
+    [before, after]: [&[&Profile]; 2],
+    options: &diff::Options,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    page(
-        "What changed",
-        report,
-        &data::of_comparison(comparison),
+    let is_of_time = before.iter().all(|run| run.meta.mode.is_timed()) && !options.view.allocations;
+    let asked = options.view.filter.state.unwrap_or(Scope::Active);
+    let others = SCOPES
+        .into_iter()
+        .filter(|&(_, scope)| is_of_time && scope != asked);
+    let key = SCOPES.iter().find(|(_, scope)| *scope == asked);
+    let (mut comparisons, mut reports) = (Vec::new(), Vec::new());
+    for (key, scope) in [(key.map_or("idle", |it| it.0), asked)]
+        .into_iter()
+        .chain(others)
+    {
+        let mut options = options.clone();
+        if scope != asked {
+            options.view.filter.state = Some(scope);
+        }
+        let comparison = options.compare(before, after).map_err(io::Error::other)?;
+        let mut report = diff::report(&comparison, &options).0;
+        for table in report
+            .tables
+            .iter_mut()
+            .filter(|it| is_of_time && it.key != "routes")
+        {
+            table.title = format!("{}: {}", scope.description(), table.title);
+        }
+        comparisons.push((key, comparison));
+        reports.push((key, report));
+    }
+
+    begin("What changed", out)?;
+    let mut made_with = options.view.filter.clone();
+    made_with.state = None;
+    filters(
+        &[&after[0].meta.filters[..], &made_with.describe()].concat(),
         out,
-    )
+    )?;
+    write!(out, "{CONTROLS}")?;
+    for is_first in [true, false] {
+        for (key, report) in &reports {
+            let hidden = if *key == reports[0].0 { "" } else { " hidden" };
+            writeln!(out, "<div data-scope=\"{key}\"{hidden}>")?;
+            let suffix = if hidden.is_empty() {
+                String::new()
+            } else {
+                format!("-{key}")
+            };
+            if is_first {
+                markup::facts(report, &format!("summary{suffix}"), out)?;
+            }
+            tables(
+                report,
+                &suffix,
+                |it| FIRST.contains(&it.key) == is_first,
+                out,
+            )?;
+            writeln!(out, "</div>")?;
+        }
+        write!(out, "{}", if is_first { GRAPHS } else { "" })?;
+    }
+    end(&data::of_comparisons(&comparisons)?, out)
 }
 
-fn page(
-    title: &str,
-    report: &Report,
-    data: &impl Serialize,
-    out: &mut impl Write,
-) -> io::Result<()> {
+/// The request that it is of, or else the program.
+fn title(profile: &Profile, annotations: &Annotations) -> String {
+    let mut requests = profile.threads.iter().flat_map(|thread| &thread.requests);
+    let is_of_request = (profile.meta.filters.iter()).any(|it| it.starts_with("request "));
+    let only = requests.clone().max_by_key(|request| request.length());
+    let only = only.filter(|_| is_of_request || requests.nth(1).is_none());
+    let program = profile
+        .everyone()
+        .first()
+        .map(|thread| &*thread.identity.name);
+    let named = annotations.metadata.get("request").and_then(Datum::as_str);
+    (named
+        .or(only.map(|request| &*request.name))
+        .or(program)
+        .unwrap_or_default())
+    .into()
+}
+
+fn begin(title: &str, out: &mut impl Write) -> io::Result<()> {
     let title = escape(title);
     write!(
         out,
@@ -91,38 +174,40 @@ fn page(
          <link rel=\"icon\" href=\"data:,\">\n\
          <title>{title} · vernier_rs</title>\n<style>\n{STYLE}</style>\n\
          <h1>{title}</h1>\n"
-    )?;
-    if let Some(findings) = &report.findings {
-        write_findings(findings, out)?;
+    )
+}
+
+fn filters(filters: &[String], out: &mut impl Write) -> io::Result<()> {
+    if filters.is_empty() {
+        return Ok(());
     }
-    writeln!(out, "<dl id=\"summary\">")?;
-    for fact in report.shown_facts() {
-        writeln!(
-            out,
-            "<div><dt>{}</dt><dd>{}</dd></div>",
-            fact.label,
-            escape(&fact.text)
-        )?;
-    }
-    writeln!(out, "</dl>")?;
-    let (first, last): (Vec<_>, Vec<_>) = report
-        .tables
-        .iter()
-        .partition(|table| PROBLEMS.contains(&table.key));
-    first
-        .into_iter()
-        .try_for_each(|table| write_table(table, out))?;
-    write!(out, "{BODY}")?;
-    last.into_iter()
-        .try_for_each(|table| write_table(table, out))?;
-    write!(out, "<script type=\"application/json\" id=\"data\">")?;
-    serde_json::to_writer(ScriptData(out), data)?;
-    writeln!(out, "</script>")?;
+    let list = escape(&filters.join("; "));
     writeln!(
         out,
-        "<script>\n\"use strict\";\n{}</script>\n</html>",
-        SCRIPTS.join("\n")
+        "<p id=\"filters\" class=\"note\">This page was made of only {list}.</p>"
     )
+}
+
+fn tables(
+    report: &Report,
+    suffix: &str,
+    is_wanted: impl Fn(&Table) -> bool,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let mut wanted = report.tables.iter().filter(|table| is_wanted(table));
+    wanted.try_for_each(|table| markup::table(table, &format!("{}{suffix}", table.key), out))
+}
+
+/// The modules become one, in which their names are shared and need no import.
+fn end(data: &data::Data, out: &mut impl Write) -> io::Result<()> {
+    write!(out, "<script type=\"application/json\" id=\"data\">")?;
+    serde_json::to_writer(ScriptData(out), data)?;
+    writeln!(out, "</script>\n<script type=\"module\">")?;
+    let lines = MODULES.iter().flat_map(|module| module.lines());
+    for line in lines.filter(|line| !line.starts_with("import ")) {
+        writeln!(out, "{}", line.strip_prefix("export ").unwrap_or(line))?;
+    }
+    writeln!(out, "</script>\n</html>")
 }
 
 /// Escapes each `<` in JSON, so that it can neither end its element nor begin a comment.
@@ -142,69 +227,4 @@ impl<W: Write> Write for ScriptData<'_, W> {
     fn flush(&mut self) -> io::Result<()> {
         self.0.flush()
     }
-}
-
-fn write_findings(findings: &Findings, out: &mut impl Write) -> io::Result<()> {
-    if let Some(verdict) = findings.verdict() {
-        return writeln!(out, "<p id=\"findings\">{verdict}</p>");
-    }
-    writeln!(out, "<ol id=\"findings\">")?;
-    for (_, finding) in &findings.list {
-        let [message, location, advice] =
-            [&finding.message, &finding.location(), &finding.advice].map(|text| escape(text));
-        writeln!(
-            out,
-            "<li><b>{message}</b> <span class=\"dim\">{location}</span><br>{advice}</li>"
-        )?;
-    }
-    writeln!(out, "</ol>")
-}
-
-fn write_table(table: &Table, out: &mut impl Write) -> io::Result<()> {
-    write!(
-        out,
-        "<section id=\"table-{}\"><h2>{}</h2>\n<table><thead><tr>",
-        table.key,
-        escape(&table.title)
-    )?;
-    table
-        .columns
-        .iter()
-        .try_for_each(|(_, heading)| write!(out, "<th>{heading}</th>"))?;
-    writeln!(out, "<th class=\"name\"></th></tr></thead><tbody>")?;
-    for line in &table.lines {
-        write!(out, "<tr>")?;
-        line.cells
-            .iter()
-            .try_for_each(|&cell| write!(out, "<td class=\"{}\">{cell}</td>", class_of(cell)))?;
-        let (name, location) = (escape(&line.place.name), escape(&line.place.location()));
-        let class = if line.is_detail {
-            "name detail"
-        } else {
-            "name"
-        };
-        writeln!(
-            out,
-            "<td class=\"{class}\">{name} <span class=\"dim\">{location}</span></td></tr>"
-        )?;
-    }
-    writeln!(out, "</tbody></table></section>")
-}
-
-fn class_of(cell: Cell) -> &'static str {
-    match cell {
-        Cell::Change(amount, _, false) if amount > 0.0 => "worse",
-        Cell::Change(_, _, false) => "better",
-        Cell::Change(..) | Cell::Share(_) => "dim",
-        _ => "",
-    }
-}
-
-fn escape(text: &str) -> String {
-    memory::require(ESCAPING_GROWTH * text.len());
-    printable(text)
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace('"', "&quot;")
 }

@@ -83,6 +83,7 @@ pub fn thread(
         &mut object.labels
     })?;
     Ok(Thread {
+        whole_habits: None,
         identity: Identity {
             object_id: own.object_id,
             name: entry.name,

@@ -20,7 +20,7 @@ use std::sync::Arc;
 use vernier_rs_core::analysis::{Filter, requests};
 use vernier_rs_core::profile::{self as core, Annotations, Datum, Profile, Thread};
 use vernier_rs_core::stack_table::{Generation, Interner};
-use vernier_rs_core::{Nanos, memory, query};
+use vernier_rs_core::{Nanos, query};
 
 #[derive(Default, DataTypeFunctions, TypedData)]
 #[magnus(class = "VernierRs::Result", free_immediately)]
@@ -164,10 +164,7 @@ fn clip(ruby: &Ruby, whole: Obj<RubyResult>, from: Nanos, until: Nanos) -> Resul
         if profile.meta.lacks_times {
             return Err("the profile is from a format that has no times");
         }
-        memory::require(profile.memory());
-        let mut part = Profile::clone(&profile);
-        part.clip(from..until);
-        Ok(part)
+        Ok(profile.stretch(from..until))
     })?;
     derive(ruby, whole, part)
 }

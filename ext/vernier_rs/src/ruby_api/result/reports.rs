@@ -53,7 +53,8 @@ fn diff(
         let comparison = options.compare(&before, &after)?;
         let (report, failure) = diff::report(&comparison, &options);
         if with_page {
-            html::write_diff(&comparison, &report, &mut page).map_err(|cause| cause.to_string())?;
+            html::write_diff([&before, &after], &options, &mut page)
+                .map_err(|cause| cause.to_string())?;
         }
         Ok::<_, String>((render(&report, &options.view, terminal), failure))
     })?;

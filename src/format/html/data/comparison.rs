@@ -1,0 +1,67 @@
+//! The data of a page that compares two sides, in each of some states.
+
+use super::Data;
+use super::columns::Columns;
+use super::tree::{FrameRows, Places, Tree};
+use crate::analysis::{CallTree, Comparison, Difference, Selection, Tally};
+use crate::memory;
+use std::io;
+
+/// Amounts are kept in these parts of their unit.
+const PARTS: f64 = 1e6;
+
+/// For each state, the columns of its key have by node: the weight under it on each side, and
+/// whether the change is more than noise.
+pub fn of_comparisons(comparisons: &[(&'static str, Comparison)]) -> io::Result<Data> {
+    let (mut calls, mut columns) = (CallTree::default(), Columns::default());
+    for (scope, comparison) in comparisons {
+        let nodes = comparison.measure(|work| totals(&mut calls, work));
+        let mut add = |name, value: fn(&Difference) -> f64| {
+            let values = nodes.iter().map(|(_, it)| value(it).round() as i64);
+            columns.add(format!("{scope}.{name}"), values);
+        };
+        add("before", |it| it.change.before.amount * PARTS);
+        add("after", |it| it.change.after.amount * PARTS);
+        add("isReal", |it| f64::from(u8::from(!it.is_noise())));
+    }
+    let (mut places, mut tree) = (Places::default(), Tree::default());
+    let indexes = memory::collect(calls.places.iter().map(|place| places.index(place)));
+    let mut nodes = Vec::<u32>::new();
+    for node in calls.nodes.iter() {
+        let place = indexes[node.place as usize];
+        let frame = FrameRows {
+            method: place,
+            // Two places may differ only in what the page doesn't show.
+            line: -i64::from(node.place),
+            ..FrameRows::shown_as(place)
+        };
+        let parent = node.parent.map(|parent| nodes[parent as usize]);
+        memory::push(&mut nodes, tree.child(parent, frame));
+    }
+    let first = &comparisons[0].1;
+    let data = Data {
+        mode: first.meta().mode,
+        unit: Some(first.unit()),
+        scopes: comparisons.iter().map(|&(scope, _)| scope).collect(),
+        ..Data::default()
+    };
+    data.finish(places, &tree, columns)
+}
+
+/// By node of the tree so far, all that is under it.
+fn totals(tree: &mut CallTree, work: &Selection) -> Vec<(usize, Tally)> {
+    let mut inserter = tree.inserter(work.profile, true);
+    let items = work.items.iter();
+    let nodes = memory::collect(items.map(|it| inserter.insert(None, it.stack, it.state)));
+    let mut totals = memory::filled(Tally::default(), tree.nodes.len());
+    for (node, item) in nodes.into_iter().zip(&work.items) {
+        totals[node as usize] += item.tally;
+    }
+    for (index, node) in tree.nodes.iter().enumerate().rev() {
+        if let Some(parent) = node.parent {
+            let child = totals[index];
+            totals[parent as usize] += child;
+        }
+    }
+    memory::collect(totals.into_iter().enumerate())
+}

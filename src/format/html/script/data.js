@@ -1,0 +1,168 @@
+// Reads what `data/mod.rs` wrote: the names, the tree of stacks, and the ledgers.
+
+/**
+ * @typedef {"seconds" | "bytes" | "samples" | "objects"} Unit
+ * @typedef {[name: string, value: string]} Label
+ * @typedef {object} Data
+ * @property {string} mode
+ * @property {Unit | null} unit
+ * @property {Unit | null} objectUnit
+ * @property {[key: string, heading: string, phrase: string][]} activities
+ * @property {number} interval
+ * @property {number} period
+ * @property {number} duration
+ * @property {number} step
+ * @property {boolean} isBlameEstimated
+ * @property {number | null} localStart
+ * @property {[name: string, pid: number, tid: number][]} threads
+ * @property {Label[][]} labels
+ * @property {[line: number, app: number]} outside
+ * @property {number} classCount
+ * @property {[pid: number, readings: [time: number, bytes: number][]][]} rss
+ * @property {[what: string, bytes: number][]} memory
+ * @property {string[]} scopes
+ * @property {[name: string, labels: Label[]][]} routes
+ * @property {string[]} strings
+ * @property {{ lengths: [string, number][], isGzipped: boolean, base64: string }} columns
+ */
+
+/**
+ * Amounts in time. Times are nanoseconds since the profile's start.
+ *
+ * @typedef {object} Ledger
+ * @property {number} size
+ * @property {Float64Array} thread
+ * @property {Float64Array} labels
+ * @property {Float64Array} isMerged
+ * @property {Float64Array} key
+ * @property {Float64Array} start
+ * @property {Float64Array} length
+ * @property {(name: string) => Float64Array} values
+ */
+
+/** @type {Data} */
+export const data = JSON.parse(document.getElementById("data")?.textContent ?? "");
+
+/** @param {string} base64 */
+function bytesOf(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+  return bytes;
+}
+
+/** @param {Uint8Array<ArrayBuffer>} bytes */
+async function gunzip(bytes) {
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  return new Uint8Array(await new Response(stream).arrayBuffer());
+}
+
+/**
+ * The numbers may have more than 32 bits, so they can't be shifted. A column whose name ends in a
+ * plus holds differences.
+ *
+ * @param {Uint8Array} bytes
+ */
+function readColumns(bytes) {
+  /** @type {Map<string, Float64Array>} */
+  const all = new Map();
+  let at = 0;
+  for (const [name, length] of data.columns.lengths) {
+    const values = new Float64Array(length);
+    const isRunning = name.endsWith("+");
+    for (let row = 0, last = 0; row < length; row++) {
+      const isNegative = bytes[at] & 1;
+      let number = (bytes[at] & 127) >> 1;
+      for (let scale = 64; bytes[at++] > 127; scale *= 128) number += (bytes[at] & 127) * scale;
+      last = values[row] = (isNegative ? -number - 1 : number) + (isRunning ? last : 0);
+    }
+    all.set(name.replace("+", ""), values);
+  }
+  return all;
+}
+
+const packed = bytesOf(data.columns.base64);
+const columns = readColumns(data.columns.isGzipped ? await gunzip(packed) : packed);
+
+/** @param {string} name */
+export const column = (name) => columns.get(name) ?? new Float64Array();
+
+/**
+ * @param {string} name
+ * @returns {Ledger}
+ */
+function readLedger(name) {
+  const values = (/** @type {string} */ part) => column(`${name}.${part}`);
+  const [thread, labels, isMerged, key, start, length] = [
+    "thread",
+    "labels",
+    "isMerged",
+    "key",
+    "start",
+    "length",
+  ].map(values);
+  return { size: key.length, thread, labels, isMerged, key, start, length, values };
+}
+
+export const ledgers = {
+  samples: readLedger("samples"),
+  objects: readLedger("objects"),
+  blame: readLedger("blame"),
+  fibers: readLedger("fibers"),
+  holders: readLedger("holders"),
+  markers: readLedger("markers"),
+  requests: readLedger("requests"),
+};
+
+/** A sample's activity, by its index. */
+export const ACTIVITY = { running: 0, gc: 1, native: 2, cpuWait: 3, gvl: 4, blocked: 5, idle: 6 };
+
+export const NONE = -1;
+export const isComparison = data.scopes.length > 0;
+
+const ORIGINS = ["app", "gem", "rails", "stdlib", "c_function", "machine_code", "profiler"];
+const [placeNames, placeFiles, placeLines, placeOrigins] = ["name", "file", "line", "origin"].map(
+  (name) => column(`places.${name}`),
+);
+
+export const placeCount = placeNames.length;
+
+/** @param {number} place */
+export const nameOf = (place) => data.strings[placeNames[place]];
+
+/** @param {number} place */
+export const originOf = (place) => ORIGINS[placeOrigins[place]];
+
+/** @param {number} place */
+export function locationOf(place, line = placeLines[place]) {
+  const file = data.strings[placeFiles[place]];
+  return file && line > 0 ? `${file}:${line}` : file;
+}
+
+/** By node, its parent, which has a lower index, or NONE. */
+export const parents = Int32Array.from(column("nodes.up"), (up, node) => (up ? node - up : NONE));
+export const nodeCount = parents.length;
+
+/**
+ * By node, that column of its frame.
+ *
+ * @param {string} name
+ */
+export function ofFrames(name) {
+  const values = column(`frames.${name}`);
+  return Int32Array.from(column("nodes.frame"), (frame) => values[frame]);
+}
+
+export const shownPlaces = ofFrames("shown");
+export const nodeLines = ofFrames("line");
+
+const hasProcesses = data.threads.some(([, pid]) => pid !== data.threads[0][1]);
+
+/** @param {number} thread */
+export function threadName(thread) {
+  const [name, pid] = data.threads[thread];
+  return hasProcesses ? `${name} [${pid}]` : name;
+}
+
+/** @param {Label[]} labels */
+export const describeLabels = (labels) => labels.map((label) => label.join("=")).join(", ");

@@ -1,0 +1,94 @@
+// Draws each part of the page again when what it depends on has changed.
+
+import { graphWeights } from "./boxes.js";
+import { connectComparison, drawComparison } from "./comparison.js";
+import { connectControls, drawControls } from "./controls.js";
+import { ACTIVITY, data, isComparison } from "./data.js";
+import { byId } from "./dom.js";
+import { connectFlame, drawFlame } from "./flame.js";
+import { clock, formatAmount } from "./format.js";
+import { drawAccount, drawHolders, drawObjects } from "./memory.js";
+import { drawMethod, drawMethods } from "./methods.js";
+import { drawQueriesAndViews, drawRequests } from "./requests.js";
+import { SCOPES, cached, choice, follow, selectionKey } from "./selection.js";
+import { picked } from "./sums.js";
+import { arrangeTables, showFact } from "./tables.js";
+import { connectTimeline, drawTimeline } from "./timeline.js";
+import { drawBlame, drawThreadsAndLabels, drawWaits } from "./waits.js";
+import { drawWaterfall } from "./waterfall.js";
+
+const OF_OBJECTS = ["classes", "sites"];
+const OF_TIME = [
+  "routes",
+  "slowest_requests",
+  "application",
+  "methods",
+  "wait_sites",
+  "gvl_blame",
+  "queries",
+  "views",
+  "labels",
+  "threads",
+  "parked",
+];
+
+function drawTimeTables() {
+  const { times, threadCount } = drawThreadsAndLabels();
+  const parts = data.activities.flatMap(([, , phrase], at) => {
+    return times[at] > 0 ? [`${formatAmount(times[at])} ${phrase}`] : [];
+  });
+  const isWhole = selectionKey() === "";
+  showFact("threads", "Threads", isWhole ? null : String(threadCount));
+  if (data.unit !== "seconds") return;
+  showFact("time", "Time", isWhole ? null : parts.join(", "));
+  const [from, to] = [Math.max(0, picked().from), Math.min(data.duration, picked().to)];
+  const isCut = from > 0 || to < data.duration;
+  showFact("duration", "Duration", isCut ? formatAmount((to - from) / 1e9) : null);
+  showFact("started_at", "Began", from > 0 ? clock(from, 3) : null);
+  drawRequests();
+  drawQueriesAndViews();
+  drawWaits();
+  drawBlame(times[ACTIVITY.gvl]);
+  drawWaterfall();
+}
+
+const graphKey = () => [selectionKey(), choice.state, choice.objects];
+
+/** @type {[depends: () => unknown, draw: () => void][]} */
+const ofProfile = [
+  [selectionKey, () => data.unit === null || drawTimeTables()],
+  [selectionKey, drawObjects],
+  [() => [selectionKey(), choice.window], drawTimeline],
+  [() => [graphKey(), choice.search, choice.method], drawMethods],
+  [() => [graphKey(), choice.inverted], drawHolders],
+  [() => null, drawAccount],
+];
+
+const parts = [
+  drawControls,
+  ...(isComparison ? [drawComparison] : ofProfile.map(([depends, draw]) => cached(depends, draw))),
+  cached(() => [graphKey(), choice.method], drawMethod),
+  cached(() => ({ ...choice, window: null }), drawFlame),
+  drawEmptiness,
+];
+
+function drawEmptiness() {
+  const isSelected = selectionKey() !== "" || choice.state !== "";
+  const isIdle = data.unit === "seconds" && !choice.objects && choice.state === "";
+  byId("empty").hidden = graphWeights().whole > 0;
+  byId("empty").textContent = `Nothing is in this ${isSelected ? "selection" : "profile"}${
+    isIdle ? `, of ${SCOPES.active[0]}` : ""
+  }.`;
+}
+
+if (isComparison) {
+  connectComparison();
+} else {
+  arrangeTables(
+    data.unit === null ? [...OF_OBJECTS, "application", "methods"] : [...OF_TIME, ...OF_OBJECTS],
+  );
+  connectTimeline();
+}
+connectControls();
+connectFlame();
+follow(() => parts.forEach((draw) => draw()));

@@ -1,0 +1,171 @@
+// Writes the page's tables and the facts of its summary.
+
+import { locationOf, nameOf } from "./data.js";
+import { button, byId, element, refill } from "./dom.js";
+import { formatAmount, percent } from "./format.js";
+
+/**
+ * @typedef {{ text: string, value: number | null, isDim?: boolean }} Cell
+ * @typedef {object} Row
+ * @property {Cell[]} cells
+ * @property {string} name
+ * @property {string} [location]
+ * @property {boolean} [isDetail] it tells more of the row before
+ * @property {boolean} [isPicked]
+ * @property {(event: MouseEvent) => void} [pick]
+ * @typedef {object} Table
+ * @property {string} key
+ * @property {string} title
+ * @property {[key: string, heading: string][]} columns
+ * @property {number} count how many rows there are
+ * @property {(index: number) => Row} row
+ * @property {number} [first] how many are shown at first
+ * @property {{ by: string, keys: string[], sort: (key: string) => void }} [order]
+ */
+
+const FIRST_ROWS = 10;
+
+/** @type {Cell} */
+export const EMPTY = { text: "", value: null };
+
+/**
+ * @param {number} value
+ * @param {import("./data.js").Unit} unit
+ * @returns {Cell}
+ */
+export const amountCell = (value, unit = "seconds") => ({ text: formatAmount(value, unit), value });
+
+/**
+ * @param {number} part
+ * @param {number} whole
+ * @returns {Cell}
+ */
+export function shareCell(part, whole) {
+  return { text: percent(part, whole), value: whole > 0 ? part / whole : null, isDim: true };
+}
+
+/** @param {number} place */
+export const about = (place) => ({ name: nameOf(place), location: locationOf(place) });
+
+/**
+ * The rows of a table, each made only if it is shown.
+ *
+ * @template T
+ * @param {T[]} items
+ * @param {(item: T) => Row} toRow
+ */
+export const rowsOf = (items, toRow) => ({
+  count: items.length,
+  row: (/** @type {number} */ index) => toRow(items[index]),
+});
+
+/**
+ * @param {Row} row
+ * @param {Table["columns"]} columns
+ */
+function drawRow(row, columns) {
+  const line = element("tr", row.pick ? "pickable" : "");
+  row.cells.forEach((cell, index) => {
+    const [key, heading] = columns[index];
+    const value = cell.value === null ? {} : { value: String(cell.value) };
+    const made = line.appendChild(element("td", cell.isDim ? "dim" : "", cell.text));
+    Object.assign(made.dataset, { key, heading, ...value });
+  });
+  const name = row.pick ? button("link", row.name, () => {}) : element("span", "", row.name);
+  const location = element("span", "dim", row.location ?? "");
+  line.append(element("td", row.isDetail ? "name detail" : "name", name, " ", location));
+  if (row.pick) {
+    name.dataset.focus = `${row.name} ${row.location}`;
+    name.ariaPressed = String(row.isPicked ?? false);
+    line.onclick = row.pick;
+  }
+  return line;
+}
+
+/** @param {Table} table */
+function drawHeadings({ columns, order }) {
+  const cells = columns.map(([key, heading]) => {
+    if (!order?.keys.includes(key)) return element("th", "", heading);
+    const sorter = button("link", heading, () => order.sort(key));
+    sorter.dataset.focus = sorter.dataset.by = key;
+    sorter.ariaPressed = String(order.by === key);
+    return element("th", "", sorter);
+  });
+  return element("thead", "", element("tr", "", ...cells, element("th", "name")));
+}
+
+/**
+ * @param {HTMLElement} section
+ * @param {Table} table
+ */
+export function fillSection(section, table, shown = table.first ?? FIRST_ROWS) {
+  const length = Math.min(shown, table.count);
+  const body = element("tbody");
+  for (let at = 0; at < length; at++) body.append(drawRow(table.row(at), table.columns));
+  const more = button("more", `Show more of ${table.count}`, () => {
+    fillSection(section, table, 4 * shown);
+  });
+  more.dataset.focus = "more";
+  const grid = element("table", "", drawHeadings(table), body);
+  if (table.key === "methods") grid.id = table.key;
+  refill(section, [element("h2", "", table.title), grid, ...(length < table.count ? [more] : [])]);
+  section.hidden = table.count === 0;
+  section.classList.remove("whole");
+}
+
+/** @type {Map<string, Node[]>} */
+const asWritten = new Map();
+
+/**
+ * Puts the tables in this order, before any others, which are about the whole profile.
+ *
+ * @param {string[]} keys
+ */
+export function arrangeTables(keys) {
+  for (const section of document.querySelectorAll("section[id^='table-'], #findings")) {
+    section.classList.add("whole");
+  }
+  byId("tables").prepend(
+    ...keys.map((key) => {
+      const section = document.getElementById(`table-${key}`) ?? element("section");
+      asWritten.set(key, [...section.childNodes]);
+      return Object.assign(section, { id: `table-${key}`, hidden: true });
+    }),
+  );
+}
+
+/** @param {Table} table */
+export const showTable = (table) => fillSection(byId(`table-${table.key}`), table);
+
+/**
+ * Shows a table as the page came with it, which may have columns that only the whole profile has.
+ * False if it came with none.
+ *
+ * @param {string} key
+ */
+export function restoreTable(key) {
+  const written = asWritten.get(key) ?? [];
+  refill(byId(`table-${key}`), written);
+  byId(`table-${key}`).hidden = written.length === 0;
+  return written.length > 0;
+}
+
+/**
+ * Sets a fact of the summary. With no text, it is hidden, and with null, it is as it was written.
+ *
+ * @param {string} key
+ * @param {string} label
+ * @param {string | null} text
+ */
+export function showFact(key, label, text) {
+  let fact = byId("summary").querySelector(`[data-key="${key}"]`);
+  if (!(fact instanceof HTMLElement)) {
+    const made = element("div", "", element("dt", "", label), element("dd"));
+    made.dataset.key = key;
+    fact = byId("summary").appendChild(made);
+  }
+  const [shown, value] = [/** @type {HTMLElement} */ (fact), fact.children[1]];
+  shown.dataset.written ??= value.textContent ?? "";
+  value.textContent = text ?? shown.dataset.written;
+  shown.hidden = value.textContent === "";
+}
