@@ -4,7 +4,7 @@
 #
 #   ruby bench/run.rb [truth] [cost] [writing] [heap] [holders] [view] [middleware]
 #                     [requests] [rails] [bursts] [flushing] [shop] [endurance]
-#                     [diff] [threads] [listening]
+#                     [diff] [threads] [listening] [page]
 #
 # docs/performance.md explains the method.
 
@@ -17,6 +17,7 @@ require_relative "support/heap_table"
 require_relative "support/holders_table"
 require_relative "support/listening_table"
 require_relative "support/middleware_table"
+require_relative "support/page_table"
 require_relative "support/requests_table"
 require_relative "support/set_ups_table"
 require_relative "support/shop_table"
@@ -32,6 +33,7 @@ tables = { "truth" => Bench::TruthTable, "cost" => Bench::CostTable,
            "requests" => Bench::RequestsTable, "rails" => Bench::RailsTable,
            "bursts" => Bench::BurstsTable, "diff" => Bench::DiffTable,
            "threads" => Bench::ThreadsTable, "listening" => Bench::ListeningTable,
+           "page" => Bench::PageTable,
            "shop" => Bench::ShopTable, "endurance" => Bench::EnduranceTable }
 unknown = ARGV - tables.keys
 if unknown.any?

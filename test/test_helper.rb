@@ -14,6 +14,7 @@ require_relative "support/frameworks"
 require_relative "support/isolation"
 require_relative "support/libc"
 require_relative "support/listening"
+require_relative "support/pages"
 require_relative "support/programs"
 require_relative "support/readings"
 require_relative "support/sketches"
@@ -28,6 +29,7 @@ class ProfilerTest < Minitest::Test
   include Frameworks
   include Isolation
   include Listening
+  include Pages
   include Programs
   include Readings
   include Sketches

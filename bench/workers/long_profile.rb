@@ -1,9 +1,10 @@
 # frozen_string_literal: true
 
 # Writes a profile of that many samples, by repeating five seconds of real work, and prints its
-# path.
+# path. The path may be a page's.
 
 require "json"
+require "stringio"
 require "vernier_rs"
 require "zlib"
 require_relative "../support/work"
@@ -27,5 +28,10 @@ document.dig("threads", 0).values_at("samples", "markers").each do |table|
 end
 document["meta"]["vernierRs"]["duration"] = (rounds.ceil * length * 1e6).round
 
-Zlib::GzipWriter.open(ARGV.last, 2) { |file| file.write(JSON.generate(document)) }
+text = JSON.generate(document)
+if ARGV.last.end_with?(".html")
+  VernierRs::Result.load(StringIO.new(text)).write(out: ARGV.last)
+else
+  Zlib::GzipWriter.open(ARGV.last, 2) { |file| file.write(text) }
+end
 puts JSON.generate(ARGV.last)

@@ -8,6 +8,7 @@ require_relative "version"
 require_relative "cli/convert"
 require_relative "cli/diff"
 require_relative "cli/dump"
+require_relative "cli/open"
 require_relative "cli/ps"
 require_relative "cli/record"
 require_relative "cli/run"
@@ -18,8 +19,9 @@ module VernierRs
   # The +vernier-rs+ command.
   module CLI
     COMMANDS = {
-      "run" => Run, "view" => View, "diff" => Diff, "merge" => Merge, "convert" => Convert,
-      "ps" => Ps, "dump" => Dump, "top" => Top, "record" => Record, "heap" => Heap
+      "run" => Run, "view" => View, "open" => Open, "diff" => Diff, "merge" => Merge,
+      "convert" => Convert, "ps" => Ps, "dump" => Dump, "top" => Top, "record" => Record,
+      "heap" => Heap
     }.freeze
 
     USAGE = <<~TEXT.freeze

@@ -40,7 +40,7 @@ module VernierRs
 
       def write(result, destination, progress)
         progress.step("Writing #{settings[:output]}")
-        destination.save(filter.empty? ? result : Native.filter(result, filter))
+        destination.save(filtered(result))
       rescue Error => e
         raise unless e.cause.is_a?(Errno::EPIPE)
       end

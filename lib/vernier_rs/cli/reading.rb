@@ -46,6 +46,8 @@ module VernierRs
 
       def filter = settings.slice(:thread, :focus, :ignore, :state, :label)
 
+      def filtered(result) = filter.empty? ? result : Native.filter(result, filter)
+
       def report_options = settings.merge(Terminal.describe($stdout))
 
       def load(file, progress)

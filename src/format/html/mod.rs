@@ -65,7 +65,9 @@ pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write)
     let mut report =
         view::report(profile, annotations, &view::Options::default()).map_err(io::Error::other)?;
     (report.tables).retain(|table| !DRAWN_BY_SCRIPT.contains(&table.key));
-    begin(&title(profile, annotations), out)?;
+    let request = request_name(profile, annotations);
+    let program = profile.everyone().first().map(|it| &*it.identity.name);
+    begin(request.or(program).unwrap_or_default(), out)?;
     if let Some(findings) = &report.findings {
         markup::findings(findings, out)?;
     }
@@ -76,7 +78,9 @@ pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write)
     write!(out, "{GRAPHS}<div id=\"tables\">")?;
     tables(&report, "", |table| !FIRST.contains(&table.key), out)?;
     writeln!(out, "</div>")?;
-    end(&data::of_profile(profile)?, out)
+    let mut data = data::of_profile(profile)?;
+    data.is_of_request = request.is_some();
+    end(&data, out)
 }
 
 /// The flame graph has the second side's shape, and is coloured by what changed.
@@ -146,22 +150,14 @@ pub fn write_diff(
     end(&data::of_comparisons(&comparisons)?, out)
 }
 
-/// The request that it is of, or else the program.
-fn title(profile: &Profile, annotations: &Annotations) -> String {
-    let mut requests = profile.threads.iter().flat_map(|thread| &thread.requests);
-    let is_of_request = (profile.meta.filters.iter()).any(|it| it.starts_with("request "));
-    let only = requests.clone().max_by_key(|request| request.length());
-    let only = only.filter(|_| is_of_request || requests.nth(1).is_none());
-    let program = profile
-        .everyone()
-        .first()
-        .map(|thread| &*thread.identity.name);
+/// The name of the one request that it is of, if it is.
+fn request_name<'a>(profile: &'a Profile, annotations: &'a Annotations) -> Option<&'a str> {
+    let requests = || profile.threads.iter().flat_map(|thread| &thread.requests);
+    let was_picked = (profile.meta.filters.iter()).any(|it| it.starts_with("request "));
+    let longest = requests().max_by_key(|request| request.length());
+    let only = longest.filter(|_| was_picked || requests().nth(1).is_none());
     let named = annotations.metadata.get("request").and_then(Datum::as_str);
-    (named
-        .or(only.map(|request| &*request.name))
-        .or(program)
-        .unwrap_or_default())
-    .into()
+    named.or(only.map(|request| &*request.name))
 }
 
 fn begin(title: &str, out: &mut impl Write) -> io::Result<()> {
@@ -198,7 +194,8 @@ fn tables(
     wanted.try_for_each(|table| markup::table(table, &format!("{}{suffix}", table.key), out))
 }
 
-/// The modules become one, in which their names are shared and need no import.
+/// The modules become one, in which their names are shared. So no two may have the same name, and
+/// an import must fit on a line.
 fn end(data: &data::Data, out: &mut impl Write) -> io::Result<()> {
     write!(out, "<script type=\"application/json\" id=\"data\">")?;
     serde_json::to_writer(ScriptData(out), data)?;

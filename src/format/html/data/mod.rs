@@ -53,6 +53,7 @@ pub struct Data {
     /// The nanoseconds in a step of a coarsened profile, or zero.
     step: i64,
     is_blame_estimated: bool,
+    pub is_of_request: bool,
     /// The start, in milliseconds on the clock of the machine that wrote the page.
     local_start: Option<f64>,
     /// A name, a process's id and a native id.

@@ -13,6 +13,7 @@
  * @property {number} duration
  * @property {number} step
  * @property {boolean} isBlameEstimated
+ * @property {boolean} isOfRequest
  * @property {number | null} localStart
  * @property {[name: string, pid: number, tid: number][]} threads
  * @property {Label[][]} labels

@@ -16,7 +16,7 @@ import { addTo, largestFirst } from "./sums.js";
 const ROW_HEIGHT = 19;
 /** The narrowest frame that is drawn, and that a match may be before the graph zooms to it. */
 const NARROWEST = 0.002;
-const READABLE = 0.04;
+const READABLE = 0.12;
 
 /** @type {Record<string, string>} */
 const STATE_COLOURS = { "(garbage collection)": "gc", "(waiting for the GVL)": "gvl_wait" };

@@ -95,20 +95,27 @@ function drawHeadings({ columns, order }) {
 }
 
 /**
+ * A column that is empty in every row is left out.
+ *
  * @param {HTMLElement} section
  * @param {Table} table
  */
 export function fillSection(section, table, shown = table.first ?? FIRST_ROWS) {
-  const length = Math.min(shown, table.count);
+  const rows = Array.from({ length: Math.min(shown, table.count) }, (_, at) => table.row(at));
+  const isUsed = table.columns.map((_, at) => rows.some(({ cells }) => cells[at] !== EMPTY));
+  const columns = table.columns.filter((_, at) => isUsed[at]);
   const body = element("tbody");
-  for (let at = 0; at < length; at++) body.append(drawRow(table.row(at), table.columns));
+  for (const row of rows) {
+    body.append(drawRow({ ...row, cells: row.cells.filter((_, at) => isUsed[at]) }, columns));
+  }
   const more = button("more", `Show more of ${table.count}`, () => {
     fillSection(section, table, 4 * shown);
   });
   more.dataset.focus = "more";
-  const grid = element("table", "", drawHeadings(table), body);
+  const grid = element("table", "", drawHeadings({ ...table, columns }), body);
   if (table.key === "methods") grid.id = table.key;
-  refill(section, [element("h2", "", table.title), grid, ...(length < table.count ? [more] : [])]);
+  const title = element("h2", "", table.title);
+  refill(section, [title, grid, ...(rows.length < table.count ? [more] : [])]);
   section.hidden = table.count === 0;
   section.classList.remove("whole");
 }

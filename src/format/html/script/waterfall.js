@@ -1,32 +1,40 @@
 // One request from its start to its end: its thread's states, and each query, view and marker.
 
-import { NONE, column, ledgers, locationOf, nameOf } from "./data.js";
+import { NONE, column, data, ledgers, locationOf, nameOf } from "./data.js";
 import { button, byId, element, entitle, refill } from "./dom.js";
 import { formatAmount } from "./format.js";
 import { describeRequest, secondsOf } from "./requests.js";
 import { choice } from "./selection.js";
-import { eachPicked } from "./sums.js";
+import { eachPicked, sumOf } from "./sums.js";
 import { MARK_COLOURS, paintLanes } from "./tracks.js";
 
-const FIRST_STEPS = 25;
-/** How many rows back the same marker is looked for, to share its row. */
-const LOOK_BACK = 4;
+const FIRST_STEPS = 15;
 
-/** The request's markers in order. One that repeats, as in an N+1, has one row. */
+/** @param {number[]} entries */
+const lengthOf = (entries) => sumOf(entries.map((entry) => ledgers.markers.length[entry]));
+
+/** The selection's markers, the longest first. One that repeats, as in an N+1, is one step. */
 function steps() {
-  const { key, start, length } = ledgers.markers;
   /** @type {number[]} */
   const entries = [];
   eachPicked(ledgers.markers, (entry) => entries.push(entry));
-  entries.sort((a, b) => start[a] - start[b] || length[b] - length[a]);
-  /** @type {number[][]} */
-  const rows = [];
-  for (const entry of entries) {
-    const row = rows.slice(-LOOK_BACK).find(([first]) => key[first] === key[entry]);
-    if (row) row.push(entry);
-    else rows.push([entry]);
+  const groups = [...Map.groupBy(entries, (entry) => ledgers.markers.key[entry]).values()];
+  return groups.sort((a, b) => lengthOf(b) - lengthOf(a));
+}
+
+/** The chosen request, or on a page that is of one request, the whole of that. */
+function subjectOfWaterfall() {
+  const [{ request }, { thread, start, length }] = [choice, ledgers.requests];
+  if (request === NONE) {
+    const isShown = data.isOfRequest && ledgers.markers.size > 0 && data.step === 0;
+    const threads = [...new Set(ledgers.markers.thread)];
+    return isShown && { title: "The request", threads, window: [0, data.duration || 1] };
   }
-  return rows;
+  return {
+    title: `${describeRequest(request)}, ${formatAmount(secondsOf(request))}`,
+    threads: [thread[request]],
+    window: [start[request], start[request] + (length[request] || 1)],
+  };
 }
 
 /**
@@ -43,27 +51,27 @@ function stepRow(entries, [from, to]) {
     lane.appendChild(element("i")).style.cssText =
       `left: ${100 * left}%; width: ${100 * (right - left)}%; background: var(${MARK_COLOURS[kind]})`;
   }
-  const seconds = entries.reduce((sum, entry) => sum + length[entry], 0) / 1e9;
+  const seconds = lengthOf(entries) / 1e9;
   const figures = `${formatAmount(seconds)}${entries.length > 1 ? `, ${entries.length} times` : ""} `;
   const label = element("div", "label", element("b", "", figures), nameOf(place));
   label.title = `${nameOf(place)} ${locationOf(place)}`;
   return element("div", "step", label, lane);
 }
 
+/** The longest steps, in the order that they began. */
 export function drawWaterfall(shown = FIRST_STEPS) {
-  const { request } = choice;
-  byId("waterfall-section").hidden = request === NONE;
-  if (request === NONE) return;
-  const { thread, start, length } = ledgers.requests;
-  const window = [start[request], start[request] + Math.max(1, length[request])];
-  entitle("waterfall-section", `${describeRequest(request)}, ${formatAmount(secondsOf(request))}`);
-  const [canvas, all] = [element("canvas"), steps()];
+  const found = subjectOfWaterfall();
+  byId("waterfall-section").hidden = !found;
+  if (!found) return;
+  entitle("waterfall-section", found.title);
+  const [canvas, all, { start }] = [element("canvas"), steps(), ledgers.markers];
+  const longest = all.slice(0, shown).sort(([a], [b]) => start[a] - start[b]);
   const more = button("more", `Show more of ${all.length}`, () => drawWaterfall(4 * shown));
   more.dataset.focus = "more";
   refill(byId("waterfall"), [
     element("div", "step", element("div", "label dim", "its thread"), canvas),
-    ...all.slice(0, shown).map((entries) => stepRow(entries, window)),
+    ...longest.map((entries) => stepRow(entries, found.window)),
     ...(all.length > shown ? [more] : []),
   ]);
-  paintLanes([{ canvas, threads: [thread[request]] }], window, Math.max(1, canvas.clientWidth));
+  paintLanes([{ canvas, threads: found.threads }], found.window, Math.max(1, canvas.clientWidth));
 }
