@@ -33,6 +33,8 @@ const LEAST_ENTRIES: usize = 60_000;
 const NODES_AN_ENTRY: usize = 4;
 /// Coarsening begins with no more steps than this.
 const MOST_STEPS: u64 = 4096;
+/// Where most stacks differ, a longer step saves little. To keep this many, take more room.
+const FEW_STEPS: u64 = 64;
 /// The most readings in a track of RSS.
 const MOST_READINGS: usize = 2000;
 
@@ -155,6 +157,11 @@ fn coarsen(ledgers: &mut [&mut dyn Coarsen], duration: Nanos, room: usize, kept:
     let mut step = MILLISECOND * (duration / MOST_STEPS / MILLISECOND).next_power_of_two();
     loop {
         (ledgers.iter_mut()).for_each(|ledger| ledger.coarsen(step as i64, kept));
+        let room = if step * FEW_STEPS < duration {
+            room
+        } else {
+            3 * room
+        };
         if size_of_all(ledgers) <= room || step >= duration {
             return step as i64;
         }

@@ -141,16 +141,30 @@ function eachSpan([from, to], width, take) {
 }
 
 /**
- * @param {Float32Array} columns
+ * Adds a span as a rise and a fall, so that a long one costs no more than a short one.
+ *
+ * @param {Float64Array} changes each column less the one before
  * @param {number} offset
  * @param {number} left
  * @param {number} right
  * @param {number} density
  */
-function spread(columns, offset, left, right, density) {
-  for (let x = Math.floor(left); x < right; x++) {
-    columns[offset + x] += density * (Math.min(right, x + 1) - Math.max(left, x));
-  }
+function spread(changes, offset, left, right, density) {
+  const [first, last] = [Math.floor(left), Math.floor(right)];
+  changes[offset + first] += density * (first + 1 - left);
+  changes[offset + first + 1] += density * (left - first);
+  changes[offset + last] -= density * (last + 1 - right);
+  changes[offset + last + 1] -= density * (right - last);
+}
+
+/**
+ * The columns that `spread` has filled.
+ *
+ * @param {Float64Array} changes
+ */
+function levels(changes) {
+  let level = 0;
+  return changes.map((change) => (level += change));
 }
 
 /**
@@ -164,7 +178,7 @@ export function paintLanes(lanes, window, width) {
   const top = hasRequests ? STRIP + 1 : 0;
   const height = top + STATES + (hasMarkers ? STRIP + 1 : 0);
   const pens = lanes.map(({ canvas }) => blankCanvas(canvas, width, height));
-  const fills = lanes.map(() => new Float32Array(width * data.activities.length));
+  const fills = lanes.map(() => new Float64Array(width * data.activities.length));
   const lanesOf = data.threads.map(() => /** @type {number[]} */ ([]));
   lanes.forEach(({ threads }, lane) => threads.forEach((thread) => lanesOf[thread].push(lane)));
 
@@ -178,7 +192,7 @@ export function paintLanes(lanes, window, width) {
   });
   const colours = data.activities.map(([key]) => resolve(`--${key}`));
   pens.forEach((pen, lane) =>
-    paintStates(pen, fills[lane], lanes[lane].threads.length, top, colours),
+    paintStates(pen, levels(fills[lane]), lanes[lane].threads.length, top, colours),
   );
 
   const [request, ...marks] = ["--request", ...MARK_COLOURS].map(resolve);
@@ -209,7 +223,7 @@ export function paintLanes(lanes, window, width) {
  * equal part of the height, so that a few at work aren't lost among many that are parked.
  *
  * @param {CanvasRenderingContext2D} pen
- * @param {Float32Array} fills by activity and column
+ * @param {Float64Array} fills by activity and column
  * @param {number} threadCount
  * @param {number} top
  * @param {string[]} colours
@@ -239,13 +253,13 @@ function paintStates(pen, fills, threadCount, top, colours) {
  * @param {number} width
  */
 export function paintGc(canvas, window, width) {
-  const [pen, shares] = [blankCanvas(canvas, width, STATES), new Float32Array(width)];
+  const [pen, shares] = [blankCanvas(canvas, width, STATES), new Float64Array(width)];
   eachSpan(window, width, (sample, left, right, density) => {
     if (activityOf(sample) === ACTIVITY.gc) spread(shares, 0, left, right, density);
   });
   pen.fillStyle = resolve("--gc");
-  shares.forEach((share, x) => {
-    const size = share > 0 ? Math.max(1, STATES * Math.min(1, share)) : 0;
+  levels(shares).forEach((share, x) => {
+    const size = share > 1e-9 ? Math.max(1, STATES * Math.min(1, share)) : 0;
     pen.fillRect(x, STATES - size, 1, size);
   });
 }
