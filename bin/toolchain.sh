@@ -11,8 +11,8 @@ give_up() {
   exit 1
 }
 
-# from_conda NAME PACKAGE...: puts .tools/NAME on the PATH, and installs it first if it is missing.
-from_conda() {
+# install_conda NAME PACKAGE...: installs them as .tools/NAME, if that is missing.
+install_conda() {
   local prefix=$TOOLS/$1 client
   shift
   if [[ ! -e $prefix/.complete ]]; then
@@ -23,7 +23,12 @@ from_conda() {
     "$client" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2
     touch "$prefix/.complete"
   fi
-  export PATH=$prefix/bin:$PATH
+}
+
+# from_conda NAME PACKAGE...: the same, and puts it on the PATH.
+from_conda() {
+  install_conda "$@"
+  export PATH=$TOOLS/$1/bin:$PATH
 }
 
 from_apt() {
@@ -51,6 +56,21 @@ need_compilers() {
   compgen -G '/usr/lib*/clang/*/include/stdckdint.h' >/dev/null && compgen -G '/usr/lib64/libclang.so*' >/dev/null && return
   compgen -G '/usr/lib/llvm-*/lib/clang/*/include/stdckdint.h' >/dev/null && return
   from_apt libclang1-19 libclang-common-19-dev
+}
+
+RUBIES=(3.3.6 3.4.8 4.0.6)
+
+# The oldest glibc that a platform gem runs on.
+GLIBC=2.28
+
+need_cross_rust() {
+  from_conda rust-cross rust=1.94.0 rust-std-aarch64-{apple-darwin,unknown-linux-gnu}=1.94.0
+}
+
+# need_linker CPU: a C compiler for x86_64 or aarch64, which links with that glibc.
+need_linker() {
+  local platform=linux-${1#x86_}
+  install_conda "gcc-$1" "gcc_impl_$platform=14" "sysroot_$platform=$GLIBC"
 }
 
 # Checkers of JavaScript, the Firefox Profiler's own loader, speedscope, and a browser's driver.
@@ -81,6 +101,13 @@ from_debian() {
   rm -rf "$folder"
   bin/debian-gems "$suite" "$folder" "$@" >&2
   echo "$*" >"$folder/.complete"
+}
+
+# Debian's Ruby 3.3 for arm64, and an emulator to run it.
+need_emulated_ruby() {
+  has qemu-aarch64 || from_apt qemu-user
+  ARCHITECTURE=arm64 from_debian arm64 trixie ruby3.3 libruby3.3 libc6 libgmp10 libcrypt1 zlib1g libgcc-s1
+  ln -sfn usr/lib "$TOOLS/gems/arm64/lib"
 }
 
 # The frameworks that the tests run against, and jemalloc. Without apt, they use the installed gems.

@@ -47,8 +47,8 @@ namespace :test do
     sh "bin/shop", "ruby", *others, "test/faults_test.rb"
   end
 
-  desc "Install the platform gem with each Ruby, and profile a program"
-  task native: "build:native" do
+  desc "Run the gems from build:native on the oldest glibc, and on an emulated arm64"
+  task :native do
     RUBIES.each do |version|
       sh({ "WITH_RUBY" => version }, "bin/rake test:ruby TEST=test/package/platform_gem.rb")
     end
@@ -66,9 +66,10 @@ task fuzz: :compile do
   require_relative "../lib/vernier_rs"
   corpus = File.expand_path("../target/fuzz/corpus", __dir__)
   mkdir_p corpus
-  Dir["test/fixtures/*.json"].each do |file|
+  Dir["test/fixtures/*.{json,dump}"].each do |file|
     result = VernierRs::Result.load(file)
-    seeds = [File.binread(file), Zlib.gunzip(result.to_pprof), result.to_collapsed]
+    seeds = [File.binread(file), Zlib.gunzip(result.to_pprof), result.to_collapsed,
+             result.to_cpuprofile]
     seeds.each_with_index do |bytes, index|
       File.binwrite("#{corpus}/#{File.basename(file)}.#{index}", bytes)
     end

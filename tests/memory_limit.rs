@@ -234,6 +234,10 @@ fn reading_never_aborts() {
             ),
             ("pprof", written(&profile, Format::Pprof, false).unwrap()),
             (
+                "cpuprofile",
+                written(&profile, Format::Cpuprofile, false).unwrap(),
+            ),
+            (
                 "collapsed, not in UTF-8",
                 [&lines[..], b"\xff 1\n"].concat(),
             ),

@@ -13,7 +13,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use std::collections::BTreeMap;
 use vernier_rs_core::analysis::{Filter, Grouping, Place, Selection, callees, callers, rank};
-use vernier_rs_core::format::{Format, read};
+use vernier_rs_core::format::{Format, ReadError, read};
 use vernier_rs_core::profile::{Annotations, Mode, Profile, Thread, merge};
 use vernier_rs_core::stack_table::{Interner, StackId};
 
@@ -77,8 +77,21 @@ fn through(format: Format, profile: &Profile) -> Profile {
 }
 
 fn readable() -> impl Strategy<Value = Format> {
-    select(vec![Format::Firefox, Format::Pprof, Format::Collapsed])
+    select(vec![
+        Format::Firefox,
+        Format::Pprof,
+        Format::Collapsed,
+        Format::Cpuprofile,
+    ])
 }
+
+/// Other tools' files, in the formats that aren't written here.
+const FOREIGN: [&[u8]; 4] = [
+    include_bytes!("../test/fixtures/stackprof-raw.dump"),
+    include_bytes!("../test/fixtures/stackprof.json"),
+    include_bytes!("../test/fixtures/speedscope.json"),
+    include_bytes!("../test/fixtures/viewer-70-stretch.json"),
+];
 
 /// What a byte of a file is replaced with.
 const DAMAGE: [&str; 7] = [
@@ -219,6 +232,30 @@ proptest! {
             "{:?}",
             error
         );
+    }
+
+    #[test]
+    fn a_cpuprofile_keeps_the_time(profile in profile(Just(Mode::Wall))) {
+        let [before, after] = [&profile, &through(Format::Cpuprofile, &profile)]
+            .map(|each| time_by_stack([each]).values().sum::<u64>());
+        prop_assert!(before.abs_diff(after) < 1000, "{before} became {after}");
+    }
+
+    #[test]
+    fn another_tools_file_is_refused_if_cut_and_is_refused_or_usable_if_damaged(
+        whole in select(&FOREIGN[..]),
+        cut: Index,
+        changes in vec((any::<Index>(), select(&DAMAGE[..])), 0..4),
+    ) {
+        let start = &whole[..2 + cut.index(whole.trim_ascii_end().len() - 2)];
+        prop_assert_eq!(read(start, LIMIT).err(), Some(ReadError::Truncated));
+        let mut bytes = whole.to_vec();
+        for (at, replacement) in changes {
+            let is_number = |&at: &usize| whole[0] != b'{' || bytes[at].is_ascii_digit();
+            let at = *at.get(&Vec::from_iter((0..bytes.len()).filter(is_number)));
+            bytes.splice(at..=at, replacement.bytes());
+        }
+        read_and_use(&bytes);
     }
 
     #[test]

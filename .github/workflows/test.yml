@@ -13,7 +13,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        os: [ubuntu-24.04, macos-15]
+        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]
         ruby: ["3.3.6", "3.4.8", "4.0.6"]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
@@ -47,15 +47,25 @@ jobs:
         env:
           WITH_RUBY: ${{ matrix.ruby }}
 
-  shop-and-platform-gem:
+  alpine:
+    runs-on: ubuntu-24.04
+    container: ruby:3.4-alpine
+    timeout-minutes: 30
+    steps:
+      - run: apk add --no-cache build-base cargo clang-libclang clang-headers git
+      - uses: actions/checkout@v4
+      - run: gem build vernier_rs.gemspec && gem install --local vernier_rs-*.gem
+      - run: ruby test/package/tour.rb
+
+  shop-and-platform-gems:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
       - run: sudo apt-get update && sudo apt-get install --yes debian-archive-keyring
-      - run: bin/rake test:native test:shop
+      - run: bin/rake build:native test:native test:shop
       - uses: actions/upload-artifact@v4
         with:
-          name: gem
+          name: gems
           path: pkg/*.gem

@@ -15,4 +15,5 @@ module Vernier
   end
 end
 
+require_relative "vernier/quirks"
 require_relative "vernier/wording"

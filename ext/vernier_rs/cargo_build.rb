@@ -24,6 +24,7 @@ module CargoBuild
     vernier_rs needs a recent libclang to read Ruby's headers, and found none that works.
       Debian, Ubuntu:  apt-get install libclang1-19 libclang-common-19-dev
       Fedora:          dnf install clang-devel
+      Alpine:          apk add clang-libclang clang-headers
       macOS:           xcode-select --install
     If it is installed somewhere unusual, set LIBCLANG_PATH to its folder.
   TEXT
@@ -34,8 +35,12 @@ module CargoBuild
       abort NO_CARGO unless system(cargo, "--version", out: File::NULL)
     end
 
-    # Without RUBY, cargo would reuse what it built for another version.
-    def environment = { "RUBY" => RbConfig.ruby }
+    # Without RUBY, cargo would reuse what it built for another version. For musl, Rust links
+    # statically unless it is told not to, and then can't make a library.
+    def environment
+      flags = "#{ENV.fetch("RUSTFLAGS", nil)} -C target-feature=-crt-static".lstrip
+      { "RUBY" => RbConfig.ruby, "RUSTFLAGS" => (flags if RUBY_PLATFORM.include?("musl")) }.compact
+    end
 
     # The build folder takes hundreds of megabytes, so it is kept only if the user names one.
     def with_target(&)

@@ -16,7 +16,7 @@ module VernierRs
       def result = @result ||= @profile.is_a?(Result) ? @profile : parse(@profile.data)
 
       def parse(document)
-        Native.parse(JSON.generate(document, max_nesting: false), Source::LIMIT)
+        Native.parse(JSON.generate(document, max_nesting: false), Source::LIMIT, nil)
       rescue OutOfMemoryError
         raise
       rescue Error => e

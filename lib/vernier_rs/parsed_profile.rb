@@ -10,9 +10,9 @@ module VernierRs
     # Reads whatever Result.load does. Another format is converted first.
     def self.read_file(path)
       Source.read(path, Source::LIMIT) do |bytes|
-        result = Native.parse(bytes, Source::LIMIT)
-        json = Native.unpack_json(bytes, Source::LIMIT) || result.to_firefox
-        new(JSON.parse(json, max_nesting: false))
+        result = Native.parse(bytes, Source::LIMIT, nil)
+        own = Native.unpack_json(bytes, Source::LIMIT)&.then { JSON.parse(_1, max_nesting: false) }
+        new(own && !own.key?("shared") ? own : JSON.parse(result.to_firefox, max_nesting: false))
       end
     end
 

@@ -17,10 +17,10 @@ module VernierRs
     private_class_method :new
 
     class << self
-      # Reads a path or an IO: our own Firefox files, Vernier's, pprof or collapsed stacks, gzipped
-      # or not. +max_bytes+ is the most that it may unpack to.
-      def load(source, max_bytes: Source::LIMIT)
-        Source.read(source, max_bytes) { |bytes| Native.parse(bytes, max_bytes) }
+      # Reads a path or an IO, in any format that docs/formats.md lists. +max_bytes+ is the most
+      # that it may unpack to, and +sample_type+ picks one of a pprof file's.
+      def load(source, max_bytes: Source::LIMIT, sample_type: nil)
+        Source.read(source, max_bytes) { Native.parse(_1, max_bytes, sample_type&.to_s&.scrub) }
       end
 
       # One Result of them all. They must have the same mode.

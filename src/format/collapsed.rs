@@ -1,5 +1,6 @@
 //! Collapsed stacks: a line for each, with its frames from the root, a space and its weight.
 
+use super::import::{scale_caveat, whole_scale};
 use super::input::func_text;
 use super::{ReadError, thread_heading};
 use crate::analysis::CallTree;
@@ -49,7 +50,7 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
 /// The format has no unit, so the weights are plain samples.
 pub fn read(text: &str) -> Result<Profile, ReadError> {
     let (mut stacks, mut frames) = (Interner::default(), FxHashMap::default());
-    let (mut thread, mut total) = (Thread::only("all threads"), 0u64);
+    let (mut thread, mut fractions) = (Thread::only("all threads"), Vec::new());
     let mut lines = (1..)
         .zip(
             text.lines()
@@ -58,19 +59,34 @@ pub fn read(text: &str) -> Result<Profile, ReadError> {
         )
         .filter(|(_, line)| !line.is_empty() && !line.starts_with("# "))
         .peekable();
+    let has_two_counts = |line| split_line(line).and_then(|it| split_line(it.0)).is_some();
+    if let Some((number, _)) = lines.clone().next()
+        && lines.clone().all(|(_, line)| has_two_counts(line))
+    {
+        return Err(ReadError::Foreign(format!(
+            "line {number} has two counts, like every other, so it is a comparison: \
+             give `diff` the two files that it was made from"
+        )));
+    }
     while let Some((number, line)) = lines.next() {
-        let Some((names, weight)) = split_line(line) else {
+        let Some((names, count)) = split_line(line) else {
+            let fault = format!("line {number} doesn't end in a count");
             return Err(match thread.samples.is_empty() {
-                true => ReadError::Foreign(
-                    "it isn't Firefox Profiler JSON, pprof or collapsed stacks".into(),
-                ),
+                true => ReadError::Foreign(format!(
+                    "it isn't JSON, pprof or a StackProf dump, and {fault}, as collapsed stacks do"
+                )),
                 false if lines.peek().is_none() && !text.ends_with(['\n', '\r']) => {
                     ReadError::Truncated
                 }
-                false => ReadError::Inconsistent(format!(
-                    "line {number} doesn't end in a whole number of samples"
-                )),
+                false => ReadError::Inconsistent(fault),
             });
+        };
+        let weight = match count {
+            Count::Whole(weight) => weight,
+            Count::Fraction(count) => {
+                memory::push(&mut fractions, (thread.samples.len(), count));
+                0
+            }
         };
         let stack = names.split(';').fold(None, |parent, name| {
             frames.make_room(1);
@@ -88,11 +104,16 @@ pub fn read(text: &str) -> Result<Profile, ReadError> {
             &mut thread.samples,
             stack.map(|stack| Sample::running(time, weight, stack)),
         );
-        total = total.saturating_add(weight);
     }
     if thread.samples.is_empty() {
         return Err(ReadError::Empty);
     }
+    let scale = whole_scale(fractions.iter().map(|it| it.1));
+    (thread.samples.iter_mut()).for_each(|it| it.weight = it.weight.saturating_mul(scale));
+    for (index, count) in fractions {
+        thread.samples[index].weight = (count * scale as f64).round() as u64;
+    }
+    let total = (thread.samples.iter()).fold(0u64, |sum, it| sum.saturating_add(it.weight));
     let stopped_at = thread.samples.len() as Nanos * MILLISECOND;
     Ok(Profile {
         meta: Meta {
@@ -100,6 +121,7 @@ pub fn read(text: &str) -> Result<Profile, ReadError> {
             period: MILLISECOND,
             stopped_at,
             lacks_times: true,
+            caveats: Vec::from_iter(scale_caveat(scale)),
             ..Meta::default()
         },
         counts: Counts {
@@ -112,9 +134,16 @@ pub fn read(text: &str) -> Result<Profile, ReadError> {
     })
 }
 
-fn split_line(line: &str) -> Option<(&str, u64)> {
-    let (names, weight) = line.rsplit_once([' ', '\t'])?;
-    Some((names.trim_end(), weight.parse().ok()?))
+enum Count {
+    Whole(u64),
+    Fraction(f64),
+}
+
+fn split_line(line: &str) -> Option<(&str, Count)> {
+    let (names, count) = line.rsplit_once([' ', '\t'])?;
+    let fraction = || count.parse().ok().filter(|it| (0.0..f64::MAX).contains(it));
+    let count = (count.parse().ok().map(Count::Whole)).or_else(|| fraction().map(Count::Fraction));
+    Some((names.trim_end(), count?))
 }
 
 /// Knows `name - file:line`, as rbspy writes a frame, and `name (file:line)`, as py-spy does.

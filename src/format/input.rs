@@ -1,6 +1,7 @@
 //! Unpacks a file, and tells its format from its content.
 
-use super::{ZLIB_MEMORY, collapsed, firefox, pprof};
+use super::json::{self, Kind, is_json};
+use super::{ZLIB_MEMORY, collapsed, cpuprofile, firefox, pprof, speedscope, stackprof};
 use crate::memory::{self, Grow};
 use crate::os;
 use crate::profile::{Annotations, Profile};
@@ -13,8 +14,11 @@ use std::io::{ErrorKind, Read};
 /// How much of a file is looked at to tell its format.
 const HEAD: usize = 4096;
 
-/// pprof is denser than JSON by about this much, so its limit is that much lower.
-const PPROF_DENSITY: u64 = 16;
+/// The binary formats are denser than JSON by up to this much, so their limit is that much lower.
+const BINARY_DENSITY: u64 = 16;
+
+const TRACE_ADVICE: &str =
+    "it is one of Chrome's traces: open it in the Firefox Profiler, and save it from there";
 
 /// Why a file can't be read. It reads as the rest of a sentence that began with the file's name.
 #[derive(Debug, PartialEq, Eq)]
@@ -30,6 +34,8 @@ pub enum ReadError {
     Newer {
         version: u64,
     },
+    /// It lacks the one that was asked for, and has these.
+    NoSampleType(String),
 }
 
 impl fmt::Display for ReadError {
@@ -45,6 +51,7 @@ impl fmt::Display for ReadError {
             }
             Self::Foreign(what) => write!(out, "is not a profile that can be read: {what}"),
             Self::Inconsistent(what) => write!(out, "is inconsistent: {what}"),
+            Self::NoSampleType(others) => write!(out, "has no such sample type: {others}"),
             Self::Newer { version } => write!(
                 out,
                 "has format version {version}, and this vernier_rs reads up to {}: upgrade the gem",
@@ -58,11 +65,33 @@ impl std::error::Error for ReadError {}
 
 /// Reads any format that can be read, gzipped or not, if it unpacks to at most `limit` bytes.
 pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadError> {
+    read_sample_type(bytes, limit, None)
+}
+
+/// The same, with a choice among a pprof file's sample types.
+pub fn read_sample_type(
+    bytes: &[u8],
+    limit: u64,
+    sample_type: Option<&str>,
+) -> Result<(Profile, Annotations), ReadError> {
     let bytes = unpacked(bytes, limit)?;
+    let bare = |profile| (profile, Annotations::default());
     let (profile, annotations) = match text_in(&bytes) {
-        None => pprof::read(&bytes, limit_for(&bytes, limit))?,
-        Some(text) if is_json(&text) => firefox::read(&text)?,
-        Some(text) => (collapsed::read(&text)?, Annotations::default()),
+        None if !stackprof::is_dump(&bytes) => {
+            bare(pprof::read(&bytes, limit_for(&bytes, limit), sample_type)?)
+        }
+        _ if sample_type.is_some() => {
+            return Err(ReadError::NoSampleType("only pprof files have them".into()));
+        }
+        None => stackprof::read_dump(&bytes)?,
+        Some(text) if !is_json(&text) => bare(collapsed::read(&text)?),
+        Some(text) => match json::kind_of(&text) {
+            Kind::Firefox => firefox::read(&text)?,
+            Kind::Cpuprofile => bare(cpuprofile::read(&text)?),
+            Kind::Speedscope => bare(speedscope::read(&text)?),
+            Kind::Stackprof => stackprof::read_json(&text)?,
+            Kind::Trace => return Err(ReadError::Foreign(TRACE_ADVICE.into())),
+        },
     };
     if !profile.has_sane_totals() {
         return Err(ReadError::Inconsistent(
@@ -72,10 +101,11 @@ pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadErro
     Ok((profile, annotations))
 }
 
-/// The file's text, if it is JSON.
+/// The file's text, if it is in the Firefox Profiler's format.
 pub fn json_in(bytes: &[u8], limit: u64) -> Result<Option<String>, ReadError> {
     let bytes = unpacked(bytes, limit)?;
-    let Some(text) = text_in(&bytes).filter(|text| is_json(text)) else {
+    let is_firefox = |text: &Cow<str>| is_json(text) && json::kind_of(text) == Kind::Firefox;
+    let Some(text) = text_in(&bytes).filter(is_firefox) else {
         return Ok(None);
     };
     if let Cow::Borrowed(text) = text {
@@ -104,12 +134,6 @@ fn text_in(bytes: &[u8]) -> Option<Cow<'_, str>> {
             (CoderResult::OutputFull, read, _) => rest = &rest[read..],
         }
     }
-}
-
-/// A collapsed stack may begin with a brace too, as in `{main}`.
-fn is_json(text: &str) -> bool {
-    let inside = text.trim_start().strip_prefix('{');
-    inside.is_some_and(|rest| matches!(rest.trim_start().chars().next(), None | Some('"' | '}')))
 }
 
 fn unpacked(bytes: &[u8], limit: u64) -> Result<Cow<'_, [u8]>, ReadError> {
@@ -168,13 +192,14 @@ fn unpack_up_to(
 
 fn limit_for(bytes: &[u8], limit: u64) -> u64 {
     if is_binary(bytes) {
-        limit / PPROF_DENSITY
+        limit / BINARY_DENSITY
     } else {
         limit
     }
 }
 
-/// Every pprof file has a backspace near its start: the tag of a sample type's name.
+/// Every pprof file has a backspace near its start: the tag of a sample type's name. So does
+/// every Marshal dump.
 fn is_binary(bytes: &[u8]) -> bool {
     Encoding::for_bom(bytes).is_none() && bytes.iter().take(HEAD).any(|&byte| byte < b'\t')
 }

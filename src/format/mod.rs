@@ -4,13 +4,19 @@ mod collapsed;
 mod cpuprofile;
 mod firefox;
 pub mod html;
+mod import;
 mod input;
+mod json;
+mod list;
 pub mod markdown;
 mod pprof;
+mod speedscope;
+mod stackprof;
 
 pub use firefox::FORMAT_VERSION;
-pub use input::{ReadError, json_in, read};
+pub use input::{ReadError, json_in, read, read_sample_type};
 pub use pprof::pyroscope;
+pub use stackprof::data as stackprof_data;
 
 use crate::memory;
 use crate::profile::{Annotations, Profile, Thread};

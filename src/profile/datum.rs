@@ -231,8 +231,12 @@ impl<'de> Visitor<'de> for AnyValue {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Datum, A::Error> {
         let mut entries = Vec::new();
-        while let Some((key, value)) = map.next_entry::<String, _>()? {
-            memory::push(&mut entries, (Datum::Symbol(key.into()), value));
+        while let Some((key, value)) = map.next_entry()? {
+            let key = match key {
+                Datum::Text(name) => Datum::Symbol(name),
+                other => other,
+            };
+            memory::push(&mut entries, (key, value));
         }
         Ok(Datum::Map(entries))
     }

@@ -250,6 +250,10 @@ fn counts(profile: &Profile) -> [Fact; 2] {
             _ => text += &format!(", {} dropped ({})", count(ticks), reason.name()),
         }
     }
+    if counts.collected == 0 && profile.meta.lacks_times {
+        // Its file doesn't say.
+        text.clear();
+    }
     [
         Fact::new("collected_samples", counts.collected, "Samples", text),
         Fact::new("dropped_samples", json!(counts.dropped_by_name()), "", ""),

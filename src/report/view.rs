@@ -84,7 +84,9 @@ impl Options {
                 "a heap snapshot has paths, and no code, so it goes only --by class".into(),
             );
         }
-        if !self.allocations {
+        // Only a pprof file's allocated bytes make plain samples that have objects.
+        let is_of_allocations = profile.meta.mode == Mode::Custom && profile.has_objects();
+        if !self.allocations && !is_of_allocations {
             return Ok(match self.by {
                 Some(Grouping::Gem | Grouping::Require) => {
                     Selection::of_loads(&Loads::new(profile), profile, &self.filter)

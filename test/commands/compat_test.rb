@@ -46,6 +46,21 @@ class CompatTest < ProfilerTest
     RUBY
   end
 
+  def test_the_quirks_that_sentry_and_app_profiler_rely_on
+    assert_equal "[true, nil, false, :wall, :wall, 1]\n", bundled(<<~RUBY)
+      $stderr = $stdout
+      Vernier.start_profile(ignore_gc: false, metadata: { kind: :wall })
+      running = !Vernier.instance_variable_get(:@collector).nil?
+      Array.new(20) { Thread.new { sleep 0.002 } }.each(&:join)
+      result = Vernier.stop_profile
+      meta = Vernier::Output::Firefox.new(result).send(:data)[:meta]
+      p [running, Vernier.instance_variable_get(:@collector),
+         result.threads.each_value.any? { _1[:samples].include?(0) },
+         meta[:vernierUserMetadata][:kind], meta.dig(:extra, 0, :entries, 0, :value),
+         meta[:interval]]
+    RUBY
+  end
+
   def test_verniers_require_paths_autorun_and_command
     paths = Dir.glob("vernier/**/*.rb", base: "#{ROOT}/compat/lib") - ["vernier/autorun.rb"]
     requires = paths.map { "require #{_1.inspect}" }.join(";")

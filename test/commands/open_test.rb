@@ -17,7 +17,8 @@ class OpenTest < ProfilerTest
     env = { "BROWSER" => "./browser --new-tab", "TMPDIR" => path("odd #dir") }
     outcome = succeeded(vernier_rs("open", "a b.json", "other.json", env:))
     address = File.read(path("opened"))
-    frames = browse("await page.goto(#{address.to_json}); return page.locator('.frame').allTextContents();")
+    frames = browse("await page.goto(#{address.to_json});" \
+                    "return page.locator('.frame').allTextContents();")
 
     assert_equal ["#{address}\n", ""], [outcome.out, outcome.err]
     assert_equal %w[all count sell], frames.sort
@@ -27,7 +28,8 @@ class OpenTest < ProfilerTest
   def test_without_a_browser_it_prints_the_address
     linux_only
     [{}, { "BROWSER" => "/no/such/browser" }, { "BROWSER" => "false" }].each do |env|
-      outcome = succeeded(vernier_rs("open", "a b.json", env: { **NO_DISPLAY, "TMPDIR" => folder, **env }))
+      outcome = succeeded(vernier_rs("open", "a b.json",
+                                     env: { **NO_DISPLAY, "TMPDIR" => folder, **env }))
 
       assert_path_exists outcome.out.chomp.delete_prefix("file://")
       assert_match(/open that address yourself/, outcome.err)
@@ -38,15 +40,19 @@ class OpenTest < ProfilerTest
     in_background("open", "a b.json", "--firefox", "--no-browser") do |command, output|
       prefix, encoded = output.gets.chomp.split("from-url/")
       url = URI(URI.decode_www_form_component(encoded))
-      ask = ->(verb, path) { Net::HTTP.start(url.host, url.port, nil) { _1.send_request(verb, path) } }
+      ask = lambda do |verb, path|
+        Net::HTTP.start(url.host, url.port, nil) { _1.send_request(verb, path) }
+      end
 
       assert_equal ["https://profiler.firefox.com/", "127.0.0.1"], [prefix, url.host]
       TCPSocket.open(url.host, url.port) do # one that sends nothing
-        assert_equal %w[404 204], [ask["GET", "/profile.json.gz"], ask["OPTIONS", url.path]].map(&:code)
+        assert_equal %w[404 204],
+                     [ask["GET", "/profile.json.gz"], ask["OPTIONS", url.path]].map(&:code)
         response = ask["GET", url.path]
 
         assert_equal "https://profiler.firefox.com", response["access-control-allow-origin"]
-        assert_in_delta 0.04, seconds_in(VernierRs::Result.load(StringIO.new(response.body)), "sell")
+        assert_in_delta 0.04,
+                        seconds_in(VernierRs::Result.load(StringIO.new(response.body)), "sell")
         assert_predicate command.value, :success?
       end
     end

@@ -53,7 +53,17 @@ class SourceGemTest < ProfilerTest
     refute_path_exists File.read(path("target"))
   end
 
-  def test_both_gems_and_the_build_refuse_a_ruby_whose_internals_are_unknown
+  def test_musl_gets_a_library_that_is_linked_dynamically
+    flags = %w[x86_64-linux-musl x86_64-linux].map do |platform|
+      source = "RUBY_PLATFORM = #{platform.inspect}; print CargoBuild.environment['RUSTFLAGS']"
+      run_command(RbConfig.ruby, "-r#{ROOT}/ext/vernier_rs/cargo_build", "-e", source,
+                  env: { "RUSTFLAGS" => "-g" }).out
+    end
+
+    assert_equal ["-g -C target-feature=-crt-static", ""], flags
+  end
+
+  def test_the_gems_and_the_build_refuse_a_ruby_whose_internals_are_unknown
     Dir["#{ROOT}/{.,compat}/*.gemspec"].each do |file|
       requirement = Gem::Specification.load(file).required_ruby_version
       accepted = %w[3.3.3 3.3.4 4.0.9 4.1.0.dev 4.1.0]
@@ -81,7 +91,7 @@ class SourceGemTest < ProfilerTest
   end
 
   def commit_the_gems_files(repository)
-    stand_in = Dir.glob("compat/{*.gemspec,exe/*,**/*.rb}", base: ROOT)
+    stand_in = Dir.glob("compat/{*.gemspec,**/exe/*,**/*.rb}", base: ROOT)
     files = Gem::Specification.load("#{ROOT}/vernier_rs.gemspec").files
     [*files, "vernier_rs.gemspec", *stand_in].each do |file|
       FileUtils.mkdir_p(File.dirname("#{repository}/#{file}"))

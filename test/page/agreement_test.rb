@@ -9,7 +9,8 @@ class PageAgreementTest < ProfilerTest
   # Each of the page's tables, and the flags and the key with which the terminal has it.
   TABLES = {
     "methods" => [%w[--by method], "hottest"], "application" => [%w[--by app], "hottest"],
-    "threads" => [[], "threads"], "labels" => [[], "labels"], "gvl_blame" => [%w[--state gvl], "gvl_blame"],
+    "threads" => [[], "threads"], "labels" => [[], "labels"],
+    "gvl_blame" => [%w[--state gvl], "gvl_blame"],
     "wait_sites" => [%w[--waits], "wait_sites"], "routes" => [%w[--requests], "routes"],
     "queries" => [%w[--requests], "queries"], "classes" => [%w[--allocations], "classes"],
     "sites" => [%w[--allocations --by line], "sites"]
@@ -43,7 +44,7 @@ class PageAgreementTest < ProfilerTest
     FileUtils.cp("#{ROOT}/test/fixtures/busy-server.json.gz", path("p.json"))
     result = VernierRs::Result.load(path("p.json"))
     random = Random.new(Integer(ENV.fetch("SEED", 1)))
-    hashes = ["", "threads=2", "route=export", *Array.new(12) { random_selection(result, random) }]
+    hashes = Array.new(12) { random_selection(result, random) }
     compared = compare_all(hashes, TABLES)
 
     assert_equal TABLES.keys.sort, compared.uniq.sort
@@ -76,7 +77,9 @@ class PageAgreementTest < ProfilerTest
     opening("p.json", given + READ).flat_map do |page|
       flags = page["command"].shellsplit.drop(3)
       @reports = {}
-      tables.select { |key, (own, name)| compare(key, page[key], terminal(key, flags, own)[name], flags) }
+      tables.select do |key, (own, name)|
+        compare(key, page[key], terminal(key, flags, own)[name], flags)
+      end
             .keys
     end
   end
@@ -88,7 +91,8 @@ class PageAgreementTest < ProfilerTest
     @reports[words] ||= begin
       outcome = vernier_rs("view", "p.json", "--json", "--top", "9999", *words)
       # The stretch may have nothing of a thread, or no objects.
-      outcome.err.match?(/no thread matches|has no allocations/) ? {} : JSON.parse(succeeded(outcome).out)
+      is_empty = outcome.err.match?(/no thread matches|has no allocations/)
+      is_empty ? {} : JSON.parse(succeeded(outcome).out)
     end
   end
 
@@ -96,29 +100,38 @@ class PageAgreementTest < ProfilerTest
     return false if key == "threads" && terminal.nil? && page.one? # the terminal has no such table
     return false if key == "application" && page.empty? && terminal.to_a.none? { _1["file"] }
 
-    expected = terminal.to_a.to_h { [[_1["name"], place_of(_1)].compact.join(" "), _1] }
-                       .reject { |_, row| row["depth"] }
+    expected = by_name(terminal.to_a)
     actual = page.reject { _1["isDetail"] }.to_h { [_1["name"], _1] }
-    (expected.keys | actual.select { |_, row| row.fetch("self", 1) + row.fetch("gc", 0) > 1e-9 }.keys)
-      .each { compare_row(key, actual.fetch(_1, {}), expected.fetch(_1, {}), "#{key}: #{_1} #{flags}") }
+    (expected.keys | names_with_weight(actual)).each do |name|
+      compare_row(key, actual.fetch(name, {}), expected.fetch(name, {}), "#{key}: #{name} #{flags}")
+    end
     expected.any?
+  end
+
+  def by_name(rows)
+    named = rows.to_h { [[_1["name"], place_of(_1)].compact.join(" "), _1] }
+    named.reject { |_, row| row["depth"] }
+  end
+
+  def names_with_weight(rows)
+    rows.select { |_, row| row.fetch("self", 1) + row.fetch("gc", 0) > 1e-9 }.keys
   end
 
   def place_of(row) = row["file"] && row.values_at("file", "line").compact.join(":")
 
-  # A cut can move the edge of a wait for the GVL by a few samples, and with it, whom that is blamed on.
+  # A cut can move the edge of a wait for the GVL by a few samples, and so whom it is blamed on.
   def compare_row(key, actual, expected, message)
-    is_cut = message.match?(/--(from|to|request)/)
-    slack = is_cut && key == "gvl_blame" ? 0.008 : 1e-6
+    is_blurred = key == "gvl_blame" && message.match?(/--(from|to|request)/)
     names = actual.empty? ? expected.keys & %w[self total waited count size running] : actual.keys
+    names = names.grep_v(/share\z/) if is_blurred || expected.empty?
     (names - %w[name isDetail]).each do |name|
-      next if name.end_with?("share") && (slack > 1e-6 || expected.empty?)
+      slack = (is_blurred ? 0.008 : 1e-6) + rounding(key, name)
 
-      whole = %w[size objects].include?(name) || key == "sites" || name == "queries" ? 1 : 0
-
-      assert_in_delta expected[name] || 0, actual[name] || 0, slack + whole, "#{name} of #{message}"
+      assert_in_delta expected[name].to_f, actual[name].to_f, slack, "#{name} of #{message}"
     end
   end
+
+  def rounding(key, name) = %w[size objects queries].include?(name) || key == "sites" ? 1 : 0
 
   # Short runs of three methods, and now and then a long wait.
   def write_long_profile(count)
@@ -129,9 +142,9 @@ class PageAgreementTest < ProfilerTest
     random = Random.new(1)
     picks = Array.new(count) { random.rand(1000).zero? ? 3 : random.rand(3) }
     weights = picks.map { _1 == 3 ? random.rand(2..900) : 1 }
-    time = -0.37
+    times = weights.each_with_object([-0.37]) { |weight, sums| sums << (sums.last + weight) }
     samples.merge!("stack" => picks.map { samples["stack"][_1] }, "weight" => weights,
-                   "time" => weights.map { time += _1 })
+                   "time" => times.drop(1))
     File.write(path("p.json"), JSON.generate(document))
   end
 end

@@ -66,7 +66,8 @@ class PageGraphTest < ProfilerTest
 
   def test_recursion_is_folded_but_a_helper_that_is_called_twice_is_not
     stacks = [%w[walk] * 3000, %w[even odd] * 50, %w[top helper middle helper leaf]]
-    sketch("p.json", { "main" => stacks.map { |names| [names.map { "#{_1}@a.rb:1" }.join(";"), 9] } })
+    samples = stacks.map { |names| [names.map { "#{_1}@a.rb:1" }.join(";"), 9] }
+    sketch("p.json", { "main" => samples })
     folded, whole = opening("p.json", <<~JS)
       const folded = await texts(".frame");
       await page.check("#everything");
@@ -105,8 +106,8 @@ class PageGraphTest < ProfilerTest
       return seen;
     JS
 
-    assert_equal [["1 of 2", "Gem#needle", 0], ["2 of 2", "Gem#needle", 1], ["1 of 2", "Gem#needle", 0]],
-                 seen
+    assert_equal [["1 of 2", "Gem#needle", 0], ["2 of 2", "Gem#needle", 1],
+                  ["1 of 2", "Gem#needle", 0]], seen
   end
 
   def test_frames_and_rows_are_reached_and_zoomed_by_keyboard
@@ -146,8 +147,10 @@ class PageGraphTest < ProfilerTest
   end
 
   def test_a_comparison_has_states_a_search_and_one_colour_for_each_direction
-    sketch("a.json", { "main" => [["slower", 400], ["faster", 900], ["same", 500], ["wait", 9, :blocked]] })
-    sketch("b.json", { "main" => [["slower", 900], ["faster", 400], ["same", 510], ["wait", 900, :blocked]] })
+    sketch("a.json",
+           { "main" => [["slower", 400], ["faster", 900], ["same", 500], ["wait", 9, :blocked]] })
+    sketch("b.json",
+           { "main" => [["slower", 900], ["faster", 400], ["same", 510], ["wait", 900, :blocked]] })
     succeeded(vernier_rs("diff", "a.json", "b.json", "--output", "page.html"))
     seen = opening(nil, <<~JS)
       const blueness = (locator, property) => locator.first().evaluate((it, property) => {

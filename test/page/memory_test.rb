@@ -22,7 +22,7 @@ class PageMemoryTest < ProfilerTest
   end
 
   def test_a_time_profiles_allocations_have_a_graph_of_their_own
-    result = VernierRs.profile(allocation_interval: 1) { first_work(0.05) && nil || make_strings }
+    result = VernierRs.profile(allocation_interval: 1) { (first_work(0.05) && nil) || make_strings }
     seen = opening(result, <<~JS)
       await page.selectOption("#weight", "objects");
       return [await share("PageMemoryTest#make_strings"), await page.textContent("#detail")];

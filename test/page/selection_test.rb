@@ -4,7 +4,7 @@ require "test_helper"
 
 class PageSelectionTest < ProfilerTest
   def two_halves
-    sketch("p.json", { "main" => [["early@a.rb:1", 1]] * 500 + [["late@a.rb:2", 1]] * 500,
+    sketch("p.json", { "main" => ([["early@a.rb:1", 1]] * 500) + ([["late@a.rb:2", 1]] * 500),
                        "worker" => [["count@a.rb:6", 400], ["Thread::Queue#pop", 600, :blocked]] })
   end
 
@@ -41,7 +41,8 @@ class PageSelectionTest < ProfilerTest
       return [...seen, await page.innerText("#empty")];
     JS
 
-    assert_equal [40, 60, "400 ms running, 600 ms idle", false, "Nothing is in this selection."], seen
+    assert_equal [40, 60, "400 ms running, 600 ms idle", false, "Nothing is in this selection."],
+                 seen
   end
 
   def test_the_timeline_has_the_time_of_day_and_zooms
@@ -85,7 +86,8 @@ class PageSelectionTest < ProfilerTest
     JS
     queries = seen[3].to_i
 
-    assert_equal [["orders"], "#route=orders&request=#{slowest[:id]}", queries], seen.values_at(0, 1, 4)
+    assert_equal [["orders"], "#route=orders&request=#{slowest[:id]}", queries],
+                 seen.values_at(0, 1, 4)
     assert_match(/, #{queries} times SELECT \* FROM customers/, seen[2].last)
   end
 
@@ -98,7 +100,8 @@ class PageSelectionTest < ProfilerTest
 
     assert_equal "This page was made of only threads named worker; stacks without export.",
                  opening(nil, texts).last
-    assert_equal ["#{request[:name]} · vernier_rs", "This page was made of only request #{request[:id]}."],
+    assert_equal ["#{request[:name]} · vernier_rs",
+                  "This page was made of only request #{request[:id]}."],
                  opening(result.select(request: request[:id]), texts)
   end
 

@@ -35,6 +35,15 @@ class PyroscopeTest < ProfilerTest
     assert_equal %w[route state], push.samples.flat_map(&:labels).map(&:first).uniq.sort
   end
 
+  def test_a_deep_stack_loses_its_middle_and_keeps_its_leaf_and_its_class
+    down = ->(depth) { depth.zero? ? Kept.new && sleep(0.02) : down.call(depth - 1) }
+    pyroscope.call(VernierRs.profile(allocation_interval: 1) { down.call(1200) })
+    deep = server.pushes.flat_map(&:samples).map(&:frames).select { _1.include?("(truncated)") }
+
+    assert_empty ["Kernel#sleep", "(PyroscopeTest::Kept)"] - deep.map(&:first)
+    assert(deep.all? { _1.include?("VernierRs.profile") })
+  end
+
   def test_cpu_time_and_allocations_are_the_types_that_the_server_knows
     result = VernierRs.profile(mode: :cpu, allocation_interval: 10) do
       first_work(0.05) || 5000.times { Kept.new }

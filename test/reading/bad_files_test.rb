@@ -8,25 +8,30 @@ class BadFilesTest < ProfilerTest
 
   def test_truncated_and_empty_files
     raw_pprof = Zlib.gunzip(VernierRs::Result.load(StringIO.new(GOOD)).to_pprof)
-    [GOOD[0, 900], Zlib.gzip(GOOD)[0, 900], raw_pprof[0..-3], "a;b 1\na;c"].each do |content|
+    [GOOD[0, 900], Zlib.gzip(GOOD)[0, 900], raw_pprof[0..-3], "a;b 1\na;c",
+     Marshal.dump({ frames: { 1 => { name: "a" } } }).chop, '{"nodes": [{'].each do |content|
       assert_refused "is truncated", content
     end
     ["", " \r\n", Zlib.gzip("")].each { assert_refused "is empty", _1 }
   end
 
   def test_foreign_files
-    { "puts :hello\n" => "isn't Firefox Profiler JSON, pprof or collapsed",
+    { "puts :hello\n" => "line 1 doesn't end in a count",
+      "# diff\na;b 1 2\na 0 3\n" => "line 2 has two counts",
+      Marshal.dump({ user: 1 }) => "no frames of StackProf's",
+      "\4\b#{"{\6:\6a" * 100_000}" => "too many levels",
+      '{"traceEvents": []}' => "Chrome's traces",
       "\x89PNG\r\n\x1A\n\0\0".b => "binary, but not pprof",
       '{"name": "shop"}' => "has no threads",
-      '{"threads": 4}' => "not that of vernier_rs or Vernier",
-      '{"nodes": [], "samples": []}' => "cpuprofile",
-      '{"shared": {}, "threads": [{}]}' => "no tables of their own",
+      '{"threads": 4}' => "of no known format",
+      '{"nodes": [{"id": 1, "parent": 1}]}' => "a cycle",
+      '{"threads": [{}]}' => "save it from there",
       %({"counters": #{"[" * 100_000}) => "recursion limit" }
       .each { |content, cause| assert_refused cause, content }
   end
 
   def test_a_million_lists_that_never_end_are_not_each_searched_for_their_end
-    isolated { assert_refused "not that of vernier_rs", "{#{'"samples":{"stack":[' * 1_000_000}}" }
+    isolated { assert_refused "of no known format", "{#{'"samples":{"stack":[' * 1_000_000}}" }
   end
 
   def test_inconsistent_files
@@ -42,7 +47,7 @@ class BadFilesTest < ProfilerTest
     [%w[samples time], *%w[markers].product(%w[name startTime endTime phase data])].each do |keys|
       assert_refused "#{keys.first} has columns of", (changed { _1["threads"][0].dig(*keys).pop })
     end
-    assert_refused "line 2 doesn't end in a whole number", "a 1\nb -1\nc 1\n"
+    assert_refused "line 2 doesn't end in a count", "a 1\nb -1\nc 1\n"
   end
 
   def test_markers_that_lack_a_column

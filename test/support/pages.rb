@@ -36,7 +36,9 @@ module Pages
     VernierRs.profile(interval: 1000, allocation_interval: 50, **options) do |collector|
       idle = parked_thread("reaper") { Queue.new.pop }
       Array.new(3) do |number|
-        named_thread("worker #{%w[a b c][number]}") { serve_requests(collector, lock, number, seconds) }
+        named_thread("worker #{%w[a b c][number]}") do
+          serve_requests(collector, lock, number, seconds)
+        end
       end.each(&:join)
       idle.kill.join
     end

@@ -1,8 +1,23 @@
 # frozen_string_literal: true
 
-# Reads protocol buffers, with none of the gem's code.
+# Reads and writes protocol buffers, with none of the gem's code.
 module Protobuf
   class << self
+    # Each pair is a field's number and an Integer, a String or more pairs.
+    def encode(pairs)
+      pairs.map do |field, value|
+        next [field << 3, value].map { varint_of(_1) }.join if value.is_a?(Integer)
+
+        bytes = value.is_a?(Array) ? encode(value) : value.b
+        [(field << 3) | 2, bytes.size].map { varint_of(_1) }.join + bytes
+      end.join
+    end
+
+    def varint_of(number)
+      *low, top = number.digits(128)
+      [*low.map { _1 | 128 }, top].pack("C*")
+    end
+
     # By field number, its values: Integers and Strings.
     def fields(bytes)
       input = StringIO.new(bytes)

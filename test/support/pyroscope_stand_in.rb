@@ -10,6 +10,9 @@ class PyroscopeStandIn
   end
   Sample = Struct.new(:frames, :amounts, :labels)
 
+  # The server drops the innermost frames of a deeper stack.
+  MOST_FRAMES = 1000
+
   attr_reader :pushes, :refusals, :arrivals
 
   # +answers+ are for the first requests: a status and more headers, :silence to hang up, or :stall
@@ -95,7 +98,7 @@ class PyroscopeStandIn
       labels = sample[3].map do |label|
         Protobuf.fields(label).values_at(1, 2).map { strings.fetch(_1.first) }
       end
-      Sample.new(locations.fetch_values(*Protobuf.numbers(sample[1])),
+      Sample.new(locations.fetch_values(*Protobuf.numbers(sample[1]).last(MOST_FRAMES)),
                  Protobuf.numbers(sample[2]), labels)
     end
   end

@@ -38,7 +38,7 @@ module VernierRs
         attachment.each_reply do |kind, bytes|
           case kind
           when "warning" then @announcer.complain("process #{attachment.pid}: #{bytes}")
-          when "profile" then yield Native.parse(bytes, 2**62)
+          when "profile" then yield Native.parse(bytes, 2**62, nil)
           when "started" then started(attachment)
           end
         end

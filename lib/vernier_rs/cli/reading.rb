@@ -33,6 +33,7 @@ module VernierRs
         flag("--request ID", "Only the request or the job with this id")
         flag("--from TIME", "Only from 10:42:10, 2026-12-25T10:42:10Z, or +5s after the start")
         flag("--to TIME", "Only until such a time")
+        flag("--sample-type NAME", "Of a pprof file, this one, such as alloc_space")
         number("--max-bytes N", Integer, 1..(2**62),
                "The most that a file may unpack to (default: 1 GiB)")
       end
@@ -52,7 +53,7 @@ module VernierRs
 
       def load(file, progress)
         progress.step("Reading #{file}")
-        Result.load(file == "-" ? $stdin.binmode : file, **settings.slice(:max_bytes))
+        Result.load(file == "-" ? $stdin.binmode : file, **settings.slice(:max_bytes, :sample_type))
       end
 
       # One Result of these files and folders, as far as --request, --from and --to want it.

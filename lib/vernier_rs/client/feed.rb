@@ -67,7 +67,7 @@ module VernierRs
         when "dump" then note_answer(@target.answer(attachment.process, bytes))
         when "profile"
           kept = @periods.last((LENGTH / @refresh).ceil)
-          @periods = [*kept, [Clock.seconds, Native.parse(bytes, Source::LIMIT)]]
+          @periods = [*kept, [Clock.seconds, Native.parse(bytes, Source::LIMIT, nil)]]
         end
       end
 

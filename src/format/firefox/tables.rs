@@ -13,7 +13,7 @@ use serde::{Serialize, Serializer};
 use std::borrow::Cow;
 
 /// `vernier view` tries to open any file whose name isn't in angle brackets.
-const NO_FILE: &str = "<none>";
+pub const NO_FILE: &str = "<none>";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct FuncRow {

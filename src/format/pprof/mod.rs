@@ -1,5 +1,6 @@
 //! pprof: a protocol buffer of stacks, each with a value for every sample type. It has no times.
 
+mod columns;
 mod decode;
 mod messages;
 pub mod pyroscope;

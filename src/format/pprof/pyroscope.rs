@@ -9,16 +9,19 @@ use crate::memory::{self, Buffer};
 use crate::profile::{
     Allocation, Annotations, LabelSet, LabelSets, LabelsId, Mode, Profile, Sample, State, Thread,
 };
-use crate::stack_table::{Frame, Func, Interner};
+use crate::stack_table::{Frame, Func, Interner, Placeholder, StackId};
 use crate::{MILLISECOND, Nanos};
 use prost::Message;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::sync::Arc;
 
 // The server's default limits. It takes a burst of 2 MiB, counted after it has unpacked a profile.
 const MOST_SAMPLES: usize = 16_000;
 const MOST_BYTES: usize = 2_000_000;
 const MOST_LABELS: usize = 30;
+/// It cuts a deeper stack at the leaf. One frame is kept free for an object's class.
+const MOST_FRAMES: usize = 1000 - 1;
 
 #[derive(Message)]
 struct Request {
@@ -91,6 +94,7 @@ fn split_by_kind(profile: &Profile, tags: &LabelSet) -> [(&'static str, Profile)
     let id = |labels: LabelsId| ids[usize::from(labels.0)];
     let is_heap = profile.meta.mode.is_of_memory();
 
+    let mut stacks = Interner::from(profile.stacks.clone());
     let mut weights = BTreeMap::<_, u64>::new();
     for sample in profile.samples().filter(|_| !is_heap) {
         memory::check();
@@ -98,15 +102,18 @@ fn split_by_kind(profile: &Profile, tags: &LabelSet) -> [(&'static str, Profile)
             .entry((sample.stack, id(sample.labels), sample.state as usize))
             .or_default() += sample.weight;
     }
-    let samples = weights
-        .into_iter()
-        .map(|((stack, labels, state), weight)| Sample {
-            time: 0,
-            weight,
-            stack,
-            state: State::ALL[state],
-            labels,
-        });
+    let samples =
+        memory::collect(
+            weights
+                .into_iter()
+                .map(|((stack, labels, state), weight)| Sample {
+                    time: 0,
+                    weight,
+                    stack: shortened(stack, &mut stacks),
+                    state: State::ALL[state],
+                    labels,
+                }),
+        );
 
     let mut sums = BTreeMap::<_, [f64; 2]>::new();
     for thread in &profile.threads {
@@ -125,13 +132,13 @@ fn split_by_kind(profile: &Profile, tags: &LabelSet) -> [(&'static str, Profile)
         // The first class that is added copies the table, and then doubles its lists.
         memory::require(3 * profile.stacks.memory());
     }
-    let mut stacks = Interner::from(profile.stacks.clone());
     let objects = sums.into_iter().map(|((stack, labels, class), sum)| {
         let func = stacks.func_for_name(&Func {
             name: format!("({class})").into(),
             ..Func::default()
         });
         let [objects, bytes] = sum.map(|total| total.round() as u64);
+        let stack = shortened(stack, &mut stacks);
         let stack = stacks.child(Some(stack), Frame { func, line: 0 });
         Allocation {
             time: 0,
@@ -148,7 +155,7 @@ fn split_by_kind(profile: &Profile, tags: &LabelSet) -> [(&'static str, Profile)
         ..Thread::only("")
     };
     let time = Thread {
-        samples: memory::collect(samples),
+        samples,
         ..Thread::only("")
     };
     let mut meta = profile.meta.without_hook_data();
@@ -179,6 +186,24 @@ fn split_by_kind(profile: &Profile, tags: &LabelSet) -> [(&'static str, Profile)
             },
         )
     })
+}
+
+/// A stack that is too deep keeps both of its ends, with a placeholder between them.
+fn shortened(stack: StackId, stacks: &mut Interner) -> StackId {
+    let table = stacks.table();
+    if table.frames_of(stack).nth(MOST_FRAMES).is_none() {
+        return stack;
+    }
+    let path = memory::collect(std::iter::successors(Some(stack), |&id| table[id].parent));
+    let inner = memory::collect(table.frames_of(stack).take(MOST_FRAMES / 2));
+    let outer = path[path.len() - MOST_FRAMES / 2];
+    if Arc::strong_count(table) > 1 {
+        // The first change copies the table, and then doubles its lists.
+        memory::require(3 * table.memory());
+    }
+    let func = stacks.func_for_name(&Placeholder::Truncated.func());
+    let gap = stacks.child(Some(outer), Frame { func, line: 0 });
+    (inner.into_iter().rev()).fold(gap, |parent, frame| stacks.child(Some(parent), frame))
 }
 
 /// The labels that fit beside the tags, under names that every version of the server takes.

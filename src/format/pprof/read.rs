@@ -1,14 +1,15 @@
-//! Reads pprof, from any tool. Of a file's sample types, it takes the default one and its objects.
+//! Reads pprof, from any tool. Of a file's sample types, it takes one and its objects.
 
+use super::columns::{self, Columns, SampleType};
 use super::decode::decode;
 use super::messages::{self, Label};
 use super::{CLASS, OWN_LABELS, PROCESS, STATE, THREAD, THREAD_ID, USER_PREFIX};
 use crate::format::ReadError;
+use crate::format::import::nanoseconds_in;
 use crate::format::input::{func_text, row, try_collect};
 use crate::memory::{self, Grow};
 use crate::profile::{
-    Allocation, Annotations, Identity, LabelSets, LabelsId, Meta, Mode, Profile, Sample, State,
-    Thread, gcd,
+    Allocation, Identity, LabelSets, LabelsId, Meta, Profile, Sample, State, Thread, gcd,
 };
 use crate::rows::Rows;
 use crate::stack_table::{Frame, Func, Interner, Placeholder, StackId};
@@ -19,16 +20,6 @@ use std::sync::Arc;
 /// Limits on a sample's labels, since a small file can repeat one long string any number of times.
 const MOST_LABELS: usize = 64;
 const LONGEST_LABEL: usize = 1024;
-
-/// What the values in a sample mean.
-struct Columns {
-    mode: Mode,
-    weight: usize,
-    /// Nanoseconds for each of `weight`'s units, or one.
-    factor: u64,
-    objects: Option<usize>,
-    bytes: Option<usize>,
-}
 
 struct Reader {
     strings: Vec<Arc<str>>,
@@ -42,7 +33,7 @@ struct Reader {
     frame_count: u64,
 }
 
-pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadError> {
+pub fn read(bytes: &[u8], limit: u64, sample_type: Option<&str>) -> Result<Profile, ReadError> {
     let file = decode(bytes)?;
     let decoded = |text: &Vec<u8>| {
         // An invalid byte takes three, and the text is copied once more.
@@ -59,17 +50,12 @@ pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadErro
         frame_count: 0,
     };
     reader.read_locations(&file)?;
-    let (columns, caveat) = reader.columns(&file)?;
+    let types = reader.sample_types(&file)?;
+    let default = reader.string(file.default_sample_type)?;
+    let columns = columns::choose(&types, &default, sample_type)?;
 
     let (mut keys, mut threads) = (Rows::default(), Vec::new());
     for sample in &file.samples {
-        if sample.values.len() != file.sample_types.len() {
-            return Err(ReadError::Inconsistent(format!(
-                "a sample has {} values for {} types",
-                sample.values.len(),
-                file.sample_types.len()
-            )));
-        }
         let key = reader.thread_of(&sample.labels)?;
         let index = keys.index(key.clone()) as usize;
         if index == threads.len() {
@@ -98,7 +84,10 @@ pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadErro
         stopped_at: file.duration_nanos.max(0) as Nanos,
         unix_started_at: file.time_nanos.max(0) as Nanos,
         lacks_times: true,
-        caveats: caveat.into_iter().chain(reader.sets.caveat()).collect(),
+        caveats: columns
+            .caveats(&types)
+            .chain(reader.sets.caveat())
+            .collect(),
         ..Meta::default()
     };
     let mut profile = Profile {
@@ -117,20 +106,14 @@ pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadErro
         .unwrap_or(0)
         .saturating_mul(file.period.max(0) as u64);
     assign_times_and_weights(&mut profile, period);
-    Ok((profile, Annotations::default()))
-}
-
-fn nanoseconds_in(unit: &str) -> Option<u64> {
-    let units = [
-        ("nanoseconds", 1),
-        ("microseconds", 1000),
-        ("milliseconds", MILLISECOND),
-        ("seconds", 1000 * MILLISECOND),
-    ];
-    units
-        .into_iter()
-        .find(|&(name, _)| name == unit)
-        .map(|(_, length)| length)
+    if let Some(column) = columns.count {
+        let counts = file
+            .samples
+            .iter()
+            .map(|it| it.values[column].max(0) as u64);
+        profile.counts.collected = counts.fold(0, u64::saturating_add);
+    }
+    Ok(profile)
 }
 
 /// Turns nanoseconds into weights, and puts each thread's samples end to end.
@@ -157,7 +140,7 @@ fn assign_times_and_weights(profile: &mut Profile, period: Nanos) {
             let ticks = if is_timed {
                 sample.weight / profile.meta.period
             } else {
-                1
+                0
             };
             profile.counts.collected = profile.counts.collected.saturating_add(ticks);
             sample.weight /= if is_timed { interval } else { 1 };
@@ -219,60 +202,26 @@ impl Reader {
         Ok(())
     }
 
-    /// Picks the sample types to read. Also returns a caveat if the main one has an unusual name.
-    fn columns(&self, file: &messages::Profile) -> Result<(Columns, Option<String>), ReadError> {
-        let pair =
-            |kind: &messages::ValueType| Ok((self.string(kind.name)?, self.string(kind.unit)?));
-        let types = try_collect(file.sample_types.iter().map(pair))?;
-        let find = |wanted: &str| types.iter().position(|(name, _)| &**name == wanted);
-        let default = find(&self.string(file.default_sample_type)?).unwrap_or(types.len() - 1);
-        let of_objects = types[default]
-            .0
-            .strip_suffix("_objects")
-            .and_then(|kind| find(&format!("{kind}_space")));
-        let weight = of_objects.unwrap_or(default);
-        let (name, unit) = &types[weight];
-
-        let (objects, bytes) = (find("alloc_objects"), find("alloc_space"));
-        let columns = match nanoseconds_in(unit) {
-            Some(factor) => {
-                let mode = if name.contains("cpu") {
-                    Mode::Cpu
-                } else {
-                    Mode::Wall
-                };
-                Columns {
-                    mode,
-                    weight,
-                    factor,
-                    objects,
-                    bytes,
-                }
+    fn sample_types(&self, file: &messages::Profile) -> Result<Vec<SampleType>, ReadError> {
+        let mut types = try_collect(file.sample_types.iter().map(|kind| {
+            Ok(SampleType {
+                name: self.string(kind.name)?,
+                unit: self.string(kind.unit)?,
+                has_data: false,
+            })
+        }))?;
+        for sample in &file.samples {
+            if sample.values.len() != types.len() {
+                return Err(ReadError::Inconsistent(format!(
+                    "a sample has {} values for {} types",
+                    sample.values.len(),
+                    types.len()
+                )));
             }
-            None if &**unit == "bytes" => {
-                let objects =
-                    find(&name.replace("space", "objects")).filter(|&index| index != weight);
-                Columns {
-                    mode: Mode::Retained,
-                    weight,
-                    factor: 1,
-                    objects,
-                    bytes: Some(weight),
-                }
-            }
-            None => Columns {
-                mode: Mode::Custom,
-                weight,
-                factor: 1,
-                objects,
-                bytes,
-            },
-        };
-        let is_expected = ["wall", "cpu", "samples", "inuse_space"].contains(&&**name);
-        Ok((
-            columns,
-            (!is_expected).then(|| format!("the figures are the file's {name:?}, in {unit}")),
-        ))
+            (types.iter_mut().zip(&sample.values))
+                .for_each(|(it, &value)| it.has_data |= value != 0);
+        }
+        Ok(types)
     }
 
     fn label<'a>(&self, labels: &'a [Label], keys: &[&str]) -> Option<&'a Label> {

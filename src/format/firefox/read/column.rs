@@ -70,6 +70,11 @@ impl<'a> Cursor<'a> {
         self.integer()?.ok_or_else(|| self.invalid_row(b"null"))
     }
 
+    pub fn number(&mut self) -> Result<Option<f64>, ReadError> {
+        self.rest
+            .map_or(Ok(None), |rest| self.parse_with_serde(rest))
+    }
+
     /// Reads milliseconds, and returns nanoseconds.
     #[inline]
     pub fn nanoseconds(&mut self) -> Result<Option<i64>, ReadError> {

@@ -1,13 +1,12 @@
 //! The parts of a file that are read, as they are laid out in it.
 
 use super::column::Column;
-use super::list::List;
 use crate::Nanos;
 use crate::format::firefox::exact::ExactMarker;
 use crate::format::firefox::request::RequestRow;
+use crate::format::list::List;
 use crate::profile::{Datum, LabelSet, MemoryAccount, Mode, Roots, SpanKind, Vm};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use std::collections::BTreeMap;
 
 /// Nanoseconds from the profile's start, a length, a stack, labels and a kind.
@@ -32,15 +31,36 @@ parts! {
         counters: List<Datum>,
         #[serde(borrow)]
         threads: Option<List<Entry<'a>>>,
-        /// The tables of a later version of the format.
-        shared: Option<IgnoredAny>,
-        /// What a cpuprofile has.
-        nodes: Option<IgnoredAny>,
+        shared: Option<Shared>,
+    }
+    /// The strings from version 56, and the other tables from version 60.
+    Shared {
+        string_array: List<String>,
+        sources: Sources,
+        stack_table: Option<Stacks>,
+        frame_table: Frames,
+        func_table: Funcs,
+        resource_table: Resources,
+    }
+    Sources {
+        filename: List<u32>,
+    }
+    Resources {
+        name: List<Option<u32>>,
+    }
+    Units {
+        #[serde(rename = "threadCPUDelta")]
+        cpu: String,
     }
     Header {
         product: String,
         interval: f64,
         start_time: f64,
+        profiling_start_time: Option<f64>,
+        profiling_end_time: Option<f64>,
+        preprocessed_profile_version: u64,
+        symbolicated: Option<bool>,
+        sample_units: Units,
         categories: List<Named>,
         marker_schema: List<Datum>,
         initial_selected_threads: List<usize>,
@@ -87,6 +107,7 @@ parts! {
         stack_table: Stacks,
         frame_table: Frames,
         func_table: Funcs,
+        resource_table: Resources,
         string_array: Option<List<String>>,
         vernier_rs: Option<OwnEntry>,
     }
@@ -108,7 +129,11 @@ parts! {
         #[serde(borrow)]
         stack: Column<'a>,
         time: Column<'a>,
+        /// In place of the times.
+        time_deltas: Column<'a>,
         weight: Column<'a>,
+        #[serde(rename = "threadCPUDelta")]
+        cpu: Column<'a>,
         length: usize,
         weight_type: String,
     }
@@ -122,7 +147,7 @@ parts! {
         length: usize,
     }
     Allocations {
-        stack: List<u32>,
+        stack: List<Option<u32>>,
         time: List<f64>,
         weight: List<u64>,
         class_name: List<String>,
@@ -132,15 +157,23 @@ parts! {
     Stacks {
         frame: List<u32>,
         prefix: List<Option<u32>>,
+        /// In place of the prefixes: how far back each one is, or zero.
+        prefix_offset: Option<List<u32>>,
+        /// From version 53, only frames have one.
         category: Option<List<u32>>,
     }
     Frames {
         func: List<u32>,
         line: List<Option<i32>>,
+        category: Option<List<Option<u32>>>,
     }
     Funcs {
         name: List<u32>,
         file_name: List<Option<u32>>,
+        /// In place of the files' names.
+        source: Option<List<Option<u32>>>,
+        /// Its library, or -1.
+        resource: List<Option<i64>>,
         line_number: List<Option<i32>>,
         vernier_rs_path: Option<List<u32>>,
         vernier_rs_absolute_path: Option<List<u32>>,
@@ -148,11 +181,12 @@ parts! {
 }
 
 impl<'a> Entry<'a> {
-    pub fn columns(&mut self) -> [&mut Column<'a>; 8] {
+    pub fn columns(&mut self) -> [&mut Column<'a>; 9] {
         let Samples {
             stack,
             time,
             weight,
+            cpu,
             ..
         } = &mut self.samples;
         let Markers {
@@ -163,6 +197,8 @@ impl<'a> Entry<'a> {
             data,
             ..
         } = &mut self.markers;
-        [stack, time, weight, name, start_time, end_time, phase, data]
+        [
+            stack, time, weight, cpu, name, start_time, end_time, phase, data,
+        ]
     }
 }

@@ -26,20 +26,37 @@ pub struct Context<'a> {
     pub stacks: &'a [(StackId, State)],
     pub strings: &'a [String],
     pub origin: Nanos,
+    /// The time between samples, if the file states it.
+    pub interval: Option<Nanos>,
+    /// The nanoseconds in a unit of a sample's CPU time, if that is to tell its state.
+    pub cpu_unit: Option<f64>,
+}
+
+/// Cuts amounts of time into whole ticks, and carries what is left over to the next.
+#[derive(Default)]
+struct Ticks {
+    left_over: f64,
+}
+
+impl Ticks {
+    fn take(&mut self, time: f64, interval: Nanos, most: u64) -> u64 {
+        if time <= 0.0 {
+            return 0;
+        }
+        let wanted = self.left_over + time / interval as f64;
+        let ticks = (wanted.round() as u64).min(most);
+        self.left_over = (wanted - ticks as f64).min(1.0);
+        ticks
+    }
 }
 
 pub fn thread(
     entry: Entry,
-    stacks: &[(StackId, State)],
+    context: &Context,
     labels: &[LabelsId],
-    origin: Nanos,
     interner: &mut Interner,
 ) -> Result<Thread, ReadError> {
-    let context = Context {
-        stacks,
-        strings: entry.string_array.as_deref().unwrap_or_default(),
-        origin,
-    };
+    let origin = context.origin;
     let own = entry.vernier_rs.unwrap_or(OwnEntry {
         tid: id_in(&entry.tid),
         objects_per_sample: 1.0,
@@ -73,9 +90,12 @@ pub fn thread(
     let (samples, markers) = in_parallel_if(
         is_long,
         || context.samples(&entry.samples, interner),
-        || markers::read(&context, &entry.markers, &own.exact_markers),
+        || markers::read(context, &entry.markers, &own.exact_markers),
     );
-    let (mut samples, mut allocations) = (samples?, context.allocations(&entry.js_allocations)?);
+    let (mut samples, mut allocations) = (
+        samples?,
+        context.allocations(&entry.js_allocations, interner)?,
+    );
     apply_labels(&mut samples, &own.sample_labels, labels, |sample| {
         &mut sample.labels
     })?;
@@ -149,7 +169,17 @@ impl Context<'_> {
 
     fn samples(&self, table: &Samples, interner: &mut Interner) -> Result<Vec<Sample>, ReadError> {
         let mut stacks = table.stack.cursor("samples", "a stack")?;
-        let mut times = table.time.cursor("samples", "a time")?;
+        let has_deltas = table.time.0.is_none();
+        let times = if has_deltas {
+            table.time_deltas
+        } else {
+            table.time
+        };
+        let mut times = times.cursor("samples", "a time")?;
+        let mut cpu_times = table.cpu.cursor("samples", "a CPU time")?;
+        // Such a weight is a length of time.
+        let tracing_interval = self.interval.filter(|_| table.weight_type == "tracing-ms");
+        let (mut time, mut traced, mut ran) = (self.origin, Ticks::default(), Ticks::default());
         let mut weights = table.weight.cursor("samples", "a weight")?;
         let mut samples = Vec::new();
         samples.make_room(table.length.min(stacks.max_rows()));
@@ -159,16 +189,35 @@ impl Context<'_> {
                 Some(stack) => *row(self.stacks, stack, "stack")?,
                 None => (interner.placeholder(Placeholder::NoFrames), State::Running),
             };
-            let time = self
-                .origin
-                .saturating_add_signed(times.nanoseconds()?.unwrap_or(0));
-            memory::push(
-                &mut samples,
-                Sample {
-                    state,
-                    ..Sample::running(time, weights.integer()?.unwrap_or(1), stack)
-                },
-            );
+            let since = if has_deltas { time } else { self.origin };
+            time = since.saturating_add_signed(times.nanoseconds()?.unwrap_or(0));
+            let weight = match tracing_interval {
+                Some(interval) => traced.take(
+                    weights.nanoseconds()?.unwrap_or(0) as f64,
+                    interval,
+                    u64::MAX,
+                ),
+                None => weights.integer()?.unwrap_or(1),
+            };
+            let mut sample = Sample {
+                state,
+                ..Sample::running(time, weight, stack)
+            };
+            if let (Some(unit), Some(interval)) = (self.cpu_unit, self.interval)
+                && let Some(cpu) = cpu_times.number()?
+                && let waited @ 1.. = weight - ran.take(cpu * unit, interval, weight)
+            {
+                let wait = Sample {
+                    state: State::Blocked,
+                    ..Sample::running(time, waited, stack)
+                };
+                memory::push(&mut samples, wait);
+                sample.weight -= waited;
+                if sample.weight == 0 {
+                    continue;
+                }
+            }
+            memory::push(&mut samples, sample);
         }
         [times, weights]
             .iter()
@@ -177,7 +226,11 @@ impl Context<'_> {
     }
 
     /// Vernier's weights are counts, and it calls every class `Object`.
-    fn allocations(&self, table: &Allocations) -> Result<Vec<Allocation>, ReadError> {
+    fn allocations(
+        &self,
+        table: &Allocations,
+        interner: &mut Interner,
+    ) -> Result<Vec<Allocation>, ReadError> {
         let (bytes, objects) = (&table.vernier_rs_bytes, &table.vernier_rs_objects);
         let lengths = [table.time.len(), table.weight.len(), table.class_name.len()].map(Some);
         check_lengths(
@@ -195,7 +248,10 @@ impl Context<'_> {
             classes.make_room(1);
             Ok(Allocation {
                 time: nanoseconds(self.origin, table.time[index]),
-                stack: self.stack(table.stack[index])?,
+                stack: match table.stack[index] {
+                    Some(stack) => self.stack(stack)?,
+                    None => interner.placeholder(Placeholder::NoFrames),
+                },
                 class: classes.entry(class).or_insert_with(|| class.into()).clone(),
                 labels: LabelsId::default(),
                 objects: objects.as_ref().unwrap_or(&table.weight)[index],

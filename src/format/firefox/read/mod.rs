@@ -1,26 +1,29 @@
-//! Reads our own files without loss, and Vernier's.
+//! Reads our own files without loss, and those of Vernier, samply and the viewer itself.
 
 mod column;
 mod document;
 mod events;
-mod list;
+mod foreign;
 mod markers;
+mod saved;
 mod skeleton;
 mod stacks;
-mod vernier;
 
 use super::category::Category;
 use super::{FORMAT_VERSION, exact, schema};
 use crate::Nanos;
-use crate::format::ReadError;
+use crate::format::list::List;
+use crate::format::{ReadError, json};
 use crate::memory;
 use crate::profile::{
     Annotations, Counter, Counts, Datum, DropReason, LabelSets, Meta, Mode, Profile,
 };
 use crate::stack_table::Interner;
 use document::{Document, OwnHeader};
-use list::List;
-use serde_json::error::Category as ErrorKind;
+use stacks::Tables;
+
+/// Before this version of the viewer's format, markers had other columns.
+const OLDEST_VERSION: u64 = 31;
 
 pub fn read(text: &str) -> Result<(Profile, Annotations), ReadError> {
     // The fast path can fail on a valid file with an unexpected layout, so only a full parse
@@ -37,10 +40,9 @@ fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
         counters,
         threads,
         shared,
-        nodes,
     } = document;
     let foreign = |what: &str| Err(ReadError::Foreign(what.into()));
-    let own = header.vernier_rs.take();
+    let (cpu_unit, own) = (header.cpu_unit(), header.vernier_rs.take());
     let entries = match threads {
         _ if own
             .as_ref()
@@ -50,15 +52,13 @@ fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
                 version: own.map_or(0, |own| own.format_version),
             });
         }
-        None if nodes.is_some() => {
-            return foreign("it is a cpuprofile, which is written but not read");
-        }
-        None => return foreign("it is JSON, but has no threads"),
+        None => return foreign("it is JSON, but has no threads, nodes, profiles or frames"),
         Some(entries)
-            if shared.is_some() || entries.iter().any(|entry| entry.string_array.is_none()) =>
+            if (1..OLDEST_VERSION).contains(&header.preprocessed_profile_version)
+                || (shared.is_none() && entries.iter().any(|it| it.string_array.is_none())) =>
         {
             return foreign(
-                "its threads have no tables of their own, as vernier_rs and Vernier write them",
+                "its layout is old or raw: open it in the Firefox Profiler, and save it from there",
             );
         }
         Some(entries) if entries.is_empty() => {
@@ -75,18 +75,43 @@ fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
     let listed = own.iter().flat_map(|own| own.labels.iter());
     let labels = memory::collect(listed.map(|set| sets.id(set.clone())));
     profile.labels = sets.into();
-    for (index, entry) in entries.0.into_iter().enumerate() {
+    let (is_resaved, shared) = (
+        own.is_some() && shared.is_some(),
+        shared.unwrap_or_default(),
+    );
+    let kept = own
+        .as_ref()
+        .and_then(|own| saved::stretch_kept(&header, own));
+    let of_all = Tables::of_all(&shared).map(|it| stacks::intern(&it, &states, &mut interner));
+    let (of_all, mut has_lost_fields) = (of_all.transpose()?, false);
+    for (index, mut entry) in entries.0.into_iter().enumerate() {
         let in_thread = |error| match error {
             ReadError::Inconsistent(what) => {
                 ReadError::Inconsistent(format!("in thread {index}, {what}"))
             }
             other => other,
         };
-        let stacks = stacks::intern(&entry, &states, &mut interner).map_err(in_thread)?;
-        if entry.samples.weight_type == "bytes" {
+        has_lost_fields |= is_resaved && saved::drop_stale_fields(&mut entry, kept.is_some());
+        let own_strings = entry.string_array.take();
+        let strings = own_strings.as_ref().unwrap_or(&shared.string_array);
+        let stacks = match &of_all {
+            Some(stacks) => stacks,
+            None => {
+                let tables = Tables::of_thread(&entry, strings, &shared);
+                &stacks::intern(&tables, &states, &mut interner).map_err(in_thread)?
+            }
+        };
+        if header.is_of_heap(&entry) {
             profile.meta.mode = Mode::Retained;
         }
-        let thread = events::thread(entry, &stacks, &labels, origin, &mut interner);
+        let context = events::Context {
+            stacks,
+            strings,
+            origin,
+            interval: header.stated_interval(),
+            cpu_unit,
+        };
+        let thread = events::thread(entry, &context, &labels, &mut interner);
         memory::push(&mut profile.threads, thread.map_err(in_thread)?);
     }
     profile.stacks = interner.table().clone();
@@ -94,19 +119,20 @@ fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
 
     let annotations = match own {
         Some(own) => describe(&mut profile, own)?,
-        None => vernier::describe(&mut profile, &header),
+        None => foreign::describe(&mut profile, &header),
     };
+    if is_resaved {
+        saved::restate(&mut profile, kept, has_lost_fields);
+    }
+    profile.meta.caveats.extend(saved::version_caveat(&header));
     let is_ours = |schema: &Datum| {
         schema
             .get("name")
             .and_then(Datum::as_str)
             .is_some_and(schema::is_built_in)
     };
-    profile.meta.marker_schemas = header.marker_schema.0;
-    profile
-        .meta
-        .marker_schemas
-        .retain(|schema| !is_ours(schema));
+    let schemas = header.marker_schema.0.into_iter().filter(|it| !is_ours(it));
+    profile.meta.marker_schemas = memory::collect(schemas.map(saved::with_old_keys));
     Ok((profile, annotations))
 }
 
@@ -119,36 +145,13 @@ fn classify_error(text: &str, error: serde_json::Error) -> ReadError {
             .parse::<u64>()
             .ok()
     });
-    // serde_json reports a number that was cut off as a syntax error, and not as the end of the
-    // input.
-    let is_at_end = (error.line(), error.column())
-        >= (
-            text.lines().count(),
-            text.lines().last().map_or(0, str::len),
-        );
-    match (error.classify(), version) {
-        (ErrorKind::Eof, _) => ReadError::Truncated,
-        (ErrorKind::Syntax, _) if is_at_end && !text.ends_with('}') => ReadError::Truncated,
-        (_, Some(version)) if version > FORMAT_VERSION => ReadError::Newer { version },
-        (_, Some(_)) => ReadError::Inconsistent(short_message(&error)),
-        (_, None) => ReadError::Foreign(format!(
-            "its JSON is not that of vernier_rs or Vernier: {}",
-            short_message(&error)
-        )),
+    let message = json::short_message(&error);
+    match version {
+        _ if json::is_truncated(text, &error) => ReadError::Truncated,
+        Some(version) if version > FORMAT_VERSION => ReadError::Newer { version },
+        Some(_) => ReadError::Inconsistent(message),
+        None => ReadError::Foreign(format!("its JSON is of no known format: {message}")),
     }
-}
-
-/// The message quotes the value at fault, which may be of any length.
-fn short_message(error: &serde_json::Error) -> String {
-    let message = error.to_string();
-    if message.len() <= 200 {
-        return message;
-    }
-    format!(
-        "a value of the wrong type at line {} column {}",
-        error.line(),
-        error.column()
-    )
 }
 
 fn describe(profile: &mut Profile, own: OwnHeader) -> Result<Annotations, ReadError> {
@@ -208,7 +211,10 @@ fn counter(mut track: Datum) -> Counter {
     let pid = track.get("pid").map_or(0, id_in) as u32;
     track.remove("pid");
     track.remove("mainThreadIndex");
-    Counter { pid, track }
+    Counter {
+        pid,
+        track: saved::with_times(track),
+    }
 }
 
 /// A process's or thread's id is a number or a string.

@@ -77,13 +77,13 @@ impl<'a> Skeleton<'a> {
         left.iter().all(Option::is_none).then_some(document)
     }
 
-    /// Extracts one thread's columns, and stops where the layout is unexpected. The CPU and
-    /// category columns are dropped, since nothing reads them.
+    /// Extracts one thread's columns, and stops where the layout is unexpected. The markers'
+    /// categories are dropped, since nothing reads them.
     fn extract_tables(&mut self) -> Option<()> {
         SAMPLE_LISTS
             .into_iter()
             .try_for_each(|list| self.extract(list))?;
-        self.skip(CPU);
+        self.extract(CPU);
         let count = self
             .rest
             .strip_prefix(r#","length":"#)?

@@ -22,29 +22,45 @@ type TargetFields = (RString, RString, bool, bool);
 
 pub fn define(class: RClass, native: RModule) -> Result<(), Error> {
     class.define_private_method("markdown", method!(render_markdown, 2))?;
-    native.define_singleton_method("parse", function!(parse, 2))?;
+    native.define_singleton_method("parse", function!(parse, 3))?;
     native.define_singleton_method("unpack_json", function!(unpack_json, 2))?;
+    native.define_singleton_method("stackprof_data", function!(stackprof_data, 1))?;
     native.define_singleton_method("render", function!(render, 3))?;
     native.define_singleton_method("write_result", function!(write_result, 5))?;
     native.define_singleton_method("write_text", function!(write_text, 2))?;
     native.define_singleton_method("pyroscope_requests", function!(pyroscope_requests, 2))
 }
 
-fn parse(ruby: &Ruby, bytes: RString, limit: u64) -> Result<Value, Error> {
+fn parse(
+    ruby: &Ruby,
+    bytes: RString,
+    limit: u64,
+    sample_type: Option<String>,
+) -> Result<Value, Error> {
     let bytes = contain(ruby, || Ok(to_bytes(bytes)))?;
-    let (profile, annotations) = without_gvl(ruby, move || format::read(&bytes, limit))?;
+    let (profile, annotations) = without_gvl(ruby, move || {
+        format::read_sample_type(&bytes, limit, sample_type.as_deref())
+    })?;
     let fields = [&annotations.metadata, &annotations.options];
     let arguments =
         ruby.ary_try_from_iter(fields.iter().map(|field| datum::to_ruby(ruby, field)))?;
     create(ruby, profile.into(), arguments)
 }
 
-/// A file's text, if it is JSON.
+/// A file's text, if it is in the Firefox Profiler's format.
 fn unpack_json(ruby: &Ruby, bytes: RString, limit: u64) -> Result<Option<Value>, Error> {
     let bytes = contain(ruby, || Ok(to_bytes(bytes)))?;
     let text = without_gvl(ruby, move || format::json_in(&bytes, limit))?;
     text.map(|text| large_string(ruby, text.as_bytes(), true))
         .transpose()
+}
+
+fn stackprof_data(ruby: &Ruby, bytes: RString) -> Result<Value, Error> {
+    let bytes = contain(ruby, || Ok(to_bytes(bytes)))?;
+    datum::to_ruby(
+        ruby,
+        &without_gvl(ruby, move || format::stackprof_data(&bytes))?,
+    )
 }
 
 /// Runs `work` while other threads go on. Its error becomes an `Errno` exception.

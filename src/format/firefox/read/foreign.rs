@@ -1,13 +1,43 @@
-//! Works out what Vernier's files don't say: their span, their interval, and their objects.
+//! Works out what other tools' files don't say: their span, their interval, and their objects.
 
-use super::document::Header;
+use super::document::{Entry, Header};
 use super::nanoseconds;
 use crate::memory;
 use crate::profile::{Allocation, Annotations, Mode, Profile, Sample, State, Thread};
 use crate::{MILLISECOND, Nanos};
 use std::sync::Arc;
 
-/// The threads' times are readings of the monotonic clock.
+/// In milliseconds. A start before this, as in Vernier 0.2, is by the monotonic clock and no date.
+const LONGEST_UPTIME: f64 = 1e12;
+
+impl Header {
+    fn is_verniers(&self) -> bool {
+        self.product.contains("Vernier")
+    }
+
+    /// Vernier states a millisecond, whatever it was.
+    pub fn stated_interval(&self) -> Option<Nanos> {
+        Some(nanoseconds(0, self.interval)).filter(|&it| it > 0 && !self.is_verniers())
+    }
+
+    /// In nanoseconds. Our own samples have their states, and cycles are no unit of time.
+    pub fn cpu_unit(&self) -> Option<f64> {
+        match &*self.sample_units.cpu {
+            _ if self.vernier_rs.is_some() => None,
+            "ns" => Some(1.0),
+            "µs" => Some(1e3),
+            _ => None,
+        }
+    }
+
+    /// Before 1.1, Vernier called a heap's weights samples too.
+    pub fn is_of_heap(&self, entry: &Entry) -> bool {
+        entry.samples.weight_type == "bytes"
+            || (self.is_verniers() && entry.name == "retained memory")
+    }
+}
+
+/// Vernier's times are readings of the monotonic clock. Others' count from the header's start.
 pub fn describe(profile: &mut Profile, header: &Header) -> Annotations {
     let Profile {
         meta,
@@ -33,11 +63,21 @@ pub fn describe(profile: &mut Profile, header: &Header) -> Annotations {
         .map(|thread| thread.started_at)
         .min()
         .unwrap_or(0);
+    if let Some(start) = header.profiling_start_time {
+        meta.started_at = meta.started_at.max(nanoseconds(0, start));
+    }
     meta.stopped_at = samples()
         .map(|sample| sample.time)
         .chain(marker_ends)
         .fold(meta.started_at, Nanos::max);
-    meta.unix_started_at = nanoseconds(0, header.start_time);
+    let since_start = if header.is_verniers() {
+        0
+    } else {
+        meta.started_at
+    };
+    if header.start_time > LONGEST_UPTIME {
+        meta.unix_started_at = nanoseconds(since_start, header.start_time);
+    }
     meta.lacks_times = samples().all(|sample| sample.time == 0);
     meta.interval = MILLISECOND;
     let shift = -(meta.started_at.min(i64::MAX as u64) as i64);
@@ -52,8 +92,7 @@ pub fn describe(profile: &mut Profile, header: &Header) -> Annotations {
         threads.iter_mut().for_each(objects_from_samples);
     } else {
         counts.collected = samples().fold(0, |sum, sample| sum.saturating_add(sample.weight));
-        let stated =
-            Some(nanoseconds(0, header.interval)).filter(|_| !header.product.contains("Vernier"));
+        let stated = header.stated_interval();
         let measured =
             || measure_interval(threads).filter(|_| threads[0].identity.name != "custom");
         if let Some(interval) = stated.or_else(measured).filter(|&interval| interval > 0) {
@@ -71,6 +110,14 @@ pub fn describe(profile: &mut Profile, header: &Header) -> Annotations {
         meta.caveats.push(
             "Vernier's files don't say how many allocations each sampled one stands for".into(),
         );
+    }
+    if header.symbolicated == Some(false) {
+        let advice = "its functions are addresses: to name them, open it with `samply load`, and \
+            save it from the viewer";
+        meta.caveats.push(advice.into());
+    }
+    for thread in threads {
+        thread.started_at = thread.started_at.max(meta.started_at);
     }
     meta.period = meta.interval;
     Annotations {

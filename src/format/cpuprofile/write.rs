@@ -1,10 +1,8 @@
-//! Chrome DevTools' `.cpuprofile`.
-//!
 //! The format has one thread and no weights: a sample lasts until the next. So the samples are laid
 //! end to end, a thread after another, each as long as its weight. A byte counts as a microsecond.
 
-use super::thread_heading;
 use crate::analysis::{CallTree, Place};
+use crate::format::thread_heading;
 use crate::memory;
 use crate::profile::{Origin, Profile};
 use serde::Serialize;

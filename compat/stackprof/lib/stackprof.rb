@@ -1,0 +1,89 @@
+# frozen_string_literal: true
+
+require "vernier_rs"
+require_relative "stackprof/results"
+require_relative "stackprof/run"
+
+# StackProf's API, with vernier_rs behind it.
+module StackProf
+  VERSION = "0.2.27"
+
+  autoload :Report, "#{__dir__}/stackprof/report"
+
+  @current = nil
+  @finished = []
+
+  class << self
+    def run(options = {})
+      raise LocalJumpError, "no block given" unless block_given?
+
+      start(options)
+      begin
+        yield
+      ensure
+        stop
+      end
+      results
+    end
+
+    # False if one is running. Samples add up over starts and stops, until #results takes them.
+    def start(options = {})
+      return false if running?
+
+      run = Run.new(options)
+      @current = nil if @current&.inherited?
+      # A trap can't use a Mutex, and no other thread runs in the middle of this.
+      return false unless (@current ||= run).equal?(run)
+
+      launch(run)
+    end
+
+    def stop
+      run = @current
+      @current = nil
+      return false if run.nil? || run.inherited?
+
+      @finished << run.stop
+      true
+    end
+
+    def running? = !@current.nil? && !@current.inherited?
+
+    # Records the caller's stack, in any mode.
+    def sample
+      run = @current
+      return false unless run && running?
+
+      run.add(run.own_stacks.current_stack)
+      true
+    end
+
+    # The Hash, or with +out+ here or at the start, the file that it was dumped to.
+    def results(out = nil)
+      return if running? || @finished.empty?
+
+      runs = @finished.slice!(0..)
+      data = Results.new(runs).to_h
+      out ||= runs.last.options[:out]
+      out ? dump(data, out) : data
+    end
+
+    # The sampler never needs it.
+    def use_postponed_job! = nil
+
+    private
+
+    def launch(run)
+      is_started = run.start
+      true
+    ensure
+      @current = nil unless is_started
+    end
+
+    def dump(data, out)
+      file = out.respond_to?(:to_io) ? out.to_io : File.new(out, "wb")
+      Marshal.dump(data, file)
+      file.tap(&:flush)
+    end
+  end
+end

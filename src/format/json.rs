@@ -1,0 +1,81 @@
+//! What the formats in JSON share: telling them apart, and wording their errors.
+
+use super::ReadError;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::error::Category;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Firefox,
+    Cpuprofile,
+    Speedscope,
+    Stackprof,
+    /// Chrome's trace events, which aren't read.
+    Trace,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Keys {
+    nodes: Option<IgnoredAny>,
+    profiles: Option<IgnoredAny>,
+    frames: Option<IgnoredAny>,
+    trace_events: Option<IgnoredAny>,
+}
+
+/// A collapsed stack may begin with a brace too, as in `{main}`.
+pub fn is_json(text: &str) -> bool {
+    let inside = text.trim_start().strip_prefix('{');
+    inside.is_some_and(|rest| matches!(rest.trim_start().chars().next(), None | Some('"' | '}')))
+}
+
+/// What is of no other kind is left to the Firefox reader, which says what is wrong with it.
+pub fn kind_of(text: &str) -> Kind {
+    // Nearly every Firefox file begins so, and is spared a pass.
+    if text.starts_with(r#"{"meta":"#) {
+        return Kind::Firefox;
+    }
+    let keys: Keys = serde_json::from_str(text).unwrap_or_default();
+    [
+        (keys.nodes, Kind::Cpuprofile),
+        (keys.profiles, Kind::Speedscope),
+        (keys.frames, Kind::Stackprof),
+        (keys.trace_events, Kind::Trace),
+    ]
+    .into_iter()
+    .find_map(|(key, kind)| key.map(|_| kind))
+    .unwrap_or(Kind::Firefox)
+}
+
+/// For text whose [`Kind`] is known, and whose syntax is therefore sound.
+pub fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, ReadError> {
+    serde_json::from_str(text).map_err(|error| ReadError::Inconsistent(short_message(&error)))
+}
+
+pub fn is_truncated(text: &str, error: &serde_json::Error) -> bool {
+    // serde_json reports a number that was cut off as a syntax error, and not as the end of the
+    // input.
+    let end = (
+        text.lines().count(),
+        text.lines().last().map_or(0, str::len),
+    );
+    match error.classify() {
+        Category::Eof => true,
+        Category::Syntax => (error.line(), error.column()) >= end && !text.ends_with('}'),
+        _ => false,
+    }
+}
+
+/// The message quotes the value at fault, which may be of any length.
+pub fn short_message(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    if message.len() <= 200 {
+        return message;
+    }
+    format!(
+        "a value of the wrong type at line {} column {}",
+        error.line(),
+        error.column()
+    )
+}
