@@ -47,16 +47,15 @@ class FirefoxTest < ProfilerTest
   end
 
   def test_the_viewer_counts_a_sample_taken_at_the_very_end
-    document = firefox(VernierRs.profile(interval: 1000) { first_work(0.05) })
-    samples = document.dig("threads", 0, "samples")
-    samples["time"][-1] = document.dig("meta", "vernierRs", "duration") / 1e6
+    document = JSON.parse(File.read(path(sketch("moved.json", { "main" => [["a@a.rb:1", 5]] }))))
+    document.dig("threads", 0, "samples")["weight"] = [5, 1]
     File.write(path("moved.json"), JSON.generate(document))
     VernierRs::Result.load(path("moved.json")).write(out: path("p.json"))
 
     viewing("p.json") do |ask|
       ask.call("thread", "select", "t-0")
       listing = JSON.parse(ask.call(*%w[thread functions --include-idle --json]))
-      assert_equal samples["weight"].sum, listing["functions"].map { _1["totalSamples"] }.max
+      assert_equal 6, listing["functions"].map { _1["totalSamples"] }.max
     end
   end
 

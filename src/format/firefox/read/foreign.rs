@@ -8,7 +8,7 @@ use crate::{MILLISECOND, Nanos};
 use std::sync::Arc;
 
 /// In milliseconds. A start before this, as in Vernier 0.2, is by the monotonic clock and no date.
-const LONGEST_UPTIME: f64 = 1e12;
+const LONGEST_UPTIME: f64 = 1e11;
 
 impl Header {
     fn is_verniers(&self) -> bool {
