@@ -203,6 +203,7 @@ fn thread(mode: Mode, stack_count: u32) -> impl Strategy<Value = Thread> {
                     ends.then_some(START + 999_999_999),
                 );
                 Thread {
+                    whole_habits: None,
                     identity,
                     pid,
                     tid: 7,
