@@ -71,6 +71,8 @@ need_cross_rust() {
 need_linker() {
   local platform=linux-${1#x86_}
   install_conda "gcc-$1" "gcc_impl_$platform=14" "sysroot_$platform=$GLIBC"
+  # It would have each library look for others in this folder.
+  sed -i -E 's/%\{!static:-rpath [^}]+\}//' "$TOOLS/gcc-$1"/lib/gcc/*/*/specs
 }
 
 # Checkers of JavaScript, the Firefox Profiler's own loader, speedscope, and a browser's driver.

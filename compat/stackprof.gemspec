@@ -11,7 +11,7 @@ Gem::Specification.new do |spec|
   spec.metadata["allowed_push_host"] = "https://never-publish.invalid"
   spec.metadata["rubygems_mfa_required"] = "true"
 
-  spec.files = Dir.glob(%w[stackprof/exe/* stackprof/lib/**/*.rb], base: __dir__)
+  spec.files = Dir.glob(%w[stackprof/exe/* stackprof/**/*.{rb,rbs}], base: __dir__)
   # Its own folder, so that the stand-in for Vernier never hides the real StackProf.
   spec.require_paths = ["stackprof/lib"]
   spec.bindir = "stackprof/exe"

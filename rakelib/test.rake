@@ -29,7 +29,7 @@ namespace :test do
 
   desc "Validate the signatures, and hold the API's tests to them"
   task types: :compile do
-    ruby "-S", "rbs", "-I", "sig", "validate"
+    ruby "-S", "rbs", "-I", "sig", "-I", "compat/stackprof/sig", "validate"
     env = { "RBS_TEST_TARGET" => "VernierRs,VernierRs::*", "RBS_TEST_OPT" => "-I sig",
             "RBS_TEST_LOGLEVEL" => "error" }
     minitest("test/api/typed_test.rb", "-rrbs/test/setup", env:)

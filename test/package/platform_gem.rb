@@ -41,7 +41,10 @@ class PlatformGemTest < ProfilerTest
   def test_it_runs_on_an_emulated_arm64
     skip "Debian's is Ruby 3.3" unless RUBY_VERSION.start_with?("3.3.")
     root = "#{TOOLS}/gems/arm64"
-    assert_tour "aarch64", "qemu-aarch64", "-L", root, "#{root}/usr/bin/ruby3.3", "--disable-gems"
+    # Symbols are read only from libraries that were loaded by their real paths.
+    assert_tour "aarch64", "qemu-aarch64", "-L", root,
+                "-E", "LD_LIBRARY_PATH=#{root}/usr/lib/aarch64-linux-gnu",
+                "#{root}/usr/bin/ruby3.3", "--disable-gems"
   end
 
   private

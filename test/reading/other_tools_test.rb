@@ -11,7 +11,7 @@ class OtherToolsTest < ProfilerTest
 
   # A calls B and D, and both of those call C.
   AGGREGATED = {
-    mode: :cpu, interval: 1000, samples: 10,
+    mode: :cpu, interval: 1e6 / 101, samples: 10,
     frames: { 2**40 => { name: "A", total_samples: 10, samples: 0, edges: { 2 => 7, 4 => 3 } },
               2 => { name: "B", file: "b.rb", total_samples: 7, samples: 2, edges: { 3 => 5 },
                      lines: { 8 => [7, 2] } },
@@ -76,7 +76,7 @@ class OtherToolsTest < ProfilerTest
     [Marshal.dump(AGGREGATED), AGGREGATED].each do |content|
       assert_equal "A;B 2\n(truncated);C 8\n", load(content).to_collapsed
       assert_equal "B at b.rb:8", load(content).each_sample.first.first[0].to_s
-      assert_match(/without `raw: true`/, view(content))
+      assert_match(/every 9.9 ms.*without `raw: true`/m, view(content))
     end
   end
 

@@ -24,7 +24,7 @@ const MOST_CALLERS: usize = 64;
 struct Document {
     mode: String,
     /// Microseconds, or allocations.
-    interval: Option<u64>,
+    interval: Option<f64>,
     samples: u64,
     missed_samples: f64,
     metadata: Datum,
@@ -108,8 +108,9 @@ fn convert(file: Document) -> Result<(Profile, Annotations), ReadError> {
         ));
     };
     let mut reader = Reader::new(frames);
-    let microseconds = file.interval.filter(|&it| it > 0);
-    let (mode, interval) = match (&*file.mode, microseconds.map(|it| it.saturating_mul(1000))) {
+    // It keeps a fraction that it was given, but doesn't use it.
+    let whole = file.interval.map(|it| it as u64).filter(|&it| it > 0);
+    let (mode, interval) = match (&*file.mode, whole.map(|it| it.saturating_mul(1000))) {
         ("wall", Some(interval)) => (Mode::Wall, interval),
         ("cpu", Some(interval)) => (Mode::Cpu, interval),
         _ => (Mode::Custom, MILLISECOND),
@@ -124,12 +125,8 @@ fn convert(file: Document) -> Result<(Profile, Annotations), ReadError> {
     let caveats = [
         (!has_stacks && !frames.is_empty()).then(|| NO_STACKS.into()),
         (mode == Mode::Wall).then(|| import::NO_STATES.into()),
-        (file.mode == "object").then(|| {
-            format!(
-                "a sample is an allocation, of 1 in {}",
-                file.interval.unwrap_or(1)
-            )
-        }),
+        (file.mode == "object")
+            .then(|| format!("a sample is an allocation, of 1 in {}", whole.unwrap_or(1))),
         (mode.is_timed() && missed >= 0.01).then(|| {
             format!(
                 "StackProf missed {:.0}% of its samples, whose time isn't here",
