@@ -6,9 +6,8 @@ require "test_helper"
 class StackprofTest < ProfilerTest
   def test_rack_mini_profilers_raw_samples_add_up
     data = result_of(<<~RUBY)
-      def nap = sleep(0.1)
-      Thread.new { sleep }
-      StackProf.run(mode: :wall, raw: true, aggregate: false, interval: 500) { nap || GC.start }
+      def nap = Thread.new { sleep } && sleep(0.1)
+      StackProf.run(mode: :wall, raw: true, aggregate: false, interval: 500) { nap && GC.start }
     RUBY
     stacks = raw_stacks(data)
     napping = stacks.sum do |names, weight|
@@ -16,7 +15,7 @@ class StackprofTest < ProfilerTest
     end
 
     assert_operator napping, :>=, 190
-    assert(stacks.all? { |names, _| ["<main>", "(garbage collection)"].include?(names.first) })
+    assert_equal ["<main>"], stacks.map { |names, _| names.first }.grep_v(/\A\(/).uniq
     assert_equal [data["samples"]] * 3,
                  [stacks.sum(&:last), data["raw_sample_timestamps"].size,
                   own_samples(data).values.sum]
@@ -40,6 +39,18 @@ class StackprofTest < ProfilerTest
     assert_equal [[[true, false, true, nil, false, true, false, false]], nil], [states, after]
     assert_equal [2, 0, 4, { "1" => [6, 0] }],
                  [frame["total_samples"], frame["samples"], frame["edges"][id], frame["lines"]]
+  end
+
+  def test_nobody_else_starts_or_stops_in_the_middle_of_a_start_or_a_stop
+    assert_equal [[false, false]] * 2, result_of(<<~RUBY)
+      seen = []
+      VernierRs::Collector.prepend(Module.new do
+        %i[start stop].each do |name|
+          define_method(name) { (seen << [StackProf.stop, StackProf.start]) && super() }
+        end
+      end)
+      StackProf.run { 1 } && seen
+    RUBY
   end
 
   def test_object_mode_counts_each_allocation_and_none_of_its_own

@@ -10,7 +10,8 @@ module StackProf
 
   autoload :Report, "#{__dir__}/stackprof/report"
 
-  @current = nil
+  # A run is the current one from before it starts until it has stopped, and is stoppable between.
+  @current = @stoppable = nil
   @finished = []
 
   class << self
@@ -39,19 +40,18 @@ module StackProf
     end
 
     def stop
-      run = @current
-      @current = nil
+      run = @stoppable
+      @stoppable = nil
       return false if run.nil? || run.inherited?
 
-      @finished << run.stop
-      true
+      finish(run)
     end
 
     def running? = !@current.nil? && !@current.inherited?
 
     # Records the caller's stack, in any mode.
     def sample
-      run = @current
+      run = @stoppable
       return false unless run && running?
 
       run.add(run.own_stacks.current_stack)
@@ -74,10 +74,17 @@ module StackProf
     private
 
     def launch(run)
-      is_started = run.start
+      started = @stoppable = run.start
       true
     ensure
-      @current = nil unless is_started
+      @current = nil unless started
+    end
+
+    def finish(run)
+      @finished << run.stop
+      true
+    ensure
+      @current = nil
     end
 
     def dump(data, out)

@@ -44,7 +44,9 @@ module StackProf
 
     # In order of time.
     def samples
-      recorded = @result ? @result.threads.each_value.flat_map { samples_of(_1) } : []
+      threads = @result ? @result.threads.values : []
+      threads.select! { _1[:is_start] } if mode == :wall
+      recorded = threads.flat_map { samples_of(_1) }
       (recorded + @manual).sort_by.with_index { |sample, index| [sample.time, index] }
     end
 
