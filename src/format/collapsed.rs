@@ -64,8 +64,8 @@ pub fn read(text: &str) -> Result<Profile, ReadError> {
         && lines.clone().all(|(_, line)| has_two_counts(line))
     {
         return Err(ReadError::Foreign(format!(
-            "line {number} has two counts, like every other, so it is a comparison: \
-             give `diff` the two files that it was made from"
+            "line {number} has two counts, like every other, or every name ends in a number: \
+             if it is a comparison, give `diff` the two files that it was made from"
         )));
     }
     while let Some((number, line)) = lines.next() {

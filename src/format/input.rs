@@ -18,7 +18,7 @@ const HEAD: usize = 4096;
 const BINARY_DENSITY: u64 = 16;
 
 const TRACE_ADVICE: &str =
-    "it is one of Chrome's traces: open it in the Firefox Profiler, and save it from there";
+    "it may be one of Chrome's traces: open it in the Firefox Profiler, and save it from there";
 
 /// Why a file can't be read. It reads as the rest of a sentence that began with the file's name.
 #[derive(Debug, PartialEq, Eq)]
@@ -84,6 +84,7 @@ pub fn read_sample_type(
             return Err(ReadError::NoSampleType("only pprof files have them".into()));
         }
         None => stackprof::read_dump(&bytes)?,
+        Some(text) if json::is_list(&text) => return Err(ReadError::Foreign(TRACE_ADVICE.into())),
         Some(text) if !is_json(&text) => bare(collapsed::read(&text)?),
         Some(text) => match json::kind_of(&text) {
             Kind::Firefox => firefox::read(&text)?,

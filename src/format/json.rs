@@ -30,6 +30,11 @@ pub fn is_json(text: &str) -> bool {
     inside.is_some_and(|rest| matches!(rest.trim_start().chars().next(), None | Some('"' | '}')))
 }
 
+/// Whether it begins as a list of objects, as a trace may.
+pub fn is_list(text: &str) -> bool {
+    text.trim_start().strip_prefix('[').is_some_and(is_json)
+}
+
 /// What is of no other kind is left to the Firefox reader, which says what is wrong with it.
 pub fn kind_of(text: &str) -> Kind {
     // Nearly every Firefox file begins so, and is spared a pass.

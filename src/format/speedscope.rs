@@ -36,6 +36,7 @@ struct Entry {
     name: String,
     unit: String,
     start_value: f64,
+    end_value: f64,
     samples: List<List<u32>>,
     weights: List<f64>,
     events: List<Event>,
@@ -144,7 +145,7 @@ impl Reader {
         Ok(())
     }
 
-    /// The time between two events goes to the frames that were open.
+    /// The time between two events goes to the frames that were open, as does the rest at the end.
     fn add_events(&mut self, entry: &Entry, whole: impl Fn(f64) -> u64) -> Result<(), ReadError> {
         let (mut open, mut last) = (Vec::<(u32, Position)>::new(), 0);
         for (index, event) in entry.events.iter().enumerate() {
@@ -165,6 +166,10 @@ impl Reader {
                 EventKind::Close => return Err(fault("closes a frame that isn't the last opened")),
             }
             last = now;
+        }
+        if let Some(&(_, at)) = open.last() {
+            let end = whole(entry.end_value);
+            self.import.sample(at, end.saturating_sub(last), end);
         }
         Ok(())
     }

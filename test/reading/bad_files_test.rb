@@ -18,13 +18,17 @@ class BadFilesTest < ProfilerTest
   def test_foreign_files
     { "puts :hello\n" => "line 1 doesn't end in a count",
       "# diff\na;b 1 2\na 0 3\n" => "line 2 has two counts",
-      Marshal.dump({ user: 1 }) => "no frames of StackProf's",
+      Marshal.dump({ user: 1 }) => "the frames of StackProf's",
+      '{"frames": {"a.png": {}}}' => "the frames of StackProf's",
+      Marshal.dump({ metadata: ["x" * 9999] * 99 }) => "repeated too often",
+      '{"nodes": [{"id": 1}]}' => "missing field `callFrame`",
+      '[{"ph": "X"}]' => "Chrome's traces",
       "\4\b#{"{\6:\6a" * 100_000}" => "too many levels",
       '{"traceEvents": []}' => "Chrome's traces",
       "\x89PNG\r\n\x1A\n\0\0".b => "binary, but not pprof",
       '{"name": "shop"}' => "has no threads",
       '{"threads": 4}' => "of no known format",
-      '{"nodes": [{"id": 1, "parent": 1}]}' => "a cycle",
+      '{"nodes": [{"id": 1, "parent": 1, "callFrame": {}}]}' => "a cycle",
       '{"threads": [{}]}' => "save it from there",
       %({"counters": #{"[" * 100_000}) => "recursion limit" }
       .each { |content, cause| assert_refused cause, content }

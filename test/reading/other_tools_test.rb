@@ -99,6 +99,13 @@ class OtherToolsTest < ProfilerTest
     assert_match(/another unit: 1 of its profiles/, view(SPEEDSCOPE))
   end
 
+  def test_speedscopes_frames_that_are_never_closed_last_until_the_end
+    entry = { unit: "seconds", endValue: 9, events: [{ type: "O", at: 2, frame: 0 }] }
+    result = load(shared: { frames: [{ name: "main" }] }, profiles: [entry])
+
+    assert_in_delta 7, seconds_in(result, "main")
+  end
+
   def test_nodes_cpuprofile_and_our_own
     program = "function spin() { for (const t = Date.now(); Date.now() - t < 300;); } spin()"
     succeeded(run_command("node", "--cpu-prof", "--cpu-prof-name=p", "-e", program))

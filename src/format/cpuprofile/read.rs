@@ -21,12 +21,14 @@ struct Document {
 }
 
 /// Some tools give the children, and some the parent.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Node {
     id: u64,
     call_frame: CallFrame,
+    #[serde(default)]
     hit_count: u64,
+    #[serde(default)]
     children: List<u64>,
     parent: Option<u64>,
 }

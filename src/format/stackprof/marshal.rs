@@ -14,12 +14,16 @@ pub const SIGNATURE: &[u8] = &[4, 8];
 
 const DEEPEST: u32 = 64;
 
+/// Links may repeat text until it is this many times the size of the file.
+const MOST_GROWTH: usize = 32;
+
 pub fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, ReadError> {
     T::deserialize(&mut Reader {
         rest: &bytes[SIGNATURE.len()..],
         symbols: Vec::new(),
         objects: Vec::new(),
         depth: 0,
+        text_left: bytes.len().saturating_mul(MOST_GROWTH),
     })
 }
 
@@ -43,6 +47,7 @@ struct Reader<'a> {
     symbols: Vec<&'a [u8]>,
     objects: Vec<Scalar<'a>>,
     depth: u32,
+    text_left: usize,
 }
 
 fn damaged(what: &str) -> ReadError {
@@ -191,6 +196,8 @@ impl<'a> Reader<'a> {
             Scalar::Unsigned(number) => visitor.visit_u64(number),
             Scalar::Float(number) => visitor.visit_f64(number),
             Scalar::Text(bytes) => {
+                let left = self.text_left.checked_sub(bytes.len());
+                self.text_left = left.ok_or_else(|| damaged("text that is repeated too often"))?;
                 // An invalid byte takes three, and the text is copied once more.
                 memory::require(6 * bytes.len());
                 visitor.visit_str(&String::from_utf8_lossy(bytes))

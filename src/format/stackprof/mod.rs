@@ -79,12 +79,12 @@ pub fn read_json(text: &str) -> Result<(Profile, Annotations), ReadError> {
     convert(json::parse(text)?)
 }
 
-/// The file as StackProf's own Hash, in which a key of digits is a number.
+/// The file as StackProf's own Hash. In JSON, a key of digits stands for a number.
 pub fn data(bytes: &[u8]) -> Result<Datum, ReadError> {
-    let mut data: Datum = match is_dump(bytes) {
-        true => marshal::parse(bytes)?,
-        false => json::parse(&String::from_utf8_lossy(bytes))?,
-    };
+    if is_dump(bytes) {
+        return marshal::parse(bytes);
+    }
+    let mut data = json::parse(&String::from_utf8_lossy(bytes))?;
     number_keys(&mut data);
     Ok(data)
 }
@@ -102,9 +102,9 @@ fn number_keys(data: &mut Datum) {
 }
 
 fn convert(file: Document) -> Result<(Profile, Annotations), ReadError> {
-    let Some(Entries(frames)) = &file.frames else {
+    let Some(Entries(frames)) = file.frames.as_ref().filter(|_| !file.mode.is_empty()) else {
         return Err(ReadError::Foreign(
-            "it is Marshal data, but has no frames of StackProf's".into(),
+            "it lacks the mode and the frames of StackProf's".into(),
         ));
     };
     let mut reader = Reader::new(frames);
