@@ -29,6 +29,7 @@ class BootTest < ProfilerTest
   # They too take long to parse, and they run too briefly to be seen.
   def many_gems = 20.times { write("gems/g#{_1}-1.0/lib/g.rb", "def unused\n#{LINE * 6000}end\n") }
 
+  # A share of self time leaves GC out, so the scripts that are judged by one turn it off.
   def shares(result, by)
     report = view_json(result, "--by", by)
     (report["hottest"] || report["requires"]).to_h { _1.values_at("name", "self_share") }
@@ -37,14 +38,14 @@ class BootTest < ProfilerTest
   def test_under_bundler_a_load_is_charged_to_the_gem_that_is_loaded
     heavy_gem
     write("Gemfile", 'gem "heavy", path: "gems/heavy-1.0"')
-    result = profile_script("Bundler.require", "-rbundler/setup")
+    result = profile_script("GC.disable; Bundler.require", "-rbundler/setup")
 
     assert_operator shares(result, "gem")["heavy"], :>, 0.6
     assert_equal "heavy", view_json(result)["boot_gems"].first["name"]
   end
 
   def test_cached_bytecode_has_its_files_too
-    result = profile_script("#{CACHE}; require 'heavy'", heavy_gem)
+    result = profile_script("GC.disable; #{CACHE}; require 'heavy'", heavy_gem)
 
     assert_operator shares(result, "require")["gem:heavy-1.0:lib/heavy.rb"], :>, 0.6
   end
