@@ -144,6 +144,9 @@ need_shop() {
   # of its wake-up pipe as stat reports, which on Linux is none, and would then spin for ever.
   sed -i 's/@wakeup.read(@wakeup.stat.size)/@wakeup.read_nonblock(65_536, exception: false)/' \
     "$built"/gems/nio4r-*/lib/nio/selector.rb
+  # Puma 6.6 can hang on SIGTERM, with or without a profiler: it closes a pipe while its trap is
+  # still writing there (puma/puma#3677). That end is left to the garbage collector.
+  sed -i 's/\[@check, @notify\].each/[@check].each/' "$built"/gems/puma-*/lib/puma/server.rb
   export PATH=$shop/bin:$PATH LD_LIBRARY_PATH=$shop/links${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} NIO4R_PURE=true
   export GEM_PATH=$built:$shop/share/rubygems-integration/all:$(ruby -e 'print Gem.path.join(":")')
   export RUBYLIB=$shop/lib/ruby/vendor_ruby:$shop/lib/$machine-gnu/ruby/vendor_ruby/3.3.0${RUBYLIB:+:$RUBYLIB}
