@@ -113,7 +113,6 @@ pub fn read(text: &str) -> Result<Profile, ReadError> {
     for (index, count) in fractions {
         thread.samples[index].weight = (count * scale as f64).round() as u64;
     }
-    let total = (thread.samples.iter()).fold(0u64, |sum, it| sum.saturating_add(it.weight));
     let stopped_at = thread.samples.len() as Nanos * MILLISECOND;
     Ok(Profile {
         meta: Meta {
@@ -124,10 +123,7 @@ pub fn read(text: &str) -> Result<Profile, ReadError> {
             caveats: Vec::from_iter(scale_caveat(scale)),
             ..Meta::default()
         },
-        counts: Counts {
-            collected: total,
-            ..Counts::default()
-        },
+        counts: Counts::from_weights(thread.samples.iter().map(|it| it.weight)),
         stacks: stacks.table().clone(),
         threads: vec![thread],
         ..Profile::default()

@@ -97,7 +97,8 @@ impl Import {
         let interval = lengths.iter().copied().reduce(gcd).unwrap_or(MILLISECOND);
         lengths.sort_unstable();
         self.samples().for_each(|sample| sample.weight /= interval);
-        let mut profile = self.into_profile(Mode::Wall, interval, lengths.len() as u64);
+        let mut profile = self.into_profile(Mode::Wall, interval);
+        profile.counts.collected = lengths.len() as u64;
         profile.meta.period = lengths.get(lengths.len() / 2).map_or(interval, |&it| it);
         profile
     }
@@ -112,8 +113,8 @@ impl Import {
                 sample.time = time;
             }
         }
-        let collected = (self.samples()).fold(0u64, |sum, it| sum.saturating_add(it.weight));
-        let mut profile = self.into_profile(mode, interval, collected);
+        let mut profile = self.into_profile(mode, interval);
+        profile.counts = Counts::from_weights(profile.samples().map(|it| it.weight));
         profile.meta.lacks_times = !has_times;
         profile
     }
@@ -122,7 +123,7 @@ impl Import {
         (self.threads.iter_mut()).flat_map(|thread| &mut thread.samples)
     }
 
-    fn into_profile(mut self, mode: Mode, interval: Nanos, collected: u64) -> Profile {
+    fn into_profile(mut self, mode: Mode, interval: Nanos) -> Profile {
         Profile {
             meta: Meta {
                 mode,
@@ -131,10 +132,6 @@ impl Import {
                 stopped_at: self.samples().map(|it| it.time).max().unwrap_or(0),
                 caveats: self.caveats,
                 ..Meta::default()
-            },
-            counts: Counts {
-                collected,
-                ..Counts::default()
             },
             stacks: self.stacks.table().clone(),
             threads: self.threads,

@@ -253,6 +253,14 @@ pub struct Counts {
 }
 
 impl Counts {
+    /// For a file that doesn't say: each unit of weight is a tick, and none was dropped.
+    pub fn from_weights(weights: impl Iterator<Item = u64>) -> Self {
+        Self {
+            collected: weights.fold(0, u64::saturating_add),
+            ..Self::default()
+        }
+    }
+
     pub fn drop(&mut self, reason: DropReason, ticks: u64) {
         if ticks > 0 {
             let count = self.dropped.entry(reason).or_default();

@@ -3,7 +3,7 @@
 use super::document::{Entry, Header};
 use super::nanoseconds;
 use crate::memory;
-use crate::profile::{Allocation, Annotations, Mode, Profile, Sample, State, Thread};
+use crate::profile::{Allocation, Annotations, Counts, Mode, Profile, Sample, State, Thread};
 use crate::{MILLISECOND, Nanos};
 use std::sync::Arc;
 
@@ -91,7 +91,7 @@ pub fn describe(profile: &mut Profile, header: &Header) -> Annotations {
         counts.collected = samples().count() as u64;
         threads.iter_mut().for_each(objects_from_samples);
     } else {
-        counts.collected = samples().fold(0, |sum, sample| sum.saturating_add(sample.weight));
+        *counts = Counts::from_weights(samples().map(|it| it.weight));
         let stated = header.stated_interval();
         let measured =
             || measure_interval(threads).filter(|_| threads[0].identity.name != "custom");

@@ -59,11 +59,7 @@ pub fn restate(profile: &mut Profile, kept: Option<Range<Nanos>>, has_lost_field
     let Some(kept) = kept else {
         return;
     };
-    let collected = (profile.samples()).fold(0u64, |sum, it| sum.saturating_add(it.weight));
-    profile.counts = Counts {
-        collected,
-        ..Counts::default()
-    };
+    profile.counts = Counts::from_weights(profile.samples().map(|it| it.weight));
     let meta = &mut profile.meta;
     meta.stopped_at = meta.started_at.saturating_add(kept.end);
     meta.started_at = meta.started_at.saturating_add(kept.start);
