@@ -56,6 +56,7 @@ class Attacher
   def read(socket)
     while (kind, size = socket.gets&.split)
       bytes = socket.read(size.to_i)
+      return unless bytes&.bytesize == size.to_i # it ended in mid-reply
       return if kind == "started" && !linger(socket)
 
       Attacher.answers += 1 if kind == "end"

@@ -66,6 +66,26 @@ class RecordTest < ProfilerTest
     end
   end
 
+  def test_a_client_that_misbehaves_during_the_exit_does_not_stop_the_collector_twice
+    listening(<<~RUBY) do |program|
+      VernierRs::Collector.prepend(Module.new do
+        def stop = (sleep(0.3) if Thread.current == Thread.main).then { super }
+      end)
+      ready
+      $stdin.gets
+    RUBY
+      kinds = connect(program.pid, :record) do |socket|
+        replies(socket, "started")
+        program.input.puts
+        replies(socket, "warning")
+        offer(socket, "garbage")
+        replies(socket).map(&:first)
+      end
+
+      assert_equal %w[profile end], kinds.last(2)
+    end
+  end
+
   def test_other_modes_take_their_options
     source = "$kept = []; Kept = Class.new; ready; loop { $kept << Kept.new; spin 0.001 }"
     listening(source) do |program|

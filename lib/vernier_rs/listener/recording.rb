@@ -89,9 +89,12 @@ module VernierRs
         @sending.synchronize { yield if @collector.state == :running }
       end
 
+      # The exiting thread may be in #finish.
       def abandon
         Supervisor.unregister(self)
-        Native.release(@collector.stop) if @collector.state in :running | :inherited
+        @sending.synchronize do
+          Native.release(@collector.stop) if @collector.state in :running | :inherited
+        end
       rescue Error
         nil
       end
