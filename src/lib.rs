@@ -22,6 +22,7 @@ pub mod record;
 pub mod remote;
 pub mod report;
 pub mod rows;
+mod sort;
 pub mod stack_table;
 
 /// A duration, or a reading of the monotonic clock, in nanoseconds.

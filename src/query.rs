@@ -4,9 +4,9 @@ use crate::analysis::{
     self, Breakdown, Filter, Grouping, Holder, Row, Selection, Suspect, Unit, Wait,
     requests::Served,
 };
-use crate::memory;
 use crate::profile::{Datum, HeapNote, LabelSet, Profile, Split, State};
 use crate::report::findings;
+use crate::{memory, sort};
 use std::collections::BTreeMap;
 
 /// What `Result#meta` and its simplest readers are made from.
@@ -91,7 +91,7 @@ pub fn waits(profile: &Profile) -> Datum {
             *holders.entry(holder).or_default() += seconds;
         }
         let mut holders = memory::collect(holders);
-        holders.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
+        sort::by(&mut holders, |a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
         let rows = holders
             .into_iter()
             .map(|(holder, seconds)| holder_row(profile, Some(holder), seconds));

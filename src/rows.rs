@@ -1,6 +1,7 @@
 //! A list with no row in it twice.
 
 use crate::memory::{self, Grow};
+use crate::sort;
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 use std::ops::Deref;
@@ -74,7 +75,6 @@ pub fn largest_first<K: Clone + Eq + Hash>(
         }
     }
     let mut rows = memory::collect(keys.into_iter().zip(sums));
-    memory::require(size_of_val(&*rows));
-    rows.sort_by(|a, b| b.1.total_cmp(&a.1));
+    sort::descending(&mut rows, |row| row.1);
     rows
 }

@@ -8,6 +8,7 @@ use super::Filter;
 use super::overlap::{Interval, weighted_overlaps};
 use crate::memory::{self, Grow};
 use crate::profile::{LabelsId, Profile, Sample, State, Thread};
+use crate::sort;
 use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -97,7 +98,7 @@ pub fn gvl_blame(profile: &Profile, filter: &Filter) -> Blame {
     }
     let in_seconds = |(holder, sum)| (holder, sum as f64 / ONE as f64 / 1e9);
     let mut blame = memory::collect(sums.into_iter().map(in_seconds));
-    blame.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
+    sort::by(&mut blame, |a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
     blame
 }
 

@@ -2,7 +2,7 @@
 
 use super::inverted::InvertedTree;
 use super::{CallTree, Place, Selection};
-use crate::memory;
+use crate::{memory, sort};
 
 /// A line. Its children follow it, largest first.
 #[derive(Clone, Debug)]
@@ -89,7 +89,9 @@ fn flatten<N>(
     children: impl Fn(N) -> Vec<Line<N>>,
 ) -> Vec<Branch> {
     let smallest_first = |mut lines: Vec<Line<N>>, depth: usize| {
-        lines.sort_unstable_by(|a, b| a.total.total_cmp(&b.total).then(b.place.cmp(&a.place)));
+        sort::by(&mut lines, |a, b| {
+            a.total.total_cmp(&b.total).then(b.place.cmp(&a.place))
+        });
         lines.into_iter().map(move |line| (line, depth))
     };
     let (mut pending, mut branches) = (memory::collect(smallest_first(roots, 0)), Vec::new());

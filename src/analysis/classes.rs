@@ -3,6 +3,7 @@
 use super::{Selection, Tally};
 use crate::Nanos;
 use crate::memory::{self, Grow};
+use crate::sort;
 use rustc_hash::FxHashMap;
 
 #[derive(Debug, PartialEq)]
@@ -32,7 +33,7 @@ pub fn by_class<'a>(objects: &Selection<'a>) -> Vec<ClassTotal<'a>> {
         }
     };
     let mut totals = memory::collect(classes.into_iter().map(total));
-    totals.sort_unstable_by(|a, b| {
+    sort::by(&mut totals, |a, b| {
         b.tally
             .amount
             .total_cmp(&a.tally.amount)

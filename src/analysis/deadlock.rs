@@ -6,6 +6,7 @@ use super::waits::{Hold, Key, holds};
 use crate::Nanos;
 use crate::memory::{self, Grow};
 use crate::profile::{Profile, SpanKind};
+use crate::sort;
 use rustc_hash::FxHashMap;
 
 /// The most locks in a cycle that is looked for.
@@ -86,7 +87,7 @@ pub fn deadlocks(profile: &Profile) -> Vec<Deadlock> {
         goes_on: end >= last_tick,
     };
     let mut found = memory::collect(cycles.into_iter().map(deadlock));
-    found.sort_unstable_by(|a, b| {
+    sort::by(&mut found, |a, b| {
         b.seconds
             .total_cmp(&a.seconds)
             .then(a.parties.cmp(&b.parties))

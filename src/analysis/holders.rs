@@ -4,10 +4,10 @@
 //! where that spreads out over many.
 
 use super::{Change, Selection, Tally};
-use crate::memory;
 use crate::profile::HeapNote;
 use crate::rows::{Rows, largest_first};
 use crate::stack_table::StackId;
+use crate::{memory, sort};
 
 /// More objects than this at one step are a crowd.
 const FEW: u64 = 16;
@@ -175,7 +175,9 @@ impl<'a> Tree<'a> {
                 );
             }
         }
-        places.sort_unstable_by(|a, b| amount(b.0).total_cmp(&amount(a.0)).then(a.cmp(b)));
+        sort::by(&mut places, |a, b| {
+            amount(b.0).total_cmp(&amount(a.0)).then(a.cmp(b))
+        });
         places
     }
 

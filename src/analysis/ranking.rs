@@ -1,10 +1,10 @@
 //! Ranks methods, lines, files, gems or classes by weight, in time linear in the profile's size.
 
 use super::{Grouping, Item, Loads, Place, Selection, Tally, by_class};
-use crate::memory;
 use crate::profile::{Origin, State};
 use crate::rows::Rows;
 use crate::stack_table::{Frame, StackTable};
+use crate::{memory, sort};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Debug)]
@@ -66,8 +66,7 @@ pub fn rank(selection: &Selection, grouping: Grouping) -> Vec<Row> {
     rows.iter_mut()
         .for_each(|row| row.total = row.total.max(row.own.amount));
     rows.retain(|row| row.total > 0.0);
-    memory::require(size_of_val(&*rows));
-    rows.sort_by(|a, b| {
+    sort::by(&mut rows, |a, b| {
         let by_weight = b
             .own
             .amount
@@ -93,8 +92,7 @@ fn by_labels(selection: &Selection) -> Vec<Row> {
         row.total = row.own.amount;
     }
     let mut rows = memory::collect(sums.into_values());
-    memory::require(size_of_val(&*rows));
-    rows.sort_by(|a, b| b.total.total_cmp(&a.total));
+    sort::descending(&mut rows, |row| row.total);
     rows
 }
 

@@ -4,6 +4,7 @@ use super::Filter;
 use crate::Nanos;
 use crate::memory::{self, Grow};
 use crate::profile::{Detail, LabelSets, Profile, Request, Sample, Thread};
+use crate::sort;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use std::sync::Arc;
@@ -56,7 +57,9 @@ pub fn routes<'a>(all: &[Served<'a>]) -> Vec<Route<'a>> {
             seconds,
         }
     }));
-    routes.sort_unstable_by(|a, b| b.seconds.total_cmp(&a.seconds).then(a.name.cmp(b.name)));
+    sort::by(&mut routes, |a, b| {
+        b.seconds.total_cmp(&a.seconds).then(a.name.cmp(b.name))
+    });
     routes
 }
 

@@ -9,6 +9,7 @@ use super::{Filter, Holder, WaitKind};
 use crate::Nanos;
 use crate::memory::{self, Grow};
 use crate::profile::{LabelsId, Profile, Resource, Span, SpanKind, State};
+use crate::sort;
 use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;
 
@@ -136,8 +137,7 @@ pub fn waits_in_parts(profile: &Profile, filter: &Filter, take: impl FnMut(HeldP
         &mut waits,
         take,
     );
-    memory::require(size_of_val(&*waits));
-    waits.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+    sort::descending(&mut waits, |row| row.seconds);
     waits
 }
 
@@ -296,7 +296,8 @@ fn charge_holders(
         memory::push(&mut waits[wait].holders, (holder, state, seconds));
     }
     for wait in waits {
-        wait.holders
-            .sort_unstable_by(|a, b| b.2.total_cmp(&a.2).then((a.0, a.1).cmp(&(b.0, b.1))));
+        sort::by(&mut wait.holders, |a, b| {
+            b.2.total_cmp(&a.2).then((a.0, a.1).cmp(&(b.0, b.1)))
+        });
     }
 }

@@ -2,11 +2,11 @@
 
 use super::ESCAPING_GROWTH;
 use crate::analysis::{Filter, Grouping, Scope, Selection};
-use crate::memory;
 use crate::profile::{Annotations, Profile};
 use crate::report::findings::Findings;
 use crate::report::source::{self, Listing};
 use crate::report::{Line, Table, printable, time, view};
+use crate::{memory, sort};
 use std::io::{self, Write};
 
 /// A file with less of the weight than this isn't listed.
@@ -96,8 +96,9 @@ fn write_findings(findings: &Findings, out: &mut impl Write) -> io::Result<()> {
 
 fn hottest_lines(listing: &Listing) -> impl Iterator<Item = i32> {
     let mut lines = memory::collect(&listing.lines);
-    memory::require(size_of_val(&*lines));
-    lines.sort_by(|(_, a), (_, b)| b.0.total_cmp(&a.0).then(b.1.total_cmp(&a.1)));
+    sort::by(&mut lines, |(_, a), (_, b)| {
+        b.0.total_cmp(&a.0).then(b.1.total_cmp(&a.1))
+    });
     lines.into_iter().map(|(&number, _)| number)
 }
 

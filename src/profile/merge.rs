@@ -3,6 +3,7 @@
 use super::{Counter, Datum, LabelSets, MemoryAccount, Meta, Mode, Profile, Thread, Vm};
 use crate::Nanos;
 use crate::memory::{self, Grow};
+use crate::sort;
 use crate::stack_table::{Interner, StackId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -32,7 +33,7 @@ fn merge_dated(profiles: &[&Profile], date: impl Fn(&Meta) -> Nanos) -> Result<P
         profiles[0].meta.mode.check_mix(other.meta.mode)?;
     }
     let mut ordered = profiles.to_vec();
-    ordered.sort_by_key(|profile| date(&profile.meta));
+    sort::by_key(&mut ordered, |profile| date(&profile.meta));
     let first = *ordered.first().ok_or("there are no profiles to merge")?;
 
     let metas = ordered.iter().map(|profile| &profile.meta);

@@ -47,6 +47,7 @@ impl SampleClock {
         self.valid_until.store(now, Release);
     }
 
+    #[inline]
     pub fn interval(&self) -> Nanos {
         self.interval.load(Relaxed)
     }

@@ -21,6 +21,7 @@ pub struct Schedule {
 
 impl Schedule {
     /// How many ticks fall at or before `time`.
+    #[inline]
     pub fn ticks_until(&self, time: u64) -> u64 {
         let Some(elapsed) = time.checked_sub(self.origin) else {
             return 0;

@@ -3,6 +3,7 @@
 use super::{Cell, Fact, Table};
 use crate::analysis::{Place, Selection, Unit};
 use crate::profile::{MemoryAccount, Origin};
+use crate::sort;
 use serde_json::{Map, Value, json};
 
 /// A part with less of RSS than this isn't named.
@@ -20,7 +21,7 @@ pub fn facts(objects: &Selection) -> Vec<Fact> {
     let mut parts = account.parts();
     let mut value = Map::from_iter(parts.map(|(key, _, amount)| (key.to_owned(), amount.into())));
     value.insert("rss".into(), account.rss.into());
-    parts.sort_by_key(|part| std::cmp::Reverse(part.2));
+    sort::by_key(&mut parts, |part| std::cmp::Reverse(part.2));
     let named = parts
         .iter()
         .filter(|part| part.2 as f64 > LEAST_PART * account.rss as f64);
@@ -57,7 +58,7 @@ pub fn change(before: MemoryAccount, after: MemoryAccount, explained: f64) -> (F
         pairs.map(|((_, _, old), (_, what, new))| (new as f64 - old as f64, old, new, what)),
     );
     rows.retain(|row| row.0.abs() > LEAST_PART * after.rss as f64);
-    rows.sort_by(|a, b| b.0.total_cmp(&a.0));
+    sort::descending(&mut rows, |row| row.0);
     let lines = rows.into_iter().map(|(change, old, new, what)| {
         (
             vec![

@@ -3,9 +3,9 @@
 use super::Table;
 use super::time::table;
 use crate::analysis::{BootPart, Filter, Grouping, Loads, Place, Scope, Selection, Unit, rank};
-use crate::memory;
 use crate::profile::{Origin, Profile};
 use crate::rows::largest_first;
+use crate::sort;
 use crate::stack_table::StackId;
 
 /// Loading that is less of the time than this isn't shown unasked.
@@ -18,8 +18,7 @@ pub fn tables(active: &Selection, top: usize, is_asked_for: bool) -> Vec<Table> 
     if !is_asked_for && files.iter().map(|row| row.own.amount).sum::<f64>() < LEAST_SHARE * whole {
         return Vec::new();
     }
-    memory::require(size_of_val(&*files));
-    files.sort_by(|a, b| b.total.total_cmp(&a.total));
+    sort::descending(&mut files, |row| row.total);
     let title = "slowest required files".into();
     let mut tables = vec![table(
         "requires",

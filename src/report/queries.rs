@@ -8,6 +8,7 @@ use crate::Nanos;
 use crate::analysis::{Filter, Grouping, Place, Unit, innermost_frames, keeps_marker};
 use crate::memory::{self, Grow};
 use crate::profile::{Datum, Detail, Marker, Origin, Profile, Thread, UserMarker};
+use crate::sort;
 use crate::stack_table::FrameId;
 use rustc_hash::FxHashMap;
 use serde_json::json;
@@ -85,8 +86,7 @@ fn repeated(profile: &Profile, filter: &Filter, top: usize) -> (Option<Fact>, Ta
         }
     }
     let mut rows = memory::collect(groups.into_iter().filter(|(_, sums)| sums.most > 1));
-    memory::require(size_of_val(&*rows));
-    rows.sort_by_key(|&((sql, _), sums)| (Reverse(sums.time), sql));
+    sort::by_key(&mut rows, |&((sql, _), sums)| (Reverse(sums.time), sql));
     let line = |((sql, site), sums): ((&str, Option<Place>), Sums)| {
         let name = memory::collect(sql.split_whitespace()).join(" ");
         let [count, most, cached] = [sums.count, sums.most, sums.cached].map(Cell::Number);
@@ -151,7 +151,7 @@ fn views(profile: &Profile, filter: &Filter, top: usize) -> Table {
         }
     }
     let mut rows = memory::collect(groups);
-    rows.sort_unstable_by_key(|&(file, sums)| (Reverse(sums.time), file));
+    sort::by_key(&mut rows, |&(file, sums)| (Reverse(sums.time), file));
     let line = |(file, sums): (&str, Sums)| {
         let (origin, name) = profile.meta.roots.locate(file);
         (

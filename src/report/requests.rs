@@ -9,6 +9,7 @@ use crate::analysis::{Place, Unit, breakdown};
 use crate::memory::{self, Grow};
 use crate::os::local_time;
 use crate::profile::{Meta, Mode, Origin, Profile, Request, State, Thread};
+use crate::sort;
 use rustc_hash::FxHashMap;
 use serde_json::json;
 use std::cmp::Reverse;
@@ -276,7 +277,7 @@ fn comparison(culprits: &Culprits, route: &Route) -> Option<Vec<Line>> {
     let mut rows = memory::collect(by_place.into_iter().filter(|&(_, (seconds, samples))| {
         samples >= LEAST_SAMPLES && extra(seconds) >= LEAST_SHARE * extra(means)
     }));
-    rows.sort_unstable_by(|a, b| {
+    sort::by(&mut rows, |a, b| {
         extra(b.1.0)
             .total_cmp(&extra(a.1.0))
             .then(a.0.name.cmp(&b.0.name))

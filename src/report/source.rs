@@ -2,8 +2,8 @@
 
 use super::{Cell, Table, time};
 use crate::analysis::{Grouping, Place, Selection, Unit, rank};
-use crate::memory;
 use crate::profile::Origin;
+use crate::{memory, sort};
 use std::collections::BTreeMap;
 use std::fs;
 
@@ -58,8 +58,7 @@ pub fn listings(of: &Selection, grouping: Grouping) -> Vec<Listing> {
         *total = total.max(row.total).max(*own);
     }
     let mut weighed = memory::collect(files.into_values().map(|listing| (listing.own(), listing)));
-    memory::require(size_of_val(&*weighed));
-    weighed.sort_by(|(a_own, a), (b_own, b)| {
+    sort::by(&mut weighed, |(a_own, a), (b_own, b)| {
         let by_origin = (b.origin == Origin::App).cmp(&(a.origin == Origin::App));
         by_origin.then(b_own.total_cmp(a_own))
     });

@@ -2,9 +2,9 @@
 
 use super::{Cell, Table};
 use crate::analysis::{Grouping, Item, Place, Row, Scope, Selection, Unit, rank};
-use crate::memory;
 use crate::profile::{LabelsId, Origin, State};
 use crate::stack_table::is_profilers;
+use crate::{memory, sort};
 use std::collections::BTreeMap;
 
 /// A state, with idle waits told from the others.
@@ -144,8 +144,7 @@ pub fn table(
 fn with_most_own(rows: &[Row], top: usize) -> Vec<Row> {
     let own = rows.iter().filter(|row| row.own.amount > 0.0);
     let mut chosen = memory::collect(own.take(top).cloned());
-    memory::require(size_of_val(&*chosen));
-    chosen.sort_by(|a, b| b.without_gc().total_cmp(&a.without_gc()));
+    sort::descending(&mut chosen, |row| row.without_gc());
     chosen
 }
 
@@ -170,8 +169,7 @@ pub fn hottest(of: &Selection, grouping: Grouping, top: usize) -> Vec<Table> {
 /// methods with the same total, it keeps up to three of the application's, or else the first.
 fn by_total(of: &Selection, mut rows: Vec<Row>, top: usize) -> Table {
     rows.retain(|row| !is_profilers(&row.place.name));
-    memory::require(size_of_val(&*rows));
-    rows.sort_by(|a, b| b.total.total_cmp(&a.total));
+    sort::descending(&mut rows, |row| row.total);
     let mut kept = Vec::new();
     for chain in rows.chunk_by(|a, b| b.total >= a.total * 0.9999) {
         let own = chain.iter().filter(|row| row.place.origin == Origin::App);
@@ -284,8 +282,7 @@ fn activity_table(
 ) -> Table {
     let busy =
         |amounts: &[f64; ACTIVITIES.len()]| amounts[..ACTIVITIES.len() - 1].iter().sum::<f64>();
-    memory::require(size_of_val(&*rows));
-    rows.sort_by(|a, b| busy(&b.0).total_cmp(&busy(&a.0)));
+    sort::descending(&mut rows, |row| busy(&row.0));
     if rows.len() > top.saturating_add(1) {
         let rest = &rows[top..];
         let sums = std::array::from_fn(|index| rest.iter().map(|row| row.0[index]).sum());

@@ -7,6 +7,7 @@ use crate::analysis::{Place, Unit, Wait, WaitKind};
 use crate::memory::{self, Grow};
 use crate::profile::{LabelsId, Origin};
 use crate::rows::{Rows, largest_first};
+use crate::sort;
 use rustc_hash::FxHashMap;
 
 /// A holder or a set of labels with less of its wait than this gets no line.
@@ -55,8 +56,7 @@ pub fn sites<'a>(culprits: &Culprits, waits: &'a [Wait]) -> Vec<(Place, Site<'a>
 pub fn table(culprits: &Culprits, waits: &[Wait], limits: &Limits) -> Table {
     let mut rows = sites(culprits, waits);
     let whole: f64 = rows.iter().map(|(_, site)| site.seconds).sum();
-    memory::require(size_of_val(&*rows));
-    rows.sort_by(|a, b| b.1.seconds.total_cmp(&a.1.seconds));
+    sort::descending(&mut rows, |row| row.1.seconds);
 
     let mut lines = Vec::new();
     let shown = rows

@@ -3,9 +3,9 @@
 
 use super::Run;
 use crate::analysis::{Grouping, Scope, Tally, rank};
-use crate::memory;
 use crate::profile::State;
 use crate::rows::Rows;
+use crate::{memory, sort};
 
 /// It takes so many methods, each with so many samples,
 const LEAST_METHODS: usize = 8;
@@ -94,7 +94,7 @@ fn common_ratio(before: &[Tally], after: &[Tally]) -> Option<f64> {
     let pairs = || before.iter().zip(after);
     let known = || pairs().filter(|(old, new)| is_well_sampled(old) || is_well_sampled(new));
     let mut ratios = memory::collect(known().map(|(old, new)| new.amount / old.amount));
-    ratios.sort_unstable_by(f64::total_cmp);
+    sort::by(&mut ratios, f64::total_cmp);
     let median = *ratios.get(ratios.len() / 2)?;
     let is_alike = |(old, new): &(&Tally, &Tally)| {
         let by_chance = 3.0 * (median * median * old.variance + new.variance).sqrt();

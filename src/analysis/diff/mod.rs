@@ -13,6 +13,7 @@ use super::{Filter, Grouping, Place, Selection, Tally, Unit, rank};
 use crate::memory::{self, Grow};
 use crate::profile::{Meta, Mode, State};
 use crate::rows::Rows;
+use crate::sort;
 use change::Figure;
 use routes::Traffic;
 use run::Run;
@@ -166,8 +167,7 @@ impl<'a> Comparison<'a> {
                 0.0
             };
         }
-        memory::require(size_of_val(&*rows));
-        rows.sort_by(|(_, a), (_, b)| {
+        sort::by(&mut rows, |(_, a), (_, b)| {
             let by_size = b.change.amount().abs().total_cmp(&a.change.amount().abs());
             b.real.abs().total_cmp(&a.real.abs()).then(by_size)
         });

@@ -5,6 +5,7 @@ use crate::analysis::requests::{Route, requests, routes, sum};
 use crate::analysis::{Filter, Tally};
 use crate::memory::{self, Grow};
 use crate::profile::{LabelsId, Mode, Request};
+use crate::sort;
 use rustc_hash::FxHashMap;
 
 /// One request's cost follows the last one's, so their mean is never surer than this share of it.
@@ -55,7 +56,7 @@ impl Traffic {
             }
         }
         let mut costs = memory::collect(costs.into_iter().map(|(name, it)| (name.to_owned(), it)));
-        costs.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        sort::by(&mut costs, |a, b| a.0.cmp(&b.0));
         Self {
             costs,
             runs_before: sides[0].len(),
@@ -123,7 +124,7 @@ impl Traffic {
             }
         }));
         let size = |it: &RouteChange| it.counts[0] * it.difference.change.amount().abs();
-        changes.sort_unstable_by(|a, b| {
+        sort::by(&mut changes, |a, b| {
             let by_noise = a.difference.is_noise().cmp(&b.difference.is_noise());
             by_noise.then(size(b).total_cmp(&size(a)))
         });

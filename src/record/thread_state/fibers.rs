@@ -73,7 +73,11 @@ impl FiberState {
 
     #[inline]
     pub fn callers(&self) -> Callers {
-        Callers(self.callers.each_ref().map(RelaxedU64::get))
+        let mut callers = Callers::default();
+        for (fiber, place) in callers.0.iter_mut().zip(&self.callers) {
+            *fiber = place.get();
+        }
+        callers
     }
 
     #[inline]

@@ -176,13 +176,13 @@ impl ThreadState {
     /// As of the last time that the thread took or released the GVL.
     #[inline]
     pub fn clocks(&self) -> Clocks {
-        let [at, running, blocked, stalled, switches] = self.clocks.each_ref().map(RelaxedU64::get);
+        let [at, running, blocked, stalled, switches] = &self.clocks;
         Clocks {
-            at,
-            running,
-            blocked,
-            stalled,
-            switches,
+            at: at.get(),
+            running: running.get(),
+            blocked: blocked.get(),
+            stalled: stalled.get(),
+            switches: switches.get(),
         }
     }
 

@@ -54,8 +54,7 @@ impl ThreadState {
         let is_contended = |&(time, _): &(Nanos, Position)| now.saturating_sub(time) >= UNCONTENDED;
         let ready = self.ready().filter(is_contended).unwrap_or((now, position));
         let (mut clocks, mut from) = (self.clocks(), self.accounted());
-        let ends = [(State::Blocked, ready), (State::Stalled, (now, position))];
-        ends.map(|(state, (end, until))| {
+        let mut span = |state, (end, until): (Nanos, Position)| {
             let start = clocks.at;
             clocks.advance(state, end);
             let ticks = Ticks {
@@ -70,7 +69,9 @@ impl ThreadState {
                 ticks,
                 clocks,
             }
-        })
+        };
+        let blocked = span(State::Blocked, ready);
+        [blocked, span(State::Stalled, (now, position))]
     }
 
     /// The ticks not yet reported, up to `position`.

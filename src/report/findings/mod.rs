@@ -20,8 +20,8 @@ mod yjit;
 
 use super::Cell;
 use crate::analysis::{Filter, Place, Selection, Unit};
-use crate::memory;
 use crate::profile::{Datum, Mode};
+use crate::{memory, sort};
 use evidence::Evidence;
 
 const MOST: usize = 5;
@@ -79,7 +79,7 @@ pub fn find(all: &Selection, filter: &Filter) -> Option<Findings> {
         let sure = found.filter(|finding| finding.cost >= LEAST_SAMPLES_A_FINDING * sample);
         memory::extend(&mut list, sure.map(|finding| (rule, finding)));
     }
-    list.sort_by(|a, b| b.1.cost.total_cmp(&a.1.cost));
+    sort::descending(&mut list, |row| row.1.cost);
     list.truncate(MOST);
     Some(Findings {
         list,

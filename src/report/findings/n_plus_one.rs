@@ -7,6 +7,7 @@ use crate::memory::{self, Grow};
 use crate::profile::{Marker, Origin, Thread};
 use crate::report::queries::{self, SQL_MARKER};
 use crate::rows::Rows;
+use crate::sort;
 use crate::stack_table::{FuncId, StackId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -78,7 +79,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     rows.retain(|((.., route), sums)| {
         sums.seconds > LEAST_SHARE * by_route.get(route).unwrap_or(&0.0)
     });
-    rows.sort_unstable_by(|a, b| b.1.seconds.total_cmp(&a.1.seconds));
+    sort::descending(&mut rows, |row| row.1.seconds);
     let mut lines = FxHashSet::<Place>::default();
     rows.retain(|((_, place, _), _)| lines.insert(place.clone()));
     let finding = |((sql, place, route), sums): ((&str, Place, Option<&str>), Repeats)| Finding {
@@ -115,7 +116,7 @@ fn charge<'a>(
     };
     let (mut keys, mut wanted) = (FxHashMap::default(), FxHashSet::default());
     let mut in_order = memory::collect(calls);
-    in_order.sort_unstable_by(|a, b| {
+    sort::by(&mut in_order, |a, b| {
         repeats[*b.1]
             .count
             .total_cmp(&repeats[*a.1].count)

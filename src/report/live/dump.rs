@@ -8,6 +8,7 @@ use crate::remote::{ThreadDump, ThreadStatus};
 use crate::report::cell::counted;
 use crate::report::terminal::{BOLD, DIM, Terminal, push_line, wrap};
 use crate::report::{Fact, Line, Report, json, printable};
+use crate::sort;
 use serde_json::{Value, json};
 
 /// So many of the innermost frames are shown, whoever's they are.
@@ -111,7 +112,7 @@ fn groups(threads: &Threads, is_full: bool) -> Vec<Vec<usize>> {
     // A group's heading has its first thread's time, which must hold for them all.
     let time = |index: usize| threads.dump.threads[index].seconds.unwrap_or(0.0);
     for group in &mut groups {
-        group.sort_by(|&a, &b| time(a).total_cmp(&time(b)));
+        sort::by(group, |&a, &b| time(a).total_cmp(&time(b)));
     }
     groups
 }

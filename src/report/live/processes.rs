@@ -4,12 +4,13 @@ use super::{Answer, age, rss};
 use crate::remote::Process;
 use crate::report::terminal::{BOLD, DIM, Terminal, keep_start, push_line};
 use crate::report::{json, printable};
+use crate::sort;
 use serde_json::json;
 
 /// Each with its depth, parents first.
 fn in_order(answers: &[Answer]) -> Vec<(usize, &Process)> {
     let mut left = Vec::from_iter(answers.iter().map(|answer| &answer.process));
-    left.sort_by_key(|process| process.pid);
+    sort::by_key(&mut left, |process| process.pid);
     let (mut ordered, mut pending) = (Vec::new(), Vec::new());
     while !left.is_empty() {
         let is_root = |child: &&Process| left.iter().all(|other| other.pid != child.parent);

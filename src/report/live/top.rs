@@ -10,6 +10,7 @@ use crate::report::cell::counted;
 use crate::report::terminal::{Terminal, keep_start};
 use crate::report::{Cell, Fact, Report, Table, time};
 use crate::rows::largest_first;
+use crate::sort;
 use crate::stack_table::is_profilers;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
@@ -67,7 +68,7 @@ pub fn render(
         }));
         in_flight.extend(requests_in_flight(&threads, &pid, options));
     }
-    in_flight.sort_by(|a, b| b.0.unwrap_or(f64::MAX).total_cmp(&a.0.unwrap_or(f64::MAX)));
+    sort::descending(&mut in_flight, |row| row.0.unwrap_or(f64::MAX));
     let title = counted(in_flight.len() as u64, "request", "requests") + " in flight";
     let line = |(time, place): (Option<f64>, _)| (vec![time.map_or(Cell::Empty, seconds)], place);
     let mut tables = vec![Table {
@@ -222,7 +223,9 @@ fn hottest(picked: &Selection, options: &Options) -> [Table; 2] {
         });
         // Of methods with the same total, most are a framework's, around one of the application's.
         let is_app = |row: &Row| row.place.origin == Origin::App;
-        rows.sort_by(|a, b| key(b).total_cmp(&key(a)).then(is_app(b).cmp(&is_app(a))));
+        sort::by(&mut rows, |a, b| {
+            key(b).total_cmp(&key(a)).then(is_app(b).cmp(&is_app(a)))
+        });
         rows.dedup_by(|next, kept| options.by_total && next.total == kept.total && !is_app(next));
         let order = if options.by_total { "total" } else { "self" };
         time::table("", format!("{title}, by {order}"), of, rows)
@@ -258,7 +261,7 @@ fn thread_states(picked: &Selection, now: &Activities, has_processes: bool) -> T
     let weight = |[running, gc, native, cpu_wait, gvl_wait, blocked, _]: [f64; 7]| {
         (running + gc + native + cpu_wait + gvl_wait, blocked)
     };
-    rows.sort_by(|a, b| {
+    sort::by(&mut rows, |a, b| {
         weight(b.0)
             .partial_cmp(&weight(a.0))
             .unwrap_or(Ordering::Equal)

@@ -156,11 +156,8 @@ impl<'a> StackSampler<'a> {
 
     /// Reports the pools that the thread held in its last sample, if that was left for now.
     pub fn claim_pools(&mut self) {
-        let [from, until] = self
-            .thread
-            .unclaimed
-            .each_ref()
-            .map(|edge| Position(edge.get()));
+        let [from, until] = &self.thread.unclaimed;
+        let (from, until) = (Position(from.get()), Position(until.get()));
         self.thread.unclaimed[1].set(0);
         if until > from && self.context == Context::Hook {
             // SAFETY: this is the thread's own hook, and only the main Ractor's leave any for

@@ -120,10 +120,7 @@ impl ControlFrames {
 
     /// How many of the innermost `count` frames the VM's walk reports.
     pub fn reported_among(&self, count: usize) -> usize {
-        let frames = (0..self.len)
-            .rev()
-            .take(count)
-            .filter_map(|index| self.get(index));
+        let frames = (self.len.saturating_sub(count)..self.len).filter_map(|index| self.get(index));
         frames.filter(|&(_, is_reported)| is_reported).count()
     }
 
