@@ -108,13 +108,15 @@ class OtherToolsTest < ProfilerTest
 
   def test_nodes_cpuprofile_and_our_own
     program = "function spin() { for (const t = Date.now(); Date.now() - t < 300;); } spin()"
-    succeeded(run_command("node", "--cpu-prof", "--cpu-prof-name=p", "-e", program))
+    File.write(path("100% spin.js"), program)
+    succeeded(run_command("node", "--cpu-prof", "--cpu-prof-name=p", "100% spin.js"))
     file = JSON.parse(File.read(path("p")))
     result = VernierRs::Result.load(path("p"))
     length = (file["endTime"] - file["startTime"] - file["timeDeltas"].first) / 1e6
 
     assert_in_delta length, result.time_breakdown.values.sum, 0.001
     assert_operator seconds_in(result, "spin"), :>, 0.1
+    assert_includes vernier_rs("view", "p").out, "100% spin.js"
     own = VernierRs::Result.load("#{FIXTURES}/v1-wall.json")
     assert_in_delta seconds_in(own, "Shop#open"), seconds_in(load(own.to_cpuprofile), "Shop#open")
   end

@@ -6,6 +6,7 @@ use crate::format::{ReadError, json};
 use crate::memory::{self, Grow};
 use crate::profile::{Mode, Profile};
 use crate::{MILLISECOND, Nanos};
+use percent_encoding::percent_decode_str;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
@@ -123,9 +124,12 @@ impl CallFrame {
             "" => "(anonymous)",
             name => name,
         };
-        let path = self.url.strip_prefix("file://").unwrap_or(&self.url);
+        let path = match self.url.strip_prefix("file://") {
+            Some(escaped) => percent_decode_str(escaped).decode_utf8_lossy(),
+            None => self.url.as_str().into(),
+        };
         let line = self.line_number.map_or(0, |it| it.saturating_add(1).max(0));
-        let callee = import.callee(name, path, line);
+        let callee = import.callee(name, &path, line);
         import.call(caller, callee, line)
     }
 }
