@@ -54,14 +54,19 @@ class Attacher
   end
 
   def read(socket)
-    while (kind, size = socket.gets&.split)
-      bytes = socket.read(size.to_i)
-      return unless bytes&.bytesize == size.to_i # it ended in mid-reply
+    while (kind, bytes = reply(socket))
       return if kind == "started" && !linger(socket)
 
       Attacher.answers += 1 if kind == "end"
       abort "soak: with seed #{@seed}, a client was told: #{bytes}" if refusal?(kind, bytes)
     end
+  end
+
+  # Nil at the end, which may come in mid-reply as the process exits.
+  def reply(socket)
+    kind, size = socket.gets&.split
+    bytes = size && socket.read(size.to_i)
+    [kind, bytes] if bytes&.bytesize == size.to_i
   end
 
   # False if it is to hang up.
