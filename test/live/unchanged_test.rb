@@ -83,6 +83,23 @@ class ListeningChangesNothingTest < ProfilerTest
     end
   end
 
+  # One could overflow the stack, or raise an interrupt, which Ruby would swallow there.
+  def test_starting_a_recording_calls_no_method_on_the_programs_thread
+    listening(<<~RUBY) do |program|
+      calls = []
+      Fiber[:user] = "kept"
+      trace = TracePoint.new(:call, :c_call) { calls << _1.method_id }
+      ready
+      trace.enable(target_thread: Thread.current) { $stdin.gets }
+      p [calls, Fiber[:user]]
+    RUBY
+      await_wait(program.pid)
+      ask_everything(program.pid)
+
+      assert_equal '[[:gets], "kept"]', tell(program)
+    end
+  end
+
   def test_a_process_with_boxes_survives
     listening("STDOUT.sync = true; ready; p STDIN.gets", "-W0",
               env: { "RUBY_BOX" => "1" }) do |program|

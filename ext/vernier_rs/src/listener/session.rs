@@ -1,5 +1,7 @@
 //! A client that needs Ruby code, and the thread that runs that code for it.
 
+use crate::vm::internals::fiber::Fiber;
+use crate::vm::thread::RubyThread;
 use crate::vm::{VALUE, nogvl, summons};
 use magnus::rb_sys::{AsRawValue, protect};
 use magnus::value::{Opaque, ReprValue};
@@ -63,16 +65,22 @@ impl Session {
     }
 
     /// Calls no Ruby method, so a postponed job may.
-    pub(super) fn start_thread(self: Box<Self>, _ruby: &Ruby) {
-        let Some(class) = thread_class() else { return };
+    pub(super) fn start_thread(self: Box<Self>, ruby: &Ruby) {
+        // SAFETY: it is the caller's own thread, which has the GVL.
+        let fiber = unsafe { Fiber::running_in(RubyThread::current(ruby)) };
+        let (Some(class), Some(fiber)) = (thread_class(), fiber) else {
+            return;
+        };
         let client = lock(&self.client).clone();
         let session = Box::into_raw(self);
         // SAFETY: the GVL is held, so the thread can't run before it has its class, which is one
         // of `Thread`'s subclasses.
-        let created = protect(|| unsafe {
+        let create = || unsafe {
             let thread = rb_sys::rb_thread_create(Some(serve), session.cast());
             rb_sys::rb_obj_reveal(rb_sys::rb_obj_hide(thread), class)
-        });
+        };
+        // SAFETY: a process listens only once the self-test has passed, and `protect` returns.
+        let created = unsafe { fiber.without_storage(|| protect(create)) };
         if let Err(failure) = created {
             client.inspect(|client| client.refuse("it can't start a thread"));
             // SAFETY: no thread has taken it.

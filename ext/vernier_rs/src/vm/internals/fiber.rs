@@ -177,6 +177,24 @@ impl Fiber {
         self.ec().storage
     }
 
+    /// A thread that `work` creates inherits no storage, which Ruby would copy by calling methods.
+    ///
+    /// # Safety
+    ///
+    /// It must be the caller's, with the GVL, and the threads' self-test must have passed. `work`
+    /// must return, and call no method.
+    pub unsafe fn without_storage<T>(self, work: impl FnOnce() -> T) -> T {
+        // SAFETY: as the caller promised, so no code of the program's sees the gap. The machine
+        // stack pins the Hash meanwhile, and a fiber has no write barrier.
+        unsafe {
+            let place = &raw mut (*self.0.cast_mut()).storage;
+            let storage = place.replace(rb_sys::Qnil as VALUE);
+            let outcome = work();
+            place.write(std::hint::black_box(storage));
+            outcome
+        }
+    }
+
     pub fn has_ended(self) -> bool {
         self.ec().cfp.is_null()
     }
