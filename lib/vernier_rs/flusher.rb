@@ -13,15 +13,15 @@ module VernierRs
     STOP_TIMEOUT = 5
     private_constant :STOP_TIMEOUT
 
-    def initialize(collector, interval: 30, pattern: nil, keep: nil, on_flush: nil, logger: nil,
-                   priority: nil)
+    def initialize(collector, interval: 30, pattern: nil, keep: nil, keep_bytes: nil, on_flush: nil,
+                   logger: nil, priority: nil)
       Check.refuse(:collector, collector, "a Collector") unless collector.is_a?(Collector)
       @collector = collector
       @interval = Check.seconds(:interval, interval)
       wanted = "a thread's priority, from -3 to 3"
       @priority = priority && Check.number(:priority, priority, -3..3, wanted, &:to_i)
       @log = Log.new(logger)
-      @sinks = sinks(pattern, keep, on_flush)
+      @sinks = sinks(pattern, { keep:, keep_bytes: }.compact, on_flush)
       # Each step takes its ticket. Array#pop is atomic, and unlike a Mutex it works in a trap.
       @start_ticket = [true]
       @stop_ticket = []
@@ -78,13 +78,13 @@ module VernierRs
 
     private
 
-    def sinks(pattern, keep, on_flush)
+    def sinks(pattern, bounds, on_flush)
       unless pattern || on_flush
         raise ArgumentError, "a flusher needs a pattern: for its files, or on_flush:"
       end
 
-      Check.refuse(:keep, keep, "left out without a pattern") if keep && !pattern
-      series = pattern.is_a?(Series) ? pattern : pattern && Series.new(pattern, keep:)
+      bounds.each { |name, it| Check.refuse(name, it, "left out without a pattern") unless pattern }
+      series = pattern.is_a?(Series) ? pattern : pattern && Series.new(pattern, **bounds)
       [series, Check.callable(:on_flush, on_flush, "each Result")].compact
     end
 

@@ -20,13 +20,13 @@ module VernierRs
       # The numbers count slow requests, up to the last period's slowest and up to this one's.
       Period = Struct.new(:ends_at, :longest, :last_number, :number, :path)
 
-      def initialize(slower_than: nil, output_dir: nil, keep: 100, logger: nil, mode: nil,
-                     **options)
+      def initialize(slower_than: nil, output_dir: nil, keep: 100, keep_bytes: nil, logger: nil,
+                     mode: nil, **options)
         seconds = Check.seconds(:slower_than, slower_than, least: 0)
         @threshold = (seconds * 1e9).round
         Check.refuse(:output_dir, output_dir, "a folder") unless Check.path?(output_dir)
-        @series = Series.new(File.join(output_dir, FILE_NAME), keep:, option: :output_dir,
-                                                               is_named: true)
+        @series = Series.new(File.join(output_dir, FILE_NAME), keep:, keep_bytes:,
+                                                               option: :output_dir, is_named: true)
         @log = Log.new(logger)
         # A request at the threshold gets a hundred samples.
         @options = { window: 30, interval: (seconds * 1e4).clamp(1000, 10_000), **options.compact }

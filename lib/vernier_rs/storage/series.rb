@@ -18,7 +18,9 @@ module VernierRs
     def self.varies?(path) = path.b.scan(FIELD).flatten.any? { |field| field != "pid" }
 
     # +option+ is what the caller calls the pattern. One that +is_named+ may have <tt>%{name}</tt>.
-    def initialize(pattern, keep: nil, format: nil, option: :pattern, is_named: false)
+    def initialize(pattern, keep: nil, keep_bytes: nil, format: nil, option: :pattern,
+                   is_named: false)
+      @keep_bytes = keep_bytes
       @fields = is_named ? [*FIELDS, "name"] : FIELDS
       @pattern = checked(option, pattern)
       @keep = keep && Check.count(:keep, keep, 1..1_000_000, "files")
