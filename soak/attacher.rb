@@ -2,16 +2,10 @@
 
 require "json"
 require "socket"
+require_relative "intervals"
 
 # A client that attaches to a round's process at random, and leaves in any of the ways there are.
 class Attacher
-  RECORDINGS = [
-    { options: { interval: 50 } },
-    { options: { mode: :cpu } },
-    { flush_interval: 0.01, with_dumps: true },
-    { options: { mode: :retained, sample_rate: 0.01, gc: false } }
-  ].freeze
-
   # What a hazard of the round's may rightly cause.
   EXCUSES = /Ractor|exiting|keeps the GVL|would disturb|profiling it already|no thread answered/
 
@@ -42,11 +36,19 @@ class Attacher
 
   def pick(choices) = choices.sample(random: @random)
 
+  def recordings
+    interval = pick(Intervals.of(@seed))
+    [{ options: { interval: } },
+     { options: { mode: :cpu, interval: } },
+     { options: { interval: }, flush_interval: 0.01, with_dumps: true },
+     { options: { mode: :retained, sample_rate: 0.01, gc: false } }]
+  end
+
   def attach
     sleep(@random.rand(0.05))
     command = pick(@commands)
     UNIXSocket.open(@path) do |socket|
-      socket.puts(JSON.generate(version: 1, command:, recording: pick(RECORDINGS)))
+      socket.puts(JSON.generate(version: 1, command:, recording: pick(recordings)))
       read(socket)
     end
   rescue SystemCallError

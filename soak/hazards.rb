@@ -3,6 +3,7 @@
 require "timeout"
 require_relative "../test/support/libc"
 require_relative "../test/support/work"
+require_relative "intervals"
 require_relative "wait_hazards"
 
 # Things that programs do and profilers break on.
@@ -12,7 +13,8 @@ class Hazards
 
   ANYWHERE = %i[escape_blocks collect evaluate switch_fibers overflow recurse hand_over retrap
                 profile abandon fail_to_exec pause track_heap label compute_without_gvl
-                flush snapshot_heap].freeze
+                flush snapshot_heap sleep_with_gvl].freeze
+  WITHOUT_MN_THREADS = %i[churn interrupt read_with_timeout].freeze
   SIGNALLING = %i[signal spawn_programs fork_child replace_child].freeze
 
   # Before 4.0, Ruby hangs if two threads wait for Ractors at once.
@@ -22,7 +24,7 @@ class Hazards
   def self.menu(seed)
     extra = seed % 6 == 1 ? %i[ractor ractor ractor] : %i[fork_child replace_child compact stress]
     menu = ANYWHERE + %i[signal spawn_programs] +
-           (ENV["RUBY_MN_THREADS"] ? [] : %i[churn interrupt] + WITH_THREADS + extra)
+           (ENV["RUBY_MN_THREADS"] ? [] : WITHOUT_MN_THREADS + WITH_THREADS + extra)
     # The program's own signals, SIGCHLD too, would interrupt a sleep in C.
     seed % 7 < 4 ? menu : menu - SIGNALLING + %i[wait_in_c]
   end
@@ -50,10 +52,11 @@ class Hazards
     result.threads.values.reject { _1[:name].start_with?("vernier_rs ") }
   end
 
-  def initialize(random, out, menu)
+  def initialize(random, out, seed)
     @random = random
     @out = out
-    @menu = menu
+    @menu = Hazards.menu(seed)
+    @intervals = Intervals.of(seed)
   end
 
   def run_one = unless_blamed_on_ractors { send(pick(*@menu)) }
@@ -119,6 +122,23 @@ class Hazards
     end
   end
 
+  def sleep_with_gvl
+    is_safe = @menu.include?(:wait_in_c) && @intervals.min >= 5000 && Libc.safe_cpu_timers?
+    20.times do
+      outcome = nested(@random.rand(50)) { Libc.usleep(@random.rand(200), gvl: true) }
+      raise "a sleep with the GVL was interrupted" if is_safe && !outcome.zero?
+    end
+  end
+
+  def read_with_timeout
+    IO.pipe do |reader, _|
+      reader.timeout = 0.005
+      reader.read(1)
+    rescue IO::TimeoutError
+      nil
+    end
+  end
+
   def hand_over
     IO.pipe { |reader, writer| 200.times { writer.write("x") && reader.read(1) && Thread.pass } }
   end
@@ -134,7 +154,7 @@ class Hazards
 
   def options
     sampling = pick(:signal, :signal, :signal, :safepoint)
-    { mode: mn_threads? ? :wall : pick(:wall, :wall, :cpu), interval: pick(10, 50, 50, 700),
+    { mode: mn_threads? ? :wall : pick(:wall, :wall, :cpu), interval: pick(*@intervals),
       sampling:, allocation_interval: pick(0, 0, 7, 200),
       native: sampling == :signal && pick(true, false), threads: pick(:all, :all, :current),
       out: pick(nil, @out), duty_cycle: pick(nil, 0.2) }
@@ -213,7 +233,7 @@ class Hazards
   end
 
   def in_child(&)
-    status = Process.wait2(fork_amid_threads(&)).last
+    status = Process.wait2(fork(&)).last
     raise "a child failed: #{status}" unless status.success?
   end
 

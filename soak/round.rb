@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# ruby soak/round.rb SECONDS SEED: three threads pick hazards at random, under a 50 µs profile.
+# ruby soak/round.rb SECONDS SEED: three threads pick hazards at random, under a profile.
 
 require "json"
 require "tmpdir"
@@ -15,12 +15,13 @@ trap(:USR1) { VernierRs.profile(interval: 50) { Work.spin(0.0002) } }
 GC.auto_compact = (seed % 3).zero?
 
 Dir.mktmpdir do |folder|
-  result = VernierRs.profile(interval: 50, native: seed.odd?, out: "#{folder}/outer.json") do
+  interval = Intervals.of(seed).first
+  result = VernierRs.profile(interval:, native: seed.odd?, out: "#{folder}/outer.json") do
     deadline = Work.now + seconds
     Array.new(3) do |index|
       Thread.new do
         random = Random.new((seed * 3) + index)
-        hazards = Hazards.new(random, "#{folder}/#{index}.json.gz", Hazards.menu(seed))
+        hazards = Hazards.new(random, "#{folder}/#{index}.json.gz", seed)
         hazards.run_one while Work.now < deadline
       end
     end.each(&:join)
@@ -30,5 +31,5 @@ Dir.mktmpdir do |folder|
 end
 
 # The process ends with a profile running.
-VernierRs.start_profile(interval: 50)
+VernierRs.start_profile(interval: Intervals.of(seed).first)
 Work.spin(0.01)

@@ -9,11 +9,12 @@ use std::ffi::CString;
 use std::hint::black_box;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{LazyLock, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 use std::{fs, mem, ptr, thread};
-use vernier_rs_core::native::{self, BOUNDARY, CpuAlarm, RubyFrame, Scratch, Weaver, Woven};
+use vernier_rs_core::native::{self, BOUNDARY, RubyFrame, Scratch, Weaver, Woven};
+use vernier_rs_core::os::cpu_timer::CpuTimer;
 use vernier_rs_core::stack_table::Func;
 use vernier_rs_core::{os, panic};
 
@@ -506,7 +507,7 @@ fn unwinding_fits_on_a_small_signal_stack() {
 }
 
 #[test]
-fn the_alarm_reaches_a_busy_thread_and_interrupts_no_system_call() {
+fn a_cpu_timer_reaches_a_busy_thread_and_interrupts_no_system_call() {
     static SIGNALS: AtomicU64 = AtomicU64::new(0);
     static SIGNALLED_THREAD: AtomicU64 = AtomicU64::new(0);
     extern "C" fn count_signal(_: c_int, info: *mut siginfo_t, _: *mut c_void) {
@@ -517,38 +518,24 @@ fn the_alarm_reaches_a_busy_thread_and_interrupts_no_system_call() {
         }
     }
     handle(libc::SIGPROF, 0, count_signal);
-    let (alarm, done) = (
-        CpuAlarm::new(os::thread_id(), 42).unwrap(),
-        AtomicBool::new(false),
-    );
+    let _timer = CpuTimer::start(os::thread_id(), 42).unwrap();
     let (deadline, mut failed_polls) = (Instant::now() + Duration::from_secs(60), 0);
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            while !done.load(SeqCst) {
-                alarm.arm();
-                thread::sleep(Duration::from_micros(20));
-            }
-        });
-        while SIGNALS.load(SeqCst) < 30 && Instant::now() < deadline {
-            let start = Instant::now();
-            while start.elapsed() < Duration::from_millis(2) {}
-            // SAFETY: it is given no descriptors.
-            failed_polls += usize::from(unsafe { libc::poll(ptr::null_mut(), 0, 1) } != 0);
-        }
-        done.store(true, SeqCst);
-    });
+    while SIGNALS.load(SeqCst) < 30 && Instant::now() < deadline {
+        let start = Instant::now();
+        while start.elapsed() < Duration::from_millis(2) {}
+        // SAFETY: it is given no descriptors.
+        failed_polls += usize::from(unsafe { libc::poll(ptr::null_mut(), 0, 1) } != 0);
+    }
     assert!(SIGNALS.load(SeqCst) >= 30);
     assert_eq!(
         (SIGNALLED_THREAD.load(SeqCst), failed_polls),
         (os::thread_id(), 0)
     );
-    assert!(CpuAlarm::new(u64::MAX, 0).is_err());
+    assert!(CpuTimer::start(u64::MAX, 0).is_err());
 }
 
 #[test]
 fn the_types_can_cross_threads() {
     fn sendable<T: Send>() {}
-    fn shareable<T: Send + Sync>() {}
     sendable::<(Scratch, Weaver)>();
-    shareable::<CpuAlarm>();
 }

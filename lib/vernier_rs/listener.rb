@@ -36,9 +36,9 @@ module VernierRs
 
       def check_vm
         VmCheck.before_start
-        own = Threads.group_and_name(Thread.current)
+        _, name = Threads.group_and_name(Thread.current)
         # A fiber has no storage for the check to find until something is in it.
-        return if VernierRs.with_labels { Native.knows_threads?(*own) }
+        return if VernierRs.with_labels { Native.knows_threads?(name) }
 
         raise Error, "this Ruby's threads aren't laid out as expected"
       end

@@ -23,7 +23,7 @@ use std::sync::Arc;
 )]
 mod platform;
 
-pub use platform::{CpuAlarm, Scratch, Weaver, prepare, refresh, unwind};
+pub use platform::{Scratch, Weaver, prepare, refresh, unwind};
 
 /// Stands among native addresses for frames that were running Ruby code.
 pub const BOUNDARY: u64 = 0;

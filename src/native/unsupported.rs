@@ -4,7 +4,6 @@
 
 use super::{RubyFrame, Woven};
 use std::ffi::c_void;
-use std::io;
 
 pub fn prepare(_in_interpreter: u64) -> Result<(), String> {
     let (os, arch) = (std::env::consts::OS, std::env::consts::ARCH);
@@ -46,14 +45,4 @@ impl Weaver {
     pub fn weave(&mut self, ruby: &[RubyFrame], _native: &[u64]) -> Vec<Woven> {
         (0..ruby.len()).map(Woven::Ruby).collect()
     }
-}
-
-pub struct CpuAlarm(());
-
-impl CpuAlarm {
-    pub fn new(_thread_id: u64, _value: u64) -> io::Result<Self> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    pub fn arm(&self) {}
 }

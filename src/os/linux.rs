@@ -6,8 +6,8 @@ use libc::{c_int, siginfo_t};
 use nix::sys::mman::{MmapAdvise, madvise};
 use nix::sys::prctl::set_timerslack;
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, sockopt};
-use nix::time::ClockId;
-use nix::unistd::{SysconfVar, Uid, gettid, sysconf};
+use nix::unistd::{SysconfVar, Uid, sysconf};
+use rustix::time::ClockId;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
@@ -41,24 +41,49 @@ struct SchedulingAttributes {
     period: u64,
 }
 
-/// The id that `ps` and `top` show for the calling thread.
+/// The id that `ps` and `top` show for the calling thread. Signal-safe.
 pub fn thread_id() -> u64 {
-    gettid().as_raw() as u64
+    rustix::thread::gettid().as_raw_nonzero().get() as u64
 }
 
-/// The CPU time of a thread of this process, unless it is gone. A system call, and signal-safe.
+/// The CPU time of a thread of this process, unless it is gone. A system call, which is signal-safe
+/// for the calling thread.
 pub fn cpu_time(thread: NativeThread) -> Option<Nanos> {
-    // This is the kernel's id for a thread's scheduler clock. Thread zero is the caller, which
-    // saves a look-up.
-    let id = if thread.handle == super::thread_handle() {
-        0
-    } else {
-        thread.id
+    if thread.handle == super::thread_handle() {
+        return Some(super::read_clock(ClockId::ThreadCPUTime));
+    }
+    let clock = nix::time::ClockId::from_raw(cpu_clock(thread.id as c_int));
+    let time = (thread.id != 0).then(|| clock.now().ok())??;
+    Some(std::time::Duration::from(time).as_nanos() as Nanos)
+}
+
+/// The kernel's id for a thread's CPU clock. `pthread_getcpuclockid` would need a live handle.
+pub(super) fn cpu_clock(thread: c_int) -> libc::clockid_t {
+    const PER_THREAD: c_int = 4;
+    const SCHEDULER_TIME: c_int = 2;
+    (!thread << 3) | PER_THREAD | SCHEDULER_TIME
+}
+
+/// The CPU time of a thread of this process, if it is in a wait that a signal would interrupt. For as
+/// long as that time stays the same, the thread hasn't run.
+pub fn cpu_time_if_asleep(thread: NativeThread) -> Option<Nanos> {
+    let used = cpu_time(thread)?;
+    // A clock that stands still may also be that of a thread that waits for a CPU.
+    (cpu_time(thread) == Some(used) && state_of(thread.id)? == "S").then_some(used)
+}
+
+/// Gives the calling thread an empty table of descriptors, so that the program never sees the files
+/// that it opens. Linux before 5.9 refuses.
+pub fn leave_descriptor_table() {
+    // SAFETY: with this flag, the call closes only the thread's own copies.
+    unsafe {
+        libc::syscall(
+            libc::SYS_close_range,
+            0,
+            u32::MAX,
+            libc::CLOSE_RANGE_UNSHARE,
+        )
     };
-    let clock = ClockId::from_raw(!(id as libc::clockid_t) << 3 | 6);
-    (thread.id != 0)
-        .then(|| super::read_clock(clock))
-        .filter(|&time| time != 0)
 }
 
 /// Asks the kernel to wake the calling thread on time. Both requests may be refused.
@@ -156,14 +181,18 @@ fn stat_field(file: &str, number: usize) -> Option<String> {
 
 /// Whether the thread of this process with that id has a CPU, or is waiting for one.
 pub fn is_computing(thread: u64) -> bool {
-    stat_field(&format!("/proc/self/task/{thread}/stat"), 3).is_some_and(|state| state == "R")
+    state_of(thread).is_some_and(|state| state == "R")
+}
+
+fn state_of(thread: u64) -> Option<String> {
+    stat_field(&format!("/proc/self/task/{thread}/stat"), 3)
 }
 
 /// The seconds since this process began.
 pub fn uptime() -> Option<f64> {
     let ticks: f64 = stat_field("/proc/self/stat", 22)?.parse().ok()?;
     let began = ticks / sysconf(SysconfVar::CLK_TCK).ok()?? as f64;
-    Some((super::read_clock(ClockId::CLOCK_BOOTTIME) as f64 / 1e9 - began).max(0.0))
+    Some((super::read_clock(ClockId::Boottime) as f64 / 1e9 - began).max(0.0))
 }
 
 /// This process's command line, or what it has put there.

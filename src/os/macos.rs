@@ -6,8 +6,8 @@ use libc::{c_int, siginfo_t};
 use nix::sys::pthread::{Pthread, pthread_kill};
 use nix::sys::signal::Signal;
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType};
-use nix::time::ClockId;
 use nix::unistd::{Uid, getpeereid};
+use rustix::time::ClockId;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
@@ -21,9 +21,16 @@ pub fn thread_id() -> u64 {
 
 /// The CPU time of the calling thread. Another thread's can't be read without risk that it is gone.
 pub fn cpu_time(thread: NativeThread) -> Option<Nanos> {
-    (thread.handle == super::thread_handle())
-        .then(|| super::read_clock(ClockId::CLOCK_THREAD_CPUTIME_ID))
+    (thread.handle == super::thread_handle()).then(|| super::read_clock(ClockId::ThreadCPUTime))
 }
+
+/// Another thread's state can't be read here.
+pub fn cpu_time_if_asleep(_thread: NativeThread) -> Option<Nanos> {
+    None
+}
+
+/// Threads always share their descriptors here.
+pub fn leave_descriptor_table() {}
 
 /// Asks the kernel to wake the calling thread on time: lower classes have their timers coalesced.
 pub fn become_timer_thread() {

@@ -1,6 +1,8 @@
 //! Clocks, threads and signals. All that differs between operating systems is here.
 
 pub mod cgroup;
+#[cfg_attr(not(target_os = "linux"), path = "no_cpu_timer.rs")]
+pub mod cpu_timer;
 pub mod exit;
 #[cfg_attr(
     not(all(
@@ -21,40 +23,40 @@ pub mod spare_descriptor;
 pub mod terminal;
 
 pub use platform::{
-    become_timer_thread, cpu_time, is_computing, may_be_opening, peer_user, prefer_huge_pages,
-    resident_bytes, thread_id, title, uptime,
+    become_timer_thread, cpu_time, cpu_time_if_asleep, is_computing, leave_descriptor_table,
+    may_be_opening, peer_user, prefer_huge_pages, resident_bytes, thread_id, title, uptime,
 };
 
 use crate::Nanos;
 use nix::errno::Errno;
 use nix::sys::socket::{UnixAddr, connect};
-use nix::time::{ClockId, clock_gettime};
+use rustix::time::{ClockId, clock_gettime};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
-/// The monotonic clock, as Ruby's `Process::CLOCK_MONOTONIC` reads it. Signal-safe.
+/// The kernel's monotonic clock. Signal-safe.
 #[inline]
 pub fn now() -> Nanos {
-    read_clock(ClockId::CLOCK_MONOTONIC)
+    read_clock(ClockId::Monotonic)
 }
 
 /// Nanoseconds since the Unix epoch.
 pub fn unix_time() -> Nanos {
-    read_clock(ClockId::CLOCK_REALTIME)
+    read_clock(ClockId::Realtime)
 }
 
 /// The CPU time of all the threads of this process.
 pub fn process_cpu() -> Nanos {
-    read_clock(ClockId::CLOCK_PROCESS_CPUTIME_ID)
+    read_clock(ClockId::ProcessCPUTime)
 }
 
-/// Zero if there is no such clock.
+/// On Linux this goes past libc. A preloaded library can replace libc's function with one that a
+/// signal handler must not call, as libfaketime does.
 #[inline]
 fn read_clock(clock: ClockId) -> Nanos {
-    clock_gettime(clock).map_or(0, |time| {
-        time.tv_sec() as u64 * 1_000_000_000 + time.tv_nsec() as u64
-    })
+    let time = clock_gettime(clock);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
 /// The calling thread's pthread handle. Signal-safe, and makes no system call.

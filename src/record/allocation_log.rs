@@ -38,10 +38,7 @@ impl AllocationLog {
     /// `seen` is how many allocations there have been. It also seeds the choice. The hook sees the
     /// share `duty_cycle` of them all.
     pub fn new(seen: u64, interval: u64, duty_cycle: f64) -> Self {
-        let schedule = Schedule {
-            origin: seen + 1,
-            interval,
-        };
+        let schedule = Schedule::new(seen + 1, interval);
         Self {
             schedule,
             index: 0,

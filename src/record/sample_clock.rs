@@ -10,10 +10,11 @@ use std::sync::atomic::{AtomicU64, Ordering::*, fence};
 /// thread tends to get the CPU just when the program blocks, and would charge too much to the
 /// waits.
 pub struct SampleClock {
-    /// Odd while the three fields below are being replaced.
+    /// Odd while the four fields below are being replaced.
     version: AtomicU64,
     origin: AtomicU64,
     interval: AtomicU64,
+    grid: AtomicU64,
     /// The position at `origin`.
     base: AtomicU64,
     cached: AtomicU64,
@@ -28,6 +29,7 @@ impl SampleClock {
             version: AtomicU64::new(0),
             origin: AtomicU64::new(u64::MAX),
             interval: AtomicU64::new(1),
+            grid: AtomicU64::new(1),
             base: AtomicU64::new(0),
             cached: AtomicU64::new(0),
             valid_until: AtomicU64::new(u64::MAX),
@@ -35,13 +37,14 @@ impl SampleClock {
     }
 
     /// Goes on from the present position at another pace. The collector thread must not be running.
-    pub fn set_interval(&self, now: Nanos, interval: Nanos) {
+    pub fn set_interval(&self, now: Nanos, interval: Nanos, grid: Nanos) {
         let base = self.position(now).0;
         self.cached.store(base, Relaxed);
         self.version.fetch_add(1, Relaxed);
         fence(Release);
         self.origin.store(now, Relaxed);
         self.interval.store(interval, Relaxed);
+        self.grid.store(grid, Relaxed);
         self.base.store(base, Relaxed);
         self.version.fetch_add(1, Release);
         self.valid_until.store(now, Release);
@@ -50,6 +53,16 @@ impl SampleClock {
     #[inline]
     pub fn interval(&self) -> Nanos {
         self.interval.load(Relaxed)
+    }
+
+    /// Ticks fall only on multiples of this.
+    pub fn grid(&self) -> Nanos {
+        self.grid.load(Relaxed)
+    }
+
+    /// Whether a tick fell on the last point of the grid.
+    pub fn has_just_ticked(&self, now: Nanos) -> bool {
+        self.computed(now) > self.computed(now - self.grid())
     }
 
     /// Caches the position until the next tick, and returns when that tick falls.
@@ -86,6 +99,7 @@ impl SampleClock {
         Schedule {
             origin: self.origin.load(Relaxed),
             interval: self.interval(),
+            grid: self.grid(),
         }
     }
 
@@ -105,7 +119,7 @@ mod tests {
     #[test]
     fn a_tick_counts_from_its_instant_whether_or_not_it_was_cached() {
         let clock = SampleClock::stopped();
-        clock.set_interval(5 * MS, 10 * MS);
+        clock.set_interval(5 * MS, 10 * MS, 1);
         let first = clock.cache_position(5 * MS);
         assert_eq!(clock.position(first - 1), Position(0));
         assert_eq!(clock.position(first), Position(10 * MS));
@@ -116,8 +130,8 @@ mod tests {
     #[test]
     fn it_keeps_pace_without_the_collector_thread_and_across_intervals() {
         let clock = SampleClock::stopped();
-        clock.set_interval(0, 10 * MS);
-        clock.set_interval(100 * MS, MS);
+        clock.set_interval(0, 10 * MS, 1);
+        clock.set_interval(100 * MS, MS, 1);
         assert_eq!(clock.position(100 * MS), Position(100 * MS));
         assert_eq!(clock.position(150 * MS), Position(150 * MS));
     }

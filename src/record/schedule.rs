@@ -17,9 +17,20 @@ pub struct Schedule {
     /// When the first interval begins. It also seeds the ticks' random offsets.
     pub origin: u64,
     pub interval: Nanos,
+    /// Ticks fall only on multiples of this, which is at most the interval.
+    pub grid: Nanos,
 }
 
 impl Schedule {
+    /// A schedule whose ticks may fall at any instant.
+    pub const fn new(origin: u64, interval: Nanos) -> Self {
+        Self {
+            origin,
+            interval,
+            grid: 1,
+        }
+    }
+
     /// How many ticks fall at or before `time`.
     #[inline]
     pub fn ticks_until(&self, time: u64) -> u64 {
@@ -33,8 +44,10 @@ impl Schedule {
     /// When the tick with this index falls.
     pub fn instant(&self, index: u64) -> u64 {
         let random = scramble(self.origin ^ scramble(index));
-        let offset = (u128::from(random) * u128::from(self.interval)) >> 64;
-        self.origin + index * self.interval + offset as u64
+        let start = self.origin + index * self.interval;
+        let first = start.div_ceil(self.grid);
+        let choices = (start + self.interval).div_ceil(self.grid) - first;
+        (first + ((u128::from(random) * u128::from(choices)) >> 64) as u64) * self.grid
     }
 
     /// How many whole intervals a stretch of the sampling clock is worth. One that isn't a multiple
@@ -61,18 +74,19 @@ pub(super) fn scramble(seed: u64) -> u64 {
 mod tests {
     use super::*;
 
-    const SCHEDULE: Schedule = Schedule {
-        origin: 123_456,
-        interval: 1000,
-    };
+    const SCHEDULE: Schedule = Schedule::new(123_456, 1000);
 
     #[test]
-    fn the_count_rises_by_one_at_each_tick() {
-        for index in 0..1000 {
-            let instant = SCHEDULE.instant(index);
-            assert_eq!((instant - SCHEDULE.origin) / 1000, index);
-            assert_eq!(SCHEDULE.ticks_until(instant - 1), index);
-            assert_eq!(SCHEDULE.ticks_until(instant), index + 1);
+    fn each_interval_has_one_tick_on_the_grid_at_which_the_count_rises() {
+        for grid in [1, 400, 1000] {
+            let schedule = Schedule { grid, ..SCHEDULE };
+            for index in 0..1000 {
+                let instant = schedule.instant(index);
+                assert_eq!(instant % grid, 0);
+                assert_eq!((instant - schedule.origin) / 1000, index);
+                assert_eq!(schedule.ticks_until(instant - 1), index);
+                assert_eq!(schedule.ticks_until(instant), index + 1);
+            }
         }
     }
 

@@ -109,6 +109,16 @@ impl<T: Sync> SignalTargets<T> {
         }
     }
 
+    /// For the handler: the registered thread that `is_me` picks.
+    pub fn find(&self, is_me: impl Fn(&T) -> bool) -> Option<&'static T> {
+        let registered = self
+            .in_use()
+            .filter(|it| it.state.load(Acquire) & READY != 0);
+        registered
+            .filter_map(Target::thread)
+            .find(|thread| is_me(thread))
+    }
+
     /// For the handler: marks the signal as delivered to the thread that `is_me` picks.
     pub fn acknowledge(&self, is_me: impl Fn(&T) -> bool) -> Option<&'static T> {
         self.in_use().find_map(|target| {

@@ -83,6 +83,25 @@ class ListeningChangesNothingTest < ProfilerTest
     end
   end
 
+  def test_a_read_with_a_timeout_raises_on_time_however_often_it_is_dumped
+    linux_only
+    reads = ["io.gets", "io.read(1)", "io.readpartial(1)", "$stdin = io; gets",
+             "io.wait_readable(1)"]
+    reads.each do |read|
+      listening(<<~RUBY, "-rsocket") do |program|
+        io, $peer = UNIXSocket.pair
+        io.timeout = 1
+        ready
+        begin; #{read} || raise(IO::TimeoutError); rescue IO::TimeoutError; puts "timed out"; end
+        sleep
+      RUBY
+        await { connect(program.pid, :dump) { replies(_1) } && program.output.wait_readable(0.1) }
+
+        assert_equal "timed out", next_line(program), read
+      end
+    end
+  end
+
   # One could overflow the stack, or raise an interrupt, which Ruby would swallow there.
   def test_starting_a_recording_calls_no_method_on_the_programs_thread
     listening(<<~RUBY) do |program|

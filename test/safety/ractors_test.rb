@@ -84,6 +84,21 @@ class RactorsTest < ProfilerTest
     succeeded(outcome)
   end
 
+  # The other Ractor never waits, so no hook hears of it, and its collections free ended threads.
+  def test_bursts_survive_a_ractor_that_frees_the_last_thread_to_run
+    skip "Ruby 3.4 refuses this" if RUBY_VERSION.start_with?("3.4.")
+    env = { "GLIBC_TUNABLES" => "glibc.malloc.tcache_count=0", "MALLOC_PERTURB_" => "165" }
+
+    succeeded(run_script(<<~RUBY, "-W0", env:))
+      Ractor.new { loop { Work.spin(0.002) || GC.start(full_mark: false) } }
+      sleep 0.1
+      VernierRs.start_profile(interval: 10_000, allocation_interval: 500, duty_cycle: 0.002)
+      def leave_a_thread = Thread.new { Thread.new { 20_000.times { Object.new } } && nil } && nil
+      repeat_for(3) { leave_a_thread || sleep(0.1) }
+      exit!(0)
+    RUBY
+  end
+
   def test_starting_inside_a_ractor_is_a_clear_error
     script = "puts ractor_value(Ractor.new { VernierRs.profile {} rescue $!.inspect })"
 

@@ -70,10 +70,12 @@ class SignalsTest < ProfilerTest
     linux_only
     isolated do
       Libc.block_sigprof
-      result, took = profile_timed { sleep(0.001) && first_work }
+      [500, 5000].each do |interval|
+        result, took = profile_timed(interval:) { sleep(0.001) && first_work }
 
-      assert_time took, seconds_in(result, "first_work")
-      assert_match(/^SigPnd:\s*0+$/, File.read("/proc/thread-self/status"))
+        assert_time took, seconds_in(result, "first_work")
+        assert_match(/^SigPnd:\s*0+$/, File.read("/proc/thread-self/status"))
+      end
     end
   end
 
@@ -108,6 +110,43 @@ class SignalsTest < ProfilerTest
       end
 
       assert_equal :safepoint, outer.meta[:sampling]
+    end
+  end
+
+  # libfaketime is such a library, and its clock_gettime allocates.
+  def test_the_handler_calls_nothing_that_a_preloaded_library_replaces
+    linux_only
+    library = c_library("replacing", <<~C)
+      #define _GNU_SOURCE
+      #include <dlfcn.h>
+      #include <signal.h>
+      #include <stdlib.h>
+      /* Only our handler runs on the alternate stack here. */
+      #define REPLACE(name) long our_##name() __asm__(#name); \\
+        long our_##name(long a, long b, long c, long d, long e, long f, long g) { \\
+          stack_t stack; sigaltstack(0, &stack); if (stack.ss_flags & SS_ONSTACK) _Exit(9); \\
+          return ((long (*)())dlsym(RTLD_NEXT, #name))(a, b, c, d, e, f, g); }
+      REPLACE(clock_gettime) REPLACE(gettimeofday) REPLACE(time) REPLACE(gettid)
+      REPLACE(syscall) REPLACE(getpid) REPLACE(getrusage)
+    C
+    succeeded(run_script(<<~RUBY, "-rzlib", env: { "LD_PRELOAD" => library }))
+      [{}, { mode: :cpu }, { native: true }, { interval: 5000 }].each do |options|
+        result = VernierRs.profile(**options) { first_work(0.1) || Zlib.crc32("x" * 200_000_000) }
+        abort "no samples" unless result.meta[:collected_samples].positive?
+      end
+    RUBY
+  end
+
+  def test_no_timer_outlasts_its_thread_or_the_profile
+    skip "it needs Linux's list of timers" unless File.exist?("/proc/self/timers")
+    isolated do
+      timers = -> { File.read("/proc/self/timers").scan(/^signal: #{Libc::PROF}\b/o).size }
+      VernierRs.profile(interval: 10_000) do
+        50.times { Thread.new { spin(0.001) }.join }
+        await { timers.call <= Thread.list.size }
+      end
+
+      assert_equal 0, timers.call
     end
   end
 

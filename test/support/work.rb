@@ -49,7 +49,8 @@ module Work
   end
 
   # Ruby 3.4 can deadlock a child inside `fork` itself, on another thread's interrupt lock
-  # (https://github.com/ruby/ruby/pull/12981). There, a child that never gets out is replaced.
+  # (https://github.com/ruby/ruby/pull/12981). A process that has profiled is spared that. In any
+  # other, a child that never gets out is replaced.
   def fork_amid_threads(&block)
     return fork(&block) unless RUBY_VERSION.start_with?("3.4.")
 

@@ -31,6 +31,29 @@ class TimeTest < ProfilerTest
     assert_time first, seconds_in(result, "first_work"), share: 0.3
   end
 
+  # From 5 ms on, only the kernel's ticks can signal a thread, and most runs fall between two.
+  def test_short_runs_beside_long_ones_get_their_share_at_a_long_interval
+    first = second = 0
+    result = VernierRs.profile(interval: 5000) do
+      repeat_for(4) do
+        10.times { (first += timed { first_work(0.0001) }) && sleep(0.0002) }
+        second += timed { second_work(0.001) }
+      end
+    end
+
+    assert_time first, seconds_in(result, "first_work"), share: 0.35
+    assert_time second, seconds_in(result, "second_work"), share: 0.35
+  end
+
+  def test_threads_that_live_for_less_than_a_long_interval_are_sampled
+    took = 0
+    result = VernierRs.profile(interval: 5000) do
+      repeat_for(1.5) { took += Thread.new { timed { first_work(0.001) } }.value }
+    end
+
+    assert_time took, seconds_in(result, "first_work"), share: 0.35
+  end
+
   def test_gc_time_goes_to_the_stack_that_caused_it
     result, = profile_timed { collect_garbage || first_work(0.1) }
     paused = markers(result.main_thread, "GC pause").sum { |marker| marker[3] - marker[2] } / 1e9
@@ -135,7 +158,39 @@ class TimeTest < ProfilerTest
     assert_time(*output.split.map(&:to_f))
   end
 
+  def test_a_line_of_compiled_code_is_right_or_unknown
+    { YJIT: "--yjit", ZJIT: "--zjit" }.select { RubyVM.const_defined?(_1) }.each do |jit, flag|
+      [lines_of_a_loop("", flag), lines_of_a_loop("RubyVM::#{jit}.enable")].each do |ticks|
+        assert_operator ticks.values.sum, :>, 100, jit
+        assert_operator ticks.fetch("3", 0), :<, ticks.values.sum / 5, "#{jit}: #{ticks}"
+      end
+    end
+  end
+
+  def test_an_interpreted_loop_has_its_line
+    ticks = lines_of_a_loop("")
+
+    assert_operator ticks.fetch("5"), :>, ticks.values.sum * 0.8
+  end
+
   private
+
+  # By line, the self time of a method that makes a cheap call on line 3, and loops on line 5.
+  def lines_of_a_loop(first_step, *flags)
+    JSON.parse(succeeded(run_script(<<~RUBY, "-rjson", *flags)).out)
+      def count(table)
+        table.fetch(:key).to_s
+        index = 0
+        index += 1 while index < 50_000
+      end
+      result = VernierRs.profile { #{first_step}; repeat_for(0.4) { count({ key: 1 }) } }
+      ticks = Hash.new(0)
+      result.each_sample do |stack, weight|
+        ticks[stack.frames[0].line] += weight if stack.frames[0].label == "Object#count"
+      end
+      puts JSON.generate(ticks)
+    RUBY
+  end
 
   def collect_garbage = repeat_for(0.4) { GC.start }
 end

@@ -1,12 +1,12 @@
 # frozen_string_literal: true
 
 module VernierRs
-  # The monotonic clock.
+  # The extension's monotonic clock, which neither libfaketime nor a stub of Ruby's can move.
   module Clock
     class << self
-      def seconds = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+      def seconds = nanoseconds / 1e9
 
-      def nanoseconds = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
+      def nanoseconds = Native.now
 
       # Runs a block that makes a period's Result, and notes in it what that cost.
       def timing_flush

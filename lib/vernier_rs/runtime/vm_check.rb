@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "threads"
+
 module VernierRs
   # Makes sure that this VM is one whose internals the extension knows, before anything is recorded.
   module VmCheck
@@ -8,15 +10,27 @@ module VernierRs
     @is_walk_decided = false
     @knows_fibers = nil
 
+    # ZJIT may be turned on in mid-profile, and the extension has no other way to hear of it.
+    module ZjitWatch
+      def enable(...) = super.tap { Native.note_zjit if enabled? }
+    end
+
     class << self
       def before_start
         refuse_other_collectors
         # If this fails, waits have no holders, and suspended fibers none at all.
-        @knows_fibers = Native.knows_fibers? if @knows_fibers.nil?
+        @knows_fibers = Native.knows_fibers?(own_group) if @knows_fibers.nil?
         decide_on_incremental_walk unless @is_walk_decided
+        watch_zjit if defined?(RubyVM::ZJIT)
       end
 
       private
+
+      def own_group = Threads.group_and_name(Thread.current).first
+
+      def watch_zjit
+        RubyVM::ZJIT.enabled? ? Native.note_zjit : RubyVM::ZJIT.singleton_class.prepend(ZjitWatch)
+      end
 
       # MMTk lacks the GC events and statistics that the extension reads.
       def refuse_other_collectors

@@ -1,6 +1,5 @@
 //! Linux, on x86-64 and aarch64.
 
-mod alarm;
 mod cpu;
 mod elf;
 mod library;
@@ -10,7 +9,6 @@ mod symbols;
 mod walk;
 mod weave;
 
-pub use alarm::CpuAlarm;
 pub use registry::{prepare, refresh};
 pub use walk::{Scratch, unwind};
 pub use weave::Weaver;

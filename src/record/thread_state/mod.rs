@@ -1,7 +1,7 @@
 //! What the sampler knows of one Ruby thread.
 //!
 //! The thread itself writes its state, in hooks and in the signal handler. Other threads only read
-//! it, except to say that it is ready to run. All of it is signal-safe.
+//! it, except to say that it is ready to run, or to sample it while it sleeps. All of it is signal-safe.
 
 mod counters;
 mod cpu_clock;
@@ -62,8 +62,10 @@ pub struct ThreadState {
     pub unclaimed: [RelaxedU64; 2],
     pub walk_limiter: RateLimiter,
     pub fiber_switch_limiter: RateLimiter,
-    /// Its CPU timer for native frames is set, and hasn't fired.
-    pub is_timer_armed: RelaxedBool,
+    /// The generation of CPU timers in which its native thread was given one, or zero.
+    pub timer_generation: RelaxedU64,
+    /// The thread has slept while it held the GVL, so until this time no signal is sent to it.
+    pub spared_until: RelaxedU64,
 }
 
 impl ThreadState {
@@ -74,6 +76,8 @@ impl ThreadState {
             &self.labels,
             &self.releases_when_ready,
             &self.gc_since,
+            &self.timer_generation,
+            &self.spared_until,
         ];
         for number in numbers
             .into_iter()
@@ -159,6 +163,7 @@ impl ThreadState {
     pub fn set_native(&self, native: NativeThread) {
         self.native[0].set(native.handle);
         self.native[1].set(native.id);
+        self.timer_generation.set(0);
         self.start_cpu_clock();
     }
 

@@ -54,10 +54,7 @@ impl Timeline {
     pub fn new(started_at: Nanos, position: Position, options: SamplingOptions) -> Self {
         Self {
             options,
-            schedule: Schedule {
-                origin: position.0,
-                interval: options.interval,
-            },
+            schedule: Schedule::new(position.0, options.interval),
             started_at,
             counts: Counts::default(),
             threads: Vec::new(),

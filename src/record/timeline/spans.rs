@@ -180,10 +180,7 @@ mod tests {
     };
 
     fn track() -> SpanTrack {
-        let schedule = Schedule {
-            origin: 0,
-            interval: MILLISECOND,
-        };
+        let schedule = Schedule::new(0, MILLISECOND);
         SpanTrack::new(5, schedule)
     }
 

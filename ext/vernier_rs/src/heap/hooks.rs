@@ -208,8 +208,7 @@ unsafe fn on_new_slowly(ruby: &Ruby, argument: *mut rb_trace_arg_t, object: VALU
     if new_objects::needs_stack_check(argument)
         && NEW.own_hook.suspend_if_stack_is_full(ruby, argument)
     {
-        // SAFETY: this is a Ruby thread.
-        return unsafe { JOB.trigger() };
+        return JOB.trigger(ruby);
     }
     if number >= WANTED.load(Relaxed) {
         with_trackers(|active| track(ruby, active, object, number));
@@ -236,8 +235,7 @@ fn track(ruby: &Ruby, active: &mut ActiveTrackers, object: VALUE, number: u64) {
             let known_funcs = stacks.table().funcs.len();
             let stack = stacks.intern(walk.frames());
             if stacks.table().funcs.len() > known_funcs {
-                // SAFETY: this is a Ruby thread.
-                unsafe { JOB.trigger() };
+                JOB.trigger(ruby);
             }
             drop(stacks);
             tracker.insert(Survivor {
@@ -313,7 +311,7 @@ fn end_step() {
         // a stack.
         if active.list.is_empty() || NEW.own_hook.is_suspended() {
             // SAFETY: this is a Ruby thread.
-            unsafe { JOB.trigger() };
+            JOB.trigger(&unsafe { Ruby::get_unchecked() });
         }
     });
 }

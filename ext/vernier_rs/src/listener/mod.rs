@@ -13,9 +13,9 @@ pub use session::Session;
 use crate::sampler;
 use crate::vm::hooks::Job;
 use crate::vm::internals::objspace;
-use crate::vm::internals::scheduler::Scheduler;
+use crate::vm::internals::scheduler::ThreadList;
 use crate::vm::peek::Symbols;
-use crate::vm::summons::{self, Found};
+use crate::vm::wakeup::{self, Found};
 use crate::vm::{error, new_objects, pool, ractor, restarting};
 use crossbeam_queue::ArrayQueue;
 use magnus::{Error, Ruby};
@@ -35,7 +35,7 @@ use vernier_rs_core::{MILLISECOND, Nanos, os};
 /// How long a job may take to come before a child reads the dump, or a session is refused.
 const DUMP_TIMEOUT: Nanos = 250 * MILLISECOND;
 const SESSION_TIMEOUT: Nanos = 5_000 * MILLISECOND;
-const SUMMONS_INTERVAL: Duration = Duration::from_millis(1);
+const WAKEUP_INTERVAL: Duration = Duration::from_millis(1);
 const CHILD_SECONDS: u32 = 5;
 
 static JOB: Job = Job::new(run_job);
@@ -83,16 +83,9 @@ pub fn refuse_sessions() {
     IS_EXITING.store(true, SeqCst);
 }
 
-/// Call before the VM is torn down.
-pub fn shut_down() {
-    summons::close();
-    stop();
-}
-
 /// Call in a forked child. The socket's name is the parent's, and the threads are gone.
 pub fn note_fork() {
     mem::forget(CURRENT.try_lock().map(|mut current| current.take()).ok());
-    summons::note_fork();
     session::note_fork();
 }
 
@@ -129,12 +122,12 @@ fn hand_over(tasks: &Tasks, work: Work, timeout: Nanos) -> Option<(Work, Found)>
         if Arc::strong_count(&task) == 1 {
             tasks.force_push(task.clone());
         }
-        let found = summons::summon(&JOB);
+        let found = wakeup::request(&JOB);
         let is_hopeless = found == Found::Closed || (is_dump && found == Found::Undisturbable);
         if is_hopeless || os::now() > deadline {
             return lock(&task).take().map(|work| (work, found));
         }
-        thread::sleep(SUMMONS_INTERVAL);
+        thread::sleep(WAKEUP_INTERVAL);
     }
     None
 }
@@ -167,9 +160,10 @@ fn take_dump(tasks: &Tasks) -> Result<Dump, String> {
 
 /// The thread with the GVL may be at any instruction, so this can crash, and only the child does.
 fn read_in_child(symbols: Symbols) -> Result<Dump, String> {
-    let scheduler = Scheduler::get().ok_or("the VM is unknown")?;
+    // SAFETY: the list is used only in the child, where no other thread runs.
+    let all = unsafe { ThreadList::without_lock() }.ok_or("the VM is unknown")?;
     // SAFETY: no other thread runs in the child.
-    let read = || unsafe { threads::read(scheduler, scheduler.running(), symbols) };
+    let read = || unsafe { threads::read(all, all.running(), symbols) };
     // SAFETY: the work needs no file, and no thread.
     let child = unsafe {
         HiddenChild::spawn(
@@ -185,13 +179,14 @@ fn read_in_child(symbols: Symbols) -> Result<Dump, String> {
 
 /// For a thread of the main Ractor. If `is_running`, it was before this call, too.
 pub fn dump(ruby: &Ruby, is_running: bool) -> Dump {
-    let Some(scheduler) = Scheduler::get() else {
+    // SAFETY: the caller has the GVL, and allocates no Ruby object while it reads.
+    let Some(all) = (unsafe { ThreadList::without_lock() }) else {
         return Dump::default();
     };
-    let running = scheduler.running().filter(|_| is_running);
+    let running = all.running().filter(|_| is_running);
     // SAFETY: the caller has the GVL, at a safe point, and no other Ractor can collect without the
     // VM's lock.
-    let read = || contain(|| unsafe { threads::read(scheduler, running, Symbols::Named) });
+    let read = || contain(|| unsafe { threads::read(all, running, Symbols::Named) });
     let mut dump = objspace::with_vm_lock(ruby, read).unwrap_or_else(|failure| Dump {
         notes: vec![failure.to_string()],
         ..Dump::default()
@@ -207,9 +202,7 @@ unsafe extern "C" fn run_job(_: *mut c_void) {
     if !ractor::is_main(&ruby) || new_objects::is_stack_nearly_full(&ruby) {
         return;
     }
-    let was_woken = Scheduler::get()
-        .and_then(Scheduler::running)
-        .is_some_and(summons::was_woken);
+    let was_woken = wakeup::was_woken(&ruby);
     let Some(tasks) = lock(&CURRENT).as_ref().map(|(_, tasks)| tasks.clone()) else {
         return;
     };

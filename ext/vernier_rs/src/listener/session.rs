@@ -2,7 +2,7 @@
 
 use crate::vm::internals::fiber::Fiber;
 use crate::vm::thread::RubyThread;
-use crate::vm::{VALUE, nogvl, summons};
+use crate::vm::{VALUE, nogvl, wakeup};
 use magnus::rb_sys::{AsRawValue, protect};
 use magnus::value::{Opaque, ReprValue};
 use magnus::{DataTypeFunctions, Error, RClass, Ruby, TypedData, Value};
@@ -140,6 +140,6 @@ unsafe extern "C" fn serve(session: *mut c_void) -> VALUE {
             .funcall::<_, _, Value>("serve", (session,));
         session.close();
     }
-    summons::uncover_deadlock(&ruby);
+    wakeup::uncover_deadlock(&ruby);
     ruby.qnil().as_raw()
 }

@@ -6,7 +6,7 @@
 use super::{requests, session};
 use crate::vm::internals::control_frame::ControlFrames;
 use crate::vm::internals::mutex::RbMutex;
-use crate::vm::internals::scheduler::{RbThread, Scheduler, Status};
+use crate::vm::internals::scheduler::{RbThread, Status, ThreadList};
 use crate::vm::object::{class_of, text_of};
 use crate::vm::peek::{self, Symbols};
 use crate::vm::pool::Pool;
@@ -18,21 +18,20 @@ use vernier_rs_core::rows::Rows;
 /// Ruby's default stack holds about this many frames.
 const MAX_DEPTH: usize = 16_384;
 
-/// `running` is the thread that has the GVL for the program's sake. One that has it only for ours
-/// is waiting.
+/// `running` is the thread that has the GVL for the program's sake. A thread that was woken for the
+/// dump is shown as blocked.
 ///
 /// # Safety
 ///
 /// No other thread of the main Ractor may run Ruby code, and nothing collect, meanwhile.
-pub unsafe fn read(scheduler: &Scheduler, running: Option<RbThread>, symbols: Symbols) -> Dump {
-    let main = scheduler.main_thread();
+pub unsafe fn read(list: ThreadList, running: Option<RbThread>, symbols: Symbols) -> Dump {
+    let main = list.main_thread();
     let is_alive = |&thread: &RbThread| thread == main || thread.status() != Status::Killed;
-    // SAFETY: as the caller promised.
-    let all = memory::collect(unsafe { scheduler.threads() }.filter(is_alive));
+    let all = memory::collect(list.iter().filter(is_alive));
     let (mut handles, mut lines) = (memory::filled(0, MAX_DEPTH), memory::filled(0, MAX_DEPTH));
     let (mut methods, mut dump) = (Rows::<VALUE>::default(), Dump::default());
     for &thread in &all {
-        let status = status_of(thread, scheduler, running);
+        let status = status_of(thread, list, running);
         let is_blocked = status == ThreadStatus::Blocked;
         // SAFETY: as the caller promised, and the buffers hold that many.
         let entry = unsafe {
@@ -80,7 +79,7 @@ pub unsafe fn read(scheduler: &Scheduler, running: Option<RbThread>, symbols: Sy
     let has_scheduler = all.iter().any(|it| it.fiber().scheduler().is_some());
     let notes = [
         (
-            scheduler.has_other_ractors(),
+            list.has_other_ractors(),
             "other Ractors' threads aren't shown",
         ),
         (
@@ -97,13 +96,13 @@ pub unsafe fn read(scheduler: &Scheduler, running: Option<RbThread>, symbols: Sy
     dump
 }
 
-fn status_of(thread: RbThread, scheduler: &Scheduler, running: Option<RbThread>) -> ThreadStatus {
+fn status_of(thread: RbThread, list: ThreadList, running: Option<RbThread>) -> ThreadStatus {
     if Some(thread) == running {
         match gc::is_running() {
             true => ThreadStatus::Gc,
             false => ThreadStatus::Running,
         }
-    } else if Some(thread) == scheduler.running() {
+    } else if Some(thread) == list.running() {
         ThreadStatus::Blocked
     } else if thread.is_ready() || thread.status() == Status::Runnable {
         ThreadStatus::GvlWait

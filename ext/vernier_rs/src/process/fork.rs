@@ -1,9 +1,10 @@
 //! The `pthread_atfork` handlers, and what this process knows of its own forks.
 //!
-//! The handlers run inside `fork`, on any thread. They must not touch the VM.
+//! The handlers run inside `fork`, on any thread. They must not call into the VM.
 
 use crate::sampler::ForkGuard;
-use crate::vm::bursts;
+use crate::vm::internals::scheduler;
+use crate::vm::{bursts, foreign};
 use crate::{heap, listener};
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -71,6 +72,11 @@ extern "C" fn in_child() {
         sampler.release_in_child();
         sockets.release_in_child();
     }
+    if cfg!(all(ruby_gte_3_4, ruby_lt_4_0)) && scheduler::has_gvl() {
+        // SAFETY: this is the child's only thread, which had the GVL as it forked.
+        unsafe { scheduler::reset_interrupt_locks() };
+    }
+    foreign::note_fork();
     heap::note_fork();
     bursts::note_fork();
     listener::note_fork();

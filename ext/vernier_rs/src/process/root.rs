@@ -1,6 +1,6 @@
 //! The object through which the garbage collector sees what no other Ruby object holds.
 
-use crate::vm::{poll_timer, stacks, summons};
+use crate::vm::{foreign, poll_timer, stacks};
 use crate::{heap, listener, sampler};
 use magnus::{DataTypeFunctions, Ruby, TypedData, gc::Compactor, gc::Marker};
 use std::sync::{Arc, Mutex};
@@ -21,8 +21,7 @@ impl Root {
 
 impl DataTypeFunctions for Root {
     fn mark(&self, marker: &Marker) {
-        poll_timer::wait_for_interrupt();
-        summons::wait_for_summons();
+        foreign::wait_for_marking_holds();
         sampler::mark(marker);
         heap::mark(marker);
         let tables = lock(&PINNED).clone();
@@ -37,7 +36,8 @@ impl DataTypeFunctions for Root {
 /// Ruby frees it after the last `at_exit` block and finalizer, and before it tears the VM down.
 impl Drop for Root {
     fn drop(&mut self) {
-        listener::shut_down();
+        foreign::close();
+        listener::stop();
         sampler::shut_down();
         poll_timer::halt();
     }

@@ -11,12 +11,12 @@ use vernier_rs_core::record::thread_state::{Callers, ThreadState};
 
 /// A fiber and its callers. All are alive, and none runs, for as long as this is used.
 #[derive(Clone, Copy)]
-pub struct CallChain {
-    pub fiber: Fiber,
+pub struct CallChain<'a> {
+    pub fiber: Fiber<'a>,
     pub callers: Callers,
 }
 
-impl CallChain {
+impl<'a> CallChain<'a> {
     /// Where a thread is. A signal can land between a switch and its hook, so this follows one that
     /// the thread's state doesn't have yet.
     ///
@@ -43,7 +43,7 @@ impl CallChain {
     }
 
     /// Innermost first. If a switch was missed, a caller may have gone on, and the chain ends.
-    pub fn fibers(self) -> impl Iterator<Item = Fiber> {
+    pub fn fibers(self) -> impl Iterator<Item = Fiber<'a>> {
         // SAFETY: they are alive and don't run, by this type's contract.
         let callers = self.callers.iter().map_while(|address| unsafe {
             Some(Fiber::at(address)).filter(|&caller| is_in_next(caller))

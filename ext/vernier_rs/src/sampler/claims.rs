@@ -11,7 +11,7 @@ use crate::vm::internals::mutex::RbMutex;
 use crate::vm::pool::Pool;
 use crate::vm::{VALUE, gc};
 use vernier_rs_core::profile::Resource;
-use vernier_rs_core::record::event::{Claim, Event};
+use vernier_rs_core::record::event::{Claim, Event, Ticks};
 use vernier_rs_core::record::thread_state::ThreadState;
 use vernier_rs_core::record::{Position, RelaxedU64};
 
@@ -32,6 +32,22 @@ pub fn forget_pools() {
     POOLS.iter().for_each(|pool| pool.set(0));
 }
 
+/// Notes the ticks of a running thread's sample, for the job to look at its pools. True if there is
+/// any pool to look at, and the job must be asked for.
+#[inline]
+pub fn leave_pools_for_job(thread: &ThreadState, ticks: &Ticks) -> bool {
+    let [from, until] = &thread.unclaimed;
+    let is_needed = pools().next().is_some() && thread.in_main_ractor.get() && ticks.any();
+    if is_needed {
+        // No job has run since the last sample if that is still here, so the pools are the same.
+        if until.get() != ticks.from.0 {
+            from.set(ticks.from.0);
+        }
+        until.set(ticks.until.0);
+    }
+    is_needed
+}
+
 /// The first few that were found.
 #[derive(Clone, Copy, Default)]
 pub struct Claims([Option<Claim>; MAX_CLAIMS]);
@@ -41,12 +57,10 @@ pub struct Claims([Option<Claim>; MAX_CLAIMS]);
 impl Claims {
     /// Only the locks that something is waiting for. Signal-safe.
     #[inline]
-    pub unsafe fn of_running(thread: &ThreadState) -> Self {
+    pub unsafe fn of_running(chain: CallChain, guard: Owner) -> Self {
         let mut claims = Self::default();
         // SAFETY: as the caller promised.
-        unsafe {
-            CallChain::of(thread).map(|chain| claims.add_locks(chain, true, guard_for(thread)))
-        };
+        unsafe { claims.add_locks(chain, true, guard) };
         claims
     }
 
@@ -181,7 +195,7 @@ pub unsafe fn find_awaited_pool(fiber: Fiber, depth: usize) -> Option<Resource> 
 }
 
 /// A thread that is a signal target reads its own locks. Any other's are read at a stop.
-fn guard_for(thread: &ThreadState) -> Owner {
+pub fn guard_for(thread: &ThreadState) -> Owner {
     thread
         .target()
         .map_or(Owner::GvlHolder, Owner::SignalTarget)

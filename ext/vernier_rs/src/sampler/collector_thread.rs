@@ -3,28 +3,32 @@
 //!
 //! It isn't a Ruby thread, takes no signals and never needs the GVL. It only tries the registry's
 //! lock, and skips that drain if it is taken. Having got it, it may wait for a stack table's lock
-//! and for `malloc`; with native frames, also for the CPU timers' lock and the dynamic loader's.
+//! and for `malloc` and the CPU timers' lock; with native frames, also for the dynamic loader's.
 //! Ticks that pass meanwhile keep their weight, and count as late.
 
 use super::handler::SIGPROF;
+use super::sleep_sampler::SleepSampler;
 use super::{CLOCK, RING, TARGETS, cpu_timers, job, registry, unwinding};
+use crate::vm::gc;
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use vernier_rs_core::os::{self, signal};
-use vernier_rs_core::record::TargetGuard;
 use vernier_rs_core::record::thread_state::ThreadState;
+use vernier_rs_core::record::{Position, TargetGuard};
 use vernier_rs_core::{Nanos, panic};
 
 /// The least time between two wakings. Ticks that come faster share a walk.
 const SHORTEST_SLEEP: Nanos = 20_000;
 /// The tables have left the CPU's cache by the next drain, so large batches cost less a sample.
 const DRAIN_EVERY: Nanos = 8_000_000;
-/// Each drain also arms the CPU timers for native frames.
-const DRAIN_EVERY_IF_NATIVE: Nanos = 2_000_000;
 /// After this long with no Ruby thread running, the collector thread sleeps until one does.
 const IDLE_AFTER: Nanos = 50_000_000;
+/// A thread that has slept with the GVL may do so again while a signal is on its way. So it is sent
+/// none for this many times as long as it slept, up to a limit.
+const SPARED_PER_SLEEP: u64 = 8;
+const LONGEST_SPARED: Nanos = 200_000_000;
 
 static STOPPING: AtomicBool = AtomicBool::new(false);
 static IDLE: AtomicBool = AtomicBool::new(false);
@@ -60,11 +64,26 @@ impl CollectorThread {
 pub fn allow_signals(allowed: bool) {
     SIGNALS_ALLOWED.store(allowed, SeqCst);
     TARGETS.wait_for_guards();
-    cpu_timers::remove_all();
+    update_timers();
+}
+
+/// Turns the CPU timers on or off, after a change in what they depend on. The caller must hold the
+/// signal driver's mutex or the registry's.
+pub fn update_timers() {
+    cpu_timers::allow(|| wants_timers() && may_signal());
+}
+
+fn wants_timers() -> bool {
+    ticks_by_timer() || unwinding::WANTED.get()
+}
+
+/// Whether ticks fall on the kernel's, where a running thread's CPU timer signals it.
+pub fn ticks_by_timer() -> bool {
+    CLOCK.grid() > 1
 }
 
 /// Whether a signal that is sent now finds our handler.
-pub fn may_signal() -> bool {
+fn may_signal() -> bool {
     SIGNALS_ALLOWED.load(SeqCst) && SIGPROF.is_installed()
 }
 
@@ -83,30 +102,46 @@ pub fn wake_if_idle() {
     }
 }
 
+/// What the collector thread knows as it wakes for a tick.
+struct Round {
+    process: u32,
+    now: Nanos,
+    /// `SIGPROF` had our handler a moment ago.
+    is_installed: bool,
+    /// The sample clock at the waking before.
+    last_position: Position,
+}
+
 fn run() {
     os::become_timer_thread();
-    let process = std::process::id();
-    let (mut drained_at, mut busy_at) = (0, os::now());
+    os::leave_descriptor_table();
+    let (process, mut sleep_sampler) = (std::process::id(), SleepSampler::default());
+    let (mut drained_at, mut busy_at, mut last_position) = (0, os::now(), Position(0));
     while !STOPPING.load(SeqCst) {
         let now = os::now();
         let next = CLOCK.cache_position(now);
-        let is_installed = may_signal();
+        let round = Round {
+            process,
+            now,
+            is_installed: may_signal(),
+            last_position: std::mem::replace(&mut last_position, CLOCK.position(now)),
+        };
+        // Other code may have taken the signal, or given it back.
+        let mut needs_timers = cpu_timers::are_on() != (wants_timers() && round.is_installed);
         TARGETS.for_each(|target| {
             busy_at = now;
-            ask_for_stack(&target, process, now, is_installed);
+            needs_timers |= cpu_timers::lacks_timer(target.thread);
+            ask_for_stack(&target, &round, &mut sleep_sampler);
         });
-        let pause = if unwinding::WANTED.get() {
-            DRAIN_EVERY_IF_NATIVE
-        } else {
-            DRAIN_EVERY
-        };
-        if (now - drained_at >= pause || RING.is_filling())
+        if (now - drained_at >= DRAIN_EVERY || RING.is_filling() || needs_timers)
             && let Some(mut registry) = registry::try_lock()
         {
+            if needs_timers || unwinding::WANTED.get() {
+                start_timers(&registry);
+            }
             registry.drain();
+            drop(registry);
             if unwinding::WANTED.get() {
-                cpu_timers::arm(registry.states());
-                drop(registry);
                 unwinding::refresh_libraries();
                 // A thread may be computing without the GVL.
                 busy_at = now;
@@ -121,8 +156,18 @@ fn run() {
     }
 }
 
-fn ask_for_stack(target: &TargetGuard<ThreadState>, process: u32, now: Nanos, is_installed: bool) {
-    let thread = target.thread;
+/// A thread starts its own timer as it takes the GVL. This is for those that hold it already, or
+/// compute without it.
+fn start_timers(registry: &registry::Registry) {
+    update_timers();
+    let is_due = |thread: &&ThreadState| {
+        cpu_timers::lacks_timer(thread) && (thread.holds_gvl.get() || unwinding::WANTED.get())
+    };
+    (registry.states().filter(is_due)).for_each(|thread| cpu_timers::start(registry, thread));
+}
+
+fn ask_for_stack(target: &TargetGuard<ThreadState>, round: &Round, sleeper: &mut SleepSampler) {
+    let (thread, now) = (target.thread, round.now);
     if thread.gc_since.get() != 0 || thread.is_ending.get() {
         return;
     }
@@ -132,17 +177,34 @@ fn ask_for_stack(target: &TargetGuard<ThreadState>, process: u32, now: Nanos, is
     let is_allowed = SIGNALS_ALLOWED.load(SeqCst);
     // `is_installed` was read before the guard, to keep a system call out of it. A `trap` may have
     // had the handler out just then, so a no is checked again.
-    let can_signal = is_allowed && (is_installed || SIGPROF.is_installed());
-    if can_signal {
-        // SAFETY: a thread can't exit while it is guarded.
-        target.signal(|| unsafe { signal::send_tick(process, thread.native()) });
-    } else if is_allowed {
-        DISPLACED_AT.store(now, Relaxed);
+    if !(is_allowed && (round.is_installed || SIGPROF.is_installed())) {
+        if is_allowed {
+            DISPLACED_AT.store(now, Relaxed);
+        }
+        return job::request_sample(target);
     }
-    // A thread that hasn't acknowledged the last signal may have blocked it.
-    if (!can_signal || target.unacknowledged) && thread.in_main_ractor.get() {
-        // SAFETY: this is the guard of the main Ractor's running thread.
-        unsafe { job::request_sample(thread) };
+    if ticks_by_timer() && thread.accounted() >= CLOCK.position(now) {
+        return;
+    }
+    // A thread that waits for another Ractor's collection is in no call of the program's.
+    let asleep_at = os::cpu_time_if_asleep(thread.native()).filter(|_| !gc::is_running());
+    let needs_safepoint = if let Some(cpu) = asleep_at {
+        let until = thread.spared_until.get().max(now) + SPARED_PER_SLEEP * CLOCK.interval();
+        thread.spared_until.set(until.min(now + LONGEST_SPARED));
+        !sleeper.sample(target, cpu, now)
+    } else if ticks_by_timer() {
+        // A thread that is a whole tick behind may have no timer, or have blocked the signal.
+        thread.accounted() < round.last_position
+    } else if now < thread.spared_until.get() {
+        true
+    } else {
+        // SAFETY: a thread can't exit while it is guarded.
+        target.signal(|| unsafe { signal::send_tick(round.process, thread.native()) });
+        // A thread that hasn't acknowledged the last signal may have blocked it.
+        target.unacknowledged
+    };
+    if needs_safepoint {
+        job::request_sample(target);
     }
 }
 

@@ -5,9 +5,9 @@
 
 use super::session::{Session, SessionId, Settings, ThreadFilter};
 use super::{
-    ACTIVE, CLOCK, RING, TARGETS, allocation_hook, claims, cpu_timers, events, gc_hook, gvl_hook,
-    is_active, job, labels, raise_hook, registry, signal_driver, suspensions, thread_hook, threads,
-    unwinding, wait_sites,
+    ACTIVE, CLOCK, RING, TARGETS, allocation_hook, claims, events, gc_hook, gvl_hook, is_active,
+    job, labels, raise_hook, registry, signal_driver, suspensions, thread_hook, threads, unwinding,
+    wait_sites,
 };
 use crate::vm::thread::RubyThread;
 use crate::vm::{error, gc, hooks, pool, ractor};
@@ -145,9 +145,6 @@ fn apply_settings(ruby: &Ruby, joining: Option<Settings>) -> Result<bool, Error>
     let mut driver = signal_driver::lock();
     CPU_MODE.set(all.iter().any(|settings| settings.options.by_cpu));
     unwinding::WANTED.set(all.iter().any(|settings| settings.options.native_frames));
-    if !unwinding::WANTED.get() {
-        cpu_timers::remove_all();
-    }
     let spawned = driver.run(interval, all.iter().all(|settings| settings.allows_signals));
     drop(driver);
     spawned.map_err(|cause| error(ruby, format!("can't start the collector thread: {cause}")))?;

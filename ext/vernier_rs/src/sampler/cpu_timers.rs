@@ -1,49 +1,48 @@
-//! Takes the native stacks of threads that compute without the GVL.
+//! Keeps a timer on each thread's CPU clock, while the schedule or native frames need them.
 //!
-//! An ordinary signal could fail such a thread's system call with `EINTR`. A timer on its own CPU
-//! clock fires only while it computes. [`index_in`] and [`on_signal`] run in the signal handler:
-//! they must not allocate, lock or panic.
+//! An ordinary signal could fail a system call with `EINTR`, and such a timer's can't. [`index_in`]
+//! and [`thread_at`] run in the signal handler: they must not allocate, lock or panic.
 
-use super::events::{self, IfFull};
-use super::{collector_thread, unwinding};
-use crate::vm::walk::MAX_NATIVE_DEPTH;
-use libc::{c_void, siginfo_t};
+use super::registry::Registry;
+use libc::siginfo_t;
 use rustc_hash::FxHashMap;
+use std::collections::hash_map::Entry;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::*};
 use std::sync::{LazyLock, Mutex};
-use vernier_rs_core::native::CpuAlarm;
-use vernier_rs_core::os::{self, signal};
+use vernier_rs_core::os::{cpu_timer::CpuTimer, signal};
 use vernier_rs_core::panic::lock;
-use vernier_rs_core::record::event::{Event, Serial};
 use vernier_rs_core::record::thread_state::ThreadState;
-use vernier_rs_core::stack_table::Frames;
+use vernier_rs_core::record::{RelaxedBool, RelaxedU64};
 
 const MAX_TIMERS: usize = 4096;
 /// A timer's signal carries this, plus its index in [`THREADS`].
-const FIRST_VALUE: u64 = u64::from_be_bytes(*b"alarms\0\0");
+const FIRST_VALUE: u64 = u64::from_be_bytes(*b"timers\0\0");
 
-/// Each timer's thread, or null.
+/// The thread that each timer was started for, or null.
 static THREADS: [AtomicPtr<ThreadState>; MAX_TIMERS] =
     [const { AtomicPtr::new(ptr::null_mut()) }; MAX_TIMERS];
 
-/// Taken under the signal driver's or the registry's mutex, so never held across a fork.
-static TIMERS: LazyLock<Mutex<FxHashMap<Serial, Timer>>> = LazyLock::new(Mutex::default);
+/// By the id of their native thread. Taken under the signal driver's or the registry's mutex, so
+/// never held across a fork.
+static TIMERS: LazyLock<Mutex<FxHashMap<u64, Timer>>> = LazyLock::new(Mutex::default);
+
+// Both change only under that lock.
+static ARE_ON: RelaxedBool = RelaxedBool::new(false);
+/// Rises when threads may have lost their timers.
+static GENERATION: RelaxedU64 = RelaxedU64::new(1);
 
 struct Timer {
-    alarm: CpuAlarm,
+    _running: CpuTimer,
     index: usize,
 }
 
 impl Timer {
-    fn new(thread: &'static ThreadState) -> Option<Self> {
-        let index = THREADS
-            .iter()
-            .position(|entry| entry.load(Relaxed).is_null())?;
-        let alarm = CpuAlarm::new(thread.native().id, FIRST_VALUE + index as u64).ok()?;
+    fn start(thread: &'static ThreadState) -> Option<Self> {
+        let index = (THREADS.iter()).position(|entry| entry.load(Relaxed).is_null())?;
+        let _running = CpuTimer::start(thread.native().id, FIRST_VALUE + index as u64).ok()?;
         THREADS[index].store(ptr::from_ref(thread).cast_mut(), Release);
-        thread.is_timer_armed.set(false);
-        Some(Self { alarm, index })
+        Some(Self { _running, index })
     }
 }
 
@@ -59,61 +58,51 @@ pub fn index_in(info: &siginfo_t) -> Option<usize> {
     (index < MAX_TIMERS).then_some(index)
 }
 
-/// Reports where the timer's thread is computing.
-///
-/// # Safety
-///
-/// The caller must be a signal handler. `context` is its third argument, if a fault may interrupt
-/// it.
-pub unsafe fn on_signal(index: usize, context: Option<*mut c_void>) {
+pub fn thread_at(index: usize) -> Option<&'static ThreadState> {
     // SAFETY: an entry is null or a state, and states are never freed.
-    let Some(thread) = (unsafe { THREADS[index].load(Acquire).as_ref() }) else {
-        return;
-    };
-    thread.is_timer_armed.set(false);
-    let is_computing =
-        !thread.holds_gvl.get() && !thread.is_in_hook() && thread.native().id == os::thread_id();
-    if let Some(context) = context.filter(|_| is_computing) {
-        let report = |handles: &[u64]| {
-            let frames = Frames::new(handles, &[0; MAX_NATIVE_DEPTH]);
-            events::report(
-                thread,
-                &Event::Computing { at: os::now() },
-                frames,
-                IfFull::Drop,
-            );
-        };
-        // SAFETY: as the caller promised.
-        unsafe { unwinding::with_frames(context, report) };
-    }
+    unsafe { THREADS[index].load(Acquire).as_ref() }
 }
 
-/// Arms a timer for each thread that is off the GVL. For the collector thread.
-pub fn arm(threads: impl Iterator<Item = &'static ThreadState>) {
+/// Lets timers be started, or removes them all. The question is asked under the lock, so that an
+/// older answer can't replace a newer one.
+pub fn allow(are_wanted: impl FnOnce() -> bool) {
     let mut timers = lock(&TIMERS);
-    if !collector_thread::may_signal() || !unwinding::WANTED.get() {
-        return timers.clear();
+    ARE_ON.set(are_wanted());
+    if !ARE_ON.get() {
+        timers.clear();
+        GENERATION.increment();
     }
-    for thread in threads {
-        if thread.holds_gvl.get() || !thread.has_own_clock() || thread.native().id == 0 {
-            continue;
-        }
-        if !timers.contains_key(&thread.serial()) {
-            timers.extend(Timer::new(thread).map(|timer| (thread.serial(), timer)));
-        }
-        if let Some(timer) = timers.get(&thread.serial())
-            && !thread.is_timer_armed.get()
+}
+
+pub fn are_on() -> bool {
+    ARE_ON.get()
+}
+
+/// Whether the thread is due a call of [`start`].
+#[inline]
+pub fn lacks_timer(thread: &ThreadState) -> bool {
+    ARE_ON.get() && thread.timer_generation.get() != GENERATION.get()
+}
+
+/// A thread that the system refuses a timer is sampled at safe points.
+#[cold]
+pub fn start(_locked: &Registry, thread: &'static ThreadState) {
+    let mut timers = lock(&TIMERS);
+    if lacks_timer(thread) && thread.object().is_some() && thread.native().id != 0 {
+        thread.timer_generation.set(GENERATION.get());
+        if let Entry::Vacant(place) = timers.entry(thread.native().id)
+            && let Some(timer) = Timer::start(thread)
         {
-            thread.is_timer_armed.set(true);
-            timer.alarm.arm();
+            place.insert(timer);
         }
     }
 }
 
-pub fn remove(thread: Serial) {
-    lock(&TIMERS).remove(&thread);
-}
-
-pub fn remove_all() {
-    lock(&TIMERS).clear();
+/// For a thread that has exited.
+pub fn remove(thread: &ThreadState) {
+    let mut timers = lock(&TIMERS);
+    if timers.remove(&thread.native().id).is_some() && !thread.has_own_clock() {
+        // Other threads may run on the same native thread.
+        GENERATION.increment();
+    }
 }

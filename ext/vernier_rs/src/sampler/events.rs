@@ -1,8 +1,9 @@
 //! Puts a thread's events in the ring. Must not allocate Ruby objects.
 
+use super::claims::Claims;
 use super::{RING, registry};
 use vernier_rs_core::profile::{DropReason, State};
-use vernier_rs_core::record::event::{self, Event, Ticks};
+use vernier_rs_core::record::event::{self, Event, Ticks, Usage};
 use vernier_rs_core::record::thread_state::ThreadState;
 use vernier_rs_core::stack_table::Frames;
 
@@ -33,6 +34,31 @@ pub fn report_in_hook(thread: &ThreadState, event: &Event) {
 pub fn report_any(thread: &ThreadState, event: Option<Event>) {
     if let Some(event) = event {
         report_in_hook(thread, &event);
+    }
+}
+
+/// Reports ticks with their stack, and what the thread held or waited for meanwhile.
+#[inline]
+pub fn report_sampled(
+    thread: &ThreadState,
+    ticks: Ticks,
+    usage: Usage,
+    (frames, claims): (Frames, &Claims),
+    if_full: IfFull,
+) {
+    let backlog = thread.backlog();
+    report(
+        thread,
+        &Event::Sampled {
+            ticks,
+            backlog,
+            usage,
+        },
+        frames,
+        if_full,
+    );
+    for event in claims.events((ticks.from, ticks.until)) {
+        report(thread, &event, Frames::default(), if_full);
     }
 }
 

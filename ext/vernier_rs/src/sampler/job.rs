@@ -5,12 +5,13 @@
 
 use super::stack_sampler::StackSampler;
 use super::{allocation_hook, control, gc_hook, registry, threads, when_active};
+use crate::vm::foreign::VmGuard;
 use crate::vm::hooks::{self, Job};
-use crate::vm::internals::fiber::Fiber;
 use crate::vm::{new_objects, ractor};
 use magnus::Ruby;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use vernier_rs_core::record::TargetGuard;
 use vernier_rs_core::record::thread_state::ThreadState;
 use vernier_rs_core::{os, panic};
 
@@ -22,27 +23,24 @@ static REPAIR_WANTED: AtomicBool = AtomicBool::new(false);
 /// A repair allocates, and under `GC.stress` would ask for itself for ever.
 static IN_REPAIR: AtomicBool = AtomicBool::new(false);
 
-/// Asks the main Ractor's running thread for its stack.
-///
-/// # Safety
-///
-/// The caller must hold that thread's `TargetGuard`, which holds off its exit and any collection.
-pub unsafe fn request_sample(thread: &ThreadState) {
-    SAMPLE_WANTED.store(true, SeqCst);
-    // SAFETY: the running fiber can't be freed while the guard is held.
-    unsafe {
-        JOB.trigger();
-        if let fiber @ 1.. = thread.fibers.current.get() {
-            Fiber::at(fiber).interrupt_for_jobs();
-        }
+/// Asks a running thread for its stack, if it is the main Ractor's. For the collector thread.
+pub fn request_sample(target: &TargetGuard<ThreadState>) {
+    if target.thread.in_main_ractor.get() {
+        SAMPLE_WANTED.store(true, SeqCst);
+        request_run_in(target);
     }
+}
+
+/// The same as [`request_run`], for the collector thread.
+pub fn request_run_in(target: &TargetGuard<ThreadState>) {
+    VmGuard::acquire().inspect(|vm| vm.running(target).request(&JOB));
 }
 
 /// Asks for the sampled objects to be measured. For the allocation hook.
 pub fn request_measuring() {
     MEASURING_WANTED.store(true, SeqCst);
     // SAFETY: this is a Ruby thread.
-    unsafe { JOB.trigger() };
+    JOB.trigger(&unsafe { Ruby::get_unchecked() });
 }
 
 /// Asks for [`repair_hooks`]. For the VM's callbacks.
@@ -55,8 +53,8 @@ pub fn request_repair() {
 /// Signal-safe, on a Ruby thread.
 pub fn request_run() {
     if !IN_REPAIR.load(SeqCst) {
-        // SAFETY: no fiber that is running can be freed by the collection that is under way.
-        unsafe { JOB.trigger() };
+        // SAFETY: only the VM's callbacks and the handler call this, on a Ruby thread.
+        JOB.trigger(&unsafe { Ruby::get_unchecked() });
     }
 }
 

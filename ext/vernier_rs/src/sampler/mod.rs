@@ -1,7 +1,7 @@
 //! The one sampler of the process, which serves every running collector.
 //!
 //! Each Ruby thread has a `ThreadState`. The [`collector_thread`] signals the threads that hold a
-//! GVL, and the [`handler`] walks their stacks. A thread that waits, or collects garbage, is left
+//! GVL, or their [`cpu_timers`] do, and the [`handler`] walks their stacks. A thread that sleeps with the GVL is read by the [`sleep_sampler`] instead. A thread that waits, or collects garbage, is left
 //! alone and walks its own stack afterwards, in the [`gvl_hook`] or the [`gc_hook`]. All of them
 //! put [`events`] in the ring, which the [`registry`] empties into each [`session`]. A sample also
 //! has its [`claims`] on locks and pools, and a scheduler's [`fibers`] report their own waits.
@@ -27,6 +27,7 @@ mod registry;
 pub mod requests;
 mod session;
 mod signal_driver;
+mod sleep_sampler;
 mod stack_sampler;
 mod suspensions;
 mod thread_hook;

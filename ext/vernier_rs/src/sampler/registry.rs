@@ -224,7 +224,7 @@ impl Registry {
             exited: true,
             cpu: state.usage(clocks.at).cpu,
         };
-        cpu_timers::remove(state.serial());
+        cpu_timers::remove(state);
         let push = || event::push(&RING, state.serial(), &closed, Frames::default());
         if push().is_err() {
             self.drain();

@@ -9,7 +9,11 @@ use crate::vm::fault_guard;
 use std::sync::atomic::Ordering::Release;
 use std::sync::{Mutex, MutexGuard};
 use std::{io, mem};
-use vernier_rs_core::{Nanos, os, panic};
+use vernier_rs_core::os::cpu_timer::kernel_tick;
+use vernier_rs_core::{MILLISECOND, Nanos, os, panic};
+
+/// From this interval on, ticks fall on the kernel's own, and CPU timers send the signals.
+const TIMERS_FROM: Nanos = 5 * MILLISECOND;
 
 pub struct SignalDriver {
     thread: Option<CollectorThread>,
@@ -36,11 +40,14 @@ impl SignalDriver {
             self.wants_signals = wants_signals;
             self.update_handlers();
         }
-        if self.thread.is_none() || CLOCK.interval() != interval {
+        let serves = |&tick: &Nanos| wants_signals && interval >= TIMERS_FROM.max(tick);
+        let grid = kernel_tick().filter(serves).unwrap_or(1);
+        if self.thread.is_none() || (CLOCK.interval(), CLOCK.grid()) != (interval, grid) {
             self.stop_thread();
-            CLOCK.set_interval(os::now(), interval);
+            CLOCK.set_interval(os::now(), interval, grid);
             self.thread = Some(CollectorThread::spawn()?);
         }
+        collector_thread::update_timers();
         Ok(())
     }
 

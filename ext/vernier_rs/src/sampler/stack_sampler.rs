@@ -13,7 +13,7 @@ use crate::vm::walk::Walk;
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
 use vernier_rs_core::profile::{DropReason, State};
-use vernier_rs_core::record::event::{Event, Ticks, Usage};
+use vernier_rs_core::record::event::{Ticks, Usage};
 use vernier_rs_core::record::thread_state::ThreadState;
 use vernier_rs_core::record::{MAX_TARGETS, Position};
 use vernier_rs_core::stack_table::Frames;
@@ -130,24 +130,13 @@ impl<'a> StackSampler<'a> {
             self.walk(now)
         };
         // SAFETY: the walk has just shown that the thread's stack may be read.
-        let claims = stack.is_ok().then(|| unsafe { claims_in(thread, last) });
+        let stack = stack.map(|frames| (frames, unsafe { claims_in(thread, last) }));
         for &ticks in spans {
-            match stack {
-                Ok(frames) => {
-                    let event = Event::Sampled {
-                        ticks,
-                        backlog: thread.backlog(),
-                        usage,
-                    };
-                    events::report(thread, &event, frames, if_full);
-                    for event in claims
-                        .iter()
-                        .flat_map(|all| all.events((ticks.from, ticks.until)))
-                    {
-                        events::report(thread, &event, Frames::default(), if_full);
-                    }
+            match &stack {
+                Ok((frames, claims)) => {
+                    events::report_sampled(thread, ticks, usage, (*frames, claims), if_full);
                 }
-                Err(reason) => events::report_missed(thread, ticks, reason, if_full),
+                Err(reason) => events::report_missed(thread, ticks, *reason, if_full),
             }
         }
         thread.was_throttled.set(false);
@@ -203,6 +192,7 @@ impl<'a> StackSampler<'a> {
             let survived = unsafe {
                 fault_guard::attempt(Owner::SignalTarget(target), || {
                     read_with_callers(walk, state, thread);
+                    walk.forget_stale_line(thread);
                     is_sound = walk.is_sound();
                 })
             };
@@ -241,11 +231,13 @@ unsafe fn claims_in(thread: &ThreadState, ticks: &Ticks) -> Claims {
         // SAFETY: as the caller promised, and only the GVL hook reports a wait.
         return unsafe { Claims::of_waiting(thread) };
     }
-    if claims::pools().next().is_some() && thread.in_main_ractor.get() && ticks.any() {
-        thread.unclaimed[0].set(ticks.from.0);
-        thread.unclaimed[1].set(ticks.until.0);
+    if claims::leave_pools_for_job(thread, ticks) {
         job::request_run();
     }
-    // SAFETY: as the caller promised.
-    unsafe { Claims::of_running(thread) }
+    // SAFETY: the caller is that thread, so its chain stays as it is.
+    let locks = |chain| unsafe { Claims::of_running(chain, claims::guard_for(thread)) };
+    // SAFETY: the same.
+    unsafe { CallChain::of(thread) }
+        .map(locks)
+        .unwrap_or_default()
 }

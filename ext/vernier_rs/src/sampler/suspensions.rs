@@ -100,7 +100,7 @@ impl Suspensions {
     /// # Safety
     ///
     /// There must have been no collection since [`forget_freed`], nor be one while they are used.
-    pub unsafe fn fibers(&self) -> impl Iterator<Item = (Fiber, &Suspension)> {
+    pub unsafe fn fibers(&self) -> impl Iterator<Item = (Fiber<'_>, &Suspension)> {
         let all = self.pinned.iter().chain(&self.unpinned);
         let living = all.filter(|(_, suspension)| suspension.is_of_living_thread());
         // SAFETY: as the caller promised.

@@ -1,7 +1,9 @@
 //! Finds a Ruby thread's state, and takes on the threads that are older than the sampler.
 
 use super::session::{SessionId, ThreadFilter};
-use super::{TARGETS, claims, collector_thread, fibers, gvl_hook, is_active, labels, registry};
+use super::{
+    TARGETS, claims, collector_thread, cpu_timers, fibers, gvl_hook, is_active, labels, registry,
+};
 use crate::vm::VALUE;
 use crate::vm::internals::fiber::Fiber;
 use crate::vm::thread::{RubyThread, Status};
@@ -68,6 +70,9 @@ pub fn register_target(state: &'static ThreadState) {
             handle,
             id: os::thread_id(),
         });
+    }
+    if cpu_timers::lacks_timer(state) {
+        cpu_timers::start(&registry::lock(), state);
     }
     state.holds_gvl.set(true);
     state.set_target(TARGETS.register(state));

@@ -5,6 +5,7 @@
 //! callback sees every object.
 
 use super::hooks::{EventCallback, Job, traced_object};
+use super::internals::scheduler;
 use super::new_objects::{self, NewObjectHook};
 use super::{VALUE, error, gc, poll_timer, ractor};
 use magnus::{Error, Ruby};
@@ -62,7 +63,7 @@ impl Watcher {
     /// Shows the callback at least that share of the objects.
     pub fn add(&'static self, ruby: &Ruby, duty_cycle: f64) -> Result<(), Error> {
         self.wanted.set(duty_cycle.to_bits());
-        if duty_cycle >= 1.0 || has_other_ractors() {
+        if duty_cycle >= 1.0 || has_other_ractors(ruby) || !scheduler::is_known() {
             self.leave_bursts(ruby);
             return self.own_hook.add(ruby);
         }
@@ -87,7 +88,7 @@ impl Watcher {
             None => self.remove(ruby),
             Some(share) if [0, share.to_bits()].contains(&self.wanted.get()) => {}
             // A new hook might be one too many for a Ractor that has started meanwhile.
-            Some(_) if has_other_ractors() => {}
+            Some(_) if has_other_ractors(ruby) => {}
             Some(share) => {
                 if self.add(ruby, share).is_err() {
                     (self.on_failure)("the allocation hook couldn't be changed");
@@ -147,8 +148,8 @@ fn watchers() -> impl Iterator<Item = &'static Watcher> {
         .filter_map(|slot| unsafe { slot.load(Relaxed).as_ref() })
 }
 
-fn has_other_ractors() -> bool {
-    poll_timer::saw_other_ractor() || ractor::may_have_started()
+fn has_other_ractors(ruby: &Ruby) -> bool {
+    poll_timer::saw_other_ractor(ruby) || ractor::may_have_started()
 }
 
 /// Follows a change in the watchers. Unless one has been added, it allocates nothing.
@@ -213,7 +214,7 @@ unsafe extern "C" fn run_job(_: *mut c_void) {
     if !ractor::is_main(&ruby) || new_objects::is_stack_nearly_full(&ruby) {
         return poll_timer::set(now + MILLISECOND);
     }
-    if has_other_ractors() {
+    if has_other_ractors(&ruby) {
         watchers().for_each(|watcher| see_everything(&ruby, watcher));
     }
     if watchers().next().is_none() {

@@ -37,11 +37,12 @@ pub enum Owner {
     SignalTarget(TargetId),
     /// An index below [`UNWINDER_COUNT`].
     Unwinder(usize),
+    CollectorThread,
     /// The main Ractor's running thread. It comes last, since a handler may interrupt its attempt.
     GvlHolder,
 }
 
-const OWNER_COUNT: usize = MAX_TARGETS + UNWINDER_COUNT + 1;
+const OWNER_COUNT: usize = MAX_TARGETS + UNWINDER_COUNT + 2;
 
 static ATTEMPTS: [Attempt; OWNER_COUNT] = [const {
     Attempt {
@@ -77,6 +78,7 @@ pub unsafe fn attempt<F: FnMut()>(owner: Owner, mut work: F) -> bool {
     let attempt = &ATTEMPTS[match owner {
         Owner::SignalTarget(id) => id.0,
         Owner::Unwinder(index) => MAX_TARGETS + index,
+        Owner::CollectorThread => OWNER_COUNT - 2,
         Owner::GvlHolder => OWNER_COUNT - 1,
     }];
     attempt.thread.store(os::thread_handle(), Relaxed);

@@ -1,5 +1,6 @@
 //! Adds and removes the VM's callbacks. All of it may allocate, so the caller must hold no lock.
 
+use super::foreign::MayTrigger;
 use super::{VALUE, nogvl, ractor};
 use magnus::rb_sys::protect;
 use magnus::{Error, Ruby};
@@ -182,11 +183,19 @@ impl Job {
             && *self.handle.get_or_init(|| handle) == handle
     }
 
-    /// # Safety
-    ///
-    /// From a thread that isn't Ruby's, this writes to the fiber that last ran in the main Ractor.
-    /// The caller must then keep that fiber from being collected.
-    pub unsafe fn trigger(&self) {
+    /// Has the calling thread run the job. Signal-safe, so any hook or handler of a Ruby thread may.
+    pub fn trigger(&self, _ruby: &Ruby) {
+        // SAFETY: on a Ruby thread, the call writes to that thread's own fiber.
+        unsafe { self.trigger_unchecked() };
+    }
+
+    /// The same for a thread that isn't Ruby's, through [`super::foreign`].
+    pub fn trigger_from_outside(&self, _fiber_is_alive: MayTrigger) {
+        // SAFETY: the argument shows that the fiber which the call writes to is alive.
+        unsafe { self.trigger_unchecked() };
+    }
+
+    unsafe fn trigger_unchecked(&self) {
         if let Some(&handle) = self.handle.get() {
             // SAFETY: the handle is registered, and the caller answers for the fiber.
             unsafe { rb_sys::rb_postponed_job_trigger(handle) };

@@ -1,12 +1,11 @@
 //! Has a postponed job run at a given time, or as soon after as any Ruby code runs.
 //!
-//! Its thread isn't Ruby's, takes no signals and never needs the GVL. It interrupts the fiber that
-//! ran last, which may never run again. So each thread or fiber that takes over asks once more.
+//! Its thread isn't Ruby's, takes no signals and never needs the GVL. It interrupts the running fiber,
+//! which may not reach a safe point. So each thread or fiber that takes over asks once more.
 
+use super::foreign::{self, VmGuard};
 use super::hooks::{EventHook, GvlHook, Job};
-use super::internals::fiber::Fiber;
-use super::internals::self_test::KNOWS_FIBERS;
-use super::thread::RubyThread;
+use super::internals::scheduler::{SchedulerLock, ThreadList};
 use super::{VALUE, error, ractor};
 use magnus::{Error, Ruby};
 use std::ffi::c_void;
@@ -18,6 +17,8 @@ use vernier_rs_core::os::{self, signal};
 use vernier_rs_core::{Nanos, panic::lock};
 
 const NEVER: Nanos = Nanos::MAX;
+/// The pause between two tries of the scheduler's lock.
+const RETRY_AFTER: Nanos = 50_000;
 
 /// It is locked only by a Ruby thread, which doesn't let go of its GVL meanwhile.
 static THREAD: Mutex<Option<JoinHandle<()>>> = Mutex::new(None);
@@ -31,18 +32,14 @@ static FIBER_SWITCH: EventHook = EventHook {
 static DEADLINE: AtomicU64 = AtomicU64::new(NEVER);
 /// When the job was asked for, until it runs.
 static FIRED_AT: AtomicU64 = AtomicU64::new(NEVER);
-/// The main Ractor's thread that last took the GVL, by [`Fiber::thread_address`], or zero.
-static LAST_TO_RUN: AtomicU64 = AtomicU64::new(0);
-static IS_FIRING: AtomicBool = AtomicBool::new(false);
 static IS_STOPPING: AtomicBool = AtomicBool::new(false);
 static SAW_OTHER_RACTOR: AtomicBool = AtomicBool::new(false);
 
-/// The job must be registered, and is always the same one.
+/// The job must be registered, and is always the same one. The scheduler's layout must be known.
 pub fn start(ruby: &Ruby, job: &'static Job) -> Result<(), Error> {
     JOB.get_or_init(|| job);
     RESUMED.add(ruby)?;
     FIBER_SWITCH.add(ruby)?;
-    note_running(ruby);
     if lock(&THREAD).is_none() {
         IS_STOPPING.store(false, SeqCst);
         let builder = thread::Builder::new().name("vernier_rs".into());
@@ -89,22 +86,16 @@ pub fn clear() -> Option<Nanos> {
     Some(FIRED_AT.swap(NEVER, SeqCst)).filter(|&time| time != NEVER)
 }
 
-/// Whether a thread of any Ractor but the main one has run while the timer did.
-pub fn saw_other_ractor() -> bool {
-    SAW_OTHER_RACTOR.load(SeqCst)
-}
-
-/// Call in each marking. The fiber that the timer is interrupting may have ended since.
-pub fn wait_for_interrupt() {
-    while IS_FIRING.load(SeqCst) {
-        thread::yield_now();
-    }
+/// Whether another Ractor is alive, or has run while the timer did.
+pub fn saw_other_ractor(_ruby: &Ruby) -> bool {
+    // SAFETY: the caller is a Ruby thread, and only the VM's count of Ractors is read.
+    let is_alive = unsafe { ThreadList::without_lock() }.is_some_and(ThreadList::has_other_ractors);
+    SAW_OTHER_RACTOR.fetch_or(is_alive, SeqCst) || is_alive
 }
 
 /// Call in a forked child, which has no such thread.
 pub fn note_fork() {
     std::mem::forget(THREAD.try_lock().map(|mut thread| thread.take()).ok());
-    IS_FIRING.store(false, SeqCst);
     RESUMED.note_fork();
     clear();
 }
@@ -121,19 +112,22 @@ fn run() {
             .compare_exchange(deadline, NEVER, SeqCst, SeqCst)
             .is_ok()
         {
-            IS_FIRING.store(true, SeqCst);
-            FIRED_AT.store(now, SeqCst);
-            // SAFETY: a thread or a fiber is freed only after a marking, which waits for
-            // `IS_FIRING`. In a lone Ractor, it is the last thread to run that marks.
-            unsafe {
-                JOB.get().inspect(|job| job.trigger());
-                if let address @ 1.. = LAST_TO_RUN.load(SeqCst) {
-                    Fiber::running_at(address).interrupt_for_jobs();
-                }
+            FIRED_AT.fetch_min(now, SeqCst);
+            if !interrupt_running_thread() {
+                DEADLINE.fetch_min(now + RETRY_AFTER, SeqCst);
             }
-            IS_FIRING.store(false, SeqCst);
         }
     }
+}
+
+/// False if the scheduler's lock was taken.
+fn interrupt_running_thread() -> bool {
+    let Some((vm, job)) = VmGuard::acquire().zip(JOB.get()) else {
+        return true;
+    };
+    let lock = SchedulerLock::try_new(&vm);
+    lock.inspect(|lock| _ = foreign::request(lock, job))
+        .is_some()
 }
 
 unsafe extern "C" fn on_resume(
@@ -144,10 +138,8 @@ unsafe extern "C" fn on_resume(
     // SAFETY: this event runs on a Ruby thread that has just taken its GVL.
     let ruby = unsafe { Ruby::get_unchecked() };
     if !ractor::is_main(&ruby) {
-        SAW_OTHER_RACTOR.store(true, SeqCst);
-        return LAST_TO_RUN.store(0, SeqCst);
+        return SAW_OTHER_RACTOR.store(true, SeqCst);
     }
-    note_running(&ruby);
     ask_again(&ruby);
 }
 
@@ -156,17 +148,8 @@ unsafe extern "C" fn on_fiber_switch(_: VALUE, _: *mut rb_sys::rb_trace_arg_t) {
     ask_again(&unsafe { Ruby::get_unchecked() });
 }
 
-fn ask_again(_ruby: &Ruby) {
+fn ask_again(ruby: &Ruby) {
     if FIRED_AT.load(SeqCst) != NEVER {
-        // SAFETY: this is a Ruby thread.
-        JOB.get().inspect(|job| unsafe { job.trigger() });
-    }
-}
-
-fn note_running(ruby: &Ruby) {
-    if KNOWS_FIBERS.get() && !saw_other_ractor() {
-        // SAFETY: it is the caller's own thread, and no other Ractor is collecting.
-        let fiber = unsafe { Fiber::running_in(RubyThread::current(ruby)) };
-        LAST_TO_RUN.store(fiber.map_or(0, Fiber::thread_address), SeqCst);
+        JOB.get().inspect(|job| job.trigger(ruby));
     }
 }

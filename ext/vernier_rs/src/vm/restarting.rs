@@ -1,11 +1,11 @@
-//! Tells whether a thread's blocking call is one that begins again after `EINTR`.
+//! Tells whether a thread's blocking call is known to go on unchanged after `EINTR`.
 //!
-//! Runs on a thread that isn't Ruby's. It only reads memory, and calls nothing in the VM.
+//! Runs on a thread that isn't Ruby's. It only reads memory.
 
 use super::VALUE;
 use super::internals::control_frame::ControlFrames;
-use super::internals::imemo;
 use super::internals::scheduler::RbThread;
+use super::internals::{argf, imemo};
 use super::object::data_type_name;
 use magnus::Ruby;
 use magnus::rb_sys::AsRawId;
@@ -13,39 +13,40 @@ use rb_sys::ID;
 use std::sync::OnceLock;
 use vernier_rs_core::os;
 
-/// Whose method a call is.
+/// A family of blocking calls, by whose methods they are.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Receiver {
-    /// An instance of `IO`, sockets included.
-    Io,
-    /// `Kernel`, `Process` or the class `IO`.
+enum Call {
+    /// `IO`'s own reads.
+    Read,
+    /// Waits on an `IO`, which keep their deadline.
+    Wait,
+    /// The methods of `Kernel`, `Process` and the class `IO`.
     Core,
-    /// It may also be opening its next file, and some Rubies don't try that again.
     Argf,
     /// The selector of `io-event`, which is under `async`.
     Selector,
 }
 
-const METHODS: &[(Receiver, &str)] = &[
+const METHODS: &[(Call, &str)] = &[
     (
-        Receiver::Io,
-        "read readpartial gets readline each each_line getc accept",
+        Call::Read,
+        "read readpartial gets readline each each_line getc",
     ),
-    (Receiver::Io, "wait wait_readable wait_writable"),
+    (Call::Wait, "accept wait wait_readable wait_writable"),
     (
-        Receiver::Core,
+        Call::Core,
         "select system ` wait wait2 waitpid waitpid2 waitall",
     ),
-    (Receiver::Argf, "read gets readline each each_line"),
-    (Receiver::Selector, "select"),
+    (Call::Argf, "read gets readline each each_line"),
+    (Call::Selector, "select"),
 ];
 
-static METHOD_IDS: OnceLock<Vec<(Receiver, ID)>> = OnceLock::new();
+static METHOD_IDS: OnceLock<Vec<(Call, ID)>> = OnceLock::new();
 
 /// Call before the first use.
 pub fn prepare(ruby: &Ruby) {
-    let pairs = METHODS.iter().flat_map(|&(receiver, names)| {
-        (names.split(' ')).map(move |name| (receiver, ruby.intern(name).as_raw()))
+    let pairs = METHODS.iter().flat_map(|&(call, names)| {
+        (names.split(' ')).map(move |name| (call, ruby.intern(name).as_raw()))
     });
     let pairs = pairs.collect();
     METHOD_IDS.get_or_init(|| pairs);
@@ -56,32 +57,39 @@ pub fn prepare(ruby: &Ruby) {
 /// The thread must not run or end, and the GC not move objects, meanwhile.
 pub unsafe fn restarts(thread: RbThread) -> bool {
     // SAFETY: as the caller promised, and a frame keeps its receiver and its method entry alive.
-    let call = || unsafe {
+    let is_known = || unsafe {
         let frames = ControlFrames::of(thread.fiber())?;
-        let entry = frames.innermost_c_method()?;
-        let receiver = receiver_of(frames.receivers().next()?, imemo::owner(entry)?)?;
-        let is_opening = || thread.native_id().is_none_or(os::may_be_opening);
-        (receiver != Receiver::Argf || !is_opening()).then(|| (receiver, imemo::called_id(entry)))
+        let (entry, receiver) = (frames.innermost_c_method()?, frames.receivers().next()?);
+        let (id, owner) = (imemo::called_id(entry), imemo::owner(entry)?);
+        let mut calls = METHOD_IDS.get()?.iter().filter(|&&(_, known)| known == id);
+        Some(calls.any(|&(call, _)| is_safe(call, receiver, owner, thread)))
     };
-    (call().zip(METHOD_IDS.get())).is_some_and(|(call, known)| known.contains(&call))
+    is_known() == Some(true)
 }
 
-/// As unsafe as [`restarts`].
-unsafe fn receiver_of(object: VALUE, owner: VALUE) -> Option<Receiver> {
-    // SAFETY: as the caller promised, and the core modules are always alive.
+/// Whether a method of `owner`, called on `receiver`, is such a call. As unsafe as [`restarts`].
+unsafe fn is_safe(call: Call, receiver: VALUE, owner: VALUE, thread: RbThread) -> bool {
+    // SAFETY: the frame keeps the receiver alive, and the core modules always are. An `IO` that is
+    // being read is initialized, so asking for its timeout only reads a field.
     unsafe {
-        let core = [rb_sys::rb_mKernel, rb_sys::rb_mProcess, rb_sys::rb_cIO];
-        let singleton = |module: VALUE| (*(module as *const rb_sys::RBasic)).klass;
-        if core[..2].contains(&owner) || core.map(singleton).contains(&owner) {
-            return Some(Receiver::Core);
-        } else if rb_sys::RB_TYPE_P(object, rb_sys::ruby_value_type::RUBY_T_FILE) {
-            return Some(Receiver::Io);
-        }
-        match data_type_name(object)?.to_bytes() {
-            b"ARGF" => Some(Receiver::Argf),
-            name => name
-                .starts_with(b"IO::Event::")
-                .then_some(Receiver::Selector),
+        let is_io = |object| rb_sys::RB_TYPE_P(object, rb_sys::ruby_value_type::RUBY_T_FILE);
+        // Woken in a read with an `IO#timeout`, Ruby 3.3 aborts, and later Rubies begin it again.
+        let has_no_timeout = |io| is_io(io) && rb_sys::rb_io_timeout(io) == rb_sys::Qnil as VALUE;
+        match call {
+            Call::Read => owner == rb_sys::rb_cIO && has_no_timeout(receiver),
+            Call::Wait => is_io(receiver),
+            Call::Core => {
+                let core = [rb_sys::rb_mKernel, rb_sys::rb_mProcess, rb_sys::rb_cIO];
+                let singleton = |module: VALUE| (*(module as *const rb_sys::RBasic)).klass;
+                core[..2].contains(&owner) || core.map(singleton).contains(&owner)
+            }
+            // It may also be opening its next file, and some Rubies don't try that again.
+            Call::Argf => {
+                thread.native_id().is_some_and(|id| !os::may_be_opening(id))
+                    && argf::current_file(receiver).is_some_and(has_no_timeout)
+            }
+            Call::Selector => data_type_name(receiver)
+                .is_some_and(|name| name.to_bytes().starts_with(b"IO::Event::")),
         }
     }
 }

@@ -8,6 +8,8 @@
 use super::internals::control_frame::{ControlFrames, FrameKey};
 use super::internals::fiber::Fiber;
 use super::internals::imemo::is_frame;
+use super::internals::self_test::KNOWS_FIBERS;
+use super::internals::stack_copy::StackCopy;
 use super::thread::RubyThread;
 use super::{VALUE, fault_guard, gc};
 use magnus::Ruby;
@@ -21,7 +23,7 @@ use vernier_rs_core::stack_table::{Frames, MAX_DEPTH};
 
 /// One frame more than is kept shows that the stack was too deep. The rest are for a caller's
 /// offset.
-const CAPACITY: usize = MAX_DEPTH + 8;
+pub const CAPACITY: usize = MAX_DEPTH + 8;
 
 /// The most native frames of one stack. They go before the VM's.
 pub const MAX_NATIVE_DEPTH: usize = 128;
@@ -34,6 +36,9 @@ const END: usize = MAX_NATIVE_DEPTH + CAPACITY;
 const MAX_KEYS: usize = 1024;
 
 pub static IS_INCREMENTAL: RelaxedBool = RelaxedBool::new(false);
+
+/// ZJIT is on. Its code leaves no mark on a frame.
+pub static HAS_ZJIT: RelaxedBool = RelaxedBool::new(false);
 
 /// How a walk was made.
 #[derive(Clone, Copy)]
@@ -130,7 +135,7 @@ impl Walk {
     /// # Safety
     ///
     /// As for [`Self::read`], for the thread of each.
-    pub unsafe fn read_fibers(&mut self, fibers: impl Iterator<Item = Fiber>) {
+    pub unsafe fn read_fibers<'a>(&mut self, fibers: impl Iterator<Item = Fiber<'a>>) {
         self.clear();
         let mut end = MAX_NATIVE_DEPTH;
         for fiber in fibers {
@@ -150,6 +155,43 @@ impl Walk {
         }
         self.note_whole(end);
         COUNTS[Kind::Whole as usize].increment();
+    }
+
+    /// Reads a copy of the stack of `fiber`'s thread.
+    ///
+    /// # Safety
+    ///
+    /// As for [`StackCopy::as_thread`].
+    pub unsafe fn read_copy(&mut self, copy: &StackCopy, fiber: Fiber) {
+        self.clear();
+        // SAFETY: the caller answers for the copy, and the VM's walk reads only a thread's stack.
+        let end =
+            unsafe { copy.as_thread(fiber, |thread| self.ask_vm(thread, MAX_NATIVE_DEPTH..END)) };
+        self.note_whole(end);
+        // The thread stopped at any instruction, and the copy doesn't say whether in compiled code.
+        self.forget_innermost_line();
+    }
+
+    /// For a walk between safe points. Compiled code saves its position only before a call, and from
+    /// Ruby 4.0 on the VM gives the last saved position's line for the innermost frame. Signal-safe.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::read`].
+    #[inline]
+    pub unsafe fn forget_stale_line(&mut self, thread: RubyThread) {
+        let is_interpreted = || {
+            // SAFETY: as for the walk, and the layouts are known.
+            let frames = unsafe { Fiber::running_in(thread).and_then(|it| ControlFrames::of(it)) };
+            frames.is_some_and(|frames| !frames.is_innermost_compiled())
+        };
+        if cfg!(ruby_gte_4_0) && (HAS_ZJIT.get() || !KNOWS_FIBERS.get() || !is_interpreted()) {
+            self.forget_innermost_line();
+        }
+    }
+
+    fn forget_innermost_line(&mut self) {
+        self.lines[self.state.start].write(0);
     }
 
     /// Whether the VM gave nothing but frames, as it may not in a signal handler.

@@ -16,7 +16,7 @@ use vernier_rs_core::profile::Datum;
 use vernier_rs_core::remote::{Turn, folder};
 
 pub fn define(native: RModule) -> Result<(), Error> {
-    native.define_singleton_method("knows_threads?", function!(self_test::try_threads, 2))?;
+    native.define_singleton_method("knows_threads?", function!(self_test::try_threads, 1))?;
     native.define_singleton_method("socket_folder", function!(socket_folder, 0))?;
     native.define_singleton_method("serve_with", function!(Session::set_server, 2))?;
     native.define_singleton_method("listen", function!(listen, 2))?;

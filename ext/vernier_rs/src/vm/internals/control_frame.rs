@@ -7,15 +7,18 @@ use super::fiber::Fiber;
 use super::imemo::{ImemoType, VmSvar, cfunc_address, imemo_type_p, owner};
 use crate::vm::VALUE;
 
-const VM_ENV_FLAG_LOCAL: VALUE = 0x02;
-const VM_FRAME_FLAG_CFRAME: VALUE = 0x80;
+/// Blocks are nested no deeper than this. A frame that is being rewritten can lead round in a circle.
+const MOST_ENVS: usize = 4096;
+
+pub(super) const VM_ENV_FLAG_LOCAL: VALUE = 0x02;
+pub(super) const VM_FRAME_FLAG_CFRAME: VALUE = 0x80;
 const VM_FRAME_MAGIC_MASK: VALUE = 0x7fff_0001;
 const VM_FRAME_MAGIC_CFUNC: VALUE = 0x5555_0001;
 
 /// `rb_control_frame_t`.
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct ControlFrame {
+pub(super) struct ControlFrame {
     pc: VALUE,
     _sp: VALUE,
     iseq: VALUE,
@@ -31,9 +34,9 @@ struct ControlFrame {
 #[derive(Clone, Copy)]
 pub struct FrameKey {
     /// Zeros in a C frame.
-    pc_and_iseq: [VALUE; 2],
+    pub(super) pc_and_iseq: [VALUE; 2],
     /// The method entry, or zero.
-    cme: VALUE,
+    pub(super) cme: VALUE,
 }
 
 /// The control frames of a fiber that isn't running, outermost first.
@@ -51,19 +54,17 @@ impl ControlFrames {
     /// As for a walk of the fiber, and for as long as the result is used.
     #[inline]
     pub unsafe fn of(fiber: Fiber) -> Option<Self> {
-        let ec = fiber.ec();
-        let end = ec
-            .vm_stack
-            .checked_add(ec.vm_stack_size.checked_mul(size_of::<VALUE>())?)?;
-        let used = end.checked_sub(ec.cfp.addr())?;
-        if ec.cfp.addr() <= ec.vm_stack || !used.is_multiple_of(size_of::<ControlFrame>()) {
+        let (start, words, cfp) = fiber.stack();
+        let end = start.checked_add(words.checked_mul(size_of::<VALUE>())?)?;
+        let used = end.checked_sub(cfp.addr())?;
+        if cfp.addr() <= start || !used.is_multiple_of(size_of::<ControlFrame>()) {
             return None;
         }
         // The VM's walk skips the dummy frame at the bottom:
         // https://bugs.ruby-lang.org/issues/18907
         let len = (used / size_of::<ControlFrame>()).checked_sub(1)?;
         Some(Self {
-            base: ec.cfp.cast::<ControlFrame>().wrapping_add(len),
+            base: cfp.cast::<ControlFrame>().wrapping_add(len),
             len,
         })
     }
@@ -128,7 +129,7 @@ impl ControlFrames {
     /// has run in the frame, though its `pc` is right at a safe point. So it is given a copy of the
     /// frame, in a stack of its own.
     pub fn innermost_line(&self, fiber: Fiber) -> Option<i32> {
-        let cfp = *self.frame(self.len.checked_sub(1)?)?;
+        let cfp = self.frame(self.len.checked_sub(1)?)?;
         // The second is the dummy at the bottom.
         let stack = [ControlFrame {
             jit_return: 0,
@@ -142,6 +143,13 @@ impl ControlFrames {
             })
         };
         (line != 0).then_some(line)
+    }
+
+    /// Whether YJIT's code has run in the innermost frame.
+    #[inline]
+    pub fn is_innermost_compiled(&self) -> bool {
+        let innermost = self.len.checked_sub(1).and_then(|index| self.frame(index));
+        innermost.is_some_and(|cfp| cfp.jit_return != 0)
     }
 
     /// If the innermost frame is a C method's, the class that has the method.
@@ -164,14 +172,30 @@ impl ControlFrames {
     }
 
     #[inline]
-    fn frame(&self, index: usize) -> Option<&ControlFrame> {
+    fn frame(&self, index: usize) -> Option<ControlFrame> {
         // SAFETY: these are the frames between `cfp` and the end of the stack.
-        (index < self.len).then(|| unsafe { &*self.base.sub(index + 1) })
+        (index < self.len).then(|| unsafe { self.base.sub(index + 1).read() })
     }
 }
 
 /// These read only what the VM's own walk reads of a frame, and are as unsafe as that is.
 impl ControlFrame {
+    /// A frame that the VM's walk reports as it would the one with that key. `ep` must point to the
+    /// last word of an environment with the key's method entry.
+    pub(super) fn standing_for(key: &FrameKey, ep: *const VALUE) -> Self {
+        let [pc, iseq] = key.pc_and_iseq;
+        Self {
+            pc,
+            _sp: 0,
+            iseq,
+            self_: 0,
+            ep,
+            _block_code: 0,
+            // In the innermost frame `pc` may be anything, and this keeps the VM from following it.
+            jit_return: 1,
+        }
+    }
+
     #[inline]
     unsafe fn pc_and_iseq(&self) -> [VALUE; 2] {
         // SAFETY: every frame has an `ep`.
@@ -189,7 +213,7 @@ impl ControlFrame {
         let mut ep = self.ep;
         // SAFETY: each `ep` has its three words, and all but a local one have a previous `ep`.
         unsafe {
-            loop {
+            for _ in 0..MOST_ENVS {
                 let is_local = *ep & VM_ENV_FLAG_LOCAL != 0;
                 let mut me_cref = *ep.sub(2);
                 // Once `$~` or `$_` is set, an svar takes the entry's place.
@@ -205,5 +229,6 @@ impl ControlFrame {
                 ep = (*ep.sub(1) & !3) as *const VALUE;
             }
         }
+        0
     }
 }

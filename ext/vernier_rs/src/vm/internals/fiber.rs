@@ -3,6 +3,7 @@
 use crate::vm::VALUE;
 use crate::vm::object::typed_data;
 use crate::vm::thread::RubyThread;
+use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use vernier_rs_core::record::RelaxedU64;
 
@@ -38,12 +39,12 @@ struct RbThread {
 
 /// The start of `rb_execution_context_t`. Control frames grow down from the end of `vm_stack`.
 #[repr(C)]
-pub(super) struct ExecutionContext {
-    pub vm_stack: usize,
-    pub vm_stack_size: usize,
-    pub cfp: *const VALUE,
+struct ExecutionContext {
+    vm_stack: usize,
+    vm_stack_size: usize,
+    cfp: *const VALUE,
     _tag: VALUE,
-    interrupt_flag: AtomicU32,
+    interrupt_flag: u32,
     interrupt_mask: u32,
     fiber_ptr: *const RbFiber,
     thread_ptr: *const RbThread,
@@ -63,11 +64,28 @@ struct RbFiber {
     self_: VALUE,
 }
 
-/// A fiber, by its execution context. It and its thread are alive for as long as this is used.
+/// A fiber, by its execution context. The fiber and its thread are alive for `'a`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Fiber(*const ExecutionContext);
+pub struct Fiber<'a>(*const ExecutionContext, PhantomData<&'a ()>);
 
-impl Fiber {
+/// Reads a field of a fiber's context. The VM may be writing the context, so nothing here ever takes
+/// a reference to it.
+macro_rules! ec {
+    ($fiber:ident.$field:ident) => {
+        read(&raw const (*$fiber.0).$field)
+    };
+}
+
+/// # Safety
+///
+/// `field` must be in a structure that is alive.
+#[inline]
+unsafe fn read<T>(field: *const T) -> T {
+    // SAFETY: the structure is alive, and the VM writes each field whole.
+    unsafe { field.read_volatile() }
+}
+
+impl Fiber<'_> {
     /// The one that a thread is in. None if what is read doesn't fit the layouts.
     ///
     /// # Safety
@@ -76,13 +94,13 @@ impl Fiber {
     /// until the thread switches fibers, and after that only if [`Self::object`] is pinned.
     #[inline]
     pub unsafe fn running_in(thread: RubyThread) -> Option<Self> {
-        // SAFETY: a thread's data is longer than `RbThread`.
-        let th = unsafe {
-            rb_sys::RTYPEDDATA_GET_DATA(thread.value())
-                .cast::<RbThread>()
-                .as_ref()?
-        };
-        (th.self_ == thread.value() && !th.ec.is_null()).then_some(Self(th.ec))
+        // SAFETY: a thread's data is longer than `RbThread`, and the thread keeps its fiber alive.
+        unsafe {
+            let th = rb_sys::RTYPEDDATA_GET_DATA(thread.value()).cast::<RbThread>();
+            let fits = !th.is_null() && read(&raw const (*th).self_) == thread.value();
+            fits.then(|| Self::running_at(th as u64))
+                .filter(|fiber| !fiber.0.is_null())
+        }
     }
 
     /// None unless it is a `Fiber` that has been initialized.
@@ -94,11 +112,8 @@ impl Fiber {
     pub unsafe fn of(object: VALUE) -> Option<Self> {
         // SAFETY: as the caller promised.
         let fiber = unsafe { typed_data::<RbFiber>(object, c"fiber") }?;
-        Some(Self(
-            fiber
-                .wrapping_byte_add(SAVED_EC_OFFSET.get() as usize)
-                .cast(),
-        ))
+        let ec = fiber.wrapping_byte_add(SAVED_EC_OFFSET.get() as usize);
+        Some(Self(ec.cast(), PhantomData))
     }
 
     /// # Safety
@@ -106,7 +121,7 @@ impl Fiber {
     /// `address` must be from [`Self::address`], of a fiber that is still alive.
     #[inline]
     pub unsafe fn at(address: u64) -> Self {
-        Self(address as *const _)
+        Self(address as *const _, PhantomData)
     }
 
     #[inline]
@@ -114,52 +129,54 @@ impl Fiber {
         self.0 as u64
     }
 
+    /// Where its VM stack begins, how many words that has, and its innermost control frame.
     #[inline]
-    pub(super) fn ec(&self) -> &ExecutionContext {
+    pub(super) fn stack(self) -> (usize, usize, *const VALUE) {
         // SAFETY: the fiber is alive, by this type's contract.
-        unsafe { &*self.0 }
+        unsafe { (ec!(self.vm_stack), ec!(self.vm_stack_size), ec!(self.cfp)) }
     }
 
     /// Zero for a root fiber that has none yet, which lives as long as its thread.
     pub fn object(self) -> VALUE {
         // SAFETY: the context is a part of that fiber.
-        unsafe { (*self.ec().fiber_ptr).self_ }
+        unsafe { read(&raw const (*ec!(self.fiber_ptr)).self_) }
     }
 
     pub fn thread(self) -> VALUE {
         // SAFETY: the thread is alive, by this type's contract.
-        unsafe { (*self.ec().thread_ptr).self_ }
+        unsafe { read(&raw const (*ec!(self.thread_ptr)).self_) }
     }
 
     /// The address of its `rb_thread_t`.
-    pub fn thread_address(self) -> u64 {
-        self.ec().thread_ptr as u64
+    pub(super) fn thread_address(self) -> u64 {
+        // SAFETY: the fiber is alive, by this type's contract.
+        unsafe { ec!(self.thread_ptr) as u64 }
     }
 
-    /// The one that a thread is in, or was a moment ago. Any native thread may ask.
+    /// The fiber that a thread is in, or was a moment ago.
     ///
     /// # Safety
     ///
-    /// `address` must be from [`Self::thread_address`], and no marking may end between the last
-    /// time that the thread ran and the last use of the result.
-    pub unsafe fn running_at(address: u64) -> Self {
-        // SAFETY: as the caller promised.
-        Self(unsafe { (&raw const (*(address as *const RbThread)).ec).read_volatile() })
+    /// `address` must be a living `rb_thread_t`'s, and no marking may end while the result is used.
+    #[inline]
+    pub(super) unsafe fn running_at(address: u64) -> Self {
+        // SAFETY: the thread is alive, and a fiber that it leaves is freed only after a marking.
+        let ec = unsafe { read(&raw const (*(address as *const RbThread)).ec) };
+        Self(ec, PhantomData)
     }
 
-    /// Has it run the postponed jobs that were triggered. From a thread that isn't Ruby's, a trigger
-    /// tells only the Ractor's `running_ec`, which a new thread takes before it has the GVL.
+    /// Has the fiber run the postponed jobs that were triggered. From a thread that isn't Ruby's, a
+    /// trigger tells only the Ractor's `running_ec`, which a new thread takes before it has the GVL.
     pub fn interrupt_for_jobs(self) {
-        self.ec()
-            .interrupt_flag
+        // SAFETY: the fiber is alive, by this type's contract, and the VM sets this field atomically.
+        unsafe { AtomicU32::from_ptr(&raw mut (*self.0.cast_mut()).interrupt_flag) }
             .fetch_or(POSTPONED_JOB_INTERRUPT_MASK, SeqCst);
     }
 
     /// False while it is inside a postponed job, such as a finalizer.
     pub fn takes_jobs(self) -> bool {
         // SAFETY: the fiber is alive, by this type's contract.
-        let mask = unsafe { (&raw const (*self.0).interrupt_mask).read_volatile() };
-        mask & POSTPONED_JOB_INTERRUPT_MASK == 0
+        unsafe { ec!(self.interrupt_mask) & POSTPONED_JOB_INTERRUPT_MASK == 0 }
     }
 
     /// From now on no trap, finalizer, postponed job or other thread gets a turn in this fiber.
@@ -174,7 +191,8 @@ impl Fiber {
 
     /// The Hash behind `Fiber[]`. Until the threads' self-test has passed, it is only for comparing.
     pub fn storage(self) -> VALUE {
-        self.ec().storage
+        // SAFETY: the fiber is alive, by this type's contract.
+        unsafe { ec!(self.storage) }
     }
 
     /// A thread that `work` creates inherits no storage, which Ruby would copy by calling methods.
@@ -196,7 +214,7 @@ impl Fiber {
     }
 
     pub fn has_ended(self) -> bool {
-        self.ec().cfp.is_null()
+        self.stack().2.is_null()
     }
 
     /// Its thread's fiber scheduler, if there is one.
@@ -210,10 +228,13 @@ impl Fiber {
     /// What a mutex that it has locked holds.
     #[inline]
     pub(super) fn as_owner(self) -> u64 {
-        #[cfg(ruby_gte_4_0)]
-        return self.ec().serial;
-        #[cfg(ruby_lt_4_0)]
-        return self.ec().fiber_ptr as u64;
+        // SAFETY: the fiber is alive, by this type's contract.
+        unsafe {
+            #[cfg(ruby_gte_4_0)]
+            return ec!(self.serial);
+            #[cfg(ruby_lt_4_0)]
+            return ec!(self.fiber_ptr) as u64;
+        }
     }
 
     /// # Safety
@@ -222,13 +243,7 @@ impl Fiber {
     #[inline]
     pub(super) unsafe fn thread_word(self, index: usize) -> VALUE {
         // SAFETY: as the caller promised.
-        unsafe {
-            self.ec()
-                .thread_ptr
-                .cast::<VALUE>()
-                .add(index)
-                .read_volatile()
-        }
+        unsafe { read(ec!(self.thread_ptr).cast::<VALUE>().add(index)) }
     }
 
     /// Calls `work` with a stand-in for a `Thread` that is in this fiber. The VM has no other way
@@ -242,7 +257,7 @@ impl Fiber {
         let th = RbThread {
             ec: self.0,
             // SAFETY: the thread is alive, by this type's contract.
-            ..unsafe { *self.ec().thread_ptr }
+            ..unsafe { read(ec!(self.thread_ptr)) }
         };
         // SAFETY: as the caller promised.
         unsafe { with_data(self.thread(), &th, work) }
@@ -264,10 +279,10 @@ impl Fiber {
             vm_stack_size: bytes / size_of::<VALUE>(),
             cfp,
             // SAFETY: the fiber is alive, by this type's contract.
-            ..unsafe { self.0.read() }
+            ..unsafe { read(self.0) }
         };
         // SAFETY: as the caller promised.
-        unsafe { Self(&raw const ec).as_thread(work) }
+        unsafe { Self(&raw const ec, PhantomData).as_thread(work) }
     }
 }
 
@@ -280,7 +295,7 @@ unsafe fn with_data<D, T>(thread: VALUE, data: &D, work: impl FnOnce(VALUE) -> T
     let object = RTypedData {
         data: std::ptr::from_ref(data).cast(),
         // SAFETY: a thread is typed data, and isn't embedded.
-        ..unsafe { *(thread as *const RTypedData) }
+        ..unsafe { read(thread as *const RTypedData) }
     };
     work((&raw const object).expose_provenance() as VALUE)
 }
@@ -294,7 +309,12 @@ pub(super) unsafe fn probe(fiber: Fiber, object: VALUE, thread: RubyThread) -> O
     if (fiber.object(), fiber.thread()) != (object, thread.value()) {
         return None;
     }
-    SAVED_EC_OFFSET.set(fiber.address().wrapping_sub(fiber.ec().fiber_ptr as u64));
+    // SAFETY: the fiber is the caller's own.
+    SAVED_EC_OFFSET.set(
+        fiber
+            .address()
+            .wrapping_sub(unsafe { ec!(fiber.fiber_ptr) } as u64),
+    );
     let is_scheduler = |&index: &usize| {
         let mut words = [0; THREAD_WORDS];
         words[index] = object;

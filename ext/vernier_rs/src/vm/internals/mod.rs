@@ -4,6 +4,7 @@
 //! They are the same from 3.3.4 to 4.0, except where a field says otherwise, and the build refuses
 //! any other Ruby. To add one, check each file here against its source.
 
+pub mod argf;
 pub mod constant;
 pub mod control_frame;
 pub mod fiber;
@@ -13,6 +14,7 @@ pub mod mutex;
 pub mod objspace;
 pub mod scheduler;
 pub mod self_test;
+pub mod stack_copy;
 
 const _: () = assert!(
     matches!(

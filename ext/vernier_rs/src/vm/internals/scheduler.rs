@@ -1,12 +1,14 @@
-//! The main Ractor's threads and its GVL (`vm_core.h`, `ractor_core.h`, `thread_pthread.h`), as a
-//! thread that isn't Ruby's sees them.
+//! The main Ractor's threads and its GVL (`vm_core.h`, `ractor_core.h`, `thread_pthread.h`).
+//!
+//! A thread that isn't Ruby's reaches them only through a [`VmGuard`].
 
 use super::fiber::{self, Fiber};
 use crate::vm::VALUE;
-use crate::vm::thread::RubyThread;
+use crate::vm::foreign::{MarkingHold, VmGuard};
 use libc::pthread_mutex_t;
 use std::ffi::c_void;
 use std::iter::successors;
+use std::marker::PhantomData;
 use std::sync::OnceLock;
 use vernier_rs_core::os;
 
@@ -41,16 +43,16 @@ struct RbVm {
     ractor_cnt: u32,
     _blocking_cnt: u32,
     main_ractor: usize,
-    main_thread: RbThread,
+    main_thread: *mut usize,
 }
 
 /// The start of `threads` in `rb_ractor_t`, and of the `sched` in that.
 #[repr(C)]
 struct RactorThreads {
-    set: [RbThread; 2],
+    set: [*mut usize; 2],
     _cnt_blocking_cnt_and_sleeper: [u32; 3],
     lock: pthread_mutex_t,
-    running: RbThread,
+    running: *mut usize,
 }
 
 /// The part of `rb_thread_t` that begins with `status`.
@@ -68,14 +70,13 @@ struct Control {
     unblock_arg: *mut c_void,
 }
 
-/// Where these are in this process. A fork keeps them.
-pub struct Scheduler {
+/// Where the main Ractor's structures are in this process. A fork keeps them.
+struct Scheduler {
     vm: *const RbVm,
     threads: *mut RactorThreads,
     running_ec: *const u64,
+    /// The index of [`Control`] among the words of `rb_thread_t`.
     control_word: usize,
-    /// The index of `tid` among the ints of `rb_native_thread`, on a system that has one.
-    tid_index: Option<usize>,
 }
 
 // SAFETY: the pointers are to what the VM's own threads share, and each use says why it may.
@@ -83,78 +84,177 @@ unsafe impl Send for Scheduler {}
 // SAFETY: the same.
 unsafe impl Sync for Scheduler {}
 
+/// The offsets in a thread that only the listener needs.
+pub(super) struct ThreadLayout {
+    /// The index of `tid` among the ints of `rb_native_thread`, on a system that has one.
+    tid_index: Option<usize>,
+}
+
 static SCHEDULER: OnceLock<Scheduler> = OnceLock::new();
+static THREAD_LAYOUT: OnceLock<ThreadLayout> = OnceLock::new();
 
-/// An `rb_thread_t` that isn't freed for as long as this is used.
+/// The main Ractor's threads. For `'a`, none of them ends and no marking does.
+#[derive(Clone, Copy)]
+pub struct ThreadList<'a>(&'a Scheduler);
+
+/// An `rb_thread_t` that is alive for `'a`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(transparent)]
-pub struct RbThread(*mut usize);
+pub struct RbThread<'a>(*mut usize, PhantomData<&'a ()>);
 
-/// The lock under which the GVL changes hands. While it is held, no thread ends. If none has the
-/// GVL, none begins or runs Ruby code either.
-pub struct SchedulerGuard<'a>(&'a Scheduler);
+/// The lock under which the GVL changes hands. While it is held, no thread ends. If no thread has
+/// the GVL, none begins or runs Ruby code either.
+pub struct SchedulerLock<'vm>(MarkingHold<'vm>, &'vm Scheduler);
 
 /// A thread that can't leave its wait, since this holds its `interrupt_lock`.
-pub struct Sleeper(RbThread);
+pub struct Sleeper<'vm>(RbThread<'vm>);
 
-impl Scheduler {
-    /// None unless [`probe`] has passed.
-    pub fn get() -> Option<&'static Self> {
-        SCHEDULER.get()
+/// Whether [`find`] has passed.
+pub fn is_known() -> bool {
+    SCHEDULER.get().is_some()
+}
+
+/// Whether [`probe_thread_layout`] has passed.
+pub fn knows_thread_layout() -> bool {
+    THREAD_LAYOUT.get().is_some()
+}
+
+/// The address of the fiber that `rb_postponed_job_trigger` writes to from a thread that isn't
+/// Ruby's, or zero for the main thread's. That fiber's thread may have ended, and been freed.
+pub fn running_ec(_vm: &VmGuard) -> Option<u64> {
+    // SAFETY: the main Ractor lives as long as the VM, which the guard keeps alive.
+    (SCHEDULER.get()).map(|known| unsafe { known.running_ec.read_volatile() })
+}
+
+impl<'vm> SchedulerLock<'vm> {
+    /// None if the lock is taken, or the layouts are unknown.
+    pub fn try_new(vm: &'vm VmGuard) -> Option<Self> {
+        let known = SCHEDULER.get()?;
+        // SAFETY: the main Ractor lives as long as the VM, which the guard keeps alive.
+        let outcome = unsafe { libc::pthread_mutex_trylock(&raw mut (*known.threads).lock) };
+        (outcome == 0).then(|| Self(vm.hold_off_marking(), known))
     }
 
-    /// # Safety
-    ///
-    /// The VM must not be torn down while the guard lives.
-    pub unsafe fn try_lock(&self) -> Option<SchedulerGuard<'_>> {
-        // SAFETY: as the caller promised.
-        let outcome = unsafe { libc::pthread_mutex_trylock(&raw mut (*self.threads).lock) };
-        (outcome == 0).then(|| SchedulerGuard(self))
+    pub fn threads(&self) -> ThreadList<'_> {
+        ThreadList(self.1)
     }
 
+    pub fn vm(&self) -> &'vm VmGuard {
+        self.0.vm()
+    }
+
+    /// None unless the thread is in a wait that one of the VM's own functions can interrupt. Those
+    /// all take the thread as their argument.
+    pub fn hold_in_wait(&self, thread: RbThread) -> Option<Sleeper<'vm>> {
+        let control = thread.control();
+        // SAFETY: a thread destroys this lock as it ends. The scheduler's lock holds that off for
+        // now, and a thread that has an unblocking function must take this one to clear it.
+        unsafe {
+            if libc::pthread_mutex_trylock(&raw mut (*control).interrupt_lock) != 0 {
+                return None;
+            }
+            let sleeper = Sleeper(RbThread::at(thread.0));
+            let is_own = (*control).unblock_arg == thread.0.cast();
+            ((*control).unblock_func.is_some() && is_own).then_some(sleeper)
+        }
+    }
+}
+
+impl Drop for SchedulerLock<'_> {
+    fn drop(&mut self) {
+        // SAFETY: this thread locked it.
+        unsafe { libc::pthread_mutex_unlock(&raw mut (*self.1.threads).lock) };
+    }
+}
+
+impl<'a> ThreadList<'a> {
+    /// For the thread that has the main Ractor's GVL, or the only thread of a forked copy. None if
+    /// the layouts are unknown.
+    ///
     /// # Safety
     ///
-    /// No marking may end while the threads are used. One that ends is freed only after the next.
-    pub unsafe fn threads(&self) -> impl Iterator<Item = RbThread> {
-        let head = RbThread(self.threads.cast());
-        let nodes = successors(Some(head), |node| Some(RbThread(node.word(0) as _)));
+    /// For `'a`, the caller must neither let go of the GVL nor allocate a Ruby object.
+    pub unsafe fn without_lock() -> Option<Self> {
+        SCHEDULER.get().map(Self)
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = RbThread<'a>> + Clone {
+        let head = self.0.threads.cast();
+        // SAFETY: the head and the threads, which are alive, all begin with the list's node.
+        let nodes = successors(Some(head), |&node| Some(unsafe { next_node(node) }));
         let threads = nodes.skip(1).take(MOST_THREADS);
-        threads.take_while(move |&node| node != head && !node.0.is_null())
+        let threads = threads.take_while(move |&node| node != head && !node.is_null());
+        // SAFETY: they are alive for `'a`, by this type's contract.
+        threads.map(|node| unsafe { RbThread::at(node) })
     }
 
     /// The thread that has the GVL.
-    pub fn running(&self) -> Option<RbThread> {
-        // SAFETY: the main Ractor lives as long as the VM, whose life the caller depends on anyway.
-        let thread = unsafe { (&raw const (*self.threads).running).read_volatile() };
-        (!thread.0.is_null()).then_some(thread)
+    pub fn running(self) -> Option<RbThread<'a>> {
+        // SAFETY: the main Ractor and its threads are alive, by this type's contract.
+        unsafe {
+            let thread = (&raw const (*self.0.threads).running).read_volatile();
+            (!thread.is_null()).then(|| RbThread::at(thread))
+        }
     }
 
-    /// The address of the fiber that `rb_postponed_job_trigger` would write to, or zero for the main
-    /// thread's. It may be that of a thread that has ended.
-    pub fn running_ec(&self) -> u64 {
-        // SAFETY: as for `running`.
-        unsafe { self.running_ec.read_volatile() }
+    pub fn main_thread(self) -> RbThread<'a> {
+        // SAFETY: the VM and its main thread are alive, by this type's contract.
+        unsafe { RbThread::at((&raw const (*self.0.vm).main_thread).read_volatile()) }
     }
 
-    pub fn main_thread(&self) -> RbThread {
-        // SAFETY: as for `running`.
-        unsafe { (&raw const (*self.vm).main_thread).read_volatile() }
-    }
-
-    pub fn has_other_ractors(&self) -> bool {
-        // SAFETY: as for `running`.
-        unsafe { (&raw const (*self.vm).ractor_cnt).read_volatile() > 1 }
+    pub fn has_other_ractors(self) -> bool {
+        // SAFETY: the VM is alive, by this type's contract.
+        unsafe { (&raw const (*self.0.vm).ractor_cnt).read_volatile() > 1 }
     }
 }
 
-impl Drop for SchedulerGuard<'_> {
-    fn drop(&mut self) {
-        // SAFETY: this thread locked it.
-        unsafe { libc::pthread_mutex_unlock(&raw mut (*self.0.threads).lock) };
+/// Whether the calling thread is Ruby's, and has a GVL.
+pub fn has_gvl() -> bool {
+    unsafe extern "C" {
+        fn ruby_thread_has_gvl_p() -> std::ffi::c_int;
+    }
+    // SAFETY: any thread may ask, and the function reads only the caller's own state.
+    unsafe { ruby_thread_has_gvl_p() != 0 }
+}
+
+/// Ruby 3.4 takes each thread's `interrupt_lock` in a forked child, and hangs if a thread that is now
+/// gone held it: <https://github.com/ruby/ruby/pull/12981>. The gem's own threads would add to that
+/// risk, so this does what later Rubies do.
+///
+/// # Safety
+///
+/// The caller must be the only thread of a child that has just been forked, by a thread with the GVL.
+pub unsafe fn reset_interrupt_locks() {
+    // SAFETY: no other thread exists, and the GVL kept the list whole during the fork.
+    unsafe {
+        for thread in ThreadList::without_lock()
+            .into_iter()
+            .flat_map(ThreadList::iter)
+        {
+            libc::pthread_mutex_init(
+                &raw mut (*thread.control()).interrupt_lock,
+                std::ptr::null(),
+            );
+        }
     }
 }
 
-impl RbThread {
+/// # Safety
+///
+/// `node` must be a `ccan_list_node` that is alive.
+unsafe fn next_node(node: *mut usize) -> *mut usize {
+    // SAFETY: the node is alive, and begins with `next`.
+    unsafe { node.read_volatile() as *mut usize }
+}
+
+/// What these say of a thread's state is right only once [`probe_thread_layout`] has passed.
+impl<'a> RbThread<'a> {
+    /// # Safety
+    ///
+    /// The thread must be alive for `'a`.
+    unsafe fn at(thread: *mut usize) -> Self {
+        Self(thread, PhantomData)
+    }
+
     pub fn address(self) -> u64 {
         self.0 as u64
     }
@@ -163,8 +263,7 @@ impl RbThread {
         self.word(SELF_WORD) as VALUE
     }
 
-    /// Good for as long as the thread is.
-    pub fn fiber(self) -> Fiber {
+    pub fn fiber(self) -> Fiber<'a> {
         // SAFETY: a fiber is freed only after a marking, as a thread is.
         unsafe { Fiber::running_at(self.address()) }
     }
@@ -215,28 +314,12 @@ impl RbThread {
     pub unsafe fn native_id(self) -> Option<u64> {
         let nt = Some(self.word(NT_WORD) as *const u32).filter(|nt| !nt.is_null())?;
         // SAFETY: a native thread outlives those that run on it, and `probe` found the field.
-        let id = unsafe { nt.add(Scheduler::get()?.tid_index?).read_volatile() };
+        let id = unsafe { nt.add(THREAD_LAYOUT.get()?.tid_index?).read_volatile() };
         (id != 0).then_some(id.into())
     }
 
-    /// None unless it is in a wait that one of the VM's own functions can interrupt. Those all take
-    /// the thread as their argument.
-    pub fn hold_in_wait(self, _no_thread_ends: &SchedulerGuard) -> Option<Sleeper> {
-        let control = self.control();
-        // SAFETY: a thread destroys this lock as it ends. The guard holds that off for now, and a
-        // thread that has an unblocking function must take the lock to clear it.
-        unsafe {
-            if libc::pthread_mutex_trylock(&raw mut (*control).interrupt_lock) != 0 {
-                return None;
-            }
-            let sleeper = Sleeper(self);
-            let is_own = (*control).unblock_arg == self.0.cast();
-            ((*control).unblock_func.is_some() && is_own).then_some(sleeper)
-        }
-    }
-
     fn control(self) -> *mut Control {
-        let index = Scheduler::get().map_or(0, |known| known.control_word);
+        let index = SCHEDULER.get().map_or(0, |known| known.control_word);
         self.0.wrapping_add(index).cast()
     }
 
@@ -246,74 +329,94 @@ impl RbThread {
     }
 }
 
-impl Sleeper {
-    pub fn thread(&self) -> RbThread {
+impl Sleeper<'_> {
+    /// A sleeping thread stays in its fiber, and keeps it alive.
+    pub fn thread(&self) -> RbThread<'_> {
         self.0
     }
 
-    /// Has it check for interrupts, and then go on waiting. Ruby's timer thread does the same for a
-    /// signal. It takes the scheduler's lock, so it releases that first.
-    pub fn wake(self, guard: SchedulerGuard) {
-        drop(guard);
+    /// Has the thread check for interrupts, and then go on waiting. Ruby's timer thread does the same
+    /// for a signal. That takes the scheduler's lock, and may wait for a collection.
+    pub fn wake(self, lock: SchedulerLock) {
+        drop(lock);
         let control = self.0.control();
         // SAFETY: the lock is held, as in `rb_threadptr_interrupt`.
         unsafe { ((*control).unblock_func).inspect(|unblock| unblock((*control).unblock_arg)) };
     }
 }
 
-impl Drop for Sleeper {
+impl Drop for Sleeper<'_> {
     fn drop(&mut self) {
         // SAFETY: this thread locked it.
         unsafe { libc::pthread_mutex_unlock(&raw mut (*self.0.control()).interrupt_lock) };
     }
 }
 
-/// Finds these structures, by what the calling thread must have in them.
+/// Finds the main Ractor's structures, by what the calling thread must have in them.
 ///
 /// # Safety
 ///
-/// `thread` must be the caller, in the main Ractor, and `group` its `ThreadGroup`. The layouts of
+/// `fiber` must be the caller's, in the main Ractor, and `group` its `ThreadGroup`. The layouts of
 /// fibers must be known, and the caller needs a fault guard.
-pub(super) unsafe fn find(thread: RubyThread, group: VALUE, name: VALUE) -> Option<Scheduler> {
-    // SAFETY: as the caller promised. Each read is checked against what it should be.
-    unsafe {
-        let fiber = Fiber::running_in(thread)?;
-        let own = RbThread(fiber.thread_address() as _);
+pub(super) unsafe fn find(fiber: Fiber, group: VALUE) -> Option<()> {
+    // SAFETY: the thread is the caller's own, the guard catches a bad read, and each read is checked
+    // against what it should be.
+    let found = unsafe {
+        let own = RbThread::at(fiber.thread_address() as _);
         let (ractor, vm) = (own.word(RACTOR_WORD), own.word(VM_WORD) as *const RbVm);
-        let nodes = successors(Some(own), |node| Some(RbThread(node.word(0) as _)));
-        let is_head = |node: &RbThread| (ractor..ractor + RACTOR_BYTES).contains(&node.0.addr());
-        let threads: *mut RactorThreads = nodes.take(MOST_THREADS).find(is_head)?.0.cast();
-
-        // `running_ec` and `main` follow `sched`.
-        let mut words = (1..32).map(|index| threads.add(1).cast::<u64>().add(index));
-        let expected = [fiber.address(), (*vm).main_thread.address()];
-        let running_ec = words.find(|word| word.cast::<[u64; 2]>().read() == expected)?;
-
+        let nodes = successors(Some(own.0), |&node| Some(next_node(node)));
+        let is_head = |node: &*mut usize| (ractor..ractor + RACTOR_BYTES).contains(&node.addr());
         let is_group = |&index: &usize| own.word(index) as VALUE == group;
         let group_word = (READYQ_WORD..fiber::scheduler_word()).find(is_group)?;
+        let mut found = Scheduler {
+            vm,
+            threads: nodes.take(MOST_THREADS).find(is_head)?.cast(),
+            running_ec: std::ptr::null(),
+            control_word: group_word - std::mem::offset_of!(Control, thgroup) / size_of::<VALUE>(),
+        };
+        let list = ThreadList(&found);
+        let queue = (*own.0.add(found.control_word).cast::<Control>()).pending_interrupt_queue;
+        let has_queue = rb_sys::RB_TYPE_P(queue, rb_sys::ruby_value_type::RUBY_T_ARRAY);
+        if (*vm).main_ractor != ractor || list.running() != Some(own) || !has_queue {
+            return None;
+        }
+        // `running_ec` and `main` follow `sched`.
+        let mut words = (1..32).map(|index| found.threads.add(1).cast::<u64>().add(index));
+        found.running_ec = words.find(|word| {
+            let [ec, main] = word.cast::<[u64; 2]>().read_volatile();
+            main == list.main_thread().address() && list.iter().any(|it| it.fiber().address() == ec)
+        })?;
+        found
+    };
+    SCHEDULER.set(found).ok()
+}
+
+/// Finds a thread's offsets, by what the calling thread must have there.
+///
+/// # Safety
+///
+/// As for [`find`]. `name` must be the caller's, and its fiber must have storage.
+pub(super) unsafe fn find_thread_layout(fiber: Fiber, name: VALUE) -> Option<ThreadLayout> {
+    // SAFETY: as in `find`.
+    unsafe {
+        let own = RbThread::at(fiber.thread_address() as _);
         let nt = own.word(NT_WORD) as *const u32;
         let is_tid = |&index: &usize| u64::from(*nt.add(index)) == os::thread_id();
-        let fits = (*vm).main_ractor == ractor
-            && (*threads).running == own
-            && !own.is_ready()
+        let fits = !own.is_ready()
             && own.name() == name
             && rb_sys::RB_TYPE_P(fiber.storage(), rb_sys::ruby_value_type::RUBY_T_HASH);
-        fits.then_some(Scheduler {
-            vm,
-            threads,
-            running_ec,
-            control_word: group_word - std::mem::offset_of!(Control, thgroup) / size_of::<VALUE>(),
+        fits.then_some(ThreadLayout {
             tid_index: (2..12).find(is_tid),
         })
     }
 }
 
-/// Checks the rest, from inside a blocking region, and then lets the layouts be used.
+/// Checks the rest, from inside a blocking region, and then lets the offsets be used.
 ///
 /// # Safety
 ///
-/// `found` must be from [`find`], and `fiber` the caller's. It may raise an interrupt.
-pub(super) unsafe fn probe(found: Scheduler, fiber: Fiber) {
+/// `found` must be from [`find_thread_layout`], and `fiber` the caller's. It may raise an interrupt.
+pub(super) unsafe fn probe_thread_layout(found: ThreadLayout, fiber: Fiber) {
     unsafe extern "C" fn check(arguments: *mut c_void) -> *mut c_void {
         // SAFETY: these are the two below. Only this thread changes those fields.
         let fits = unsafe {
@@ -325,11 +428,9 @@ pub(super) unsafe fn probe(found: Scheduler, fiber: Fiber) {
         };
         usize::from(fits) as *mut c_void
     }
-    let thread = fiber.thread_address() as *mut usize;
-    let mut arguments = (
-        thread,
-        thread.wrapping_add(found.control_word).cast::<Control>(),
-    );
+    // SAFETY: the thread is the caller's own.
+    let thread = unsafe { RbThread::at(fiber.thread_address() as _) };
+    let mut arguments = (thread.0, thread.control());
     // SAFETY: the GVL is held, and the unblocking function is `RUBY_UBF_IO`, which is never called.
     let fits = unsafe {
         let ubf_io = std::mem::transmute::<isize, rb_sys::rb_unblock_function_t>(-1);
@@ -337,6 +438,6 @@ pub(super) unsafe fn probe(found: Scheduler, fiber: Fiber) {
         rb_sys::rb_thread_call_without_gvl(Some(check), data, ubf_io, std::ptr::null_mut())
     };
     if !fits.is_null() {
-        SCHEDULER.get_or_init(|| found);
+        THREAD_LAYOUT.get_or_init(|| found);
     }
 }

@@ -3,7 +3,7 @@
 use super::control_frame::ControlFrames;
 use super::fiber::{self, Fiber};
 use super::mutex;
-use super::scheduler::{self, Scheduler};
+use super::scheduler;
 use crate::vm::thread::RubyThread;
 use crate::vm::{VALUE, fault_guard};
 use magnus::rb_sys::{AsRawValue, protect};
@@ -13,8 +13,8 @@ use vernier_rs_core::record::RelaxedBool;
 /// Until this is set, nothing may read a fiber or a mutex, and waits have no holders.
 pub static KNOWS_FIBERS: RelaxedBool = RelaxedBool::new(false);
 
-/// For a C method of `receiver`'s, in the main Ractor.
-pub fn run(ruby: &Ruby, receiver: VALUE) -> Result<bool, Error> {
+/// For a C method of `receiver`'s, in the main Ractor. `group` is the calling thread's.
+pub fn run(ruby: &Ruby, receiver: VALUE, group: VALUE) -> Result<bool, Error> {
     let thread = RubyThread::current(ruby);
     // SAFETY: the GVL is held. The objects stay on the machine stack, and nobody else has the
     // mutexes. The guarded closure owns nothing, and reads the caller's own thread.
@@ -29,9 +29,13 @@ pub fn run(ruby: &Ruby, receiver: VALUE) -> Result<bool, Error> {
         let check = || {
             let fiber = Fiber::running_in(thread)?;
             mutex::probe(fiber, mutexes, fiber::probe(fiber, object, thread)?)?;
-            (ControlFrames::of(fiber)?.receivers().next()? == receiver).then_some(())
+            (ControlFrames::of(fiber)?.receivers().next()? == receiver).then_some(fiber)
         };
-        fault_guard::attempt_with_gvl(ruby, || KNOWS_FIBERS.set(check().is_some()));
+        fault_guard::attempt_with_gvl(ruby, || {
+            let fiber = check();
+            KNOWS_FIBERS.set(fiber.is_some());
+            fiber.and_then(|fiber| scheduler::find(fiber, group));
+        });
         for mutex in mutexes {
             rb_sys::rb_mutex_unlock(mutex);
         }
@@ -40,20 +44,23 @@ pub fn run(ruby: &Ruby, receiver: VALUE) -> Result<bool, Error> {
     Ok(KNOWS_FIBERS.get())
 }
 
-/// For the main Ractor, after [`run`], in a fiber that has something in its storage. The arguments
-/// are the calling thread's.
-pub fn try_threads(ruby: &Ruby, group: Value, name: Value) -> Result<bool, Error> {
+/// For the main Ractor, after [`run`], in a fiber that has something in its storage. The name is the
+/// calling thread's.
+pub fn try_threads(ruby: &Ruby, name: Value) -> Result<bool, Error> {
     let (thread, mut found) = (RubyThread::current(ruby), None);
-    if KNOWS_FIBERS.get() && Scheduler::get().is_none() {
-        // SAFETY: the GVL is held, and the guarded closure owns nothing.
+    if scheduler::is_known() && !scheduler::knows_thread_layout() {
+        // SAFETY: the GVL is held, the thread is the caller, and the guarded closure owns nothing.
         protect(|| unsafe {
-            let find = || found = scheduler::find(thread, group.as_raw(), name.as_raw());
-            fault_guard::attempt_with_gvl(ruby, find);
-            if let Some((found, fiber)) = found.take().zip(Fiber::running_in(thread)) {
-                scheduler::probe(found, fiber);
+            if let Some(fiber) = Fiber::running_in(thread) {
+                fault_guard::attempt_with_gvl(ruby, || {
+                    found = scheduler::find_thread_layout(fiber, name.as_raw());
+                });
+                if let Some(found) = found.take() {
+                    scheduler::probe_thread_layout(found, fiber);
+                }
             }
             rb_sys::Qnil.into()
         })?;
     }
-    Ok(Scheduler::get().is_some())
+    Ok(scheduler::knows_thread_layout())
 }

@@ -1,0 +1,35 @@
+# frozen_string_literal: true
+
+require "test_helper"
+
+class ForkLocksTest < ProfilerTest
+  # Has every thread but the main one hold each lock for a while, so that a fork finds some held.
+  SLOW_UNLOCK = <<~C
+    #define _GNU_SOURCE
+    #include <dlfcn.h>
+    #include <pthread.h>
+    #include <unistd.h>
+    int pthread_mutex_unlock(pthread_mutex_t *mutex) {
+      if (gettid() != getpid()) usleep(100);
+      return ((int (*)(pthread_mutex_t *))dlsym(RTLD_NEXT, "pthread_mutex_unlock"))(mutex);
+    }
+  C
+
+  # Without a profile, Ruby 3.4 hangs in such a child: https://github.com/ruby/ruby/pull/12981
+  def test_a_child_never_hangs_on_the_interrupt_lock_of_a_thread_that_is_gone
+    linux_only
+    outcome = run_script(<<~RUBY, env: { "LD_PRELOAD" => c_library("slow_unlock", SLOW_UNLOCK) })
+      VernierRs.start_profile(interval: 10_000)
+      8.times { Thread.new { IO.pipe { |reader, _| loop { reader.wait_readable(rand * 0.02) } } } }
+      children = Array.new(100) { sleep(0.001) && Process.detach(fork { exit!(0) }) }
+      deadline = now + 30
+      hung = children.reject { _1.join([deadline - now, 0].max) }
+      hung.each { Process.kill(:KILL, _1.pid) }
+      puts hung.size
+      $stdout.flush
+      exit!(0)
+    RUBY
+
+    assert_equal "0\n", succeeded(outcome).out
+  end
+end
