@@ -517,7 +517,7 @@ fn a_cpu_timer_reaches_a_busy_thread_and_interrupts_no_system_call() {
             SIGNALS.fetch_add(1, SeqCst);
         }
     }
-    handle(libc::SIGPROF, 0, count_signal);
+    handle(os::signal::TIMER_SIGNAL, 0, count_signal);
     let _timer = CpuTimer::start(os::thread_id(), 42).unwrap();
     let (deadline, mut failed_polls) = (Instant::now() + Duration::from_secs(60), 0);
     while SIGNALS.load(SeqCst) < 30 && Instant::now() < deadline {

@@ -32,7 +32,7 @@ pub fn kernel_tick() -> Option<Nanos> {
     (version >= FIRST_SAFE_KERNEL).then(|| clock_getres(ClockId::MonotonicCoarse).tv_nsec as Nanos)
 }
 
-/// A timer on one thread's CPU clock, which sends that thread `SIGPROF` at each of the kernel's ticks
+/// A timer on one thread's CPU clock, which signals that thread at each of the kernel's ticks
 /// that finds it on a CPU. The kernel raises the signal as the thread returns to user mode, so no
 /// system call is interrupted.
 ///
@@ -52,7 +52,7 @@ impl CpuTimer {
         let mut event: libc::sigevent = unsafe { mem::zeroed() };
         event.sigev_notify = libc::SIGEV_THREAD_ID;
         event.sigev_notify_thread_id = thread;
-        event.sigev_signo = libc::SIGPROF;
+        event.sigev_signo = super::signal::TIMER_SIGNAL;
         event.sigev_value.sival_ptr = ptr::without_provenance_mut(value as usize);
         let mut timer: c_int = 0;
         let setting = itimerspec {

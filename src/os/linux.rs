@@ -7,10 +7,14 @@ use nix::sys::mman::{MmapAdvise, madvise};
 use nix::sys::prctl::set_timerslack;
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, sockopt};
 use nix::unistd::{SysconfVar, Uid, sysconf};
-use rustix::time::ClockId;
+use rustix::thread::futex;
+use rustix::time::{ClockId, Timespec};
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::thread::Thread;
+use std::time::Duration;
 
 /// Marks a signal as ours.
 const COOKIE: u64 = u64::from_be_bytes(*b"vernier!");
@@ -41,6 +45,29 @@ struct SchedulingAttributes {
     period: u64,
 }
 
+/// `thread::park_timeout` for one thread. That function takes its deadline from libc's clock, and so
+/// sleeps for years under libfaketime.
+#[derive(Default)]
+pub struct Parker(AtomicU32);
+
+impl Parker {
+    pub const fn new() -> Self {
+        Self(AtomicU32::new(0))
+    }
+
+    /// May return early. None is for no limit.
+    pub fn park(&self, limit: Option<Nanos>) {
+        let limit = limit.and_then(|it| Timespec::try_from(Duration::from_nanos(it)).ok());
+        let _ = futex::wait(&self.0, futex::Flags::PRIVATE, 0, limit.as_ref());
+        self.0.swap(0, SeqCst);
+    }
+
+    pub fn unpark(&self, _parked: &Thread) {
+        self.0.store(1, SeqCst);
+        let _ = futex::wake(&self.0, futex::Flags::PRIVATE, 1);
+    }
+}
+
 /// The id that `ps` and `top` show for the calling thread. Signal-safe.
 pub fn thread_id() -> u64 {
     rustix::thread::gettid().as_raw_nonzero().get() as u64
@@ -54,7 +81,7 @@ pub fn cpu_time(thread: NativeThread) -> Option<Nanos> {
     }
     let clock = nix::time::ClockId::from_raw(cpu_clock(thread.id as c_int));
     let time = (thread.id != 0).then(|| clock.now().ok())??;
-    Some(std::time::Duration::from(time).as_nanos() as Nanos)
+    Some(Duration::from(time).as_nanos() as Nanos)
 }
 
 /// The kernel's id for a thread's CPU clock. `pthread_getcpuclockid` would need a live handle.

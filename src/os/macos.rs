@@ -10,6 +10,29 @@ use nix::unistd::{Uid, getpeereid};
 use rustix::time::ClockId;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+/// The standard library's parking, which waits for a relative time here.
+#[derive(Default)]
+pub struct Parker;
+
+impl Parker {
+    pub const fn new() -> Self {
+        Self
+    }
+
+    /// May return early. None is for no limit.
+    pub fn park(&self, limit: Option<Nanos>) {
+        limit.map_or_else(thread::park, |it| {
+            thread::park_timeout(Duration::from_nanos(it))
+        });
+    }
+
+    pub fn unpark(&self, parked: &Thread) {
+        parked.unpark();
+    }
+}
 
 /// The id that Instruments shows for the calling thread.
 pub fn thread_id() -> u64 {

@@ -23,8 +23,9 @@ pub mod spare_descriptor;
 pub mod terminal;
 
 pub use platform::{
-    become_timer_thread, cpu_time, cpu_time_if_asleep, is_computing, leave_descriptor_table,
-    may_be_opening, peer_user, prefer_huge_pages, resident_bytes, thread_id, title, uptime,
+    Parker, become_timer_thread, cpu_time, cpu_time_if_asleep, is_computing,
+    leave_descriptor_table, may_be_opening, peer_user, prefer_huge_pages, resident_bytes,
+    thread_id, title, uptime,
 };
 
 use crate::Nanos;

@@ -10,6 +10,11 @@ use std::{io, mem, ptr};
 
 pub use platform::{may_be_tick, timer_value};
 
+/// What CPU timers send. They go on firing after other code has changed the action, and a stray
+/// `SIGPROF` kills the process or crashes another profiler. This signal is ignored by default, and
+/// its handlers expect stray ones.
+pub const TIMER_SIGNAL: c_int = libc::SIGURG;
+
 pub type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
 /// Our handler for one signal, and the action that it displaced.

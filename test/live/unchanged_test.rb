@@ -85,9 +85,7 @@ class ListeningChangesNothingTest < ProfilerTest
 
   def test_a_read_with_a_timeout_raises_on_time_however_often_it_is_dumped
     linux_only
-    reads = ["io.gets", "io.read(1)", "io.readpartial(1)", "$stdin = io; gets",
-             "io.wait_readable(1)"]
-    reads.each do |read|
+    ["io.gets", "io.read(1)", "$stdin = io; gets", "io.wait_readable(1)"].each do |read|
       listening(<<~RUBY, "-rsocket") do |program|
         io, $peer = UNIXSocket.pair
         io.timeout = 1

@@ -45,11 +45,11 @@ class SignalsTest < ProfilerTest
 
   def test_every_disposition_is_as_it_was_after_the_stop
     isolated do
-      handlers = -> { %w[PROF SEGV BUS].map { |name| Libc.handler(Signal.list[name]) } }
+      handlers = -> { %w[PROF URG SEGV BUS].map { |name| Libc.handler(Signal.list[name]) } }
       [-> {}, -> { trap(:PROF, "IGNORE") }, -> { Libc.take_sigprof }].each do |prepare|
         prepare.call
         before = handlers.call
-        200.times { VernierRs.profile(interval: 10) { spin(0.0002) } }
+        [10, 5000].cycle(100) { |interval| VernierRs.profile(interval:) { spin(0.0002) } }
 
         assert_equal before, handlers.call
       end
@@ -137,10 +137,50 @@ class SignalsTest < ProfilerTest
     RUBY
   end
 
+  def test_timers_are_harmless_to_c_code_that_resets_every_signal
+    skip "it needs Linux 5.16" unless Libc.safe_cpu_timers?
+    isolated do
+      result, took = profile_timed(interval: 20_000) do
+        first_work(0.05) || [Libc::PROF, Libc::URG].each { Libc.reset(_1) }
+        first_work(0.6)
+      end
+
+      assert_equal :safepoint, result.meta[:sampling]
+      assert_time took, seconds_in(result, "first_work")
+    end
+  end
+
+  def test_a_trap_for_the_timers_signal_gets_none_of_theirs
+    isolated do
+      calls = 0
+      trap(:URG) { calls += 1 }
+      VernierRs.profile(interval: 5000) { Process.kill(:URG, Process.pid) && first_work(0.2) }
+
+      assert_equal 1, calls
+    end
+  end
+
+  def test_samples_go_on_when_a_preloaded_library_moves_the_clock
+    linux_only
+    library = c_library("future", <<~C)
+      #include <sys/syscall.h>
+      #include <time.h>
+      #include <unistd.h>
+      int clock_gettime(clockid_t clock, struct timespec *time) {
+        int status = syscall(SYS_clock_gettime, clock, time);
+        time->tv_sec += 86400;
+        return status;
+      }
+    C
+    script = "p VernierRs.profile { first_work(0.5) }.meta[:collected_samples]"
+
+    assert_operator succeeded(run_script(script, env: { "LD_PRELOAD" => library })).out.to_i, :>, 20
+  end
+
   def test_no_timer_outlasts_its_thread_or_the_profile
     skip "it needs Linux's list of timers" unless File.exist?("/proc/self/timers")
     isolated do
-      timers = -> { File.read("/proc/self/timers").scan(/^signal: #{Libc::PROF}\b/o).size }
+      timers = -> { File.read("/proc/self/timers").scan(/^signal: #{Libc::URG}\b/o).size }
       VernierRs.profile(interval: 10_000) do
         50.times { Thread.new { spin(0.001) }.join }
         await { timers.call <= Thread.list.size }

@@ -5,7 +5,7 @@ require "fiddle"
 
 # Calls that a C extension might make.
 module Libc
-  PROF = Signal.list.fetch("PROF")
+  PROF, URG = Signal.list.fetch_values("PROF", "URG")
 
   class << self
     def usleep(microseconds, gvl:) = call("usleep", [Fiddle::TYPE_INT], microseconds, gvl:)
@@ -34,6 +34,8 @@ module Libc
       sigaction(signal, nil, action)
       action.unpack1("J")
     end
+
+    def reset(signal) = sigaction(signal, "\0".b * 256, nil)
 
     # Installs a harmless C function as the handler, and returns its address.
     def take_sigprof

@@ -6,15 +6,14 @@
 //! and for `malloc` and the CPU timers' lock; with native frames, also for the dynamic loader's.
 //! Ticks that pass meanwhile keep their weight, and count as late.
 
-use super::handler::SIGPROF;
+use super::handler::{SIGPROF, TIMER_SIGNAL};
 use super::sleep_sampler::SleepSampler;
 use super::{CLOCK, RING, TARGETS, cpu_timers, job, registry, unwinding};
 use crate::vm::gc;
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
-use vernier_rs_core::os::{self, signal};
+use vernier_rs_core::os::{self, Parker, signal};
 use vernier_rs_core::record::thread_state::ThreadState;
 use vernier_rs_core::record::{Position, TargetGuard};
 use vernier_rs_core::{Nanos, panic};
@@ -30,10 +29,11 @@ const IDLE_AFTER: Nanos = 50_000_000;
 const SPARED_PER_SLEEP: u64 = 8;
 const LONGEST_SPARED: Nanos = 200_000_000;
 
+static PARKER: Parker = Parker::new();
 static STOPPING: AtomicBool = AtomicBool::new(false);
 static IDLE: AtomicBool = AtomicBool::new(false);
 static SIGNALS_ALLOWED: AtomicBool = AtomicBool::new(false);
-/// When a safe point last stood in for a signal because `SIGPROF` was other code's.
+/// When a safe point last stood in for a signal because other code had taken it.
 static DISPLACED_AT: AtomicU64 = AtomicU64::new(0);
 
 pub struct CollectorThread(JoinHandle<()>);
@@ -53,9 +53,14 @@ impl CollectorThread {
         Ok(Self(handle))
     }
 
+    /// False after a panic.
+    pub fn is_alive(&self) -> bool {
+        !self.0.is_finished()
+    }
+
     pub fn stop(self) {
         STOPPING.store(true, SeqCst);
-        self.0.thread().unpark();
+        PARKER.unpark(self.0.thread());
         let _ = self.0.join();
     }
 }
@@ -67,13 +72,14 @@ pub fn allow_signals(allowed: bool) {
     update_timers();
 }
 
-/// Turns the CPU timers on or off, after a change in what they depend on. The caller must hold the
-/// signal driver's mutex or the registry's.
-pub fn update_timers() {
-    cpu_timers::allow(|| wants_timers() && may_signal());
+/// Turns the CPU timers on or off. The caller must hold the signal driver's mutex or the registry's.
+fn update_timers() {
+    cpu_timers::allow(|| {
+        wants_timers() && SIGNALS_ALLOWED.load(SeqCst) && TIMER_SIGNAL.is_installed()
+    });
 }
 
-fn wants_timers() -> bool {
+pub fn wants_timers() -> bool {
     ticks_by_timer() || unwinding::WANTED.get()
 }
 
@@ -82,9 +88,12 @@ pub fn ticks_by_timer() -> bool {
     CLOCK.grid() > 1
 }
 
-/// Whether a signal that is sent now finds our handler.
-fn may_signal() -> bool {
-    SIGNALS_ALLOWED.load(SeqCst) && SIGPROF.is_installed()
+/// Whether a tick's signal would find our handler now.
+fn is_installed() -> bool {
+    match ticks_by_timer() {
+        true => TIMER_SIGNAL.is_installed(),
+        false => SIGPROF.is_installed(),
+    }
 }
 
 pub fn was_displaced_since(time: Nanos) -> bool {
@@ -98,7 +107,7 @@ pub fn wake_if_idle() {
         && IDLE.swap(false, SeqCst)
         && let Some(thread) = &registry::lock().collector_thread
     {
-        thread.unpark();
+        PARKER.unpark(thread);
     }
 }
 
@@ -106,7 +115,7 @@ pub fn wake_if_idle() {
 struct Round {
     process: u32,
     now: Nanos,
-    /// `SIGPROF` had our handler a moment ago.
+    /// The ticks' signal had our handler a moment ago.
     is_installed: bool,
     /// The sample clock at the waking before.
     last_position: Position,
@@ -123,11 +132,11 @@ fn run() {
         let round = Round {
             process,
             now,
-            is_installed: may_signal(),
+            is_installed: SIGNALS_ALLOWED.load(SeqCst) && is_installed(),
             last_position: std::mem::replace(&mut last_position, CLOCK.position(now)),
         };
         // Other code may have taken the signal, or given it back.
-        let mut needs_timers = cpu_timers::are_on() != (wants_timers() && round.is_installed);
+        let mut needs_timers = ticks_by_timer() && cpu_timers::are_on() != round.is_installed;
         TARGETS.for_each(|target| {
             busy_at = now;
             needs_timers |= cpu_timers::lacks_timer(target.thread);
@@ -177,7 +186,7 @@ fn ask_for_stack(target: &TargetGuard<ThreadState>, round: &Round, sleeper: &mut
     let is_allowed = SIGNALS_ALLOWED.load(SeqCst);
     // `is_installed` was read before the guard, to keep a system call out of it. A `trap` may have
     // had the handler out just then, so a no is checked again.
-    if !(is_allowed && (round.is_installed || SIGPROF.is_installed())) {
+    if !(is_allowed && (round.is_installed || is_installed())) {
         if is_allowed {
             DISPLACED_AT.store(now, Relaxed);
         }
@@ -192,11 +201,11 @@ fn ask_for_stack(target: &TargetGuard<ThreadState>, round: &Round, sleeper: &mut
         let until = thread.spared_until.get().max(now) + SPARED_PER_SLEEP * CLOCK.interval();
         thread.spared_until.set(until.min(now + LONGEST_SPARED));
         !sleeper.sample(target, cpu, now)
+    } else if now < thread.spared_until.get() {
+        true
     } else if ticks_by_timer() {
         // A thread that is a whole tick behind may have no timer, or have blocked the signal.
         thread.accounted() < round.last_position
-    } else if now < thread.spared_until.get() {
-        true
     } else {
         // SAFETY: a thread can't exit while it is guarded.
         target.signal(|| unsafe { signal::send_tick(round.process, thread.native()) });
@@ -212,14 +221,14 @@ fn sleep_until(time: Nanos) {
     while let Some(left @ 1..) = time.checked_sub(os::now())
         && !STOPPING.load(SeqCst)
     {
-        thread::park_timeout(Duration::from_nanos(left));
+        PARKER.park(Some(left));
     }
 }
 
 fn sleep_while_idle() {
     IDLE.store(true, SeqCst);
     while IDLE.load(SeqCst) && TARGETS.is_empty() && !STOPPING.load(SeqCst) {
-        thread::park();
+        PARKER.park(None);
     }
     IDLE.store(false, SeqCst);
 }

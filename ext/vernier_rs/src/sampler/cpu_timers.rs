@@ -1,6 +1,6 @@
 //! Keeps a timer on each thread's CPU clock, while the schedule or native frames need them.
 //!
-//! An ordinary signal could fail a system call with `EINTR`, and such a timer's can't. [`index_in`]
+//! An ordinary signal could fail a system call with `EINTR`, and such a timer's finds none under way. [`index_in`]
 //! and [`thread_at`] run in the signal handler: they must not allocate, lock or panic.
 
 use super::registry::Registry;

@@ -1,4 +1,4 @@
-//! The `SIGPROF` handler.
+//! The handler of `SIGPROF`, and of the CPU timers' signal.
 //!
 //! Interrupts a thread at any instruction, and runs on a small stack. Must not allocate, lock, panic
 //! or use thread-local storage. Nor may it make a system call through libc, where a preloaded library
@@ -17,8 +17,9 @@ use vernier_rs_core::record::thread_state::ThreadState;
 use vernier_rs_core::stack_table::Frames;
 
 pub static SIGPROF: Interposer = Interposer::new(libc::SIGPROF, on_signal);
+pub static TIMER_SIGNAL: Interposer = Interposer::new(signal::TIMER_SIGNAL, on_signal);
 
-unsafe extern "C" fn on_signal(_: c_int, info: *mut siginfo_t, context: *mut c_void) {
+unsafe extern "C" fn on_signal(number: c_int, info: *mut siginfo_t, context: *mut c_void) {
     signal::preserving_errno(|| {
         // SAFETY: these are a handler's arguments. One that chains to us may pass none.
         unsafe {
@@ -26,6 +27,8 @@ unsafe extern "C" fn on_signal(_: c_int, info: *mut siginfo_t, context: *mut c_v
             let walkable = || (is_active() && may_fault()).then_some(context);
             if let Some(index) = info.as_ref().and_then(cpu_timers::index_in) {
                 walkable().inspect(|&context| on_timer(index, context));
+            } else if number == signal::TIMER_SIGNAL {
+                TIMER_SIGNAL.forward(info, context);
             } else if !info.as_ref().is_some_and(signal::may_be_tick) {
                 SIGPROF.forward(info, context);
             } else if is_active()

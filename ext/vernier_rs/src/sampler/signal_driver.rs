@@ -3,7 +3,7 @@
 //! Its mutex is taken before the registry's, by the same rules.
 
 use super::collector_thread::{self, CollectorThread};
-use super::handler::SIGPROF;
+use super::handler::{SIGPROF, TIMER_SIGNAL};
 use super::{ACTIVE, CLOCK, TARGETS};
 use crate::vm::fault_guard;
 use std::sync::atomic::Ordering::Release;
@@ -18,6 +18,7 @@ const TIMERS_FROM: Nanos = 5 * MILLISECOND;
 pub struct SignalDriver {
     thread: Option<CollectorThread>,
     wants_signals: bool,
+    wants_timers: bool,
     /// How many calls of [`without_signals`] are under way.
     suspensions: usize,
 }
@@ -25,6 +26,7 @@ pub struct SignalDriver {
 static DRIVER: Mutex<SignalDriver> = Mutex::new(SignalDriver {
     thread: None,
     wants_signals: false,
+    wants_timers: false,
     suspensions: 0,
 });
 
@@ -36,18 +38,21 @@ impl SignalDriver {
     /// Starts ticking, or goes on with other settings.
     pub fn run(&mut self, interval: Nanos, wants_signals: bool) -> io::Result<()> {
         fault_guard::install();
-        if wants_signals != self.wants_signals {
-            self.wants_signals = wants_signals;
-            self.update_handlers();
-        }
         let serves = |&tick: &Nanos| wants_signals && interval >= TIMERS_FROM.max(tick);
         let grid = kernel_tick().filter(serves).unwrap_or(1);
-        if self.thread.is_none() || (CLOCK.interval(), CLOCK.grid()) != (interval, grid) {
+        let has_thread = self.thread.as_ref().is_some_and(CollectorThread::is_alive);
+        if !has_thread || (CLOCK.interval(), CLOCK.grid()) != (interval, grid) {
             self.stop_thread();
             CLOCK.set_interval(os::now(), interval, grid);
+        }
+        let wanted = (wants_signals, collector_thread::wants_timers());
+        if wanted != (self.wants_signals, self.wants_timers) {
+            (self.wants_signals, self.wants_timers) = wanted;
+            self.update_handlers();
+        }
+        if self.thread.is_none() {
             self.thread = Some(CollectorThread::spawn()?);
         }
-        collector_thread::update_timers();
         Ok(())
     }
 
@@ -75,15 +80,22 @@ impl SignalDriver {
     }
 
     fn update_handlers(&self) {
-        if self.wants_signals && self.suspensions == 0 {
+        let is_on = self.wants_signals && self.suspensions == 0;
+        if is_on {
             fault_guard::install();
             if !is_another_profilers() {
                 SIGPROF.install();
             }
-            collector_thread::allow_signals(true);
-        } else {
-            collector_thread::allow_signals(false);
+            if self.wants_timers {
+                TIMER_SIGNAL.install();
+            }
+        }
+        collector_thread::allow_signals(is_on);
+        if !is_on {
             SIGPROF.uninstall(true);
+        }
+        if !(is_on && self.wants_timers) {
+            TIMER_SIGNAL.uninstall(true);
         }
     }
 }
@@ -98,7 +110,7 @@ fn is_another_profilers() -> bool {
         .is_some_and(|handler| !os::in_same_library(handler, in_ruby))
 }
 
-/// Runs `work` with `SIGPROF` given back to the program, and none of ours in flight. Whatever
+/// Runs `work` with the signals given back to the program, and none of ours in flight. Whatever
 /// action is in place afterwards gets the signals that aren't ours. Any Ractor may call this.
 pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     let adjust = |change: isize| {

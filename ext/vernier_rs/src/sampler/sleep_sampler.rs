@@ -21,8 +21,8 @@ use vernier_rs_core::{Nanos, os};
 #[derive(Default)]
 pub struct SleepSampler {
     buffers: Option<(StackCopy, Box<Walk>)>,
-    /// The thread that the walk is of, its CPU time then, and its locks.
-    last: Option<((Serial, Nanos), Claims)>,
+    /// The thread that the walk is of, its CPU time and the count of markings then, and its locks.
+    last: Option<((Serial, Nanos, u64), Claims)>,
 }
 
 impl SleepSampler {
@@ -32,7 +32,7 @@ impl SleepSampler {
         let Some(vm) = VmGuard::acquire().filter(|_| walk::IS_INCREMENTAL.get()) else {
             return false;
         };
-        let (thread, key) = (target.thread, (target.thread.serial(), cpu));
+        let thread = target.thread;
         let (copy, walk) =
             (self.buffers).get_or_insert_with(|| (StackCopy::new(walk::CAPACITY), Walk::boxed()));
         // Until the frames are in the ring, only this keeps them from being freed.
@@ -40,6 +40,7 @@ impl SleepSampler {
         if thread.is_in_hook() || gc::is_running() || os::cpu_time(thread.native()) != Some(cpu) {
             return false;
         }
+        let key = (thread.serial(), cpu, gc::markings());
         if self.last.is_none_or(|(last, _)| last != key) {
             self.last = read(&running, cpu, copy, walk).map(|claims| (key, claims));
         }

@@ -12,8 +12,7 @@ use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
-use vernier_rs_core::os::{self, signal};
+use vernier_rs_core::os::{self, Parker, signal};
 use vernier_rs_core::{Nanos, panic::lock};
 
 const NEVER: Nanos = Nanos::MAX;
@@ -22,6 +21,7 @@ const RETRY_AFTER: Nanos = 50_000;
 
 /// It is locked only by a Ruby thread, which doesn't let go of its GVL meanwhile.
 static THREAD: Mutex<Option<JoinHandle<()>>> = Mutex::new(None);
+static PARKER: Parker = Parker::new();
 static JOB: OnceLock<&Job> = OnceLock::new();
 static RESUMED: GvlHook = GvlHook::new(on_resume, rb_sys::RUBY_INTERNAL_THREAD_EVENT_RESUMED);
 static FIBER_SWITCH: EventHook = EventHook {
@@ -61,7 +61,7 @@ pub fn halt() {
     let thread = lock(&THREAD).take();
     if let Some(thread) = thread {
         IS_STOPPING.store(true, SeqCst);
-        thread.thread().unpark();
+        PARKER.unpark(thread.thread());
         let _ = thread.join();
     }
     clear();
@@ -70,7 +70,7 @@ pub fn halt() {
 pub fn set(deadline: Nanos) {
     DEADLINE.store(deadline, SeqCst);
     if let Some(thread) = &*lock(&THREAD) {
-        thread.thread().unpark();
+        PARKER.unpark(thread.thread());
     }
 }
 
@@ -105,9 +105,9 @@ fn run() {
     while !IS_STOPPING.load(SeqCst) {
         let (deadline, now) = (DEADLINE.load(SeqCst), os::now());
         if deadline == NEVER {
-            thread::park();
+            PARKER.park(None);
         } else if deadline > now {
-            thread::park_timeout(Duration::from_nanos(deadline - now));
+            PARKER.park(Some(deadline - now));
         } else if DEADLINE
             .compare_exchange(deadline, NEVER, SeqCst, SeqCst)
             .is_ok()
