@@ -6,14 +6,15 @@ require_relative "options"
 require_relative "result"
 require_relative "roots"
 require_relative "stack_table"
+require_relative "runtime/clock"
 require_relative "runtime/fibers"
 require_relative "runtime/labels"
-require_relative "runtime/periodic_timer"
 require_relative "runtime/stderr"
 require_relative "runtime/supervisor"
 require_relative "runtime/threads"
 require_relative "runtime/vm_check"
 require_relative "runtime/vm_counters"
+require_relative "runtime/window_keeper"
 require_relative "runtime/windows"
 
 module VernierRs
@@ -22,10 +23,6 @@ module VernierRs
   # The extension defines the class. It owns the state and the data, and has #state, #stack_table
   # and #sample. This half checks the options, runs the hooks and writes the result.
   class Collector
-    # A window is kept as this many periods, and the one that is being recorded.
-    WINDOW_PERIODS = 4
-    private_constant :WINDOW_PERIODS
-
     def initialize(mode, options = {})
       unless Ractor.current == Ractor.main
         raise Error, "profile from the main Ractor: it samples the others too"
@@ -89,15 +86,21 @@ module VernierRs
     # A Result of what is held now. Recording goes on.
     def snapshot = raise_if_incomplete(*exclusively { read_result(:snapshot) })
 
-    # The same, and what it holds is then dropped. In retained mode, the objects stay tracked.
+    # The same, and what it holds is then dropped. In retained mode, the objects stay tracked. After
+    # a failure, recording starts again.
     def flush
-      result = failure = nil
-      exclusively { Clock.timing_flush { (result, failure = read_result(:flush)).first } }
-      raise_if_incomplete(result, failure)
+      exclusively do
+        result = failure = nil
+        Clock.timing_flush { (result, failure = read_result(:flush)).first }
+        raise_if_incomplete(result, failure)
+      ensure
+        @window&.forget_gap
+        revive_after(failure)
+      end
     end
 
     # The clock of samples and markers: monotonic nanoseconds.
-    def current_time = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
+    def current_time = Clock.nanoseconds
 
     # Adds a marker to the timeline of the thread with that +object_id+. The data is copied.
     def add_marker(name:, start:, finish:, thread: Threads.current_id,
@@ -134,7 +137,8 @@ module VernierRs
 
     def prepare_run
       configure_recording(@options.to_native)
-      @app_root = @vm_counters = @window_timer = @window_failure = nil
+      @app_root = @vm_counters = @window = nil
+      @is_down = false
       @hooks = HookSet.new(@options[:hooks], self)
     end
 
@@ -144,7 +148,7 @@ module VernierRs
       Native.masking { begin_recording { is_ours = true } }
       # Not with interrupts held back: a thread that a hook starts would inherit that.
       @hooks.enable
-      start_window_timer if @options[:window]
+      keep_window if @options[:window]
       is_ready = true
     ensure
       Native.masking { end_run if is_ours && !is_ready && started? }
@@ -172,7 +176,7 @@ module VernierRs
     def end_run
       stop_recording do
         Supervisor.unregister(self)
-        @window_timer&.stop
+        @window&.stop
         @hooks.disable
       end
     ensure
@@ -203,21 +207,26 @@ module VernierRs
       !thread.nil? && includes?(thread)
     end
 
-    def start_window_timer
+    def keep_window
       Windows.add(self)
-      seconds = @options[:window] / WINDOW_PERIODS
-      @window_timer = PeriodicTimer.new("window", seconds, if_killed: method(:give_up_window)) do
-        exclusively { advance_window { reading_context(:flush) } }
-      rescue StandardError => e
-        # Every later result reports the gap.
-        @window_failure ||= ["the window has a gap: #{e.message}", e] if started?
+      @window = WindowKeeper.new(@options[:window]) do
+        exclusively { advance_window { reading_context(:flush) }.tap { revive_after(_1) } }
+      rescue Error
+        raise if started?
       end
     end
 
-    # With nobody to drop the old samples, it must take no new ones.
-    def give_up_window
-      @window_failure = "the window's thread was killed, so recording was paused"
-      pause
+    # If the cause of the failure is still there, the next period tries again.
+    def revive_after(failure)
+      return unless failure || @is_down
+
+      @is_down = true
+      revive_recording
+      Native.disown_start if BackgroundThread.current?
+      report_to_sampler
+      @is_down = false
+    rescue Error
+      nil
     end
 
     def exclusively(&)
@@ -242,7 +251,7 @@ module VernierRs
 
     def raise_if_incomplete(result, failure)
       message, cause = failure && "the profile is incomplete: #{failure}"
-      message, cause = @hooks.failure || @window_failure unless message
+      message, cause = @hooks.take_failure || @window&.gap unless message
       message ? raise(Error.new(message, result:), cause:) : result
     end
   end

@@ -6,10 +6,10 @@ require_relative "runtime/log"
 require_relative "storage/series"
 
 module VernierRs
-  # Flushes a collector every +interval+ seconds, to files, to +on_flush+, or to both. It flushes at
-  # exit too, and starts again with its collector in a forked child.
+  # Flushes a collector every +interval+ seconds, to files, to +on_flush+, or to both. It flushes
+  # after the last at_exit block too, and starts again with its collector in a forked child.
   class Flusher
-    # How long #stop waits for the sinks, in seconds.
+    # How long #stop waits for the sinks, in seconds. A server gets only the sink's Patience.
     STOP_TIMEOUT = 5
     private_constant :STOP_TIMEOUT
 
@@ -25,7 +25,7 @@ module VernierRs
       # Each step takes its ticket. Array#pop is atomic, and unlike a Mutex it works in a trap.
       @start_ticket = [true]
       @stop_ticket = []
-      @is_paused = @owns_collector = false
+      @is_paused = @owns_collector = @is_unfinished = false
       @stopping_thread = nil
     end
 
@@ -44,7 +44,11 @@ module VernierRs
     # Flushes what is left, and stops the collector if #start started it. A second call only waits
     # for the first.
     def stop
-      Native.masking { @stop_ticket.pop ? shut_down : wait_for_other_stop }
+      Native.masking do
+        begin_stop
+      ensure
+        await_sinks(Clock.seconds)
+      end
       self
     end
 
@@ -101,7 +105,7 @@ module VernierRs
     def launch
       @dispatch = Dispatch.new(@collector, @sinks, @log, @priority)
       @timer = PeriodicTimer.new("flusher", @interval, priority: @priority,
-                                                       if_killed: method(:give_up)) do
+                                                       awaited: calls_program?) do
         Native.masking { @is_paused ? @dispatch.hold_period : @dispatch.deliver_period }
       end
       @stop_ticket.replace([true])
@@ -110,19 +114,31 @@ module VernierRs
       @log.attempt("the collector didn't stop") { @collector.stop } if @owns_collector && !running?
     end
 
-    def give_up
-      stop
-      @log.warn("the flusher's thread was killed, so it has stopped")
+    def calls_program? = !@sinks.all?(BuiltInSink)
+
+    def begin_stop
+      return unless @stop_ticket.pop
+
+      begin
+        @stopping_thread = Thread.current
+        @dispatch.limit_patience
+        @timer.stop
+        Patience.uncounted { @dispatch.deliver_period(stop: @owns_collector) }
+      ensure
+        @is_unfinished = true
+      end
     end
 
-    def shut_down
-      @stopping_thread = Thread.current
-      @timer.stop
-      @dispatch.deliver_period(stop: @owns_collector)
-      @dispatch.finish(Clock.seconds + STOP_TIMEOUT)
-    ensure
-      @stopping_thread = nil
-      Supervisor.unregister(self)
+    def await_sinks(since)
+      return wait_for_other_stop unless @is_unfinished && @stopping_thread == Thread.current
+
+      begin
+        @is_unfinished = false
+        @dispatch.finish(since + STOP_TIMEOUT)
+      ensure
+        @stopping_thread = nil
+        Supervisor.unregister(self)
+      end
     end
 
     # The other stop may be waiting for one of the flusher's own threads.
@@ -134,18 +150,28 @@ module VernierRs
     end
 
     def policy
-      Supervisor::Policy.new(exit_stage:, before_exit: method(:before_exit),
-                             exit_cancelled: ->(was_running) { relaunch if was_running },
-                             after_fork: method(:after_fork))
+      Supervisor::Policy.new(exit_stage: :last, before_exit: method(:before_exit),
+                             at_exit: (method(:deliver_early) if calls_program?),
+                             await_exit: method(:await_exit), after_fork: method(:after_fork),
+                             exit_cancelled: ->(was_running) { relaunch if was_running })
     end
 
-    # A sink may need something that an older at_exit block shuts down.
-    def exit_stage = :at_exit
+    # The program's sink may need something that an older at_exit block shuts down.
+    def deliver_early
+      return unless running?
+
+      @dispatch.limit_patience
+      Native.masking { @is_paused ? @dispatch.deliver_held : @dispatch.deliver_period }
+    end
 
     def before_exit
       was_running = running? && recording?
-      stop
+      Native.masking { begin_stop }
       was_running
+    end
+
+    def await_exit(since)
+      Native.masking { running? ? @dispatch.catch_up(since + STOP_TIMEOUT) : await_sinks(since) }
     end
 
     # A sink's own child would call the sink again.

@@ -18,7 +18,7 @@ module VernierRs
         arguments = [Check.table(:metadata, metadata || {}), {}]
         VmCheck.before_start
         roots = Roots.describe(Roots.working_directory)
-        threads = Thread.list.flat_map { |thread| [thread, name_of(thread)] }
+        threads = Threads.all.flat_map { |thread| [thread, name_of(thread)] }
         # The child would find a lock of theirs held for ever.
         raise Error, "can't take a heap snapshot while another Ractor runs" if Ractor.count > 1
 

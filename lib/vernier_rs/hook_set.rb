@@ -5,9 +5,6 @@ module VernierRs
   class HookSet
     attr_reader :hooks
 
-    # The first failure since the hooks were enabled, as a message and its exception.
-    attr_reader :failure
-
     def initialize(classes, collector)
       @hooks = classes.map { |hook| hook.new(collector) }
       @enabled = []
@@ -26,6 +23,9 @@ module VernierRs
     def disable
       attempt(@enabled.pop, :disable) until @enabled.empty?
     end
+
+    # The first failure since the last call, as a message and its exception.
+    def take_failure = @failure.tap { @failure = nil }
 
     # The Hashes that the hooks return from an optional method.
     def gather(method)

@@ -55,7 +55,8 @@ class AutorunTest < ProfilerTest
   def test_it_starts_paused_toggles_on_a_signal_and_keeps_each_profile
     settings = { output: "p.json", signal: "USR1", start_paused: "true", hooks: "memory_usage" }
     succeeded(autorun(<<~RUBY, **settings))
-      def toggle = Process.kill(:USR1, $$) && (Thread.list - [Thread.main]).each(&:join)
+      ALL = VernierRs.const_get(:Threads).method(:all)
+      def toggle = Process.kill(:USR1, $$) && (ALL.call - [Thread.main]).each(&:join)
       def unseen = sleep(0.03)
       unseen; toggle; before; toggle; unseen; toggle; after
     RUBY

@@ -7,7 +7,7 @@ class SocketTest < ProfilerTest
   WATCHED = <<~RUBY
     ready
     native = VernierRs.const_get(:Native)
-    p [Thread.list.size, native.sampling?] while $stdin.gets
+    p [VernierRs.const_get(:Threads).all.size, native.sampling?] while $stdin.gets
   RUBY
 
   def processes(*arguments)

@@ -155,7 +155,7 @@ class ListeningChangesNothingTest < ProfilerTest
     listening(<<~RUBY) do |program|
       ready
       $stdin.gets
-      sleep 0.01 until Thread.list.one?
+      sleep 0.01 until VernierRs.const_get(:Threads).all.one?
       Queue.new.pop
     RUBY
       ask_everything(program.pid)
@@ -169,7 +169,7 @@ class ListeningChangesNothingTest < ProfilerTest
     linux_only
     listening(<<~RUBY, "-W0", "-r#{ROOT}/test/support/libc") do |program|
       ready
-      p [Thread.list.size, Libc.handler, TracePoint.stat.values.sum(&:first)]
+      p [VernierRs.const_get(:Threads).all.size, Libc.handler, TracePoint.stat.values.sum(&:first)]
       sleep
     RUBY
       assert_equal "[1, 0, 0]", next_line(program)
@@ -201,7 +201,8 @@ class ListeningChangesNothingTest < ProfilerTest
     listening(<<~RUBY, "-W0", "-r#{ROOT}/test/support/libc") do |program|
       ready
       while $stdin.gets
-        sleep 0.01 until Thread.list.one? && Dir.children("/proc/self/task").size <= 3
+        sleep 0.01 until VernierRs.const_get(:Threads).all.one? &&
+                         Dir.children("/proc/self/task").size <= 3
         2.times { GC.start }
         Libc.trim
         rss = File.read("/proc/self/statm").split[1].to_i * 4096

@@ -147,7 +147,7 @@ class FlushTest < ProfilerTest
   end
 
   def test_a_window_keeps_the_last_seconds_and_no_older_stacks
-    threads = Thread.list
+    threads = own_threads
     snapshot, last = collecting(window: 0.3, hooks: :memory_usage) do |collector|
       first_work(0.1)
       sleep 1.2
@@ -161,18 +161,7 @@ class FlushTest < ProfilerTest
       refute_includes names(result), "Work#first_work"
     end
     assert_operator seconds_in(snapshot, "second_work"), :>, 0.02
-    assert_empty Thread.list - threads
-  end
-
-  def test_a_window_whose_thread_is_killed_pauses_and_says_so
-    collector = VernierRs::Collector.new(:wall, window: 60).tap(&:start)
-    thread = Thread.list.find { _1.name == "vernier_rs window" }
-    await { thread.stop? } && thread.kill.join
-    first_work(0.05)
-    error = assert_raises(VernierRs::Error) { collector.stop }
-
-    assert_match(/thread was killed/, error.message)
-    refute_includes names(error.result), "Work#first_work"
+    await { (own_threads - threads).empty? }
   end
 
   def test_the_gems_own_threads_show_no_waits

@@ -9,7 +9,7 @@ class FlusherTest < ProfilerTest
   def setup
     @results = []
     @log = Lines.new
-    @threads = Thread.list
+    @threads = own_threads
   end
 
   def test_every_period_reaches_both_sinks_and_nothing_is_left_running
@@ -25,7 +25,7 @@ class FlusherTest < ProfilerTest
     assert_equal(Array.new(files.size) { [_1, 0] },
                  files.map { _1.meta[:flush].values_at(:index, :lost) })
     assert_whole VernierRs::Result.merge(files)
-    assert_empty Thread.list - @threads
+    await { (own_threads - @threads).empty? }
     assert_sampler_gone
   end
 
@@ -165,16 +165,38 @@ class FlusherTest < ProfilerTest
     assert_equal "in\n", succeeded(run_script(script)).out
   end
 
-  def test_a_program_that_kills_its_threads_gets_the_last_period_and_a_word
-    [:kill.to_proc, ->(thread) { thread.raise("go") }].each do |harm|
-      [@log, @results].each(&:clear)
-      flusher(interval: 3600).start
-      await { (Thread.list - @threads).all?(&:stop?) }
-      (Thread.list - @threads).reverse.each(&harm).each(&:join)
+  def test_a_flusher_whose_threads_are_ended_goes_on
+    flusher.run do
+      await { @results.any? }
+      own_threads.select { _1.name.match?(/flusher|sink/) }.each(&:kill).each(&:join)
+      count = @results.size
 
-      assert_equal [1, ["vernier_rs: the flusher's thread was killed, so it has stopped"]],
-                   [@results.size, @log]
+      assert(await { @results.size > count + 2 })
     end
+  end
+
+  def test_it_records_a_program_that_runs_in_an_older_at_exit_block
+    File.write(path("runner.rb"), "at_exit { first_work(0.05); at_exit { second_work(0.05) } }")
+    start = 'VernierRs::Flusher.new(VernierRs::Collector.new(:wall), pattern: "p.json").start'
+    [["-r./runner", start], ["-W1", "require './runner'; #{start}"],
+     ["-r./runner", "at_exit { #{start} }"]].each do |flag, script|
+      succeeded(run_script(script, flag))
+
+      %w[first_work second_work].each { assert_profile_of _1, path("p.json") }
+    end
+  end
+
+  def test_on_flush_gets_a_period_before_an_older_at_exit_block_shuts_it_down
+    outcome = run_script(<<~RUBY, "-r#{ROOT}/test/support/readings")
+      include Readings
+      is_open = true
+      at_exit { (is_open = false) || second_work(0.05) }
+      on_flush = ->(it) { p [is_open, *%w[first second].map { seconds_in(it, "\#{_1}_work") > 0 }] }
+      VernierRs::Flusher.new(VernierRs::Collector.new(:wall), on_flush:).start
+      first_work(0.05)
+    RUBY
+
+    assert_equal "[true, true, false]\n[false, false, true]\n", succeeded(outcome).out
   end
 
   def test_a_logger_that_blocks_does_not_hold_up_the_exit
@@ -217,7 +239,7 @@ class FlusherTest < ProfilerTest
 
   def test_other_threads_run_while_a_period_is_encoded
     flusher(pattern: path("p.json.gz"), interval: 0.01).run do
-      sinks = Thread.list - @threads
+      sinks = own_threads - @threads
       is_encoding = ->(sink) { sink.backtrace(0, 1)&.first&.match?(/['`.]write_result'/) }
 
       assert(await { (1..2000).any? { Thread.pass || sinks.any?(&is_encoding) } })
@@ -225,7 +247,11 @@ class FlusherTest < ProfilerTest
   end
 
   def test_its_threads_have_the_priority_that_was_asked_for
-    flusher(priority: -2).run { assert_equal [-2], (Thread.list - @threads).map(&:priority).uniq }
+    flusher(priority: -2).run do
+      workers = (own_threads - @threads).reject { _1.name == "vernier_rs clock" }
+
+      assert_equal [-2, -2], workers.map(&:priority)
+    end
   end
 
   def test_a_file_that_cannot_be_written_is_logged_and_leaves_nothing_behind

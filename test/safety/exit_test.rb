@@ -123,6 +123,21 @@ class ExitTest < ProfilerTest
     end
   end
 
+  def test_a_slow_request_in_an_older_at_exit_block_is_saved
+    succeeded(run_script(<<~RUBY))
+      app = VernierRs::Middleware.new(->(env) { [200, {}, [first_work(env["work"]).to_s]] },
+                                      slower_than: 0.5, output_dir: ".")
+      serve = lambda do |work|
+        body = app.call("REQUEST_METHOD" => "GET", "PATH_INFO" => "/", "work" => work).last
+        body.close if body.respond_to?(:close)
+      end
+      at_exit { serve.call(0.6) }
+      serve.call(0)
+    RUBY
+
+    assert_saved "first_work"
+  end
+
   def test_autorun_saves_after_the_program_has_used_up_its_descriptors
     SETTINGS.each do |settings|
       succeeded(autorun(<<~RUBY, settings))

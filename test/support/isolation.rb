@@ -39,6 +39,9 @@ module Isolation
     reap(pid)
   end
 
+  # The gem's Ruby threads, which Thread.list leaves out.
+  def own_threads = VernierRs.const_get(:Threads).all - Thread.list
+
   def native_thread_names
     return Libc.mach_thread_names if RUBY_PLATFORM.include?("darwin")
 

@@ -6,13 +6,6 @@ module VernierRs
   module Autorun
     # Where the periods go, with VERNIER_FLUSH_INTERVAL or VERNIER_PYROSCOPE_URL.
     class Periods
-      # It flushes for the last time after every at_exit block, which may hold the whole program.
-      class LastingFlusher < Flusher
-        private
-
-        def exit_stage = :last
-      end
-
       def initialize(settings, files, spool)
         @interval = settings.flush_interval
         @pyroscope = settings.pyroscope
@@ -24,7 +17,7 @@ module VernierRs
       end
 
       def flusher(collector)
-        LastingFlusher.new(collector, interval: @interval, pattern: @series, on_flush: @pyroscope)
+        Flusher.new(collector, interval: @interval, pattern: @series, on_flush: @pyroscope)
       end
 
       def to_s

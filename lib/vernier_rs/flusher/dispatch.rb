@@ -12,7 +12,7 @@ module VernierRs
         @workers = sinks.map { |sink| SinkWorker.new(sink, log, priority) }
         @index = -1
         @held = []
-        @last_failure = nil
+        @is_failing = false
       end
 
       # With +stop+, the period ends the collector.
@@ -33,6 +33,11 @@ module VernierRs
 
       def deliver_held = @held.slice!(0..).each { |result| deliver(result) }
 
+      def limit_patience = @workers.each { |worker| worker.patience.limit }
+
+      # Waits for the sinks, which then go on as before #limit_patience.
+      def catch_up(deadline) = @workers.each { |worker| worker.catch_up(deadline) }
+
       def finish(deadline) = @workers.each { |worker| worker.finish(deadline) }
 
       private
@@ -46,11 +51,14 @@ module VernierRs
         end
       end
 
+      # Of several periods in a row that fail, only the first is logged.
       def even_incomplete(stop)
-        stop ? Clock.timing_flush { @collector.stop } : @collector.flush
+        result = stop ? Clock.timing_flush { @collector.stop } : @collector.flush
+        @is_failing = false
+        result
       rescue Error => e
-        @log.warn(e.message) if e.message != @last_failure && (e.result || stop || recording?)
-        @last_failure = e.message
+        @log.warn(e.message) if !@is_failing && (e.result || stop || recording?)
+        @is_failing = true
         e.result
       end
 

@@ -2,6 +2,7 @@
 
 require_relative "../runtime/background_thread"
 require_relative "../runtime/clock"
+require_relative "../runtime/patience"
 require_relative "../storage/built_in_sink"
 
 module VernierRs
@@ -25,6 +26,8 @@ module VernierRs
         end
       end
 
+      attr_reader :patience
+
       def initialize(sink, log, priority)
         @sink = sink
         @log = log
@@ -32,6 +35,7 @@ module VernierRs
         @failed = @dropped = 0
         @queue = Queue.new
         @priority = priority
+        @patience = Patience.new
         @thread = new_thread
       end
 
@@ -40,14 +44,21 @@ module VernierRs
 
       def push(shared)
         if @queue.size >= BACKLOG && (oldest = @queue.pop(timeout: 0))
-          oldest.done
-          @dropped += 1
+          drop(oldest)
           @log.warn("#{@name} is #{BACKLOG} periods behind, so the oldest is dropped")
         end
         @queue << shared
-        @thread = new_thread unless @thread.alive?
+        replace_thread unless @thread.alive?
       rescue ClosedQueueError
         @log.warn("a period came after the stop, and is lost")
+      end
+
+      # Waits until the sink has had every period, or until +deadline+.
+      def catch_up(deadline)
+        until (@queue.empty? && @queue.num_waiting.positive?) || Clock.seconds > deadline
+          break if @thread.join(0.005)
+        end
+        @patience.lift_limit
       end
 
       # Waits for the sink until +deadline+, and then leaves it to itself.
@@ -61,22 +72,35 @@ module VernierRs
 
       private
 
-      # The thread may have been killed, and not have known it yet when the last period came.
+      # The sink may have ended the thread, just after the last period came.
       def emptied_by?(deadline)
         while @thread.join([deadline - Clock.seconds, 0].max)
           return true if @queue.empty?
 
-          @thread = new_thread
+          replace_thread
         end
         false
+      end
+
+      # No thread can start after the at_exit blocks, so the caller does the last work itself.
+      def replace_thread
+        @thread = new_thread
+      rescue ThreadError
+        serve if @queue.closed?
       end
 
       def new_thread = BackgroundThread.quiet("sink", priority: @priority) { serve }
 
       def serve
+        @patience.make_current
         while (shared = @queue.pop)
-          call_sink(shared)
+          @patience.run_out? && @sink.is_a?(BuiltInSink) ? drop(shared) : call_sink(shared)
         end
+      end
+
+      def drop(shared)
+        shared.done
+        @dropped += 1
       end
 
       # The program's own sink may keep the result.

@@ -69,7 +69,7 @@ module VernierRs
 
       def policy
         start_again_if_inherited = ->(_ = nil) { @is_started &&= @collector&.state == :running }
-        Supervisor::Policy.new(exit_stage: :at_exit, before_exit: -> { await_saver },
+        Supervisor::Policy.new(exit_stage: :last, before_exit: -> { await_saver },
                                exit_cancelled: start_again_if_inherited,
                                after_fork: start_again_if_inherited)
       end

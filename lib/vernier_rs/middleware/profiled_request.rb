@@ -100,7 +100,7 @@ module VernierRs
         Native.without_others(
           result, { label: [LABEL, @slot.to_s], keeps_all_samples: @has_all_threads,
                     guests: @threads.drop(1).map(&:object_id),
-                    strangers: (Thread.list - @threads).map(&:object_id) }
+                    strangers: (Threads.all - @threads).map(&:object_id) }
         )
       end
 

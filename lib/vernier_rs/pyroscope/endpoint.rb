@@ -1,6 +1,8 @@
 # frozen_string_literal: true
 
+require_relative "../runtime/patience"
 require_relative "../version"
+require_relative "post"
 
 module VernierRs
   class Pyroscope
@@ -15,10 +17,13 @@ module VernierRs
       PUSH = "/push.v1.PusherService/Push"
       HEADERS = { "Content-Type" => "application/proto", "Connect-Protocol-Version" => "1",
                   "User-Agent" => "vernier_rs/#{VERSION}", "Accept-Encoding" => "identity" }.freeze
-      TIMEOUTS = { open_timeout: 5, write_timeout: 10, read_timeout: 10 }.freeze
       # Seconds before each retry, at most. A server's Retry-After may stretch one to LONGEST_WAIT.
       BACKOFF = [0.5, 1, 2].freeze
       LONGEST_WAIT = 10
+      # A server that has taken this many seconds over a request hangs, until it next answers.
+      HANG = 1
+      # How long a short-lived fork listens for a refusal of what it has sent, in seconds.
+      LAST_WORD = 0.02
 
       Failure = Struct.new(:reason, :transient, :wait)
 
@@ -33,19 +38,20 @@ module VernierRs
           login.empty? ? {} : { "Authorization" => "Basic #{[login.join(":")].pack("m0")}" }
         @headers.merge!(checked(headers))
         @secrets = [*login, *@headers.values.flat_map(&:split)].map(&:b)
+        # A forked child inherits what its parent has learnt of the server.
+        @hangs = false
+        @connects_in = 0
       end
 
       def post(body)
-        require "net/http"
-        [*BACKOFF, nil].each do |pause|
-          failure = attempt(body) or break
-          unless failure.transient && pause && !Supervisor.child_exiting?
-            raise Error, hidden(failure.reason), cause: nil
-          end
+        patience = Patience.current
+        raise Error, "#{self} hangs, so a fork doesn't wait for it" if @hangs && patience.short?
 
-          # Jitter keeps a fleet out of step. The program's own random numbers must stay as they
-          # were.
-          sleep [pause * Random.new.rand(0.5..1.0), failure.wait.to_i.clamp(0, LONGEST_WAIT)].max
+        [*BACKOFF, nil].each do |backoff|
+          failure = attempt(body, patience) or break
+          next if failure.transient && backoff && paused?(backoff, failure, patience)
+
+          raise Error, hidden(failure.reason), cause: nil
         end
       end
 
@@ -70,26 +76,50 @@ module VernierRs
         raise OptionError.new(:headers, "a Hash of header names and printable ASCII values")
       end
 
-      # Nil if it went well. A request that may have arrived isn't sent again, or it would count
-      # twice.
-      def attempt(body)
-        is_sent = false
-        connect do |http|
-          is_sent = true
-          path = "#{@url[:path]&.chomp("/")}#{PUSH}"
-          request = Net::HTTP::Post.new(path, { **HEADERS, **@headers })
-          http.request(request, body) { |response| return failure_in(response) }
-        end
-      rescue StandardError => e
-        problem = is_sent ? "didn't answer" : "can't be reached"
-        Failure.new("#{self} #{problem}: #{e.message} (#{e.class})",
-                    !is_sent && !e.class.name.to_s.start_with?("OpenSSL"))
+      # False if there is no time for a retry. Jitter keeps a fleet out of step, and the program's
+      # own random numbers must stay as they were.
+      def paused?(backoff, failure, patience)
+        pause = [backoff * Random.new.rand(0.5..1.0), failure.wait.to_i.clamp(0, LONGEST_WAIT)].max
+        ends = Clock.seconds + pause
+        patience.allows?(pause) && patience.wait { |step| sleep(step) && Clock.seconds >= ends }
       end
 
-      def connect(&)
+      # Nil if it went well, as far as the caller has time to learn.
+      def attempt(body, patience)
+        post = start_post(body)
+        is_in_time = patience.wait(usual: @connects_in) { |step| over?(post, step, patience) }
+        outcome = is_in_time ? post.outcome : Error.new("the flusher can't wait any longer")
+        @connects_in = post.connected_after || @connects_in
+        return failure_of(post, outcome) if outcome.is_a?(Exception)
+
+        @hangs = false
+        patience.renew
+        outcome
+      ensure
+        post&.cancel
+      end
+
+      def over?(post, step, patience)
+        @hangs ||= post.seconds > HANG
+        post.wait(step) || (post.seconds_since_sent > LAST_WORD && patience.short?)
+      end
+
+      # Loading takes a while, which must not count as the server's.
+      def start_post(body)
         use_ssl = @url[:scheme] == "https"
+        ["net/http", "stringio", *("openssl" if use_ssl)].each { |library| require library }
         port = @url[:port]&.to_i || (use_ssl ? 443 : 80)
-        Net::HTTP.start(@url[:host].delete("[]"), port, use_ssl:, **TIMEOUTS, &)
+        path = "#{@url[:path]&.chomp("/")}#{PUSH}"
+        server = [@url[:host].delete("[]"), port]
+        Post.new(server, use_ssl, path, HEADERS.merge(@headers), body) { failure_in(_1) }
+      end
+
+      # A request that may have arrived isn't sent again, or it would count twice.
+      def failure_of(post, error)
+        problem = post.connected_after ? "didn't answer" : "can't be reached"
+        kind = " (#{error.class})" unless error.is_a?(Error)
+        Failure.new("#{self} #{problem}: #{error.message}#{kind}",
+                    !post.connected_after && !error.class.name.to_s.start_with?("OpenSSL"))
       end
 
       # Only the start of a body is read.

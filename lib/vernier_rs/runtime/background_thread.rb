@@ -1,13 +1,19 @@
 # frozen_string_literal: true
 
+require_relative "interception"
 require_relative "labels"
 
 module VernierRs
-  # One of the gem's own Ruby threads. A profile leaves its waits out.
+  # One of the gem's own Ruby threads. A profile leaves its waits out. It is in neither Thread.list
+  # nor any ThreadGroup of the program's, so the program can't join, count or kill it by mistake.
   #
   # It has nothing of its creator's: neither labels, nor the mask of interrupts, with which Ruby
   # would wait for it at exit.
   class BackgroundThread < Thread
+    GROUP = ThreadGroup.new
+
+    Native.own_thread_class = self
+
     class << self
       def current? = Thread.current.is_a?(self)
 
@@ -16,25 +22,31 @@ module VernierRs
     end
 
     def initialize(name, priority: nil, quiet: false, &work)
+      Interception.wrap_thread_methods
       Native.masking { super() { perform(name, quiet, work) } }
-      self.name = "vernier_rs #{name}"
+      set_apart(name)
       self.priority = priority || 0
-      # Puma warns of any other thread that is there before it forks.
-      thread_variable_set(:fork_safe, true)
     end
 
     # For one that the extension made, with no block. It must be the calling thread.
     def adopt(name, &work)
       self.priority = 0
-      thread_variable_set(:fork_safe, true)
       perform(name, true, work)
     end
 
     private
 
-    def perform(name, quiet, work)
-      # It may run before its creator has named it.
+    def set_apart(name) # rubocop:disable Naming/AccessorMethodName
+      GROUP.add(self)
+    rescue ThreadError
+      nil # The program has enclosed or frozen its group.
+    ensure
       self.name = "vernier_rs #{name}"
+    end
+
+    def perform(name, quiet, work)
+      # It may run before its creator has set it apart.
+      set_apart(name)
       Labels.set(nil) if Fiber[Labels::KEY]
       Thread.handle_interrupt(Object => :immediate) { work.call }
     rescue Exception # rubocop:disable Lint/RescueException

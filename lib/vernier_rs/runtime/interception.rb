@@ -8,6 +8,7 @@ module VernierRs
   module Interception
     SIGNAL_METHODS = { trap: [Signal, Kernel], exec: [Process, Kernel] }.freeze
     PROCESS_METHODS = { exit!: [Process, Kernel], daemon: [Process], _fork: [Process] }.freeze
+    THREAD_METHODS = { list: [Thread] }.freeze
 
     @wrapped = {}
 
@@ -17,6 +18,9 @@ module VernierRs
 
       # The supervisor hears of these, and of +exec+.
       def wrap_process_methods = wrap_all(SIGNAL_METHODS.merge(PROCESS_METHODS))
+
+      # Thread.list leaves the gem's threads out.
+      def wrap_thread_methods = wrap_all(THREAD_METHODS)
 
       private
 

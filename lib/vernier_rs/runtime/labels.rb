@@ -58,7 +58,7 @@ module VernierRs
       def report_all
         return unless MAIN == Ractor.current && @used && Native.sampling?
 
-        Thread.list.each do |thread|
+        Threads.all.each do |thread|
           LOCAL.bind_call(thread, KEY)&.then { |chain| report(thread, chain) }
         end
         report(Thread.current, Fiber[KEY])

@@ -16,6 +16,12 @@ module VernierRs
         oldest ? run_after(oldest, &work) : yield
       end
 
+      # Whether any block of the program's has yet to run.
+      def others_pending?
+        files = Native.pending_at_exit_blocks.filter_map { |block| block.source_location&.first }
+        files.any? { |file| !file.b.start_with?(__dir__.b) }
+      end
+
       private
 
       # The same code may run earlier, as another block. So #run looks again.

@@ -2,39 +2,56 @@
 
 require_relative "background_thread"
 require_relative "clock"
+require_relative "clock_thread"
 require_relative "trap_safe_lock"
 
 module VernierRs
   # Calls its block every so many seconds on a thread of its own, and skips the calls that it is too
-  # late for. If the program kills the thread, it calls +if_killed+.
+  # late for. The ClockThread keeps the time.
   class PeriodicTimer
-    def initialize(name, seconds, if_killed:, priority: nil, &tick)
-      @stop = Queue.new
-      pid = Process.pid
-      @thread = BackgroundThread.quiet(name, priority:) do
-        run(seconds, &tick)
-      ensure
-        if_killed.call if !@stop.closed? && Thread.main.alive? && pid == Process.pid
-      end
+    attr_reader :seconds, :due
+
+    # +awaited+ says that the program's threads may be waiting for what the block does.
+    def initialize(name, seconds, priority: nil, awaited: false, &tick)
+      @seconds = seconds
+      @is_awaited = awaited
+      @due = Clock.seconds + seconds
+      @rings = Queue.new
+      @start_thread = -> { @thread = BackgroundThread.quiet(name, priority:) { run(&tick) } }
+      @start_thread.call
+      ClockThread.add(self)
+    end
+
+    def awaited? = @is_awaited
+
+    def ring_if_due(now)
+      return if now < @due
+
+      @due += @seconds * (((now - @due) / @seconds).floor + 1)
+      ring
+    end
+
+    # A hook may have ended the thread.
+    def ring
+      @rings << true if @rings.empty?
+      @start_thread.call unless @thread.alive?
+    rescue ClosedQueueError
+      nil
     end
 
     # Waits for the call that is under way, if any, unless that may be waiting for the caller.
     def stop
-      @stop.close
+      @rings.close
+      ClockThread.remove(self)
       @thread.join unless @thread == Thread.current || TrapSafeLock.any_owned?
     end
 
     private
 
-    def run(seconds)
-      due = Clock.seconds
-      loop do
-        now = Clock.seconds
-        due += seconds * (((now - due) / seconds).floor.clamp(0..) + 1)
-        @stop.pop(timeout: due - now)
-        break if @stop.closed?
-
+    def run
+      while @rings.pop && !@rings.closed?
         yield
+        @rings.clear
       end
     end
   end

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "clock"
 require_relative "interception"
 require_relative "last_at_exit"
 require_relative "thread_freezer"
@@ -10,53 +11,50 @@ module VernierRs
   #
   #   Client                In a forked child       At exit                 At exit!, exec, daemon
   #   autorun               starts again            saves, :last            saves
-  #   a Flusher             starts again            flushes, :at_exit       flushes
+  #   a Flusher             starts again            flushes, :last          flushes
   #   the flight recorder   starts at next request  waits for its file      waits for its file
   #   a collector with out  is inert                is stopped, :finalizer  is lost
   #   the listener          starts again            closes, :finalizer      closes
   #   a client's recording  is dropped              is sent, :last          is sent
   module Supervisor
-    # [exit_stage]     When +before_exit+ is called in a normal exit. +:at_exit+ is an ordinary
-    #                  at_exit block, +:last+ is after all of those, and +:finalizer+ is after Ruby
-    #                  has ended the other threads. The first two also hear of the other ways out.
+    # [exit_stage]     When +before_exit+ is called in a normal exit. +:last+ is after every at_exit
+    #                  block, and also before the other ways out. +:finalizer+ is after Ruby has
+    #                  ended the other threads.
+    # [at_exit]        Is called from an ordinary at_exit block, if older ones have yet to run.
     # [before_exit]    Saves what the client has.
+    # [await_exit]     Waits for what +at_exit+ or +before_exit+ began, once every client has begun.
+    #                  Gets the time of that, so that the waits run side by side.
     # [exit_cancelled] Gets what +before_exit+ returned, after a failed +exec+ or in a new daemon.
     # [after_fork]     Is called in the child.
     # [before_unhook]  Is called just before Ruby removes its hooks, ahead of the finalizers.
     # [before_sudden_exit] Tells a +:finalizer+ client of the other ways out. It must not wait.
     Policy = Data.define(:exit_stage, :before_exit, :exit_cancelled, :after_fork, :before_unhook,
-                         :before_sudden_exit) do
+                         :before_sudden_exit, :at_exit, :await_exit) do
       def initialize(exit_stage:, before_exit:, **others)
         super(**members.to_h { [_1, nil] }, exit_stage:, before_exit:, **others)
       end
     end
 
-    SUDDEN_EXIT_STAGES = %i[at_exit last].freeze
-
     @policies = {}.compare_by_identity
     @inherited = []
     @armed = {}
-    @is_forked = @is_exiting = false
 
     class << self
       def register(client, policy)
         @policies[client] = policy
-        if SUDDEN_EXIT_STAGES.include?(policy.exit_stage) || policy.before_sudden_exit
+        if policy.exit_stage != :finalizer || policy.before_sudden_exit
           Interception.wrap_process_methods
+          Interception.wrap_thread_methods
         end
-        arm(policy.exit_stage == :at_exit ? :at_exit : :last)
+        arm(:last) { await_last_stage }
+        arm(:at_exit) { tell_of_older_blocks } if policy.at_exit
       end
 
       def unregister(client) = @policies.delete(client)
 
-      # A process that forks for each job can't wait for retries as each child exits.
-      def child_exiting? = @is_forked && @is_exiting
-
       # The extension calls the next four, from its stand-ins for Ruby's methods.
 
       def after_fork
-        @is_forked = true
-        @is_exiting = false
         @inherited = @policies.keys
         @policies.values.each { |policy| policy.after_fork&.call } # rubocop:disable Style/HashEachMethods
       end
@@ -65,7 +63,7 @@ module VernierRs
       def before_exit_bang(status)
         uninterrupted do
           tell_of_sudden_exit
-          policies = due_at(*SUDDEN_EXIT_STAGES)
+          policies = due_at(:last)
           next if policies.empty?
 
           Native.commit_to_exit(status)
@@ -77,23 +75,30 @@ module VernierRs
       # For +exec+ and Process.daemon. It fills +stopped+, since an interrupt may follow.
       def before_replace(stopped)
         uninterrupted do
-          stopped.concat(tell_of_sudden_exit, stop(policies_at(*SUDDEN_EXIT_STAGES)))
+          stopped.concat(tell_of_sudden_exit, stop(policies_at(:last)))
         end
       end
 
       def exit_cancelled(stopped)
-        @is_exiting = false
         stopped.reverse_each { |policy, state| policy.exit_cancelled&.call(state) }
       end
 
       private
 
       # A block that runs later may register another client, and so arm its stage again.
-      def arm(stage)
+      def arm(stage, &)
         return if @armed[stage]
 
         @armed[stage] = true
-        at_exit { stage == :last ? await_last_stage : run_stage(stage) }
+        at_exit(&)
+      end
+
+      def tell_of_older_blocks
+        @armed[:at_exit] = false
+        return unless LastAtExit.others_pending?
+
+        policies = due_at(:last).select(&:at_exit).each { |policy| policy.at_exit.call }
+        await(policies)
       end
 
       def await_last_stage
@@ -103,15 +108,11 @@ module VernierRs
       end
 
       def run_last_stage
-        run_stage(:last)
+        @armed[:last] = false
+        stop(due_at(:last))
       ensure
         Native.note_exit
         policies_at(:finalizer).each { |policy| policy.before_unhook&.call }
-      end
-
-      def run_stage(stage)
-        @armed[stage] = false
-        stop(due_at(stage))
       end
 
       # The last stage is still armed if tracing was turned off while it waited.
@@ -136,8 +137,14 @@ module VernierRs
       end
 
       def stop(policies)
-        @is_exiting = true
         policies.map { |policy| [policy, policy.before_exit.call] }
+      ensure
+        await(policies)
+      end
+
+      def await(policies)
+        began = Clock.seconds
+        policies.each { |policy| policy.await_exit&.call(began) }
       end
 
       # Under a fiber scheduler, waiting would let the thread's other fibers run.
@@ -145,7 +152,7 @@ module VernierRs
     end
 
     Native.supervisor = self
-    arm(:last)
+    arm(:last) { await_last_stage }
     ObjectSpace.define_finalizer(@policies, method(:run_finalizer_stage))
   end
   private_constant :Supervisor

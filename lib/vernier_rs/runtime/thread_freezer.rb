@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-require_relative "background_thread"
+require_relative "threads"
 
 module VernierRs
   # Keeps the program's other threads from running between +exit!+ and the end of the process.
@@ -15,7 +15,7 @@ module VernierRs
 
     # There is no way back.
     def self.freeze_others
-      others = Thread.list.grep_v(BackgroundThread) - [Thread.current]
+      others = Threads.all.grep_v(BackgroundThread) - [Thread.current]
       new(others).start if others.any?
     end
 

@@ -8,13 +8,20 @@ module VernierRs
   module Threads
     OBJECT_ID, NAME, GROUP, STATUS, NATIVE_ID, TO_S =
       %i[object_id name group status native_thread_id to_s].map { Thread.instance_method(_1) }
+    LIST = Thread.method(:list)
 
     class << self
+      # The gem's own too, which Thread.list leaves out.
+      def all = LIST.call
+
       def current_id = OBJECT_ID.bind_call(Thread.current)
 
-      def find(id) = Thread.list.find { |thread| OBJECT_ID.bind_call(thread) == id }
+      def find(id) = all.find { |thread| OBJECT_ID.bind_call(thread) == id }
 
       def group_and_name(thread) = [GROUP, NAME].map { _1.bind_call(thread) }
+
+      # Whether Ruby would count it towards a deadlock.
+      def sleeps_forever?(thread) = TO_S.bind_call(thread).b.end_with?(" sleep_forever>")
 
       # Whether it can run, and its native id. Nil once it has ended.
       def status(thread)

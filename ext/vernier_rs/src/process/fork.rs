@@ -35,6 +35,11 @@ pub fn fork_count() -> u64 {
     FORK_COUNT.get()
 }
 
+/// None in the process that loaded the extension.
+pub fn seconds_since_fork() -> Option<f64> {
+    (fork_count() > 0).then(|| (os::now() - FORKED_AT.get()) as f64 / 1e9)
+}
+
 /// Whether this is the intermediate process of a double fork: it was forked a moment ago, did
 /// little but fork in turn, and hasn't waited for that child.
 pub fn is_intermediate() -> bool {

@@ -5,7 +5,7 @@ mod fork;
 mod root;
 pub mod wrappers;
 
-pub use fork::{fork_count, is_intermediate};
+pub use fork::{fork_count, is_intermediate, seconds_since_fork};
 pub use root::{PinnedStacks, Root};
 
 /// Call once, when the class of [`Root`] is defined.

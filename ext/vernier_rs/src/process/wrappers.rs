@@ -1,14 +1,15 @@
-//! Stands in for Ruby's `trap`, `exec`, `exit!`, `Process.daemon` and `Process._fork`.
+//! Stands in for Ruby's `trap`, `exec`, `exit!`, `Process.daemon`, `Process._fork` and
+//! `Thread.list`.
 //!
 //! The first two can leave `SIGPROF` with its default action, which kills, while a tick is in
-//! flight, so they run with no signals. All but `trap` are reported to the supervisor, in `lib/`.
+//! flight, so they run with no signals. The supervisor, in `lib/`, hears of forks and ways out.
 
 use super::fork::LAST_CHILD;
 use crate::sampler;
-use crate::vm::ractor;
+use crate::vm::{ractor, thread};
 use magnus::rb_sys::{AsRawValue, FromRawValue, protect};
 use magnus::value::{Opaque, Qfalse, Qtrue, ReprValue};
-use magnus::{Error, IntoValue, Ruby, TryConvert, Value};
+use magnus::{Error, IntoValue, RArray, Ruby, TryConvert, Value};
 use std::sync::OnceLock;
 
 /// An object that is set once, and lives as long as the VM.
@@ -35,6 +36,7 @@ pub static EXEC: Global = Global::new();
 pub static EXIT: Global = Global::new();
 pub static DAEMON: Global = Global::new();
 pub static FORK: Global = Global::new();
+pub static LIST: Global = Global::new();
 
 static SUPERVISOR: Global = Global::new();
 
@@ -79,6 +81,16 @@ pub fn fork(ruby: &Ruby, arguments: &[Value]) -> Result<Value, Error> {
         (Err(_), _) => {}
     }
     Ok(pid)
+}
+
+/// Leaves out the gem's threads, which a program must not join, count or kill. A sink finds its own
+/// thread, and so does a child that the sink forked.
+pub fn list(ruby: &Ruby, arguments: &[Value]) -> Result<Value, Error> {
+    let all = RArray::try_convert(call(ruby, &LIST, arguments)?)?;
+    let always = [ruby.thread_current(), ruby.thread_main()].map(AsRawValue::as_raw);
+    let is_shown = |&each: &Value| always.contains(&each.as_raw()) || !thread::is_own(ruby, each);
+    let shown = ruby.ary_from_iter(all.into_iter().filter(is_shown));
+    Ok(shown.as_value())
 }
 
 fn exit_status(arguments: &[Value]) -> Option<i32> {

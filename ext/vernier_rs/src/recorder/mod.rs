@@ -179,6 +179,21 @@ impl Recorder {
         self.source.adopt_threads(ruby)
     }
 
+    /// Starts the source again after a reading has reported a failure, which may have taken its
+    /// hooks away. A heap has lost its objects by then, so its profile begins anew.
+    pub fn revive(&self, ruby: &Ruby) -> Result<(), Error> {
+        self.source.prepare_start(ruby)?;
+        if self.started(ruby)? == CollectorState::Running {
+            self.source.pause(ruby);
+            self.source.start(ruby, self.table.stacks())?;
+        }
+        self.source.forget_failure();
+        if self.config.mode == Mode::Retained {
+            self.start.set(Some(Start::at(os::now())));
+        }
+        self.source.adopt_threads(ruby)
+    }
+
     /// Ends the recording, whatever fails on the way. Only one caller gets this far, and its
     /// `teardown` runs while samples and markers are still taken. Returns the state that it was in.
     pub fn stop(

@@ -71,11 +71,17 @@ impl Recorder {
         Ok(outcome)
     }
 
-    /// Ends a period of the window, and drops those that have left it.
-    pub fn advance_window(&self, ruby: &Ruby, context: impl AskContext) -> Result<(), Error> {
+    /// Ends a period of the window, and drops those that have left it. Returns why the period is
+    /// incomplete, if it is.
+    pub fn advance_window(
+        &self,
+        ruby: &Ruby,
+        context: impl AskContext,
+    ) -> Result<Option<String>, Error> {
         let period = self.end_period(ruby, context)?.reading;
+        let failure = period.failure.clone();
         self.push_to_window(period);
-        Ok(())
+        Ok(failure)
     }
 
     /// All that is left after [`Self::stop`].

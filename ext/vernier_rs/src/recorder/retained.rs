@@ -72,6 +72,10 @@ impl Source for Retained {
         os::now()
     }
 
+    fn forget_failure(&self) {
+        self.tracker.with(|tracker| tracker.failure = None);
+    }
+
     fn checkpoint(&self, ruby: &Ruby, _: SharedStacks) -> Nanos {
         let reader = RubyThread::current(ruby);
         self.tracker.with(|tracker| tracker.reader = Some(reader));

@@ -30,6 +30,9 @@ pub trait Source {
     /// Stops taking samples. Returns when.
     fn pause(&self, ruby: &Ruby) -> Nanos;
 
+    /// Forgets a failure that has been reported, and that would mark every later reading too.
+    fn forget_failure(&self) {}
+
     /// Makes all that has happened so far readable, and goes on as before. Returns when.
     fn checkpoint(&self, _ruby: &Ruby, _stacks: SharedStacks) -> Nanos {
         os::now()

@@ -66,6 +66,7 @@ pub fn define(ruby: &Ruby, module: RModule, native: RModule) -> Result<(), Error
     class.define_private_method("start_recording", method!(Collector::start, 0))?;
     class.define_private_method("pause_recording", method!(Collector::pause, 0))?;
     class.define_private_method("resume_recording", method!(Collector::resume, 0))?;
+    class.define_private_method("revive_recording", method!(Collector::revive, 0))?;
     class.define_private_method("stop_recording", method!(Collector::stop, 0))?;
     class.define_private_method("advance_window", method!(Collector::advance_window, 0))?;
     class.define_private_method("read_recording", method!(Collector::read, 2))?;
@@ -147,6 +148,10 @@ impl Collector {
         this.with(ruby, |recorder| recorder.resume(ruby))
     }
 
+    fn revive(ruby: &Ruby, this: &Self) -> Result<(), Error> {
+        this.with(ruby, |recorder| recorder.revive(ruby))
+    }
+
     /// Yields for the teardown, and returns the state that the collector was in.
     fn stop(ruby: &Ruby, this: &Self) -> Result<StaticSymbol, Error> {
         let teardown = || ruby.yield_value::<_, Value>(()).map(drop);
@@ -155,7 +160,7 @@ impl Collector {
     }
 
     /// Yields for the context.
-    fn advance_window(ruby: &Ruby, this: &Self) -> Result<(), Error> {
+    fn advance_window(ruby: &Ruby, this: &Self) -> Result<Option<String>, Error> {
         this.with(ruby, |recorder| {
             recorder.advance_window(ruby, || context(ruby))
         })

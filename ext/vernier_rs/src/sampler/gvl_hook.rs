@@ -43,6 +43,8 @@ unsafe extern "C" fn on_event(
     data: *const rb_sys::rb_internal_thread_event_data_t,
     _: *mut c_void,
 ) {
+    // SAFETY: these are the hook's own arguments.
+    unsafe { super::deadlock::on_event(event, data) };
     when_active(|| {
         // SAFETY: the VM passes valid data.
         let value = unsafe { (*data).thread };

@@ -12,6 +12,7 @@ mod claims;
 mod collector_thread;
 mod control;
 mod cpu_timers;
+pub mod deadlock;
 mod events;
 mod fibers;
 mod finish;

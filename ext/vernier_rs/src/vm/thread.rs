@@ -4,7 +4,7 @@ use super::VALUE;
 use super::text::to_text;
 use magnus::rb_sys::{AsRawValue, FromRawValue};
 use magnus::value::{Opaque, ReprValue};
-use magnus::{Error, RArray, RString, Ruby, Value};
+use magnus::{Error, RArray, RClass, RString, Ruby, Value};
 use std::sync::OnceLock;
 use vernier_rs_core::profile::Identity;
 
@@ -22,6 +22,22 @@ fn inspector(ruby: &Ruby) -> Value {
         .map_or(ruby.qnil().as_value(), |&inspector| {
             ruby.get_inner(inspector)
         })
+}
+
+/// `VernierRs::BackgroundThread`.
+static OWN_CLASS: OnceLock<Opaque<RClass>> = OnceLock::new();
+
+pub fn set_own_class(ruby: &Ruby, class: RClass) {
+    ruby.gc_register_mark_object(class);
+    OWN_CLASS.get_or_init(|| class.into());
+}
+
+/// Whether the thread is one of the gem's. Runs no Ruby code and doesn't allocate, so any hook that
+/// has the GVL may ask.
+pub fn is_own(ruby: &Ruby, thread: impl ReprValue) -> bool {
+    OWN_CLASS
+        .get()
+        .is_some_and(|&class| thread.is_kind_of(ruby.get_inner(class)))
 }
 
 #[derive(Clone)]
@@ -57,9 +73,9 @@ impl RubyThread {
         Self(ruby.thread_current().as_raw())
     }
 
-    /// Calls `work` with each thread of this Ractor. Runs Ruby code.
+    /// Calls `work` with each thread of the main Ractor, the gem's included. Runs Ruby code.
     pub fn each(ruby: &Ruby, mut work: impl FnMut(Self) -> Result<(), Error>) -> Result<(), Error> {
-        let list: RArray = ruby.class_thread().funcall("list", ())?;
+        let list: RArray = inspector(ruby).funcall("all", ())?;
         for index in 0..list.len() {
             let thread: magnus::Thread = list.entry(index as isize)?;
             work(Self(thread.as_raw()))?;

@@ -17,6 +17,10 @@ pub fn define(native: RModule) -> Result<(), Error> {
         "pending_at_exit_blocks",
         function!(at_exit::pending_blocks, 0),
     )?;
+    native.define_singleton_method(
+        "seconds_since_fork",
+        function!(process::seconds_since_fork, 0),
+    )?;
     native.define_singleton_method("note_exit", function!(sampler::note_exit, 0))?;
     native.define_singleton_method("commit_to_exit", function!(exit::commit_to, 1))?;
     native.define_singleton_method("park", function!(nogvl::park, 1))?;
@@ -45,6 +49,7 @@ fn wrap(
         "exec" => (&wrappers::EXEC, function!(wrappers::exec, -1)),
         "daemon" => (&wrappers::DAEMON, function!(wrappers::daemon, -1)),
         "_fork" => (&wrappers::FORK, function!(wrappers::fork, -1)),
+        "list" => (&wrappers::LIST, function!(wrappers::list, -1)),
         _ => (&wrappers::EXIT, function!(wrappers::exit, -1)),
     };
     place.set(ruby, original);

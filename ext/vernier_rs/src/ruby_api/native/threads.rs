@@ -1,7 +1,7 @@
 //! Threads, fibers and their labels.
 
 use crate::ruby_api::datum;
-use crate::sampler;
+use crate::sampler::{self, deadlock};
 use crate::vm::internals::fiber::Fiber;
 use crate::vm::internals::self_test::KNOWS_FIBERS;
 use crate::vm::{contain, thread};
@@ -15,6 +15,13 @@ const LONGEST_LABEL: usize = 256;
 
 pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("thread_inspector=", function!(thread::set_inspector, 1))?;
+    native.define_singleton_method("own_thread_class=", function!(thread::set_own_class, 1))?;
+    native.define_singleton_method("program_has_run?", function!(deadlock::has_program_run, 0))?;
+    native.define_singleton_method(
+        "stop_watching_program",
+        function!(deadlock::stop_watching, 0),
+    )?;
+    native.define_singleton_method("check_for_deadlock", function!(deadlock::check, 0))?;
     native.define_singleton_method("sampling?", function!(sampler::is_active, 0))?;
     native.define_singleton_method("disown_start", function!(sampler::disown_start, 0))?;
     native.define_singleton_method("keep_labels", function!(keep_labels, 2))?;
