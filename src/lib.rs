@@ -21,6 +21,7 @@ pub mod query;
 pub mod record;
 pub mod remote;
 pub mod report;
+pub mod retention;
 pub mod rows;
 mod sort;
 pub mod stack_table;

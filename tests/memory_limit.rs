@@ -204,7 +204,10 @@ fn large_profile() -> Profile {
     let column = || Datum::List((0..stacks.into()).map(|row: u64| row.into()).collect());
     let readings = Datum::fields([("time", column()), ("count", column())]);
     let track = Datum::fields([("samples", readings)]);
-    profile.meta.counters = vec![Counter { pid: 0, track }];
+    profile.meta.counters = vec![Counter {
+        process: Default::default(),
+        track,
+    }];
     profile
 }
 
@@ -272,8 +275,9 @@ fn writing_never_aborts() {
                 written(&profile, format, gzip).map(drop)
             });
         }
+        let instance = pyroscope::Instance::new().unwrap();
         sweep("Pyroscope", || {
-            pyroscope::requests(&profile, &Vec::new()).map(drop)
+            pyroscope::requests(&profile, &Vec::new(), &instance).map(drop)
         });
     });
 }

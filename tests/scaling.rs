@@ -321,6 +321,9 @@ fn a_counter_belongs_to_the_first_thread_of_its_process() {
         thread.pid = pid;
     }
     let track = Datum::fields([]);
-    profile.meta.counters = vec![Counter { pid: 2, track }];
+    profile.meta.counters = vec![Counter {
+        process: profile.threads[2].process(),
+        track,
+    }];
     assert!(written(&profile, Format::Firefox).contains(r#"{"pid":"2","mainThreadIndex":2}"#));
 }

@@ -28,6 +28,12 @@ module VernierRs
         value.is_a?(Integer) ? number(name, value, range, wanted) : refuse(name, value, wanted)
       end
 
+      # A whole Float will do, as <tt>1.5.gigabytes</tt> is.
+      def bytes(name, value)
+        is_whole = value.is_a?(Float) && value.finite? && value == value.floor
+        count(name, is_whole ? value.to_i : value, 1..(2**62), "bytes")
+      end
+
       def seconds(name, value, least: 0.01)
         number(name, value, least..1e7, "a number of seconds from #{least} to 10000000", &:to_f)
       end
@@ -46,6 +52,13 @@ module VernierRs
       def pathname?(value) = defined?(::Pathname) && value.is_a?(::Pathname)
 
       def path?(value) = value.is_a?(String) || pathname?(value)
+
+      # Whether files can be made in the folder, or the folder itself can be made.
+      def writable_folder?(path)
+        return File.directory?(path) && File.writable?(path) if File.exist?(path)
+
+        !File.symlink?(path) && writable_folder?(File.dirname(path))
+      end
 
       def refuse(name, value, wanted)
         raise OptionError.new(name, wanted, value.inspect)

@@ -13,7 +13,9 @@ module VernierRs
     # The server allows a series 30 labels, and the samples need some.
     MOST_TAGS = 20
     LONGEST_VALUE = 2048
-    private_constant :TAG_NAME, :MOST_TAGS, :LONGEST_VALUE
+    # The same for a process and its forks, which never give two pushes the same millisecond.
+    INSTANCE = "vernier_rs_instance"
+    private_constant :INSTANCE, :TAG_NAME, :MOST_TAGS, :LONGEST_VALUE
 
     # A user and a password in the +url+ are sent as basic authentication. For a tenant, give
     # <tt>headers: {"X-Scope-OrgID" => tenant}</tt>.
@@ -21,6 +23,7 @@ module VernierRs
       @endpoint = Endpoint.new(url, headers)
       tags = Check.table(:tags, tags)
       Check.refuse(:tags, tags, "at most #{MOST_TAGS} pairs") if tags.size > MOST_TAGS
+      tags = { INSTANCE => Native.pyroscope_instance, **tags.transform_keys(&:to_s) }
       @tags = tags.compact.to_h { |name, value| [tag_name(name), tag_value(:tags, value)] }
       @tags["service_name"] = tag_value(:app, app)
     end

@@ -7,7 +7,7 @@
 use super::Filter;
 use super::overlap::{Interval, weighted_overlaps};
 use crate::memory::{self, Grow};
-use crate::profile::{LabelsId, Profile, Sample, State, Thread};
+use crate::profile::{self, LabelsId, Profile, Sample, State, Thread};
 use crate::sort;
 use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;
@@ -180,14 +180,14 @@ fn split_wait<'a>(
 }
 
 /// By process id. A process without waits is left out.
-fn activity_by_process(profile: &Profile, filter: &Filter) -> BTreeMap<u32, Process> {
+fn activity_by_process(profile: &Profile, filter: &Filter) -> BTreeMap<profile::Process, Process> {
     let (keeps_thread, keeps) = (filter.threads(), filter.samples(profile));
-    let mut processes = BTreeMap::<u32, Process>::new();
+    let mut processes = BTreeMap::<_, Process>::new();
     let threads = profile.threads.iter().enumerate();
     for (index, thread) in threads.filter(|(_, thread)| keeps_thread(thread)) {
         for (span, sample) in spans(profile, thread) {
             if sample.state == State::Stalled && keeps(sample.stack, sample.labels) {
-                let threads = processes.entry(thread.pid).or_default();
+                let threads = processes.entry(thread.process()).or_default();
                 let activity = threads.entry(thread.identity.object_id).or_default();
                 let wait = Wait {
                     span,
@@ -200,7 +200,7 @@ fn activity_by_process(profile: &Profile, filter: &Filter) -> BTreeMap<u32, Proc
         }
     }
     for (index, thread) in profile.everyone().iter().enumerate() {
-        let Some(threads) = processes.get_mut(&thread.pid) else {
+        let Some(threads) = processes.get_mut(&thread.process()) else {
             continue;
         };
         let activity = threads.entry(thread.identity.object_id).or_default();

@@ -61,11 +61,11 @@ fn take_out(cpu_wait: f64, mut by_state: Times) -> Breakdown {
 /// For how many seconds the cgroup was held back, and its quota in CPUs. Processes may share one,
 /// so it is the worst of them.
 pub fn throttling(profile: &Profile) -> Option<(f64, f64)> {
-    let mut by_process = BTreeMap::<u32, (f64, f64)>::new();
+    let mut by_process = BTreeMap::<_, (f64, f64)>::new();
     for thread in profile.everyone() {
         for span in &thread.spans {
             if let SpanKind::Throttled { total, quota } = span.kind {
-                let (seconds, cpus) = by_process.entry(thread.pid).or_default();
+                let (seconds, cpus) = by_process.entry(thread.process()).or_default();
                 (*seconds, *cpus) = (*seconds + total as f64 / 1e9, quota as f64 / 1e3);
             }
         }

@@ -8,7 +8,7 @@ use super::idle::Idleness;
 use super::{Filter, Holder, WaitKind};
 use crate::Nanos;
 use crate::memory::{self, Grow};
-use crate::profile::{LabelsId, Profile, Resource, Span, SpanKind, State};
+use crate::profile::{LabelsId, Process, Profile, Resource, Span, SpanKind, State};
 use crate::sort;
 use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;
@@ -31,7 +31,7 @@ pub struct Wait {
 }
 
 /// A lock or a pool, by its process and its id.
-pub(super) type Key = (u32, u64);
+pub(super) type Key = (Process, u64);
 
 /// A stretch in which one of the waits was for a known resource.
 struct Awaited {
@@ -109,14 +109,14 @@ pub fn waits_in_parts(profile: &Profile, filter: &Filter, take: impl FnMut(HeldP
     }
 
     let mut awaited = memory::collect(waits.iter().map(|_| Vec::new()));
-    for (thread, pid, span) in
-        threads().flat_map(|(index, it)| it.spans.iter().map(move |span| (index, it.pid, span)))
+    for (thread, process, span) in threads()
+        .flat_map(|(index, it)| it.spans.iter().map(move |span| (index, it.process(), span)))
     {
         if let (SpanKind::Awaits(resource), Some(stack)) = (span.kind, span.stack)
             && let Some(&index) = indexes.get(&(stack, span.labels))
             && waits[index].kind.has_holders()
         {
-            let (key, start, length) = ((pid, resource.id), span.start, span.length());
+            let (key, start, length) = ((process, resource.id), span.start, span.length());
             memory::push(
                 &mut awaited[index],
                 Awaited {
@@ -229,7 +229,7 @@ pub(super) fn holds(profile: &Profile) -> Vec<Hold<'_>> {
                     labels: span.labels,
                 };
                 Some(Hold {
-                    key: (thread.pid, resource.id),
+                    key: (thread.process(), resource.id),
                     span,
                     holder,
                     resource,

@@ -1,12 +1,12 @@
 //! A track of a quantity over time, from a hook.
 
-use super::Datum;
+use super::{Datum, Process};
 use crate::Nanos;
 use crate::memory;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Counter {
-    pub pid: u32,
+    pub process: Process,
     /// In the Firefox Profiler's own terms. Its times are milliseconds since the profile's start.
     pub track: Datum,
 }
@@ -15,7 +15,7 @@ impl Counter {
     /// Like `clone`, but a lack of [`memory`] unwinds.
     pub fn checked_clone(&self) -> Self {
         Self {
-            pid: self.pid,
+            process: self.process,
             track: self.track.checked_clone(),
         }
     }

@@ -1,6 +1,6 @@
 //! Joins profiles, on one time axis and with one stack table.
 
-use super::{Counter, Datum, LabelSets, MemoryAccount, Meta, Mode, Profile, Thread, Vm};
+use super::{Counter, Datum, LabelSets, MemoryAccount, Meta, Mode, Process, Profile, Thread, Vm};
 use crate::Nanos;
 use crate::memory::{self, Grow};
 use crate::sort;
@@ -144,7 +144,7 @@ struct Merger {
     marker_schemas: Union<Datum>,
     gem_homes: Union<String>,
     /// By process and object id: the thread's index, and where its last stretch ended.
-    known: FxHashMap<(u32, u64), (usize, Nanos)>,
+    known: FxHashMap<(Process, u64), (usize, Nanos)>,
     object_ids: FxHashSet<u64>,
 }
 
@@ -199,7 +199,7 @@ impl Merger {
     fn add_thread(&mut self, mut thread: Thread, until: Nanos) {
         let (threads, key) = (
             &mut self.merged.threads,
-            (thread.pid, thread.identity.object_id),
+            (thread.process(), thread.identity.object_id),
         );
         if let Some((index, ended)) = self.known.get_mut(&key)
             && let earlier = &mut threads[*index]

@@ -8,6 +8,7 @@ mod labels;
 mod marker;
 mod memory_account;
 mod merge;
+mod process;
 mod raises;
 mod request;
 mod roots;
@@ -24,6 +25,7 @@ pub use marker::{Clocks, Detail, GcInfo, GcPhase, Marker, Phase, UserMarker};
 pub use memory_account::{Claimed, MemoryAccount};
 pub(crate) use merge::gcd;
 pub use merge::{merge, merge_periods};
+pub use process::{Process, ProcessNames, process_id};
 pub use raises::Raises;
 pub use request::{Request, Split, WaitTimes};
 pub use roots::{Origin, Roots, gem_file, gem_name};
@@ -178,7 +180,7 @@ impl Profile {
     pub fn process_count(&self) -> usize {
         self.threads
             .iter()
-            .map(|thread| thread.pid)
+            .map(Thread::process)
             .collect::<BTreeSet<_>>()
             .len()
     }

@@ -122,7 +122,9 @@ pub struct Identity {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Thread {
     pub identity: Identity,
+    /// For showing. [`Thread::process`] tells whether two threads are of one process.
     pub pid: u32,
+    pub process_id: u64,
     /// The native thread that it last ran on, or zero. Others may have run on the same one.
     pub tid: u64,
     /// Whether this thread started the profile.

@@ -2,7 +2,7 @@
 
 use crate::profile::{
     Counter, Counts, Datum, Detail, LabelSet, LabelSets, LabelsId, Marker, MemoryAccount, Meta,
-    Mode, Profile, Roots, SpanKind, Thread, Vm,
+    Mode, Process, Profile, Roots, SpanKind, Thread, Vm, process_id,
 };
 use crate::stack_table::StackTable;
 use crate::{MILLISECOND, Nanos, memory, os};
@@ -131,13 +131,13 @@ impl Recording {
         markers: Vec<(u64, Marker)>,
         stacks: Arc<StackTable>,
     ) -> Reading {
-        let (pid, start) = (std::process::id(), header.start.monotonic);
+        let (pid, id, start) = (std::process::id(), process_id(), header.start.monotonic);
         self.drop_own_waits();
         if self.threads.is_empty() {
             self.threads.push(Thread::only("not recorded"));
         }
         for thread in &mut self.threads {
-            (thread.pid, thread.scale) = (pid, self.scale);
+            (thread.pid, thread.process_id, thread.scale) = (pid, id, self.scale);
             thread.started_at = thread.started_at.max(start);
         }
         // Viewers and callers expect a main thread, so without one the first stands in.
@@ -151,7 +151,8 @@ impl Recording {
         }
 
         let counter = |track| {
-            let whole = Counter { pid, track }.later_by(-(start as i64));
+            let process = Process { pid, id };
+            let whole = Counter { process, track }.later_by(-(start as i64));
             match header.counters_start {
                 Some(time) => whole.within(time as i64 - start as i64, Nanos::MAX),
                 None => whole,

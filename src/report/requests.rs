@@ -8,7 +8,7 @@ use crate::analysis::requests::{Route, Served, requests, routes, short_id, sum};
 use crate::analysis::{Place, Unit, breakdown};
 use crate::memory::{self, Grow};
 use crate::os::local_time;
-use crate::profile::{Meta, Mode, Origin, Profile, Request, State, Thread};
+use crate::profile::{Meta, Mode, Origin, ProcessNames, Profile, Request, State, Thread};
 use crate::sort;
 use rustc_hash::FxHashMap;
 use serde_json::json;
@@ -309,7 +309,7 @@ fn utilisation(profile: &Profile, top: usize) -> Table {
         threads: u32,
         busy: f64,
     }
-    let mut processes = BTreeMap::<u32, Process>::new();
+    let mut processes = BTreeMap::<_, Process>::new();
     for thread in profile
         .everyone()
         .iter()
@@ -317,7 +317,7 @@ fn utilisation(profile: &Profile, top: usize) -> Table {
     {
         memory::check();
         let (process, time) = (
-            processes.entry(thread.pid).or_default(),
+            processes.entry(thread.process()).or_default(),
             breakdown(thread, &profile.meta),
         );
         let life = time.by_state.iter().sum::<f64>() + time.cpu_wait;
@@ -327,13 +327,14 @@ fn utilisation(profile: &Profile, top: usize) -> Table {
         process.threads += u32::from(!thread.requests.is_empty());
         process.busy += busy_seconds(thread, &profile.meta).min(life);
     }
-    let line = |(pid, process): (u32, Process)| {
+    let names = ProcessNames::of(profile);
+    let line = |(key, process): (_, Process)| {
         let cells = vec![
             Cell::share(process.with_gvl, process.seconds),
             Cell::Number(process.threads.into()),
             Cell::share(process.busy, process.seconds * f64::from(process.threads)),
         ];
-        (cells, Place::named(pid.to_string(), Origin::Profiler))
+        (cells, Place::named(names.get(key), Origin::Profiler))
     };
     let columns = [
         ("gvl_held", "GVL held"),

@@ -2,7 +2,7 @@
 
 use super::{Cell, Table};
 use crate::analysis::{Grouping, Item, Place, Row, Scope, Selection, Unit, rank};
-use crate::profile::{LabelsId, Origin, State};
+use crate::profile::{LabelsId, Origin, ProcessNames, State};
 use crate::stack_table::is_profilers;
 use crate::{memory, sort};
 use std::collections::BTreeMap;
@@ -258,13 +258,14 @@ pub fn labels(all: &Selection, top: usize) -> Table {
 /// The busiest threads first. Those past `top` share a line.
 pub fn threads(all: &Selection, top: usize) -> Table {
     let has_processes = all.profile.process_count() > 1;
+    let processes = ProcessNames::of(all.profile);
     let row = |items: &[Item]| {
         let thread = &all.profile.threads[items[0].thread as usize];
         let name = &thread.identity.name;
         (
             by_activity(items),
             if has_processes {
-                format!("{name} [{}]", thread.pid)
+                format!("{name} [{}]", processes.get(thread.process()))
             } else {
                 name.clone()
             },

@@ -24,7 +24,7 @@ class PyroscopeTest < ProfilerTest
     assert_equal ["/behind/proxy", "team", "Basic #{["1234:p@ss"].pack("m0")}"],
                  [push.path, *push.headers.values_at("x-scope-orgid", "authorization")]
     assert_equal [%w[__name__ wall], %w[__delta__ false], %w[region eu], %w[service_name shöp]],
-                 push.labels.to_a
+                 push.labels.except("vernier_rs_instance").to_a
     assert_equal [%w[wall:wall:nanoseconds:wall:nanoseconds], result.started_at],
                  [push.types, push.time]
     assert_equal result.total_weights * 500_000, push.total
@@ -92,6 +92,26 @@ class PyroscopeTest < ProfilerTest
                    [server.pushes.size, server.pushes.sum(&:total), server.pushes.uniq(&:time).size]
       server.pushes.clear
     end
+  end
+
+  def test_pushes_of_one_millisecond_never_hide_each_other_and_forks_add_no_series
+    result = brief_result.write(out: path("p.json"))
+    2.times { pyroscope.call(result) }
+    succeeded(run_script(<<~RUBY))
+      push = -> { VernierRs::Pyroscope.new(url: "#{server.url}", app: "shop").call(VernierRs::Result.load("p.json")) }
+      Array.new(6) { fork(&push) }.each { Process.wait(_1) }
+      push.call
+    RUBY
+    kept = server.pushes.uniq { [_1.labels, _1.time / 1_000_000] }
+
+    assert_equal [2, 7], kept.map(&:labels).tally.values
+    kept.each { assert_includes 0..10_000_000, _1.time - result.started_at }
+  end
+
+  def test_the_instance_label_can_be_left_out
+    pyroscope(tags: { vernier_rs_instance: nil }).call(brief_result)
+
+    assert_equal %w[__name__ __delta__ service_name], only_push.labels.keys
   end
 
   def test_429_and_5xx_are_tried_again_later_and_not_for_ever

@@ -206,6 +206,7 @@ fn thread(mode: Mode, stack_count: u32) -> impl Strategy<Value = Thread> {
                     whole_habits: None,
                     identity,
                     pid,
+                    process_id: object_id % 2 + 1,
                     tid: 7,
                     is_start,
                     started_at: START,

@@ -44,6 +44,9 @@ module VernierRs
 
       def pattern? = !@named.nil? && Series.pattern?(@named)
 
+      # Whether the files have fallen back to the temporary folder, which other users may share.
+      def private? = @named.nil? && @folder == temporary_folder
+
       # A folder beside the profile, for its periods until they are merged.
       def parts_folder = unused("#{@named && !special? ? @named : default_name}.parts")
 
@@ -71,8 +74,9 @@ module VernierRs
 
       # Writes the result, and returns where. With +replacing+, it holds all that the last one did.
       def write(result, replacing: false)
-        path = (@last if replacing) || next_path
-        result.write(out: path, format:)
+        path = (@last if replacing) || vacated_name
+        result.write(out: path, format:) if path
+        path ||= Destination::NewFile.new(new_name, format, is_private: private?).save(result)
         @written = true
         @last = path
       end
@@ -80,18 +84,24 @@ module VernierRs
       # For when #write has failed. Returns where.
       def write_elsewhere(result)
         name = "profile-#{result.started_at}-#{Process.pid}.vernier.json.gz"
-        File.join(temporary_folder, name).tap { |path| result.write(out: path) }
+        path = File.join(temporary_folder, name)
+        Destination::NewFile.new(path, nil, is_private: true).save(result)
       end
 
       private
 
       def default_folder = File.writable?(".") ? Dir.pwd : temporary_folder
 
-      def temporary_folder = [ENV.fetch("TMPDIR", "")].find { File.writable?(_1) } || "/tmp"
+      def temporary_folder
+        File.absolute_path([ENV.fetch("TMPDIR", "")].find { File.writable?(_1) } || "/tmp")
+      end
 
-      def next_path
-        return unused(default_name) if @named.nil? || (special? && !owner?)
-        return unused(with_suffix(@named, Process.pid)) unless owner?
+      def new_name = @named.nil? || special? ? default_name : with_suffix(@named, Process.pid)
+
+      # The name that was asked for, with this process's last profile moved aside. Nil for any
+      # process but its owner.
+      def vacated_name
+        return unless @named && owner?
 
         if @written && !special? && File.exist?(@named)
           File.rename(@named, unused(with_suffix(@named, Process.pid)))

@@ -13,7 +13,8 @@ module VernierRs
 
         pattern, format =
           spool && !files.pattern? ? [spool.pattern, nil] : [files.pattern, files.format]
-        @series = Series.new(pattern, format:, option: :output)
+        @series = Series.new(pattern, format:, keep_bytes: settings.keep_bytes, option: :output,
+                                      is_private: files.private?)
       end
 
       def flusher(collector)

@@ -14,7 +14,9 @@ module VernierRs
       # own.
       RESERVED_SIGNALS = %w[EXIT KILL STOP SEGV BUS ILL FPE VTALRM PROF CHLD CLD].freeze
 
-      attr_reader :options, :signal, :pyroscope
+      SIZE = /\A\s*(?<number>\d[\d_]*(?:\.\d+)?)\s*(?:(?<prefix>[kmgt])(?<binary>i)?)?b?\s*\z/i
+
+      attr_reader :options, :signal, :pyroscope, :keep_bytes
 
       # Nil unless the profile is flushed.
       attr_reader :flush_interval
@@ -28,6 +30,7 @@ module VernierRs
         @signal = text(:signal)&.then { |name| signal_named(name) }
         @pyroscope = text(:pyroscope_url)&.then { |url| pyroscope_at(url) }
         @flush_interval = flushing
+        @keep_bytes = bound
         read_switches
       rescue OptionError => e
         raise e.renamed(as_given(e.option))
@@ -61,6 +64,23 @@ module VernierRs
       def flushing
         given = text(:flush_interval)&.scrub
         given ? Check.seconds(:flush_interval, number(given) || given) : @pyroscope && 30
+      end
+
+      def bound
+        given = text(:keep_bytes)&.scrub or return
+        unless flush_interval && (output? || !@pyroscope)
+          Check.refuse(:keep_bytes, given, "left out unless periods are flushed to files")
+        end
+        bytes = bytes_in(given)
+        return bytes if bytes&.between?(1, 2**62)
+
+        Check.refuse(:keep_bytes, given, "a size such as 500MB, 2GiB or 1000000")
+      end
+
+      def bytes_in(text)
+        size = SIZE.match(text) or return
+        power = size[:prefix] ? "kmgt".index(size[:prefix].downcase) + 1 : 0
+        (size[:number].to_r * ((size[:binary] ? 1024 : 1000)**power)).floor
       end
 
       def read_switches

@@ -69,8 +69,8 @@ module VernierRs
       private
 
       def overlaps?(later, earlier)
-        later.pid == earlier.pid && later.started_at < earlier.end_time &&
-          earlier.end_time < later.end_time
+        Native.process_of(later) == Native.process_of(earlier) &&
+          later.started_at < earlier.end_time && earlier.end_time < later.end_time
       end
     end
   end

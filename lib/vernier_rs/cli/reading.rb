@@ -101,7 +101,7 @@ module VernierRs
         heaps = loaded.select do |file, result|
           in_folders.include?(file) && (result.meta[:mode] in :retained | :heap)
         end
-        by_process = heaps.sort_by { _1.last.end_time }.group_by { _1.last.pid }
+        by_process = heaps.sort_by { _1.last.end_time }.group_by { Native.process_of(_1.last) }
         earlier = by_process.values.flat_map { _1[...-1] }
         CLI.complain("reading only each process's last heap, of #{heaps.size}") if earlier.any?
         loaded - earlier

@@ -16,7 +16,7 @@ module VernierRs
       Check.refuse(:out, out, "a path or an IO")
     end
 
-    # A failure is an Error that has the result.
+    # A failure is an Error that has the result. A NewFile returns its path.
     def save(result)
       write(result)
     rescue StandardError, NoMemoryError => e
@@ -97,7 +97,7 @@ module VernierRs
       end
 
       # For the extension's atomic writer. It replaces the file that a link points to.
-      def target = [File.realdirpath(@path), "", true, false]
+      def target = [File.realdirpath(@path), "", true, false, false]
 
       def append(bytes)
         interruptibly { File.open(@path, "ab") { |file| write_to_stream(file, bytes) } }
@@ -113,6 +113,26 @@ module VernierRs
         return "there is no folder #{folder.inspect}" unless File.directory?(folder)
 
         "its folder is read-only" unless File.writable?(File.dirname(File.realdirpath(@path)))
+      end
+    end
+
+    # A name of our own making. If it is taken, even while the file is written, it gets a number.
+    class NewFile < Destination
+      def initialize(path, format, is_private: false)
+        super()
+        @path = path
+        @format = format || Format.for_path(path)
+        @is_private = is_private
+      end
+
+      def to_s = @path.inspect
+
+      private
+
+      def write(result)
+        target = [*Format.split(@path), false, false, @is_private]
+        Native.write_result(result, target, @format.name, @format.gzipped_at?(@path), nil)
+              .force_encoding(@path.encoding)
       end
     end
   end

@@ -1,11 +1,13 @@
 # frozen_string_literal: true
 
 require_relative "../check"
+require_relative "bound"
 require_relative "built_in_sink"
 require_relative "format"
 
 module VernierRs
-  # Writes results to files that a pattern names. It removes only files that it wrote itself.
+  # Writes results to files that a pattern names. +keep+ counts the files that it wrote itself, and
+  # +keep_bytes+ all those that match the pattern.
   class Series
     include BuiltInSink
 
@@ -18,26 +20,27 @@ module VernierRs
     def self.varies?(path) = path.b.scan(FIELD).flatten.any? { |field| field != "pid" }
 
     # +option+ is what the caller calls the pattern. One that +is_named+ may have <tt>%{name}</tt>.
+    # With +is_private+, only their owner may read the files.
     def initialize(pattern, keep: nil, keep_bytes: nil, format: nil, option: :pattern,
-                   is_named: false)
-      @keep_bytes = keep_bytes
+                   is_named: false, is_private: false)
       @fields = is_named ? [*FIELDS, "name"] : FIELDS
       @pattern = checked(option, pattern)
       @keep = keep && Check.count(:keep, keep, 1..1_000_000, "files")
+      @bound = Bound.for(keep_bytes, @keep)
+      @bound&.cover(@pattern)
       @format = format || Format.for_path(@pattern)
-      @owner = @pid = Process.pid
-      @index = 0
-      @written = []
+      @is_private = is_private
+      @owner = Process.pid
+      begin_anew
     end
 
     # Returns the file's path. +replacing+ is an earlier one, to remove.
     def call(result, name: nil, replacing: nil)
       begin_anew unless @pid == Process.pid
       expired = replacing || (@written.first if @keep && @written.size >= @keep)
-      gzip = @format.gzipped_at?(@pattern)
-      path = Native.write_result(result, target_for(result, name), @format.name, gzip, expired)
-      @written = [*@written - [expired, path], path] if @keep
-      path
+      @last = write(result, target_for(result, name), expired)
+      @written = [*@written - [expired, @last], @last] if @keep
+      @last
     ensure
       @index += 1
     end
@@ -55,31 +58,46 @@ module VernierRs
         Check.refuse(name, pattern,
                      "a path with no field but #{FIELDS.map { "%{#{_1}}" }.join(", ")}")
       end
-      return path if writable?(path)
+      return path if Check.writable_folder?(File.dirname(path))
 
       Check.refuse(name, pattern, "in a folder that can be written or made")
-    end
-
-    def writable?(path)
-      folder = File.dirname(path)
-      File.exist?(folder) ? File.directory?(folder) && File.writable?(folder) : writable?(folder)
     end
 
     def begin_anew
       @pid = Process.pid
       @index = 0
       @written = []
+      @last = nil
     end
 
-    # For the extension's atomic writer: the two parts of the name, whether it is the same every
-    # time and so replaces the last file, and that folders are created.
+    def write(result, target, expired)
+      gzip = @format.gzipped_at?(@pattern)
+      pruning = @bound ? @bound.pruning(expired) : Bound.removing_only(expired)
+      Native.write_result(result, target, @format.name, gzip, pruning)
+    rescue SystemCallError => e
+      raise unless @bound&.setting
+
+      raise Error, "#{@bound.setting} can't be written: #{e.class.new.message}"
+    end
+
+    # For the extension's atomic writer: the two parts of the name, whether it replaces a file of
+    # that name, that folders are created, and whether it is private.
     def target_for(result, name)
+      is_fixed = !Series.varies?(@pattern)
+      return [@last, "", true, true, @is_private] if is_fixed && @last
+
+      stem, extension = Format.split(expand(result, name))
+      has_pid = @pattern.include?("%{pid}")
+      stem += "-#{@pid}" unless has_pid || @pid == @owner
+      # A file with this pid in its name may be that of another container's process.
+      [stem, extension, is_fixed && !has_pid && @pid == @owner, true, @is_private]
+    end
+
+    def expand(result, name)
       time = Time.at(result.end_time / 1_000_000_000).utc
       values = { "pid" => @pid, "index" => @index, "unixtime" => time.to_i,
                  "isotime" => time.strftime("%Y%m%dT%H%M%SZ"), "name" => name }
-      stem, extension = Format.split(@pattern.gsub(FIELD) { values.fetch(Regexp.last_match(1)) })
-      stem += "-#{@pid}" unless @pid == @owner || @pattern.include?("%{pid}")
-      [stem, extension, !Series.varies?(@pattern), true]
+      @pattern.gsub(FIELD) { values.fetch(Regexp.last_match(1)) }
     end
   end
   private_constant :Series

@@ -18,7 +18,7 @@ pub use read::read;
 
 use crate::Nanos;
 use crate::memory::{self, Grow};
-use crate::profile::{Annotations, Counter, Datum, Profile};
+use crate::profile::{Annotations, Counter, Datum, ProcessNames, Profile};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Serialize, Serializer};
 use std::io::{self, Write};
@@ -27,12 +27,16 @@ use std::io::{self, Write};
 /// heap snapshots, and any other profile is still written as the first.
 pub const FORMAT_VERSION: u64 = 2;
 
+/// The key of a counter's process id.
+const COUNTER_PROCESS: &str = "vernierRsProcessId";
+
 pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write) -> io::Result<()> {
+    let processes = ProcessNames::of(profile);
     let document = Document {
         meta: meta::describe(profile, annotations),
         libs: [],
-        counters: counter_tracks(profile),
-        threads: Threads(profile),
+        counters: counter_tracks(profile, &processes),
+        threads: Threads(profile, &processes),
     };
     Ok(serde_json::to_writer(out, &document)?)
 }
@@ -45,7 +49,7 @@ struct Document<'a> {
     threads: Threads<'a>,
 }
 
-struct Threads<'a>(&'a Profile);
+struct Threads<'a>(&'a Profile, &'a ProcessNames);
 
 impl Serialize for Threads<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -59,22 +63,25 @@ impl Serialize for Threads<'_> {
             } else {
                 format!("{}.{index}", thread.tid).into()
             };
-            thread::convert(self.0, thread, tid)
+            thread::convert(self.0, thread, self.1.get(thread.process()), tid)
         }))
     }
 }
 
 /// The hooks' counters, each with its process and that process's first thread.
-fn counter_tracks(profile: &Profile) -> Vec<Datum> {
+fn counter_tracks(profile: &Profile, processes: &ProcessNames) -> Vec<Datum> {
     let mut first_threads = FxHashMap::default();
     for (index, thread) in (0u64..).zip(&profile.threads) {
         first_threads.make_room(1);
-        first_threads.entry(thread.pid).or_insert(index);
+        first_threads.entry(thread.process()).or_insert(index);
     }
     let track = |counter: &Counter| {
-        let main_thread = first_threads.get(&counter.pid).copied().unwrap_or(0);
+        let main_thread = first_threads.get(&counter.process).copied().unwrap_or(0);
         let mut track = counter.track.checked_clone();
-        track.set("pid", counter.pid.to_string().into());
+        track.set("pid", processes.get(counter.process).into());
+        if counter.process.id != 0 {
+            track.set(COUNTER_PROCESS, counter.process.id.into());
+        }
         track.set("mainThreadIndex", main_thread.into());
         track
     };

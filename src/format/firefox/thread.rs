@@ -36,6 +36,7 @@ struct OwnFields {
     is_start: bool,
     object_id: u64,
     objects_per_sample: f64,
+    process_id: u64,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     requests: Vec<RequestRow>,
     sample_labels: Vec<(usize, LabelsId)>,
@@ -71,7 +72,7 @@ struct MarkerRow<'a> {
     cause: Option<StackId>,
 }
 
-pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entry<'a> {
+pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, pid: String, tid: Value) -> Entry<'a> {
     let mut tables = Tables::new(profile);
     let sample_row = |sample: &'a Sample| SampleRow {
         sample,
@@ -123,6 +124,7 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entr
         is_start: thread.is_start,
         object_id: thread.identity.object_id,
         objects_per_sample: thread.scale,
+        process_id: thread.process_id,
         sample_labels: runs(thread.samples.iter().map(|sample| sample.labels)),
         requests,
         sites,
@@ -133,7 +135,7 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, tid: Value) -> Entr
         "name": thread.identity.name,
         "isMainThread": thread.identity.is_main,
         "processType": "default",
-        "pid": thread.pid.to_string(),
+        "pid": pid,
         "tid": tid,
         "processStartupTime": 0,
         "processShutdownTime": null,

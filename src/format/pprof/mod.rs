@@ -2,6 +2,7 @@
 
 mod columns;
 mod decode;
+mod instance;
 mod messages;
 pub mod pyroscope;
 mod read;
@@ -15,16 +16,18 @@ pub use write::write;
 const THREAD: &str = "thread";
 const THREAD_ID: &str = "thread_id";
 const PROCESS: &str = "pid";
+const PROCESS_ID: &str = "vernier_rs_process";
 const STATE: &str = "state";
 const CLASS: &str = "class";
 const WAIT_KIND: &str = "wait_kind";
 const WAIT_HOLDER: &str = "wait_holder";
 const DEADLOCKED: &str = "wait_deadlocked";
 const HOLDS_EVENT_LOOP: &str = "holds_event_loop";
-const OWN_LABELS: [&str; 9] = [
+const OWN_LABELS: [&str; 10] = [
     THREAD,
     THREAD_ID,
     PROCESS,
+    PROCESS_ID,
     STATE,
     CLASS,
     WAIT_KIND,

@@ -3,6 +3,8 @@
 //! The server makes a series of each distinct set of labels, and allows a tenant 5,000. So threads
 //! and processes aren't labels here, and an object's class is the leaf of its stack.
 
+pub use super::instance::Instance;
+
 use super::write::{Dialect, write_as};
 use crate::format::gzip_encoder;
 use crate::memory::{self, Buffer};
@@ -10,7 +12,6 @@ use crate::profile::{
     Allocation, Annotations, LabelSet, LabelSets, LabelsId, Mode, Profile, Sample, State, Thread,
 };
 use crate::stack_table::{Frame, Func, Interner, Placeholder, StackId};
-use crate::{MILLISECOND, Nanos};
 use prost::Message;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -53,7 +54,11 @@ struct RawProfile {
 
 /// One request's body for each kind of sample, or several if it is past the server's limits. `tags`
 /// must have `service_name`.
-pub fn requests(profile: &Profile, tags: &LabelSet) -> io::Result<Vec<Vec<u8>>> {
+pub fn requests(
+    profile: &Profile,
+    tags: &LabelSet,
+    instance: &Instance,
+) -> io::Result<Vec<Vec<u8>>> {
     let mut bodies = Vec::new();
     for (name, whole) in split_by_kind(profile, tags) {
         // Without this, the server takes allocations for running totals, as Go's are.
@@ -61,7 +66,7 @@ pub fn requests(profile: &Profile, tags: &LabelSet) -> io::Result<Vec<Vec<u8>>> 
         let pairs = own
             .into_iter()
             .chain(tags.iter().map(|(name, value)| (&**name, &**value)));
-        for pprof in split_to_fit(whole)? {
+        for pprof in split_to_fit(whole, instance)? {
             let labels = pairs.clone().map(|(name, value)| Pair {
                 name: name.into(),
                 value: value.into(),
@@ -236,13 +241,13 @@ fn server_labels(set: &LabelSet, tags: &LabelSet) -> LabelSet {
 
 /// Halves the profile until each piece is within the limits, and gzips them. Each has a millisecond
 /// of its own, or the server would take them for copies.
-fn split_to_fit(whole: Profile) -> io::Result<Vec<Vec<u8>>> {
+fn split_to_fit(whole: Profile, instance: &Instance) -> io::Result<Vec<Vec<u8>>> {
     let (started_at, mut waiting, mut done) = (whole.meta.unix_started_at, vec![whole], Vec::new());
     while let Some(mut piece) = waiting.pop() {
-        piece.meta.unix_started_at = started_at + done.len() as Nanos * MILLISECOND;
         let rows = piece.threads[0].samples.len() + piece.threads[0].allocations.len();
         let mut bytes = Buffer::default();
-        if rows <= MOST_SAMPLES {
+        if (1..=MOST_SAMPLES).contains(&rows) {
+            piece.meta.unix_started_at = instance.claim(started_at);
             write_as(
                 Dialect::Pyroscope,
                 &piece,

@@ -3,7 +3,7 @@
 use super::columns::{self, Columns, SampleType};
 use super::decode::decode;
 use super::messages::{self, Label};
-use super::{CLASS, OWN_LABELS, PROCESS, STATE, THREAD, THREAD_ID, USER_PREFIX};
+use super::{CLASS, OWN_LABELS, PROCESS, PROCESS_ID, STATE, THREAD, THREAD_ID, USER_PREFIX};
 use crate::format::ReadError;
 use crate::format::import::nanoseconds_in;
 use crate::format::input::{func_text, row, try_collect};
@@ -69,6 +69,7 @@ pub fn read(bytes: &[u8], limit: u64, sample_type: Option<&str>) -> Result<Profi
                 Thread {
                     identity,
                     pid: key.2 as u32,
+                    process_id: key.3 as u64,
                     is_start: index == 0,
                     ..Thread::only("")
                 },
@@ -256,7 +257,7 @@ impl Reader {
     }
 
     /// Its name, id and process.
-    fn thread_of(&self, labels: &[Label]) -> Result<(Arc<str>, i64, i64), ReadError> {
+    fn thread_of(&self, labels: &[Label]) -> Result<(Arc<str>, i64, i64, i64), ReadError> {
         let name = self
             .label(labels, &[THREAD, "thread name", "thread_name"])
             .map(|label| self.string(label.text));
@@ -265,6 +266,7 @@ impl Reader {
             name.transpose()?.unwrap_or_else(|| "all threads".into()),
             number(THREAD_ID),
             number(PROCESS),
+            number(PROCESS_ID),
         ))
     }
 

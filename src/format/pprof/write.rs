@@ -2,7 +2,7 @@
 
 use super::messages::{self, Function, Label, Line, Location, Mapping, ValueType};
 use super::wait_labels::{Group, WaitLabels};
-use super::{CLASS, OWN_LABELS, PROCESS, STATE, THREAD, THREAD_ID, USER_PREFIX};
+use super::{CLASS, OWN_LABELS, PROCESS, PROCESS_ID, STATE, THREAD, THREAD_ID, USER_PREFIX};
 use crate::analysis::{Idleness, SpanIndex};
 use crate::memory::{self, Grow};
 use crate::profile::{Annotations, LabelsId, Mode, Profile, SpanKind, State, Thread};
@@ -183,6 +183,13 @@ impl<'a> Tables<'a> {
                 key: self.string(PROCESS),
                 text: 0,
                 number: thread.pid.into(),
+            });
+        }
+        if self.dialect == Dialect::File && thread.process_id != 0 {
+            labels.push(Label {
+                key: self.string(PROCESS_ID),
+                text: 0,
+                number: thread.process_id as i64,
             });
         }
         let frames = self.profile.stacks.frames_of(stack);

@@ -124,10 +124,10 @@ fn crowd(evidence: &Evidence, blame: &Blame, waited: f64, ran: f64) -> Option<Fi
     };
     let counts = |item: &Item| threads.binary_search(&item.thread).is_ok() && is_io(item);
     let io = evidence.sum(|item| if counts(item) { item.tally.amount } else { 0.0 });
-    let pids = threads
+    let processes = threads
         .iter()
-        .map(|&thread| (evidence.profile.threads[thread as usize].pid, 1.0));
-    let most_in_a_process = largest_first(pids).first()?.1;
+        .map(|&thread| (evidence.profile.threads[thread as usize].process(), 1.0));
+    let most_in_a_process = largest_first(processes).first()?.1;
     let enough = match io / ran {
         ..NO_IO => 1.0,
         ratio => (1.0 + IO_MARGIN * ratio).ceil(),

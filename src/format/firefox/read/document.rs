@@ -113,6 +113,7 @@ parts! {
     }
     OwnEntry {
         object_id: u64,
+        process_id: u64,
         tid: u64,
         is_start: bool,
         objects_per_sample: f64,

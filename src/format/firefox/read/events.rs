@@ -2,7 +2,7 @@
 
 use super::column::Cursor;
 use super::document::{Allocations, Entry, OwnEntry, Samples, SpanRow};
-use super::{check_lengths, id_in, length, markers, nanoseconds};
+use super::{check_lengths, id_in, length, markers, nanoseconds, process_in};
 use crate::format::ReadError;
 use crate::format::firefox::request::RequestRow;
 use crate::format::input::{row, try_collect};
@@ -57,6 +57,10 @@ pub fn thread(
     interner: &mut Interner,
 ) -> Result<Thread, ReadError> {
     let origin = context.origin;
+    let process = process_in(
+        &entry.pid,
+        entry.vernier_rs.as_ref().map(|own| own.process_id),
+    );
     let own = entry.vernier_rs.unwrap_or(OwnEntry {
         tid: id_in(&entry.tid),
         objects_per_sample: 1.0,
@@ -109,7 +113,8 @@ pub fn thread(
             name: entry.name,
             is_main: entry.is_main_thread,
         },
-        pid: id_in(&entry.pid) as u32,
+        pid: process.pid,
+        process_id: process.id,
         tid: own.tid,
         is_start: own.is_start,
         started_at: nanoseconds(origin, entry.register_time),

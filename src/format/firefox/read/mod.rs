@@ -10,13 +10,13 @@ mod skeleton;
 mod stacks;
 
 use super::category::Category;
-use super::{FORMAT_VERSION, exact, schema};
+use super::{COUNTER_PROCESS, FORMAT_VERSION, exact, schema};
 use crate::Nanos;
 use crate::format::list::List;
 use crate::format::{ReadError, json};
 use crate::memory;
 use crate::profile::{
-    Annotations, Counter, Counts, Datum, DropReason, LabelSets, Meta, Mode, Profile,
+    Annotations, Counter, Counts, Datum, DropReason, LabelSets, Meta, Mode, Process, Profile,
 };
 use crate::stack_table::Interner;
 use document::{Document, OwnHeader};
@@ -208,13 +208,27 @@ fn describe(profile: &mut Profile, own: OwnHeader) -> Result<Annotations, ReadEr
 }
 
 fn counter(mut track: Datum) -> Counter {
-    let pid = track.get("pid").map_or(0, id_in) as u32;
-    track.remove("pid");
-    track.remove("mainThreadIndex");
+    let id = track.get(COUNTER_PROCESS).and_then(Datum::as_u64);
+    let process = process_in(track.get("pid").unwrap_or(&Datum::Nil), id);
+    for key in ["pid", "mainThreadIndex", COUNTER_PROCESS] {
+        track.remove(key);
+    }
     Counter {
-        pid,
+        process,
         track: saved::with_times(track),
     }
+}
+
+/// A pid that several processes had has a number after a dot, as in "7.2". That tells them apart
+/// where the file has no `id`.
+fn process_in(pid: &Datum, id: Option<u64>) -> Process {
+    let dotted = pid.as_str().and_then(|text| {
+        let (pid, rank) = text.split_once('.')?;
+        Some((pid.parse().ok()?, rank.parse().ok()?))
+    });
+    let (pid, rank) = dotted.unwrap_or((id_in(pid) as u32, 0));
+    let id = id.filter(|&id| id != 0).unwrap_or(rank);
+    Process { pid, id }
 }
 
 /// A process's or thread's id is a number or a string.

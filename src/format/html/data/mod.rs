@@ -16,7 +16,7 @@ pub use comparison::of_comparisons;
 
 use crate::analysis::{Filter, Grouping, Selection, Unit};
 use crate::os::local_time;
-use crate::profile::{Datum, Mode, Profile};
+use crate::profile::{Datum, Mode, ProcessNames, Profile};
 use crate::report::culprit::Culprits;
 use crate::report::{printable, time};
 use crate::{MILLISECOND, Nanos, memory};
@@ -59,13 +59,13 @@ pub struct Data {
     /// The start, in milliseconds on the clock of the machine that wrote the page.
     local_start: Option<f64>,
     /// A name, a process's id and a native id.
-    threads: Vec<(String, u32, u64)>,
+    threads: Vec<(String, String, u64)>,
     labels: Vec<Vec<[String; 2]>>,
     /// The places for weight that is in no line of code, and in none of the application.
     outside: [i64; 2],
     class_count: usize,
     /// By process: its id, and each reading's time and bytes.
-    rss: Vec<(u32, Vec<[f64; 2]>)>,
+    rss: Vec<(String, Vec<[f64; 2]>)>,
     /// Each part of RSS at the end, and its bytes.
     memory: Vec<(&'static str, u64)>,
     /// In a comparison, the keys of the states that it was made for.
@@ -172,7 +172,7 @@ fn coarsen(ledgers: &mut [&mut dyn Coarsen], duration: Nanos, room: usize, kept:
 fn describe(profile: &Profile, objects: &Selection) -> Data {
     let meta = &profile.meta;
     let text = |text: &String| String::from(printable(text));
-    let threads = profile.threads.iter();
+    let (threads, processes) = (profile.threads.iter(), ProcessNames::of(profile));
     let sets = profile.labels.all().iter();
     Data {
         mode: meta.mode,
@@ -193,11 +193,13 @@ fn describe(profile: &Profile, objects: &Selection) -> Data {
             let offset = local_time::offset(meta.unix_started_at);
             meta.unix_started_at as f64 / 1e6 + 1e3 * offset as f64
         }),
-        threads: memory::collect(threads.map(|it| (text(&it.identity.name), it.pid, it.tid))),
+        threads: memory::collect(
+            threads.map(|it| (text(&it.identity.name), processes.get(it.process()), it.tid)),
+        ),
         labels: memory::collect(
             sets.map(|set| Vec::from_iter(set.iter().map(|(name, value)| [name, value].map(text)))),
         ),
-        rss: rss(profile),
+        rss: rss(profile, &processes),
         memory: Vec::from_iter(
             (meta.memory.iter().flat_map(|it| it.parts())).map(|(_, what, bytes)| (what, bytes)),
         ),
@@ -206,7 +208,7 @@ fn describe(profile: &Profile, objects: &Selection) -> Data {
 }
 
 /// From the `memory_usage` hook, whose counts are changes.
-fn rss(profile: &Profile) -> Vec<(u32, Vec<[f64; 2]>)> {
+fn rss(profile: &Profile, processes: &ProcessNames) -> Vec<(String, Vec<[f64; 2]>)> {
     let is_rss = |track: &Datum| track.get("name").and_then(Datum::as_str) == Some("memory");
     let counters = profile.meta.counters.iter().filter(|it| is_rss(&it.track));
     let stride = |length: usize| {
@@ -222,7 +224,7 @@ fn rss(profile: &Profile) -> Vec<(u32, Vec<[f64; 2]>)> {
             Some([(time.as_f64()? * 1e6).round(), bytes])
         });
         Some((
-            counter.pid,
+            processes.get(counter.process),
             memory::collect(readings.step_by(stride(times.len()))),
         ))
     }))

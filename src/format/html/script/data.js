@@ -15,11 +15,11 @@
  * @property {boolean} isBlameEstimated
  * @property {boolean} isOfRequest
  * @property {number | null} localStart
- * @property {[name: string, pid: number, tid: number][]} threads
+ * @property {[name: string, pid: string, tid: number][]} threads
  * @property {Label[][]} labels
  * @property {[line: number, app: number]} outside
  * @property {number} classCount
- * @property {[pid: number, readings: [time: number, bytes: number][]][]} rss
+ * @property {[pid: string, readings: [time: number, bytes: number][]][]} rss
  * @property {[what: string, bytes: number][]} memory
  * @property {string[]} scopes
  * @property {[name: string, labels: Label[]][]} routes

@@ -9,18 +9,29 @@ use magnus::{
     Error, Module, Object, RArray, RClass, RModule, RString, Ruby, Value, function, method,
 };
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::sync::LazyLock;
 use vernier_rs_core::atomic_file::{self, Target};
+use vernier_rs_core::format::pyroscope::Instance;
 use vernier_rs_core::format::{self, Format, markdown, pyroscope};
 use vernier_rs_core::memory::Buffer;
 use vernier_rs_core::profile::LabelSet;
+use vernier_rs_core::retention::{Bound, Pattern};
 
 /// The fields of a [`Target`].
-type TargetFields = (RString, RString, bool, bool);
+type TargetFields = (RString, RString, bool, bool, bool);
+
+/// The fields of a [`Bound`], with each pattern's stem and extension, and then a file that has
+/// expired whatever the bound.
+type PruningFields = (RArray, u64, bool, Option<RString>);
+
+/// Made as the extension loads, so that all later forks share it.
+static INSTANCE: LazyLock<io::Result<Instance>> = LazyLock::new(Instance::new);
 
 pub fn define(class: RClass, native: RModule) -> Result<(), Error> {
+    LazyLock::force(&INSTANCE);
     class.define_private_method("markdown", method!(render_markdown, 2))?;
     native.define_singleton_method("parse", function!(parse, 3))?;
     native.define_singleton_method("unpack_json", function!(unpack_json, 2))?;
@@ -28,6 +39,8 @@ pub fn define(class: RClass, native: RModule) -> Result<(), Error> {
     native.define_singleton_method("render", function!(render, 3))?;
     native.define_singleton_method("write_result", function!(write_result, 5))?;
     native.define_singleton_method("write_text", function!(write_text, 2))?;
+    native.define_singleton_method("process_of", function!(process_of, 1))?;
+    native.define_singleton_method("pyroscope_instance", function!(pyroscope_instance, 0))?;
     native.define_singleton_method("pyroscope_requests", function!(pyroscope_requests, 2))
 }
 
@@ -111,36 +124,60 @@ fn to_path(ruby: &Ruby, string: RString) -> Result<OsString, Error> {
 
 fn to_target(
     ruby: &Ruby,
-    (stem, extension, replaces, creates_folders): TargetFields,
+    (stem, extension, replaces, creates_folders, is_private): TargetFields,
 ) -> Result<Target, Error> {
     Ok(Target {
         stem: to_path(ruby, stem)?,
         extension: to_path(ruby, extension)?,
         replaces,
         creates_folders,
+        is_private,
     })
 }
 
-/// Writes a file and then removes the `expired` one, if any. Returns the file's path.
+fn to_pruning(
+    ruby: &Ruby,
+    (patterns, bytes, is_thorough, expired): PruningFields,
+) -> Result<(Bound, Option<OsString>), Error> {
+    let pattern = |index| {
+        let (stem, extension) = patterns.entry(index as isize)?;
+        let (stem, extension) = (to_path(ruby, stem)?, to_path(ruby, extension)?);
+        Ok(Pattern::new(stem.as_bytes(), extension.as_bytes()))
+    };
+    let bound = Bound {
+        patterns: (0..patterns.len())
+            .map(pattern)
+            .collect::<Result<_, Error>>()?,
+        bytes,
+        is_thorough,
+    };
+    Ok((bound, expired.map(|path| to_path(ruby, path)).transpose()?))
+}
+
+/// Writes a file, and prunes older ones. Returns the file's path.
 fn write_result(
     ruby: &Ruby,
     result: Obj<RubyResult>,
     target: TargetFields,
     format: Value,
     gzip: bool,
-    expired: Option<RString>,
+    pruning: Option<PruningFields>,
 ) -> Result<RString, Error> {
     let (target, format): (_, Format) = (to_target(ruby, target)?, datum::parse(ruby, format)?);
-    let expired = expired.map(|path| to_path(ruby, path)).transpose()?;
+    let pruning = pruning.map(|it| to_pruning(ruby, it)).transpose()?;
     let (annotations, profile) = (annotations(ruby, result)?, result.profile());
     let fill = |file: &File| format::write(&profile, &annotations, format, gzip, file);
     let path = io_without_gvl(ruby, || {
-        let path = atomic_file::write(&target, fill)?;
-        // Somebody may have moved it away already.
-        let _ = expired
-            .filter(|expired| *expired != *path)
-            .map(fs::remove_file);
-        Ok(path)
+        let outcome = atomic_file::write(&target, fill);
+        // After a failure too, since pruning may make room on a full disk.
+        if let Some((bound, expired)) = pruning {
+            let written = outcome.as_deref().ok();
+            if let Some((expired, _)) = expired.zip(written).filter(|(old, new)| old != new) {
+                bound.remove(expired.as_ref());
+            }
+            bound.enforce(written);
+        }
+        outcome
     })?;
     Ok(ruby.str_from_slice(path.as_os_str().as_bytes()))
 }
@@ -156,8 +193,22 @@ fn write_text(ruby: &Ruby, text: RString, target: TargetFields) -> Result<(), Er
     .map(drop)
 }
 
+/// A key that the results of one process share: its first thread's pid and process id.
+fn process_of(result: &RubyResult) -> Option<(u32, u64)> {
+    let process = result.profile().threads.first()?.process();
+    Some((process.pid, process.id))
+}
+
+fn instance(ruby: &Ruby) -> Result<&'static Instance, Error> {
+    INSTANCE.as_ref().map_err(|cause| io_error(ruby, cause))
+}
+
+fn pyroscope_instance(ruby: &Ruby) -> Result<String, Error> {
+    Ok(format!("{:014x}", instance(ruby)?.id))
+}
+
 fn pyroscope_requests(ruby: &Ruby, result: &RubyResult, tags: LabelSet) -> Result<RArray, Error> {
-    let profile = result.profile();
-    let bodies = without_gvl(ruby, || pyroscope::requests(&profile, &tags))?;
+    let (profile, instance) = (result.profile(), instance(ruby)?);
+    let bodies = without_gvl(ruby, || pyroscope::requests(&profile, &tags, instance))?;
     ruby.ary_try_from_iter(bodies.iter().map(|body| large_string(ruby, body, false)))
 }
