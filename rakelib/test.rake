@@ -43,7 +43,7 @@ namespace :test do
 
   desc "Find the faults in the Rails example, on Puma and Sidekiq"
   task :shop do
-    others = %w[idle live requests].flat_map { ["-r", "./test/#{_1}_test"] }
+    others = %w[boot idle live requests].flat_map { ["-r", "./test/#{_1}_test"] }
     sh "bin/shop", "ruby", *others, "test/faults_test.rb"
   end
 

@@ -14,6 +14,8 @@ module VernierRs
     config.vernier_rs = Setup::Settings.new
 
     initializer "vernier_rs.install", after: :load_config_initializers do |app|
+      next if app.config.vernier_rs.enabled == false
+
       setup = @setup = Setup.new(app.config.vernier_rs, root: app.root, logger: ::Rails.logger)
       app.middleware.unshift(Setup::Outermost, setup)
       Helpers.install
@@ -30,7 +32,7 @@ module VernierRs
       end
     end
 
-    server { instance.setup.start }
+    server { instance.setup&.start }
     console { instance.setup&.decline }
     runner { instance.setup&.decline }
   end

@@ -92,6 +92,7 @@ impl Census {
         );
         let mut thread = Thread {
             pid: meta.pid,
+            process_id: crate::profile::process_id(),
             started_at: time,
             ..Thread::only("heap")
         };

@@ -35,6 +35,13 @@ class PrivacyTest < ProfilerTest
     end
   end
 
+  def test_the_folder_of_a_runs_periods_is_private
+    program = "print File.stat(ENV['VERNIER_RS_SPOOL']).mode & 0o777"
+    outcome = vernier_rs("run", "--flush-interval", "30", "--", RbConfig.ruby, "-e", program)
+
+    assert_equal 0o700, Integer(succeeded(outcome).out)
+  end
+
   private
 
   def modes_of(glob) = Dir.glob(glob, base: folder).map { File.stat(path(_1)).mode & 0o777 }

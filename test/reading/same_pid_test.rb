@@ -26,6 +26,14 @@ class SamePidTest < ProfilerTest
     assert_match(/2 processes/, succeeded(vernier_rs("view", "a.json", "c.json")).out)
   end
 
+  def test_a_heap_snapshot_has_the_id_of_its_process
+    linux_only
+    results = [VernierRs.heap_snapshot, VernierRs.profile { nil }]
+    ids = results.map { JSON.parse(_1.to_firefox).dig("threads", 0, "vernierRs", "processId") }
+
+    assert_equal ids.last, ids.first
+  end
+
   def test_nobody_is_blamed_for_a_wait_in_another_process
     parts = contended_pair
     merged = VernierRs::Result.merge(parts).write(out: path("all.json"))

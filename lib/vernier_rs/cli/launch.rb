@@ -53,7 +53,7 @@ module VernierRs
           return File.absolute_path(Dir.mktmpdir("vernier_rs"))
         end
 
-        @files.parts_folder.tap { |folder| Dir.mkdir(folder) }
+        @files.parts_folder.tap { |folder| Dir.mkdir(folder, 0o700) }
       end
 
       def supervise(command)

@@ -2,27 +2,31 @@
 
 require_relative "../flusher"
 require_relative "../middleware"
+require_relative "output_dir"
 require_relative "queries_and_views"
+require_relative "terse_logger"
 
 module VernierRs
-  # Turns <tt>config.vernier_rs</tt> into a flusher and a middleware. A bad setting is an error at
-  # boot, but nothing runs until the process proves to be a server or a job worker.
+  # Turns <tt>config.vernier_rs</tt> into a flusher and a middleware. Nothing runs until the process
+  # proves to be a server or a job worker.
+  #
+  # A bad setting is an error at boot. A folder or a URL may be missing on one machine only, so
+  # that is logged, and the rest works without it.
   class Setup
     DUTY_CYCLE = 0.05
     # The heap changes slowly, so it is flushed this many times less often.
     PERIODS_A_HEAP = 10
 
     # A misspelt setting is a NoMethodError.
-    Settings = Struct.new(:enabled, :output_dir, :keep, :flush_interval, :interval, :hooks,
-                          :pyroscope, :slower_than, :permit, :allocation_interval, :sample_rate,
-                          :duty_cycle, :listen)
+    Settings = Struct.new(:enabled, :output_dir, :keep, :keep_bytes, :flush_interval, :interval,
+                          :hooks, :pyroscope, :slower_than, :permit, :allocation_interval,
+                          :sample_rate, :duty_cycle, :listen)
 
     # The first middleware of the stack.
     class Outermost
       def initialize(app, setup)
         @setup = setup
-        @plain = Middleware.new(app, permit: setup.permit)
-        @recording = Middleware.new(app, permit: setup.permit, **setup.slow_requests)
+        @plain, @recording = setup.middlewares(app)
       end
 
       def call(env) = (@setup.start ? @recording : @plain).call(env)
@@ -30,21 +34,23 @@ module VernierRs
 
     def initialize(settings, root:, logger:)
       @settings = settings
-      @logger = logger
-      @folder = settings.output_dir && File.expand_path(settings.output_dir, root)
-      @flushers = @folder || settings.pyroscope ? [time_flusher, heap_flusher].compact : []
+      @logger = TerseLogger.new(logger)
+      @log = Log.new(@logger)
+      naming_settings do
+        @output = output_dir(root)
+        @pyroscope = pyroscope
+        @flushers = flushers
+        @slow_requests = slow_requests
+      end
       @is_wanted = settings.enabled
-      require_relative "../listen" if settings.listen && settings.enabled != false
+      require_relative "../listen" if settings.listen
     end
 
-    def permit = @settings.permit
-
-    # The middleware's options.
-    def slow_requests
-      return {} unless @settings.slower_than
-
-      { slower_than: @settings.slower_than, hooks:,
-        output_dir: @folder && File.join(@folder, "slow"), logger: @logger }
+    # The middleware for a process that isn't recorded, and for one that is.
+    def middlewares(app)
+      naming_settings do
+        [{}, @slow_requests].map { Middleware.new(app, permit: @settings.permit, **_1) }
+      end
     end
 
     # For a console or a script.
@@ -56,43 +62,93 @@ module VernierRs
     def start
       @is_wanted = !in_rake_task? if @is_wanted.nil?
       while @is_wanted && (flusher = @flushers.pop)
-        Log.new(@logger).attempt("the profiler didn't start") { flusher.start }
+        @log.attempt("the profiler didn't start") { flusher.start }
       end
       @is_wanted
     end
 
     private
 
+    def naming_settings
+      yield
+    rescue OptionError => e
+      raise e.renamed("config.vernier_rs.#{e.option}"), cause: nil
+    end
+
     def in_rake_task? = defined?(::Rake.application) && ::Rake.application.top_level_tasks.any?
 
     def hooks = Array(@settings.hooks).map { _1.to_s == "rails" ? QueriesAndViews : _1 }
 
-    def time_flusher
+    # An empty variable of the environment must not make the application's root the folder.
+    def output_dir(root)
+      given = @settings.output_dir
+      if given && given != ""
+        Check.refuse(:output_dir, given, "a folder") unless Check.path?(given)
+        OutputDir.new(File.expand_path(given, root), @settings.keep_bytes, @log)
+      elsif @settings.slower_than
+        @log.warn("config.vernier_rs.slower_than needs #{OutputDir::SETTING}, " \
+                  "so slow requests aren't saved")
+      end
+    end
+
+    def pyroscope
+      return unless @settings.pyroscope
+
+      options = Check.table(:pyroscope, @settings.pyroscope)
+      begin
+        Pyroscope.new(url: nil, app: nil, **options)
+      rescue OptionError => e
+        raise e.renamed("pyroscope[:#{e.option}]") unless e.option == :url
+
+        @log.warn("#{e.message_for("config.vernier_rs.pyroscope[:url]")}, so nothing is pushed")
+      end
+    end
+
+    def slow_requests
+      folder = @settings.slower_than && @output&.folder("slow") or return {}
+
+      { slower_than: @settings.slower_than, hooks:, output_dir: folder, keep_bytes: @output.bound,
+        logger: @logger }
+    end
+
+    def flushers
+      heap = @settings.sample_rate && flusher("heap", PERIODS_A_HEAP) { heap_collector }
+      [flusher(".", 1) { time_collector }, heap].select(&:itself)
+    end
+
+    def time_collector
       options = { interval: @settings.interval || 10_000, hooks: }
       if (interval = @settings.allocation_interval)
         Check.count(:allocation_interval, interval, 1..1_000_000_000, "allocations")
         options.update(allocation_interval: interval, duty_cycle: duty_cycle(1.0 / interval))
       end
-      flusher(Collector.new(:wall, options), @folder, 1)
+      Collector.new(:wall, options)
     end
 
-    def heap_flusher
-      return unless (sample_rate = @settings.sample_rate)
-
+    def heap_collector
+      sample_rate = @settings.sample_rate
       options = { sample_rate:, max_objects: 100_000, gc: false }
       Options.new(:retained, options)
-      collector = Collector.new(:retained, **options, duty_cycle: duty_cycle(sample_rate))
-      flusher(collector, @folder && File.join(@folder, "heap"), PERIODS_A_HEAP)
+      Collector.new(:retained, **options, duty_cycle: duty_cycle(sample_rate))
     end
 
     def duty_cycle(rate) = @settings.duty_cycle || [DUTY_CYCLE, rate].max
 
-    def flusher(collector, folder, periods)
+    # Nil if its periods would have nowhere to go. The block makes the collector.
+    def flusher(folder_name, periods)
+      files = files_in(folder_name)
+      return unless files || @pyroscope
+
       interval = Check.seconds(:flush_interval, @settings.flush_interval || 30) * periods
-      files = folder && { pattern: File.join(folder, "%{pid}-%{isotime}.json.gz"),
-                          keep: @settings.keep || 120 }
-      Flusher.new(collector, interval:, logger: @logger, **files.to_h,
-                             on_flush: @settings.pyroscope&.then { Pyroscope.new(**_1) })
+      Flusher.new(yield, interval:, logger: @logger, on_flush: @pyroscope, **files.to_h)
+    end
+
+    def files_in(folder_name)
+      folder = @output&.folder(folder_name) or return
+
+      pattern = File.join(folder, OutputDir::PERIOD_NAME)
+      { pattern: Series.new(pattern, keep: @settings.keep || 120, keep_bytes: @output.bound,
+                                     option: :output_dir) }
     end
   end
   private_constant :Setup
