@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "client/attachment"
+require_relative "client/doorbells"
 
 module VernierRs
   # Finds the listening processes, for the commands that ask them things.
@@ -33,7 +34,7 @@ module VernierRs
       # All that answer. The block gets the Error of each that doesn't.
       def all(&) = in_parallel(sockets, ->((pid, paths)) { describe(pid, paths) }, &).compact
 
-      def find(pid) = describe(pid, sockets.fetch(pid, [])) || raise(Error, why_not(pid))
+      def find(pid) = describe(pid, sockets(pid).fetch(pid, [])) || raise(Error, why_not(pid))
 
       # That process if it listens, and then its descendants that do.
       def family(pid, &)
@@ -64,7 +65,8 @@ module VernierRs
       private
 
       # The paths, by pid. A stale socket may have the same name as a live one in another folder.
-      def sockets
+      def sockets(wanted_pid = nil)
+        Doorbells.ring(wanted_pid)
         paths = Native.socket_folders.flat_map do |folder|
           names = Dir.glob("*.sock", base: folder).map(&:b).grep(/\A\d{1,9}\.sock\z/)
           names.map { File.join(folder, _1) }
@@ -78,15 +80,26 @@ module VernierRs
           description = Attachment.open(pid, path, :describe, &:process)
           return Target.new(pid, Native.parse_json(description)[:parent], path, description)
         rescue Attachment::Stale
-          remove(path) unless alive?(pid)
+          remove_if_dead(path) unless alive?(pid)
         end
         nil
       end
 
-      def remove(path)
-        File.unlink(path)
+      # The id may be a living process's in another container, which is making its socket just now.
+      # A listener holds a shared lock on the folder for that.
+      def remove_if_dead(path)
+        File.open(File.dirname(path)) do |folder|
+          File.unlink(path) if folder.flock(File::LOCK_EX | File::LOCK_NB) && refuses?(path)
+        end
       rescue SystemCallError
         nil
+      end
+
+      def refuses?(path)
+        Socket.open(:UNIX, :STREAM) { _1.connect_nonblock(Socket.sockaddr_un(path)) }
+        false
+      rescue Errno::ECONNREFUSED
+        File.socket?(path)
       end
 
       def alive?(pid)

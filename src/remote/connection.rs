@@ -10,7 +10,7 @@ use crate::{MILLISECOND, Nanos};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::socket::{Shutdown, shutdown};
-use nix::unistd::{geteuid, read, write};
+use nix::unistd::{read, write};
 use serde::Serialize;
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsRawFd;
@@ -58,11 +58,7 @@ impl Connection {
     }
 
     pub(super) fn check_peer(&self) -> Result<(), String> {
-        let user = self.socket.get().and_then(os::peer_user);
-        match user.map_err(|cause| format!("can't tell who is asking: {cause}"))? {
-            user if user.is_root() || user == geteuid() => Ok(()),
-            _ => Err(format!("only user {} and root may ask", geteuid())),
-        }
+        self.socket.check_peer()
     }
 
     pub(super) fn read_request(&self) -> Result<Request, String> {

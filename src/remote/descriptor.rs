@@ -3,8 +3,10 @@
 //! The program may close every descriptor, as a daemon does, and reuse the numbers. So each use
 //! first checks that the number still stands for our socket. A forked child closes them all.
 
+use crate::os;
 use crate::panic::lock;
 use nix::sys::stat::fstat;
+use nix::unistd::geteuid;
 use std::io;
 use std::os::fd::{BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 use std::sync::{Mutex, MutexGuard};
@@ -55,6 +57,15 @@ impl Descriptor {
         }
         // SAFETY: it is open, and only `drop` closes it.
         Ok(unsafe { BorrowedFd::borrow_raw(self.0.number) })
+    }
+
+    /// Refuses a client unless it is of this process's user, or root.
+    pub fn check_peer(&self) -> Result<(), String> {
+        let user = self.get().and_then(os::peer_user);
+        match user.map_err(|cause| format!("can't tell who is asking: {cause}"))? {
+            user if user.is_root() || user == geteuid() => Ok(()),
+            _ => Err(format!("only user {} and root may ask", geteuid())),
+        }
     }
 }
 

@@ -2,21 +2,20 @@
 //! None of these threads takes a signal.
 
 use super::descriptor::Descriptor;
-use super::{Connection, Request, folder};
-use crate::os::{self, signal::with_signals_blocked};
-use crate::panic::contain;
+use super::doorbell::Doorbell;
+use super::socket_file::SocketFile;
+use super::{Connection, Request};
+use crate::os::signal::with_signals_blocked;
+use crate::panic::{contain, lock};
 use crate::profile::Roots;
 use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use std::fs::{self, Permissions};
+use nix::poll::{PollFd, PollFlags, poll};
 use std::io::{self, ErrorKind};
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, FromRawFd};
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -25,14 +24,19 @@ const MAX_CLIENTS: usize = 16;
 /// How long to leave a client waiting that can't be accepted, as when descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
+/// How often the socket's file is checked unasked, for a client that can't reach the [`Doorbell`]:
+/// on macOS, or from another network namespace.
+const CHECK_MILLISECONDS: u16 = 60_000;
+
 type Answer = dyn Fn(Request, Connection) + Send + Sync;
 
 pub struct Listener {
-    path: PathBuf,
+    /// None once the listener has stopped.
+    file: Mutex<Option<SocketFile>>,
+    doorbell: Doorbell,
     /// Each connection has a clone.
     roots: Arc<Roots>,
     answer: Box<Answer>,
-    is_stopped: AtomicBool,
 }
 
 impl Listener {
@@ -42,68 +46,57 @@ impl Listener {
         roots: Roots,
         answer: impl Fn(Request, Connection) + Send + Sync + 'static,
     ) -> Result<Arc<Self>, String> {
+        let path = folder.join(format!("{}.sock", std::process::id()));
+        let (doorbell, mut file) = (Doorbell::new(&path), SocketFile::new(path));
+        let (socket, bell) = (file.bind()?, doorbell.open().ok());
         let listener = Arc::new(Self {
-            path: folder.join(format!("{}.sock", std::process::id())),
+            file: Some(file).into(),
+            doorbell,
             roots: roots.into(),
             answer: Box::new(answer),
-            is_stopped: false.into(),
         });
-        let (socket, own) = (listener.bind()?, listener.clone());
-        spawn(move || own.accept_all(socket)).map_err(|cause| {
-            let _ = fs::remove_file(&listener.path);
+        let own = listener.clone();
+        spawn(move || own.accept_all(Some(socket), bell)).map_err(|cause| {
+            listener.stop();
             format!("can't start a thread: {cause}")
         })?;
         Ok(listener)
     }
 
-    /// Removes the socket, and waits for nothing. Clients that are there already go on.
+    /// Removes the socket, and doesn't wait for the thread. Clients that are there already go on.
     pub fn stop(&self) {
-        self.is_stopped.store(true, SeqCst);
-        os::knock(&self.path);
-        let _ = fs::remove_file(&self.path);
-    }
-
-    fn bind(&self) -> Result<Descriptor, String> {
-        let path = &self.path;
-        folder::prepare(path.parent().unwrap_or(path))?;
-        if os::knock(path) {
-            return Err(format!(
-                "{path:?} is in use, by another copy of the gem or a process in another container"
-            ));
+        if let Some(file) = lock(&self.file).take() {
+            file.remove();
+            self.doorbell.ring();
         }
-        // An earlier process with this id was killed.
-        let _ = fs::remove_file(path);
-        let bind = || {
-            let socket = UnixListener::bind(path)?;
-            fs::set_permissions(path, Permissions::from_mode(0o600))?;
-            socket.set_nonblocking(true)?;
-            Ok(socket.into())
-        };
-        Descriptor::open(bind).map_err(|cause| match cause.kind() {
-            ErrorKind::InvalidInput => {
-                format!("{path:?} is too long for a socket: set VERNIER_SOCKET_DIR")
-            }
-            _ => format!("can't make {path:?}: {cause}"),
-        })
     }
 
-    fn accept_all(self: Arc<Self>, mut socket: Descriptor) {
-        while !self.is_stopped.load(SeqCst) {
-            let Ok(descriptor) = socket.get() else {
-                let Ok(fresh) = self.bind() else { return };
-                socket = fresh;
-                continue;
-            };
-            let mut sockets = [PollFd::new(descriptor, PollFlags::POLLIN)];
-            let accepted = match poll(&mut sockets, PollTimeout::NONE) {
-                Ok(_) | Err(Errno::EINTR) if self.is_stopped.load(SeqCst) => return,
-                Ok(_) | Err(Errno::EINTR) => accept(&socket),
-                Err(cause) => Err(cause.into()),
-            };
-            match accepted {
-                Ok(client) => self.admit(Connection::new(client, self.roots.clone())),
-                Err(cause) if cause.kind() == ErrorKind::WouldBlock => {}
-                Err(_) => thread::sleep(ACCEPT_PAUSE),
+    fn accept_all(self: Arc<Self>, mut socket: Option<Descriptor>, mut bell: Option<Descriptor>) {
+        let is_open = |socket: &Option<Descriptor>| socket.iter().any(|own| own.get().is_ok());
+        loop {
+            let waited = await_client([&socket, &bell]);
+            // The caller learns from the hang-up that the socket is in place.
+            let caller = bell.as_ref().map(accept);
+            match &mut *lock(&self.file) {
+                None => return,
+                Some(file) if is_open(&socket) && file.is_in_place() => {}
+                Some(file) => socket = file.bind().ok(),
+            }
+            if !is_open(&bell) {
+                bell = self.doorbell.open().ok();
+            }
+            let client = socket.as_ref().map(accept);
+            let has_failed = |accepted: &Option<io::Result<Descriptor>>| matches!(accepted, Some(Err(cause)) if cause.kind() != ErrorKind::WouldBlock);
+            // Any user can ring, and so could keep this thread busy.
+            let needs_pause = waited.is_err()
+                || has_failed(&caller)
+                || has_failed(&client)
+                || caller.is_some_and(|caller| caller.is_ok_and(|own| own.check_peer().is_err()));
+            if let Some(Ok(client)) = client {
+                self.admit(Connection::new(client, self.roots.clone()));
+            }
+            if needs_pause {
+                thread::sleep(ACCEPT_PAUSE);
             }
         }
     }
@@ -128,6 +121,16 @@ impl Listener {
             Ok(_) => {}
             Err(reason) => client.refuse(&reason),
         }
+    }
+}
+
+/// Returns at once if the program has closed one of the sockets.
+fn await_client(sockets: [&Option<Descriptor>; 2]) -> io::Result<()> {
+    let watch = |socket| Descriptor::get(socket).map(|own| PollFd::new(own, PollFlags::POLLIN));
+    let mut watched: Vec<_> = Result::from_iter(sockets.into_iter().flatten().map(watch))?;
+    match poll(&mut watched, CHECK_MILLISECONDS) {
+        Ok(_) | Err(Errno::EINTR) => Ok(()),
+        Err(cause) => Err(cause.into()),
     }
 }
 

@@ -16,11 +16,13 @@
 
 mod connection;
 mod descriptor;
+mod doorbell;
 mod dump;
 pub mod folder;
 mod listener;
 mod process;
 mod request;
+mod socket_file;
 
 pub use connection::{Connection, Turn};
 pub use descriptor::ForkGuard;
