@@ -3,11 +3,16 @@
 require "timeout"
 require_relative "../test/support/libc"
 require_relative "../test/support/work"
+<<<<<<< ours
 require_relative "intervals"
+=======
+require_relative "heap_hazards"
+>>>>>>> theirs
 require_relative "wait_hazards"
 
 # Things that programs do and profilers break on.
 class Hazards
+  include HeapHazards
   include WaitHazards
   include Work
 
@@ -23,6 +28,7 @@ class Hazards
   # Ruby itself can crash if M:N threads come and go, or if it forks or compacts among Ractors.
   def self.menu(seed)
     extra = seed % 6 == 1 ? %i[ractor ractor ractor] : %i[fork_child replace_child compact stress]
+    extra += WITHOUT_RACTORS unless extra.include?(:ractor)
     menu = ANYWHERE + %i[signal spawn_programs] +
            (ENV["RUBY_MN_THREADS"] ? [] : WITHOUT_MN_THREADS + WITH_THREADS + extra)
     # The program's own signals, SIGCHLD too, would interrupt a sleep in C.

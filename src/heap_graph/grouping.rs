@@ -5,7 +5,7 @@
 
 use super::census::{Census, Group};
 use super::graph::{Graph, NO_NODE, Node, Objects, ROOT};
-use super::{Heap, Kind, Tier, dominators, paths};
+use super::{Heap, Kind, Tier, VM_HEADING, dominators, paths};
 use crate::rows::Rows;
 use rustc_hash::FxHashMap;
 
@@ -23,6 +23,7 @@ const DEEPEST: usize = 40;
 const RECURSION_WINDOW: usize = 6;
 
 const CODE: &str = "(classes and methods)";
+const PROFILER: &str = "(the profiler)";
 const THREAD_STACKS: &str = "(threads' VM stacks, as reserved)";
 
 /// One step of a path, for all the objects that come to it.
@@ -127,6 +128,8 @@ impl<H: Heap> Grouper<'_, H> {
             Kind::Roots(_) => {
                 self.labelled(TOP, None, self.objects.root_names[class as usize].clone())
             }
+            Kind::Vm => self.labelled(TOP, None, VM_HEADING.into()),
+            Kind::Profiler => self.labelled(TOP, None, PROFILER.into()),
             Kind::Module | Kind::Thread => {
                 let above = if kind == Kind::Module {
                     self.labelled(TOP, None, CODE.into())
@@ -234,8 +237,12 @@ impl<H: Heap> Grouper<'_, H> {
 
     fn name(&mut self, node: Node) -> Option<String> {
         let parent = self.parents[node as usize];
-        let [owner, parent, child] = [self.owners[parent as usize], parent, node]
-            .map(|node| self.objects.addresses[node as usize]);
+        let owner = self.owners[parent as usize];
+        if self.objects.kinds[owner as usize] == Kind::Profiler {
+            return None;
+        }
+        let [owner, parent, child] =
+            [owner, parent, node].map(|node| self.objects.addresses[node as usize]);
         self.heap.name(owner, parent, child)
     }
 

@@ -27,7 +27,12 @@ pub enum Tier {
     /// Methods, with their literals and caches.
     Code,
     Vm,
+    /// The profiler's own modules, which hold an object only if nothing else does.
+    Profiler,
 }
+
+/// Where the paths of [`Tier::Vm`] begin.
+pub const VM_HEADING: &str = "(the VM and C extensions)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -36,13 +41,17 @@ pub enum Kind {
     Container,
     /// A class or a module that has a name. A path begins again there.
     Module,
-    /// One that is alive. A path begins again there too.
+    /// A living thread, where a path begins again too.
     Thread,
     Fiber,
     /// The VM's own, and a part of whatever refers to it.
     Hidden,
     /// The same, in [`Tier::Code`].
     Code,
+    /// The VM or its main Ractor. The program can refer to either, without holding what they hold.
+    Vm,
+    /// A module of the profiler.
+    Profiler,
     /// A group of the collector's roots, and no object.
     Roots(Tier),
 }

@@ -3,7 +3,13 @@
 use super::graph::{Edges, NO_NODE, Node, ROOT};
 use super::{Kind, Tier};
 
-const TIERS: [Tier; 4] = [Tier::Names, Tier::Threads, Tier::Code, Tier::Vm];
+const TIERS: [Tier; 5] = [
+    Tier::Names,
+    Tier::Threads,
+    Tier::Code,
+    Tier::Vm,
+    Tier::Profiler,
+];
 
 pub struct Paths {
     /// By node, the one before it.
@@ -63,6 +69,8 @@ fn tier_of(kind: Kind) -> Tier {
         Kind::Roots(tier) => tier,
         Kind::Thread | Kind::Fiber => Tier::Threads,
         Kind::Code => Tier::Code,
+        Kind::Vm => Tier::Vm,
+        Kind::Profiler => Tier::Profiler,
         _ => Tier::Names,
     }
 }

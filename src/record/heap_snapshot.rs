@@ -5,6 +5,7 @@ use super::live_heap::{LiveHeap, Survivor};
 use crate::memory;
 use crate::profile::{Allocation, Counts, LabelsId, Sample, Site, Thread};
 use crate::stack_table::{Func, StackId, StackTable};
+use rustc_hash::FxHashSet;
 use std::sync::Arc;
 
 pub struct MeasuredObject {
@@ -39,6 +40,31 @@ impl HeapSnapshot {
             sites: memory::collect(heap.sites()),
             rate: heap.rate(),
         }
+    }
+
+    /// Leaves out the objects that are newer than the last marking, also from their sites' counts.
+    /// How many of those there are depends only on when the collector last ran.
+    pub fn without_unmarked(mut self, heap: &LiveHeap) -> Self {
+        let mut unmarked = FxHashSet::default();
+        memory::require(32 * heap.unmarked().len());
+        unmarked.extend(heap.unmarked().iter().copied());
+        self.objects.retain(|MeasuredObject { survivor, .. }| {
+            let is_new = unmarked.contains(&survivor.address);
+            if is_new
+                && let Ok(index) = self
+                    .sites
+                    .binary_search_by_key(&survivor.stack, |site| site.0)
+            {
+                self.sites[index].1.allocated -= 1.0 / self.rate;
+            }
+            !is_new
+        });
+        // Thinning and rounding leave the counts a little off.
+        self.sites.retain_mut(|(_, site)| {
+            site.allocated = site.allocated.max(site.freed);
+            site.allocated >= 0.5
+        });
+        self
     }
 
     pub fn sort_oldest_first(&mut self) {

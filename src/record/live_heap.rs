@@ -11,7 +11,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 #[derive(Clone, Copy)]
 struct Entry {
     stack: StackId,
-    /// Milliseconds since tracking began.
+    /// The time since tracking began, in [`LiveHeap::time_unit`]s.
     born: u32,
 }
 
@@ -52,9 +52,15 @@ impl Hasher for LocalityHasher {
 /// Dividing by the rate then still gives estimates without bias.
 pub struct LiveHeap {
     objects: HashMap<u64, Entry, BuildHasherDefault<LocalityHasher>>,
+    /// The addresses that the next marking may find dead, even if it is a minor one.
+    young: Vec<u64>,
+    /// How many of the first of `young` have survived a marking.
+    marked_count: usize,
     /// By stack index.
     sites: Vec<Site>,
     began: Nanos,
+    /// A millisecond, doubled whenever a time of birth no longer fits: first after 49 days.
+    time_unit: Nanos,
     rate: f64,
     limit: usize,
     random: fastrand::Rng,
@@ -66,8 +72,11 @@ impl LiveHeap {
     pub fn new(now: Nanos, rate: f64, limit: Option<usize>) -> Self {
         Self {
             objects: HashMap::default(),
+            young: Vec::new(),
+            marked_count: 0,
             sites: Vec::new(),
             began: now,
+            time_unit: MILLISECOND,
             rate,
             limit: limit.unwrap_or(usize::MAX),
             random: fastrand::Rng::with_seed(now),
@@ -101,6 +110,7 @@ impl LiveHeap {
     #[inline]
     pub fn make_room(&mut self, count: usize, stack: StackId) {
         self.objects.make_room(count);
+        self.young.make_room(count);
         self.sites
             .make_room((stack.index() + 1).saturating_sub(self.sites.len()));
     }
@@ -113,10 +123,9 @@ impl LiveHeap {
             born_at,
         } in objects
         {
-            let born = (born_at.saturating_sub(self.began) / MILLISECOND)
-                .try_into()
-                .unwrap_or(u32::MAX);
+            let born = self.units_until(born_at);
             self.objects.insert(address, Entry { stack, born });
+            self.young.push(address);
             self.allocated += 1;
             if self.sites.len() <= stack.index() {
                 self.sites.resize(stack.index() + 1, Site::default());
@@ -126,6 +135,20 @@ impl LiveHeap {
         while self.objects.len() > self.limit {
             self.rate /= 2.0;
             self.objects.retain(|_, _| self.random.bool());
+            let is_kept = |address: &u64| self.objects.contains_key(address);
+            let marked = &self.young[..self.marked_count];
+            self.marked_count = marked.iter().copied().filter(is_kept).count();
+            self.young.retain(is_kept);
+        }
+    }
+
+    fn units_until(&mut self, time: Nanos) -> u32 {
+        loop {
+            if let Ok(units) = (time.saturating_sub(self.began) / self.time_unit).try_into() {
+                return units;
+            }
+            self.time_unit *= 2;
+            self.objects.values_mut().for_each(|entry| entry.born /= 2);
         }
     }
 
@@ -137,12 +160,52 @@ impl LiveHeap {
         }
     }
 
-    /// Removes each object that isn't alive.
-    pub fn remove_dead(&mut self, is_alive: impl Fn(u64) -> bool) {
-        for (_, entry) in self.objects.extract_if(|&address, _| !is_alive(address)) {
-            self.freed += 1;
-            self.sites[entry.stack.index()].freed += 1.0 / self.rate;
+    /// Notes the end of a marking, for a caller that will [`Self::remove`] the dead.
+    pub fn note_marking(&mut self) {
+        self.young.clear();
+        self.settle_young();
+    }
+
+    fn settle_young(&mut self) {
+        self.marked_count = self.young.len();
+        self.young.shrink_to(2 * self.young.len().max(8192));
+    }
+
+    /// Notes the end of a marking, and removes the objects that it left unmarked. A minor marking
+    /// leaves old objects alone, so those aren't asked about.
+    pub fn remove_unmarked(
+        &mut self,
+        is_minor: bool,
+        is_marked: impl Fn(u64) -> bool,
+        is_old: impl Fn(u64) -> bool,
+    ) {
+        let mut young = std::mem::take(&mut self.young);
+        if is_minor {
+            young.retain(|&address| {
+                let is_alive = is_marked(address);
+                if !is_alive {
+                    self.remove(address);
+                }
+                is_alive && !is_old(address)
+            });
+        } else {
+            for (_, entry) in self.objects.extract_if(|&address, _| !is_marked(address)) {
+                self.freed += 1;
+                self.sites[entry.stack.index()].freed += 1.0 / self.rate;
+            }
+            // An old object that has lost its write barrier is young again from here on.
+            young.clear();
+            for &address in self.objects.keys().filter(|&&address| !is_old(address)) {
+                memory::push(&mut young, address);
+            }
         }
+        self.young = young;
+        self.settle_young();
+    }
+
+    /// The objects that are newer than the last marking. Nothing has yet shown them to be in use.
+    pub fn unmarked(&self) -> &[u64] {
+        &self.young[self.marked_count..]
     }
 
     /// Follows a compaction.
@@ -155,6 +218,9 @@ impl LiveHeap {
                 .into_iter()
                 .map(|(address, entry)| (new_address(address), entry)),
         );
+        for address in &mut self.young {
+            *address = new_address(*address);
+        }
     }
 
     /// Follows a renumbering of the stacks. Sites whose stack has no new id are dropped, so they
@@ -181,6 +247,7 @@ impl LiveHeap {
     /// Forgets the objects, and keeps the counts.
     pub fn clear(&mut self) {
         self.objects = HashMap::default();
+        (self.young, self.marked_count) = (Vec::new(), 0);
     }
 
     pub fn stack_of(&self, address: u64) -> Option<StackId> {
@@ -191,7 +258,7 @@ impl LiveHeap {
         self.objects.iter().map(|(&address, entry)| Survivor {
             address,
             stack: entry.stack,
-            born_at: self.began + u64::from(entry.born) * MILLISECOND,
+            born_at: self.began + u64::from(entry.born) * self.time_unit,
         })
     }
 
@@ -210,7 +277,9 @@ impl LiveHeap {
         } else {
             self.objects.capacity().next_power_of_two()
         };
-        buckets * (size_of::<(u64, Entry)>() + 1) + self.sites.capacity() * size_of::<Site>()
+        buckets * (size_of::<(u64, Entry)>() + 1)
+            + self.young.capacity() * size_of::<u64>()
+            + self.sites.capacity() * size_of::<Site>()
     }
 }
 
@@ -249,6 +318,58 @@ mod tests {
                 "{live} {freed}"
             );
         }
+    }
+
+    fn add(heap: &mut LiveHeap, addresses: std::ops::Range<u64>) {
+        heap.extend(addresses.map(|address| Survivor {
+            address,
+            stack: StackId(0),
+            born_at: 0,
+        }));
+    }
+
+    #[test]
+    fn a_minor_marking_asks_only_about_young_objects() {
+        let mut heap = LiveHeap::new(0, 1.0, None);
+        add(&mut heap, 0..6);
+        heap.remove_unmarked(true, |address| address < 4, |address| address < 2);
+        add(&mut heap, 6..8);
+        assert_eq!((heap.counts(), heap.unmarked()), ((8, 2), &[6, 7][..]));
+
+        heap.remove_unmarked(true, |_| false, |_| false);
+        assert_eq!((heap.counts(), heap.unmarked()), ((8, 6), &[][..]));
+        heap.remove_unmarked(false, |address| address == 1, |_| false);
+        assert_eq!(Vec::from_iter(heap.survivors().map(|it| it.address)), [1]);
+
+        // The major marking found that object young again.
+        heap.remove_unmarked(true, |_| false, |_| false);
+        assert_eq!(heap.counts(), (8, 8));
+    }
+
+    #[test]
+    fn thinning_keeps_new_objects_apart_from_marked_ones() {
+        let mut heap = LiveHeap::new(0, 1.0, Some(1000));
+        add(&mut heap, 0..900);
+        heap.remove_unmarked(true, |_| true, |_| false);
+        add(&mut heap, 900..1800);
+        let addresses = heap.survivors().map(|object| object.address);
+        let mut new = Vec::from_iter(addresses.filter(|&address| address >= 900));
+        new.sort_unstable();
+        assert_eq!(heap.unmarked(), new);
+    }
+
+    #[test]
+    fn times_of_birth_go_on_for_years() {
+        let mut heap = LiveHeap::new(0, 1.0, None);
+        let times = [1, 50, 1000].map(|days| days * 86_400_000 * MILLISECOND);
+        heap.extend(times.map(|born_at| Survivor {
+            address: born_at,
+            stack: StackId(0),
+            born_at,
+        }));
+        let mut found = Vec::from_iter(heap.survivors().map(|object| object.born_at));
+        found.sort_unstable();
+        assert_eq!(found, times);
     }
 
     #[test]

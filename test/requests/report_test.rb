@@ -61,6 +61,7 @@ class RequestsReportTest < ProfilerTest
     VernierRs.trace_retained(gc: false) do |collector|
       %w[b a].each do |name|
         kept << Array.new(1000) { Object.new }
+        GC.start
         collector.flush.write(out: path("heap/#{name}.json"))
       end
     end

@@ -3,11 +3,12 @@
 use super::object_graph::ObjectGraph;
 use super::{IS_FORKING_FOR_SNAPSHOT, active, hooks, usage};
 use crate::vm::internals::fiber::Fiber;
+use crate::vm::internals::finalizers::FinalizerTable;
 use crate::vm::internals::objspace;
 use crate::vm::internals::self_test::KNOWS_FIBERS;
 use crate::vm::object::text_of;
 use crate::vm::thread::RubyThread;
-use crate::vm::{VALUE, error, gc, nogvl, variables};
+use crate::vm::{VALUE, error, gc, nogvl};
 use magnus::rb_sys::{AsRawValue, protect};
 use magnus::{Error, RArray, Ruby, Value};
 use std::os::unix::process::ExitStatusExt;
@@ -45,6 +46,8 @@ pub fn snapshot(
     if unsafe { rb_sys::ruby_stack_check() } != 0 {
         return Err(refuse("the stack is nearly full"));
     }
+    let finalizers = FinalizerTable::find(ruby)
+        .ok_or_else(|| refuse("this Ruby's collector isn't laid out as expected"))?;
     // The child must not be the one to finish a collection: it would move objects under the graph,
     // and run extensions' free functions a second time.
     let gc_disabled = gc::Disabled::new(ruby);
@@ -64,7 +67,7 @@ pub fn snapshot(
         // An exception must not reach the program's `rescue`.
         protect(|| {
             // SAFETY: this is the child, on a copy of this thread, which has the GVL.
-            output = unsafe { examine(ruby, &roots, threads, page_bytes) };
+            output = unsafe { examine(ruby, &roots, threads, finalizers, page_bytes) };
             rb_sys::Qnil.into()
         })
         .unwrap_or_else(|_| std::process::abort());
@@ -131,7 +134,15 @@ fn cause_of(status: ExitStatus) -> String {
 /// # Safety
 ///
 /// The caller must be the child, with the GC off and no collection under way.
-unsafe fn examine(ruby: &Ruby, roots: &Roots, threads: RArray, page_bytes: u64) -> Vec<u8> {
+unsafe fn examine(
+    ruby: &Ruby,
+    roots: &Roots,
+    threads: RArray,
+    finalizers: FinalizerTable,
+    page_bytes: u64,
+) -> Vec<u8> {
+    let (malloc_free, tracked) = (resident::malloc_free(), tracked_objects(roots));
+    hooks::forget_trackers();
     // SAFETY: as the caller promised. With interrupts masked, nothing else runs.
     let mut heap = unsafe {
         Fiber::running_in(RubyThread::current(ruby))
@@ -148,13 +159,10 @@ unsafe fn examine(ruby: &Ruby, roots: &Roots, threads: RArray, page_bytes: u64) 
             .0
             .iter()
             .filter_map(|&[thread, name]| Some((thread, text_of(name)?)));
-        ObjectGraph::new(ruby, roots, named.collect())
+        ObjectGraph::new(ruby, roots, named.collect(), finalizers)
     };
-    let (malloc_free, tracked) = (resident::malloc_free(), tracked_objects(roots));
-    hooks::forget_trackers();
 
     let graph = Graph::walk(&mut heap, tracked.addresses.into_iter());
-    variables::silence_hooks(ruby);
     let mut census = heap_graph::group(&mut heap, graph, &tracked.sites, tracked.scale);
     census.lines = tracked.lines.into_iter().collect();
     let claimed = Claimed {

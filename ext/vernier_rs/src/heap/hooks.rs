@@ -6,13 +6,13 @@
 use super::{ACTIVE, ActiveTrackers, active, naming};
 use crate::vm::bursts::Watcher;
 use crate::vm::hooks::{EventHook, Job, traced_event, traced_object};
-use crate::vm::internals::{imemo, marks};
+use crate::vm::internals::{imemo, marks, trace_arg};
 use crate::vm::new_objects;
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
 use crate::vm::{VALUE, error, gc, ractor};
 use magnus::{Error, Ruby};
-use rb_sys::{RUBY_INTERNAL_EVENT_GC_END_MARK as END_MARK, RUBY_INTERNAL_EVENT_GC_START as START};
+use rb_sys::RUBY_INTERNAL_EVENT_GC_END_MARK as END_MARK;
 use rb_sys::{
     RUBY_INTERNAL_EVENT_GC_ENTER as ENTER, RUBY_INTERNAL_EVENT_GC_EXIT as EXIT, rb_trace_arg_t,
 };
@@ -24,8 +24,7 @@ use vernier_rs_core::{os, panic};
 
 const MISSED_FREES: &str = "Ruby freed objects without saying which, so the survivors aren't \
     known. That happens after the program's at_exit blocks; before Ruby 4.0, also when another \
-    Ractor collects garbage or is collected; and on 3.3, under \
-    ObjectSpace.trace_object_allocations";
+    Ractor collects garbage or is collected";
 
 static NEW: Watcher = Watcher::new(on_new, give_up);
 static FREE: EventHook = EventHook {
@@ -34,7 +33,7 @@ static FREE: EventHook = EventHook {
 };
 static STEP: EventHook = EventHook {
     callback: on_gc_step,
-    events: ENTER | START | END_MARK | EXIT,
+    events: ENTER | END_MARK | EXIT,
 };
 static JOB: Job = Job::new(run_job);
 
@@ -50,9 +49,7 @@ static WANTED: AtomicU64 = AtomicU64::new(u64::MAX);
 /// The VM's count of swept objects at the end of the last step that the hooks saw.
 static SWEPT: AtomicU64 = AtomicU64::new(0);
 static IN_STEP: AtomicBool = AtomicBool::new(false);
-/// The number of the last collection that the hooks saw begin.
-static STARTED: AtomicU64 = AtomicU64::new(0);
-/// The number of the last collection whose marking they saw end.
+/// The number of the last collection whose marking the hooks saw end.
 static MARKED: AtomicU64 = AtomicU64::new(0);
 
 pub fn add(ruby: &Ruby, with_frees: bool, duty_cycle: f64) -> Result<(), Error> {
@@ -114,16 +111,42 @@ pub fn plan(active: &ActiveTrackers) {
 /// forgotten unread.
 pub fn check_for_missed_frees() {
     let has_moved = |seen: &AtomicU64, count| seen.swap(count, Relaxed) != count;
-    if has_moved(&SWEPT, gc::swept_objects()) | has_moved(&MARKED, gc::markings()) {
+    // A step with no end means that the VM has turned the hooks off.
+    let missed_exit = IN_STEP.swap(false, Relaxed);
+    let missed_sweep =
+        has_moved(&SWEPT, gc::swept_objects()) && (missed_exit || !may_miss_sweeps());
+    if missed_sweep | has_moved(&MARKED, gc::markings()) {
         give_up(MISSED_FREES);
         FREED.clear();
     }
-    IN_STEP.store(false, Relaxed);
+    trace_arg::forget_unmuted();
+}
+
+/// Another allocation hook can set off a sweep, which calls no hook. That is harmless to trackers
+/// that dropped the dead when the marking ended.
+fn may_miss_sweeps() -> bool {
+    trace_arg::HOOKS_MAY_COLLECT && active().list.iter().all(|tracker| tracker.reads_marks)
+}
+
+/// Has the hooks see the end of a marking that another allocation hook set off.
+pub fn watch_muted_marking(_while_marking: &magnus::gc::Marker) {
+    if trace_arg::HOOKS_MAY_COLLECT
+        && gc::is_running()
+        && !IN_STEP.load(Relaxed)
+        && !active().list.is_empty()
+    {
+        check_for_missed_frees();
+        // SAFETY: a collection calls this mark function on a Ruby thread, and `on_gc_step`, which
+        // is hooked while a tracker is active, makes the calls that must follow.
+        let is_unmuted = unsafe { trace_arg::unmute_gc_hooks(&Ruby::get_unchecked()) };
+        IN_STEP.store(is_unmuted, Relaxed);
+    }
 }
 
 /// Call from a compaction function.
 pub fn after_compaction(compactor: &magnus::gc::Compactor) {
-    if !IN_STEP.load(Relaxed) || STARTED.load(Relaxed) != gc::count() {
+    let sees_sweep = IN_STEP.load(Relaxed) || may_miss_sweeps();
+    if !sees_sweep || MARKED.load(Relaxed) != gc::count() {
         return give_up(MISSED_FREES);
     }
     with_trackers(|active| {
@@ -273,9 +296,17 @@ unsafe extern "C" fn on_gc_step(_: VALUE, argument: *mut rb_trace_arg_t) {
             check_for_missed_frees();
             IN_STEP.store(true, Relaxed);
         }
-        START => STARTED.store(gc::count(), Relaxed),
-        END_MARK => end_marking(),
-        _ => end_step(),
+        END_MARK => {
+            end_marking();
+            // No hook will see the rest of a step that another allocation hook set off.
+            if trace_arg::mute_gc_hooks() {
+                end_step();
+            }
+        }
+        _ => {
+            trace_arg::mute_gc_hooks();
+            end_step();
+        }
     }
 }
 
@@ -284,18 +315,39 @@ fn end_marking() {
         return;
     }
     MARKED.store(gc::count(), Relaxed);
-    // Asking for a mark is slow, and most of what is tracked is old.
     let is_minor = gc::is_minor();
     // SAFETY: the step began with a check, so each address outlived the last sweep or is newer than
     // it.
-    let is_alive =
-        |address| unsafe { (is_minor && gc::is_old(address)) || marks::is_marked(address) };
+    let is_marked = |address| unsafe { marks::is_marked(address) };
+    // SAFETY: the same.
+    let is_old = |address| unsafe { gc::is_old(address) };
+    let may_demote = may_demote();
+    let stays_old = |address| !may_demote && is_old(address);
     with_trackers(|active| {
-        for tracker in active.list.iter_mut().filter(|tracker| tracker.reads_marks) {
-            tracker.heap().remove_dead(is_alive);
-            panic::lock(&tracker.stacks).forget_dead(is_alive);
+        for tracker in &mut active.list {
+            if tracker.reads_marks {
+                tracker
+                    .heap()
+                    .remove_unmarked(is_minor, is_marked, stays_old);
+                // Asking for a mark is slow, and most frames are old.
+                panic::lock(&tracker.stacks)
+                    .forget_dead(|frame| (is_minor && is_old(frame)) || is_marked(frame));
+            } else {
+                tracker.heap().note_marking();
+            }
         }
     });
+}
+
+/// Ruby 3.3 can make a copy young again if it grew old inside `clone`
+/// (`rb_copy_wb_protected_attribute` in `gc.c`). That takes markings in quick succession, as under
+/// `GC.stress`.
+fn may_demote() -> bool {
+    const MOST_OBJECTS_IN_CLONE: u64 = 1000;
+    static ALLOCATED: AtomicU64 = AtomicU64::new(0);
+    let allocated = gc::allocated_objects();
+    cfg!(ruby_lt_3_4)
+        && allocated.abs_diff(ALLOCATED.swap(allocated, Relaxed)) < MOST_OBJECTS_IN_CLONE
 }
 
 fn end_step() {

@@ -7,12 +7,14 @@ pub mod holders;
 mod hooks;
 mod naming;
 mod object_graph;
+mod roots;
 mod snapshot;
 pub mod usage;
 
 pub use hooks::{after_compaction, check_for_missed_frees, note_fork, outlast_teardown};
+pub use snapshot::Objects;
 
-use crate::vm::internals::marks;
+use crate::vm::internals::{marks, trace_arg};
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
 use crate::vm::{VALUE, gc, ractor};
@@ -127,6 +129,7 @@ fn active() -> MutexGuard<'static, ActiveTrackers> {
 
 /// Pins what the active trackers need.
 pub fn mark(marker: &Marker) {
+    hooks::watch_muted_marking(marker);
     let active = active();
     let mut words = active.pinned_classes.clone();
     for tracker in &active.list {
@@ -189,7 +192,9 @@ impl TrackerHandle {
         ractor::note_main(ruby);
         let knows_marks = marks::can_be_read(ruby);
         if let Some(tracker) = &mut *panic::lock(&self.inactive) {
-            tracker.reads_marks = knows_marks && tracker.heap.rate() <= MAX_RATE_FOR_MARKS;
+            // A sweep that another allocation hook sets off calls no hook on frees.
+            tracker.reads_marks = knows_marks
+                && (trace_arg::HOOKS_MAY_COLLECT || tracker.heap.rate() <= MAX_RATE_FOR_MARKS);
         }
         let wishes = self.with(|tracker| (!tracker.reads_marks, tracker.duty_cycle));
         let (needs_frees, duty_cycle) = wishes.unwrap_or((true, 1.0));

@@ -3,6 +3,8 @@
 //! Runs in the child of a heap snapshot, where the GC is off and nothing else runs, so every object
 //! stays where it is. It runs none of the program's Ruby code.
 
+use super::roots::{self, ProgramRoots};
+use crate::vm::internals::finalizers::FinalizerTable;
 use crate::vm::internals::imemo::{ImemoType, imemo_type_p};
 use crate::vm::internals::objspace;
 use crate::vm::object::{self, text_of, typed_data};
@@ -11,9 +13,8 @@ use magnus::rb_sys::FromRawValue;
 use magnus::{Ruby, Value};
 use rb_sys::ruby_value_type::*;
 use rustc_hash::FxHashMap;
-use std::cell::OnceCell;
 use std::ffi::CStr;
-use vernier_rs_core::heap_graph::{Heap, Kind, Object, Roots, Tier};
+use vernier_rs_core::heap_graph::{Heap, Kind, Object, Roots};
 use vernier_rs_core::profile;
 use vernier_rs_core::rows::Rows;
 
@@ -27,14 +28,16 @@ pub struct ObjectGraph<'a> {
     threads: FxHashMap<VALUE, String>,
     classes: Rows<String>,
     class_indexes: FxHashMap<VALUE, u32>,
-    /// By object, the name of each reference from it. Zero has the global variables.
+    /// By object, the name of each reference from it. Zero has those of the roots.
     names: FxHashMap<VALUE, FxHashMap<VALUE, String>>,
-    symbols: OnceCell<Vec<rb_sys::ID>>,
+    roots: ProgramRoots,
     /// The bytes of the slots that the objects so far are in.
     pub slot_bytes: u64,
 }
 
 impl<'a> ObjectGraph<'a> {
+    /// Silences the program's hooks.
+    ///
     /// # Safety
     ///
     /// No collection may begin, and no other Ruby code run, while it is used.
@@ -42,7 +45,14 @@ impl<'a> ObjectGraph<'a> {
         ruby: &'a Ruby,
         folders: &'a profile::Roots,
         threads: FxHashMap<VALUE, String>,
+        finalizers: FinalizerTable,
     ) -> Self {
+        // SAFETY: the threads are alive, and the caller has turned the GC off.
+        let roots = unsafe {
+            let is_programs = |&thread: &VALUE| !is_own(&class_name(object::class_of(thread)));
+            let threads = threads.keys().copied().filter(is_programs).collect();
+            roots::find(ruby, threads, finalizers)
+        };
         Self {
             ruby,
             folders,
@@ -50,7 +60,7 @@ impl<'a> ObjectGraph<'a> {
             classes: Rows::default(),
             class_indexes: FxHashMap::default(),
             names: FxHashMap::default(),
-            symbols: OnceCell::new(),
+            roots,
             slot_bytes: 0,
         }
     }
@@ -65,23 +75,28 @@ impl<'a> ObjectGraph<'a> {
                 RUBY_T_DATA => match object::data_type_name(object) {
                     Some(name) if name == c"fiber" => Kind::Fiber,
                     Some(name) if name == c"proc" => Kind::Container,
+                    Some(name) if name == c"VM" || object == self.roots.ractor => Kind::Vm,
                     _ => Kind::Plain,
                 },
                 _ if class == 0 => Kind::Hidden,
                 RUBY_T_ARRAY | RUBY_T_HASH => Kind::Container,
-                RUBY_T_CLASS | RUBY_T_MODULE if permanent_name(object).is_some() => Kind::Module,
+                RUBY_T_CLASS | RUBY_T_MODULE => match permanent_name(object) {
+                    Some(name) if is_own(&name) => Kind::Profiler,
+                    Some(_) => Kind::Module,
+                    None => Kind::Plain,
+                },
                 _ => Kind::Plain,
             }
         }
     }
 
     fn look_up(&mut self, holder: VALUE, child: VALUE) -> Option<String> {
-        let (ruby, symbols) = (self.ruby, &self.symbols);
+        let (ruby, roots) = (self.ruby, &self.roots);
         let names = self.names.entry(holder).or_insert_with(|| {
             // SAFETY: the holder is alive, and is asked only what its type allows.
             let variables = unsafe {
                 if holder == 0 {
-                    variables::globals(ruby)
+                    [variables::globals(ruby), roots.named.clone()].concat()
                 } else {
                     let is_hash = rb_sys::RB_TYPE_P(holder, RUBY_T_HASH);
                     let mut all = if is_hash {
@@ -90,11 +105,7 @@ impl<'a> ObjectGraph<'a> {
                         Vec::new()
                     };
                     if object::class_of(holder) != 0 {
-                        all.extend(variables::of(
-                            ruby,
-                            holder,
-                            symbols.get_or_init(|| variables::symbols(ruby)),
-                        ));
+                        all.extend(variables::of(ruby, holder, &roots.symbols));
                     }
                     all
                 }
@@ -111,36 +122,7 @@ impl<'a> ObjectGraph<'a> {
 
 impl Heap for ObjectGraph<'_> {
     fn roots(&mut self) -> Vec<Roots> {
-        let group = |name: &str, tier, objects| Roots {
-            name: format!("({name})"),
-            tier,
-            objects,
-        };
-        // SAFETY: the VM never changes that variable.
-        let top_level = vec![unsafe { rb_sys::rb_cObject }];
-        let threads = self.threads.keys().copied().collect();
-        let mut groups = vec![
-            group("constants", Tier::Names, top_level),
-            group("threads", Tier::Threads, threads),
-        ];
-        for roots in objspace::roots(self.ruby).chunk_by(|a, b| a.0 == b.0) {
-            let (name, tier) = match roots[0].0.to_bytes() {
-                b"global_tbl" => ("global variables", Tier::Names),
-                b"end_proc" => ("at_exit blocks", Tier::Threads),
-                b"finalizers" => ("finalizers", Tier::Threads),
-                b"machine_context" => ("the snapshot's machine stack", Tier::Vm),
-                _ => ("the VM and C extensions", Tier::Vm),
-            };
-            // `$LOAD_PATH` refers to the VM itself, which would then hold all of the VM's roots.
-            // SAFETY: a root is a slot of the heap.
-            let is_vm = |&object: &VALUE| unsafe { typed_data::<()>(object, c"VM") }.is_some();
-            let objects = roots
-                .iter()
-                .map(|root| root.1)
-                .filter(|object| tier == Tier::Vm || !is_vm(object));
-            groups.push(group(name, tier, objects.collect()));
-        }
-        groups
+        std::mem::take(&mut self.roots.groups)
     }
 
     #[inline]
@@ -169,9 +151,15 @@ impl Heap for ObjectGraph<'_> {
     }
 
     #[inline]
-    fn references(&self, object: VALUE, visit: impl FnMut(VALUE)) {
+    fn references(&self, object: VALUE, mut visit: impl FnMut(VALUE)) {
         // SAFETY: it has been described, so it is alive.
-        unsafe { objspace::each_reference(object, visit) };
+        unsafe {
+            // Before Ruby 4.0, a table of the VM's keeps a Symbol's text for as long as the Symbol.
+            if rb_sys::RB_TYPE_P(object, RUBY_T_SYMBOL) {
+                visit(rb_sys::rb_sym2str(object));
+            }
+            objspace::each_reference(object, visit);
+        }
     }
 
     fn classes(&self) -> &[String] {
@@ -208,6 +196,11 @@ impl Heap for ObjectGraph<'_> {
         // That would end a reference's name.
         Some(title.replace(" (", " ").replace(')', ""))
     }
+}
+
+/// Whether a module of this name is the profiler's.
+fn is_own(name: &str) -> bool {
+    name.split("::").next() == Some("VernierRs")
 }
 
 /// A name with an address in it differs from run to run.

@@ -5,11 +5,21 @@ use crate::vm::{gc, object};
 use magnus::rb_sys::FromRawValue;
 use magnus::{Error, Ruby, Value};
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
+use vernier_rs_core::memory;
 use vernier_rs_core::record::heap_snapshot::HeapSnapshot;
+
+/// Which of a tracker's objects a snapshot has.
+#[derive(Clone, Copy)]
+pub enum Objects {
+    All,
+    /// Those that have survived a marking.
+    Marked,
+}
 
 impl TrackerHandle {
     /// None if a fork left the tracker behind.
-    pub fn snapshot(&self, ruby: &Ruby) -> Result<Option<HeapSnapshot>, Error> {
+    pub fn snapshot(&self, ruby: &Ruby, wanted: Objects) -> Result<Option<HeapSnapshot>, Error> {
         // This finishes any sweep, so that no dead object is left, and holds off the next. A tracker
         // that reads marks has dropped those already.
         let awaits_frees = self.with(|tracker| !tracker.reads_marks) == Some(true);
@@ -17,10 +27,14 @@ impl TrackerHandle {
         hooks::check_for_missed_frees();
         let copy = |tracker: &mut Tracker| {
             let failure = tracker.failure.clone();
-            (
-                HeapSnapshot::unmeasured(tracker.heap(), failure),
-                tracker.addresses(),
-            )
+            let all = HeapSnapshot::unmeasured(tracker.heap(), failure);
+            let snapshot = match wanted {
+                Objects::All => all,
+                Objects::Marked => all.without_unmarked(tracker.heap()),
+            };
+            let addresses = snapshot.objects.iter().map(|it| it.survivor.address);
+            let addresses = Arc::new(memory::collect(addresses));
+            (snapshot, addresses)
         };
         let Some((mut snapshot, addresses)) = self.with(copy) else {
             return Ok(None);

@@ -2,7 +2,7 @@
 
 use super::Config;
 use super::source::Source;
-use crate::heap::{self, Tracker, TrackerHandle};
+use crate::heap::{self, Objects, Tracker, TrackerHandle};
 use crate::process::PinnedStacks;
 use crate::vm::thread::RubyThread;
 use crate::vm::{contain, nogvl, ractor};
@@ -44,15 +44,21 @@ impl Retained {
     ) -> Result<Option<HeapSnapshot>, Error> {
         // A named frame is no longer pinned. It would keep its class among the survivors.
         stacks.name_all(ruby)?;
+        let collects = is_last || self.collects_garbage;
         if self.tracker.with(|_| ()).is_some() {
             if is_last {
                 heap::outlast_teardown(ruby)?;
             }
-            if is_last || self.collects_garbage {
+            if collects {
                 ruby.module_gc().funcall::<_, _, Value>("start", ())?;
             }
         }
-        self.tracker.snapshot(ruby)
+        let wanted = if collects {
+            Objects::All
+        } else {
+            Objects::Marked
+        };
+        self.tracker.snapshot(ruby, wanted)
     }
 }
 

@@ -1,7 +1,7 @@
 //! `VernierRs::HeapTracker`.
 
 use super::stack_table::StackTable;
-use crate::heap::{self, Tracker, TrackerHandle};
+use crate::heap::{self, Objects, Tracker, TrackerHandle};
 use crate::vm::{contain, error, ractor};
 use magnus::rb_sys::AsRawValue;
 use magnus::typed_data::Obj;
@@ -99,7 +99,8 @@ fn stack_idx(ruby: &Ruby, this: &HeapTracker, object: Value) -> Result<Option<u3
 }
 
 fn data(ruby: &Ruby, this: &HeapTracker) -> Result<RHash, Error> {
-    let mut snapshot = contain(ruby, || this.tracker.snapshot(ruby))?.unwrap_or_default();
+    let mut snapshot =
+        contain(ruby, || this.tracker.snapshot(ruby, Objects::All))?.unwrap_or_default();
     if let Some(failure) = snapshot.failure {
         return Err(error(ruby, failure));
     }

@@ -6,6 +6,7 @@ use super::events::{self, IfFull};
 use super::stack_sampler::StackSampler;
 use super::{CLOCK, TARGETS, allocation_hook, job, threads, when_active};
 use crate::vm::hooks::{EventHook, traced_event};
+use crate::vm::internals::trace_arg;
 use crate::vm::{VALUE, gc};
 use magnus::Ruby;
 use rb_sys::{
@@ -49,7 +50,9 @@ pub fn missed_entry() -> bool {
     let thread = threads::state_of(unsafe { rb_sys::rb_thread_current() });
     let has_no_entry =
         |thread: &ThreadState| thread.in_main_ractor.get() && thread.gc_since.get() == 0;
-    gc::is_running() && thread.is_some_and(has_no_entry)
+    // SAFETY: mark functions run with the GVL.
+    let ruby = unsafe { Ruby::get_unchecked() };
+    gc::is_running() && thread.is_some_and(has_no_entry) && !trace_arg::is_in_newobj_hook(&ruby)
 }
 
 fn enter(thread: &ThreadState, now: Nanos) {

@@ -126,7 +126,55 @@ pub fn globals(_ruby: &Ruby) -> Variables {
     }
 }
 
-/// Every name that a fiber-local variable may have.
+/// What the Ractor has stored. Ruby can't list that, so every name is tried.
+///
+/// # Safety
+///
+/// `ractor` must be the current Ractor.
+pub unsafe fn ractor_locals(ractor: VALUE, symbols: &[ID]) -> Variables {
+    // SAFETY: the Ractor is alive, and the call gives a Method.
+    let (ractor, reader) = unsafe {
+        let name = Ruby::get_unchecked().sym_new("[]").as_raw();
+        let reader = protect(|| rb_sys::rb_obj_method(ractor, name));
+        (
+            Value::from_raw(ractor),
+            reader.map(|it| Value::from_raw(it)),
+        )
+    };
+    // The VM doesn't count a method of its own as built in if that is written in Ruby.
+    let place = reader.ok().and_then(source_location);
+    if !place.is_some_and(|(file, _)| file == "<internal:ractor>") {
+        return Vec::new();
+    }
+    // SAFETY: each ID is a Symbol's.
+    let local = |&name: &ID| unsafe {
+        let key = Value::from_raw(rb_sys::rb_id2sym(name));
+        let value: Value = ractor.funcall("[]", (key,)).ok()?;
+        let name = value
+            .to_bool()
+            .then(|| text_of(rb_sys::rb_id2str(name)))??;
+        Some((format!("Ractor.current[:{name}]"), value.as_raw()))
+    };
+    symbols.iter().filter_map(local).collect()
+}
+
+/// The top level's `self`.
+pub fn main_object(ruby: &Ruby) -> Option<VALUE> {
+    // SAFETY: `Object` is a class that is alive, as are its constants' values.
+    let binding = unsafe {
+        let constants = constants_of(ruby.class_object().as_raw());
+        let (_, binding) = constants.iter().find(|it| it.0 == "TOPLEVEL_BINDING")?;
+        typed_data::<()>(*binding, c"binding").map(|_| Value::from_raw(*binding))?
+    };
+    call_built_in(binding, "receiver", ()).map(Value::as_raw)
+}
+
+/// `Process.argv0`, which is the VM's own String.
+pub fn argv0(ruby: &Ruby) -> Option<VALUE> {
+    call_built_in(ruby.module_process().as_value(), "argv0", ()).map(Value::as_raw)
+}
+
+/// Every name that a fiber-local or Ractor-local variable may have.
 pub fn symbols(_ruby: &Ruby) -> Vec<ID> {
     // SAFETY: the GVL is held, and the call gives an Array of Symbols.
     unsafe {
@@ -159,7 +207,7 @@ unsafe fn members(record: VALUE) -> Variables {
     }
 }
 
-/// Where a Proc was written, if that was in Ruby.
+/// Where a Proc or a Method was written, if that was in Ruby.
 pub fn source_location(block: Value) -> Option<(String, i64)> {
     let place: RArray = call_built_in(block, "source_location", ())?;
     // SAFETY: the Array keeps the String alive.
@@ -191,7 +239,7 @@ fn locals(binding: Value) -> Option<Variables> {
 /// None if the program has a method of its own in its place.
 fn call_built_in<T: TryConvert>(receiver: Value, name: &str, arguments: impl ArgList) -> Option<T> {
     let id = Ruby::get_with(receiver).intern(name);
-    // SAFETY: the receiver is a Proc or a Binding that is alive, and so has a class.
+    // SAFETY: every caller's receiver is a living object on the heap, and so has a class.
     let is_built_in = unsafe {
         let class = (*(receiver.as_raw() as *const rb_sys::RBasic)).klass;
         rb_sys::rb_method_basic_definition_p(class, id.as_raw()) != 0

@@ -15,7 +15,7 @@ const HEAP_PAGE_BITMAP_LIMIT: usize = (HEAP_PAGE_ALIGN / BASE_SLOT_SIZE).div_cei
 struct HeapPage {
     slot_size: u16,
     _counts_and_flags: [u16; 7],
-    _heap: usize,
+    heap: usize,
     _free_next: usize,
     #[cfg(ruby_gte_3_4)]
     _body: usize,
@@ -58,6 +58,16 @@ pub unsafe fn is_marked(object: VALUE) -> bool {
     let index = object as usize % HEAP_PAGE_ALIGN / BASE_SLOT_SIZE;
     // SAFETY: as the caller promised.
     unsafe { (*page_of(object)).mark_bits[index / 64] >> (index % 64) & 1 == 1 }
+}
+
+/// The address of the `rb_heap_t` that has the slots of this object's size.
+///
+/// # Safety
+///
+/// `object` must be alive.
+pub(super) unsafe fn heap_of(object: VALUE) -> usize {
+    // SAFETY: the object is alive, and so is its page.
+    unsafe { (*page_of(object)).heap }
 }
 
 unsafe fn has_slot(object: VALUE) -> bool {

@@ -8,6 +8,7 @@ pub mod argf;
 pub mod constant;
 pub mod control_frame;
 pub mod fiber;
+pub mod finalizers;
 pub mod imemo;
 pub mod marks;
 pub mod mutex;
@@ -15,6 +16,7 @@ pub mod objspace;
 pub mod scheduler;
 pub mod self_test;
 pub mod stack_copy;
+pub mod trace_arg;
 
 const _: () = assert!(
     matches!(
