@@ -3,7 +3,7 @@
 //! An application makes the same few notifications over and over, so those share their payload. A
 //! statement loses its values only when it is read, off the path of the request that made it.
 
-pub use super::sql::Dialect;
+pub use super::sql::{Dialect, LONGEST_STATEMENT};
 
 use super::sql;
 use crate::Nanos;
@@ -13,8 +13,6 @@ use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex};
 
-/// The bytes of a statement that are kept.
-pub const LONGEST_STATEMENT: usize = 8192;
 const MOST_KNOWN: usize = 1024;
 
 pub struct Payload {

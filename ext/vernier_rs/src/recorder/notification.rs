@@ -28,7 +28,7 @@ pub struct Notification {
 #[derive(Default)]
 pub struct Answers {
     thread_id: LastAnswer<u64>,
-    is_mysql: LastAnswer<bool>,
+    dialect: LastAnswer<Dialect>,
 }
 
 /// They are on the machine stack, so the GC leaves them in place.
@@ -101,25 +101,21 @@ impl Notification {
         }
         let symbol = StaticSymbol::from(LazyId::get_inner_with(&CONNECTION, ruby));
         let connection = self.payload.and_then(|payload| payload.get(symbol));
-        let is_mysql = connection.map(|it| answers.is_mysql.about(it.as_raw(), || is_mysql(it)));
-        Ok(Some(match is_mysql.transpose()? {
-            Some(true) => Dialect::MySql,
-            _ => Dialect::Standard,
-        }))
+        let dialect = connection.map(|it| answers.dialect.about(it.as_raw(), || dialect_of(it)));
+        Ok(Some(dialect.transpose()?.unwrap_or_default()))
     }
 }
 
-fn is_mysql(connection: Value) -> Result<bool, Error> {
+fn dialect_of(connection: Value) -> Result<Dialect, Error> {
     let adapter: Option<String> = connection.check_funcall("adapter_name", ()).transpose()?;
-    let name = adapter.unwrap_or_default().to_lowercase();
-    Ok(name.contains("mysql") || name.contains("trilogy"))
+    Ok(Dialect::of_adapter(&adapter.unwrap_or_default()))
 }
 
 /// Bytes that are the same only for the same payload. None if a value is more than a String or an
 /// immediate one.
 fn key_of(name: Value, fields: &Fields, dialect: Option<Dialect>) -> Option<Vec<u8>> {
     let mut key = Vec::with_capacity(512);
-    key.push(u8::from(dialect == Some(Dialect::MySql)));
+    key.push(dialect.unwrap_or_default() as u8);
     let values = fields.iter().map(|field| field.map(|(_, value)| value));
     for value in [Some(name)].into_iter().chain(values) {
         match value.map(|value| (value.as_raw(), RString::from_value(value))) {
