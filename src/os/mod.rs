@@ -21,6 +21,7 @@ pub mod resident;
 pub mod signal;
 pub mod spare_descriptor;
 pub mod terminal;
+mod witness;
 
 pub use platform::{
     Parker, become_timer_thread, cpu_time, cpu_time_if_asleep, is_computing,

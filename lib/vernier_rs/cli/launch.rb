@@ -4,12 +4,12 @@ require "fileutils"
 require "tmpdir"
 require_relative "../autorun/control"
 require_relative "progress"
+require_relative "relay"
 
 module VernierRs
   module CLI
     # Runs a command with autorun in each of its Rubies, and merges what they leave.
     class Launch
-      RELAYED = %w[HUP INT QUIT TERM USR1 USR2 ALRM].freeze
       POLL_INTERVAL = 0.2
 
       def initialize(variables)
@@ -57,22 +57,18 @@ module VernierRs
       end
 
       def supervise(command)
-        names = [*RELAYED, *@settings.signal].uniq
-        Native.take_signals(names.map { |name| Signal.list.fetch(name) })
-        wait_for(spawn(environment, [command.first, command.first], *command.drop(1)))
+        arguments = [environment, [command.first, command.first], *command.drop(1)]
+        wait_for(Relay.start { spawn(*arguments) })
       rescue SystemCallError => e
         FileUtils.rm_rf(@spool.folder)
         status = e.is_a?(Errno::ENOENT) ? 127 : 126
         CLI.complain("can't run #{command.first.inspect}: #{e.class.new.message}", status:)
       end
 
-      def wait_for(pid)
-        waiter = Process.detach(pid)
-        Native.relay_signals_to(pid)
+      def wait_for(waiter)
         # A profile that a signal ended is wanted now, and not when the command ends.
         pause = POLL_INTERVAL if @settings.signal && !@settings.flush_interval
         (publish if @spool.files.size > @tried) until waiter.join(pause)
-        Native.relay_signals_to(nil)
         waiter.value
       end
 

@@ -3,6 +3,7 @@
 mod listener;
 mod meter;
 mod process;
+mod relay;
 mod text;
 mod threads;
 
@@ -23,6 +24,7 @@ pub fn define(native: RModule) -> Result<(), Error> {
     listener::define(native)?;
     meter::define(native)?;
     process::define(native)?;
+    relay::define(native)?;
     text::define(native)?;
     threads::define(native)
 }

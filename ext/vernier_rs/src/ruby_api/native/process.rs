@@ -1,10 +1,10 @@
-//! Forks, exits and signals, for the supervisor and for `vernier-rs run`.
+//! Forks and exits, for the supervisor.
 
 use crate::process::{self, wrappers};
 use crate::sampler;
 use crate::vm::{at_exit, nogvl};
 use magnus::{Error, Module, Object, RClass, RModule, Ruby, TryConvert, Value, function};
-use vernier_rs_core::os::{exit, relay, spare_descriptor};
+use vernier_rs_core::os::{exit, spare_descriptor};
 
 pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("supervisor=", function!(wrappers::set_supervisor, 1))?;
@@ -27,11 +27,7 @@ pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method(
         "reserve_descriptor",
         function!(spare_descriptor::reserve, 0),
-    )?;
-
-    native.define_singleton_method("take_signals", function!(take_signals, 1))?;
-    native.define_singleton_method("relay_signals_to", function!(relay::to, 1))?;
-    native.define_singleton_method("die_of", function!(relay::die_of, 1))
+    )
 }
 
 /// Defines the stand-in for the method `kind` under `name`. `original` is the `Method` that it
@@ -59,8 +55,4 @@ fn wrap(
         (None, false) => RModule::try_convert(owner)?.define_method(name, stand_in),
         (None, true) => RModule::try_convert(owner)?.define_private_method(&name, stand_in),
     }
-}
-
-fn take_signals(signals: Vec<i32>) {
-    relay::take(&signals);
 }
