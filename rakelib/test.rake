@@ -43,8 +43,7 @@ namespace :test do
 
   desc "Find the faults in the Rails example, on Puma and Sidekiq"
   task :shop do
-    others = %w[boot idle live requests].flat_map { ["-r", "./test/#{_1}_test"] }
-    sh "bin/shop", "ruby", *others, "test/faults_test.rb"
+    sh "bin/shop", "ruby", "-e", 'Dir["./test/*_test.rb"].each { require _1 }'
   end
 
   desc "Run the gems from build:native on the oldest glibc, and on an emulated arm64"

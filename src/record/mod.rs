@@ -9,6 +9,7 @@ pub mod heap_snapshot;
 pub mod live_heap;
 pub mod live_labels;
 pub mod marker_log;
+pub mod mask;
 mod raise_log;
 mod rate_limiter;
 mod recording;

@@ -39,16 +39,36 @@ class ActiveSupportTest < ProfilerTest
     end
   end
 
+  def test_cache_keys_and_paths_lose_their_variable_parts
+    keys = { "user/ann/cart:12" => "user/?/?:?", :totals => "totals", 12 => "?",
+             %w[ann@example.com secret] => ["?", "..."], { "cart/7" => "secret" } => ["cart/?"],
+             Struct.new(:name).new("secret") => "?" }
+    with_rails(*SUPPORT) do
+      events = ActiveSupport::Notifications
+      result = VernierRs.profile(hooks: :rails) do
+        keys.each_key { |key| events.instrument("cache_read.active_support", key:) }
+        events.instrument("process_action.action_controller", path: "/reset/secret", format: "a/b")
+      end
+      kept = result.main_thread[:markers].map(&:last).select { _1[:type].to_s.include?(".act") }
+
+      assert_equal [*keys.values.map { { key: _1 } }, { path: "/reset/:id" }],
+                   kept.map { _1.except(:type) }
+    end
+  end
+
   def test_sql_has_no_values
-    mysql = Struct.new(:adapter_name).new("Trilogy")
+    mysql, postgres, sql_server, other =
+      %w[Trilogy PostGIS SQLServer Other].map { Struct.new(:adapter_name).new(_1) }
     cases = {
       [%(SELECT "a1".* FROM "it's" WHERE b2 = $1 AND c = 'x''y\\' ) \
-       "AND d IN (1, 2.5e3, 0xff) /* 7 */"] =>
-        %(SELECT "a1".* FROM "it's" WHERE b2 = $1 AND c = ? AND d IN (?, ...) /* 7 */),
-      ["SELECT E'x\\'y', $a$x'$a$, $$y$$, 'never ends"] => "SELECT ?, ?, ?, ?",
+       "AND d IN (1, 2.5e3, 0xff) /* 7 */", postgres] =>
+        %(SELECT "a1".* FROM "it's" WHERE b2 = $1 AND c = ? AND d IN (?, ...)),
+      ["SELECT E'x\\'y', $a$x'$a$, $$y$$, 'never ends", postgres] => "SELECT ?, ?, ?, ?",
       [%(SELECT `a` WHERE b = 'x\\'y' OR b = "z"), mysql] => "SELECT `a` WHERE b = ? OR b = ?",
       ["SELECT a--1, 'x' # it's\nWHERE b = 'secret'", mysql] =>
-        "SELECT a--?, ? # it's\nWHERE b = ?",
+        "SELECT a--?, ?\nWHERE b = ?",
+      ["SELECT [it's] WHERE b = N'secret'", sql_server] => "SELECT [it's] WHERE b = N?",
+      ["SELECT [it's] WHERE b = N'secret'", other] => "SELECT [it?",
       ["SELECT größe1, '\xFF'"] => "SELECT größe1, ?"
     }
     with_rails(*SUPPORT) do

@@ -76,7 +76,8 @@ class MiddlewareTest < ProfilerTest
 
       assert_equal "KeyError", response.result.meta[:user_metadata][:exception]
       assert_operator seconds_in(response.result, "Kernel#sleep"), :>, 0.015
-      assert_includes response.log, "no such order"
+      assert_match(/raised KeyError\n\tfrom .*middleware_test.rb/, response.log)
+      refute_includes response.log, "no such order"
     end
   end
 
@@ -87,7 +88,7 @@ class MiddlewareTest < ProfilerTest
       read, unread = %w[GET HEAD].map { get(app, "vernier", "REQUEST_METHOD" => _1) }
 
       assert_equal ["KeyError", 200], [read.result.meta[:user_metadata][:exception], unread.status]
-      assert_includes unread.log, "too late"
+      assert_includes unread.log, "raised KeyError"
     end
   end
 
@@ -172,6 +173,38 @@ class MiddlewareTest < ProfilerTest
     end
   end
 
+  def test_without_permit_the_host_must_be_local_too
+    with_rails("rack") do
+      app = VernierRs::Middleware.new(HELLO)
+      local = %w[localhost LOCALHOST:3000 shop.localhost:80 localhost. 127.0.0.1:3000 [::1]:3000]
+      foreign = ["example.com", "localhost.example.com", "127.0.0.1.example.com:3000", "", "\xFF",
+                 "notlocalhost", "localhost:80@example.com", "example.com\nlocalhost", "[::2]"]
+      log = StringIO.new
+      profiled = (local + foreign).reject do |host|
+        env = { "QUERY_STRING" => "vernier", "HTTP_HOST" => host, "rack.errors" => log }
+        app.call(env).last == ["hello"]
+      end
+      forwarded = { "HTTP_HOST" => "example.com", "HTTP_X_FORWARDED_HOST" => "localhost" }
+
+      assert_equal [local, "hello"], [profiled, get(app, "vernier", forwarded).body]
+      assert_includes log.string, "its Host isn't localhost"
+    end
+  end
+
+  def test_a_profile_and_its_file_are_named_after_the_route_and_not_the_path
+    with_rails("rack") do
+      { 200 => ["GET /reset/:id", "_reset_id_"], 404 => ["GET (not found)", "_not_found_"] }
+        .each do |status, (name, file)|
+          app = VernierRs::Middleware.new(->(_) { first_work(0.01) || [status, {}, []] })
+          response = get(app, "vernier", "PATH_INFO" => "/reset/secret#{"/7" if status == 404}")
+
+          assert_equal name, response.result.meta[:user_metadata][:request]
+          assert_includes response.headers["content-disposition"], %(filename="#{file})
+          refute_includes response.result.to_firefox, "secret"
+        end
+    end
+  end
+
   def test_permit_decides_and_a_malformed_query_reaches_the_app
     with_rails("rack") do
       ENV["RACK_ENV"] = "production"
@@ -208,7 +241,7 @@ class MiddlewareTest < ProfilerTest
 
       assert_equal 429, get(app, "vernier").status
       gate.close && held.each(&:join)
-      hostile = { "QUERY_STRING" => "vernier", "PATH_INFO" => "/../a\"\r\n\xFF#{"b" * 999}" }
+      hostile = { "QUERY_STRING" => "vernier", "sinatra.route" => "GET /../a\"\r\t#{"b" * 999}" }
       headers = app.call(hostile)[1]
 
       assert_match(/\Aattachment; filename="_a_b{97}_[\d-]+\.vernier\.json\.gz"\z/,

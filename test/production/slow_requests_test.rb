@@ -70,8 +70,8 @@ class SlowRequestsTest < ProfilerTest
     facts = VernierRs::Result.load(path(files.first)).meta[:user_metadata]
 
     assert_match(/\Aslow-\w+-GET-slowest-id-\d+\.vernier\.json\.gz\z/, files.join(" "))
-    assert_equal ["GET /slowest/7", 1], facts.values_at(:request, :slow_requests_skipped)
-    assert_match(/view --request a .*#{files.first}\n\z/, log)
+    assert_equal ["GET /slowest/:id", 1], facts.values_at(:request, :slow_requests_skipped)
+    assert_match(%r{GET /slowest/:id took .* view --request a .*#{files.first}\n\z}, log)
   end
 
   def test_only_the_newest_files_are_kept

@@ -51,7 +51,7 @@ class RackRequestsTest < ProfilerTest
       counts = result.requests.map { _1[:name] }.tally
 
       assert_equal [1, 2, 658],
-                   counts.values_at("GET /é/café", "GET /shops/:id/café", "GET /*/café")
+                   counts.values_at("GET /:id/café", "GET /shops/:id/café", "GET /*/café")
     end
   end
 
@@ -72,7 +72,7 @@ class RackRequestsTest < ProfilerTest
       result = VernierRs.profile(interval: 100) do
         ("aaa".."azz").each { |word| serve("/#{word}.php") { [404, {}, []] } }
         serve("/orders") { first_work(0.02) || [200, {}, []] }
-        ("aaa".."azz").each { |word| serve("/posts/#{word}") }
+        ("aaa".."azz").each { |word| serve("/blog/#{word}") }
         serve("/users/ann") { |env| (env["sinatra.route"] = "GET /users/:name") && [200, {}, []] }
       end
       counts = result.requests.map { _1[:name] }.tally
@@ -81,6 +81,22 @@ class RackRequestsTest < ProfilerTest
                    counts.values_at("GET (not found)", "GET /orders", "GET (other)",
                                     "GET /users/:name")
       assert_operator seconds_in(result.select(labels: { route: "/orders" }), "first_work"), :>, 0
+    end
+  end
+
+  def test_no_word_of_the_path_is_a_label_until_a_router_has_had_its_say
+    isolated do
+      rails = { "action_dispatch.routes" => :any }
+      result = VernierRs.profile(interval: 100) do
+        serve("/hello/banana", rails) do |env|
+          VernierRs.with_labels(step: "early") { first_work(0.02) }
+          (env["action_dispatch.route_uri_pattern"] = "/hello/:name(.:format)") && [200, {}, []]
+        end
+        serve("/hello/banana", rails) { [301, {}, []] }
+      end
+
+      assert_equal(["GET /hello/:name", "GET (unrouted)"], result.requests.map { _1[:name] })
+      refute_includes result.to_firefox, "banana"
     end
   end
 

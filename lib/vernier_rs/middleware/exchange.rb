@@ -64,6 +64,13 @@ module VernierRs
         relabel
       end
 
+      # Takes the id and the route from what the application has left in the environment.
+      def settle
+        @id = @env["action_dispatch.request_id"] || @id
+        @status = nil unless @status.is_a?(Integer) && @status.between?(100, 999)
+        relabel if @route.settle(@status)
+      end
+
       private
 
       def record
@@ -74,6 +81,7 @@ module VernierRs
       def release
         super
         @on_finish&.call
+        @route.release
         @env = nil
       end
 
@@ -90,12 +98,6 @@ module VernierRs
 
         @answered_in = Fiber.current
         [response[0], response[1], Body.new(body, self)]
-      end
-
-      def settle
-        @id = @env["action_dispatch.request_id"] || @id
-        @status = nil unless @status.is_a?(Integer) && @status.between?(100, 999)
-        relabel if @route.settle(@env, @status)
       end
 
       def relabel

@@ -97,7 +97,7 @@ module VernierRs
       def begin_period(time) = @period = Period.new(time + PERIOD, 0, @period.number)
 
       def describe(exchange, span)
-        { request: exchange.route.request_line.force_encoding("UTF-8"), route: exchange.name,
+        { request: exchange.name.force_encoding("UTF-8"), route: exchange.name,
           id: exchange.id, status: exchange.status, seconds: (span.size / 1e9).round(4),
           thread: Thread.current.native_thread_id || Threads.current_id,
           slow_requests_skipped: @slow_count - @period.last_number - 1 }.compact

@@ -6,6 +6,8 @@ module VernierRs
     class Gate
       ENVIRONMENTS = %w[RAILS_ENV APP_ENV RACK_ENV].freeze
       LOOPBACK = /\A(?:(?:::ffff:)?127(?:\.\d{1,3}){3}|::1)\z/i
+      # Names that no DNS server has a say in.
+      LOCAL_HOST = /\A(?:(?:[\w-]+\.)*localhost\.?|127(?:\.\d{1,3}){3}|\[::1\])(?::\d+)?\z/i
       PROXY_HEADER =
         /\AHTTP_(?:FORWARDED|X_FORWARDED_\w+|X_REAL_IP|VIA|\w*CLIENT_IP|CF_CONNECTING_IP)\z/
 
@@ -17,7 +19,9 @@ module VernierRs
       def admits?(env)
         return permitted?(env) if @permit
 
-        objection = environment_objection || address_objection(env) or return true
+        objection = environment_objection || address_objection(env) || host_objection(env)
+        return true unless objection
+
         decline(env, "#{objection}. To decide for yourself, give the middleware a permit:, " \
                      "or set config.vernier_rs.permit")
       end
@@ -44,6 +48,13 @@ module VernierRs
         return "it came from #{address.inspect}" unless address.nil? || LOOPBACK.match?(address.b)
 
         "it came through a proxy" if env.each_key.any?(PROXY_HEADER)
+      end
+
+      # A web page can point its own name at this machine, and so have a browser make a local
+      # request. A browser always sends that name.
+      def host_objection(env)
+        host = env["HTTP_HOST"]
+        "its Host isn't localhost or a loopback address" if host && !LOCAL_HOST.match?(host.b)
       end
 
       def decline(env, reason)

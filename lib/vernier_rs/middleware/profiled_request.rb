@@ -31,7 +31,7 @@ module VernierRs
         hooks = defined?(::ActiveSupport) ? [OwnEvents.new(@exchange)] : []
         @collector = Collector.new(:wall, hooks:, **options)
         @has_all_threads = options[:threads] == "all"
-        @facts = { request: @exchange.route.request_line }
+        @facts = {}
         @threads = [Thread.current]
         @body = @paused_at = @is_over = nil
       end
@@ -40,9 +40,13 @@ module VernierRs
         @exchange.within { @exchange.start }
         @collector.start
         as_owner { @facts[:status], _headers, @body = app.call(@env) }
+        @exchange.status = @facts[:status]
+        @exchange.within { @exchange.settle }
         @collector.pause
         @paused_at = @collector.current_time
       end
+
+      def route = @exchange.route
 
       def plain? = Body.plain?(@body)
 
@@ -50,7 +54,7 @@ module VernierRs
       def finish
         plain? || @env["REQUEST_METHOD"] == "HEAD" ? as_owner { close_body } : read_body
         result = own_part(stop)
-        result.meta[:user_metadata].merge!(@facts, hint(result))
+        result.meta[:user_metadata].merge!({ request: @exchange.name }, @facts, hint(result))
         result
       end
 
@@ -66,7 +70,7 @@ module VernierRs
       rescue Error
         nil
       ensure
-        end_exchange
+        @exchange.finish
       end
 
       def over? = @is_over
@@ -116,11 +120,6 @@ module VernierRs
         "the work on another thread that it waited for" if queued > notable && result.threads.one?
       end
 
-      def end_exchange
-        @exchange.status = @facts[:status]
-        @exchange.finish
-      end
-
       def close_body
         body = @body
         @body = nil
@@ -133,14 +132,15 @@ module VernierRs
         e.result || raise
       ensure
         @is_over = true
-        end_exchange
+        @exchange.finish
       end
 
+      # An exception's message may quote the request.
       def as_owner(&)
         @exchange.within(&)
       rescue StandardError, ScriptError, SystemStackError => e
         @facts[:exception] = e.class.name
-        message = "vernier_rs: the request raised #{e.full_message(highlight: false)}"
+        message = ["vernier_rs: the request raised #{e.class}", *e.backtrace].join("\n\tfrom ")
         (@env["rack.errors"] || $stderr).puts(message)
       end
     end

@@ -33,7 +33,7 @@ module VernierRs
 
       class << self
         def profile(env, request, format)
-          headers = format.name == "html" ? PAGE : download(env, format)
+          headers = format.name == "html" ? PAGE : download(request.route, format)
           body = LazyBody.new(request, format)
           if request.plain? || head?(env)
             whole(env, 200, headers, body.render)
@@ -51,9 +51,8 @@ module VernierRs
 
         def head?(env) = env["REQUEST_METHOD"] == "HEAD"
 
-        def download(env, format)
-          path = env.values_at("SCRIPT_NAME", "PATH_INFO").map { _1.to_s.b }.join
-                    .gsub(/[^\w-]+/n, "_")[0, 100]
+        def download(route, format)
+          path = route.to_s.b.gsub(/[^\w-]+/n, "_")[0, 100]
           time = Time.now.strftime("%Y-%m-%d-%H-%M-%S")
           name = "#{path}_#{time}.vernier#{format.extensions.first}"
           { "content-type" => "application/octet-stream",

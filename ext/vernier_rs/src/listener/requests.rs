@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 use std::iter::successors;
 use std::sync::OnceLock;
 use vernier_rs_core::os;
+use vernier_rs_core::record::mask;
 use vernier_rs_core::remote::InFlight;
 
 const LONGEST_TEXT: usize = 256;
@@ -31,7 +32,9 @@ struct Names {
     route: ID,
     // A route's.
     to_s: ID,
-    method: ID,
+    verb: ID,
+    is_pattern: ID,
+    awaits_pattern: ID,
     script_name: ID,
     path: ID,
 }
@@ -52,7 +55,9 @@ pub fn prepare(ruby: &Ruby) {
         env: id("@env"),
         route: id("@route"),
         to_s: id("@to_s"),
-        method: id("@method"),
+        verb: id("@verb"),
+        is_pattern: id("@is_pattern"),
+        awaits_pattern: id("@awaits_pattern"),
         script_name: id("@script_name"),
         path: id("@path"),
     };
@@ -90,10 +95,11 @@ unsafe fn labels(chain: VALUE, names: &Names) -> BTreeMap<String, String> {
             .filter_map(|link| element(link, 0))
             .flat_map(|it| entries(it))
         {
-            // A route is spelled out only while a profile runs.
-            let is_route = |_: &VALUE| variable(value, names.method).is_some();
-            let route = variable(value, names.to_s).or_else(|| variable(value, names.path));
-            let value = short_text(route.filter(is_route).unwrap_or(value), Symbols::Named);
+            let is_route = variable(value, names.verb).and(variable(value, names.env));
+            let value = match is_route {
+                Some(_) => Some(route_text(value, names)),
+                None => short_text(value, Symbols::Named),
+            };
             if let Some(name) = short_text(name, Symbols::Named) {
                 found.entry(name).or_insert(value);
             }
@@ -110,21 +116,57 @@ unsafe fn in_flight(request: VALUE, names: &Names, symbols: Symbols) -> InFlight
     unsafe {
         let text = |object, name| short_text(variable(object, name)?, symbols);
         let request_line = variable(request, names.route).map(|route| {
-            let parts = [names.method, names.script_name, names.path];
-            let [method, script_name, path] = parts.map(|it| text(route, it).unwrap_or_default());
-            format!("{method} {script_name}{path}")
+            let verb = text(route, names.verb).unwrap_or_default();
+            format!("{verb} {}", route_text(route, names))
         });
-        let env = variable(request, names.env).map_or(Vec::new(), |env| entries(env));
-        let is_id = |key| text_of(key).is_some_and(|key| key == "action_dispatch.request_id");
-        let rails_id = env.into_iter().find(|&(key, _)| is_id(key));
         let began = variable(request, names.began).filter(|&time| rb_sys::FIXNUM_P(time));
         let since = |time| os::now().saturating_sub(rb_sys::FIX2LONG(time) as u64) as f64 / 1e9;
         InFlight {
             name: (request_line.or_else(|| text(request, names.name))).unwrap_or_default(),
-            id: (rails_id.and_then(|(_, id)| short_text(id, symbols)))
+            id: env_text(request, "action_dispatch.request_id", names)
                 .or_else(|| text(request, names.id)),
             seconds: began.map(since),
         }
+    }
+}
+
+/// A `Route` is spelled out only while a profile runs, so this does the same. Never the raw path.
+unsafe fn route_text(route: VALUE, names: &Names) -> String {
+    // SAFETY: as for `of`.
+    unsafe {
+        let text = |name| short_text(variable(route, name)?, Symbols::Unnamed);
+        let masked = |path: String| mask::path(path.as_bytes());
+        let script_name = text(names.script_name).unwrap_or_default();
+        let pattern = || {
+            let rails = env_text(route, "action_dispatch.route_uri_pattern", names);
+            let sinatra = || {
+                Some(
+                    env_text(route, "sinatra.route", names)?
+                        .split_once(' ')?
+                        .1
+                        .into(),
+                )
+            };
+            let pattern = rails.or_else(sinatra)?;
+            Some(masked(script_name.clone()) + pattern.trim_end_matches("(.:format)"))
+        };
+        let newer = variable(route, names.is_pattern).is_none().then(pattern);
+        (newer.flatten().or_else(|| text(names.to_s))).unwrap_or_else(|| {
+            match variable(route, names.awaits_pattern) {
+                Some(_) => "(unrouted)".into(),
+                None => masked(script_name + &text(names.path).unwrap_or_default()),
+            }
+        })
+    }
+}
+
+/// An entry of the Rack environment that a request or a route has.
+unsafe fn env_text(owner: VALUE, name: &str, names: &Names) -> Option<String> {
+    // SAFETY: as for `of`.
+    unsafe {
+        let mut env = entries(variable(owner, names.env)?).into_iter();
+        let (_, value) = env.find(|&(key, _)| text_of(key).is_some_and(|key| key == name))?;
+        short_text(value, Symbols::Unnamed)
     }
 }
 

@@ -29,11 +29,10 @@ module VernierRs
         }.freeze
 
         NONE = [].freeze
+        FORMAT = "(.:format)"
 
         # The notifications that have a field which isn't kept as it is.
-        DERIVED = FIELDS.select do |name, fields|
-          fields.intersect?(%i[path job]) || name.include?("_multi")
-        end.freeze
+        DERIVED = FIELDS.select { |_, fields| fields.intersect?(%i[path job key]) }.freeze
 
         class << self
           def derive(fields, payload) = fields.to_h { |field| [field, read(field, payload)] }
@@ -49,19 +48,36 @@ module VernierRs
 
           private
 
-          # The keys of cache_write_multi come with their values.
-          # rubocop:disable Metrics/CyclomaticComplexity, Metrics/PerceivedComplexity
-          def read(field, payload)
+          def read(field, payload) # rubocop:disable Metrics/CyclomaticComplexity
             value = payload[field]
             case field
-            when :path then value&.to_s&.b&.[](/[^?]*/)
-            when :key then value.is_a?(Hash) ? value.keys : value
+            when :path then route(payload[:request], value)
+            when :format then value if value in Symbol | "*/*"
+            when :key then masked_key(value)
             when :job then value&.class&.name
             when :queue then payload[:job]&.queue_name
             else value
             end
           end
-          # rubocop:enable Metrics/CyclomaticComplexity, Metrics/PerceivedComplexity
+
+          # A request that has no pattern, as before Rails 7.1, is known by its action alone.
+          def route(request, path)
+            return path && Native.mask_path(path.to_s.b[/[^?]*/]) unless request
+
+            pattern = request.route_uri_pattern if request.respond_to?(:route_uri_pattern)
+            pattern && (Native.mask_path(request.script_name.to_s) + pattern.delete_suffix(FORMAT))
+          end
+
+          # The keys of cache_write_multi come with their values. An Array may be the parts of one
+          # key, of which only the first is likely to be a name.
+          def masked_key(key)
+            case key
+            when String, Symbol then Native.mask_key(key.to_s)
+            when Hash then masked_key(key.keys)
+            when Array then [masked_key(key.first), *("..." if key.size > 1)].compact
+            else key && "?"
+            end
+          end
         end
       end
       private_constant :Events

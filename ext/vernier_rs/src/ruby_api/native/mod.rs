@@ -1,6 +1,7 @@
 //! The functions of `VernierRs::Native` that belong to no class.
 
 mod listener;
+mod mask;
 mod meter;
 mod process;
 mod relay;
@@ -22,6 +23,7 @@ pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("walk_counts", function!(walk_counts, 0))?;
     native.define_singleton_method("wipe_machine_stack", function!(gc::wipe_machine_stack, 0))?;
     listener::define(native)?;
+    mask::define(native)?;
     meter::define(native)?;
     process::define(native)?;
     relay::define(native)?;
