@@ -10,7 +10,7 @@ module FlusherHazards
   private
 
   def hide_own_threads
-    collector = VernierRs::Collector.new(:wall, window: 0.04)
+    collector = VernierRs::Collector.new(:wall, interval: pick(*@intervals), window: 0.04)
     VernierRs::Flusher.new(collector, interval: 0.01, on_flush: proc {}, logger: SILENT).run do
       sleep 0.025
       others = Thread.list + ThreadGroup::Default.list
@@ -23,8 +23,8 @@ module FlusherHazards
   def outlast_hung_server
     TCPServer.open("127.0.0.1", 0) do |server|
       on_flush = VernierRs::Pyroscope.new(url: "http://127.0.0.1:#{server.addr[1]}", app: "soak")
-      VernierRs::Flusher.new(VernierRs::Collector.new(:wall), on_flush:, logger: SILENT)
-                        .run { spin(0.002) }
+      collector = VernierRs::Collector.new(:wall, interval: pick(*@intervals))
+      VernierRs::Flusher.new(collector, on_flush:, logger: SILENT).run { spin(0.002) }
     end
   end
 end

@@ -3,15 +3,16 @@
 require "timeout"
 require_relative "../test/support/libc"
 require_relative "../test/support/work"
-<<<<<<< ours
-require_relative "intervals"
-=======
+require_relative "flusher_hazards"
+require_relative "folder_hazards"
 require_relative "heap_hazards"
->>>>>>> theirs
+require_relative "intervals"
 require_relative "wait_hazards"
 
 # Things that programs do and profilers break on.
 class Hazards
+  include FlusherHazards
+  include FolderHazards
   include HeapHazards
   include WaitHazards
   include Work
@@ -19,7 +20,8 @@ class Hazards
   ANYWHERE = %i[escape_blocks collect evaluate switch_fibers overflow recurse hand_over retrap
                 profile abandon fail_to_exec pause track_heap label compute_without_gvl
                 flush snapshot_heap sleep_with_gvl].freeze
-  WITHOUT_MN_THREADS = %i[churn interrupt read_with_timeout].freeze
+  WITHOUT_MN_THREADS = (%i[churn interrupt read_with_timeout prune_together] +
+                        FlusherHazards::ALL).freeze
   SIGNALLING = %i[signal spawn_programs fork_child replace_child].freeze
 
   # Before 4.0, Ruby hangs if two threads wait for Ractors at once.

@@ -164,6 +164,7 @@ module VernierRs
       @started_in = Process.pid
       @app_root = Roots.working_directory
       Supervisor.register(self, exit_policy) if @destination
+      Supervisor.register(@destination, sudden_exit_policy) if @destination&.replaceable?
       report_to_sampler
     end
 
@@ -175,7 +176,7 @@ module VernierRs
     # Ends the recording, and returns the state that it was in.
     def end_run
       stop_recording do
-        Supervisor.unregister(self)
+        [self, @destination].each { |client| Supervisor.unregister(client) }
         @window&.stop
         @hooks.disable
       end
@@ -191,6 +192,19 @@ module VernierRs
         exit_stage: :finalizer, before_exit: method(:save_at_exit),
         before_unhook: -> { GC.start if @options.mode == :retained && recording? }
       )
+    end
+
+    # An +exec+ may fail, so recording goes on, and a stop replaces the file.
+    def sudden_exit_policy
+      destination = @destination
+      Supervisor::Policy.new(exit_stage: :sudden, before_exit: method(:save_so_far),
+                             after_fork: -> { Supervisor.unregister(destination) })
+    end
+
+    def save_so_far
+      @destination.save(exclusively { read_result(:snapshot) }.first) if recording?
+    rescue Error => e
+      Stderr.warn(e.message)
     end
 
     def save_at_exit

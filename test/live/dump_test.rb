@@ -172,10 +172,10 @@ class DumpTest < ProfilerTest
       waited = timed { sleep 0.2 }
       main, helper = dump(program.pid).then { |found| %w[main helper].map { thread_in(found, _1) } }
 
-      assert_equal ["GET /orders/42", "a1"], main["request"].values_at("name", "id")
+      assert_equal ["GET /orders/:id", "a1"], main["request"].values_at("name", "id")
       assert_includes waited..(now - started), main["request"]["seconds"]
       assert_equal({ "outer" => "1", "hidden" => "inner", "kind" => "Comparable", "method" => "GET",
-                     "other" => "#<Object>", "route" => "/orders/42" }, main["labels"])
+                     "other" => "#<Object>", "route" => "/orders/:id" }, main["labels"])
       assert_equal main["labels"], helper["labels"]
     end
   end

@@ -49,6 +49,24 @@ class ExitTest < ProfilerTest
     end
   end
 
+  def test_a_profile_with_an_out_is_saved_however_the_process_is_left
+    ["exit!(0)", "exec('true')", "Process.daemon(true, true); exit!(0)"].each do |leave|
+      FileUtils.rm_f(path("left.json"))
+      succeeded(run_script("VernierRs.profile(out: 'left.json') { first_work; #{leave} }"))
+
+      assert_time 0.3, seconds_in(VernierRs::Result.load(path("left.json")), "first_work"), share: 0.5
+    end
+  end
+
+  def test_a_profile_with_an_out_is_whole_after_a_failed_exec
+    succeeded(run_script(<<~RUBY))
+      VernierRs.profile(out: "whole.json") { first_work; (exec("/no/such") rescue second_work) }
+    RUBY
+    result = VernierRs::Result.load(path("whole.json"))
+
+    %w[first_work second_work].each { assert_operator seconds_in(result, _1), :>, 0.2 }
+  end
+
   def test_a_signal_during_the_save_before_exec_still_ends_the_process
     outcome = run_script(<<~RUBY)
       signals = [:TERM]

@@ -109,6 +109,24 @@ class TimeTest < ProfilerTest
     rival.join
   end
 
+  # The main thread keeps the GVL, in C code, from before the other's IO ends until the stop.
+  def test_a_thread_that_is_back_from_io_before_the_start_is_waiting_for_the_gvl
+    linux_only
+    stalled, blocked = figures(<<~RUBY)
+      require "#{ROOT}/test/support/libc"
+      VernierRs.profile { Libc.usleep(1, gvl: true) }
+      Thread.current.priority = 3
+      reader, _writer = IO.pipe
+      waiter = parked_thread("waiter") { reader.wait_readable(0.05) }
+      Libc.usleep(200_000, gvl: true)
+      collector = VernierRs::Collector.new(:wall).tap(&:start)
+      Libc.usleep(100_000, gvl: true)
+      puts collector.snapshot.time_breakdown(thread: waiter).values_at(:gvl_wait, :blocked)
+    RUBY
+
+    assert_operator stalled, :>=, blocked
+  end
+
   def test_a_thread_that_has_ended_keeps_its_name_and_gains_nothing
     result = VernierRs.profile do
       parked_thread("killed") { sleep }.tap { sleep 0.1 }.kill.join

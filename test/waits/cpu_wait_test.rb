@@ -11,7 +11,6 @@ class CpuWaitTest < ProfilerTest
     rivals.each { Process.kill(:KILL, _1) && Process.wait(_1) }
   end
 
-  # In short sleeps, since a signal ends one.
   def block_with_gvl(seconds) = repeat_for(seconds) { Libc.usleep(1000, gvl: true) }
 
   def test_on_a_starved_machine_running_time_is_the_cpu_clocks_in_the_api_and_the_reports

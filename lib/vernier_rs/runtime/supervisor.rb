@@ -13,13 +13,13 @@ module VernierRs
   #   autorun               starts again            saves, :last            saves
   #   a Flusher             starts again            flushes, :last          flushes
   #   the flight recorder   starts at next request  waits for its file      waits for its file
-  #   a collector with out  is inert                is stopped, :finalizer  is lost
+  #   a collector with out  is inert                is stopped, :finalizer  saves, :sudden
   #   the listener          starts again            closes, :finalizer      closes
   #   a client's recording  is dropped              is sent, :last          is sent
   module Supervisor
     # [exit_stage]     When +before_exit+ is called in a normal exit. +:last+ is after every at_exit
     #                  block, and also before the other ways out. +:finalizer+ is after Ruby has
-    #                  ended the other threads.
+    #                  ended the other threads. +:sudden+ is only before the other ways out.
     # [at_exit]        Is called from an ordinary at_exit block, if older ones have yet to run.
     # [before_exit]    Saves what the client has.
     # [await_exit]     Waits for what +at_exit+ or +before_exit+ began, once every client has begun.
@@ -63,7 +63,7 @@ module VernierRs
       def before_exit_bang(status)
         uninterrupted do
           tell_of_sudden_exit
-          policies = due_at(:last)
+          policies = due_at(:last, :sudden)
           next if policies.empty?
 
           Native.commit_to_exit(status)
@@ -75,7 +75,7 @@ module VernierRs
       # For +exec+ and Process.daemon. It fills +stopped+, since an interrupt may follow.
       def before_replace(stopped)
         uninterrupted do
-          stopped.concat(tell_of_sudden_exit, stop(policies_at(:last)))
+          stopped.concat(tell_of_sudden_exit, stop(policies_at(:last, :sudden)))
         end
       end
 

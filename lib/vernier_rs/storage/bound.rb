@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "../check"
+require_relative "../runtime/patience"
 require_relative "format"
 
 module VernierRs
@@ -32,10 +33,10 @@ module VernierRs
     # +pattern+ is an absolute path.
     def cover(pattern) = @patterns |= [Format.split(pattern.b)]
 
-    # For the extension. The first write lists even a large folder, unless a fork's exit waits for
-    # that write. +expired+ is a file to remove whatever the bound.
+    # For the extension. The first write lists even a large folder, unless a short-lived fork's exit
+    # waits for that write. +expired+ is a file to remove whatever the bound.
     def pruning(expired)
-      is_thorough = !@is_enforced && !Supervisor.child_exiting?
+      is_thorough = !@is_enforced && !Patience.current.short?
       @is_enforced = true
       [@patterns, @bytes, is_thorough, expired]
     end

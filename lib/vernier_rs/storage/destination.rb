@@ -16,6 +16,9 @@ module VernierRs
       Check.refuse(:out, out, "a path or an IO")
     end
 
+    # Whether a second profile takes the place of the first.
+    def replaceable? = false
+
     # A failure is an Error that has the result. A NewFile returns its path.
     def save(result)
       write(result)
@@ -84,6 +87,8 @@ module VernierRs
 
       # A pipe, a device, or a name for an open descriptor.
       def special? = DESCRIPTOR.match?(@path.b) || (File.exist?(@path) && !File.file?(@path))
+
+      def replaceable? = !special?
 
       # Puts something other than a profile there, in the same way.
       def write_text(text) = special? ? append(text) : Native.write_text(text, target)

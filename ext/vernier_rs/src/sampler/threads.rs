@@ -1,11 +1,13 @@
 //! Finds a Ruby thread's state, and takes on the threads that are older than the sampler.
 
+use super::call_chain::CallChain;
 use super::session::{SessionId, ThreadFilter};
 use super::{
     TARGETS, claims, collector_thread, cpu_timers, fibers, gvl_hook, is_active, labels, registry,
 };
 use crate::vm::VALUE;
 use crate::vm::internals::fiber::Fiber;
+use crate::vm::internals::scheduler;
 use crate::vm::thread::{RubyThread, Status};
 use magnus::{Error, Ruby};
 use std::ptr;
@@ -108,7 +110,11 @@ fn adopt(ruby: &Ruby, thread: RubyThread, status: &Status) {
     let mut registry = registry::lock();
     let state = registry.state_of(thread.value()).or_else(|| {
         let state = registry.add_old_thread(thread)?;
-        state.set_ready(registry.began.filter(|_| status.is_runnable));
+        // On its way back from IO, a thread's status changes only once it has the GVL.
+        // SAFETY: the caller has this thread's GVL, so it doesn't run.
+        let is_queued =
+            unsafe { CallChain::of(state) }.is_some_and(|it| scheduler::is_queued(it.fiber));
+        state.set_ready(registry.began.filter(|_| status.is_runnable || is_queued));
         Some(state)
     });
     let Some(state) = state else { return };

@@ -207,6 +207,12 @@ impl<'a> ThreadList<'a> {
     }
 }
 
+/// Whether the fiber's thread is queued for the GVL. False if the layouts are unknown.
+pub fn is_queued(fiber: Fiber) -> bool {
+    // SAFETY: a fiber's thread is alive for as long as the fiber is used.
+    is_known() && unsafe { RbThread::at(fiber.thread_address() as _) }.is_ready()
+}
+
 /// Whether the calling thread is Ruby's, and has a GVL.
 pub fn has_gvl() -> bool {
     unsafe extern "C" {
@@ -377,7 +383,11 @@ pub(super) unsafe fn find(fiber: Fiber, group: VALUE) -> Option<()> {
         let list = ThreadList(&found);
         let queue = (*own.0.add(found.control_word).cast::<Control>()).pending_interrupt_queue;
         let has_queue = rb_sys::RB_TYPE_P(queue, rb_sys::ruby_value_type::RUBY_T_ARRAY);
-        if (*vm).main_ractor != ractor || list.running() != Some(own) || !has_queue {
+        if (*vm).main_ractor != ractor
+            || list.running() != Some(own)
+            || own.is_ready()
+            || !has_queue
+        {
             return None;
         }
         // `running_ec` and `main` follow `sched`.
@@ -402,8 +412,7 @@ pub(super) unsafe fn find_thread_layout(fiber: Fiber, name: VALUE) -> Option<Thr
         let own = RbThread::at(fiber.thread_address() as _);
         let nt = own.word(NT_WORD) as *const u32;
         let is_tid = |&index: &usize| u64::from(*nt.add(index)) == os::thread_id();
-        let fits = !own.is_ready()
-            && own.name() == name
+        let fits = own.name() == name
             && rb_sys::RB_TYPE_P(fiber.storage(), rb_sys::ruby_value_type::RUBY_T_HASH);
         fits.then_some(ThreadLayout {
             tid_index: (2..12).find(is_tid),
