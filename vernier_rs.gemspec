@@ -15,7 +15,7 @@ Gem::Specification.new do |spec|
   spec.metadata["rubygems_mfa_required"] = "true"
 
   spec.files = Dir.glob(
-    %w[Cargo.{toml,lock} LICENSE README.md docs/*.md exe/* lib/**/*.rb sig/**/*.rbs
+    %w[Cargo.{toml,lock} LICENSE {README,CHANGELOG}.md docs/*.md exe/* lib/**/*.rb sig/**/*.rbs
        src/**/*.{rs,js,css,html} ext/vernier_rs/{Cargo.toml,*.rb,*.rs}
        ext/vernier_rs/src/**/*.{rs,c}],
     base: __dir__
