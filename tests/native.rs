@@ -12,7 +12,7 @@ use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{LazyLock, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
-use std::{fs, mem, ptr, thread};
+use std::{fs, mem, ptr};
 use vernier_rs_core::native::{self, BOUNDARY, RubyFrame, Scratch, Weaver, Woven};
 use vernier_rs_core::os::cpu_timer::CpuTimer;
 use vernier_rs_core::stack_table::Func;
