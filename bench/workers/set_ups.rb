@@ -51,7 +51,9 @@ forks = set_ups.to_a.shuffle.to_h.transform_values do |collectors|
     running = start.call(collectors)
     work.pin(Thread.current, core)
     timed.call { steps.times { step.call } }
-    running.each { _1.flush.total_samples.positive? || abort("a collector recorded nothing") }.size
+    # A small sample of the heap may have no survivor.
+    results = running.map(&:flush).reject { _1.meta[:mode] == :retained }
+    results.each { _1.total_samples.positive? || abort("a collector recorded nothing") }.size
   end
 end
 busy = forks.values

@@ -7,10 +7,13 @@ use nix::sys::mman::{MmapAdvise, madvise};
 use nix::sys::prctl::set_timerslack;
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, sockopt};
 use nix::unistd::{SysconfVar, Uid, sysconf};
+use rustc_hash::FxHashMap;
 use rustix::thread::futex;
 use rustix::time::{ClockId, Timespec};
+use std::fs::File;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::thread::Thread;
@@ -91,26 +94,53 @@ pub(super) fn cpu_clock(thread: c_int) -> libc::clockid_t {
     (!thread << 3) | PER_THREAD | SCHEDULER_TIME
 }
 
-/// The CPU time of a thread of this process, if it is in a wait that a signal would interrupt. For as
-/// long as that time stays the same, the thread hasn't run.
-pub fn cpu_time_if_asleep(thread: NativeThread) -> Option<Nanos> {
-    let used = cpu_time(thread)?;
-    // A clock that stands still may also be that of a thread that waits for a CPU.
-    (cpu_time(thread) == Some(used) && state_of(thread.id)? == "S").then_some(used)
+/// Tells whether the threads of this process are asleep, for one thread that asks often.
+pub struct SleepProbe {
+    /// Their `stat` files by id. Opening one costs more than reading it.
+    files: FxHashMap<u64, File>,
+    most_files: usize,
 }
 
-/// Gives the calling thread an empty table of descriptors, so that the program never sees the files
-/// that it opens. Linux before 5.9 refuses.
-pub fn leave_descriptor_table() {
-    // SAFETY: with this flag, the call closes only the thread's own copies.
-    unsafe {
-        libc::syscall(
-            libc::SYS_close_range,
-            0,
-            u32::MAX,
-            libc::CLOSE_RANGE_UNSHARE,
-        )
-    };
+impl SleepProbe {
+    /// Gives the calling thread an empty table of descriptors, so that the program never sees the
+    /// probe's. Linux before 5.9 refuses, and then no file is kept open.
+    pub fn for_this_thread() -> Self {
+        // SAFETY: with this flag, the call closes only the thread's own copies.
+        let outcome = unsafe {
+            libc::syscall(
+                libc::SYS_close_range,
+                0,
+                u32::MAX,
+                libc::CLOSE_RANGE_UNSHARE,
+            )
+        };
+        Self {
+            files: FxHashMap::default(),
+            most_files: if outcome == 0 { 32 } else { 0 },
+        }
+    }
+
+    /// The thread's CPU time, if it is in a wait that a signal would interrupt. For as long as that
+    /// time stays the same, the thread hasn't run.
+    pub fn cpu_time_if_asleep(&mut self, thread: NativeThread) -> Option<Nanos> {
+        let used = cpu_time(thread)?;
+        // A clock that stands still may also be that of a thread that waits for a CPU.
+        (cpu_time(thread) == Some(used) && self.state_of(thread.id)? == b'S').then_some(used)
+    }
+
+    fn state_of(&mut self, thread: u64) -> Option<u8> {
+        let mut start = [0; 48];
+        let mut read = |file: File| file.read_at(&mut start, 0).ok().map(|_| file);
+        // A file that was kept may be that of an earlier thread with this id.
+        let open = || File::open(format!("/proc/self/task/{thread}/stat")).ok();
+        let file = (self.files.remove(&thread).and_then(&mut read)).or_else(|| read(open()?))?;
+        self.files.insert(thread, file);
+        if self.files.len() > self.most_files {
+            self.files.clear();
+        }
+        // The state follows the name, which is in brackets and has at most 15 bytes.
+        start.get(memchr::memrchr(b')', &start)? + 2).copied()
+    }
 }
 
 /// Asks the kernel to wake the calling thread on time. Both requests may be refused.
@@ -208,11 +238,7 @@ fn stat_field(file: &str, number: usize) -> Option<String> {
 
 /// Whether the thread of this process with that id has a CPU, or is waiting for one.
 pub fn is_computing(thread: u64) -> bool {
-    state_of(thread).is_some_and(|state| state == "R")
-}
-
-fn state_of(thread: u64) -> Option<String> {
-    stat_field(&format!("/proc/self/task/{thread}/stat"), 3)
+    stat_field(&format!("/proc/self/task/{thread}/stat"), 3).is_some_and(|state| state == "R")
 }
 
 /// The seconds since this process began.

@@ -48,12 +48,17 @@ pub fn cpu_time(thread: NativeThread) -> Option<Nanos> {
 }
 
 /// Another thread's state can't be read here.
-pub fn cpu_time_if_asleep(_thread: NativeThread) -> Option<Nanos> {
-    None
-}
+pub struct SleepProbe;
 
-/// Threads always share their descriptors here.
-pub fn leave_descriptor_table() {}
+impl SleepProbe {
+    pub fn for_this_thread() -> Self {
+        Self
+    }
+
+    pub fn cpu_time_if_asleep(&mut self, _thread: NativeThread) -> Option<Nanos> {
+        None
+    }
+}
 
 /// Asks the kernel to wake the calling thread on time: lower classes have their timers coalesced.
 pub fn become_timer_thread() {

@@ -24,9 +24,8 @@ pub mod terminal;
 mod witness;
 
 pub use platform::{
-    Parker, become_timer_thread, cpu_time, cpu_time_if_asleep, is_computing,
-    leave_descriptor_table, may_be_opening, peer_user, prefer_huge_pages, resident_bytes,
-    thread_id, title, uptime,
+    Parker, SleepProbe, become_timer_thread, cpu_time, is_computing, may_be_opening, peer_user,
+    prefer_huge_pages, resident_bytes, thread_id, title, uptime,
 };
 
 use crate::Nanos;

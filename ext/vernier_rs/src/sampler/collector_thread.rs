@@ -13,7 +13,7 @@ use crate::vm::gc;
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 use std::thread::{self, JoinHandle};
-use vernier_rs_core::os::{self, Parker, signal};
+use vernier_rs_core::os::{self, Parker, SleepProbe, signal};
 use vernier_rs_core::record::thread_state::ThreadState;
 use vernier_rs_core::record::{Position, TargetGuard};
 use vernier_rs_core::{Nanos, panic};
@@ -123,7 +123,7 @@ struct Round {
 
 fn run() {
     os::become_timer_thread();
-    os::leave_descriptor_table();
+    let mut probe = SleepProbe::for_this_thread();
     let (process, mut sleep_sampler) = (std::process::id(), SleepSampler::default());
     let (mut drained_at, mut busy_at, mut last_position) = (0, os::now(), Position(0));
     while !STOPPING.load(SeqCst) {
@@ -140,7 +140,7 @@ fn run() {
         TARGETS.for_each(|target| {
             busy_at = now;
             needs_timers |= cpu_timers::lacks_timer(target.thread);
-            ask_for_stack(&target, &round, &mut sleep_sampler);
+            ask_for_stack(&target, &round, &mut probe, &mut sleep_sampler);
         });
         if (now - drained_at >= DRAIN_EVERY || RING.is_filling() || needs_timers)
             && let Some(mut registry) = registry::try_lock()
@@ -175,7 +175,12 @@ fn start_timers(registry: &registry::Registry) {
     (registry.states().filter(is_due)).for_each(|thread| cpu_timers::start(registry, thread));
 }
 
-fn ask_for_stack(target: &TargetGuard<ThreadState>, round: &Round, sleeper: &mut SleepSampler) {
+fn ask_for_stack(
+    target: &TargetGuard<ThreadState>,
+    round: &Round,
+    probe: &mut SleepProbe,
+    sleeper: &mut SleepSampler,
+) {
     let (thread, now) = (target.thread, round.now);
     if thread.gc_since.get() != 0 || thread.is_ending.get() {
         return;
@@ -196,7 +201,9 @@ fn ask_for_stack(target: &TargetGuard<ThreadState>, round: &Round, sleeper: &mut
         return;
     }
     // A thread that waits for another Ractor's collection is in no call of the program's.
-    let asleep_at = os::cpu_time_if_asleep(thread.native()).filter(|_| !gc::is_running());
+    let asleep_at = probe
+        .cpu_time_if_asleep(thread.native())
+        .filter(|_| !gc::is_running());
     let needs_safepoint = if let Some(cpu) = asleep_at {
         let until = thread.spared_until.get().max(now) + SPARED_PER_SLEEP * CLOCK.interval();
         thread.spared_until.set(until.min(now + LONGEST_SPARED));
