@@ -62,7 +62,7 @@ class ProcessesTest < ProfilerTest
       VernierRs.stop_profile
     RUBY
 
-    assert_equal ["daemon.json"], Dir.children(folder)
+    assert_equal %w[daemon.json parent.json], Dir.children(folder).sort
     assert_profile_of "first_work", path("daemon.json")
   end
 
