@@ -18,7 +18,7 @@ use vernier_rs_core::record::thread_state::ThreadState;
 use vernier_rs_core::record::{Position, TargetGuard};
 use vernier_rs_core::{Nanos, panic};
 
-/// The least time between two wakings. Ticks that come faster share a walk.
+/// The least sleep between two wakings. Ticks that come faster share a walk.
 const SHORTEST_SLEEP: Nanos = 20_000;
 /// The tables have left the CPU's cache by the next drain, so large batches cost less a sample.
 const DRAIN_EVERY: Nanos = 8_000_000;
@@ -161,7 +161,7 @@ fn run() {
             sleep_while_idle();
             busy_at = os::now();
         }
-        sleep_until(next.max(now + SHORTEST_SLEEP));
+        sleep_until(next.max(os::now() + SHORTEST_SLEEP));
     }
 }
 
