@@ -1,12 +1,12 @@
 # frozen_string_literal: true
 
 require "timeout"
-require_relative "../test/support/libc"
 require_relative "../test/support/work"
 require_relative "flusher_hazards"
 require_relative "folder_hazards"
 require_relative "heap_hazards"
 require_relative "intervals"
+require_relative "sleep_hazards"
 require_relative "wait_hazards"
 
 # Things that programs do and profilers break on.
@@ -14,6 +14,7 @@ class Hazards
   include FlusherHazards
   include FolderHazards
   include HeapHazards
+  include SleepHazards
   include WaitHazards
   include Work
 
@@ -123,29 +124,6 @@ class Hazards
   end
 
   def recurse = nested(pick(100, 5000)) { spin(0.002) || sleep(0.0001) }
-
-  def wait_in_c
-    20.times do
-      raise "a sleep without the GVL was interrupted" unless Libc.usleep(100, gvl: false).zero?
-    end
-  end
-
-  def sleep_with_gvl
-    is_safe = @menu.include?(:wait_in_c) && @intervals.min >= 5000 && Libc.safe_cpu_timers?
-    20.times do
-      outcome = nested(@random.rand(50)) { Libc.usleep(@random.rand(200), gvl: true) }
-      raise "a sleep with the GVL was interrupted" if is_safe && !outcome.zero?
-    end
-  end
-
-  def read_with_timeout
-    IO.pipe do |reader, _|
-      reader.timeout = 0.005
-      reader.read(1)
-    rescue IO::TimeoutError
-      nil
-    end
-  end
 
   def hand_over
     IO.pipe { |reader, writer| 200.times { writer.write("x") && reader.read(1) && Thread.pass } }

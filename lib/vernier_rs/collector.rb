@@ -7,10 +7,9 @@ require_relative "result"
 require_relative "roots"
 require_relative "stack_table"
 require_relative "runtime/clock"
+require_relative "runtime/exit_saver"
 require_relative "runtime/fibers"
 require_relative "runtime/labels"
-require_relative "runtime/stderr"
-require_relative "runtime/supervisor"
 require_relative "runtime/threads"
 require_relative "runtime/vm_check"
 require_relative "runtime/vm_counters"
@@ -137,7 +136,7 @@ module VernierRs
 
     def prepare_run
       configure_recording(@options.to_native)
-      @app_root = @vm_counters = @window = nil
+      @app_root = @vm_counters = @window = @exit_saver = nil
       @is_down = false
       @hooks = HookSet.new(@options[:hooks], self)
     end
@@ -163,8 +162,7 @@ module VernierRs
       @vm_counters = counters
       @started_in = Process.pid
       @app_root = Roots.working_directory
-      Supervisor.register(self, exit_policy) if @destination
-      Supervisor.register(@destination, sudden_exit_policy) if @destination&.replaceable?
+      @exit_saver = @destination && ExitSaver.new(self, @destination, @options.mode)
       report_to_sampler
     end
 
@@ -176,41 +174,12 @@ module VernierRs
     # Ends the recording, and returns the state that it was in.
     def end_run
       stop_recording do
-        [self, @destination].each { |client| Supervisor.unregister(client) }
+        @exit_saver&.cancel
         @window&.stop
         @hooks.disable
       end
     ensure
       Labels.stop_tracing_if_unused
-    end
-
-    # One that the program never stops is written after every at_exit block has had its turn to.
-    # Ruby has removed its hooks by then, and a heap can't outlive a sweep that it doesn't see. A
-    # collection just before leaves room enough to put the next one off.
-    def exit_policy
-      Supervisor::Policy.new(
-        exit_stage: :finalizer, before_exit: method(:save_at_exit),
-        before_unhook: -> { GC.start if @options.mode == :retained && recording? }
-      )
-    end
-
-    # An +exec+ may fail, so recording goes on, and a stop replaces the file.
-    def sudden_exit_policy
-      destination = @destination
-      Supervisor::Policy.new(exit_stage: :sudden, before_exit: method(:save_so_far),
-                             after_fork: -> { Supervisor.unregister(destination) })
-    end
-
-    def save_so_far
-      @destination.save(exclusively { read_result(:snapshot) }.first) if recording?
-    rescue Error => e
-      Stderr.warn(e.message)
-    end
-
-    def save_at_exit
-      stop if recording?
-    rescue Error => e
-      Stderr.warn(e.message)
     end
 
     def takes_marker_for?(id)

@@ -53,8 +53,9 @@ class ExitTest < ProfilerTest
     ["exit!(0)", "exec('true')", "Process.daemon(true, true); exit!(0)"].each do |leave|
       FileUtils.rm_f(path("left.json"))
       succeeded(run_script("VernierRs.profile(out: 'left.json') { first_work; #{leave} }"))
+      result = VernierRs::Result.load(path("left.json"))
 
-      assert_time 0.3, seconds_in(VernierRs::Result.load(path("left.json")), "first_work"), share: 0.5
+      assert_operator seconds_in(result, "first_work"), :>, 0.2, leave
     end
   end
 
