@@ -13,16 +13,18 @@ module FolderHazards
 
   private
 
+  # A sink that other hazards have held up may go on writing after its flusher's stop.
   def prune_together
-    Dir.mktmpdir do |folder|
-      plant_old_files(folder)
-      log = Complaints.new
-      flushers = Array.new(3) { bounded_flusher(folder, log).start }
-      spin(0.03)
-      flushers.each(&:stop)
-      check_folder(folder) if log.empty?
-      raise "a write failed: #{log}" if log.any?(/writing .* failed/)
-    end
+    folder = Dir.mktmpdir
+    plant_old_files(folder)
+    log = Complaints.new
+    flushers = Array.new(3) { bounded_flusher(folder, log).start }
+    spin(0.03)
+    flushers.each(&:stop)
+    check_folder(folder) if log.empty?
+    raise "a write failed: #{log}" if log.any?(/writing .* failed/)
+  ensure
+    FileUtils.rm_rf(folder) if folder
   end
 
   def plant_old_files(folder)

@@ -41,8 +41,8 @@ class TimeTest < ProfilerTest
       end
     end
 
-    assert_time first, seconds_in(result, "first_work"), share: 0.35
-    assert_time second, seconds_in(result, "second_work"), share: 0.35
+    assert_timer_sampled first, result, "first_work"
+    assert_timer_sampled second, result, "second_work"
   end
 
   def test_threads_that_live_for_less_than_a_long_interval_are_sampled
@@ -51,7 +51,7 @@ class TimeTest < ProfilerTest
       repeat_for(1.5) { took += Thread.new { timed { first_work(0.001) } }.value }
     end
 
-    assert_time took, seconds_in(result, "first_work"), share: 0.35
+    assert_timer_sampled took, result, "first_work"
   end
 
   def test_gc_time_goes_to_the_stack_that_caused_it
@@ -192,6 +192,12 @@ class TimeTest < ProfilerTest
   end
 
   private
+
+  # A CPU timer can't signal a thread that has no CPU, so that time goes to a later stack.
+  def assert_timer_sampled(clock, result, label)
+    error = (0.3 * clock) + 0.05 + result.time_breakdown[:cpu_wait]
+    assert_in_delta clock, seconds_in(result, label), error, "seconds in #{label}"
+  end
 
   # By line, the self time of a method that makes a cheap call on line 3, and loops on line 5.
   def lines_of_a_loop(first_step, *flags)
