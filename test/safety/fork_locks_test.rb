@@ -10,7 +10,7 @@ class ForkLocksTest < ProfilerTest
     #include <pthread.h>
     #include <unistd.h>
     int pthread_mutex_unlock(pthread_mutex_t *mutex) {
-      if (gettid() != getpid()) usleep(100);
+      if (gettid() != getpid()) usleep(DELAY);
       return ((int (*)(pthread_mutex_t *))dlsym(RTLD_NEXT, "pthread_mutex_unlock"))(mutex);
     }
   C
@@ -18,7 +18,7 @@ class ForkLocksTest < ProfilerTest
   # Without a profile, Ruby 3.4 hangs in such a child: https://github.com/ruby/ruby/pull/12981
   def test_a_child_never_hangs_on_the_interrupt_lock_of_a_thread_that_is_gone
     linux_only
-    outcome = run_script(<<~RUBY, env: { "LD_PRELOAD" => c_library("slow_unlock", SLOW_UNLOCK) })
+    outcome = run_script(<<~RUBY, env: slow_unlocks(100))
       VernierRs.start_profile(interval: 10_000)
       8.times { Thread.new { IO.pipe { |reader, _| loop { reader.wait_readable(rand * 0.02) } } } }
       children = Array.new(100) { sleep(0.001) && Process.detach(fork { exit!(0) }) }
@@ -31,5 +31,22 @@ class ForkLocksTest < ProfilerTest
     RUBY
 
     assert_equal "0\n", succeeded(outcome).out
+  end
+
+  # Once a Ractor has run, YJIT takes a lock of the scheduler's to compile a method.
+  def test_a_heap_snapshots_child_never_waits_for_a_lock_of_a_thread_that_is_gone
+    linux_only
+    succeeded(run_script(<<~RUBY, "-W0", "--yjit", env: slow_unlocks(5000)))
+      ractor_value(Ractor.new { 1 })
+      sleep 0.01 while Ractor.count > 1
+      Thread.new { loop { nil } } # Ruby's timer thread takes the lock while a thread waits its turn.
+      6.times { spin(0.03) || VernierRs.heap_snapshot }
+    RUBY
+  end
+
+  private
+
+  def slow_unlocks(microseconds)
+    { "LD_PRELOAD" => c_library("slow_unlock", "#define DELAY #{microseconds}\n#{SLOW_UNLOCK}") }
   end
 end

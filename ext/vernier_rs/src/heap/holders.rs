@@ -4,6 +4,7 @@ use super::object_graph::ObjectGraph;
 use super::{IS_FORKING_FOR_SNAPSHOT, active, hooks, usage};
 use crate::vm::internals::fiber::Fiber;
 use crate::vm::internals::finalizers::FinalizerTable;
+use crate::vm::internals::jit::JitFlags;
 use crate::vm::internals::objspace;
 use crate::vm::internals::self_test::KNOWS_FIBERS;
 use crate::vm::object::text_of;
@@ -62,7 +63,10 @@ pub fn snapshot(
 
     let (start, page_bytes) = (Start::at(os::now()), usage::page_bytes(ruby));
     let time_limit = patience + TIME_PER_OBJECT * object_count;
+    let jit_flags = JitFlags::find();
     let work = || {
+        // SAFETY: this is the child, which ends after the work.
+        unsafe { jit_flags.clear() };
         let mut output = Vec::new();
         // An exception must not reach the program's `rescue`.
         protect(|| {

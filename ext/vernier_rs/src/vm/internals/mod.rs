@@ -10,6 +10,7 @@ pub mod control_frame;
 pub mod fiber;
 pub mod finalizers;
 pub mod imemo;
+pub mod jit;
 pub mod marks;
 pub mod mutex;
 pub mod objspace;
