@@ -4,7 +4,7 @@ AllCops:
   NewCops: enable
   SuggestExtensions: false
   Exclude:
-    - "{.tools,pkg,target,tmp}/**/*"
+    - "{.tools,node_modules,pkg,target,tmp,vendor}/**/*"
 
 Gemspec/RequiredRubyVersion:
   Enabled: false

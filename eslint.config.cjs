@@ -2,7 +2,7 @@ const js = require("@eslint/js");
 const globals = require("globals");
 
 module.exports = [
-  { ignores: [".tools", "target", "pkg", "tmp"] },
+  { ignores: [".tools", "target", "pkg", "tmp", "vendor"] },
   js.configs.recommended,
   { rules: { eqeqeq: "error", "prefer-const": "error" } },
   { files: ["src/**/*.js"], languageOptions: { globals: globals.browser } },

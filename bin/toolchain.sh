@@ -1,8 +1,10 @@
 # Sourced by the scripts beside it. Each need_* function uses what the machine has, and otherwise
-# installs it: into .tools/ where it can, and with the system's package manager where it must.
+# installs it: into .tools/ where it can, and with apt where it must. `bundle exec rake` uses
+# none of this.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
-TOOLS=$PWD/.tools
+CHECKOUT=$PWD TOOLS=$PWD/.tools
+source .ci/debian.sh
 
 has() { command -v "$1" >/dev/null; }
 
@@ -31,14 +33,27 @@ from_conda() {
   export PATH=$TOOLS/$1/bin:$PATH
 }
 
+# may_sudo COMMAND: asks at the terminal, unless ALLOW_SUDO=1 has answered.
+may_sudo() {
+  local answer
+  [[ ${ALLOW_SUDO:-} == 1 ]] && return
+  [[ -t 0 ]] && read -rp "Run \`sudo $1\`? [y/N] " answer && [[ $answer == [yY]* ]]
+}
+
 from_apt() {
   local sudo=
   has apt-get || give_up "Install your system's equivalent of: $*"
-  ((EUID == 0)) || sudo=sudo
+  if ((EUID != 0)); then
+    may_sudo "apt-get install $*" ||
+      give_up "Run \`sudo apt-get install $*\` and try again, or set ALLOW_SUDO=1 and this script will."
+    sudo=sudo
+  fi
   echo "Installing $*" >&2
   $sudo apt-get update -qq >&2 || true # one dead source must not stop the rest
   $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$@" >/dev/null
 }
+
+bundle_in() { (cd "$1" && { bundle check >/dev/null || bundle install >&2; }); }
 
 # WITH_RUBY=3.3.6 asks for that version; otherwise any supported one will do.
 need_ruby() {
@@ -94,60 +109,18 @@ need_readers() {
   has tmux || from_apt tmux
 }
 
-# from_debian NAME SUITE PACKAGE...: unpacks the gems into .tools/gems/NAME, if they aren't there.
-from_debian() {
-  local folder=$TOOLS/gems/$1 suite=$2
-  shift 2
-  [[ -e $folder/.complete && $(<"$folder/.complete") == "$*" ]] && return
-  echo "Unpacking $* into $folder" >&2
-  rm -rf "$folder"
-  bin/debian-gems "$suite" "$folder" "$@" >&2
-  echo "$*" >"$folder/.complete"
-}
-
-# Debian's Ruby 3.3 for arm64, and an emulator to run it.
-need_emulated_ruby() {
-  has qemu-aarch64 || from_apt qemu-user
-  ARCHITECTURE=arm64 from_debian arm64 trixie ruby3.3 libruby3.3 libc6 libgmp10 libcrypt1 zlib1g libgcc-s1
-  ln -sfn usr/lib "$TOOLS/gems/arm64/lib"
-}
-
-# The frameworks that the tests run against, and jemalloc. Without apt, they use the installed gems.
+# The gems that the tests run against, and jemalloc.
 need_frameworks() {
-  has apt-get || return 0
-  compgen -G '/usr/lib/*/libjemalloc.so.2' >/dev/null || from_apt libjemalloc2
-  from_debian rack2 bookworm ruby-rack
-  from_debian rails trixie ruby-{rack,activesupport,activejob,globalid,concurrent,connection-pool,i18n,tzinfo,sidekiq,redis-client} \
-    ruby-{activemodel,activerecord}
-  # Debian 13 has only async 1, which isn't a fiber scheduler at heart.
-  from_debian async forky ruby-{async,io-event,console,fiber-annotation,fiber-local,fiber-storage}
+  if has apt-get; then
+    compgen -G '/usr/lib/*/libjemalloc.so.2' >/dev/null || from_apt libjemalloc2
+    debian_frameworks
+  else
+    bundle_in "$CHECKOUT"
+  fi
 }
 
-# Redis, and the gems of examples/shop. Debian's are built for Ruby 3.3, so with apt the shop runs on that.
+# Redis and a Ruby for examples/shop. With apt, its gems too.
 need_shop() {
   has redis-server || from_conda redis redis-server
-  has apt-get || { need_ruby && return; }
-  from_conda ruby-3.3.6 ruby=3.3.6
-  from_debian shop trixie puma racc ruby-{actionpack,actionview,activemodel,activerecord,activesupport,builder} \
-    ruby-{concurrent,connection-pool,crass,erubi,i18n,loofah,method-source,mini-portile2,nio4r,nokogiri,pkg-config} \
-    ruby-{rack,rack-session,rack-test,rackup,rails-dom-testing,rails-html-sanitizer,railties,redis-client,sidekiq} \
-    ruby-{sqlite3,thor,tzinfo,useragent,webrick,zeitwerk}
-  local shop=$TOOLS/gems/shop/usr machine
-  machine=$(uname -m)-linux
-  # Debian has other names for Ruby's library and for the platform.
-  mkdir -p "$shop/links"
-  ln -sfn "$TOOLS/ruby-3.3.6/lib/libruby.so.3.3" "$shop/links/libruby-3.3.so.3.3"
-  local built=$shop/lib/$machine-gnu/rubygems-integration/3.3.0
-  ln -sfn "$machine-gnu" "$built/extensions/$machine"
-  sed -i '1s|.*|#!/usr/bin/env ruby|' "$shop"/bin/{puma,sidekiq}
-  # nio4r's extension needs a newer glibc, so its Ruby selector stands in. That reads as many bytes
-  # of its wake-up pipe as stat reports, which on Linux is none, and would then spin for ever.
-  sed -i 's/@wakeup.read(@wakeup.stat.size)/@wakeup.read_nonblock(65_536, exception: false)/' \
-    "$built"/gems/nio4r-*/lib/nio/selector.rb
-  # Puma 6.6 can hang on SIGTERM, with or without a profiler: it closes a pipe while its trap is
-  # still writing there (puma/puma#3677). That end is left to the garbage collector.
-  sed -i 's/\[@check, @notify\].each/[@check].each/' "$built"/gems/puma-*/lib/puma/server.rb
-  export PATH=$shop/bin:$PATH LD_LIBRARY_PATH=$shop/links${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} NIO4R_PURE=true
-  export GEM_PATH=$built:$shop/share/rubygems-integration/all:$(ruby -e 'print Gem.path.join(":")')
-  export RUBYLIB=$shop/lib/ruby/vendor_ruby:$shop/lib/$machine-gnu/ruby/vendor_ruby/3.3.0${RUBYLIB:+:$RUBYLIB}
+  if has apt-get; then debian_shop; else need_ruby; fi
 }

@@ -3,12 +3,32 @@
 def minitest(pattern, *flags, env: {})
   loader = "Dir.glob(ARGV.shift).each { |file| require File.expand_path(file) }"
   sh env, RbConfig.ruby, "-w", "-Ilib", "-Itest", *flags, "-e", loader, "--",
-     ENV.fetch("TEST", pattern), *ENV["TESTOPTS"]&.split
+     ENV.fetch("TEST", pattern), "--show-skips", *ENV["TESTOPTS"]&.split
 end
 
 def fuzz(target, corpus)
   sh "cargo", "fuzz", "run", "--sanitizer", "none", "--target-dir", "target/fuzz", target, corpus,
      "--", "-max_total_time=#{ENV.fetch("SECONDS_TO_FUZZ", "60")}", "-timeout=10"
+end
+
+# The shop has a bundle of its own.
+def outside_the_bundle(&) = defined?(Bundler) ? Bundler.with_unbundled_env(&) : yield
+
+def missing_for_shop
+  return "Redis isn't installed" unless system("redis-server", "--version", out: File::NULL)
+
+  has_gems = system("bundle", "check", chdir: "examples/shop", %i[out err] => File::NULL)
+  "its gems aren't installed; run `bundle install` in examples/shop" unless has_gems
+end
+
+def test_shop(runner)
+  sh runner, "ruby", "-r#{File.expand_path("test/support/skips")}",
+     "-e", 'Dir["./test/*_test.rb"].each { require _1 }'
+end
+
+def skip_shop(reason)
+  abort "CI may not skip the shop's tests: #{reason}" if ENV["CI"] == "true"
+  warn "Skipped the shop's tests: #{reason}"
 end
 
 # The shop chooses its own Ruby.
@@ -43,7 +63,15 @@ namespace :test do
 
   desc "Find the faults in the Rails example, on Puma and Sidekiq"
   task :shop do
-    sh "bin/shop", "ruby", "-e", 'Dir["./test/*_test.rb"].each { require _1 }'
+    outside_the_bundle do
+      next test_shop("bin/shop") if ENV.key?("INSTALL_TOOLS")
+
+      reason = missing_for_shop
+      next skip_shop(reason) if reason
+
+      Rake::Task[:compile].invoke
+      test_shop("examples/shop/run")
+    end
   end
 
   desc "Run the gems from build:native on the oldest glibc, and on an emulated arm64"

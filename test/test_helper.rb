@@ -18,6 +18,8 @@ require_relative "support/pages"
 require_relative "support/programs"
 require_relative "support/readings"
 require_relative "support/sketches"
+require_relative "support/skips"
+require_relative "support/tools"
 require_relative "support/viewers"
 require_relative "support/waiting"
 require_relative "support/work"
@@ -33,9 +35,22 @@ class ProfilerTest < Minitest::Test
   include Programs
   include Readings
   include Sketches
+  include Tools
   include Viewers
   include Waiting
   include Work
+
+  LINUX = RUBY_PLATFORM.include?("linux")
+
+  # Leaves the next test undefined on a Ruby or a system that it doesn't apply to. A skip is only
+  # for something that could be installed.
+  def self.only_if(condition) = @omits_next = !condition
+
+  def self.method_added(name)
+    super
+    remove_method(name) if @omits_next
+    @omits_next = false
+  end
 
   def teardown
     FileUtils.rm_rf(@folder) if @folder
@@ -45,8 +60,6 @@ class ProfilerTest < Minitest::Test
 
   # A folder that lasts for one test.
   def folder = @folder ||= File.realpath(Dir.mktmpdir)
-
-  def linux_only = RUBY_PLATFORM.include?("linux") || skip("it needs Linux")
 
   def path(name) = File.join(folder, name)
 
@@ -63,4 +76,9 @@ class ProfilerTest < Minitest::Test
     result = VernierRs.profile(**options) { took = timed(&) }
     [result, took]
   end
+end
+
+# A class whose tests all apply only to Linux.
+class LinuxTest < ProfilerTest
+  def self.runnable_methods = LINUX ? super : []
 end

@@ -7,6 +7,9 @@ on:
 permissions:
   contents: write
 
+env:
+  ALLOW_SUDO: "1"
+
 jobs:
   gems:
     runs-on: ubuntu-24.04

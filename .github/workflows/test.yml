@@ -8,6 +8,9 @@ on:
 permissions:
   contents: read
 
+env:
+  ALLOW_SUDO: "1"
+
 jobs:
   test:
     strategy:
@@ -32,11 +35,11 @@ jobs:
       - name: Trust Debian's archive, which the frameworks come from
         if: runner.os == 'Linux'
         run: sudo apt-get update && sudo apt-get install --yes debian-archive-keyring tmux
-      - name: Install the frameworks, GNU timeout and a name for Chrome
+      - name: Install Rack 2, GNU timeout and a name for Chrome
         if: runner.os == 'macOS'
         run: |
           brew install coreutils tmux
-          gem install --no-document activejob:7.2.2 rack:2.2.10 rack:3.1.8 sidekiq:7.3.2
+          gem install --no-document rack:2.2.10
           mkdir "$RUNNER_TEMP/bin"
           ln -s "$(command -v gtimeout)" "$RUNNER_TEMP/bin/timeout"
           printf '#!/bin/sh\nexec "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome" "$@"\n' \
@@ -46,6 +49,17 @@ jobs:
       - run: bin/rake test
         env:
           WITH_RUBY: ${{ matrix.ruby }}
+
+  bundler:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ruby/setup-ruby@v1
+        with:
+          ruby-version: "3.4"
+      - name: A contributor's first run, which skips what the machine lacks
+        run: bundle install && env -u CI bundle exec rake test
 
   alpine:
     runs-on: ubuntu-24.04

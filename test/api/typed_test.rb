@@ -107,8 +107,8 @@ class TypedTest < ProfilerTest
     assert_equal({ a: "1", b: "2" }, part.gvl_blame.first[:labels])
   end
 
+  only_if LINUX
   def test_heap_snapshot
-    linux_only
     result = VernierRs.heap_snapshot(out: StringIO.new, format: :pprof, metadata: { a: 1 })
 
     assert_operator result.holders.sum { _1[:bytes] }, :<=, result.total_bytes

@@ -129,8 +129,8 @@ class DiffTest < ProfilerTest
     assert_match(/step0 app.rb:1 grew by 20.00 s/, method.err)
   end
 
+  only_if LINUX
   def test_time_without_a_cpu_is_the_machines
-    linux_only
     { "a.json" => 0, "b.json" => 0.6 }.each do |name, seconds|
       VernierRs.profile(out: path(name)) do
         # Without work, one preemption would be all of the first profile's time with the GVL.

@@ -25,8 +25,8 @@ class OpenTest < ProfilerTest
     assert_equal [0o700], Dir["#{folder}/odd*/*"].map { File.stat(_1).mode & 0o777 }
   end
 
+  only_if LINUX
   def test_without_a_browser_it_prints_the_address
-    linux_only
     [{}, { "BROWSER" => "/no/such/browser" }, { "BROWSER" => "false" }].each do |env|
       outcome = succeeded(vernier_rs("open", "a b.json",
                                      env: { **NO_DISPLAY, "TMPDIR" => folder, **env }))

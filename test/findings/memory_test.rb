@@ -55,8 +55,8 @@ class MemoryFindingsTest < ProfilerTest
     assert_empty snapshot_after("CACHE = Array.new(100) { 'x' * 1000 }").findings
   end
 
+  only_if LINUX
   def test_memory_that_a_peak_left_behind
-    linux_only
     sick, cured = [[1, 80_000], [80, 1000]].map do |batches, size|
       snapshot_after(<<~RUBY.chomp)
         KEPT = []

@@ -22,8 +22,6 @@ class RunningFindingsTest < ProfilerTest
 
   def collect_often = 12.times { GC.start }
 
-  def need_yjit = defined?(RubyVM::YJIT) || skip("it needs YJIT")
-
   def raises_in(result)
     all = result.threads.values.flat_map { markers(_1, "Raised") }.map(&:last)
     all.group_by { [_1[:class], result.stack(_1.dig(:cause, :stack)).frames.first.label] }

@@ -94,6 +94,7 @@ class DumpTest < ProfilerTest
   end
 
   def test_a_loop_in_jit_code_has_its_line
+    need_yjit
     listening(<<~RUBY, "--yjit", "--yjit-call-threshold=1") do |program|
       def count(number)
         number ^= 1 while number >= 0
@@ -108,8 +109,8 @@ class DumpTest < ProfilerTest
     end
   end
 
+  only_if LINUX
   def test_c_code_that_keeps_the_gvl_is_found_and_not_interrupted
-    linux_only
     listening(<<~RUBY, "-W0", "-r#{ROOT}/test/support/libc") do |program|
       #{DEADLOCK}
       def block_in_c = Libc.usleep(2_000_000_000, gvl: true)
@@ -133,8 +134,8 @@ class DumpTest < ProfilerTest
     end
   end
 
+  only_if LINUX
   def test_a_stuck_process_that_has_run_a_ractor_says_what_is_missing
-    linux_only
     listening(<<~RUBY, "-W0", "-r#{ROOT}/test/support/libc") do |program|
       ractor_value(Ractor.new { 1 })
       def block_in_c = Libc.usleep(2_000_000_000, gvl: true)
@@ -149,8 +150,8 @@ class DumpTest < ProfilerTest
     end
   end
 
+  only_if LINUX
   def test_computing_without_the_gvl_is_told_from_waiting
-    linux_only
     listening("named_thread('zip') { loop { compress(40) } }; ready; sleep") do |program|
       zip = thread_in(dump_when(program.pid) { thread_in(_1, "zip")["state"] == "native" }, "zip")
 

@@ -3,9 +3,7 @@
 require "test_helper"
 
 # A socket's file is removed or replaced, or another process wants its path.
-class LostSocketTest < ProfilerTest
-  def setup = linux_only
-
+class LostSocketTest < LinuxTest
   def listed(env: {})
     JSON.parse(succeeded(live("ps", "--json", env:)).out).fetch("processes").map { _1["pid"] }
   end

@@ -141,8 +141,8 @@ class RecordTest < ProfilerTest
     end
   end
 
+  only_if LINUX
   def test_heap_names_the_holder_in_an_idle_process
-    linux_only
     listening("CACHE = Array.new(20_000) { 'x' * 1000 }; ready; sleep") do |program|
       outcome = succeeded(live("heap", program.pid, "-o", "p.json.gz"))
 

@@ -49,8 +49,8 @@ class SocketTest < ProfilerTest
     end
   end
 
+  only_if Process.euid.zero?
   def test_another_user_is_refused_even_if_the_socket_is_opened_to_all
-    skip "it needs root" unless Process.euid.zero?
     listening("ready; sleep") do |program|
       File.chmod(0o777, folder, sockets, socket_of(program.pid))
       isolated do

@@ -40,8 +40,8 @@ class TopTest < ProfilerTest
     end
   end
 
+  only_if LINUX
   def test_it_shows_why_a_stuck_process_sends_nothing_and_ends_with_the_process
-    linux_only
     source = "ready; Libc.usleep(2_000_000_000, gvl: true)"
     listening(source, "-W0", "-r#{ROOT}/test/support/libc") do |program|
       dump_when(program.pid) { _1["stuck"] }

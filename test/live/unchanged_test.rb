@@ -68,8 +68,8 @@ class ListeningChangesNothingTest < ProfilerTest
     end
   end
 
+  only_if LINUX
   def test_a_wait_that_waking_would_end_is_left_alone
-    linux_only
     File.mkfifo(path("fifo"))
     ["ARGV << 'fifo'; gets",
      "Thread.handle_interrupt(Object => :never) { Thread.current.raise; " \
@@ -83,8 +83,8 @@ class ListeningChangesNothingTest < ProfilerTest
     end
   end
 
+  only_if LINUX
   def test_a_read_with_a_timeout_raises_on_time_however_often_it_is_dumped
-    linux_only
     ["io.gets", "io.read(1)", "$stdin = io; gets", "io.wait_readable(1)"].each do |read|
       listening(<<~RUBY, "-rsocket") do |program|
         io, $peer = UNIXSocket.pair
@@ -138,8 +138,8 @@ class ListeningChangesNothingTest < ProfilerTest
     end
   end
 
+  only_if LINUX
   def test_unknown_c_code_is_left_to_wait
-    linux_only
     source = "ready; Libc.usleep(2_000_000_000, gvl: false); puts 'returned'"
     listening(source, "-W0", "-r#{ROOT}/test/support/libc") do |program|
       found = await_wait(program.pid)
@@ -165,8 +165,8 @@ class ListeningChangesNothingTest < ProfilerTest
     end
   end
 
+  only_if LINUX
   def test_until_it_is_asked_it_has_no_hook_timer_or_handler
-    linux_only
     listening(<<~RUBY, "-W0", "-r#{ROOT}/test/support/libc") do |program|
       ready
       p [VernierRs.const_get(:Threads).all.size, Libc.handler, TracePoint.stat.values.sum(&:first)]
@@ -196,8 +196,8 @@ class ListeningChangesNothingTest < ProfilerTest
     end
   end
 
+  only_if LINUX
   def test_a_thousand_attachments_leave_nothing_behind
-    linux_only
     listening(<<~RUBY, "-W0", "-r#{ROOT}/test/support/libc") do |program|
       ready
       while $stdin.gets

@@ -3,10 +3,8 @@
 require "test_helper"
 
 # Leaks, bloat and fragmentation each land in their own part of RSS.
-class AccountTest < ProfilerTest
+class AccountTest < LinuxTest
   MB = 1_000_000
-
-  def setup = linux_only
 
   # In a new process: how each part of a heap snapshot's account changes over the work.
   def change_over(work, *flags, env: {})
@@ -52,7 +50,7 @@ class AccountTest < ProfilerTest
   end
 
   def test_what_jemalloc_keeps_is_too
-    library = Dir["/usr/lib*/{,*/}libjemalloc.so.2"].first or skip "it needs jemalloc"
+    library = Dir["/usr/lib*/{,*/}libjemalloc.so.2"].first or skip "jemalloc isn't installed"
     env = { "LD_PRELOAD" => library, "MALLOC_CONF" => "dirty_decay_ms:-1" }
 
     assert_mostly :malloc_free, change_over(thin_out(60_000, 2000, 20), env:)
@@ -66,6 +64,7 @@ class AccountTest < ProfilerTest
   end
 
   def test_stacks_and_jit_code_are_told_apart
+    need_yjit
     change = change_over(<<~RUBY, "--yjit")
       300.times { parked_thread("parked") { sleep } }
       9999.times { nested(3) { 1 } }

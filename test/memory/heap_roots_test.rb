@@ -3,7 +3,7 @@
 require "test_helper"
 
 # A heap snapshot of memory that no constant or variable of the program holds.
-class HeapRootsTest < ProfilerTest
+class HeapRootsTest < LinuxTest
   # Each way to hold memory, and how its path begins.
   HOLDERS = {
     "ObjectSpace.define_finalizer(Object, closure)" => "(finalizers) / block",
@@ -30,8 +30,6 @@ class HeapRootsTest < ProfilerTest
     def closure(rows = text) = proc { rows }
     def idle = nil
   RUBY
-
-  def setup = linux_only
 
   def output_of(source)
     JSON.parse(succeeded(run_script(PRELUDE + source, "-W0", "-robjspace", "-rjson")).out)

@@ -3,10 +3,8 @@
 require "test_helper"
 
 # Each heap is a new process's, since the test runner's has whatever other tests left.
-class HeapSnapshotTest < ProfilerTest
+class HeapSnapshotTest < LinuxTest
   MB = 1_000_000
-
-  def setup = linux_only
 
   # Runs the source, and then takes a snapshot. The source may take "before.json" on its way.
   def snapshot_of(source, *flags)

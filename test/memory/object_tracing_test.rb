@@ -76,8 +76,8 @@ class ObjectTracingTest < ProfilerTest
     end
   end
 
+  only_if LINUX
   def test_a_heap_snapshot_counts_the_traced_objects
-    linux_only
     in_both_orders(retained, "counts(VernierRs.heap_snapshot)") do |leaks, _|
       assert_equal 50_000, leaks
     end

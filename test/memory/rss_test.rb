@@ -5,8 +5,8 @@ require "test_helper"
 # Resident memory is measured in new processes. The runner and its forks hold memory that earlier
 # tests freed, which malloc may reuse or give back at any time.
 class RssTest < ProfilerTest
+  only_if LINUX
   def test_memory_rss_is_the_kernels_figure
-    linux_only
     kernel, ours = figures(<<~'RUBY')
       $ballast = "x" * 80_000_000
       puts File.read("/proc/self/status")[/VmRSS:\s*(\d+)/, 1].to_i * 1024, VernierRs.memory_rss

@@ -38,8 +38,8 @@ class PlatformGemTest < ProfilerTest
                 "--library-path", "#{sysroot}/lib64:#{sysroot}/usr/lib64", RbConfig.ruby
   end
 
+  only_if RUBY_VERSION.start_with?("3.3.") # the version of Debian's Ruby for arm64
   def test_it_runs_on_an_emulated_arm64
-    skip "Debian's is Ruby 3.3" unless RUBY_VERSION.start_with?("3.3.")
     root = "#{TOOLS}/gems/arm64"
     # Symbols are read only from libraries that were loaded by their real paths.
     assert_tour "aarch64", "qemu-aarch64", "-L", root,

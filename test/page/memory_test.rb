@@ -32,8 +32,8 @@ class PageMemoryTest < ProfilerTest
     assert_includes seen.last, format("%.1f MB, 100.0%%", result.total_bytes / 1e6)
   end
 
+  only_if LINUX
   def test_a_heap_snapshot_has_the_account_of_rss_and_a_tree_of_holders
-    linux_only
     succeeded(run_script(<<~RUBY))
       CACHE = { rows: Array.new(300) { "x" * 100_000 } }
       VernierRs.heap_snapshot(out: "heap.json")

@@ -53,8 +53,8 @@ class HungPyroscopeTest < ProfilerTest
     assert_equal ["met met ", ""], [outcome.out, outcome.err]
   end
 
+  only_if LINUX
   def test_a_name_lookup_that_hangs_is_given_up_too
-    linux_only
     library = c_library("lookup", "#include <unistd.h>\nint getaddrinfo() { for (;;) pause(); }")
     env = { "LD_PRELOAD" => library, "http_proxy" => nil, "HTTP_PROXY" => nil }
     outcome = run_program('flusher("http://pyroscope.invalid"); first_work(0.02)', env:)

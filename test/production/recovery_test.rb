@@ -12,8 +12,8 @@ class RecoveryTest < ProfilerTest
     def kept_in(result) = result.by_class.dig("Kept", :objects)
   RUBY
 
+  only_if RUBY_VERSION < "4"
   def test_a_flushers_later_periods_are_whole_and_one_line_is_logged
-    skip "Ruby 4.0 keeps its hooks" if RUBY_VERSION >= "4"
     [":retained", ":wall, allocation_interval: 1"].each do |arguments|
       outcome = succeeded(run_script(PRELUDE + <<~RUBY, "-W0"))
         periods = []

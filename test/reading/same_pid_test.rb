@@ -26,8 +26,8 @@ class SamePidTest < ProfilerTest
     assert_match(/2 processes/, succeeded(vernier_rs("view", "a.json", "c.json")).out)
   end
 
+  only_if LINUX
   def test_a_heap_snapshot_has_the_id_of_its_process
-    linux_only
     results = [VernierRs.heap_snapshot, VernierRs.profile { nil }]
     ids = results.map { JSON.parse(_1.to_firefox).dig("threads", 0, "vernierRs", "processId") }
 

@@ -2,7 +2,7 @@
 
 require "test_helper"
 
-class ForkLocksTest < ProfilerTest
+class ForkLocksTest < LinuxTest
   # Has every thread but the main one hold each lock for a while, so that a fork finds some held.
   SLOW_UNLOCK = <<~C
     #define _GNU_SOURCE
@@ -17,7 +17,6 @@ class ForkLocksTest < ProfilerTest
 
   # Without a profile, Ruby 3.4 hangs in such a child: https://github.com/ruby/ruby/pull/12981
   def test_a_child_never_hangs_on_the_interrupt_lock_of_a_thread_that_is_gone
-    linux_only
     outcome = run_script(<<~RUBY, env: slow_unlocks(100))
       VernierRs.start_profile(interval: 10_000)
       8.times { Thread.new { IO.pipe { |reader, _| loop { reader.wait_readable(rand * 0.02) } } } }
@@ -35,7 +34,6 @@ class ForkLocksTest < ProfilerTest
 
   # Once a Ractor has run, YJIT takes a lock of the scheduler's to compile a method.
   def test_a_heap_snapshots_child_never_waits_for_a_lock_of_a_thread_that_is_gone
-    linux_only
     succeeded(run_script(<<~RUBY, "-W0", "--yjit", env: slow_unlocks(5000)))
       ractor_value(Ractor.new { 1 })
       sleep 0.01 while Ractor.count > 1

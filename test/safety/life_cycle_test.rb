@@ -182,8 +182,8 @@ class LifeCycleTest < ProfilerTest
   end
 
   # In a new process, since a leak could hide in memory that earlier tests freed.
+  only_if LINUX
   def test_thousands_of_cycles_leak_nothing
-    linux_only
     before, after = figures(<<~RUBY).each_slice(3).to_a
       require #{"#{ROOT}/test/support/isolation".dump}
       include Isolation

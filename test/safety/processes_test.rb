@@ -91,8 +91,8 @@ class ProcessesTest < ProfilerTest
     end
   end
 
+  only_if LINUX
   def test_a_spawned_program_inherits_nothing_of_the_profiler
-    linux_only
     isolated do
       inherited = -> { `grep -E 'Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd` }
       before = inherited.call

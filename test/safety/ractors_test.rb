@@ -85,8 +85,9 @@ class RactorsTest < ProfilerTest
   end
 
   # The other Ractor never waits, so no hook hears of it, and its collections free ended threads.
+  # Ruby 3.4 refuses to watch allocations beside a Ractor.
+  only_if !RUBY_VERSION.start_with?("3.4.")
   def test_bursts_survive_a_ractor_that_frees_the_last_thread_to_run
-    skip "Ruby 3.4 refuses this" if RUBY_VERSION.start_with?("3.4.")
     env = { "GLIBC_TUNABLES" => "glibc.malloc.tcache_count=0", "MALLOC_PERTURB_" => "165" }
 
     succeeded(run_script(<<~RUBY, "-W0", env:))

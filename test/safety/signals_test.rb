@@ -66,8 +66,8 @@ class SignalsTest < ProfilerTest
     end
   end
 
+  only_if LINUX
   def test_a_thread_that_blocks_the_signal_is_still_sampled_and_is_left_nothing_pending
-    linux_only
     isolated do
       Libc.block_sigprof
       [500, 5000].each do |interval|
@@ -114,8 +114,8 @@ class SignalsTest < ProfilerTest
   end
 
   # libfaketime is such a library, and its clock_gettime allocates.
+  only_if LINUX
   def test_the_handler_calls_nothing_that_a_preloaded_library_replaces
-    linux_only
     library = c_library("replacing", <<~C)
       #define _GNU_SOURCE
       #include <dlfcn.h>
@@ -137,8 +137,8 @@ class SignalsTest < ProfilerTest
     RUBY
   end
 
+  only_if Libc.safe_cpu_timers?
   def test_timers_are_harmless_to_c_code_that_resets_every_signal
-    skip "it needs Linux 5.16" unless Libc.safe_cpu_timers?
     isolated do
       result, took = profile_timed(interval: 20_000) do
         first_work(0.05) || [Libc::PROF, Libc::URG].each { Libc.reset(_1) }
@@ -160,8 +160,8 @@ class SignalsTest < ProfilerTest
     end
   end
 
+  only_if LINUX
   def test_samples_go_on_when_a_preloaded_library_moves_the_clock
-    linux_only
     library = c_library("future", <<~C)
       #include <sys/syscall.h>
       #include <time.h>
@@ -177,8 +177,8 @@ class SignalsTest < ProfilerTest
     assert_operator succeeded(run_script(script, env: { "LD_PRELOAD" => library })).out.to_i, :>, 20
   end
 
+  only_if File.exist?("/proc/self/timers")
   def test_no_timer_outlasts_its_thread_or_the_profile
-    skip "it needs Linux's list of timers" unless File.exist?("/proc/self/timers")
     isolated do
       timers = -> { File.read("/proc/self/timers").scan(/^signal: #{Libc::URG}\b/o).size }
       VernierRs.profile(interval: 10_000) do

@@ -3,11 +3,9 @@
 require "test_helper"
 
 # C code may block while it holds the GVL, as SQLite does for its busy_timeout.
-class SleepsTest < ProfilerTest
-  def setup = linux_only
-
+class SleepsTest < LinuxTest
+  only_if Libc.safe_cpu_timers?
   def test_at_a_production_interval_no_sleep_is_interrupted
-    skip "it needs Linux 5.16" unless Libc.safe_cpu_timers?
     isolated do
       [5000, 10_000].each do |interval|
         VernierRs.profile(interval:, native: interval == 5000) do

@@ -3,7 +3,7 @@
 require "test_helper"
 
 # The program never meets a heap snapshot's child, whatever becomes of that.
-class SnapshotChildTest < ProfilerTest
+class SnapshotChildTest < LinuxTest
   # An object whose size function does what HOW says, in the child alone.
   TRAP = <<~C
     #include <stdlib.h>
@@ -27,8 +27,6 @@ class SnapshotChildTest < ProfilerTest
       rb_define_global_const("TRAP", rb_data_typed_object_wrap(rb_cObject, &program, &type));
     }
   C
-
-  def setup = linux_only
 
   def with_trap(how, source)
     run_script(<<~RUBY, "-W0", "-r#{c_library("trap", TRAP)}", env: { "HOW" => how })

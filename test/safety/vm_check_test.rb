@@ -20,9 +20,9 @@ class VmCheckTest < ProfilerTest
   end
 
   # This VM's answer depends on how many frames it is asked for, so the two walks disagree.
+  only_if LINUX
   def test_a_mismatch_turns_it_off_for_good
-    linux_only
-    skip "it needs a shared libruby" unless RbConfig::CONFIG["ENABLE_SHARED"] == "yes"
+    skip "this Ruby has no shared libruby" unless RbConfig::CONFIG["ENABLE_SHARED"] == "yes"
     library = c_library("odd_vm", <<~C)
       #define _GNU_SOURCE
       #include <dlfcn.h>

@@ -1,9 +1,15 @@
 # frozen_string_literal: true
 
-# Rack and Rails change Ruby's own classes, so only child processes load them. bin/rake unpacks them
-# into .tools/gems; failing that, the installed gems are used.
+# Rack and Rails change Ruby's own classes, so only child processes load them. They come from the
+# bundle under Bundler, or else from where bin/rake unpacked them, or else from the installed gems.
 module Frameworks
   def self.load_path(name)
+    return unpacked(name) unless ENV.key?("BUNDLE_GEMFILE")
+
+    Gem.loaded_specs.values.flat_map(&:full_require_paths)
+  end
+
+  def self.unpacked(name)
     root = File.expand_path("../../.tools/gems/#{name}/usr", __dir__)
     Dir.glob("{share,lib/*}/rubygems-integration/*/gems/*/{lib,lib/concurrent-ruby}", base: root)
        .grep_v(/-edge/).map { |folder| File.join(root, folder) }
@@ -16,9 +22,8 @@ module Frameworks
     isolated do
       $VERBOSE = nil
       %w[RAILS_ENV APP_ENV RACK_ENV].each { ENV.delete(_1) }
-      $LOAD_PATH.unshift(*(Frameworks.load_path("rack2") if rack == 2),
-                         *Frameworks.load_path("rails"))
-      gem "rack", "~> 2.2" if rack == 2 && Frameworks.load_path("rack2").empty?
+      $LOAD_PATH.unshift(*Frameworks.load_path("rails"))
+      prefer_rack2 if rack == 2
       features.each { |feature| require feature }
       yield
     end
@@ -43,5 +48,14 @@ module Frameworks
   def queries_in(result)
     result.threads.values.flat_map { |thread| markers(thread, "sql.active_record") }
           .map { |marker| marker.last[:sql] }
+  end
+
+  private
+
+  def prefer_rack2
+    folders = Frameworks.unpacked("rack2")
+    folders.empty? ? gem("rack", "~> 2.2") : $LOAD_PATH.unshift(*folders)
+  rescue Gem::LoadError
+    skip "Rack 2 isn't installed, or the bundle has Rack 3; bin/rake tests both"
   end
 end

@@ -4,7 +4,7 @@
 module Isolation
   TIMEOUT = 120
 
-  # The block's assertions count as the test's.
+  # The block's assertions count as the test's, and so does a skip.
   def isolated(&)
     folder # made here, so that the parent removes it
     reader, writer = IO.pipe.each(&:binmode)
@@ -13,9 +13,9 @@ module Isolation
     report = Thread.new { reader.read }
     status = reap(pid)
     assert_predicate status, :success?, "the child ended with #{status.inspect}"
-    count, failure = report.value.split(" ", 2)
+    count, verdict, message = report.value.split(" ", 3)
     self.assertions += Integer(count)
-    flunk(failure.force_encoding("UTF-8").scrub) if failure
+    send(verdict, message.force_encoding("UTF-8").scrub) if verdict
   ensure
     reader.close
   end
@@ -68,7 +68,8 @@ module Isolation
     writer.write(assertions - before)
     exit!(0)
   rescue Exception => e # rubocop:disable Lint/RescueException
-    writer.write(assertions - before, " ", e.full_message(highlight: false))
+    verdict = e.is_a?(Minitest::Skip) ? "skip #{e}" : "flunk #{e.full_message(highlight: false)}"
+    writer.write(assertions - before, " ", verdict)
     exit!(0)
   end
 end

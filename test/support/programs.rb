@@ -13,6 +13,7 @@ module Programs
              .to_h { |name| [name, nil] }.freeze
 
   def run_command(*command, env: {})
+    need(command.first) if Tools::OPTIONAL.key?(command.first)
     out, err, status =
       Open3.capture3(CLEAN.merge(env), "timeout", "-s", "KILL", "900", *command, chdir: folder)
     Outcome.new(out.force_encoding("UTF-8"), err.force_encoding("UTF-8"), status)

@@ -4,6 +4,7 @@
 module Viewers
   # Yields a way to ask the Firefox Profiler's own loader about a file.
   def viewing(file)
+    need_npm_packages
     env = { "PROFILER_CLI_SESSION_DIR" => path("viewer") }
     attempt = ->(*words) { run_command("profiler-cli", *words, "--session", "test", env:) }
     loading = attempt.call("load", file)
@@ -16,7 +17,7 @@ module Viewers
     end
     yield ->(*words) { succeeded(attempt.call(*words)).out }
   ensure
-    run_command("profiler-cli", "stop", "--all", env:)
+    run_command("profiler-cli", "stop", "--all", env:) if env
   end
 
   def pprof(*arguments)
@@ -32,6 +33,8 @@ module Viewers
   # Runs JavaScript that has Playwright's +page+, and returns its value. Any error on the page, any
   # dialog and any request for more than a local file is a failure.
   def browse(script)
+    need_npm_packages
+    need("chromium")
     JSON.parse(succeeded(run_command("node", "#{__dir__}/browse.js", script)).out)
   end
 

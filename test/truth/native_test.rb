@@ -3,14 +3,12 @@
 require "test_helper"
 
 # `native: true`.
-class NativeTest < ProfilerTest
+class NativeTest < LinuxTest
   LIBRARY = <<~C
     volatile long sink;
     __attribute__((noinline)) void burn(void) { for (long i = 0; i < 150000000; i++) sink++; }
     __attribute__((noinline)) void relay(void (*back)(void)) { back(); sink++; }
   C
-
-  def setup = linux_only
 
   def test_zlib_shows_deflate_though_it_has_no_gvl
     result = VernierRs.profile(native: true, interval: 1000, out: path("p.json")) { compress(10) }

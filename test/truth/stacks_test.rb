@@ -66,7 +66,7 @@ class StacksTest < ProfilerTest
   end
 
   def test_so_are_both_under_yjit
-    skip "this Ruby has no YJIT" unless defined?(RubyVM::YJIT)
+    need_yjit
     isolated do
       RubyVM::YJIT.enable
       test_each_stack_of_a_wandering_program_is_that_of_a_fresh_walk

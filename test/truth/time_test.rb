@@ -110,8 +110,8 @@ class TimeTest < ProfilerTest
   end
 
   # The main thread keeps the GVL, in C code, from before the other's IO ends until the stop.
+  only_if LINUX
   def test_a_thread_that_is_back_from_io_before_the_start_is_waiting_for_the_gvl
-    linux_only
     stalled, blocked = figures(<<~RUBY)
       require "#{ROOT}/test/support/libc"
       VernierRs.profile { Libc.usleep(1, gvl: true) }
