@@ -90,15 +90,17 @@ need_linker() {
   sed -i -E 's/%\{!static:-rpath [^}]+\}//' "$TOOLS/gcc-$1"/lib/gcc/*/*/specs
 }
 
-# Checkers of JavaScript, the Firefox Profiler's own loader, speedscope, and a browser's driver.
+# Node, and the packages of package-lock.json.
 need_npm_tools() {
-  local packages=(@firefox-devtools/profiler-cli@0.10.0 speedscope@1.25.0 playwright-core@1.66.1
-    typescript@5.9.3 eslint@9.39.1 @eslint/js@9.39.1 globals@16.5.0 prettier@3.6.2)
+  local prefix=$TOOLS/npm
   has node && node -e 'process.exit(parseInt(process.versions.node) < 24 ? 1 : 0)' || from_conda node 'nodejs>=24'
-  export PATH=$TOOLS/npm/node_modules/.bin:$PATH NODE_PATH=$TOOLS/npm/node_modules
-  [[ -e $TOOLS/npm/.complete && $(<"$TOOLS/npm/.complete") == "${packages[*]}" ]] && return
-  npm install --silent --no-audit --prefix "$TOOLS/npm" "${packages[@]}" >&2
-  echo "${packages[*]}" >"$TOOLS/npm/.complete"
+  export PATH=$prefix/node_modules/.bin:$PATH NODE_PATH=$prefix/node_modules
+  cmp -s "$CHECKOUT/package-lock.json" "$prefix/node_modules/.complete" && return
+  echo "Installing the npm packages into $prefix" >&2
+  mkdir -p "$prefix"
+  cp "$CHECKOUT"/package{,-lock}.json "$prefix"
+  (cd "$prefix" && npm ci --loglevel error --include dev --no-audit --no-fund >&2) &&
+    cp "$CHECKOUT/package-lock.json" "$prefix/node_modules/.complete"
 }
 
 # The programs that the tests read our files with. `top` runs in tmux.

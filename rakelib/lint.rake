@@ -12,7 +12,5 @@ task :lint do
   sh(*clippy, "--manifest-path", "fuzz/Cargo.toml", "--target-dir", CARGO_TARGET,
      "--", "--deny", "warnings")
   sh "rubocop"
-  sh "prettier --check --log-level warn --print-width 100 '{src,test,bench}/**/*.js' *.cjs"
-  sh "eslint --max-warnings 0"
-  sh "tsc --project jsconfig.json"
+  sh "npm run --silent lint"
 end
