@@ -6,7 +6,7 @@
 #                     [requests] [rails] [bursts] [flushing] [shop] [endurance]
 #                     [diff] [threads] [listening] [page]
 #
-# docs/performance.md explains the method.
+# bench/README.md explains the method.
 
 require "etc"
 require_relative "support/cost_table"

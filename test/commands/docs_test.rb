@@ -6,7 +6,7 @@ require "support/pyroscope_stand_in"
 # The examples in the docs run, and every link leads somewhere.
 # The shop's tests and the installation's have the other commands.
 class DocsTest < ProfilerTest
-  PAGES = Dir["#{ROOT}/{README,CHANGELOG,docs/*}.md"].to_h do |page|
+  PAGES = Dir["#{ROOT}/{*,docs/*,bench/README}.md"].to_h do |page|
     [page, File.read(page, encoding: "UTF-8")]
   end.freeze
 
