@@ -57,7 +57,7 @@ module Listening
     Open3.popen2e(Programs::CLEAN.merge(live_env), *command, chdir: folder) do |_, output, waiter|
       yield waiter, output
     ensure
-      Process.kill(:KILL, waiter.pid) if waiter.alive?
+      kill(waiter.pid) if waiter.alive?
     end
   end
 
@@ -106,11 +106,15 @@ module Listening
     Program.new(waiter.pid, input, output, waiter)
   end
 
-  def kill_group(program)
-    Process.kill(:KILL, -program.pid)
+  # The process may have ended already.
+  def kill(pid)
+    Process.kill(:KILL, pid)
   rescue Errno::ESRCH
     nil
-  ensure
+  end
+
+  def kill_group(program)
+    kill(-program.pid)
     program.waiter.join
     [program.input, program.output].each(&:close)
   end
