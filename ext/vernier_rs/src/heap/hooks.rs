@@ -10,7 +10,7 @@ use crate::vm::internals::{imemo, marks, trace_arg};
 use crate::vm::new_objects;
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
-use crate::vm::{VALUE, error, gc, ractor};
+use crate::vm::{VALUE, gc, ractor};
 use magnus::{Error, Ruby};
 use rb_sys::RUBY_INTERNAL_EVENT_GC_END_MARK as END_MARK;
 use rb_sys::{
@@ -35,7 +35,7 @@ static STEP: EventHook = EventHook {
     callback: on_gc_step,
     events: ENTER | END_MARK | EXIT,
 };
-static JOB: Job = Job::new(run_job);
+static JOB: Job = Job::new();
 
 /// Only a sweep adds to it, and sweeps exclude each other. It is emptied before the step ends, so
 /// before any of its addresses can hold a new object.
@@ -53,9 +53,7 @@ static IN_STEP: AtomicBool = AtomicBool::new(false);
 static MARKED: AtomicU64 = AtomicU64::new(0);
 
 pub fn add(ruby: &Ruby, with_frees: bool, duty_cycle: f64) -> Result<(), Error> {
-    if !JOB.register(ruby) {
-        return Err(error(ruby, Job::REFUSAL));
-    }
+    JOB.register(ruby, run_job)?;
 
     gc::prepare(ruby);
     let _no_collection = gc::Disabled::new(ruby);

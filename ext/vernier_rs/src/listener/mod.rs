@@ -38,7 +38,7 @@ const SESSION_TIMEOUT: Nanos = 5_000 * MILLISECOND;
 const WAKEUP_INTERVAL: Duration = Duration::from_millis(1);
 const CHILD_SECONDS: u32 = 5;
 
-static JOB: Job = Job::new(run_job);
+static JOB: Job = Job::new();
 
 /// Only a thread with the main Ractor's GVL locks it.
 static CURRENT: Mutex<Option<(Arc<Listener>, Arc<Tasks>)>> = Mutex::new(None);
@@ -57,9 +57,7 @@ type Tasks = ArrayQueue<Arc<Task>>;
 
 /// The layouts of threads must be known.
 pub fn start(ruby: &Ruby, folder: &Path, roots: Roots) -> Result<(), Error> {
-    if !JOB.register(ruby) {
-        return Err(error(ruby, Job::REFUSAL));
-    }
+    JOB.register(ruby, run_job)?;
     restarting::prepare(ruby);
     requests::prepare(ruby);
     pool::prepare(ruby);

@@ -4,8 +4,9 @@
 //! Ruby objects, call methods or raise. A new object is half built, so the job measures it later.
 
 use super::call_chain::read_with_callers;
-use super::registry::{self, Registry};
-use super::{is_active, job, threads, when_active};
+use super::registry::{self, Registry, when_active};
+use super::state::is_active;
+use super::{job_trigger, threads};
 use crate::vm::bursts::Watcher;
 use crate::vm::hooks::traced_object;
 use crate::vm::new_objects;
@@ -13,15 +14,20 @@ use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
 use crate::vm::{VALUE, object, ractor};
 use magnus::Ruby;
-use vernier_rs_core::record::RelaxedU64;
+use vernier_rs_core::record::{AllocationLog, RelaxedU64};
 use vernier_rs_core::{os, panic};
 
 pub static HOOK: Watcher = Watcher::new(on_new, note_missed);
 
 /// The allocations that it has seen. Ractors may lose counts to each other, which only moves the random choice.
-pub static SEEN: RelaxedU64 = RelaxedU64::new(0);
+static SEEN: RelaxedU64 = RelaxedU64::new(0);
 /// The number of the next one that any session wants.
 static WANTED: RelaxedU64 = RelaxedU64::new(0);
+
+/// A log for a session that samples one allocation in `interval`. None if that is zero.
+pub fn new_log(interval: u64) -> Option<AllocationLog> {
+    (interval > 0).then(|| AllocationLog::new(SEEN.get(), interval, HOOK.duty_cycle()))
+}
 
 /// Has the next allocation work out which one is wanted.
 pub fn replan() {
@@ -59,14 +65,14 @@ unsafe extern "C" fn on_new(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
     if new_objects::needs_stack_check(argument)
         && HOOK.own_hook.suspend_if_stack_is_full(&ruby, argument)
     {
-        return job::request_repair();
+        return job_trigger::request_repair();
     }
     let number = SEEN.increment();
     if number >= WANTED.get() {
         when_active(|| record(&ruby, object, number));
         if !is_active() {
             // A fork has left the hook behind.
-            job::request_repair();
+            job_trigger::request_repair();
         }
     }
 }
@@ -100,7 +106,7 @@ fn record(ruby: &Ruby, object: VALUE, number: u64) {
                 log.close();
                 session.failure.get_or_insert(failure.to_string());
             }
-            job::request_measuring();
+            job_trigger::request_measuring();
         }
         wanted = wanted.min(log.next_due());
     }

@@ -1,6 +1,6 @@
 //! Joins an external Enumerator's fiber to the fibers that wait for it in `next`. Signal-safe.
 
-use super::threads::ruby_thread;
+use super::state::ruby_thread;
 use crate::vm::VALUE;
 use crate::vm::internals::control_frame::ControlFrames;
 use crate::vm::internals::fiber::Fiber;

@@ -7,13 +7,16 @@
 //! Ticks that pass meanwhile keep their weight, and count as late.
 
 use super::handler::{SIGPROF, TIMER_SIGNAL};
+use super::registry::{self, Registry};
 use super::sleep_sampler::SleepSampler;
-use super::{CLOCK, RING, TARGETS, cpu_timers, job, registry, unwinding};
+use super::state::{CLOCK, RING, TARGETS, ticks_by_timer};
+use super::{cpu_timers, job_trigger, parking, unwinding};
 use crate::vm::gc;
 use std::io;
+use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 use std::thread::{self, JoinHandle};
-use vernier_rs_core::os::{self, Parker, SleepProbe, signal};
+use vernier_rs_core::os::{self, SleepProbe, signal};
 use vernier_rs_core::record::thread_state::ThreadState;
 use vernier_rs_core::record::{Position, TargetGuard};
 use vernier_rs_core::{Nanos, panic};
@@ -29,9 +32,6 @@ const IDLE_AFTER: Nanos = 50_000_000;
 const SPARED_PER_SLEEP: u64 = 8;
 const LONGEST_SPARED: Nanos = 200_000_000;
 
-static PARKER: Parker = Parker::new();
-static STOPPING: AtomicBool = AtomicBool::new(false);
-static IDLE: AtomicBool = AtomicBool::new(false);
 static SIGNALS_ALLOWED: AtomicBool = AtomicBool::new(false);
 /// When a safe point last stood in for a signal because other code had taken it.
 static DISPLACED_AT: AtomicU64 = AtomicU64::new(0);
@@ -40,8 +40,7 @@ pub struct CollectorThread(JoinHandle<()>);
 
 impl CollectorThread {
     pub fn spawn() -> io::Result<Self> {
-        STOPPING.store(false, SeqCst);
-        IDLE.store(false, SeqCst);
+        parking::reset();
         let body = || {
             if let Err(failure) = panic::contain(run) {
                 registry::lock().note_failure(failure);
@@ -59,8 +58,7 @@ impl CollectorThread {
     }
 
     pub fn stop(self) {
-        STOPPING.store(true, SeqCst);
-        PARKER.unpark(self.0.thread());
+        parking::request_stop(self.0.thread());
         let _ = self.0.join();
     }
 }
@@ -83,11 +81,6 @@ pub fn wants_timers() -> bool {
     ticks_by_timer() || unwinding::WANTED.get()
 }
 
-/// Whether ticks fall on the kernel's, where a running thread's CPU timer signals it.
-pub fn ticks_by_timer() -> bool {
-    CLOCK.grid() > 1
-}
-
 /// Whether a tick's signal would find our handler now.
 fn is_installed() -> bool {
     match ticks_by_timer() {
@@ -98,17 +91,6 @@ fn is_installed() -> bool {
 
 pub fn was_displaced_since(time: Nanos) -> bool {
     DISPLACED_AT.load(Relaxed) >= time
-}
-
-/// Call after registering a signal target.
-#[inline]
-pub fn wake_if_idle() {
-    if IDLE.load(SeqCst)
-        && IDLE.swap(false, SeqCst)
-        && let Some(thread) = &registry::lock().collector_thread
-    {
-        PARKER.unpark(thread);
-    }
 }
 
 /// What the collector thread knows as it wakes for a tick.
@@ -126,7 +108,7 @@ fn run() {
     let mut probe = SleepProbe::for_this_thread();
     let (process, mut sleep_sampler) = (std::process::id(), SleepSampler::default());
     let (mut drained_at, mut busy_at, mut last_position) = (0, os::now(), Position(0));
-    while !STOPPING.load(SeqCst) {
+    while !parking::is_stopping() {
         let now = os::now();
         let next = CLOCK.cache_position(now);
         let round = Round {
@@ -158,16 +140,16 @@ fn run() {
             drained_at = now;
         }
         if now - busy_at >= IDLE_AFTER {
-            sleep_while_idle();
+            parking::sleep_while_idle();
             busy_at = os::now();
         }
-        sleep_until(next.max(os::now() + SHORTEST_SLEEP));
+        parking::sleep_until(next.max(os::now() + SHORTEST_SLEEP));
     }
 }
 
 /// A thread starts its own timer as it takes the GVL. This is for those that hold it already, or
 /// compute without it.
-fn start_timers(registry: &registry::Registry) {
+fn start_timers(registry: &MutexGuard<Registry>) {
     update_timers();
     let is_due = |thread: &&ThreadState| {
         cpu_timers::lacks_timer(thread) && (thread.holds_gvl.get() || unwinding::WANTED.get())
@@ -195,7 +177,7 @@ fn ask_for_stack(
         if is_allowed {
             DISPLACED_AT.store(now, Relaxed);
         }
-        return job::request_sample(target);
+        return job_trigger::request_sample(target);
     }
     if ticks_by_timer() && thread.accounted() >= CLOCK.position(now) {
         return;
@@ -220,22 +202,6 @@ fn ask_for_stack(
         target.unacknowledged
     };
     if needs_safepoint {
-        job::request_sample(target);
+        job_trigger::request_sample(target);
     }
-}
-
-fn sleep_until(time: Nanos) {
-    while let Some(left @ 1..) = time.checked_sub(os::now())
-        && !STOPPING.load(SeqCst)
-    {
-        PARKER.park(Some(left));
-    }
-}
-
-fn sleep_while_idle() {
-    IDLE.store(true, SeqCst);
-    while IDLE.load(SeqCst) && TARGETS.is_empty() && !STOPPING.load(SeqCst) {
-        PARKER.park(None);
-    }
-    IDLE.store(false, SeqCst);
 }

@@ -3,17 +3,20 @@
 //! A function that takes `&Ruby` runs in the main Ractor. None lets another thread run, or an
 //! interrupt in, while the sampler is half on.
 
-use super::session::{Session, SessionId, Settings, ThreadFilter};
+use super::reconfigure::{apply_settings, stop_if_unused};
+use super::registry::{self, Registry};
+use super::session::{Session, SessionId, Settings, ThreadFilter, Unreported};
+use super::state::{ACTIVE, CLOCK, RING, TARGETS, is_active};
 use super::{
-    ACTIVE, CLOCK, RING, TARGETS, allocation_hook, claims, events, gc_hook, gvl_hook, is_active,
-    job, labels, raise_hook, registry, signal_driver, suspensions, thread_hook, threads, unwinding,
-    wait_sites,
+    adoption, allocation_hook, claims, events, gc_hook, gvl_hook, job, job_trigger, labels,
+    raise_hook, requests, signal_driver, suspensions, thread_hook, threads, unwinding,
 };
 use crate::vm::thread::RubyThread;
-use crate::vm::{error, gc, hooks, pool, ractor};
+use crate::vm::walk::Walk;
+use crate::vm::{error, gc, pool, ractor};
 use magnus::{Error, Ruby};
 use std::sync::atomic::Ordering::Release;
-use vernier_rs_core::record::thread_state::{CPU_MODE, THREADS_SHARE_CLOCKS};
+use vernier_rs_core::record::thread_state::THREADS_SHARE_CLOCKS;
 use vernier_rs_core::stack_table::SharedStacks;
 use vernier_rs_core::{Nanos, os};
 
@@ -33,9 +36,7 @@ pub fn start(
 }
 
 fn add_hooks(ruby: &Ruby, settings: Settings) -> Result<(), Error> {
-    if !job::JOB.register(ruby) {
-        return Err(error(ruby, hooks::Job::REFUSAL));
-    }
+    job_trigger::JOB.register(ruby, job::run)?;
     if !is_active() {
         // Ruby read this as it started.
         let variable = std::env::var("RUBY_MN_THREADS");
@@ -55,7 +56,7 @@ fn add_hooks(ruby: &Ruby, settings: Settings) -> Result<(), Error> {
         gc::prepare(ruby);
         pool::prepare(ruby);
         ractor::note_main(ruby);
-        super::requests::forget_all();
+        requests::forget_all();
         gvl_hook::HOOK.add(ruby)?;
         gc_hook::HOOK.add(ruby)?;
         thread_hook::HOOK.add(ruby)?;
@@ -90,10 +91,13 @@ fn begin(
     let position = CLOCK.position(now);
     let id = SessionId(registry.next_number());
     registry.began.get_or_insert((now, position));
-    registry.add(Session {
-        thread_filter,
-        ..Session::new(id, settings, stacks, now, position)
-    });
+    add_session(
+        &mut registry,
+        Session {
+            thread_filter,
+            ..Session::new(id, settings, stacks, now, position)
+        },
+    );
     let state = registry
         .state_of(me.value())
         .or_else(|| registry.add_old_thread(me));
@@ -112,9 +116,15 @@ fn begin(
 
     ACTIVE.store(true, Release);
     if let Some(state) = threads::current(ruby) {
-        threads::note_main_ractor(ruby, state);
+        adoption::note_main_ractor(ruby, state);
     }
     Ok((id, now))
+}
+
+fn add_session(registry: &mut Registry, mut session: Session) {
+    session.allocations = allocation_hook::new_log(session.settings.allocation_interval);
+    registry.add(session);
+    allocation_hook::replan();
 }
 
 /// For a thread of the gem's that starts a profile for another process. A starting thread's waits
@@ -128,45 +138,6 @@ pub fn disown_start(ruby: &Ruby) {
             thread.is_start = false;
         }
     }
-}
-
-/// Sets the sampler to serve the running sessions, and one that is about to join them. False if
-/// there is none.
-fn apply_settings(ruby: &Ruby, joining: Option<Settings>) -> Result<bool, Error> {
-    let all: Vec<_> = registry::lock()
-        .running
-        .iter()
-        .map(|session| session.settings)
-        .chain(joining)
-        .collect();
-    let Some(interval) = all.iter().map(|settings| settings.options.interval).min() else {
-        return Ok(false);
-    };
-    let mut driver = signal_driver::lock();
-    CPU_MODE.set(all.iter().any(|settings| settings.options.by_cpu));
-    unwinding::WANTED.set(all.iter().any(|settings| settings.options.native_frames));
-    let spawned = driver.run(interval, all.iter().all(|settings| settings.allows_signals));
-    drop(driver);
-    spawned.map_err(|cause| error(ruby, format!("can't start the collector thread: {cause}")))?;
-    Ok(true)
-}
-
-/// Follows a change in the running sessions, and turns everything off after the last.
-pub fn stop_if_unused(ruby: &Ruby) -> Result<(), Error> {
-    let duty_cycle = registry::lock().duty_cycle();
-    allocation_hook::HOOK.adjust(ruby, duty_cycle);
-    if !apply_settings(ruby, None)? {
-        signal_driver::lock().halt();
-        gvl_hook::HOOK.remove(ruby);
-        gc_hook::HOOK.remove(ruby);
-        thread_hook::HOOK.remove(ruby);
-        raise_hook::HOOK.remove(ruby);
-        registry::lock().remove_all_threads();
-        claims::forget_pools();
-        *suspensions::lock() = Default::default();
-        wait_sites::forget_unused();
-    }
-    Ok(())
 }
 
 /// Ends a session's recording, and returns when. Given a stack table, it also returns a new session
@@ -188,7 +159,7 @@ pub fn stop(
         // SAFETY: since `forget_freed`, this thread has neither allocated a Ruby object nor let
         // another Ractor stop it.
         (now, unsafe {
-            registry::lock().stop(ruby, id, now, next_stacks)
+            end_session(&mut registry::lock(), ruby, id, now, next_stacks)
         })
     };
     let ended = match threads::current(ruby) {
@@ -203,6 +174,49 @@ pub fn stop(
         registry::lock().note_failure(message);
     }
     ended
+}
+
+/// Ends a session's recording. Given a stack table, returns another that takes over at the same
+/// instant. The caller holds the main Ractor's GVL, with the handler kept out.
+///
+/// # Safety
+///
+/// There must have been no collection since [`suspensions::forget_freed`].
+unsafe fn end_session(
+    registry: &mut Registry,
+    ruby: &Ruby,
+    id: SessionId,
+    now: Nanos,
+    next_stacks: Option<SharedStacks>,
+) -> Option<SessionId> {
+    // This is read before the drain. Whatever another Ractor reports meanwhile then overlaps
+    // it, which a timeline can tell, and leaves no gap.
+    let position = CLOCK.position(now);
+    let states = registry.states_in_order().into_iter();
+    let unreported = Vec::from_iter(states.map(|state| Unreported::of(state, now, position)));
+    registry.drain();
+    let mut session = registry::take(&mut registry.running, id)?;
+    let walk = registry.walk.get_or_insert_with(Walk::boxed);
+    // SAFETY: as the caller promised.
+    unsafe { session.close_fibers(ruby, (now, position), walk) };
+    for rest in &unreported {
+        session.close(ruby, rest, walk);
+    }
+
+    let next = next_stacks.map(|stacks| {
+        let next = SessionId(registry.next_number());
+        add_session(
+            registry,
+            Session {
+                used_safepoints: session.used_safepoints,
+                thread_filter: session.thread_filter.clone(),
+                ..Session::new(next, session.settings, stacks, now, position)
+            },
+        );
+        next
+    });
+    registry.stopped.push(session);
+    next
 }
 
 /// Puts the caller's wait for a CPU on the right side of a session's edge. No other thread of its
@@ -231,6 +245,6 @@ pub fn abandon(id: SessionId) {
     let mut registry = registry::lock();
     registry::take(&mut registry.stopped, id);
     if registry::take(&mut registry.running, id).is_some() && is_active() {
-        job::request_repair();
+        job_trigger::request_repair();
     }
 }

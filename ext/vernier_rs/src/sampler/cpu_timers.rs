@@ -3,13 +3,12 @@
 //! An ordinary signal could fail a system call with `EINTR`, and such a timer's finds none under way. [`index_in`]
 //! and [`thread_at`] run in the signal handler: they must not allocate, lock or panic.
 
-use super::registry::Registry;
 use libc::siginfo_t;
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::*};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, MutexGuard};
 use vernier_rs_core::os::{cpu_timer::CpuTimer, signal};
 use vernier_rs_core::panic::lock;
 use vernier_rs_core::record::thread_state::ThreadState;
@@ -86,7 +85,7 @@ pub fn lacks_timer(thread: &ThreadState) -> bool {
 
 /// A thread that the system refuses a timer is sampled at safe points.
 #[cold]
-pub fn start(_locked: &Registry, thread: &'static ThreadState) {
+pub fn start(_registry: &MutexGuard<impl Sized>, thread: &'static ThreadState) {
     let mut timers = lock(&TIMERS);
     if lacks_timer(thread) && thread.object().is_some() && thread.native().id != 0 {
         thread.timer_generation.set(GENERATION.get());

@@ -1,7 +1,8 @@
 //! Puts a thread's events in the ring. Must not allocate Ruby objects.
 
 use super::claims::Claims;
-use super::{RING, registry};
+use super::registry;
+use super::state::RING;
 use vernier_rs_core::profile::{DropReason, State};
 use vernier_rs_core::record::event::{self, Event, Ticks, Usage};
 use vernier_rs_core::record::thread_state::ThreadState;

@@ -3,7 +3,8 @@
 //! Runs Ruby code, so other threads may run meanwhile, and may finish the same session first.
 
 use super::session::{Session, SessionId};
-use super::{collector_thread, is_active, labels, registry};
+use super::state::is_active;
+use super::{collector_thread, labels, registry};
 use crate::vm::{hooks, object};
 use magnus::rb_sys::FromRawValue;
 use magnus::{Error, Ruby, Value};

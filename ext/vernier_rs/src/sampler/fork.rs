@@ -4,7 +4,8 @@
 
 use super::registry::{self, Registry};
 use super::signal_driver::{self, SignalDriver};
-use super::{TARGETS, allocation_hook, gvl_hook, unwinding};
+use super::state::TARGETS;
+use super::{allocation_hook, gvl_hook, unwinding};
 use std::mem;
 use std::sync::{LazyLock, MutexGuard};
 use vernier_rs_core::panic::lock;

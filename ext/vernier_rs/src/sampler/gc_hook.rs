@@ -3,8 +3,10 @@
 //! Runs inside the collector, with the GVL. Must not allocate Ruby objects or raise.
 
 use super::events::{self, IfFull};
+use super::registry::when_active;
 use super::stack_sampler::StackSampler;
-use super::{CLOCK, TARGETS, allocation_hook, job, threads, when_active};
+use super::state::{CLOCK, TARGETS};
+use super::{allocation_hook, job_trigger, threads};
 use crate::vm::hooks::{EventHook, traced_event};
 use crate::vm::internals::trace_arg;
 use crate::vm::{VALUE, gc};
@@ -66,7 +68,7 @@ fn enter(thread: &ThreadState, now: Nanos) {
     // An allocation hook that is still suspended asked for the job in a fiber that has died, or in
     // too deep a stack, so it needs another try.
     if cfg!(ruby_lt_4_0) || allocation_hook::HOOK.own_hook.is_suspended() {
-        job::request_run();
+        job_trigger::request_run();
     }
 }
 

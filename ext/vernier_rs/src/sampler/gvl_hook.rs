@@ -7,9 +7,11 @@
 //! system call.
 
 use super::events::{self, IfFull};
+use super::registry::{self, when_active};
 use super::stack_sampler::StackSampler;
+use super::state::CLOCK;
 use super::threads::{self, register_target, unregister_target};
-use super::{CLOCK, claims, registry, requests, when_active};
+use super::{claims, deadlock_hook, requests};
 use crate::vm::hooks::GvlHook;
 use crate::vm::thread::RubyThread;
 use rb_sys::{
@@ -44,7 +46,7 @@ unsafe extern "C" fn on_event(
     _: *mut c_void,
 ) {
     // SAFETY: these are the hook's own arguments.
-    unsafe { super::deadlock::on_event(event, data) };
+    unsafe { deadlock_hook::on_event(event, data) };
     when_active(|| {
         // SAFETY: the VM passes valid data.
         let value = unsafe { (*data).thread };

@@ -4,10 +4,10 @@
 //! or use thread-local storage. Nor may it make a system call through libc, where a preloaded library
 //! could do any of those.
 
-use super::collector_thread::ticks_by_timer;
 use super::events::{self, IfFull};
 use super::stack_sampler::StackSampler;
-use super::{CLOCK, TARGETS, cpu_timers, is_active, unwinding};
+use super::state::{CLOCK, TARGETS, is_active, ticks_by_timer};
+use super::{cpu_timers, unwinding};
 use crate::vm::gc;
 use crate::vm::walk::MAX_NATIVE_DEPTH;
 use libc::{c_int, c_void, siginfo_t};

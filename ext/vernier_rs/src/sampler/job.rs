@@ -3,62 +3,17 @@
 //!
 //! Runs with the GVL. Must not call Ruby methods: the VM would swallow an interrupt raised in one.
 
+use super::job_trigger::{IN_REPAIR, MEASURING_WANTED, REPAIR_WANTED, SAMPLE_WANTED};
+use super::registry::{self, when_active};
 use super::stack_sampler::StackSampler;
-use super::{allocation_hook, control, gc_hook, registry, threads, when_active};
-use crate::vm::foreign::VmGuard;
-use crate::vm::hooks::{self, Job};
-use crate::vm::{new_objects, ractor};
+use super::{allocation_hook, gc_hook, reconfigure, threads};
+use crate::vm::{hooks, new_objects, ractor};
 use magnus::Ruby;
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use vernier_rs_core::record::TargetGuard;
-use vernier_rs_core::record::thread_state::ThreadState;
+use std::sync::atomic::Ordering::SeqCst;
 use vernier_rs_core::{os, panic};
 
-pub static JOB: Job = Job::new(run);
-
-static SAMPLE_WANTED: AtomicBool = AtomicBool::new(false);
-static MEASURING_WANTED: AtomicBool = AtomicBool::new(false);
-static REPAIR_WANTED: AtomicBool = AtomicBool::new(false);
-/// A repair allocates, and under `GC.stress` would ask for itself for ever.
-static IN_REPAIR: AtomicBool = AtomicBool::new(false);
-
-/// Asks a running thread for its stack, if it is the main Ractor's. For the collector thread.
-pub fn request_sample(target: &TargetGuard<ThreadState>) {
-    if target.thread.in_main_ractor.get() {
-        SAMPLE_WANTED.store(true, SeqCst);
-        request_run_in(target);
-    }
-}
-
-/// The same as [`request_run`], for the collector thread.
-pub fn request_run_in(target: &TargetGuard<ThreadState>) {
-    VmGuard::acquire().inspect(|vm| vm.running(target).request(&JOB));
-}
-
-/// Asks for the sampled objects to be measured. For the allocation hook.
-pub fn request_measuring() {
-    MEASURING_WANTED.store(true, SeqCst);
-    // SAFETY: this is a Ruby thread.
-    JOB.trigger(&unsafe { Ruby::get_unchecked() });
-}
-
-/// Asks for [`repair_hooks`]. For the VM's callbacks.
-pub fn request_repair() {
-    REPAIR_WANTED.store(true, SeqCst);
-    request_run();
-}
-
-/// Asks for a run, which ends a GC pause whose EXIT event never came, and does any work left over.
-/// Signal-safe, on a Ruby thread.
-pub fn request_run() {
-    if !IN_REPAIR.load(SeqCst) {
-        // SAFETY: only the VM's callbacks and the handler call this, on a Ruby thread.
-        JOB.trigger(&unsafe { Ruby::get_unchecked() });
-    }
-}
-
-unsafe extern "C" fn run(_: *mut c_void) {
+pub unsafe extern "C" fn run(_: *mut c_void) {
     // SAFETY: a job runs on a Ruby thread that holds the GVL.
     let ruby = unsafe { Ruby::get_unchecked() };
     when_active(|| {
@@ -105,6 +60,6 @@ fn repair_hooks(ruby: &Ruby) {
         let _ = hooks::refresh_events(ruby);
     }
     allocation_hook::resume(ruby);
-    let _ = control::stop_if_unused(ruby);
+    let _ = reconfigure::stop_if_unused(ruby);
     IN_REPAIR.store(false, SeqCst);
 }

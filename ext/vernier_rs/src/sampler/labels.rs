@@ -1,7 +1,8 @@
 //! The sets of labels that threads have had. A thread's state holds the id of its present one.
 
 use super::call_chain::CallChain;
-use super::{is_active, registry, suspensions, threads};
+use super::state::is_active;
+use super::{registry, suspensions, threads};
 use crate::vm::VALUE;
 use magnus::Ruby;
 use std::sync::{LazyLock, Mutex, MutexGuard};

@@ -2,7 +2,8 @@
 //!
 //! Runs in mark functions. Must not allocate Ruby objects.
 
-use super::{gc_hook, is_active, job, registry};
+use super::state::is_active;
+use super::{gc_hook, job_trigger, registry};
 use crate::vm::gc;
 use magnus::gc::Marker;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ pub fn mark(marker: &Marker) {
     gc::pin(marker, &references);
     if cfg!(ruby_lt_4_0) && is_active() && gc_hook::missed_entry() {
         registry::lock().note_lost_hooks();
-        job::request_repair();
+        job_trigger::request_repair();
     }
 }
 

@@ -3,8 +3,8 @@
 //! Runs in the main Ractor, with the GVL, where a `TracePoint` would. Must not raise.
 
 use super::call_chain::read_with_callers;
-use super::registry::{self, Registry};
-use super::{threads, when_active};
+use super::registry::{self, Registry, when_active};
+use super::threads;
 use crate::vm::hooks::EventHook;
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;

@@ -3,14 +3,12 @@
 //! Whoever holds it must not allocate a Ruby object, call Ruby or wait for the GVL, since marking
 //! and the GVL hook take it too. It is taken before any stack table's. The handler never takes it.
 
-use super::session::{Session, SessionId, ThreadFilter, Unreported};
-use super::{
-    CLOCK, RING, allocation_hook, call_chain, claims, cpu_timers, suspensions, wait_sites,
-};
+use super::session::{Session, SessionId, ThreadFilter};
+use super::state::{CLOCK, RING, is_active};
+use super::{call_chain, claims, cpu_timers, suspensions, wait_sites};
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
 use crate::vm::{VALUE, frames, gc};
-use magnus::Ruby;
 use magnus::gc::Marker;
 use rustc_hash::FxHashMap;
 use std::fmt::Display;
@@ -18,7 +16,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, TryLockError};
 use vernier_rs_core::record::Position;
 use vernier_rs_core::record::event::{self, Event, Reader, Serial};
 use vernier_rs_core::record::thread_state::ThreadState;
-use vernier_rs_core::stack_table::{Frames, SharedStacks};
+use vernier_rs_core::stack_table::Frames;
 use vernier_rs_core::{Nanos, os, panic};
 
 /// Up to this many unread words, pinning them all makes a shorter GC pause than draining the ring.
@@ -35,6 +33,16 @@ pub fn try_lock() -> Option<MutexGuard<'static, Registry>> {
         Ok(registry) => Some(registry),
         Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
         Err(TryLockError::WouldBlock) => None,
+    }
+}
+
+/// Runs a callback's body while the sampler is on. A panic is kept for `stop` to report.
+#[inline]
+pub fn when_active(body: impl FnOnce()) {
+    if is_active()
+        && let Err(failure) = panic::contain(body)
+    {
+        lock().note_failure(failure);
     }
 }
 
@@ -84,47 +92,6 @@ impl Registry {
             session.open(state, false);
         }
         self.running.push(session);
-        allocation_hook::replan();
-    }
-
-    /// Ends a session's recording. Given a stack table, returns another that takes over at the same
-    /// instant. The caller holds the main Ractor's GVL, with the handler kept out.
-    ///
-    /// # Safety
-    ///
-    /// There must have been no collection since [`suspensions::forget_freed`].
-    pub unsafe fn stop(
-        &mut self,
-        ruby: &Ruby,
-        id: SessionId,
-        now: Nanos,
-        next_stacks: Option<SharedStacks>,
-    ) -> Option<SessionId> {
-        // This is read before the drain. Whatever another Ractor reports meanwhile then overlaps
-        // it, which a timeline can tell, and leaves no gap.
-        let position = CLOCK.position(now);
-        let states = self.states_in_order().into_iter();
-        let unreported = Vec::from_iter(states.map(|state| Unreported::of(state, now, position)));
-        self.drain();
-        let mut session = take(&mut self.running, id)?;
-        let walk = self.walk.get_or_insert_with(Walk::boxed);
-        // SAFETY: as the caller promised.
-        unsafe { session.close_fibers(ruby, (now, position), walk) };
-        for rest in &unreported {
-            session.close(ruby, rest, walk);
-        }
-
-        let next = next_stacks.map(|stacks| {
-            let next = SessionId(self.next_number());
-            self.add(Session {
-                used_safepoints: session.used_safepoints,
-                thread_filter: session.thread_filter.clone(),
-                ..Session::new(next, session.settings, stacks, now, position)
-            });
-            next
-        });
-        self.stopped.push(session);
-        next
     }
 
     pub fn session(&mut self, id: SessionId) -> Option<&mut Session> {
@@ -196,7 +163,7 @@ impl Registry {
         self.states.values().copied()
     }
 
-    fn states_in_order(&self) -> Vec<&'static ThreadState> {
+    pub fn states_in_order(&self) -> Vec<&'static ThreadState> {
         let mut states = Vec::from_iter(self.states());
         states.sort_by_key(|state| state.serial().0);
         states

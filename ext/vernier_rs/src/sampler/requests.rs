@@ -4,8 +4,9 @@
 //! that of any that it is inside. Only for the main Ractor, with the GVL.
 
 use super::call_chain::CallChain;
+use super::state::is_active;
 use super::wait_sites::WaitSite;
-use super::{fibers, is_active, registry, threads};
+use super::{fiber_waits, registry, threads};
 use crate::vm::gc;
 use magnus::{Error, Ruby};
 use rustc_hash::FxHashMap;
@@ -122,7 +123,7 @@ pub fn attend(ruby: &Ruby, meter: Option<&Arc<Meter>>) {
     // While its thread was away, a request waited for whatever its resumed fiber did.
     // SAFETY: the same, and that is the caller's own fiber.
     let site =
-        LazyCell::new(|| unsafe { WaitSite::here(fibers::frames_above_wait(chain?.fiber)?) });
+        LazyCell::new(|| unsafe { WaitSite::here(fiber_waits::frames_above_wait(chain?.fiber)?) });
     for meter in outwards(meter).filter(|meter| meter.is_open_on(thread)) {
         let left_at = lock(&meter.progress).left_at.take();
         let time = now.saturating_sub(left_at.unwrap_or(now));

@@ -2,8 +2,8 @@
 
 use super::call_chain::read_with_callers;
 use super::claims::Claims;
-use super::threads::ruby_thread;
-use super::{CLOCK, allocation_hook, fibers};
+use super::fiber_waits;
+use super::state::{CLOCK, ruby_thread};
 use crate::vm::VALUE;
 use crate::vm::thread::{Description, RubyThread};
 use crate::vm::walk::Walk;
@@ -86,20 +86,13 @@ impl Session {
         now: Nanos,
         position: Position,
     ) -> Self {
-        let new_log = || {
-            let (seen, duty_cycle) = (
-                allocation_hook::SEEN.get(),
-                allocation_hook::HOOK.duty_cycle(),
-            );
-            AllocationLog::new(seen, settings.allocation_interval, duty_cycle)
-        };
         Self {
             id,
             settings,
             stacks,
             timeline: Timeline::new(now, position, settings.options),
             thread_filter: None,
-            allocations: (settings.allocation_interval > 0).then(new_log),
+            allocations: None,
             requests: RequestLog::default(),
             raises: RaiseLog::default(),
             unnamed: FxHashMap::default(),
@@ -143,7 +136,7 @@ impl Session {
     ///
     /// # Safety
     ///
-    /// As for [`fibers::describe_suspended`].
+    /// As for [`fiber_waits::describe_suspended`].
     pub unsafe fn close_fibers(&mut self, _ruby: &Ruby, now: (Nanos, Position), walk: &mut Walk) {
         let (filter, mut stacks) = (self.thread_filter.as_ref(), lock(&self.stacks));
         let is_wanted = |thread| {
@@ -153,7 +146,7 @@ impl Session {
             self.timeline.record(serial, &event, frames, &mut stacks)
         };
         // SAFETY: as the caller promised.
-        unsafe { fibers::describe_suspended(now, walk, is_wanted, record) };
+        unsafe { fiber_waits::describe_suspended(now, walk, is_wanted, record) };
     }
 
     /// Records the rest of a thread's time, and nothing after it. For the main Ractor.
@@ -189,7 +182,7 @@ impl Session {
                 record(event, Frames::default());
             }
         }
-        if let Some(event) = fibers::long_turn(thread, last.clocks.at) {
+        if let Some(event) = fiber_waits::long_turn(thread, last.clocks.at) {
             record(event, Frames::default());
         }
         let closed = Event::Closed {

@@ -4,7 +4,7 @@
 
 use super::collector_thread::{self, CollectorThread};
 use super::handler::{SIGPROF, TIMER_SIGNAL};
-use super::{ACTIVE, CLOCK, TARGETS};
+use super::state::{ACTIVE, CLOCK, TARGETS};
 use crate::vm::fault_guard;
 use std::sync::atomic::Ordering::Release;
 use std::sync::{Mutex, MutexGuard};

@@ -6,7 +6,8 @@
 use super::call_chain::CallChain;
 use super::claims::{self, Claims};
 use super::events::{self, IfFull};
-use super::{CLOCK, job};
+use super::job_trigger;
+use super::state::CLOCK;
 use crate::vm::fault_guard::{self, Owner};
 use crate::vm::foreign::{RunningThread, VmGuard};
 use crate::vm::gc;
@@ -53,7 +54,7 @@ impl SleepSampler {
             events::report_sampled(thread, ticks, thread.usage(now), stack, IfFull::Drop);
             thread.set_accounted(ticks.until.max(thread.accounted()));
             if claims::leave_pools_for_job(thread, &ticks) {
-                job::request_run_in(target);
+                job_trigger::request_run_in(target);
             }
         }
         true

@@ -5,8 +5,8 @@
 use super::call_chain::{CallChain, read_with_callers};
 use super::claims::{self, Claims};
 use super::events::{self, IfFull};
-use super::threads::ruby_thread;
-use super::{CLOCK, job, unwinding};
+use super::state::{CLOCK, ruby_thread};
+use super::{job_trigger, unwinding};
 use crate::vm::fault_guard::{self, Owner};
 use crate::vm::gc;
 use crate::vm::walk::Walk;
@@ -232,7 +232,7 @@ unsafe fn claims_in(thread: &ThreadState, ticks: &Ticks) -> Claims {
         return unsafe { Claims::of_waiting(thread) };
     }
     if claims::leave_pools_for_job(thread, ticks) {
-        job::request_run();
+        job_trigger::request_run();
     }
     // SAFETY: the caller is that thread, so its chain stays as it is.
     let locks = |chain| unsafe { Claims::of_running(chain, claims::guard_for(thread)) };

@@ -4,8 +4,10 @@
 //! raise.
 
 use super::events::{self, IfFull};
+use super::registry::{self, when_active};
 use super::stack_sampler::StackSampler;
-use super::{CLOCK, fibers, registry, requests, threads, when_active};
+use super::state::CLOCK;
+use super::{adoption, fibers, requests, threads};
 use crate::vm::VALUE;
 use crate::vm::hooks::{EventHook, traced_event};
 use crate::vm::thread::RubyThread;
@@ -33,7 +35,7 @@ unsafe extern "C" fn on_event(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
             return;
         };
         match event {
-            RUBY_EVENT_THREAD_BEGIN => threads::note_main_ractor(&ruby, thread),
+            RUBY_EVENT_THREAD_BEGIN => adoption::note_main_ractor(&ruby, thread),
             RUBY_EVENT_THREAD_END => end_thread(&ruby, thread),
             // SAFETY: this is the thread's own hook.
             _ => unsafe { switch_fiber(thread) },

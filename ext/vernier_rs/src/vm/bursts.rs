@@ -7,7 +7,7 @@
 use super::hooks::{EventCallback, Job, traced_object};
 use super::internals::scheduler;
 use super::new_objects::{self, NewObjectHook};
-use super::{VALUE, error, gc, poll_timer, ractor};
+use super::{VALUE, gc, poll_timer, ractor};
 use magnus::{Error, Ruby};
 use rb_sys::rb_trace_arg_t;
 use std::ffi::c_void;
@@ -25,7 +25,7 @@ const HELD_AFTER: Nanos = 100_000;
 const MOST_DEAD_HOOKS: u32 = 8;
 
 static HOOK: NewObjectHook = NewObjectHook::new(on_new);
-static JOB: Job = Job::new(run_job);
+static JOB: Job = Job::new();
 /// It is locked only with the main Ractor's GVL.
 static PLAN: Mutex<Option<BurstPlan>> = Mutex::new(None);
 
@@ -67,9 +67,7 @@ impl Watcher {
             self.leave_bursts(ruby);
             return self.own_hook.add(ruby);
         }
-        if !JOB.register(ruby) {
-            return Err(error(ruby, Job::REFUSAL));
-        }
+        JOB.register(ruby, run_job)?;
         gc::prepare(ruby);
         poll_timer::start(ruby, &JOB)?;
         self.own_hook.remove(ruby);

@@ -1,7 +1,7 @@
 //! Adds and removes the VM's callbacks. All of it may allocate, so the caller must hold no lock.
 
 use super::foreign::MayTrigger;
-use super::{VALUE, nogvl, ractor};
+use super::{VALUE, error, nogvl, ractor};
 use magnus::rb_sys::protect;
 use magnus::{Error, Ruby};
 use rb_sys::{
@@ -156,31 +156,31 @@ pub fn refresh_events(ruby: &Ruby) -> Result<(), Error> {
     Ok(())
 }
 
+type JobCallback = unsafe extern "C" fn(*mut c_void);
+
 /// A function that Ruby runs, with the GVL, at its next check for interrupts.
 pub struct Job {
-    callback: unsafe extern "C" fn(*mut c_void),
     handle: OnceLock<rb_sys::rb_postponed_job_handle_t>,
 }
 
 impl Job {
-    pub const REFUSAL: &str =
-        "can't profile: other extensions have taken all of Ruby's postponed jobs";
-
-    pub const fn new(callback: unsafe extern "C" fn(*mut c_void)) -> Self {
+    pub const fn new() -> Self {
         Self {
-            callback,
             handle: OnceLock::new(),
         }
     }
 
-    /// False if the VM's table of jobs is full.
-    pub fn register(&self, _ruby: &Ruby) -> bool {
+    /// Every call must pass the same callback.
+    pub fn register(&self, ruby: &Ruby, callback: JobCallback) -> Result<(), Error> {
         // SAFETY: the GVL is held, and the callback needs no data. Registering twice is allowed.
-        let handle = unsafe {
-            rb_sys::rb_postponed_job_preregister(0, Some(self.callback), ptr::null_mut())
-        };
-        handle != rb_sys::rb_postponed_job_handle_t::MAX
-            && *self.handle.get_or_init(|| handle) == handle
+        let handle =
+            unsafe { rb_sys::rb_postponed_job_preregister(0, Some(callback), ptr::null_mut()) };
+        let is_registered = handle != rb_sys::rb_postponed_job_handle_t::MAX
+            && *self.handle.get_or_init(|| handle) == handle;
+        let refusal = "can't profile: other extensions have taken all of Ruby's postponed jobs";
+        is_registered
+            .then_some(())
+            .ok_or_else(|| error(ruby, refusal))
     }
 
     /// Has the calling thread run the job. Signal-safe, so any hook or handler of a Ruby thread may.
