@@ -3,14 +3,17 @@
 //! Each module imports only from those before it:
 //!
 //! 1. [`vm`] wraps the C API.
-//! 2. [`sampler`] records what threads do, and [`heap`] tracks objects. Neither knows the other.
-//! 3. [`listener`] answers other processes.
-//! 4. [`process`] ties those to the garbage collector, to forks and to exits.
-//! 5. [`recorder`] runs one collector's mode, and assembles its profiles.
-//! 6. [`ruby_api`] binds all that to Ruby's classes.
+//! 2. [`bursts`] decides which new objects a hook sees, and [`pool`] reads connection pools.
+//! 3. [`sampler`] records what threads do, and [`heap`] tracks objects. Neither knows the other.
+//! 4. [`listener`] answers other processes.
+//! 5. [`process`] ties those to the garbage collector, to forks and to exits.
+//! 6. [`recorder`] runs one collector's mode, and assembles its profiles.
+//! 7. [`ruby_api`] binds all that to Ruby's classes.
 
+mod bursts;
 mod heap;
 mod listener;
+mod pool;
 mod process;
 mod recorder;
 mod ruby_api;

@@ -4,7 +4,7 @@
 //! allocate Ruby objects, call methods or raise. A new object is half built.
 
 use super::{ACTIVE, ActiveTrackers, active, naming};
-use crate::vm::bursts::Watcher;
+use crate::bursts::Watcher;
 use crate::vm::hooks::{EventHook, Job, traced_event, traced_object};
 use crate::vm::internals::{imemo, marks, trace_arg};
 use crate::vm::new_objects;

@@ -5,18 +5,19 @@
 //! job runs, a hidden child reads the dump from its copy of the process.
 
 mod requests;
+mod restarting;
 mod session;
 mod threads;
+mod wakeup;
 
 pub use session::Session;
 
-use crate::sampler;
 use crate::vm::hooks::Job;
 use crate::vm::internals::objspace;
 use crate::vm::internals::scheduler::ThreadList;
 use crate::vm::peek::Symbols;
-use crate::vm::wakeup::{self, Found};
-use crate::vm::{error, new_objects, pool, ractor, restarting};
+use crate::vm::{error, new_objects, ractor};
+use crate::{pool, sampler};
 use crossbeam_queue::ArrayQueue;
 use magnus::{Error, Ruby};
 use std::ffi::c_void;
@@ -31,6 +32,7 @@ use vernier_rs_core::panic::{contain, lock};
 use vernier_rs_core::profile::Roots;
 use vernier_rs_core::remote::{Command, Connection, Dump, Listener, Request};
 use vernier_rs_core::{MILLISECOND, Nanos, os};
+use wakeup::Found;
 
 /// How long a job may take to come before a child reads the dump, or a session is refused.
 const DUMP_TIMEOUT: Nanos = 250 * MILLISECOND;

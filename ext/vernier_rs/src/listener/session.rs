@@ -1,8 +1,9 @@
 //! A client that needs Ruby code, and the thread that runs that code for it.
 
+use super::wakeup;
 use crate::vm::internals::fiber::Fiber;
 use crate::vm::thread::RubyThread;
-use crate::vm::{VALUE, nogvl, wakeup};
+use crate::vm::{VALUE, nogvl};
 use magnus::rb_sys::{AsRawValue, protect};
 use magnus::value::{Opaque, ReprValue};
 use magnus::{DataTypeFunctions, Error, RClass, Ruby, TypedData, Value};

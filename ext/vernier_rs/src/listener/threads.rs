@@ -4,12 +4,12 @@
 //! allocate a Ruby object, call a method, or need a current thread.
 
 use super::{requests, session};
+use crate::pool::Pool;
 use crate::vm::internals::control_frame::ControlFrames;
 use crate::vm::internals::mutex::RbMutex;
 use crate::vm::internals::scheduler::{RbThread, Status, ThreadList};
 use crate::vm::object::{class_of, text_of};
 use crate::vm::peek::{self, Symbols};
-use crate::vm::pool::Pool;
 use crate::vm::{VALUE, gc};
 use vernier_rs_core::memory;
 use vernier_rs_core::remote::{Awaited, Dump, Obstacle, ThreadDump, ThreadStatus};

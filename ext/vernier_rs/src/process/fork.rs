@@ -3,9 +3,9 @@
 //! The handlers run inside `fork`, on any thread. They must not call into the VM.
 
 use crate::sampler::ForkGuard;
+use crate::vm::foreign;
 use crate::vm::internals::scheduler;
-use crate::vm::{bursts, foreign};
-use crate::{heap, listener};
+use crate::{bursts, heap, listener};
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use vernier_rs_core::record::RelaxedU64;

@@ -1,7 +1,7 @@
 //! The object through which the garbage collector sees what no other Ruby object holds.
 
-use crate::vm::{foreign, poll_timer, stacks};
-use crate::{heap, listener, sampler};
+use crate::vm::{foreign, stacks};
+use crate::{bursts, heap, listener, sampler};
 use magnus::{DataTypeFunctions, Ruby, TypedData, gc::Compactor, gc::Marker};
 use std::sync::{Arc, Mutex};
 use vernier_rs_core::panic::lock;
@@ -39,7 +39,7 @@ impl Drop for Root {
         foreign::close();
         listener::stop();
         sampler::shut_down();
-        poll_timer::halt();
+        bursts::halt();
     }
 }
 

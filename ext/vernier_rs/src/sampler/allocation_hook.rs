@@ -7,7 +7,7 @@ use super::call_chain::read_with_callers;
 use super::registry::{self, Registry, when_active};
 use super::state::is_active;
 use super::{job_trigger, threads};
-use crate::vm::bursts::Watcher;
+use crate::bursts::Watcher;
 use crate::vm::hooks::traced_object;
 use crate::vm::new_objects;
 use crate::vm::thread::RubyThread;

@@ -4,11 +4,11 @@
 //! Must not allocate Ruby objects.
 
 use super::call_chain::CallChain;
+use crate::pool::Pool;
 use crate::vm::fault_guard::{self, Owner};
 use crate::vm::internals::control_frame::ControlFrames;
 use crate::vm::internals::fiber::Fiber;
 use crate::vm::internals::mutex::RbMutex;
-use crate::vm::pool::Pool;
 use crate::vm::{VALUE, gc};
 use vernier_rs_core::profile::Resource;
 use vernier_rs_core::record::event::{Claim, Event, Ticks};

@@ -11,9 +11,10 @@ use super::{
     adoption, allocation_hook, claims, events, gc_hook, gvl_hook, job, job_trigger, labels,
     raise_hook, requests, signal_driver, suspensions, thread_hook, threads, unwinding,
 };
+use crate::pool;
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
-use crate::vm::{error, gc, pool, ractor};
+use crate::vm::{error, gc, ractor};
 use magnus::{Error, Ruby};
 use std::sync::atomic::Ordering::Release;
 use vernier_rs_core::record::thread_state::THREADS_SHARE_CLOCKS;

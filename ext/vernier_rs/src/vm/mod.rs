@@ -1,7 +1,6 @@
 //! Thin wrappers over Ruby's C API. Each says from where it may be called.
 
 pub mod at_exit;
-pub mod bursts;
 mod error;
 pub mod fault_guard;
 pub mod foreign;
@@ -13,15 +12,11 @@ pub mod new_objects;
 pub mod nogvl;
 pub mod object;
 pub mod peek;
-pub mod poll_timer;
-pub mod pool;
 pub mod ractor;
-pub mod restarting;
 pub mod stacks;
 pub mod text;
 pub mod thread;
 pub mod variables;
-pub mod wakeup;
 pub mod walk;
 
 pub use error::{contain, error, io_error};

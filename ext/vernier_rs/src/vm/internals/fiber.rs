@@ -1,5 +1,6 @@
 //! Threads (`vm_core.h`) and their fibers (`cont.c`). Signal-safe.
 
+use super::vm_core::{ExecutionContext, RbFiber, ThreadStruct, TraceArg};
 use crate::vm::VALUE;
 use crate::vm::object::typed_data;
 use crate::vm::thread::RubyThread;
@@ -23,45 +24,6 @@ static SAVED_EC_OFFSET: RelaxedU64 = RelaxedU64::new(0);
 struct RTypedData {
     _basic_and_type: [VALUE; 4],
     data: *const (),
-}
-
-/// The start of `rb_thread_t`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct RbThread {
-    _lt_node: [VALUE; 2],
-    self_: VALUE,
-    _ractor: VALUE,
-    _vm: VALUE,
-    _nt: VALUE,
-    ec: *const ExecutionContext,
-}
-
-/// The start of `rb_execution_context_t`. Control frames grow down from the end of `vm_stack`.
-#[repr(C)]
-struct ExecutionContext {
-    vm_stack: usize,
-    vm_stack_size: usize,
-    cfp: *const VALUE,
-    _tag: VALUE,
-    interrupt_flag: u32,
-    interrupt_mask: u32,
-    fiber_ptr: *const RbFiber,
-    thread_ptr: *const RbThread,
-    #[cfg(ruby_gte_4_0)]
-    serial: u64,
-    #[cfg(ruby_gte_4_0)]
-    _ractor_id: u64,
-    _local_storage: [VALUE; 3],
-    storage: VALUE,
-}
-
-/// The start of `rb_fiber_t`.
-#[repr(C)]
-struct RbFiber {
-    _type_argc_and_kw_splat: [i32; 3],
-    /// Zero in a root fiber, until something asks for it.
-    self_: VALUE,
 }
 
 /// A fiber, by its execution context. The fiber and its thread are alive for `'a`.
@@ -94,11 +56,11 @@ impl Fiber<'_> {
     /// until the thread switches fibers, and after that only if [`Self::object`] is pinned.
     #[inline]
     pub unsafe fn running_in(thread: RubyThread) -> Option<Self> {
-        // SAFETY: a thread's data is longer than `RbThread`, and the thread keeps its fiber alive.
+        // SAFETY: a thread's data is longer than `ThreadStruct`, and the thread keeps its fiber alive.
         unsafe {
-            let th = rb_sys::RTYPEDDATA_GET_DATA(thread.value()).cast::<RbThread>();
+            let th = rb_sys::RTYPEDDATA_GET_DATA(thread.value()).cast::<ThreadStruct>();
             let fits = !th.is_null() && read(&raw const (*th).self_) == thread.value();
-            fits.then(|| Self::running_at(th as u64))
+            fits.then(|| Self::running_at(th))
                 .filter(|fiber| !fiber.0.is_null())
         }
     }
@@ -147,21 +109,20 @@ impl Fiber<'_> {
         unsafe { read(&raw const (*ec!(self.thread_ptr)).self_) }
     }
 
-    /// The address of its `rb_thread_t`.
-    pub(super) fn thread_address(self) -> u64 {
+    pub(super) fn thread_ptr(self) -> *const ThreadStruct {
         // SAFETY: the fiber is alive, by this type's contract.
-        unsafe { ec!(self.thread_ptr) as u64 }
+        unsafe { ec!(self.thread_ptr) }
     }
 
     /// The fiber that a thread is in, or was a moment ago.
     ///
     /// # Safety
     ///
-    /// `address` must be a living `rb_thread_t`'s, and no marking may end while the result is used.
+    /// The thread must be alive, and no marking may end while the result is used.
     #[inline]
-    pub(super) unsafe fn running_at(address: u64) -> Self {
+    pub(super) unsafe fn running_at(thread: *const ThreadStruct) -> Self {
         // SAFETY: the thread is alive, and a fiber that it leaves is freed only after a marking.
-        let ec = unsafe { read(&raw const (*(address as *const RbThread)).ec) };
+        let ec = unsafe { read(&raw const (*thread).ec) };
         Self(ec, PhantomData)
     }
 
@@ -213,6 +174,15 @@ impl Fiber<'_> {
         }
     }
 
+    /// The event whose hooks the fiber is running, or null. Always null after Ruby 3.3.
+    pub(super) fn trace_arg(self) -> *mut TraceArg {
+        #[cfg(ruby_lt_3_4)]
+        // SAFETY: the fiber is alive, by this type's contract.
+        return unsafe { ec!(self.trace_arg) };
+        #[cfg(ruby_gte_3_4)]
+        std::ptr::null_mut()
+    }
+
     pub fn has_ended(self) -> bool {
         self.stack().2.is_null()
     }
@@ -254,7 +224,7 @@ impl Fiber<'_> {
     /// The GC must not be moving objects. `work` may give the stand-in only to functions that keep
     /// no reference to it, and read nothing of a thread but its `ec`.
     pub unsafe fn as_thread<T>(self, work: impl FnOnce(VALUE) -> T) -> T {
-        let th = RbThread {
+        let th = ThreadStruct {
             ec: self.0,
             // SAFETY: the thread is alive, by this type's contract.
             ..unsafe { read(ec!(self.thread_ptr)) }

@@ -18,6 +18,7 @@ pub mod scheduler;
 pub mod self_test;
 pub mod stack_copy;
 pub mod trace_arg;
+mod vm_core;
 
 const _: () = assert!(
     matches!(

@@ -3,12 +3,14 @@
 //! A thread that isn't Ruby's reaches them only through a [`VmGuard`].
 
 use super::fiber::{self, Fiber};
+use super::vm_core::{ThreadControl, ThreadStruct};
 use crate::vm::VALUE;
 use crate::vm::foreign::{MarkingHold, VmGuard};
 use libc::pthread_mutex_t;
 use std::ffi::c_void;
 use std::iter::successors;
 use std::marker::PhantomData;
+use std::mem::offset_of;
 use std::sync::OnceLock;
 use vernier_rs_core::os;
 
@@ -17,14 +19,6 @@ const MOST_THREADS: usize = 100_000;
 
 /// More bytes than there are before `threads` in `rb_ractor_t`.
 const RACTOR_BYTES: usize = 4096;
-
-// Indexes among the words of `rb_thread_t`, which begins with `lt_node`.
-const SELF_WORD: usize = 2;
-const RACTOR_WORD: usize = 3;
-const VM_WORD: usize = 4;
-const NT_WORD: usize = 5;
-/// `sched.node.readyq`, which points to itself or is null while the thread isn't queued.
-const READYQ_WORD: usize = 9;
 
 /// `enum rb_thread_status`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,31 +37,16 @@ struct RbVm {
     ractor_cnt: u32,
     _blocking_cnt: u32,
     main_ractor: usize,
-    main_thread: *mut usize,
+    main_thread: *const ThreadStruct,
 }
 
 /// The start of `threads` in `rb_ractor_t`, and of the `sched` in that.
 #[repr(C)]
 struct RactorThreads {
-    set: [*mut usize; 2],
+    set: [*const ThreadStruct; 2],
     _cnt_blocking_cnt_and_sleeper: [u32; 3],
     lock: pthread_mutex_t,
-    running: *mut usize,
-}
-
-/// The part of `rb_thread_t` that begins with `status`.
-#[repr(C)]
-struct Control {
-    /// The low two bits are `status`.
-    bit_fields: u64,
-    blocking_region_buffer: usize,
-    thgroup: VALUE,
-    _value: VALUE,
-    pending_interrupt_queue: VALUE,
-    _pending_interrupt_mask_stack: VALUE,
-    interrupt_lock: pthread_mutex_t,
-    unblock_func: Option<unsafe extern "C" fn(*mut c_void)>,
-    unblock_arg: *mut c_void,
+    running: *const ThreadStruct,
 }
 
 /// Where the main Ractor's structures are in this process. A fork keeps them.
@@ -75,7 +54,7 @@ struct Scheduler {
     vm: *const RbVm,
     threads: *mut RactorThreads,
     running_ec: *const u64,
-    /// The index of [`Control`] among the words of `rb_thread_t`.
+    /// The index of [`ThreadControl`] among the words of `rb_thread_t`.
     control_word: usize,
 }
 
@@ -99,7 +78,7 @@ pub struct ThreadList<'a>(&'a Scheduler);
 
 /// An `rb_thread_t` that is alive for `'a`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct RbThread<'a>(*mut usize, PhantomData<&'a ()>);
+pub struct RbThread<'a>(*const ThreadStruct, PhantomData<&'a ()>);
 
 /// The lock under which the GVL changes hands. While it is held, no thread ends. If no thread has
 /// the GVL, none begins or runs Ruby code either.
@@ -153,7 +132,7 @@ impl<'vm> SchedulerLock<'vm> {
                 return None;
             }
             let sleeper = Sleeper(RbThread::at(thread.0));
-            let is_own = (*control).unblock_arg == thread.0.cast();
+            let is_own = (*control).unblock_arg.addr() == thread.0.addr();
             ((*control).unblock_func.is_some() && is_own).then_some(sleeper)
         }
     }
@@ -178,7 +157,7 @@ impl<'a> ThreadList<'a> {
     }
 
     pub fn iter(self) -> impl Iterator<Item = RbThread<'a>> + Clone {
-        let head = self.0.threads.cast();
+        let head = self.0.threads.cast_const().cast();
         // SAFETY: the head and the threads, which are alive, all begin with the list's node.
         let nodes = successors(Some(head), |&node| Some(unsafe { next_node(node) }));
         let threads = nodes.skip(1).take(MOST_THREADS);
@@ -210,7 +189,7 @@ impl<'a> ThreadList<'a> {
 /// Whether the fiber's thread is queued for the GVL. False if the layouts are unknown.
 pub fn is_queued(fiber: Fiber) -> bool {
     // SAFETY: a fiber's thread is alive for as long as the fiber is used.
-    is_known() && unsafe { RbThread::at(fiber.thread_address() as _) }.is_ready()
+    is_known() && unsafe { RbThread::at(fiber.thread_ptr()) }.is_ready()
 }
 
 /// Whether the calling thread is Ruby's, and has a GVL.
@@ -247,9 +226,9 @@ pub unsafe fn reset_interrupt_locks() {
 /// # Safety
 ///
 /// `node` must be a `ccan_list_node` that is alive.
-unsafe fn next_node(node: *mut usize) -> *mut usize {
+unsafe fn next_node(node: *const ThreadStruct) -> *const ThreadStruct {
     // SAFETY: the node is alive, and begins with `next`.
-    unsafe { node.read_volatile() as *mut usize }
+    unsafe { node.cast::<*const ThreadStruct>().read_volatile() }
 }
 
 /// What these say of a thread's state is right only once [`probe_thread_layout`] has passed.
@@ -257,7 +236,7 @@ impl<'a> RbThread<'a> {
     /// # Safety
     ///
     /// The thread must be alive for `'a`.
-    unsafe fn at(thread: *mut usize) -> Self {
+    unsafe fn at(thread: *const ThreadStruct) -> Self {
         Self(thread, PhantomData)
     }
 
@@ -266,12 +245,13 @@ impl<'a> RbThread<'a> {
     }
 
     pub fn object(self) -> VALUE {
-        self.word(SELF_WORD) as VALUE
+        // SAFETY: the thread is alive, by this type's contract.
+        unsafe { (&raw const (*self.0).self_).read_volatile() }
     }
 
     pub fn fiber(self) -> Fiber<'a> {
         // SAFETY: a fiber is freed only after a marking, as a thread is.
-        unsafe { Fiber::running_at(self.address()) }
+        unsafe { Fiber::running_at(self.0) }
     }
 
     pub fn status(self) -> Status {
@@ -306,7 +286,11 @@ impl<'a> RbThread<'a> {
 
     /// Whether it is queued for the GVL. Its status changes only once it has that.
     pub fn is_ready(self) -> bool {
-        ![0, self.0.wrapping_add(READYQ_WORD).addr()].contains(&self.word(READYQ_WORD))
+        // SAFETY: the thread is alive, by this type's contract.
+        unsafe {
+            let readyq = &raw const (*self.0).readyq;
+            ![0, readyq.addr()].contains(&readyq.read_volatile())
+        }
     }
 
     /// A String, or nil. It is two words after `scheduler`.
@@ -318,20 +302,26 @@ impl<'a> RbThread<'a> {
     ///
     /// The thread must not end meanwhile.
     pub unsafe fn native_id(self) -> Option<u64> {
-        let nt = Some(self.word(NT_WORD) as *const u32).filter(|nt| !nt.is_null())?;
-        // SAFETY: a native thread outlives those that run on it, and `probe` found the field.
-        let id = unsafe { nt.add(THREAD_LAYOUT.get()?.tid_index?).read_volatile() };
+        // SAFETY: a native thread outlives those that run on it, and the self-test found the field.
+        let id = unsafe {
+            let nt = Some((&raw const (*self.0).nt).read_volatile()).filter(|nt| !nt.is_null())?;
+            nt.add(THREAD_LAYOUT.get()?.tid_index?).read_volatile()
+        };
         (id != 0).then_some(id.into())
     }
 
-    fn control(self) -> *mut Control {
+    fn control(self) -> *mut ThreadControl {
         let index = SCHEDULER.get().map_or(0, |known| known.control_word);
-        self.0.wrapping_add(index).cast()
+        self.words().wrapping_add(index).cast()
     }
 
     fn word(self, index: usize) -> usize {
         // SAFETY: by this type's contract, and every index here is within the structure.
-        unsafe { self.0.add(index).read_volatile() }
+        unsafe { self.words().add(index).read_volatile() }
+    }
+
+    fn words(self) -> *mut usize {
+        self.0.cast_mut().cast()
     }
 }
 
@@ -368,20 +358,23 @@ pub(super) unsafe fn find(fiber: Fiber, group: VALUE) -> Option<()> {
     // SAFETY: the thread is the caller's own, the guard catches a bad read, and each read is checked
     // against what it should be.
     let found = unsafe {
-        let own = RbThread::at(fiber.thread_address() as _);
-        let (ractor, vm) = (own.word(RACTOR_WORD), own.word(VM_WORD) as *const RbVm);
+        let own = RbThread::at(fiber.thread_ptr());
+        let (ractor, vm) = ((*own.0).ractor, (*own.0).vm.cast::<RbVm>());
         let nodes = successors(Some(own.0), |&node| Some(next_node(node)));
-        let is_head = |node: &*mut usize| (ractor..ractor + RACTOR_BYTES).contains(&node.addr());
+        let is_head =
+            |node: &*const ThreadStruct| (ractor..ractor + RACTOR_BYTES).contains(&node.addr());
         let is_group = |&index: &usize| own.word(index) as VALUE == group;
-        let group_word = (READYQ_WORD..fiber::scheduler_word()).find(is_group)?;
+        let first = offset_of!(ThreadStruct, readyq) / size_of::<VALUE>();
+        let group_word = (first..fiber::scheduler_word()).find(is_group)?;
         let mut found = Scheduler {
             vm,
-            threads: nodes.take(MOST_THREADS).find(is_head)?.cast(),
+            threads: nodes.take(MOST_THREADS).find(is_head)?.cast_mut().cast(),
             running_ec: std::ptr::null(),
-            control_word: group_word - std::mem::offset_of!(Control, thgroup) / size_of::<VALUE>(),
+            control_word: group_word - offset_of!(ThreadControl, thgroup) / size_of::<VALUE>(),
         };
         let list = ThreadList(&found);
-        let queue = (*own.0.add(found.control_word).cast::<Control>()).pending_interrupt_queue;
+        let queue =
+            (*own.words().add(found.control_word).cast::<ThreadControl>()).pending_interrupt_queue;
         let has_queue = rb_sys::RB_TYPE_P(queue, rb_sys::ruby_value_type::RUBY_T_ARRAY);
         if (*vm).main_ractor != ractor
             || list.running() != Some(own)
@@ -409,8 +402,8 @@ pub(super) unsafe fn find(fiber: Fiber, group: VALUE) -> Option<()> {
 pub(super) unsafe fn find_thread_layout(fiber: Fiber, name: VALUE) -> Option<ThreadLayout> {
     // SAFETY: as in `find`.
     unsafe {
-        let own = RbThread::at(fiber.thread_address() as _);
-        let nt = own.word(NT_WORD) as *const u32;
+        let own = RbThread::at(fiber.thread_ptr());
+        let nt = (*own.0).nt;
         let is_tid = |&index: &usize| u64::from(*nt.add(index)) == os::thread_id();
         let fits = own.name() == name
             && rb_sys::RB_TYPE_P(fiber.storage(), rb_sys::ruby_value_type::RUBY_T_HASH);
@@ -429,7 +422,7 @@ pub(super) unsafe fn probe_thread_layout(found: ThreadLayout, fiber: Fiber) {
     unsafe extern "C" fn check(arguments: *mut c_void) -> *mut c_void {
         // SAFETY: these are the two below. Only this thread changes those fields.
         let fits = unsafe {
-            let (thread, control) = *arguments.cast::<(*mut usize, *const Control)>();
+            let (thread, control) = *arguments.cast::<(*mut usize, *const ThreadControl)>();
             (*control).bit_fields & 3 == Status::Stopped as u64
                 && (*control).blocking_region_buffer != 0
                 && (*control).unblock_func.is_some()
@@ -438,8 +431,8 @@ pub(super) unsafe fn probe_thread_layout(found: ThreadLayout, fiber: Fiber) {
         usize::from(fits) as *mut c_void
     }
     // SAFETY: the thread is the caller's own.
-    let thread = unsafe { RbThread::at(fiber.thread_address() as _) };
-    let mut arguments = (thread.0, thread.control());
+    let thread = unsafe { RbThread::at(fiber.thread_ptr()) };
+    let mut arguments = (thread.words(), thread.control());
     // SAFETY: the GVL is held, and the unblocking function is `RUBY_UBF_IO`, which is never called.
     let fits = unsafe {
         let ubf_io = std::mem::transmute::<isize, rb_sys::rb_unblock_function_t>(-1);

@@ -5,28 +5,15 @@
 //! Later Rubies turn the GC off around `NEWOBJ` hooks.
 
 use super::fiber::Fiber;
+use super::vm_core::TraceArg;
+use crate::vm::ractor;
 use crate::vm::thread::RubyThread;
-use crate::vm::{VALUE, ractor};
 use magnus::Ruby;
-use rb_sys::{RUBY_INTERNAL_EVENT_NEWOBJ, rb_event_flag_t};
+use rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 pub const HOOKS_MAY_COLLECT: bool = cfg!(ruby_lt_3_4);
-
-/// The start of Ruby 3.3's `rb_execution_context_t`.
-#[repr(C)]
-struct ExecutionContext {
-    _vm_stack_to_ensure_list: [VALUE; 14],
-    trace_arg: *mut TraceArg,
-}
-
-/// The start of `rb_trace_arg_t`.
-#[repr(C)]
-struct TraceArg {
-    event: rb_event_flag_t,
-    ec: *const ExecutionContext,
-}
 
 /// The `NEWOBJ` event whose flag [`unmute_gc_hooks`] has cleared.
 static CLEARED: AtomicPtr<TraceArg> = AtomicPtr::new(ptr::null_mut());
@@ -44,11 +31,11 @@ fn newobj_argument(ruby: &Ruby) -> Option<*mut TraceArg> {
     // SAFETY: the fiber is this thread's own, and nothing moves during marking. Its `trace_arg` is
     // null, or a local variable of a caller.
     unsafe {
-        let ec = Fiber::running_in(RubyThread::current(ruby))?.address() as *const ExecutionContext;
-        let argument = (*ec).trace_arg;
-        let TraceArg { event, ec: own } = *argument.as_ref()?;
+        let fiber = Fiber::running_in(RubyThread::current(ruby))?;
+        let argument = fiber.trace_arg();
+        let TraceArg { event, ec } = *argument.as_ref()?;
         let is_newobj = event == RUBY_INTERNAL_EVENT_NEWOBJ || argument == CLEARED.load(Relaxed);
-        (is_newobj && own == ec).then_some(argument)
+        (is_newobj && ec as u64 == fiber.address()).then_some(argument)
     }
 }
 

@@ -3,10 +3,10 @@
 //! Its thread isn't Ruby's, takes no signals and never needs the GVL. It interrupts the running fiber,
 //! which may not reach a safe point. So each thread or fiber that takes over asks once more.
 
-use super::foreign::{self, VmGuard};
-use super::hooks::{EventHook, GvlHook, Job};
-use super::internals::scheduler::{SchedulerLock, ThreadList};
-use super::{VALUE, error, ractor};
+use crate::vm::foreign::{self, VmGuard};
+use crate::vm::hooks::{EventHook, GvlHook, Job};
+use crate::vm::internals::scheduler::{SchedulerLock, ThreadList};
+use crate::vm::{VALUE, error, ractor};
 use magnus::{Error, Ruby};
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};

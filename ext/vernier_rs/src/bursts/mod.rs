@@ -4,10 +4,14 @@
 //! [`BurstPlan`] says. Changing hooks isn't safe for other Ractors, so once one has run, each
 //! callback sees every object.
 
-use super::hooks::{EventCallback, Job, traced_object};
-use super::internals::scheduler;
-use super::new_objects::{self, NewObjectHook};
-use super::{VALUE, gc, poll_timer, ractor};
+mod poll_timer;
+
+pub use poll_timer::halt;
+
+use crate::vm::hooks::{EventCallback, Job, traced_object};
+use crate::vm::internals::scheduler;
+use crate::vm::new_objects::{self, NewObjectHook};
+use crate::vm::{VALUE, gc, ractor};
 use magnus::{Error, Ruby};
 use rb_sys::rb_trace_arg_t;
 use std::ffi::c_void;

@@ -3,11 +3,11 @@
 //!
 //! None of it allocates, raises or runs Ruby code. It isn't signal-safe.
 
-use super::VALUE;
-use super::internals::control_frame::ControlFrames;
-use super::internals::fiber::Fiber;
-use super::internals::mutex::may_wait_on_condition;
-use super::peek::variable;
+use crate::vm::VALUE;
+use crate::vm::internals::control_frame::ControlFrames;
+use crate::vm::internals::fiber::Fiber;
+use crate::vm::internals::mutex::may_wait_on_condition;
+use crate::vm::peek::variable;
 use magnus::Ruby;
 use magnus::rb_sys::AsRawId;
 use rb_sys::ID;

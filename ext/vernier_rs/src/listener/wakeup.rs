@@ -3,12 +3,12 @@
 //! A running thread is interrupted. If all are waiting, a thread is woken whose wait is known to go
 //! on unchanged.
 
-use super::foreign::{self, VmGuard};
-use super::hooks::Job;
-use super::internals::control_frame::ControlFrames;
-use super::internals::mutex::may_wait_on_condition;
-use super::internals::scheduler::{RbThread, SchedulerLock, Sleeper, Status, ThreadList};
 use super::restarting::restarts;
+use crate::vm::foreign::{self, VmGuard};
+use crate::vm::hooks::Job;
+use crate::vm::internals::control_frame::ControlFrames;
+use crate::vm::internals::mutex::may_wait_on_condition;
+use crate::vm::internals::scheduler::{RbThread, SchedulerLock, Sleeper, Status, ThreadList};
 use magnus::Ruby;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::thread;

@@ -2,11 +2,11 @@
 //!
 //! Runs on a thread that isn't Ruby's. It only reads memory.
 
-use super::VALUE;
-use super::internals::control_frame::ControlFrames;
-use super::internals::scheduler::RbThread;
-use super::internals::{argf, imemo};
-use super::object::data_type_name;
+use crate::vm::VALUE;
+use crate::vm::internals::control_frame::ControlFrames;
+use crate::vm::internals::scheduler::RbThread;
+use crate::vm::internals::{argf, imemo};
+use crate::vm::object::data_type_name;
 use magnus::Ruby;
 use magnus::rb_sys::AsRawId;
 use rb_sys::ID;
