@@ -181,6 +181,17 @@ class DumpTest < ProfilerTest
     end
   end
 
+  def test_a_label_that_only_looks_like_a_request_is_named_by_its_class
+    listening(<<~RUBY) do |program|
+      Pair = Struct.new(:verb, :path)
+      Call = Class.new { def initialize = (@verb, @env, @path = "GET", {}, "/orders") }
+      VernierRs.with_labels(pair: Pair.new("GET", "/orders"), call: Call.new) { ready; sleep }
+    RUBY
+      assert_equal({ "pair" => "#<Pair>", "call" => "#<Call>" },
+                   thread_in(dump(program.pid), "main")["labels"])
+    end
+  end
+
   def test_a_wait_has_a_length_only_while_a_profile_runs
     listening(<<~RUBY) do |program|
       parked_thread("consumer") { Queue.new.pop }

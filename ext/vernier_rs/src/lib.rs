@@ -3,7 +3,8 @@
 //! Each module imports only from those before it:
 //!
 //! 1. [`vm`] wraps the C API.
-//! 2. [`bursts`] decides which new objects a hook sees, and [`pool`] reads connection pools.
+//! 2. [`bursts`] decides which new objects a hook sees. [`pool`] reads connection pools, and
+//!    [`request_record`] the requests that are running.
 //! 3. [`sampler`] records what threads do, and [`heap`] tracks objects. Neither knows the other.
 //! 4. [`listener`] answers other processes.
 //! 5. [`process`] ties those to the garbage collector, to forks and to exits.
@@ -16,6 +17,7 @@ mod listener;
 mod pool;
 mod process;
 mod recorder;
+mod request_record;
 mod ruby_api;
 mod sampler;
 mod vm;

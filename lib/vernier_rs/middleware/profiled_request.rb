@@ -46,7 +46,7 @@ module VernierRs
         @paused_at = @collector.current_time
       end
 
-      def route = @exchange.route
+      def route = @exchange.to_s
 
       def plain? = Body.plain?(@body)
 

@@ -52,7 +52,7 @@ module VernierRs
         def head?(env) = env["REQUEST_METHOD"] == "HEAD"
 
         def download(route, format)
-          path = route.to_s.b.gsub(/[^\w-]+/n, "_")[0, 100]
+          path = route.b.gsub(/[^\w-]+/n, "_")[0, 100]
           time = Time.now.strftime("%Y-%m-%d-%H-%M-%S")
           name = "#{path}_#{time}.vernier#{format.extensions.first}"
           { "content-type" => "application/octet-stream",

@@ -2,11 +2,11 @@
 
 module VernierRs
   class Middleware
-    # A request's route as a label, of which there are only so many. It is the framework's pattern,
-    # or else the path, with ":id" for any part that may be a value. The raw path never leaves it.
+    # An Exchange's route, as one of a bounded set of labels: the framework's pattern, or else the
+    # path, with ":id" for any part that may be a value. No method here returns the raw path.
     #
-    # It is spelled out only while a profile runs. A dump reads its variables, in the extension.
-    class Route
+    # The exchange is the value of its own +route+ label, so only a running profile calls #to_s.
+    module Route
       VERBS = %w[GET HEAD POST PUT PATCH DELETE OPTIONS TRACE CONNECT QUERY PROPFIND]
               .to_h { [_1, _1] }.freeze
       OTHER = "(other)"
@@ -23,62 +23,57 @@ module VernierRs
       MOUNTS = {} # rubocop:disable Style/MutableConstant
       MOST_MOUNTS = 20
 
-      attr_reader :verb
-
-      def initialize(env)
-        @env = env
-        method = env["REQUEST_METHOD"]
-        @verb = VERBS[method] || (method && "OTHER")
-        # Such a router may take any word of the path for a value.
-        @awaits_pattern = env.key?("action_dispatch.routes") || defined?(::Sinatra)
-        @script_name = env["SCRIPT_NAME"]
-        @path = env["PATH_INFO"]
-        @to_s = @shape = @is_pattern = nil
+      def to_s
+        self.route ||= SERVED[masked_path] || (awaits_pattern ? UNROUTED : admit(SEEN) || OTHER)
       end
-
-      def to_s = @to_s ||= SERVED[shape] || (@awaits_pattern ? UNROUTED : admit(SEEN) || OTHER)
-
-      def use_pattern(script_name, pattern)
-        @is_pattern = true
-        @to_s = pattern.delete_suffix("(.:format)")
-        return if script_name.nil? || script_name.empty?
-
-        @to_s = "#{admit(MOUNTS, shape_of(script_name), MOST_MOUNTS) || "/*"}#{@to_s.b}"
-      end
-
-      # Call once the application has answered. Returns whether the label changed.
-      def settle(status)
-        return false if @is_pattern
-
-        before = @to_s
-        pattern = @env["action_dispatch.route_uri_pattern"] || @env["sinatra.route"]&.[](/ (.*)/, 1)
-        if pattern
-          use_pattern(@script_name, pattern)
-          admit(SERVED) if @to_s == @path
-        else
-          @to_s = SERVED[shape] || without_pattern(status)
-        end
-        @to_s != before
-      end
-
-      # Threads that the request started may keep the route alive.
-      def release = @env = nil
 
       private
 
+      def read_request_line(env)
+        method = env["REQUEST_METHOD"]
+        self.verb = VERBS[method] || (method && "OTHER")
+        # Such a router may take any word of the path for a value.
+        self.awaits_pattern = env.key?("action_dispatch.routes") || defined?(::Sinatra)
+        self.script_name = env["SCRIPT_NAME"]
+        self.path = env["PATH_INFO"]
+      end
+
+      def use_pattern(script_name, pattern)
+        self.has_pattern = true
+        self.route = pattern.delete_suffix("(.:format)")
+        return if script_name.nil? || script_name.empty?
+
+        self.route = "#{admit(MOUNTS, mask(script_name), MOST_MOUNTS) || "/*"}#{route.b}"
+      end
+
+      # Call once the application has answered. Returns whether the label changed.
+      def settle_route
+        return false if has_pattern
+
+        before = route
+        pattern = env["action_dispatch.route_uri_pattern"] || env["sinatra.route"]&.[](/ (.*)/, 1)
+        if pattern
+          use_pattern(script_name, pattern)
+          admit(SERVED) if route == path
+        else
+          self.route = SERVED[masked_path] || without_pattern
+        end
+        route != before
+      end
+
       # A middleware may refuse or redirect a request that would have had a pattern.
-      def without_pattern(status)
+      def without_pattern
         return NOT_FOUND if status == 404
-        return UNROUTED if @awaits_pattern && !status&.between?(200, 299)
+        return UNROUTED if awaits_pattern && !status&.between?(200, 299)
 
         admit(SERVED) || OTHER
       end
 
-      def shape = @shape ||= shape_of("#{@script_name&.b}#{@path&.b}")
+      def masked_path = self.masked ||= mask("#{script_name&.b}#{path&.b}")
 
-      def shape_of(path) = Native.mask_path(path).freeze
+      def mask(path) = Native.mask_path(path).freeze
 
-      def admit(known, name = shape, most = MOST)
+      def admit(known, name = masked_path, most = MOST)
         known.fetch(name) { known[name] = name if known.size < most }
       end
     end

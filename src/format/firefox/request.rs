@@ -2,80 +2,102 @@
 
 use crate::Nanos;
 use crate::profile::{LabelsId, Request, Split, WaitTimes};
-use serde::{Deserialize, Serialize};
+use serde::ser::SerializeSeq;
+use serde::{Deserialize, Serialize, Serializer};
 use std::sync::Arc;
 
-/// Its name among the thread's strings, its id and its labels; its end in nanoseconds from the
-/// profile's start, its length, its time in a queue and its split; its status and its exception;
-/// its queries and its allocations; how many others it stands for; and its waits.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct RequestRow(
-    pub u32,
-    Option<String>,
-    pub LabelsId,
-    i64,
-    Nanos,
-    Option<Nanos>,
-    Split,
-    Option<u16>,
-    Option<String>,
-    Option<u64>,
-    u64,
-    u64,
-    #[serde(default)] WaitTimes,
-);
+/// Declares a struct that is written as an array of its fields. Serde reads that form by itself.
+macro_rules! array_struct {
+    ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $vis:vis $field:ident: $type:ty,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Deserialize)]
+        pub struct $name { $($(#[$about])* $vis $field: $type,)* }
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                let mut array = serializer.serialize_seq(None)?;
+                $(array.serialize_element(&self.$field)?;)*
+                array.end()
+            }
+        }
+    };
+}
+
+array_struct! {
+    /// The order of the fields is the file's. A new field goes last, with a default.
+    RequestRow {
+        /// An index among the thread's strings.
+        pub name: u32,
+        id: Option<String>,
+        pub labels: LabelsId,
+        /// Nanoseconds from the profile's start.
+        end: i64,
+        length: Nanos,
+        queued: Option<Nanos>,
+        split: Split,
+        status: Option<u16>,
+        exception: Option<String>,
+        queries: Option<u64>,
+        allocations: u64,
+        left_out: u64,
+        #[serde(default)]
+        waits: WaitTimes,
+    }
+}
 
 impl RequestRow {
     pub fn new(request: &Request, name: u32, origin: Nanos) -> Self {
-        Self(
+        Self {
             name,
-            request.id.clone(),
-            request.labels,
-            request.end.wrapping_sub(origin) as i64,
-            request.length(),
-            request.queued,
-            request.split,
-            request.status,
-            request.exception.clone(),
-            request.queries,
-            request.allocations,
-            request.left_out,
-            request.waits,
-        )
+            id: request.id.clone(),
+            labels: request.labels,
+            end: request.end.wrapping_sub(origin) as i64,
+            length: request.length(),
+            queued: request.queued,
+            split: request.split,
+            status: request.status,
+            exception: request.exception.clone(),
+            queries: request.queries,
+            allocations: request.allocations,
+            left_out: request.left_out,
+            waits: request.waits,
+        }
     }
 
     pub fn into_request(self, name: Arc<str>, labels: LabelsId, origin: Nanos) -> Request {
-        let Self(
-            _,
-            id,
-            _,
-            end,
-            length,
-            queued,
-            split,
-            status,
-            exception,
-            queries,
-            allocations,
-            left_out,
-            waits,
-        ) = self;
-        let end = origin.saturating_add_signed(end).max(length);
-        let start = end - length;
+        let end = origin.saturating_add_signed(self.end).max(self.length);
         Request {
             name,
-            id,
+            id: self.id,
             labels,
-            start,
+            start: end - self.length,
             end,
-            queued,
-            status,
-            exception,
-            split,
-            queries,
-            allocations,
-            left_out,
-            waits,
+            queued: self.queued,
+            status: self.status,
+            exception: self.exception,
+            split: self.split,
+            queries: self.queries,
+            allocations: self.allocations,
+            left_out: self.left_out,
+            waits: self.waits,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_is_an_array_in_the_released_order() {
+        let text = r#"[1,"a1",2,90,40,3,[9,8,7,6,5,5],503,"IOError",4,11,12,[5,0,0,0,0,0,0,0]]"#;
+        let row: RequestRow = serde_json::from_str(text).unwrap();
+        let (name, labels) = (row.name, row.labels);
+        let it = row.into_request("job".into(), labels, 1000);
+        assert_eq!((name, labels.0, it.start, it.end), (1, 2, 1050, 1090));
+        assert_eq!((it.queued, it.queries), (Some(3), Some(4)));
+        assert_eq!((it.allocations, it.left_out), (11, 12));
+        let written = serde_json::to_string(&RequestRow::new(&it, name, 1000));
+        assert_eq!(written.unwrap(), text);
     }
 }

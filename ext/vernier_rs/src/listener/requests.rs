@@ -1,15 +1,15 @@
-//! Reads a fiber's labels and its request from where `Labels` and `Request` keep them, in `lib/`.
+//! Reads a fiber's labels and its request, from the chain that `Labels` keeps in `lib/`.
 //!
 //! As in [`super::threads`], no method may be called, so a label that isn't plain data is named by
-//! its class.
+//! its class. Every function here needs its argument alive, and nothing to run or collect meanwhile.
 
+use crate::request_record::RequestRecord;
 use crate::vm::VALUE;
 use crate::vm::internals::fiber::Fiber;
 use crate::vm::object::text_of;
-use crate::vm::peek::{self, Symbols, element, entries, variable};
+use crate::vm::peek::{self, Symbols, element, entries};
 use magnus::Ruby;
-use magnus::rb_sys::AsRawId;
-use rb_sys::ID;
+use magnus::rb_sys::AsRawValue;
 use std::collections::BTreeMap;
 use std::iter::successors;
 use std::sync::OnceLock;
@@ -19,85 +19,50 @@ use vernier_rs_core::remote::InFlight;
 
 const LONGEST_TEXT: usize = 256;
 
-struct Names {
-    /// `Labels::KEY`. A symbol that has an id is never freed or moved.
-    key: VALUE,
-    // A request's variables.
-    thread: ID,
-    parent: ID,
-    name: ID,
-    id: ID,
-    began: ID,
-    env: ID,
-    route: ID,
-    // A route's.
-    to_s: ID,
-    verb: ID,
-    is_pattern: ID,
-    awaits_pattern: ID,
-    script_name: ID,
-    path: ID,
-}
+// Indexes in a link of the chain.
+const LABELS: usize = 0;
+const OUTER_LINK: usize = 1;
+const REQUEST: usize = 3;
 
-static NAMES: OnceLock<Names> = OnceLock::new();
+/// `Labels::KEY`. A symbol that has an id is never freed or moved.
+static KEY: OnceLock<VALUE> = OnceLock::new();
 
 /// Call before the first use.
 pub fn prepare(ruby: &Ruby) {
-    let id = |name| ruby.intern(name).as_raw();
-    let names = Names {
-        // SAFETY: the GVL is held.
-        key: unsafe { rb_sys::rb_id2sym(id("vernier_rs_labels")) },
-        thread: id("@thread"),
-        parent: id("@parent"),
-        name: id("@name"),
-        id: id("@id"),
-        began: id("@began"),
-        env: id("@env"),
-        route: id("@route"),
-        to_s: id("@to_s"),
-        verb: id("@verb"),
-        is_pattern: id("@is_pattern"),
-        awaits_pattern: id("@awaits_pattern"),
-        script_name: id("@script_name"),
-        path: id("@path"),
-    };
-    NAMES.get_or_init(|| names);
+    let key = ruby.sym_new("vernier_rs_labels");
+    KEY.get_or_init(|| key.as_raw());
 }
 
 /// # Safety
 ///
 /// The fiber must not run, and nothing collect, meanwhile.
 pub unsafe fn of(fiber: Fiber, symbols: Symbols) -> (BTreeMap<String, String>, Option<InFlight>) {
-    // SAFETY: as the caller promised, and the fiber keeps all of this alive.
+    // SAFETY: nothing runs or collects, and the fiber keeps its chain alive.
     unsafe {
-        let Some(names) = NAMES.get() else {
-            return Default::default();
-        };
         let mut stored = entries(fiber.storage()).into_iter();
-        let Some((_, chain)) = stored.find(|&(key, _)| key == names.key) else {
+        let Some((_, chain)) = stored.find(|(key, _)| Some(key) == KEY.get()) else {
             return Default::default();
         };
-        let request = successors(element(chain, 3), |&it| variable(it, names.parent))
-            .find(|&request| variable(request, names.thread).is_some());
-        let labels = (symbols == Symbols::Named).then(|| labels(chain, names));
-        let request = request.map(|request| in_flight(request, names, symbols));
+        let innermost = element(chain, REQUEST).and_then(|it| RequestRecord::of(it));
+        let request = successors(innermost, |request| RequestRecord::of(request.parent()))
+            .find(|request| rb_sys::TEST(request.thread()));
+        let labels = (symbols == Symbols::Named).then(|| labels(chain));
+        let request = request.map(|request| in_flight(request, symbols));
         (labels.unwrap_or_default(), request)
     }
 }
 
 /// An inner label hides an outer one, and a nil takes it away.
-unsafe fn labels(chain: VALUE, names: &Names) -> BTreeMap<String, String> {
+unsafe fn labels(chain: VALUE) -> BTreeMap<String, String> {
     let mut found = BTreeMap::new();
-    // SAFETY: as for `of`.
+    // SAFETY: the chain keeps its links and their labels alive, and nothing changes them.
     unsafe {
-        let links = successors(Some(chain), |&link| element(link, 1));
-        for (name, value) in links
-            .filter_map(|link| element(link, 0))
-            .flat_map(|it| entries(it))
-        {
-            let is_route = variable(value, names.verb).and(variable(value, names.env));
-            let value = match is_route {
-                Some(_) => Some(route_text(value, names)),
+        let links = successors(Some(chain), |&link| element(link, OUTER_LINK));
+        let hashes = links.filter_map(|link| element(link, LABELS));
+        for (name, value) in hashes.flat_map(|hash| entries(hash)) {
+            // A Rack request is the value of its own `route` label.
+            let value = match RequestRecord::of(value) {
+                Some(request) => Some(route_text(request)),
                 None => short_text(value, Symbols::Named),
             };
             if let Some(name) = short_text(name, Symbols::Named) {
@@ -105,72 +70,69 @@ unsafe fn labels(chain: VALUE, names: &Names) -> BTreeMap<String, String> {
             }
         }
     }
-    (found
-        .into_iter()
-        .filter_map(|(name, value)| Some((name, value?))))
-    .collect()
+    let kept = found.into_iter();
+    kept.filter_map(|(name, value)| Some((name, value?)))
+        .collect()
 }
 
-unsafe fn in_flight(request: VALUE, names: &Names, symbols: Symbols) -> InFlight {
-    // SAFETY: as for `of`.
+unsafe fn in_flight(request: RequestRecord, symbols: Symbols) -> InFlight {
+    // SAFETY: the record keeps its members alive, and nothing changes them.
     unsafe {
-        let text = |object, name| short_text(variable(object, name)?, symbols);
-        let request_line = variable(request, names.route).map(|route| {
-            let verb = text(route, names.verb).unwrap_or_default();
-            format!("{verb} {}", route_text(route, names))
-        });
-        let began = variable(request, names.began).filter(|&time| rb_sys::FIXNUM_P(time));
+        let text = |member| short_text(member, symbols).unwrap_or_default();
+        let began = Some(request.began()).filter(|&time| rb_sys::FIXNUM_P(time));
         let since = |time| os::now().saturating_sub(rb_sys::FIX2LONG(time) as u64) as f64 / 1e9;
         InFlight {
-            name: (request_line.or_else(|| text(request, names.name))).unwrap_or_default(),
-            id: env_text(request, "action_dispatch.request_id", names)
-                .or_else(|| text(request, names.id)),
+            name: match rb_sys::TEST(request.env()) {
+                true => format!("{} {}", text(request.verb()), route_text(request)),
+                false => text(request.name()),
+            },
+            id: env_text(request, "action_dispatch.request_id")
+                .or_else(|| short_text(request.id(), symbols)),
             seconds: began.map(since),
         }
     }
 }
 
-/// A `Route` is spelled out only while a profile runs, so this does the same. Never the raw path.
-unsafe fn route_text(route: VALUE, names: &Names) -> String {
-    // SAFETY: as for `of`.
+/// `lib/` works a route out only while a profile runs, so this does the same. Never the raw path.
+unsafe fn route_text(request: RequestRecord) -> String {
+    // SAFETY: the record keeps its members alive, and nothing changes them.
     unsafe {
-        let text = |name| short_text(variable(route, name)?, Symbols::Unnamed);
+        let text = |member| short_text(member, Symbols::Unnamed);
         let masked = |path: String| mask::path(path.as_bytes());
-        let script_name = text(names.script_name).unwrap_or_default();
+        let script_name = text(request.script_name()).unwrap_or_default();
         let pattern = || {
-            let rails = env_text(route, "action_dispatch.route_uri_pattern", names);
             let sinatra = || {
                 Some(
-                    env_text(route, "sinatra.route", names)?
+                    env_text(request, "sinatra.route")?
                         .split_once(' ')?
                         .1
                         .into(),
                 )
             };
-            let pattern = rails.or_else(sinatra)?;
+            let pattern =
+                env_text(request, "action_dispatch.route_uri_pattern").or_else(sinatra)?;
             Some(masked(script_name.clone()) + pattern.trim_end_matches("(.:format)"))
         };
-        let newer = variable(route, names.is_pattern).is_none().then(pattern);
-        (newer.flatten().or_else(|| text(names.to_s))).unwrap_or_else(|| {
-            match variable(route, names.awaits_pattern) {
-                Some(_) => "(unrouted)".into(),
-                None => masked(script_name + &text(names.path).unwrap_or_default()),
-            }
-        })
+        let newer = (!rb_sys::TEST(request.has_pattern())).then(pattern);
+        match newer.flatten().or_else(|| text(request.route())) {
+            Some(route) => route,
+            None if rb_sys::TEST(request.awaits_pattern()) => "(unrouted)".into(),
+            None => masked(script_name + &text(request.path()).unwrap_or_default()),
+        }
     }
 }
 
-/// An entry of the Rack environment that a request or a route has.
-unsafe fn env_text(owner: VALUE, name: &str, names: &Names) -> Option<String> {
-    // SAFETY: as for `of`.
+/// An entry of the request's Rack environment.
+unsafe fn env_text(request: RequestRecord, name: &str) -> Option<String> {
+    // SAFETY: the record keeps its environment alive, and nothing changes that.
     unsafe {
-        let mut env = entries(variable(owner, names.env)?).into_iter();
+        let mut env = entries(request.env()).into_iter();
         let (_, value) = env.find(|&(key, _)| text_of(key).is_some_and(|key| key == name))?;
         short_text(value, Symbols::Unnamed)
     }
 }
 
 unsafe fn short_text(value: VALUE, symbols: Symbols) -> Option<String> {
-    // SAFETY: as for `of`.
+    // SAFETY: the value is alive, and nothing moves or changes it.
     unsafe { peek::text(value, symbols) }.map(|text| text.chars().take(LONGEST_TEXT).collect())
 }

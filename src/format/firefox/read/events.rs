@@ -81,13 +81,13 @@ pub fn thread(
     };
     let mut names = FxHashMap::<u32, Arc<str>>::default();
     let request = |fields: &RequestRow| {
-        let name = row(context.strings, fields.0, "string")?;
+        let name = row(context.strings, fields.name, "string")?;
         names.make_room(1);
         let name = names
-            .entry(fields.0)
+            .entry(fields.name)
             .or_insert_with(|| name.as_str().into())
             .clone();
-        let labels = *row(labels, fields.2.0, "set of labels")?;
+        let labels = *row(labels, fields.labels.0, "set of labels")?;
         Ok(fields.clone().into_request(name, labels, origin))
     };
     let is_long = entry.markers.length > MANY_MARKERS;

@@ -1,8 +1,11 @@
 //! `VernierRs::Native::Meter`, which measures one request.
 
 use super::threads::short_text;
+use crate::request_record::{self, RequestRecord};
 use crate::sampler::requests;
-use magnus::{Error, Module, Object, RModule, Ruby, Value, function, method};
+use crate::vm::{VALUE, error};
+use magnus::rb_sys::{AsRawValue, FromRawValue};
+use magnus::{Error, Module, Object, RModule, Ruby, TryConvert, Value, function, method};
 use std::sync::Arc;
 use vernier_rs_core::profile::Request;
 
@@ -10,21 +13,16 @@ use vernier_rs_core::profile::Request;
 #[magnus(class = "VernierRs::Native::Meter", free_immediately)]
 struct Meter(Arc<requests::Meter>);
 
-/// Its id, its status, its exception, its nanoseconds in a queue, and its queries.
-type Facts = (
-    Option<Value>,
-    Option<u16>,
-    Option<Value>,
-    Option<u64>,
-    Option<u64>,
-);
-
 pub fn define(native: RModule) -> Result<(), Error> {
+    native.define_singleton_method(
+        "request_struct",
+        function!(request_record::define_struct, -1),
+    )?;
     let class = crate::ruby_api::define_class::<Meter>(&Ruby::get_with(native), native, "Meter")?;
     class.define_singleton_method("start", function!(start, 1))?;
     class.define_singleton_method("attend", function!(attend, 1))?;
     class.define_method("note_renaming", method!(note_renaming, 0))?;
-    class.define_method("finish", method!(finish, 2))
+    class.define_method("finish", method!(finish, 1))
 }
 
 fn start(ruby: &Ruby, outer: Option<&Meter>) -> Option<Meter> {
@@ -39,16 +37,24 @@ fn note_renaming(this: &Meter) {
     this.0.note_renaming();
 }
 
-fn finish(ruby: &Ruby, this: &Meter, name: Value, facts: Facts) -> Result<(), Error> {
-    let (id, status, exception, queued, queries) = facts;
-    let text = |value: Option<Value>| value.map(|value| short_text(ruby, value)).transpose();
-    let (name, id, exception) = (short_text(ruby, name)?, text(id)?, text(exception)?);
+fn finish(ruby: &Ruby, this: &Meter, record: Value) -> Result<(), Error> {
+    // SAFETY: an argument is on the VM's stack, which pins it.
+    let record = unsafe { RequestRecord::of(record.as_raw()) };
+    let record = record.ok_or_else(|| error(ruby, "a meter needs a request's record"))?;
+    // SAFETY: each member is an object, and is on the machine stack from when it is read.
+    let value = |member: VALUE| unsafe { Value::from_raw(member) };
+    let text = |member| {
+        let value = Option::<Value>::try_convert(value(member))?;
+        value.map(|value| short_text(ruby, value)).transpose()
+    };
+    let name = short_text(ruby, value(record.name()))?;
+    let queued = Option::<f64>::try_convert(value(record.queued()))?;
     let known = Request {
-        id,
-        status,
-        exception,
-        queued,
-        queries,
+        id: text(record.id())?,
+        status: TryConvert::try_convert(value(record.status()))?,
+        exception: text(record.exception())?,
+        queued: queued.map(|seconds| (seconds * 1e9).round() as u64),
+        queries: TryConvert::try_convert(value(record.queries()))?,
         ..Request::default()
     };
     this.0.finish(ruby, &name, known)
