@@ -2,7 +2,7 @@
 //!
 //! A child of `fork` would send the program `SIGCHLD`, and be found by its `wait`. One of `clone`
 //! with no exit signal does neither, but skips libc's fork handlers, so its `malloc` may be locked
-//! for ever. So `clone` makes a go-between that shares our memory, and that calls `fork`.
+//! for ever. So `clone` makes an intermediate process that shares our memory, and that calls `fork`.
 
 use super::signal::with_all_blocked;
 use crate::memory::Grow;
@@ -20,10 +20,10 @@ use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 
-/// The go-between's, on which libraries' fork handlers run.
+/// The intermediate process's stack, on which libraries' fork handlers run.
 const STACK_SIZE: usize = 1 << 20;
 
-/// What the go-between reads until it has forked, and the child afterwards.
+/// What the intermediate process reads until it has forked, and the child afterwards.
 struct Orders<'a> {
     work: &'a mut dyn FnMut() -> Vec<u8>,
     seconds: u32,
@@ -34,9 +34,9 @@ struct Orders<'a> {
     progress: &'a Progress,
 }
 
-/// What the go-between writes.
+/// What the intermediate process writes.
 struct Progress {
-    /// The kernel clears it, and wakes the caller, if the go-between dies first.
+    /// The kernel clears it, and wakes the caller, if the intermediate process dies first.
     is_forking: AtomicI32,
     errno: AtomicI32,
     status: AtomicI32,
@@ -46,7 +46,7 @@ struct Progress {
 pub struct HiddenChild {
     program: pid_t,
     /// Zero once it has been reaped.
-    go_between: pid_t,
+    intermediate: pid_t,
     /// These two are freed only after that.
     progress: ManuallyDrop<Arc<Progress>>,
     stack: ManuallyDrop<Vec<u128>>,
@@ -78,12 +78,12 @@ impl HiddenChild {
             caller_stack: unused_stack(),
             progress: &progress,
         };
-        // SAFETY: the go-between's stack and `progress` outlive it. It borrows `orders` and this
+        // SAFETY: the intermediate process's stack and `progress` outlive it. It borrows `orders` and this
         // thread's thread-locals, so this thread only waits until it has forked.
-        let go_between = with_all_blocked(|| unsafe {
+        let intermediate = with_all_blocked(|| unsafe {
             let (is_forking, null) = (&progress.is_forking, ptr::null_mut::<c_void>());
             let pid = libc::clone(
-                go_between,
+                intermediate,
                 stack.spare_capacity_mut().as_mut_ptr_range().end.cast(),
                 libc::CLONE_VM | libc::CLONE_FILES | libc::CLONE_CHILD_CLEARTID,
                 (&raw mut orders).cast(),
@@ -107,7 +107,7 @@ impl HiddenChild {
         })?;
         let child = Self {
             program,
-            go_between,
+            intermediate,
             progress: ManuallyDrop::new(progress),
             stack: ManuallyDrop::new(stack),
             pipe,
@@ -151,24 +151,24 @@ impl HiddenChild {
 
     fn reap(&mut self) {
         // SAFETY: the call writes nothing.
-        while unsafe { libc::waitpid(self.go_between, ptr::null_mut(), libc::__WCLONE) } < 0
+        while unsafe { libc::waitpid(self.intermediate, ptr::null_mut(), libc::__WCLONE) } < 0
             && io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
         {}
-        self.go_between = 0;
+        self.intermediate = 0;
     }
 }
 
 impl Drop for HiddenChild {
     fn drop(&mut self) {
-        // SAFETY: until the go-between is reaped, the id is its own. After that, nothing uses what
-        // is freed.
+        // SAFETY: until the intermediate process is reaped, the id is its own. After that, nothing
+        // uses what is freed.
         unsafe {
-            if self.go_between != 0 && self.is_ours() {
+            if self.intermediate != 0 && self.is_ours() {
                 // A program that has given up its privileges may not. The time limit still holds.
-                if libc::kill(self.go_between, libc::SIGALRM) != 0 {
+                if libc::kill(self.intermediate, libc::SIGALRM) != 0 {
                     return;
                 }
-                libc::kill(self.go_between, libc::SIGCONT);
+                libc::kill(self.intermediate, libc::SIGCONT);
                 self.reap();
             }
             ManuallyDrop::drop(&mut self.progress);
@@ -186,7 +186,7 @@ fn unused_stack() -> usize {
 
 /// Forks, and then waits for the child, or for an alarm to kill it. Every signal is blocked. Once
 /// it has woken the caller it makes only calls that succeed, since `errno` is the caller's.
-extern "C" fn go_between(orders: *mut c_void) -> c_int {
+extern "C" fn intermediate(orders: *mut c_void) -> c_int {
     // SAFETY: these are the `Orders` of `spawn`, which waits. `progress` outlives this process, and
     // the rest are plain system calls.
     unsafe {

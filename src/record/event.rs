@@ -68,9 +68,9 @@ pub enum Event {
     },
     /// What the thread or the fiber had to do with a lock or a pool, in the ticks of its last
     /// `Sampled` or `FiberWait`. They are repeated, in case that event didn't fit.
-    Claim {
+    LockUse {
         ticks: (Position, Position),
-        claim: Claim,
+        lock_use: LockUse,
     },
     /// A wait of a fiber that a scheduler had suspended. Its frames come with the event. It stands
     /// for `total`, which is more than its length if shorter waits were left out.
@@ -101,8 +101,8 @@ pub enum Event {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Claim {
-    /// It comes before any other claim of the same ticks.
+pub enum LockUse {
+    /// Comes before any other use in the same ticks.
     Awaits(Resource),
     /// Something is waiting for it now.
     HoldsContended(Resource),

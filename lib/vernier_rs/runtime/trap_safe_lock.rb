@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 module VernierRs
-  # A reentrant lock that, unlike a Mutex, works in a trap. The holder must keep interrupts back.
+  # A reentrant lock that, unlike a Mutex, works in a trap. The owner must keep interrupts back.
   #
   # All locks share one queue, and a lock's first entry there holds it. Adding or removing an entry
   # is one step, so a trap can always tell whether its thread has one.

@@ -18,7 +18,7 @@ module VernierRs
     class << self
       def before_start
         refuse_other_collectors
-        # If this fails, waits have no holders, and suspended fibers none at all.
+        # If this fails, no lock's owner is known, and no suspended fiber's wait.
         @knows_fibers = Native.knows_fibers?(own_group) if @knows_fibers.nil?
         decide_on_incremental_walk unless @is_walk_decided
         watch_zjit if defined?(RubyVM::ZJIT)

@@ -59,7 +59,7 @@ pub struct ThreadState {
     pub allocations: RelaxedU64,
     pub fibers: FiberState,
     /// The ticks of a sample whose pools the postponed job has yet to look at.
-    pub unclaimed: [RelaxedU64; 2],
+    pub pool_ticks: [RelaxedU64; 2],
     pub walk_limiter: RateLimiter,
     pub fiber_switch_limiter: RateLimiter,
     /// The generation of CPU timers in which its native thread was given one, or zero.
@@ -83,7 +83,7 @@ impl ThreadState {
             .into_iter()
             .chain(&self.native)
             .chain(&self.skipped_switches)
-            .chain(&self.unclaimed)
+            .chain(&self.pool_ticks)
         {
             number.set(0);
         }

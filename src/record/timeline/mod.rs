@@ -180,12 +180,14 @@ impl Timeline {
                 spans.sampled(ticks, stack, usage.labels);
             }
             // Waits weigh nothing by the CPU's clock.
-            Event::Claim { .. }
+            Event::LockUse { .. }
             | Event::FiberWait { .. }
             | Event::EventLoopHeld { .. }
             | Event::CpuWait { .. }
                 if self.options.by_cpu => {}
-            Event::Claim { ticks, claim } => spans.claim(ticks, claim, &mut self.contended),
+            Event::LockUse { ticks, lock_use } => {
+                spans.note_lock_use(ticks, lock_use, &mut self.contended)
+            }
             Event::FiberWait {
                 ticks,
                 total,

@@ -2,7 +2,7 @@
 
 use crate::memory::{self, Grow};
 use crate::profile::{LabelsId, Resource, Span, SpanKind, State};
-use crate::record::event::{Claim, Ticks};
+use crate::record::event::{LockUse, Ticks};
 use crate::record::{Position, Schedule};
 use crate::stack_table::StackId;
 use crate::{MILLISECOND, Nanos};
@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 const FIBER_PERIOD: Nanos = 250 * MILLISECOND;
 /// Neighbouring waits for a CPU share a span until it is this long.
 const CPU_WAIT_PERIOD: Nanos = 10 * MILLISECOND;
-/// How many of the latest spans a claim may go on from.
+/// How many of the latest spans a lock use may extend.
 const LOOK_BACK: usize = 8;
 
 /// Numbers the locks and pools that something has waited for, by their addresses.
@@ -34,7 +34,7 @@ impl Contended {
     }
 }
 
-/// The ticks that claims are about.
+/// The sample that the next lock uses belong to.
 struct Subject {
     ticks: Ticks,
     stack: StackId,
@@ -66,7 +66,7 @@ impl SpanTrack {
         }
     }
 
-    /// Call for each sample, as claims may follow.
+    /// Call for each sample, as lock uses may follow.
     pub fn sampled(&mut self, ticks: Ticks, stack: Option<StackId>, labels: LabelsId) {
         self.subject = stack.map(|stack| Subject {
             ticks,
@@ -76,7 +76,12 @@ impl SpanTrack {
         });
     }
 
-    pub fn claim(&mut self, ticks: (Position, Position), claim: Claim, known: &mut Contended) {
+    pub fn note_lock_use(
+        &mut self,
+        ticks: (Position, Position),
+        lock_use: LockUse,
+        known: &mut Contended,
+    ) {
         let is_about = |subject: &&mut Subject| (subject.ticks.from, subject.ticks.until) == ticks;
         let Some(subject) = self.subject.as_mut().filter(is_about) else {
             return;
@@ -87,13 +92,15 @@ impl SpanTrack {
             state,
             awaits,
         };
-        let kind = match claim {
-            Claim::Awaits(lock) if state == State::Stalled => SpanKind::IsNextFor(known.add(lock)),
-            Claim::Awaits(resource) => {
+        let kind = match lock_use {
+            LockUse::Awaits(lock) if state == State::Stalled => {
+                SpanKind::IsNextFor(known.add(lock))
+            }
+            LockUse::Awaits(resource) => {
                 SpanKind::Awaits(*subject.awaits.insert(known.add(resource)))
             }
-            Claim::HoldsContended(resource) => holds(known.add(resource)),
-            Claim::Holds(resource) => match known.get(resource) {
+            LockUse::HoldsContended(resource) => holds(known.add(resource)),
+            LockUse::Holds(resource) => match known.get(resource) {
                 Some(resource) => holds(resource),
                 None => return,
             },
@@ -194,32 +201,37 @@ mod tests {
         }
     }
 
-    fn claim(track: &mut SpanTrack, known: &mut Contended, ticks: Ticks, claim: Claim) {
+    fn note_lock_use(
+        track: &mut SpanTrack,
+        known: &mut Contended,
+        ticks: Ticks,
+        lock_use: LockUse,
+    ) {
         track.sampled(ticks, Some(StackId(0)), LabelsId::default());
-        track.claim((ticks.from, ticks.until), claim, known);
+        track.note_lock_use((ticks.from, ticks.until), lock_use, known);
     }
 
     #[test]
     fn a_hold_is_kept_once_something_has_waited_and_neighbours_are_joined() {
         let (mut track, mut known) = (track(), Contended::default());
-        claim(&mut track, &mut known, ticks(0, 1), Claim::Holds(LOCK));
-        claim(
+        note_lock_use(&mut track, &mut known, ticks(0, 1), LockUse::Holds(LOCK));
+        note_lock_use(
             &mut track,
             &mut known,
             ticks(1, 2),
-            Claim::HoldsContended(LOCK),
+            LockUse::HoldsContended(LOCK),
         );
-        claim(&mut track, &mut known, ticks(2, 4), Claim::Holds(LOCK));
+        note_lock_use(&mut track, &mut known, ticks(2, 4), LockUse::Holds(LOCK));
         let times = Vec::from_iter(track.finish().iter().map(|span| (span.start, span.end)));
         assert_eq!(times, [ticks(1, 4).seen]);
     }
 
     #[test]
-    fn a_claim_whose_sample_was_lost_goes_to_no_other() {
+    fn a_lock_use_whose_sample_was_lost_goes_to_no_other() {
         let (mut track, mut known) = (track(), Contended::default());
         track.sampled(ticks(0, 1), Some(StackId(0)), LabelsId::default());
         let lost = ticks(1, 2);
-        track.claim((lost.from, lost.until), Claim::Awaits(LOCK), &mut known);
+        track.note_lock_use((lost.from, lost.until), LockUse::Awaits(LOCK), &mut known);
         assert_eq!(track.finish(), []);
     }
 

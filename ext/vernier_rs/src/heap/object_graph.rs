@@ -90,22 +90,22 @@ impl<'a> ObjectGraph<'a> {
         }
     }
 
-    fn look_up(&mut self, holder: VALUE, child: VALUE) -> Option<String> {
+    fn look_up(&mut self, retainer: VALUE, child: VALUE) -> Option<String> {
         let (ruby, roots) = (self.ruby, &self.roots);
-        let names = self.names.entry(holder).or_insert_with(|| {
-            // SAFETY: the holder is alive, and is asked only what its type allows.
+        let names = self.names.entry(retainer).or_insert_with(|| {
+            // SAFETY: the retainer is alive, and is asked only what its type allows.
             let variables = unsafe {
-                if holder == 0 {
+                if retainer == 0 {
                     [variables::globals(ruby), roots.named.clone()].concat()
                 } else {
-                    let is_hash = rb_sys::RB_TYPE_P(holder, RUBY_T_HASH);
+                    let is_hash = rb_sys::RB_TYPE_P(retainer, RUBY_T_HASH);
                     let mut all = if is_hash {
-                        variables::symbol_keys(holder)
+                        variables::symbol_keys(retainer)
                     } else {
                         Vec::new()
                     };
-                    if object::class_of(holder) != 0 {
-                        all.extend(variables::of(ruby, holder, &roots.symbols));
+                    if object::class_of(retainer) != 0 {
+                        all.extend(variables::of(ruby, retainer, &roots.symbols));
                     }
                     all
                 }

@@ -42,7 +42,7 @@ pub unsafe fn find(ruby: &Ruby, threads: Vec<VALUE>, finalizers: FinalizerTable)
     // SAFETY: the Ractor is alive, and the only one.
     let mut named = unsafe { variables::ractor_locals(ractor, &symbols) };
     let stored = Vec::from_iter(named.iter().map(|local| local.1));
-    // Every block of the top level leads to this object, and none of them is its holder.
+    // Every block of the top level leads to this object, and none of them is its retainer.
     let main = variables::main_object(ruby);
     named.extend(main.map(|main| ("main".into(), main)));
     // SAFETY: the GVL is held, each ID is a Symbol's, and the Ractor's references are alive.

@@ -2,7 +2,7 @@
 
 use super::call_chain::CallChain;
 use super::threads::state_of;
-use super::{claims, fibers, gvl_hook, labels, registry};
+use super::{fibers, gvl_hook, labels, lock_state, registry};
 use crate::vm::internals::fiber::Fiber;
 use crate::vm::internals::scheduler;
 use crate::vm::thread::{RubyThread, Status};
@@ -56,7 +56,7 @@ pub fn note_main_ractor(_ruby: &Ruby, state: &'static ThreadState) {
         if state.holds_gvl.get() {
             gvl_hook::take_over(state);
         } else {
-            claims::look_for_pool(state);
+            lock_state::look_for_pool(state);
         }
     }
 }

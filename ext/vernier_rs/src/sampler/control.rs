@@ -8,7 +8,7 @@ use super::registry::{self, Registry};
 use super::session::{Session, SessionId, Settings, ThreadFilter, Unreported};
 use super::state::{ACTIVE, CLOCK, RING, TARGETS, is_active};
 use super::{
-    adoption, allocation_hook, claims, events, gc_hook, gvl_hook, job, job_trigger, labels,
+    adoption, allocation_hook, events, gc_hook, gvl_hook, job, job_trigger, labels, lock_state,
     raise_hook, requests, signal_driver, suspensions, thread_hook, threads, unwinding,
 };
 use crate::pool;
@@ -80,7 +80,7 @@ fn begin(
         RING.clear();
         TARGETS.clear();
         // A fork leaves the parent's behind.
-        claims::forget_pools();
+        lock_state::forget_pools();
     } else {
         read_cpu_clock(ruby);
     }

@@ -1,6 +1,6 @@
 //! Puts a thread's events in the ring. Must not allocate Ruby objects.
 
-use super::claims::Claims;
+use super::lock_state::LockState;
 use super::registry;
 use super::state::RING;
 use vernier_rs_core::profile::{DropReason, State};
@@ -44,7 +44,7 @@ pub fn report_sampled(
     thread: &ThreadState,
     ticks: Ticks,
     usage: Usage,
-    (frames, claims): (Frames, &Claims),
+    (frames, locks): (Frames, &LockState),
     if_full: IfFull,
 ) {
     let backlog = thread.backlog();
@@ -58,7 +58,7 @@ pub fn report_sampled(
         frames,
         if_full,
     );
-    for event in claims.events((ticks.from, ticks.until)) {
+    for event in locks.events((ticks.from, ticks.until)) {
         report(thread, &event, Frames::default(), if_full);
     }
 }

@@ -3,7 +3,7 @@
 //! Runs with the main Ractor's GVL. Must not allocate Ruby objects.
 
 use super::call_chain::CallChain;
-use super::claims::Claims;
+use super::lock_state::LockState;
 use super::state::ruby_thread;
 use super::suspensions::{self, Suspension};
 use crate::vm::VALUE;
@@ -75,15 +75,15 @@ pub unsafe fn describe(
     mut report: impl FnMut(Event, Frames),
 ) -> Option<()> {
     // SAFETY: the chain's fibers are alive and don't run, and the GVL is held.
-    let (hidden, claims) = unsafe {
+    let (hidden, locks) = unsafe {
         fingerprint(chain.fiber).filter(|&now| now == suspension.fingerprint)?;
         let depth = scheduler_depth(chain.fiber)?;
-        let claims = if ticks.any() {
-            Claims::of_suspended(chain, depth)
+        let locks = if ticks.any() {
+            LockState::of_suspended(chain, depth)
         } else {
-            Claims::default()
+            LockState::default()
         };
-        if total.is_none() && !claims.are_contended() {
+        if total.is_none() && !locks.are_contended() {
             return None;
         }
         match ruby_thread(suspension.thread) {
@@ -94,10 +94,7 @@ pub unsafe fn describe(
             }
             _ => walk.read_fibers(chain.fibers()),
         }
-        (
-            ControlFrames::of(chain.fiber)?.reported_among(depth),
-            claims,
-        )
+        (ControlFrames::of(chain.fiber)?.reported_among(depth), locks)
     };
     let event = Event::FiberWait {
         ticks,
@@ -105,7 +102,7 @@ pub unsafe fn describe(
         labels: suspension.labels,
     };
     report(event, walk.frames().split(hidden).1);
-    for event in claims.events((ticks.from, ticks.until)) {
+    for event in locks.events((ticks.from, ticks.until)) {
         report(event, Frames::default());
     }
     Some(())

@@ -4,9 +4,9 @@
 //! Runs with the main Ractor's GVL. Must not allocate Ruby objects.
 
 use super::call_chain::CallChain;
-use super::claims;
 use super::events::{self, IfFull};
 use super::fiber_waits::{describe, fingerprint, long_turn, scheduler_depth};
+use super::lock_state;
 use super::stack_sampler::StackSampler;
 use super::state::CLOCK;
 use super::suspensions::{self, Suspension};
@@ -107,7 +107,7 @@ unsafe fn suspend(
         return;
     };
     // SAFETY: the same, and the GVL is held.
-    unsafe { claims::find_awaited_pool(chain.fiber, depth) };
+    unsafe { lock_state::find_awaited_pool(chain.fiber, depth) };
     let suspension = Suspension {
         thread,
         serial: thread.serial(),

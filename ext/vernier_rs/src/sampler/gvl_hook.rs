@@ -11,7 +11,7 @@ use super::registry::{self, when_active};
 use super::stack_sampler::StackSampler;
 use super::state::CLOCK;
 use super::threads::{self, register_target, unregister_target};
-use super::{claims, deadlock_hook, requests};
+use super::{deadlock_hook, lock_state, requests};
 use crate::vm::hooks::GvlHook;
 use crate::vm::thread::RubyThread;
 use rb_sys::{
@@ -38,7 +38,7 @@ const SHORT_RUN: Nanos = 25_000;
 static RELEASES: RelaxedU64 = RelaxedU64::new(1);
 
 /// The thread that last took the main Ractor's GVL.
-static LAST_HOLDER: AtomicPtr<ThreadState> = AtomicPtr::new(ptr::null_mut());
+static LAST_OWNER: AtomicPtr<ThreadState> = AtomicPtr::new(ptr::null_mut());
 
 unsafe extern "C" fn on_event(
     event: u32,
@@ -147,21 +147,21 @@ unsafe fn resume(thread: &'static ThreadState) {
     unsafe { StackSampler::in_hook(thread, end_wait) };
 }
 
-/// Looks at where the last holder waits, which it couldn't do itself as it let go.
+/// Looks at where the GVL's last owner waits, which it couldn't do itself as it let go.
 ///
 /// # Safety
 ///
 /// The caller must be `thread` itself, with the GVL.
 #[inline]
 pub unsafe fn take_over(thread: &'static ThreadState) {
-    let last = LAST_HOLDER.load(Relaxed);
+    let last = LAST_OWNER.load(Relaxed);
     if !ptr::eq(last, thread) && thread.in_main_ractor.get() {
-        LAST_HOLDER.store(ptr::from_ref(thread).cast_mut(), Relaxed);
+        LAST_OWNER.store(ptr::from_ref(thread).cast_mut(), Relaxed);
         // SAFETY: states are never freed, and the caller holds the main Ractor's GVL.
         unsafe {
             if let Some(last) = last.as_ref() {
                 requests::note_hand_over(last);
-                claims::look_for_pool(last);
+                lock_state::look_for_pool(last);
             }
         }
     }

@@ -29,7 +29,7 @@ pub unsafe extern "C" fn run(_: *mut c_void) {
             if SAMPLE_WANTED.swap(false, SeqCst) {
                 sampler.sample(os::now());
             }
-            sampler.claim_pools();
+            sampler.report_pools();
         };
         // SAFETY: this is the thread's own job, and the closure doesn't call Ruby.
         unsafe { StackSampler::in_hook(thread, sample) };

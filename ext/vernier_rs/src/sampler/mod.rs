@@ -5,19 +5,19 @@
 //! with the GVL is read by the [`sleep_sampler`] instead. A thread that waits, or collects garbage,
 //! is left alone and walks its own stack afterwards, in the [`gvl_hook`] or the [`gc_hook`]. All of
 //! them put [`events`] in the ring, which the [`registry`] empties into each [`session`]. A sample
-//! also has its [`claims`] on locks and pools, and a scheduler's [`fibers`] report their own waits.
+//! also has its thread's [`lock_state`], and a scheduler's [`fibers`] report their own waits.
 //!
 //! No file imports from a later group.
 
 // State, and the ways to read and record it.
 mod call_chain;
-mod claims;
 mod cpu_timers;
 mod events;
 mod fiber_waits;
 mod fibers;
 mod job_trigger;
 mod labels;
+mod lock_state;
 mod parking;
 mod registry;
 pub mod requests;

@@ -4,8 +4,8 @@
 
 use super::session::Settings;
 use super::{
-    allocation_hook, claims, gc_hook, gvl_hook, raise_hook, registry, signal_driver, suspensions,
-    thread_hook, unwinding, wait_sites,
+    allocation_hook, gc_hook, gvl_hook, lock_state, raise_hook, registry, signal_driver,
+    suspensions, thread_hook, unwinding, wait_sites,
 };
 use crate::vm::error;
 use magnus::{Error, Ruby};
@@ -43,7 +43,7 @@ pub fn stop_if_unused(ruby: &Ruby) -> Result<(), Error> {
         thread_hook::HOOK.remove(ruby);
         raise_hook::HOOK.remove(ruby);
         registry::lock().remove_all_threads();
-        claims::forget_pools();
+        lock_state::forget_pools();
         *suspensions::lock() = Default::default();
         wait_sites::forget_unused();
     }

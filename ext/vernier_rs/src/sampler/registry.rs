@@ -5,7 +5,7 @@
 
 use super::session::{Session, SessionId, ThreadFilter};
 use super::state::{CLOCK, RING, is_active};
-use super::{call_chain, claims, cpu_timers, suspensions, wait_sites};
+use super::{call_chain, cpu_timers, lock_state, suspensions, wait_sites};
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
 use crate::vm::{VALUE, frames, gc};
@@ -256,7 +256,7 @@ impl Registry {
         }
         suspensions::lock().add_references(&mut words);
         wait_sites::add_references(&mut words);
-        words.extend(claims::pools());
+        words.extend(lock_state::pools());
         if self.began.is_some() {
             if RING.used() > MAX_PINNED_UNREAD
                 && let Err(failure) = panic::contain(|| self.drain())

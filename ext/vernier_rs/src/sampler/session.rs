@@ -1,8 +1,8 @@
 //! One collector's share of the sampler, from a start, a resume or a flush to the next stop.
 
 use super::call_chain::read_with_callers;
-use super::claims::Claims;
 use super::fiber_waits;
+use super::lock_state::LockState;
 use super::state::{CLOCK, ruby_thread};
 use crate::vm::VALUE;
 use crate::vm::thread::{Description, RubyThread};
@@ -163,7 +163,7 @@ impl Session {
         for span in &rest.spans {
             let (ticks, backlog) = (span.ticks, DropReason::Late);
             match stack_of_waiting(ruby, thread, span, walk) {
-                Ok((frames, claims)) => {
+                Ok((frames, locks)) => {
                     record(
                         Event::Sampled {
                             ticks,
@@ -172,7 +172,7 @@ impl Session {
                         },
                         frames,
                     );
-                    for event in claims.events((ticks.from, ticks.until)) {
+                    for event in locks.events((ticks.from, ticks.until)) {
                         record(event, Frames::default());
                     }
                 }
@@ -259,7 +259,7 @@ fn stack_of_waiting<'a>(
     state: &ThreadState,
     span: &StateSpan,
     walk: &'a mut Walk,
-) -> Result<(Frames<'a>, Claims), DropReason> {
+) -> Result<(Frames<'a>, LockState), DropReason> {
     if span.ticks.state == State::Running {
         return Err(state.backlog());
     }
@@ -270,6 +270,6 @@ fn stack_of_waiting<'a>(
     // SAFETY: the caller holds this thread's GVL, so it can't run, and no collection can begin.
     unsafe {
         read_with_callers(walk, state, thread.ok_or(DropReason::OtherRactor)?);
-        Ok((walk.frames(), Claims::of_waiting(state)))
+        Ok((walk.frames(), LockState::of_waiting(state)))
     }
 }

@@ -4,9 +4,9 @@
 //! first, and the copy is used only if that thread's CPU clock has stood still.
 
 use super::call_chain::CallChain;
-use super::claims::{self, Claims};
 use super::events::{self, IfFull};
 use super::job_trigger;
+use super::lock_state::{self, LockState};
 use super::state::CLOCK;
 use crate::vm::fault_guard::{self, Owner};
 use crate::vm::foreign::{RunningThread, VmGuard};
@@ -23,7 +23,7 @@ use vernier_rs_core::{Nanos, os};
 pub struct SleepSampler {
     buffers: Option<(StackCopy, Box<Walk>)>,
     /// The thread that the walk is of, its CPU time and the count of markings then, and its locks.
-    last: Option<((Serial, Nanos, u64), Claims)>,
+    last: Option<((Serial, Nanos, u64), LockState)>,
 }
 
 impl SleepSampler {
@@ -43,17 +43,17 @@ impl SleepSampler {
         }
         let key = (thread.serial(), cpu, gc::markings());
         if self.last.is_none_or(|(last, _)| last != key) {
-            self.last = read(&running, cpu, copy, walk).map(|claims| (key, claims));
+            self.last = read(&running, cpu, copy, walk).map(|locks| (key, locks));
         }
-        let Some((_, claims)) = &self.last else {
+        let Some((_, locks)) = &self.last else {
             return false;
         };
         let ticks = thread.ticks(State::Running, (now, now), CLOCK.position(now));
         if ticks.any() {
-            let stack = (walk.frames(), claims);
+            let stack = (walk.frames(), locks);
             events::report_sampled(thread, ticks, thread.usage(now), stack, IfFull::Drop);
             thread.set_accounted(ticks.until.max(thread.accounted()));
-            if claims::leave_pools_for_job(thread, &ticks) {
+            if lock_state::leave_pools_for_job(thread, &ticks) {
                 job_trigger::request_run_in(target);
             }
         }
@@ -67,7 +67,7 @@ fn read(
     cpu: Nanos,
     copy: &mut StackCopy,
     walk: &mut Walk,
-) -> Option<Claims> {
+) -> Option<LockState> {
     let (thread, owner) = (running.state(), Owner::CollectorThread);
     let (mut chain, mut is_sound) = (None, false);
     // SAFETY: the thread can't end, and no collection can free or move what it refers to. If it wakes,
@@ -77,7 +77,7 @@ fn read(
         fault_guard::attempt(owner, || {
             chain = CallChain::of(thread).filter(|chain| copy.read(chain.fibers()).is_some());
         });
-        let claims = Claims::of_running(chain?, owner);
+        let locks = LockState::of_running(chain?, owner);
         if os::cpu_time(thread.native()) != Some(cpu) {
             return None;
         }
@@ -86,6 +86,6 @@ fn read(
             walk.read_copy(copy, fiber);
             is_sound = walk.is_sound();
         });
-        is_sound.then_some(claims)
+        is_sound.then_some(locks)
     }
 }

@@ -3,8 +3,8 @@
 //! Runs in the signal handler and in hooks. Must not allocate Ruby objects.
 
 use super::call_chain::{CallChain, read_with_callers};
-use super::claims::{self, Claims};
 use super::events::{self, IfFull};
+use super::lock_state::{self, LockState};
 use super::state::{CLOCK, ruby_thread};
 use super::{job_trigger, unwinding};
 use crate::vm::fault_guard::{self, Owner};
@@ -130,11 +130,11 @@ impl<'a> StackSampler<'a> {
             self.walk(now)
         };
         // SAFETY: the walk has just shown that the thread's stack may be read.
-        let stack = stack.map(|frames| (frames, unsafe { claims_in(thread, last) }));
+        let stack = stack.map(|frames| (frames, unsafe { lock_state_in(thread, last) }));
         for &ticks in spans {
             match &stack {
-                Ok((frames, claims)) => {
-                    events::report_sampled(thread, ticks, usage, (*frames, claims), if_full);
+                Ok((frames, locks)) => {
+                    events::report_sampled(thread, ticks, usage, (*frames, locks), if_full);
                 }
                 Err(reason) => events::report_missed(thread, ticks, *reason, if_full),
             }
@@ -144,15 +144,16 @@ impl<'a> StackSampler<'a> {
     }
 
     /// Reports the pools that the thread held in its last sample, if that was left for now.
-    pub fn claim_pools(&mut self) {
-        let [from, until] = &self.thread.unclaimed;
+    pub fn report_pools(&mut self) {
+        let [from, until] = &self.thread.pool_ticks;
         let (from, until) = (Position(from.get()), Position(until.get()));
-        self.thread.unclaimed[1].set(0);
+        self.thread.pool_ticks[1].set(0);
         if until > from && self.context == Context::Hook {
             // SAFETY: this is the thread's own hook, and only the main Ractor's leave any for
             // later.
-            let claims = unsafe { CallChain::of(self.thread).map(|chain| Claims::on_pools(chain)) };
-            for event in claims.iter().flat_map(|all| all.events((from, until))) {
+            let locks =
+                unsafe { CallChain::of(self.thread).map(|chain| LockState::on_pools(chain)) };
+            for event in locks.iter().flat_map(|all| all.events((from, until))) {
                 events::report_in_hook(self.thread, &event);
             }
         }
@@ -223,21 +224,21 @@ impl<'a> StackSampler<'a> {
 ///
 /// The caller must be `thread` itself, with the GVL, and no other thread may be collecting.
 #[inline]
-unsafe fn claims_in(thread: &ThreadState, ticks: &Ticks) -> Claims {
+unsafe fn lock_state_in(thread: &ThreadState, ticks: &Ticks) -> LockState {
     if thread.is_ending.get() {
-        return Claims::default();
+        return LockState::default();
     }
     if !ticks.state.holds_gvl() {
         // SAFETY: as the caller promised, and only the GVL hook reports a wait.
-        return unsafe { Claims::of_waiting(thread) };
+        return unsafe { LockState::of_waiting(thread) };
     }
-    if claims::leave_pools_for_job(thread, ticks) {
+    if lock_state::leave_pools_for_job(thread, ticks) {
         job_trigger::request_run();
     }
     // SAFETY: the caller is that thread, so its chain stays as it is.
-    let locks = |chain| unsafe { Claims::of_running(chain, claims::guard_for(thread)) };
+    let read = |chain| unsafe { LockState::of_running(chain, lock_state::guard_for(thread)) };
     // SAFETY: the same.
     unsafe { CallChain::of(thread) }
-        .map(locks)
+        .map(read)
         .unwrap_or_default()
 }

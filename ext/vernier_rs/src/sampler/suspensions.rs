@@ -22,7 +22,7 @@ const MAX_PINNED: usize = 1024;
 /// It is locked only with the main Ractor's GVL or in marking, so no fork finds it held.
 static TABLE: LazyLock<Mutex<Suspensions>> = LazyLock::new(Mutex::default);
 
-/// The holder must not take another of the sampler's locks, or allocate a Ruby object.
+/// The lock's owner must not take another of the sampler's locks, or allocate a Ruby object.
 pub fn lock() -> MutexGuard<'static, Suspensions> {
     panic::lock(&TABLE)
 }

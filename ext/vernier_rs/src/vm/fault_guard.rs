@@ -39,7 +39,7 @@ pub enum Owner {
     Unwinder(usize),
     CollectorThread,
     /// The main Ractor's running thread. It comes last, since a handler may interrupt its attempt.
-    GvlHolder,
+    WithGvl,
 }
 
 const OWNER_COUNT: usize = MAX_TARGETS + UNWINDER_COUNT + 2;
@@ -79,7 +79,7 @@ pub unsafe fn attempt<F: FnMut()>(owner: Owner, mut work: F) -> bool {
         Owner::SignalTarget(id) => id.0,
         Owner::Unwinder(index) => MAX_TARGETS + index,
         Owner::CollectorThread => OWNER_COUNT - 2,
-        Owner::GvlHolder => OWNER_COUNT - 1,
+        Owner::WithGvl => OWNER_COUNT - 1,
     }];
     attempt.thread.store(os::thread_handle(), Relaxed);
     // SAFETY: the pointers are valid for the call, and the caller allows the jump over `work`.
@@ -101,7 +101,7 @@ pub unsafe fn attempt_with_gvl(_ruby: &magnus::Ruby, work: impl FnMut()) -> bool
     let was_installed = SEGV.is_installed();
     install();
     // SAFETY: as the caller promised, and no other thread of this Ractor runs meanwhile.
-    let survived = unsafe { attempt(Owner::GvlHolder, work) };
+    let survived = unsafe { attempt(Owner::WithGvl, work) };
     if !was_installed {
         uninstall();
     }

@@ -143,7 +143,7 @@ pub unsafe fn ractor_locals(ractor: VALUE, symbols: &[ID]) -> Variables {
     };
     // The VM doesn't count a method of its own as built in if that is written in Ruby.
     let place = reader.ok().and_then(source_location);
-    if !place.is_some_and(|(file, _)| file == "<internal:ractor>") {
+    if place.is_none_or(|(file, _)| file != "<internal:ractor>") {
         return Vec::new();
     }
     // SAFETY: each ID is a Symbol's.

@@ -10,7 +10,7 @@ use magnus::rb_sys::{AsRawValue, protect};
 use magnus::{Error, Ruby, Value};
 use vernier_rs_core::record::RelaxedBool;
 
-/// Until this is set, nothing may read a fiber or a mutex, and waits have no holders.
+/// Until this is set, nothing may read a fiber or a mutex, and no lock's owner is known.
 pub static KNOWS_FIBERS: RelaxedBool = RelaxedBool::new(false);
 
 /// For a C method of `receiver`'s, in the main Ractor. `group` is the calling thread's.

@@ -11,11 +11,11 @@ use crate::vm::internals::fiber::Fiber;
 use crate::vm::internals::mutex::RbMutex;
 use crate::vm::{VALUE, gc};
 use vernier_rs_core::profile::Resource;
-use vernier_rs_core::record::event::{Claim, Event, Ticks};
+use vernier_rs_core::record::event::{Event, LockUse, Ticks};
 use vernier_rs_core::record::thread_state::ThreadState;
 use vernier_rs_core::record::{Position, RelaxedU64};
 
-const MAX_CLAIMS: usize = 8;
+const MAX_LOCKS: usize = 8;
 
 /// The pools that were last waited for, the latest first, and then zeros. Marking pins them. Only
 /// the main Ractor's running thread changes this.
@@ -36,7 +36,7 @@ pub fn forget_pools() {
 /// any pool to look at, and the job must be asked for.
 #[inline]
 pub fn leave_pools_for_job(thread: &ThreadState, ticks: &Ticks) -> bool {
-    let [from, until] = &thread.unclaimed;
+    let [from, until] = &thread.pool_ticks;
     let is_needed = pools().next().is_some() && thread.in_main_ractor.get() && ticks.any();
     if is_needed {
         // No job has run since the last sample if that is still here, so the pools are the same.
@@ -50,92 +50,95 @@ pub fn leave_pools_for_job(thread: &ThreadState, ticks: &Ticks) -> bool {
 
 /// The first few that were found.
 #[derive(Clone, Copy, Default)]
-pub struct Claims([Option<Claim>; MAX_CLAIMS]);
+pub struct LockState([Option<LockUse>; MAX_LOCKS]);
 
 /// These are as unsafe as a walk of the chain. All but [`Self::of_running`] read objects, so they
 /// aren't for a signal handler or a collection.
-impl Claims {
+impl LockState {
     /// Only the locks that something is waiting for. Signal-safe.
     #[inline]
     pub unsafe fn of_running(chain: CallChain, guard: Owner) -> Self {
-        let mut claims = Self::default();
+        let mut locks = Self::default();
         // SAFETY: as the caller promised.
-        unsafe { claims.add_locks(chain, true, guard) };
-        claims
+        unsafe { locks.add_locks(chain, true, guard) };
+        locks
     }
 
     /// The rest, for a running thread of the main Ractor.
     pub unsafe fn on_pools(chain: CallChain) -> Self {
-        let mut claims = Self::default();
+        let mut locks = Self::default();
         // SAFETY: as the caller promised.
-        unsafe { claims.add_pools(chain, true) };
-        claims
+        unsafe { locks.add_pools(chain, true) };
+        locks
     }
 
     /// For a thread that is off the GVL, or has only just taken it.
     pub unsafe fn of_waiting(thread: &ThreadState) -> Self {
-        let mut claims = Self::default();
+        let mut locks = Self::default();
         // SAFETY: as the caller promised.
         unsafe {
             let Some(chain) = CallChain::of(thread) else {
-                return claims;
+                return locks;
             };
             let has_pools = thread.in_main_ractor.get();
             let lock = RbMutex::blocking(chain.fiber).map(|lock| Resource::lock(lock.address()));
             let awaited = lock.or_else(|| has_pools.then(|| find_awaited_pool(chain.fiber, 0))?);
-            claims.extend(awaited.map(Claim::Awaits));
-            claims.add_locks(chain, true, guard_for(thread));
+            locks.extend(awaited.map(LockUse::Awaits));
+            locks.add_locks(chain, true, guard_for(thread));
             if has_pools {
-                claims.add_pools(chain, true);
+                locks.add_pools(chain, true);
             }
-            claims.add_locks(chain, false, guard_for(thread));
+            locks.add_locks(chain, false, guard_for(thread));
         }
-        claims
+        locks
     }
 
     /// For a fiber of the main Ractor whose innermost `depth` frames are its scheduler's.
     pub unsafe fn of_suspended(chain: CallChain, depth: usize) -> Self {
-        let mut claims = Self::default();
+        let mut locks = Self::default();
         // SAFETY: as the caller promised, and a frame keeps its receiver alive.
         unsafe {
             let awaited = find_awaited_pool(chain.fiber, depth).or_else(|| {
                 let lock = RbMutex::of(ControlFrames::of(chain.fiber)?.receivers().nth(depth)?)?;
                 (!lock.is_held_by(chain.fiber)).then(|| Resource::lock(lock.address()))
             });
-            claims.extend(awaited.map(Claim::Awaits));
-            claims.add_locks(chain, true, Owner::GvlHolder);
-            claims.add_pools(chain, false);
-            claims.add_locks(chain, false, Owner::GvlHolder);
+            locks.extend(awaited.map(LockUse::Awaits));
+            locks.add_locks(chain, true, Owner::WithGvl);
+            locks.add_pools(chain, false);
+            locks.add_locks(chain, false, Owner::WithGvl);
         }
-        claims
+        locks
     }
 
     /// Whether any of them is certain to explain a wait.
     pub fn are_contended(&self) -> bool {
-        matches!(self.0[0], Some(Claim::Awaits(_) | Claim::HoldsContended(_)))
+        matches!(
+            self.0[0],
+            Some(LockUse::Awaits(_) | LockUse::HoldsContended(_))
+        )
     }
 
     #[inline]
     pub fn events(&self, ticks: (Position, Position)) -> impl Iterator<Item = Event> {
-        let claims = self.0.iter().map_while(|&claim| claim);
-        claims.map(move |claim| Event::Claim { ticks, claim })
+        let locks = self.0.iter().map_while(|&lock_use| lock_use);
+        locks.map(move |lock_use| Event::LockUse { ticks, lock_use })
     }
 
     #[inline]
     unsafe fn add_locks(&mut self, chain: CallChain, contended: bool, guard: Owner) {
-        let claim = if contended {
-            Claim::HoldsContended
+        let lock_use = if contended {
+            LockUse::HoldsContended
         } else {
-            Claim::Holds
+            LockUse::Holds
         };
         // SAFETY: as the caller promised. The sampler has installed the guard, and the closure owns
         // nothing. What it found before a fault still holds.
         unsafe {
             fault_guard::attempt(guard, || {
-                let locks = RbMutex::held_in_thread(chain.fiber)
+                let held = RbMutex::held_in_thread(chain.fiber)
                     .filter(|lock| lock.has_waiters() == contended)
                     .filter(|lock| chain.fibers().any(|fiber| lock.is_held_by(fiber)));
-                self.extend(locks.map(|lock| claim(Resource::lock(lock.address()))));
+                self.extend(held.map(|lock| lock_use(Resource::lock(lock.address()))));
             })
         };
     }
@@ -147,22 +150,22 @@ impl Claims {
             let is_held = chain
                 .fibers()
                 .any(|fiber| pool.is_held_by(fiber, for_thread));
-            is_held.then(|| Claim::HoldsContended(resource(object, pool)))
+            is_held.then(|| LockUse::HoldsContended(resource(object, pool)))
         }));
     }
 
     #[inline]
-    fn extend(&mut self, claims: impl IntoIterator<Item = Claim>) {
+    fn extend(&mut self, locks: impl IntoIterator<Item = LockUse>) {
         let free = self.0.iter_mut().filter(|place| place.is_none());
-        claims
+        locks
             .into_iter()
             .zip(free)
-            .for_each(|(claim, place)| *place = Some(claim));
+            .for_each(|(lock_use, place)| *place = Some(lock_use));
     }
 }
 
 /// Notes the pool that a waiting thread of the main Ractor is queued at, if any. That must be known
-/// before its holders' samples are taken, and the waiter's own comes only afterwards.
+/// before its owners' samples are taken, and the waiter's own comes only afterwards.
 ///
 /// # Safety
 ///
@@ -196,9 +199,7 @@ pub unsafe fn find_awaited_pool(fiber: Fiber, depth: usize) -> Option<Resource> 
 
 /// A thread that is a signal target reads its own locks. Any other's are read at a stop.
 pub fn guard_for(thread: &ThreadState) -> Owner {
-    thread
-        .target()
-        .map_or(Owner::GvlHolder, Owner::SignalTarget)
+    thread.target().map_or(Owner::WithGvl, Owner::SignalTarget)
 }
 
 fn resource(object: VALUE, pool: Pool) -> Resource {
