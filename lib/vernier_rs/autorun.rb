@@ -4,7 +4,7 @@
 # the options.
 #
 # `vernier-rs run` has every Ruby that its command starts load this file, so it must parse in old
-# ones too.
+# Rubies too.
 begin
   require_relative "autorun/control"
 rescue ScriptError => e

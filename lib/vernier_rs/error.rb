@@ -31,7 +31,7 @@ module VernierRs
 
     def message_for(name) = "#{name} must be #{@wanted}#{" (got #{@got})" if @got}"
 
-    # The same error, for the option that this one's value came from.
+    # A copy of the error that names another option, the source of the bad value.
     def renamed(option) = OptionError.new(option, @wanted, @got)
   end
   private_constant :OptionError

@@ -1,7 +1,8 @@
 # frozen_string_literal: true
 
 module VernierRs
-  # A collector's hooks. Once the work has run, one that fails can't stop the others or the profile.
+  # A collector's hooks. Once the work has run, a hook that fails stops neither the other hooks nor
+  # the profile.
   class HookSet
     attr_reader :hooks
 

@@ -15,13 +15,13 @@ module VernierRs
     end
   end
 
-  # Include it in an Active Job class for the same.
+  # Include this in an Active Job class to make each of its jobs a request.
   module ActiveJobLabels
     def self.included(job_class)
       job_class.around_perform { |job, work| ActiveJobLabels.perform(job, &work) }
     end
 
-    # Sidekiq's middleware may have begun it already, or this module in a superclass.
+    # Sidekiq's middleware, or this module in a superclass, may have begun the request already.
     def self.perform(job, &)
       known = Request.current&.id
       return yield if known && [job.job_id, job.provider_job_id].include?(known)

@@ -75,7 +75,7 @@ module VernierRs
 
       def window
         Windows.newest or
-          raise Error, "it keeps no window: that takes window:, --window or slower_than"
+          raise Error, "it keeps no window: start it with window:, --window or slower_than"
       end
     end
   end

@@ -13,7 +13,7 @@ module VernierRs
     # The server allows a series 30 labels, and the samples need some.
     MOST_TAGS = 20
     LONGEST_VALUE = 2048
-    # The same for a process and its forks, which never give two pushes the same millisecond.
+    # The label whose value a process shares with its forks. They never push the same millisecond.
     INSTANCE = "vernier_rs_instance"
     private_constant :INSTANCE, :TAG_NAME, :MOST_TAGS, :LONGEST_VALUE
 
@@ -28,7 +28,7 @@ module VernierRs
       @tags["service_name"] = tag_value(:app, app)
     end
 
-    # Raises an Error if the server doesn't take it, after a few tries.
+    # Raises an Error if the server doesn't take the result, after a few tries.
     def call(result)
       Check.refuse(:result, result, "a Result") unless result.is_a?(Result)
       Native.pyroscope_requests(result, @tags.to_a).each { |body| @endpoint.post(body) }

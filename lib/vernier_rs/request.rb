@@ -75,7 +75,7 @@ module VernierRs
     # Runs the block as a part of the request, in any fiber.
     def within(&) = chain ? Labels.under(chain, &) : yield
 
-    # Any fiber may call it, and only the first call counts.
+    # Ends the request. Any fiber may call this, and only the first call counts.
     def finish
       return unless thread
       return release unless meter

@@ -10,7 +10,7 @@ use std::sync::Arc;
 /// The objects whose paths read alike.
 #[derive(Serialize, Deserialize)]
 pub struct Group {
-    /// It comes earlier.
+    /// The index of an earlier group.
     pub parent: Option<u32>,
     pub label: String,
 }
@@ -33,7 +33,7 @@ pub struct Census {
     sites: BTreeMap<u32, BTreeMap<u32, f64>>,
     /// The bytes in and under a group that something outside it holds too.
     pub(super) shared: Vec<(u32, u64)>,
-    /// The same that a few of its objects hold.
+    /// The bytes in and under a group that only a few of its objects retain.
     pub(super) under_few: Vec<(u32, u64)>,
     pub lines: Vec<Line>,
     /// What `ObjectSpace` counts for the living threads, though little of it is resident.

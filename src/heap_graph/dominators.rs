@@ -5,7 +5,8 @@
 
 use super::graph::{Edges, NO_NODE, Node, ROOT};
 
-/// By node. Each must be reachable from [`ROOT`], which is its own.
+/// Each node's immediate dominator. Every node must be reachable from [`ROOT`], which dominates
+/// itself.
 pub fn find(edges: Edges) -> Vec<Node> {
     // From here on a node is known by its number in depth-first order.
     let (numbers, parents) = number(&edges);
@@ -17,7 +18,8 @@ pub fn find(edges: Edges) -> Vec<Node> {
         labels: (0..count).collect(),
         path: Vec::new(),
     };
-    // While a node waits in the bucket of its semidominator, it has the next one that does here.
+    // While a node waits in its semidominator's bucket, its entry here links to the bucket's next
+    // node.
     let mut dominators = vec![NO_NODE; count as usize];
     let mut buckets = vec![NO_NODE; count as usize];
     for node in (0..count).rev() {
@@ -55,7 +57,7 @@ pub fn find(edges: Edges) -> Vec<Node> {
     numbers.into_iter().map(dominator).collect()
 }
 
-/// By node, its number; and by number, its parent's.
+/// Returns each node's depth-first number, and for each number, its parent's number.
 fn number(edges: &Edges) -> (Vec<Node>, Vec<Node>) {
     let mut numbers = vec![NO_NODE; edges.node_count()];
     let mut parents = Vec::with_capacity(numbers.len());
@@ -104,7 +106,7 @@ fn reverse(edges: Edges, numbers: &[Node]) -> Edges {
 struct Forest {
     ancestors: Vec<Node>,
     semis: Vec<Node>,
-    /// Of the nodes that the link to the ancestor passes, the one with the least semidominator.
+    /// For each node, the node with the least semidominator on the compressed path to its ancestor.
     labels: Vec<Node>,
     path: Vec<Node>,
 }
@@ -115,7 +117,7 @@ impl Forest {
         self.semis[node as usize]
     }
 
-    /// Of `node` and its ancestors that are after `current`, the one with the least semidominator.
+    /// The node with the least semidominator among `node` and its ancestors after `current`.
     #[inline]
     fn least_above(&mut self, node: Node, current: Node) -> Node {
         if node <= current {
@@ -153,7 +155,7 @@ mod tests {
         }
     }
 
-    /// The nodes that can't be reached once one is taken away, itself among them.
+    /// The nodes that can't be reached without `removed`, that node included.
     fn lost_without(lists: &[Vec<Node>], removed: usize) -> Vec<bool> {
         let (mut lost, mut stack) = (vec![true; lists.len()], vec![0]);
         while let Some(node) = stack.pop() {

@@ -15,7 +15,7 @@ const SLOT_BITS: u32 = 5;
 
 /// Each node's neighbours, in one list.
 pub struct Edges {
-    /// By node, where its neighbours begin; and then where the last one's end.
+    /// Where each node's neighbours begin, and then where the last node's end.
     pub offsets: Vec<u32>,
     pub targets: Vec<Node>,
 }

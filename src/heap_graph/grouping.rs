@@ -1,7 +1,7 @@
 //! Groups the objects whose shortest paths read alike.
 //!
-//! An object that holds much has its own name asked for. The others are grouped by class, and a few
-//! of each group are asked what they are called.
+//! An object that retains much gets its own name. The others are grouped by class, and a group is
+//! named after a few examples.
 
 use super::census::{Census, Group};
 use super::graph::{Graph, NO_NODE, Node, Objects, ROOT};
@@ -17,7 +17,7 @@ const EXAMPLES: usize = 6;
 const MOST_NAMES: usize = 3;
 /// Up to this many objects that hold much stand out from the others of their group.
 const FEW: u64 = 4;
-/// What is deeper stays in the group at this depth.
+/// Deeper objects stay in the group at this depth.
 const DEEPEST: usize = 40;
 /// A class that is twice among this many of a path's last steps makes a list or a tree.
 const RECURSION_WINDOW: usize = 6;
@@ -30,12 +30,12 @@ const THREAD_STACKS: &str = "(threads' VM stacks, as reserved)";
 struct Step {
     parent: u32,
     depth: usize,
-    /// That of its objects, unless it is only a heading.
+    /// The class of the step's objects. None for a heading.
     class: Option<u32>,
-    /// None until its examples have been asked.
+    /// None until the examples have been named.
     label: Option<String>,
     examples: Vec<Node>,
-    /// How many objects came to it.
+    /// How many objects have reached the step.
     seen: u64,
     bytes: u64,
     shared: u64,
@@ -47,12 +47,12 @@ struct Grouper<'a, H> {
     heap: &'a mut H,
     objects: &'a Objects,
     parents: &'a [Node],
-    /// By node, the nearest one on its path that isn't a part of another, itself included.
+    /// For each node, the nearest node on its path that isn't a part of another, itself included.
     owners: Vec<Node>,
     steps_of: Vec<u32>,
     steps: Vec<Step>,
-    /// By parent and class, the step of the objects that hold little, and whether it is an earlier
-    /// one of the path.
+    /// For a parent and a class, the step of the objects that retain little, and whether that step
+    /// is earlier on the same path.
     by_class: FxHashMap<(u32, u32), (u32, bool)>,
     by_label: FxHashMap<(u32, String), u32>,
     random: fastrand::Rng,
@@ -155,8 +155,8 @@ impl<H: Heap> Grouper<'_, H> {
         };
     }
 
-    /// Whether it is a module's or a global one. Those are named at any size, or they would move
-    /// from one path to another as the heap grows.
+    /// Whether the node is in a module's variable or a global. Those are named at any size, or they
+    /// would move from one path to another as the heap grows.
     fn is_variable(&mut self, node: Node) -> bool {
         let kind = self.objects.kinds[self.parents[node as usize] as usize];
         matches!(kind, Kind::Module | Kind::Roots(Tier::Names)) && self.name(node).is_some()
@@ -187,7 +187,7 @@ impl<H: Heap> Grouper<'_, H> {
         })
     }
 
-    /// A module's variables and a global one begin paths of their own.
+    /// A module's variables and the globals begin paths of their own.
     fn step_by_name(&mut self, node: Node, mut above: u32) -> u32 {
         let (name, title) = (self.name(node), self.title(node));
         let owner = self.owners[self.parents[node as usize] as usize];
@@ -273,7 +273,7 @@ impl<H: Heap> Grouper<'_, H> {
         }
     }
 
-    /// What the examples agree on.
+    /// A label from what the step's examples have in common.
     fn label_from_examples(&mut self, step: usize) -> String {
         let examples = std::mem::take(&mut self.steps[step].examples);
         let mut names = Vec::from_iter(examples.iter().map(|&node| self.name(node)));
@@ -318,7 +318,7 @@ impl<H: Heap> Grouper<'_, H> {
             self.steps[parent as usize].bytes += bytes;
         }
 
-        // By step, its group, and whether that has its own label.
+        // For each step, its group, and whether the group has its own label.
         let (mut groups, mut places) = (Rows::default(), vec![(None, true)]);
         let mut census = Census::default();
         for step in 1..self.steps.len() {
@@ -373,7 +373,7 @@ impl<H: Heap> Grouper<'_, H> {
     }
 }
 
-/// [`crate::analysis::Step`] takes it apart again.
+/// Joins a reference's name to an object's title. [`crate::analysis::Step`] splits them again.
 fn label(name: Option<String>, title: String) -> String {
     name.map_or_else(|| title.clone(), |name| format!("{name} ({title})"))
 }

@@ -1,8 +1,8 @@
 //! Works out who holds each object of a heap.
 //!
-//! It runs in a forked child that only reads the heap, so it grows its lists without care: a lack
-//! of memory ends that child, and nothing else. The steps are [`Graph::walk`], the shortest
-//! [`paths`], the [`dominators`], and the grouping of objects with like paths into a [`Census`].
+//! This runs in a forked child that only reads the heap, so it allocates infallibly: a lack of
+//! memory ends that child, and nothing else. The steps are [`Graph::walk`], the shortest [`paths`],
+//! the [`dominators`], and the grouping of objects with like paths into a [`Census`].
 
 mod census;
 mod dominators;
@@ -17,8 +17,8 @@ pub use grouping::group;
 /// An object's place in the VM.
 pub type Address = u64;
 
-/// What a kind of reference counts for. An object is held by the first of these that reaches it,
-/// and a later one doesn't share it: an inline cache or a stale word on a stack holds nothing.
+/// How strongly a kind of reference retains. An object belongs to the first tier that reaches it,
+/// and no later tier shares it: an inline cache or a stale word on a stack retains nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tier {
     /// Constants and global variables.
@@ -44,9 +44,9 @@ pub enum Kind {
     /// A living thread, where a path begins again too.
     Thread,
     Fiber,
-    /// The VM's own, and a part of whatever refers to it.
+    /// An internal object of the VM's, counted as a part of whatever refers to it.
     Hidden,
-    /// The same, in [`Tier::Code`].
+    /// An internal object that belongs in [`Tier::Code`].
     Code,
     /// The VM or its main Ractor. The program can refer to either, without holding what they hold.
     Vm,
@@ -73,7 +73,7 @@ pub struct Object {
 pub trait Heap {
     fn roots(&mut self) -> Vec<Roots>;
 
-    /// It is asked once for each object that is reached. None if there is no living object there.
+    /// Called once for each object that is reached. None if there is no living object there.
     fn describe(&mut self, object: Address) -> Option<Object>;
 
     fn references(&self, object: Address, visit: impl FnMut(Address));

@@ -12,7 +12,7 @@ const TIERS: [Tier; 5] = [
 ];
 
 pub struct Paths {
-    /// By node, the one before it.
+    /// Each node's predecessor on its path.
     pub parents: Vec<Node>,
     /// Each node comes after its parent.
     pub order: Vec<Node>,

@@ -15,7 +15,7 @@ pub struct CpuQuota {
 }
 
 impl CpuQuota {
-    /// The tightest one over this process, as it was at the first call.
+    /// The tightest CPU limit over this process, as it was at the first call.
     pub fn of_process() -> Option<&'static Self> {
         static QUOTA: OnceLock<Option<CpuQuota>> = OnceLock::new();
         let find = || Self::find(&fs::read_to_string(GROUPS).ok()?, Path::new(ROOT));

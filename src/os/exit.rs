@@ -43,7 +43,7 @@ pub fn commit_to(status: i32) {
 
 fn exit_after_timeout(status: i32) {
     thread::sleep(EXIT_TIMEOUT);
-    // SAFETY: it ends the process, and runs nothing.
+    // SAFETY: the call ends the process, and runs nothing.
     unsafe { libc::_exit(status) }
 }
 

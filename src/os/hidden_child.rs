@@ -36,18 +36,18 @@ struct Orders<'a> {
 
 /// What the intermediate process writes.
 struct Progress {
-    /// The kernel clears it, and wakes the caller, if the intermediate process dies first.
+    /// The kernel clears this, and wakes the caller, if the intermediate process dies first.
     is_forking: AtomicI32,
     errno: AtomicI32,
     status: AtomicI32,
 }
 
-/// Dropping it kills the child, and waits for that. Forgetting it only leaks.
+/// A running child. A drop kills the child and waits for it. Forgetting this only leaks.
 pub struct HiddenChild {
     program: pid_t,
-    /// Zero once it has been reaped.
+    /// Zero once the process has been reaped.
     intermediate: pid_t,
-    /// These two are freed only after that.
+    /// These two are freed only once the intermediate process has been reaped.
     progress: ManuallyDrop<Arc<Progress>>,
     stack: ManuallyDrop<Vec<u128>>,
     pipe: PipeReader,
@@ -119,10 +119,12 @@ impl HiddenChild {
         }
     }
 
-    /// Reads for up to that long. Once the child has ended, gives how, and all that it wrote.
+    /// Reads for up to that long. Once the child has ended, returns its status and all its output.
     pub fn wait(&mut self, milliseconds: u16) -> io::Result<Option<(ExitStatus, Vec<u8>)>> {
         if !self.is_ours() {
-            return Err(io::Error::other("it is this process's parent's"));
+            return Err(io::Error::other(
+                "the child was started before a fork, by the parent",
+            ));
         }
         let mut buffer = vec![0; 1 << 16];
         loop {
@@ -164,7 +166,7 @@ impl Drop for HiddenChild {
         // uses what is freed.
         unsafe {
             if self.intermediate != 0 && self.is_ours() {
-                // A program that has given up its privileges may not. The time limit still holds.
+                // A program that has given up its privileges may not signal. The time limit holds.
                 if libc::kill(self.intermediate, libc::SIGALRM) != 0 {
                     return;
                 }
@@ -197,7 +199,7 @@ extern "C" fn intermediate(orders: *mut c_void) -> c_int {
             status,
         } = (*orders).progress;
         die_with((*orders).program);
-        // If it stopped with the program's group, the program would get `SIGCHLD`.
+        // If this process stopped with the program's group, the program would get `SIGCHLD`.
         libc::setpgid(0, 0);
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
         let me = libc::getpid();
@@ -211,7 +213,7 @@ extern "C" fn intermediate(orders: *mut c_void) -> c_int {
             errno.store(error.raw_os_error().unwrap_or(libc::ENOMEM), SeqCst);
             return 0;
         }
-        // Or the program's sockets would stay open after its `exec`.
+        // Closes descriptors, or the program's sockets would stay open after its `exec`.
         libc::syscall(
             libc::SYS_close_range,
             0,
@@ -244,7 +246,7 @@ unsafe fn continue_on_stack(
     function: unsafe extern "C" fn(*mut Orders) -> !,
     orders: *mut Orders,
 ) -> ! {
-    // SAFETY: as the caller promised, and the function never returns.
+    // SAFETY: `top` is aligned, nothing below it is in use, and the function never returns.
     unsafe {
         #[cfg(target_arch = "x86_64")]
         asm!(
@@ -269,7 +271,7 @@ unsafe fn continue_on_stack(
 
 /// # Safety
 ///
-/// It must be a new process, which has no use for its files.
+/// The caller must be a new process, which has no use for its files.
 unsafe extern "C" fn be_child(orders: *mut Orders) -> ! {
     // SAFETY: the orders are above this frame, the pipe is this process's alone, and the rest are
     // plain system calls.

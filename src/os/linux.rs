@@ -261,7 +261,7 @@ pub fn peer_user(socket: BorrowedFd) -> io::Result<Uid> {
     Ok(credentials.uid().into())
 }
 
-/// One that doesn't block, and that `exec` closes.
+/// A Unix socket that doesn't block, and that `exec` closes.
 pub fn unix_socket() -> io::Result<OwnedFd> {
     let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
     Ok(socket::socket(

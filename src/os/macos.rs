@@ -138,7 +138,7 @@ pub fn peer_user(socket: BorrowedFd) -> io::Result<Uid> {
     Ok(getpeereid(socket)?.0)
 }
 
-/// Connecting it never blocks: a full queue refuses.
+/// A Unix socket. Connecting never blocks: a full queue refuses.
 pub fn unix_socket() -> io::Result<OwnedFd> {
     Ok(socket::socket(
         AddressFamily::Unix,

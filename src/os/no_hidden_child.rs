@@ -8,7 +8,7 @@ pub enum HiddenChild {}
 impl HiddenChild {
     /// # Safety
     ///
-    /// It runs nothing.
+    /// Nothing is required, since the work never runs.
     pub unsafe fn spawn(_: impl FnMut() -> Vec<u8>, _: u32) -> io::Result<Self> {
         Err(io::Error::other("it needs Linux, on x86-64 or arm64"))
     }

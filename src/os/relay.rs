@@ -32,19 +32,19 @@ const KEPT: [c_int; 6] = [
     libc::SIGVTALRM,
 ];
 
-// What `COMMAND` holds, if not an id.
+// A value of `COMMAND` other than a process id.
 const NOT_YET: i32 = 0;
 const GONE: i32 = -1;
 /// The command is gone, and one signal has been dropped since.
 const DROPPED_ONE: i32 = -2;
 
-// What `SENDERS` holds, if not an id.
+// The value in `SENDERS` when there is no sender.
 const NOBODY: i32 = -1;
 /// A terminal signals only whole groups.
 const TERMINAL: i32 = -2;
 
 static COMMAND: AtomicI32 = AtomicI32::new(NOT_YET);
-/// The other of the relay and its witness, whose signals are only to wake this process.
+/// The witness's id in the relay, and the relay's in the witness. Its signals are only wake-ups.
 static PARTNER: AtomicI32 = AtomicI32::new(NOBODY);
 /// Who sent each signal that has yet to be dealt with.
 static SENDERS: [AtomicI32; SIGNALS] = [const { AtomicI32::new(NOBODY) }; SIGNALS];
@@ -53,7 +53,7 @@ static QUEUE: OnceLock<io::PipeWriter> = OnceLock::new();
 /// Locked for as long as a signal is being dealt with.
 static WITNESS: Mutex<Option<Witness>> = Mutex::new(None);
 
-/// Takes the signals over for good. An ignored one stays so for now, for the command to inherit.
+/// Takes the signals over for good. An ignored signal stays so for now, for the command to inherit.
 pub fn take() {
     (interposers().filter(|it| !it.is_ignored())).for_each(|it| it.install());
 }
@@ -116,7 +116,7 @@ pub fn finish() {
 /// Lets the signal's default action take this process, and returns if the process survives that.
 pub fn die_of(number: c_int) {
     Interposer::new(number, on_signal).reset_to_default();
-    // SAFETY: it touches no memory. Unlike nix's, it takes real-time signals too.
+    // SAFETY: the call touches no memory. Unlike nix's, it takes real-time signals too.
     unsafe { libc::raise(number) };
 }
 
@@ -156,7 +156,7 @@ fn witness_sender(witness: &Option<Witness>, number: c_int) -> Option<i32> {
 
 fn pass_on(number: c_int) {
     if let command @ 1.. = COMMAND.load(SeqCst) {
-        // SAFETY: it touches no memory. Unlike nix's, it takes real-time signals too.
+        // SAFETY: the call touches no memory. Unlike nix's, it takes real-time signals too.
         unsafe { libc::kill(command, number) };
     }
 }

@@ -112,7 +112,7 @@ pub fn malloc_free() -> u64 {
 ///
 /// `F` must be the type of the function of that name.
 unsafe fn function<F>(name: &CStr) -> Option<F> {
-    // SAFETY: as the caller promised.
+    // SAFETY: `F` is the type of the function with that name.
     unsafe {
         let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
         (!address.is_null()).then(|| std::mem::transmute_copy(&address))

@@ -22,7 +22,7 @@ pub struct Interposer {
     signal: c_int,
     handler: Handler,
     displaced: Mutex<Option<sigaction>>,
-    /// The displaced function and its kind again, where a handler can read them.
+    /// A copy of the displaced function and its kind, where a handler can read them.
     next: AtomicUsize,
     next_takes_info: AtomicBool,
 }
@@ -55,8 +55,8 @@ impl Interposer {
 
         let mut ours = action(self.handler as usize);
         ours.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
-        // Ruby leaves its fault handler by a long jump, so whatever that one blocks stays blocked.
-        // Any other keeps signals from piling up on the small alternate stack.
+        // Ruby leaves its fault handler by a long jump, so signals blocked there would stay
+        // blocked. Other handlers block signals, so that none pile up on the small alternate stack.
         ours.sa_mask = if is_fault(self.signal) {
             present.sa_mask
         } else {
@@ -144,7 +144,7 @@ impl Interposer {
 ///
 /// The thread must stay alive during the call.
 pub unsafe fn send_tick(process: u32, thread: NativeThread) {
-    // SAFETY: as the caller promised.
+    // SAFETY: the thread is alive, and can't exit meanwhile.
     unsafe { platform::send_tick(process, thread) }
 }
 
@@ -155,7 +155,7 @@ pub unsafe fn send_tick(process: u32, thread: NativeThread) {
 ///
 /// `context` must be a signal handler's third argument.
 pub unsafe fn faults_are_blocked(context: *mut c_void) -> bool {
-    // SAFETY: as the caller promised.
+    // SAFETY: `context` is the third argument of a handler that is running.
     let mask = unsafe { interrupted_mask(context) };
     FAULTS.iter().any(|&fault| mask.contains(fault))
 }
@@ -167,7 +167,7 @@ pub unsafe fn faults_are_blocked(context: *mut c_void) -> bool {
 /// `context` must be a signal handler's third argument.
 pub unsafe fn restore_mask(context: *mut c_void) {
     if !context.is_null() {
-        // SAFETY: as the caller promised.
+        // SAFETY: `context` is the third argument of a handler that is running.
         let _ = unsafe { interrupted_mask(context) }.thread_set_mask();
     }
 }
@@ -192,14 +192,14 @@ pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// The same, faults included. One that comes all the same ends the process, with no handler run.
+/// Runs `work` with faults blocked too. A fault then ends the process, with no handler run.
 pub fn with_all_blocked<T>(work: impl FnOnce() -> T) -> T {
     let _mask = Blocked::new(SigSet::all());
     work()
 }
 
-/// Runs `write` so that a closed pipe or `RLIMIT_FSIZE` gives only an error. Each also sends the
-/// calling thread a signal, which would kill the program or run its trap.
+/// Runs `write` so that a closed pipe or `RLIMIT_FSIZE` gives only an error. Both would also send
+/// the calling thread a signal, which would kill the program or run its trap.
 pub fn without_write_signals<T>(write: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     let _mask = Blocked::new(Signal::SIGPIPE | Signal::SIGXFSZ);
     let outcome = write();

@@ -46,7 +46,7 @@ impl Spare {
         Some(Self { file, identity })
     }
 
-    /// False if the program has closed it already, and may have put its own file at that number.
+    /// False if the program has closed the descriptor already, and may have reused the number.
     fn close(self) -> bool {
         let is_ours = identity(&self.file) == Some(self.identity);
         if !is_ours {

@@ -15,7 +15,7 @@ use std::time::Duration;
 /// How often a stopped command, or a witness that doesn't answer, is looked at.
 const PATIENCE: Duration = Duration::from_millis(50);
 
-// A message is a signal's number, or one of these. The first of all is the command's id.
+// A message is a signal's number, or one of these values. The very first is the command's id.
 const RELAY_STOPS: i32 = -1;
 const RELAY_RUNS: i32 = -2;
 

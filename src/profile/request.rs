@@ -5,7 +5,7 @@ use crate::Nanos;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-/// It is in the profile in which it ended, whole, even if it began before that did.
+/// A finished request. The profile in which it ended has all of it, even if it began earlier.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
     pub name: Arc<str>,
@@ -13,17 +13,17 @@ pub struct Request {
     pub labels: LabelsId,
     pub start: Nanos,
     pub end: Nanos,
-    /// How long it waited before the start, if that is known.
+    /// Time in a queue before the start, if that is known.
     pub queued: Option<Nanos>,
     pub status: Option<u16>,
-    /// The class of what it raised.
+    /// The class of the exception that ended the request.
     pub exception: Option<String>,
     pub split: Split,
     pub waits: WaitTimes,
-    /// None if nothing counted them.
+    /// None if nothing counted queries.
     pub queries: Option<u64>,
     pub allocations: u64,
-    /// How many others it stands for. They had its name and about its length.
+    /// How many other requests this one stands for. They had its name and about its length.
     pub left_out: u64,
 }
 
@@ -65,7 +65,7 @@ impl WaitTimes {
         )
     }
 
-    /// Those that have any.
+    /// The kinds that have any time, with that time.
     pub fn by_kind(self) -> impl Iterator<Item = (WaitKind, Nanos)> {
         WaitKind::ALL
             .into_iter()
@@ -79,7 +79,7 @@ impl Request {
         self.end.saturating_sub(self.start)
     }
 
-    /// Itself, and those that it stands for.
+    /// How many requests this record stands for, itself included.
     pub fn count(&self) -> f64 {
         1.0 + self.left_out as f64
     }

@@ -23,7 +23,7 @@ struct Row {
 }
 
 pub struct AllocationLog {
-    /// Its instants are numbers of allocations, not times.
+    /// A schedule over the numbers of allocations, not over time.
     schedule: Schedule,
     index: u64,
     /// The number of the next allocation to sample, among those that the hook sees.

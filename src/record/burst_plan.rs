@@ -19,7 +19,8 @@ const PACE_PERIOD: Nanos = 100 * MILLISECOND;
 /// A step that comes later than this found the program waiting, which isn't a part of its pace.
 const LONGEST_DELAY: Nanos = 2 * MILLISECOND;
 
-/// Objects a nanosecond that any program may suddenly reach. A faster one is soon known to be.
+/// A rate, in objects a nanosecond, that any program may suddenly reach. A faster program's rate is
+/// soon measured.
 const LEAST_TOP_SPEED: f64 = 0.002;
 /// How late a poll usually is, and the shortest wait that is worth one.
 const LATENCY: Nanos = 50_000;
@@ -55,7 +56,7 @@ impl Reading {
 pub struct BurstPlan {
     duty_cycle: f64,
     random: fastrand::Rng,
-    /// The next burst. One that wraps around its round's end is in two parts.
+    /// The next burst. A burst that wraps around its round's end is in two parts.
     burst: Range<u64>,
     second_part: Option<Range<u64>>,
     round_end: u64,
@@ -196,7 +197,7 @@ mod tests {
     const HOOK_COST: f64 = 40.0;
     const SAMPLING_COST: f64 = 80.0;
 
-    /// So many objects, each of which takes so many nanoseconds, and whether in one C call.
+    /// A count of objects, the nanoseconds for each, and whether all are made in one C call.
     type Phase = (u64, f64, bool);
 
     #[derive(Default)]

@@ -66,8 +66,8 @@ pub enum Event {
         fiber: u64,
         skipped: SkippedSwitches,
     },
-    /// What the thread or the fiber had to do with a lock or a pool, in the ticks of its last
-    /// `Sampled` or `FiberWait`. They are repeated, in case that event didn't fit.
+    /// A lock or a pool that the thread or the fiber held or waited for, in its last `Sampled` or
+    /// `FiberWait`. That event's ticks are repeated, in case it didn't fit in the ring.
     LockUse {
         ticks: (Position, Position),
         lock_use: LockUse,
@@ -104,9 +104,9 @@ pub enum Event {
 pub enum LockUse {
     /// Comes before any other use in the same ticks.
     Awaits(Resource),
-    /// Something is waiting for it now.
+    /// Held, and something is waiting for it now.
     HoldsContended(Resource),
-    /// Nothing is waiting for it now, but something that gave up may have been.
+    /// Held, with no waiter now, though an earlier waiter may have given up.
     Holds(Resource),
 }
 
@@ -114,9 +114,9 @@ pub enum LockUse {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     pub labels: LabelsId,
-    /// Its CPU clock, if a collector weighs by that.
+    /// The thread's CPU clock, if a collector weighs by CPU time.
     pub cpu: Nanos,
-    /// The share of a blocked span in which it computed.
+    /// The share of a blocked span in which the thread computed.
     pub computing: f32,
 }
 

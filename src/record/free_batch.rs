@@ -5,7 +5,7 @@ use super::{Full, RelaxedU64};
 
 const CAPACITY: usize = 256;
 
-/// For one thread at a time.
+/// A batch of freed addresses. Only one thread at a time may use it.
 pub struct FreeBatch {
     addresses: [RelaxedU64; CAPACITY],
     count: RelaxedU64,

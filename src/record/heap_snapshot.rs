@@ -114,7 +114,8 @@ impl HeapSnapshot {
     }
 }
 
-/// By stack, whether its innermost Ruby frame is in `folder`, or in the file of the same name.
+/// For each stack, whether its innermost Ruby frame is in `folder`, or in the file of the same
+/// name.
 fn allocated_by(table: &StackTable, folder: &str) -> Vec<bool> {
     let is_inside = |func: &Func| {
         let is_built_in = func.filename().starts_with('<');

@@ -7,7 +7,7 @@ use crate::{MILLISECOND, Nanos};
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 
-/// With its address, 16 bytes.
+/// A tracked object. With its address, it takes 16 bytes.
 #[derive(Clone, Copy)]
 struct Entry {
     stack: StackId,
@@ -46,7 +46,7 @@ impl Hasher for LocalityHasher {
     }
 }
 
-/// A random sample of the heap, in which each object is with the same probability: the rate.
+/// A random sample of the heap. Each object has the same chance to be in it: the rate.
 ///
 /// When it outgrows its limit, the rate is halved and each object is kept with probability ½.
 /// Dividing by the rate then still gives estimates without bias.

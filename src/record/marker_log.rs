@@ -17,7 +17,7 @@ const MOST_KNOWN: usize = 1024;
 
 pub struct Payload {
     given: Arc<UserMarker>,
-    /// Of its field `sql`, if that still has its values.
+    /// The dialect of the field `sql`, while that still has its values.
     dialect: Option<Dialect>,
     scrubbed: Mutex<Option<Arc<UserMarker>>>,
 }
@@ -40,7 +40,7 @@ impl Payload {
             Some(("sql", text)) => (key.clone(), sql::without_values(text, dialect).into()),
             _ => (key.clone(), value.checked_clone()),
         };
-        // Nobody waits for another's turn at this: that thread may be one that a fork left behind.
+        // Never waits for the lock: its owner may be a thread that a fork left behind.
         if let Ok(Some(done)) = self.scrubbed.try_lock().as_deref() {
             return done.clone();
         }
@@ -59,7 +59,7 @@ impl Payload {
 
 #[derive(Clone)]
 pub struct Entry {
-    /// The object id of its thread.
+    /// The object id of the marker's thread.
     pub thread: u64,
     pub start: Nanos,
     pub end: Option<Nanos>,
@@ -92,7 +92,7 @@ impl MarkerLog {
         self.known.get(key).cloned()
     }
 
-    /// Takes a new payload. No other may have the same key.
+    /// Remembers a new payload. No other payload may have the same key.
     pub fn learn(&mut self, key: Option<Vec<u8>>, payload: &Arc<Payload>) {
         if payload.dialect.is_some() {
             memory::push(&mut self.unscrubbed, payload.clone());

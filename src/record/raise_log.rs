@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-/// Raises that are this close share a row. It doubles with each so many rows.
+/// Raises that are this close share a row. The length doubles as rows pile up.
 const ROW_LENGTH: Nanos = 100 * MILLISECOND;
 const ROWS_A_DOUBLING: usize = 10_000;
 

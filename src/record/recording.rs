@@ -55,7 +55,8 @@ pub struct Header {
     pub has_bursts: bool,
 }
 
-/// A profile that has just been recorded, and what only its collector needs to know of it.
+/// A push never waits, allocates or panics, so a signal handler may push while it interrupts
+/// another push, or a pop, on the same thread.
 pub struct Reading {
     pub profile: Profile,
     pub used_safepoints: bool,
@@ -123,8 +124,8 @@ impl Recording {
         self.clone()
     }
 
-    /// `markers` are the program's, each with its thread's object id. One whose thread isn't in the
-    /// profile goes to the first.
+    /// `markers` are the program's, each with its thread's object id. A marker whose thread isn't
+    /// in the profile goes to the first thread.
     pub fn finish(
         mut self,
         header: Header,

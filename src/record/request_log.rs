@@ -1,7 +1,7 @@
 //! Keeps a bounded number of requests.
 //!
-//! When it is full, each two requests of one name that are neighbours by length become one, which
-//! stands for both. So counts stay exact and percentiles close. The slowest are spared.
+//! When the log is full, pairs of requests with the same name and neighbouring lengths are merged
+//! into one record. So counts stay exact and percentiles close. The slowest are spared.
 
 use super::event::Serial;
 use crate::Nanos;
@@ -18,7 +18,7 @@ const MOST_NAMES: usize = 10_000;
 pub struct Entry {
     pub thread: Serial,
     pub request: Request,
-    /// The labels that it had before its name was known, and until when.
+    /// The request's labels before its name was known, and until when it had them.
     pub provisional: Option<(LabelsId, Nanos)>,
 }
 
@@ -29,7 +29,7 @@ pub struct RequestLog {
 }
 
 impl RequestLog {
-    /// The one copy of a name.
+    /// Interns a name.
     pub fn name(&mut self, name: &str) -> Arc<str> {
         if let Some(known) = self.names.get(name) {
             return known.clone();
@@ -74,7 +74,7 @@ impl RequestLog {
 }
 
 impl Entry {
-    /// Also gives the samples from before it had a name its final labels.
+    /// Adds the request to its thread, and gives its early samples its final labels.
     pub fn add_to(self, thread: &mut Thread) {
         let Request { start, labels, .. } = self.request;
         if let Some((provisional, until)) = self.provisional {

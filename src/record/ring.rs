@@ -79,7 +79,7 @@ impl Ring {
             .saturating_sub(self.tail.load(Relaxed))
     }
 
-    /// Whether over an eighth of it is in use.
+    /// Whether over an eighth of the ring is in use.
     pub fn is_filling(&self) -> bool {
         self.used() > self.words.len() / 8
     }

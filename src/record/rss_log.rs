@@ -12,7 +12,8 @@ const PERIOD: Duration = Duration::from_millis(10);
 
 type Readings = Arc<Mutex<Vec<(Nanos, u64)>>>;
 
-/// In a forked child it starts again from nothing: the thread is gone, and may have held the lock.
+/// In a forked child the log starts again from nothing: its thread is gone, and may have held the
+/// lock.
 #[derive(Default)]
 pub struct RssLog {
     process: u32,

@@ -50,8 +50,9 @@ impl Schedule {
         (first + ((u128::from(random) * u128::from(choices)) >> 64) as u64) * self.grid
     }
 
-    /// How many whole intervals a stretch of the sampling clock is worth. One that isn't a multiple
-    /// of the interval comes from a faster sampler, and is rounded at random, without bias.
+    /// How many whole intervals a range of the sampling clock is worth. A range that isn't a
+    /// multiple of the interval comes from a faster sampler, and is rounded at random, without
+    /// bias.
     pub fn weigh(&self, from: Position, until: Position) -> u64 {
         let length = until.0.saturating_sub(from.0);
         if length.is_multiple_of(self.interval) {

@@ -15,7 +15,7 @@ const EMPTY: u8 = 0;
 const TAKEN: u8 = 1;
 /// The entry's `thread` is filled in.
 const READY: u8 = 2;
-/// The collector thread holds a [`TargetGuard`] on it.
+/// The collector thread holds a [`TargetGuard`] on the target.
 const GUARDED: u8 = 4;
 /// A signal was sent, and its handler hasn't run.
 const SIGNALLED: u8 = 8;

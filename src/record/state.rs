@@ -9,7 +9,7 @@ pub enum CollectorState {
     Running,
     Paused,
     Stopped,
-    /// It was running or paused in the process that forked this one, and records nothing here.
+    /// The collector was started in the parent process, and records nothing here.
     Inherited,
 }
 

@@ -11,9 +11,9 @@ use std::sync::Arc;
 /// Where a table's functions are in machine code.
 #[derive(Default)]
 pub struct Addresses {
-    /// Of the raw native frames.
+    /// The address of each raw native frame.
     pub native: FxHashMap<FuncId, u64>,
-    /// Of the function behind each C method.
+    /// The address of the function behind each C method.
     pub c_methods: FxHashMap<FuncId, u64>,
 }
 
@@ -26,7 +26,7 @@ enum NewFrame {
 struct Replacement {
     /// The outer frames, which are in the table as they are.
     base: Option<StackId>,
-    /// What goes on top of them, leaf first.
+    /// The frames that go on top of `base`, leaf first.
     frames: Vec<NewFrame>,
 }
 

@@ -1,4 +1,4 @@
-//! One client. Nothing here waits for it without a limit.
+//! A connection to one client. Every wait for the client has a limit.
 
 use super::descriptor::Descriptor;
 use super::{Dump, Process, Request};
@@ -29,7 +29,7 @@ const EXIT_PATIENCE: Nanos = 1_000 * MILLISECOND;
 const LONGEST_POLL: Nanos = 500 * MILLISECOND;
 
 pub struct Connection {
-    /// It doesn't block.
+    /// Non-blocking.
     socket: Descriptor,
     last_heard: AtomicU64,
     /// How much longer writes may wait in all.
@@ -43,7 +43,7 @@ pub struct Connection {
 pub enum Turn {
     Elapsed,
     Stop,
-    /// It has left, stalled or sent garbage.
+    /// The client has left, stalled or sent garbage.
     Gone,
 }
 
@@ -66,7 +66,7 @@ impl Connection {
         let deadline = os::now() + REQUEST_TIMEOUT;
         while length < line.len() && !line[..length].contains(&b'\n') {
             length += (self.read(&mut line[length..], deadline))
-                .map_err(|cause| format!("no whole request came: {cause}"))?;
+                .map_err(|cause| format!("the request is incomplete: {cause}"))?;
         }
         Request::parse(&line[..length])
     }
@@ -107,7 +107,7 @@ impl Connection {
         self.send_json("process", &Process::own(&self.roots))
     }
 
-    /// A fresh [`Process`] comes with it.
+    /// Sends a fresh [`Process`], and then the dump.
     pub fn send_dump(&self, mut dump: Dump) -> io::Result<()> {
         dump.note_computing();
         self.send_process()?;
@@ -120,7 +120,7 @@ impl Connection {
         self.send(kind, &text.0)
     }
 
-    /// It goes as it is written, so the process never holds its text.
+    /// Streams a profile as it is encoded, so the process never holds its text.
     pub fn send_profile(&self, profile: &Profile, annotations: &Annotations) -> io::Result<()> {
         format::write(profile, annotations, Format::Firefox, false, Parts(self))?;
         self.send("profile", &[])
@@ -130,7 +130,7 @@ impl Connection {
         let _ = self.send("error", reason.as_bytes());
     }
 
-    /// For a process that is exiting.
+    /// Shortens every wait from now on, for a process that is exiting.
     pub fn hurry(&self) {
         self.patience.fetch_min(EXIT_PATIENCE, Relaxed);
     }
@@ -142,7 +142,7 @@ impl Connection {
         }
     }
 
-    /// At least one byte.
+    /// Reads at least one byte.
     fn read(&self, buffer: &mut [u8], deadline: Nanos) -> io::Result<usize> {
         loop {
             match read(self.socket.get()?, buffer) {
@@ -172,7 +172,7 @@ impl Connection {
         Ok(())
     }
 
-    /// It may return early.
+    /// May return early.
     fn await_ready(&self, event: PollFlags, deadline: Nanos) -> io::Result<()> {
         let left = deadline.checked_sub(os::now()).ok_or(ErrorKind::TimedOut)?;
         let milliseconds = left.min(LONGEST_POLL).div_ceil(MILLISECOND) as u16;

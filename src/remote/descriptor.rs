@@ -16,7 +16,7 @@ static OPEN: Mutex<Vec<Entry>> = Mutex::new(Vec::new());
 #[derive(Clone, Copy, PartialEq)]
 struct Entry {
     number: RawFd,
-    /// Its device and inode.
+    /// The socket's device and inode.
     identity: (libc::dev_t, libc::ino_t),
 }
 
@@ -34,7 +34,7 @@ impl Entry {
 
     fn close(self) {
         if self.is_ours() {
-            // SAFETY: it is our socket, and its entry has just left the table.
+            // SAFETY: the descriptor is our socket, and its entry has just left the table.
             unsafe { libc::close(self.number) };
         }
     }
@@ -55,7 +55,7 @@ impl Descriptor {
         if !self.0.is_ours() {
             return Err(io::Error::other("the program closed the socket"));
         }
-        // SAFETY: it is open, and only `drop` closes it.
+        // SAFETY: the descriptor is open, and only `drop` closes it.
         Ok(unsafe { BorrowedFd::borrow_raw(self.0.number) })
     }
 

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Dump {
-    /// Each one's name and path.
+    /// Each method's name and path.
     pub methods: Vec<(String, String)>,
     pub threads: Vec<ThreadDump>,
     /// For how many seconds the thread with the GVL reached no safe point, if it didn't.
@@ -18,34 +18,34 @@ pub struct Dump {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ThreadDump {
-    /// The address of its `Thread`.
+    /// The address of the `Thread`.
     pub id: u64,
     pub name: Option<String>,
     pub native_id: Option<u64>,
     pub is_main: bool,
-    /// It is one of the gem's.
+    /// The thread is one of the gem's.
     pub is_own: bool,
     pub status: ThreadStatus,
-    /// It is in C code that let go of the GVL, and so may be computing.
+    /// The thread is in C code that let go of the GVL, and so may be computing.
     pub is_in_c: bool,
-    /// It has had that status for at least this long.
+    /// The thread has had its status for at least this long.
     pub seconds: Option<f64>,
     pub labels: BTreeMap<String, String>,
     pub request: Option<InFlight>,
     pub awaits: Option<Awaited>,
     /// Indexes into the methods, and lines. The innermost is first.
     pub stack: Vec<(usize, i32)>,
-    /// Its outer frames are left out.
+    /// The stack's outer frames are left out.
     pub is_truncated: bool,
 }
 
-/// They have the names of a breakdown's keys, and are in the order that a reader wants them.
+/// A thread's state, named as a breakdown's keys are, in the order that a dump lists them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ThreadStatus {
     Gc,
     Running,
-    /// It computes without the GVL.
+    /// Computing without the GVL.
     Native,
     GvlWait,
     #[default]
@@ -57,7 +57,7 @@ pub enum ThreadStatus {
 pub struct InFlight {
     pub name: String,
     pub id: Option<String>,
-    /// Unknown if it began before the process listened.
+    /// Unknown if the request began before the process listened.
     pub seconds: Option<f64>,
 }
 
@@ -94,7 +94,7 @@ impl Dump {
         }
     }
 
-    /// Whether every index in it leads somewhere.
+    /// Whether every index in the dump is in range.
     pub fn is_whole(&self) -> bool {
         self.threads.iter().all(|thread| {
             let mut holders = thread.awaits.iter().flat_map(|awaited| &awaited.holders);
@@ -103,8 +103,8 @@ impl Dump {
         })
     }
 
-    /// The rings of threads in which each waits for the next. A pool has other holders, and a time
-    /// limit, so it is in none.
+    /// The rings of threads in which each waits for the next. A wait for a pool is in no ring,
+    /// since a pool has other owners and a timeout.
     pub fn deadlocks(&self) -> Vec<Vec<usize>> {
         let next = |index: usize| {
             let awaited = self.threads[index].awaits.as_ref()?;

@@ -34,7 +34,7 @@ pub struct Listener {
     /// None once the listener has stopped.
     file: Mutex<Option<SocketFile>>,
     doorbell: Doorbell,
-    /// Each connection has a clone.
+    /// Each connection has a clone of this.
     roots: Arc<Roots>,
     answer: Box<Answer>,
 }
@@ -135,7 +135,7 @@ fn await_client(sockets: [&Option<Descriptor>; 2]) -> io::Result<()> {
 }
 
 fn accept(socket: &Descriptor) -> io::Result<Descriptor> {
-    // SAFETY: it is a listening socket, which this only borrows.
+    // SAFETY: the descriptor is a listening socket, which this only borrows.
     let socket = ManuallyDrop::new(unsafe { UnixListener::from_raw_fd(socket.get()?.as_raw_fd()) });
     Descriptor::open(|| {
         let (client, _): (UnixStream, _) = socket.accept()?;

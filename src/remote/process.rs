@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub struct Process {
     pub pid: u32,
     pub parent: u32,
-    /// As `ps` shows it.
+    /// The command line, as `ps` shows it.
     pub title: String,
     pub rss: Option<u64>,
     /// In seconds.

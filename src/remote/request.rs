@@ -16,7 +16,7 @@ pub struct Request {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Command {
-    /// Only the reply that every request gets.
+    /// Asks only for the `process` reply that every request gets.
     Describe,
     Dump,
     Record,
@@ -29,7 +29,7 @@ pub enum Command {
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Recording {
-    /// In seconds. Without one, it goes on until the client stops it.
+    /// In seconds. None records until the client stops the recording.
     pub duration: Option<f64>,
     pub flush_interval: Option<f64>,
     /// Each period comes after a dump.
@@ -51,12 +51,12 @@ pub struct CollectorOptions {
     max_objects: Option<u64>,
     gc: Option<bool>,
     duty_cycle: Option<f64>,
-    /// The names of built-in ones.
+    /// The names of built-in hooks.
     hooks: Option<Vec<String>>,
 }
 
 impl Request {
-    /// The most bytes in its line.
+    /// The most bytes in a request's line.
     pub const LIMIT: usize = 4096;
 
     pub fn parse(line: &[u8]) -> Result<Self, String> {

@@ -25,7 +25,7 @@ impl Handles {
         }
     }
 
-    /// The same, for a minor collection. One that has been found old isn't asked about again.
+    /// Like [`Self::needed`], for a minor collection. A handle found old isn't asked about again.
     pub fn needed_unless(&mut self, is_old: impl Fn(u64) -> bool) -> Vec<u64> {
         if self.tracker_count > 0 {
             return self.needed();
@@ -79,7 +79,7 @@ impl Handles {
         self.young = self.funcs.keys().copied().collect();
     }
 
-    /// False if it wasn't there.
+    /// False if the handle wasn't there.
     pub(super) fn forget(&mut self, handle: u64) -> bool {
         self.funcs.remove(&handle).is_some()
     }

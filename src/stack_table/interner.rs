@@ -46,8 +46,8 @@ pub struct Interner {
     /// The node for each of its frames, root first.
     previous_nodes: Vec<StackId>,
     edges: FxHashMap<Edge, StackId>,
-    /// By [`Edge::parent`], the last step taken from there. A chain of calls is close together in
-    /// it.
+    /// The last step taken from each [`Edge::parent`]. The steps of a chain of calls are
+    /// neighbours.
     last_steps: Vec<Option<Step>>,
 }
 

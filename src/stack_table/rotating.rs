@@ -18,7 +18,7 @@ pub type SharedStacks = Arc<Mutex<Interner>>;
 pub struct Generation(u32);
 
 impl Generation {
-    /// One that no table of this process has had.
+    /// A generation that no table of this process has had.
     pub fn next() -> Self {
         static LAST: AtomicU32 = AtomicU32::new(0);
         Self(LAST.fetch_add(1, Relaxed).wrapping_add(1))
@@ -34,7 +34,7 @@ impl Generation {
         (index >> 32 == u64::from(self.0)).then_some(StackId(index as u32))
     }
 
-    /// The same, but a bare row number, as a sample has, is accepted too.
+    /// Like [`Self::resolve`], but also accepts a bare row number, as a sample has.
     pub fn resolve_row(self, index: u64) -> Option<StackId> {
         self.resolve(index).or(Self::default().resolve(index))
     }

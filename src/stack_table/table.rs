@@ -47,7 +47,7 @@ pub struct Node {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub func: FuncId,
-    /// Zero if it isn't known.
+    /// Zero if the line isn't known.
     pub line: i32,
 }
 

@@ -130,7 +130,7 @@ class SocketTest < ProfilerTest
   def test_bad_requests_are_refused_with_their_cause
     requests = {
       "GET / HTTP/1.1\n" => /isn't a request/, "\xFF\x00\n".b => /isn't a request/,
-      "x" * 100_000 => /over 4096 bytes/, '{"version":1' => /no whole request came/,
+      "x" * 100_000 => /over 4096 bytes/, '{"version":1' => /request is incomplete/,
       %({"version":2,"command":"new"}\n) => /protocol 1 and not 2/,
       %({"version":1,"command":"eval"}\n) => /unknown variant `eval`/,
       %({"version":1,"command":"record","recording":{"options":{"out":"x"}}}\n) => /field `out`/,

@@ -10,7 +10,7 @@ module StackProf
 
   autoload :Report, "#{__dir__}/stackprof/report"
 
-  # A run is the current one from before it starts until it has stopped, and is stoppable between.
+  # A run is @current from before its start until it has stopped, and @stoppable in between.
   @current = @stoppable = nil
   @finished = []
 
@@ -27,7 +27,8 @@ module StackProf
       results
     end
 
-    # False if one is running. Samples add up over starts and stops, until #results takes them.
+    # False if a run is in progress. Samples add up over starts and stops, until #results takes
+    # them.
     def start(options = {})
       return false if running?
 
@@ -68,7 +69,7 @@ module StackProf
       out ? dump(data, out) : data
     end
 
-    # The sampler never needs it.
+    # Does nothing: the sampler decides for itself.
     def use_postponed_job! = nil
 
     private

@@ -1,7 +1,7 @@
-//! Reads Active Record's and `connection_pool`'s pools from their instance variables. Nothing of
-//! theirs is wrapped, so it finds connections that were taken before the profile began.
+//! Reads Active Record's and `connection_pool`'s pools from their instance variables. No method of
+//! theirs is wrapped, so connections taken before the profile began are found too.
 //!
-//! None of it allocates, raises or runs Ruby code. It isn't signal-safe.
+//! Nothing here allocates, raises or runs Ruby code, but it isn't signal-safe.
 
 use crate::vm::VALUE;
 use crate::vm::internals::control_frame::ControlFrames;
@@ -40,7 +40,7 @@ pub fn prepare(ruby: &Ruby) {
     VARIABLES.get_or_init(|| variables);
 }
 
-/// What a pool is like at one moment. It is good until Ruby code runs, or a collection begins.
+/// A view of a pool, valid until Ruby code runs or a collection begins.
 #[derive(Clone, Copy)]
 pub enum Pool {
     /// Each connection has its thread or fiber in `@owner`.
@@ -55,7 +55,8 @@ impl Pool {
     /// The caller must hold the main Ractor's GVL, outside a collection, and `object` be alive.
     pub unsafe fn of(object: VALUE) -> Option<Self> {
         let names = VARIABLES.get()?;
-        // SAFETY: as the caller promised, and each value's type is checked before it is used.
+        // SAFETY: the object is alive, the GVL is held, and each value's type is checked before
+        // use.
         unsafe {
             variable(object, names.available)?;
             if let Some(connections) = variable(object, names.connections) {
@@ -78,7 +79,7 @@ impl Pool {
     ///
     /// As for [`Self::of`], and the fiber must not run meanwhile.
     pub unsafe fn awaited_by(fiber: Fiber, depth: usize) -> Option<(VALUE, Self)> {
-        // SAFETY: as the caller promised, and a frame keeps its receiver alive.
+        // SAFETY: the fiber doesn't run, the GVL is held, and a frame keeps its receiver alive.
         let found = unsafe {
             let frames = ControlFrames::of(fiber)?;
             let mut receivers = frames.receivers().skip(depth).take(POOL_DEPTH);
@@ -87,13 +88,13 @@ impl Pool {
                 .filter(|&object| may_wait_on_condition(object))?;
             receivers.find_map(|object| Some((object, Self::of(object)?)))
         };
-        // One that holds a connection waits for something else, inside the pool's block.
+        // A fiber that has a connection is waiting for something else, inside the pool's block.
         found.filter(|(_, pool)| !pool.is_held_by(fiber, depth == 0))
     }
 
     pub fn size(self) -> u32 {
         match self {
-            // SAFETY: it is an array that is alive, by this type's contract.
+            // SAFETY: the array is alive while this view is valid.
             Self::ActiveRecord { connections } => unsafe { rb_sys::RARRAY_LEN(connections) as u32 },
             Self::ConnectionPool { size, .. } => size,
         }

@@ -62,7 +62,7 @@ module VernierRs
                  .tap { |fresh| Native.include_thread(fresh, Thread.main) }
       end
 
-      # The work has begun by then, so it is too late to refuse.
+      # A descendant's program has begun its work, so a bad setting must not stop it.
       def descendant? = ENV.key?(Spool::VARIABLE) || ENV.key?(Files::CLAIM)
 
       def configure

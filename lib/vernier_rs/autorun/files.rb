@@ -10,7 +10,7 @@ module VernierRs
     # The first process owns the name that was asked for, and its latest profile has it. Any other
     # profile has its process's id in its name.
     class Files
-      # The owner's id and the name, for the Ruby programs that it starts or becomes.
+      # Passes the owner's id and the name to the Ruby programs that the owner starts or becomes.
       CLAIM = "VERNIER_RS_CLAIM"
 
       attr_reader :folder, :format
@@ -69,10 +69,10 @@ module VernierRs
 
       def owner? = @owner == Process.pid
 
-      # What a child that outlives `vernier-rs run` must do, since that has written the named file.
+      # Gives the name up. A child that outlives `vernier-rs run` must, since that writes the file.
       def disown = @owner = nil
 
-      # Writes the result, and returns where. With +replacing+, it holds all that the last one did.
+      # Writes the result, and returns where. With +replacing+, it supersedes the last file written.
       def write(result, replacing: false)
         path = (@last if replacing) || vacated_name
         result.write(out: path, format:) if path
@@ -81,7 +81,7 @@ module VernierRs
         @last = path
       end
 
-      # For when #write has failed. Returns where.
+      # The fallback after #write has failed. Returns where the result went.
       def write_elsewhere(result)
         name = "profile-#{result.started_at}-#{Process.pid}.vernier.json.gz"
         path = File.join(temporary_folder, name)

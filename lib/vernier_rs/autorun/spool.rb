@@ -36,7 +36,7 @@ module VernierRs
       # The profiles' names within the folder, which #close doesn't change.
       def files = Dir.glob("*.json.gz", base: folder).sort
 
-      # Those files in groups: the first of each process, then the second of each, and so on.
+      # Groups the files: the first of each process, then the second of each, and so on.
       def rounds(files)
         queues = files.group_by(&:to_i).values.map do |own|
           own.sort_by { |file| file[/-(\d+)/, 1].to_i }
@@ -46,8 +46,8 @@ module VernierRs
         end
       end
 
-      # The profiles in those files, by file. Heaps and windows are +overlapping+, and adding them
-      # would count twice, so one that a later one of its process runs into is left out.
+      # The profiles in those files, by file. Heaps and windows are +overlapping+, and would count
+      # twice, so a profile that a later one of the same process overlaps is left out.
       def results(files, overlapping:)
         files.each_with_object({}) do |file, kept|
           result = Result.load(File.join(folder, file), max_bytes: 2**62)

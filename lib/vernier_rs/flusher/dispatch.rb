@@ -4,7 +4,7 @@ require_relative "sink_worker"
 
 module VernierRs
   class Flusher
-    # Reads a collector's periods, numbers them, and gives each to every sink. Each process has one.
+    # Reads a collector's periods, numbers them, and gives each to every sink. One per process.
     class Dispatch
       def initialize(collector, sinks, log, priority)
         @collector = collector
@@ -21,8 +21,7 @@ module VernierRs
         read(stop:) { |result| deliver(result) }
       end
 
-      # For a pause. Markers and counters would pile up, so they are dropped, and what came before
-      # is kept.
+      # In a pause, holds back what was recorded before. Periods with no samples are dropped.
       def hold_period
         read(stop: false) do |result|
           is_from_before = @held.empty? || result.total_samples.positive?

@@ -7,8 +7,8 @@ module VernierRs
   module Hooks
     # <tt>hooks: :rails</tt> turns Active Support's notifications into markers.
     #
-    # It never loads Active Support, which might be another version than the application's bundle
-    # has. It waits for the application to.
+    # The hook waits for the application to load Active Support. Loading it here might pick another
+    # version than the application's bundle has.
     class ActiveSupport
       # Names that begin with "!" are Rails's own, for each template that it looks at.
       PUBLIC_EVENTS = /\A(?!!)/

@@ -25,7 +25,7 @@ module VernierRs
         @flush_interval = flush_interval && Check.seconds(:flush_interval, flush_interval)
         @with_dumps = with_dumps
         mode = Check.one_of(:mode, options[:mode] || :wall, MODES)
-        # Any other would be warned of, on the program's standard error.
+        # Any other option would cause a warning on the program's standard error.
         @collector = Collector.new(mode, options.slice(:hooks, *Options::BY_MODE[mode].keys))
         @sending = TrapSafeLock.new
       end
@@ -48,7 +48,7 @@ module VernierRs
                                after_fork: method(:abandon))
       end
 
-      # Returns why they ended.
+      # Returns why the periods ended.
       def send_periods
         period_end = Clock.seconds
         last_end = @duration && (period_end + @duration)
@@ -61,7 +61,7 @@ module VernierRs
         end
       end
 
-      # One that is late doesn't hurry the next.
+      # A late period doesn't make the next much shorter.
       def next_end(last) = [last + @flush_interval, Clock.seconds + (@flush_interval / 2)].max
 
       def send_period

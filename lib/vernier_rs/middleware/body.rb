@@ -2,7 +2,7 @@
 
 module VernierRs
   class Middleware
-    # Ends a request when its body is closed. Otherwise it is that body, of whichever kind.
+    # Wraps a response's body of any kind, and ends the request when the body is closed.
     class Body
       # Whether a body has no code of its own to run.
       def self.plain?(body) = body.nil? || (body.instance_of?(Array) && !body.respond_to?(:close))

@@ -7,7 +7,7 @@ module VernierRs
   class Middleware
     # Keeps a window of the whole process's profile, and saves the part in which a slow request ran.
     #
-    # Each process starts its own at its first request, so a server may fork before that.
+    # Each process starts its own collector at its first request, so a server may fork before that.
     class FlightRecorder
       # Only the slowest request in this many nanoseconds keeps its file.
       PERIOD = 10_000_000_000
@@ -17,7 +17,8 @@ module VernierRs
       EXIT_TIMEOUT = 5
       FILE_NAME = "slow-%{isotime}-%{name}-%{pid}.vernier.json.gz"
 
-      # The numbers count slow requests, up to the last period's slowest and up to this one's.
+      # +last_number+ and +number+ count slow requests, up to the slowest of the last period and of
+      # this one.
       Period = Struct.new(:ends_at, :longest, :last_number, :number, :path)
 
       def initialize(slower_than: nil, output_dir: nil, keep: 100, keep_bytes: nil, logger: nil,
@@ -80,7 +81,7 @@ module VernierRs
         @exiting = Queue.new
       end
 
-      # All that the slow request itself pays for.
+      # The only work that is done on the slow request's own thread.
       def note(exchange, span)
         @lock.synchronize do
           @slow_count += 1

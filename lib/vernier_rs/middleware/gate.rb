@@ -28,7 +28,7 @@ module VernierRs
 
       private
 
-      # It may fail on a query string that the application would accept.
+      # +permit+ may fail on a query string that the application would accept.
       def permitted?(env)
         require "rack" unless defined?(::Rack::Request)
         @permit.call(::Rack::Request.new(env))
@@ -42,7 +42,7 @@ module VernierRs
         "the environment is #{other.inspect}" if other
       end
 
-      # Without an address, it is a call from within the process.
+      # A request without an address is a call from within the process.
       def address_objection(env)
         address = env["REMOTE_ADDR"]
         return "it came from #{address.inspect}" unless address.nil? || LOOPBACK.match?(address.b)

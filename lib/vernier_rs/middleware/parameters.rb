@@ -13,7 +13,7 @@ module VernierRs
         "vernier_threads" => %w[current all], "vernier_format" => Format::ALL.map(&:name)
       }.freeze
 
-      # Nil unless it asks for a profile.
+      # Nil unless the query asks for a profile.
       def self.of(query)
         return unless query&.include?("vernier")
 
@@ -29,7 +29,7 @@ module VernierRs
         @given = given
       end
 
-      # What is wrong with them, if anything.
+      # What is wrong with the parameters, if anything.
       def problem
         @given.each do |name, value|
           wanted = wanted_instead(name, value)

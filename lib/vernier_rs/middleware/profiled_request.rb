@@ -10,7 +10,7 @@ module VernierRs
     # Rack 3 lets a middleware read a body only while the server reads the middleware's own. So the
     # profile is paused when the application returns, and #finish does the rest.
     class ProfiledRequest
-      # Its value tells this request's samples from those of others on the same thread.
+      # This label tells the request's samples from those of others on the same thread.
       LABEL = "profiled"
 
       # Makes the Active Support hook, as a hook class would, for this request's events alone.

@@ -2,7 +2,8 @@
 
 module VernierRs
   class Middleware
-    # Stands in for the client, as Rack 3's stream. It hangs up in the end, since a body may not.
+    # Stands in for the client, as Rack 3's stream. It hangs up after a time, since a body may never
+    # end.
     class Sink
       TIMEOUT = 30
 

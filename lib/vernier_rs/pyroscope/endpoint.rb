@@ -20,7 +20,7 @@ module VernierRs
       # Seconds before each retry, at most. A server's Retry-After may stretch one to LONGEST_WAIT.
       BACKOFF = [0.5, 1, 2].freeze
       LONGEST_WAIT = 10
-      # A server that has taken this many seconds over a request hangs, until it next answers.
+      # A server that takes this many seconds over a request counts as hung, until it next answers.
       HANG = 1
       # How long a short-lived fork listens for a refusal of what it has sent, in seconds.
       LAST_WORD = 0.02
@@ -84,7 +84,7 @@ module VernierRs
         patience.allows?(pause) && patience.wait { |step| sleep(step) && Clock.seconds >= ends }
       end
 
-      # Nil if it went well, as far as the caller has time to learn.
+      # Nil if the push went well, as far as the caller has time to learn.
       def attempt(body, patience)
         post = start_post(body)
         is_in_time = patience.wait(usual: @connects_in) { |step| over?(post, step, patience) }

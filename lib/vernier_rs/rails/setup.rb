@@ -134,7 +134,7 @@ module VernierRs
 
     def duty_cycle(rate) = @settings.duty_cycle || [DUTY_CYCLE, rate].max
 
-    # Nil if its periods would have nowhere to go. The block makes the collector.
+    # Nil if the periods would have nowhere to go. The block makes the collector.
     def flusher(folder_name, periods)
       files = files_in(folder_name)
       return unless files || @pyroscope

@@ -7,7 +7,7 @@ module VernierRs
   # One of the gem's own Ruby threads. A profile leaves its waits out. It is in neither Thread.list
   # nor any ThreadGroup of the program's, so the program can't join, count or kill it by mistake.
   #
-  # It has nothing of its creator's: neither labels, nor the mask of interrupts, with which Ruby
+  # The thread inherits neither its creator's labels nor its mask of interrupts, with which Ruby
   # would wait for it at exit.
   class BackgroundThread < Thread
     GROUP = ThreadGroup.new
@@ -17,7 +17,7 @@ module VernierRs
     class << self
       def current? = Thread.current.is_a?(self)
 
-      # One that an exception ends quietly, and never reaches whoever joins it.
+      # Starts a thread that an exception ends quietly, without reaching whoever joins it.
       def quiet(name, priority: nil, &work) = new(name, priority:, quiet: true, &work)
     end
 
@@ -28,7 +28,7 @@ module VernierRs
       self.priority = priority || 0
     end
 
-    # For one that the extension made, with no block. It must be the calling thread.
+    # Sets up a thread that the extension made with no block. Call on that thread.
     def adopt(name, &work)
       self.priority = 0
       perform(name, true, work)
@@ -45,7 +45,7 @@ module VernierRs
     end
 
     def perform(name, quiet, work)
-      # It may run before its creator has set it apart.
+      # The thread may run before its creator has set it apart.
       set_apart(name)
       Labels.set(nil) if Fiber[Labels::KEY]
       Thread.handle_interrupt(Object => :immediate) { work.call }

@@ -54,7 +54,7 @@ module VernierRs
       @since = Clock.seconds
     end
 
-    # A program that an early period woke lives on periods, so it gets the later ones on time.
+    # A program that an early period woke depends on periods, so it gets the later ones on time.
     def change_to(state)
       @stillness = STILLNESS + @awaited_interval if draining? && @awaited_interval
       @state = state

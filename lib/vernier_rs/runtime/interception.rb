@@ -3,8 +3,8 @@
 module VernierRs
   # Puts the extension's stand-ins in place of some of Ruby's methods.
   #
-  # Each replaces the method where it is defined. Unlike a prepended module, that works with other
-  # code that wraps the same method, before or after, by +prepend+ or by +alias+.
+  # Each wrapper replaces a method where it is defined. Unlike a prepended module, that works with
+  # other code that wraps the same method, before or after, by +prepend+ or by +alias+.
   module Interception
     SIGNAL_METHODS = { trap: [Signal, Kernel], exec: [Process, Kernel] }.freeze
     PROCESS_METHODS = { exit!: [Process, Kernel], daemon: [Process], _fork: [Process] }.freeze

@@ -3,7 +3,7 @@
 module VernierRs
   # Keeps each thread's labels where the sampler can find them.
   #
-  # They live in fiber storage, which new fibers and threads inherit. Only a fiber itself can read
+  # Labels live in fiber storage, which new fibers and threads inherit. Only a fiber itself can read
   # that, so there is a copy in a fiber-local variable for a profile that starts in another thread.
   #
   # What is kept is a chain, <tt>[innermost labels, the rest, length, innermost Request]</tt>, which
@@ -64,7 +64,7 @@ module VernierRs
         report(Thread.current, Fiber[KEY])
       end
 
-      # Those that a fiber has set itself, or had when a profile last saw it run.
+      # The labels that a fiber has set itself, or had when a profile last saw it run.
       def of_fiber(fiber) = merged(Native.fiber_local(fiber, KEY))
 
       # Call when the sampler may have stopped.

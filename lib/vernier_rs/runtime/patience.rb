@@ -4,10 +4,10 @@ require_relative "clock"
 
 module VernierRs
   # How long a sink's thread may wait for a server. There is no limit until its flusher begins to
-  # stop. From then on all the thread's waits share one, which encoding a profile doesn't use up.
+  # stop. From then on the thread's waits share one limit, and time spent encoding doesn't count.
   class Patience
     KEY = :vernier_rs_patience
-    # The limit in seconds. The flushers of an exit wait side by side, so it is within 1 s in all.
+    # The limit in seconds. An exit's flushers wait side by side, so the exit waits under 1 s.
     AT_STOP = 0.75
     # In a short-lived fork, a connection gets this long, or twice what the last one took.
     IN_SHORT_FORK = 0.1
@@ -26,7 +26,8 @@ module VernierRs
 
       def current = Thread.current.thread_variable_get(KEY) || new
 
-      # For reading a last period, which may keep the GVL from every sink through a collection.
+      # Stops the clock while a last period is read, since a collection there may keep the GVL from
+      # every sink.
       def uncounted
         @counts_from = Float::INFINITY
         yield

@@ -6,8 +6,8 @@ module VernierRs
   # Keeps the program's other threads from running between +exit!+ and the end of the process.
   # Saving a profile releases the GVL, and they would go on as if nothing had happened.
   #
-  # Each stops at its next line or call. It goes on only while it holds a Mutex or a Monitor that
-  # the saving wants, as a sink, a hook or a logger may.
+  # Each thread stops at its next line or call. It goes on only while it holds a Mutex or a Monitor
+  # that the saving wants, as a sink, a hook or a logger may.
   class ThreadFreezer
     EVENTS = %i[line call return c_call c_return b_call].freeze
     LIBRARY = "#{File.dirname(__dir__)}/".b.freeze
@@ -34,7 +34,7 @@ module VernierRs
 
     private
 
-    # In the gem's own code, or a built-in method that it called, it may hold a TrapSafeLock.
+    # A thread in the gem's own code, or in a built-in that this called, may hold a TrapSafeLock.
     def hold(path)
       return if path.start_with?(LIBRARY, "<internal:")
 

@@ -20,16 +20,16 @@ module VernierRs
 
       def group_and_name(thread) = [GROUP, NAME].map { _1.bind_call(thread) }
 
-      # Whether Ruby would count it towards a deadlock.
+      # Whether Ruby would count the thread towards a deadlock.
       def sleeps_forever?(thread) = TO_S.bind_call(thread).b.end_with?(" sleep_forever>")
 
-      # Whether it can run, and its native id. Nil once it has ended.
+      # Whether the thread can run, and its native id. Nil once it has ended.
       def status(thread)
         status = STATUS.bind_call(thread)
         [status == "run", NATIVE_ID.bind_call(thread)] if status
       end
 
-      # Its object_id, its name, whether it is the main one, its native id, and whether it is ours.
+      # The thread's object_id, name, whether it is main, native id, and whether it is the gem's.
       def describe(thread)
         id = OBJECT_ID.bind_call(thread)
         is_main = Thread.main.equal?(thread)

@@ -3,8 +3,8 @@
 module VernierRs
   # A reentrant lock that, unlike a Mutex, works in a trap. The owner must keep interrupts back.
   #
-  # All locks share one queue, and a lock's first entry there holds it. Adding or removing an entry
-  # is one step, so a trap can always tell whether its thread has one.
+  # All locks share one queue, and a lock's first entry there is its owner. Adding or removing an
+  # entry is one step, so a trap can always tell whether its thread has an entry.
   class TrapSafeLock
     # Entries are compared by identity, which runs no Ruby code.
     class Entry

@@ -10,7 +10,7 @@ module VernierRs
   class Bound
     DEFAULT_BYTES = 1_000_000_000
 
-    # What the user calls the place of the files, if an error is to name that.
+    # The option that an error names as the place of the files, if any.
     attr_reader :setting
 
     # Nil for no bound. +keep_bytes+ is the option, or a Bound to share.

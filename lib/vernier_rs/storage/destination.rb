@@ -4,7 +4,7 @@ require_relative "../check"
 require_relative "format"
 
 module VernierRs
-  # Where a profile goes. It is checked when it is made, so that a mistake costs no work.
+  # Where a profile goes. The place is checked at once, so that a mistake costs no work.
   class Destination
     # Without a +format+, a path's extension decides.
     def self.for(out, format = nil)
@@ -90,7 +90,7 @@ module VernierRs
 
       def replaceable? = !special?
 
-      # Puts something other than a profile there, in the same way.
+      # Writes text in place of a profile, as safely.
       def write_text(text) = special? ? append(text) : Native.write_text(text, target)
 
       private
@@ -121,7 +121,7 @@ module VernierRs
       end
     end
 
-    # A name of our own making. If it is taken, even while the file is written, it gets a number.
+    # A file that the gem names. If the name is taken, even during the write, it gets a number.
     class NewFile < Destination
       def initialize(path, format, is_private: false)
         super()

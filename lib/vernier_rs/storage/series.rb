@@ -19,8 +19,8 @@ module VernierRs
     # Whether each of a process's files gets another name.
     def self.varies?(path) = path.b.scan(FIELD).flatten.any? { |field| field != "pid" }
 
-    # +option+ is what the caller calls the pattern. One that +is_named+ may have <tt>%{name}</tt>.
-    # With +is_private+, only their owner may read the files.
+    # +option+ is the pattern's name in errors. With +is_named+, the pattern may have
+    # <tt>%{name}</tt>. With +is_private+, only their owner may read the files.
     def initialize(pattern, keep: nil, keep_bytes: nil, format: nil, option: :pattern,
                    is_named: false, is_private: false)
       @fields = is_named ? [*FIELDS, "name"] : FIELDS
@@ -34,7 +34,7 @@ module VernierRs
       begin_anew
     end
 
-    # Returns the file's path. +replacing+ is an earlier one, to remove.
+    # Returns the file's path. +replacing+ is an earlier file, to remove.
     def call(result, name: nil, replacing: nil)
       begin_anew unless @pid == Process.pid
       expired = replacing || (@written.first if @keep && @written.size >= @keep)

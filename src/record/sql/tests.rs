@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 const DIALECTS: [Dialect; 6] = [MySql, Oracle, Postgres, Sqlite, SqlServer, Unknown];
 
-/// No keyword or name in these statements has it, so any that comes out is a leak.
+/// No keyword or name in these statements has this letter, so any in the output is a leak.
 const SECRET: char = 'Z';
 
 #[test]

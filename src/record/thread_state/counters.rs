@@ -26,7 +26,7 @@ impl Counters {
         self.allocations += later.allocations.saturating_sub(earlier.allocations);
     }
 
-    /// The parts add up to `length`. What the counters leave of it is time blocked.
+    /// Splits `length` into parts. Whatever the counters don't explain is time blocked.
     pub fn split(&self, length: Nanos) -> Split {
         let with_gvl = self.running.min(length);
         let stalled = self.stalled.min(length - with_gvl);
@@ -43,7 +43,7 @@ impl Counters {
 }
 
 impl ThreadState {
-    /// For a caller that has this thread's GVL.
+    /// The counters now. The caller must have this thread's GVL.
     pub fn counters(&self, now: Nanos) -> Counters {
         let clocks = match self.holds_gvl.get() {
             true => self.run_until(now, self.accounted()).clocks,

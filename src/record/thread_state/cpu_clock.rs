@@ -13,14 +13,14 @@ pub static THREADS_SHARE_CLOCKS: RelaxedBool = RelaxedBool::new(false);
 
 /// After this much running or blocking, a thread reads its clock as the GVL changes hands.
 const REREAD_AFTER: Nanos = 200_000;
-/// In a long run, it does so at a sample after this much.
+/// In a long run, a thread reads its clock at a sample after this much time.
 const REREAD_IN_RUN_AFTER: Nanos = 10_000_000;
 /// A shorter time without a CPU is within the error of reading two clocks.
 pub(super) const MIN_CPU_WAIT: Nanos = 50_000;
 /// A system call, and going to sleep and waking, take CPU time too. So a wait counts as computing
 /// only if it used more than this,
 const MIN_COMPUTING: Nanos = 150_000;
-/// or more than this and over half of its length.
+/// A wait also counts if it used more than this, and over half of its length.
 const MIN_COMPUTING_IF_BUSY: Nanos = 20_000;
 
 /// A thread's CPU clock, and its other clocks when that was last read.

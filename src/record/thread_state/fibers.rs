@@ -34,7 +34,7 @@ impl Callers {
         self
     }
 
-    /// The callers of `fiber`, if it is one of these.
+    /// The callers of `fiber`, if `fiber` is one of these callers.
     pub fn outside(self, fiber: u64) -> Option<Self> {
         let skipped = self.iter().position(|caller| caller == fiber)? + 1;
         let caller = |index: usize| self.0.get(index + skipped).copied().unwrap_or(0);
@@ -44,14 +44,14 @@ impl Callers {
 
 #[derive(Default)]
 pub struct FiberState {
-    /// As of the last switch that was seen, or zero.
+    /// The running fiber as of the last switch that was seen, or zero.
     pub current: RelaxedU64,
     callers: [RelaxedU64; MAX_CALLERS],
-    /// Those of `current`. The thread's own may change before a switch is seen.
+    /// The labels of `current`. The thread's own may change before a switch is seen.
     labels: RelaxedU64,
-    /// When the scheduler last handed the thread to one of its fibers. Zero while it has it itself.
+    /// When the scheduler last handed the thread to a fiber. Zero while the scheduler itself runs.
     pub turn_began_at: RelaxedU64,
-    /// How many of its fibers the scheduler has suspended.
+    /// How many of the thread's fibers the scheduler has suspended.
     pub suspended: RelaxedU64,
     walk_debt_until: RelaxedU64,
 }

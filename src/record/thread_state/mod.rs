@@ -28,7 +28,7 @@ pub struct ThreadState {
     object: RelaxedU64,
     serial: RelaxedU64,
     native: [RelaxedU64; 2],
-    /// One more than its [`TargetId`], or zero.
+    /// One more than the thread's [`TargetId`], or zero.
     target: RelaxedU64,
     clocks: [RelaxedU64; 5],
     /// The ticks up to here have been reported.
@@ -43,7 +43,7 @@ pub struct ThreadState {
     pub holds_gvl: RelaxedBool,
     /// The thread is known to be in the main Ractor, where collectors start and stop.
     pub in_main_ractor: RelaxedBool,
-    /// Its block has returned, and its stack is about to be torn down.
+    /// The thread's block has returned, and its stack is about to be torn down.
     pub is_ending: RelaxedBool,
     /// A tick got no signal because walks were throttled.
     pub was_throttled: RelaxedBool,
@@ -51,18 +51,19 @@ pub struct ThreadState {
     pub met_unseen_gc: RelaxedBool,
     /// The count of GVL releases when the thread made itself ready, or zero if another thread did.
     pub releases_when_ready: RelaxedU64,
-    /// When it entered the garbage collector, or zero.
+    /// When the thread entered the garbage collector, or zero.
     pub gc_since: RelaxedU64,
-    /// Its time there so far.
+    /// The thread's time in the garbage collector so far.
     pub gc_time: RelaxedU64,
-    /// Kept up only while some request is being measured. Whoever has the GVL writes it.
+    /// The thread's allocations, counted only while a request is measured. The GVL's owner writes
+    /// it.
     pub allocations: RelaxedU64,
     pub fibers: FiberState,
     /// The ticks of a sample whose pools the postponed job has yet to look at.
     pub pool_ticks: [RelaxedU64; 2],
     pub walk_limiter: RateLimiter,
     pub fiber_switch_limiter: RateLimiter,
-    /// The generation of CPU timers in which its native thread was given one, or zero.
+    /// The generation of CPU timers in which the native thread got its timer, or zero.
     pub timer_generation: RelaxedU64,
     /// The thread has slept while it held the GVL, so until this time no signal is sent to it.
     pub spared_until: RelaxedU64,
@@ -178,7 +179,7 @@ impl ThreadState {
         self.target.set(target.map_or(0, |id| id.0 as u64 + 1));
     }
 
-    /// As of the last time that the thread took or released the GVL.
+    /// The clocks as of the last time that the thread took or released the GVL.
     #[inline]
     pub fn clocks(&self) -> Clocks {
         let [at, running, blocked, stalled, switches] = &self.clocks;

@@ -45,10 +45,10 @@ pub struct SampleTrack {
     computed: f64,
     /// Native stacks from a wait that hasn't ended, root first, and when each was unwound.
     unwinds: Vec<(Nanos, Vec<RawFrame>)>,
-    /// By Ruby stack, the same with its latest native frames. Unwinds come only every few
+    /// Maps a Ruby stack to that stack with its latest native frames. Unwinds come only every few
     /// milliseconds, so a shorter wait mostly has none of its own.
     last_unwound: FxHashMap<StackId, StackId>,
-    /// If there is one, it gives the weights, and the ticks only say what state they are for.
+    /// In CPU mode this gives the weights, and the ticks only give the states.
     meter: Option<CpuMeter>,
 }
 

@@ -8,8 +8,8 @@ use crate::stack_table::StackId;
 use crate::{MILLISECOND, Nanos};
 use rustc_hash::FxHashMap;
 
-/// Fibers' waits in one place share a span if they begin in one period of this length, and end in
-/// one.
+/// Fibers' waits in one place share a span if they begin in the same period of this length, and end
+/// in the same period.
 const FIBER_PERIOD: Nanos = 250 * MILLISECOND;
 /// Neighbouring waits for a CPU share a span until it is this long.
 const CPU_WAIT_PERIOD: Nanos = 10 * MILLISECOND;

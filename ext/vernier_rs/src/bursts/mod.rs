@@ -30,12 +30,12 @@ const MOST_DEAD_HOOKS: u32 = 8;
 
 static HOOK: NewObjectHook = NewObjectHook::new(on_new);
 static JOB: Job = Job::new();
-/// It is locked only with the main Ractor's GVL.
+/// Locked only with the main Ractor's GVL.
 static PLAN: Mutex<Option<BurstPlan>> = Mutex::new(None);
 
-/// The sampler's and the heap trackers', while they want bursts.
+/// The sampler's watcher and the heap trackers', while they want bursts.
 static WATCHERS: [AtomicPtr<Watcher>; 2] = [const { AtomicPtr::new(ptr::null_mut()) }; 2];
-/// The bits of the largest duty cycle that they want.
+/// The bits of the largest duty cycle that any watcher wants.
 static DUTY_CYCLE: RelaxedU64 = RelaxedU64::new(0);
 static IS_HOOKED: RelaxedBool = RelaxedBool::new(false);
 static HOOKED_UNTIL: RelaxedU64 = RelaxedU64::new(0);
@@ -43,14 +43,14 @@ static IS_IN_BURST: RelaxedBool = RelaxedBool::new(false);
 /// The objects until the next step.
 static LEFT: RelaxedU64 = RelaxedU64::new(0);
 
-/// Only the main Ractor may change one.
+/// A callback for new objects, and the share that it sees. Only the main Ractor may change it.
 pub struct Watcher {
     callback: EventCallback,
     /// Told why the callback will see no more objects.
     on_failure: fn(&str),
-    /// For when it sees every object.
+    /// Used while the callback sees every object.
     pub own_hook: NewObjectHook,
-    /// The bits of the duty cycle that it has asked for, or zero while it is off.
+    /// The bits of the duty cycle that was asked for, or zero while the watcher is off.
     wanted: RelaxedU64,
 }
 
@@ -84,12 +84,12 @@ impl Watcher {
         Ok(())
     }
 
-    /// Changes the share, if it is on, or with None turns it off.
+    /// Changes the share of a watcher that is on. None turns the watcher off.
     pub fn adjust(&'static self, ruby: &Ruby, duty_cycle: Option<f64>) {
         match duty_cycle {
             None => self.remove(ruby),
             Some(share) if [0, share.to_bits()].contains(&self.wanted.get()) => {}
-            // A new hook might be one too many for a Ractor that has started meanwhile.
+            // Adding a hook isn't safe once another Ractor has started.
             Some(_) if has_other_ractors(ruby) => {}
             Some(share) => {
                 if self.add(ruby, share).is_err() {
@@ -154,7 +154,7 @@ fn has_other_ractors(ruby: &Ruby) -> bool {
     poll_timer::saw_other_ractor(ruby) || ractor::may_have_started()
 }
 
-/// Follows a change in the watchers. Unless one has been added, it allocates nothing.
+/// Follows a change in the watchers. Allocates only if a watcher was added.
 fn replan(ruby: &Ruby) {
     let wanted = watchers().map(|watcher| f64::from_bits(watcher.wanted.get()));
     let Some(duty_cycle) = wanted.reduce(f64::max) else {

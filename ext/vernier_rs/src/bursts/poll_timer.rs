@@ -1,7 +1,7 @@
 //! Has a postponed job run at a given time, or as soon after as any Ruby code runs.
 //!
-//! Its thread isn't Ruby's, takes no signals and never needs the GVL. It interrupts the running fiber,
-//! which may not reach a safe point. So each thread or fiber that takes over asks once more.
+//! The timer's thread isn't Ruby's, takes no signals and never needs the GVL. The fiber that it
+//! interrupts may not reach a safe point, so each thread or fiber that takes over asks once more.
 
 use crate::vm::foreign::{self, VmGuard};
 use crate::vm::hooks::{EventHook, GvlHook, Job};
@@ -19,7 +19,7 @@ const NEVER: Nanos = Nanos::MAX;
 /// The pause between two tries of the scheduler's lock.
 const RETRY_AFTER: Nanos = 50_000;
 
-/// It is locked only by a Ruby thread, which doesn't let go of its GVL meanwhile.
+/// Locked only by a Ruby thread, which doesn't let go of its GVL meanwhile.
 static THREAD: Mutex<Option<JoinHandle<()>>> = Mutex::new(None);
 static PARKER: Parker = Parker::new();
 static JOB: OnceLock<&Job> = OnceLock::new();
@@ -80,7 +80,7 @@ pub fn fire_now(ruby: &Ruby) {
     ask_again(ruby);
 }
 
-/// For the job. Returns when it was asked for.
+/// Disarms the timer, and returns when the job was asked for. The job calls this.
 pub fn clear() -> Option<Nanos> {
     DEADLINE.store(NEVER, SeqCst);
     Some(FIRED_AT.swap(NEVER, SeqCst)).filter(|&time| time != NEVER)

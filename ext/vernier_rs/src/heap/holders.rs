@@ -28,11 +28,10 @@ const BYTES_PER_OBJECT: u64 = 100;
 const BASE_BYTES: u64 = 16 << 20;
 /// The report says so if one object in this many is garbage.
 const NOTABLE_GARBAGE: u64 = 4;
-/// It has hung if it takes this long for each object, beyond the caller's patience.
+/// The child has hung if it takes this long for each object, beyond the caller's patience.
 const TIME_PER_OBJECT: Nanos = 10_000;
 
-/// `threads` has each living one and its name, in turn. For the main Ractor, while it is the only
-/// one.
+/// `threads` alternates each living thread and its name. The main Ractor must be the only one.
 pub fn snapshot(
     ruby: &Ruby,
     roots: Roots,
@@ -147,7 +146,7 @@ unsafe fn examine(
 ) -> Vec<u8> {
     let (malloc_free, tracked) = (resident::malloc_free(), tracked_objects(roots));
     hooks::forget_trackers();
-    // SAFETY: as the caller promised. With interrupts masked, nothing else runs.
+    // SAFETY: this is the child, with the GC off. With interrupts masked, nothing else runs.
     let mut heap = unsafe {
         Fiber::running_in(RubyThread::current(ruby))
             .expect("the layouts are known")

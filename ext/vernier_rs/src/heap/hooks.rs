@@ -37,8 +37,8 @@ static STEP: EventHook = EventHook {
 };
 static JOB: Job = Job::new();
 
-/// Only a sweep adds to it, and sweeps exclude each other. It is emptied before the step ends, so
-/// before any of its addresses can hold a new object.
+/// Freed addresses. Only a sweep adds any, and sweeps exclude each other. The batch is emptied
+/// before the GC's step ends, so before any of them can hold a new object.
 static FREED: FreeBatch = FreeBatch::empty();
 
 /// The allocations seen so far, and the number of the next that any tracker wants. Ractors may lose counts
@@ -166,7 +166,7 @@ pub fn note_fork() {
     }
 }
 
-/// Those that don't go on in a child.
+/// Drops the trackers that don't go on in a forked child.
 pub fn forget_trackers() {
     if let Ok(mut active) = ACTIVE.try_lock() {
         // Freeing the parent's tables would copy the pages that they are on.
@@ -199,7 +199,7 @@ fn with_trackers(work: impl FnOnce(&mut ActiveTrackers)) {
     }
 }
 
-/// For most objects it only counts. The rest is out of line, so that this saves few registers.
+/// Only counts most objects. The rest is out of line, so that this saves few registers.
 unsafe extern "C" fn on_new(_: VALUE, argument: *mut rb_trace_arg_t) {
     // SAFETY: the VM passes a valid argument.
     let object = unsafe { traced_object(argument) };
@@ -221,7 +221,7 @@ unsafe extern "C" fn on_new(_: VALUE, argument: *mut rb_trace_arg_t) {
 /// `object` must be the hook's new object.
 #[inline(never)]
 unsafe fn on_new_slowly(ruby: &Ruby, argument: *mut rb_trace_arg_t, object: VALUE, number: u64) {
-    // SAFETY: as the caller promised.
+    // SAFETY: this is the hook's new object.
     if unsafe { ractor::forbids_hooks(object) } {
         give_up(ractor::HOOKS_REFUSAL);
         return NEW.remove(ruby);
@@ -317,7 +317,7 @@ fn end_marking() {
     // SAFETY: the step began with a check, so each address outlived the last sweep or is newer than
     // it.
     let is_marked = |address| unsafe { marks::is_marked(address) };
-    // SAFETY: the same.
+    // SAFETY: each address outlived the last sweep or is newer, as for `is_marked`.
     let is_old = |address| unsafe { gc::is_old(address) };
     let may_demote = may_demote();
     let stays_old = |address| !may_demote && is_old(address);

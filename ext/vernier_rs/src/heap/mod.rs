@@ -41,18 +41,18 @@ pub struct Tracker {
     heap: LiveHeap,
     /// New objects on their way into `heap`, which has room for them.
     pending: Vec<Survivor>,
-    /// Why its objects were forgotten, if they were.
+    /// Why the tracker forgot its objects, if it did.
     pub failure: Option<String>,
     id: u64,
     stacks: SharedStacks,
     /// A thread that is reading the tracker, and whose allocations are the profiler's own.
     pub reader: Option<RubyThread>,
-    /// Whether it goes on in a forked child, where the heap is the same.
+    /// Whether tracking goes on in a forked child, where the heap is the same.
     survives_fork: bool,
-    /// Whether it learns of deaths from the collector's marks, and needs no hook on frees.
+    /// Whether deaths are found from the collector's marks, with no hook on frees.
     reads_marks: bool,
     duty_cycle: f64,
-    /// The number of the next allocation to track, unless it is draining.
+    /// The number of the next allocation to track. None while draining.
     next: Option<u64>,
 }
 
@@ -101,12 +101,12 @@ struct ActiveTrackers {
     /// the middle of one.
     pinned_objects: Option<Arc<Vec<VALUE>>>,
     pinned_classes: Vec<VALUE>,
-    /// What is allocated now is the profiler's own.
+    /// Frames are being named, so new objects are the profiler's own.
     is_naming: bool,
 }
 
 impl ActiveTrackers {
-    /// The largest of those that track new objects, if any does.
+    /// The largest duty cycle of the trackers that take new objects, if any does.
     fn duty_cycle(&self) -> Option<f64> {
         let collecting = self.list.iter().filter(|tracker| tracker.next.is_some());
         collecting
@@ -146,7 +146,7 @@ pub struct TrackerHandle {
     id: u64,
     /// The tracker, while it isn't in the list. Locked after the list.
     inactive: Mutex<Option<Tracker>>,
-    /// The objects that it had when it was locked.
+    /// The objects that the tracker had when it was locked.
     locked_objects: Mutex<Arc<Vec<VALUE>>>,
 }
 
@@ -173,7 +173,7 @@ impl TrackerHandle {
         }
     }
 
-    /// Has it find its objects in bursts, which have that share of them all.
+    /// Makes the tracker watch only bursts, which hold that share of all objects.
     pub fn in_bursts(self, duty_cycle: f64) -> Self {
         self.with(|tracker| tracker.duty_cycle = duty_cycle);
         self

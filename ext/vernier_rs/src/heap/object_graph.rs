@@ -18,17 +18,17 @@ use vernier_rs_core::heap_graph::{Heap, Kind, Object, Roots};
 use vernier_rs_core::profile;
 use vernier_rs_core::rows::Rows;
 
-/// Its references are the profiler's own pins.
+/// The profiler's root object, whose references are only pins.
 const OWN_ROOT: &CStr = c"VernierRs::Native::Root";
 
 pub struct ObjectGraph<'a> {
     ruby: &'a Ruby,
     folders: &'a profile::Roots,
-    /// The living ones, and their names.
+    /// The living threads, and their names.
     threads: FxHashMap<VALUE, String>,
     classes: Rows<String>,
     class_indexes: FxHashMap<VALUE, u32>,
-    /// By object, the name of each reference from it. Zero has those of the roots.
+    /// The name of each reference, by the object that has it. The roots' are under zero.
     names: FxHashMap<VALUE, FxHashMap<VALUE, String>>,
     roots: ProgramRoots,
     /// The bytes of the slots that the objects so far are in.
@@ -40,7 +40,7 @@ impl<'a> ObjectGraph<'a> {
     ///
     /// # Safety
     ///
-    /// No collection may begin, and no other Ruby code run, while it is used.
+    /// No collection may begin, and no other Ruby code run, while the result is used.
     pub unsafe fn new(
         ruby: &'a Ruby,
         folders: &'a profile::Roots,
@@ -127,7 +127,7 @@ impl Heap for ObjectGraph<'_> {
 
     #[inline]
     fn describe(&mut self, object: VALUE) -> Option<Object> {
-        // SAFETY: it is a slot, since the VM marked it. A stale word on a stack may be a dead one.
+        // SAFETY: the VM marked the address, so it is a heap slot, though perhaps a dead one.
         unsafe {
             let is_dead = matches!(
                 rb_sys::RB_TYPE(object),
@@ -152,7 +152,7 @@ impl Heap for ObjectGraph<'_> {
 
     #[inline]
     fn references(&self, object: VALUE, mut visit: impl FnMut(VALUE)) {
-        // SAFETY: it has been described, so it is alive.
+        // SAFETY: `describe` has found the object alive.
         unsafe {
             // Before Ruby 4.0, a table of the VM's keeps a Symbol's text for as long as the Symbol.
             if rb_sys::RB_TYPE_P(object, RUBY_T_SYMBOL) {
@@ -193,7 +193,7 @@ impl Heap for ObjectGraph<'_> {
                 _ => return None,
             }
         };
-        // That would end a reference's name.
+        // Brackets in a title would be taken for the end of a reference's name.
         Some(title.replace(" (", " ").replace(')', ""))
     }
 }
@@ -205,7 +205,7 @@ fn is_own(name: &str) -> bool {
 
 /// A name with an address in it differs from run to run.
 unsafe fn permanent_name(module: VALUE) -> Option<String> {
-    // SAFETY: it is a module that is alive.
+    // SAFETY: the module is alive.
     unsafe { text_of(rb_sys::rb_mod_name(module)) }.filter(|name| !name.starts_with("#<"))
 }
 
@@ -213,7 +213,7 @@ unsafe fn class_name(class: VALUE) -> String {
     if class == 0 {
         return "(internal)".into();
     }
-    // SAFETY: it is a class that is alive, and has a named ancestor.
+    // SAFETY: the class is alive, and has a named ancestor.
     unsafe {
         permanent_name(class).unwrap_or_else(|| {
             let mut ancestors = std::iter::successors(Some(class), |&class| {

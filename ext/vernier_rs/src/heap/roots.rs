@@ -33,7 +33,7 @@ pub unsafe fn find(ruby: &Ruby, threads: Vec<VALUE>, finalizers: FinalizerTable)
         Vec::from_iter(all.iter().filter(|root| root.0 == kind).map(|root| root.1))
     };
     let of_vm = of_kind(c"vm");
-    // SAFETY: as the caller promised, and the VM's own roots are alive.
+    // SAFETY: this is the child, with the GC off, so the VM's own roots are alive and in place.
     let (ractor, of_ractor) = unsafe { main_ractor(&of_vm) };
     let trace_points = enabled_trace_points(ruby);
     variables::silence_hooks(ruby);
@@ -42,7 +42,7 @@ pub unsafe fn find(ruby: &Ruby, threads: Vec<VALUE>, finalizers: FinalizerTable)
     // SAFETY: the Ractor is alive, and the only one.
     let mut named = unsafe { variables::ractor_locals(ractor, &symbols) };
     let stored = Vec::from_iter(named.iter().map(|local| local.1));
-    // Every block of the top level leads to this object, and none of them is its retainer.
+    // Every top-level block refers to `main`, and none of them should count as its retainer.
     let main = variables::main_object(ruby);
     named.extend(main.map(|main| ("main".into(), main)));
     // SAFETY: the GVL is held, each ID is a Symbol's, and the Ractor's references are alive.

@@ -13,7 +13,7 @@ use vernier_rs_core::record::heap_snapshot::HeapSnapshot;
 #[derive(Clone, Copy)]
 pub enum Objects {
     All,
-    /// Those that have survived a marking.
+    /// The objects that have survived a marking.
     Marked,
 }
 
@@ -43,7 +43,7 @@ impl TrackerHandle {
         active().pinned_objects = Some(addresses);
         let (mut indexes, mut classes) = (FxHashMap::default(), Vec::new());
         for object in &mut snapshot.objects {
-            // SAFETY: its free hasn't been seen, none was missed, and it has been pinned since.
+            // SAFETY: the object's free hasn't been seen, no free was missed, and it is pinned.
             let (class, bytes) = unsafe { object::measure(object.survivor.address) };
             object.bytes = bytes;
             object.class = *indexes.entry(class).or_insert_with(|| {

@@ -13,8 +13,8 @@ pub fn page_bytes(ruby: &Ruby) -> u64 {
     PAGE_SIZE * gc::statistic(ruby, "heap_allocated_pages")
 }
 
-/// It asks every object for its size only if `measures`, which takes about as long as a collection.
-/// Lets go of the GVL.
+/// With `measures`, asks every object for its size, which takes about as long as a collection. Lets
+/// go of the GVL.
 pub fn account(ruby: &Ruby, measures: bool) -> Result<Option<MemoryAccount>, Error> {
     let mut claimed = Claimed::default();
     let slots = gc::live_slot_bytes(ruby)?;

@@ -1,8 +1,8 @@
 //! Answers other processes' requests, which come in on threads that aren't Ruby's.
 //!
-//! Each becomes a task in a queue, and a postponed job takes it from there. The job reads a dump
-//! itself. For anything else it starts a Ruby thread, which lasts as long as that client does. If no
-//! job runs, a hidden child reads the dump from its copy of the process.
+//! Each request becomes a task in a queue, which a postponed job empties. The job reads a dump
+//! itself. For anything else it starts a Ruby thread, which lasts as long as that client does. If
+//! no job runs, a hidden child reads the dump from its copy of the process.
 
 mod requests;
 mod restarting;
@@ -42,7 +42,7 @@ const CHILD_SECONDS: u32 = 5;
 
 static JOB: Job = Job::new();
 
-/// Only a thread with the main Ractor's GVL locks it.
+/// Locked only with the main Ractor's GVL.
 static CURRENT: Mutex<Option<(Arc<Listener>, Arc<Tasks>)>> = Mutex::new(None);
 
 /// A thread that began now would outlive the VM.
@@ -113,7 +113,7 @@ fn answer(tasks: &Tasks, request: Request, client: Connection) {
     }
 }
 
-/// Gives the work back if no job took it in time, with what was found last.
+/// Returns the work if no job took it in time, with the outcome of the last wakeup.
 fn hand_over(tasks: &Tasks, work: Work, timeout: Nanos) -> Option<(Work, Found)> {
     let is_dump = matches!(work, Work::Dump(_));
     let (task, deadline) = (Arc::new(Task::new(Some(work))), os::now() + timeout);
@@ -150,7 +150,9 @@ fn take_dump(tasks: &Tasks) -> Result<Dump, String> {
         Some((_, found)) => {
             let mut dump = read_in_child(Symbols::Named)
                 .or_else(|_| read_in_child(Symbols::Unnamed))
-                .map_err(|cause| format!("no thread answered, and a copy of it can't: {cause}"))?;
+                .map_err(|cause| {
+                    format!("no thread answered, and a forked copy failed: {cause}")
+                })?;
             dump.stuck_for = (found == Found::Running).then_some(DUMP_TIMEOUT as f64 / 1e9);
             sampler::add_times(&mut dump);
             Ok(dump)
@@ -161,7 +163,7 @@ fn take_dump(tasks: &Tasks) -> Result<Dump, String> {
 /// The thread with the GVL may be at any instruction, so this can crash, and only the child does.
 fn read_in_child(symbols: Symbols) -> Result<Dump, String> {
     // SAFETY: the list is used only in the child, where no other thread runs.
-    let all = unsafe { ThreadList::without_lock() }.ok_or("the VM is unknown")?;
+    let all = unsafe { ThreadList::without_lock() }.ok_or("the threads' layout is unknown")?;
     // SAFETY: no other thread runs in the child.
     let read = || unsafe { threads::read(all, all.running(), symbols) };
     // SAFETY: the work needs no file, and no thread.
@@ -173,11 +175,12 @@ fn read_in_child(symbols: Symbols) -> Result<Dump, String> {
     };
     let mut child = child.map_err(|cause| cause.to_string())?;
     let outcome = child.wait(CHILD_SECONDS as u16 * 1000);
-    let (status, bytes) = (outcome.map_err(|cause| cause.to_string())?).ok_or("it hung")?;
-    serde_json::from_slice(&bytes).map_err(|_| format!("it ended with {status}"))
+    let (status, bytes) = (outcome.map_err(|cause| cause.to_string())?).ok_or("the copy hung")?;
+    serde_json::from_slice(&bytes).map_err(|_| format!("the copy ended with {status}"))
 }
 
-/// For a thread of the main Ractor. If `is_running`, it was before this call, too.
+/// Reads a dump on a thread of the main Ractor. Unless `is_running`, that thread is shown as
+/// blocked.
 pub fn dump(ruby: &Ruby, is_running: bool) -> Dump {
     // SAFETY: the caller has the GVL, and allocates no Ruby object while it reads.
     let Some(all) = (unsafe { ThreadList::without_lock() }) else {

@@ -13,7 +13,7 @@ use rb_sys::ID;
 use std::sync::OnceLock;
 use vernier_rs_core::os;
 
-/// A family of blocking calls, by whose methods they are.
+/// A family of blocking calls, by the class or module that has the method.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Call {
     /// `IO`'s own reads.
@@ -56,7 +56,8 @@ pub fn prepare(ruby: &Ruby) {
 ///
 /// The thread must not run or end, and the GC not move objects, meanwhile.
 pub unsafe fn restarts(thread: RbThread) -> bool {
-    // SAFETY: as the caller promised, and a frame keeps its receiver and its method entry alive.
+    // SAFETY: the thread doesn't run and no object moves. A frame keeps its receiver and its method
+    // entry alive.
     let is_known = || unsafe {
         let frames = ControlFrames::of(thread.fiber())?;
         let (entry, receiver) = (frames.innermost_c_method()?, frames.receivers().next()?);
@@ -67,7 +68,8 @@ pub unsafe fn restarts(thread: RbThread) -> bool {
     is_known() == Some(true)
 }
 
-/// Whether a method of `owner`, called on `receiver`, is such a call. As unsafe as [`restarts`].
+/// Whether a method of `owner`, called on `receiver`, is in that family and safe to interrupt. The
+/// thread must not run, and no object move.
 unsafe fn is_safe(call: Call, receiver: VALUE, owner: VALUE, thread: RbThread) -> bool {
     // SAFETY: the frame keeps the receiver alive, and the core modules always are. An `IO` that is
     // being read is initialized, so asking for its timeout only reads a field.
@@ -83,7 +85,7 @@ unsafe fn is_safe(call: Call, receiver: VALUE, owner: VALUE, thread: RbThread) -
                 let singleton = |module: VALUE| (*(module as *const rb_sys::RBasic)).klass;
                 core[..2].contains(&owner) || core.map(singleton).contains(&owner)
             }
-            // It may also be opening its next file, and some Rubies don't try that again.
+            // `ARGF` may be opening its next file, and some Rubies don't retry an open.
             Call::Argf => {
                 thread.native_id().is_some_and(|id| !os::may_be_opening(id))
                     && argf::current_file(receiver).is_some_and(has_no_timeout)

@@ -24,7 +24,7 @@ static SERVER: OnceLock<(Opaque<Value>, VALUE)> = OnceLock::new();
 #[magnus(class = "VernierRs::Native::Session", free_immediately)]
 pub struct Session {
     pub request: Request,
-    /// None once it is closed. Only a thread with the GVL locks it, after the hand-over.
+    /// None once the session is closed. After the hand-over, locked only with the GVL.
     client: Mutex<Option<Arc<Connection>>>,
     /// A forked child counts its own sessions.
     pid: u32,
@@ -45,7 +45,7 @@ impl Session {
         SERVER.get_or_init(|| (server.into(), thread_class.as_raw()));
     }
 
-    /// None if there are too many, which the client is told.
+    /// None if there are too many sessions. The client is then told so.
     pub(super) fn admit(request: Request, client: Connection) -> Option<Self> {
         let session = Self {
             request,
@@ -59,7 +59,7 @@ impl Session {
         None
     }
 
-    /// It waits only for a client that has left earlier replies unread.
+    /// Waits only for a client that has left earlier replies unread.
     pub(super) fn refuse(&self, reason: &str) {
         let client = lock(&self.client).clone();
         client.inspect(|client| client.refuse(reason));
@@ -84,12 +84,12 @@ impl Session {
         let created = unsafe { fiber.without_storage(|| protect(create)) };
         if let Err(failure) = created {
             client.inspect(|client| client.refuse("it can't start a thread"));
-            // SAFETY: no thread has taken it.
+            // SAFETY: no thread was created, so the box still has no other owner.
             drop((failure, unsafe { Box::from_raw(session) }));
         }
     }
 
-    /// Talks to the client while other threads go on. An interrupt hangs up. None once it is closed.
+    /// Talks to the client while other threads go on. An interrupt hangs up. None after `close`.
     pub fn talk<T: Send>(
         &self,
         ruby: &Ruby,
@@ -135,7 +135,7 @@ unsafe extern "C" fn serve(session: *mut c_void) -> VALUE {
     };
     if let Some(&(server, _)) = SERVER.get() {
         let session = ruby.obj_wrap(*session);
-        // Whatever ended it, a kill included, the thread ends here.
+        // The thread ends here, whatever ended `serve`, a kill included.
         let _ = ruby
             .get_inner(server)
             .funcall::<_, _, Value>("serve", (session,));

@@ -33,7 +33,7 @@ pub unsafe fn read(list: ThreadList, running: Option<RbThread>, symbols: Symbols
     for &thread in &all {
         let status = status_of(thread, list, running);
         let is_blocked = status == ThreadStatus::Blocked;
-        // SAFETY: as the caller promised, and the buffers hold that many.
+        // SAFETY: no thread runs, nothing collects, and the buffers hold `MAX_DEPTH` frames.
         let entry = unsafe {
             let depth = match thread.fiber().has_ended() {
                 true => 0,
@@ -72,7 +72,7 @@ pub unsafe fn read(list: ThreadList, running: Option<RbThread>, symbols: Symbols
         };
         memory::push(&mut dump.threads, entry);
     }
-    // SAFETY: each is of a frame that is still on its stack.
+    // SAFETY: each handle is from a frame that is still on its stack.
     let name = |handle| unsafe { peek::method(handle, symbols) };
     dump.methods = memory::collect(methods.into_iter().map(name));
 
@@ -111,13 +111,13 @@ fn status_of(thread: RbThread, list: ThreadList, running: Option<RbThread>) -> T
     }
 }
 
-/// As unsafe as [`read`].
+/// The lock, pool or thread that a blocked thread waits for. Nothing may run or collect meanwhile.
 unsafe fn awaited_by(thread: RbThread, all: &[RbThread]) -> Option<Awaited> {
     let awaited = |obstacle, holds: &dyn Fn(RbThread) -> bool| Awaited {
         obstacle,
         holders: (0..all.len()).filter(|&index| holds(all[index])).collect(),
     };
-    // SAFETY: as the caller promised.
+    // SAFETY: no thread runs and nothing collects, so frames, mutexes and pools stay as they are.
     unsafe {
         let fiber = thread.fiber();
         if let Some(lock) = RbMutex::blocking(fiber) {
@@ -131,7 +131,7 @@ unsafe fn awaited_by(thread: RbThread, all: &[RbThread]) -> Option<Awaited> {
         let joined = awaited(Obstacle::Thread, &|it| {
             it != thread && it.object() == receiver
         });
-        // One with a limit ends by itself, and so is no part of a deadlock.
+        // A `join` with a timeout ends by itself, and so is no part of a deadlock.
         let is_joining = !joined.holders.is_empty() && thread.status() == Status::StoppedForever;
         is_joining.then_some(joined)
     }

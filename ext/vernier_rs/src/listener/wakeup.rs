@@ -1,4 +1,4 @@
-//! Has the main Ractor run a postponed job, for a thread that isn't Ruby's, and with no hook.
+//! Gets the main Ractor to run a postponed job, from a thread that isn't Ruby's, with no hook.
 //!
 //! A running thread is interrupted. If all are waiting, a thread is woken whose wait is known to go
 //! on unchanged.
@@ -54,8 +54,8 @@ pub fn request(job: &Job) -> Found {
     Found::Running
 }
 
-/// A wait on a condition variable would return if it had no limit, and so another status, or if an
-/// interrupt were being held back.
+/// Picks a thread whose wait will go on after a wakeup. That rules out a sleep with no limit and a
+/// thread with a pending interrupt: in both, a wait on a condition variable would return.
 ///
 /// # Safety
 ///
@@ -112,7 +112,7 @@ fn wake_if_deadlocked(lock: SchedulerLock, ending: u64) -> bool {
             let receiver = ControlFrames::of(thread.fiber()).and_then(|it| it.receivers().next());
             receiver.is_some_and(|receiver| may_wait_on_condition(receiver))
         };
-        // A wait on a condition variable returns, as it may at any time, so it is the last resort.
+        // Waking a wait on a condition variable ends it spuriously, so that is the last resort.
         let chosen = threads.iter().min_by_key(is_on_condition);
         if let Some(sleeper) = chosen.and_then(|thread| lock.hold_in_wait(thread)) {
             sleeper.wake(lock);
@@ -121,7 +121,7 @@ fn wake_if_deadlocked(lock: SchedulerLock, ending: u64) -> bool {
     true
 }
 
-/// For the job: whether the calling thread was woken only to run it.
+/// Whether the calling thread was woken only to run the job. The job calls this.
 pub fn was_woken(_ruby: &Ruby) -> bool {
     // SAFETY: the caller has the GVL, and nothing here allocates a Ruby object.
     let own = unsafe { ThreadList::without_lock() }.and_then(ThreadList::running);

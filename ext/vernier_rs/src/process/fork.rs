@@ -14,7 +14,7 @@ use vernier_rs_core::{MILLISECOND, Nanos, os, remote};
 /// The intermediate process of a double fork lives no longer than this.
 const INTERMEDIATE_LIFETIME: Nanos = 1000 * MILLISECOND;
 
-/// It uses no more CPU than this before it forks. One that does has work of its own to report.
+/// An intermediate process uses at most this much CPU before it forks. More is work worth saving.
 const INTERMEDIATE_CPU: Nanos = 50 * MILLISECOND;
 
 static FORK_COUNT: RelaxedU64 = RelaxedU64::new(0);

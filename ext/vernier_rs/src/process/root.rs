@@ -33,7 +33,7 @@ impl DataTypeFunctions for Root {
     }
 }
 
-/// Ruby frees it after the last `at_exit` block and finalizer, and before it tears the VM down.
+/// Ruby frees the root after the last `at_exit` block and finalizer, before it tears the VM down.
 impl Drop for Root {
     fn drop(&mut self) {
         foreign::close();

@@ -30,7 +30,7 @@ impl Global {
     }
 }
 
-// Each is the `Method` that was replaced.
+// The `Method`s that the wrappers replaced.
 pub static TRAP: Global = Global::new();
 pub static EXEC: Global = Global::new();
 pub static EXIT: Global = Global::new();

@@ -49,7 +49,7 @@ pub struct Config {
     max_objects: Option<usize>,
     duty_cycle: Option<f64>,
     gc: bool,
-    /// The gem's `lib/vernier_rs`. A heap leaves out what its code allocates.
+    /// The gem's `lib/vernier_rs` folder. Objects allocated there are left out of a heap.
     own_code: String,
 }
 
@@ -143,7 +143,7 @@ impl Recorder {
         self.state.get().state(fork_count())
     }
 
-    /// One that fails leaves the recorder stopped, with nothing running.
+    /// A start that fails leaves the recorder stopped, with nothing running.
     pub fn start(&self, ruby: &Ruby) -> Result<(), Error> {
         let prepared = self.source.prepare_start(ruby);
         self.update_state(ruby, |state| state.start(fork_count()))?;

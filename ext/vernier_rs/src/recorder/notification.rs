@@ -24,14 +24,14 @@ pub struct Notification {
     pub payload: Option<RHash>,
 }
 
-/// What the last notification had to ask Ruby, and the next will most likely too.
+/// Caches what the last notification had to ask Ruby, since the next usually asks the same.
 #[derive(Default)]
 pub struct Answers {
     thread_id: LastAnswer<u64>,
     dialect: LastAnswer<Dialect>,
 }
 
-/// They are on the machine stack, so the GC leaves them in place.
+/// A payload's fields. They are on the machine stack, so the GC leaves them in place.
 type Fields = [Option<(StaticSymbol, Value)>; MOST_FIELDS];
 
 /// Copies a Ruby value. May run Ruby code.
@@ -91,7 +91,7 @@ impl Notification {
         Ok(fields)
     }
 
-    /// None unless it is a query.
+    /// None unless the notification is a query.
     fn dialect(&self, ruby: &Ruby, answers: &Answers) -> Result<Option<Dialect>, Error> {
         static SQL: LazyId = LazyId::new("sql");
         static CONNECTION: LazyId = LazyId::new("connection");
@@ -111,8 +111,7 @@ fn dialect_of(connection: Value) -> Result<Dialect, Error> {
     Ok(Dialect::of_adapter(&adapter.unwrap_or_default()))
 }
 
-/// Bytes that are the same only for the same payload. None if a value is more than a String or an
-/// immediate one.
+/// A key that only equal payloads share. None if a value is neither a String nor an immediate.
 fn key_of(name: Value, fields: &Fields, dialect: Option<Dialect>) -> Option<Vec<u8>> {
     let mut key = Vec::with_capacity(512);
     key.push(dialect.unwrap_or_default() as u8);

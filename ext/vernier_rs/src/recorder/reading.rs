@@ -19,7 +19,7 @@ use vernier_rs_core::{MILLISECOND, Nanos, memory, os};
 /// A flush lets other threads run after naming functions for this long.
 const LONGEST_HOLD: Nanos = 2 * MILLISECOND;
 
-/// What only Ruby code can add to a profile. It is asked for once the profile's end is fixed.
+/// What only Ruby code can add to a profile, asked for once the profile's end is fixed.
 pub struct Context {
     pub roots: Roots,
     pub vm: Option<Vm>,
@@ -33,12 +33,12 @@ impl<F: FnOnce() -> Result<Context, Error>> AskContext for F {}
 
 pub struct Outcome {
     pub reading: Reading,
-    /// The numbering of the collector's stacks that the profile has, unless it is a window's.
+    /// The generation of the stacks' indexes. None for a window's profile.
     pub generation: Option<Generation>,
 }
 
 impl Recorder {
-    /// What is held now. Recording goes on.
+    /// A profile of what has been recorded so far. Recording goes on.
     pub fn snapshot(&self, ruby: &Ruby, context: impl AskContext) -> Result<Outcome, Error> {
         if self.window.is_some() {
             self.advance_window(ruby, context)?;
@@ -59,7 +59,7 @@ impl Recorder {
         Ok(self.outcome(reading, Some(self.table.generation())))
     }
 
-    /// The same, and what it held is dropped. A heap's objects stay tracked.
+    /// A snapshot, after which the samples are dropped. A heap's objects stay tracked.
     pub fn flush(&self, ruby: &Ruby, context: impl AskContext) -> Result<Outcome, Error> {
         let outcome = if self.window.is_some() {
             self.snapshot(ruby, context)
@@ -84,7 +84,7 @@ impl Recorder {
         Ok(failure)
     }
 
-    /// All that is left after [`Self::stop`].
+    /// The final profile, after [`Self::stop`].
     pub fn read_last(&self, ruby: &Ruby, context: impl AskContext) -> Result<Outcome, Error> {
         self.scrub_statements(ruby)?;
         let end = self
@@ -159,7 +159,7 @@ impl Recorder {
         Ok(self.outcome(reading, Some(generation)))
     }
 
-    /// A heap's period: all of its objects. Only the stacks that have none left can go.
+    /// A heap's flush: reads all of its objects, and drops the stacks that have none left.
     fn read_and_prune(
         &self,
         ruby: &Ruby,

@@ -42,7 +42,7 @@ impl Retained {
         stacks: &PinnedStacks,
         is_last: bool,
     ) -> Result<Option<HeapSnapshot>, Error> {
-        // A named frame is no longer pinned. It would keep its class among the survivors.
+        // Naming a frame unpins it. A pinned frame would keep its class among the survivors.
         stacks.name_all(ruby)?;
         let collects = is_last || self.collects_garbage;
         if self.tracker.with(|_| ()).is_some() {

@@ -1,4 +1,4 @@
-//! What differs between the modes.
+//! The source of a recorder's samples, which is what differs between the modes.
 
 use crate::process::PinnedStacks;
 use crate::vm::thread::RubyThread;
@@ -22,7 +22,7 @@ pub trait Source {
     /// Begins or resumes. Returns when.
     fn start(&self, ruby: &Ruby, stacks: SharedStacks) -> Result<Nanos, Error>;
 
-    /// Takes on the threads that it hasn't met yet. Runs Ruby code.
+    /// Takes on the threads that the source hasn't met yet. Runs Ruby code.
     fn adopt_threads(&self, _ruby: &Ruby) -> Result<(), Error> {
         Ok(())
     }
@@ -38,8 +38,8 @@ pub trait Source {
         os::now()
     }
 
-    /// Goes on from nothing, with these empty stacks. Returns when, and a paused source that has
-    /// all that came before. None if the mode's data can't be split by time.
+    /// Starts afresh with these empty stacks. Returns the time, and a paused source with all the
+    /// earlier data. None if the mode's data can't be split by time.
     fn rotate(&self, ruby: &Ruby, stacks: SharedStacks) -> Option<(Nanos, Box<dyn Source>)>;
 
     /// Frees the stacks that no later reading needs. For a mode that can't [`Self::rotate`].
@@ -56,7 +56,7 @@ pub trait Source {
         true
     }
 
-    /// Has the thread belong in the profile from now on.
+    /// Adds the thread to the profile from now on.
     fn include(&self, _thread: RubyThread) {}
 
     fn mark(&self, _marker: &Marker) {}

@@ -18,7 +18,7 @@ use vernier_rs_core::{Nanos, os};
 
 pub struct Timed {
     settings: Settings,
-    /// For `threads: :current`: those to start or resume with. A running session has its own copy.
+    /// For `threads: :current`: the threads to start or resume with. A session has its own copy.
     thread_filter: Option<RefCell<ThreadFilter>>,
     has_started: Cell<bool>,
     running: Cell<Option<SessionId>>,
@@ -113,7 +113,7 @@ impl Source for Timed {
             let Some(session) = self.unread.borrow().front().copied() else {
                 break;
             };
-            // If a trap is at it too, just one of the two gets the recording.
+            // If a trap is finishing the same session, only one of the two gets the recording.
             if let Some(recording) = sampler::finish(ruby, session)? {
                 self.read.borrow_mut().absorb(recording);
             }

@@ -84,7 +84,7 @@ pub fn define(ruby: &Ruby, module: RModule, native: RModule) -> Result<(), Error
 }
 
 impl Collector {
-    /// Begins a new run. A later one's indexes must not be mistaken for those of the run before.
+    /// Begins a new run. Its stack indexes must not be mistaken for those of the run before.
     fn configure(ruby: &Ruby, this: &Self, options: Value) -> Result<(), Error> {
         let config = datum::parse(ruby, options)?;
         let is_restart = this.run.borrow().is_some();
@@ -218,13 +218,13 @@ impl Collector {
     }
 
     fn includes(ruby: &Ruby, this: &Self, thread: Thread) -> Result<bool, Error> {
-        // SAFETY: it is on this stack.
+        // SAFETY: the thread is an argument, so the stack pins it.
         let thread = unsafe { RubyThread::from_raw(thread.as_raw()) };
         this.with(ruby, |recorder| Ok(recorder.includes(thread)))
     }
 
     fn include(ruby: &Ruby, this: &Self, thread: Thread) -> Result<(), Error> {
-        // SAFETY: it is on this stack, and the collector pins it from here on.
+        // SAFETY: the stack pins the thread, and the collector does from here on.
         let thread = unsafe { RubyThread::from_raw(thread.as_raw()) };
         this.with(ruby, |recorder| {
             recorder.include(thread);

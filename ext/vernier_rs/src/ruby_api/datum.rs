@@ -25,7 +25,7 @@ pub fn parse<T: DeserializeOwned>(ruby: &Ruby, value: Value) -> Result<T, Error>
     deserialize(ruby, &from_ruby(ruby, value)?)
 }
 
-/// The same, from a copy.
+/// Fills a struct from a value that has been copied already.
 pub fn deserialize<T: DeserializeOwned>(ruby: &Ruby, datum: &Datum) -> Result<T, Error> {
     serde_json::to_value(datum)
         .and_then(serde_json::from_value)

@@ -29,8 +29,8 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
 
 /// Defines the class that wraps `T`, with no allocator.
 ///
-/// magnus finds that class on first use, by calling Ruby, and an interrupt there is `fatal`. So the
-/// first use is here.
+/// Defines the class of `T`. magnus looks that class up on first use, by calling Ruby, and an
+/// interrupt there is `fatal`. So the first use is here.
 fn define_class<T: TypedData>(ruby: &Ruby, module: RModule, name: &str) -> Result<RClass, Error> {
     module
         .define_class(name, ruby.class_object())?

@@ -18,7 +18,7 @@ pub fn adopt_all(ruby: &Ruby) -> Result<(), Error> {
             return Ok(());
         };
         adopt(ruby, thread, &status);
-        // It may have exited just before, and then no event will close its record.
+        // The thread may have exited just before, and then no event will close its record.
         if thread.status(ruby)?.is_none()
             && let Some(state) = state_of(thread.value())
         {
@@ -46,11 +46,11 @@ fn adopt(ruby: &Ruby, thread: RubyThread, status: &Status) {
     }
 }
 
-/// For a thread that has been found to be in the caller's Ractor, which is the main one.
+/// Marks a thread as the main Ractor's. The caller must be in that Ractor.
 pub fn note_main_ractor(_ruby: &Ruby, state: &'static ThreadState) {
     state.in_main_ractor.set(true);
-    // SAFETY: `ruby` shows that the caller has the GVL, outside a collection, so it is the thread
-    // that holds it.
+    // SAFETY: `ruby` shows that the caller has the GVL, outside a collection. So a thread that
+    // holds the GVL is the caller, and any other can't run.
     unsafe {
         fibers::follow(state);
         if state.holds_gvl.get() {
@@ -61,8 +61,8 @@ pub fn note_main_ractor(_ruby: &Ruby, state: &'static ThreadState) {
     }
 }
 
-/// Whether a scheduler may have suspended fibers before the sampler was turned on. It is true at
-/// most once for each time, and the caller then gives every fiber to [`adopt_fiber`].
+/// Whether a scheduler may have suspended fibers before the sampler was turned on. True at most
+/// once per activation, and the caller then gives every fiber to [`adopt_fiber`].
 pub fn take_unknown_fibers(_ruby: &Ruby) -> bool {
     let mut registry = registry::lock();
     // SAFETY: marking pins the fibers in a thread's state.
@@ -73,7 +73,7 @@ pub fn take_unknown_fibers(_ruby: &Ruby) -> bool {
             .any(|state| has_scheduler(state.fibers.current.get()))
 }
 
-/// For a non-blocking fiber of the main Ractor.
+/// Takes on a non-blocking fiber of the main Ractor, with its labels.
 pub fn adopt_fiber(_ruby: &Ruby, fiber: Fiber, set: LabelSet) {
     let registry = registry::lock();
     let state = registry

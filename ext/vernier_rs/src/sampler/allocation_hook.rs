@@ -19,9 +19,10 @@ use vernier_rs_core::{os, panic};
 
 pub static HOOK: Watcher = Watcher::new(on_new, note_missed);
 
-/// The allocations that it has seen. Ractors may lose counts to each other, which only moves the random choice.
+/// Allocations seen so far. Ractors may lose counts to each other, which only moves the random
+/// choice.
 static SEEN: RelaxedU64 = RelaxedU64::new(0);
-/// The number of the next one that any session wants.
+/// The number of the next allocation that any session wants.
 static WANTED: RelaxedU64 = RelaxedU64::new(0);
 
 /// A log for a session that samples one allocation in `interval`. None if that is zero.
@@ -29,7 +30,7 @@ pub fn new_log(interval: u64) -> Option<AllocationLog> {
     (interval > 0).then(|| AllocationLog::new(SEEN.get(), interval, HOOK.duty_cycle()))
 }
 
-/// Has the next allocation work out which one is wanted.
+/// Makes the next allocation recompute [`WANTED`].
 pub fn replan() {
     WANTED.set(0);
 }
@@ -119,7 +120,7 @@ pub fn measure(_ruby: &Ruby) {
         let Some((id, object)) = registry::lock().next_unmeasured() else {
             return;
         };
-        // SAFETY: the log pins it. At a safe point it is as built as any that `ObjectSpace` shows.
+        // SAFETY: the log pins the object, and at a safe point it is fully built.
         let (class, bytes) = unsafe { object::measure(object) };
         let mut registry = registry::lock();
         if let Some(log) = registry

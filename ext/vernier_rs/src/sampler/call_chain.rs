@@ -17,16 +17,16 @@ pub struct CallChain<'a> {
 }
 
 impl<'a> CallChain<'a> {
-    /// Where a thread is. A signal can land between a switch and its hook, so this follows one that
-    /// the thread's state doesn't have yet.
+    /// The fiber that a thread is in, and its callers. A signal can land between a switch and its
+    /// hook, so this follows a switch that the thread's state doesn't have yet.
     ///
     /// # Safety
     ///
-    /// As for a walk of the thread, and for as long as the result is used.
+    /// The thread must not run, and no object move, for as long as the result is used.
     #[inline]
     pub unsafe fn of(thread: &ThreadState) -> Option<Self> {
         let ruby_thread = ruby_thread(thread).filter(|_| KNOWS_FIBERS.get())?;
-        // SAFETY: as the caller promised.
+        // SAFETY: the thread doesn't run meanwhile, and no object moves.
         let fiber = unsafe { Fiber::running_in(ruby_thread) }?;
         let (seen, callers) = (thread.fibers.current.get(), thread.fibers.callers());
         let callers = if seen == fiber.address() || seen == 0 {
@@ -44,7 +44,7 @@ impl<'a> CallChain<'a> {
 
     /// Innermost first. If a switch was missed, a caller may have gone on, and the chain ends.
     pub fn fibers(self) -> impl Iterator<Item = Fiber<'a>> {
-        // SAFETY: they are alive and don't run, by this type's contract.
+        // SAFETY: a chain's fibers are alive, and don't run.
         let callers = self.callers.iter().map_while(|address| unsafe {
             Some(Fiber::at(address)).filter(|&caller| is_in_next(caller))
         });
@@ -59,7 +59,7 @@ impl<'a> CallChain<'a> {
 /// As for [`Walk::read`].
 #[inline]
 pub unsafe fn read_with_callers(walk: &mut Walk, state: &ThreadState, thread: RubyThread) {
-    // SAFETY: as the caller promised.
+    // SAFETY: the thread doesn't run meanwhile, and no object moves.
     unsafe {
         match CallChain::of(state).filter(|chain| !chain.callers.is_empty()) {
             Some(chain) => walk.read_fibers(chain.fibers()),
@@ -68,8 +68,8 @@ pub unsafe fn read_with_callers(walk: &mut Walk, state: &ThreadState, thread: Ru
     }
 }
 
-/// Of Enumerator's C methods, only `next` and `peek` and their like leave their fiber by
-/// themselves.
+/// Whether a fiber waits in `Enumerator#next`, `peek` or the like. No other C method of
+/// Enumerator's leaves its fiber.
 unsafe fn is_in_next(fiber: Fiber) -> bool {
     // SAFETY: the fiber doesn't run meanwhile, and the VM never changes that variable.
     unsafe {
@@ -82,9 +82,9 @@ unsafe fn is_in_next(fiber: Fiber) -> bool {
 ///
 /// # Safety
 ///
-/// They must have been pinned since they were seen.
+/// The fibers must have been pinned since they were seen.
 pub unsafe fn references(fiber: u64, callers: Callers) -> impl Iterator<Item = VALUE> {
     let all = callers.iter().chain((fiber != 0).then_some(fiber));
-    // SAFETY: as the caller promised.
+    // SAFETY: the fibers have been pinned since they were seen.
     all.map(|address| unsafe { Fiber::at(address) }.object())
 }

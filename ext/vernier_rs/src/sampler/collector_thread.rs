@@ -1,9 +1,9 @@
 //! The collector thread: it wakes at each tick, asks running threads for their stacks, and empties
 //! the ring.
 //!
-//! It isn't a Ruby thread, takes no signals and never needs the GVL. It only tries the registry's
-//! lock, and skips that drain if it is taken. Having got it, it may wait for a stack table's lock
-//! and for `malloc` and the CPU timers' lock; with native frames, also for the dynamic loader's.
+//! The thread isn't Ruby's, takes no signals and never needs the GVL. It only tries the registry's
+//! lock, and skips a drain if that is taken. With that lock, it may wait for a stack table's lock,
+//! for `malloc` and for the CPU timers' lock; with native frames, also for the dynamic loader's.
 //! Ticks that pass meanwhile keep their weight, and count as late.
 
 use super::handler::{SIGPROF, TIMER_SIGNAL};
@@ -147,8 +147,8 @@ fn run() {
     }
 }
 
-/// A thread starts its own timer as it takes the GVL. This is for those that hold it already, or
-/// compute without it.
+/// Starts timers for the threads that already hold the GVL, or compute without it. Any other thread
+/// starts its own as it takes the GVL.
 fn start_timers(registry: &MutexGuard<Registry>) {
     update_timers();
     let is_due = |thread: &&ThreadState| {
@@ -171,8 +171,8 @@ fn ask_for_stack(
         return thread.was_throttled.set(true);
     }
     let is_allowed = SIGNALS_ALLOWED.load(SeqCst);
-    // `is_installed` was read before the guard, to keep a system call out of it. A `trap` may have
-    // had the handler out just then, so a no is checked again.
+    // `is_installed` was read before the guard was taken, to keep a system call out of the guard. A
+    // `trap` may have removed the handler just then, so `false` is checked again.
     if !(is_allowed && (round.is_installed || is_installed())) {
         if is_allowed {
             DISPLACED_AT.store(now, Relaxed);

@@ -21,7 +21,7 @@ use vernier_rs_core::record::thread_state::THREADS_SHARE_CLOCKS;
 use vernier_rs_core::stack_table::SharedStacks;
 use vernier_rs_core::{Nanos, os};
 
-/// Starts a session, and returns when it began. Its other threads come through `adopt_all`.
+/// Starts a session, and returns when it began. `adopt_all` then adds the threads but the caller.
 pub fn start(
     ruby: &Ruby,
     settings: Settings,
@@ -128,8 +128,8 @@ fn add_session(registry: &mut Registry, mut session: Session) {
     allocation_hook::replan();
 }
 
-/// For a thread of the gem's that starts a profile for another process. A starting thread's waits
-/// are otherwise taken for the program's work.
+/// Clears the caller's `is_start`, when a thread of the gem's starts a profile for another process.
+/// A starting thread's waits are otherwise taken for the program's work.
 pub fn disown_start(ruby: &Ruby) {
     let Some(serial) = threads::current(ruby).map(|state| state.serial()) else {
         return;
@@ -141,8 +141,8 @@ pub fn disown_start(ruby: &Ruby) {
     }
 }
 
-/// Ends a session's recording, and returns when. Given a stack table, it also returns a new session
-/// that takes over at that instant. One inherited through a fork has nothing to end.
+/// Ends a session's recording, and returns when. Given a stack table, also returns a new session
+/// that takes over at that instant. A session inherited through a fork has nothing to end.
 pub fn stop(
     ruby: &Ruby,
     id: SessionId,
@@ -198,7 +198,7 @@ unsafe fn end_session(
     registry.drain();
     let mut session = registry::take(&mut registry.running, id)?;
     let walk = registry.walk.get_or_insert_with(Walk::boxed);
-    // SAFETY: as the caller promised.
+    // SAFETY: there has been no collection since `forget_freed`.
     unsafe { session.close_fibers(ruby, (now, position), walk) };
     for rest in &unreported {
         session.close(ruby, rest, walk);
@@ -220,8 +220,8 @@ unsafe fn end_session(
     next
 }
 
-/// Puts the caller's wait for a CPU on the right side of a session's edge. No other thread of its
-/// Ractor has any left to report.
+/// Reports the caller's wait for a CPU, so that it falls on the right side of a start or a stop.
+/// The Ractor's other threads reported theirs as they let go of the GVL.
 fn read_cpu_clock(ruby: &Ruby) {
     if let Some(state) = threads::current(ruby) {
         state.excluding_handler(|| {

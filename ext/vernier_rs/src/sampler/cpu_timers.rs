@@ -1,7 +1,7 @@
 //! Keeps a timer on each thread's CPU clock, while the schedule or native frames need them.
 //!
-//! An ordinary signal could fail a system call with `EINTR`, and such a timer's finds none under way. [`index_in`]
-//! and [`thread_at`] run in the signal handler: they must not allocate, lock or panic.
+//! An ordinary signal could fail a system call with `EINTR`, but a CPU timer's never lands in one.
+//! [`index_in`] and [`thread_at`] run in the signal handler: they must not allocate, lock or panic.
 
 use libc::siginfo_t;
 use rustc_hash::FxHashMap;
@@ -26,7 +26,7 @@ static THREADS: [AtomicPtr<ThreadState>; MAX_TIMERS] =
 /// never held across a fork.
 static TIMERS: LazyLock<Mutex<FxHashMap<u64, Timer>>> = LazyLock::new(Mutex::default);
 
-// Both change only under that lock.
+// These two change only under the lock on `TIMERS`.
 static ARE_ON: RelaxedBool = RelaxedBool::new(false);
 /// Rises when threads may have lost their timers.
 static GENERATION: RelaxedU64 = RelaxedU64::new(1);
@@ -62,7 +62,7 @@ pub fn thread_at(index: usize) -> Option<&'static ThreadState> {
     unsafe { THREADS[index].load(Acquire).as_ref() }
 }
 
-/// Lets timers be started, or removes them all. The question is asked under the lock, so that an
+/// Lets timers be started, or removes them all. `are_wanted` is called under the lock, so that an
 /// older answer can't replace a newer one.
 pub fn allow(are_wanted: impl FnOnce() -> bool) {
     let mut timers = lock(&TIMERS);
@@ -97,7 +97,7 @@ pub fn start(_registry: &MutexGuard<impl Sized>, thread: &'static ThreadState) {
     }
 }
 
-/// For a thread that has exited.
+/// Removes the timer of a thread that has exited.
 pub fn remove(thread: &ThreadState) {
     let mut timers = lock(&TIMERS);
     if timers.remove(&thread.native().id).is_some() && !thread.has_own_clock() {

@@ -11,7 +11,7 @@ use vernier_rs_core::stack_table::Frames;
 /// What to do if the ring has no room.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum IfFull {
-    /// For hooks. It takes the registry's lock.
+    /// For hooks: empties the ring, under the registry's lock.
     Drain,
     /// For the signal handler. The timeline notices the gap, and says so.
     Drop,
@@ -30,7 +30,7 @@ pub fn report_in_hook(thread: &ThreadState, event: &Event) {
     report(thread, event, Frames::default(), IfFull::Drain);
 }
 
-/// The same, if there is one.
+/// Reports the event from a hook, if there is one.
 #[inline]
 pub fn report_any(thread: &ThreadState, event: Option<Event>) {
     if let Some(event) = event {

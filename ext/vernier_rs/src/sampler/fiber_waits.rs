@@ -42,14 +42,14 @@ pub unsafe fn describe_suspended(
     mut record: impl FnMut(Serial, Event, Frames),
 ) {
     let suspensions = suspensions::lock();
-    // SAFETY: as the caller promised.
+    // SAFETY: the GVL is held, and there has been no collection since `forget_freed`.
     for (fiber, suspension) in unsafe { suspensions.fibers() } {
         let is_suspended = suspension.thread.fibers.current.get() != fiber.address();
         if is_suspended && suspension.thread.object().is_some_and(&is_wanted) {
             let (ticks, callers) = (suspension.ticks(now), suspension.callers);
             let total = Some(ticks.seen.1 - ticks.seen.0);
             let record = |event, frames: Frames| record(suspension.serial, event, frames);
-            // SAFETY: the same, and its callers are pinned.
+            // SAFETY: the fiber is alive and suspended, and its callers are pinned.
             unsafe {
                 describe(
                     CallChain { fiber, callers },
@@ -112,13 +112,13 @@ pub unsafe fn describe(
 ///
 /// # Safety
 ///
-/// It must be the caller's own.
+/// The fiber must be the caller's own.
 pub unsafe fn frames_above_wait(fiber: Fiber) -> Option<usize> {
     // SAFETY: the fiber is alive, and its frames stay as they are.
     unsafe { Some(ControlFrames::of(fiber)?.reported_among(scheduler_depth(fiber)?)) }
 }
 
-/// How many of a fiber's innermost frames are its scheduler's. None if that didn't suspend it.
+/// How many of a fiber's innermost frames are its scheduler's. None if no scheduler suspended it.
 pub unsafe fn scheduler_depth(fiber: Fiber) -> Option<usize> {
     // SAFETY: the fiber is alive, and doesn't run.
     let (frames, scheduler) = (unsafe { ControlFrames::of(fiber) }?, fiber.scheduler()?);

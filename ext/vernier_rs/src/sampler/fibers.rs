@@ -24,7 +24,7 @@ use vernier_rs_core::{Nanos, os};
 ///
 /// The caller must hold that GVL, outside a collection.
 pub unsafe fn follow(thread: &ThreadState) {
-    // SAFETY: as the caller promised.
+    // SAFETY: the caller holds the thread's GVL, outside a collection.
     if let Some(chain) = unsafe { CallChain::of(thread) }
         && thread.fibers.current.get() == 0
     {
@@ -37,7 +37,8 @@ pub unsafe fn follow(thread: &ThreadState) {
 ///
 /// # Safety
 ///
-/// The same, and it must be a non-blocking fiber of `thread`'s.
+/// The caller must hold the main Ractor's GVL, outside a collection, and `fiber` must be a
+/// non-blocking fiber of `thread`'s.
 pub unsafe fn adopt(
     thread: &'static ThreadState,
     fiber: Fiber,
@@ -47,7 +48,7 @@ pub unsafe fn adopt(
     let is_new = thread.fibers.current.get() != fiber.address() && !suspensions::lock().has(fiber);
     if is_new {
         let callers = Callers::default();
-        // SAFETY: as the caller promised.
+        // SAFETY: the GVL is held, and the fiber is alive and isn't the running one.
         unsafe { suspend(thread, CallChain { fiber, callers }, since, labels) };
     }
 }
@@ -57,7 +58,7 @@ pub unsafe fn adopt(
 /// The caller must be the fiber-switch hook, on `thread` itself.
 #[inline]
 pub unsafe fn switch(thread: &'static ThreadState, sampler: &mut StackSampler, now: Nanos) {
-    // SAFETY: as the caller promised.
+    // SAFETY: this is the thread's own hook.
     let Some(mut chain) = (unsafe { CallChain::of(thread) }) else {
         return;
     };
@@ -69,7 +70,7 @@ pub unsafe fn switch(thread: &'static ThreadState, sampler: &mut StackSampler, n
     if may_be_scheduled && !is_call && left != chain.fiber.address() {
         let now = (now, CLOCK.position(now));
         events::report_any(thread, long_turn(thread, now.0));
-        // SAFETY: as the caller promised, and the fiber that was left is pinned.
+        // SAFETY: this is the thread's own hook, and the fiber that was left is pinned.
         unsafe {
             if state.turn_began_at.get() != 0 {
                 let fiber = Fiber::at(left);
@@ -106,7 +107,7 @@ unsafe fn suspend(
     else {
         return;
     };
-    // SAFETY: the same, and the GVL is held.
+    // SAFETY: the fiber is alive and doesn't run, and the GVL is held.
     unsafe { lock_state::find_awaited_pool(chain.fiber, depth) };
     let suspension = Suspension {
         thread,

@@ -98,6 +98,7 @@ pub unsafe fn exit(thread: &ThreadState, now: Nanos) {
             .set(thread.gc_time.get() + now.saturating_sub(start));
         thread.gc_since.set(0);
     };
-    // SAFETY: as the caller promised, and the closure allocates no Ruby object.
+    // SAFETY: this is the thread's own hook or job, objects have stopped moving, and the closure
+    // allocates no Ruby object.
     unsafe { StackSampler::at_gc_exit(thread, end_pause) };
 }

@@ -53,7 +53,7 @@ unsafe extern "C" fn on_event(
         if matches!(event, SUSPENDED | EXITED) {
             RELEASES.increment();
         }
-        // SAFETY: it isn't used after the exit, and until then the VM keeps it alive and in place.
+        // SAFETY: the VM keeps the thread alive and in place until it exits, and no use is later.
         let ruby_thread = || unsafe { RubyThread::from_raw(value) };
         match (event, threads::state_of(value)) {
             (SUSPENDED, Some(thread)) => suspend(thread, thread.backlog()),
@@ -110,18 +110,18 @@ unsafe fn resume(thread: &'static ThreadState) {
         unregister_target(thread);
         return register_target(thread);
     }
-    // SAFETY: as the caller promised.
+    // SAFETY: this is the thread itself, which has just taken the GVL.
     unsafe { take_over(thread) };
     let read_clocks = || {
         let now = os::now();
         (now, CLOCK.position(now))
     };
     let (now, position) = match thread.ready() {
-        // It asked for the GVL itself, and nobody had to release it: no time has passed.
+        // The thread asked for the GVL itself, and nobody had to release it: no time has passed.
         Some(ready) if thread.releases_when_ready.get() == RELEASES.get() => ready,
         Some(_) => read_clocks(),
         None => {
-            // It was already in the queue when sampling began.
+            // The thread was already in the queue when sampling began.
             thread.set_ready(Some((thread.clocks().at, thread.accounted())));
             read_clocks()
         }
@@ -138,12 +138,12 @@ unsafe fn resume(thread: &'static ThreadState) {
             usage
         });
         events::report_any(thread, thread.reread_cpu_after_wait(&stalled.clocks));
-        // SAFETY: as the caller promised.
+        // SAFETY: this is the thread itself, which has just taken the GVL.
         unsafe { requests::note_wait(thread, blocked.ticks.seen) };
         report_if_long(thread, &blocked);
         report_if_long(thread, &stalled);
     };
-    // SAFETY: as the caller promised, and the closure doesn't touch Ruby.
+    // SAFETY: this is the thread's own hook, with the GVL, and the closure doesn't touch Ruby.
     unsafe { StackSampler::in_hook(thread, end_wait) };
 }
 

@@ -21,7 +21,7 @@ pub static TIMER_SIGNAL: Interposer = Interposer::new(signal::TIMER_SIGNAL, on_s
 
 unsafe extern "C" fn on_signal(number: c_int, info: *mut siginfo_t, context: *mut c_void) {
     signal::preserving_errno(|| {
-        // SAFETY: these are a handler's arguments. One that chains to us may pass none.
+        // SAFETY: these are a handler's arguments. A handler that chains to ours may pass nulls.
         unsafe {
             let may_fault = || !context.is_null() && !signal::faults_are_blocked(context);
             let walkable = || (is_active() && may_fault()).then_some(context);
@@ -85,7 +85,8 @@ unsafe fn sample(thread: &ThreadState, context: *mut c_void) {
     // One signal may land between the GC's flag and its hook. Two mean that no hook is coming.
     let in_gc = gc::is_running();
     if !in_gc || thread.met_unseen_gc.get() {
-        // SAFETY: as the caller promised. The state is this thread's, and it is in no hook.
+        // SAFETY: this is the thread's own handler, faults aren't blocked, and no hook is under
+        // way.
         unsafe { StackSampler::in_handler(thread, context) }.sample(os::now());
     }
     thread.met_unseen_gc.set(in_gc);

@@ -1,4 +1,4 @@
-//! The sets of labels that threads have had. A thread's state holds the id of its present one.
+//! The sets of labels that threads have had. A thread's state holds the id of its current set.
 
 use super::call_chain::CallChain;
 use super::state::is_active;
@@ -28,7 +28,7 @@ pub fn set_labels(_ruby: &Ruby, thread: VALUE, set: LabelSet) {
     }
 }
 
-/// Frees the sets that no session can have. Call after one has begun, and after one is gone.
+/// Frees the sets that no session can refer to. Call after a session begins, and after one is gone.
 pub fn free_unused() {
     let (registry, mut table, now) = (registry::lock(), table(), os::now());
     let sessions = registry.running.iter().chain(&registry.stopped);

@@ -1,7 +1,7 @@
 //! Finds the locks and pools that a thread or a fiber waits for, and those that it holds.
 //!
-//! They are read only for a sample. Like its stack, they can't change while it waits.
-//! Must not allocate Ruby objects.
+//! A lock state is read only for a sample. Like a stack, it can't change during a wait. Must not
+//! allocate Ruby objects.
 
 use super::call_chain::CallChain;
 use crate::pool::Pool;
@@ -39,7 +39,7 @@ pub fn leave_pools_for_job(thread: &ThreadState, ticks: &Ticks) -> bool {
     let [from, until] = &thread.pool_ticks;
     let is_needed = pools().next().is_some() && thread.in_main_ractor.get() && ticks.any();
     if is_needed {
-        // No job has run since the last sample if that is still here, so the pools are the same.
+        // If the last sample's ticks are still here, no job has run since, so the range grows.
         if until.get() != ticks.from.0 {
             from.set(ticks.from.0);
         }
@@ -52,14 +52,14 @@ pub fn leave_pools_for_job(thread: &ThreadState, ticks: &Ticks) -> bool {
 #[derive(Clone, Copy, Default)]
 pub struct LockState([Option<LockUse>; MAX_LOCKS]);
 
-/// These are as unsafe as a walk of the chain. All but [`Self::of_running`] read objects, so they
-/// aren't for a signal handler or a collection.
+/// For each of these, the chain's fibers must not run, and no object move. All but
+/// [`Self::of_running`] read objects, so they aren't for a signal handler or a collection.
 impl LockState {
     /// Only the locks that something is waiting for. Signal-safe.
     #[inline]
     pub unsafe fn of_running(chain: CallChain, guard: Owner) -> Self {
         let mut locks = Self::default();
-        // SAFETY: as the caller promised.
+        // SAFETY: the chain's fibers don't run, and `guard` is the caller's own.
         unsafe { locks.add_locks(chain, true, guard) };
         locks
     }
@@ -67,7 +67,7 @@ impl LockState {
     /// The rest, for a running thread of the main Ractor.
     pub unsafe fn on_pools(chain: CallChain) -> Self {
         let mut locks = Self::default();
-        // SAFETY: as the caller promised.
+        // SAFETY: the chain's fibers don't run, and the caller holds the main Ractor's GVL.
         unsafe { locks.add_pools(chain, true) };
         locks
     }
@@ -75,7 +75,7 @@ impl LockState {
     /// For a thread that is off the GVL, or has only just taken it.
     pub unsafe fn of_waiting(thread: &ThreadState) -> Self {
         let mut locks = Self::default();
-        // SAFETY: as the caller promised.
+        // SAFETY: the thread's fibers don't run, and no collection is under way.
         unsafe {
             let Some(chain) = CallChain::of(thread) else {
                 return locks;
@@ -96,7 +96,7 @@ impl LockState {
     /// For a fiber of the main Ractor whose innermost `depth` frames are its scheduler's.
     pub unsafe fn of_suspended(chain: CallChain, depth: usize) -> Self {
         let mut locks = Self::default();
-        // SAFETY: as the caller promised, and a frame keeps its receiver alive.
+        // SAFETY: the fiber is suspended, the GVL is held, and a frame keeps its receiver alive.
         unsafe {
             let awaited = find_awaited_pool(chain.fiber, depth).or_else(|| {
                 let lock = RbMutex::of(ControlFrames::of(chain.fiber)?.receivers().nth(depth)?)?;
@@ -131,8 +131,8 @@ impl LockState {
         } else {
             LockUse::Holds
         };
-        // SAFETY: as the caller promised. The sampler has installed the guard, and the closure owns
-        // nothing. What it found before a fault still holds.
+        // SAFETY: the fibers don't run, the sampler has installed the guard, and the closure owns
+        // nothing. Locks found before a fault still count.
         unsafe {
             fault_guard::attempt(guard, || {
                 let held = RbMutex::held_in_thread(chain.fiber)
@@ -145,7 +145,7 @@ impl LockState {
 
     unsafe fn add_pools(&mut self, chain: CallChain, for_thread: bool) {
         self.extend(pools().filter_map(|object| {
-            // SAFETY: as the caller promised, and the pool is pinned.
+            // SAFETY: the pool is pinned, and the GVL is held, outside a collection.
             let pool = unsafe { Pool::of(object) }?;
             let is_held = chain
                 .fibers()
@@ -173,18 +173,18 @@ impl LockState {
 pub unsafe fn look_for_pool(thread: &ThreadState) {
     let is_waiting = !thread.holds_gvl.get() && thread.ready().is_none() && !thread.is_ending.get();
     if is_waiting && thread.in_main_ractor.get() && !gc::is_running() {
-        // SAFETY: as the caller promised, so the thread can't run.
+        // SAFETY: the caller holds the thread's GVL, so the thread can't run.
         unsafe { CallChain::of(thread).map(|chain| find_awaited_pool(chain.fiber, 0)) };
     }
 }
 
-/// The same for a fiber, below its innermost `depth` frames.
+/// Notes and returns the pool that a fiber is queued at, below its innermost `depth` frames.
 ///
 /// # Safety
 ///
-/// The same, and the fiber must not run meanwhile.
+/// The caller must hold the main Ractor's GVL, outside a collection, and the fiber must not run.
 pub unsafe fn find_awaited_pool(fiber: Fiber, depth: usize) -> Option<Resource> {
-    // SAFETY: as the caller promised.
+    // SAFETY: the GVL is held, outside a collection, and the fiber doesn't run.
     let (object, pool) = unsafe { Pool::awaited_by(fiber, depth) }?;
     let mut moved = object;
     for place in &POOLS {
@@ -197,7 +197,8 @@ pub unsafe fn find_awaited_pool(fiber: Fiber, depth: usize) -> Option<Resource> 
     Some(resource(object, pool))
 }
 
-/// A thread that is a signal target reads its own locks. Any other's are read at a stop.
+/// The fault guard under which a thread's locks are read. A signal target reads its own, and any
+/// other thread's are read at a stop.
 pub fn guard_for(thread: &ThreadState) -> Owner {
     thread.target().map_or(Owner::WithGvl, Owner::SignalTarget)
 }

@@ -13,8 +13,8 @@ use magnus::Ruby;
 use vernier_rs_core::record::RateLimiter;
 use vernier_rs_core::{Nanos, os, panic};
 
-/// After a burst of this many, one raise in so many nanoseconds gets a walk. The others are put
-/// where their class was last raised.
+/// After a burst of this many raises, only one in each `WALK_GAP` gets a walk. The others are
+/// charged to the stack that last raised their class.
 const WALK_BURST: u64 = 1000;
 const WALK_GAP: Nanos = 500_000;
 
@@ -36,7 +36,8 @@ unsafe extern "C" fn on_raise(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
     }
 }
 
-/// A program may make anonymous classes without end, and the log pins each that it has.
+/// The exception's nearest class that has a name. The log pins each class, and a program may make
+/// anonymous ones without end.
 ///
 /// # Safety
 ///

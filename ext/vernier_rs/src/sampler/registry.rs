@@ -1,7 +1,7 @@
 //! The sessions and the threads, behind the sampler's one mutex.
 //!
-//! Whoever holds it must not allocate a Ruby object, call Ruby or wait for the GVL, since marking
-//! and the GVL hook take it too. It is taken before any stack table's. The handler never takes it.
+//! The mutex's owner must not allocate a Ruby object, call Ruby or wait for the GVL, since marking
+//! and the GVL hook take it too. It is taken before any stack table's, and never by the handler.
 
 use super::session::{Session, SessionId, ThreadFilter};
 use super::state::{CLOCK, RING, is_active};
@@ -51,7 +51,7 @@ pub struct Registry {
     pub running: Vec<Session>,
     /// Sessions whose threads are still being named.
     pub stopped: Vec<Session>,
-    /// When the sampler was turned on, while it is.
+    /// When the sampler was turned on. None while it is off.
     pub began: Option<(Nanos, Position)>,
     pub collector_thread: Option<std::thread::Thread>,
     /// Ruby is about to remove every hook, so their loss is no failure.
@@ -101,7 +101,7 @@ impl Registry {
             .find(|session| session.id == id)
     }
 
-    /// A sampled object that has no size yet, and whose it is.
+    /// A sampled object that has no size yet, and its session.
     pub fn next_unmeasured(&self) -> Option<(SessionId, VALUE)> {
         let mut sessions = self.running.iter().chain(&self.stopped);
         sessions.find_map(|session| {
@@ -207,7 +207,7 @@ impl Registry {
         self.unused_states.push(state);
     }
 
-    /// For when the sampler is turned off.
+    /// Call when the sampler is turned off.
     pub fn remove_all_threads(&mut self) {
         (self.began, self.has_looked_for_fibers) = (None, false);
         for (_, state) in self.states.drain() {
@@ -251,7 +251,7 @@ impl Registry {
     pub fn references(&mut self, marker: &Marker) -> Vec<VALUE> {
         let mut words: Vec<_> = self.states.keys().copied().collect();
         for ThreadState { fibers, .. } in self.states() {
-            // SAFETY: they have been pinned here since they were seen.
+            // SAFETY: each marking has pinned these fibers here since they were seen.
             words.extend(unsafe { call_chain::references(fibers.current.get(), fibers.callers()) });
         }
         suspensions::lock().add_references(&mut words);

@@ -1,7 +1,7 @@
 //! Measures requests by their threads' clocks and counters.
 //!
-//! A thread attends to one request at a time, and what it uses meanwhile is that request's, and
-//! that of any that it is inside. Only for the main Ractor, with the GVL.
+//! A thread attends to one request at a time. What it uses meanwhile is charged to that request and
+//! to the requests around it. Only for the main Ractor, with the GVL.
 
 use super::call_chain::CallChain;
 use super::state::is_active;
@@ -25,12 +25,12 @@ const MOST_NESTED: usize = 256;
 /// A shorter wait is a system call that didn't block, and isn't worth finding the kind of.
 const SHORTEST_WAIT: Nanos = 20_000;
 
-/// What each thread attends to, and its counters when that began.
+/// The request that each thread attends to, and the thread's counters when it began to.
 type Attended = FxHashMap<Serial, (Arc<Meter>, Counters)>;
 
 static ATTENDED: LazyLock<Mutex<Attended>> = LazyLock::new(Mutex::default);
 static IS_ANY_ATTENDED: RelaxedBool = RelaxedBool::new(false);
-/// The VM's count of objects when some thread was last given its part.
+/// The VM's count of objects when a thread was last charged for its allocations.
 static ALLOCATED: RelaxedU64 = RelaxedU64::new(0);
 
 pub struct Meter {
@@ -45,9 +45,9 @@ pub struct Meter {
 struct Progress {
     used: Counters,
     renamed_at: Option<Nanos>,
-    /// Its thread has turned to other work in the middle.
+    /// The thread has turned to other work in the middle of the request.
     was_left: bool,
-    /// When it did, until it is back.
+    /// When the thread left the request, until it comes back.
     left_at: Option<Nanos>,
     waits: Vec<(Arc<WaitSite>, Nanos)>,
     has_ended: bool,
@@ -76,7 +76,7 @@ pub unsafe fn note_wait(thread: &ThreadState, (start, end): (Nanos, Nanos)) {
         && IS_ANY_ATTENDED.get()
         && thread.in_main_ractor.get()
         && let Some(meter) = attended_by(thread)
-        // SAFETY: as the caller promised.
+        // SAFETY: this is the thread itself, which has just taken the main Ractor's GVL.
         && let Some(site) = unsafe { WaitSite::here(0) }
     {
         outwards(Some(&meter)).for_each(|meter| lock(&meter.progress).add_wait(&site, time));
@@ -87,7 +87,7 @@ fn attended_by(thread: &ThreadState) -> Option<Arc<Meter>> {
     Some(lock(&ATTENDED).get(&thread.serial())?.0.clone())
 }
 
-/// For the thread that takes the GVL from `last`.
+/// Charges `last` for its allocations. The thread that takes the GVL from `last` calls this.
 #[inline]
 pub fn note_hand_over(last: &ThreadState) {
     if IS_ANY_ATTENDED.get() {
@@ -107,8 +107,8 @@ fn current(ruby: &Ruby) -> Option<&'static ThreadState> {
     is_active().then(|| threads::current(ruby))?
 }
 
-/// Has the calling thread attend to that request, or to none. An Enumerator that is in none works
-/// for its caller's.
+/// Makes the calling thread attend to that request, or to none. An Enumerator with no request of
+/// its own works for its caller's.
 pub fn attend(ruby: &Ruby, meter: Option<&Arc<Meter>>) {
     let is_needed = meter.is_some() || IS_ANY_ATTENDED.get();
     let Some(thread) = is_needed.then(|| current(ruby)).flatten() else {
@@ -121,7 +121,7 @@ pub fn attend(ruby: &Ruby, meter: Option<&Arc<Meter>>) {
     }
     switch(thread, meter, now);
     // While its thread was away, a request waited for whatever its resumed fiber did.
-    // SAFETY: the same, and that is the caller's own fiber.
+    // SAFETY: the GVL is held, outside a collection, and the fiber is the caller's own.
     let site =
         LazyCell::new(|| unsafe { WaitSite::here(fiber_waits::frames_above_wait(chain?.fiber)?) });
     for meter in outwards(meter).filter(|meter| meter.is_open_on(thread)) {
@@ -135,14 +135,14 @@ pub fn attend(ruby: &Ruby, meter: Option<&Arc<Meter>>) {
     }
 }
 
-/// For a thread that is ending. Another may yet finish its request.
+/// Call as a thread ends. Another thread may yet finish its request.
 pub fn leave(thread: &ThreadState) {
     if IS_ANY_ATTENDED.get() {
         switch(thread, None, os::now());
     }
 }
 
-/// It and those that it is inside, innermost first.
+/// A meter and the meters around it, innermost first.
 fn outwards(meter: Option<&Arc<Meter>>) -> impl Iterator<Item = &Arc<Meter>> {
     std::iter::successors(meter, |meter| meter.outer.as_ref())
 }
@@ -171,7 +171,7 @@ fn switch(thread: &ThreadState, meter: Option<&Arc<Meter>>, now: Nanos) {
     }
 }
 
-/// For when the sampler is turned on, and each thread gets a new serial.
+/// Call when the sampler is turned on, since each thread then gets a new serial.
 pub fn forget_all() {
     lock(&ATTENDED).clear();
     IS_ANY_ATTENDED.set(false);
@@ -198,7 +198,7 @@ impl Meter {
         self.thread == thread.serial() && !lock(&self.progress).has_ended
     }
 
-    /// Its samples so far are to get its last labels, unless they may be another's.
+    /// Relabels earlier samples with the final route, unless the thread has switched requests.
     pub fn note_renaming(&self) {
         let mut progress = lock(&self.progress);
         if !progress.was_left {

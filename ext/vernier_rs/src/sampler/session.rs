@@ -132,7 +132,7 @@ impl Session {
         self.unnamed.insert(state.serial(), thread);
     }
 
-    /// Records the waits of the fibers that are still suspended. It comes before [`Self::close`].
+    /// Records the waits of the fibers that are still suspended. Call before [`Self::close`].
     ///
     /// # Safety
     ///
@@ -145,7 +145,7 @@ impl Session {
         let record = |serial, event, frames: Frames| {
             self.timeline.record(serial, &event, frames, &mut stacks)
         };
-        // SAFETY: as the caller promised.
+        // SAFETY: `ruby` shows the GVL, and there has been no collection since `forget_freed`.
         unsafe { fiber_waits::describe_suspended(now, walk, is_wanted, record) };
     }
 

@@ -1,6 +1,6 @@
 //! The parts of the sampler that are outside the VM: the collector thread and the signal handlers.
 //!
-//! Its mutex is taken before the registry's, by the same rules.
+//! The driver's mutex is taken before the registry's, and its owner keeps the same rules.
 
 use super::collector_thread::{self, CollectorThread};
 use super::handler::{SIGPROF, TIMER_SIGNAL};
@@ -66,7 +66,7 @@ impl SignalDriver {
         fault_guard::uninstall();
     }
 
-    /// The same in a forked child, where the collector thread doesn't exist.
+    /// Halts in a forked child, where the collector thread doesn't exist.
     pub fn halt_in_child(&mut self) {
         mem::forget(self.thread.take());
         self.suspensions = 0;

@@ -22,7 +22,8 @@ use vernier_rs_core::{Nanos, os};
 #[derive(Default)]
 pub struct SleepSampler {
     buffers: Option<(StackCopy, Box<Walk>)>,
-    /// The thread that the walk is of, its CPU time and the count of markings then, and its locks.
+    /// The last walk's thread, CPU time and count of markings, and the lock state that went with
+    /// it.
     last: Option<((Serial, Nanos, u64), LockState)>,
 }
 

@@ -40,11 +40,11 @@ static BUFFERS: [Buffer; MAX_TARGETS] =
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Context {
-    /// Anywhere in the VM, so the walk may fault. It has the handler's third argument.
+    /// Anywhere in the VM, so the walk may fault. Holds the handler's third argument.
     Signal(*mut c_void),
     /// At a point where the VM's frames are in order.
     Hook,
-    /// The same, as this thread's own collection ends.
+    /// In a hook, as this thread's own collection ends.
     GcExit,
 }
 
@@ -83,7 +83,7 @@ impl<'a> StackSampler<'a> {
         })
     }
 
-    /// The same, but it may walk although the GC is running.
+    /// Like [`Self::in_hook`], but `work` may walk although the GC is running.
     ///
     /// # Safety
     ///
@@ -185,7 +185,7 @@ impl<'a> StackSampler<'a> {
         }
         let mut is_sound = true;
         if state.is_ending.get() {
-            // Its `ec` is being torn down: https://bugs.ruby-lang.org/issues/21441
+            // The thread's `ec` is being torn down: https://bugs.ruby-lang.org/issues/21441
             walk.clear();
         } else if let Context::Signal(ucontext) = context {
             // SAFETY: this is the thread's own stack, no collection is under way, and the closure
@@ -199,7 +199,8 @@ impl<'a> StackSampler<'a> {
             };
             is_sound &= survived;
             if is_sound && unwinding::WANTED.get() {
-                // SAFETY: as the caller of `in_handler` promised.
+                // SAFETY: this is the handler, with faults unblocked, and `ucontext` is its
+                // argument.
                 unsafe { unwinding::with_frames(ucontext, |handles| walk.push_native(handles)) };
             }
         } else {
@@ -229,7 +230,7 @@ unsafe fn lock_state_in(thread: &ThreadState, ticks: &Ticks) -> LockState {
         return LockState::default();
     }
     if !ticks.state.holds_gvl() {
-        // SAFETY: as the caller promised, and only the GVL hook reports a wait.
+        // SAFETY: this is the thread itself, with the GVL: only the GVL hook reports a wait.
         return unsafe { LockState::of_waiting(thread) };
     }
     if lock_state::leave_pools_for_job(thread, ticks) {
@@ -237,7 +238,7 @@ unsafe fn lock_state_in(thread: &ThreadState, ticks: &Ticks) -> LockState {
     }
     // SAFETY: the caller is that thread, so its chain stays as it is.
     let read = |chain| unsafe { LockState::of_running(chain, lock_state::guard_for(thread)) };
-    // SAFETY: the same.
+    // SAFETY: the caller is that thread, and no collection is moving objects.
     unsafe { CallChain::of(thread) }
         .map(read)
         .unwrap_or_default()

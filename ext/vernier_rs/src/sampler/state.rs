@@ -11,7 +11,7 @@ pub static ACTIVE: AtomicBool = AtomicBool::new(false);
 
 pub static CLOCK: SampleClock = SampleClock::stopped();
 
-// Both are built before `ACTIVE` is first set, so the handler only ever reads them.
+// These two are built before `ACTIVE` is first set, so the handler only ever reads them.
 pub static RING: LazyLock<Ring> = LazyLock::new(|| Ring::new(64 * 1024));
 pub static TARGETS: LazyLock<SignalTargets<ThreadState>> = LazyLock::new(SignalTargets::default);
 
@@ -20,7 +20,7 @@ pub fn is_active() -> bool {
     ACTIVE.load(Ordering::Acquire)
 }
 
-/// Whether ticks fall on the kernel's, where a running thread's CPU timer signals it.
+/// Whether ticks fall on the kernel's own, so that CPU timers send the signals.
 pub fn ticks_by_timer() -> bool {
     CLOCK.grid() > 1
 }

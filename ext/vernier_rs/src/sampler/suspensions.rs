@@ -19,7 +19,7 @@ use vernier_rs_core::{Nanos, panic};
 
 const MAX_PINNED: usize = 1024;
 
-/// It is locked only with the main Ractor's GVL or in marking, so no fork finds it held.
+/// Locked only with the main Ractor's GVL or in marking, so no fork finds it held.
 static TABLE: LazyLock<Mutex<Suspensions>> = LazyLock::new(Mutex::default);
 
 /// The lock's owner must not take another of the sampler's locks, or allocate a Ruby object.
@@ -33,9 +33,10 @@ pub struct Suspension {
     pub serial: Serial,
     pub since: (Nanos, Position),
     pub labels: LabelsId,
-    /// They are kept only if the fiber is pinned.
+    /// Empty unless the fiber is pinned.
     pub callers: Callers,
-    /// Of its innermost frames. Another means that a switch was missed, or that it is a new fiber.
+    /// A hash of the innermost frames. A change means that a switch was missed, or that a new fiber
+    /// has the address.
     pub fingerprint: u64,
 }
 
@@ -49,7 +50,7 @@ impl Suspension {
         }
     }
 
-    /// Once it isn't, its fibers are no longer pinned.
+    /// A thread's fibers are no longer pinned once it has exited.
     fn is_of_living_thread(&self) -> bool {
         self.thread.object().is_some() && self.thread.serial() == self.serial
     }
@@ -103,7 +104,7 @@ impl Suspensions {
     pub unsafe fn fibers(&self) -> impl Iterator<Item = (Fiber<'_>, &Suspension)> {
         let all = self.pinned.iter().chain(&self.unpinned);
         let living = all.filter(|(_, suspension)| suspension.is_of_living_thread());
-        // SAFETY: as the caller promised.
+        // SAFETY: `forget_freed` dropped the dead fibers, and there has been no collection since.
         living.map(|(&address, suspension)| (unsafe { Fiber::at(address) }, suspension))
     }
 

@@ -63,7 +63,7 @@ fn end_thread(ruby: &Ruby, thread: &ThreadState) {
 /// The caller must be the hook, on `thread` itself.
 unsafe fn switch_fiber(thread: &'static ThreadState) {
     let (now, skipped) = (os::now(), thread.skipped_switches());
-    // SAFETY: as the caller promised, and following a switch doesn't call Ruby.
+    // SAFETY: this is the thread's own hook, and following a switch doesn't call Ruby.
     unsafe { StackSampler::in_hook(thread, |sampler| fibers::switch(thread, sampler, now)) };
     if thread.fiber_switch_limiter.is_throttled(now) {
         let since = if skipped.count == 0 {
@@ -100,6 +100,6 @@ unsafe fn switch_fiber(thread: &'static ThreadState) {
         };
         events::report(thread, &event, frames.unwrap_or_default(), IfFull::Drain);
     };
-    // SAFETY: as the caller promised, and the closure doesn't touch Ruby.
+    // SAFETY: this is the thread's own hook, and the closure doesn't touch Ruby.
     unsafe { StackSampler::in_hook(thread, report) };
 }

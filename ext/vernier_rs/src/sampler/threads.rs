@@ -50,7 +50,7 @@ pub fn current(ruby: &Ruby) -> Option<&'static ThreadState> {
     Some(state)
 }
 
-/// For the thread itself, as it takes the GVL.
+/// The thread itself calls this, as it takes the GVL.
 #[inline]
 pub fn register_target(state: &'static ThreadState) {
     let handle = os::thread_handle();
@@ -85,7 +85,7 @@ pub fn with_thread_filter<T>(id: SessionId, read: impl FnOnce(&ThreadFilter) -> 
         .map(read)
 }
 
-/// Has a session that leaves the thread out record it from now on.
+/// Adds a thread to a session whose filter has left it out so far.
 pub fn include_thread(id: SessionId, thread: VALUE) {
     let mut registry = registry::lock();
     registry.drain();
@@ -101,8 +101,7 @@ pub fn include_thread(id: SessionId, thread: VALUE) {
     }
 }
 
-/// While the sampler is on, it knows since when each thread has waited, or has had the GVL. Any
-/// thread may ask.
+/// Adds how long each thread has had its status, if the sampler is on. Any thread may call this.
 pub fn add_times(dump: &mut Dump) {
     let (registry, now) = (registry::lock(), os::now());
     for thread in dump.threads.iter_mut().filter(|_| is_active()) {
@@ -110,7 +109,7 @@ pub fn add_times(dump: &mut Dump) {
             ThreadStatus::GvlWait => state.ready().map(|(time, _)| time),
             ThreadStatus::Running => dump.stuck_for.map(|_| state.clocks().at),
             ThreadStatus::Gc => Some(state.gc_since.get()).filter(|&time| time != 0),
-            // One that was woken for the dump has lost its time.
+            // A thread that was woken for the dump no longer knows when its wait began.
             _ => (!state.holds_gvl.get()).then(|| state.clocks().at),
         };
         let since = registry.state_of(thread.id).and_then(since);

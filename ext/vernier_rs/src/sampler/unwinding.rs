@@ -75,7 +75,7 @@ pub unsafe fn with_frames(context: *mut c_void, take: impl FnOnce(&[u64])) {
         };
         survived.then_some(word)
     };
-    // SAFETY: as the caller promised.
+    // SAFETY: this is a signal handler, and `context` is its third argument.
     let depth = unsafe { native::unwind(cache, context, &mut read, addresses) };
     let handles = &mut addresses[..depth.min(MAX_NATIVE_DEPTH)];
     for address in handles.iter_mut() {

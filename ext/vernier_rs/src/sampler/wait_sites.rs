@@ -21,14 +21,14 @@ type Frames = [VALUE; DEPTH];
 
 static SITES: LazyLock<Mutex<FxHashMap<Frames, Arc<WaitSite>>>> = LazyLock::new(Mutex::default);
 
-/// It is in the table, which pins its frames, for as long as anyone else has it.
+/// A place where a request waited. The table keeps it, and pins its frames, while it is in use.
 pub struct WaitSite {
     frames: Frames,
     kind: OnceLock<WaitKind>,
 }
 
 impl WaitSite {
-    /// Where the calling thread is, beneath that many frames.
+    /// The calling thread's place, without its `hidden` innermost frames.
     ///
     /// # Safety
     ///
@@ -40,7 +40,7 @@ impl WaitSite {
         if gc::is_running() {
             return None;
         }
-        // SAFETY: as the caller promised, and the VM is told how much room there is.
+        // SAFETY: the GVL is held, the frames are in order, and the VM is told the buffer's size.
         unsafe {
             rb_sys::rb_profile_frames(0, room.len() as i32, room.as_mut_ptr(), ptr::null_mut())
         };
@@ -65,7 +65,7 @@ impl WaitSite {
         }
         let mut names = Vec::new();
         for &handle in self.frames.iter().take_while(|&&handle| handle != 0) {
-            // SAFETY: it came from a walk, and the table has pinned it since.
+            // SAFETY: the handle came from a walk, and the table has pinned it since.
             names.push(
                 unsafe { frames::describe(ruby, handle, text::to_text) }?
                     .name

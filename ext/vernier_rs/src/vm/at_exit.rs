@@ -9,7 +9,7 @@ use magnus::{RArray, Ruby, Value};
 pub fn pending_blocks(ruby: &Ruby) -> RArray {
     // The list keeps them alive, but a compaction could move them.
     let _no_collection = gc::Disabled::new(ruby);
-    // SAFETY: the GC marks each word as an object, so it is one.
+    // SAFETY: the GC marks each of these words, so each is an object.
     let is_proc =
         |&word: &_| unsafe { rb_sys::rb_obj_is_proc(word) } == rb_sys::Qtrue as rb_sys::VALUE;
     let blocks = objspace::end_procs(ruby).into_iter().filter(is_proc);

@@ -38,7 +38,8 @@ pub enum Owner {
     /// An index below [`UNWINDER_COUNT`].
     Unwinder(usize),
     CollectorThread,
-    /// The main Ractor's running thread. It comes last, since a handler may interrupt its attempt.
+    /// The main Ractor's running thread. Its entry is last, since a handler may interrupt its
+    /// attempt.
     WithGvl,
 }
 
@@ -92,7 +93,7 @@ pub unsafe fn attempt<F: FnMut()>(owner: Owner, mut work: F) -> bool {
     }
 }
 
-/// The same outside a signal handler, for the main Ractor. It installs the guard if need be.
+/// An [`attempt`] outside a signal handler, in the main Ractor. Installs the guard if need be.
 ///
 /// # Safety
 ///
@@ -100,7 +101,7 @@ pub unsafe fn attempt<F: FnMut()>(owner: Owner, mut work: F) -> bool {
 pub unsafe fn attempt_with_gvl(_ruby: &magnus::Ruby, work: impl FnMut()) -> bool {
     let was_installed = SEGV.is_installed();
     install();
-    // SAFETY: as the caller promised, and no other thread of this Ractor runs meanwhile.
+    // SAFETY: the guard is installed, `work` owns nothing, and no other thread of this Ractor runs.
     let survived = unsafe { attempt(Owner::WithGvl, work) };
     if !was_installed {
         uninstall();

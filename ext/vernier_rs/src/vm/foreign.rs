@@ -75,7 +75,7 @@ impl RunningThread<'_> {
         if !self.1.in_main_ractor.get() {
             return;
         }
-        // Where the layouts are unknown, the running thread's fiber is taken to be the one.
+        // Where the layouts are unknown, the trigger is assumed to write to the running fiber.
         if scheduler::running_ec(vm).is_some_and(|ec| ec != address) {
             SchedulerLock::try_new(vm).inspect(|lock| _ = request(lock, job));
             return;

@@ -1,4 +1,4 @@
-//! Asks the garbage collector what it is doing, and keeps objects from it.
+//! Asks the garbage collector what it is doing, and pins objects.
 
 use super::VALUE;
 use magnus::r_hash::ForEach;
@@ -45,8 +45,8 @@ pub fn latest_info() -> GcInfo {
     }))
 }
 
-/// How many objects have been swept. One that awaits its finalizer counts, so only a sweep changes
-/// it.
+/// How many objects have been swept, those that await a finalizer included. Only a sweep changes
+/// the count.
 pub fn swept_objects() -> u64 {
     // SAFETY: every supported Ruby knows these keys, so the call neither raises nor allocates.
     SWEEP_KEYS
@@ -71,7 +71,7 @@ pub fn statistic(ruby: &Ruby, key: &str) -> u64 {
     unsafe { rb_sys::rb_gc_stat(ruby.sym_new(key).as_raw()) }
 }
 
-/// The bytes of the slots that have an object, be it garbage. Runs Ruby code.
+/// The bytes of the slots that have an object, garbage included. Runs Ruby code.
 pub fn live_slot_bytes(ruby: &Ruby) -> Result<u64, Error> {
     let pools: RHash = ruby.module_gc().funcall("stat_heap", ())?;
     let mut bytes = 0;
@@ -86,7 +86,7 @@ pub fn live_slot_bytes(ruby: &Ruby) -> Result<u64, Error> {
 
 /// How many collections have begun. Signal-safe.
 pub fn count() -> u64 {
-    // SAFETY: it reads a counter of the VM.
+    // SAFETY: the call only reads a counter of the VM.
     unsafe { rb_sys::rb_gc_count() }
 }
 
@@ -114,7 +114,7 @@ pub fn is_minor() -> bool {
 ///
 /// `object` must be on the heap, and not have been swept.
 pub unsafe fn is_old(object: VALUE) -> bool {
-    // SAFETY: as the caller promised. Every object begins with its flags.
+    // SAFETY: the object hasn't been swept, and every object begins with its flags.
     unsafe { *(object as *const VALUE) & rb_sys::ruby_fl_type::RUBY_FL_PROMOTED as VALUE != 0 }
 }
 
@@ -161,13 +161,13 @@ pub fn wipe_machine_stack() {
 ///
 /// `address` must have been an object when the compaction began.
 pub unsafe fn new_address(_while_compacting: &Compactor, address: VALUE) -> VALUE {
-    // SAFETY: as the caller promised.
+    // SAFETY: a compaction is under way, and the address was a living object's when it began.
     unsafe { rb_sys::rb_gc_location(address) }
 }
 
 /// Whether any thread is inside the collector. Signal-safe.
 pub fn is_running() -> bool {
-    // SAFETY: it reads a flag of the VM, which outlives the sampler.
+    // SAFETY: the call only reads a flag of the VM, which outlives the sampler.
     unsafe { rb_sys::rb_during_gc() != 0 }
 }
 

@@ -1,4 +1,4 @@
-//! Adds and removes the VM's callbacks. All of it may allocate, so the caller must hold no lock.
+//! Adds and removes the VM's callbacks. That may allocate, so the caller must hold no lock.
 
 use super::foreign::MayTrigger;
 use super::{VALUE, error, nogvl, ractor};
@@ -128,15 +128,16 @@ impl EventHook {
 ///
 /// `argument` must be the one given to a callback that is running.
 pub unsafe fn traced_event(argument: *mut rb_trace_arg_t) -> rb_event_flag_t {
-    // SAFETY: as the caller promised.
+    // SAFETY: the argument is that of a running callback.
     unsafe { rb_sys::rb_tracearg_event_flag(argument) }
 }
 
 /// # Safety
 ///
-/// The same, and the event must be an allocation or a free: the VM raises for any other.
+/// `argument` must be that of a running callback for an allocation or a free. The VM raises for any
+/// other event.
 pub unsafe fn traced_object(argument: *mut rb_trace_arg_t) -> VALUE {
-    // SAFETY: as the caller promised.
+    // SAFETY: the argument is that of a running callback, for an event that has an object.
     unsafe { rb_sys::rb_tracearg_object(argument) }
 }
 
@@ -189,7 +190,7 @@ impl Job {
         unsafe { self.trigger_unchecked() };
     }
 
-    /// The same for a thread that isn't Ruby's, through [`super::foreign`].
+    /// Triggers the job from a thread that isn't Ruby's, through [`super::foreign`].
     pub fn trigger_from_outside(&self, _fiber_is_alive: MayTrigger) {
         // SAFETY: the argument shows that the fiber which the call writes to is alive.
         unsafe { self.trigger_unchecked() };

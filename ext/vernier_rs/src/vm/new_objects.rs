@@ -15,8 +15,8 @@ use vernier_rs_core::{Nanos, os};
 /// After `ruby_stack_check` passes, skip it for addresses up to this much deeper. It fails with
 /// 16 kB or more left.
 const CHECKED_BELOW: usize = 4 * 1024;
-/// And for shallower ones, over this range in all. A thread's VM stack lies above its machine
-/// stack, so no other machine stack ends within it.
+/// The whole range of addresses that then skip the check. A thread's VM stack lies above its
+/// machine stack, so no other machine stack ends within the range.
 const CHECKED_RANGE: usize = 64 * 1024;
 
 /// The lowest address that needs no check.
@@ -76,7 +76,8 @@ impl NewObjectHook {
         self.is_suspended.load(Relaxed)
     }
 
-    /// For the callback. If true, it must have a job call [`Self::resume`], and do nothing else.
+    /// Call from the callback. After true, the callback must only ask a job to call
+    /// [`Self::resume`].
     #[cold]
     pub fn suspend_if_stack_is_full(&self, ruby: &Ruby, argument: *mut rb_trace_arg_t) -> bool {
         if !is_stack_nearly_full(ruby) {

@@ -18,8 +18,8 @@ pub fn run<T: Send>(ruby: &Ruby, work: impl FnOnce() -> T + Send) -> Result<T, E
     run_unblocked_by(ruby, work, None)
 }
 
-/// The same, but an interrupt calls `cancel`, on any thread. That must soon end the work, and must
-/// not wait or panic.
+/// Like [`run`], but an interrupt calls `cancel`, on any thread. `cancel` must soon end the work,
+/// and must not wait or panic.
 pub fn run_cancellably<T: Send>(
     ruby: &Ruby,
     work: impl FnOnce() -> T + Send,
@@ -60,8 +60,8 @@ fn run_unblocked_by<T: Send>(
         .unwrap_or_else(|panic| resume_unwind(panic)))
 }
 
-/// Drops a value that may be slow to, and mustn't panic. No interrupt is handled, so an exception
-/// that is on its way stays as it is. If one is pending, the GVL is kept.
+/// Drops a value without the GVL. The drop must not panic. No interrupt is handled, so an exception
+/// that is on its way stays as it is. If an interrupt is pending, the GVL is kept.
 pub fn discard(_ruby: &Ruby, value: impl Send) {
     let mut value = Some(value);
     let mut once: &mut dyn FnMut() = &mut || value = None;

@@ -17,7 +17,7 @@ use std::sync::Arc;
 /// The object must be alive and fully built. The caller must hold its Ractor's GVL, and no lock: an
 /// extension's size function may do anything.
 pub unsafe fn measure(object: VALUE) -> (VALUE, u64) {
-    // SAFETY: as the caller promised.
+    // SAFETY: the object is alive and fully built, and the caller holds its GVL and no lock.
     unsafe { (class_of(object), rb_obj_memsize_of(object) as u64) }
 }
 
@@ -28,7 +28,8 @@ pub unsafe fn measure(object: VALUE) -> (VALUE, u64) {
 /// The object must be alive and fully built.
 #[inline]
 pub unsafe fn class_of(object: VALUE) -> VALUE {
-    // SAFETY: as the caller promised. Only these types keep something else in the class field.
+    // SAFETY: the object is alive and built. Only these types keep something else in the class
+    // field.
     unsafe {
         let is_internal = matches!(
             rb_sys::RB_TYPE(object),
@@ -60,7 +61,7 @@ pub fn class_name(ruby: &Ruby, class: Value) -> Result<Arc<str>, Error> {
 /// `object` must be alive, and not being moved.
 #[inline]
 pub unsafe fn typed_data<T>(object: VALUE, name: &CStr) -> Option<*const T> {
-    // SAFETY: as the caller promised, and only typed data has a name.
+    // SAFETY: the object is alive and in place, and only typed data has a name.
     unsafe {
         data_type_name(object).filter(|&own| own == name)?;
         Some(rb_sys::RTYPEDDATA_GET_DATA(object).cast_const().cast::<T>())
@@ -87,7 +88,7 @@ pub unsafe fn data_type_name(object: VALUE) -> Option<&'static CStr> {
 ///
 /// `string` must be alive.
 pub unsafe fn text_of(string: VALUE) -> Option<String> {
-    // SAFETY: as the caller promised, and nothing calls Ruby while the bytes are borrowed.
+    // SAFETY: the string is alive, and nothing calls Ruby while its bytes are borrowed.
     unsafe {
         Some(
             String::from_utf8_lossy(RString::from_value(Value::from_raw(string))?.as_slice())

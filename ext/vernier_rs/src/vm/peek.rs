@@ -1,9 +1,9 @@
 //! Reads objects and frames without allocating one, raising or calling a method.
 //!
-//! It mostly needs no current Ruby thread, but some settings of the VM make it crash without one. So
-//! a thread that isn't Ruby's may use it only in a hidden child.
+//! Some settings of the VM make these functions crash without a current Ruby thread. So a thread
+//! that isn't Ruby's may use them only in a hidden child.
 //!
-//! All of it is unsafe alike: the object must be alive, and nothing may move or change it meanwhile.
+//! Every function needs its object alive, and nothing to move or change the object meanwhile.
 
 use super::VALUE;
 use super::frames::method_label;
@@ -24,8 +24,8 @@ pub enum Symbols {
 
 /// A frame's name, as a profile has it, and its path.
 pub unsafe fn method(handle: VALUE, symbols: Symbols) -> (String, String) {
-    // SAFETY: as the caller promised. Each of these returns a string that is there already, except
-    // for a C method's path, which isn't asked for.
+    // SAFETY: the handle is alive and in place. Each call returns a string that is there already,
+    // except for a C method's path, which isn't asked for.
     unsafe {
         if !imemo::is_frame(handle) {
             return ("(unknown)".into(), String::new());
@@ -54,7 +54,7 @@ pub unsafe fn method(handle: VALUE, symbols: Symbols) -> (String, String) {
 
 /// What `rb_profile_frame_classpath` gives for a method entry, and whether it is a singleton method.
 unsafe fn owner(entry: VALUE) -> Option<(String, bool)> {
-    // SAFETY: as the caller promised, and only a singleton class is asked for its object.
+    // SAFETY: the entry is alive, and only a singleton class is asked for its object.
     unsafe {
         let class = Some(imemo::defined_class(entry)).filter(|&class| rb_sys::TEST(class))?;
         if RB_TYPE_P(class, RUBY_T_ICLASS) {
@@ -72,12 +72,12 @@ unsafe fn owner(entry: VALUE) -> Option<(String, bool)> {
 }
 
 unsafe fn is_module(object: VALUE) -> bool {
-    // SAFETY: as the caller promised.
+    // SAFETY: the object is alive and in place.
     unsafe { RB_TYPE_P(object, RUBY_T_CLASS) || RB_TYPE_P(object, RUBY_T_MODULE) }
 }
 
 unsafe fn module_name(module: VALUE) -> String {
-    // SAFETY: as the caller promised.
+    // SAFETY: the module is alive and in place.
     unsafe {
         let is_class = RB_TYPE_P(module, RUBY_T_CLASS);
         let anonymous = if is_class { "#<Class>" } else { "#<Module>" };
@@ -86,13 +86,13 @@ unsafe fn module_name(module: VALUE) -> String {
 }
 
 unsafe fn instance_name(object: VALUE) -> String {
-    // SAFETY: as the caller promised. Ruby code has had the object, so it has a class.
+    // SAFETY: the object is alive, and Ruby code has had it, so it has a class.
     unsafe { format!("#<{}>", module_name(rb_sys::rb_obj_class(object))) }
 }
 
 /// What `to_s` gives for plain data. Any other object is named by its class, and nil is None.
 pub unsafe fn text(value: VALUE, symbols: Symbols) -> Option<String> {
-    // SAFETY: as the caller promised, and each function gets the type that it is for.
+    // SAFETY: the value is alive and in place, and each function gets the type that it is for.
     unsafe {
         Some(match rb_sys::RB_TYPE(value) {
             RUBY_T_NIL => return None,
@@ -112,15 +112,15 @@ pub unsafe fn text(value: VALUE, symbols: Symbols) -> Option<String> {
 /// An instance variable that is neither nil nor false. Those of any but a plain object are behind
 /// the VM's lock, and aren't read.
 pub unsafe fn variable(object: VALUE, name: ID) -> Option<VALUE> {
-    // SAFETY: as the caller promised.
+    // SAFETY: the object is alive and in place.
     let value =
         unsafe { RB_TYPE_P(object, RUBY_T_OBJECT).then(|| rb_sys::rb_ivar_get(object, name)) };
     value.filter(|&value| rb_sys::TEST(value))
 }
 
-/// None unless it is an Array that has something there.
+/// None unless `array` is an Array with a true value at that index.
 pub unsafe fn element(array: VALUE, index: usize) -> Option<VALUE> {
-    // SAFETY: as the caller promised, and the index is checked.
+    // SAFETY: the object is alive and unchanging, and its type and the index are checked.
     unsafe {
         let has_it = RB_TYPE_P(array, RUBY_T_ARRAY) && (index as i64) < rb_sys::RARRAY_LEN(array);
         let value = has_it.then(|| rb_sys::RARRAY_AREF(array, index as isize));
@@ -130,7 +130,7 @@ pub unsafe fn element(array: VALUE, index: usize) -> Option<VALUE> {
 
 /// A Hash's keys and values. Anything else has none.
 pub unsafe fn entries(hash: VALUE) -> Vec<(VALUE, VALUE)> {
-    // SAFETY: as the caller promised.
+    // SAFETY: the object is alive and unchanging, and its type is checked.
     unsafe {
         match RB_TYPE_P(hash, RUBY_T_HASH) {
             true => objspace::hash_entries(hash),

@@ -52,7 +52,8 @@ pub unsafe fn may_forbid_hooks(object: VALUE) -> bool {
 /// `object` must be the hook's new object, which has its flags and its class.
 #[inline]
 pub unsafe fn forbids_hooks(object: VALUE) -> bool {
-    // SAFETY: as the caller promised. The comparison of two classes neither allocates nor raises.
+    // SAFETY: a new object has its flags and its class. Comparing two classes neither allocates nor
+    // raises.
     unsafe {
         let class = (*(object as *const rb_sys::RBasic)).klass;
         may_forbid_hooks(object)

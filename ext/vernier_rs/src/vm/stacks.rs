@@ -40,7 +40,7 @@ pub unsafe fn name_next(ruby: &Ruby, stacks: &SharedStacks) -> Result<bool, Erro
     let Some((id, handle)) = lock(stacks).handles().next_unnamed() else {
         return Ok(false);
     };
-    // SAFETY: as the caller promised. From here on the handle is also on the machine stack.
+    // SAFETY: the table has pinned the handle since the walk, and now the machine stack does too.
     let func = unsafe { frames::describe(ruby, handle, text::to_text) }?;
     lock(stacks).name((id, handle), func);
     Ok(true)

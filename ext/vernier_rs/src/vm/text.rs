@@ -28,7 +28,7 @@ pub fn to_text(ruby: &Ruby, string: RString) -> Result<String, Error> {
     Ok(text)
 }
 
-/// The same, for where no Ruby code may run. It refuses a string whose converter may need loading.
+/// Like [`to_text`], where no Ruby code may run. Refuses a string whose converter may need loading.
 pub fn to_text_unconverted(ruby: &Ruby, string: RString) -> Result<String, Error> {
     if needs_converter(ruby, string) {
         return Err(Error::new(

@@ -44,13 +44,13 @@ pub fn is_own(ruby: &Ruby, thread: impl ReprValue) -> bool {
 pub struct Description {
     pub identity: Identity,
     pub native_id: Option<u64>,
-    /// It is one of the gem's own.
+    /// The thread is one of the gem's own.
     pub is_own: bool,
 }
 
 /// What a living thread is doing.
 pub struct Status {
-    /// It has the GVL, or is waiting for it.
+    /// The thread has the GVL, or is waiting for it.
     pub is_runnable: bool,
     pub native_id: Option<u64>,
 }
@@ -90,7 +90,7 @@ impl RubyThread {
         self.0
     }
 
-    /// None once it has ended. Runs Ruby code.
+    /// None once the thread has ended. Runs Ruby code.
     pub fn status(self, ruby: &Ruby) -> Result<Option<Status>, Error> {
         let status: Option<_> = inspector(ruby).funcall("status", (self.object(),))?;
         Ok(status.map(|(is_runnable, native_id)| Status {

@@ -30,7 +30,7 @@ pub fn silence_hooks(ruby: &Ruby) {
     }
 }
 
-/// Its constants, members, locals, and instance and class variables.
+/// An object's constants, members, locals, and instance and class variables.
 ///
 /// # Safety
 ///
@@ -41,7 +41,7 @@ pub unsafe fn of(ruby: &Ruby, object: VALUE, symbols: &[ID]) -> Variables {
         unsafe { (*(found as *mut Vec<(ID, VALUE)>)).push((name, value)) };
         CONTINUE
     }
-    // SAFETY: as the caller promised, and each call is for the type that the object was found to
+    // SAFETY: the object is alive and visible, and each call is for the type that it was found to
     // be.
     unsafe {
         let (value, mut own) = (Value::from_raw(object), Vec::<(ID, VALUE)>::new());
@@ -101,12 +101,13 @@ pub unsafe fn symbol_keys(hash: VALUE) -> Variables {
         CONTINUE
     }
     let mut found = Vec::new();
-    // SAFETY: as the caller promised, and `visit` doesn't change the Hash.
+    // SAFETY: the Hash is alive, and `visit` doesn't change it.
     unsafe { rb_sys::rb_hash_foreach(hash, Some(visit), (&raw mut found) as VALUE) };
     found
 }
 
-/// Those that begin with a letter. Reading some of the others, and `$FILENAME`, does things.
+/// The global variables that begin with a letter. Reading `$FILENAME`, or some of the others, has
+/// side effects.
 pub fn globals(_ruby: &Ruby) -> Variables {
     let read = |name: String| {
         let is_plain =
@@ -141,7 +142,7 @@ pub unsafe fn ractor_locals(ractor: VALUE, symbols: &[ID]) -> Variables {
             reader.map(|it| Value::from_raw(it)),
         )
     };
-    // The VM doesn't count a method of its own as built in if that is written in Ruby.
+    // The VM doesn't count its own methods as built in if they are written in Ruby.
     let place = reader.ok().and_then(source_location);
     if place.is_none_or(|(file, _)| file != "<internal:ractor>") {
         return Vec::new();
@@ -185,7 +186,7 @@ pub fn symbols(_ruby: &Ruby) -> Vec<ID> {
 }
 
 unsafe fn constants_of(module: VALUE) -> Variables {
-    // SAFETY: it is a module that is alive.
+    // SAFETY: the module is alive.
     unsafe {
         let path = text_of(rb_sys::rb_mod_name(module)).filter(|_| module != rb_sys::rb_cObject);
         let prefix = path.map_or(String::new(), |path| path + "::");
@@ -196,7 +197,7 @@ unsafe fn constants_of(module: VALUE) -> Variables {
 }
 
 unsafe fn members(record: VALUE) -> Variables {
-    // SAFETY: it is a Struct or a Data that is alive, and each index is one of its members'.
+    // SAFETY: the Struct or Data is alive, and each index is one of its members'.
     unsafe {
         let names = (0..).zip(elements(rb_sys::rb_struct_members(record)));
         let member = |(index, name)| {
@@ -225,7 +226,7 @@ fn locals(binding: Value) -> Option<Variables> {
     let names: RArray = call_built_in(binding, "local_variables", ())?;
     let local = |name: Value| {
         let value: Value = call_built_in(binding, "local_variable_get", (name,))?;
-        // SAFETY: it is a Symbol that is alive.
+        // SAFETY: the Symbol is alive.
         Some((
             unsafe { text_of(rb_sys::rb_sym2str(name.as_raw())) }?,
             value.as_raw(),
@@ -236,7 +237,7 @@ fn locals(binding: Value) -> Option<Variables> {
     Some(named.chain([("self".into(), receiver.as_raw())]).collect())
 }
 
-/// None if the program has a method of its own in its place.
+/// Calls a core method. None if the program has replaced that method.
 fn call_built_in<T: TryConvert>(receiver: Value, name: &str, arguments: impl ArgList) -> Option<T> {
     let id = Ruby::get_with(receiver).intern(name);
     // SAFETY: every caller's receiver is a living object on the heap, and so has a class.
@@ -247,7 +248,7 @@ fn call_built_in<T: TryConvert>(receiver: Value, name: &str, arguments: impl Arg
     is_built_in.then(|| receiver.funcall(id, arguments).ok())?
 }
 
-/// Only the running fiber of a thread can list its own, so every name is tried.
+/// A fiber's local variables. Only a running fiber can list its own, so every name is tried.
 unsafe fn fiber_locals(fiber: Fiber, symbols: &[ID]) -> Variables {
     // SAFETY: the fiber is alive, and looking up such a variable reads only a thread's `ec`.
     unsafe {
@@ -265,7 +266,8 @@ unsafe fn fiber_locals(fiber: Fiber, symbols: &[ID]) -> Variables {
     }
 }
 
-/// Its values are named too, as a stale word on the stack may give a shorter path to one.
+/// A fiber's storage. The values are named too, since a stale word on a stack may give a shorter
+/// path to a value.
 unsafe fn fiber_storage(owner: VALUE, fiber: Fiber) -> Variables {
     let (storage, mut is_marked) = (fiber.storage(), false);
     // SAFETY: the owner is alive, and the storage is read only if that or its fiber marks it.
@@ -288,7 +290,7 @@ unsafe fn fiber_storage(owner: VALUE, fiber: Fiber) -> Variables {
 }
 
 unsafe fn elements(array: VALUE) -> impl Iterator<Item = VALUE> {
-    // SAFETY: it is an Array, which nothing frees or changes.
+    // SAFETY: nothing frees or changes the Array.
     unsafe {
         (0..rb_sys::RARRAY_LEN(array) as isize).map(move |index| rb_sys::RARRAY_AREF(array, index))
     }

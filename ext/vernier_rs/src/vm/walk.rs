@@ -43,10 +43,10 @@ pub static HAS_ZJIT: RelaxedBool = RelaxedBool::new(false);
 /// How a walk was made.
 #[derive(Clone, Copy)]
 pub enum Kind {
-    /// It kept some frames of the walk before.
+    /// Some frames of the previous walk were kept.
     Incremental,
     Whole,
-    /// An incremental one was tried, and the VM's frames didn't join those that were kept.
+    /// An incremental walk was tried, and the VM's frames didn't join those that were kept.
     Fallback,
 }
 
@@ -118,7 +118,7 @@ impl Walk {
     /// caller holds. The GC must not be moving objects. A signal handler needs a fault guard too,
     /// and must [`Self::clear`] a walk that faulted or isn't sound.
     pub unsafe fn read(&mut self, thread: RubyThread) {
-        // SAFETY: as the caller promised.
+        // SAFETY: the thread doesn't run, no object moves, and a signal handler has a fault guard.
         let kind = unsafe {
             if IS_INCREMENTAL.get() {
                 self.read_incrementally(thread)
@@ -140,7 +140,8 @@ impl Walk {
         let mut end = MAX_NATIVE_DEPTH;
         for fiber in fibers {
             let joint = end;
-            // SAFETY: as the caller promised. The VM's walk reads only a thread's `ec`.
+            // SAFETY: the fibers don't run, and no object moves. The VM's walk reads only a
+            // thread's `ec`.
             end = unsafe { fiber.as_thread(|thread| self.ask_vm(thread, joint..END)) };
             // An Enumerator's fiber begins with a copy of the frame that started it.
             // SAFETY: the entries from `MAX_NATIVE_DEPTH` to the end have been filled in.

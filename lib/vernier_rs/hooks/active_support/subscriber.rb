@@ -5,8 +5,8 @@ require_relative "events"
 module VernierRs
   module Hooks
     class ActiveSupport
-      # Hands each notification to the extension. It isn't a block, which Rails may copy to share it
-      # between Ractors.
+      # Hands each notification to the extension. This isn't a block, since Rails may copy a block
+      # to share it between Ractors.
       class Subscriber
         def initialize(collector, is_wanted)
           @collector = collector

@@ -27,7 +27,7 @@ fn with_socket(
     socket: RawFd,
     work: impl FnOnce(BorrowedFd) -> io::Result<()>,
 ) -> Result<(), Error> {
-    // SAFETY: it is the descriptor of an open IO, which the caller holds on to.
+    // SAFETY: the descriptor is that of an open IO, which the caller keeps open.
     work(unsafe { BorrowedFd::borrow_raw(socket) }).map_err(|error| {
         let message = format!("can't pass signals on: {error}");
         Error::new(ruby.exception_io_error(), message)

@@ -39,10 +39,10 @@ fn generate_json(ruby: &Ruby, value: Value) -> Result<Option<String>, Error> {
     Ok(serde_json::to_string(&datum::from_ruby(ruby, value)?).ok())
 }
 
-/// False if not all of it was written.
+/// False if only a part of the text was written.
 fn write_unless_stalled(ruby: &Ruby, descriptor: RawFd, text: RString) -> Result<bool, Error> {
     let bytes = contain(ruby, || Ok(to_bytes(text)))?;
-    // SAFETY: it is the descriptor of an open IO, which the caller holds on to.
+    // SAFETY: the descriptor is that of an open IO, which the caller keeps open.
     let stream = unsafe { BorrowedFd::borrow_raw(descriptor) };
     nogvl::run(ruby, || {
         terminal::write_unless_stalled(stream, &bytes).is_ok()

@@ -72,7 +72,7 @@ fn adopt_fiber(ruby: &Ruby, fiber: magnus::Fiber, labels: Option<RHash>) -> Resu
 
 /// The result is good while the argument is on the VM's stack.
 fn living<'a>(fiber: magnus::Fiber) -> Option<Fiber<'a>> {
-    // SAFETY: it is a fiber that is alive, and the layouts are known.
+    // SAFETY: the argument keeps the fiber alive, and the layouts are known.
     let fiber = KNOWS_FIBERS
         .get()
         .then(|| unsafe { Fiber::of(fiber.as_raw()) })?;

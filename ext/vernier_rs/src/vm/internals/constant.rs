@@ -12,7 +12,7 @@ struct RbConstEntry {
     value: VALUE,
 }
 
-/// Each one's name and value. The table is left unfreed.
+/// The name and value of each of a module's constants. Leaks the VM's table of them.
 ///
 /// # Safety
 ///
@@ -27,7 +27,7 @@ pub unsafe fn constants(module: VALUE) -> Vec<(ID, VALUE)> {
         rb_sys::st_retval::ST_CONTINUE as c_int
     }
     let mut found = Vec::new();
-    // SAFETY: as the caller promised, and `visit` changes no table.
+    // SAFETY: this is a class or a module, the GVL is held, and `visit` changes no table.
     unsafe {
         let table = rb_sys::rb_mod_const_at(module, std::ptr::null_mut());
         rb_sys::rb_st_foreach(table.cast(), Some(visit), (&raw mut found) as st_data_t);

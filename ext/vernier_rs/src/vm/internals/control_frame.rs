@@ -47,11 +47,11 @@ pub struct ControlFrames {
 }
 
 impl ControlFrames {
-    /// None if it has no stack, or what is read doesn't fit the layouts.
+    /// None if the fiber has no stack, or what is read doesn't fit the layouts.
     ///
     /// # Safety
     ///
-    /// As for a walk of the fiber, and for as long as the result is used.
+    /// The fiber must not run, and no object move, for as long as the result is used.
     #[inline]
     pub unsafe fn of(fiber: Fiber) -> Option<Self> {
         let (start, words, cfp) = fiber.stack();
@@ -136,7 +136,7 @@ impl ControlFrames {
             ..cfp
         }; 2];
         let (mut handle, mut line) = (0, 0);
-        // SAFETY: as for a walk of the fiber, by this type's contract, and there is room for one.
+        // SAFETY: the fiber doesn't run while `self` is used, and there is room for one frame.
         unsafe {
             fiber.with_stack(stack.as_ptr().cast(), size_of_val(&stack), |thread| {
                 rb_sys::rb_profile_thread_frames(thread, 0, 1, &raw mut handle, &raw mut line)
@@ -159,7 +159,7 @@ impl ControlFrames {
         unsafe { owner(self.innermost_c_method()?) }
     }
 
-    /// The same method's entry.
+    /// If the innermost frame is a C method's, the method's entry.
     #[inline]
     pub fn innermost_c_method(&self) -> Option<VALUE> {
         let cfp = self.frame(self.len.checked_sub(1)?)?;
@@ -178,7 +178,8 @@ impl ControlFrames {
     }
 }
 
-/// These read only what the VM's own walk reads of a frame, and are as unsafe as that is.
+/// These read only what the VM's own walk reads, so the frame must be on a stack that isn't
+/// running.
 impl ControlFrame {
     /// A frame that the VM's walk reports as it would the one with that key. `ep` must point to the
     /// last word of an environment with the key's method entry.

@@ -48,7 +48,7 @@ unsafe fn read<T>(field: *const T) -> T {
 }
 
 impl Fiber<'_> {
-    /// The one that a thread is in. None if what is read doesn't fit the layouts.
+    /// The fiber that a thread is in. None if what is read doesn't fit the layouts.
     ///
     /// # Safety
     ///
@@ -65,14 +65,14 @@ impl Fiber<'_> {
         }
     }
 
-    /// None unless it is a `Fiber` that has been initialized.
+    /// None unless the object is a `Fiber` that has been initialized.
     ///
     /// # Safety
     ///
     /// `object` must be alive, and [`probe`] must have passed.
     #[inline]
     pub unsafe fn of(object: VALUE) -> Option<Self> {
-        // SAFETY: as the caller promised.
+        // SAFETY: the object is alive.
         let fiber = unsafe { typed_data::<RbFiber>(object, c"fiber") }?;
         let ec = fiber.wrapping_byte_add(SAVED_EC_OFFSET.get() as usize);
         Some(Self(ec.cast(), PhantomData))
@@ -91,14 +91,14 @@ impl Fiber<'_> {
         self.0 as u64
     }
 
-    /// Where its VM stack begins, how many words that has, and its innermost control frame.
+    /// The start of the VM stack, its length in words, and the innermost control frame.
     #[inline]
     pub(super) fn stack(self) -> (usize, usize, *const VALUE) {
         // SAFETY: the fiber is alive, by this type's contract.
         unsafe { (ec!(self.vm_stack), ec!(self.vm_stack_size), ec!(self.cfp)) }
     }
 
-    /// Zero for a root fiber that has none yet, which lives as long as its thread.
+    /// The `Fiber`. Zero for a root fiber that has none yet, which lives as long as its thread.
     pub fn object(self) -> VALUE {
         // SAFETY: the context is a part of that fiber.
         unsafe { read(&raw const (*ec!(self.fiber_ptr)).self_) }
@@ -134,7 +134,7 @@ impl Fiber<'_> {
             .fetch_or(POSTPONED_JOB_INTERRUPT_MASK, SeqCst);
     }
 
-    /// False while it is inside a postponed job, such as a finalizer.
+    /// False while the fiber is inside a postponed job, such as a finalizer.
     pub fn takes_jobs(self) -> bool {
         // SAFETY: the fiber is alive, by this type's contract.
         unsafe { ec!(self.interrupt_mask) & POSTPONED_JOB_INTERRUPT_MASK == 0 }
@@ -144,13 +144,14 @@ impl Fiber<'_> {
     ///
     /// # Safety
     ///
-    /// It must be the caller's, in a process that will only exit.
+    /// The fiber must be the caller's, in a process that will only exit.
     pub unsafe fn mask_interrupts(self) {
-        // SAFETY: as the caller promised, so nothing else reads the field.
+        // SAFETY: the fiber is the caller's and the process only exits, so nothing else uses the
+        // field.
         unsafe { (*self.0.cast_mut()).interrupt_mask = u32::MAX };
     }
 
-    /// The Hash behind `Fiber[]`. Until the threads' self-test has passed, it is only for comparing.
+    /// The Hash behind `Fiber[]`. Until the threads' self-test has passed, it may only be compared.
     pub fn storage(self) -> VALUE {
         // SAFETY: the fiber is alive, by this type's contract.
         unsafe { ec!(self.storage) }
@@ -160,11 +161,11 @@ impl Fiber<'_> {
     ///
     /// # Safety
     ///
-    /// It must be the caller's, with the GVL, and the threads' self-test must have passed. `work`
-    /// must return, and call no method.
+    /// The fiber must be the caller's, with the GVL, and the threads' self-test must have passed.
+    /// `work` must return, and call no method.
     pub unsafe fn without_storage<T>(self, work: impl FnOnce() -> T) -> T {
-        // SAFETY: as the caller promised, so no code of the program's sees the gap. The machine
-        // stack pins the Hash meanwhile, and a fiber has no write barrier.
+        // SAFETY: `work` returns and calls no method, so the program never sees the gap. The
+        // machine stack pins the Hash meanwhile, and a fiber has no write barrier.
         unsafe {
             let place = &raw mut (*self.0.cast_mut()).storage;
             let storage = place.replace(rb_sys::Qnil as VALUE);
@@ -187,7 +188,7 @@ impl Fiber<'_> {
         self.stack().2.is_null()
     }
 
-    /// Its thread's fiber scheduler, if there is one.
+    /// The thread's fiber scheduler, if it has one.
     #[inline]
     pub fn scheduler(self) -> Option<VALUE> {
         // SAFETY: `probe` found the field there. Until then it is the first word.
@@ -195,7 +196,7 @@ impl Fiber<'_> {
         Some(scheduler).filter(|&scheduler| rb_sys::TEST(scheduler))
     }
 
-    /// What a mutex that it has locked holds.
+    /// The value by which a mutex names this fiber as its owner.
     #[inline]
     pub(super) fn as_owner(self) -> u64 {
         // SAFETY: the fiber is alive, by this type's contract.
@@ -212,7 +213,7 @@ impl Fiber<'_> {
     /// `rb_thread_t` must have that many words.
     #[inline]
     pub(super) unsafe fn thread_word(self, index: usize) -> VALUE {
-        // SAFETY: as the caller promised.
+        // SAFETY: the thread is alive, and the index is within `rb_thread_t`.
         unsafe { read(ec!(self.thread_ptr).cast::<VALUE>().add(index)) }
     }
 
@@ -229,15 +230,16 @@ impl Fiber<'_> {
             // SAFETY: the thread is alive, by this type's contract.
             ..unsafe { read(ec!(self.thread_ptr)) }
         };
-        // SAFETY: as the caller promised.
+        // SAFETY: no object is moving, and `work` reads only the stand-in's `ec` and doesn't keep
+        // it.
         unsafe { with_data(self.thread(), &th, work) }
     }
 
-    /// The same, in a fiber whose control frames are these bytes.
+    /// Like [`Self::as_thread`], with these bytes in place of the fiber's control frames.
     ///
     /// # Safety
     ///
-    /// The same, and `work` may read nothing of the `ec` but its stack.
+    /// As for [`Self::as_thread`], and `work` may read nothing of the `ec` but its stack.
     pub(super) unsafe fn with_stack<T>(
         self,
         cfp: *const VALUE,
@@ -251,7 +253,7 @@ impl Fiber<'_> {
             // SAFETY: the fiber is alive, by this type's contract.
             ..unsafe { read(self.0) }
         };
-        // SAFETY: as the caller promised.
+        // SAFETY: the copy outlives the call, and `work` reads only its stack.
         unsafe { Self(&raw const ec, PhantomData).as_thread(work) }
     }
 }

@@ -51,7 +51,7 @@ pub unsafe fn imemo_type_p(word: VALUE, kind: ImemoType) -> bool {
     if word == 0 || !word.is_multiple_of(8) {
         return false;
     }
-    // SAFETY: as the caller promised. Every object begins with its flags.
+    // SAFETY: an aligned word is readable, and every object begins with its flags.
     let flags = unsafe { (word as *const VALUE).read_volatile() };
     flags & MASK == rb_sys::RUBY_T_IMEMO as VALUE | (kind as VALUE) << SHIFT
 }
@@ -63,7 +63,7 @@ pub unsafe fn imemo_type_p(word: VALUE, kind: ImemoType) -> bool {
 /// As for [`imemo_type_p`].
 #[inline]
 pub unsafe fn is_frame(handle: VALUE) -> bool {
-    // SAFETY: as the caller promised.
+    // SAFETY: the handle is readable if it is aligned.
     unsafe { imemo_type_p(handle, ImemoType::Ment) || imemo_type_p(handle, ImemoType::Iseq) }
 }
 
@@ -74,7 +74,7 @@ pub unsafe fn is_frame(handle: VALUE) -> bool {
 /// As for [`imemo_type_p`].
 #[inline]
 pub unsafe fn owner(word: VALUE) -> Option<VALUE> {
-    // SAFETY: as the caller promised.
+    // SAFETY: the word is readable if it is aligned, and `owner` is read only of a method entry.
     unsafe { imemo_type_p(word, ImemoType::Ment).then(|| (*(word as *const MethodEntry)).owner) }
 }
 
@@ -84,13 +84,13 @@ pub unsafe fn owner(word: VALUE) -> Option<VALUE> {
 ///
 /// `cme` must be a method entry that is alive.
 pub unsafe fn defined_class(cme: VALUE) -> VALUE {
-    // SAFETY: as the caller promised.
+    // SAFETY: `cme` is a method entry that is alive.
     unsafe { (*(cme as *const MethodEntry)).defined_class }
 }
 
-/// As unsafe as [`defined_class`].
+/// The name that a method was called by. `cme` must be a method entry that is alive.
 pub unsafe fn called_id(cme: VALUE) -> rb_sys::ID {
-    // SAFETY: as the caller promised.
+    // SAFETY: `cme` is a method entry that is alive.
     unsafe { (*(cme as *const MethodEntry)).called_id }
 }
 
@@ -101,8 +101,8 @@ pub unsafe fn called_id(cme: VALUE) -> rb_sys::ID {
 /// `cme` must be a method entry that is alive.
 #[inline]
 pub unsafe fn cfunc_address(cme: VALUE) -> Option<u64> {
-    // SAFETY: as the caller promised. An entry keeps its definition alive, and both are longer than
-    // their parts here.
+    // SAFETY: the entry is alive and keeps its definition alive. Both are longer than these
+    // layouts.
     let def = unsafe { (*(cme as *const MethodEntry)).def.as_ref() }?;
     (def.bit_fields & 0xf == VM_METHOD_TYPE_CFUNC).then_some(def.func)
 }

@@ -56,7 +56,7 @@ pub fn can_be_read(ruby: &Ruby) -> bool {
 #[inline]
 pub unsafe fn is_marked(object: VALUE) -> bool {
     let index = object as usize % HEAP_PAGE_ALIGN / BASE_SLOT_SIZE;
-    // SAFETY: as the caller promised.
+    // SAFETY: the object hasn't been swept, so its page exists, and the page's layout fits.
     unsafe { (*page_of(object)).mark_bits[index / 64] >> (index % 64) & 1 == 1 }
 }
 

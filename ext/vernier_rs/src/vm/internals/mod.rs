@@ -1,8 +1,8 @@
 //! Every private layout and unpublished function of CRuby's that the extension uses, under CRuby's
 //! own names. Nothing outside this folder knows of them.
 //!
-//! They are the same from 3.3.4 to 4.0, except where a field says otherwise, and the build refuses
-//! any other Ruby. To add one, check each file here against its source.
+//! The layouts are the same from 3.3.4 to 4.0, except where a field says otherwise, and the build
+//! refuses any other Ruby. To add a Ruby, check each file here against its source.
 
 pub mod argf;
 pub mod constant;

@@ -6,7 +6,7 @@ use crate::vm::VALUE;
 use crate::vm::object::typed_data;
 use vernier_rs_core::record::RelaxedU64;
 
-/// A thread's list of mutexes is followed no further. Those of all its fibers are in it.
+/// The most entries read of a thread's list of mutexes, which has those of all its fibers.
 const MAX_HELD: usize = 64;
 
 /// The index of `keeping_mutexes` among the words of `rb_thread_t`. `locking_mutex` is just before.
@@ -31,22 +31,23 @@ struct RbMonitor {
 /// Each of these needs [`probe`] to have passed, and the fiber's thread not to run meanwhile. The
 /// result is good until the next collection.
 impl RbMutex {
-    /// That of a `Mutex` or a `Monitor`, which must be alive and not being moved.
+    /// The mutex of a `Mutex` or a `Monitor`, which must be alive and not being moved.
     pub unsafe fn of(object: VALUE) -> Option<Self> {
-        // SAFETY: as the caller promised, and a monitor keeps its mutex alive.
+        // SAFETY: the object is alive and in place, and a monitor keeps its mutex alive.
         unsafe {
             let monitor = typed_data::<RbMonitor>(object, c"monitor");
             typed_data(monitor.map_or(object, |monitor| (*monitor).mutex), c"mutex").map(Self)
         }
     }
 
-    /// The one that a fiber's whole thread is blocked on. `require` and `autoload` use them too.
+    /// The mutex that a fiber's whole thread is blocked on. `require` and `autoload` use mutexes
+    /// too.
     pub unsafe fn blocking(fiber: Fiber) -> Option<Self> {
         // SAFETY: the field is there, and the thread pins what is in it.
         unsafe { Self::of(fiber.thread_word(KEEPING_WORD.get() as usize - 1)) }
     }
 
-    /// Those that any fiber of this one's thread has, the latest first.
+    /// The mutexes that the fibers of this fiber's thread hold, the latest first.
     ///
     /// Going through them needs a fault guard. `rb_threadptr_unlock_all_locking_mutexes` leaves
     /// `next_mutex` set, so the list of a mutex's next owner can lead into freed memory.
@@ -75,7 +76,7 @@ impl RbMutex {
 
     /// For an index up to 3.
     fn word(self, index: u64) -> u64 {
-        // SAFETY: by this type's contract, and a mutex has four words at the least.
+        // SAFETY: the mutex is alive or the read is guarded, and a mutex has at least four words.
         unsafe { self.0.add(index as usize).read_volatile() }
     }
 }
@@ -88,7 +89,7 @@ impl RbMutex {
 /// `object` must be alive, and not being moved.
 #[inline]
 pub unsafe fn may_wait_on_condition(object: VALUE) -> bool {
-    // SAFETY: as the caller promised.
+    // SAFETY: the object is alive, and isn't being moved.
     [c"mutex", c"condvar"]
         .into_iter()
         .any(|name| unsafe { typed_data::<()>(object, name) }.is_some())
@@ -101,7 +102,7 @@ pub unsafe fn may_wait_on_condition(object: VALUE) -> bool {
 /// `fiber` must be the caller's, and have just locked `mutexes`, in that order. Its thread must
 /// have `thread_words`. The caller needs a fault guard.
 pub(super) unsafe fn probe(fiber: Fiber, mutexes: [VALUE; 2], thread_words: usize) -> Option<()> {
-    // SAFETY: as the caller promised.
+    // SAFETY: the caller holds both mutexes, the indexes are within the thread, and a guard is on.
     unsafe {
         let (first, last) = (RbMutex::of(mutexes[0])?, RbMutex::of(mutexes[1])?);
         let index = (1..thread_words).find(|&index| fiber.thread_word(index) == last.address())?;

@@ -127,7 +127,7 @@ pub unsafe fn each_reference<F: FnMut(VALUE)>(object: VALUE, mut visit: F) {
         // SAFETY: this is the `F` below, which outlives the call.
         unsafe { (*visit.cast::<F>())(child) };
     }
-    // SAFETY: as the caller promised.
+    // SAFETY: the object is alive, and the GVL is held, outside a collection.
     unsafe { rb_objspace_reachable_objects_from(object, call::<F>, (&raw mut visit).cast()) };
 }
 
@@ -171,7 +171,7 @@ pub unsafe fn hash_entries(hash: VALUE) -> Vec<(VALUE, VALUE)> {
         rb_sys::st_retval::ST_CONTINUE as c_int
     }
     let mut found = Vec::new();
-    // SAFETY: as the caller promised, and `visit` calls nothing in the VM.
+    // SAFETY: the Hash is alive and unchanging, and `visit` calls nothing in the VM.
     unsafe { rb_hash_stlike_foreach(hash, visit, (&raw mut found).cast()) };
     found
 }

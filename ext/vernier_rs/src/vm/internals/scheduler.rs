@@ -60,7 +60,7 @@ struct Scheduler {
 
 // SAFETY: the pointers are to what the VM's own threads share, and each use says why it may.
 unsafe impl Send for Scheduler {}
-// SAFETY: the same.
+// SAFETY: as for `Send`, the VM's own threads share all that the pointers lead to.
 unsafe impl Sync for Scheduler {}
 
 /// The offsets in a thread that only the listener needs.
@@ -140,7 +140,7 @@ impl<'vm> SchedulerLock<'vm> {
 
 impl Drop for SchedulerLock<'_> {
     fn drop(&mut self) {
-        // SAFETY: this thread locked it.
+        // SAFETY: this thread locked the mutex.
         unsafe { libc::pthread_mutex_unlock(&raw mut (*self.1.threads).lock) };
     }
 }
@@ -162,7 +162,7 @@ impl<'a> ThreadList<'a> {
         let nodes = successors(Some(head), |&node| Some(unsafe { next_node(node) }));
         let threads = nodes.skip(1).take(MOST_THREADS);
         let threads = threads.take_while(move |&node| node != head && !node.is_null());
-        // SAFETY: they are alive for `'a`, by this type's contract.
+        // SAFETY: the list's threads are alive for `'a`.
         threads.map(|node| unsafe { RbThread::at(node) })
     }
 
@@ -231,7 +231,7 @@ unsafe fn next_node(node: *const ThreadStruct) -> *const ThreadStruct {
     unsafe { node.cast::<*const ThreadStruct>().read_volatile() }
 }
 
-/// What these say of a thread's state is right only once [`probe_thread_layout`] has passed.
+/// A thread's state is read correctly only once [`probe_thread_layout`] has passed.
 impl<'a> RbThread<'a> {
     /// # Safety
     ///
@@ -255,7 +255,7 @@ impl<'a> RbThread<'a> {
     }
 
     pub fn status(self) -> Status {
-        // SAFETY: by this type's contract.
+        // SAFETY: the thread is alive, and `find` located its control fields.
         match unsafe { (&raw const (*self.control()).bit_fields).read_volatile() } & 3 {
             0 => Status::Runnable,
             1 => Status::Stopped,
@@ -264,19 +264,20 @@ impl<'a> RbThread<'a> {
         }
     }
 
-    /// Whether it is in C code that let go of the GVL, and not in one of the VM's own sleeps.
+    /// Whether the thread is in C code that let go of the GVL, and not in one of the VM's own
+    /// sleeps.
     pub fn is_in_blocking_region(self) -> bool {
-        // SAFETY: by this type's contract.
+        // SAFETY: the thread is alive, and `find` located its control fields.
         unsafe { (&raw const (*self.control()).blocking_region_buffer).read_volatile() != 0 }
     }
 
-    /// Whether an exception or a kill is waiting for it.
+    /// Whether an exception or a kill is waiting for the thread.
     ///
     /// # Safety
     ///
     /// Nothing may move or change objects meanwhile.
     pub unsafe fn has_pending_interrupt(self) -> bool {
-        // SAFETY: as the caller promised, and the thread keeps its queue alive.
+        // SAFETY: no object moves or changes meanwhile, and the thread keeps its queue alive.
         unsafe {
             let queue = (*self.control()).pending_interrupt_queue;
             rb_sys::RB_TYPE_P(queue, rb_sys::ruby_value_type::RUBY_T_ARRAY)
@@ -284,7 +285,7 @@ impl<'a> RbThread<'a> {
         }
     }
 
-    /// Whether it is queued for the GVL. Its status changes only once it has that.
+    /// Whether the thread is queued for the GVL. Its status changes only once it has the GVL.
     pub fn is_ready(self) -> bool {
         // SAFETY: the thread is alive, by this type's contract.
         unsafe {
@@ -293,7 +294,7 @@ impl<'a> RbThread<'a> {
         }
     }
 
-    /// A String, or nil. It is two words after `scheduler`.
+    /// A String, or nil.
     pub fn name(self) -> VALUE {
         self.word(fiber::scheduler_word() + 2) as VALUE
     }
@@ -316,7 +317,7 @@ impl<'a> RbThread<'a> {
     }
 
     fn word(self, index: usize) -> usize {
-        // SAFETY: by this type's contract, and every index here is within the structure.
+        // SAFETY: the thread is alive, and every index here is within the structure.
         unsafe { self.words().add(index).read_volatile() }
     }
 
@@ -343,7 +344,7 @@ impl Sleeper<'_> {
 
 impl Drop for Sleeper<'_> {
     fn drop(&mut self) {
-        // SAFETY: this thread locked it.
+        // SAFETY: this thread locked the mutex.
         unsafe { libc::pthread_mutex_unlock(&raw mut (*self.0.control()).interrupt_lock) };
     }
 }
@@ -420,7 +421,7 @@ pub(super) unsafe fn find_thread_layout(fiber: Fiber, name: VALUE) -> Option<Thr
 /// `found` must be from [`find_thread_layout`], and `fiber` the caller's. It may raise an interrupt.
 pub(super) unsafe fn probe_thread_layout(found: ThreadLayout, fiber: Fiber) {
     unsafe extern "C" fn check(arguments: *mut c_void) -> *mut c_void {
-        // SAFETY: these are the two below. Only this thread changes those fields.
+        // SAFETY: `arguments` is the pair below, and only this thread changes those fields.
         let fits = unsafe {
             let (thread, control) = *arguments.cast::<(*mut usize, *const ThreadControl)>();
             (*control).bit_fields & 3 == Status::Stopped as u64

@@ -1,4 +1,4 @@
-//! Tries the layouts of fibers, mutexes and threads on ones whose state is known.
+//! Tests the layouts against fibers, mutexes and threads whose state is known.
 
 use super::control_frame::ControlFrames;
 use super::fiber::{self, Fiber};
@@ -13,7 +13,7 @@ use vernier_rs_core::record::RelaxedBool;
 /// Until this is set, nothing may read a fiber or a mutex, and no lock's owner is known.
 pub static KNOWS_FIBERS: RelaxedBool = RelaxedBool::new(false);
 
-/// For a C method of `receiver`'s, in the main Ractor. `group` is the calling thread's.
+/// Call from a C method of `receiver`, in the main Ractor. `group` is the calling thread's.
 pub fn run(ruby: &Ruby, receiver: VALUE, group: VALUE) -> Result<bool, Error> {
     let thread = RubyThread::current(ruby);
     // SAFETY: the GVL is held. The objects stay on the machine stack, and nobody else has the
