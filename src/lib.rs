@@ -30,3 +30,4 @@ pub mod stack_table;
 pub type Nanos = u64;
 
 pub const MILLISECOND: Nanos = 1_000_000;
+pub const SECOND: Nanos = 1000 * MILLISECOND;

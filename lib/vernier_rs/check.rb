@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "error"
+require_relative "units"
 
 module VernierRs
   # Returns an argument in its proper form, or raises an OptionError that says what would be right.
@@ -33,6 +34,17 @@ module VernierRs
         is_whole = value.is_a?(Float) && value.finite? && value == value.floor
         count(name, is_whole ? value.to_i : value, 1..(2**62), "bytes")
       end
+
+      # The bytes in a flag's or a variable's text.
+      def size(name, text)
+        bytes = Units.bytes(text)
+        return bytes if bytes&.between?(1, 2**62)
+
+        refuse(name, text, "a size such as 500MB, 2GiB or 1000000")
+      end
+
+      # A choice as someone typed it. Messages list choices as Symbols, so it may have their colon.
+      def word(text) = text.scrub.strip.delete_prefix(":").downcase
 
       def seconds(name, value, least: 0.01)
         number(name, value, least..1e7, "a number of seconds from #{least} to 10000000", &:to_f)

@@ -30,9 +30,16 @@ module VernierRs
           Check.refuse(:results, results, "a list of one or more Results")
         end
 
-        metadata = {}.merge(*list.map { |result| result.meta[:user_metadata] })
-        shared = list.map { |result| result.meta.slice(*SETTINGS).to_a }.reduce(:&).to_h
-        Native.merge(list, [metadata, shared])
+        Native.merge(list, merge_annotations(list.map { _1.__send__(:annotations) }))
+      end
+
+      private
+
+      # For the extension too. Of several profiles' metadata and settings: all of the former, and
+      # as much of the latter as they share.
+      def merge_annotations(pairs)
+        metadata, settings = pairs.transpose.map { |all| all.map { Hash.try_convert(_1).to_h } }
+        [metadata.reduce(:merge), settings.map(&:to_a).reduce(:&).to_h]
       end
     end
 
@@ -136,7 +143,8 @@ module VernierRs
     # with that id, and is between those Times.
     def select(thread: nil, labels: nil, request: nil, from: nil, to: nil)
       wanted = Check.table(:labels, labels || {}).map { |name, value| [name.to_s, value&.to_s] }
-      part = from || to ? between(from, to) : self
+      ends = [nanoseconds(:from, from), nanoseconds(:to, to)]
+      part = ends.any? ? Native.between(self, *ends) : self
       part = Native.one_request(part, request) if request
       Native.filter(part, { thread_ids: thread_ids(thread), label: wanted })
     end
@@ -195,22 +203,11 @@ module VernierRs
             "#{method} needs a profile in #{modes.join(" or ")} mode (this one is #{meta[:mode]})"
     end
 
-    def between(from, to)
-      need_mode("a stretch of time", %i[wall cpu])
-      first = from ? nanoseconds(:from, from) : started_at
-      last = to ? nanoseconds(:to, to) : end_time
-      refuse_stretch if first > last || first > end_time || last < started_at
-      ends = [first, last].map { _1.clamp(started_at, end_time) - started_at + meta[:started_at] }
-      Native.clip(self, *ends)
-    end
-
-    def refuse_stretch
-      span = [started_at, end_time].map { Time.at(_1 / 1e9).strftime("%F %T %Z") }
-      raise Error, "nothing is in that stretch of time: the profile is from #{span.join(" to ")}"
-    end
-
     def nanoseconds(name, time)
-      time.is_a?(Time) ? (time.to_r * 1_000_000_000).round : Check.refuse(name, time, "a Time")
+      return unless time
+
+      Check.refuse(name, time, "a Time") unless time.is_a?(Time)
+      (time.to_r * 1_000_000_000).round.clamp(0, 2**63)
     end
 
     def thread_ids(thread)

@@ -122,18 +122,27 @@ pub fn short_id(id: &str) -> &str {
     }
 }
 
-/// Its thread, for as long as it ran. The other threads are still there to be blamed.
+/// How well a request answers to an id, if it does. A whole id goes before a short one, and then a
+/// longer request before a shorter.
+pub fn fit(request: &Request, id: &str) -> Option<(bool, Nanos)> {
+    let own = request.id.as_deref()?;
+    (own == id || short_id(own) == id).then(|| (own == id, request.length()))
+}
+
+/// The request that best [fits](fit) the id.
+pub fn with_id<'a>(profile: &'a Profile, id: &str) -> Option<Served<'a>> {
+    let all = requests(profile, &Filter::default()).into_iter();
+    let fitting = all.filter(|served| fit(served.request, id).is_some());
+    fitting.max_by_key(|served| fit(served.request, id))
+}
+
+pub fn no_such_id(id: &str) -> String {
+    format!("no request in the profile has the id {id:?}")
+}
+
+/// Clips the profile to one request, on its thread. The other threads are still there to be blamed.
 pub fn one_request(profile: &Profile, id: &str) -> Result<Profile, String> {
-    let all = requests(profile, &Filter::default());
-    let with_id = |fits: &dyn Fn(&str) -> bool| {
-        let found = all
-            .iter()
-            .filter(|it| it.request.id.as_deref().is_some_and(fits));
-        found.max_by_key(|served| served.request.length()).copied()
-    };
-    let Served { thread, request } = with_id(&|whole| whole == id)
-        .or_else(|| with_id(&|whole| short_id(whole) == id))
-        .ok_or_else(|| format!("no request in the profile has the id {id:?}"))?;
+    let Served { thread, request } = with_id(profile, id).ok_or_else(|| no_such_id(id))?;
     let is_inside = |other: &Request| other.start >= request.start && other.end <= request.end;
     let is_beside =
         |other: &Request| other.overlaps(request.start, request.end) && !is_inside(other);

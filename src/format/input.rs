@@ -1,7 +1,7 @@
 //! Unpacks a file, and tells its format from its content.
 
 use super::json::{self, Kind, is_json};
-use super::{ZLIB_MEMORY, collapsed, cpuprofile, firefox, pprof, speedscope, stackprof};
+use super::{Outline, ZLIB_MEMORY, collapsed, cpuprofile, firefox, pprof, speedscope, stackprof};
 use crate::memory::{self, Grow};
 use crate::os;
 use crate::profile::{Annotations, Profile};
@@ -9,10 +9,15 @@ use encoding_rs::{CoderResult, Encoding, UTF_8};
 use flate2::bufread::MultiGzDecoder;
 use std::borrow::Cow;
 use std::fmt;
-use std::io::{ErrorKind, Read};
+use std::io::{BufRead, BufReader, ErrorKind, Read};
 
 /// How much of a file is looked at to tell its format.
 const HEAD: usize = 4096;
+
+/// A file with a longer header is read whole.
+const LONGEST_HEADER: u64 = 4 << 20;
+
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
 /// The binary formats are denser than JSON by up to this much, so their limit is that much lower.
 const BINARY_DENSITY: u64 = 16;
@@ -102,6 +107,24 @@ pub fn read_sample_type(
     Ok((profile, annotations))
 }
 
+/// Reads only the header. None unless the file begins as we write it.
+pub fn outline(file: impl Read) -> Option<Outline> {
+    memory::require(ZLIB_MEMORY);
+    let mut file = BufReader::with_capacity(HEAD, file);
+    let text: Box<dyn Read> = match file.fill_buf().ok()?.starts_with(GZIP_MAGIC) {
+        true => Box::new(MultiGzDecoder::new(file)),
+        false => Box::new(file),
+    };
+    firefox::outline(BufReader::with_capacity(HEAD, text.take(LONGEST_HEADER)))
+}
+
+/// For a file that has an [`outline`]: false if no string in it begins with that id.
+pub fn may_have_request(bytes: &[u8], limit: u64, id: &str) -> Result<bool, ReadError> {
+    let quoted = serde_json::Value::from(id).to_string();
+    let opening = &quoted.as_bytes()[..quoted.len() - 1];
+    Ok(memchr::memmem::find(&unpacked(bytes, limit)?, opening).is_some())
+}
+
 /// The file's text, if it is in the Firefox Profiler's format.
 pub fn json_in(bytes: &[u8], limit: u64) -> Result<Option<String>, ReadError> {
     let bytes = unpacked(bytes, limit)?;
@@ -138,7 +161,7 @@ fn text_in(bytes: &[u8]) -> Option<Cow<'_, str>> {
 }
 
 fn unpacked(bytes: &[u8], limit: u64) -> Result<Cow<'_, [u8]>, ReadError> {
-    let bytes: Cow<_> = if bytes.starts_with(&[0x1f, 0x8b]) {
+    let bytes: Cow<_> = if bytes.starts_with(GZIP_MAGIC) {
         gunzip(bytes, limit)?.into()
     } else {
         bytes.into()

@@ -5,6 +5,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::error::Category;
 
+/// How nearly every file in the Firefox Profiler's format begins.
+pub const FIREFOX_OPENING: &str = r#"{"meta":"#;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Firefox,
@@ -37,8 +40,8 @@ pub fn is_list(text: &str) -> bool {
 
 /// What is of no other kind is left to the Firefox reader, which says what is wrong with it.
 pub fn kind_of(text: &str) -> Kind {
-    // Nearly every Firefox file begins so, and is spared a pass.
-    if text.starts_with(r#"{"meta":"#) {
+    // This spares most files a pass.
+    if text.starts_with(FIREFOX_OPENING) {
         return Kind::Firefox;
     }
     let keys: Keys = serde_json::from_str(text).unwrap_or_default();

@@ -9,12 +9,14 @@ mod input;
 mod json;
 mod list;
 pub mod markdown;
+mod outline;
 mod pprof;
 mod speedscope;
 mod stackprof;
 
 pub use firefox::FORMAT_VERSION;
-pub use input::{ReadError, json_in, read, read_sample_type};
+pub use input::{ReadError, json_in, may_have_request, outline, read, read_sample_type};
+pub use outline::Outline;
 pub use pprof::pyroscope;
 pub use stackprof::data as stackprof_data;
 

@@ -13,6 +13,9 @@ use std::collections::{HashMap, HashSet, TryReserveError, VecDeque};
 use std::hash::{BuildHasher, Hash};
 use std::io;
 
+/// A thread's stack, and what the runtime allocates as it starts, which aborts if it fails.
+pub const THREAD_MEMORY: usize = 4 << 20;
+
 /// The payload of an unwind for lack of memory.
 pub struct OutOfMemory;
 

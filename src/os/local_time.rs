@@ -1,6 +1,6 @@
 //! The time of day, in the process's own zone.
 
-use crate::Nanos;
+use crate::{MILLISECOND, Nanos};
 use std::ffi::CStr;
 
 /// `unix` is counted from the epoch, and `pattern` is for `strftime`.
@@ -18,6 +18,11 @@ pub fn format(unix: Nanos, pattern: &CStr) -> String {
         )
     };
     String::from_utf8_lossy(&text[..length]).into()
+}
+
+/// As `10:42:10.250`.
+pub fn clock(unix: Nanos) -> String {
+    format!("{}.{:03}", format(unix, c"%T"), unix / MILLISECOND % 1000)
 }
 
 /// The seconds by which the zone is ahead of UTC at that time.

@@ -2,10 +2,38 @@
 
 use super::{Clocks, Counts, Detail, Marker, Profile, Sample, State, Thread};
 use crate::os::local_time;
-use crate::{MILLISECOND, Nanos, memory};
-use std::ops::Range;
+use crate::{Nanos, memory};
+use std::ops::{Range, RangeInclusive};
+
+/// The error for a stretch of time that misses the profile, which covers `whole`.
+pub fn refuse_range(whole: &RangeInclusive<Nanos>) -> String {
+    let [start, end] = [whole.start(), whole.end()].map(|&it| local_time::format(it, c"%F %T %Z"));
+    format!("nothing is in that stretch of time: the profile is from {start} to {end}")
+}
 
 impl Profile {
+    /// The [stretch](Self::stretch) between two times that are counted from the Unix epoch. A missing
+    /// end is the profile's own.
+    pub fn between(&self, from: Option<Nanos>, to: Option<Nanos>) -> Result<Self, String> {
+        let meta = &self.meta;
+        if !meta.mode.is_timed() {
+            return Err(format!(
+                "a stretch of time needs a profile in wall or cpu mode (this one is {})",
+                meta.mode.name()
+            ));
+        }
+        if meta.lacks_times {
+            return Err("the profile is from a format that has no times".into());
+        }
+        let (start, end) = meta.unix_span().into_inner();
+        let (from, to) = (from.unwrap_or(start), to.unwrap_or(end));
+        if from > to || from > end || to < start {
+            return Err(refuse_range(&(start..=end)));
+        }
+        let own = |unix: Nanos| unix.clamp(start, end) - start + meta.started_at;
+        Ok(self.stretch(own(from)..own(to)))
+    }
+
     /// A copy of a stretch that a reader picked. A wait in it is idle only if it was so in the whole.
     pub fn stretch(&self, span: Range<Nanos>) -> Self {
         memory::require(self.memory());
@@ -14,11 +42,8 @@ impl Profile {
             thread.whole_habits = Some(thread.habits());
         }
         part.clip(span);
-        let ends = [part.meta.started_at, part.meta.stopped_at].map(|time| {
-            let unix = part.meta.unix_time(time);
-            let milliseconds = unix / MILLISECOND % 1000;
-            format!("{}.{milliseconds:03}", local_time::format(unix, c"%T"))
-        });
+        let ends = [part.meta.started_at, part.meta.stopped_at]
+            .map(|time| local_time::clock(part.meta.unix_time(time)));
         part.meta.filters.push(ends.join(" to "));
         part
     }

@@ -34,46 +34,11 @@ fn merge_dated(profiles: &[&Profile], date: impl Fn(&Meta) -> Nanos) -> Result<P
     }
     let mut ordered = profiles.to_vec();
     sort::by_key(&mut ordered, |profile| date(&profile.meta));
-    let first = *ordered.first().ok_or("there are no profiles to merge")?;
-
-    let metas = ordered.iter().map(|profile| &profile.meta);
-    let meta = Meta {
-        interval: metas
-            .clone()
-            .fold(0, |common, meta| gcd(common, meta.interval))
-            .max(1),
-        unix_started_at: metas.map(&date).find(|&date| date > 0).unwrap_or(0),
-        memory: ordered
-            .iter()
-            .filter_map(|profile| profile.meta.memory)
-            .reduce(MemoryAccount::plus),
-        vm: ordered
-            .iter()
-            .filter_map(|profile| profile.meta.vm.clone())
-            .reduce(Vm::plus),
-        ..first.meta.without_hook_data()
-    };
     let mut merger = Merger::default();
-    merger.merged.meta = meta;
     for profile in ordered {
-        merger.add(profile, date(&profile.meta));
+        merger.add(profile, date(&profile.meta))?;
     }
-
-    merger
-        .caveats
-        .add_new(merger.labels.caveat().as_slice(), String::clone);
-    merger.merged.meta.caveats = merger.caveats.items;
-    merger.merged.meta.marker_schemas = merger.marker_schemas.items;
-    merger.merged.meta.roots.gems = merger.gem_homes.items;
-    let merged = Profile {
-        stacks: merger.stacks.table().clone(),
-        labels: merger.labels.into(),
-        ..merger.merged
-    };
-    merged
-        .has_sane_totals()
-        .then_some(merged)
-        .ok_or_else(|| "the merged totals are too large".into())
+    merger.finish()
 }
 
 impl Meta {
@@ -135,9 +100,11 @@ pub(crate) fn gcd(a: u64, b: u64) -> u64 {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 
+/// Takes profiles one at a time, in order of their dates, so that each can be dropped once added.
 #[derive(Default)]
-struct Merger {
+pub struct Merger {
     merged: Profile,
+    has_begun: bool,
     stacks: Interner,
     labels: LabelSets,
     caveats: Union<String>,
@@ -149,8 +116,25 @@ struct Merger {
 }
 
 impl Merger {
-    fn add(&mut self, profile: &Profile, date: Nanos) {
-        let (own, meta) = (&profile.meta, &mut self.merged.meta);
+    /// `date` is the profile's start, counted from the Unix epoch, or zero if that isn't known.
+    pub fn add(&mut self, profile: &Profile, date: Nanos) -> Result<(), String> {
+        let own = &profile.meta;
+        if !std::mem::replace(&mut self.has_begun, true) {
+            self.merged.meta = Meta {
+                unix_started_at: 0,
+                memory: None,
+                vm: None,
+                ..own.without_hook_data()
+            };
+        }
+        self.merged.meta.mode.check_mix(own.mode)?;
+        self.refine_interval(own.interval);
+        let meta = &mut self.merged.meta;
+        if meta.unix_started_at == 0 {
+            meta.unix_started_at = date;
+        }
+        meta.memory = (meta.memory.into_iter().chain(own.memory)).reduce(MemoryAccount::plus);
+        meta.vm = (meta.vm.take().into_iter().chain(own.vm.clone())).reduce(Vm::plus);
         // A profile with no date is put at the start.
         let delay = date.saturating_sub(meta.unix_started_at);
         let started_at = meta.started_at.saturating_add(delay);
@@ -192,6 +176,42 @@ impl Merger {
             let mut thread = rebased(thread.checked_clone(), &ids, factor, shift);
             thread.relabel(|id| labels[usize::from(id.0)]);
             self.add_thread(thread, stopped_at);
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Profile, String> {
+        if !self.has_begun {
+            return Err("there are no profiles to merge".into());
+        }
+        self.caveats
+            .add_new(self.labels.caveat().as_slice(), String::clone);
+        self.merged.meta.caveats = self.caveats.items;
+        self.merged.meta.marker_schemas = self.marker_schemas.items;
+        self.merged.meta.roots.gems = self.gem_homes.items;
+        let merged = Profile {
+            stacks: self.stacks.table().clone(),
+            labels: self.labels.into(),
+            ..self.merged
+        };
+        merged
+            .has_sane_totals()
+            .then_some(merged)
+            .ok_or_else(|| "the merged totals are too large".into())
+    }
+
+    /// Makes the interval one that also divides `other`, and restates the weights in it.
+    fn refine_interval(&mut self, other: Nanos) {
+        let meta = &mut self.merged.meta;
+        let finer = gcd(meta.interval, other).max(1);
+        let factor = std::mem::replace(&mut meta.interval, finer) / finer;
+        if factor > 1 && meta.mode.is_timed() {
+            let samples = self
+                .merged
+                .threads
+                .iter_mut()
+                .flat_map(|it| &mut it.samples);
+            samples.for_each(|sample| sample.weight = sample.weight.saturating_mul(factor));
         }
     }
 

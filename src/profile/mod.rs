@@ -17,6 +17,7 @@ mod thread;
 mod vm;
 mod wait_kind;
 
+pub use clip::refuse_range;
 pub use counter::Counter;
 pub use datum::Datum;
 pub use heap_note::HeapNote;
@@ -24,7 +25,7 @@ pub use labels::{LabelSet, LabelSets, LabelsId};
 pub use marker::{Clocks, Detail, GcInfo, GcPhase, Marker, Phase, UserMarker};
 pub use memory_account::{Claimed, MemoryAccount};
 pub(crate) use merge::gcd;
-pub use merge::{merge, merge_periods};
+pub use merge::{Merger, merge, merge_periods};
 pub use process::{Process, ProcessNames, process_id};
 pub use raises::Raises;
 pub use request::{Request, Split, WaitTimes};
@@ -38,6 +39,7 @@ use crate::Nanos;
 use crate::stack_table::StackTable;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 #[derive(Clone, Debug, Default)]
@@ -145,6 +147,11 @@ pub struct Meta {
 impl Meta {
     pub fn duration(&self) -> Nanos {
         self.stopped_at - self.started_at
+    }
+
+    /// From the start to the stop, counted from the Unix epoch.
+    pub fn unix_span(&self) -> RangeInclusive<Nanos> {
+        self.unix_started_at..=self.unix_started_at.saturating_add(self.duration())
     }
 
     /// A time of this profile, counted from the Unix epoch.

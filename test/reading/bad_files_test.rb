@@ -92,7 +92,8 @@ class BadFilesTest < ProfilerTest
       VernierRs::ParsedProfile.read_file(path("odd\e name"))
     end
 
-    complaint = %(vernier-rs: "odd\\e name" is truncated: it ends in the middle of the profile\n)
+    complaint =
+      %(vernier-rs: "odd\\u{1b} name" is truncated: it ends in the middle of the profile\n)
     assert_equal [complaint, 2], [outcome.err, outcome.status.exitstatus]
     assert_match(/name" is truncated/, error.message)
   end

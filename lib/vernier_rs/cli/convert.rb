@@ -23,7 +23,9 @@ module VernierRs
         raise Misuse, "there is no output to write" unless settings[:output]
 
         destination = choose_destination(settings[:output])
-        Progress.show { |progress| write(load_all(files, progress), destination, progress) }
+        Progress.show do |progress|
+          write(load_all(files, progress, purpose: :export), destination, progress)
+        end
         0
       end
 
@@ -40,7 +42,7 @@ module VernierRs
 
       def write(result, destination, progress)
         progress.step("Writing #{settings[:output]}")
-        destination.save(filtered(result))
+        destination.save(result)
       rescue Error => e
         raise unless e.cause.is_a?(Errno::EPIPE)
       end

@@ -25,7 +25,7 @@ module VernierRs
         raise Misuse, "open needs a file" if files.empty?
 
         require "erb"
-        result = Progress.show { |progress| filtered(load_all(files, progress)) }
+        result = Progress.show { |progress| load_all(files, progress, purpose: :export) }
         settings[:firefox] ? open_in_firefox(result) : open_page(result, files.first)
         0
       end

@@ -17,16 +17,26 @@ module VernierRs
         progress&.finish
       end
 
-      attr_writer :count
-
       def initialize
-        @text = @count = nil
+        @text = @query = nil
         @done = Queue.new
         @drawer = Thread.new { draw } if $stderr.tty? && ENV.fetch("TERM", nil) != "dumb"
       end
 
       def step(text)
         @text = Native.printable(text)
+        @query = nil
+      end
+
+      # Shows the query's own steps, until the next #step.
+      def follow(query)
+        @query = query
+      end
+
+      # Prints a line that stays.
+      def say(message)
+        $stderr.print(CLEAR) if @drawer
+        CLI.complain(message)
       end
 
       def finish
@@ -40,7 +50,7 @@ module VernierRs
         started = clock
         is_drawn = false
         until @done.pop(timeout: is_drawn ? 0.1 : DELAY) || @done.closed?
-          line = [format("%.1f s", clock - started), @count, @text].compact.join("  ")
+          line = [format("%.1f s", clock - started), @query&.step || @text].compact.join("  ")
           $stderr.print(CLEAR, line[0, (Terminal.describe($stderr)[:width] || 80) - 1])
           is_drawn = true
         end

@@ -2,8 +2,8 @@
 
 require_relative "../terminal"
 require_relative "command"
+require_relative "moment"
 require_relative "progress"
-require_relative "stretch"
 
 module VernierRs
   module CLI
@@ -30,12 +30,18 @@ module VernierRs
           [*earlier, text.split("=", 2).values_at(0, 1)]
         end
         choice("--state STATE", STATES, "Only time in this state; `active` is all but idle waits:")
+        define_reading_flags
+      end
+
+      def define_reading_flags
         flag("--request ID", "Only the request or the job with this id")
-        flag("--from TIME", "Only from 10:42:10, 2026-12-25T10:42:10Z, or +5s after the start")
-        flag("--to TIME", "Only until such a time")
+        flag("--from TIME", "Only from 10:42, 2026-12-25T10:42:10Z, +5s after the start",
+             "or -5m before the end") { Moment.parse(:from, _1) }
+        flag("--to TIME", "Only until such a time") { Moment.parse(:to, _1) }
         flag("--sample-type NAME", "Of a pprof file, this one, such as alloc_space")
-        number("--max-bytes N", Integer, 1..(2**62),
-               "The most that a file may unpack to (default: 1 GiB)")
+        flag("--max-bytes SIZE", "The most that a file may unpack to (default: 1GiB)") do |text|
+          Check.size(:max_bytes, text)
+        end
       end
 
       def define_table_flags
@@ -45,74 +51,15 @@ module VernierRs
         flag("--json", "Print JSON, in seconds and bytes")
       end
 
-      def filter = settings.slice(:thread, :focus, :ignore, :state, :label)
-
-      def filtered(result) = filter.empty? ? result : Native.filter(result, filter)
-
       def report_options = settings.merge(Terminal.describe($stdout))
 
-      def load(file, progress)
-        progress.step("Reading #{file}")
-        Result.load(file == "-" ? $stdin.binmode : file, **settings.slice(:max_bytes, :sample_type))
-      end
-
-      # One Result of these files and folders, as far as --request, --from and --to want it.
-      def load_all(paths, progress)
-        files = paths.flat_map { |path| File.directory?(path) ? files_in(path) : path }
-        spans = files.to_h { [_1, Stretch.peek(_1)] } if settings[:from] || settings[:to]
-        stretch = spans && stretch_of(spans.values)
-        wanted = stretch ? files.select { stretch.overlaps?(spans[_1]) } : files
-        narrow(load_and_merge(wanted.empty? ? files : wanted, progress, files - paths), stretch)
-      end
-
-      def files_in(folder)
-        files = Dir.glob("*", base: folder).map { File.join(folder, _1) }
-        files.select! { File.file?(_1) && Format.for_path(_1, default: nil) == Format::DEFAULT }
-        files.empty? ? raise(Error, "#{folder.inspect} has no profile in it") : files
-      end
-
-      def stretch_of(spans)
-        return unless spans.all?
-
-        Stretch.new(settings[:from], settings[:to], spans.map(&:begin).min..spans.map(&:end).max)
-      end
-
-      def narrow(result, stretch)
-        if settings[:from] || settings[:to]
-          stretch ||= stretch_of([Stretch.span(result.started_at, result.end_time)])
-          CLI.complain("reading #{stretch}")
-        end
-        wanted = { request: settings[:request], **stretch.to_h }.compact
-        wanted.empty? ? result : result.select(**wanted)
-      end
-
-      def load_and_merge(files, progress, in_folders = [])
-        loaded = files.each_with_index.map do |file, index|
-          progress.count = "#{index + 1} of #{files.size}" if files.size > 1
-          [file, load(file, progress)]
-        end
-        progress.count = nil
-        files, results = without_earlier_heaps(loaded, in_folders).transpose
-        results.one? ? results.first : merge(files, results, progress)
-      end
-
-      # Each flush of a heap has all of it, so a sum would count an object again and again.
-      def without_earlier_heaps(loaded, in_folders)
-        heaps = loaded.select do |file, result|
-          in_folders.include?(file) && (result.meta[:mode] in :retained | :heap)
-        end
-        by_process = heaps.sort_by { _1.last.end_time }.group_by { Native.process_of(_1.last) }
-        earlier = by_process.values.flat_map { _1[...-1] }
-        CLI.complain("reading only each process's last heap, of #{heaps.size}") if earlier.any?
-        loaded - earlier
-      end
-
-      def merge(files, results, progress)
-        progress.step("Merging")
-        Result.merge(results)
-      rescue Error => e
-        odd = results.index { |result| result.meta[:mode] != results.first.meta[:mode] } or raise
-        raise Error, "can't merge #{files.first.inspect} and #{files[odd].inspect}: #{e.message}"
+      # One Result of these files and folders. The extension's Query describes the purposes.
+      def load_all(paths, progress, purpose: :report)
+        query = Native::Query.new(paths, { **settings, purpose: })
+        progress.follow(query)
+        query.run
+      ensure
+        query&.notes&.each { progress.say(_1) }
       end
     end
   end

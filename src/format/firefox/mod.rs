@@ -14,7 +14,7 @@ mod schema;
 mod tables;
 mod thread;
 
-pub use read::read;
+pub use read::{outline, read};
 
 use crate::Nanos;
 use crate::memory::{self, Grow};

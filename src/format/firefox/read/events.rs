@@ -18,9 +18,6 @@ use std::thread;
 
 const MANY_MARKERS: usize = 10_000;
 
-/// A thread's stack, and what the runtime allocates as it starts, which aborts if it fails.
-const THREAD_MEMORY: usize = 4 << 20;
-
 /// What a thread's indexes and times refer to.
 pub struct Context<'a> {
     pub stacks: &'a [(StackId, State)],
@@ -153,7 +150,7 @@ fn in_parallel_if<A, B: Send>(
 ) -> (A, B) {
     thread::scope(|scope| {
         let spawn = || {
-            memory::require(THREAD_MEMORY);
+            memory::require(memory::THREAD_MEMORY);
             signal::with_signals_blocked(|| thread::Builder::new().spawn_scoped(scope, &second))
                 .ok()
         };

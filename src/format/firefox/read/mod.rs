@@ -13,14 +13,16 @@ use super::category::Category;
 use super::{COUNTER_PROCESS, FORMAT_VERSION, exact, schema};
 use crate::Nanos;
 use crate::format::list::List;
-use crate::format::{ReadError, json};
+use crate::format::{Outline, ReadError, json};
 use crate::memory;
 use crate::profile::{
     Annotations, Counter, Counts, Datum, DropReason, LabelSets, Meta, Mode, Process, Profile,
 };
 use crate::stack_table::Interner;
-use document::{Document, OwnHeader};
+use document::{Document, Header, OwnHeader};
+use serde::Deserialize;
 use stacks::Tables;
+use std::io::Read;
 
 /// Before this version of the viewer's format, markers had other columns.
 const OLDEST_VERSION: u64 = 31;
@@ -32,6 +34,22 @@ pub fn read(text: &str) -> Result<(Profile, Annotations), ReadError> {
         return Ok(whole);
     }
     convert(serde_json::from_str(text).map_err(|error| classify_error(text, error))?)
+}
+
+/// Reads no further than the end of the header. None if only the rest can tell.
+pub fn outline(mut text: impl Read) -> Option<Outline> {
+    let mut opening = [0; json::FIREFOX_OPENING.len()];
+    text.read_exact(&mut opening).ok()?;
+    (opening == json::FIREFOX_OPENING.as_bytes()).then_some(())?;
+    let header = Header::deserialize(&mut serde_json::Deserializer::from_reader(text)).ok()?;
+    let own = header.vernier_rs.as_ref()?;
+    let is_as_written =
+        own.format_version <= FORMAT_VERSION && saved::stretch_kept(&header, own).is_none();
+    is_as_written.then(|| Outline {
+        mode: own.mode,
+        span: own.unix_started_at..=own.unix_started_at.saturating_add(own.duration),
+        is_ours: true,
+    })
 }
 
 fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {

@@ -2,6 +2,7 @@
 
 mod files;
 mod live;
+mod reading;
 mod reports;
 mod thread;
 
@@ -58,12 +59,14 @@ pub fn define(ruby: &Ruby, module: RModule, native: RModule) -> Result<(), Error
     native.define_singleton_method("heap_snapshot", function!(heap_snapshot, 4))?;
     native.define_singleton_method("merge", function!(merge, 2))?;
     native.define_singleton_method("filter", function!(filter, 2))?;
+    native.define_singleton_method("between", function!(between, 3))?;
     native.define_singleton_method("clip", function!(clip, 3))?;
     native.define_singleton_method("one_request", function!(one_request, 2))?;
     native.define_singleton_method("without_others", function!(without_others, 2))?;
     native.define_singleton_method("release", function!(release, 1))?;
     files::define(class, native)?;
     live::define(native)?;
+    reading::define(ruby, native)?;
     reports::define(native)
 }
 
@@ -76,8 +79,14 @@ pub fn create(ruby: &Ruby, result: RubyResult, arguments: RArray) -> Result<Valu
 
 impl From<Profile> for RubyResult {
     fn from(profile: Profile) -> Self {
+        Arc::new(profile).into()
+    }
+}
+
+impl From<Arc<Profile>> for RubyResult {
+    fn from(profile: Arc<Profile>) -> Self {
         Self {
-            profile: Arc::new(profile).into(),
+            profile: profile.into(),
             ..Self::default()
         }
     }
@@ -158,14 +167,24 @@ fn filter(ruby: &Ruby, whole: Obj<RubyResult>, filter: Value) -> Result<Value, E
     derive(ruby, whole, part)
 }
 
+/// The times are counted from the Unix epoch.
+fn between(
+    ruby: &Ruby,
+    whole: Obj<RubyResult>,
+    from: Option<Nanos>,
+    to: Option<Nanos>,
+) -> Result<Value, Error> {
+    let profile = whole.profile();
+    derive(
+        ruby,
+        whole,
+        without_gvl(ruby, || profile.between(from, to))?,
+    )
+}
+
 fn clip(ruby: &Ruby, whole: Obj<RubyResult>, from: Nanos, until: Nanos) -> Result<Value, Error> {
     let profile = whole.profile();
-    let part = without_gvl(ruby, || {
-        if profile.meta.lacks_times {
-            return Err("the profile is from a format that has no times");
-        }
-        Ok(profile.stretch(from..until))
-    })?;
+    let part = without_gvl(ruby, || Ok::<_, Infallible>(profile.stretch(from..until)))?;
     derive(ruby, whole, part)
 }
 
