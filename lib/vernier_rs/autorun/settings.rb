@@ -14,7 +14,11 @@ module VernierRs
       # own.
       RESERVED_SIGNALS = %w[EXIT KILL STOP SEGV BUS ILL FPE VTALRM PROF CHLD CLD].freeze
 
-      SIZE = /\A\s*(?<number>\d[\d_]*(?:\.\d+)?)\s*(?:(?<prefix>[kmgt])(?<binary>i)?)?b?\s*\z/i
+      # How to read each option's text, unless it is a plain number.
+      READERS = {
+        interval: Units.method(:microseconds), window: Units.method(:seconds),
+        **%i[mode sampling threads format].to_h { [_1, Check.method(:word)] }
+      }.freeze
 
       attr_reader :options, :signal, :pyroscope, :keep_bytes
 
@@ -63,7 +67,7 @@ module VernierRs
 
       def flushing
         given = text(:flush_interval)&.scrub
-        given ? Check.seconds(:flush_interval, number(given) || given) : @pyroscope && 30
+        given ? Check.seconds(:flush_interval, Units.seconds(given) || given) : @pyroscope && 30
       end
 
       def bound
@@ -71,16 +75,7 @@ module VernierRs
         unless flush_interval && (output? || !@pyroscope)
           Check.refuse(:keep_bytes, given, "left out unless periods are flushed to files")
         end
-        bytes = bytes_in(given)
-        return bytes if bytes&.between?(1, 2**62)
-
-        Check.refuse(:keep_bytes, given, "a size such as 500MB, 2GiB or 1000000")
-      end
-
-      def bytes_in(text)
-        size = SIZE.match(text) or return
-        power = size[:prefix] ? "kmgt".index(size[:prefix].downcase) + 1 : 0
-        (size[:number].to_r * ((size[:binary] ? 1024 : 1000)**power)).floor
+        Check.size(:keep_bytes, given)
       end
 
       def read_switches
@@ -108,14 +103,12 @@ module VernierRs
         when :gc, :native then truth(name)
         when :hooks then given.split(",").map { |hook| hook_named(hook.strip) }
         when :metadata then pairs(name, given)
-        else number(given) || given
+        else READERS.fetch(name, Units.method(:number)).call(given) || given
         end
       end
 
-      def number(given) = Integer(given, 10, exception: false) || Float(given, exception: false)
-
       def truth(name)
-        TRUTHS.fetch((text(name) || "0").scrub.downcase) do
+        TRUTHS.fetch(Check.word(text(name) || "0")) do
           Check.refuse(name, text(name), "true, false, 1 or 0")
         end
       end
@@ -125,7 +118,7 @@ module VernierRs
         if name.match?(/\A[A-Z]\w*(::[A-Z]\w*)*\z/) && Object.const_defined?(name)
           Object.const_get(name)
         else
-          name
+          Options::HOOKS.keys.find { _1 == Check.word(name) } || name
         end
       end
 

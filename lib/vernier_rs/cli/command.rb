@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require "optparse"
+require_relative "../check"
 
 module VernierRs
   module CLI
@@ -9,6 +10,13 @@ module VernierRs
     class Command
       # The arguments make no sense together.
       Misuse = Class.new(StandardError)
+
+      NUMBERS = {
+        Integer => ["a whole number", -> { Integer(_1, 10, exception: false) }],
+        Float => ["a number", -> { Float(_1.chomp("%"), exception: false) }],
+        seconds: ["a number of seconds", -> { Units.seconds(_1) }],
+        microseconds: ["a number of microseconds", -> { Units.microseconds(_1) }]
+      }.freeze
 
       def initialize
         @settings = {}
@@ -56,23 +64,17 @@ module VernierRs
       def repeatable(*details) = flag(*details) { |value, earlier| [*earlier, value] }
 
       def choice(spelling, choices, description)
-        flag(spelling, description, choices.join(", ")) do |value|
-          if choices.include?(value)
-            value
-          else
-            Check.refuse(spelling.split.first, value, "one of #{choices.join(", ")}")
-          end
+        flag(spelling, description, choices.join(", ")) do |text|
+          choices.find { _1 == Check.word(text) } ||
+            Check.refuse(spelling.split.first, text, "one of #{choices.join(", ")}")
         end
       end
 
+      # +kind+ is Integer, Float, or a unit of time that a bare number is in.
       def number(spelling, kind, range, description)
+        noun, read = NUMBERS.fetch(kind)
         flag(spelling, description) do |text|
-          value = if kind == Integer
-                    Integer(text, 10, exception: false)
-                  else
-                    Float(text.chomp("%"), exception: false)
-                  end
-          noun = kind == Integer ? "a whole number" : "a number"
+          value = read.call(text)
           wanted = "#{noun} from #{range.min} to #{range.max}"
           value && range.cover?(value) ? value : Check.refuse(spelling.split.first, text, wanted)
         end

@@ -27,7 +27,7 @@ module VernierRs
       # +window+ describes that flag.
       def define_mode_flags(window:)
         @parser.separator("\nIn wall and cpu mode:")
-        flag("--interval MICROSECONDS", "Time between samples (default: 500)")
+        flag("--interval MICROSECONDS", "Time between samples: 1000, 1ms (default: 500)")
         flag("--allocation-interval N", "Also record one allocation in N")
         flag("--threads WHICH",
              "all (the default), or current: the main thread and those it starts")

@@ -14,7 +14,7 @@ module VernierRs
       private
 
       def define_flags
-        flag("-d", "--duration SECONDS", "How long to record (default: until Ctrl-C)")
+        flag("-d", "--duration SECONDS", "How long to record: 30, 2m (default: until Ctrl-C)")
         flag("--fetch", "In place of recording, take the window that it keeps already")
         super
         define_recording_flags
@@ -40,11 +40,10 @@ module VernierRs
       def recording
         options = @checked.options.except(:format, :metadata).transform_keys(Options::ALIASES)
         options[:hooks]&.each { Check.one_of(:hooks, _1, Options::HOOKS.keys) }
-        duration = settings[:duration]&.then do |text|
-          Check.seconds(:duration, Float(text, exception: false) || text)
-        end
         { options:, duration:, flush_interval: @checked.flush_interval }
       end
+
+      def duration = settings[:duration]&.then { Check.seconds(:duration, Units.seconds(_1) || _1) }
 
       def record(targets, recording)
         @attachments = []
@@ -66,7 +65,7 @@ module VernierRs
       end
 
       def started(attachment)
-        length = settings[:duration] ? "for #{settings[:duration]} s" : "until Ctrl-C"
+        length = duration ? "for #{duration.to_s.delete_suffix(".0")} s" : "until Ctrl-C"
         @announcer.say("recording process #{attachment.pid} #{length}")
       end
 

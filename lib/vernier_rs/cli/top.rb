@@ -24,8 +24,8 @@ module VernierRs
         flag("--route NAME", "Only this route or job")
         choice("--sort BY", %w[self total], "Which time orders the methods:")
         flag("--waits", "Count waits in the methods' times too")
-        number("--refresh SECONDS", Float, 0.1..60, "Time between screens (default: 1)")
-        number("--interval MICROSECONDS", Integer, 100..1_000_000,
+        number("--refresh SECONDS", :seconds, 0.1..60, "Time between screens (default: 1)")
+        number("--interval MICROSECONDS", :microseconds, 100..1_000_000,
                "Time between samples (default: 10000)")
         number("--frames N", Integer, 1..1_000_000_000, "Stop after this many screens")
       end

@@ -24,13 +24,13 @@ module VernierRs
 
     # A path in two parts, of which the second is like ".vernier.json.gz".
     def self.split(path)
-      path.b.partition(%r{(\.vernier)?(\.[^./]+)??(\.gz)?\z}n).first(2)
+      path.b.partition(%r{(\.vernier)?(\.[^./]+)??(\.gz)?\z}in).first(2)
           .each { _1.force_encoding(path.encoding) }
     end
 
     def always_gzipped? = name == "pprof"
 
-    def gzipped_at?(path) = always_gzipped? || path.b.end_with?(".gz")
+    def gzipped_at?(path) = always_gzipped? || path.b.downcase.end_with?(".gz")
   end
 
   Format::ALL = {
