@@ -1,8 +1,8 @@
 //! Collapsed stacks: a line for each, with its frames from the root, a space and its weight.
 
 use super::import::{scale_caveat, whole_scale};
-use super::input::func_text;
-use super::{ReadError, thread_heading};
+use super::reading::{ReadError, func_text};
+use super::writing::thread_heading;
 use crate::analysis::CallTree;
 use crate::memory::{self, Grow};
 use crate::profile::{Counts, Meta, Profile, Sample, Thread};

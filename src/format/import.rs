@@ -1,6 +1,6 @@
 //! Builds a profile from a format that has only frames and weights.
 
-use super::input::func_text;
+use super::reading::func_text;
 use crate::memory;
 use crate::profile::{Counts, Meta, Mode, Profile, Sample, State, Thread, gcd};
 use crate::stack_table::{Frame, Func, FuncId, Interner, Placeholder, StackId};

@@ -1,14 +1,16 @@
 //! Unpacks a file, and tells its format from its content.
 
 use super::json::{self, Kind, is_json};
-use super::{Outline, ZLIB_MEMORY, collapsed, cpuprofile, firefox, pprof, speedscope, stackprof};
+use super::outline::Outline;
+use super::reading::ReadError;
+use super::writing::ZLIB_MEMORY;
+use super::{collapsed, cpuprofile, firefox, pprof, speedscope, stackprof};
 use crate::memory::{self, Grow};
 use crate::os;
 use crate::profile::{Annotations, Profile};
 use encoding_rs::{CoderResult, Encoding, UTF_8};
 use flate2::bufread::MultiGzDecoder;
 use std::borrow::Cow;
-use std::fmt;
 use std::io::{BufRead, BufReader, ErrorKind, Read};
 
 /// How much of a file is looked at to tell its format.
@@ -24,49 +26,6 @@ const BINARY_DENSITY: u64 = 16;
 
 const TRACE_ADVICE: &str =
     "it may be one of Chrome's traces: open it in the Firefox Profiler, and save it from there";
-
-/// Why a file can't be read. It reads as the rest of a sentence that began with the file's name.
-#[derive(Debug, PartialEq, Eq)]
-pub enum ReadError {
-    Empty,
-    Truncated,
-    TooLarge {
-        limit: u64,
-    },
-    /// What it is, or isn't.
-    Foreign(String),
-    Inconsistent(String),
-    Newer {
-        version: u64,
-    },
-    /// It lacks the one that was asked for, and has these.
-    NoSampleType(String),
-}
-
-impl fmt::Display for ReadError {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Empty => write!(out, "is empty"),
-            Self::Truncated => write!(out, "is truncated: it ends in the middle of the profile"),
-            Self::TooLarge { limit } => {
-                write!(
-                    out,
-                    "is too large: it unpacks past the limit of {limit} bytes"
-                )
-            }
-            Self::Foreign(what) => write!(out, "is not a profile that can be read: {what}"),
-            Self::Inconsistent(what) => write!(out, "is inconsistent: {what}"),
-            Self::NoSampleType(others) => write!(out, "has no such sample type: {others}"),
-            Self::Newer { version } => write!(
-                out,
-                "has format version {version}, and this vernier_rs reads up to {}: upgrade the gem",
-                firefox::FORMAT_VERSION
-            ),
-        }
-    }
-}
-
-impl std::error::Error for ReadError {}
 
 /// Reads any format that can be read, gzipped or not, if it unpacks to at most `limit` bytes.
 pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadError> {
@@ -226,41 +185,4 @@ fn limit_for(bytes: &[u8], limit: u64) -> u64 {
 /// every Marshal dump.
 fn is_binary(bytes: &[u8]) -> bool {
     Encoding::for_bom(bytes).is_none() && bytes.iter().take(HEAD).any(|&byte| byte < b'\t')
-}
-
-/// The row that an index in a file points to.
-pub fn row<'a, T>(
-    rows: &'a [T],
-    index: impl TryInto<usize> + fmt::Display + Copy,
-    kind: &str,
-) -> Result<&'a T, ReadError> {
-    index
-        .try_into()
-        .ok()
-        .and_then(|index| rows.get(index))
-        .ok_or_else(|| {
-            ReadError::Inconsistent(format!(
-                "{kind} {index} is out of range, as there are {}",
-                rows.len()
-            ))
-        })
-}
-
-/// Like [`memory::collect`], but stops at the first error.
-pub fn try_collect<T>(
-    rows: impl Iterator<Item = Result<T, ReadError>>,
-) -> Result<Vec<T>, ReadError> {
-    let mut list = Vec::new();
-    list.make_room(rows.size_hint().0);
-    for row in rows {
-        memory::push(&mut list, row?);
-    }
-    Ok(list)
-}
-
-/// A function's name or path. A file can use one long string any number of times.
-pub fn func_text(text: &str) -> Box<str> {
-    // The stack table makes two more copies.
-    memory::require(3 * text.len());
-    text.into()
 }

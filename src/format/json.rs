@@ -1,6 +1,6 @@
 //! What the formats in JSON share: telling them apart, and wording their errors.
 
-use super::ReadError;
+use super::reading::ReadError;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::error::Category;

@@ -1,6 +1,6 @@
 //! Markdown, with the headings that Vernier's has.
 
-use super::ESCAPING_GROWTH;
+use super::writing::ESCAPING_GROWTH;
 use crate::analysis::{Filter, Grouping, Scope, Selection};
 use crate::profile::{Annotations, Profile};
 use crate::report::findings::Findings;

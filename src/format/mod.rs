@@ -11,29 +11,23 @@ mod list;
 pub mod markdown;
 mod outline;
 mod pprof;
+mod reading;
 mod speedscope;
 mod stackprof;
+mod writing;
 
-pub use firefox::FORMAT_VERSION;
-pub use input::{ReadError, json_in, may_have_request, outline, read, read_sample_type};
+pub use firefox::layout::FORMAT_VERSION;
+pub use input::{json_in, may_have_request, outline, read, read_sample_type};
 pub use outline::Outline;
 pub use pprof::pyroscope;
+pub use reading::ReadError;
 pub use stackprof::data as stackprof_data;
 
-use crate::memory;
-use crate::profile::{Annotations, Profile, Thread};
-use flate2::Compression;
-use flate2::write::GzEncoder;
+use crate::profile::{Annotations, Profile};
 use serde::Deserialize;
 use std::io::{self, BufWriter, Write};
 
 const BUFFER_SIZE: usize = 64 * 1024;
-
-/// About how many times its own size it takes to escape a text, through a few growing copies.
-const ESCAPING_GROWTH: usize = 6;
-
-/// More than zlib's state takes. It panics if it can't allocate that.
-const ZLIB_MEMORY: usize = 2 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -73,17 +67,7 @@ pub fn write(
     if !gzip {
         return buffered(&mut out);
     }
-    let mut encoder = gzip_encoder(out);
+    let mut encoder = writing::gzip_encoder(out);
     buffered(&mut encoder)?;
     encoder.try_finish()
-}
-
-fn gzip_encoder<W: Write>(out: W) -> GzEncoder<W> {
-    memory::require(ZLIB_MEMORY);
-    GzEncoder::new(out, Compression::new(2))
-}
-
-/// For a format without threads: the frame to put a thread's stacks under, if there are several.
-fn thread_heading(profile: &Profile, thread: &Thread) -> Option<String> {
-    (profile.threads.len() > 1).then(|| format!("(thread {})", thread.identity.name))
 }

@@ -1,9 +1,9 @@
 //! Reads speedscope's own JSON. Each of a file's profiles becomes a thread.
 
 use super::import::{self, Callee, Import, Position};
-use super::input::row;
+use super::json;
 use super::list::List;
-use super::{ReadError, json};
+use super::reading::{ReadError, row};
 use crate::profile::{Mode, Profile};
 use crate::{MILLISECOND, memory};
 use serde::Deserialize;

@@ -1,8 +1,9 @@
 //! Reads the tree of calls, and the samples, each of which lasts until the next.
 
 use crate::format::import::{Import, Position};
+use crate::format::json;
 use crate::format::list::List;
-use crate::format::{ReadError, json};
+use crate::format::reading::ReadError;
 use crate::memory::{self, Grow};
 use crate::profile::{Mode, Profile};
 use crate::{MILLISECOND, Nanos};

@@ -2,7 +2,7 @@
 //! end to end, a thread after another, each as long as its weight. A byte counts as a microsecond.
 
 use crate::analysis::{CallTree, Place};
-use crate::format::thread_heading;
+use crate::format::writing::thread_heading;
 use crate::memory;
 use crate::profile::{Origin, Profile};
 use serde::Serialize;

@@ -1,7 +1,8 @@
 //! The profile's header.
 
 use super::category::Category;
-use super::{FORMAT_VERSION, exact, schema};
+use super::layout::FORMAT_VERSION;
+use super::{exact, schema};
 use crate::profile::{Annotations, Datum, Mode, Profile};
 use crate::{Nanos, memory};
 use serde_json::{Value, json};

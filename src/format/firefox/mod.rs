@@ -7,6 +7,7 @@
 mod category;
 mod columns;
 mod exact;
+pub mod layout;
 mod meta;
 mod read;
 mod request;
@@ -16,19 +17,12 @@ mod thread;
 
 pub use read::{outline, read};
 
-use crate::Nanos;
 use crate::memory::{self, Grow};
 use crate::profile::{Annotations, Counter, Datum, ProcessNames, Profile};
+use layout::COUNTER_PROCESS;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Serialize, Serializer};
 use std::io::{self, Write};
-
-/// The version of what is under those keys. Every earlier one must stay readable. The second added
-/// heap snapshots, and any other profile is still written as the first.
-pub const FORMAT_VERSION: u64 = 2;
-
-/// The key of a counter's process id.
-const COUNTER_PROCESS: &str = "vernierRsProcessId";
 
 pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write) -> io::Result<()> {
     let processes = ProcessNames::of(profile);
@@ -86,8 +80,4 @@ fn counter_tracks(profile: &Profile, processes: &ProcessNames) -> Vec<Datum> {
         track
     };
     memory::collect(profile.meta.counters.iter().map(track))
-}
-
-fn milliseconds(profile: &Profile, time: Nanos) -> f64 {
-    time.wrapping_sub(profile.meta.started_at) as i64 as f64 / 1e6
 }

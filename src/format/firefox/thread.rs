@@ -3,9 +3,10 @@
 use super::category::Category;
 use super::columns::columns;
 use super::exact::ExactMarker;
+use super::layout::milliseconds;
 use super::request::RequestRow;
 use super::tables::Tables;
-use super::{exact, milliseconds, schema};
+use super::{exact, schema};
 use crate::profile::{
     Allocation, Detail, LabelsId, Marker, Profile, Sample, Site, Span, SpanKind, State, Thread,
 };

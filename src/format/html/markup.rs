@@ -1,6 +1,6 @@
 //! A report's findings, facts and tables, as HTML.
 
-use crate::format::ESCAPING_GROWTH;
+use crate::format::writing::ESCAPING_GROWTH;
 use crate::memory;
 use crate::report::findings::Findings;
 use crate::report::{Cell, Report, Table, printable};

@@ -1,7 +1,7 @@
 //! Chooses which of a file's sample types to read, and works out what it is of.
 
-use crate::format::ReadError;
 use crate::format::import::nanoseconds_in;
+use crate::format::reading::ReadError;
 use crate::profile::Mode;
 use std::sync::Arc;
 

@@ -1,7 +1,7 @@
 //! Turns a file's bytes into pprof's messages, with an error if there is no memory for them.
 
 use super::messages;
-use crate::format::ReadError;
+use crate::format::reading::ReadError;
 use crate::memory::{self, Grow};
 use prost::{DecodeError, Message};
 

@@ -5,8 +5,9 @@
 
 pub use super::instance::Instance;
 
+use super::labels::{STATE, USER_PREFIX};
 use super::write::{Dialect, write_as};
-use crate::format::gzip_encoder;
+use crate::format::writing::gzip_encoder;
 use crate::memory::{self, Buffer};
 use crate::profile::{
     Allocation, Annotations, LabelSet, LabelSets, LabelsId, Mode, Profile, Sample, State, Thread,
@@ -219,13 +220,13 @@ fn server_labels(set: &LabelSet, tags: &LabelSet) -> LabelSet {
             .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
             .collect();
         let is_free = name.starts_with(|c: char| c.is_ascii_alphabetic())
-            && name != super::STATE
+            && name != STATE
             && tags.iter().all(|(tag, _)| *tag != name);
         (
             if is_free {
                 name
             } else {
-                format!("{}{name}", super::USER_PREFIX)
+                format!("{USER_PREFIX}{name}")
             },
             value.clone(),
         )

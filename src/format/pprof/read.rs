@@ -2,11 +2,12 @@
 
 use super::columns::{self, Columns, SampleType};
 use super::decode::decode;
+use super::labels::{
+    CLASS, OWN_LABELS, PROCESS, PROCESS_ID, STATE, THREAD, THREAD_ID, USER_PREFIX,
+};
 use super::messages::{self, Label};
-use super::{CLASS, OWN_LABELS, PROCESS, PROCESS_ID, STATE, THREAD, THREAD_ID, USER_PREFIX};
-use crate::format::ReadError;
 use crate::format::import::nanoseconds_in;
-use crate::format::input::{func_text, row, try_collect};
+use crate::format::reading::{ReadError, func_text, row, try_collect};
 use crate::memory::{self, Grow};
 use crate::profile::{
     Allocation, Identity, LabelSets, LabelsId, Meta, Profile, Sample, State, Thread, gcd,

@@ -1,6 +1,6 @@
 //! Explains waits in labels, which are all that pprof has for it.
 
-use super::{DEADLOCKED, HOLDS_EVENT_LOOP, WAIT_HOLDER, WAIT_KIND};
+use super::labels::{DEADLOCKED, HOLDS_EVENT_LOOP, WAIT_HOLDER, WAIT_KIND};
 use crate::analysis::{Filter, deadlocks, waits};
 use crate::memory::{self, Grow};
 use crate::profile::{LabelsId, Profile, State};

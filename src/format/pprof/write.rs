@@ -1,8 +1,10 @@
 //! Writes pprof, with Go's names for the sample types.
 
+use super::labels::{
+    CLASS, OWN_LABELS, PROCESS, PROCESS_ID, STATE, THREAD, THREAD_ID, USER_PREFIX,
+};
 use super::messages::{self, Function, Label, Line, Location, Mapping, ValueType};
 use super::wait_labels::{Group, WaitLabels};
-use super::{CLASS, OWN_LABELS, PROCESS, PROCESS_ID, STATE, THREAD, THREAD_ID, USER_PREFIX};
 use crate::analysis::{Idleness, SpanIndex};
 use crate::memory::{self, Grow};
 use crate::profile::{Annotations, LabelsId, Mode, Profile, SpanKind, State, Thread};

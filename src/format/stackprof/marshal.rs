@@ -3,7 +3,7 @@
 //! An object of any other class reads as nil, and so does a second mention of a list or a map. So
 //! what is read is never much larger than the file.
 
-use crate::format::ReadError;
+use crate::format::reading::ReadError;
 use crate::memory;
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};

@@ -3,8 +3,9 @@
 mod marshal;
 
 use super::import::{self, Callee, Import, Position};
+use super::json;
 use super::list::{Entries, List};
-use super::{ReadError, json};
+use super::reading::ReadError;
 use crate::memory::{self, Grow};
 use crate::profile::{Annotations, Datum, Mode, Profile};
 use crate::stack_table::Placeholder;

@@ -1,6 +1,6 @@
 //! A long column. It stays text until it is read, a row at a time, into the model.
 
-use crate::format::ReadError;
+use crate::format::reading::ReadError;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;

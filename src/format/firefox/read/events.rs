@@ -2,10 +2,10 @@
 
 use super::column::Cursor;
 use super::document::{Allocations, Entry, OwnEntry, Samples, SpanRow};
-use super::{check_lengths, id_in, length, markers, nanoseconds, process_in};
-use crate::format::ReadError;
+use super::fields::{Context, check_lengths, id_in, length, nanoseconds, process_in};
+use super::markers;
 use crate::format::firefox::request::RequestRow;
-use crate::format::input::{row, try_collect};
+use crate::format::reading::{ReadError, row, try_collect};
 use crate::memory::{self, Grow};
 use crate::os::signal;
 use crate::profile::{Allocation, Identity, LabelsId, Sample, Site, Span, State, Thread};
@@ -17,17 +17,6 @@ use std::sync::Arc;
 use std::thread;
 
 const MANY_MARKERS: usize = 10_000;
-
-/// What a thread's indexes and times refer to.
-pub struct Context<'a> {
-    pub stacks: &'a [(StackId, State)],
-    pub strings: &'a [String],
-    pub origin: Nanos,
-    /// The time between samples, if the file states it.
-    pub interval: Option<Nanos>,
-    /// The nanoseconds in a unit of a sample's CPU time, if that is to tell its state.
-    pub cpu_unit: Option<f64>,
-}
 
 /// Cuts amounts of time into whole ticks, and carries what is left over to the next.
 #[derive(Default)]

@@ -1,7 +1,7 @@
 //! Works out what other tools' files don't say: their span, their interval, and their objects.
 
 use super::document::{Entry, Header};
-use super::nanoseconds;
+use super::fields::nanoseconds;
 use crate::memory;
 use crate::profile::{Allocation, Annotations, Counts, Mode, Profile, Sample, State, Thread};
 use crate::{MILLISECOND, Nanos};

@@ -2,11 +2,10 @@
 
 use super::column::{Column, Cursor};
 use super::document::Markers;
-use super::events::Context;
-use crate::format::ReadError;
+use super::fields::Context;
 use crate::format::firefox::exact::{self, ExactMarker};
 use crate::format::firefox::schema::USER_DATA;
-use crate::format::input::row;
+use crate::format::reading::{ReadError, row};
 use crate::memory::{self, Grow};
 use crate::os;
 use crate::profile::{Datum, Detail, Marker, Phase, UserMarker};

@@ -3,6 +3,7 @@
 mod column;
 mod document;
 mod events;
+mod fields;
 mod foreign;
 mod markers;
 mod saved;
@@ -10,13 +11,14 @@ mod skeleton;
 mod stacks;
 
 use super::category::Category;
-use super::{COUNTER_PROCESS, FORMAT_VERSION, exact, schema};
-use crate::Nanos;
-use crate::format::list::List;
-use crate::format::{Outline, ReadError, json};
+use super::layout::{COUNTER_PROCESS, FORMAT_VERSION};
+use super::{exact, schema};
+use crate::format::json;
+use crate::format::outline::Outline;
+use crate::format::reading::ReadError;
 use crate::memory;
 use crate::profile::{
-    Annotations, Counter, Counts, Datum, DropReason, LabelSets, Meta, Mode, Process, Profile,
+    Annotations, Counter, Counts, Datum, DropReason, LabelSets, Meta, Mode, Profile,
 };
 use crate::stack_table::Interner;
 use document::{Document, Header, OwnHeader};
@@ -122,7 +124,7 @@ fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
         if header.is_of_heap(&entry) {
             profile.meta.mode = Mode::Retained;
         }
-        let context = events::Context {
+        let context = fields::Context {
             stacks,
             strings,
             origin,
@@ -227,7 +229,7 @@ fn describe(profile: &mut Profile, own: OwnHeader) -> Result<Annotations, ReadEr
 
 fn counter(mut track: Datum) -> Counter {
     let id = track.get(COUNTER_PROCESS).and_then(Datum::as_u64);
-    let process = process_in(track.get("pid").unwrap_or(&Datum::Nil), id);
+    let process = fields::process_in(track.get("pid").unwrap_or(&Datum::Nil), id);
     for key in ["pid", "mainThreadIndex", COUNTER_PROCESS] {
         track.remove(key);
     }
@@ -235,42 +237,4 @@ fn counter(mut track: Datum) -> Counter {
         process,
         track: saved::with_times(track),
     }
-}
-
-/// A pid that several processes had has a number after a dot, as in "7.2". That tells them apart
-/// where the file has no `id`.
-fn process_in(pid: &Datum, id: Option<u64>) -> Process {
-    let dotted = pid.as_str().and_then(|text| {
-        let (pid, rank) = text.split_once('.')?;
-        Some((pid.parse().ok()?, rank.parse().ok()?))
-    });
-    let (pid, rank) = dotted.unwrap_or((id_in(pid) as u32, 0));
-    let id = id.filter(|&id| id != 0).unwrap_or(rank);
-    Process { pid, id }
-}
-
-/// A process's or thread's id is a number or a string.
-fn id_in(datum: &Datum) -> u64 {
-    datum
-        .as_u64()
-        .or_else(|| datum.as_str()?.parse().ok())
-        .unwrap_or(0)
-}
-
-fn nanoseconds(origin: Nanos, milliseconds: f64) -> Nanos {
-    origin.saturating_add_signed((milliseconds * 1e6).round() as i64)
-}
-
-/// Refuses a table whose columns differ in length.
-fn check_lengths(table: &str, rows: usize, columns: &[Option<usize>]) -> Result<(), ReadError> {
-    match columns.iter().flatten().find(|&&length| length != rows) {
-        Some(length) => Err(ReadError::Inconsistent(format!(
-            "{table} has columns of {rows} and {length} rows"
-        ))),
-        None => Ok(()),
-    }
-}
-
-fn length<T>(column: &Option<List<T>>) -> Option<usize> {
-    column.as_deref().map(<[T]>::len)
 }

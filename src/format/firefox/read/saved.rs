@@ -1,7 +1,7 @@
 //! What today's viewer changes in a file when it saves one, and how it is put back.
 
 use super::document::{Entry, Header, OwnHeader};
-use super::nanoseconds;
+use super::fields::nanoseconds;
 use crate::Nanos;
 use crate::memory;
 use crate::profile::{Counts, Datum, Profile};

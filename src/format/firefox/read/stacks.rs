@@ -1,11 +1,10 @@
 //! Moves a file's tables into the profile's.
 
 use super::document::{Entry, Frames, Funcs, Resources, Shared, Stacks};
-use super::{check_lengths, length};
-use crate::format::ReadError;
+use super::fields::{check_lengths, length};
 use crate::format::firefox::tables::NO_FILE;
-use crate::format::input::{func_text, row, try_collect};
 use crate::format::list::List;
+use crate::format::reading::{ReadError, func_text, row, try_collect};
 use crate::memory::{self, Grow};
 use crate::profile::State;
 use crate::stack_table::{Frame, Func, FuncId, Interner, NATIVE_FILE, StackId};
