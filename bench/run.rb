@@ -4,7 +4,7 @@
 #
 #   ruby bench/run.rb [truth] [cost] [writing] [heap] [holders] [view] [middleware]
 #                     [requests] [rails] [bursts] [flushing] [shop] [endurance]
-#                     [diff] [threads] [listening] [page]
+#                     [diff] [threads] [listening] [page] [folder]
 #
 # bench/README.md explains the method.
 
@@ -13,6 +13,7 @@ require_relative "support/cost_table"
 require_relative "support/diff_table"
 require_relative "support/endurance_table"
 require_relative "support/flushing_table"
+require_relative "support/folder_table"
 require_relative "support/heap_table"
 require_relative "support/holders_table"
 require_relative "support/listening_table"
@@ -33,7 +34,7 @@ tables = { "truth" => Bench::TruthTable, "cost" => Bench::CostTable,
            "requests" => Bench::RequestsTable, "rails" => Bench::RailsTable,
            "bursts" => Bench::BurstsTable, "diff" => Bench::DiffTable,
            "threads" => Bench::ThreadsTable, "listening" => Bench::ListeningTable,
-           "page" => Bench::PageTable,
+           "page" => Bench::PageTable, "folder" => Bench::FolderTable,
            "shop" => Bench::ShopTable, "endurance" => Bench::EnduranceTable }
 unknown = ARGV - tables.keys
 if unknown.any?
