@@ -21,10 +21,11 @@ use vernier_rs_core::format::{self, Format, html, pyroscope};
 use vernier_rs_core::memory::{self, Buffer, EmergencyReserve};
 use vernier_rs_core::panic::{Failure, contain};
 use vernier_rs_core::profile::{
-    Allocation, Annotations, Counter, Datum, LabelsId, Profile, State, merge,
+    Allocation, Annotations, Counter, Datum, LabelsId, Profile, Request, State, merge,
 };
 use vernier_rs_core::report::terminal::Terminal;
-use vernier_rs_core::report::{diff, json, view};
+use vernier_rs_core::report::view::{self, View};
+use vernier_rs_core::report::{diff, json};
 use vernier_rs_core::stack_table::StackId;
 
 /// The most that `memory::require` leaves to the reserve.
@@ -317,7 +318,7 @@ fn reporting_never_aborts() {
             (
                 "lines as JSON",
                 view::Options {
-                    by: Some(Grouping::Line),
+                    view: View::Table(Grouping::Line),
                     json: true,
                     ..every_row()
                 },
@@ -325,14 +326,14 @@ fn reporting_never_aborts() {
             (
                 "tree",
                 view::Options {
-                    tree: true,
+                    view: View::Tree,
                     ..view::Options::default()
                 },
             ),
             (
                 "inverted tree",
                 view::Options {
-                    inverted: true,
+                    view: View::Inverted,
                     threshold: 0.005,
                     ..every_row()
                 },
@@ -340,7 +341,7 @@ fn reporting_never_aborts() {
             (
                 "source",
                 view::Options {
-                    source: true,
+                    view: View::Source,
                     ..every_row()
                 },
             ),
@@ -366,6 +367,30 @@ fn reporting_never_aborts() {
         sweep("diff", || {
             let options = diff::Options::default();
             html::write_diff([&[&profile], &[&profile]], &options, &mut Buffer::default())
+        });
+    });
+}
+
+#[test]
+fn a_report_on_many_requests_never_aborts() {
+    in_own_process(|| {
+        let mut server = thread(0, vec![sample(State::Running, 0, 1, 0)]);
+        let request = |index: u64| Request {
+            name: format!("GET /{}", index % 50).into(),
+            start: 10 * index,
+            end: 10 * index + index % 9,
+            ..Request::default()
+        };
+        server.requests = (0..(30_000 * scale()).into()).map(request).collect();
+        let profile = profile(recursion(1), vec![server]);
+        let options = view::Options {
+            view: View::Requests,
+            top: Some(usize::MAX),
+            ..view::Options::default()
+        };
+        sweep("requests", || {
+            let report = view::report(&profile, &Annotations::default(), &options);
+            report.map(drop).map_err(io::Error::other)
         });
     });
 }

@@ -155,7 +155,7 @@ fn blame_is_the_same_as_comparing_each_wait_with_each_hold() {
 fn an_inverted_recursion_with_a_leaf_at_each_depth_is_fast() {
     const DEPTH: u32 = 40_000;
     let options = view::Options {
-        inverted: true,
+        view: view::View::Inverted,
         threshold: 0.0,
         ..view::Options::default()
     };

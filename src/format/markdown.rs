@@ -3,9 +3,9 @@
 use super::writing::ESCAPING_GROWTH;
 use crate::analysis::{Filter, Grouping, Scope, Selection};
 use crate::profile::{Annotations, Profile};
-use crate::report::findings::Findings;
-use crate::report::source::{self, Listing};
-use crate::report::{Line, Table, printable, time, view};
+use crate::report::findings::finding::Findings;
+use crate::report::views::source::{self, Listing};
+use crate::report::{self, Line, Scale, Table, activity, footprint, printable, view};
 use crate::{memory, sort};
 use std::io::{self, Write};
 
@@ -52,29 +52,34 @@ pub fn write(
         writeln!(out, "| {label} | {} |", plain(&fact.text))?;
     }
     writeln!(out, "\n## Top Hotspots")?;
-    for table in report.tables.iter().filter(|table| table.key != "threads") {
+    for table in report
+        .tables
+        .iter()
+        .filter(|table| table.key != activity::THREADS)
+    {
         write_table(table, out)?;
     }
     let all = Selection::of(profile, &Filter::default());
+    footprint::require([(profile, all.items.len())], 0);
     if profile.meta.mode.is_timed() {
         writeln!(out, "\n## Threads")?;
-        write_lines(&time::threads(&all, limits.top), out)?;
+        let limits = report::Limits {
+            is_verbatim: true,
+            ..options.limits()
+        };
+        write_lines(&activity::threads(&all, limits), out)?;
     }
     writeln!(out, "\n## Hot Files")?;
     let active = all.within(Scope::Active);
-    let whole = active.total().amount;
-    let least = LEAST_FILE * whole;
+    let scale = Scale::of(&active);
+    let least = LEAST_FILE * scale.whole;
     for listing in source::listings(&active, Grouping::Line)
         .iter()
         .filter(|listing| listing.own() >= least)
         .take(limits.top)
     {
-        write_table(
-            &listing.table(active.unit, whole, |_| {
-                memory::collect(hottest_lines(listing).take(limits.lines_per_file))
-            }),
-            out,
-        )?;
+        let lines = hottest_lines(listing).take(limits.lines_per_file);
+        write_table(&listing.table(scale, |_| lines.collect()), out)?;
     }
     Ok(())
 }
@@ -95,9 +100,9 @@ fn write_findings(findings: &Findings, out: &mut impl Write) -> io::Result<()> {
 }
 
 fn hottest_lines(listing: &Listing) -> impl Iterator<Item = i32> {
-    let mut lines = memory::collect(&listing.lines);
+    let mut lines = Vec::from_iter(&listing.lines);
     sort::by(&mut lines, |(_, a), (_, b)| {
-        b.0.total_cmp(&a.0).then(b.1.total_cmp(&a.1))
+        b.own.total_cmp(&a.own).then(b.total.total_cmp(&a.total))
     });
     lines.into_iter().map(|(&number, _)| number)
 }
@@ -148,10 +153,10 @@ fn write_lines(table: &Table, out: &mut impl Write) -> io::Result<()> {
     Ok(())
 }
 
-/// A span that nothing in the text can end, and that nothing in it is markup in.
+/// A code span that the text can neither end nor put markup in.
 fn code(text: &str) -> String {
     memory::require(ESCAPING_GROWTH * text.len());
-    // Only a pipe can be escaped here, and parsers disagree on one that follows a backslash.
+    // Only a pipe can be escaped here, and parsers disagree on a pipe that follows a backslash.
     let text = printable(text.trim())
         .replace("\\|", "\\ |")
         .replace('|', "\\|");

@@ -1,10 +1,12 @@
 //! Where the resident memory is, and how much of it a profile explains.
 
-use super::{Cell, Fact, Table};
+use super::{Cell, Fact, Line, Schema, Table};
 use crate::analysis::{Place, Selection, Unit};
 use crate::profile::{MemoryAccount, Origin};
 use crate::sort;
 use serde_json::{Map, Value, json};
+
+pub const RSS_PARTS: &str = "memory";
 
 /// A part with less of RSS than this isn't named.
 const LEAST_PART: f64 = 0.005;
@@ -13,7 +15,7 @@ fn bytes(amount: u64) -> Cell {
     Cell::Amount(amount as f64, Unit::Bytes)
 }
 
-/// Nothing if the profile has no account.
+/// The parts of RSS and its growth, if the profile recorded them.
 pub fn facts(objects: &Selection) -> Vec<Fact> {
     let Some(account) = objects.profile.meta.memory else {
         return Vec::new();
@@ -37,9 +39,9 @@ pub fn facts(objects: &Selection) -> Vec<Fact> {
         .collect()
 }
 
-/// The same for the change between two profiles, in which the objects grew by `explained`.
+/// How RSS changed between two profiles, in which the objects grew by `explained` bytes.
 pub fn change(before: MemoryAccount, after: MemoryAccount, explained: f64) -> (Fact, Table) {
-    // Only one side's objects may have what they took from malloc, so then neither's count.
+    // If only one side's objects include their malloc'd memory, objects are counted as "other".
     let differ = before.has_only_slots != after.has_only_slots;
     let parts = |account: MemoryAccount| {
         let mut parts = MemoryAccount {
@@ -59,30 +61,21 @@ pub fn change(before: MemoryAccount, after: MemoryAccount, explained: f64) -> (F
     );
     rows.retain(|row| row.0.abs() > LEAST_PART * after.rss as f64);
     sort::descending(&mut rows, |row| row.0);
-    let lines = rows.into_iter().map(|(change, old, new, what)| {
-        (
-            vec![
-                Cell::Change(change, Unit::Bytes, false),
-                bytes(old),
-                bytes(new),
-            ],
-            Place::named(what, Origin::Profiler),
-        )
-    });
-    let columns = [
-        ("change", "change"),
-        ("before", "before"),
-        ("after", "after"),
-    ];
+    let table = Schema::<(f64, u64, u64, &str)>::new(RSS_PARTS, "parts of RSS that changed")
+        .column("change", "change", |&(change, ..)| {
+            Cell::Change(change, Unit::Bytes, false)
+        })
+        .column("before", "before", |&(_, old, ..)| bytes(old))
+        .column("after", "after", |&(.., new, _)| bytes(new))
+        .table(rows, |(.., what)| {
+            Line::about(Place::named(what, Origin::Profiler))
+        });
     let fact = growth(
         after.rss as f64 - before.rss as f64,
         explained,
         "the objects",
     );
-    (
-        fact,
-        Table::new("memory", "parts of RSS that changed", &columns, lines),
-    )
+    (fact, table)
 }
 
 fn growth(grown: f64, explained: f64, subject: &str) -> Fact {

@@ -1,46 +1,46 @@
 //! Where a boot's time went: by required file, by gem and by initializer.
 
-use super::Table;
-use super::time::table;
+use super::table::TimeTable;
+use super::{Limits, Table, ranking};
 use crate::analysis::{BootPart, Filter, Grouping, Loads, Place, Scope, Selection, Unit, rank};
 use crate::profile::{Origin, Profile};
 use crate::rows::largest_first;
 use crate::sort;
 use crate::stack_table::StackId;
 
-/// Loading that is less of the time than this isn't shown unasked.
-const LEAST_SHARE: f64 = 0.1;
+const GEMS: TimeTable = TimeTable {
+    key: "boot_gems",
+    title: "the boot by gem, with the gems that each loads",
+    column: "took",
+};
+const INITIALIZERS: TimeTable = TimeTable {
+    key: "initializers",
+    title: "slowest initializers",
+    column: "took",
+};
 
-/// `active` is from [`Selection::of_loads`].
-pub fn tables(active: &Selection, top: usize, is_asked_for: bool) -> Vec<Table> {
+/// `active` is from [`Selection::of_loads`]. There are no tables if loading has a smaller share of
+/// it than `least`.
+pub fn tables(active: &Selection, limits: Limits, least: f64) -> Vec<Table> {
     let (profile, whole) = (active.profile, active.total().amount);
     let mut files = rank(active, Grouping::Require);
-    if !is_asked_for && files.iter().map(|row| row.own.amount).sum::<f64>() < LEAST_SHARE * whole {
+    if files.iter().map(|row| row.own.amount).sum::<f64>() < least * whole {
         return Vec::new();
     }
     sort::descending(&mut files, |row| row.total);
-    let title = "slowest required files".into();
-    let mut tables = vec![table(
+    let files = limits.pick(files, whole, |row| row.total);
+    let mut tables = vec![ranking::table(
         "requires",
-        title,
+        "slowest required files",
         active,
-        files.into_iter().take(top),
+        files,
     )];
     if active.unit == Unit::Seconds {
         let parts = Loads::new(profile).boot(active);
         let by_gem = sums(&parts, |part| Some(part.owner), |it| gem_of(profile, it));
         let by_initializer = sums(&parts, |part| part.initializer, |it| start_of(profile, it));
-        for (key, title, mut rows) in [
-            (
-                "boot_gems",
-                "the boot by gem, with the gems that each loads",
-                by_gem,
-            ),
-            ("initializers", "slowest initializers", by_initializer),
-        ] {
-            rows.truncate(top);
-            tables.push(Table::of_times(key, title, "took", whole, rows));
-        }
+        tables.push(GEMS.table(by_gem, whole, limits));
+        tables.push(INITIALIZERS.table(by_initializer, whole, limits));
     }
     tables
 }
@@ -50,7 +50,7 @@ pub fn select<'a>(loads: &Loads, profile: &'a Profile, filter: &Filter) -> Optio
     (!loads.is_empty()).then(|| Selection::of_loads(loads, profile, filter).within(Scope::Active))
 }
 
-/// Largest first.
+/// The boot's seconds by place, largest first.
 pub fn sums(
     parts: &[BootPart],
     stack_of: impl Fn(&BootPart) -> Option<StackId>,

@@ -9,14 +9,14 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cell {
     Amount(f64, Unit),
-    /// A fraction of one.
+    /// A fraction, shown as a percentage.
     Share(f64),
-    /// With its sign, and whether it is within sampling noise.
+    /// A signed amount, and whether it is within sampling noise.
     Change(f64, Unit, bool),
     /// A change, as a fraction of what was there before.
     Growth(f64),
     Number(i64),
-    /// A mark that is there or not.
+    /// A symbol, shown if the flag is set.
     Flag(bool, &'static str),
     Empty,
 }
@@ -31,7 +31,19 @@ impl Cell {
     }
 
     pub fn seconds(nanoseconds: u64) -> Self {
-        Self::Amount(nanoseconds as f64 / 1e9, Unit::Seconds)
+        Self::time(nanoseconds as f64 / 1e9)
+    }
+
+    pub fn time(seconds: f64) -> Self {
+        Self::Amount(seconds, Unit::Seconds)
+    }
+
+    pub fn count(count: f64) -> Self {
+        Self::Amount(count, Unit::Samples)
+    }
+
+    pub fn only_if(self, is_shown: bool) -> Self {
+        if is_shown { self } else { Self::Empty }
     }
 
     /// Times keep their nanoseconds, shares six places, and the rest are whole.
@@ -70,19 +82,33 @@ impl fmt::Display for Cell {
     }
 }
 
+/// How amounts are written, here and in the page: the unit, the bound that an amount is below, the
+/// power of ten that the suffix stands for, the decimals, and the suffix. The first match is used.
+pub const NOTATIONS: [(Unit, f64, i32, usize, &str); 8] = [
+    (Unit::Seconds, 0.0000995, -6, 0, "µs"),
+    (Unit::Seconds, 0.00995, -3, 1, "ms"),
+    (Unit::Seconds, 0.9995, -3, 0, "ms"),
+    (Unit::Seconds, 99.995, 0, 2, "s"),
+    (Unit::Bytes, 999.5, 0, 0, "B"),
+    (Unit::Bytes, 999_950.0, 3, 1, "kB"),
+    (Unit::Bytes, 999_950_000.0, 6, 1, "MB"),
+    (Unit::Bytes, f64::MAX, 9, 2, "GB"),
+];
+
 fn span(amount: f64, unit: Unit) -> String {
-    match (unit, amount) {
-        (Unit::Samples | Unit::Objects, _) => grouped(amount.round() as u64),
-        (_, ..=0.0) => "0".into(),
-        (Unit::Seconds, ..0.0000995) => format!("{:.0} µs", amount * 1e6),
-        (Unit::Seconds, ..0.00995) => format!("{:.1} ms", amount * 1e3),
-        (Unit::Seconds, ..0.9995) => format!("{:.0} ms", amount * 1e3),
-        (Unit::Seconds, ..99.995) => format!("{amount:.2} s"),
-        (Unit::Seconds, _) => format!("{} s", grouped(amount.round() as u64)),
-        (Unit::Bytes, ..999.5) => format!("{amount:.0} B"),
-        (Unit::Bytes, ..999_950.0) => format!("{:.1} kB", amount / 1e3),
-        (Unit::Bytes, ..999_950_000.0) => format!("{:.1} MB", amount / 1e6),
-        (Unit::Bytes, _) => format!("{:.2} GB", amount / 1e9),
+    match NOTATIONS.iter().find(|it| it.0 == unit && amount < it.1) {
+        _ if amount <= 0.0 => "0".into(),
+        Some(&(.., power, decimals, suffix)) => {
+            let size = f64::from(10u32.pow(power.unsigned_abs()));
+            let scaled = if power < 0 {
+                amount * size
+            } else {
+                amount / size
+            };
+            format!("{scaled:.decimals$} {suffix}")
+        }
+        None if unit == Unit::Seconds => format!("{} s", grouped(amount.round() as u64)),
+        None => grouped(amount.round() as u64),
     }
 }
 
@@ -116,7 +142,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     escaped.into()
 }
 
-/// Whether a terminal would act on it, or it would reorder or break a line.
+/// Whether the character would control a terminal, or reorder or break a line.
 pub fn is_unprintable(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

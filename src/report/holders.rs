@@ -1,126 +1,96 @@
-//! Who holds the memory.
+//! The paths that retain a heap snapshot's memory.
 
-use super::{Cell, Line, Table};
+use super::{Cell, Limits, Line, Schema, Table};
 use crate::analysis::{
     Change, Comparison, Place, Selection, Step, Suspect, Unit, changed_suspects, suspects,
 };
-use crate::memory;
 use crate::profile::Origin;
 use unicode_width::UnicodeWidthStr;
 
-/// A path that is longer goes on in the next line.
+pub const HOLDERS: &str = "holders";
+
+/// A longer path is wrapped.
 const PATH_WIDTH: usize = 72;
-/// Less sharing isn't named, and nor is a line that allocated less of a holder's tracked bytes.
+/// Sharing, or an allocating line, is named only if it has this share of a holder's bytes.
 const LEAST_SHARE: f64 = 0.1;
 const MOST_SITES: usize = 2;
 
-pub fn table(objects: &Selection, top: usize, is_for_json: bool) -> Table {
-    let (whole, mut suspects) = (objects.total(), suspects(objects));
-    suspects.truncate(top);
-    let cells = |Change { after, .. }| {
-        vec![
-            Cell::Amount(after.amount, Unit::Bytes),
-            Cell::share(after.amount, whole.amount),
-            Cell::Amount(after.objects, Unit::Objects),
-        ]
-    };
-    let columns = [("size", "retained"), ("share", ""), ("objects", "objects")];
-    let total = Change {
-        after: whole,
+/// One line of a path. Only a path's first line has its figures.
+type Row = (String, Option<Change>);
+
+fn figure(cell: impl Fn(Change) -> Cell) -> impl Fn(&Row) -> Cell {
+    move |row| row.1.map_or(Cell::Empty, &cell)
+}
+
+fn subject((text, change): Row) -> Line {
+    Line::about(Place::named(text, Origin::Profiler)).detail_if(change.is_none())
+}
+
+fn retained(change: Change) -> Cell {
+    Cell::Amount(change.after.amount, Unit::Bytes)
+}
+
+pub fn table(objects: &Selection, limits: Limits) -> Table {
+    let whole = Change {
+        after: objects.total(),
         ..Change::default()
     };
-    with_paths(
-        Table::new("holders", "held by", &columns, []),
-        &suspects,
-        total,
-        cells,
-        is_for_json,
-    )
+    let share = |it: Change| Cell::share(it.after.amount, whole.after.amount);
+    Schema::new(HOLDERS, "held by")
+        .column("size", "retained", figure(retained))
+        .column("share", "", figure(share))
+        .column(
+            "objects",
+            "objects",
+            figure(|it| Cell::count(it.after.objects)),
+        )
+        .table(rows(&suspects(objects), whole, limits), subject)
 }
 
-pub fn changes(comparison: &Comparison, top: usize, is_for_json: bool) -> Table {
+pub fn changes(comparison: &Comparison, limits: Limits) -> Table {
     let [before, after] = comparison.firsts();
-    let mut suspects = changed_suspects(before, after);
-    suspects.truncate(top);
-    let cells = |change: Change| {
-        vec![
-            Cell::Change(change.amount(), Unit::Bytes, false),
-            Cell::Amount(change.after.amount, Unit::Bytes),
-            Cell::Change(
-                change.after.objects - change.before.objects,
-                Unit::Objects,
-                false,
-            ),
-        ]
-    };
-    let columns = [
-        ("change", "change"),
-        ("after", "after"),
-        ("objects", "objects"),
-    ];
-    let table = Table::new("holders", "holders that changed", &columns, []);
-    with_paths(
-        table,
-        &suspects,
-        comparison.total().change,
-        cells,
-        is_for_json,
-    )
+    let (suspects, whole) = (changed_suspects(before, after), comparison.total().change);
+    let bytes = |it: Change| Cell::Change(it.amount(), Unit::Bytes, false);
+    let count =
+        |it: Change| Cell::Change(it.after.objects - it.before.objects, Unit::Objects, false);
+    Schema::new(HOLDERS, "holders that changed")
+        .column("change", "change", figure(bytes))
+        .column("after", "after", figure(retained))
+        .column("objects", "objects", figure(count))
+        .table(rows(&suspects, whole, limits), subject)
 }
 
-/// Gives a table its lines, which add up to `rest`. Only for JSON is a path always on one.
-fn with_paths(
-    mut table: Table,
-    suspects: &[Suspect],
-    mut rest: Change,
-    cells_of: impl Fn(Change) -> Vec<Cell>,
-    is_for_json: bool,
-) -> Table {
-    for suspect in suspects {
-        let (cells, Change { before, after }) = (cells_of(suspect.change), suspect.change);
+/// The first suspects, and a last row that makes the figures add up to `rest`.
+fn rows(suspects: &[Suspect], mut rest: Change, limits: Limits) -> Vec<Row> {
+    let mut rows = Vec::<Row>::new();
+    for suspect in suspects.iter().take(limits.rows) {
+        let Change { before, after } = suspect.change;
         for (left, part) in [(&mut rest.before, before), (&mut rest.after, after)] {
             (left.amount, left.objects) = (left.amount - part.amount, left.objects - part.objects);
         }
-        let mut texts = Vec::<String>::new();
+        let first = rows.len();
         for (joint, piece) in pieces(suspect) {
-            match texts.last_mut() {
-                Some(text) if is_for_json || text.width() + piece.width() < PATH_WIDTH => {
+            match rows[first..].last_mut() {
+                Some((text, _))
+                    if limits.is_verbatim || text.width() + piece.width() < PATH_WIDTH =>
+                {
                     text.extend([joint, &piece])
                 }
-                Some(_) => memory::push(
-                    &mut texts,
+                Some(_) => rows.push((
                     joint.trim_start_matches([' ', ',']).to_owned() + &piece,
-                ),
-                None => texts.push(piece),
+                    None,
+                )),
+                None => rows.push((piece, Some(suspect.change))),
             }
         }
-        let lines = texts.into_iter().enumerate().map(|(index, text)| {
-            let cells = if index == 0 {
-                cells.clone()
-            } else {
-                vec![Cell::Empty; cells.len()]
-            };
-            Line {
-                is_detail: index > 0,
-                ..Line::new(cells, Place::named(text, Origin::Profiler))
-            }
-        });
-        memory::extend(&mut table.lines, lines);
     }
-    let others = Line::new(
-        cells_of(rest),
-        Place::named("(everything else)", Origin::Profiler),
-    );
-    memory::extend(
-        &mut table.lines,
-        (rest.amount().abs() >= 1.0).then_some(others),
-    );
-    table
+    rows.extend((rest.amount().abs() >= 1.0).then(|| ("(everything else)".into(), Some(rest))));
+    rows
 }
 
 /// Each part of a holder's description, and what goes before it.
 fn pieces(suspect: &Suspect) -> Vec<(&'static str, String)> {
-    let mut pieces = memory::collect(suspect.path.iter().map(|&step| (" → ", describe(step))));
+    let mut pieces = Vec::from_iter(suspect.path.iter().map(|&step| (" → ", describe(step))));
     let bytes = suspect.total().amount;
     if suspect.shared > LEAST_SHARE * bytes {
         pieces.push((
@@ -150,7 +120,7 @@ fn pieces(suspect: &Suspect) -> Vec<(&'static str, String)> {
 fn describe(Step { name, class, count }: Step) -> String {
     let what = match count {
         2.. if !class.starts_with('(') => {
-            format!("{} {class}", Cell::Amount(count as f64, Unit::Objects))
+            format!("{} {class}", Cell::count(count as f64))
         }
         _ => class.into(),
     };

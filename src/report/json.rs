@@ -27,7 +27,7 @@ pub fn render(report: &Report) -> String {
     text(&members)
 }
 
-/// Any value, as it is printed.
+/// Pretty JSON that is safe to print on a terminal.
 pub(super) fn text(value: &impl Serialize) -> String {
     let mut text = EscapedText::default();
     serde_json::to_writer_pretty(&mut text, value).expect("a string takes any JSON");
@@ -45,7 +45,7 @@ enum Member<'a> {
     Unit(Unit),
 }
 
-/// It becomes a `Value` only while it is written, since that takes ten times the room of its text.
+/// A line becomes a `Value` only while it is written, since a `Value` is ten times its text's size.
 struct Row<'a> {
     table: &'a Table,
     line: &'a Line,

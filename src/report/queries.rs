@@ -2,14 +2,14 @@
 //! the mark of an N+1, and the views.
 
 use super::cell::counted;
-use super::view::Options;
-use super::{Cell, Fact, Table};
+use super::options::Options;
+use super::{Cell, Fact, Line, Schema, Table};
 use crate::Nanos;
-use crate::analysis::{Filter, Grouping, Place, Unit, innermost_frames, keeps_marker};
-use crate::memory::{self, Grow};
+use crate::analysis::{Filter, Grouping, Place, innermost_frames, keeps_marker};
 use crate::profile::{Datum, Detail, Marker, Origin, Profile, Thread, UserMarker};
-use crate::sort;
+use crate::rows::Rows;
 use crate::stack_table::FrameId;
+use crate::{memory, sort};
 use rustc_hash::FxHashMap;
 use serde_json::json;
 use std::cell::LazyCell;
@@ -21,11 +21,11 @@ pub const SQL_MARKER: &str = "sql.active_record";
 const IGNORED_QUERIES: [&str; 2] = ["SCHEMA", "TRANSACTION"];
 
 #[derive(Clone, Copy, Default)]
-struct Sums {
+pub struct Sums {
     time: Nanos,
     count: i64,
     cached: i64,
-    /// The most in one request.
+    /// The most times that one request made the query.
     most: i64,
 }
 
@@ -43,18 +43,39 @@ impl Sums {
 }
 
 pub fn tables(profile: &Profile, options: &Options, facts: &mut Vec<Fact>) -> [Table; 2] {
-    let (fact, repeated) = repeated(profile, &options.filter, options.rows().div_ceil(2));
+    let (filter, limits) = (&options.filter, options.limits().halved());
+    let (fact, repeated) = repeated(profile, filter, limits.rows);
     facts.extend(fact);
-    [
-        repeated,
-        views(profile, &options.filter, options.rows().div_ceil(4)),
-    ]
+    [repeated, views(profile, filter, limits.halved().rows)]
+}
+
+pub fn queries_schema() -> Schema<'static, (Place, Sums)> {
+    Schema::<(Place, Sums)>::new("queries", "repeated queries")
+        .prose()
+        .column("count", "sent", |(_, it)| Cell::Number(it.count))
+        .column("total", "total", |(_, it)| Cell::seconds(it.time))
+        .column("most", "most a request", |(_, it)| Cell::Number(it.most))
+        .column("cached", "cached", |(_, it)| Cell::Number(it.cached))
+}
+
+pub fn views_schema() -> Schema<'static, (Place, Sums)> {
+    Schema::<(Place, Sums)>::new("views", "views, with those inside them")
+        .column("count", "times", |(_, it)| Cell::Number(it.count))
+        .column("total", "total", |(_, it)| Cell::seconds(it.time))
+}
+
+/// A query on one line of text, placed at the line that made it.
+pub fn query_place(sql: &str, site: Option<Place>) -> Place {
+    Place {
+        name: memory::collect(sql.split_whitespace()).join(" "),
+        ..site.unwrap_or(Place::named("", Origin::Profiler))
+    }
 }
 
 /// The totals, and the repeated queries that took longest.
 fn repeated(profile: &Profile, filter: &Filter, top: usize) -> (Option<Fact>, Table) {
     let call_sites = LazyCell::new(|| call_sites(profile));
-    let (mut groups, mut total) = (FxHashMap::<_, Sums>::default(), Sums::default());
+    let (mut keys, mut groups, mut total) = (Rows::default(), Vec::new(), Sums::default());
     for (thread, markers) in markers(profile, filter, |name| name == SQL_MARKER) {
         let (requests, mut repeats) = (Requests::of(thread), FxHashMap::<_, i64>::default());
         for (marker, user) in markers {
@@ -64,20 +85,15 @@ fn repeated(profile: &Profile, filter: &Filter, top: usize) -> (Option<Fact>, Ta
             };
             let frame = marker.cause.and_then(|stack| call_sites[stack.index()]);
             let site = frame.and_then(|frame| Grouping::Line.place(profile, profile.stacks[frame]));
-            let key = (
-                sql,
-                site.map(|place| Place {
-                    name: String::new(),
-                    ..place
-                }),
-            );
-            repeats.make_room(1);
-            let in_request = repeats
-                .entry((key.clone(), requests.at(marker.start)))
-                .or_default();
+            let site = site.map(|place| Place {
+                name: String::new(),
+                ..place
+            });
+            let key = keys.index((sql, site)) as usize;
+            groups.resize(keys.len(), Sums::default());
+            let in_request = repeats.entry((key, requests.at(marker.start))).or_default();
             *in_request += 1;
-            groups.make_room(1);
-            let sums = groups.entry(key).or_default();
+            let sums = &mut groups[key];
             sums.add(marker, is_cached);
             if requests.may_count(marker.start) {
                 sums.most = sums.most.max(*in_request);
@@ -85,32 +101,15 @@ fn repeated(profile: &Profile, filter: &Filter, top: usize) -> (Option<Fact>, Ta
             total.add(marker, is_cached);
         }
     }
-    let mut rows = memory::collect(groups.into_iter().filter(|(_, sums)| sums.most > 1));
-    sort::by_key(&mut rows, |&((sql, _), sums)| (Reverse(sums.time), sql));
-    let line = |((sql, site), sums): ((&str, Option<Place>), Sums)| {
-        let name = memory::collect(sql.split_whitespace()).join(" ");
-        let [count, most, cached] = [sums.count, sums.most, sums.cached].map(Cell::Number);
-        let place = Place {
-            name,
-            ..site.unwrap_or(Place::named("", Origin::Profiler))
-        };
-        (vec![count, Cell::seconds(sums.time), most, cached], place)
-    };
-    let columns = [
-        ("count", "sent"),
-        ("total", "total"),
-        ("most", "most a request"),
-        ("cached", "cached"),
-    ];
-    let lines = rows.into_iter().take(top).map(line);
-    let table = Table {
-        is_prose: true,
-        ..Table::new("queries", "repeated queries", &columns, lines)
-    };
+    let mut rows = Vec::from_iter(keys.iter().zip(groups).filter(|(_, sums)| sums.most > 1));
+    sort::by_key(&mut rows, |&(&(sql, _), sums)| (Reverse(sums.time), sql));
+    let rows = rows.into_iter().take(top);
+    let rows = rows.map(|((sql, site), sums)| (query_place(sql, site.clone()), sums));
+    let table = queries_schema().table(rows, |row| Line::about(row.0));
     (totals(total), table)
 }
 
-/// A query's text, unless it is one that is ignored.
+/// A query's text, unless the query is one of Rails's own.
 pub fn statement(query: &UserMarker) -> Option<&str> {
     let text = |key| query.data.get(key).and_then(Datum::as_str);
     text("sql").filter(|_| !IGNORED_QUERIES.contains(&text("name").unwrap_or_default()))
@@ -127,7 +126,7 @@ fn totals(
     let time = Cell::seconds(time);
     let mut text = format!("{} in {time}", counted(count as u64, "query", "queries"));
     if cached > 0 {
-        let cached = Cell::Amount(cached as f64, Unit::Samples);
+        let cached = Cell::count(cached as f64);
         text += &format!(", and {cached} from the query cache");
     }
     let value = json!({ "count": count, "cached": cached, "seconds": time.to_json() });
@@ -138,7 +137,7 @@ pub fn is_view(marker_name: &str) -> bool {
     marker_name.starts_with("render_") && marker_name.ends_with(".action_view")
 }
 
-/// Each with the views inside it, longest first.
+/// The slowest views. A view's time includes the views inside it.
 fn views(profile: &Profile, filter: &Filter, top: usize) -> Table {
     let mut groups = FxHashMap::<&str, Sums>::default();
     for (marker, user) in markers(profile, filter, is_view)
@@ -146,31 +145,21 @@ fn views(profile: &Profile, filter: &Filter, top: usize) -> Table {
         .flat_map(|(_, all)| all)
     {
         if let Some(file) = user.data.get("identifier").and_then(Datum::as_str) {
-            groups.make_room(1);
             groups.entry(file).or_default().add(marker, false);
         }
     }
-    let mut rows = memory::collect(groups);
+    let mut rows = Vec::from_iter(groups);
     sort::by_key(&mut rows, |&(file, sums)| (Reverse(sums.time), file));
-    let line = |(file, sums): (&str, Sums)| {
+    let rows = rows.into_iter().take(top).map(|(file, sums)| {
         let (origin, name) = profile.meta.roots.locate(file);
-        (
-            vec![Cell::Number(sums.count), Cell::seconds(sums.time)],
-            Place::named(name, origin),
-        )
-    };
-    let columns = [("count", "times"), ("total", "total")];
-    Table::new(
-        "views",
-        "views, with those inside them",
-        &columns,
-        rows.into_iter().take(top).map(line),
-    )
+        (Place::named(name, origin), sums)
+    });
+    views_schema().table(rows, |row| Line::about(row.0))
 }
 
 type Markers<'a> = Vec<(&'a Marker, &'a UserMarker)>;
 
-/// By thread, those that pass the filter and have such a name.
+/// By thread, the markers that pass the filter and `has_name`.
 pub fn markers<'a>(
     profile: &'a Profile,
     filter: &Filter,
@@ -178,7 +167,7 @@ pub fn markers<'a>(
 ) -> Vec<(&'a Thread, Markers<'a>)> {
     let (keeps_thread, keeps) = (filter.threads(), filter.samples(profile));
     let threads = profile.threads.iter().filter(|thread| keeps_thread(thread));
-    memory::collect(threads.map(|thread| {
+    Vec::from_iter(threads.map(|thread| {
         let wanted = thread
             .markers
             .iter()
@@ -190,7 +179,7 @@ pub fn markers<'a>(
                 }
                 _ => None,
             });
-        (thread, memory::collect(wanted))
+        (thread, Vec::from_iter(wanted))
     }))
 }
 
@@ -205,7 +194,7 @@ impl Requests {
         Self(all)
     }
 
-    /// Outside the requests that are known, a query may be of one that isn't.
+    /// A query outside every recorded request may belong to an unrecorded one, so it isn't counted.
     pub fn may_count(&self, time: Nanos) -> bool {
         self.0.is_empty() || self.at(time).is_some()
     }

@@ -1,10 +1,10 @@
 //! Why nothing moves: deadlocks, a held event loop, and where idle threads are parked.
 
+use super::attribution::Attribution;
 use super::cell::counted;
-use super::culprit::Culprits;
-use super::{Cell, Fact, Line, Table};
-use crate::analysis::{Deadlock, Filter, Holder, Place, Scope, Selection, Unit};
-use crate::memory::{self, Grow};
+use super::table::TimeTable;
+use super::{Cell, Fact, Limits, Line, Schema, Table};
+use crate::analysis::{Deadlock, Filter, Holder, Place, Scope, Selection};
 use crate::rows::largest_first;
 use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;
@@ -18,14 +18,26 @@ const LEAST_IDLE: f64 = 1.0 / 3.0;
 const MOST_WORK: f64 = 0.1;
 
 /// How many of the threads that are parked in one place are named.
-const NAMED_THREADS: usize = 3;
+pub const NAMED_THREADS: usize = 3;
 
-pub fn deadlock_fact(culprits: &Culprits, deadlocks: &[Deadlock]) -> Option<Fact> {
+pub const DEADLOCKS: &str = "deadlocks";
+const EVENT_LOOP: TimeTable = TimeTable {
+    key: "event_loop",
+    title: "what kept the event loop from other fibers",
+    column: "held",
+};
+pub const PARKED: TimeTable = TimeTable {
+    key: "parked",
+    title: "where the idle threads are parked",
+    column: "idle",
+};
+
+pub fn deadlock_fact(attribution: &Attribution, deadlocks: &[Deadlock]) -> Option<Fact> {
     let longest = deadlocks.first()?;
     let names = longest
         .parties
         .iter()
-        .map(|party| culprits.line(party.stack).name);
+        .map(|party| attribution.line(party.stack).name);
     let mut text = format!(
         "{} {} for each other's locks",
         Vec::from_iter(names).join(" and "),
@@ -40,58 +52,43 @@ pub fn deadlock_fact(culprits: &Culprits, deadlocks: &[Deadlock]) -> Option<Fact
     Some(Fact::new("deadlocks", deadlocks.len(), "Deadlock", text))
 }
 
-/// Each party, and under it, its stack.
-pub fn deadlock_table(culprits: &Culprits, deadlocks: &[Deadlock], top: usize) -> Table {
-    let name = |party: &Holder| &culprits.profile.everyone()[party.thread].identity.name;
-    let mut lines = Vec::new();
+/// A row for each deadlocked thread, and under it, the frames of its stack.
+pub fn deadlock_table(attribution: &Attribution, deadlocks: &[Deadlock], top: usize) -> Table {
+    let name = |party: &Holder| &attribution.profile.everyone()[party.thread].identity.name;
+    let mut rows = Vec::new();
     for Deadlock {
         parties, seconds, ..
     } in deadlocks.iter().take(top)
     {
         for (party, next) in parties.iter().zip(parties.iter().cycle().skip(1)) {
-            let place = culprits.line(party.stack);
-            let text = format!(
+            let mut place = attribution.line(party.stack);
+            place.name = format!(
                 "{} waits for {}'s lock, in {}{}",
                 place.name,
-                culprits.line(next.stack).name,
+                attribution.line(next.stack).name,
                 name(party),
-                culprits.for_labels(party.labels),
+                attribution.for_labels(party.labels),
             );
-            let cells = vec![Cell::Amount(*seconds, Unit::Seconds)];
-            memory::push(
-                &mut lines,
-                Line::new(
-                    cells,
-                    Place {
-                        name: text,
-                        ..place
-                    },
-                ),
-            );
-            let calls = culprits.kinds.calls(party.stack).enumerate();
+            rows.push((place, Some(*seconds)));
+            let calls = attribution.kinds.calls(party.stack).enumerate();
             let shown = calls.filter(|(index, call)| *index < DEADLOCK_FRAMES || call.is_app);
-            let frames = shown.take(2 * DEADLOCK_FRAMES).map(|(_, call)| Line {
-                is_detail: true,
-                ..Line::new(vec![Cell::Empty], culprits.line_of(call.frame))
-            });
-            memory::extend(&mut lines, frames);
+            let frames = shown.take(2 * DEADLOCK_FRAMES);
+            rows.extend(frames.map(|(_, call)| (attribution.line_of(call.frame), None)));
         }
     }
-    Table {
-        lines,
-        is_prose: true,
-        ..Table::new(
-            "deadlocks",
-            "deadlocked, with their stacks",
-            &[("waited", "waited")],
-            [],
-        )
-    }
+    Schema::<(Place, Option<f64>)>::new(DEADLOCKS, "deadlocked, with their stacks")
+        .prose()
+        .column("waited", "waited", |row| {
+            row.1.map_or(Cell::Empty, Cell::time)
+        })
+        .table(rows, |(place, seconds)| {
+            Line::about(place).detail_if(seconds.is_none())
+        })
 }
 
 /// What a fiber was doing while it didn't yield to the others.
-pub fn event_loop(culprits: &Culprits, filter: &Filter, top: usize, least: f64) -> Table {
-    let turns = Selection::of_long_turns(culprits.profile, filter);
+pub fn event_loop(attribution: &Attribution, filter: &Filter, limits: Limits, least: f64) -> Table {
+    let turns = Selection::of_long_turns(attribution.profile, filter);
     let by_stack = largest_first(
         turns
             .items
@@ -102,28 +99,13 @@ pub fn event_loop(culprits: &Culprits, filter: &Filter, top: usize, least: f64) 
         by_stack
             .into_iter()
             .map(|((stack, state, labels), seconds)| {
-                let place = culprits.holder(stack, state);
-                (
-                    Place {
-                        name: place.name + &culprits.for_labels(labels),
-                        ..place
-                    },
-                    seconds,
-                )
+                let mut place = attribution.holder(stack, state);
+                place.name += &attribution.for_labels(labels);
+                (place, seconds)
             }),
     );
-    let whole = turns.total().amount;
-    let rows = by_place
-        .into_iter()
-        .filter(|&(_, seconds)| seconds > least)
-        .take(top);
-    Table::of_times(
-        "event_loop",
-        "what kept the event loop from other fibers",
-        "held",
-        whole,
-        rows,
-    )
+    let rows = by_place.into_iter().filter(|&(_, seconds)| seconds > least);
+    EVENT_LOOP.table(rows, turns.total().amount, limits)
 }
 
 pub fn is_nearly_idle(all: &Selection) -> bool {
@@ -133,54 +115,38 @@ pub fn is_nearly_idle(all: &Selection) -> bool {
     idle > LEAST_IDLE * whole && whole - idle - blocked < MOST_WORK * length
 }
 
-pub fn parking_place(culprits: &Culprits, stack: StackId) -> Place {
-    let place = culprits.line_of(culprits.library_frame(stack));
-    let name = format!("{}, at {}", culprits.kinds.phrase(stack), place.name);
+pub fn parking_place(attribution: &Attribution, stack: StackId) -> Place {
+    let place = attribution.line_of(attribution.library_frame(stack));
+    let name = format!("{}, at {}", attribution.kinds.phrase(stack), place.name);
     Place { name, ..place }
 }
 
 /// The threads that are parked in one place share a row.
-pub fn parked(culprits: &Culprits, all: &Selection, top: usize) -> Table {
+pub fn parked(attribution: &Attribution, all: &Selection, limits: Limits) -> Table {
     let idle = all.within(Scope::Idle);
     let by_thread = largest_first(idle.items.iter().map(|item| {
-        let place = parking_place(culprits, item.stack);
+        let place = parking_place(attribution, item.stack);
         ((place, item.thread), item.tally.amount)
     }));
     let mut names = FxHashMap::<&Place, Vec<&str>>::default();
     for ((place, thread), _) in &by_thread {
-        names.make_room(1);
         let name = &all.profile.threads[*thread as usize].identity.name;
-        memory::push(names.entry(place).or_default(), name);
+        names.entry(place).or_default().push(name);
     }
     let by_place = largest_first(
         by_thread
             .iter()
             .map(|((place, _), seconds)| (place, *seconds)),
     );
-    let rows = by_place.into_iter().take(top).map(|(place, seconds)| {
+    let rows = by_place.into_iter().map(|(place, seconds)| {
         let names = &names[place];
         let mut first = names[..names.len().min(NAMED_THREADS)].to_vec();
         first.dedup();
-        let mut list = first.join(", ");
-        list += if names.len() > NAMED_THREADS {
-            ", …"
-        } else {
-            ""
-        };
+        first.extend((names.len() > NAMED_THREADS).then_some("…"));
         let count = counted(names.len() as u64, "thread", "threads");
-        (
-            Place {
-                name: format!("{count} {}: {list}", place.name),
-                ..place.clone()
-            },
-            seconds,
-        )
+        let mut place = place.clone();
+        place.name = format!("{count} {}: {}", place.name, first.join(", "));
+        (place, seconds)
     });
-    Table::of_times(
-        "parked",
-        "where the idle threads are parked",
-        "idle",
-        idle.total().amount,
-        rows,
-    )
+    PARKED.table(rows, idle.total().amount, limits)
 }

@@ -1,9 +1,9 @@
 //! The facts at the top of a report.
 
+use super::activity::{ACTIVITIES, by_activity};
 use super::cell::counted;
 use super::{Cell, Fact};
 use crate::analysis::{Selection, Unit, Wait, burst_at, throttling};
-use crate::memory;
 use crate::os::local_time;
 use crate::profile::{Allocation, Annotations, DropReason, Meta, Mode, Profile};
 use rustc_hash::FxHashSet;
@@ -15,7 +15,7 @@ const NOTABLE_CPU_WAIT: f64 = 0.1;
 /// Fewer late ticks than this share don't change what a report says.
 const NOTABLE_LATE: f64 = 0.1;
 
-/// With fewer, a place that has a tenth of the objects may be off by half.
+/// With fewer bursts, a place that has a tenth of the objects may be off by half.
 const ENOUGH_BURSTS: usize = 150;
 
 /// `all` has the samples in every state.
@@ -71,8 +71,6 @@ pub fn facts(all: &Selection, annotations: &Annotations) -> Vec<Fact> {
             .filter(|_| meta.mode != Mode::Heap),
     );
 
-    // The value, each entry as text, and the joined text.
-    memory::require(3 * annotations.metadata.json_memory());
     let entries = annotations.metadata.entries().iter();
     let metadata: Vec<_> = entries
         .map(|(key, value)| format!("{}={}", key.to_text(), value.to_text()))
@@ -180,13 +178,10 @@ fn states(all: &Selection) -> Fact {
         );
     }
     let (mut parts, mut value) = (Vec::new(), Map::new());
-    for (activity, amount) in super::time::ACTIVITIES
-        .iter()
-        .zip(super::time::by_activity(&all.items))
-    {
+    for ((_, key, _, phrase), amount) in ACTIVITIES.into_iter().zip(by_activity(&all.items)) {
         let cell = Cell::Amount(amount, all.unit);
-        parts.extend((amount > 0.0).then(|| format!("{cell} {}", activity.phrase)));
-        value.insert(activity.key.into(), cell.to_json());
+        parts.extend((amount > 0.0).then(|| format!("{cell} {phrase}")));
+        value.insert(key.into(), cell.to_json());
     }
     Fact::new("time", Value::Object(value), "Time", parts.join(", "))
 }
@@ -227,7 +222,7 @@ pub fn objects(objects: &Selection) -> Fact {
 
 fn counts(profile: &Profile) -> [Fact; 2] {
     let counts = &profile.counts;
-    let count = |count: u64| Cell::Amount(count as f64, Unit::Samples);
+    let count = |count: u64| Cell::count(count as f64);
     let mut text = format!("{} collected", count(counts.collected));
     if counts.dropped.is_empty() && !profile.meta.lacks_times && profile.meta.caveats.is_empty() {
         text += ", none dropped";
@@ -251,7 +246,7 @@ fn counts(profile: &Profile) -> [Fact; 2] {
         }
     }
     if counts.collected == 0 && profile.meta.lacks_times {
-        // Its file doesn't say.
+        // Another tool's file has no count of samples.
         text.clear();
     }
     [

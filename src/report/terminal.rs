@@ -1,7 +1,7 @@
 //! A report for a terminal.
 
-use super::findings::Findings;
-use super::tree::Guides;
+use super::findings::finding::Findings;
+use super::guides::Guides;
 use super::{Cell, Line, Report, Table, printable};
 use crate::memory::{self, Grow};
 use crate::profile::Origin;
@@ -14,7 +14,7 @@ const RED: &str = "31";
 const GREEN: &str = "32";
 const CYAN: &str = "36";
 
-/// The least room that is left for names, or for a file beside one.
+/// The least room that is left for names, or for a file beside a name.
 const LEAST_ROOM: usize = 24;
 const LEAST_FILE: usize = 12;
 
@@ -38,7 +38,7 @@ impl Terminal {
             .max()
             .unwrap_or(0);
         for fact in report.shown_facts() {
-            // Its printable form, its lines, and each of those with its label.
+            // The text is copied to escape it, to wrap it, and to label its lines.
             memory::require(4 * fact.text.len());
             for (index, part) in wrap(&printable(&fact.text), self.room(margin))
                 .into_iter()
@@ -251,7 +251,7 @@ fn keep_end(text: &str, room: usize) -> String {
         .collect()
 }
 
-/// Breaks at spaces.
+/// Breaks a text into lines, at spaces.
 pub(super) fn wrap(text: &str, room: usize) -> Vec<String> {
     let (mut lines, mut used) = (Vec::<String>::new(), 0usize);
     for word in text.split(' ').map(|word| keep_start(word, room)) {

@@ -175,12 +175,31 @@ class ViewTest < ProfilerTest
     end
   end
 
+  def test_a_memory_profile_has_no_parked_threads
+    heap = "#{ROOT}/test/fixtures/v1-retained.json"
+
+    refute_includes succeeded(vernier_rs("view", heap, "--state", "idle")).out, "parked"
+  end
+
+  def test_two_views_are_refused_before_any_file_is_read
+    views = [%w[--tree], %w[--inverted], %w[--source], %w[--waits], %w[--requests], %w[--by gem]]
+    views.combination(2).drop(1).each do |first, second|
+      outcome = vernier_rs("view", "missing.json", *first, *second)
+
+      assert_operator outcome.err, :start_with?,
+                      "vernier-rs: #{first[0]} and #{second[0]} can't be combined"
+      assert_equal 2, outcome.status.exitstatus
+    end
+    assert_equal view("--inverted"), view("--tree", "--inverted")
+  end
+
   def test_a_mistake_gets_one_clear_line
     { %w[view] => "view needs a file",
       %w[view p.json --top 0] => "--top must be a whole number from 1",
       %w[view p.json --by colour] => "--by must be one of method,",
       %w[view p.json --allocations] => "the profile has no alloc",
-      %w[view p.json --by gem --tree] => "--by makes a table",
+      %w[view p.json --requests --allocations] => "--requests and --allocations can't be combined",
+      %w[view p.json --waits --threshold 5] => "--threshold needs --tree, --inverted or --source",
       %w[diff p.json] => "diff needs two files",
       %w[merge p.json] => "there is no output" }.each do |arguments, message|
       outcome = vernier_rs(*arguments)

@@ -5,7 +5,8 @@ use vernier_rs_core::format::{self, Format, html};
 use vernier_rs_core::profile::Mode;
 use vernier_rs_core::profile::{Annotations, Profile, merge};
 use vernier_rs_core::report::terminal::Terminal;
-use vernier_rs_core::report::{diff, json, view};
+use vernier_rs_core::report::view::{self, View};
+use vernier_rs_core::report::{diff, json};
 
 pub const LIMIT: u64 = 1 << 24;
 
@@ -38,34 +39,21 @@ pub fn read_and_use(bytes: &[u8]) {
             .eq(profile.samples().map(|sample| sample.weight))
     );
 
-    let plain = view::Options::default;
-    for options in [
-        plain(),
-        view::Options {
-            requests: true,
-            ..plain()
-        },
-        view::Options {
-            tree: true,
-            inverted: true,
-            source: true,
-            ..plain()
-        },
-        view::Options {
-            by: Some(Grouping::Class),
-            ..plain()
-        },
-        view::Options {
-            by: Some(Grouping::Label),
-            ..plain()
-        },
-        view::Options {
-            by: Some(Grouping::Gem),
-            ..plain()
-        },
-    ] {
+    let tables = [Grouping::Class, Grouping::Label, Grouping::Gem].map(View::Table);
+    let others = [
+        View::Overview,
+        View::Requests,
+        View::Tree,
+        View::Inverted,
+        View::Source,
+    ];
+    for view in others.into_iter().chain(tables) {
+        let options = view::Options {
+            view,
+            ..view::Options::default()
+        };
         let Ok(report) = view::report(&profile, &annotations, &options) else {
-            assert!(profile.meta.mode == Mode::Heap && options.by.is_some());
+            assert!(profile.meta.mode == Mode::Heap && tables.contains(&view));
             continue;
         };
         let text = Terminal {

@@ -9,15 +9,19 @@ module VernierRs
       PURPOSE = "Show where a profile's time or memory went"
       SYNOPSIS = "view [flags] FILE..."
 
+      VIEWS = {
+        requests: "Each route's percentiles, the slowest requests, and why",
+        waits: "What each wait was for, and who was in the way",
+        tree: "The call tree",
+        inverted: "Each leaf, and what called it",
+        source: "The hottest files' lines"
+      }.freeze
+
       private
 
       def define_flags
         define_table_flags
-        flag("--requests", "Each route's percentiles, the slowest requests, and why")
-        flag("--waits", "What each wait was for, and who was in the way")
-        flag("--tree", "The call tree")
-        flag("--inverted", "Each leaf, and what called it")
-        flag("--source", "The hottest files' lines")
+        VIEWS.each { |name, description| flag("--#{name}", description) }
         number("--threshold PERCENT", Float, 0..100, "The least that those three show (default: 1)")
         define_filter_flags
       end
@@ -25,15 +29,26 @@ module VernierRs
       def perform(files)
         raise Misuse, "view needs a file" if files.empty?
 
-        drawing = settings.slice(:tree, :inverted, :source, :waits, :requests).keys.first
-        if drawing && settings[:by]
-          raise Misuse, "--by makes a table, and can't go with --#{drawing}"
-        end
-
-        # Together, the two mean one tree.
-        settings.delete(:tree) if settings[:inverted]
+        choose_view
         show(Progress.show { |progress| report(files, progress) })
         0
+      end
+
+      # The extension takes --by as it is, and any other view by its name.
+      def choose_view
+        settings.delete(:tree) if settings[:inverted] # An inverted tree is one view.
+        view, other = settings.keys & [*VIEWS.keys, :by]
+        other ||= :allocations if view == :requests && settings[:allocations]
+        raise Misuse, "--#{view} and --#{other} can't be combined: choose one" if other
+
+        check_threshold(view)
+        settings[:view] = view.name if VIEWS.key?(view)
+      end
+
+      def check_threshold(view)
+        return if !settings[:threshold] || (view in :tree | :inverted | :source)
+
+        raise Misuse, "--threshold needs --tree, --inverted or --source"
       end
 
       def report(files, progress)

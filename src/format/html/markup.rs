@@ -2,7 +2,7 @@
 
 use crate::format::writing::ESCAPING_GROWTH;
 use crate::memory;
-use crate::report::findings::Findings;
+use crate::report::findings::finding::Findings;
 use crate::report::{Cell, Report, Table, printable};
 use std::io::{self, Write};
 
@@ -34,7 +34,7 @@ pub fn findings(findings: &Findings, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "</ol>")
 }
 
-/// `id` is its element's, after `table-`.
+/// The element's id is `table-` and then `id`.
 pub fn table(table: &Table, id: &str, out: &mut impl Write) -> io::Result<()> {
     write!(
         out,

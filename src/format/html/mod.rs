@@ -8,7 +8,7 @@ mod markup;
 
 use crate::analysis::Scope;
 use crate::profile::{Annotations, Datum, Profile};
-use crate::report::{Report, Table, diff, view};
+use crate::report::{Report, Table, account, diff, holders, ranking, stuck, view};
 use markup::escape;
 use std::io::{self, Write};
 
@@ -45,10 +45,10 @@ const POLICY: &str =
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
 
 /// The script's own table of methods stands in for these.
-const DRAWN_BY_SCRIPT: [&str; 2] = ["hottest", "by_total"];
+const DRAWN_BY_SCRIPT: [&str; 2] = [ranking::HOTTEST, ranking::BY_TOTAL];
 
 /// These tables are the answer if they are there at all, so they go above the graphs.
-const FIRST: [&str; 3] = ["holders", "memory", "deadlocks"];
+const FIRST: [&str; 3] = [holders::HOLDERS, account::RSS_PARTS, stuck::DEADLOCKS];
 
 /// The states that a comparison of time is made in, by their keys in the page's menu.
 const SCOPES: [(&str, Scope); 7] = [
@@ -109,7 +109,7 @@ pub fn write_diff(
         for table in report
             .tables
             .iter_mut()
-            .filter(|it| is_of_time && it.key != "routes")
+            .filter(|it| is_of_time && it.key != diff::ROUTES)
         {
             table.title = format!("{}: {}", scope.description(), table.title);
         }

@@ -4,7 +4,7 @@ use super::labels::{DEADLOCKED, HOLDS_EVENT_LOOP, WAIT_HOLDER, WAIT_KIND};
 use crate::analysis::{Filter, deadlocks, waits};
 use crate::memory::{self, Grow};
 use crate::profile::{LabelsId, Profile, State};
-use crate::report::culprit::Culprits;
+use crate::report::attribution::Attribution;
 use crate::rows::largest_first;
 use crate::stack_table::StackId;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -25,7 +25,7 @@ pub struct Group {
 }
 
 pub struct WaitLabels<'a> {
-    culprits: Culprits<'a>,
+    attribution: Attribution<'a>,
     /// By wait, each holder's description and share.
     holders: FxHashMap<(StackId, LabelsId), Vec<(String, f64)>>,
     deadlocked: FxHashSet<(StackId, LabelsId)>,
@@ -33,10 +33,10 @@ pub struct WaitLabels<'a> {
 
 impl<'a> WaitLabels<'a> {
     pub fn new(profile: &'a Profile) -> Self {
-        let (culprits, mut holders) = (Culprits::new(profile), FxHashMap::default());
+        let (attribution, mut holders) = (Attribution::new(profile), FxHashMap::default());
         for wait in waits(profile, &Filter::default()) {
             let mut shares = largest_first(wait.holders.iter().map(|&(holder, state, seconds)| {
-                let place = culprits.holder(holder.stack, state);
+                let place = attribution.holder(holder.stack, state);
                 (
                     format!("{} ({})", place.name, place.location()),
                     seconds / wait.seconds,
@@ -55,7 +55,7 @@ impl<'a> WaitLabels<'a> {
             deadlocked.insert((party.stack, party.labels));
         }
         Self {
-            culprits,
+            attribution,
             holders,
             deadlocked,
         }
@@ -73,7 +73,10 @@ impl<'a> WaitLabels<'a> {
         if group.is_idle {
             shared.push((WAIT_KIND, "idle".into()));
         } else if group.state == State::Blocked {
-            shared.push((WAIT_KIND, self.culprits.kinds.of(group.stack).name().into()));
+            shared.push((
+                WAIT_KIND,
+                self.attribution.kinds.of(group.stack).name().into(),
+            ));
             shared.extend(
                 self.deadlocked
                     .contains(&site)

@@ -1,6 +1,6 @@
 //! The facts at the top of a comparison.
 
-use super::cells;
+use super::tables;
 use crate::analysis::{Comparison, Scaling, Scope, Shift};
 use crate::profile::Mode;
 use crate::report::{Cell, Fact, summary};
@@ -13,7 +13,11 @@ const NOTABLE_CPU_WAIT: f64 = 0.1;
 
 pub fn all(comparison: &Comparison) -> Vec<Fact> {
     let total = comparison.total();
-    let cells = cells(&total, comparison.unit());
+    let (change, growth) = (
+        tables::change(&total, comparison.unit()),
+        tables::growth(&total),
+    );
+    let amount = |amount| Cell::Amount(amount, comparison.unit());
     let (work, waits) = (comparison.work().change, total.change.amount());
     let remark = match total.is_noise() {
         true if comparison.shift.is_some_and(|it| it.is_machine) => {
@@ -27,18 +31,30 @@ pub fn all(comparison: &Comparison) -> Vec<Fact> {
         false => String::new(),
     };
     let value = json!({
-        "change": cells[0].to_json(),
-        "growth": cells[1].to_json(),
+        "change": change.to_json(),
+        "growth": growth.to_json(),
         "noise": total.is_noise(),
     });
     let mut facts = vec![
-        side("before", "Before", comparison, 0, cells[3]),
-        side("after", "After", comparison, 1, cells[4]),
+        side(
+            "before",
+            "Before",
+            comparison,
+            0,
+            amount(total.change.before.amount),
+        ),
+        side(
+            "after",
+            "After",
+            comparison,
+            1,
+            amount(total.change.after.amount),
+        ),
         Fact::new(
             "total",
             value,
             "Change",
-            format!("{} {}{remark}", cells[0], cells[1]),
+            format!("{change} {growth}{remark}"),
         ),
     ];
     let machine = machine(comparison);

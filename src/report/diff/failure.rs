@@ -1,6 +1,6 @@
 //! `--fail-above`.
 
-use super::Ranking;
+use super::tables::Ranking;
 use crate::analysis::{Comparison, Difference, Place, RouteChange, Scaling};
 use crate::report::Cell;
 

@@ -1,6 +1,7 @@
 //! Much of RSS is free memory that a peak left behind.
 
-use super::{Evidence, Finding, percent, size};
+use super::evidence::Evidence;
+use super::finding::{Finding, percent, size};
 
 const LEAST_BYTES: f64 = 30e6;
 const LEAST_OF_RSS: f64 = 0.35;

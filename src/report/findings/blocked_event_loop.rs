@@ -1,6 +1,7 @@
 //! One of a scheduler's fibers keeps the event loop from the others.
 
-use super::{Evidence, Finding, percent, time};
+use super::evidence::Evidence;
+use super::finding::{Finding, percent, time};
 use crate::analysis::{Scope, Selection};
 
 /// Of the profile's length, for one line.

@@ -1,8 +1,7 @@
 //! Waits for locks or pools, by the line that was in their way.
 
-use super::Evidence;
+use super::evidence::Evidence;
 use crate::analysis::{Place, Wait, WaitKind};
-use crate::memory::{self, Grow};
 use crate::profile::State;
 use crate::rows::largest_first;
 use crate::stack_table::StackId;
@@ -31,11 +30,10 @@ pub fn find(evidence: &Evidence, kind: WaitKind) -> Vec<Contention> {
         let stack = holder.map_or(wait.stack, |(stack, _)| stack);
         if !parties().any(|party| party.stack == stack) {
             let place = evidence.line(stack);
-            largest.make_room(1);
             largest
                 .entry(place.clone())
                 .or_insert((holder, wait.capacity));
-            memory::push(&mut parts, (place, wait.seconds));
+            parts.push((place, wait.seconds));
         }
     }
     let sums = largest_first(parts);

@@ -1,6 +1,7 @@
 //! The thread with the GVL has no CPU.
 
-use super::{Evidence, Finding, percent, time};
+use super::evidence::Evidence;
+use super::finding::{Finding, percent, time};
 use crate::analysis::{Item, throttling};
 use crate::profile::Origin;
 use crate::rows::largest_first;

@@ -1,6 +1,7 @@
 //! Each of some threads holds a lock that the next one waits for.
 
-use super::{Evidence, Finding, time};
+use super::evidence::Evidence;
+use super::finding::{Finding, MOST, time};
 use crate::analysis::Deadlock;
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
@@ -22,10 +23,5 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
             place: parties.first().map(|party| evidence.line(party.stack)),
         }
     };
-    evidence
-        .deadlocks
-        .iter()
-        .take(super::MOST)
-        .map(finding)
-        .collect()
+    evidence.deadlocks.iter().take(MOST).map(finding).collect()
 }

@@ -2,7 +2,7 @@
 
 use crate::analysis::{self, Deadlock, Filter, Item, Place, Scope, Selection, Wait, WaitKind};
 use crate::profile::{Mode, Profile};
-use crate::report::culprit::Culprits;
+use crate::report::attribution::Attribution;
 use crate::rows::largest_first;
 use crate::stack_table::StackId;
 
@@ -11,7 +11,7 @@ pub struct Evidence<'a> {
     pub filter: &'a Filter,
     /// All but idle waits, or the objects.
     pub active: Selection<'a>,
-    pub culprits: Culprits<'a>,
+    pub attribution: Attribution<'a>,
     pub waits: Vec<Wait>,
     pub deadlocks: Vec<Deadlock>,
     /// The threads' and the fibers' seconds, without idle waits and waits for each other to end.
@@ -35,7 +35,7 @@ impl<'a> Evidence<'a> {
             profile,
             filter,
             active,
-            culprits: Culprits::new(profile),
+            attribution: Attribution::new(profile),
             waits,
             deadlocks,
             work,
@@ -60,11 +60,11 @@ impl<'a> Evidence<'a> {
 
     /// The application's innermost line. Where YJIT hides that, its method's first.
     pub fn line(&self, stack: StackId) -> Place {
-        let mut frame = self.culprits.frame(stack);
+        let mut frame = self.attribution.frame(stack);
         if frame.line == 0 {
             frame.line = self.profile.stacks[frame.func].first_line;
         }
-        self.culprits.line_of(frame)
+        self.attribution.line_of(frame)
     }
 
     /// Sums by [`Self::line`], largest first.

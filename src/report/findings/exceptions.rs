@@ -1,8 +1,8 @@
 //! The program raises so often that raising takes time.
 
-use super::{Evidence, Finding, percent, time};
+use super::evidence::Evidence;
+use super::finding::{Finding, percent, time};
 use crate::analysis::{Scope, innermost_frames, keeps_marker};
-use crate::memory::{self, Grow};
 use crate::profile::{Origin, Raises};
 use crate::report::cell::counted;
 use crate::rows::largest_first;
@@ -28,10 +28,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
             .iter()
             .filter_map(|it| Some((it, Raises::of(it)?)));
         let kept = raised.filter(|(marker, _)| keeps_marker(thread, marker, &keeps));
-        memory::extend(
-            &mut all,
-            kept.map(|(_, it)| ((it.stack, it.class), it.count as f64)),
-        );
+        all.extend(kept.map(|(_, it)| ((it.stack, it.class), it.count as f64)));
     }
     if all.is_empty() {
         return Vec::new();
@@ -47,7 +44,6 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let site = |stack: StackId| in_ruby[stack.index()].map(|frame| table[frame]);
     let mut sampled = FxHashMap::<_, f64>::default();
     for item in evidence.active.within(Scope::Cpu).items {
-        sampled.make_room(1);
         let key = site(item.stack).map(|frame| (&table[frame.func], frame.line));
         *sampled.entry(key).or_default() += item.tally.amount - item.cpu_wait;
     }

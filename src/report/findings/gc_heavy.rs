@@ -1,6 +1,7 @@
 //! Collecting garbage takes a good part of the CPU.
 
-use super::{Evidence, Finding, percent, time};
+use super::evidence::Evidence;
+use super::finding::{Finding, percent, time};
 use crate::analysis::{Item, Scope, Selection};
 use crate::profile::{Datum, Detail, State};
 

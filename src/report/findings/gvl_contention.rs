@@ -1,8 +1,8 @@
 //! Threads wait for the GVL: behind one that hogs it, or because there are too many of them.
 
-use super::{Evidence, Finding, percent, time};
+use super::evidence::Evidence;
+use super::finding::{Finding, percent, time};
 use crate::analysis::{Blame, Item, Scope, WaitKind, gvl_blame};
-use crate::memory;
 use crate::profile::{LabelsId, State};
 use crate::report::cell::counted;
 use crate::rows::largest_first;
@@ -46,7 +46,7 @@ fn has_victims(evidence: &Evidence, waited: f64) -> bool {
         let has_frames = evidence.profile.stacks[item.stack].parent.is_some();
         let is_at_work = || {
             matches!(
-                evidence.culprits.kinds.of(item.stack),
+                evidence.attribution.kinds.of(item.stack),
                 WaitKind::Io | WaitKind::Other
             )
         };
@@ -105,7 +105,7 @@ fn hog(evidence: &Evidence, blame: &Blame, waited: f64) -> Option<Finding> {
             "GVL hog: others waited {} behind {}{}",
             time(blamed),
             place.name,
-            evidence.culprits.for_labels(hog.0)
+            evidence.attribution.for_labels(hog.0)
         ),
         advice: "Move that work to another process, such as a job worker's.".into(),
         cost: blamed,
@@ -117,7 +117,7 @@ fn crowd(evidence: &Evidence, blame: &Blame, waited: f64, ran: f64) -> Option<Fi
     let threads = waiting_threads(evidence);
     let is_io = |item: &Item| match item.state {
         State::Blocked => !matches!(
-            evidence.culprits.kinds.of(item.stack),
+            evidence.attribution.kinds.of(item.stack),
             WaitKind::Thread | WaitKind::Lock | WaitKind::Pool
         ),
         state => state == State::Native,
@@ -172,7 +172,7 @@ fn waiting_threads(evidence: &Evidence) -> Vec<u32> {
     let stalled = evidence.active.within(Scope::Gvl);
     let by_thread = largest_first(stalled.items.iter().map(|it| (it.thread, it.tally.amount)));
     let least = by_thread.first().map_or(0.0, |it| it.1 / 10.0);
-    let mut threads = memory::collect(by_thread.iter().filter(|it| it.1 >= least).map(|it| it.0));
+    let mut threads = Vec::from_iter(by_thread.iter().filter(|it| it.1 >= least).map(|it| it.0));
     threads.sort_unstable();
     threads
 }

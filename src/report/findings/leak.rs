@@ -1,9 +1,9 @@
 //! One line's objects pile up at a steady rate, or one holder has much of the heap.
 
-use super::{Evidence, Finding, percent, size, time};
+use super::evidence::Evidence;
+use super::finding::{Finding, percent, size, time};
 use crate::Nanos;
 use crate::analysis::{Item, Place, suspects};
-use crate::memory::Grow;
 use crate::profile::{Mode, Origin};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -36,11 +36,9 @@ fn steady_growth(evidence: &Evidence) -> Vec<Finding> {
     let meta = &evidence.profile.meta;
     let mut by_line = FxHashMap::<_, Vec<&Item>>::default();
     for item in &evidence.active.items {
-        by_line.make_room(1);
         let survivors = by_line
-            .entry(evidence.culprits.frame(item.stack))
+            .entry(evidence.attribution.frame(item.stack))
             .or_default();
-        survivors.make_room(1);
         survivors.push(item);
     }
     let has_garbage = meta.memory.is_some_and(|account| account.has_only_slots);
@@ -86,7 +84,6 @@ fn late_start(evidence: &Evidence, survivors: &[&Item]) -> Option<Nanos> {
     let seconds = evidence.profile.meta.stopped_at.saturating_sub(first) as f64 / 1e9;
     let mut stacks = FxHashSet::default();
     for item in survivors {
-        stacks.make_room(1);
         stacks.insert(item.stack);
     }
     let sites = evidence.active.allocated.iter();

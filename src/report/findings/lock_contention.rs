@@ -1,7 +1,8 @@
 //! Threads or fibers queue for a lock.
 
 use super::contention::{self, Contention};
-use super::{Evidence, Finding, percent, time};
+use super::evidence::Evidence;
+use super::finding::{Finding, percent, time};
 use crate::analysis::WaitKind;
 use crate::profile::State;
 
@@ -18,7 +19,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
             Some((stack, State::Blocked)) => (
                 format!(
                     "while {name} held it and waited {}",
-                    evidence.culprits.kinds.phrase(stack)
+                    evidence.attribution.kinds.phrase(stack)
                 ),
                 "Move that wait out of the lock.",
             ),

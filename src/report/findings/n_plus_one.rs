@@ -1,9 +1,9 @@
 //! One line sends the same query again and again in a request.
 
-use super::{Evidence, Finding, percent, time};
+use super::evidence::Evidence;
+use super::finding::{Finding, percent, time};
 use crate::Nanos;
 use crate::analysis::{Place, Selection};
-use crate::memory::{self, Grow};
 use crate::profile::{Marker, Origin, Thread};
 use crate::report::queries::{self, SQL_MARKER};
 use crate::rows::Rows;
@@ -19,11 +19,11 @@ const LEAST_SHARE: f64 = 0.1;
 const UNITS_OF_WORK: [&str; 2] = ["process_action.action_controller", "perform.active_job"];
 
 /// A thread's time in one request, or in several that overlap, as fibers' do.
-struct Stretch<'a> {
+struct TimeRange<'a> {
     start: Nanos,
     end: Nanos,
     route: Option<&'a str>,
-    /// Those that have no other inside them.
+    /// How many requests the range has, not counting those that enclose another.
     requests: f64,
 }
 
@@ -32,7 +32,7 @@ struct Stretch<'a> {
 struct Repeats {
     count: f64,
     /// By thread and start.
-    stretches: FxHashSet<(usize, Nanos)>,
+    ranges: FxHashSet<(usize, Nanos)>,
     requests: f64,
     seconds: f64,
 }
@@ -46,26 +46,24 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let (mut keys, mut repeats) = (Rows::default(), Vec::<Repeats>::new());
     let mut calls = FxHashMap::default();
     for (index, (thread, markers)) in sent.iter().enumerate() {
-        let stretches = stretches(thread);
+        let ranges = time_ranges(thread);
         for (marker, user) in markers {
             let sql = queries::statement(user).filter(|sql| is_look_up(sql));
-            let (Some(sql), Some(stack), Some(stretch)) =
-                (sql, marker.cause, at(&stretches, marker.start))
+            let (Some(sql), Some(stack), Some(range)) =
+                (sql, marker.cause, at(&ranges, marker.start))
             else {
                 continue;
             };
-            let key = keys.index((sql, evidence.line(stack), stretch.route)) as usize;
+            let key = keys.index((sql, evidence.line(stack), range.route)) as usize;
             if key == repeats.len() {
-                memory::push(&mut repeats, Repeats::default());
+                repeats.push(Repeats::default());
             }
             let sums = &mut repeats[key];
-            sums.stretches.make_room(1);
-            if sums.stretches.insert((index, stretch.start)) {
-                sums.requests += stretch.requests;
+            if sums.ranges.insert((index, range.start)) {
+                sums.requests += range.requests;
             }
             sums.count += 1.0;
-            calls.make_room(1);
-            calls.insert((stack, stretch.route), key);
+            calls.insert((stack, range.route), key);
         }
     }
     let is_repeated = |sums: &Repeats| sums.count >= LEAST_A_REQUEST * sums.requests;
@@ -75,7 +73,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     }
     let by_route = charge(evidence, &calls, &mut repeats);
 
-    let mut rows = memory::collect(keys.into_iter().zip(repeats));
+    let mut rows = Vec::from_iter(keys.into_iter().zip(repeats));
     rows.retain(|((.., route), sums)| {
         sums.seconds > LEAST_SHARE * by_route.get(route).unwrap_or(&0.0)
     });
@@ -103,7 +101,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     rows.into_iter().map(finding).collect()
 }
 
-/// Building a query and its records takes longer than sending it. So each gets all the time under
+/// Building a query and its records takes longer than sending it. So a query gets all the time under
 /// the call that the application made for it. Returns each route's own time.
 fn charge<'a>(
     evidence: &Evidence<'a>,
@@ -115,7 +113,7 @@ fn charge<'a>(
         (table[stack].parent, table.leaf(stack).func)
     };
     let (mut keys, mut wanted) = (FxHashMap::default(), FxHashSet::default());
-    let mut in_order = memory::collect(calls);
+    let mut in_order = Vec::from_iter(calls);
     sort::by(&mut in_order, |a, b| {
         repeats[*b.1]
             .count
@@ -125,26 +123,25 @@ fn charge<'a>(
     let callees = application_calls(evidence);
     for (&(stack, route), &key) in in_order {
         let call = call_at(callees[stack.index()].unwrap_or(stack));
-        keys.make_room(1);
-        wanted.make_room(1);
         keys.entry((call, route)).or_insert(key);
         wanted.insert(call);
     }
-    let mut under = memory::filled(None, table.stacks.len());
+    let mut under = vec![None; table.stacks.len()];
     for (index, node) in table.stacks.iter().enumerate() {
         let own = Some(call_at(StackId(index as u32))).filter(|call| wanted.contains(call));
         under[index] = own.or(node.parent.and_then(|up| under[up.index()]));
     }
 
     let mut by_route = FxHashMap::default();
+    // These come first, since the footprint has no room for the selection of every sample.
+    let by_thread = Vec::from_iter(profile.threads.iter().map(time_ranges));
     let all = Selection::in_order(profile, evidence.filter);
     for items in all.items.chunk_by(|a, b| a.thread == b.thread) {
-        let stretches = stretches(&profile.threads[items[0].thread as usize]);
+        let ranges = &by_thread[items[0].thread as usize];
         for item in items.iter().filter(|item| !item.is_idle) {
-            let Some(Stretch { route, .. }) = at(&stretches, item.time) else {
+            let Some(TimeRange { route, .. }) = at(ranges, item.time) else {
                 continue;
             };
-            by_route.make_room(1);
             *by_route.entry(*route).or_default() += item.tally.amount;
             if let Some(&key) = under[item.stack.index()].and_then(|call| keys.get(&(call, *route)))
             {
@@ -158,13 +155,13 @@ fn charge<'a>(
 /// By stack, the last call that the application made in it.
 fn application_calls(evidence: &Evidence) -> Vec<Option<StackId>> {
     let (table, roots) = (&*evidence.profile.stacks, &evidence.profile.meta.roots);
-    let is_app = memory::collect(
+    let is_app = Vec::from_iter(
         table
             .funcs
             .iter()
             .map(|func| roots.locate_func(func).0 == Origin::App),
     );
-    let mut calls = memory::filled(None, table.stacks.len());
+    let mut calls = vec![None; table.stacks.len()];
     for (index, node) in table.stacks.iter().enumerate() {
         calls[index] = node
             .parent
@@ -176,9 +173,9 @@ fn application_calls(evidence: &Evidence) -> Vec<Option<StackId>> {
     calls
 }
 
-/// In order. A thread with no requests is one stretch, unless it may be a server's.
-fn stretches(thread: &Thread) -> Vec<Stretch<'_>> {
-    let one = |start, end, route| Stretch {
+/// A thread's ranges, in order. A thread with no requests is one range, unless it may be a server's.
+fn time_ranges(thread: &Thread) -> Vec<TimeRange<'_>> {
+    let one = |start, end, route| TimeRange {
         start,
         end,
         route,
@@ -188,7 +185,7 @@ fn stretches(thread: &Thread) -> Vec<Stretch<'_>> {
         .requests
         .iter()
         .map(|it| one(it.start, it.end, Some(&*it.name)));
-    let mut all = memory::collect(records);
+    let mut all = Vec::from_iter(records);
     if all.is_empty() {
         let units = thread
             .markers
@@ -196,13 +193,13 @@ fn stretches(thread: &Thread) -> Vec<Stretch<'_>> {
             .filter(|it| UNITS_OF_WORK.contains(&it.name()));
         let of_marker =
             |it: &Marker| one(it.start, it.end.unwrap_or(it.start), Some("the requests"));
-        all = memory::collect(units.map(of_marker));
+        all = Vec::from_iter(units.map(of_marker));
     }
     if all.is_empty() && (thread.is_start || thread.stopped_at.is_some()) {
         all.push(one(0, Nanos::MAX, None));
     }
     all.sort_unstable_by_key(|it| (it.start, Nanos::MAX - it.end));
-    let (mut joined, mut last_end) = (Vec::<Stretch>::new(), 0);
+    let (mut joined, mut last_end) = (Vec::<TimeRange>::new(), 0);
     for next in all {
         let is_inside_last = next.end <= std::mem::replace(&mut last_end, next.end);
         match joined.last_mut().filter(|last| next.start < last.end) {
@@ -210,14 +207,14 @@ fn stretches(thread: &Thread) -> Vec<Stretch<'_>> {
                 last.end = last.end.max(next.end);
                 last.requests += if is_inside_last { 0.0 } else { 1.0 };
             }
-            None => memory::push(&mut joined, next),
+            None => joined.push(next),
         }
     }
     joined
 }
 
-fn at<'a, 'b>(stretches: &'b [Stretch<'a>], time: Nanos) -> Option<&'b Stretch<'a>> {
-    let before = &stretches[..stretches.partition_point(|it| it.start <= time)];
+fn at<'a, 'b>(ranges: &'b [TimeRange<'a>], time: Nanos) -> Option<&'b TimeRange<'a>> {
+    let before = &ranges[..ranges.partition_point(|it| it.start <= time)];
     before.last().filter(|it| time <= it.end)
 }
 

@@ -1,7 +1,8 @@
 //! Threads or fibers queue for a pool's connections.
 
 use super::contention::{self, Contention};
-use super::{Evidence, Finding, percent, time};
+use super::evidence::Evidence;
+use super::finding::{Finding, percent, time};
 use crate::analysis::WaitKind;
 use crate::profile::State;
 

@@ -1,6 +1,7 @@
 //! Loading code and running initializers takes long.
 
-use super::{Evidence, Finding, percent, time};
+use super::evidence::Evidence;
+use super::finding::{Finding, percent, time};
 use crate::analysis::{Item, Loads, Place};
 use crate::profile::Origin;
 use crate::report::boot;

@@ -1,8 +1,8 @@
 //! YJIT is off, is out of memory, or spends the program's time compiling.
 
-use super::{Evidence, Finding, percent, time};
+use super::evidence::Evidence;
+use super::finding::{Finding, percent, time};
 use crate::analysis::{Filter, Scope, SpanIndex};
-use crate::memory;
 use crate::profile::{Origin, State, Yjit};
 use crate::stack_table::StackId;
 
@@ -67,7 +67,7 @@ fn interpreted(evidence: &Evidence, problem: &str, advice: &str) -> Option<Findi
 /// is under way, so only methods that were seen to be called again and again count.
 fn compilable(evidence: &Evidence) -> Vec<(StackId, f64)> {
     let (profile, table) = (evidence.profile, &*evidence.profile.stacks);
-    let is_ruby = memory::collect(table.funcs.iter().map(|func| {
+    let is_ruby = Vec::from_iter(table.funcs.iter().map(|func| {
         !matches!(
             profile.meta.roots.locate_func(func).0,
             Origin::CFunction | Origin::Native
@@ -82,7 +82,7 @@ fn compilable(evidence: &Evidence) -> Vec<(StackId, f64)> {
             .take_while(|&it| Some(it) > table[outer].parent)
             .any(|it| call(it) == call(outer))
     };
-    let mut calls = memory::filled(0, table.funcs.len());
+    let mut calls = vec![0; table.funcs.len()];
     let threads = profile.threads.iter().filter(|thread| keeps_thread(thread));
     let mut parts = Vec::new();
     for thread in threads {
@@ -98,7 +98,7 @@ fn compilable(evidence: &Evidence) -> Vec<(StackId, f64)> {
                 *seen += u32::from(*seen < LEAST_CALLS && !is_within(last.stack, sample.stack));
                 let seconds = sample.weight as f64 * profile.meta.interval as f64 / 1e9;
                 let ran = 1.0 - cpu_waits.cpu_wait_share(sample);
-                memory::push(&mut parts, (sample.stack, seconds * ran));
+                parts.push((sample.stack, seconds * ran));
             }
         }
     }

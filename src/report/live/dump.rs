@@ -1,17 +1,17 @@
 //! Every thread of a process, with what it does and what is in its way.
 
 use super::threads::{Stacks, Threads};
-use super::{Answer, describe, processes, seconds};
+use super::{Answer, describe, processes};
 use crate::analysis::{Place, Unit};
 use crate::profile::Origin;
 use crate::remote::{ThreadDump, ThreadStatus};
 use crate::report::cell::counted;
 use crate::report::terminal::{BOLD, DIM, Terminal, push_line, wrap};
-use crate::report::{Fact, Line, Report, json, printable};
+use crate::report::{Cell, Fact, Line, Report, json, printable};
 use crate::sort;
 use serde_json::{Value, json};
 
-/// So many of the innermost frames are shown, whoever's they are.
+/// How many of the innermost frames are shown even if they are a library's.
 const INNERMOST: usize = 8;
 /// A shorter run of frames isn't folded.
 const LEAST_FOLDED: usize = 3;
@@ -50,7 +50,7 @@ pub fn render(answer: &Answer, terminal: Terminal, is_full: bool) -> String {
         for row in rows {
             let line = match row {
                 Row::Frame(place) => {
-                    terminal.subject(&Line::new(Vec::new(), place), "", terminal.room(4), false)
+                    terminal.subject(&Line::about(place), "", terminal.room(4), false)
                 }
                 Row::Fold(text) => terminal.paint(&printable(&format!("… {text}")), DIM),
             };
@@ -79,7 +79,7 @@ pub(super) fn alarms(threads: &Threads) -> Vec<Fact> {
         let text = format!(
             "{} has had the GVL for at least {}, in {inside}{}, and no other thread can run",
             threads.name(holder),
-            seconds(thread.seconds.unwrap_or(time)),
+            Cell::time(thread.seconds.unwrap_or(time)),
             at(holder),
         );
         facts.push(Fact::new("", (), "Stuck", text));
@@ -125,13 +125,13 @@ fn members(threads: &Threads, group: &[usize]) -> String {
     format!("{} and {more} more", Vec::from_iter(named).join(", "))
 }
 
-/// Its request and its labels.
+/// Lines for the thread's request and its labels.
 fn context(thread: &ThreadDump) -> impl Iterator<Item = String> {
     let request = thread.request.as_ref().map(|request| {
         let id = request.id.as_ref().map(|id| format!(", id {id}"));
         let time = request
             .seconds
-            .map(|it| format!(", {} so far", seconds(it)));
+            .map(|it| format!(", {} so far", Cell::time(it)));
         let [id, time] = [id, time].map(Option::unwrap_or_default);
         format!("in {}{id}{time}", request.name)
     });

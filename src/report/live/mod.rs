@@ -20,22 +20,18 @@ pub struct Answer {
 }
 
 impl Answer {
-    /// From a list in JSON.
+    /// Reads a JSON list of replies.
     pub fn parse_all(json: &[u8]) -> Result<Vec<Self>, String> {
         let refuse = |cause: &dyn Display| format!("the reply makes no sense: {cause}");
         let all: Vec<Self> = serde_json::from_slice(json).map_err(|cause| refuse(&cause))?;
         match all.iter().all(|answer| answer.dump.is_whole()) {
             true => Ok(all),
-            false => Err(refuse(&"an index leads nowhere")),
+            false => Err(refuse(&"an index is out of range")),
         }
     }
 }
 
-fn seconds(amount: f64) -> Cell {
-    Cell::Amount(amount, Unit::Seconds)
-}
-
-/// In the largest unit that there are two of.
+/// An uptime, in the largest unit that fits into it twice.
 fn age(seconds: f64) -> String {
     let units = [(86_400.0, "d"), (3_600.0, "h"), (60.0, "min")];
     let larger = units.into_iter().find(|&(unit, _)| seconds >= 2.0 * unit);
@@ -47,7 +43,7 @@ fn rss(bytes: u64) -> Cell {
     Cell::Amount(bytes as f64, Unit::Bytes)
 }
 
-/// Its id, its Ruby, its size and its age, and last, since that may be long, its title.
+/// A process's id, Ruby, RSS and uptime. Its title comes last, since that may be long.
 fn describe(process: &Process) -> String {
     let parts = [
         Some(process.pid.to_string()),

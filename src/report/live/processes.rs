@@ -7,7 +7,7 @@ use crate::report::{json, printable};
 use crate::sort;
 use serde_json::json;
 
-/// Each with its depth, parents first.
+/// Each process with its depth in the tree, parents first.
 fn in_order(answers: &[Answer]) -> Vec<(usize, &Process)> {
     let mut left = Vec::from_iter(answers.iter().map(|answer| &answer.process));
     sort::by_key(&mut left, |process| process.pid);

@@ -1,13 +1,14 @@
 //! Puts the threads of a dump into words.
 
-use super::{Answer, seconds};
+use super::Answer;
 use crate::analysis::{Place, WaitKind};
 use crate::profile::{Meta, Profile};
 use crate::remote::{Dump, Obstacle, ThreadDump, ThreadStatus};
-use crate::report::culprit::Culprits;
+use crate::report::Cell;
+use crate::report::attribution::Attribution;
 use crate::stack_table::{Func, Interner, StackId};
 
-/// A shorter time in one state isn't worth its words.
+/// A shorter time in one state isn't mentioned.
 const LEAST_SECONDS: f64 = 0.1;
 
 /// A dump's stacks, in the form that the analyses of a profile take.
@@ -17,7 +18,7 @@ pub struct Stacks {
 }
 
 impl Stacks {
-    /// The dump must be whole.
+    /// The dump must have passed [`Dump::is_whole`].
     pub fn of(Answer { process, dump }: &Answer) -> Self {
         let func = |(name, path): &(String, String)| Func {
             name: name.as_str().into(),
@@ -45,12 +46,12 @@ impl Stacks {
     }
 }
 
-/// Its methods take a thread's index.
+/// The threads of a dump. Each method takes a thread's index.
 pub struct Threads<'a> {
     pub dump: &'a Dump,
     pub deadlocks: Vec<Vec<usize>>,
     stacks: &'a [Option<StackId>],
-    culprits: Culprits<'a>,
+    attribution: Attribution<'a>,
 }
 
 impl<'a> Threads<'a> {
@@ -59,11 +60,11 @@ impl<'a> Threads<'a> {
             dump,
             deadlocks: dump.deadlocks(),
             stacks: &stacks.by_thread,
-            culprits: Culprits::new(&stacks.profile),
+            attribution: Attribution::new(&stacks.profile),
         }
     }
 
-    /// Those that explain most come first. The gem's own are left out while they only wait.
+    /// The threads that explain most come first. The gem's own are left out while they wait.
     pub fn in_order(&self) -> Vec<usize> {
         let threads = &self.dump.threads;
         let mut is_holder = vec![false; threads.len()];
@@ -107,19 +108,19 @@ impl<'a> Threads<'a> {
         }
     }
 
-    /// None unless it is blocked.
+    /// What a blocked thread waits for.
     pub fn wait(&self, index: usize) -> Option<WaitKind> {
         let thread = &self.dump.threads[index];
         let kind = match thread.awaits.as_ref().map(|awaited| awaited.obstacle) {
             Some(Obstacle::Lock) => WaitKind::Lock,
             Some(Obstacle::Pool) => WaitKind::Pool,
             Some(Obstacle::Thread) => WaitKind::Thread,
-            None => self.stacks[index].map_or(WaitKind::Other, |it| self.culprits.kinds.of(it)),
+            None => self.stacks[index].map_or(WaitKind::Other, |it| self.attribution.kinds.of(it)),
         };
         (thread.status == ThreadStatus::Blocked).then_some(kind)
     }
 
-    /// The threads that are in its way.
+    /// The threads that this thread waits for.
     pub fn holders(&self, index: usize) -> Vec<usize> {
         let threads = &self.dump.threads;
         if threads[index].status == ThreadStatus::GvlWait {
@@ -130,7 +131,7 @@ impl<'a> Threads<'a> {
         awaited.map_or(Vec::new(), |awaited| awaited.holders.clone())
     }
 
-    /// What it is doing, and for how long it has been.
+    /// What the thread is doing, and for how long.
     pub fn activity(&self, index: usize) -> String {
         let thread = &self.dump.threads[index];
         let holders = self.names(&self.holders(index));
@@ -147,26 +148,28 @@ impl<'a> Threads<'a> {
             (_, Some(Obstacle::Pool)) => held("on a pool"),
             (_, Some(Obstacle::Thread)) => format!("waiting for {holders} to end"),
             (_, None) => self.stacks[index].map_or("waiting".into(), |stack| {
-                format!("waiting {}", self.culprits.kinds.phrase(stack))
+                format!("waiting {}", self.attribution.kinds.phrase(stack))
             }),
         };
         match thread.seconds.filter(|&time| time >= LEAST_SECONDS) {
-            Some(time) => format!("{activity}, for at least {}", seconds(time)),
+            Some(time) => format!("{activity}, for at least {}", Cell::time(time)),
             None => activity,
         }
     }
 
-    /// The one line of its stack that a reader can act on.
+    /// The line of the thread's stack that a reader can act on.
     pub fn line(&self, index: usize) -> Option<Place> {
-        self.stacks[index].map(|stack| self.culprits.line(stack))
+        self.stacks[index].map(|stack| self.attribution.line(stack))
     }
 
-    /// The innermost is first.
+    /// The thread's stack, innermost frame first.
     pub fn frames(&self, index: usize) -> Vec<Place> {
-        let table = &self.culprits.profile.stacks;
+        let table = &self.attribution.profile.stacks;
         let frames = self.stacks[index]
             .iter()
             .flat_map(|&it| table.frames_of(it));
-        frames.map(|frame| self.culprits.line_of(frame)).collect()
+        frames
+            .map(|frame| self.attribution.line_of(frame))
+            .collect()
     }
 }

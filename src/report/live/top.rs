@@ -1,14 +1,15 @@
 //! One screen of `top`: the last few seconds of some processes, and their requests in flight.
 
 use super::threads::{Stacks, Threads};
-use super::{Answer, describe, dump, rss, seconds};
+use super::{Answer, describe, dump, rss};
 use crate::analysis::requests::requests;
 use crate::analysis::{Filter, Grouping, Item, Place, Row, Scope, Selection, Unit, rank};
 use crate::profile::{Origin, Profile};
 use crate::remote::ThreadStatus;
+use crate::report::activity::{self, Times, by_activity};
 use crate::report::cell::counted;
 use crate::report::terminal::{Terminal, keep_start};
-use crate::report::{Cell, Fact, Report, Table, time};
+use crate::report::{Cell, Fact, Line, Report, Schema, Table, footprint, ranking};
 use crate::rows::largest_first;
 use crate::sort;
 use crate::stack_table::is_profilers;
@@ -35,14 +36,14 @@ pub struct Options {
     pub route: Option<String>,
     /// Methods are in order of total time, and not of their own.
     pub by_total: bool,
-    /// Methods have their waits too, unless those are idle.
+    /// Methods' times include their waits, except idle ones.
     pub with_waits: bool,
     pub height: Option<usize>,
 }
 
 pub struct Screen {
     pub text: String,
-    /// What there is to pick from, the busiest first.
+    /// The threads and the routes that the user can pick, the busiest first.
     pub threads: Vec<String>,
     pub routes: Vec<String>,
 }
@@ -70,20 +71,14 @@ pub fn render(
     }
     sort::descending(&mut in_flight, |row| row.0.unwrap_or(f64::MAX));
     let title = counted(in_flight.len() as u64, "request", "requests") + " in flight";
-    let line = |(time, place): (Option<f64>, _)| (vec![time.map_or(Cell::Empty, seconds)], place);
-    let mut tables = vec![Table {
-        is_prose: true,
-        ..Table::new(
-            "",
-            title,
-            &[("", "so far")],
-            in_flight.into_iter().map(line),
-        )
-    }];
+    let schema = Schema::<(Option<f64>, Place)>::new("", title).prose();
+    let schema = schema.column("", "so far", |row| row.0.map_or(Cell::Empty, Cell::time));
+    let mut tables = vec![schema.table(in_flight, |row| Line::about(row.1))];
 
     let (mut threads, mut routes) = (Vec::new(), Vec::new());
     if let Some(profile) = profile {
         let all = Selection::of(profile, &Filter::default());
+        footprint::require([(profile, all.items.len())], 0);
         facts.push(load(&all, answers.len()));
         let route_of = routes_by_labels(profile);
         let name_of = |index: u32| &*profile.threads[index as usize].identity.name;
@@ -157,13 +152,13 @@ fn busiest<'a>(all: &Selection, name: impl Fn(u32, usize) -> Option<&'a str>) ->
 fn activity(threads: &Threads, index: usize) -> String {
     let has_holder = !threads.holders(index).is_empty();
     match threads.dump.threads[index].status {
-        // The thread that sends the dumps took the GVL, from one of these.
+        // The GVL has no holder only because the thread that sends the dumps took it.
         ThreadStatus::GvlWait if !has_holder => "runnable".into(),
         _ => threads.activity(index),
     }
 }
 
-/// Each one's seconds so far, and where it is.
+/// Each request's seconds so far, and the line that it is at.
 fn requests_in_flight(
     threads: &Threads,
     pid: &str,
@@ -185,7 +180,7 @@ fn requests_in_flight(
 /// How busy the GVL and the GC were, as shares of a process's time.
 fn load(all: &Selection, process_count: usize) -> Fact {
     let length = all.profile.meta.duration() as f64 / 1e9;
-    let [running, gc, _, cpu_wait, gvl_wait, ..] = time::by_activity(&all.items);
+    let [running, gc, _, cpu_wait, gvl_wait, ..] = by_activity(&all.items);
     let percent = |time: f64| (100.0 * time / length / process_count as f64).min(100.0);
     let served = requests(all.profile, &Filter::default());
     let count = crate::analysis::requests::sum(&served, |_| 1.0);
@@ -228,7 +223,7 @@ fn hottest(picked: &Selection, options: &Options) -> [Table; 2] {
         });
         rows.dedup_by(|next, kept| options.by_total && next.total == kept.total && !is_app(next));
         let order = if options.by_total { "total" } else { "self" };
-        time::table("", format!("{title}, by {order}"), of, rows)
+        ranking::table("", &format!("{title}, by {order}"), of, rows)
     };
     let active = picked.within(Scope::Active);
     let methods = match options.with_waits {
@@ -255,10 +250,10 @@ fn thread_states(picked: &Selection, now: &Activities, has_processes: bool) -> T
         let mut name = thread.identity.name.clone();
         name.extend(has_processes.then(|| format!(" [{}]", thread.pid)));
         name.extend((now.get(&(thread.pid, thread.tid))).map(|it| format!(", now {it}")));
-        (time::by_activity(items), name)
+        (by_activity(items), name)
     };
     let mut rows = Vec::from_iter(picked.items.chunk_by(|a, b| a.thread == b.thread).map(row));
-    let weight = |[running, gc, native, cpu_wait, gvl_wait, blocked, _]: [f64; 7]| {
+    let weight = |[running, gc, native, cpu_wait, gvl_wait, blocked, _]: Times| {
         (running + gc + native + cpu_wait + gvl_wait, blocked)
     };
     sort::by(&mut rows, |a, b| {
@@ -266,30 +261,16 @@ fn thread_states(picked: &Selection, now: &Activities, has_processes: bool) -> T
             .partial_cmp(&weight(a.0))
             .unwrap_or(Ordering::Equal)
     });
-    let line = |(times, name): ([f64; 7], _)| {
-        (
-            times.map(seconds).into(),
-            Place::named(name, Origin::Profiler),
-        )
-    };
-    let columns = time::ACTIVITIES.map(|activity| (activity.key, activity.heading));
-    let mut table = Table::new("", "threads", &columns, rows.into_iter().map(line));
-    let totals = time::by_activity(&picked.items);
-    let least = LEAST_STATE * totals[..totals.len() - 1].iter().sum::<f64>();
-    for (activity, time) in time::ACTIVITIES.iter().zip(totals) {
-        if time <= least {
-            table.remove_column(activity.key);
-        }
-    }
-    Table {
-        is_prose: true,
-        ..table
-    }
+    let totals = by_activity(&picked.items);
+    let least = LEAST_STATE * activity::busy(&totals);
+    activity::schema("threads", Unit::Seconds, |it| totals[it as usize] > least)
+        .prose()
+        .table(rows, activity::subject)
 }
 
 /// Deals out the screen's lines, one to each table in turn. A table that is cut says so.
 fn share_rows(tables: &mut Vec<Table>, height: Option<usize>) {
-    // Each has a blank line and a heading.
+    // Each table has a blank line and a heading.
     tables.truncate(height.map_or(usize::MAX, |height| height / 3));
     let room = height.map_or(usize::MAX, |height| height - 2 * tables.len());
     let most = height.unwrap_or(PLAIN_ROWS);

@@ -81,10 +81,7 @@ fn describe(
     let view = user.data.get("identifier").and_then(Datum::as_str);
     if let Some(sql) = queries::statement(user).filter(|_| user.name == SQL_MARKER) {
         let is_cached = user.data.get("cached") == Some(&Datum::Bool(true));
-        let place = Place {
-            name: memory::collect(sql.split_whitespace()).join(" "),
-            ..site.unwrap_or(Place::named("", Origin::Profiler))
-        };
+        let place = queries::query_place(sql, site);
         (
             if is_cached {
                 Kind::CachedQuery

@@ -17,8 +17,8 @@ pub use comparison::of_comparisons;
 use crate::analysis::{Filter, Grouping, Selection, Unit};
 use crate::os::local_time;
 use crate::profile::{Datum, Mode, ProcessNames, Profile};
-use crate::report::culprit::Culprits;
-use crate::report::{printable, time};
+use crate::report::attribution::Attribution;
+use crate::report::{activity, printable};
 use crate::{MILLISECOND, Nanos, memory};
 use columns::{Columns, Packed};
 use ledger::{Coarsen, Kept};
@@ -78,7 +78,7 @@ pub struct Data {
 /// What the parts of a page's data add to as they go.
 struct Builder<'a> {
     profile: &'a Profile,
-    culprits: Culprits<'a>,
+    attribution: Attribution<'a>,
     places: Places,
     tree: Tree,
     columns: Columns,
@@ -101,7 +101,7 @@ fn has_timeline(profile: &Profile) -> bool {
 pub fn of_profile(profile: &Profile) -> io::Result<Data> {
     let mut builder = Builder {
         profile,
-        culprits: Culprits::new(profile),
+        attribution: Attribution::new(profile),
         places: Places::default(),
         tree: Tree::default(),
         columns: Columns::default(),
@@ -234,7 +234,7 @@ impl Data {
     fn finish(mut self, places: Places, tree: &Tree, mut columns: Columns) -> io::Result<Self> {
         tree.write(&mut columns);
         places.write(&mut columns);
-        self.activities = (time::ACTIVITIES.map(|it| [it.key, it.heading, it.phrase])).into();
+        self.activities = (activity::ACTIVITIES.map(|it| [it.1, it.2, it.3])).into();
         self.strings = memory::collect(places.strings);
         self.columns = Some(columns.pack()?);
         Ok(self)

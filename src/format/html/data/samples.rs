@@ -5,7 +5,8 @@ use super::ledger::{Entry, Ledger};
 use crate::analysis::{Idleness, Selection, SpanIndex};
 use crate::memory::{self, Grow};
 use crate::profile::State;
-use crate::report::{stuck, time};
+use crate::report::activity::Activity;
+use crate::report::stuck;
 use crate::rows::Rows;
 use rustc_hash::FxHashMap;
 
@@ -31,11 +32,11 @@ pub fn of_time(builder: &mut Builder) -> Ledger<2> {
             if is_idle {
                 parked.make_room(1);
                 parked.entry(node).or_insert_with(|| {
-                    let place = stuck::parking_place(&builder.culprits, sample.stack);
+                    let place = stuck::parking_place(&builder.attribution, sample.stack);
                     builder.places.index(&place)
                 });
             }
-            let key = u64::from(node) * 8 + time::activity(sample.state, is_idle) as u64;
+            let key = u64::from(node) * 8 + Activity::of(sample.state, is_idle) as u64;
             let cpu_wait = cpu_waits.cpu_wait_share(sample) * (span.end - span.start) as f64;
             let span = if sample.weight == 1 {
                 sample.time..sample.time

@@ -5,7 +5,8 @@ use super::{Builder, has_timeline};
 use crate::analysis::{self, Filter, Idleness};
 use crate::memory::{self, Grow};
 use crate::profile::{Mode, SpanKind, State};
-use crate::report::{blame, waits};
+use crate::report::views::waits;
+use crate::report::{blame, footprint};
 use crate::rows::Rows;
 use rustc_hash::FxHashMap;
 
@@ -19,7 +20,7 @@ pub fn blame(builder: &mut Builder) -> (Ledger<1>, bool) {
     let take = |part: analysis::BlamedPart| {
         places.make_room(1);
         let place = *places.entry(part.holder).or_insert_with(|| {
-            let place = blame::place_of(&builder.culprits, part.holder);
+            let place = blame::place_of(&builder.attribution, part.holder);
             builder.places.index(&place)
         });
         let time = [part.nanoseconds.round() as u64];
@@ -59,14 +60,15 @@ pub fn sites(builder: &mut Builder) -> [Ledger<1>; 2] {
     };
 
     let Builder {
-        culprits,
+        attribution,
         places,
         tree,
         columns,
         ..
     } = builder;
+    footprint::require([(profile, found.len())], 0);
     let mut rows = Vec::new();
-    for (place, site) in waits::sites(culprits, &found) {
+    for (place, site) in waits::sites(attribution, &found) {
         let (place, has_holders) = (places.index(&place), site.waits[0].kind.has_holders());
         for wait in site.waits {
             let node = tree.insert(profile, places, wait.stack, State::Blocked);
@@ -80,7 +82,7 @@ pub fn sites(builder: &mut Builder) -> [Ledger<1>; 2] {
         let node = tree.insert(profile, places, waiter, State::Blocked);
         [
             node.into(),
-            places.index(&culprits.holder(holder, state)),
+            places.index(&attribution.holder(holder, state)),
             labels.0.into(),
         ]
     }));

@@ -4,13 +4,13 @@ use crate::analysis::{Place, WaitKinds, innermost_frames};
 use crate::profile::{LabelsId, Origin, Profile, State};
 use crate::stack_table::{Frame, FrameId, Func, StackId};
 
-pub struct Culprits<'a> {
+pub struct Attribution<'a> {
     pub profile: &'a Profile,
     pub kinds: WaitKinds<'a>,
     in_app: Vec<Option<FrameId>>,
 }
 
-impl<'a> Culprits<'a> {
+impl<'a> Attribution<'a> {
     pub fn new(profile: &'a Profile) -> Self {
         let (table, roots) = (&*profile.stacks, &profile.meta.roots);
         let is_app = |frame: Frame| {
@@ -24,8 +24,7 @@ impl<'a> Culprits<'a> {
         }
     }
 
-    /// The application's innermost frame, or without one, a library's. It is the profiler's own
-    /// only if there is nothing else.
+    /// The application's innermost frame, or else a library's, or as a last resort the profiler's.
     pub fn frame(&self, stack: StackId) -> Frame {
         match self.in_app[stack.index()] {
             Some(frame) => self.profile.stacks[frame],
@@ -33,8 +32,8 @@ impl<'a> Culprits<'a> {
         }
     }
 
-    /// The innermost frame that is more than a means of waiting, whoever's it is. One with a line
-    /// comes before a C function's.
+    /// The innermost frame that isn't a waiting primitive, in a library or not. A Ruby frame is
+    /// preferred to a C function.
     pub fn library_frame(&self, stack: StackId) -> Frame {
         let mut callers = self.kinds.calls(stack).filter(|call| !call.is_plumbing);
         let in_ruby = callers.clone().find(|call| call.frame.line > 0);
@@ -53,7 +52,7 @@ impl<'a> Culprits<'a> {
         }
     }
 
-    /// The line, and what it was doing there.
+    /// A stack's line, named for what the thread was doing there.
     pub fn holder(&self, stack: StackId, state: State) -> Place {
         let doing = match state {
             State::Running | State::Native => "running".into(),

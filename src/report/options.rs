@@ -1,0 +1,92 @@
+//! What a report is asked to show.
+
+use super::table::Limits;
+use crate::analysis::{Filter, Grouping, Loads, Selection};
+use crate::profile::{Mode, Profile};
+use serde::Deserialize;
+
+const DEFAULT_ROWS: usize = 20;
+const DEFAULT_LEAST_SHARE: f64 = 0.001;
+
+/// The most rows in a table other than a view's main one.
+pub const SIDE_TABLE_ROWS: usize = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum View {
+    Overview,
+    Tree,
+    Inverted,
+    Source,
+    Waits,
+    Requests,
+    /// `--by`, which is read from the grouping's name.
+    #[serde(untagged)]
+    Table(Grouping),
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    #[serde(flatten)]
+    pub filter: Filter,
+    #[serde(alias = "by")]
+    pub view: View,
+    /// The most rows in a table. Without it, very small rows are left out too.
+    pub top: Option<usize>,
+    /// The least percentage that a branch or a file must have.
+    pub threshold: f64,
+    /// Reports on the objects that a time profile sampled, and not on its time.
+    pub allocations: bool,
+    /// The report is for JSON, so nothing is folded or left out for being small.
+    pub json: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            filter: Filter::default(),
+            view: View::Overview,
+            top: None,
+            threshold: 1.0,
+            allocations: false,
+            json: false,
+        }
+    }
+}
+
+impl Options {
+    pub fn limits(&self) -> Limits {
+        let is_trimmed = self.top.is_none() && !self.json;
+        Limits {
+            rows: self.top.unwrap_or(DEFAULT_ROWS),
+            least_share: if is_trimmed { DEFAULT_LEAST_SHARE } else { 0.0 },
+            is_verbatim: self.json,
+        }
+    }
+
+    /// The samples in every state, or the objects, that the options ask for.
+    pub fn select<'a>(&self, profile: &'a Profile) -> Result<Selection<'a>, String> {
+        self.filter.check(profile)?;
+        let needs_code = matches!(self.view, View::Table(by) if by != Grouping::Class);
+        if profile.meta.mode == Mode::Heap && needs_code {
+            return Err("a heap snapshot has no code, so --by can only be class".into());
+        }
+        // Only a pprof file's allocated bytes make plain samples that have objects.
+        let is_of_allocations = profile.meta.mode == Mode::Custom && profile.has_objects();
+        if !self.allocations && !is_of_allocations {
+            return Ok(match self.view {
+                View::Table(Grouping::Gem | Grouping::Require) => {
+                    Selection::of_loads(&Loads::new(profile), profile, &self.filter)
+                }
+                _ => Selection::of(profile, &self.filter),
+            });
+        }
+        if !profile.has_objects() {
+            return Err(
+                "the profile has no allocations: record it with an allocation interval".into(),
+            );
+        }
+        Ok(Selection::objects(profile, &self.filter))
+    }
+}

@@ -1,0 +1,84 @@
+//! The default view: the top of every table that has something to say.
+
+use super::requests;
+use super::waits::Waiting;
+use crate::analysis::{Grouping, Loads, Row, Scope, Selection, Unit};
+use crate::profile::Mode;
+use crate::report::attribution::Attribution;
+use crate::report::options::{Options, SIDE_TABLE_ROWS};
+use crate::report::{Fact, Limits, Table};
+use crate::report::{activity, blame, boot, holders, memory, queries, ranking, summary};
+use crate::stack_table::is_profilers;
+
+/// A method of the profiler's own is shown if it ran for this share of the profile's length.
+const LEAST_OVERHEAD: f64 = 0.02;
+
+/// The boot's tables are shown if loading files took this share of the time.
+const LEAST_BOOT: f64 = 0.1;
+
+pub fn of_time(all: &Selection, options: &Options, facts: &mut Vec<Fact>) -> Vec<Table> {
+    let (profile, filter, limits) = (all.profile, &options.filter, options.limits());
+    let (attribution, few) = (Attribution::new(profile), limits.at_most(SIDE_TABLE_ROWS));
+    let (mut tables, mut work) = (Vec::new(), running(all, limits));
+    if profile.meta.mode == Mode::Wall {
+        let waiting = Waiting::new(all, &attribution, options, facts);
+        tables.push(waiting.deadlocks);
+        let at = if waiting.dominates { 0 } else { work.len() };
+        work.splice(at..at, waiting.tables);
+    }
+    if options.json {
+        work.push(ranking::blocked(all, Grouping::Method, limits));
+    }
+    work.push(blame::table(&attribution, all, filter, few));
+    work.push(activity::labels(all, limits.halved()));
+    work.extend(queries::tables(profile, options, facts));
+    if let Some(loading) = boot::select(&Loads::new(profile), profile, filter) {
+        work.extend(boot::tables(&loading, limits.halved(), LEAST_BOOT));
+    }
+    if profile.threads.len() > 1 && profile.meta.mode != Mode::Custom {
+        work.push(activity::threads(all, limits.halved()));
+    }
+    if profile.has_objects() {
+        let objects = Selection::objects(profile, filter);
+        facts.push(summary::objects(&objects));
+        work.push(memory::classes(&objects, few));
+    }
+    tables.extend(requests::tables(profile, options, facts));
+    tables.extend(work);
+    tables
+}
+
+/// The two rankings of running code.
+fn running(all: &Selection, limits: Limits) -> Vec<Table> {
+    // In a program that only waited, the profiler's own start and stop would top the list.
+    let least = LEAST_OVERHEAD * all.profile.meta.duration() as f64 / 1e9;
+    let hides_overhead = !limits.is_verbatim && all.unit == Unit::Seconds;
+    let is_shown =
+        |row: &Row| !(hides_overhead && is_profilers(&row.place.name) && row.without_gc() < least);
+    let (on_cpu, active) = (all.within(Scope::Cpu), all.within(Scope::Active));
+    let hottest = ranking::hottest(&on_cpu, Grouping::Method, limits, is_shown);
+    // A framework's own callers would fill the table of totals.
+    if ranking::is_library_heavy(&active) {
+        let application = ranking::application(&active, limits.halved(), is_shown);
+        vec![application, hottest]
+    } else {
+        vec![hottest, ranking::by_total(&on_cpu, limits.halved())]
+    }
+}
+
+pub fn of_objects(objects: &Selection, options: &Options) -> Vec<Table> {
+    let limits = options.limits();
+    if objects.profile.meta.mode == Mode::Heap {
+        let classes = memory::classes(objects, limits.halved());
+        return vec![holders::table(objects, limits), classes];
+    }
+    let grouping = match ranking::is_library_heavy(objects) {
+        true => Grouping::App,
+        false => Grouping::Line,
+    };
+    vec![
+        memory::classes(objects, limits),
+        memory::sites(objects, grouping, limits),
+        memory::ages(objects),
+    ]
+}
