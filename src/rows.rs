@@ -35,7 +35,7 @@ impl<T: Clone + Eq + Hash> Rows<T> {
         self.indexes.contains_key(row)
     }
 
-    /// The row's index. It is added if it is new.
+    /// The row's index. A new row is added first.
     pub fn index(&mut self, row: T) -> u32 {
         self.indexes.make_room(1);
         self.rows.make_room(1);

@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 
 pub const THREADS: &str = "threads";
 
-/// Time without a CPU gets a column if some row has this much of it, as a share of its running time.
+/// Time without a CPU gets a column if some row has this much of it, as a share of its running
+/// time.
 const LEAST_CPU_WAIT: f64 = 0.01;
 
 /// A state, with idle waits and time without a CPU set apart. As a number, it indexes [`Times`].

@@ -1,7 +1,7 @@
 //! The memory that a report needs. A report asks for it once, and then uses plain collections.
 //!
-//! Each figure is an upper estimate, in bytes, of all that is alive at once, with room for a list to
-//! double. `tests/memory_limit.rs` holds the reports to them.
+//! Each figure is an upper estimate, in bytes, of all that is alive at once, with room for a list
+//! to double. `tests/memory_limit.rs` holds the reports to them.
 
 use crate::memory;
 use crate::profile::{Profile, Thread};

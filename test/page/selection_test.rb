@@ -41,7 +41,7 @@ class PageSelectionTest < ProfilerTest
       return [...seen, await page.innerText("#empty")];
     JS
 
-    assert_equal [40, 60, "400 ms running, 600 ms idle", false, "Nothing is in this selection."],
+    assert_equal [40, 60, "400 ms running, 600 ms idle", false, "No samples in this selection."],
                  seen
   end
 

@@ -16,7 +16,7 @@ const STYLE: &str = include_str!("page.css");
 const CONTROLS: &str = include_str!("controls.html");
 const GRAPHS: &str = include_str!("graphs.html");
 
-/// Each comes after those that it imports.
+/// Each module comes after the modules that it imports.
 const MODULES: [&str; 20] = [
     include_str!("script/data.js"),
     include_str!("script/format.js"),
@@ -50,17 +50,6 @@ const DRAWN_BY_SCRIPT: [&str; 2] = [ranking::HOTTEST, ranking::BY_TOTAL];
 /// These tables are the answer if they are there at all, so they go above the graphs.
 const FIRST: [&str; 3] = [holders::HOLDERS, account::RSS_PARTS, stuck::DEADLOCKS];
 
-/// The states that a comparison of time is made in, by their keys in the page's menu.
-const SCOPES: [(&str, Scope); 7] = [
-    ("active", Scope::Active),
-    ("cpu", Scope::Cpu),
-    ("gc", Scope::Gc),
-    ("native", Scope::Native),
-    ("gvl", Scope::Gvl),
-    ("blocked", Scope::Blocked),
-    ("all", Scope::All),
-];
-
 pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write) -> io::Result<()> {
     let mut report =
         view::report(profile, annotations, &view::Options::default()).map_err(io::Error::other)?;
@@ -91,15 +80,12 @@ pub fn write_diff(
 ) -> io::Result<()> {
     let is_of_time = before.iter().all(|run| run.meta.mode.is_timed()) && !options.view.allocations;
     let asked = options.view.filter.state.unwrap_or(Scope::Active);
-    let others = SCOPES
-        .into_iter()
-        .filter(|&(_, scope)| is_of_time && scope != asked);
-    let key = SCOPES.iter().find(|(_, scope)| *scope == asked);
+    // The state that was asked for is first. Idle waits are compared only on request.
+    let first = data::SCOPES.into_iter().filter(|it| it.1 == asked);
+    let is_other = |scope| is_of_time && scope != asked && scope != Scope::Idle;
+    let others = data::SCOPES.into_iter().filter(|it| is_other(it.1));
     let (mut comparisons, mut reports) = (Vec::new(), Vec::new());
-    for (key, scope) in [(key.map_or("idle", |it| it.0), asked)]
-        .into_iter()
-        .chain(others)
-    {
+    for (key, scope) in first.chain(others) {
         let mut options = options.clone();
         if scope != asked {
             options.view.filter.state = Some(scope);
@@ -150,7 +136,7 @@ pub fn write_diff(
     end(&data::of_comparisons(&comparisons)?, out)
 }
 
-/// The name of the one request that it is of, if it is.
+/// The request's name, if the profile is of a single request.
 fn request_name<'a>(profile: &'a Profile, annotations: &'a Annotations) -> Option<&'a str> {
     let requests = || profile.threads.iter().flat_map(|thread| &thread.requests);
     let was_picked = (profile.meta.filters.iter()).any(|it| it.starts_with("request "));

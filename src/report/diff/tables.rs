@@ -29,7 +29,8 @@ impl Ranking {
         }
     }
 
-    /// An edit moves every line below it. So a row is a method, placed at the line that changed most.
+    /// An edit moves every line below it. So a row is a method, placed at the line that changed
+    /// most.
     pub fn application(comparison: &Comparison) -> Self {
         let mut rows = comparison.by(Grouping::App, false);
         if rows.iter().all(|(place, _)| place.origin != Origin::App) {

@@ -4,7 +4,7 @@ use super::evidence::Evidence;
 use super::finding::{Finding, percent, time};
 use crate::analysis::{Scope, Selection};
 
-/// Of the profile's length, for one line.
+/// The share of the profile's length for which one line must hold the loop.
 const LEAST_SHARE: f64 = 0.1;
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {

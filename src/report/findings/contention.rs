@@ -7,7 +7,7 @@ use crate::rows::largest_first;
 use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;
 
-/// The share of the work that the waits behind one line must be, or else those behind all lines.
+/// The least share of the work for the waits behind one line, and for those behind all lines.
 const LEAST_SHARE: f64 = 0.1;
 const LEAST_SHARE_OF_ALL: f64 = 0.25;
 
@@ -21,7 +21,7 @@ pub struct Contention {
     pub capacity: u32,
 }
 
-/// Largest first. What waits behind a deadlock is left to that rule.
+/// The contended lines, largest first. Waits behind a deadlock are left to the deadlock rule.
 pub fn find(evidence: &Evidence, kind: WaitKind) -> Vec<Contention> {
     let parties = || evidence.deadlocks.iter().flat_map(|it| &it.parties);
     let (mut largest, mut parts) = (FxHashMap::default(), Vec::new());

@@ -7,9 +7,10 @@ use crate::profile::Origin;
 use crate::rows::largest_first;
 use crate::stack_table::FuncId;
 
-/// Of the time with the GVL, and of the profile's length.
+/// The least time without a CPU, as a share of the time with the GVL and of the profile's length.
 const LEAST_SHARE: f64 = 0.25;
-/// A C function blocks with the GVL if it has this share of the waits, and they of its time.
+/// A C function blocks with the GVL if this share of the waits is in it, and of its time is
+/// waiting.
 const BLOCKING_SHARE: f64 = 0.85;
 /// Throttling is the cause if it lasted for this share of the waits.
 const THROTTLED_SHARE: f64 = 0.5;

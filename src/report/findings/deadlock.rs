@@ -1,4 +1,4 @@
-//! Each of some threads holds a lock that the next one waits for.
+//! Threads wait in a cycle, each for a lock that the next thread owns.
 
 use super::evidence::Evidence;
 use super::finding::{Finding, MOST, time};

@@ -9,7 +9,7 @@ use crate::stack_table::StackId;
 pub struct Evidence<'a> {
     pub profile: &'a Profile,
     pub filter: &'a Filter,
-    /// All but idle waits, or the objects.
+    /// The samples outside idle waits, or a memory profile's objects.
     pub active: Selection<'a>,
     pub attribution: Attribution<'a>,
     pub waits: Vec<Wait>,

@@ -9,7 +9,7 @@ use crate::rows::largest_first;
 use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;
 
-/// Of the time on a CPU, and of all the work.
+/// The least cost of raising, as a share of the time on a CPU and of all the work.
 const LEAST_OF_CPU: f64 = 0.1;
 const LEAST_OF_WORK: f64 = 0.05;
 /// A line that raises may do other work too. No more seconds than this are put down to each raise,

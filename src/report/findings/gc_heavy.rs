@@ -5,7 +5,7 @@ use super::finding::{Finding, percent, time};
 use crate::analysis::{Item, Scope, Selection};
 use crate::profile::{Datum, Detail, State};
 
-/// Of the time on a CPU, and of all the work.
+/// The least time in GC, as a share of the time on a CPU and of all the work.
 const LEAST_OF_CPU: f64 = 0.25;
 const LEAST_OF_WORK: f64 = 0.1;
 /// One line is the cause if it has this share of the collections, or of the sampled objects.
@@ -82,7 +82,8 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     }]
 }
 
-/// Twice the heap's slots, if a lack of them set off most collections and nobody has tuned them.
+/// Suggests twice the heap's slots, if they are untuned and a lack of slots caused most
+/// collections.
 fn slots_to_advise(evidence: &Evidence) -> Option<u64> {
     let vm = evidence
         .profile

@@ -10,7 +10,7 @@ use crate::rows::largest_first;
 /// The waits must be this long, as a share of the time with the GVL, and of all the work.
 const LEAST_WAIT: f64 = 0.5;
 const LEAST_OF_WORK: f64 = 0.1;
-/// A hog is to blame for this share of the waits, and has at most that one of them itself.
+/// A hog causes at least the first share of the waits, and suffers at most the second.
 const HOG_BLAME: f64 = 0.6;
 const HOG_WAITS: f64 = 0.25;
 /// Waits for IO overlap by chance, so it takes this many times their mean to keep the GVL busy.
@@ -18,7 +18,7 @@ const IO_MARGIN: f64 = 1.5;
 /// With less IO than this share of the time with the GVL, a second thread has nothing to fill.
 const NO_IO: f64 = 0.01;
 
-/// Some labels, or without any, a thread's object id.
+/// Who ran or waited: a set of labels, or for unlabelled work, a thread's object id.
 type Party = (LabelsId, u64);
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
@@ -40,7 +40,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     })
 }
 
-/// Nobody minds if a timer is late, or a worker on its way to an empty queue.
+/// Whether most waits delayed real work, and not a timer or a worker bound for an empty queue.
 fn has_victims(evidence: &Evidence, waited: f64) -> bool {
     let matters = |item: &Item| {
         let has_frames = evidence.profile.stacks[item.stack].parent.is_some();
@@ -132,7 +132,7 @@ fn crowd(evidence: &Evidence, blame: &Blame, waited: f64, ran: f64) -> Option<Fi
         ..NO_IO => 1.0,
         ratio => (1.0 + IO_MARGIN * ratio).ceil(),
     };
-    // While one thread holds the GVL, this many are at work on the mean.
+    // While one thread holds the GVL, this many threads are at work on average.
     let at_work = (ran + waited + io) / ran;
     if !(at_work > enough && most_in_a_process > enough) {
         return None;
@@ -166,8 +166,8 @@ fn crowd(evidence: &Evidence, blame: &Blame, waited: f64, ran: f64) -> Option<Fi
     })
 }
 
-/// In order, those that waited for the GVL for long enough to count. Another thread's IO says
-/// nothing of how many of these it takes.
+/// The sorted indexes of the threads that waited long for the GVL. Only their IO bears on how many
+/// threads are needed.
 fn waiting_threads(evidence: &Evidence) -> Vec<u32> {
     let stalled = evidence.active.within(Scope::Gvl);
     let by_thread = largest_first(stalled.items.iter().map(|it| (it.thread, it.tally.amount)));

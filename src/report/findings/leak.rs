@@ -12,10 +12,10 @@ const LEAST_SECONDS: f64 = 0.5;
 const LEAST_BYTES: f64 = 1e6;
 const LEAST_SHARE: f64 = 0.1;
 const LEAST_OBJECTS: usize = 30;
-/// Each of so many equal stretches of the profile must have left this share of its survivors.
+/// The profile is cut into equal bands, and each must have left this share of a line's survivors.
 const BANDS: usize = 5;
 const LEAST_IN_BAND: f64 = 0.1;
-/// The stretches begin at a line's first object, if it has run for this share of the profile, and
+/// The bands begin at a line's first object, if it has run for this share of the profile, and
 /// this share of its objects is alive.
 const LEAST_OF_PROFILE: f64 = 1.0 / 3.0;
 const LEAST_SURVIVAL: f64 = 0.9;
@@ -77,8 +77,8 @@ fn steady_growth(evidence: &Evidence) -> Vec<Finding> {
     by_line.into_values().filter_map(finding).collect()
 }
 
-/// When a line first ran, as a server's do after the boot. Its oldest survivor tells that only if
-/// hardly any of its objects have died.
+/// When a line first ran, which in a server is after the boot. The line's oldest survivor shows
+/// that only if hardly any of its objects have died.
 fn late_start(evidence: &Evidence, survivors: &[&Item]) -> Option<Nanos> {
     let first = survivors.iter().map(|item| item.time).min()?;
     let seconds = evidence.profile.meta.stopped_at.saturating_sub(first) as f64 / 1e9;

@@ -12,7 +12,7 @@ use crate::stack_table::{FuncId, StackId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const LEAST_A_REQUEST: f64 = 10.0;
-/// Of its route's time.
+/// The least share of its route's time that a repeated query must take.
 const LEAST_SHARE: f64 = 0.1;
 
 /// Without records of requests, these markers stand for them.
@@ -101,8 +101,8 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     rows.into_iter().map(finding).collect()
 }
 
-/// Building a query and its records takes longer than sending it. So a query gets all the time under
-/// the call that the application made for it. Returns each route's own time.
+/// Building a query and its records takes longer than sending it. So a query gets all the time
+/// under the call that the application made for it. Returns each route's own time.
 fn charge<'a>(
     evidence: &Evidence<'a>,
     calls: &FxHashMap<(StackId, Option<&'a str>), usize>,
@@ -173,7 +173,8 @@ fn application_calls(evidence: &Evidence) -> Vec<Option<StackId>> {
     calls
 }
 
-/// A thread's ranges, in order. A thread with no requests is one range, unless it may be a server's.
+/// A thread's ranges, in order. A thread with no requests is one range, unless it may be a
+/// server's.
 fn time_ranges(thread: &Thread) -> Vec<TimeRange<'_>> {
     let one = |start, end, route| TimeRange {
         start,

@@ -19,7 +19,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
             size => format!("a pool of {size}"),
         };
         let whose = if holder.is_some() { "held by" } else { "in" };
-        // With more connections, those that compute would wait for the GVL instead.
+        // With more connections, holders that compute would wait for the GVL instead.
         let advice = match holder {
             Some((_, State::Running | State::Gc)) => {
                 "Give the connection back before this line, which computes while it holds one."

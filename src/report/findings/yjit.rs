@@ -12,9 +12,9 @@ const LEAST_INTERPRETED: f64 = 0.3;
 const LEAST_CALLS: u32 = 3;
 /// How far up from a sample a call that is still under way is looked for.
 const DEEPEST_CALLEE: usize = 500;
-/// What compiling that code is taken to save of it. It is a low estimate.
+/// A low estimate of the share of interpreted time that YJIT would save.
 const SAVING: f64 = 0.25;
-/// Of the process's time on a CPU.
+/// The least time in the compiler, as a share of the process's time on a CPU.
 const LEAST_COMPILING: f64 = 0.25;
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
@@ -106,7 +106,7 @@ fn compilable(evidence: &Evidence) -> Vec<(StackId, f64)> {
     parts
 }
 
-/// The counter is the whole process's, so it says nothing of a part.
+/// Compile time is counted for the whole process, so a filtered profile gets no finding.
 fn compiling(evidence: &Evidence, seconds: f64) -> Option<Finding> {
     let profile = evidence.profile;
     let is_whole = profile.meta.has_every_thread

@@ -82,7 +82,8 @@ impl Listing {
         self.lines.values().map(|it| it.total).fold(0.0, f64::max)
     }
 
-    /// A library's file must have `least` weight of its own. The application's may have it in calls.
+    /// A library's file must have `least` weight of its own. The application's may have it in
+    /// calls.
     fn is_significant(&self, least: f64) -> bool {
         self.own() >= least || (self.origin == Origin::App && self.hottest_total() >= least)
     }
@@ -146,7 +147,8 @@ impl Listing {
     }
 }
 
-/// A table for each of the hottest files, with the lines that reach the threshold, in their context.
+/// A table for each of the hottest files, with the lines that reach the threshold, in their
+/// context.
 pub fn tables(of: &Selection, options: &Options) -> Vec<Table> {
     let scale = Scale::of(of);
     let least = options.threshold / 100.0 * scale.whole;

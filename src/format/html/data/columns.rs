@@ -12,7 +12,7 @@ const LEAST_COMPRESSED: usize = 100_000;
 
 #[derive(Default)]
 pub struct Columns {
-    /// Each one's name and length, in the order of their bytes.
+    /// Each column's name and length, in the order of their bytes.
     lengths: Vec<(String, usize)>,
     /// Varints, with the sign in the lowest bit.
     bytes: Vec<u8>,
@@ -37,7 +37,7 @@ impl Columns {
         self.lengths.push((name.into(), length));
     }
 
-    /// Each value is stored less the one before.
+    /// Stores each value's difference from the previous value.
     pub fn add_deltas(&mut self, name: impl Into<String>, values: impl Iterator<Item = i64>) {
         let mut last = 0;
         self.add(

@@ -7,10 +7,10 @@ use crate::analysis::{CallTree, Comparison, Difference, Selection, Tally};
 use crate::memory;
 use std::io;
 
-/// Amounts are kept in these parts of their unit.
-const PARTS: f64 = 1e6;
+/// Amounts are stored as whole numbers, times this.
+pub const COMPARISON_PARTS: f64 = 1e6;
 
-/// For each state, the columns of its key have by node: the weight under it on each side, and
+/// Each state gets three columns, by node: the node's total weight on each side, and
 /// whether the change is more than noise.
 pub fn of_comparisons(comparisons: &[(&'static str, Comparison)]) -> io::Result<Data> {
     let (mut calls, mut columns) = (CallTree::default(), Columns::default());
@@ -20,8 +20,8 @@ pub fn of_comparisons(comparisons: &[(&'static str, Comparison)]) -> io::Result<
             let values = nodes.iter().map(|(_, it)| value(it).round() as i64);
             columns.add(format!("{scope}.{name}"), values);
         };
-        add("before", |it| it.change.before.amount * PARTS);
-        add("after", |it| it.change.after.amount * PARTS);
+        add("before", |it| it.change.before.amount * COMPARISON_PARTS);
+        add("after", |it| it.change.after.amount * COMPARISON_PARTS);
         add("isReal", |it| f64::from(u8::from(!it.is_noise())));
     }
     let (mut places, mut tree) = (Places::default(), Tree::default());
@@ -40,6 +40,7 @@ pub fn of_comparisons(comparisons: &[(&'static str, Comparison)]) -> io::Result<
     }
     let first = &comparisons[0].1;
     let data = Data {
+        schema: super::schema::describe(first.firsts()[0]),
         mode: first.meta().mode,
         unit: Some(first.unit()),
         scopes: comparisons.iter().map(|&(scope, _)| scope).collect(),
@@ -48,7 +49,7 @@ pub fn of_comparisons(comparisons: &[(&'static str, Comparison)]) -> io::Result<
     data.finish(places, &tree, columns)
 }
 
-/// By node of the tree so far, all that is under it.
+/// Adds `work` to the tree, and returns each node's total weight.
 fn totals(tree: &mut CallTree, work: &Selection) -> Vec<(usize, Tally)> {
     let mut inserter = tree.inserter(work.profile, true);
     let items = work.items.iter();

@@ -1,7 +1,7 @@
-//! The ledger of queries, views and the program's own markers.
+//! The event table of queries, views and the program's own markers.
 
 use super::Builder;
-use super::ledger::{Entry, Ledger};
+use super::event_table::{Entry, EventTable};
 use crate::analysis::{Grouping, Place};
 use crate::memory::{self, Grow};
 use crate::profile::{Datum, Detail, Marker, Origin, UserMarker};
@@ -14,18 +14,21 @@ use std::cell::LazyCell;
 const MOST_KINDS: usize = 5000;
 const LONGEST_DETAIL: usize = 120;
 
-/// The page has them in this order.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Kind {
+/// The column `marks.kind` has indexes into this.
+pub const KINDS: [Kind; 4] = [Kind::Query, Kind::CachedQuery, Kind::View, Kind::Other];
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Kind {
     Query,
     CachedQuery,
     View,
     Other,
 }
 
-/// A key is an index into the columns `marks`. `most` is a query's number among the same ones of its
-/// request.
-pub fn all(builder: &mut Builder) -> Ledger<3> {
+/// A key is an index into the columns `marks`. `most` counts how often the request has made the
+/// query so far.
+pub fn all(builder: &mut Builder) -> EventTable<3> {
     let profile = builder.profile;
     let call_sites = LazyCell::new(|| queries::call_sites(profile));
     let (mut marks, mut known, mut entries) = (Rows::default(), FxHashMap::default(), Vec::new());
@@ -69,7 +72,7 @@ pub fn all(builder: &mut Builder) -> Ledger<3> {
     }
     (builder.columns).add("marks.kind", marks.iter().map(|&(kind, _)| kind as i64));
     (builder.columns).add("marks.place", marks.iter().map(|&(_, place)| place));
-    Ledger::new("markers", ["count", "time", "most"], entries)
+    EventTable::new("markers", ["count", "time", "most"], entries)
 }
 
 fn describe(

@@ -5,35 +5,38 @@
 
 mod columns;
 mod comparison;
-mod ledger;
+mod event_table;
 mod markers;
 mod requests;
 mod samples;
+mod schema;
 mod tree;
 mod waits;
 
 pub use comparison::of_comparisons;
+pub use schema::SCOPES;
 
 use crate::analysis::{Filter, Grouping, Selection, Unit};
 use crate::os::local_time;
 use crate::profile::{Datum, Mode, ProcessNames, Profile};
 use crate::report::attribution::Attribution;
-use crate::report::{activity, printable};
+use crate::report::printable;
 use crate::{MILLISECOND, Nanos, memory};
 use columns::{Columns, Packed};
-use ledger::{Coarsen, Kept};
+use event_table::{Coarsen, Kept};
 use serde::Serialize;
 use std::io;
 use tree::{Places, Tree};
 
-/// How many samples' worth of entries keep a page under 5 MB, and the least that a large tree leaves.
+/// How many samples' worth of entries keep a page under 5 MB, and the least that a large tree
+/// leaves.
 const MOST_ENTRIES: usize = 300_000;
 const LEAST_ENTRIES: usize = 60_000;
-/// So many nodes take the room of one entry.
+/// This many nodes take the room of one entry.
 const NODES_AN_ENTRY: usize = 4;
 /// Coarsening begins with no more steps than this.
 const MOST_STEPS: u64 = 4096;
-/// Where most stacks differ, a longer step saves little. To keep this many, take more room.
+/// Where most stacks differ, a longer step saves little. The page may grow to keep this many steps.
 const FEW_STEPS: u64 = 64;
 /// The most readings in a track of RSS.
 const MOST_READINGS: usize = 2000;
@@ -43,14 +46,13 @@ const MOST_READINGS: usize = 2000;
 pub struct Data {
     mode: Mode,
     unit: Option<Unit>,
-    /// Of the objects, if there are any.
+    /// The objects' unit, if there are any objects.
     object_unit: Option<Unit>,
-    /// Each one's key, heading and phrase.
-    activities: Vec<[&'static str; 3]>,
-    /// The nanoseconds that a sample's weight of one stands for, and those between samples.
+    schema: serde_json::Value,
+    /// The nanoseconds that a sample's weight of one stands for, and the time between samples.
     interval: Nanos,
     period: Nanos,
-    /// Zero if it has no timeline.
+    /// Zero if the profile has no timeline.
     duration: Nanos,
     /// The nanoseconds in a step of a coarsened profile, or zero.
     step: i64,
@@ -68,7 +70,7 @@ pub struct Data {
     rss: Vec<(String, Vec<[f64; 2]>)>,
     /// Each part of RSS at the end, and its bytes.
     memory: Vec<(&'static str, u64)>,
-    /// In a comparison, the keys of the states that it was made for.
+    /// In a comparison, the keys of the states that were compared.
     scopes: Vec<&'static str>,
     routes: Vec<requests::Route>,
     strings: Vec<String>,
@@ -117,7 +119,7 @@ pub fn of_profile(profile: &Profile) -> io::Result<Data> {
 
     let room = MOST_ENTRIES.saturating_sub(builder.tree.len() / NODES_AN_ENTRY);
     let room = room.max(LEAST_ENTRIES);
-    let mut ledgers: Vec<&mut dyn Coarsen> = vec![
+    let mut tables: Vec<&mut dyn Coarsen> = vec![
         &mut samples,
         &mut allocations,
         &mut blame,
@@ -125,13 +127,13 @@ pub fn of_profile(profile: &Profile) -> io::Result<Data> {
         &mut holders,
         &mut markers,
     ];
-    let is_coarse = size_of_all(&ledgers) + requests::size(profile) > room;
+    let is_coarse = size_of_all(&tables) + requests::size(profile) > room;
     let (mut requests, kept) = requests::all(&mut builder, is_coarse.then_some(room / 4));
-    ledgers.push(&mut requests);
+    tables.push(&mut requests);
     if data.duration == 0 {
-        (ledgers.iter_mut()).for_each(|ledger| ledger.coarsen(1, &Kept::default()));
+        (tables.iter_mut()).for_each(|table| table.coarsen(1, &Kept::default()));
     } else if is_coarse {
-        data.step = coarsen(&mut ledgers, data.duration, room, &kept);
+        data.step = coarsen(&mut tables, data.duration, room, &kept);
     }
 
     data.routes = requests::routes(&builder);
@@ -141,28 +143,28 @@ pub fn of_profile(profile: &Profile) -> io::Result<Data> {
         mut columns,
         ..
     } = builder;
-    ledgers.iter().for_each(|ledger| ledger.write(&mut columns));
+    tables.iter().for_each(|table| table.write(&mut columns));
     data.outside = [Grouping::Line, Grouping::App].map(|it| places.optional(it.outside()));
     (data.class_count, data.is_blame_estimated) = (class_count, !is_blame_exact);
     data.finish(places, &tree, columns)
 }
 
-fn size_of_all(ledgers: &[&mut dyn Coarsen]) -> usize {
-    ledgers.iter().map(|ledger| ledger.size()).sum()
+fn size_of_all(tables: &[&mut dyn Coarsen]) -> usize {
+    tables.iter().map(|table| table.size()).sum()
 }
 
-/// Doubles the step until they fit, or it is the whole profile. Returns it.
-fn coarsen(ledgers: &mut [&mut dyn Coarsen], duration: Nanos, room: usize, kept: &Kept) -> i64 {
+/// Doubles the step until the tables fit, or one step covers the profile. Returns the step.
+fn coarsen(tables: &mut [&mut dyn Coarsen], duration: Nanos, room: usize, kept: &Kept) -> i64 {
     let duration = duration.min(1 << 60);
     let mut step = MILLISECOND * (duration / MOST_STEPS / MILLISECOND).next_power_of_two();
     loop {
-        (ledgers.iter_mut()).for_each(|ledger| ledger.coarsen(step as i64, kept));
+        (tables.iter_mut()).for_each(|table| table.coarsen(step as i64, kept));
         let room = if step * FEW_STEPS < duration {
             room
         } else {
             3 * room
         };
-        if size_of_all(ledgers) <= room || step >= duration {
+        if size_of_all(tables) <= room || step >= duration {
             return step as i64;
         }
         step *= 2;
@@ -175,6 +177,7 @@ fn describe(profile: &Profile, objects: &Selection) -> Data {
     let (threads, processes) = (profile.threads.iter(), ProcessNames::of(profile));
     let sets = profile.labels.all().iter();
     Data {
+        schema: schema::describe(objects),
         mode: meta.mode,
         unit: match meta.mode {
             Mode::Wall | Mode::Cpu => Some(Unit::Seconds),
@@ -234,7 +237,6 @@ impl Data {
     fn finish(mut self, places: Places, tree: &Tree, mut columns: Columns) -> io::Result<Self> {
         tree.write(&mut columns);
         places.write(&mut columns);
-        self.activities = (activity::ACTIVITIES.map(|it| [it.1, it.2, it.3])).into();
         self.strings = memory::collect(places.strings);
         self.columns = Some(columns.pack()?);
         Ok(self)

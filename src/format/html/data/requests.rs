@@ -1,7 +1,7 @@
-//! The ledger of requests and jobs.
+//! The event table of requests and jobs.
 
 use super::Builder;
-use super::ledger::{Entry, Kept, Ledger};
+use super::event_table::{Entry, EventTable, Kept};
 use crate::analysis::Filter;
 use crate::analysis::requests::{self, Served};
 use crate::memory::{self, Grow};
@@ -37,10 +37,10 @@ const LENGTH_BAND: f64 = 1.01;
 #[derive(Serialize)]
 pub struct Route(String, Vec<[String; 2]>);
 
-/// What tells a request from those that it can't be summed with.
+/// Only requests of the same kind are summed.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Kind {
-    /// It can be selected. The number makes it unlike any other.
+    /// A request that can be selected. The number is unique, so it is never summed.
     Itself(usize),
     Band(i32),
 }
@@ -51,12 +51,12 @@ pub fn size(profile: &Profile) -> usize {
 
 /// A key is an index into the columns `records`. With `room`, only the slowest of each route that
 /// fit in it keep their ids and their samples.
-pub fn all(builder: &mut Builder, room: Option<usize>) -> (Ledger<12>, Kept) {
+pub fn all(builder: &mut Builder, room: Option<usize>) -> (EventTable<12>, Kept) {
     let profile = builder.profile;
     let chosen = room.map(|room| slowest(profile, room));
     let (mut records, mut entries, mut kept) = (Rows::default(), Vec::new(), Kept::default());
     for (index, thread) in profile.threads.iter().enumerate() {
-        let mut stretches = Vec::new();
+        let mut ranges = Vec::new();
         for request in &thread.requests {
             let span = builder.time(request.start)..builder.time(request.end);
             let is_kept =
@@ -64,7 +64,7 @@ pub fn all(builder: &mut Builder, room: Option<usize>) -> (Ledger<12>, Kept) {
             let mut text = |text: Option<&str>| text.map_or(-1, |it| builder.places.string(it));
             let name = text(Some(&request.name));
             let record = if is_kept {
-                memory::push(&mut stretches, span.clone());
+                memory::push(&mut ranges, span.clone());
                 let (id, exception) = (request.id.as_deref(), request.exception.as_deref());
                 let status = request.status.map_or(0, i64::from);
                 (
@@ -81,8 +81,8 @@ pub fn all(builder: &mut Builder, room: Option<usize>) -> (Ledger<12>, Kept) {
                 Entry::new(index, request.labels, key, span, values(request)),
             );
         }
-        stretches.sort_unstable_by_key(|stretch| stretch.start);
-        stretches.dedup_by(|next, last| {
+        ranges.sort_unstable_by_key(|range| range.start);
+        ranges.dedup_by(|next, last| {
             let overlaps = next.start <= last.end;
             last.end = if overlaps {
                 last.end.max(next.end)
@@ -92,7 +92,7 @@ pub fn all(builder: &mut Builder, room: Option<usize>) -> (Ledger<12>, Kept) {
             overlaps
         });
         kept.make_room(1);
-        kept.insert(index as u32, stretches);
+        kept.insert(index as u32, ranges);
     }
     for (index, name) in ["name", "id", "exception", "status"]
         .into_iter()
@@ -105,10 +105,10 @@ pub fn all(builder: &mut Builder, room: Option<usize>) -> (Ledger<12>, Kept) {
     }
     let is_itself = |(kind, _): &(Kind, _)| matches!(kind, Kind::Itself(_)).into();
     (builder.columns).add("records.isWhole", records.iter().map(is_itself));
-    (Ledger::new("requests", VALUES, entries), kept)
+    (EventTable::new("requests", VALUES, entries), kept)
 }
 
-/// Each is summed over the requests that it stands for.
+/// A record's [`VALUES`], each multiplied by the number of requests that the record stands for.
 fn values(request: &Request) -> [u64; 12] {
     let known = |value: Option<u64>| [value.unwrap_or(0), value.is_some().into()];
     let parts = [
@@ -124,7 +124,7 @@ fn values(request: &Request) -> [u64; 12] {
     [(); 12].map(|()| all.next().map_or(0, |value| value.saturating_mul(count)))
 }
 
-/// Each route's slowest, then each one's second slowest, and so on.
+/// Each route's slowest, then each route's second slowest, and so on while they fit.
 fn slowest(profile: &Profile, mut room: usize) -> FxHashSet<*const Request> {
     let routes = requests::routes(&requests::requests(profile, &Filter::default()));
     let ranked = routes

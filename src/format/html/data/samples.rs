@@ -1,21 +1,21 @@
-//! The ledgers of time and of objects.
+//! The event tables of time and of objects.
 
 use super::Builder;
-use super::ledger::{Entry, Ledger};
+use super::event_table::{Entry, EventTable};
 use crate::analysis::{Idleness, Selection, SpanIndex};
 use crate::memory::{self, Grow};
 use crate::profile::State;
-use crate::report::activity::Activity;
+use crate::report::activity::{ACTIVITIES, Activity};
 use crate::report::stuck;
 use crate::rows::Rows;
 use rustc_hash::FxHashMap;
 
-/// An object's size and count are estimates, so they are kept in these parts of one.
-const PARTS: f64 = 1000.0;
+/// An object's size and count are fractional estimates, so they are stored times this.
+pub const OBJECT_PARTS: f64 = 1000.0;
 
-/// A key is eight times a node, and an activity. A sample of more than one tick has the span that
-/// cutting a profile gives it. The columns `parked` say where each idle node is.
-pub fn of_time(builder: &mut Builder) -> Ledger<2> {
+/// A key is `node * activities + activity`. A sample of several ticks has the span that clipping
+/// a profile gives it. The columns `parked` say where each idle node is.
+pub fn of_time(builder: &mut Builder) -> EventTable<2> {
     let profile = builder.profile;
     let (meta, idleness) = (&profile.meta, Idleness::new(profile));
     let (mut entries, mut parked) = (Vec::new(), FxHashMap::default());
@@ -36,7 +36,8 @@ pub fn of_time(builder: &mut Builder) -> Ledger<2> {
                     builder.places.index(&place)
                 });
             }
-            let key = u64::from(node) * 8 + Activity::of(sample.state, is_idle) as u64;
+            let key = u64::from(node) * ACTIVITIES.len() as u64
+                + Activity::of(sample.state, is_idle) as u64;
             let cpu_wait = cpu_waits.cpu_wait_share(sample) * (span.end - span.start) as f64;
             let span = if sample.weight == 1 {
                 sample.time..sample.time
@@ -52,11 +53,11 @@ pub fn of_time(builder: &mut Builder) -> Ledger<2> {
     builder
         .columns
         .add("parked.place", parked.values().copied());
-    Ledger::new("samples", ["weight", "cpuWait"], entries)
+    EventTable::new("samples", ["weight", "cpuWait"], entries)
 }
 
-/// A key is a node times the number of classes, which comes with it, and a class.
-pub fn of_objects(builder: &mut Builder, objects: &Selection) -> (Ledger<2>, usize) {
+/// A key is `node * classes + class`. Also returns the number of classes.
+pub fn of_objects(builder: &mut Builder, objects: &Selection) -> (EventTable<2>, usize) {
     let mut classes = Rows::default();
     let of_items = objects
         .items
@@ -67,11 +68,12 @@ pub fn of_objects(builder: &mut Builder, objects: &Selection) -> (Ledger<2>, usi
         let (profile, time) = (builder.profile, builder.time(item.time));
         let node = (builder.tree).insert(profile, &mut builder.places, item.stack, State::Running);
         let key = u64::from(node) * classes.len() as u64 + u64::from(class);
-        let values = [item.tally.amount, item.tally.objects].map(|it| (it * PARTS).round() as u64);
+        let values =
+            [item.tally.amount, item.tally.objects].map(|it| (it * OBJECT_PARTS).round() as u64);
         Entry::new(item.thread as usize, item.labels, key, time..time, values)
     });
-    let ledger = Ledger::new("objects", ["size", "count"], memory::collect(entries));
+    let table = EventTable::new("objects", ["size", "count"], memory::collect(entries));
     let names = memory::collect(classes.iter().map(|name| builder.places.string(name)));
     builder.columns.add("classes.name", names);
-    (ledger, classes.len())
+    (table, classes.len())
 }

@@ -1,4 +1,4 @@
-//! The stacks and the names that a page's ledgers refer to.
+//! The stacks and the names that a page's event tables refer to.
 
 use super::columns::Columns;
 use crate::analysis::{Grouping, Place};
@@ -9,8 +9,8 @@ use crate::rows::Rows;
 use crate::stack_table::{FrameId, StackId};
 use rustc_hash::FxHashMap;
 
-/// The page has them in this order.
-const ORIGINS: [Origin; 7] = [
+/// The column `places.origin` has indexes into this.
+pub const ORIGINS: [Origin; 7] = [
     Origin::App,
     Origin::Gem,
     Origin::Rails,
@@ -67,7 +67,7 @@ pub struct FrameRows {
 }
 
 impl FrameRows {
-    /// One that is only drawn.
+    /// A frame that is drawn in the graph, but is a row of no table.
     pub fn shown_as(shown: i64) -> Self {
         Self {
             shown,

@@ -1,6 +1,6 @@
-//! The ledgers of who was in the way.
+//! The event tables of who was in the way.
 
-use super::ledger::{Entry, Ledger, Runs};
+use super::event_table::{Entry, EventTable, Runs};
 use super::{Builder, has_timeline};
 use crate::analysis::{self, Filter, Idleness};
 use crate::memory::{self, Grow};
@@ -13,8 +13,8 @@ use rustc_hash::FxHashMap;
 /// Past this many overlaps of a wait for the GVL with a hold, a sample of them is looked at.
 const MOST_OVERLAPS: usize = 4_000_000;
 
-/// A key is the holder's place. It comes with whether every overlap was looked at.
-pub fn blame(builder: &mut Builder) -> (Ledger<1>, bool) {
+/// A key is the holder's place. The flag is false if the overlaps were only sampled.
+pub fn blame(builder: &mut Builder) -> (EventTable<1>, bool) {
     let (profile, mut places) = (builder.profile, FxHashMap::default());
     let mut runs = Runs::new((profile.meta.period / 2) as i64);
     let take = |part: analysis::BlamedPart| {
@@ -34,12 +34,12 @@ pub fn blame(builder: &mut Builder) -> (Ledger<1>, bool) {
     };
     let is_exact =
         !has_timeline(profile) || analysis::blame_each_wait(profile, MOST_OVERLAPS, take);
-    (runs.into_ledger("blame"), is_exact)
+    (runs.into_table("blame"), is_exact)
 }
 
 /// The waits of suspended fibers, by node, and the holders of locks and pools, by an index into the
 /// columns `holds`. The columns `sites` have each node that waited, and its row's place.
-pub fn sites(builder: &mut Builder) -> [Ledger<1>; 2] {
+pub fn sites(builder: &mut Builder) -> [EventTable<1>; 2] {
     let (profile, interval) = (builder.profile, builder.profile.meta.interval as i64);
     let (mut holds, mut runs) = (Rows::default(), Runs::new(interval));
     let take = |part: analysis::HeldPart| {
@@ -89,10 +89,10 @@ pub fn sites(builder: &mut Builder) -> [Ledger<1>; 2] {
     for (index, name) in ["node", "place", "labels"].into_iter().enumerate() {
         columns.add(format!("holds.{name}"), rows.iter().map(|row| row[index]));
     }
-    [fibers(builder), runs.into_ledger("holders")]
+    [fibers(builder), runs.into_table("holders")]
 }
 
-fn fibers(builder: &mut Builder) -> Ledger<1> {
+fn fibers(builder: &mut Builder) -> EventTable<1> {
     let (profile, mut entries) = (builder.profile, Vec::new());
     let idleness = Idleness::new(profile);
     for (index, thread) in profile.threads.iter().enumerate() {
@@ -108,5 +108,5 @@ fn fibers(builder: &mut Builder) -> Ledger<1> {
             }
         }
     }
-    Ledger::new("fibers", ["time"], entries)
+    EventTable::new("fibers", ["time"], entries)
 }

@@ -1,29 +1,26 @@
 // The shape of the flame graph: stacks by method, with library frames and recursion folded.
 
-import { NONE, column, data, isComparison, nodeCount, originOf } from "./data.js";
+import { NONE, column, data, isComparison, nodeCount, originOf, schema } from "./data.js";
 import { parents, placeCount, shownPlaces } from "./data.js";
 import { subtreeSums } from "./ranking.js";
 import { cached, choice, selectionKey } from "./selection.js";
 import { shownWeights } from "./sums.js";
 
-/** A comparison's amounts are in these parts of their unit. */
-const COMPARISON_PARTS = 1e6;
-
 const ROOT = 0;
 
-/** Without code of the application's, there is nothing to fold the rest around. */
+/** Library frames are folded only if the profile has application frames. */
 const hasApplication = data.mode !== "heap" && shownPlaces.some((it) => originOf(it) === "app");
 const isLibrary = Uint8Array.from({ length: placeCount }, (_, place) => {
   return hasApplication && !["app", "profiler"].includes(originOf(place)) ? 1 : 0;
 });
 
-/** Its slots are numbered so that a parent comes before its children. */
+/** The graph's slots are numbered so that a parent comes before its children. */
 class Shape {
   /** @type {number[]} */ above = [NONE];
   /** @type {number[]} */ places = [NONE];
   /** By slot, the first node in it. */
   firsts = [NONE];
-  /** By slot, whether it takes in the library frames under it, and whether there are any. */
+  /** By slot, whether the slot folds the library frames under it, and whether it has any. */
   isFold = [false];
   hidesFrames = [false];
   /** By node. */
@@ -114,7 +111,7 @@ function sideWeights(side) {
     own[node] += total;
     if (parents[node] !== NONE) own[parents[node]] -= total;
   });
-  return own.map((amount) => amount / COMPARISON_PARTS);
+  return own.map((amount) => amount / schema.comparisonParts);
 }
 
 /** By node, the weight that the graph draws, and of a comparison, that of the first side. */
@@ -154,7 +151,7 @@ export class Box {
     return (this.#children ??= this.find(this).sort((a, b) => b.weight - a.weight));
   }
 
-  /** From the root's child down to itself. */
+  /** The places from the root's child down to this box. */
   get path() {
     const places = [];
     for (let box = /** @type {Box} */ (this); box.parent; box = box.parent) places.push(box.place);
@@ -162,7 +159,7 @@ export class Box {
   }
 
   /**
-   * As far down that path as there is a box.
+   * The deepest box that exists on a path.
    *
    * @param {number[]} path
    */

@@ -1,12 +1,12 @@
 // The bar that shows the selection, and the controls of the flame graph.
 
-import { NONE, data, isComparison, ledgers, nameOf, originOf } from "./data.js";
-import { shownPlaces, threadName } from "./data.js";
+import { NONE, data, isComparison, events, nameOf, originOf } from "./data.js";
+import { SCOPES, shownPlaces, threadName } from "./data.js";
 import { button, byId, control, entitle, fillMenu, legend, refill } from "./dom.js";
 import { searchFor, stepToMatch } from "./flame.js";
 import { clock, counted } from "./format.js";
 import { describeRequest } from "./requests.js";
-import { NOTHING_SELECTED, SCOPES, choice, choose, requestId, selectionKey } from "./selection.js";
+import { NOTHING_SELECTED, choice, choose, requestId, selectionKey } from "./selection.js";
 import { showsObjects, wantedLabels } from "./sums.js";
 import { showFact } from "./tables.js";
 
@@ -101,7 +101,7 @@ export function drawControls() {
   control("everything").checked = choice.everything;
   control("inverted").checked = choice.inverted;
   if (control("search").value !== choice.search) control("search").value = choice.search;
-  const scope = SCOPES[choice.state || (data.scopes[0] ?? "active")][0];
+  const scope = SCOPES[choice.state || (data.scopes[0] ?? "active")].text;
   const isOfTime = data.unit === "seconds" && !showsObjects();
   entitle("flame-section", isOfTime ? `Flame graph: ${scope}` : "Flame graph");
   if (isComparison) return;
@@ -111,10 +111,10 @@ export function drawControls() {
 
 function fillMenus() {
   const keys = isComparison ? data.scopes.slice(1) : Object.keys(SCOPES);
-  const first = isComparison ? SCOPES[data.scopes[0]][0] : "Any state";
+  const first = isComparison ? SCOPES[data.scopes[0]].text : "Any state";
   fillMenu("scope", [
     ["", first],
-    ...keys.map((key) => /** @type {[string, string]} */ ([key, SCOPES[key][0]])),
+    ...keys.map((key) => /** @type {[string, string]} */ ([key, SCOPES[key].text])),
   ]);
   const routes = data.routes.map(([name]) => /** @type {[string, string]} */ ([name, name])).sort();
   fillMenu("route", [["", "Any route or job"], ...routes]);
@@ -124,7 +124,7 @@ function fillMenus() {
   ]);
   byId("selection").hidden = false;
   byId("scope").hidden = data.unit !== "seconds";
-  byId("route").hidden = ledgers.requests.size === 0;
+  byId("route").hidden = events.requests.size === 0;
   byId("label").hidden = allLabels.length === 0;
   byId("weight").hidden = data.unit === null || data.objectUnit === null;
 }

@@ -1,13 +1,27 @@
-// Reads what `data/mod.rs` wrote: the names, the tree of stacks, and the ledgers.
+// Reads what `data/mod.rs` wrote: the names, the tree of stacks, and the event tables.
 
 /**
  * @typedef {"seconds" | "bytes" | "samples" | "objects"} Unit
  * @typedef {[name: string, value: string]} Label
+ * @typedef {[key: string, heading: string]} Column
+ * @typedef {object} Schema what `data/schema.rs` shares with the other reports
+ * @property {Record<string, { title: string, columns: Column[] }>} tables
+ * @property {[key: string, phrase: string][]} activities
+ * @property {[key: string, { text: string, activities: number[] }][]} scopes
+ * @property {[name: string, activity: string][]} stateLeaves
+ * @property {string[]} origins
+ * @property {string[]} markKinds
+ * @property {[key: string, parts: string[]][]} timeKinds
+ * @property {[unit: Unit, below: number, power: number, decimals: number, suffix: string][]} notations
+ * @property {number} objectParts
+ * @property {number} comparisonParts
+ * @property {number} leastDetail
+ * @property {number} namedThreads
  * @typedef {object} Data
+ * @property {Schema} schema
  * @property {string} mode
  * @property {Unit | null} unit
  * @property {Unit | null} objectUnit
- * @property {[key: string, heading: string, phrase: string][]} activities
  * @property {number} interval
  * @property {number} period
  * @property {number} duration
@@ -30,7 +44,7 @@
 /**
  * Amounts in time. Times are nanoseconds since the profile's start.
  *
- * @typedef {object} Ledger
+ * @typedef {object} EventTable
  * @property {number} size
  * @property {Float64Array} thread
  * @property {Float64Array} labels
@@ -43,6 +57,7 @@
 
 /** @type {Data} */
 export const data = JSON.parse(document.getElementById("data")?.textContent ?? "");
+export const { schema } = data;
 
 /** @param {string} base64 */
 function bytesOf(base64) {
@@ -90,9 +105,9 @@ export const column = (name) => columns.get(name) ?? new Float64Array();
 
 /**
  * @param {string} name
- * @returns {Ledger}
+ * @returns {EventTable}
  */
-function readLedger(name) {
+function readEvents(name) {
   const values = (/** @type {string} */ part) => column(`${name}.${part}`);
   const [thread, labels, isMerged, key, start, length] = [
     "thread",
@@ -105,23 +120,26 @@ function readLedger(name) {
   return { size: key.length, thread, labels, isMerged, key, start, length, values };
 }
 
-export const ledgers = {
-  samples: readLedger("samples"),
-  objects: readLedger("objects"),
-  blame: readLedger("blame"),
-  fibers: readLedger("fibers"),
-  holders: readLedger("holders"),
-  markers: readLedger("markers"),
-  requests: readLedger("requests"),
+export const events = {
+  samples: readEvents("samples"),
+  objects: readEvents("objects"),
+  blame: readEvents("blame"),
+  fibers: readEvents("fibers"),
+  holders: readEvents("holders"),
+  markers: readEvents("markers"),
+  requests: readEvents("requests"),
 };
 
-/** A sample's activity, by its index. */
-export const ACTIVITY = { running: 0, gc: 1, native: 2, cpuWait: 3, gvl: 4, blocked: 5, idle: 6 };
+/** @param {string[]} names */
+const indexesOf = (names) => Object.fromEntries(names.map((name, index) => [name, index]));
+
+export const ACTIVITY = indexesOf(schema.activities.map(([key]) => key));
+export const MARK = indexesOf(schema.markKinds);
+export const SCOPES = Object.fromEntries(schema.scopes);
 
 export const NONE = -1;
 export const isComparison = data.scopes.length > 0;
 
-const ORIGINS = ["app", "gem", "rails", "stdlib", "c_function", "machine_code", "profiler"];
 const [placeNames, placeFiles, placeLines, placeOrigins] = ["name", "file", "line", "origin"].map(
   (name) => column(`places.${name}`),
 );
@@ -132,7 +150,7 @@ export const placeCount = placeNames.length;
 export const nameOf = (place) => data.strings[placeNames[place]];
 
 /** @param {number} place */
-export const originOf = (place) => ORIGINS[placeOrigins[place]];
+export const originOf = (place) => schema.origins[placeOrigins[place]];
 
 /** @param {number} place */
 export function locationOf(place, line = placeLines[place]) {

@@ -1,7 +1,7 @@
 // Draws the flame graph, and moves about in it by mouse and by keyboard.
 
 import { graphWeights, rootBox, shape } from "./boxes.js";
-import { NONE, isComparison, locationOf, nameOf, nodeCount, nodeLines } from "./data.js";
+import { NONE, isComparison, locationOf, nameOf, nodeCount, nodeLines, schema } from "./data.js";
 import { originOf, parents, shownPlaces } from "./data.js";
 import { byId, control, element, refill } from "./dom.js";
 import { formatAmount, percent } from "./format.js";
@@ -18,8 +18,7 @@ const ROW_HEIGHT = 19;
 const NARROWEST = 0.002;
 const READABLE = 0.12;
 
-/** @type {Record<string, string>} */
-const STATE_COLOURS = { "(garbage collection)": "gc", "(waiting for the GVL)": "gvl_wait" };
+const STATE_COLOURS = new Map(schema.stateLeaves);
 
 /** @type {Map<Element, Drawn>} */
 let drawn = new Map();
@@ -38,7 +37,7 @@ function colourOf(box) {
     return `color-mix(in srgb, var(--${change > 0 ? "more" : "less"}) ${strength}%, white)`;
   }
   const name = nameOf(box.place);
-  return `var(--${Object.hasOwn(STATE_COLOURS, name) ? STATE_COLOURS[name] : originOf(box.place)})`;
+  return `var(--${STATE_COLOURS.get(name) ?? originOf(box.place)})`;
 }
 
 const nodeTotals = cached(
@@ -49,7 +48,7 @@ const nodeTotals = cached(
 );
 
 /**
- * The lines that called it, the heaviest first. A C method has none, so its caller's stands in.
+ * The lines that called a box, the heaviest first. A C method has none, so its caller's stands in.
  *
  * @param {Box} box
  */
@@ -137,7 +136,7 @@ export function drawFlame() {
 }
 
 /**
- * Makes it the frame that Tab reaches.
+ * Makes a box the frame that Tab reaches.
  *
  * @param {Drawn} target
  * @param {boolean} takesFocus

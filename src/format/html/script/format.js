@@ -1,24 +1,8 @@
 // Figures as text, just as the terminal has them.
 
-import { data } from "./data.js";
+import { data, schema } from "./data.js";
 
 /** @typedef {import("./data.js").Unit} Unit */
-
-/** @type {Partial<Record<Unit, [below: number, size: number, digits: number, name: string][]>>} */
-const SCALES = {
-  seconds: [
-    [0.0000995, 1e-6, 0, "µs"],
-    [0.00995, 1e-3, 1, "ms"],
-    [0.9995, 1e-3, 0, "ms"],
-    [99.995, 1, 2, "s"],
-  ],
-  bytes: [
-    [999.5, 1, 0, "B"],
-    [999_950, 1e3, 1, "kB"],
-    [999_950_000, 1e6, 1, "MB"],
-    [Infinity, 1e9, 2, "GB"],
-  ],
-};
 
 const grouping = new Intl.NumberFormat("en");
 
@@ -28,9 +12,11 @@ const grouping = new Intl.NumberFormat("en");
  */
 export function formatAmount(amount, unit = "seconds") {
   if (amount <= 0) return "0";
-  const scale = SCALES[unit]?.find(([below]) => amount < below);
-  if (scale) return `${(amount / scale[1]).toFixed(scale[2])} ${scale[3]}`;
-  return grouping.format(Math.round(amount)) + (unit === "seconds" ? " s" : "");
+  const notation = schema.notations.find(([of, below]) => of === unit && amount < below);
+  if (!notation) return grouping.format(Math.round(amount)) + (unit === "seconds" ? " s" : "");
+  const [, , power, decimals, suffix] = notation;
+  const scaled = power < 0 ? amount * 10 ** -power : amount / 10 ** power;
+  return `${scaled.toFixed(decimals)} ${suffix}`;
 }
 
 /**

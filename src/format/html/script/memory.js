@@ -1,22 +1,15 @@
 // The tables of classes and their lines, the account of RSS, and the tree of holders.
 
 import { rootBox } from "./boxes.js";
-import { data, nameOf } from "./data.js";
+import { data, nameOf, schema } from "./data.js";
 import { button, byId, element, legend, refill } from "./dom.js";
 import { counted, formatAmount, percent } from "./format.js";
 import { rank } from "./ranking.js";
 import { choice, choose, selectionKey } from "./selection.js";
 import { classNamed, objectWeights, sumOf } from "./sums.js";
-import { EMPTY, about, amountCell, restoreTable, rowsOf, shareCell } from "./tables.js";
+import { about, amountCell, restoreTable, rowsOf, shareCell } from "./tables.js";
 import { showFact, showTable } from "./tables.js";
 
-/** @type {[string, string][]} */
-const SIZE_COLUMNS = [
-  ["size", "size"],
-  ["share", ""],
-  ["objects", "objects"],
-];
-const ACCOUNT_COLOURS = ["app", "gem", "rails", "stdlib", "c_function", "machine_code", "profiler"];
 const MOST_BRANCHES = 30;
 /** A holder with this share of the heap is open at first. */
 const OPEN_SHARE = 0.2;
@@ -34,11 +27,11 @@ function chooseClass(name) {
  * @param {number} count
  * @param {number} whole
  */
-const sizeCells = (size, count, whole) => [
-  data.objectUnit === "bytes" ? amountCell(size, "bytes") : EMPTY,
-  shareCell(size, whole),
-  amountCell(count, "objects"),
-];
+const sizeCells = (size, count, whole) => ({
+  size: data.objectUnit === "bytes" ? amountCell(size, "bytes") : null,
+  share: shareCell(size, whole),
+  objects: amountCell(count, "objects"),
+});
 
 function drawClasses() {
   const { classes } = objectWeights();
@@ -46,8 +39,6 @@ function drawClasses() {
   const rows = [...classes.entries()].filter(([, { count }]) => count > 0);
   showTable({
     key: "classes",
-    title: `classes ${verb}`,
-    columns: SIZE_COLUMNS,
     ...rowsOf(
       rows.sort((a, b) => b[1].size - a[1].size),
       ([index, { size, count }]) => ({
@@ -77,10 +68,12 @@ function drawSites() {
   const rows = data.mode === "heap" ? [] : rank(weights, "codeLine").filter((row) => row.own > 0);
   showTable({
     key: "sites",
-    title: `lines that ${verb} the most${choice.className && ` of ${choice.className}`}`,
-    columns: [...SIZE_COLUMNS, ["total", "total"]],
+    title: schema.tables.sites.title + (choice.className && ` of ${choice.className}`),
     ...rowsOf(rows, (row) => ({
-      cells: [...sizeCells(row.own, row.part, weights.whole), amountCell(row.total, weights.unit)],
+      cells: {
+        ...sizeCells(row.own, row.part, weights.whole),
+        total: amountCell(row.total, weights.unit),
+      },
       ...about(row.place),
     })),
   });
@@ -103,7 +96,7 @@ export function drawAccount() {
       return {
         text: `${formatAmount(bytes, "bytes")} ${what}`,
         bytes,
-        colour: ACCOUNT_COLOURS[index],
+        colour: schema.origins[index],
       };
     })
     .filter(({ bytes }) => bytes > 0)
@@ -124,7 +117,7 @@ export function drawAccount() {
 }
 
 /**
- * Those that a holder holds. Each finds its own when it is first opened.
+ * The branches under a holder. Each branch makes its children when it is first opened.
  *
  * @param {import("./boxes.js").Box} holder
  * @returns {HTMLElement[]}

@@ -2,13 +2,13 @@
 
 import { graphWeights } from "./boxes.js";
 import { NONE, data, locationOf, nameOf, nodeCount, nodeLines, originOf } from "./data.js";
-import { parents, shownPlaces } from "./data.js";
+import { SCOPES, parents, shownPlaces } from "./data.js";
 import { byId, element, entitle, refill } from "./dom.js";
 import { chooseMethod } from "./flame.js";
 import { formatAmount, percent } from "./format.js";
 import { groupingBy, rank } from "./ranking.js";
 import { matchesText } from "./search.js";
-import { SCOPES, cached, choice, selectionKey } from "./selection.js";
+import { cached, choice, selectionKey } from "./selection.js";
 import { addTo, largestFirst, showsObjects, shownWeights, sumOf } from "./sums.js";
 import { about, amountCell, fillSection, rowsOf, shareCell, showTable } from "./tables.js";
 
@@ -18,7 +18,7 @@ import { about, amountCell, fillSection, rowsOf, shareCell, showTable } from "./
 const orders = { methods: "self", application: "self" };
 
 /**
- * Without a chosen state, each has the terminal's.
+ * Without a chosen state, a ranking is of `scope`, as in the terminal.
  *
  * @param {"method" | "appLine"} grouping
  * @param {string} scope
@@ -38,7 +38,7 @@ const rankings = { methods: ranked("method", "cpu"), application: ranked("appLin
 function subject(scope) {
   if (showsObjects())
     return `${choice.className || "objects"}, ${data.unit ? "allocated" : "retained"}`;
-  return data.unit === "seconds" ? SCOPES[choice.state || scope][0] : "samples";
+  return data.unit === "seconds" ? SCOPES[choice.state || scope].text : "samples";
 }
 
 /**
@@ -66,8 +66,6 @@ function drawRanking(key, title) {
   const kept = rows.filter(({ place }) => matchesText(`${nameOf(place)} ${locationOf(place)}`));
   kept.sort((a, b) => figures(b)[by] - figures(a)[by]);
   const isOfApp = key === "methods" || rows.some(({ place }) => originOf(place) === "app");
-  /** @type {[string, string][]} */
-  const gcColumn = hasGc ? [["gc", "GC"]] : [];
   const sort = (/** @type {string} */ column) => {
     orders[key] = column;
     drawRanking(key, title);
@@ -75,21 +73,19 @@ function drawRanking(key, title) {
   showTable({
     key,
     title,
-    columns: [
-      ["self", "self"],
-      ["self_share", ""],
-      ...gcColumn,
-      ["total", "total"],
-      ["total_share", ""],
-    ],
     order: { by, keys: ["self", "gc", "total"], sort },
     first: key === "methods" ? 15 : 8,
     ...rowsOf(isOfApp ? kept : [], (row) => {
       const { self, gc, total } = figures(row);
-      const pair = (/** @type {number} */ it) => [amountCell(it, unit), shareCell(it, whole)];
       const method = () => (key === "methods" ? row.place : methodOfLine(row.place));
       return {
-        cells: [...pair(self), ...(hasGc ? [amountCell(gc, unit)] : []), ...pair(total)],
+        cells: {
+          self: amountCell(self, unit),
+          self_share: shareCell(self, whole),
+          gc: hasGc ? amountCell(gc, unit) : null,
+          total: amountCell(total, unit),
+          total_share: shareCell(total, whole),
+        },
         ...about(row.place),
         isPicked: row.place === choice.method,
         pick: () => chooseMethod(method()),
@@ -154,7 +150,7 @@ export function drawMethod() {
       first: 6,
       ...rowsOf(largestFirst(sums), ([it, amount]) => {
         return {
-          cells: [amountCell(amount, unit), shareCell(amount, total)],
+          cells: { total: amountCell(amount, unit), share: shareCell(amount, total) },
           name: "",
           ...name(it),
         };

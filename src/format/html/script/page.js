@@ -3,14 +3,14 @@
 import { graphWeights } from "./boxes.js";
 import { connectComparison, drawComparison } from "./comparison.js";
 import { connectControls, drawControls } from "./controls.js";
-import { ACTIVITY, data, isComparison } from "./data.js";
+import { ACTIVITY, data, isComparison, schema } from "./data.js";
 import { byId } from "./dom.js";
 import { connectFlame, drawFlame } from "./flame.js";
 import { clock, formatAmount } from "./format.js";
 import { drawAccount, drawHolders, drawObjects } from "./memory.js";
 import { drawMethod, drawMethods } from "./methods.js";
 import { drawQueriesAndViews, drawRequests } from "./requests.js";
-import { SCOPES, cached, choice, follow, selectionKey } from "./selection.js";
+import { cached, choice, follow, selectionKey } from "./selection.js";
 import { picked } from "./sums.js";
 import { arrangeTables, showFact } from "./tables.js";
 import { connectTimeline, drawTimeline } from "./timeline.js";
@@ -34,7 +34,7 @@ const OF_TIME = [
 
 function drawTimeTables() {
   const { times, threadCount } = drawThreadsAndLabels();
-  const parts = data.activities.flatMap(([, , phrase], at) => {
+  const parts = schema.activities.flatMap(([, phrase], at) => {
     return times[at] > 0 ? [`${formatAmount(times[at])} ${phrase}`] : [];
   });
   const isWhole = selectionKey() === "";
@@ -48,7 +48,7 @@ function drawTimeTables() {
   drawRequests();
   drawQueriesAndViews();
   drawWaits();
-  drawBlame(times[ACTIVITY.gvl]);
+  drawBlame(times[ACTIVITY.gvl_wait]);
   drawWaterfall();
 }
 
@@ -76,9 +76,8 @@ function drawEmptiness() {
   const isSelected = selectionKey() !== "" || choice.state !== "";
   const isIdle = data.unit === "seconds" && !choice.objects && choice.state === "";
   byId("empty").hidden = graphWeights().whole > 0;
-  byId("empty").textContent = `Nothing is in this ${isSelected ? "selection" : "profile"}${
-    isIdle ? `, of ${SCOPES.active[0]}` : ""
-  }.`;
+  const where = isSelected ? "selection" : "profile";
+  byId("empty").textContent = `No samples in this ${where}${isIdle ? " outside idle waits" : ""}.`;
 }
 
 if (isComparison) {

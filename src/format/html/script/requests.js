@@ -1,23 +1,11 @@
 // The tables of routes, of the slowest requests, of queries and of views.
 
-import { NONE, column, data, ledgers } from "./data.js";
+import { MARK, NONE, column, data, events, schema } from "./data.js";
 import { byId } from "./dom.js";
 import { clock, counted, formatAmount } from "./format.js";
 import { choice, choose, requestId, selectionKey } from "./selection.js";
 import { eachPicked, sumOf } from "./sums.js";
-import { EMPTY, about, amountCell, rowsOf, shareCell, showFact, showTable } from "./tables.js";
-
-/** @type {[key: string, heading: string, parts: string[]][]} */
-const TIME_KINDS = [
-  ["cpu", "CPU", ["running", "native"]],
-  ["gc", "GC", ["gc"]],
-  ["gvl_wait", "GVL", ["gvl_wait"]],
-  ["blocked", "blocked", ["blocked"]],
-  ["cpu_wait", "no CPU", ["cpu_wait"]],
-];
-
-/** What a marker is, by the column `marks.kind`. */
-export const MARK = { query: 0, cachedQuery: 1, view: 2, other: 3 };
+import { about, amountCell, rowsOf, shareCell, showFact, showTable } from "./tables.js";
 
 /**
  * @param {number[]} requests
@@ -26,12 +14,12 @@ export const MARK = { query: 0, cachedQuery: 1, view: 2, other: 3 };
 const requestSum = (requests, ...names) =>
   sumOf(
     names.map((name) => {
-      const values = ledgers.requests.values(name);
+      const values = events.requests.values(name);
       return requests.reduce((sum, request) => sum + values[request], 0);
     }),
   );
 
-const [requestTimes, requestCounts] = ["time", "count"].map(ledgers.requests.values);
+const [requestTimes, requestCounts] = ["time", "count"].map(events.requests.values);
 
 /** @param {number} request */
 export const secondsOf = (request) => requestTimes[request] / requestCounts[request] / 1e9;
@@ -40,7 +28,7 @@ export const secondsOf = (request) => requestTimes[request] / requestCounts[requ
  * @param {number} request
  * @param {string} name
  */
-const recordOf = (request, name) => column(`records.${name}`)[ledgers.requests.key[request]];
+const recordOf = (request, name) => column(`records.${name}`)[events.requests.key[request]];
 
 /** @param {number} request */
 export const requestName = (request) => data.strings[recordOf(request, "name")];
@@ -51,7 +39,7 @@ export const isSelectable = (request) => recordOf(request, "isWhole") === 1;
 /** @param {number} request */
 export function describeRequest(request) {
   return [
-    clock(ledgers.requests.start[request], 0),
+    clock(events.requests.start[request], 0),
     requestName(request),
     recordOf(request, "status"),
     data.strings[recordOf(request, "exception")],
@@ -66,13 +54,13 @@ export function chooseRequest(request) {
   byId("waterfall-section").scrollIntoView({ block: "nearest" });
 }
 
-/** Those in the selection, the shortest first. A chosen request has only those inside it. */
+/** The selected requests, shortest first. Choosing a request selects only the requests inside it. */
 function pickedRequests() {
-  const { start, length } = ledgers.requests;
+  const { start, length } = events.requests;
   const end = (/** @type {number} */ request) => start[request] + length[request];
   /** @type {number[]} */
   const all = [];
-  eachPicked(ledgers.requests, (it) => {
+  eachPicked(events.requests, (it) => {
     const { request } = choice;
     if (request === NONE || (start[it] >= start[request] && end(it) <= end(request))) all.push(it);
   });
@@ -91,26 +79,25 @@ function percentile(requests, share) {
 }
 
 /**
- * The means of the time in a queue, and of the queries.
+ * The cells that a route and a request both have: each kind of time, and two means.
  *
  * @param {number[]} requests
+ * @param {(nanoseconds: number) => import("./tables.js").Cell} timeCell
  */
-function means(requests) {
+function costCells(requests, timeCell) {
   const mean = (/** @type {string} */ it) =>
     requestSum(requests, it) / requestSum(requests, `${it}Count`);
   const [queued, queries] = [mean("queued") / 1e9, mean("queries")];
-  return [
-    Number.isNaN(queued) ? EMPTY : amountCell(queued),
-    Number.isNaN(queries) ? EMPTY : amountCell(queries, "samples"),
-  ];
+  const times = schema.timeKinds.map(([key, parts]) => [
+    key,
+    timeCell(requestSum(requests, ...parts)),
+  ]);
+  return {
+    ...Object.fromEntries(times),
+    queued: Number.isNaN(queued) ? null : amountCell(queued),
+    queries: Number.isNaN(queries) ? null : amountCell(queries, "samples"),
+  };
 }
-
-/** @type {[string, string][]} */
-const REQUEST_COLUMNS = [
-  ...TIME_KINDS.map(([key, heading]) => /** @type {[string, string]} */ ([key, heading])),
-  ["queued", "queued"],
-  ["queries", "queries"],
-];
 
 export function drawRequests() {
   const all = pickedRequests();
@@ -124,22 +111,16 @@ export function drawRequests() {
   showTable({
     key: "routes",
     title: "routes and jobs",
-    columns: [
-      ["count", "count"],
-      ["p50", "p50"],
-      ["p95", "p95"],
-      ["p99", "p99"],
-      ...REQUEST_COLUMNS,
-    ],
     ...rowsOf(
       routes.sort((a, b) => b.time - a.time),
       ({ name, requests, time }) => ({
-        cells: [
-          amountCell(requestSum(requests, "count"), "samples"),
-          ...[0.5, 0.95, 0.99].map((share) => amountCell(percentile(requests, share))),
-          ...TIME_KINDS.map(([, , parts]) => shareCell(requestSum(requests, ...parts), time)),
-          ...means(requests),
-        ],
+        cells: {
+          count: amountCell(requestSum(requests, "count"), "samples"),
+          p50: amountCell(percentile(requests, 0.5)),
+          p95: amountCell(percentile(requests, 0.95)),
+          p99: amountCell(percentile(requests, 0.99)),
+          ...costCells(requests, (part) => shareCell(part, time)),
+        },
         name,
         isPicked: name === choice.route,
         pick: () => choose({ route: name === choice.route ? "" : name, request: NONE }),
@@ -149,7 +130,6 @@ export function drawRequests() {
   showTable({
     key: "slowest_requests",
     title: choice.route ? `the slowest of ${choice.route}` : "slowest requests",
-    columns: [["seconds", "took"], ...REQUEST_COLUMNS],
     first: choice.route ? 10 : 5,
     ...rowsOf(all.toReversed(), slowRow),
   });
@@ -161,15 +141,11 @@ export function drawRequests() {
  * @returns {import("./tables.js").Row}
  */
 function slowRow(request) {
-  const seconds = (/** @type {string[]} */ parts) => {
-    return requestSum([request], ...parts) / requestCounts[request] / 1e9;
-  };
-  const cells = [["time"], ...TIME_KINDS.map((kind) => kind[2])].map((it) =>
-    amountCell(seconds(it)),
-  );
-  const row = { cells: [...cells, ...means([request])], name: describeRequest(request) };
+  const costs = costCells([request], (part) => amountCell(part / requestCounts[request] / 1e9));
+  const cells = { seconds: amountCell(secondsOf(request)), ...costs };
+  const row = { cells, name: describeRequest(request) };
   if (!isSelectable(request)) {
-    return { ...row, location: `${counted(requestCounts[request], "request")} of about then` };
+    return { ...row, location: `${counted(requestCounts[request], "request")} at about that time` };
   }
   const location = requestId(request).startsWith("#") ? "" : requestId(request);
   return {
@@ -182,14 +158,14 @@ function slowRow(request) {
 
 /** By place, the queries and the views in the selection. */
 function sumMarkers() {
-  const { key, thread, isMerged } = ledgers.markers;
-  const [counts, times, numbers] = ["count", "time", "most"].map(ledgers.markers.values);
+  const { key, thread, isMerged } = events.markers;
+  const [counts, times, numbers] = ["count", "time", "most"].map(events.markers.values);
   const [kinds, places] = [column("marks.kind"), column("marks.place")];
   const blank = () => ({ count: 0, cached: 0, time: 0, most: 0, run: 0, thread: NONE });
   const [queries, views] = [0, 1].map(
     () => /** @type {Map<number, ReturnType<blank>>} */ (new Map()),
   );
-  eachPicked(ledgers.markers, (entry, share) => {
+  eachPicked(events.markers, (entry, share) => {
     const [kind, place] = [kinds[key[entry]], places[key[entry]]];
     if (kind === MARK.other || share === 0) return;
     const groups = kind === MARK.view ? views : queries;
@@ -219,31 +195,24 @@ export function drawQueriesAndViews() {
   const number = (/** @type {number} */ value) => amountCell(value, "samples");
   showTable({
     key: "queries",
-    title: "repeated queries",
-    columns: [
-      ["count", "sent"],
-      ["total", "total"],
-      ["most", "most a request"],
-      ["cached", "cached"],
-    ],
     ...rowsOf(
       queries.filter(([, sums]) => sums.most > 1),
       ([place, sums]) => ({
-        cells: [number(sums.count), amountCell(sums.time), number(sums.most), number(sums.cached)],
+        cells: {
+          count: number(sums.count),
+          total: amountCell(sums.time),
+          most: number(sums.most),
+          cached: number(sums.cached),
+        },
         ...about(place),
       }),
     ),
   });
   showTable({
     key: "views",
-    title: "views, with those inside them",
-    columns: [
-      ["count", "times"],
-      ["total", "total"],
-    ],
     first: 5,
     ...rowsOf(views, ([place, sums]) => ({
-      cells: [number(sums.count), amountCell(sums.time)],
+      cells: { count: number(sums.count), total: amountCell(sums.time) },
       ...about(place),
     })),
   });

@@ -30,7 +30,7 @@ export const matching = cached(
   },
 );
 
-/** The matching nodes that no other is above, heaviest first, and the weight under them all. */
+/** The outermost matching nodes, heaviest first, and the weight under them all. */
 export const matches = cached(
   () => [searchText(), choice.method, selectionKey(), choice.state, choice.objects],
   () => {

@@ -1,6 +1,6 @@
 // All that the reader has chosen. It lives in the URL, so reload, Back and a link show the same.
 
-import { NONE, column, data, ledgers, placeCount } from "./data.js";
+import { NONE, SCOPES, column, data, events, placeCount } from "./data.js";
 
 /** @typedef {import("./data.js").Label} Label */
 
@@ -11,7 +11,7 @@ import { NONE, column, data, ledgers, placeCount } from "./data.js";
  * @property {number[]} threads
  * @property {Label[]} labels
  * @property {string} route
- * @property {number} request an entry of the ledger of requests
+ * @property {number} request an entry of the event table of requests
  * @property {string} state a key of SCOPES, or empty for each part's own default
  * @property {string} className
  * @property {boolean} objects the graph is of allocations, and not of time
@@ -36,37 +36,25 @@ export const NOTHING_SELECTED = Object.freeze({
   className: "",
 });
 
-/** @type {Record<string, [text: string, activities: number[]]>} */
-export const SCOPES = {
-  active: ["all time but idle waits", [0, 1, 2, 4, 5]],
-  cpu: ["time on a CPU", [0, 1, 2]],
-  gc: ["time in GC", [1]],
-  native: ["time computing without the GVL", [2]],
-  gvl: ["waits for the GVL", [4]],
-  blocked: ["time blocked", [5]],
-  idle: ["idle waits", [6]],
-  all: ["all time", [0, 1, 2, 4, 5, 6]],
-};
-
 /**
  * A request's id, or without one, its number.
  *
  * @param {number} request
  */
 export function requestId(request) {
-  return data.strings[column("records.id")[ledgers.requests.key[request]]] ?? `#${request}`;
+  return data.strings[column("records.id")[events.requests.key[request]]] ?? `#${request}`;
 }
 
 /** @param {string} id */
 function findRequest(id) {
-  const { key, length } = ledgers.requests;
+  const { key, length } = events.requests;
   const isWhole = column("records.isWhole");
   const found = [...key.keys()].filter((it) => isWhole[key[it]] && requestId(it) === id);
   return found.sort((a, b) => length[b] - length[a])[0] ?? NONE;
 }
 
 /**
- * Whatever makes no sense in it is left out.
+ * Reads a choice from the URL, and ignores its invalid parts.
  *
  * @returns {Choice}
  */

@@ -1,13 +1,12 @@
-// Picks the entries of a ledger that are in the selection, as the terminal's filters do.
+// Picks the entries of an event table that are in the selection, as the terminal's filters do.
 
-import { ACTIVITY, NONE, column, data, ledgers, nodeCount } from "./data.js";
-import { SCOPES, cached, choice, selectionKey } from "./selection.js";
+import { ACTIVITY, NONE, SCOPES, column, data, events, nodeCount, schema } from "./data.js";
+import { cached, choice, selectionKey } from "./selection.js";
 
-/** @typedef {import("./data.js").Ledger} Ledger */
+/** @typedef {import("./data.js").EventTable} EventTable */
 /** @typedef {import("./data.js").Label} Label */
 
-/** An object's size and count are in these parts of one. */
-const OBJECT_PARTS = 1000;
+const activityCount = schema.activities.length;
 
 /** The labels that a sample must have. */
 export function wantedLabels() {
@@ -16,13 +15,13 @@ export function wantedLabels() {
 }
 
 /**
- * A request is its thread for as long as it ran. If others ran there meanwhile, as fibers do, it is
- * only what has its labels.
+ * A request selects its thread from its start to its end. If other requests overlap it there, as
+ * fibers' do, it also selects its labels.
  *
  * @param {number} request
  */
 function extentOf(request) {
-  const { thread, start, length, labels } = ledgers.requests;
+  const { thread, start, length, labels } = events.requests;
   const [from, to] = [start[request], start[request] + length[request]];
   const isShared = start.some((begin, other) => {
     const end = begin + length[other];
@@ -34,7 +33,7 @@ function extentOf(request) {
   return { from, to, threads: [thread[request]], labels: own };
 }
 
-/** An edge that is at the profile's own cuts nothing, and so is infinite here. */
+/** The selection. An edge at the profile's start or end cuts nothing, so it is infinite here. */
 export const picked = cached(selectionKey, () => {
   const extent = choice.request === NONE ? { ...choice, labels: [] } : extentOf(choice.request);
   const wanted = [...wantedLabels(), ...extent.labels];
@@ -55,7 +54,7 @@ export const picked = cached(selectionKey, () => {
 /**
  * Calls `take` with each entry that is in the selection, and the share of its length that is.
  *
- * @param {Ledger} ledger
+ * @param {EventTable} table
  * @param {(entry: number, share: number) => void} take
  */
 export function eachPicked({ size, thread, labels, start, length }, take) {
@@ -70,17 +69,17 @@ export function eachPicked({ size, thread, labels, start, length }, take) {
 }
 
 /** @param {number} sample */
-export const activityOf = (sample) => ledgers.samples.key[sample] % 8;
+export const activityOf = (sample) => events.samples.key[sample] % activityCount;
 
 /** @param {number} sample */
-export const nodeOf = (sample) => Math.floor(ledgers.samples.key[sample] / 8);
+export const nodeOf = (sample) => Math.floor(events.samples.key[sample] / activityCount);
 
 /** By sample, the amount that is in the selection. A wait that crosses an edge keeps whole ticks. */
 export const sampleAmounts = cached(selectionKey, () => {
-  const weights = ledgers.samples.values("weight");
+  const weights = events.samples.values("weight");
   const amounts = new Float64Array(weights.length);
   const perTick = data.unit === "seconds" ? data.interval / 1e9 : 1;
-  eachPicked(ledgers.samples, (sample, share) => {
+  eachPicked(events.samples, (sample, share) => {
     amounts[sample] = Math.floor(weights[sample] * share + 0.5 + 1e-9) * perTick;
   });
   return amounts;
@@ -94,14 +93,14 @@ export const sampleAmounts = cached(selectionKey, () => {
 export function activitiesBy(groups) {
   /** @type {Map<number, Float64Array>} */
   const sums = new Map();
-  const [weights, cpuWaits] = ["weight", "cpuWait"].map(ledgers.samples.values);
+  const [weights, cpuWaits] = ["weight", "cpuWait"].map(events.samples.values);
   sampleAmounts().forEach((amount, sample) => {
     if (amount === 0) return;
     let sum = sums.get(groups[sample]);
-    if (!sum) sums.set(groups[sample], (sum = new Float64Array(data.activities.length)));
+    if (!sum) sums.set(groups[sample], (sum = new Float64Array(activityCount)));
     const lost = cpuWaits[sample] && (amount * cpuWaits[sample]) / weights[sample] / data.interval;
     sum[activityOf(sample)] += amount - lost;
-    sum[ACTIVITY.cpuWait] += lost;
+    sum[ACTIVITY.cpu_wait] += lost;
   });
   return sums;
 }
@@ -123,8 +122,10 @@ export function activitiesBy(groups) {
  */
 export function timeWeights(scope) {
   const [own, part] = [new Float64Array(nodeCount), new Float64Array(nodeCount)];
-  const [counts, seen] = [new Uint8Array(8), new Uint8Array(8)];
-  SCOPES[data.unit === "seconds" ? scope : "all"][1].forEach((activity) => (counts[activity] = 1));
+  const [counts, seen] = [new Uint8Array(activityCount), new Uint8Array(activityCount)];
+  SCOPES[data.unit === "seconds" ? scope : "all"].activities.forEach(
+    (activity) => (counts[activity] = 1),
+  );
   const amounts = sampleAmounts();
   let whole = 0;
   for (let sample = 0; sample < amounts.length; sample++) {
@@ -135,7 +136,7 @@ export function timeWeights(scope) {
     whole += amounts[sample];
     seen[activity] = 1;
   }
-  const usesCpu = SCOPES.cpu[1].some((activity) => seen[activity]);
+  const usesCpu = SCOPES.cpu.activities.some((activity) => seen[activity]);
   const hasOther = seen.some((isSeen, activity) => isSeen && activity !== ACTIVITY.gc);
   const unit = data.unit ?? "samples";
   return { unit, own, part, whole, hasGc: unit === "seconds" && usesCpu && hasOther };
@@ -149,12 +150,12 @@ export const objectWeights = cached(selectionKey, () => {
   const [own, part] = [new Float64Array(nodeCount), new Float64Array(nodeCount)];
   const classes = Array.from({ length: data.classCount }, () => ({ size: 0, count: 0 }));
   const isChosen = classes.map((_, it) => ["", classNamed(it)].includes(choice.className));
-  const [sizes, counts] = ["size", "count"].map(ledgers.objects.values);
+  const [sizes, counts] = ["size", "count"].map(events.objects.values);
   let whole = 0;
-  eachPicked(ledgers.objects, (entry) => {
-    const key = ledgers.objects.key[entry];
+  eachPicked(events.objects, (entry) => {
+    const key = events.objects.key[entry];
     const [node, index] = [Math.floor(key / data.classCount), key % data.classCount];
-    const [size, count] = [sizes[entry] / OBJECT_PARTS, counts[entry] / OBJECT_PARTS];
+    const [size, count] = [sizes[entry] / schema.objectParts, counts[entry] / schema.objectParts];
     classes[index].size += size;
     classes[index].count += count;
     if (!isChosen[index]) return;
@@ -168,7 +169,7 @@ export const objectWeights = cached(selectionKey, () => {
 export const showsObjects = () => data.unit === null || choice.objects;
 
 /**
- * Of whatever the graph shows. Without a chosen state, time is that of `scope`.
+ * The weights of whatever the graph shows. Without a chosen state, time is that of `scope`.
  *
  * @param {string} scope
  * @returns {Weights}

@@ -1,22 +1,22 @@
 // Writes the page's tables and the facts of its summary.
 
-import { locationOf, nameOf } from "./data.js";
+import { locationOf, nameOf, schema } from "./data.js";
 import { button, byId, element, refill } from "./dom.js";
 import { formatAmount, percent } from "./format.js";
 
 /**
  * @typedef {{ text: string, value: number | null, isDim?: boolean }} Cell
  * @typedef {object} Row
- * @property {Cell[]} cells
+ * @property {Record<string, Cell | null>} cells by column; a column with none is left out
  * @property {string} name
  * @property {string} [location]
- * @property {boolean} [isDetail] it tells more of the row before
+ * @property {boolean} [isDetail] the row belongs to the one above
  * @property {boolean} [isPicked]
  * @property {(event: MouseEvent) => void} [pick]
  * @typedef {object} Table
  * @property {string} key
  * @property {string} title
- * @property {[key: string, heading: string][]} columns
+ * @property {import("./data.js").Column[]} columns
  * @property {number} count how many rows there are
  * @property {(index: number) => Row} row
  * @property {number} [first] how many are shown at first
@@ -24,9 +24,6 @@ import { formatAmount, percent } from "./format.js";
  */
 
 const FIRST_ROWS = 10;
-
-/** @type {Cell} */
-export const EMPTY = { text: "", value: null };
 
 /**
  * @param {number} value
@@ -65,12 +62,12 @@ export const rowsOf = (items, toRow) => ({
  */
 function drawRow(row, columns) {
   const line = element("tr", row.pick ? "pickable" : "");
-  row.cells.forEach((cell, index) => {
-    const [key, heading] = columns[index];
+  for (const [key, heading] of columns) {
+    const cell = row.cells[key] ?? { text: "", value: null };
     const value = cell.value === null ? {} : { value: String(cell.value) };
     const made = line.appendChild(element("td", cell.isDim ? "dim" : "", cell.text));
     Object.assign(made.dataset, { key, heading, ...value });
-  });
+  }
   const name = row.pick ? button("link", row.name, () => {}) : element("span", "", row.name);
   const location = element("span", "dim", row.location ?? "");
   line.append(element("td", row.isDetail ? "name detail" : "name", name, " ", location));
@@ -95,19 +92,14 @@ function drawHeadings({ columns, order }) {
 }
 
 /**
- * A column that is empty in every row is left out.
- *
  * @param {HTMLElement} section
  * @param {Table} table
  */
 export function fillSection(section, table, shown = table.first ?? FIRST_ROWS) {
   const rows = Array.from({ length: Math.min(shown, table.count) }, (_, at) => table.row(at));
-  const isUsed = table.columns.map((_, at) => rows.some(({ cells }) => cells[at] !== EMPTY));
-  const columns = table.columns.filter((_, at) => isUsed[at]);
+  const columns = table.columns.filter(([key]) => rows.some(({ cells }) => cells[key]));
   const body = element("tbody");
-  for (const row of rows) {
-    body.append(drawRow({ ...row, cells: row.cells.filter((_, at) => isUsed[at]) }, columns));
-  }
+  for (const row of rows) body.append(drawRow(row, columns));
   const more = button("more", `Show more of ${table.count}`, () => {
     fillSection(section, table, 4 * shown);
   });
@@ -141,12 +133,18 @@ export function arrangeTables(keys) {
   );
 }
 
-/** @param {Table} table */
-export const showTable = (table) => fillSection(byId(`table-${table.key}`), table);
+/**
+ * Fills one of the schema's tables. The schema has its columns, and its title unless one is given.
+ *
+ * @param {Omit<Table, "title" | "columns"> & { title?: string }} table
+ */
+export function showTable(table) {
+  fillSection(byId(`table-${table.key}`), { ...schema.tables[table.key], ...table });
+}
 
 /**
  * Shows a table as the page came with it, which may have columns that only the whole profile has.
- * False if it came with none.
+ * Returns false if the page came without that table.
  *
  * @param {string} key
  */

@@ -1,6 +1,6 @@
-// The timeline: its axis and its tracks, zooming, and dragging out a stretch of time.
+// The timeline: its axis and its tracks, zooming, and dragging out a time range.
 
-import { ACTIVITY, NONE, column, data, ledgers, locationOf, nameOf } from "./data.js";
+import { ACTIVITY, NONE, column, data, events, locationOf, nameOf, schema } from "./data.js";
 import { button, byId, control, element, legend, refill } from "./dom.js";
 import { clock, formatAmount } from "./format.js";
 import { chooseRequest, describeRequest, isSelectable, secondsOf } from "./requests.js";
@@ -21,7 +21,7 @@ const tracks = cached(() => null, allTracks);
 const expanded = new Set();
 /** @type {Map<HTMLElement, number[]>} */
 let trackRows = new Map();
-/** It changes whenever the tracks must be painted again. */
+/** A key that changes whenever the tracks must be painted again. */
 let paintings = 0;
 
 const shownWindow = () => (choice.window.length > 0 ? choice.window : [0, data.duration]);
@@ -94,7 +94,7 @@ function lanesOfTrack(track, depth) {
 const hasGcTime = cached(
   () => null,
   () => {
-    return ledgers.samples.key.some((_, sample) => activityOf(sample) === ACTIVITY.gc);
+    return events.samples.key.some((_, sample) => activityOf(sample) === ACTIVITY.gc);
   },
 );
 
@@ -128,7 +128,7 @@ function repaint() {
 }
 
 /**
- * Dims what is outside a stretch.
+ * Dims what is outside a time range.
  *
  * @param {number} from
  * @param {number} to
@@ -170,7 +170,7 @@ function scaleWindow(factor, middle = (shownWindow()[0] + shownWindow()[1]) / 2,
   zoomWindow(from - Math.max(0, to - data.duration), to + Math.max(0, -from), isStep);
 }
 
-/** To the selection, or if that fills the window already, by half. */
+/** Zooms to the selection, or by half if the selection already fills the window. */
 function zoomIn() {
   const [from, to] = [Math.max(0, picked().from), Math.min(data.duration, picked().to)];
   const margin = (to - from) / 20;
@@ -181,18 +181,18 @@ function zoomIn() {
 /**
  * The shortest entry under the pointer.
  *
- * @param {import("./data.js").Ledger} ledger
+ * @param {import("./data.js").EventTable} table
  * @param {MouseEvent} event
  */
-function entryAt(ledger, event) {
+function entryAt(table, event) {
   const row = /** @type {HTMLElement} */ (event.target).closest(".track");
   const threads = new Set(row instanceof HTMLElement ? trackRows.get(row) : []);
   const [time, slack] = [timeAt(event), (shownWindow()[1] - shownWindow()[0]) / laneWidth()];
   let found = NONE;
-  for (let entry = 0; entry < ledger.size; entry++) {
-    if (!threads.has(ledger.thread[entry])) continue;
-    const [start, end] = spanOf(ledger, entry);
-    const isShorter = found === NONE || ledger.length[entry] < ledger.length[found];
+  for (let entry = 0; entry < table.size; entry++) {
+    if (!threads.has(table.thread[entry])) continue;
+    const [start, end] = spanOf(table, entry);
+    const isShorter = found === NONE || table.length[entry] < table.length[found];
     if (start - slack <= time && time <= end + slack && isShorter) found = entry;
   }
   return found;
@@ -201,21 +201,21 @@ function entryAt(ledger, event) {
 /** @param {MouseEvent} event */
 function describePoint(event) {
   const parts = [clock(timeAt(event), 3)];
-  const request = entryAt(ledgers.requests, event);
+  const request = entryAt(events.requests, event);
   const isLow = event.offsetY > /** @type {HTMLElement} */ (event.target).clientHeight - 2 * STRIP;
-  const marker = isLow ? entryAt(ledgers.markers, event) : NONE;
+  const marker = isLow ? entryAt(events.markers, event) : NONE;
   if (request !== NONE)
     parts.push(`${describeRequest(request)}, ${formatAmount(secondsOf(request))}`);
   if (marker !== NONE) {
-    const place = column("marks.place")[ledgers.markers.key[marker]];
-    const seconds = ledgers.markers.values("time")[marker] / 1e9;
+    const place = column("marks.place")[events.markers.key[marker]];
+    const seconds = events.markers.values("time")[marker] / 1e9;
     parts.push(`${formatAmount(seconds)} ${nameOf(place)} ${locationOf(place)}`);
   }
   byId("pointed").textContent = parts.join("  ·  ");
 }
 
 /**
- * A drag selects a stretch, and a click the request that is there.
+ * A drag selects a time range, and a click the request that is there.
  *
  * @param {PointerEvent} down
  */
@@ -233,7 +233,7 @@ function drag(down) {
     (event) => {
       listeners.abort();
       const [from, to] = ends(event);
-      const request = entryAt(ledgers.requests, down);
+      const request = entryAt(events.requests, down);
       if (Math.abs(event.clientX - down.clientX) >= LEAST_DRAG && from < to) {
         choose({ from, to, request: NONE });
       } else if (request !== NONE && isSelectable(request)) {
@@ -257,7 +257,7 @@ export function connectTimeline() {
   const shown = strips.filter((_, index) => (index === 0 ? hasRequests : hasMarkers));
   legend(
     "legend",
-    [...data.activities, ...shown].map(([key, text]) => [`var(--${key})`, text]),
+    [...schema.tables.threads.columns, ...shown].map(([key, text]) => [`var(--${key})`, text]),
   );
   byId("coarse").hidden = data.step === 0;
   byId("coarse").textContent =

@@ -1,6 +1,6 @@
 // Groups threads into tracks, and paints what happened on them.
 
-import { ACTIVITY, column, data, ledgers, threadName } from "./data.js";
+import { ACTIVITY, column, data, events, schema, threadName } from "./data.js";
 import { counted } from "./format.js";
 import { activityOf, sumOf } from "./sums.js";
 
@@ -12,7 +12,7 @@ import { activityOf, sumOf } from "./sums.js";
  * @typedef {{ canvas: HTMLCanvasElement, threads: number[] }} Lane
  */
 
-/** More threads than this are grouped by name, and more tracks than that share one. */
+/** Past FEW_THREADS, threads are grouped by name. Past MOST_TRACKS, tracks are grouped too. */
 const FEW_THREADS = 8;
 const MOST_TRACKS = 40;
 
@@ -20,17 +20,19 @@ const MOST_TRACKS = 40;
 export const STRIP = 5;
 const STATES = 14;
 
-export const MARK_COLOURS = ["--query", "--query", "--view", "--marker"];
-export const hasRequests = ledgers.requests.size > 0;
-export const hasMarkers = ledgers.markers.size > 0;
+/** @type {Record<string, string>} */
+const KIND_COLOURS = { query: "--query", cachedQuery: "--query", view: "--view" };
+export const MARK_COLOURS = schema.markKinds.map((kind) => KIND_COLOURS[kind] ?? "--marker");
+export const hasRequests = events.requests.size > 0;
+export const hasMarkers = events.markers.size > 0;
 
-/** By thread, its ticks that weren't idle. Those with a CPU count for more. */
+/** By thread, its ticks that weren't idle. Blocked ticks count for a tenth. */
 function busyness() {
-  const [busy, weights] = [new Float64Array(data.threads.length), ledgers.samples.values("weight")];
+  const [busy, weights] = [new Float64Array(data.threads.length), events.samples.values("weight")];
   weights.forEach((weight, sample) => {
     const activity = activityOf(sample);
     const worth = activity === ACTIVITY.idle ? 0 : activity === ACTIVITY.blocked ? 0.1 : 1;
-    busy[ledgers.samples.thread[sample]] += weight * worth;
+    busy[events.samples.thread[sample]] += weight * worth;
   });
   return busy;
 }
@@ -106,14 +108,14 @@ function blankCanvas(canvas, width, height) {
 /**
  * The time that an entry covers. An instant is taken to have lasted `length`.
  *
- * @param {import("./data.js").Ledger} ledger
+ * @param {import("./data.js").EventTable} table
  * @param {number} entry
  */
-export function spanOf(ledger, entry, length = 0) {
-  const start = ledger.start[entry];
-  if (ledger.isMerged[entry]) return [start - data.step / 2, start + data.step / 2];
-  return ledger.length[entry] > 0
-    ? [start, start + ledger.length[entry]]
+export function spanOf(table, entry, length = 0) {
+  const start = table.start[entry];
+  if (table.isMerged[entry]) return [start - data.step / 2, start + data.step / 2];
+  return table.length[entry] > 0
+    ? [start, start + table.length[entry]]
     : [start - length / 2, start + length / 2];
 }
 
@@ -126,9 +128,9 @@ export function spanOf(ledger, entry, length = 0) {
  * @param {(sample: number, left: number, right: number, density: number) => void} take
  */
 function eachSpan([from, to], width, take) {
-  const [scale, weights] = [width / (to - from), ledgers.samples.values("weight")];
+  const [scale, weights] = [width / (to - from), events.samples.values("weight")];
   for (let sample = 0; sample < weights.length; sample++) {
-    const [start, end] = spanOf(ledgers.samples, sample, data.interval);
+    const [start, end] = spanOf(events.samples, sample, data.interval);
     if (end <= from || start >= to) continue;
     const density = (weights[sample] * data.interval) / (end - start);
     take(
@@ -178,33 +180,33 @@ export function paintLanes(lanes, window, width) {
   const top = hasRequests ? STRIP + 1 : 0;
   const height = top + STATES + (hasMarkers ? STRIP + 1 : 0);
   const pens = lanes.map(({ canvas }) => blankCanvas(canvas, width, height));
-  const fills = lanes.map(() => new Float64Array(width * data.activities.length));
+  const fills = lanes.map(() => new Float64Array(width * schema.activities.length));
   const lanesOf = data.threads.map(() => /** @type {number[]} */ ([]));
   lanes.forEach(({ threads }, lane) => threads.forEach((thread) => lanesOf[thread].push(lane)));
 
-  const [weights, cpuWaits] = ["weight", "cpuWait"].map(ledgers.samples.values);
+  const [weights, cpuWaits] = ["weight", "cpuWait"].map(events.samples.values);
   eachSpan(window, width, (sample, left, right, density) => {
     const lost = cpuWaits[sample] / weights[sample] / data.interval;
-    for (const lane of lanesOf[ledgers.samples.thread[sample]]) {
+    for (const lane of lanesOf[events.samples.thread[sample]]) {
       spread(fills[lane], activityOf(sample) * width, left, right, density * (1 - lost));
-      if (lost > 0) spread(fills[lane], ACTIVITY.cpuWait * width, left, right, density * lost);
+      if (lost > 0) spread(fills[lane], ACTIVITY.cpu_wait * width, left, right, density * lost);
     }
   });
-  const colours = data.activities.map(([key]) => resolve(`--${key}`));
+  const colours = schema.activities.map(([key]) => resolve(`--${key}`));
   pens.forEach((pen, lane) =>
     paintStates(pen, levels(fills[lane]), lanes[lane].threads.length, top, colours),
   );
 
   const [request, ...marks] = ["--request", ...MARK_COLOURS].map(resolve);
   const kinds = column("marks.kind");
-  /** @type {(ledger: import("./data.js").Ledger, y: number, colour: (entry: number) => string) => void} */
-  const paintStrip = (ledger, y, colour) => {
+  /** @type {(table: import("./data.js").EventTable, y: number, colour: (entry: number) => string) => void} */
+  const paintStrip = (table, y, colour) => {
     const [scale, last] = [width / (window[1] - window[0]), new Map()];
-    for (let entry = 0; entry < ledger.size; entry++) {
-      const [left, right] = spanOf(ledger, entry).map((time) =>
+    for (let entry = 0; entry < table.size; entry++) {
+      const [left, right] = spanOf(table, entry).map((time) =>
         Math.round((time - window[0]) * scale),
       );
-      const [style, thread] = [colour(entry), ledger.thread[entry]];
+      const [style, thread] = [colour(entry), table.thread[entry]];
       const look = `${left} ${right} ${thread}`;
       if (right < 0 || left > width || last.get(style) === look) continue;
       last.set(style, look);
@@ -214,8 +216,8 @@ export function paintLanes(lanes, window, width) {
       }
     }
   };
-  paintStrip(ledgers.requests, 0, () => request);
-  paintStrip(ledgers.markers, height - STRIP, (entry) => marks[kinds[ledgers.markers.key[entry]]]);
+  paintStrip(events.requests, 0, () => request);
+  paintStrip(events.markers, height - STRIP, (entry) => marks[kinds[events.markers.key[entry]]]);
 }
 
 /**
@@ -265,7 +267,7 @@ export function paintGc(canvas, window, width) {
 }
 
 /**
- * From its lowest reading to its highest.
+ * Paints a process's RSS, scaled from its lowest reading to its highest.
  *
  * @param {HTMLCanvasElement} canvas
  * @param {[time: number, bytes: number][]} readings

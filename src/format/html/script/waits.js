@@ -1,6 +1,7 @@
 // The tables of threads and labels, of waits, and of who was in the way.
 
-import { ACTIVITY, column, data, describeLabels, ledgers, nameOf, threadName } from "./data.js";
+import { ACTIVITY, column, data, describeLabels, events, nameOf, threadName } from "./data.js";
+import { schema } from "./data.js";
 import { counted, formatAmount } from "./format.js";
 import { choice, choose } from "./selection.js";
 import { activitiesBy, activityOf, addTo, eachPicked, largestFirst } from "./sums.js";
@@ -9,13 +10,10 @@ import { about, amountCell, rowsOf, shareCell, showFact, showTable } from "./tab
 
 /** @typedef {import("./tables.js").Row} Row */
 
-/** A holder or a set of labels with less of its wait than this gets no row. */
-const LEAST_DETAIL = 0.02;
 const MOST_DETAILS = 3;
-const NAMED_THREADS = 3;
 
 /**
- * Picks those threads, or adds them to those that are picked. Picking them again lets them go.
+ * Selects threads, or with a modifier key, adds them. Picking them again deselects them.
  *
  * @param {number[]} threads
  * @param {MouseEvent} event
@@ -39,10 +37,13 @@ function drawActivities(key, sums, subject) {
   const rows = [...sums].sort((a, b) => busy(b[1]) - busy(a[1]));
   showTable({
     key,
-    title: key,
-    columns: data.activities.map(([name, heading]) => [name, heading]),
     ...rowsOf(rows, ([group, amounts]) => ({
-      cells: [...amounts].map((amount) => amountCell(amount, data.unit ?? "samples")),
+      cells: Object.fromEntries(
+        schema.activities.map(([name], at) => [
+          name,
+          amountCell(amounts[at], data.unit ?? "samples"),
+        ]),
+      ),
       ...subject(group),
     })),
   });
@@ -50,54 +51,46 @@ function drawActivities(key, sums, subject) {
 
 /** Returns the selection's time in each activity. */
 export function drawThreadsAndLabels() {
-  const byThread = activitiesBy(ledgers.samples.thread);
+  const byThread = activitiesBy(events.samples.thread);
   drawActivities("threads", data.threads.length > 1 ? byThread : new Map(), (thread) => ({
     name: threadName(thread),
     isPicked: choice.threads.includes(thread),
     pick: (event) => pickThreads([thread], event),
   }));
-  const byLabels = activitiesBy(ledgers.samples.labels);
+  const byLabels = activitiesBy(events.samples.labels);
   byLabels.delete(0);
   drawActivities("labels", byLabels, (set) => {
     const isPicked = describeLabels(choice.labels) === describeLabels(data.labels[set]);
     const pick = () => choose({ labels: isPicked ? [] : data.labels[set] });
     return { name: describeLabels(data.labels[set]), isPicked, pick };
   });
-  const times = data.activities.map((_, at) => sumOf([...byThread.values()].map((it) => it[at])));
+  const times = schema.activities.map((_, at) => sumOf([...byThread.values()].map((it) => it[at])));
   return { times, threadCount: byThread.size };
-}
-
-/**
- * @param {string} key
- * @param {string} title
- * @param {string} heading
- * @param {Row[]} rows
- */
-function showTimes(key, title, heading, rows) {
-  const columns = /** @type {[string, string][]} */ ([
-    [heading, heading],
-    ["share", ""],
-  ]);
-  showTable({ key, title, columns, ...rowsOf(rows, (row) => row) });
 }
 
 /**
  * @param {number} seconds
  * @param {number} whole
  */
-const timeCells = (seconds, whole) => [amountCell(seconds), shareCell(seconds, whole)];
+const timeCells = (seconds, whole, key = "waited") => ({
+  [key]: amountCell(seconds),
+  share: shareCell(seconds, whole),
+});
 
 /** @param {number} waited the selection's seconds of waiting for the GVL */
 export function drawBlame(waited) {
-  const [sums, times] = [new Map(), ledgers.blame.values("time")];
-  eachPicked(ledgers.blame, (entry, share) => {
-    addTo(sums, ledgers.blame.key[entry], (times[entry] * share) / 1e9);
-  });
-  const rows = largestFirst(sums).map(([place, seconds]) => {
-    return { cells: timeCells(seconds, waited), ...about(place) };
+  const [sums, times] = [new Map(), events.blame.values("time")];
+  eachPicked(events.blame, (entry, share) => {
+    addTo(sums, events.blame.key[entry], (times[entry] * share) / 1e9);
   });
   const remark = data.isBlameEstimated ? ", estimated from a sample of the holds" : "";
-  showTimes("gvl_blame", `who held the GVL meanwhile${remark}`, "waited", waited > 0 ? rows : []);
+  showTable({
+    key: "gvl_blame",
+    title: schema.tables.gvl_blame.title + remark,
+    ...rowsOf(waited > 0 ? largestFirst(sums) : [], ([place, seconds]) => {
+      return { cells: timeCells(seconds, waited), ...about(place) };
+    }),
+  });
 }
 
 /** @param {number} set */
@@ -127,7 +120,7 @@ function addWithin(sums, outer, inner, amount) {
 }
 
 /**
- * The rows of those that held what a site waited for.
+ * The rows for the holders of the lock or pool that a site waited for.
  *
  * @param {Map<number, number>} holds seconds, by an index into the columns `holds`
  * @param {number} waited
@@ -151,7 +144,7 @@ function holdersOf(holds, waited) {
 }
 
 export function drawWaits() {
-  const { samples, fibers, holders } = ledgers;
+  const { samples, fibers, holders } = events;
   /** @type {Map<number, Map<number, number>>[]} */
   const [sites, held, parked] = [new Map(), new Map(), new Map()];
   sampleAmounts().forEach((amount, sample) => {
@@ -179,8 +172,8 @@ export function drawWaits() {
   });
   const text = `${formatAmount(inFibers)} blocked, beside their threads' time`;
   showFact("fiber_waits", "Fibers", inFibers > 0 ? text : "");
-  showTimes("wait_sites", "the longest waits", "waited", waitRows(sites, held));
-  showTimes("parked", "where the idle threads are parked", "idle", parkedRows(parked));
+  showTable({ key: "wait_sites", ...rowsOf(waitRows(sites, held), (row) => row) });
+  showTable({ key: "parked", ...rowsOf(parkedRows(parked), (row) => row) });
 }
 
 /** @param {Map<number, Map<number, number>>} sums */
@@ -208,7 +201,9 @@ function waitRows(sites, held) {
         }),
     ];
     const shown = details.flatMap((parts) => {
-      return parts.filter(([, seconds]) => seconds >= LEAST_DETAIL * waited).slice(0, MOST_DETAILS);
+      return parts
+        .filter(([, seconds]) => seconds >= schema.leastDetail * waited)
+        .slice(0, MOST_DETAILS);
     });
     return [
       { cells: timeCells(waited, whole), ...about(site), name },
@@ -227,10 +222,10 @@ function parkedRows(parked) {
   return totals.map(([place, seconds]) => {
     const threads = largestFirst(parked.get(place) ?? new Map());
     const names = new Set(
-      threads.slice(0, NAMED_THREADS).map(([thread]) => data.threads[thread][0]),
+      threads.slice(0, schema.namedThreads).map(([thread]) => data.threads[thread][0]),
     );
-    const list = [...names, ...(threads.length > NAMED_THREADS ? ["…"] : [])].join(", ");
+    const list = [...names, ...(threads.length > schema.namedThreads ? ["…"] : [])].join(", ");
     const name = `${counted(threads.length, "thread")} ${nameOf(place)}: ${list}`;
-    return { cells: timeCells(seconds, whole), ...about(place), name };
+    return { cells: timeCells(seconds, whole, "idle"), ...about(place), name };
   });
 }

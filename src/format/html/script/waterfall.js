@@ -1,6 +1,6 @@
 // One request from its start to its end: its thread's states, and each query, view and marker.
 
-import { NONE, column, data, ledgers, locationOf, nameOf } from "./data.js";
+import { NONE, column, data, events, locationOf, nameOf } from "./data.js";
 import { button, byId, element, entitle, refill } from "./dom.js";
 import { formatAmount } from "./format.js";
 import { describeRequest, secondsOf } from "./requests.js";
@@ -11,23 +11,23 @@ import { MARK_COLOURS, paintLanes } from "./tracks.js";
 const FIRST_STEPS = 15;
 
 /** @param {number[]} entries */
-const lengthOf = (entries) => sumOf(entries.map((entry) => ledgers.markers.length[entry]));
+const lengthOf = (entries) => sumOf(entries.map((entry) => events.markers.length[entry]));
 
 /** The selection's markers, the longest first. One that repeats, as in an N+1, is one step. */
 function steps() {
   /** @type {number[]} */
   const entries = [];
-  eachPicked(ledgers.markers, (entry) => entries.push(entry));
-  const groups = [...Map.groupBy(entries, (entry) => ledgers.markers.key[entry]).values()];
+  eachPicked(events.markers, (entry) => entries.push(entry));
+  const groups = [...Map.groupBy(entries, (entry) => events.markers.key[entry]).values()];
   return groups.sort((a, b) => lengthOf(b) - lengthOf(a));
 }
 
 /** The chosen request, or on a page that is of one request, the whole of that. */
 function subjectOfWaterfall() {
-  const [{ request }, { thread, start, length }] = [choice, ledgers.requests];
+  const [{ request }, { thread, start, length }] = [choice, events.requests];
   if (request === NONE) {
-    const isShown = data.isOfRequest && ledgers.markers.size > 0 && data.step === 0;
-    const threads = [...new Set(ledgers.markers.thread)];
+    const isShown = data.isOfRequest && events.markers.size > 0 && data.step === 0;
+    const threads = [...new Set(events.markers.thread)];
     return isShown && { title: "The request", threads, window: [0, data.duration || 1] };
   }
   return {
@@ -42,7 +42,7 @@ function subjectOfWaterfall() {
  * @param {number[]} window
  */
 function stepRow(entries, [from, to]) {
-  const { key, start, length } = ledgers.markers;
+  const { key, start, length } = events.markers;
   const [kind, place] = ["kind", "place"].map((it) => column(`marks.${it}`)[key[entries[0]]]);
   const lane = element("div", "bars");
   for (const entry of entries) {
@@ -64,7 +64,7 @@ export function drawWaterfall(shown = FIRST_STEPS) {
   byId("waterfall-section").hidden = !found;
   if (!found) return;
   entitle("waterfall-section", found.title);
-  const [canvas, all, { start }] = [element("canvas"), steps(), ledgers.markers];
+  const [canvas, all, { start }] = [element("canvas"), steps(), events.markers];
   const longest = all.slice(0, shown).sort(([a], [b]) => start[a] - start[b]);
   const more = button("more", `Show more of ${all.length}`, () => drawWaterfall(4 * shown));
   more.dataset.focus = "more";

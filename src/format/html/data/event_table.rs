@@ -13,29 +13,29 @@ use std::ops::Range;
 pub struct Entry<const N: usize> {
     pub thread: u32,
     pub labels: LabelsId,
-    /// It is the sum of those in one step, and its time is the middle of that.
+    /// The entry sums several from one step, and its time is the middle of that step.
     pub is_merged: bool,
-    /// What it is of. Each ledger has its own meaning for that.
+    /// What the entry is about. Each table defines its own keys.
     pub key: u64,
-    /// Nanoseconds since the profile's start. They are equal for an instant.
+    /// Nanoseconds since the profile's start. An instant has equal ends.
     pub start: i64,
     pub end: i64,
     pub values: [u64; N],
 }
 
-pub struct Ledger<const N: usize> {
+pub struct EventTable<const N: usize> {
     name: &'static str,
-    /// Each value's name. One that begins with `most` is a maximum, and not a sum.
+    /// A value whose name begins with `most` is a maximum, and not a sum.
     value_names: [&'static str; N],
     pub entries: Vec<Entry<N>>,
 }
 
-/// By thread, the stretches whose entries are never summed, in order and not overlapping.
+/// By thread, the ranges whose entries are never summed, in order and not overlapping.
 pub type Kept = FxHashMap<u32, Vec<Range<i64>>>;
 
-/// A ledger, whatever its values.
+/// An event table with any number of values.
 pub trait Coarsen {
-    /// About how much of the page it takes, in samples.
+    /// The table's rough size in the page, counted in samples.
     fn size(&self) -> usize;
     fn coarsen(&mut self, step: i64, kept: &Kept);
     fn write(&self, columns: &mut Columns);
@@ -61,14 +61,14 @@ impl<const N: usize> Entry<N> {
     }
 
     fn is_in(&self, kept: &Kept) -> bool {
-        kept.get(&self.thread).is_some_and(|stretches| {
-            let next = stretches.partition_point(|stretch| stretch.end < self.start);
-            stretches.get(next).is_some_and(|it| it.start <= self.end)
+        kept.get(&self.thread).is_some_and(|ranges| {
+            let next = ranges.partition_point(|range| range.end < self.start);
+            ranges.get(next).is_some_and(|it| it.start <= self.end)
         })
     }
 }
 
-impl<const N: usize> Ledger<N> {
+impl<const N: usize> EventTable<N> {
     pub fn new(
         name: &'static str,
         value_names: [&'static str; N],
@@ -86,7 +86,7 @@ impl<const N: usize> Ledger<N> {
     }
 }
 
-impl<const N: usize> Coarsen for Ledger<N> {
+impl<const N: usize> Coarsen for EventTable<N> {
     fn size(&self) -> usize {
         self.entries.len() * N.div_ceil(2)
     }
@@ -150,11 +150,12 @@ impl<const N: usize> Coarsen for Ledger<N> {
     }
 }
 
-/// Gathers the parts of waits, and joins each to the last of its kind if it follows on.
+/// Gathers the parts of waits, and joins consecutive parts that have the same thread, labels and
+/// key.
 pub struct Runs {
     entries: Vec<Entry<1>>,
     last: FxHashMap<(u32, LabelsId, u64), usize>,
-    /// The longest gap between two that are joined.
+    /// The longest gap between two parts that are joined.
     gap: i64,
 }
 
@@ -183,8 +184,8 @@ impl Runs {
         }
     }
 
-    pub fn into_ledger(self, name: &'static str) -> Ledger<1> {
-        Ledger::new(name, ["time"], self.entries)
+    pub fn into_table(self, name: &'static str) -> EventTable<1> {
+        EventTable::new(name, ["time"], self.entries)
     }
 }
 
@@ -197,9 +198,9 @@ mod tests {
         let entry = |span, value| Entry::new(0, LabelsId::default(), 7, span, [value, value]);
         let entries = [(1..1, 1), (2..10, 2), (8..12, 4), (15..15, 8), (19..19, 16)];
         let entries = entries.map(|(span, value)| entry(span, value)).into();
-        let mut ledger = Ledger::new("", ["sum", "most"], entries);
-        ledger.coarsen(10, &Kept::from_iter([(0, Vec::from_iter(Some(14..16)))]));
-        let left = ledger.entries.iter().map(|it| (it.start, it.values));
+        let mut table = EventTable::new("", ["sum", "most"], entries);
+        table.coarsen(10, &Kept::from_iter([(0, Vec::from_iter(Some(14..16)))]));
+        let left = table.entries.iter().map(|it| (it.start, it.values));
         assert_eq!(
             Vec::from_iter(left),
             [(8, [4, 4]), (5, [3, 2]), (15, [8, 8]), (15, [16, 16])]
