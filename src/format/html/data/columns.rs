@@ -1,5 +1,6 @@
 //! Columns of whole numbers, which the page gets as one run of bytes.
 
+use crate::format::writing::ZLIB_MEMORY;
 use crate::memory::{self, Buffer, Grow};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
@@ -49,7 +50,7 @@ impl Columns {
     pub fn pack(mut self) -> io::Result<Packed> {
         let is_gzipped = self.bytes.len() >= LEAST_COMPRESSED;
         if is_gzipped {
-            memory::require(crate::format::ZLIB_MEMORY);
+            memory::require(ZLIB_MEMORY);
             let mut encoder = GzEncoder::new(Buffer::default(), Compression::default());
             encoder.write_all(&self.bytes)?;
             self.bytes = encoder.finish()?.0;
