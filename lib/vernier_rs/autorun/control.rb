@@ -152,5 +152,4 @@ module VernierRs
       end
     end
   end
-  private_constant :Autorun
 end

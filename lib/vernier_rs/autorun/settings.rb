@@ -144,4 +144,5 @@ module VernierRs
       end
     end
   end
+  private_constant :Autorun
 end

@@ -39,6 +39,7 @@ pub fn define(class: RClass, native: RModule) -> Result<(), Error> {
     native.define_singleton_method("render", function!(render, 3))?;
     native.define_singleton_method("write_result", function!(write_result, 5))?;
     native.define_singleton_method("write_text", function!(write_text, 2))?;
+    native.define_singleton_method("process_of", function!(process_of, 1))?;
     native.define_singleton_method("pyroscope_instance", function!(pyroscope_instance, 0))?;
     native.define_singleton_method("pyroscope_requests", function!(pyroscope_requests, 2))
 }
@@ -190,6 +191,12 @@ fn write_text(ruby: &Ruby, text: RString, target: TargetFields) -> Result<(), Er
         atomic_file::write(&target, |mut file| file.write_all(&bytes))
     })
     .map(drop)
+}
+
+/// A key that the results of one process share: its first thread's pid and process id.
+fn process_of(result: &RubyResult) -> Option<(u32, u64)> {
+    let process = result.profile().threads.first()?.process();
+    Some((process.pid, process.id))
 }
 
 fn instance(ruby: &Ruby) -> Result<&'static Instance, Error> {
