@@ -142,7 +142,7 @@ class SnapshotChildTest < LinuxTest
       attempt
     RUBY
 
-    assert_match(/\AVernierRs::Error: .*parent's\ntrue\n\z/, succeeded(outcome).out)
+    assert_match(/\AVernierRs::Error: .*by the parent\ntrue\n\z/, succeeded(outcome).out)
   end
 
   def test_exec_in_the_middle_closes_the_programs_files
