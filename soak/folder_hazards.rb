@@ -42,7 +42,7 @@ module FolderHazards
   end
 
   def check_folder(folder)
-    bytes = Dir["#{folder}/*/*"].sum { File.size(_1) }
+    bytes = Dir["#{folder}/*/*"].sum { File.size?(_1).to_i }
     raise "the folder has #{bytes} bytes" unless bytes.between?(KEEP_BYTES / 2, KEEP_BYTES)
     raise "another file was removed" unless File.exist?("#{folder}/notes.txt")
   end

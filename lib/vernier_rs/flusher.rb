@@ -25,7 +25,7 @@ module VernierRs
       # Each step takes its ticket. Array#pop is atomic, and unlike a Mutex it works in a trap.
       @start_ticket = [true]
       @stop_ticket = []
-      @is_paused = @owns_collector = @is_unfinished = false
+      @is_paused = @owns_collector = @is_unfinished = @is_stopped = false
       @stopping_thread = nil
     end
 
@@ -44,6 +44,7 @@ module VernierRs
     # Flushes what is left, and stops the collector if #start started it. A second call only waits
     # for the first.
     def stop
+      @is_stopped = @start_ticket.empty?
       Native.masking do
         begin_stop
       ensure
@@ -182,11 +183,15 @@ module VernierRs
       relaunch if was_running && @collector.state == :inherited && !BackgroundThread.current?
     end
 
+    # Another thread may call #stop while an +exec+ that will fail has the flusher stopped.
     def relaunch
+      return if @is_stopped
+
       @log.attempt("process #{Process.pid} isn't profiled") do
         @collector.restart unless recording?
         @collector.pause if @is_paused
         launch
+        stop if @is_stopped
       end
     end
   end

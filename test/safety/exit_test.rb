@@ -68,6 +68,22 @@ class ExitTest < ProfilerTest
     %w[first_work second_work].each { assert_operator seconds_in(result, _1), :>, 0.2 }
   end
 
+  def test_a_flusher_that_is_stopped_during_a_failing_exec_stays_stopped
+    outcome = run_script(<<~RUBY)
+      is_saving, may_go_on = Array.new(2) { Queue.new }
+      on_flush = proc { is_saving.push(1) && may_go_on.pop }
+      flusher = VernierRs::Flusher.new(VernierRs::Collector.new(:wall), on_flush:).start
+      leaver = Thread.new { exec("/no/such") rescue nil }
+      is_saving.pop
+      stopper = parked_thread("stopper") { flusher.stop }
+      may_go_on.close
+      [leaver, stopper].each(&:join)
+      p flusher
+    RUBY
+
+    assert_includes succeeded(outcome).out, "not running"
+  end
+
   def test_a_signal_during_the_save_before_exec_still_ends_the_process
     outcome = run_script(<<~RUBY)
       signals = [:TERM]
