@@ -9,13 +9,27 @@ gem "rake"
 gem "rbs", "~> 3.4"
 
 # What the middleware, the hooks and the waits are tested against, in the series that CI has.
-gem "activejob", "~> 7.2.2"
-gem "activerecord", "~> 7.2.2"
-gem "activesupport", "~> 7.2.2"
+rails = "~> #{ENV.fetch("RAILS_VERSION", "7.2")}.0"
+gem "activejob", rails
+gem "activerecord", rails
+gem "activesupport", rails
 gem "async", "~> 2.0"
 gem "connection_pool", "~> 2.4"
 gem "rack", "~> 3.1"
 gem "sidekiq", "~> 7.3"
+
+# For test/stacks/. Some need a database's headers: `bundle config set --local with stacks`.
+group :stacks, optional: true do
+  gem "actionpack", rails
+  gem "delayed_job_active_record"
+  gem "grape"
+  gem "pg"
+  gem "puma"
+  gem "railties", rails
+  gem "sequel"
+  gem "sinatra"
+  gem "sqlite3"
+end
 
 # These come with Ruby, but Bundler hides them unless they are named.
 gem "fiddle"

@@ -31,19 +31,46 @@ debian_frameworks() {
   from_debian async forky ruby-{async,io-event,console,fiber-annotation,fiber-local,fiber-storage}
 }
 
-# The gems of examples/shop. Debian builds them for Ruby 3.3, so the shop runs on that.
-debian_shop() {
-  from_conda ruby-3.3.6 ruby=3.3.6
+# What test/stacks/ needs beyond the shop's gems. test/support/stacks.rb finds them.
+debian_stacks() {
+  unpack_shop
+  from_debian stacks trixie ruby-{sinatra,mustermann,rack-protection,ruby2-keywords,tilt} \
+    ruby-{sequel,pg,activejob,globalid,delayed-job,delayed-job-active-record}
+  # Debian 13 has no Grape.
+  from_debian grape bookworm ruby-{grape,mustermann-grape,rack-accept} \
+    ruby-dry-{types,configurable,container,core,equalizer,inflector,logic}
+  for_any_ruby_33 stacks
+  as_gem stacks sequel
+  as_gem stacks pg
+}
+
+# for_any_ruby_33 NAME: Debian has its own name for Ruby's library, which is loaded already anyway.
+for_any_ruby_33() {
+  has patchelf || from_apt patchelf
+  find "$TOOLS/gems/$1" -name '*.so' -type f -exec patchelf --remove-needed libruby-3.3.so.3.3 {} +
+}
+
+# as_gem NAME GEM: moves a library from vendor_ruby, where a report would take it for the
+# application's code, to the folder that RubyGems would give it.
+as_gem() {
+  local usr=$TOOLS/gems/$1/usr lib
+  [[ -e $usr/lib/ruby/vendor_ruby/$2.rb ]] || return 0
+  lib=$usr/share/rubygems-integration/all/gems/$(basename "$usr"/share/*/*/specifications/"$2"-[0-9]*.gemspec .gemspec)/lib
+  mkdir -p "$lib"
+  mv "$usr/lib/ruby/vendor_ruby/$2"{,.rb} "$lib"
+}
+
+# The gems of examples/shop. Debian builds them for Ruby 3.3.
+unpack_shop() {
   from_debian shop trixie puma racc ruby-{actionpack,actionview,activemodel,activerecord,activesupport,builder} \
     ruby-{concurrent,connection-pool,crass,erubi,i18n,loofah,method-source,mini-portile2,nio4r,nokogiri,pkg-config} \
     ruby-{rack,rack-session,rack-test,rackup,rails-dom-testing,rails-html-sanitizer,railties,redis-client,sidekiq} \
     ruby-{sqlite3,thor,tzinfo,useragent,webrick,zeitwerk}
+  for_any_ruby_33 shop
   local shop=$TOOLS/gems/shop/usr machine
   machine=$(uname -m)-linux
-  # Debian has other names for Ruby's library and for the platform.
-  mkdir -p "$shop/links"
-  ln -sfn "$TOOLS/ruby-3.3.6/lib/libruby.so.3.3" "$shop/links/libruby-3.3.so.3.3"
   local built=$shop/lib/$machine-gnu/rubygems-integration/3.3.0
+  # Debian has another name for the platform.
   ln -sfn "$machine-gnu" "$built/extensions/$machine"
   sed -i '1s|.*|#!/usr/bin/env ruby|' "$shop"/bin/{puma,sidekiq}
   # nio4r's extension needs a newer glibc, so its Ruby selector stands in. That reads as many bytes
@@ -53,7 +80,15 @@ debian_shop() {
   # Puma 6.6 can hang on SIGTERM, with or without a profiler: it closes a pipe while its trap is
   # still writing there (puma/puma#3677). That end is left to the garbage collector.
   sed -i 's/\[@check, @notify\].each/[@check].each/' "$built"/gems/puma-*/lib/puma/server.rb
-  export PATH=$shop/bin:$PATH LD_LIBRARY_PATH=$shop/links${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} NIO4R_PURE=true
-  export GEM_PATH=$built:$shop/share/rubygems-integration/all:$(ruby -e 'print Gem.path.join(":")')
-  export RUBYLIB=$shop/lib/ruby/vendor_ruby:$shop/lib/$machine-gnu/ruby/vendor_ruby/3.3.0${RUBYLIB:+:$RUBYLIB}
+}
+
+# Ruby 3.3, with the shop's gems where RubyGems finds them.
+debian_shop() {
+  from_conda ruby-3.3.6 ruby=3.3.6
+  unpack_shop
+  local shop=$TOOLS/gems/shop/usr native
+  native=$shop/lib/$(uname -m)-linux-gnu
+  export PATH=$shop/bin:$PATH NIO4R_PURE=true
+  export GEM_PATH=$native/rubygems-integration/3.3.0:$shop/share/rubygems-integration/all:$(ruby -e 'print Gem.path.join(":")')
+  export RUBYLIB=$shop/lib/ruby/vendor_ruby:$native/ruby/vendor_ruby/3.3.0${RUBYLIB:+:$RUBYLIB}
 }

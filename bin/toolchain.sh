@@ -111,11 +111,16 @@ need_readers() {
   has tmux || from_apt tmux
 }
 
-# The gems that the tests run against, and jemalloc.
+# The gems that the tests run against, jemalloc and PostgreSQL.
 need_frameworks() {
   if has apt-get; then
     compgen -G '/usr/lib/*/libjemalloc.so.2' >/dev/null || from_apt libjemalloc2
+    compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || from_apt postgresql
+    # Debian's builds of Nokogiri and SQLite link with these.
+    compgen -G '/usr/lib/*/libexslt.so.0' >/dev/null || from_apt libxslt1.1
+    compgen -G '/usr/lib/*/libsqlite3.so.0' >/dev/null || from_apt libsqlite3-0
     debian_frameworks
+    debian_stacks
   else
     bundle_in "$CHECKOUT"
   fi

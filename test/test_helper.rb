@@ -19,6 +19,7 @@ require_relative "support/programs"
 require_relative "support/readings"
 require_relative "support/sketches"
 require_relative "support/skips"
+require_relative "support/stacks"
 require_relative "support/tools"
 require_relative "support/viewers"
 require_relative "support/waiting"
@@ -81,4 +82,13 @@ end
 # A class whose tests all apply only to Linux.
 class LinuxTest < ProfilerTest
   def self.runnable_methods = LINUX ? super : []
+end
+
+# A class whose tests run whole frameworks. Debian builds their gems only for Ruby 3.3.
+class StackTest < ProfilerTest
+  include Stacks
+
+  def self.runnable_methods
+    ENV.key?("BUNDLE_GEMFILE") || (LINUX && RUBY_VERSION.start_with?("3.3.")) ? super : []
+  end
 end

@@ -3,16 +3,17 @@
 # Rack and Rails change Ruby's own classes, so only child processes load them. They come from the
 # bundle under Bundler, or else from where bin/rake unpacked them, or else from the installed gems.
 module Frameworks
-  def self.load_path(name)
-    return unpacked(name) unless ENV.key?("BUNDLE_GEMFILE")
+  LIBRARIES = %w[{share,lib/*}/rubygems-integration/*/gems/*/{lib,lib/concurrent-ruby}].freeze
+
+  def self.load_path(name, patterns = LIBRARIES)
+    return unpacked(name, patterns) unless ENV.key?("BUNDLE_GEMFILE")
 
     Gem.loaded_specs.values.flat_map(&:full_require_paths)
   end
 
-  def self.unpacked(name)
+  def self.unpacked(name, patterns = LIBRARIES)
     root = File.expand_path("../../.tools/gems/#{name}/usr", __dir__)
-    Dir.glob("{share,lib/*}/rubygems-integration/*/gems/*/{lib,lib/concurrent-ruby}", base: root)
-       .grep_v(/-edge/).map { |folder| File.join(root, folder) }
+    Dir.glob(patterns, base: root).grep_v(/-edge/).map { |folder| File.join(root, folder) }
   end
 
   def rails_flags = Frameworks.load_path("rails").map { |folder| "-I#{folder}" }
