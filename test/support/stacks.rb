@@ -10,6 +10,8 @@ module Stacks
   DRIVERS = File.expand_path("unpacked_drivers", __dir__)
   FOLDERS = [*Frameworks::LIBRARIES, "lib/*/rubygems-integration/*/extensions/*-gnu/*/*",
              "lib/ruby/vendor_ruby", "lib/*/ruby/vendor_ruby/*"].freeze
+  # Debian's Grape is older than Rack 3.
+  GRAPE_RACK = ENV.key?("BUNDLE_GEMFILE") ? 3 : 2
 
   # Debian's build of nio4r's selector needs a newer glibc than CI's.
   ENV["NIO4R_PURE"] = "true" unless ENV.key?("BUNDLE_GEMFILE")
