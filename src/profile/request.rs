@@ -8,6 +8,7 @@ use std::sync::Arc;
 /// A finished request. The profile in which it ended has all of it, even if it began earlier.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
+    /// What reports group by, which [has the format](Self::name_with_format).
     pub name: Arc<str>,
     pub id: Option<String>,
     pub labels: LabelsId,
@@ -25,6 +26,17 @@ pub struct Request {
     pub allocations: u64,
     /// How many other requests this one stands for. They had its name and about its length.
     pub left_out: u64,
+    /// The controller and its method, such as `IssuesController#index`.
+    pub action: Option<String>,
+    /// Such as `pdf`.
+    pub format: Option<String>,
+    /// The distributed trace that the request is a part of.
+    pub trace_id: Option<String>,
+    /// How many requests waited for a thread as this request began. None if the server doesn't say.
+    pub backlog: Option<u32>,
+    /// A stretch in which the server had no free thread, and which this request's end closed. One
+    /// process's stretches never overlap, so they can be summed.
+    pub all_busy: Nanos,
 }
 
 /// The parts of a request's length. A file has them in this order.
@@ -75,6 +87,27 @@ impl WaitTimes {
 }
 
 impl Request {
+    /// `GET /issues (pdf)`, which keeps a route's PDF apart from its HTML. A name that ends in the
+    /// format's extension needs nothing more.
+    pub fn name_with_format(&self, name: String) -> String {
+        let extension = name.rsplit_once('.').map(|(_, extension)| extension);
+        match self.format.as_deref() {
+            Some(format) if format != "html" && extension != Some(format) => {
+                format!("{name} ({format})")
+            }
+            _ => name,
+        }
+    }
+
+    /// The name that the program gave.
+    pub fn name_without_format(&self) -> &str {
+        let bare = |format| {
+            let rest = self.name.strip_suffix(')')?.strip_suffix(format)?;
+            rest.strip_suffix(" (")
+        };
+        self.format.as_deref().and_then(bare).unwrap_or(&self.name)
+    }
+
     pub fn length(&self) -> Nanos {
         self.end.saturating_sub(self.start)
     }
@@ -92,6 +125,24 @@ impl Request {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_has_its_format_once_unless_that_is_html() {
+        for (given, format, shown) in [
+            ("GET /issues", Some("pdf"), "GET /issues (pdf)"),
+            ("GET /issues.pdf", Some("pdf"), "GET /issues.pdf"),
+            ("GET /issues", Some("html"), "GET /issues"),
+            ("import (csv)", None, "import (csv)"),
+        ] {
+            let mut request = Request {
+                format: format.map(String::from),
+                ..Request::default()
+            };
+            request.name = request.name_with_format(given.into()).into();
+            assert_eq!(&*request.name, shown);
+            assert_eq!(request.name_without_format(), given);
+        }
+    }
 
     #[test]
     fn time_that_was_not_blocked_comes_first_out_of_unknown_waits() {

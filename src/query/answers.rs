@@ -135,8 +135,11 @@ pub fn requests(profile: &Profile) -> Datum {
             .by_kind()
             .map(|(kind, time)| (kind.name(), seconds(time)));
         Datum::fields([
-            ("name", request.name.to_string().into()),
+            ("name", request.name_without_format().to_owned().into()),
             ("id", text(&request.id)),
+            ("action", text(&request.action)),
+            ("format", text(&request.format)),
+            ("trace_id", text(&request.trace_id)),
             ("labels", labels(&profile.labels[request.labels])),
             (
                 "status",

@@ -285,6 +285,11 @@ fn request(span: &Span) -> Request {
         queries: number.checked_sub(2),
         allocations: number,
         left_out: number * number,
+        action: (number > 3).then(|| "IssuesController#index".into()),
+        format: (number > 4).then(|| "pdf".into()),
+        trace_id: (number == 2).then(|| format!("{:032x}", span.start)),
+        backlog: (number > 3).then_some(number as u32),
+        all_busy: number,
     }
 }
 

@@ -40,6 +40,8 @@ members! {
     queued,
     /// Nil if nothing counts queries.
     queries,
+    /// The id of the distributed trace that the request is a part of.
+    trace_id,
     /// The thread that started the request, until the request ends.
     thread,
     /// The record of the request that this one runs inside.
@@ -58,6 +60,14 @@ members! {
     has_pattern,
     /// Whether a framework's router is expected to find a pattern.
     awaits_pattern,
+    /// The controller and its method.
+    action,
+    /// One of a bounded set of words, and never the client's own text.
+    format,
+    /// How many requests waited for one of the server's threads as this request began.
+    backlog,
+    /// This request's part of the nanoseconds in which the server had no free thread.
+    all_busy,
 }
 
 /// Makes the Struct's class. `own_members` are the Symbols of those that only Ruby code uses.

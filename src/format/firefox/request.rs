@@ -42,6 +42,16 @@ array_struct! {
         left_out: u64,
         #[serde(default)]
         waits: WaitTimes,
+        #[serde(default)]
+        action: Option<String>,
+        #[serde(default)]
+        format: Option<String>,
+        #[serde(default)]
+        trace_id: Option<String>,
+        #[serde(default)]
+        backlog: Option<u32>,
+        #[serde(default)]
+        all_busy: Nanos,
     }
 }
 
@@ -61,6 +71,11 @@ impl RequestRow {
             allocations: request.allocations,
             left_out: request.left_out,
             waits: request.waits,
+            action: request.action.clone(),
+            format: request.format.clone(),
+            trace_id: request.trace_id.clone(),
+            backlog: request.backlog,
+            all_busy: request.all_busy,
         }
     }
 
@@ -80,6 +95,11 @@ impl RequestRow {
             allocations: self.allocations,
             left_out: self.left_out,
             waits: self.waits,
+            action: self.action,
+            format: self.format,
+            trace_id: self.trace_id,
+            backlog: self.backlog,
+            all_busy: self.all_busy,
         }
     }
 }
@@ -98,6 +118,7 @@ mod tests {
         assert_eq!((it.queued, it.queries), (Some(3), Some(4)));
         assert_eq!((it.allocations, it.left_out), (11, 12));
         let written = serde_json::to_string(&RequestRow::new(&it, name, 1000));
-        assert_eq!(written.unwrap(), text);
+        let with_later_fields = text.replace("]]", "],null,null,null,null,0]");
+        assert_eq!(written.unwrap(), with_later_fields);
     }
 }

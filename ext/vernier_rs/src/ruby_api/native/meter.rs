@@ -55,7 +55,12 @@ fn finish(ruby: &Ruby, this: &Meter, record: Value) -> Result<(), Error> {
         exception: text(record.exception())?,
         queued: queued.map(|seconds| (seconds * 1e9).round() as u64),
         queries: TryConvert::try_convert(value(record.queries()))?,
+        action: text(record.action())?,
+        format: text(record.format())?,
+        trace_id: text(record.trace_id())?,
+        backlog: TryConvert::try_convert(value(record.backlog()))?,
+        all_busy: Option::try_convert(value(record.all_busy()))?.unwrap_or(0),
         ..Request::default()
     };
-    this.0.finish(ruby, &name, known)
+    this.0.finish(ruby, &known.name_with_format(name), known)
 }
