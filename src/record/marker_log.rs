@@ -1,7 +1,8 @@
 //! The markers that the program and its hooks have added to a collector.
 //!
 //! An application makes the same few notifications over and over, so those share their payload. A
-//! statement loses its values only when it is read, off the path of the request that made it.
+//! statement loses its values only when it is read, off the path of the request that made it. A long
+//! statement loses them at once, since it would take too much memory until then.
 
 pub use super::sql::{Dialect, LONGEST_STATEMENT};
 
@@ -24,11 +25,17 @@ pub struct Payload {
 
 impl Payload {
     pub fn new(marker: UserMarker, dialect: Option<Dialect>) -> Arc<Self> {
-        Arc::new(Self {
+        let sql = marker.data.get("sql").and_then(Datum::as_str);
+        let is_long = sql.is_some_and(|sql| sql.len() > LONGEST_STATEMENT);
+        let mut payload = Self {
             given: marker.into(),
             dialect,
             scrubbed: Mutex::default(),
-        })
+        };
+        if is_long {
+            (payload.given, payload.dialect) = (payload.marker(), None);
+        }
+        Arc::new(payload)
     }
 
     /// Only the first call is slow.
@@ -44,7 +51,6 @@ impl Payload {
         if let Ok(Some(done)) = self.scrubbed.try_lock().as_deref() {
             return done.clone();
         }
-        memory::require(LONGEST_STATEMENT);
         let done = Arc::new(UserMarker {
             name: self.given.name.clone(),
             phase: self.given.phase,

@@ -20,7 +20,7 @@ pub mod rss_log;
 mod sample_clock;
 mod schedule;
 mod signal_targets;
-mod sql;
+pub mod sql;
 mod state;
 pub mod thread_state;
 mod throttling;

@@ -7,6 +7,7 @@ use super::{Cell, Fact, Line, Schema, Table};
 use crate::Nanos;
 use crate::analysis::{Filter, Grouping, Place, innermost_frames, keeps_marker};
 use crate::profile::{Datum, Detail, Marker, Origin, Profile, Thread, UserMarker};
+use crate::record::sql::Spellings;
 use crate::rows::Rows;
 use crate::stack_table::FrameId;
 use crate::{memory, sort};
@@ -15,7 +16,9 @@ use serde_json::json;
 use std::cell::LazyCell;
 use std::cmp::Reverse;
 
-pub const SQL_MARKER: &str = "sql.active_record";
+pub fn is_query(marker_name: &str) -> bool {
+    matches!(marker_name, "sql.active_record" | "sql.sequel")
+}
 
 /// Rails's own look-ups of tables, and its `BEGIN` and `COMMIT`.
 const IGNORED_QUERIES: [&str; 2] = ["SCHEMA", "TRANSACTION"];
@@ -76,7 +79,8 @@ pub fn query_place(sql: &str, site: Option<Place>) -> Place {
 fn repeated(profile: &Profile, filter: &Filter, top: usize) -> (Option<Fact>, Table) {
     let call_sites = LazyCell::new(|| call_sites(profile));
     let (mut keys, mut groups, mut total) = (Rows::default(), Vec::new(), Sums::default());
-    for (thread, markers) in markers(profile, filter, |name| name == SQL_MARKER) {
+    let mut spellings = Spellings::default();
+    for (thread, markers) in markers(profile, filter, is_query) {
         let (requests, mut repeats) = (Requests::of(thread), FxHashMap::<_, i64>::default());
         for (marker, user) in markers {
             let is_cached = user.data.get("cached") == Some(&Datum::Bool(true));
@@ -89,7 +93,7 @@ fn repeated(profile: &Profile, filter: &Filter, top: usize) -> (Option<Fact>, Ta
                 name: String::new(),
                 ..place
             });
-            let key = keys.index((sql, site)) as usize;
+            let key = keys.index((spellings.first(sql), site)) as usize;
             groups.resize(keys.len(), Sums::default());
             let in_request = repeats.entry((key, requests.at(marker.start))).or_default();
             *in_request += 1;

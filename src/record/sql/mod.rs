@@ -4,14 +4,23 @@
 //! Where a string ends can depend on the database, and on its settings. So a statement is read in
 //! every way that it may have been meant, and only what no reading takes for a value is kept.
 
+mod fingerprint;
+mod lists;
 mod readings;
 #[cfg(test)]
 mod tests;
 
+pub use fingerprint::{Spellings, fingerprint};
+
+use crate::memory;
+use lists::Shortened;
 use readings::Kind;
 
 /// The bytes of a statement that are kept.
 pub const LONGEST_STATEMENT: usize = 8192;
+
+/// The bytes of a statement that are read: enough for a list of 100,000 UUIDs.
+const LONGEST_READ: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Dialect {
@@ -26,7 +35,7 @@ pub enum Dialect {
 }
 
 impl Dialect {
-    /// From an Active Record connection's `adapter_name`.
+    /// From an Active Record connection's `adapter_name`, or Sequel's `database_type`.
     pub fn of_adapter(name: &str) -> Self {
         let name = name.to_lowercase();
         let families = [
@@ -36,54 +45,57 @@ impl Dialect {
             ("postg", Self::Postgres),
             ("sqlite", Self::Sqlite),
             ("sqlserver", Self::SqlServer),
+            ("mssql", Self::SqlServer),
         ];
         let family = families.iter().find(|(part, _)| name.contains(part));
         family.map_or(Self::Unknown, |&(_, dialect)| dialect)
     }
 }
 
-/// Values become `?`, a list of them `(?, ...)`, and comments go.
+/// Values become `?`, a list of them `(?, ...)`, rows after the first `...`, and comments go. The
+/// text is cut only after that.
 pub fn without_values(sql: &str, dialect: Dialect) -> String {
-    // A cut falls between characters, so it may leave up to three bytes fewer.
-    let is_cut = sql.len() + 3 >= LONGEST_STATEMENT;
+    let read = cut(sql, LONGEST_READ);
+    memory::require(3 * read.len() + LONGEST_STATEMENT);
+    scrub(read, dialect, read.len() < sql.len())
+}
+
+/// `is_cut` says that the statement went on.
+fn scrub(sql: &str, dialect: Dialect, is_cut: bool) -> String {
     let kinds = readings::classify(sql, dialect, is_cut);
-    let (mut text, mut at) = (String::with_capacity(sql.len()), 0);
+    let (mut short, mut at) = (Shortened::default(), 0);
+    let is_full = |short: &Shortened| short.text.len() > LONGEST_STATEMENT;
     for run in kinds.chunk_by(Kind::eq) {
         let (part, rest) = sql[at..].split_at(run.len());
         at += run.len();
         match run[0] {
-            Kind::Code => push_code(&mut text, part),
-            Kind::DoubleQuoted if is_name(&text, rest, dialect) => text.push_str(part),
-            Kind::DoubleQuoted | Kind::Value => text.push('?'),
+            Kind::Code => {
+                for character in part.chars() {
+                    short.push(character);
+                    if is_full(&short) {
+                        break;
+                    }
+                }
+            }
+            Kind::DoubleQuoted if is_name(&short.text, rest, dialect) => short.text.push_str(part),
+            Kind::DoubleQuoted | Kind::Value => short.push('?'),
             Kind::Comment => {
-                text.truncate(text.trim_end().len());
+                short.text.truncate(short.text.trim_end().len());
                 if !rest.starts_with(char::is_whitespace) {
-                    text.push(' ');
+                    short.push(' ');
                 }
             }
         }
-    }
-    text.trim().into()
-}
-
-fn push_code(text: &mut String, code: &str) {
-    for part in code.split_inclusive(')') {
-        text.push_str(part);
-        if part.ends_with(')') {
-            shorten_list(text);
+        if is_full(&short) {
+            break;
         }
     }
+    cut(short.text.trim(), LONGEST_STATEMENT).into()
 }
 
-/// For text that ends in a bracket.
-fn shorten_list(text: &mut String) {
-    let inside = text[..text.len() - 1]
-        .trim_end_matches(|it: char| it.is_ascii_digit() || "?$, ".contains(it));
-    let (start, items) = (inside.len(), &text[inside.len()..text.len() - 1]);
-    let is_value = |item: &str| item.trim_start().starts_with(['?', '$']);
-    if inside.ends_with('(') && items.contains(',') && items.split(',').all(is_value) {
-        text.replace_range(start.., "?, ...)");
-    }
+fn cut(text: &str, most_bytes: usize) -> &str {
+    let end = (0..=most_bytes.min(text.len())).rfind(|&at| text.is_char_boundary(at));
+    &text[..end.unwrap_or(0)]
 }
 
 /// Whether text in double quotes is surely a name, given what stands before and after it. SQLite

@@ -18,6 +18,10 @@ pub enum Kind {
 /// A token's kind, and its length unless it never ends.
 type Reading = (Kind, Option<usize>);
 
+/// How many bytes the readings of a statement may cover, beyond a few times its length. Readings
+/// overlap, so the work could otherwise grow with the square of that length.
+const SPARE_WORK: usize = 1 << 22;
+
 /// A kind for each byte. `is_cut` says that the statement went on.
 pub fn classify(sql: &str, dialect: Dialect, is_cut: bool) -> Vec<Kind> {
     let scan = |escapes: &[bool]| Lexer { dialect, escapes }.scan(sql, is_cut);
@@ -53,14 +57,19 @@ impl Lexer<'_> {
         is_start[0] = true;
         // A value with an unescaped quote, as in 'O'Brien', goes on in what looks like code.
         let (mut runs_into_word, mut comes_before_word) = (sql.len(), sql.len());
-        let mut readings = Vec::new();
+        let (mut readings, mut work) = (Vec::new(), 0);
         for (at, _) in sql.char_indices() {
             if !is_start[at] {
                 continue;
             }
+            if work > 8 * sql.len() + SPARE_WORK {
+                kinds[at.min(runs_into_word).min(comes_before_word)..].fill(Kind::Value);
+                return (kinds, true);
+            }
             self.read(&sql[..at], &sql[at..], &mut readings);
             readings.dedup();
             for (mut kind, length) in readings.drain(..) {
+                work += length.unwrap_or(sql.len() - at);
                 let Some(end) = length.map(|length| at + length) else {
                     kinds[at..].fill(Kind::Value);
                     continue;
@@ -281,7 +290,7 @@ fn number(text: &str) -> usize {
     }
 }
 
-fn is_in_word(character: char) -> bool {
+pub fn is_in_word(character: char) -> bool {
     character.is_alphanumeric() || character == '_'
 }
 

@@ -78,6 +78,77 @@ fn values_and_comments_go_and_the_rest_stays() {
 }
 
 #[test]
+fn a_list_of_any_length_is_shortened_and_the_rest_shows() {
+    let rows = "(?, ..., now()), ...";
+    for (open, item, close, expected) in [
+        ("IN (", "#", ")", "(?, ...)"),
+        ("IN (", "$#", ")", "(?, ...)"),
+        ("IN (NULL, ", "-#", ")", "(?, ...)"),
+        ("IN (", "'it''s #'::uuid", ")", "(?, ...)"),
+        ("IN (", "(#, 'a')", ")", "((?, ...), ...)"),
+        ("ANY(ARRAY[", "#", "])", "[?, ...])"),
+        ("FIELD(id, ", "#", ")", "(id, ?, ...)"),
+        ("VALUES ", "(#, NULL, now())", "", rows),
+    ] {
+        for length in [2, 3, 3000] {
+            let items = (0..length).map(|it| item.replace('#', &it.to_string()));
+            let list = Vec::from_iter(items).join(", ");
+            let text = without_values(&format!("a {open}{list}{close} ORDER BY b"), Postgres);
+            let end = format!("{expected} ORDER BY b");
+            assert!(text.ends_with(&end) && text.len() < 50, "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_huge_statement_is_cut_and_its_overlapping_readings_are_not_all_followed() {
+    for part in ["é, ", "[", "(", "$a$ $b", "/*", "\"a\" ", "# ", "--x"] {
+        for dialect in DIALECTS {
+            let sql = format!("SELECT {} 'Z'", part.repeat(100_000));
+            let text = without_values(&sql, dialect);
+            assert!(text.starts_with("SELECT") && text.len() <= LONGEST_STATEMENT);
+            assert!(!text.contains(SECRET), "{part}");
+        }
+    }
+}
+
+#[test]
+fn statements_share_a_fingerprint_only_within_a_group() {
+    let groups: [&[&str]; 9] = [
+        &[
+            r#"SELECT * FROM "pots" WHERE "id" IN (?, ...) LIMIT $3"#,
+            "select *\n from pots where ID in($1,$2 , $3) limit 5 /* request='a1' */",
+            "/* a */ SELECT * FROM `pots` WHERE `id` IN (-1, NULL) LIMIT ? -- it's",
+            "SELECT * FROM pots WHERE id IN ('a') LIMIT ?",
+            "SELECT * FROM pots WHERE id = -7 LIMIT ?",
+        ],
+        &[r#"SELECT * FROM "pots" WHERE "shelf" = ? LIMIT ?"#],
+        &["SELECT * FROM pots1 WHERE id = ? LIMIT ?"],
+        &["SELECT * FROM pots2 WHERE id = ? LIMIT ?"],
+        &["a WHERE id NOT IN (?, ...)", "a WHERE id != 1"],
+        &[
+            "a WHERE id IN (?, ...)",
+            "a WHERE id IN (?, ?, ?,",
+            "a WHERE id IN ($1, $",
+        ],
+        &["a WHERE id IS NULL"],
+        &["a WHERE id IS TRUE"],
+        &[
+            "INSERT INTO a (b, c) VALUES (?, ...)",
+            "INSERT INTO a (b, c) VALUES (?, ...), ...",
+            "INSERT INTO a (b, c) VALUES (1, NULL), (2, 'x'), (3, 'y')",
+            "INSERT INTO a (b, c) VALUES (?, ...), (?, ...), (?",
+        ],
+    ];
+    let mut spellings = Spellings::default();
+    for group in groups {
+        for sql in group {
+            assert_eq!(spellings.first(sql), group[0], "{}", fingerprint(sql));
+        }
+    }
+}
+
+#[test]
 fn a_value_whose_quote_was_not_escaped_takes_the_rest_with_it() {
     for (sql, dialect) in ["a = 'O'Brien' AND b = 'O'Neil'", "a = 'James' house'"]
         .iter()
@@ -110,9 +181,8 @@ fn none_survives_in_a_statement_that_was_cut_anywhere() {
         let has_escapes = matches!(dialect, MySql | Postgres) && random.bool();
         let sql = statement(&mut random, dialect, has_escapes);
         let start = String::from_iter(sql.chars().take(random.usize(..sql.len())));
-        let cut = "a".repeat(LONGEST_STATEMENT - 1 - start.len()) + " " + &start;
         for told in [dialect, Unknown] {
-            let text = without_values(&cut, told);
+            let text = scrub(&start, told, true);
             assert!(!text.contains(SECRET), "{told:?}: {start}");
         }
     }
@@ -126,6 +196,7 @@ fn any_text_is_read_without_a_panic_and_loses_its_numbers() {
         for dialect in DIALECTS {
             assert!(without_values(&sql, dialect).starts_with('?'), "{sql}");
         }
+        assert!(fingerprint(&sql).starts_with('?'), "{sql}");
     }
 }
 

@@ -5,7 +5,8 @@ use super::finding::{Finding, percent, time};
 use crate::Nanos;
 use crate::analysis::{Place, Selection};
 use crate::profile::{Marker, Origin, Thread};
-use crate::report::queries::{self, SQL_MARKER};
+use crate::record::sql::Spellings;
+use crate::report::queries;
 use crate::rows::Rows;
 use crate::sort;
 use crate::stack_table::{FuncId, StackId};
@@ -39,12 +40,12 @@ struct Repeats {
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let profile = evidence.profile;
-    let sent = queries::markers(profile, evidence.filter, |name| name == SQL_MARKER);
+    let sent = queries::markers(profile, evidence.filter, queries::is_query);
     if sent.iter().all(|(_, markers)| markers.is_empty()) {
         return Vec::new();
     }
     let (mut keys, mut repeats) = (Rows::default(), Vec::<Repeats>::new());
-    let mut calls = FxHashMap::default();
+    let (mut calls, mut spellings) = (FxHashMap::default(), Spellings::default());
     for (index, (thread, markers)) in sent.iter().enumerate() {
         let ranges = time_ranges(thread);
         for (marker, user) in markers {
@@ -54,7 +55,8 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
             else {
                 continue;
             };
-            let key = keys.index((sql, evidence.line(stack), range.route)) as usize;
+            let key =
+                keys.index((spellings.first(sql), evidence.line(stack), range.route)) as usize;
             if key == repeats.len() {
                 repeats.push(Repeats::default());
             }

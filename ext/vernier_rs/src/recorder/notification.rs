@@ -141,7 +141,7 @@ fn marker(ruby: &Ruby, name: Value, fields: &Fields, copy: Copier) -> Result<Use
     let (name, mut data) = (kind.to_text().to_string(), vec![("type", kind)]);
     for &(field, value) in fields.iter().flatten() {
         data.push(match field.name()? {
-            "sql" => ("sql", statement(ruby, value)?.into()),
+            "sql" => ("sql", text::to_text(ruby, value.to_r_string()?)?.into()),
             field => (field, copy(ruby, value)?),
         });
     }
@@ -150,12 +150,4 @@ fn marker(ruby: &Ruby, name: Value, fields: &Fields, copy: Copier) -> Result<Use
         phase: Phase::Interval,
         data: Datum::fields(data),
     })
-}
-
-fn statement(ruby: &Ruby, sql: Value) -> Result<String, Error> {
-    let mut text = text::to_text(ruby, sql.to_r_string()?)?;
-    let end = (0..=LONGEST_STATEMENT).rfind(|&at| text.is_char_boundary(at));
-    text.truncate(end.unwrap_or(0));
-    text.shrink_to_fit();
-    Ok(text)
 }

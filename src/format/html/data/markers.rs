@@ -5,7 +5,8 @@ use super::event_table::{Entry, EventTable};
 use crate::analysis::{Grouping, Place};
 use crate::memory::{self, Grow};
 use crate::profile::{Datum, Detail, Marker, Origin, UserMarker};
-use crate::report::queries::{self, Requests, SQL_MARKER};
+use crate::record::sql::Spellings;
+use crate::report::queries::{self, Requests, is_query};
 use crate::rows::Rows;
 use rustc_hash::FxHashMap;
 use std::cell::LazyCell;
@@ -32,6 +33,7 @@ pub fn all(builder: &mut Builder) -> EventTable<3> {
     let profile = builder.profile;
     let call_sites = LazyCell::new(|| queries::call_sites(profile));
     let (mut marks, mut known, mut entries) = (Rows::default(), FxHashMap::default(), Vec::new());
+    let mut spellings = Spellings::default();
     let threads = profile.threads.iter().enumerate();
     for (index, thread) in threads.filter(|_| !profile.meta.mode.is_of_memory()) {
         let (requests, mut repeats) = (Requests::of(thread), FxHashMap::<_, u64>::default());
@@ -39,7 +41,7 @@ pub fn all(builder: &mut Builder) -> EventTable<3> {
             let Detail::User(user) = &marker.detail else {
                 continue;
             };
-            let site = marker.cause.filter(|_| user.name == SQL_MARKER);
+            let site = marker.cause.filter(|_| is_query(&user.name));
             let site = site.and_then(|stack| call_sites[stack.index()]);
             known.make_room(1);
             // Equal notifications share one payload.
@@ -48,7 +50,8 @@ pub fn all(builder: &mut Builder) -> EventTable<3> {
                 .or_insert_with(|| {
                     let site =
                         site.and_then(|it| Grouping::Line.place(profile, profile.stacks[it]));
-                    let (kind, place) = describe(builder, user, site, marks.len() < MOST_KINDS);
+                    let has_room = marks.len() < MOST_KINDS;
+                    let (kind, place) = describe(builder, user, site, has_room, &mut spellings);
                     (kind, builder.places.index(&place))
                 });
             let mut number = 0;
@@ -75,16 +78,17 @@ pub fn all(builder: &mut Builder) -> EventTable<3> {
     EventTable::new("markers", ["count", "time", "most"], entries)
 }
 
-fn describe(
+fn describe<'a>(
     builder: &Builder,
-    user: &UserMarker,
+    user: &'a UserMarker,
     site: Option<Place>,
     has_room: bool,
+    spellings: &mut Spellings<'a>,
 ) -> (Kind, Place) {
     let view = user.data.get("identifier").and_then(Datum::as_str);
-    if let Some(sql) = queries::statement(user).filter(|_| user.name == SQL_MARKER) {
+    if let Some(sql) = queries::statement(user).filter(|_| is_query(&user.name)) {
         let is_cached = user.data.get("cached") == Some(&Datum::Bool(true));
-        let place = queries::query_place(sql, site);
+        let place = queries::query_place(spellings.first(sql), site);
         (
             if is_cached {
                 Kind::CachedQuery
