@@ -43,6 +43,14 @@ module VernierRs
     Request.new(name, labels ? own.merge!(Check.table(:labels, labels)) : own, id).run(&)
   end
 
+  # Renames the current request or job, if there is one. This is for a router whose patterns the
+  # middleware can't see: <tt>name_request("GET /users/:name")</tt>.
+  def self.name_request(name)
+    Check.refuse(:name, name, "a String or a Symbol") unless name in String | Symbol
+    Request.current&.rename(-name.to_s.scrub)
+    nil
+  end
+
   class << self
     # Profiles the block and returns a Result. However the block is left, the profile is stopped and
     # written to +out+.

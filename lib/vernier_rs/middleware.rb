@@ -26,6 +26,8 @@ module VernierRs
       @recorder = FlightRecorder.new(**recording) unless recording.compact.empty?
       @profiled = []
       @lock = Mutex.new
+      Routers.install
+      Integrations::Puma.install
     end
 
     def call(env)

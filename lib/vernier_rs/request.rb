@@ -11,7 +11,8 @@ module VernierRs
   # Struct's subclass can't add members, so those of Middleware::Exchange are here too. Only a
   # request that begins while a profile runs has a +meter+, and so reaches a file.
   class Request < Native.request_struct(:labels, :outer, :chain, :meter, :has_spread, :around_guest,
-                                        :on_finish, :answered_in, :masked)
+                                        :on_finish, :answered_in, :has_pattern, :masked, :mount,
+                                        :pool)
     # A clock that is further out than this many seconds says nothing of a queue.
     LONGEST_QUEUE = 365 * 86_400
 
@@ -87,6 +88,12 @@ module VernierRs
       end
     end
 
+    def rename(name)
+      self.name = name
+      labels[:request] = name if labels.key?(:request)
+      relabel
+    end
+
     def over? = thread.nil?
 
     def innermost_open = thread ? self : parent&.innermost_open
@@ -112,6 +119,13 @@ module VernierRs
     end
 
     private
+
+    # Tells a sampler that a label has changed, so that the earlier samples get the final labels.
+    def relabel
+      own = Fiber[Labels::KEY]
+      has_spread ? Labels.report_all : Labels.set(own)
+      meter&.note_renaming(own.equal?(chain))
+    end
 
     def release
       self.thread = nil

@@ -1,22 +1,24 @@
 //! Takes the variable parts out of a path that has no pattern, and out of a cache key.
 //!
 //! Nothing says which parts those are. A part stays only if it reads like a name from the program's
-//! source, and doesn't stand where a value usually does.
+//! source. Where a value usually stands, only the common words of routes stay.
 
+use super::route_words::is_ordinary;
 use std::borrow::Cow;
 
 /// The bytes of a path or a key that are looked at.
 const LONGEST: usize = 256;
 
 /// Besides plurals, the words that a value usually follows.
-const BEFORE_A_VALUE: &str = "accept account activate activation author by code confirm \
-    confirmation customer download email id invitation invite key link login magic mail member name \
-    otp password people person profile query r reset s search secret session share slug t tag \
-    tenant token u unlock unsubscribe user username verification verify";
+const BEFORE_A_VALUE: &str = "\
+    accept access account activate activation address author business by code confirm \
+    confirmation customer download email id invitation invite key link login magic mail member \
+    name otp password people person profile query r reset s search secret session share slug t \
+    tag tenant token u unlock unsubscribe user username verification verify";
 
-/// The words that are no value even there.
-const ACTIONS: &str = "all callback count create current delete destroy edit export import index \
-    list login logout me new password recent reset search show sign_in sign_out sign_up update";
+/// Words that end like the plural of a thing, though no thing's id follows them.
+const NO_COLLECTIONS: &str = "analytics aws cms diagnostics dns ios metrics ops preferences \
+    settings sms statistics stats";
 
 const FORMATS: &str = "atom css csv gif html ico jpg js json pdf php png rss svg txt xml zip";
 
@@ -30,7 +32,7 @@ pub fn path(path: &[u8]) -> String {
             _ => part,
         };
         if !stem.is_empty() {
-            let stays = is_name(stem) && (!expects_value || is_among(stem, ACTIONS));
+            let stays = (is_name(stem) && !expects_value) || is_version(stem) || is_ordinary(stem);
             text.push_str(if stays { stem } else { ":id" });
             expects_value = stays && introduces_value(stem);
         }
@@ -58,8 +60,14 @@ fn start_of(bytes: &[u8]) -> Cow<'_, str> {
 /// A version, or up to three words in lower case.
 fn is_name(part: &str) -> bool {
     let words = || part.split(['-', '_']);
-    matches!(part.as_bytes(), [b'v', b'0'..=b'9'])
-        || (words().count() <= 3 && words().all(is_word) && part.len() <= 24)
+    is_version(part) || (words().count() <= 3 && words().all(is_word) && part.len() <= 24)
+}
+
+fn is_version(part: &str) -> bool {
+    matches!(
+        part.as_bytes(),
+        [b'v', b'0'..=b'9'] | [b'v', b'1'..=b'9', b'0'..=b'9']
+    )
 }
 
 /// Random letters soon have more consonants in a row than a word does.
@@ -71,7 +79,12 @@ fn is_word(word: &str) -> bool {
 }
 
 fn introduces_value(name: &str) -> bool {
-    name.ends_with('s') || (name.split(['-', '_'])).any(|word| is_among(word, BEFORE_A_VALUE))
+    let is_plural = name.ends_with('s')
+        && !["ss", "us", "is"].iter().any(|end| name.ends_with(end))
+        && !is_among(name, NO_COLLECTIONS);
+    let has_capital = name.contains(|it: char| it.is_ascii_uppercase());
+    let mut words = name.split(['-', '_']);
+    is_plural || has_capital || words.any(|word| is_among(word, BEFORE_A_VALUE))
 }
 
 fn is_among(word: &str, words: &str) -> bool {
@@ -93,6 +106,14 @@ mod tests {
             "/admin/orders/",
             "/healthcheck",
             "/cart/check-out",
+            "/reports/monthly",
+            "/products/top-sellers",
+            "/orders/deliveries/summary.csv",
+            "/status/database",
+            "/settings/printer",
+            "/api/v10/getUser",
+            "/oauth2/authorize",
+            "/.well-known/openid-configuration",
         ] {
             assert_eq!(path(route.as_bytes()), route);
         }
@@ -109,6 +130,8 @@ mod tests {
             "ann%40example",
             "é",
             "a=b",
+            "-",
+            "about accept",
             "xkqzvbw",
             "one-two-three-four",
             "abababababababab",
@@ -126,6 +149,9 @@ mod tests {
     fn a_word_goes_where_a_value_is_expected() {
         assert_eq!(path(b"/users/ann/orders/12"), "/users/:id/orders/:id");
         assert_eq!(path(b"/password_reset//banana"), "/password_reset//:id");
+        assert_eq!(path(b"/getUser/ann/Orders"), "/getUser/:id/:id");
+        assert_eq!(path(b"/posts/new-baby"), "/posts/:id");
+        assert_eq!(path(b"/users/by-email/ann"), "/users/by-email/:id");
     }
 
     #[test]

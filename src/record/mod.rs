@@ -16,6 +16,7 @@ mod recording;
 mod relaxed;
 pub mod request_log;
 mod ring;
+mod route_words;
 pub mod rss_log;
 mod sample_clock;
 mod schedule;

@@ -14,12 +14,21 @@ use std::sync::Arc;
 const MOST: usize = 50_000;
 const SLOWEST: usize = 1000;
 const MOST_NAMES: usize = 10_000;
+/// How many of a request's renamings are followed.
+pub const RENAMINGS: usize = 6;
 
 pub struct Entry {
     pub thread: Serial,
     pub request: Request,
-    /// The request's labels before its name was known, and until when it had them.
-    pub provisional: Option<(LabelsId, Nanos)>,
+    pub provisional: Option<Provisional>,
+}
+
+/// A request's labels before its last name was known, and until when it had them.
+#[derive(Clone, Copy)]
+pub struct Provisional {
+    pub first: LabelsId,
+    pub later: [Option<LabelsId>; RENAMINGS],
+    pub until: Nanos,
 }
 
 #[derive(Default)]
@@ -77,7 +86,7 @@ impl Entry {
     /// Adds the request to its thread, and gives its early samples its final labels.
     pub fn add_to(self, thread: &mut Thread) {
         let Request { start, labels, .. } = self.request;
-        if let Some((provisional, until)) = self.provisional {
+        if let Some(provisional) = self.provisional {
             let first = thread.samples.partition_point(|sample| sample.time < start);
             let samples = thread.samples[first..]
                 .iter_mut()
@@ -88,12 +97,12 @@ impl Entry {
             let objects = thread.allocations[first..]
                 .iter_mut()
                 .map(|it| (it.time, &mut it.labels));
-            let is_early = |(time, _): &(Nanos, &mut LabelsId)| *time <= until;
+            let is_early = |(time, _): &(Nanos, &mut LabelsId)| *time <= provisional.until;
             for (_, id) in samples
                 .take_while(is_early)
                 .chain(objects.take_while(is_early))
             {
-                if *id == provisional {
+                if *id == provisional.first || provisional.later.contains(&Some(*id)) {
                     *id = labels;
                 }
             }

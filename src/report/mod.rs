@@ -21,6 +21,7 @@ pub mod live;
 pub mod memory;
 mod options;
 pub mod queries;
+pub mod queueing;
 pub mod ranking;
 pub mod stuck;
 pub mod summary;

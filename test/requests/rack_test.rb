@@ -100,6 +100,56 @@ class RackRequestsTest < ProfilerTest
     end
   end
 
+  def test_rails81_leaves_a_route_and_no_pattern
+    route = Struct.new(:path).new(Struct.new(:spec).new("/invite/:token(.:format)"))
+    result = VernierRs.profile do
+      serve("/invite/banana") { |env| (env["action_dispatch.route"] = route) && [301, {}, []] }
+    end
+
+    assert_equal "GET /invite/:token", result.requests.first[:name]
+  end
+
+  def test_the_last_name_that_a_program_gives_is_the_records_and_all_its_samples
+    result = VernierRs.profile(interval: 100) do
+      serve("/hello/banana") do
+        first_work(0.02)
+        VernierRs.name_request("GET /hello")
+        second_work(0.02)
+        VernierRs.name_request("GET /hello/:name") || [404, {}, []]
+      end
+    end
+    labelled = result.select(labels: { route: "/hello/:name" })
+
+    assert_equal(["GET /hello/:name"], result.requests.map { _1[:name] })
+    %w[first_work second_work].each { assert_operator seconds_in(labelled, _1), :>, 0 }
+    refute_includes result.to_firefox, "banana"
+  end
+
+  def test_any_request_may_be_given_any_name_from_any_of_its_threads
+    result = VernierRs.profile do
+      serve("/") { Thread.new { VernierRs.name_request(:search) }.join && [200, {}, []] }
+      VernierRs.request("import") { VernierRs.name_request("import \xFF") }
+
+      assert_nil VernierRs.name_request("nobody's")
+    end
+
+    assert_equal([["search", { method: "GET", route: "search" }],
+                  ["import \uFFFD", { request: "import \uFFFD" }]],
+                 result.requests.map { _1.values_at(:name, :labels) })
+    assert_match(/name must be a String or a Symbol/,
+                 assert_raises(ArgumentError) { VernierRs.name_request(nil) }.message)
+  end
+
+  def test_a_format_is_a_known_extension_or_a_downloads_type
+    result = VernierRs.profile do
+      %w[/orders.csv /orders.banana].each { serve(_1) }
+      serve("/orders") { [200, { "Content-Type" => "application/pdf; a=b" }, []] }
+      serve("/nothing.pdf") { [404, {}, []] }
+    end
+
+    assert_equal(["csv", nil, "pdf", nil], result.requests.map { _1[:format] })
+  end
+
   def test_a_profiled_request_has_nothing_of_another_fibers
     isolated do
       %w[firefox html pprof markdown].each do |format|

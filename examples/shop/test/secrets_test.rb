@@ -12,7 +12,7 @@ class SecretsTest < ShopTest
   KEPT = ["POST /hello/:name", "visitors/?", "WHERE name = ?"].freeze
   FORMATS = %w[firefox html markdown pprof collapsed cpuprofile].freeze
   PATHS = ["/hello/#{SECRET}?token=#{SECRET}", "/hello/#{SECRET}.#{SECRET}?#{SECRET}",
-           "/hello/#{SECRET}?fail=1", "/api/#{SECRET}?a", "/#{SECRET}/missing?a"].freeze
+           "/hello/#{SECRET}?fail=1", "/api/users/#{SECRET}?a", "/#{SECRET}/missing?a"].freeze
   HEADERS = %w[Cookie Authorization Referer User-Agent X-Api-Key].to_h { [_1, "a=#{SECRET}"] }
                                                                  .merge("Accept" => "x/#{SECRET}")
 

@@ -30,7 +30,7 @@ macro_rules! members {
 }
 
 members! {
-    /// Any object. A Rack request is named only as it ends.
+    /// Any object. A Rack request has none until it ends, unless the program names it.
     name,
     id,
     status,
@@ -56,8 +56,6 @@ members! {
     path,
     /// The route's label, once anything has needed it.
     route,
-    /// Whether `route` is a framework's pattern.
-    has_pattern,
     /// Whether a framework's router is expected to find a pattern.
     awaits_pattern,
     /// The controller and its method.

@@ -1,6 +1,9 @@
 # frozen_string_literal: true
 
+require_relative "../integrations/puma"
 require_relative "body"
+require_relative "content_format"
+require_relative "queue_time"
 require_relative "route"
 
 module VernierRs
@@ -9,7 +12,8 @@ module VernierRs
     class Exchange < Request
       include Route
 
-      START_HEADERS = %w[HTTP_X_REQUEST_START HTTP_X_QUEUE_START].freeze
+      # Where frameworks leave an exception that they answered with a server error.
+      FAILURES = %w[sinatra.error grape.exception rack.exception].freeze
 
       # The exchange that the calling fiber is in. One whose body was never closed ends here.
       def self.in_progress
@@ -20,22 +24,46 @@ module VernierRs
         request unless request.over?
       end
 
-      def initialize(env)
-        self.env = env
-        read_request_line(env)
-        super(nil, { method: verb, route: self }, env["HTTP_X_REQUEST_ID"])
+      def self.innermost
+        request = Request.current
+        request = request.parent until request.nil? || request.is_a?(Exchange)
+        request unless request&.over?
       end
 
-      def name = "#{verb} #{self}"
+      # The exchange that a router's match against +env+ would name, if any.
+      def self.routed_by(env)
+        exchange = innermost
+        exchange if exchange&.may_be_routed_by?(env)
+      end
+
+      def initialize(env)
+        super(nil, { method: nil, route: self }, env["HTTP_X_REQUEST_ID"])
+        self.env = env
+        begin_route
+      end
+
+      def name = self[:name]&.dup || "#{verb} #{self}"
+
+      # The route is the name without its method.
+      def rename(name)
+        first, rest = name.b.split(/ /, 2)
+        self.route = (rest if VERBS.key?(first)) || name
+        self.has_pattern = true
+        read_verb(env)
+        super
+      end
 
       # Call before the start.
       def label(name, value) = labels[name] = value
 
       def call(app)
-        self.queued = queue_seconds if start
+        note_queue if start
         response = app.call(env)
         self.status = response[0] if response.is_a?(Array)
-        meter ? with_body(response) : response
+        return response unless meter && response.is_a?(Array)
+
+        self.format ||= ContentFormat.of_headers(response[1])
+        with_body(response)
       rescue Exception => e # rubocop:disable Lint/RescueException
         self.exception = e.class
         raise
@@ -54,23 +82,20 @@ module VernierRs
         self.answered_in = fiber
       end
 
-      # The framework has found the route's pattern.
-      def routed(script_name, pattern)
-        use_pattern(script_name, pattern)
-        relabel
-      end
-
       # Takes the id and the route from what the application has left in the environment.
       def settle
         self.id = env["action_dispatch.request_id"] || id
         self.status = nil unless status.is_a?(Integer) && status.between?(100, 999)
+        self.exception ||= rendered_exception
         relabel if settle_route
+        self.format = nameless? ? nil : format || ContentFormat.of_path(path)
       end
 
       private
 
       def record
         settle
+        pool&.ended(self)
         self[:name] = name
         super
       end
@@ -82,24 +107,29 @@ module VernierRs
         self.env = nil
       end
 
-      def queue_seconds
-        header = env[START_HEADERS[0]] || env[START_HEADERS[1]]
-        Request.queued_since(header.to_s.b[/\d{10,19}(?:\.\d{1,9})?/])
+      # A request that the application makes of itself has waited in no queue.
+      def note_queue
+        return if parent.is_a?(Exchange)
+
+        self.queued = QueueTime.seconds(env)
+        self.pool = Integrations::Puma.current
+        pool&.began(self)
+      end
+
+      def rendered_exception
+        error = env["action_dispatch.exception"]
+        error ||= env.values_at(*FAILURES).compact.first if status && status >= 500
+        error.class if error.is_a?(Exception)
       end
 
       # A server may treat a plain Array specially, and it has no work left to do. After a hijack it
       # may never close the body.
       def with_body(response)
-        body = response[2] if response.is_a?(Array)
+        body = response[2]
         return response if Body.plain?(body) || status == -1 || env["rack.hijack_io"]
 
         self.answered_in = Fiber.current
         [response[0], response[1], Body.new(body, self)]
-      end
-
-      def relabel
-        meter&.note_renaming
-        Labels.set(Fiber[Labels::KEY])
       end
     end
     private_constant :Exchange

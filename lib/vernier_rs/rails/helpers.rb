@@ -1,8 +1,8 @@
 # frozen_string_literal: true
 
 module VernierRs
-  # Tells the running request what only Rails knows: its route, its queries, and which work on other
-  # threads is for it.
+  # Tells the running request what only Rails knows: its queries, and which work on other threads is
+  # for it.
   module Helpers
     UNCOUNTED = %w[SCHEMA TRANSACTION].freeze
 
@@ -16,22 +16,6 @@ module VernierRs
 
       # A query that +load_async+ made comes afterwards.
       def self.publish_event(event) = finish(nil, nil, event.payload)
-    end
-
-    # Names the request as its controller begins.
-    module Routes
-      def self.start(_name, _id, payload)
-        exchange = Request.current
-        request = payload[:request]
-        return unless exchange.respond_to?(:routed) && request
-
-        pattern = request.try(:route_uri_pattern)
-        exchange.routed(pattern && request.script_name, pattern || action_of(payload))
-      end
-
-      def self.finish(_name, _id, _payload) = nil
-
-      def self.action_of(payload) = "#{payload[:controller]}##{payload[:action]}"
     end
 
     # Rails 8 runs such an action on a pool.
@@ -55,7 +39,6 @@ module VernierRs
     def self.install
       Request.counts_queries = true
       ::ActiveSupport::Notifications.subscribe("sql.active_record", Queries)
-      ::ActiveSupport::Notifications.subscribe("start_processing.action_controller", Routes)
       ::ActiveSupport.on_load(:action_controller) { ::ActionController::Live.prepend(Live) }
       ::ActiveSupport.on_load(:active_record) { ::ActiveRecord::FutureResult.prepend(FutureResult) }
     end

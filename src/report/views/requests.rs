@@ -7,6 +7,7 @@ use crate::profile::{Meta, Mode, Origin, ProcessNames, Profile, Request, State, 
 use crate::report::attribution::Attribution;
 use crate::report::cell::counted;
 use crate::report::options::{Options, SIDE_TABLE_ROWS, View};
+use crate::report::queueing::Queueing;
 use crate::report::{Cell, Fact, Limits, Line, Schema, Table, queries};
 use crate::sort;
 use rustc_hash::FxHashMap;
@@ -40,6 +41,9 @@ pub fn tables(profile: &Profile, options: &Options, facts: &mut Vec<Fact>) -> Ve
         return Vec::new();
     };
     facts.push(fact);
+    let mut queueing = Queueing::default();
+    queueing.add(profile, all.iter().map(|served| served.request));
+    facts.extend(queueing.facts());
     let (limits, is_full) = (options.limits(), options.view == View::Requests);
     let (of_routes, of_requests) = match is_full {
         true => (limits, limits.halved()),

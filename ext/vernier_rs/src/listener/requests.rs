@@ -82,7 +82,7 @@ unsafe fn in_flight(request: RequestRecord, symbols: Symbols) -> InFlight {
         let began = Some(request.began()).filter(|&time| rb_sys::FIXNUM_P(time));
         let since = |time| os::now().saturating_sub(rb_sys::FIX2LONG(time) as u64) as f64 / 1e9;
         InFlight {
-            name: match rb_sys::TEST(request.env()) {
+            name: match rb_sys::TEST(request.env()) && !rb_sys::TEST(request.name()) {
                 true => format!("{} {}", text(request.verb()), route_text(request)),
                 false => text(request.name()),
             },
@@ -98,26 +98,13 @@ unsafe fn route_text(request: RequestRecord) -> String {
     // SAFETY: the record keeps its members alive, and nothing changes them.
     unsafe {
         let text = |member| short_text(member, Symbols::Unnamed);
-        let masked = |path: String| mask::path(path.as_bytes());
-        let script_name = text(request.script_name()).unwrap_or_default();
-        let pattern = || {
-            let sinatra = || {
-                Some(
-                    env_text(request, "sinatra.route")?
-                        .split_once(' ')?
-                        .1
-                        .into(),
-                )
-            };
-            let pattern =
-                env_text(request, "action_dispatch.route_uri_pattern").or_else(sinatra)?;
-            Some(masked(script_name.clone()) + pattern.trim_end_matches("(.:format)"))
-        };
-        let newer = (!rb_sys::TEST(request.has_pattern())).then(pattern);
-        match newer.flatten().or_else(|| text(request.route())) {
+        match text(request.route()) {
             Some(route) => route,
             None if rb_sys::TEST(request.awaits_pattern()) => "(unrouted)".into(),
-            None => masked(script_name + &text(request.path()).unwrap_or_default()),
+            None => {
+                let parts = [request.script_name(), request.path()].map(text);
+                mask::path(String::from_iter(parts.into_iter().flatten()).as_bytes())
+            }
         }
     }
 }

@@ -15,7 +15,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use vernier_rs_core::panic::{contain, lock};
 use vernier_rs_core::profile::{LabelsId, Request, WaitTimes};
 use vernier_rs_core::record::event::Serial;
-use vernier_rs_core::record::request_log::Entry;
+use vernier_rs_core::record::request_log::{Entry, Provisional, RENAMINGS};
 use vernier_rs_core::record::thread_state::{Counters, ThreadState};
 use vernier_rs_core::record::{RelaxedBool, RelaxedU64};
 use vernier_rs_core::{Nanos, os};
@@ -45,6 +45,8 @@ pub struct Meter {
 struct Progress {
     used: Counters,
     renamed_at: Option<Nanos>,
+    /// The labels that the request's latest renamings gave it, newest first.
+    later_labels: [Option<LabelsId>; RENAMINGS],
     /// The thread has turned to other work in the middle of the request.
     was_left: bool,
     /// When the thread left the request, until it comes back.
@@ -199,10 +201,18 @@ impl Meter {
     }
 
     /// Relabels earlier samples with the final route, unless the thread has switched requests.
-    pub fn note_renaming(&self) {
-        let mut progress = lock(&self.progress);
-        if !progress.was_left {
-            progress.renamed_at = Some(os::now());
+    ///
+    /// With `has_own_labels`, the calling thread has just got the request's new labels and no others.
+    pub fn note_renaming(&self, ruby: &Ruby, has_own_labels: bool) {
+        let own = current(ruby).filter(|_| has_own_labels);
+        let (labels, mut progress) = (own.map(ThreadState::labels), lock(&self.progress));
+        if progress.was_left {
+            return;
+        }
+        progress.renamed_at = Some(os::now());
+        if labels.is_some() && !progress.later_labels.contains(&labels) {
+            progress.later_labels.rotate_right(1);
+            progress.later_labels[0] = labels;
         }
     }
 
@@ -225,6 +235,7 @@ impl Meter {
         let Progress {
             mut used,
             renamed_at,
+            later_labels,
             ..
         } = *lock(&self.progress);
         let mut registry = registry::lock();
@@ -257,7 +268,11 @@ impl Meter {
                     name: log.name(name),
                     ..request.clone()
                 };
-                let provisional = renamed_at.map(|time| (self.first_labels, time));
+                let provisional = renamed_at.map(|until| Provisional {
+                    first: self.first_labels,
+                    later: later_labels,
+                    until,
+                });
                 log.push(Entry {
                     thread: self.thread,
                     request,

@@ -21,7 +21,7 @@ pub fn define(native: RModule) -> Result<(), Error> {
     let class = crate::ruby_api::define_class::<Meter>(&Ruby::get_with(native), native, "Meter")?;
     class.define_singleton_method("start", function!(start, 1))?;
     class.define_singleton_method("attend", function!(attend, 1))?;
-    class.define_method("note_renaming", method!(note_renaming, 0))?;
+    class.define_method("note_renaming", method!(note_renaming, 1))?;
     class.define_method("finish", method!(finish, 1))
 }
 
@@ -33,8 +33,8 @@ fn attend(ruby: &Ruby, meter: Option<&Meter>) {
     requests::attend(ruby, meter.map(|meter| &meter.0));
 }
 
-fn note_renaming(this: &Meter) {
-    this.0.note_renaming();
+fn note_renaming(ruby: &Ruby, this: &Meter, has_own_labels: bool) {
+    this.0.note_renaming(ruby, has_own_labels);
 }
 
 fn finish(ruby: &Ruby, this: &Meter, record: Value) -> Result<(), Error> {
