@@ -8,19 +8,23 @@ class PumaQueueTest < StackTest
 
   def test_the_report_has_the_wait_that_clients_saw_with_no_header
     with_puma do |gate, connect|
-      held = nil
-      result = VernierRs.profile(out: path("p.json")) do
-        clients = Array.new(CLIENTS) { connect.call.tap { _1.write(REQUEST) } }
-        Thread.pass until gate.num_waiting == 2
-        held = timed { sleep 0.3 }
-        gate.close
-        clients.each(&:read)
-      end
+      result, held = crowd(gate, connect)
       waits = result.requests.map { _1[:queue_seconds] }.sort
 
       assert_equal CLIENTS, waits.size
       waits.drop(2).each { assert_includes (held - 0.02)..(result.elapsed_seconds + 0.02), _1 }
       assert_reported(held, result.elapsed_seconds)
+    end
+  end
+
+  # Before Puma 7, the wait is in the kernel, which says nothing of a Unix socket.
+  def test_on_a_unix_socket_the_wait_is_the_pools_or_unknown
+    with_puma(unix: true) do |gate, connect|
+      result, = crowd(gate, connect)
+      waits = result.requests.filter_map { _1[:queue_seconds] }
+
+      assert_equal(Puma::Const::VERSION.to_i < 7 ? 0 : CLIENTS, waits.size)
+      assert(waits.max(1).all? { _1 > 0.1 })
     end
   end
 
@@ -42,18 +46,31 @@ class PumaQueueTest < StackTest
   private
 
   # Yields a queue that holds each request until it is closed, and a lambda that makes a client.
-  def with_puma
+  def with_puma(unix: false)
     with_stack("puma", "puma/server", "socket") do
       gate = Queue.new
       app = VernierRs::Middleware.new(->(_) { gate.pop || [200, {}, ["ok"]] })
       server = Puma::Server.new(app, nil, min_threads: 2, max_threads: 2)
-      port = server.add_tcp_listener("127.0.0.1", 0).addr[1]
+      unix ? server.add_unix_listener(path("s")) : server.add_tcp_listener("127.0.0.1", 0)
       server.run
-      yield gate, -> { TCPSocket.new("127.0.0.1", port) }
+      yield gate, -> { server.binder.ios.first.local_address.connect }
     ensure
       gate&.close
       server&.stop(true)
     end
+  end
+
+  # The Result, and the seconds for which both threads were held while the other clients waited.
+  def crowd(gate, connect)
+    held = nil
+    result = VernierRs.profile(out: path("p.json")) do
+      clients = Array.new(CLIENTS) { connect.call.tap { _1.write(REQUEST) } }
+      Thread.pass until gate.num_waiting == 2
+      held = timed { sleep 0.3 }
+      gate.close
+      clients.each(&:read)
+    end
+    [result, held]
   end
 
   # The server says when it has read the headers.

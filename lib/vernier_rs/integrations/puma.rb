@@ -8,6 +8,8 @@ module VernierRs
       # What one Puma server's pool says of its backlog, and of the time with no free thread.
       class Puma
         QUEUED_AT = "vernier_rs.queued_at"
+        # With a thread to spare and no more than these nanoseconds of waiting, there is no backlog.
+        LEAST_WAIT = 10_000_000
 
         # Notes when a request joins the pool's queue, which a Unix socket can't tell.
         module ThreadPool
@@ -47,11 +49,9 @@ module VernierRs
         def began(exchange)
           now = Clock.nanoseconds
           exchange.queued ||= exchange.env[QUEUED_AT]&.then { (now - _1) / 1e9 }
-          exchange.backlog = 0
-          return unless server.pool_capacity&.<=(0)
-
-          @full_since ||= [now - (exchange.queued.to_f * 1e9).round, @counted_until].max
-          exchange.backlog = backlog
+          waited = (exchange.queued.to_f * 1e9).round
+          @full_since ||= [now - waited, @counted_until].max if full?
+          exchange.backlog = @full_since || waited > LEAST_WAIT ? backlog : 0
         end
 
         def ended(exchange)
@@ -62,6 +62,8 @@ module VernierRs
         end
 
         private
+
+        def full? = server.pool_capacity&.<=(0)
 
         # A cluster's workers share the connections that none has accepted.
         def backlog = server.backlog + server.binder.ios.sum { QueueTime.unaccepted(_1) }
