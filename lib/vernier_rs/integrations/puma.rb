@@ -51,7 +51,8 @@ module VernierRs
           exchange.queued ||= exchange.env[QUEUED_AT]&.then { (now - _1) / 1e9 }
           waited = (exchange.queued.to_f * 1e9).round
           @full_since ||= [now - waited, @counted_until].max if full?
-          exchange.backlog = @full_since || waited > LEAST_WAIT ? backlog : 0
+          is_crowded = @full_since || waited > LEAST_WAIT
+          exchange.backlog = is_crowded ? backlog : 0
         end
 
         def ended(exchange)
