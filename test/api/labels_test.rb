@@ -86,7 +86,7 @@ class LabelsTest < ProfilerTest
     view = succeeded(vernier_rs(*%w[view p.json --by label --state active --label route --json]))
 
     assert_equal([["route=/a\e, state=open", (part.total_weights * 0.0005).round(9)]],
-                 JSON.parse(view.out)["hottest"].map { _1.values_at("name", "self") })
+                 JSON.parse(view.out)["hottest"].map { _1.values_at("name", "total") })
   end
 
   def test_the_sets_have_a_cap_that_the_profile_states_and_that_the_next_one_starts_under

@@ -45,11 +45,11 @@ class TimeTest < ProfilerTest
     assert_timer_sampled second, result, "second_work"
   end
 
+  # A busy kernel starts each thread at one of its ticks, so the work begins at a random time.
   def test_threads_that_live_for_less_than_a_long_interval_are_sampled
     took = 0
-    result = VernierRs.profile(interval: 5000) do
-      repeat_for(1.5) { took += Thread.new { timed { first_work(0.001) } }.value }
-    end
+    work = proc { second_work(rand * 0.004).then { timed { first_work(0.001) } } }
+    result = VernierRs.profile(interval: 5000) { repeat_for(3) { took += Thread.new(&work).value } }
 
     assert_timer_sampled took, result, "first_work"
   end
