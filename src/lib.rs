@@ -12,6 +12,7 @@ pub mod analysis;
 pub mod atomic_file;
 pub mod format;
 pub mod heap_graph;
+pub mod live;
 pub mod memory;
 pub mod native;
 pub mod os;

@@ -1,4 +1,4 @@
-//! A list with no row in it twice.
+//! Lists with no row or key in them twice.
 
 use crate::memory::{self, Grow};
 use crate::sort;
@@ -63,18 +63,59 @@ impl<T> IntoIterator for Rows<T> {
     }
 }
 
+/// A value for each key, in the order that the keys were first seen.
+#[derive(Debug)]
+pub struct Sums<K, V> {
+    keys: Rows<K>,
+    pub values: Vec<V>,
+}
+
+impl<K, V> Default for Sums<K, V> {
+    fn default() -> Self {
+        Self {
+            keys: Rows::default(),
+            values: Vec::new(),
+        }
+    }
+}
+
+impl<K: Clone + Eq + Hash, V> Sums<K, V> {
+    /// The index of the key's value. A new key gets `first()`.
+    pub fn index_or(&mut self, key: K, first: impl FnOnce() -> V) -> usize {
+        self.values.make_room(1);
+        let index = self.keys.index(key) as usize;
+        if index == self.values.len() {
+            self.values.push(first());
+        }
+        index
+    }
+
+    pub fn at(&mut self, key: K) -> &mut V
+    where
+        V: Default,
+    {
+        let index = self.index_or(key, V::default);
+        &mut self.values[index]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> + Clone {
+        self.keys.iter().zip(&self.values)
+    }
+
+    pub fn into_rows(self) -> impl Iterator<Item = (K, V)> {
+        self.keys.into_iter().zip(self.values)
+    }
+}
+
 /// Sums by key. Equal sums keep the order in which their keys came.
 pub fn largest_first<K: Clone + Eq + Hash>(
     parts: impl IntoIterator<Item = (K, f64)>,
 ) -> Vec<(K, f64)> {
-    let (mut keys, mut sums) = (Rows::default(), Vec::new());
+    let mut sums = Sums::<K, f64>::default();
     for (key, amount) in parts {
-        match sums.get_mut(keys.index(key) as usize) {
-            Some(sum) => *sum += amount,
-            None => memory::push(&mut sums, amount),
-        }
+        *sums.at(key) += amount;
     }
-    let mut rows = memory::collect(keys.into_iter().zip(sums));
+    let mut rows = memory::collect(sums.into_rows());
     sort::descending(&mut rows, |row| row.1);
     rows
 }

@@ -180,7 +180,7 @@ fn large_profile() -> Profile {
         );
     }
     let take_turns = |id: u32, count| {
-        let state = |tick: u32| [State::Running, State::Stalled][((tick + id) % 2) as usize];
+        let state = |tick: u32| [State::Running, State::GvlWait][((tick + id) % 2) as usize];
         let samples = (0..count).map(|tick| sample(state(tick), tick.into(), 1, tick / 2 % stacks));
         thread(id.into(), samples.collect())
     };
@@ -366,7 +366,9 @@ fn reporting_never_aborts() {
         }
         sweep("diff", || {
             let options = diff::Options::default();
-            html::write_diff([&[&profile], &[&profile]], &options, &mut Buffer::default())
+            let mut fold = options.fold();
+            let run = [fold.finish(&profile)];
+            html::write_diff([&run, &run], &options, &mut Buffer::default())
         });
     });
 }

@@ -59,7 +59,7 @@ fn blame_is_fast_when_every_thread_waits_for_every_other() {
     const THREADS: u64 = 30_000;
     let take_turn = |turn| {
         let samples = vec![
-            sample(State::Stalled, 0, turn, 0),
+            sample(State::GvlWait, 0, turn, 0),
             sample(State::Running, turn, 1, 0),
         ];
         thread(turn, samples)
@@ -86,7 +86,7 @@ struct Stretch {
 /// and a stack.
 fn naive_blame(stretches: &[Stretch]) -> BTreeMap<Option<(usize, u32)>, f64> {
     let mut blame = BTreeMap::new();
-    for wait in stretches.iter().filter(|each| each.state == State::Stalled) {
+    for wait in stretches.iter().filter(|each| each.state == State::GvlWait) {
         let overlap = |hold: &Stretch| {
             let end = hold.time.end.min(wait.time.end);
             end.saturating_sub(hold.time.start.max(wait.time.start)) as f64
@@ -234,7 +234,7 @@ fn the_applications_frame_is_found_fast_under_a_deep_recursion() {
         .collect();
     profile
         .threads
-        .push(thread(1, vec![sample(State::Stalled, 1, DEPTH.into(), 0)]));
+        .push(thread(1, vec![sample(State::GvlWait, 1, DEPTH.into(), 0)]));
 
     let report = report(&profile, &view::Options::default());
     let only_line = |key| {

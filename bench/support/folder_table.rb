@@ -28,7 +28,7 @@ module Bench
 
     def each_row
       Dir.mktmpdir do |scratch|
-        seeds = work("shop_periods", scratch, 2).map { File.read(_1) }
+        seeds = work("shop_periods", scratch, 6).map { File.read(_1) }
         folders = counts.map { fill("#{scratch}/#{_1}", seeds, _1) }
         chosen(COMMANDS).each do |name, arguments|
           small, large = folders.map { measure(arguments.call(_1), scratch) }

@@ -186,7 +186,7 @@ fn activity_by_process(profile: &Profile, filter: &Filter) -> BTreeMap<profile::
     let threads = profile.threads.iter().enumerate();
     for (index, thread) in threads.filter(|(_, thread)| keeps_thread(thread)) {
         for (span, sample) in spans(profile, thread) {
-            if sample.state == State::Stalled && keeps(sample.stack, sample.labels) {
+            if sample.state == State::GvlWait && keeps(sample.stack, sample.labels) {
                 let threads = processes.entry(thread.process()).or_default();
                 let activity = threads.entry(thread.identity.object_id).or_default();
                 let wait = Wait {

@@ -82,13 +82,13 @@ impl<'a> Loads<'a> {
         self.pending[stack.index()].is_some()
     }
 
-    /// A stack doesn't say which file a loader is finding or parsing. So such a sample moves to the
-    /// file that the same call is next seen to run, or if there is none, to the caller.
-    pub fn samples(&self, thread: &Thread) -> Vec<Sample> {
+    /// A stack doesn't say which file a loader is finding or parsing. So each such sample moves to
+    /// the file that the same call is next seen to run, or if there is none, to the caller.
+    pub fn moved_samples(&self, thread: &Thread) -> Vec<Sample> {
         let table = &*self.profile.stacks;
         let caller = |call: StackId| table[call].parent;
-        let (mut samples, mut next) = (memory::collect(thread.samples.iter().copied()), None);
-        for sample in samples.iter_mut().rev() {
+        let (mut moved, mut next) = (Vec::new(), None);
+        for mut sample in thread.samples.iter().rev().copied() {
             if let Some(call) = self.pending[sample.stack.index()] {
                 let outer_file = |&file: &StackId| self.files[table[file].parent?.index()];
                 let innermost = next.and_then(|next: StackId| self.files[next.index()]);
@@ -100,14 +100,16 @@ impl<'a> Loads<'a> {
                     .take(MOST_NESTED)
                     .find(is_its);
                 sample.stack = file.or(caller(call)).unwrap_or(call);
+                memory::push(&mut moved, sample);
             }
             next = Some(sample.stack);
         }
-        samples
+        moved.reverse();
+        moved
     }
 
     /// The items that loaded code or ran an initializer, outside any request. A file has its own
-    /// finding and parsing only if `of` has the stacks of [`Self::samples`].
+    /// finding and parsing only if `of` has the stacks of [`Self::moved_samples`].
     pub fn boot(&self, of: &Selection) -> Vec<BootPart> {
         let table = &*self.profile.stacks;
         let func = |stack: StackId| &table[table.leaf(stack).func];

@@ -84,7 +84,7 @@ fn from_markers(thread: &Thread) -> Times {
             Detail::Switching(clocks) => {
                 add(State::Running, clocks.running);
                 add(State::Blocked, clocks.blocked);
-                add(State::Stalled, clocks.stalled);
+                add(State::GvlWait, clocks.stalled);
             }
             _ => {}
         }

@@ -5,19 +5,27 @@ use super::wait_kind::WaitKinds;
 use super::waits::{Hold, Key, holds};
 use crate::Nanos;
 use crate::memory::{self, Grow};
-use crate::profile::{Profile, SpanKind};
+use crate::profile::{Meta, Profile, SpanKind};
 use crate::sort;
 use rustc_hash::FxHashMap;
 
 /// The most locks in a cycle that is looked for.
 const LONGEST_CYCLE: usize = 64;
 
+#[derive(Default)]
 pub struct Deadlock {
     /// Each waits for a lock that the next has, and the last for the first's.
     pub parties: Vec<Holder>,
     pub seconds: f64,
     /// It hadn't been broken when the profile ended.
     pub goes_on: bool,
+    pub(super) end: Nanos,
+}
+
+impl Deadlock {
+    pub(super) fn outlasts(end: Nanos, meta: &Meta) -> bool {
+        end >= (meta.stopped_at).saturating_sub(meta.period.saturating_mul(2))
+    }
 }
 
 /// The longest first.
@@ -77,14 +85,11 @@ pub fn deadlocks(profile: &Profile) -> Vec<Deadlock> {
         );
     }
 
-    let last_tick = profile
-        .meta
-        .stopped_at
-        .saturating_sub(profile.meta.period.saturating_mul(2));
     let deadlock = |(parties, (seconds, end))| Deadlock {
         parties,
         seconds,
-        goes_on: end >= last_tick,
+        goes_on: Deadlock::outlasts(end, &profile.meta),
+        end,
     };
     let mut found = memory::collect(cycles.into_iter().map(deadlock));
     sort::by(&mut found, |a, b| {

@@ -49,7 +49,7 @@ impl Scope {
             Self::Cpu => state.uses_cpu(),
             Self::Native => state == State::Native,
             Self::Gc => state == State::Gc,
-            Self::Gvl => state == State::Stalled,
+            Self::Gvl => state == State::GvlWait,
             Self::Blocked => state == State::Blocked && !is_idle,
             Self::Idle => is_idle,
         }
@@ -127,6 +127,17 @@ impl Filter {
         }
     }
 
+    /// Whether a marker is kept. A marker without a stack or labels has those of the next sample.
+    pub fn markers(&self, profile: &Profile) -> impl Fn(&Thread, &Marker) -> bool + use<> {
+        let keeps_all = self.label.is_empty() && self.focus.is_empty() && self.ignore.is_empty();
+        let keeps = self.samples(profile);
+        move |thread, marker| {
+            let near = || thread.sample_near(marker).map(|sample| sample.stack);
+            let is_kept = |stack| keeps(stack, thread.labels_of(marker));
+            keeps_all || marker.cause.or_else(near).is_none_or(is_kept)
+        }
+    }
+
     /// Each of its conditions, in words.
     pub fn describe(&self) -> Vec<String> {
         let any = |what: &str, patterns: &[String]| {
@@ -166,7 +177,26 @@ impl Filter {
     /// A copy without what the filter drops. A filter on labels also drops the threads that are
     /// left with no samples, requests or fibers' waits.
     pub fn apply(&self, profile: &Arc<Profile>) -> Profile {
+        let mut part = self.apply_to_part(profile);
+        let is_fibers = |span: &Span| matches!(span.kind, SpanKind::FibersWaited { .. });
+        let has_samples = |thread: &Thread| {
+            self.label.is_empty()
+                || !thread.samples.is_empty()
+                || !thread.requests.is_empty()
+                || thread.spans.iter().any(is_fibers)
+        };
+        if part.threads.iter().any(has_samples) {
+            part.threads.retain(has_samples);
+        } else {
+            part.threads.truncate(1);
+        }
+        part
+    }
+
+    /// The same, but a thread that is left with nothing stays, since another part may have more.
+    pub fn apply_to_part(&self, profile: &Arc<Profile>) -> Profile {
         let (keeps_thread, keeps) = (self.threads(), self.samples(profile));
+        let keeps_marker = self.markers(profile);
         let scope = self
             .state
             .filter(|_| !profile.meta.mode.is_of_memory())
@@ -193,26 +223,13 @@ impl Filter {
             // The profiler's own markers would still count the time of the dropped samples.
             if kept.samples.len() < thread.samples.len() {
                 kept.markers.retain(|marker| {
-                    matches!(marker.detail, Detail::User(_)) && keeps_marker(thread, marker, &keeps)
+                    matches!(marker.detail, Detail::User(_)) && keeps_marker(thread, marker)
                 });
             }
             kept
         };
         let kept = profile.threads.iter().filter(|thread| keeps_thread(thread));
-        let mut threads = memory::collect(kept.map(narrow));
-        if !self.label.is_empty() {
-            let is_fibers = |span: &Span| matches!(span.kind, SpanKind::FibersWaited { .. });
-            let has_samples = |thread: &Thread| {
-                !thread.samples.is_empty()
-                    || !thread.requests.is_empty()
-                    || thread.spans.iter().any(is_fibers)
-            };
-            if threads.iter().any(has_samples) {
-                threads.retain(has_samples);
-            } else {
-                threads.truncate(1);
-            }
-        }
+        let threads = memory::collect(kept.map(narrow));
         let Profile {
             meta,
             counts,
@@ -233,15 +250,6 @@ impl Filter {
             whole,
         }
     }
-}
-
-pub fn keeps_marker(
-    thread: &Thread,
-    marker: &Marker,
-    keeps: impl Fn(StackId, LabelsId) -> bool,
-) -> bool {
-    let near = || thread.sample_near(marker).map(|sample| sample.stack);
-    (marker.cause.or_else(near)).is_none_or(|stack| keeps(stack, thread.labels_of(marker)))
 }
 
 /// By stack, whether any of its frames matches.

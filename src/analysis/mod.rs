@@ -3,6 +3,7 @@
 //! Each starts from a [`Selection`]: the samples or the objects that pass a [`Filter`], in real
 //! units.
 
+mod attribution;
 mod blame;
 mod boot;
 mod branches;
@@ -11,10 +12,12 @@ mod call_tree;
 mod classes;
 mod deadlock;
 mod diff;
+pub mod digest;
 mod filter;
 mod holders;
 mod idle;
 mod inverted;
+pub mod notifications;
 mod overlap;
 mod place;
 mod ranking;
@@ -25,6 +28,7 @@ mod wait_kind;
 mod waits;
 
 pub use crate::profile::WaitKind;
+pub use attribution::Attribution;
 pub use blame::{Blame, BlamedPart, Holder, blame_each_wait, gvl_blame};
 pub use boot::{BootPart, Loads};
 pub use branches::{Branch, callees, callers};
@@ -33,7 +37,8 @@ pub use call_tree::{CallNode, CallTree};
 pub use classes::{ClassTotal, by_class};
 pub use deadlock::{Deadlock, deadlocks};
 pub use diff::{Change, Comparison, Difference, RouteChange, Scaling, Shift};
-pub use filter::{Filter, Scope, keeps_marker};
+pub use digest::{Depth, Digest, Fold};
+pub use filter::{Filter, Scope};
 pub use holders::{Step, Suspect, changed_suspects, suspects};
 pub use idle::Idleness;
 pub use place::{Grouping, Place, innermost_frames};

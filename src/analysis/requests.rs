@@ -1,11 +1,9 @@
-//! Groups requests by name, and finds their samples.
+//! Finds requests, and their samples.
 
 use super::Filter;
 use crate::Nanos;
-use crate::memory::{self, Grow};
+use crate::memory;
 use crate::profile::{Detail, LabelSets, Profile, Request, Sample, Thread};
-use crate::sort;
-use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use std::sync::Arc;
 
@@ -14,14 +12,6 @@ use std::sync::Arc;
 pub struct Served<'a> {
     pub thread: &'a Thread,
     pub request: &'a Request,
-}
-
-/// The requests of one name, shortest first.
-pub struct Route<'a> {
-    pub name: &'a str,
-    pub served: Vec<Served<'a>>,
-    pub count: f64,
-    pub seconds: f64,
 }
 
 /// Those on the filter's threads, with its labels.
@@ -35,59 +25,6 @@ pub fn requests<'a>(profile: &'a Profile, filter: &Filter) -> Vec<Served<'a>> {
             .map(move |request| Served { thread, request })
     });
     memory::collect(all.filter(|served| sets[usize::from(served.request.labels.0)]))
-}
-
-/// The one that took the most time in all is first.
-pub fn routes<'a>(all: &[Served<'a>]) -> Vec<Route<'a>> {
-    let mut by_name = FxHashMap::<&str, Vec<Served>>::default();
-    for &served in all {
-        by_name.make_room(1);
-        memory::push(by_name.entry(&served.request.name).or_default(), served);
-    }
-    let mut routes = memory::collect(by_name.into_iter().map(|(name, mut served)| {
-        served.sort_unstable_by_key(|served| (served.request.length(), served.request.start));
-        let (count, seconds) = (
-            sum(&served, |_| 1.0),
-            sum(&served, |it| it.length() as f64 / 1e9),
-        );
-        Route {
-            name,
-            served,
-            count,
-            seconds,
-        }
-    }));
-    sort::by(&mut routes, |a, b| {
-        b.seconds.total_cmp(&a.seconds).then(a.name.cmp(b.name))
-    });
-    routes
-}
-
-/// Counts the requests that were left out too.
-pub fn sum(served: &[Served], amount: impl Fn(&Request) -> f64) -> f64 {
-    served
-        .iter()
-        .map(|it| it.request.count() * amount(it.request))
-        .sum()
-}
-
-impl Route<'_> {
-    /// The index of the request that this share of them are no longer than.
-    pub fn rank(&self, share: f64) -> usize {
-        let mut count = 0.0;
-        let reaches = |served: &Served| {
-            count += served.request.count();
-            count >= share * self.count
-        };
-        self.served
-            .iter()
-            .position(reaches)
-            .unwrap_or(self.served.len() - 1)
-    }
-
-    pub fn percentile(&self, share: f64) -> Nanos {
-        self.served[self.rank(share)].request.length()
-    }
 }
 
 impl<'a> Served<'a> {

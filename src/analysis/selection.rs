@@ -2,11 +2,11 @@
 
 use super::{Filter, Idleness, Loads, Scope, SpanIndex};
 use crate::Nanos;
-use crate::memory::{self, Grow};
+use crate::memory;
 use crate::profile::{LabelsId, Profile, Sample, State, Thread};
 use crate::record::burst_plan;
+use crate::rows::Sums;
 use crate::stack_table::StackId;
-use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::ops::AddAssign;
 
@@ -48,6 +48,14 @@ impl Tally {
         }
     }
 
+    /// The same sums, which no longer vary together with any others.
+    pub fn apart(self) -> Self {
+        Self {
+            burst: None,
+            ..self
+        }
+    }
+
     pub fn scale(&mut self, factor: f64) {
         self.amount *= factor;
         self.objects *= factor;
@@ -76,7 +84,7 @@ impl AddAssign for Tally {
 /// A sample, a sum of samples that differ only in time, or an object.
 #[derive(Clone, Copy, Debug)]
 pub struct Item<'a> {
-    /// An index into the profile's threads.
+    /// An index into the profile's threads, or [`Item::ANY_THREAD`].
     pub thread: u32,
     pub stack: StackId,
     pub state: State,
@@ -89,6 +97,12 @@ pub struct Item<'a> {
     pub cpu_wait: f64,
     /// The sum of the squares of its samples' amounts. A few long waits make it large.
     pub squares: f64,
+}
+
+impl Item<'_> {
+    /// In a folded profile, objects are summed over threads. So are labelled samples that had the
+    /// GVL or waited for it, since every thread of a server runs the same stacks.
+    pub const ANY_THREAD: u32 = u32::MAX;
 }
 
 /// A sample, or a sum of them, with two of an [`Item`]'s figures in weights.
@@ -115,16 +129,11 @@ impl<'a> Selection<'a> {
         })
     }
 
-    /// The same, with the time to find and parse a file charged to that file.
+    /// The samples that were finding or parsing a file, each moved to that file.
     pub fn of_loads(loads: &Loads, profile: &'a Profile, filter: &Filter) -> Self {
         Self::of_samples(profile, filter, |thread| {
-            summed(weighed(thread, &loads.samples(thread)))
+            summed(weighed(thread, &loads.moved_samples(thread)))
         })
-    }
-
-    /// The same with each sample an item of its own, in order of time.
-    pub fn in_order(profile: &'a Profile, filter: &Filter) -> Self {
-        Self::of_samples(profile, filter, |thread| weighed(thread, &thread.samples))
     }
 
     /// The samples from when one of a scheduler's fibers kept the event loop from the others.
@@ -180,51 +189,43 @@ impl<'a> Selection<'a> {
 
     /// The allocated or retained objects, by size if the file has sizes.
     pub fn objects(profile: &'a Profile, filter: &Filter) -> Self {
-        let mut all = profile
-            .threads
-            .iter()
-            .flat_map(|thread| &thread.allocations)
-            .peekable();
-        let has_sizes = all.peek().is_none() || all.any(|object| object.bytes > 0);
-        Self::gather(
-            profile,
-            filter,
-            if has_sizes {
-                Unit::Bytes
-            } else {
-                Unit::Objects
-            },
-            |index, thread| {
-                thread.allocations.iter().map(move |object| {
-                    let size = if has_sizes {
-                        object.bytes
-                    } else {
-                        object.objects
-                    };
-                    let (amount, objects) = (thread.scaled(size), thread.scaled(object.objects));
-                    Item {
-                        thread: index,
-                        stack: object.stack,
-                        state: State::Running,
-                        is_idle: false,
-                        labels: object.labels,
-                        time: object.time,
-                        class: Some(&object.class),
-                        cpu_wait: 0.0,
-                        squares: 0.0,
-                        tally: Tally {
-                            amount,
-                            objects,
-                            variance: amount * (amount - size as f64).max(0.0),
-                            burst: profile
-                                .meta
-                                .has_bursts
-                                .then_some((burst_at(object.time), amount)),
-                        },
-                    }
-                })
-            },
-        )
+        let mut all = profile.threads.iter().flat_map(|it| &it.allocations);
+        let has_sizes = !profile.has_objects() || all.any(|object| object.bytes > 0);
+        let unit = if has_sizes {
+            Unit::Bytes
+        } else {
+            Unit::Objects
+        };
+        Self::objects_in(unit, profile, filter)
+    }
+
+    pub fn objects_in(unit: Unit, profile: &'a Profile, filter: &Filter) -> Self {
+        Self::gather(profile, filter, unit, |index, thread| {
+            thread.allocations.iter().map(move |object| {
+                let size = match unit {
+                    Unit::Bytes => object.bytes,
+                    _ => object.objects,
+                };
+                let (amount, objects) = (thread.scaled(size), thread.scaled(object.objects));
+                Item {
+                    thread: index,
+                    stack: object.stack,
+                    state: State::Running,
+                    is_idle: false,
+                    labels: object.labels,
+                    time: object.time,
+                    class: Some(&object.class),
+                    cpu_wait: 0.0,
+                    squares: 0.0,
+                    tally: Tally {
+                        amount,
+                        objects,
+                        variance: amount * (amount - size as f64).max(0.0),
+                        burst: (profile.meta.has_bursts).then_some((burst_at(object.time), amount)),
+                    },
+                }
+            })
+        })
     }
 
     fn gather<I: Iterator<Item = Item<'a>>>(
@@ -292,24 +293,21 @@ fn weighed(thread: &Thread, samples: &[Sample]) -> impl Iterator<Item = Weighed>
 
 /// Joins those with the same stack, state and labels.
 fn summed(all: impl Iterator<Item = Weighed>) -> Vec<Weighed> {
-    let (mut indexes, mut sums) = (FxHashMap::default(), Vec::<Weighed>::new());
+    let mut sums = Sums::default();
     for part in all {
-        let Sample {
-            stack,
-            state,
-            labels,
-            ..
-        } = part.sample;
-        indexes.make_room(1);
-        let index = *indexes.entry((stack, state, labels)).or_insert(sums.len());
-        match sums.get_mut(index) {
-            Some(sum) => {
-                sum.sample.weight += part.sample.weight;
-                sum.cpu_wait += part.cpu_wait;
-                sum.squares += part.squares;
-            }
-            None => memory::push(&mut sums, part),
-        }
+        let sample = part.sample;
+        let index = sums.index_or((sample.stack, sample.state, sample.labels), || Weighed {
+            sample: Sample {
+                weight: 0,
+                ..sample
+            },
+            cpu_wait: 0.0,
+            squares: 0.0,
+        });
+        let sum = &mut sums.values[index];
+        sum.sample.weight += sample.weight;
+        sum.cpu_wait += part.cpu_wait;
+        sum.squares += part.squares;
     }
-    sums
+    sums.values
 }

@@ -142,7 +142,7 @@ pub fn waits_in_parts(profile: &Profile, filter: &Filter, take: impl FnMut(HeldP
 }
 
 impl Wait {
-    fn new(kind: WaitKind, stack: StackId, labels: LabelsId) -> Self {
+    pub(super) fn new(kind: WaitKind, stack: StackId, labels: LabelsId) -> Self {
         Self {
             kind,
             stack,
@@ -220,7 +220,7 @@ pub(super) fn holds(profile: &Profile) -> Vec<Hold<'_>> {
                     SpanKind::Holds {
                         resource, state, ..
                     } => (resource, state),
-                    SpanKind::IsNextFor(resource) => (resource, State::Stalled),
+                    SpanKind::IsNextFor(resource) => (resource, State::GvlWait),
                     _ => return None,
                 };
                 let holder = Holder {

@@ -67,14 +67,17 @@ pub fn read_sample_type(
 }
 
 /// Reads only the header. None unless the file begins as we write it.
-pub fn outline(file: impl Read) -> Option<Outline> {
+pub fn outline(file: impl Read, request: Option<&str>) -> Option<Outline> {
     memory::require(ZLIB_MEMORY);
     let mut file = BufReader::with_capacity(HEAD, file);
     let text: Box<dyn Read> = match file.fill_buf().ok()?.starts_with(GZIP_MAGIC) {
         true => Box::new(MultiGzDecoder::new(file)),
         false => Box::new(file),
     };
-    firefox::outline(BufReader::with_capacity(HEAD, text.take(LONGEST_HEADER)))
+    firefox::outline(
+        BufReader::with_capacity(HEAD, text.take(LONGEST_HEADER)),
+        request,
+    )
 }
 
 /// For a file that has an [`outline`]: false if no string in it begins with that id.

@@ -58,7 +58,7 @@ pub fn write(
             }
             Format::Pprof => pprof::write(profile, annotations, &mut out),
             Format::Collapsed => collapsed::write(profile, &mut out),
-            Format::Html => html::write(profile, annotations, &mut out),
+            Format::Html => html::Page::default().write(profile, annotations, &mut out),
         }?;
         out.into_inner()
             .map(drop)

@@ -79,7 +79,7 @@ impl Clocks {
         match state {
             State::Running | State::Gc => &mut self.running,
             State::Blocked | State::Native => &mut self.blocked,
-            State::Stalled => &mut self.stalled,
+            State::GvlWait => &mut self.stalled,
         }
     }
 
@@ -130,6 +130,11 @@ impl GcInfo {
         "sweeping",
         "compacting",
     ];
+
+    /// Whether a new object found no free slot, and so set the collection off.
+    pub fn is_for_slots(self) -> bool {
+        self.0[0].and_then(|index| Self::WORDS.get(usize::from(index))) == Some(&"newobj")
+    }
 
     fn fields(self) -> impl Iterator<Item = (&'static str, Datum)> {
         let word = |index: Option<u8>| Some(Datum::symbol(Self::WORDS.get(usize::from(index?))?));
@@ -209,7 +214,7 @@ impl Detail {
             "GVL_THREAD_EXITED" => Self::ThreadExited,
             "THREAD_RUNNING" => Self::StateSpan(State::Running),
             "THREAD_SUSPENDED" => Self::StateSpan(State::Blocked),
-            "THREAD_STALLED" => Self::StateSpan(State::Stalled),
+            "THREAD_STALLED" => Self::StateSpan(State::GvlWait),
             "THREAD_SWITCHING" => Self::Switching(Box::new(Clocks {
                 at: 0,
                 running: number("running")?,
@@ -243,7 +248,7 @@ impl Detail {
             Self::StateSpan(State::Blocked | State::Native) => {
                 ("Thread Suspended", "THREAD_SUSPENDED")
             }
-            Self::StateSpan(State::Stalled) => ("Thread Stalled", "THREAD_STALLED"),
+            Self::StateSpan(State::GvlWait) => ("Thread Stalled", "THREAD_STALLED"),
             Self::Switching(_) => ("Thread Switching", "THREAD_SWITCHING"),
             Self::GcPhase(GcPhase::Start) => ("GC start", "GC_START"),
             Self::GcPhase(GcPhase::EndMark) => ("GC end marking", "GC_END_MARK"),

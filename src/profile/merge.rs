@@ -1,6 +1,8 @@
 //! Joins profiles, on one time axis and with one stack table.
 
-use super::{Counter, Datum, LabelSets, MemoryAccount, Meta, Mode, Process, Profile, Thread, Vm};
+use super::{
+    Counter, Datum, Habits, LabelSets, MemoryAccount, Meta, Mode, Process, Profile, Thread, Vm,
+};
 use crate::Nanos;
 use crate::memory::{self, Grow};
 use crate::sort;
@@ -8,6 +10,7 @@ use crate::stack_table::{Interner, StackId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use std::fmt::Debug;
+use std::sync::Arc;
 
 /// The merged interval is the greatest common divisor of the profiles', so no weight is rounded.
 /// Times are aligned by the wall clock, since each machine has its own monotonic one.
@@ -105,6 +108,10 @@ pub(crate) fn gcd(a: u64, b: u64) -> u64 {
 pub struct Merger {
     merged: Profile,
     has_begun: bool,
+    /// An interval that the merged one will divide from the start, or zero.
+    interval: Nanos,
+    /// How many events have been added since the last part was taken.
+    pub event_count: usize,
     stacks: Interner,
     labels: LabelSets,
     caveats: Union<String>,
@@ -116,6 +123,14 @@ pub struct Merger {
 }
 
 impl Merger {
+    /// Parts that are taken from it share one interval, if these are all that it will meet.
+    pub fn of_intervals(intervals: impl Iterator<Item = Nanos>) -> Self {
+        Self {
+            interval: intervals.fold(0, gcd),
+            ..Self::default()
+        }
+    }
+
     /// `date` is the profile's start, counted from the Unix epoch, or zero if that isn't known.
     pub fn add(&mut self, profile: &Profile, date: Nanos) -> Result<(), String> {
         let own = &profile.meta;
@@ -128,7 +143,7 @@ impl Merger {
             };
         }
         self.merged.meta.mode.check_mix(own.mode)?;
-        self.refine_interval(own.interval);
+        self.refine_interval(gcd(own.interval, self.interval));
         let meta = &mut self.merged.meta;
         if meta.unix_started_at == 0 {
             meta.unix_started_at = date;
@@ -175,9 +190,26 @@ impl Merger {
         for thread in &profile.threads {
             let mut thread = rebased(thread.checked_clone(), &ids, factor, shift);
             thread.relabel(|id| labels[usize::from(id.0)]);
+            self.event_count += thread.event_count();
             self.add_thread(thread, stopped_at);
         }
         Ok(())
+    }
+
+    /// The events and counters so far, with every thread. A later part, and the finished profile, has
+    /// the same start and the same ids for stacks, labels and threads.
+    pub fn take_part(&mut self) -> Result<Profile, String> {
+        let mut meta = self.merged.meta.without_hook_data();
+        meta.counters = std::mem::take(&mut self.merged.meta.counters);
+        meta.roots.gems = self.gem_homes.items.clone();
+        self.event_count = 0;
+        checked(Profile {
+            meta,
+            stacks: self.stacks.table().clone(),
+            labels: self.labels.clone().into(),
+            threads: memory::collect(self.merged.threads.iter_mut().map(Thread::take_events)),
+            ..Profile::default()
+        })
     }
 
     pub fn finish(mut self) -> Result<Profile, String> {
@@ -189,15 +221,11 @@ impl Merger {
         self.merged.meta.caveats = self.caveats.items;
         self.merged.meta.marker_schemas = self.marker_schemas.items;
         self.merged.meta.roots.gems = self.gem_homes.items;
-        let merged = Profile {
+        checked(Profile {
             stacks: self.stacks.table().clone(),
             labels: self.labels.into(),
             ..self.merged
-        };
-        merged
-            .has_sane_totals()
-            .then_some(merged)
-            .ok_or_else(|| "the merged totals are too large".into())
+        })
     }
 
     /// Makes the interval one that also divides `other`, and restates the weights in it.
@@ -249,6 +277,13 @@ impl Merger {
     }
 }
 
+fn checked(merged: Profile) -> Result<Profile, String> {
+    let is_sane = merged.has_sane_totals();
+    is_sane
+        .then_some(merged)
+        .ok_or_else(|| "the merged totals are too large".into())
+}
+
 /// The items of several lists, less those that an earlier list had.
 #[derive(Default)]
 struct Union<T> {
@@ -277,7 +312,13 @@ fn rebased(
     shift: impl Fn(Nanos) -> Nanos,
 ) -> Thread {
     let id = |stack: StackId| ids[stack.index()];
-    thread.whole_habits = None;
+    thread.whole_habits = thread.whole_habits.map(|habits| {
+        let revisited = habits.revisited.iter().copied().map(id).collect();
+        Arc::new(Habits {
+            revisited,
+            ..*habits
+        })
+    });
     (thread.started_at, thread.stopped_at) =
         (shift(thread.started_at), thread.stopped_at.map(&shift));
     for sample in &mut thread.samples {

@@ -6,6 +6,7 @@ use crate::stack_table::StackId;
 use std::ops::Range;
 use std::sync::Arc;
 
+const NAME: &str = "Raised";
 const TYPE: &str = "RAISES";
 
 #[derive(Clone, Copy)]
@@ -19,7 +20,7 @@ impl<'a> Raises<'a> {
     /// `times` runs from the first to the last.
     pub fn marker(self, times: Range<Nanos>) -> Marker {
         let user = UserMarker {
-            name: "Raised".into(),
+            name: NAME.into(),
             phase: Phase::Interval,
             data: Datum::fields([
                 ("type", TYPE.to_owned().into()),
@@ -34,8 +35,9 @@ impl<'a> Raises<'a> {
     }
 
     pub fn of(marker: &'a Marker) -> Option<Self> {
-        let Detail::User(user) = &marker.detail else {
-            return None;
+        let user = match &marker.detail {
+            Detail::User(user) if user.name == NAME => user,
+            _ => return None,
         };
         user.data.get("type")?.as_str().filter(|&it| it == TYPE)?;
         Some(Self {

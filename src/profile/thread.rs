@@ -1,11 +1,12 @@
 //! What one thread did.
 
-use super::{Detail, LabelsId, Marker, Request, Span};
+use super::{Detail, LabelsId, Marker, Request, Span, SpanKind};
 use crate::Nanos;
 use crate::memory::{self, Grow};
 use crate::stack_table::{Placeholder, StackId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
+use std::mem::{replace, take};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -16,7 +17,8 @@ pub enum State {
     /// Off the GVL by its own choice: asleep, in IO or on a lock.
     Blocked = 1,
     /// Ready to run, and waiting for the GVL.
-    Stalled = 2,
+    #[serde(rename = "Stalled")]
+    GvlWait = 2,
     Gc = 3,
     /// Computing without the GVL, in C code that released it.
     Native = 4,
@@ -26,7 +28,7 @@ impl State {
     pub const ALL: [Self; 5] = [
         Self::Running,
         Self::Blocked,
-        Self::Stalled,
+        Self::GvlWait,
         Self::Gc,
         Self::Native,
     ];
@@ -44,7 +46,7 @@ impl State {
     pub fn own_leaf(self) -> Option<Placeholder> {
         match self {
             Self::Running | Self::Blocked | Self::Native => None,
-            Self::Stalled => Some(Placeholder::GvlWait),
+            Self::GvlWait => Some(Placeholder::GvlWait),
             Self::Gc => Some(Placeholder::Gc),
         }
     }
@@ -53,7 +55,7 @@ impl State {
         match self {
             Self::Running => "running",
             Self::Blocked => "blocked",
-            Self::Stalled => "gvl_wait",
+            Self::GvlWait => "gvl_wait",
             Self::Gc => "gc",
             Self::Native => "native",
         }
@@ -247,9 +249,51 @@ impl Thread {
             + size_of_val(&*self.allocations)
     }
 
+    pub fn event_count(&self) -> usize {
+        let of_time = self.samples.len() + self.markers.len() + self.spans.len();
+        of_time + self.requests.len() + self.allocations.len()
+    }
+
+    /// Moves the events into a copy. Two kinds of span say something of the whole profile, so a
+    /// trace of them stays: which stacks wait for a lock, and the sum of the time throttled.
+    pub fn take_events(&mut self) -> Self {
+        let (mut lasting, mut stacks) = (Vec::<Span>::new(), FxHashSet::default());
+        let mut throttled = None;
+        for span in &self.spans {
+            stacks.make_room(1);
+            match (span.kind, throttled) {
+                (SpanKind::Awaits(_), _) if stacks.insert(span.stack) => {
+                    let end = span.start;
+                    memory::push(&mut lasting, Span { end, ..*span });
+                }
+                (SpanKind::Throttled { total, quota }, earlier) => {
+                    let (sum, _) = earlier.unwrap_or_default();
+                    throttled = Some((total.saturating_add(sum), quota));
+                }
+                _ => {}
+            }
+        }
+        let span = |(total, quota)| Span::new(0, 0, SpanKind::Throttled { total, quota });
+        memory::extend(&mut lasting, throttled.map(span));
+        Self {
+            identity: self.identity.clone(),
+            samples: take(&mut self.samples),
+            markers: take(&mut self.markers),
+            spans: replace(&mut self.spans, lasting),
+            requests: take(&mut self.requests),
+            allocations: take(&mut self.allocations),
+            sites: take(&mut self.sites),
+            whole_habits: self.whole_habits.take(),
+            ..*self
+        }
+    }
+
     /// Appends a later stretch of the same thread.
     pub fn absorb(&mut self, later: Self) {
         (self.identity, self.tid, self.stopped_at) = (later.identity, later.tid, later.stopped_at);
+        // A stretch that wasn't cut is evidence enough of the thread's habits.
+        let is_cut = self.whole_habits.is_some() || self.samples.is_empty();
+        self.whole_habits = later.whole_habits.filter(|_| is_cut);
         memory::extend(&mut self.samples, later.samples);
         memory::extend(&mut self.markers, later.markers);
         memory::extend(&mut self.spans, later.spans);

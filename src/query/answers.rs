@@ -1,7 +1,7 @@
 //! The answers that Ruby's `Result` gives, as plain data.
 
 use crate::analysis::{
-    self, Breakdown, Filter, Grouping, Holder, Row, Selection, Suspect, Unit, Wait,
+    self, Breakdown, Depth, Filter, Fold, Grouping, Holder, Row, Selection, Suspect, Unit, Wait,
     requests::Served,
 };
 use crate::profile::{Datum, HeapNote, LabelSet, Profile, Split, State};
@@ -61,7 +61,7 @@ pub fn time_breakdown(profile: &Profile, thread_ids: Option<Vec<u64>>) -> Datum 
         State::Running,
         State::Gc,
         State::Native,
-        State::Stalled,
+        State::GvlWait,
         State::Blocked,
     ];
     let parts = order.map(|state| (state.name(), sums.by_state[state as usize]));
@@ -70,8 +70,7 @@ pub fn time_breakdown(profile: &Profile, thread_ids: Option<Vec<u64>>) -> Datum 
 }
 
 pub fn findings(profile: &Profile) -> Datum {
-    let filter = Filter::default();
-    let found = findings::find(&Selection::of(profile, &filter), &filter);
+    let found = findings::find(&Fold::new(&Filter::default(), Depth::Causes, 0).finish(profile));
     found.map_or(Datum::List(Vec::new()), |found| found.rows())
 }
 

@@ -16,7 +16,7 @@ const STANDARD_INPUT: &str = "-";
 /// The endings of the names that a folder stands for, in any case.
 const EXTENSIONS: [&[u8]; 2] = [b".json", b".json.gz"];
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(default)]
 pub struct Limits {
     /// The most that a file may unpack to.
@@ -50,7 +50,8 @@ pub struct File {
     /// Its index among all the files, in the order of the query's paths.
     pub position: usize,
     pub outline: Outline,
-    /// A pipe, or a file without our header, has to be read whole for its outline.
+    /// A pipe, or a file without our header, has to be read whole for its outline. A folder
+    /// may have too many such files to keep.
     pub loaded: Option<Loaded>,
 }
 
@@ -79,11 +80,11 @@ impl File {
     }
 
     /// The same file with its outline, for which no more is read than it takes.
-    pub fn open(&self, limits: &Limits) -> Result<Self, Fault> {
+    pub fn open(&self, limits: &Limits, request: Option<&str>) -> Result<Self, Fault> {
         let mut opened = self.clone();
         if !self.is_standard_input() && self.path.is_file() {
             let mut file = fs::File::open(&self.path)?;
-            if let Some(outline) = format::outline(&file) {
+            if let Some(outline) = format::outline(&file, request) {
                 opened.outline = outline;
             }
             // On macOS, each opening of a name under /dev/fd shares one position.
@@ -92,7 +93,7 @@ impl File {
         if !opened.outline.is_ours {
             let loaded = self.load(limits)?;
             opened.outline = Outline::of(&loaded.0.meta);
-            opened.loaded = Some(loaded);
+            opened.loaded = self.is_named.then_some(loaded);
         }
         Ok(opened)
     }
@@ -104,13 +105,14 @@ impl File {
         }
     }
 
-    /// None if the file's text rules that request out, which spares parsing it.
+    /// None if the file's header or its text rules that request out, which spares parsing it.
     pub fn load_with_request(&self, id: &str, limits: &Limits) -> Result<Option<Loaded>, Fault> {
-        if self.loaded.is_some() {
+        if self.loaded.is_some() || self.outline.lacks_request {
             return Ok(self.loaded.clone());
         }
         let bytes = self.bytes(limits)?;
-        let may_have = format::may_have_request(&bytes, limits.max_bytes, id)?;
+        let may_have =
+            !self.outline.is_ours || format::may_have_request(&bytes, limits.max_bytes, id)?;
         may_have.then(|| limits.parse(&bytes)).transpose()
     }
 

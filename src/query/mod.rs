@@ -1,5 +1,5 @@
-//! Questions about profiles. A [`Query`] turns files and folders into the one profile that a
-//! question is about, and `answers` has what Ruby's `Result` says of a profile.
+//! Questions about profiles. A [`Query`] turns files and folders into the profile that a question
+//! is about, whole or in parts, and `answers` has what Ruby's `Result` says of a profile.
 
 mod answers;
 mod files;
@@ -12,8 +12,9 @@ pub use answers::*;
 pub use moment::Moment;
 pub use progress::Progress;
 
-use crate::analysis::{Filter, requests};
+use crate::analysis::{Digest, Filter, requests};
 use crate::profile::{Annotations, Merger, Profile, refuse_range};
+use crate::report::diff;
 use crate::{Nanos, sort};
 use files::{File, Limits};
 use reader::Reader;
@@ -22,7 +23,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Query {
     /// Files and folders. `-` is standard input.
@@ -36,21 +37,15 @@ pub struct Query {
     pub filter: Filter,
     #[serde(flatten)]
     pub limits: Limits,
-    pub purpose: Purpose,
+    /// How many events make a part, if not [`PART_EVENTS`].
+    pub part_events: Option<usize>,
 }
 
-/// What the profile is read for, which decides how much of each file is kept.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Purpose {
-    /// A file or a page: every event that passes the filter.
-    #[default]
-    Export,
-    /// A report, which applies the filter itself.
-    Report,
-}
+/// A part this large takes about 25 MB, and makes the work for each part worth its while.
+const PART_EVENTS: usize = 500_000;
 
 pub struct Found {
+    /// The whole profile, or its last part.
     pub profile: Arc<Profile>,
     /// Those of each file that was merged, in the order of the paths.
     pub annotations: Vec<Annotations>,
@@ -59,9 +54,76 @@ pub struct Found {
 /// The ends of a stretch of time, counted from the Unix epoch. A missing end is the profiles' own.
 type Ends = [Option<Nanos>; 2];
 
+type Take<'a> = &'a mut dyn FnMut(Profile);
+
 impl Query {
-    /// Picks files by their headers, and merges those that are left as they are read.
+    /// One profile of every event that passes the filter, for a file.
     pub fn run(&self, progress: &Progress) -> Result<Found, String> {
+        let mut found = self.read(progress, None)?;
+        if self.filter != Filter::default() {
+            self.filter.check(&found.profile)?;
+            found.profile = self.filter.apply(&found.profile).into();
+        }
+        Ok(found)
+    }
+
+    /// Gives `take` all parts of the profile but the last, with no filter applied.
+    pub fn fold(
+        &self,
+        progress: &Progress,
+        mut take: impl FnMut(Profile),
+    ) -> Result<Found, String> {
+        self.read(progress, Some(&mut take))
+    }
+
+    /// The same, but with only the events that pass the filter.
+    pub fn fold_filtered(
+        &self,
+        progress: &Progress,
+        mut take: impl FnMut(Profile),
+    ) -> Result<Found, String> {
+        if self.filter == Filter::default() {
+            return self.fold(progress, take);
+        }
+        let mut has_parts = false;
+        let mut found = self.fold(progress, |part| {
+            has_parts = true;
+            take(self.filter.apply_to_part(&part.into()));
+        })?;
+        self.filter.check(&found.profile)?;
+        found.profile = Arc::new(match has_parts {
+            true => self.filter.apply_to_part(&found.profile),
+            false => self.filter.apply(&found.profile),
+        });
+        Ok(found)
+    }
+
+    /// Folds each path as a run of its own, and gives `compare` the first `before` runs and the rest.
+    pub fn compare<T>(
+        &self,
+        before: usize,
+        options: &diff::Options,
+        progress: &Progress,
+        compare: impl FnOnce([&[Digest]; 2]) -> Result<T, String>,
+    ) -> Result<T, String> {
+        let mut runs = Vec::new();
+        for path in &self.paths {
+            let (mut query, mut fold) = (self.clone(), options.fold());
+            query.paths = vec![path.clone()];
+            runs.push((query.fold(progress, |part| fold.add(part))?.profile, fold));
+        }
+        progress.show("Comparing".into());
+        let digests = Vec::from_iter(runs.iter_mut().map(|(last, fold)| fold.finish(last)));
+        compare(digests.split_at(before).into()).map_err(|cause| {
+            let name = |path: &PathBuf| format!("{path:?}");
+            let names = |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(name)).join(", ");
+            let [before, after] = <[_; 2]>::from(self.paths.split_at(before)).map(names);
+            format!("can't compare {before} with {after}: {cause}")
+        })
+    }
+
+    /// Picks files by their headers, and merges those that are left as they are read.
+    fn read(&self, progress: &Progress, take: Option<Take>) -> Result<Found, String> {
         let reader = Reader {
             query: self,
             progress,
@@ -73,11 +135,14 @@ impl Query {
             files.retain(|file| file.may_overlap(&span));
         }
         reader.drop_earlier_heaps(&mut files)?;
-        let found = self.merge(&reader, files)?;
-        Ok(Found {
-            profile: self.narrow(found.profile, ends)?,
-            ..found
-        })
+        // A request is found only among all of its events, and a heap's objects keep their ages.
+        let is_whole = |file: &File| self.request.is_some() || file.outline.mode.is_of_memory();
+        let take = take.filter(|_| !files.iter().any(is_whole));
+        let mut found = self.merge(&reader, files, ends, take)?;
+        if let Some(id) = &self.request {
+            found.profile = Arc::new(requests::one_request(&found.profile, id)?);
+        }
+        Ok(found)
     }
 
     fn pick_by_time(&self, files: &mut Vec<File>, progress: &Progress) -> Result<Ends, String> {
@@ -95,42 +160,70 @@ impl Query {
     }
 
     /// A file that is the only one isn't merged, so that its ids and times stay as they are.
-    fn merge(&self, reader: &Reader, mut files: Vec<File>) -> Result<Found, String> {
+    fn merge(
+        &self,
+        reader: &Reader,
+        mut files: Vec<File>,
+        ends: Ends,
+        mut take: Option<Take>,
+    ) -> Result<Found, String> {
         sort::by_key(&mut files, |file| *file.outline.span.start());
-        let (mut merger, mut only, mut annotations) = (Merger::default(), None, Vec::new());
-        let load = |file: &File| file.load(&self.limits);
+        let mut merger = Merger::of_intervals(files.iter().map(|file| file.outline.interval));
+        let (mut only, mut annotations, mut has_parts) = (None, Vec::new(), false);
+        let load = |file: &File| {
+            let (profile, annotated) = file.load(&self.limits)?;
+            Ok((clipped(profile, ends), annotated))
+        };
         reader.each(&files, "Reading", load, |file, (profile, annotated)| {
             annotations.push((file.position, annotated));
             if annotations.len() == 1 {
                 only = Some(profile);
                 return Ok(());
             }
-            let mut waiting = only.take().into_iter().chain([profile]);
-            waiting.try_for_each(|it| merger.add(&it, it.meta.unix_started_at))
+            only.take().into_iter().chain([profile]).try_for_each(|it| {
+                if let Some(take) = &mut take
+                    && merger.event_count >= self.part_events.unwrap_or(PART_EVENTS).max(1)
+                {
+                    has_parts = true;
+                    take(merger.take_part()?);
+                }
+                merger.add(&it, it.meta.unix_started_at)
+            })
         })?;
         if annotations.is_empty() {
             return Err(reader.no_profile());
         }
+        let mut profile = only.map_or_else(|| merger.finish().map(Arc::new), Ok)?;
+        if let [from, to] = ends
+            && from.or(to).is_some()
+        {
+            let mut part = profile.between(from, to)?;
+            if has_parts {
+                // A cut drops the threads that have nothing in the last part.
+                part.threads = Arc::unwrap_or_clone(profile).threads;
+            }
+            profile = Arc::new(Filter::default().apply(&part.into()));
+        }
         sort::by_key(&mut annotations, |&(position, _)| position);
+        let annotations = annotations.into_iter().map(|(_, it)| it).collect();
         Ok(Found {
-            profile: only.map_or_else(|| merger.finish().map(Arc::new), Ok)?,
-            annotations: annotations.into_iter().map(|(_, it)| it).collect(),
+            profile,
+            annotations,
         })
     }
+}
 
-    fn narrow(&self, mut profile: Arc<Profile>, [from, to]: Ends) -> Result<Arc<Profile>, String> {
-        if from.or(to).is_some() {
-            let part = Arc::new(profile.between(from, to)?);
-            profile = Arc::new(Filter::default().apply(&part));
+/// Cuts a file down before it is merged, since a part can't be cut once it has been taken. Cutting
+/// the merged profile then describes the stretch, or reports why there can be none.
+fn clipped(profile: Arc<Profile>, ends @ [from, to]: Ends) -> Arc<Profile> {
+    let (own, wanted) = (profile.meta.unix_span(), span_of(ends));
+    let is_inside = wanted.contains(own.start()) && wanted.contains(own.end());
+    match (*own.start() > 0 && !is_inside).then(|| profile.between(from, to)) {
+        Some(Ok(mut part)) => {
+            part.meta.filters.clear();
+            part.into()
         }
-        if let Some(id) = &self.request {
-            profile = Arc::new(requests::one_request(&profile, id)?);
-        }
-        if self.purpose == Purpose::Export && self.filter != Filter::default() {
-            self.filter.check(&profile)?;
-            profile = Arc::new(self.filter.apply(&profile));
-        }
-        Ok(profile)
+        _ => profile,
     }
 }
 

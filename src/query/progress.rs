@@ -22,7 +22,7 @@ impl Progress {
         lock(&self.notes).clone()
     }
 
-    pub(super) fn show(&self, step: String) {
+    pub fn show(&self, step: String) {
         *lock(&self.step) = step;
     }
 

@@ -68,7 +68,7 @@ impl Reader<'_> {
             let describe = |error| Fault::System(error).describe(format_args!("{path:?}"));
             listed.extend(File::list(path).map_err(describe)?);
         }
-        let open = |file: &File| file.open(&self.query.limits);
+        let open = |file: &File| file.open(&self.query.limits, self.query.request.as_deref());
         self.each(&listed, "Reading", open, |_, file| {
             let position = opened.len();
             opened.push(File { position, ..file });

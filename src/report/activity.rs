@@ -46,7 +46,7 @@ impl Activity {
             State::Running => Self::Running,
             State::Gc => Self::Gc,
             State::Native => Self::Native,
-            State::Stalled => Self::GvlWait,
+            State::GvlWait => Self::GvlWait,
             State::Blocked if is_idle => Self::Idle,
             State::Blocked => Self::Blocked,
         }
@@ -99,16 +99,20 @@ pub fn labels(all: &Selection, limits: Limits) -> Table {
     table("labels", all, sums.into_iter().map(row).collect(), limits)
 }
 
+/// Every item must have its thread.
 pub fn threads(all: &Selection, limits: Limits) -> Table {
     let has_processes = all.profile.process_count() > 1;
     let processes = ProcessNames::of(all.profile);
-    let row = |items: &[Item]| {
-        let thread = &all.profile.threads[items[0].thread as usize];
+    let mut sums = BTreeMap::<_, Times>::new();
+    for item in &all.items {
+        add(sums.entry(item.thread).or_default(), item);
+    }
+    let rows = sums.into_iter().map(|(index, times)| {
+        let thread = &all.profile.threads[index as usize];
         let mut name = thread.identity.name.clone();
         name.extend(has_processes.then(|| format!(" [{}]", processes.get(thread.process()))));
-        (by_activity(items), name)
-    };
-    let rows = all.items.chunk_by(|a, b| a.thread == b.thread).map(row);
+        (times, name)
+    });
     table(THREADS, all, rows.collect(), limits)
 }
 

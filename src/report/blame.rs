@@ -1,9 +1,9 @@
 //! Who held the GVL while others waited for it.
 
-use super::attribution::Attribution;
 use super::table::TimeTable;
 use super::{Limits, Table};
-use crate::analysis::{Filter, Holder, Place, Scope, Selection, Unit, gvl_blame};
+use crate::analysis::Attribution;
+use crate::analysis::{Digest, Holder, Place, Scope};
 use crate::profile::Origin;
 use crate::rows::largest_first;
 
@@ -17,22 +17,13 @@ pub const TABLE: TimeTable = TimeTable {
 };
 
 /// A row is the holder's innermost application method, with its labels or else its thread.
-pub fn table(attribution: &Attribution, all: &Selection, filter: &Filter, limits: Limits) -> Table {
-    let (profile, waited) = (all.profile, all.within(Scope::Gvl).total().amount);
-    let is_asked_for = filter.state == Some(Scope::Gvl);
-    let is_shown = all.unit == Unit::Seconds
-        && !profile.meta.lacks_times
-        && (is_asked_for || waited > SIGNIFICANT * all.within(Scope::Active).total().amount);
-    let blame = if is_shown {
-        gvl_blame(profile, filter)
-    } else {
-        Vec::new()
-    };
-    let rows = largest_first(
-        blame
-            .into_iter()
-            .map(|(holder, seconds)| (place_of(attribution, holder), seconds)),
-    );
+pub fn table(attribution: &Attribution, digest: &Digest, limits: Limits) -> Table {
+    let seconds_in = |scope| digest.samples.within(scope).total().amount;
+    let waited = seconds_in(Scope::Gvl);
+    let is_asked_for = digest.sums.filter.state == Some(Scope::Gvl);
+    let is_shown = is_asked_for || waited > SIGNIFICANT * seconds_in(Scope::Active);
+    let blame = digest.sums.waiting.blame.iter().filter(|_| is_shown);
+    let rows = largest_first(blame.map(|&(it, seconds)| (place_of(attribution, it), seconds)));
     TABLE.table(rows, waited, limits)
 }
 

@@ -2,7 +2,7 @@
 
 use super::table::TimeTable;
 use super::{Limits, Table, ranking};
-use crate::analysis::{BootPart, Filter, Grouping, Loads, Place, Scope, Selection, Unit, rank};
+use crate::analysis::{BootPart, Digest, Grouping, Loads, Place, Scope, Selection, Unit, rank};
 use crate::profile::{Origin, Profile};
 use crate::rows::largest_first;
 use crate::sort;
@@ -19,7 +19,7 @@ const INITIALIZERS: TimeTable = TimeTable {
     column: "took",
 };
 
-/// `active` is from [`Selection::of_loads`]. There are no tables if loading has a smaller share of
+/// `active` is from [`Digest::with_loads`]. There are no tables if loading has a smaller share of
 /// it than `least`.
 pub fn tables(active: &Selection, limits: Limits, least: f64) -> Vec<Table> {
     let (profile, whole) = (active.profile, active.total().amount);
@@ -46,8 +46,8 @@ pub fn tables(active: &Selection, limits: Limits, least: f64) -> Vec<Table> {
 }
 
 /// The active samples, for [`tables`]. None if nothing was loaded.
-pub fn select<'a>(loads: &Loads, profile: &'a Profile, filter: &Filter) -> Option<Selection<'a>> {
-    (!loads.is_empty()).then(|| Selection::of_loads(loads, profile, filter).within(Scope::Active))
+pub fn select<'a>(loads: &Loads, digest: &Digest<'a>) -> Option<Selection<'a>> {
+    (!loads.is_empty()).then(|| digest.with_loads(loads).within(Scope::Active))
 }
 
 /// The boot's seconds by place, largest first.

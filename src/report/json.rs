@@ -28,7 +28,7 @@ pub fn render(report: &Report) -> String {
 }
 
 /// Pretty JSON that is safe to print on a terminal.
-pub(super) fn text(value: &impl Serialize) -> String {
+pub fn text(value: &impl Serialize) -> String {
     let mut text = EscapedText::default();
     serde_json::to_writer_pretty(&mut text, value).expect("a string takes any JSON");
     text.0.make_room(1);

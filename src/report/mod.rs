@@ -6,7 +6,6 @@
 
 pub mod account;
 pub mod activity;
-pub mod attribution;
 pub mod blame;
 mod boot;
 pub mod cell;
@@ -17,7 +16,6 @@ pub mod footprint;
 mod guides;
 pub mod holders;
 pub mod json;
-pub mod live;
 pub mod memory;
 mod options;
 pub mod queries;

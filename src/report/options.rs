@@ -1,8 +1,8 @@
 //! What a report is asked to show.
 
 use super::table::Limits;
-use crate::analysis::{Filter, Grouping, Loads, Selection};
-use crate::profile::{Mode, Profile};
+use crate::analysis::{Depth, Digest, Filter, Fold, Grouping, Loads, Scope, Selection};
+use crate::profile::Mode;
 use serde::Deserialize;
 
 const DEFAULT_ROWS: usize = 20;
@@ -65,28 +65,41 @@ impl Options {
         }
     }
 
+    /// An empty fold that will sum what the view needs.
+    pub fn fold(&self) -> Fold {
+        let depth = match self.view {
+            _ if self.allocations => Depth::Samples,
+            View::Requests => Depth::Requests,
+            View::Overview | View::Waits => Depth::Causes,
+            View::Table(_) if self.filter.state == Some(Scope::Gvl) => Depth::Causes,
+            _ => Depth::Samples,
+        };
+        Fold::new(&self.filter, depth, self.limits().rows)
+    }
+
     /// The samples in every state, or the objects, that the options ask for.
-    pub fn select<'a>(&self, profile: &'a Profile) -> Result<Selection<'a>, String> {
+    pub fn select<'a>(&self, digest: &Digest<'a>) -> Result<Selection<'a>, String> {
+        let profile = digest.profile;
         self.filter.check(profile)?;
         let needs_code = matches!(self.view, View::Table(by) if by != Grouping::Class);
         if profile.meta.mode == Mode::Heap && needs_code {
             return Err("a heap snapshot has no code, so --by can only be class".into());
         }
         // Only a pprof file's allocated bytes make plain samples that have objects.
-        let is_of_allocations = profile.meta.mode == Mode::Custom && profile.has_objects();
+        let is_of_allocations = profile.meta.mode == Mode::Custom && digest.has_objects();
         if !self.allocations && !is_of_allocations {
             return Ok(match self.view {
                 View::Table(Grouping::Gem | Grouping::Require) => {
-                    Selection::of_loads(&Loads::new(profile), profile, &self.filter)
+                    digest.with_loads(&Loads::new(profile))
                 }
-                _ => Selection::of(profile, &self.filter),
+                _ => digest.samples.filter_map(Some),
             });
         }
-        if !profile.has_objects() {
+        if !digest.has_objects() {
             return Err(
                 "the profile has no allocations: record it with an allocation interval".into(),
             );
         }
-        Ok(Selection::objects(profile, &self.filter))
+        Ok(digest.objects())
     }
 }

@@ -1,10 +1,10 @@
 //! Why nothing moves: deadlocks, a held event loop, and where idle threads are parked.
 
-use super::attribution::Attribution;
 use super::cell::counted;
 use super::table::TimeTable;
 use super::{Cell, Fact, Limits, Line, Schema, Table};
-use crate::analysis::{Deadlock, Filter, Holder, Place, Scope, Selection};
+use crate::analysis::Attribution;
+use crate::analysis::{Deadlock, Digest, Holder, Place, Scope, Selection};
 use crate::rows::largest_first;
 use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;
@@ -87,8 +87,8 @@ pub fn deadlock_table(attribution: &Attribution, deadlocks: &[Deadlock], top: us
 }
 
 /// What a fiber was doing while it didn't yield to the others.
-pub fn event_loop(attribution: &Attribution, filter: &Filter, limits: Limits, least: f64) -> Table {
-    let turns = Selection::of_long_turns(attribution.profile, filter);
+pub fn event_loop(attribution: &Attribution, digest: &Digest, limits: Limits, least: f64) -> Table {
+    let turns = digest.long_turns();
     let by_stack = largest_first(
         turns
             .items

@@ -3,10 +3,9 @@
 use super::activity::{ACTIVITIES, by_activity};
 use super::cell::counted;
 use super::{Cell, Fact};
-use crate::analysis::{Selection, Unit, Wait, burst_at, throttling};
+use crate::analysis::{Digest, Selection, Unit, Wait, throttling};
 use crate::os::local_time;
-use crate::profile::{Allocation, Annotations, DropReason, Meta, Mode, Profile};
-use rustc_hash::FxHashSet;
+use crate::profile::{Annotations, DropReason, Meta, Mode, Profile};
 use serde_json::{Map, Value, json};
 
 /// A smaller share of the time with the GVL, or of the profile's length, isn't worth a remark.
@@ -19,7 +18,7 @@ const NOTABLE_LATE: f64 = 0.1;
 const ENOUGH_BURSTS: usize = 150;
 
 /// `all` has the samples in every state.
-pub fn facts(all: &Selection, annotations: &Annotations) -> Vec<Fact> {
+pub fn facts(digest: &Digest, all: &Selection, annotations: &Annotations) -> Vec<Fact> {
     let (profile, meta) = (all.profile, &all.profile.meta);
     let mode = match meta.mode.is_timed() {
         true => format!(
@@ -85,7 +84,7 @@ pub fn facts(all: &Selection, annotations: &Annotations) -> Vec<Fact> {
     let garbage =
         has_garbage.then(|| "no collection ran first, so some objects are garbage".into());
     let notes = meta.caveats.iter().cloned().chain(garbage);
-    let notes = Vec::from_iter(notes.chain(too_few_bursts(profile)));
+    let notes = Vec::from_iter(notes.chain(too_few_bursts(digest)));
     facts.push(Fact::new("notes", notes.clone(), "Note", notes.join("; ")));
     facts
 }
@@ -104,18 +103,9 @@ pub fn ruby(meta: &Meta) -> Option<Fact> {
     Some(Fact::new("ruby", value, "Ruby", text.join(", ")))
 }
 
-fn too_few_bursts(profile: &Profile) -> Option<String> {
-    let mut bursts = FxHashSet::default();
-    let mut objects = profile
-        .threads
-        .iter()
-        .flat_map(|thread| &thread.allocations);
-    let has_enough = |object: &Allocation| {
-        bursts.insert(burst_at(object.time));
-        bursts.len() >= ENOUGH_BURSTS
-    };
-    (profile.meta.has_bursts && !objects.any(has_enough)).then(|| {
-        let count = counted(bursts.len() as u64, "burst", "bursts");
+fn too_few_bursts(digest: &Digest) -> Option<String> {
+    (digest.profile.meta.has_bursts && digest.sums.bursts < ENOUGH_BURSTS).then(|| {
+        let count = counted(digest.sums.bursts as u64, "burst", "bursts");
         format!("the objects are from {count}, too few to trust their figures")
     })
 }

@@ -8,8 +8,8 @@ use crate::profile::Origin;
 use serde::Deserialize;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-pub(super) const BOLD: &str = "1";
-pub(super) const DIM: &str = "2";
+pub const BOLD: &str = "1";
+pub const DIM: &str = "2";
 const RED: &str = "31";
 const GREEN: &str = "32";
 const CYAN: &str = "36";
@@ -92,12 +92,12 @@ impl Terminal {
         push_line(out, "");
     }
 
-    pub(super) fn room(&self, used: usize) -> usize {
+    pub fn room(&self, used: usize) -> usize {
         self.width
             .map_or(usize::MAX, |width| width.saturating_sub(used).max(1))
     }
 
-    pub(super) fn paint(&self, text: &str, style: &str) -> String {
+    pub fn paint(&self, text: &str, style: &str) -> String {
         if self.colour && !style.is_empty() && !text.trim().is_empty() {
             format!("\x1b[{style}m{text}\x1b[0m")
         } else {
@@ -176,7 +176,7 @@ impl Terminal {
 
     /// A line's guide, name and file, cut to fit. Names and files are cut at the start, and prose
     /// at the end.
-    pub(super) fn subject(&self, line: &Line, guide: &str, room: usize, is_prose: bool) -> String {
+    pub fn subject(&self, line: &Line, guide: &str, room: usize, is_prose: bool) -> String {
         let guide = keep_end(guide, room / 2);
         let room = room - guide.width();
         let (name, location) = (printable(&line.place.name), line.place.location());
@@ -206,7 +206,7 @@ impl Terminal {
     }
 }
 
-pub(super) fn push_line(out: &mut String, line: &str) {
+pub fn push_line(out: &mut String, line: &str) {
     out.make_room(line.len() + 1);
     out.extend([line.trim_end(), "\n"]);
 }
@@ -230,7 +230,7 @@ fn fitting(characters: impl Iterator<Item = char>, mut room: usize) -> Vec<char>
     characters.take_while(fits).collect()
 }
 
-pub(super) fn keep_start(text: &str, room: usize) -> String {
+pub fn keep_start(text: &str, room: usize) -> String {
     if text.width() <= room {
         return text.into();
     }
@@ -252,7 +252,7 @@ fn keep_end(text: &str, room: usize) -> String {
 }
 
 /// Breaks a text into lines, at spaces.
-pub(super) fn wrap(text: &str, room: usize) -> Vec<String> {
+pub fn wrap(text: &str, room: usize) -> Vec<String> {
     let (mut lines, mut used) = (Vec::<String>::new(), 0usize);
     for word in text.split(' ').map(|word| keep_start(word, room)) {
         used += 1 + word.width();

@@ -3,7 +3,7 @@
 pub use super::options::{Options, View};
 use super::views::{overview, requests, source, table, tree, waits};
 use super::{Fact, Report, findings, footprint, summary};
-use crate::analysis::{Grouping, Scope, Selection, Unit};
+use crate::analysis::{Digest, Grouping, Scope, Selection, Unit};
 use crate::profile::{Annotations, Profile};
 
 pub fn report(
@@ -11,13 +11,22 @@ pub fn report(
     annotations: &Annotations,
     options: &Options,
 ) -> Result<Report, String> {
-    let all = options.select(profile)?;
+    report_on(&options.fold().finish(profile), annotations, options)
+}
+
+/// `digest` is from [`Options::fold`].
+pub fn report_on(
+    digest: &Digest,
+    annotations: &Annotations,
+    options: &Options,
+) -> Result<Report, String> {
+    let (profile, all) = (digest.profile, options.select(digest)?);
     // The metadata is copied as JSON, as a text for each entry, and as their joined text.
     let metadata = 3 * annotations.metadata.json_memory();
     let objects = profile.threads.iter().map(|it| it.allocations.len());
     footprint::require([(profile, all.items.len().max(objects.sum()))], metadata);
 
-    let mut facts = summary::facts(&all, annotations);
+    let mut facts = summary::facts(digest, &all, annotations);
     let scope = scope(options);
     if let Some(scope) = scope.filter(|_| all.unit == Unit::Seconds) {
         let text = scope.description();
@@ -27,12 +36,12 @@ pub fn report(
     let tables = match (options.view, scope) {
         (View::Tree | View::Inverted, _) => vec![tree::table(&in_scope(), options)],
         (View::Source, _) => source::tables(&in_scope(), options),
-        (View::Waits, _) => waits::tables(&all, options, &mut facts)?,
-        (View::Requests, _) => requests::tables(profile, options, &mut facts),
-        (View::Table(grouping), _) => table::tables(&all, grouping, scope, options),
+        (View::Waits, _) => waits::tables(digest, options, &mut facts)?,
+        (View::Requests, _) => requests::tables(digest, options, &mut facts),
+        (View::Table(grouping), _) => table::tables(digest, &all, grouping, scope, options),
         (View::Overview, _) if all.is_of_objects() => overview::of_objects(&all, options),
-        (View::Overview, Some(_)) => table::tables(&all, Grouping::Method, scope, options),
-        (View::Overview, None) => overview::of_time(&all, options, &mut facts),
+        (View::Overview, Some(_)) => table::tables(digest, &all, Grouping::Method, scope, options),
+        (View::Overview, None) => overview::of_time(digest, options, &mut facts),
     };
     let mut report = Report::new(all.unit, facts, tables);
     if report.tables.is_empty() {
@@ -41,7 +50,7 @@ pub fn report(
     }
     let is_broad = matches!(options.view, View::Overview | View::Waits | View::Requests);
     if is_broad && options.filter.state.is_none() && !options.allocations {
-        report.findings = findings::find(&all, &options.filter);
+        report.findings = findings::find(digest);
     }
     Ok(report)
 }

@@ -66,6 +66,21 @@ class FolderTest < ProfilerTest
     assert_refused 'no request in the profile has the id "the"', "all", "--request", "the"
   end
 
+  def test_a_header_rules_a_request_out_and_a_released_files_text_does
+    id = "5f0c1b52-77aa-4c1e-9d55-0a3b7c9e1f20"
+    [id, "other"].each do |name|
+      VernierRs.profile(out: path("all/#{name}.json.gz")) { VernierRs.request("a", id: name) { 1 } }
+    end
+    # Unpacking it would show the damage.
+    File.truncate(path("all/other.json.gz"), File.size(path("all/other.json.gz")) - 10)
+
+    [id, id[0, 8]].each { assert_empty succeeded(vernier_rs("view", "all", "--request", _1)).err }
+    assert_match(/skipping/, vernier_rs("view", "all", "--request", "other").err)
+    released = succeeded(vernier_rs("view", "#{ROOT}/test/fixtures/periods", "--request", "1-4"))
+
+    assert_match(/436 ms.* orders  1-4/, released.out)
+  end
+
   def test_a_folder_gives_the_same_reports_as_its_files_loaded_and_merged
     results = [1000, 1500, 500].zip(%w[c a b]).map do |interval, name|
       VernierRs.profile(interval:, out: path("all/#{name}.json.gz"), metadata: { name => 1 }) do

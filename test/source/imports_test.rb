@@ -8,7 +8,7 @@ class ImportsTest < Minitest::Test
   ROOT = File.expand_path("../..", __dir__)
 
   # Each crate's source folder, and the folders in it whose files must import one way.
-  CRATES = { "ext/vernier_rs/src" => %w[sampler], "src" => %w[report] }.freeze
+  CRATES = { "ext/vernier_rs/src" => %w[sampler], "src" => %w[format report] }.freeze
 
   CRATES.each do |crate, folders|
     folders.each do |folder|
@@ -18,8 +18,8 @@ class ImportsTest < Minitest::Test
     end
   end
 
-  def test_the_extensions_modules_import_one_way
-    assert_empty RustImports.new("#{ROOT}/ext/vernier_rs/src").cycles_among_modules
+  def test_each_crates_modules_import_one_way
+    CRATES.each_key { assert_empty RustImports.new("#{ROOT}/#{_1}").cycles_among_modules }
   end
 
   def test_a_cycle_is_found_through_each_kind_of_path_but_not_through_comments_or_tests

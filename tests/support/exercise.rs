@@ -70,5 +70,7 @@ pub fn read_and_use(bytes: &[u8]) {
         fail_above: Some(1.0),
         ..diff::Options::default()
     };
-    html::write_diff([&[&profile], &[&merged]], &options, &mut Vec::new()).unwrap();
+    let [mut before, mut after] = [options.fold(), options.fold()];
+    let runs = [[before.finish(&profile)], [after.finish(&merged)]];
+    html::write_diff([&runs[0], &runs[1]], &options, &mut Vec::new()).unwrap();
 }

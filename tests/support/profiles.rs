@@ -91,7 +91,7 @@ fn marker(stack: impl Strategy<Value = StackId>) -> impl Strategy<Value = Marker
     let user = (text(), select(&Phase::ALL[..]), datum())
         .prop_map(|(name, phase, data)| Detail::User(Arc::new(UserMarker { name, phase, data })));
     let own = select(vec![
-        Detail::StateSpan(State::Stalled),
+        Detail::StateSpan(State::GvlWait),
         Detail::GcPause(GcInfo([Some(0), None, Some(12)])),
         Detail::FiberSwitch { fiber: 8 },
     ]);

@@ -24,7 +24,7 @@ module VernierRs
 
         destination = choose_destination(settings[:output])
         Progress.show do |progress|
-          write(load_all(files, progress, purpose: :export), destination, progress)
+          write(with_query(progress) { _1.result(files) }, destination, progress)
         end
         0
       end

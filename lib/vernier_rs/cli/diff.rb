@@ -36,7 +36,7 @@ module VernierRs
         sides = sides_of(*files)
         check_output(settings[:output]) if settings[:output]
         text, failure, page = Progress.show { |progress| compare(sides, progress) }
-        write_page(page) if settings[:output]
+        write_page(settings[:output], page) if settings[:output]
         show(text)
         failure ? CLI.complain(failure, status: 1) : 0
       end
@@ -56,21 +56,8 @@ module VernierRs
         Check.refuse("--output", path, "a file that ends in .html")
       end
 
-      def compare(sides, progress)
-        before, after = sides.map { |files| files.map { |file| load_all([file], progress) } }
-        progress.step("Comparing")
-        begin
-          Native.diff(before, after, report_options, settings.key?(:output))
-        rescue Error => e
-          names = sides.map { |files| files.map(&:inspect).join(", ") }
-          raise Error, "can't compare #{names.join(" with ")}: #{e.message}"
-        end
-      end
-
-      def write_page(page)
-        Destination.for(settings[:output]).write_text(page)
-      rescue SystemCallError => e
-        raise Error, "can't write #{settings[:output].inspect}: #{e.class.new.message}"
+      def compare((before, after), progress)
+        with_query(progress) { _1.diff(before + after, before.size, settings.key?(:output)) }
       end
     end
   end

@@ -25,22 +25,23 @@ module VernierRs
         raise Misuse, "open needs a file" if files.empty?
 
         require "erb"
-        result = Progress.show { |progress| load_all(files, progress, purpose: :export) }
-        settings[:firefox] ? open_in_firefox(result) : open_page(result, files.first)
+        settings[:firefox] ? open_in_firefox(files) : open_page(files)
         0
       end
 
       # The browser reads it after this process has ended, so it stays, in a private folder.
-      def open_page(result, source)
+      def open_page(files)
         require "tmpdir"
-        name = Format.split(File.basename(source)).first.scrub.gsub(/[^\w.-]+/, "_")
+        page = Progress.show { |progress| with_query(progress) { _1.page(files) } }
+        name = Format.split(File.basename(files.first)).first.scrub.gsub(/[^\w.-]+/, "_")
         path = File.absolute_path("#{name[0, 100]}.html", Dir.mktmpdir("vernier_rs"))
-        result.write(out: path)
+        write_page(path, page)
         visit("file://#{path.b.split("/").map { ERB::Util.url_encode(_1) }.join("/")}")
       end
 
-      def open_in_firefox(result)
+      def open_in_firefox(files)
         require_relative "one_file_server"
+        result = Progress.show { |progress| with_query(progress) { _1.result(files) } }
         server = OneFileServer.new(result.to_firefox(gzip: true), origin: FIREFOX)
         visit("#{FIREFOX}/from-url/#{ERB::Util.url_encode(server.url)}")
         CLI.complain("waiting for the Firefox Profiler to fetch the profile; Ctrl-C gives up")

@@ -51,13 +51,17 @@ module VernierRs
         flag("--json", "Print JSON, in seconds and bytes")
       end
 
-      def report_options = settings.merge(Terminal.describe($stdout))
+      def write_page(path, page)
+        Destination.for(path).write_text(page)
+      rescue SystemCallError => e
+        raise Error, "can't write #{path.inspect}: #{e.class.new.message}"
+      end
 
-      # One Result of these files and folders. The extension's Query describes the purposes.
-      def load_all(paths, progress, purpose: :report)
-        query = Native::Query.new(paths, { **settings, purpose: })
+      # Yields the extension's Query, whose steps and notes the user sees.
+      def with_query(progress)
+        query = Native::Query.new(settings.merge(Terminal.describe($stdout)))
         progress.follow(query)
-        query.run
+        yield query
       ensure
         query&.notes&.each { progress.say(_1) }
       end

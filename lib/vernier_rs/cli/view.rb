@@ -30,7 +30,7 @@ module VernierRs
         raise Misuse, "view needs a file" if files.empty?
 
         choose_view
-        show(Progress.show { |progress| report(files, progress) })
+        show(Progress.show { |progress| with_query(progress) { _1.view(files) } })
         0
       end
 
@@ -49,12 +49,6 @@ module VernierRs
         return if !settings[:threshold] || (view in :tree | :inverted | :source)
 
         raise Misuse, "--threshold needs --tree, --inverted or --source"
-      end
-
-      def report(files, progress)
-        result = load_all(files, progress)
-        progress.step("Adding up")
-        Native.view(result, report_options)
       end
     end
   end

@@ -7,10 +7,10 @@ use crate::profile::State;
 use crate::rows::Rows;
 use crate::{memory, sort};
 
-/// It takes so many methods, each with so many samples,
+/// The least evidence that the machine's speed changed: this many methods with this many samples,
 const LEAST_METHODS: usize = 8;
 const LEAST_SAMPLES: f64 = 15.0;
-/// and these shares of them and of the time must have changed alike.
+/// and these shares of the methods and of the time that changed alike.
 const ALIKE_METHODS: f64 = 0.75;
 const ALIKE_TIME: f64 = 0.5;
 /// A machine doesn't slow every kind of code quite alike. They may differ by this share of the

@@ -9,6 +9,7 @@ pub use change::{Change, Difference};
 pub use machine::Shift;
 pub use routes::RouteChange;
 
+use super::digest::Route;
 use super::{Filter, Grouping, Place, Selection, Tally, Unit, rank};
 use crate::memory::{self, Grow};
 use crate::profile::{Meta, Mode, State};
@@ -41,22 +42,22 @@ pub struct Comparison<'a> {
 
 impl<'a> Comparison<'a> {
     pub fn new(
-        sides: [Vec<Selection<'a>>; 2],
+        sides: [Vec<(Selection<'a>, &'a [Route])>; 2],
         filter: &Filter,
         normalizes: bool,
     ) -> Result<Self, String> {
-        let ([first, ..], [_, ..]) = (&*sides[0], &*sides[1]) else {
+        let ([(first, _), ..], [_, ..]) = (&*sides[0], &*sides[1]) else {
             return Err("each side needs a profile".into());
         };
-        if sides.iter().flatten().any(|other| other.unit != first.unit) {
+        if sides.iter().flatten().any(|it| it.0.unit != first.unit) {
             return Err("only one of the profiles has the sizes of its objects".into());
         }
         let is_of_time = first.unit == Unit::Seconds;
         let fewest = sides[0].len().min(sides[1].len());
-        let run = |all: Selection<'a>| Run::new(&all, filter, fewest);
+        let run = |(all, routes)| Run::new(&all, routes, filter, fewest);
         let mut sides = sides.map(|runs| Vec::from_iter(runs.into_iter().map(run)));
 
-        let traffic = Traffic::new(&sides, filter);
+        let traffic = Traffic::new(&sides);
         let (scaling, scales) = match traffic.scales(&sides) {
             _ if normalizes => (Scaling::Length, scales_to_length(&sides)),
             Some(scales) => (

@@ -1,10 +1,10 @@
 //! Compares what one request costs, route by route.
 
 use super::{Difference, Figure, Run};
-use crate::analysis::requests::{Route, requests, routes, sum};
-use crate::analysis::{Filter, Tally};
+use crate::analysis::Tally;
+use crate::analysis::digest::Route;
 use crate::memory::{self, Grow};
-use crate::profile::{LabelsId, Mode, Request};
+use crate::profile::LabelsId;
 use crate::sort;
 use rustc_hash::FxHashMap;
 
@@ -40,19 +40,18 @@ pub struct Traffic {
 }
 
 impl Traffic {
-    pub fn new(sides: &[Vec<Run>; 2], filter: &Filter) -> Self {
+    pub fn new(sides: &[Vec<Run>; 2]) -> Self {
         let (runs, mut costs) = (
             sides.iter().flatten(),
             FxHashMap::<&str, Vec<Cost>>::default(),
         );
         for (index, run) in runs.clone().enumerate() {
-            let profile = run.work.profile;
-            for route in routes(&requests(profile, filter)) {
+            for route in run.routes {
                 costs.make_room(1);
                 let by_run = costs
-                    .entry(route.name)
+                    .entry(&route.name)
                     .or_insert_with(|| memory::filled(Cost::default(), runs.clone().count()));
-                by_run[index] = cost_of(&route, profile.meta.mode);
+                by_run[index] = cost_of(route);
             }
         }
         let mut costs = memory::collect(costs.into_iter().map(|(name, it)| (name.to_owned(), it)));
@@ -140,33 +139,16 @@ impl Traffic {
     }
 }
 
-fn cost_of(route: &Route, mode: Mode) -> Cost {
-    let seconds = |request: &Request, part| request.split.get(part) as f64 / 1e9;
-    let on_cpu = |it: &Request| {
-        ["running", "gc", "native"]
-            .map(|part| seconds(it, part))
-            .iter()
-            .sum::<f64>()
-    };
-    let cost = |it: &Request| {
-        on_cpu(it)
-            + if mode == Mode::Wall {
-                seconds(it, "blocked")
-            } else {
-                0.0
-            }
-    };
-    let mean_of = |amount: &dyn Fn(&Request) -> f64| sum(&route.served, amount) / route.count;
-    let mean = mean_of(&cost);
-    let variance = match route.served.len() {
+fn cost_of(route: &Route) -> Cost {
+    let [mean, squared] = [route.cost, route.cost_squared].map(|it| it.get().unwrap_or(0.0));
+    let variance = match route.records {
         1 => (LONE_VARIATION * mean).powi(2),
-        records => mean_of(&|it| (cost(it) - mean).powi(2)) / (records - 1) as f64,
+        records => (squared - mean * mean).max(0.0) / (records - 1) as f64,
     };
-    let has_queries = route.served.iter().all(|it| it.request.queries.is_some());
     Cost {
         count: route.count,
         mean: Tally::new(mean, variance + (DRIFT * mean).powi(2)),
-        on_cpu: mean_of(&on_cpu),
-        queries: has_queries.then(|| mean_of(&|it| it.queries.unwrap_or(0) as f64)),
+        on_cpu: route.seconds_in(&["running", "gc", "native"]) / route.count,
+        queries: (route.queries.get()).filter(|_| route.queries.count == route.count),
     }
 }

@@ -1,5 +1,6 @@
 //! One profile of a comparison, as independent events.
 
+use crate::analysis::digest::Route;
 use crate::analysis::{Filter, Item, Scope, Selection, Tally, Unit, WaitKind, WaitKinds};
 use crate::profile::{DropReason, State};
 
@@ -13,6 +14,7 @@ pub struct Run<'a> {
     /// Without the waits for the GVL or a CPU, which fall on whatever happens to be running, and
     /// those for other threads, which would count their time twice.
     pub work: Selection<'a>,
+    pub routes: &'a [Route],
     pub gvl_wait: Tally,
     pub cpu_wait: Tally,
     pub thread_wait: Tally,
@@ -25,7 +27,7 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     /// `runs` is how many the smaller side has. Their spread says more than a guess at how much an
     /// event varies, so that guess then counts for less.
-    pub fn new(all: &Selection<'a>, filter: &Filter, runs: usize) -> Self {
+    pub fn new(all: &Selection<'a>, routes: &'a [Route], filter: &Filter, runs: usize) -> Self {
         let has_events = all.unit == Unit::Seconds && !all.profile.meta.lacks_times;
         let has_late = all.profile.counts.dropped.contains_key(&DropReason::Late);
         let has_all_threads = filter.thread.is_empty() && all.profile.threads.len() > 1;
@@ -37,7 +39,7 @@ impl<'a> Run<'a> {
                 let of_events = variation(item.state, kind, has_late).powi(2) * item.squares;
                 item.tally.variance = item.tally.variance.max(of_events / runs as f64);
             }
-            if item.state == State::Stalled && filter.state != Some(Scope::Gvl) {
+            if item.state == State::GvlWait && filter.state != Some(Scope::Gvl) {
                 gvl_wait += item.tally;
                 return None;
             }
@@ -56,6 +58,7 @@ impl<'a> Run<'a> {
         });
         Self {
             work,
+            routes,
             gvl_wait,
             cpu_wait,
             thread_wait,
@@ -93,7 +96,7 @@ fn variation(state: State, kind: Option<WaitKind>, has_late_samples: bool) -> f6
     match state {
         State::Running if has_late_samples => 1.0,
         State::Running | State::Native => 0.0,
-        State::Gc | State::Stalled => 1.0,
+        State::Gc | State::GvlWait => 1.0,
         State::Blocked if kind == Some(WaitKind::Sleep) => SLEEP_VARIATION,
         State::Blocked => WAIT_VARIATION,
     }

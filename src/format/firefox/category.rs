@@ -15,7 +15,7 @@ pub enum Category {
     CFunction,
     Gc,
     Idle,
-    Stalled,
+    GvlWait,
     Native,
     WithoutGvl,
 }
@@ -40,7 +40,7 @@ impl Category {
     pub fn state_for(name: &str) -> State {
         match name {
             "Idle" => State::Blocked,
-            "Stalled" => State::Stalled,
+            "Stalled" => State::GvlWait,
             "GC" => State::Gc,
             "Without the GVL" => State::Native,
             _ => State::Running,

@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 /// Milliseconds in a float are exact to the nanosecond for this long.
 const EXACT_SPAN: Nanos = 1 << 50;
 
+/// A reader leaves the data as text, since most markers repeat another's.
 #[derive(Serialize, Deserialize)]
-pub struct ExactMarker {
-    pub data: Datum,
+pub struct ExactMarker<D = Datum> {
+    pub data: D,
     pub end: Option<Nanos>,
     pub start: Nanos,
 }

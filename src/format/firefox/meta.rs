@@ -2,7 +2,7 @@
 
 use super::category::Category;
 use super::layout::FORMAT_VERSION;
-use super::{exact, schema};
+use super::{exact, request_index, schema};
 use crate::profile::{Annotations, Datum, Mode, Profile};
 use crate::{Nanos, memory};
 use serde_json::{Value, json};
@@ -33,6 +33,29 @@ pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
         .map(|(key, value)| entry(&key.to_text(), &value.to_text()))
         .collect();
     let starting_thread = profile.threads.iter().position(|thread| thread.is_start);
+    let own = json!({
+        "formatVersion": if meta.mode == Mode::Heap { FORMAT_VERSION } else { 1 },
+        "mode": meta.mode,
+        "interval": meta.interval,
+        "period": meta.period,
+        "pid": meta.pid,
+        "startedAt": meta.started_at,
+        "duration": meta.duration(),
+        "unixStartedAt": meta.unix_started_at,
+        "lacksTimes": meta.lacks_times,
+        "hasEveryThread": meta.has_every_thread && profile.whole.is_none(),
+        "hasBursts": meta.has_bursts,
+        "memory": meta.memory,
+        "vm": meta.vm,
+        "roots": meta.roots,
+        "labels": profile.labels.all(),
+        "requestIndex": request_index::of(profile),
+        "caveats": meta.caveats,
+        "metadata": exact[0],
+        "options": exact[1],
+        "collectedSamples": counts.collected,
+        "droppedSamples": counts.dropped_by_name(),
+    });
     let mut header = json!({
         "version": 28,
         "preprocessedProfileVersion": 48,
@@ -57,31 +80,10 @@ pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
             { "label": "Samples", "entries": sampling },
         ],
         "vernierUserMetadata": metadata,
-        "vernierRs": {
-            "formatVersion": if meta.mode == Mode::Heap { FORMAT_VERSION } else { 1 },
-            "mode": meta.mode,
-            "interval": meta.interval,
-            "period": meta.period,
-            "pid": meta.pid,
-            "startedAt": meta.started_at,
-            "duration": meta.duration(),
-            "unixStartedAt": meta.unix_started_at,
-            "lacksTimes": meta.lacks_times,
-            "hasEveryThread": meta.has_every_thread && profile.whole.is_none(),
-            "hasBursts": meta.has_bursts,
-            "memory": meta.memory,
-            "vm": meta.vm,
-            "roots": meta.roots,
-            "labels": profile.labels.all(),
-            "caveats": meta.caveats,
-            "metadata": exact[0],
-            "options": exact[1],
-            "collectedSamples": counts.collected,
-            "droppedSamples": counts.dropped_by_name(),
-        },
     });
     // `json!` would copy them.
     header["markerSchema"] = Value::Array(schemas);
+    header["vernierRs"] = own;
     header
 }
 

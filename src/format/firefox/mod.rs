@@ -11,6 +11,7 @@ pub mod layout;
 mod meta;
 mod read;
 mod request;
+mod request_index;
 mod schema;
 mod tables;
 mod thread;

@@ -91,7 +91,7 @@ impl<'a> Tables<'a> {
                     ..leaf
                 }
             }
-            State::Stalled => self.extra_leaf(plain, Placeholder::GvlWait, Category::Stalled),
+            State::GvlWait => self.extra_leaf(plain, Placeholder::GvlWait, Category::GvlWait),
             State::Gc => self.extra_leaf(plain, Placeholder::Gc, Category::Gc),
         };
         let index = self.stacks.index(row);

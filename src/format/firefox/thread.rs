@@ -249,7 +249,7 @@ fn runs(labels: impl Iterator<Item = LabelsId>) -> Vec<(usize, LabelsId)> {
 fn category_of(marker: &Marker) -> Category {
     match marker.detail {
         Detail::GcPhase(_) | Detail::GcPause(_) => Category::Gc,
-        Detail::StateSpan(State::Stalled) => Category::Stalled,
+        Detail::StateSpan(State::GvlWait) => Category::GvlWait,
         Detail::User(_) => Category::App,
         _ => Category::Other,
     }

@@ -6,7 +6,7 @@
 mod data;
 mod markup;
 
-use crate::analysis::Scope;
+use crate::analysis::{Digest, Fold, Scope};
 use crate::profile::{Annotations, Datum, Profile};
 use crate::report::{Report, Table, account, diff, holders, ranking, stuck, view};
 use markup::escape;
@@ -50,11 +50,52 @@ const DRAWN_BY_SCRIPT: [&str; 2] = [ranking::HOTTEST, ranking::BY_TOTAL];
 /// These tables are the answer if they are there at all, so they go above the graphs.
 const FIRST: [&str; 3] = [holders::HOLDERS, account::RSS_PARTS, stuck::DEADLOCKS];
 
-pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write) -> io::Result<()> {
-    let mut report =
-        view::report(profile, annotations, &view::Options::default()).map_err(io::Error::other)?;
+/// A page in the making, which takes a profile in parts.
+pub struct Page {
+    fold: Fold,
+    data: data::Builder,
+}
+
+impl Default for Page {
+    fn default() -> Self {
+        Self {
+            fold: view::Options::default().fold(),
+            data: data::Builder::default(),
+        }
+    }
+}
+
+impl Page {
+    /// Adds any part but the last.
+    pub fn add(&mut self, part: Profile) {
+        self.data.add(&part);
+        self.fold.add(part);
+    }
+
+    pub fn write(
+        mut self,
+        last: &Profile,
+        annotations: &Annotations,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let digest = self.fold.finish(last);
+        let request = request_name(&digest, annotations);
+        write_report(&digest, request, annotations, out)?;
+        let mut data = self.data.finish(&digest)?;
+        data.is_of_request = request.is_some();
+        end(&data, out)
+    }
+}
+
+fn write_report(
+    digest: &Digest,
+    request: Option<&str>,
+    annotations: &Annotations,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let (profile, options) = (digest.profile, view::Options::default());
+    let mut report = view::report_on(digest, annotations, &options).map_err(io::Error::other)?;
     (report.tables).retain(|table| !DRAWN_BY_SCRIPT.contains(&table.key));
-    let request = request_name(profile, annotations);
     let program = profile.everyone().first().map(|it| &*it.identity.name);
     begin(request.or(program).unwrap_or_default(), out)?;
     if let Some(findings) = &report.findings {
@@ -66,19 +107,17 @@ pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write)
     tables(&report, "", |table| FIRST.contains(&table.key), out)?;
     write!(out, "{GRAPHS}<div id=\"tables\">")?;
     tables(&report, "", |table| !FIRST.contains(&table.key), out)?;
-    writeln!(out, "</div>")?;
-    let mut data = data::of_profile(profile)?;
-    data.is_of_request = request.is_some();
-    end(&data, out)
+    writeln!(out, "</div>")
 }
 
 /// The flame graph has the second side's shape, and is coloured by what changed.
 pub fn write_diff(
-    [before, after]: [&[&Profile]; 2],
+    [before, after]: [&[Digest]; 2],
     options: &diff::Options,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let is_of_time = before.iter().all(|run| run.meta.mode.is_timed()) && !options.view.allocations;
+    let is_of_time =
+        before.iter().all(|run| run.profile.meta.mode.is_timed()) && !options.view.allocations;
     let asked = options.view.filter.state.unwrap_or(Scope::Active);
     // The state that was asked for is first. Idle waits are compared only on request.
     let first = data::SCOPES.into_iter().filter(|it| it.1 == asked);
@@ -90,7 +129,7 @@ pub fn write_diff(
         if scope != asked {
             options.view.filter.state = Some(scope);
         }
-        let comparison = options.compare(before, after).map_err(io::Error::other)?;
+        let comparison = options.compare([before, after]).map_err(io::Error::other)?;
         let mut report = diff::report(&comparison, &options).0;
         for table in report
             .tables
@@ -107,7 +146,7 @@ pub fn write_diff(
     let mut made_with = options.view.filter.clone();
     made_with.state = None;
     filters(
-        &[&after[0].meta.filters[..], &made_with.describe()].concat(),
+        &[&after[0].profile.meta.filters[..], &made_with.describe()].concat(),
         out,
     )?;
     write!(out, "{CONTROLS}")?;
@@ -137,11 +176,10 @@ pub fn write_diff(
 }
 
 /// The request's name, if the profile is of a single request.
-fn request_name<'a>(profile: &'a Profile, annotations: &'a Annotations) -> Option<&'a str> {
-    let requests = || profile.threads.iter().flat_map(|thread| &thread.requests);
-    let was_picked = (profile.meta.filters.iter()).any(|it| it.starts_with("request "));
-    let longest = requests().max_by_key(|request| request.length());
-    let only = longest.filter(|_| was_picked || requests().nth(1).is_none());
+fn request_name<'a>(digest: &Digest<'a>, annotations: &'a Annotations) -> Option<&'a str> {
+    let was_picked = (digest.profile.meta.filters.iter()).any(|it| it.starts_with("request "));
+    let slowest = &digest.sums.routes.slowest;
+    let only = slowest.first().filter(|_| was_picked || slowest.len() == 1);
     let named = annotations.metadata.get("request").and_then(Datum::as_str);
     named.or(only.map(|request| &*request.name))
 }

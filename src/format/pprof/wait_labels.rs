@@ -1,10 +1,10 @@
 //! Explains waits in labels, which are all that pprof has for it.
 
 use super::labels::{DEADLOCKED, HOLDS_EVENT_LOOP, WAIT_HOLDER, WAIT_KIND};
+use crate::analysis::Attribution;
 use crate::analysis::{Filter, deadlocks, waits};
 use crate::memory::{self, Grow};
 use crate::profile::{LabelsId, Profile, State};
-use crate::report::attribution::Attribution;
 use crate::rows::largest_first;
 use crate::stack_table::StackId;
 use rustc_hash::{FxHashMap, FxHashSet};

@@ -5,6 +5,7 @@ use super::readings::{self, Kind, is_in_word};
 use super::{Dialect, LONGEST_STATEMENT, cut};
 use crate::memory::{self, Grow};
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
 /// A text that two statements share if they differ only in values, comments, case, spacing, the
 /// quotes around names, or the lengths of lists. A list of one is also the same as `= ?`, which is
@@ -64,20 +65,29 @@ fn plain_words(sql: &str) -> String {
         .replace("(null)", "(?)")
 }
 
-/// Gives all the statements of one fingerprint the text of the first of them. Each distinct text
-/// is read once.
+/// Gives all the statements of one fingerprint the text of the first of them.
 #[derive(Default)]
-pub struct Spellings<'a> {
-    by_text: FxHashMap<&'a str, &'a str>,
-    by_fingerprint: FxHashMap<String, &'a str>,
+pub struct Spellings {
+    /// A cache, since a fingerprint is slow to make.
+    by_text: FxHashMap<Box<str>, Arc<str>>,
+    by_fingerprint: FxHashMap<String, Arc<str>>,
 }
 
-impl<'a> Spellings<'a> {
-    pub fn first(&mut self, sql: &'a str) -> &'a str {
+impl Spellings {
+    const MOST_TEXTS: usize = 10_000;
+
+    pub fn first(&mut self, sql: &str) -> Arc<str> {
+        if let Some(known) = self.by_text.get(sql) {
+            return known.clone();
+        }
+        if self.by_text.len() >= Self::MOST_TEXTS {
+            self.by_text.clear();
+        }
         self.by_text.make_room(1);
-        self.by_text.entry(sql).or_insert_with(|| {
-            self.by_fingerprint.make_room(1);
-            *self.by_fingerprint.entry(fingerprint(sql)).or_insert(sql)
-        })
+        self.by_fingerprint.make_room(1);
+        let first = self.by_fingerprint.entry(fingerprint(sql));
+        let first = first.or_insert_with(|| sql.into());
+        self.by_text.insert(sql.into(), first.clone());
+        first.clone()
     }
 }

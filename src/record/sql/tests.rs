@@ -143,7 +143,7 @@ fn statements_share_a_fingerprint_only_within_a_group() {
     let mut spellings = Spellings::default();
     for group in groups {
         for sql in group {
-            assert_eq!(spellings.first(sql), group[0], "{}", fingerprint(sql));
+            assert_eq!(&*spellings.first(sql), group[0], "{}", fingerprint(sql));
         }
     }
 }

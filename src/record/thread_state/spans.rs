@@ -71,7 +71,7 @@ impl ThreadState {
             }
         };
         let blocked = span(State::Blocked, ready);
-        [blocked, span(State::Stalled, (now, position))]
+        [blocked, span(State::GvlWait, (now, position))]
     }
 
     /// The ticks not yet reported, up to `position`.

@@ -31,7 +31,7 @@ impl CpuMeter {
         let weight = match state {
             State::Running => self.unspent(cpu),
             State::Gc | State::Native => ticks.min(self.unspent(cpu + self.interval)),
-            State::Blocked | State::Stalled => 0,
+            State::Blocked | State::GvlWait => 0,
         };
         self.charged += weight * self.interval;
         weight

@@ -89,7 +89,7 @@ impl MarkerTrack {
             (0, 0, 0) => return,
             (_, 0, 0) => Detail::StateSpan(State::Running),
             (0, _, 0) => Detail::StateSpan(State::Blocked),
-            (0, 0, _) => Detail::StateSpan(State::Stalled),
+            (0, 0, _) => Detail::StateSpan(State::GvlWait),
             _ => Detail::Switching(Box::new(moved)),
         };
         self.add(Marker::interval(

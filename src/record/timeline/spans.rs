@@ -93,7 +93,7 @@ impl SpanTrack {
             awaits,
         };
         let kind = match lock_use {
-            LockUse::Awaits(lock) if state == State::Stalled => {
+            LockUse::Awaits(lock) if state == State::GvlWait => {
                 SpanKind::IsNextFor(known.add(lock))
             }
             LockUse::Awaits(resource) => {

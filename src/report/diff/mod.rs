@@ -8,8 +8,8 @@ pub use tables::ROUTES;
 
 use super::options::{self, View};
 use super::{Fact, Report, account, footprint, holders};
-use crate::analysis::{Comparison, Grouping, Scope};
-use crate::profile::{Mode, Profile};
+use crate::analysis::{Comparison, Depth, Digest, Fold, Grouping, Scope};
+use crate::profile::Mode;
 use serde::Deserialize;
 use tables::Ranking;
 
@@ -25,12 +25,13 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn compare<'a>(
-        &self,
-        before: &[&'a Profile],
-        after: &[&'a Profile],
-    ) -> Result<Comparison<'a>, String> {
-        let all = [before, after].concat();
+    /// An empty fold for one run.
+    pub fn fold(&self) -> Fold {
+        Fold::new(&self.view.filter, Depth::Samples, 0)
+    }
+
+    pub fn compare<'a>(&self, sides: [&[Digest<'a>]; 2]) -> Result<Comparison<'a>, String> {
+        let all = Vec::from_iter(sides.into_iter().flatten().map(|run| run.profile));
         for pair in all.windows(2) {
             pair[0].meta.mode.check_mix(pair[1].meta.mode)?;
         }
@@ -38,16 +39,11 @@ impl Options {
             return Err("a diff of heap snapshots takes one file on each side".into());
         }
         let scope = self.view.filter.state.unwrap_or(Scope::Active);
-        let select = |runs: &[&'a Profile]| -> Result<Vec<_>, String> {
-            runs.iter()
-                .map(|run| Ok(self.view.select(run)?.within(scope)))
-                .collect()
+        let select = |run: &Digest<'a>| {
+            Ok::<_, String>((self.view.select(run)?.within(scope), &*run.sums.routes.all))
         };
-        Comparison::new(
-            [select(before)?, select(after)?],
-            &self.view.filter,
-            self.normalize,
-        )
+        let [before, after] = sides.map(|runs| runs.iter().map(select).collect::<Result<_, _>>());
+        Comparison::new([before?, after?], &self.view.filter, self.normalize)
     }
 
     fn rankings(&self, comparison: &Comparison) -> Vec<Ranking> {

@@ -2,16 +2,13 @@
 
 use super::evidence::Evidence;
 use super::finding::{Finding, percent, time};
-use crate::analysis::{Scope, Selection};
+use crate::analysis::Scope;
 
 /// The share of the profile's length for which one line must hold the loop.
 const LEAST_SHARE: f64 = 0.1;
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
-    let (turns, length) = (
-        Selection::of_long_turns(evidence.profile, evidence.filter),
-        evidence.duration(),
-    );
+    let (turns, length) = (evidence.digest.long_turns(), evidence.duration());
     let kinds = [
         (
             Scope::Cpu,

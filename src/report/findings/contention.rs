@@ -64,7 +64,7 @@ fn main_holder(wait: &Wait) -> Option<(StackId, State)> {
     let holders = wait
         .holders
         .iter()
-        .filter(|(_, state, _)| *state != State::Stalled);
+        .filter(|(_, state, _)| *state != State::GvlWait);
     let sums =
         largest_first(holders.map(|&(holder, state, seconds)| ((holder.stack, state), seconds)));
     sums.first().map(|&(holder, _)| holder)

@@ -9,6 +9,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
                        parties,
                        seconds,
                        goes_on,
+                       ..
                    }: &Deadlock| {
         let names = Vec::from_iter(parties.iter().map(|party| evidence.line(party.stack).name));
         Finding {

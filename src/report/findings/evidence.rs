@@ -1,43 +1,37 @@
 //! What the rules share.
 
-use crate::analysis::{self, Deadlock, Filter, Item, Place, Scope, Selection, Wait, WaitKind};
-use crate::profile::{Mode, Profile};
-use crate::report::attribution::Attribution;
+use crate::analysis::Attribution;
+use crate::analysis::{Deadlock, Digest, Item, Place, Scope, Selection, Wait, WaitKind};
+use crate::profile::Profile;
 use crate::rows::largest_first;
 use crate::stack_table::StackId;
 
 pub struct Evidence<'a> {
     pub profile: &'a Profile,
-    pub filter: &'a Filter,
+    pub digest: &'a Digest<'a>,
     /// The samples outside idle waits, or a memory profile's objects.
     pub active: Selection<'a>,
     pub attribution: Attribution<'a>,
-    pub waits: Vec<Wait>,
-    pub deadlocks: Vec<Deadlock>,
+    pub waits: &'a [Wait],
+    pub deadlocks: &'a [Deadlock],
     /// The threads' and the fibers' seconds, without idle waits and waits for each other to end.
     pub work: f64,
 }
 
 impl<'a> Evidence<'a> {
-    pub fn new(all: &Selection<'a>, filter: &'a Filter) -> Self {
-        let (profile, active) = (all.profile, all.within(Scope::Active));
-        let (waits, deadlocks) = match profile.meta.mode {
-            Mode::Wall => (
-                analysis::waits(profile, filter),
-                analysis::deadlocks(profile),
-            ),
-            _ => Default::default(),
-        };
+    pub fn new(digest: &'a Digest<'a>) -> Self {
+        let (profile, all) = (digest.profile, &digest.samples);
+        let (active, waits) = (all.within(Scope::Active), &digest.sums.waiting.waits);
         let waited = waits.iter().filter(|wait| wait.kind != WaitKind::Thread);
         let work = active.total().amount - all.within(Scope::Blocked).total().amount
             + waited.map(|wait| wait.seconds).sum::<f64>();
         Self {
             profile,
-            filter,
+            digest,
             active,
             attribution: Attribution::new(profile),
             waits,
-            deadlocks,
+            deadlocks: &digest.sums.waiting.deadlocks,
             work,
         }
     }
@@ -60,11 +54,7 @@ impl<'a> Evidence<'a> {
 
     /// The application's innermost line. Where YJIT hides that, its method's first.
     pub fn line(&self, stack: StackId) -> Place {
-        let mut frame = self.attribution.frame(stack);
-        if frame.line == 0 {
-            frame.line = self.profile.stacks[frame.func].first_line;
-        }
-        self.attribution.line_of(frame)
+        self.attribution.known_line(stack)
     }
 
     /// Sums by [`Self::line`], largest first.

@@ -2,8 +2,8 @@
 
 use super::evidence::Evidence;
 use super::finding::{Finding, percent, time};
-use crate::analysis::{Scope, innermost_frames, keeps_marker};
-use crate::profile::{Origin, Raises};
+use crate::analysis::{Scope, innermost_frames};
+use crate::profile::Origin;
 use crate::report::cell::counted;
 use crate::rows::largest_first;
 use crate::stack_table::StackId;
@@ -20,16 +20,8 @@ const MOST_FRAMES: usize = 500;
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let (profile, table) = (evidence.profile, &*evidence.profile.stacks);
-    let (keeps_thread, keeps) = (evidence.filter.threads(), evidence.filter.samples(profile));
-    let mut all = Vec::new();
-    for thread in profile.threads.iter().filter(|thread| keeps_thread(thread)) {
-        let raised = thread
-            .markers
-            .iter()
-            .filter_map(|it| Some((it, Raises::of(it)?)));
-        let kept = raised.filter(|(marker, _)| keeps_marker(thread, marker, &keeps));
-        all.extend(kept.map(|(_, it)| ((it.stack, it.class), it.count as f64)));
-    }
+    let raises = evidence.digest.sums.markers.raises.iter();
+    let all = largest_first(raises.map(|((stack, class), &count)| ((*stack, &**class), count)));
     if all.is_empty() {
         return Vec::new();
     }
@@ -48,7 +40,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
         *sampled.entry(key).or_default() += item.tally.amount - item.cpu_wait;
     }
 
-    let (all, cpu) = (largest_first(all), evidence.seconds_in(Scope::Cpu));
+    let cpu = evidence.seconds_in(Scope::Cpu);
     let longest = |stack| {
         LONGEST_RAISE + LONGEST_FRAME * table.frames_of(stack).take(MOST_FRAMES).count() as f64
     };

@@ -2,8 +2,8 @@
 
 use super::evidence::Evidence;
 use super::finding::{Finding, percent, time};
-use crate::analysis::{Item, Scope, Selection};
-use crate::profile::{Datum, Detail, State};
+use crate::analysis::{Item, Scope};
+use crate::profile::State;
 
 /// The least time in GC, as a share of the time on a CPU and of all the work.
 const LEAST_OF_CPU: f64 = 0.25;
@@ -28,14 +28,14 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     if gc <= (LEAST_OF_CPU * cpu).max(LEAST_OF_WORK * evidence.work) {
         return Vec::new();
     }
-    let (profile, table) = (evidence.profile, &evidence.profile.stacks);
+    let table = &evidence.profile.stacks;
     let in_gc = |item: &Item| match item.state {
         State::Gc => item.tally.amount - item.cpu_wait,
         _ => 0.0,
     };
     let is_asked = |item: &Item| ASKS_FOR_GC.contains(&&*table[table.leaf(item.stack).func].name);
     let asked = evidence.top_line(|item| if is_asked(item) { in_gc(item) } else { 0.0 });
-    let objects = Selection::objects(profile, evidence.filter);
+    let objects = evidence.digest.objects();
     let allocators = evidence.by_line(objects.items.iter().map(|it| (it.stack, it.tally.amount)));
     let (top, whole, what) = match allocators.into_iter().next() {
         Some(top) => (Some(top), objects.total().amount, "allocates"),
@@ -91,15 +91,7 @@ fn slots_to_advise(evidence: &Evidence) -> Option<u64> {
         .vm
         .as_ref()
         .filter(|vm| vm.gc_settings.is_empty())?;
-    let markers = evidence
-        .profile
-        .threads
-        .iter()
-        .flat_map(|thread| &thread.markers);
-    let pauses = markers.filter(|marker| matches!(marker.detail, Detail::GcPause(_)));
-    let for_slots = pauses
-        .clone()
-        .filter(|it| it.data(None).get("gc_by").and_then(Datum::as_str) == Some("newobj"));
-    (2 * for_slots.count() > pauses.count())
+    let markers = &evidence.digest.sums.markers;
+    (2 * markers.pauses_for_slots > markers.pauses)
         .then(|| (vm.slots / (SLOTS_STEP / 2) + 1).saturating_mul(SLOTS_STEP))
 }

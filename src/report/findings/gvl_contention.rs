@@ -2,7 +2,7 @@
 
 use super::evidence::Evidence;
 use super::finding::{Finding, percent, time};
-use crate::analysis::{Blame, Item, Scope, WaitKind, gvl_blame};
+use crate::analysis::{Blame, Item, Scope, WaitKind};
 use crate::profile::{LabelsId, State};
 use crate::report::cell::counted;
 use crate::rows::largest_first;
@@ -33,10 +33,10 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     if waited <= (LEAST_WAIT * ran).max(LEAST_OF_WORK * evidence.work) {
         return Vec::new();
     }
-    let blame = gvl_blame(evidence.profile, evidence.filter);
-    Vec::from_iter(match hog(evidence, &blame, waited) {
+    let blame = &evidence.digest.sums.waiting.blame;
+    Vec::from_iter(match hog(evidence, blame, waited) {
         Some(finding) => has_victims(evidence, waited).then_some(finding),
-        None => crowd(evidence, &blame, waited, ran),
+        None => crowd(evidence, blame, waited, ran),
     })
 }
 
@@ -50,7 +50,7 @@ fn has_victims(evidence: &Evidence, waited: f64) -> bool {
                 WaitKind::Io | WaitKind::Other
             )
         };
-        item.state == State::Stalled
+        item.state == State::GvlWait
             && (item.labels != LabelsId::default() || (has_frames && is_at_work()))
     };
     evidence.sum(|item| {
@@ -85,8 +85,9 @@ fn hog(evidence: &Evidence, blame: &Blame, waited: f64) -> Option<Finding> {
     });
     let &(hog, blamed) = largest_first(holds.clone().map(|it| (it.0, it.2))).first()?;
     let is_its_wait = |item: &Item| {
-        let thread = profile.threads[item.thread as usize].identity.object_id;
-        item.state == State::Stalled && party(item.labels, thread) == hog
+        let thread = profile.threads.get(item.thread as usize);
+        let thread = thread.map_or(0, |thread| thread.identity.object_id);
+        item.state == State::GvlWait && party(item.labels, thread) == hog
     };
     let its_waits = evidence.sum(|item| {
         if is_its_wait(item) {
@@ -169,7 +170,7 @@ fn crowd(evidence: &Evidence, blame: &Blame, waited: f64, ran: f64) -> Option<Fi
 /// The sorted indexes of the threads that waited long for the GVL. Only their IO bears on how many
 /// threads are needed.
 fn waiting_threads(evidence: &Evidence) -> Vec<u32> {
-    let stalled = evidence.active.within(Scope::Gvl);
+    let stalled = evidence.digest.by_thread().within(Scope::Gvl);
     let by_thread = largest_first(stalled.items.iter().map(|it| (it.thread, it.tally.amount)));
     let least = by_thread.first().map_or(0.0, |it| it.1 / 10.0);
     let mut threads = Vec::from_iter(by_thread.iter().filter(|it| it.1 >= least).map(|it| it.0));

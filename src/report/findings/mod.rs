@@ -19,7 +19,7 @@ mod pool_exhausted;
 mod slow_boot;
 mod yjit;
 
-use crate::analysis::{Filter, Selection};
+use crate::analysis::Digest;
 use crate::profile::Mode;
 use crate::sort;
 use evidence::Evidence;
@@ -46,8 +46,9 @@ const RULES_OF_TIME: &[Rule] = &[
 ];
 const RULES_OF_MEMORY: &[Rule] = &[("leak", leak::find), ("bloat", bloat::find)];
 
-/// `all` has the samples in every state that pass the filter. None if no rule can judge them.
-pub fn find(all: &Selection, filter: &Filter) -> Option<Findings> {
+/// None if no rule can judge the profile.
+pub fn find(digest: &Digest) -> Option<Findings> {
+    let all = &digest.samples;
     let meta = &all.profile.meta;
     let (rules, sample) = match meta.mode {
         _ if meta.lacks_times && meta.mode != Mode::Heap => return None,
@@ -56,7 +57,7 @@ pub fn find(all: &Selection, filter: &Filter) -> Option<Findings> {
         Mode::Custom => return None,
     };
     super::footprint::require([(all.profile, all.items.len())], 0);
-    let evidence = Evidence::new(all, filter);
+    let evidence = Evidence::new(digest);
     let has_enough_samples = evidence.active.total().amount >= LEAST_SAMPLES * sample;
     let mut list = Vec::new();
     for &(rule, find) in rules.iter().filter(|_| has_enough_samples) {

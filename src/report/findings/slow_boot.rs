@@ -19,7 +19,7 @@ const LEAST_TO_CACHE: f64 = 0.5;
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let (profile, loads) = (evidence.profile, Loads::new(evidence.profile));
-    let Some(loading) = boot::select(&loads, profile, evidence.filter) else {
+    let Some(loading) = boot::select(&loads, evidence.digest) else {
         return Vec::new();
     };
     let parts = loads.boot(&loading);

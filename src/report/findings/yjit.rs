@@ -2,16 +2,15 @@
 
 use super::evidence::Evidence;
 use super::finding::{Finding, percent, time};
-use crate::analysis::{Filter, Scope, SpanIndex};
+use crate::analysis::digest::ENOUGH_CALLS;
+use crate::analysis::{Filter, Scope};
 use crate::profile::{Origin, State, Yjit};
 use crate::stack_table::StackId;
 
 /// The seconds in the interpreter that make YJIT worth its warm-up, and their share of the work.
 const LEAST_SECONDS: f64 = 1.0;
 const LEAST_INTERPRETED: f64 = 0.3;
-const LEAST_CALLS: u32 = 3;
-/// How far up from a sample a call that is still under way is looked for.
-const DEEPEST_CALLEE: usize = 500;
+
 /// A low estimate of the share of interpreted time that YJIT would save.
 const SAVING: f64 = 0.25;
 /// The least time in the compiler, as a share of the process's time on a CPU.
@@ -63,47 +62,20 @@ fn interpreted(evidence: &Evidence, problem: &str, advice: &str) -> Option<Findi
     })
 }
 
-/// The samples in interpreted Ruby code, which alone have a line. YJIT can't take over a call that
-/// is under way, so only methods that were seen to be called again and again count.
+/// The samples in interpreted Ruby code, which alone have a line, of methods that were called again
+/// and again.
 fn compilable(evidence: &Evidence) -> Vec<(StackId, f64)> {
     let (profile, table) = (evidence.profile, &*evidence.profile.stacks);
-    let is_ruby = Vec::from_iter(table.funcs.iter().map(|func| {
-        !matches!(
-            profile.meta.roots.locate_func(func).0,
-            Origin::CFunction | Origin::Native
-        )
+    let funcs = table.funcs.iter().zip(&evidence.digest.sums.calls);
+    let counts = Vec::from_iter(funcs.map(|(func, &calls)| {
+        let origin = || profile.meta.roots.locate_func(func).0;
+        calls >= ENOUGH_CALLS && !matches!(origin(), Origin::CFunction | Origin::Native)
     }));
-    let (keeps_thread, keeps) = (evidence.filter.threads(), evidence.filter.samples(profile));
-    let call = |stack: StackId| (table[stack].parent, table.leaf(stack).func);
-    let is_within = |inner: StackId, outer: StackId| {
-        let outwards =
-            std::iter::successors(Some(inner), |&it| table[it].parent).take(DEEPEST_CALLEE);
-        outwards
-            .take_while(|&it| Some(it) > table[outer].parent)
-            .any(|it| call(it) == call(outer))
-    };
-    let mut calls = vec![0; table.funcs.len()];
-    let threads = profile.threads.iter().filter(|thread| keeps_thread(thread));
-    let mut parts = Vec::new();
-    for thread in threads {
-        let cpu_waits = SpanIndex::of_cpu_waits(thread);
-        for (last, sample) in thread.samples.iter().zip(thread.samples.iter().skip(1)) {
-            let leaf = table.leaf(sample.stack);
-            if sample.state == State::Running
-                && leaf.line > 0
-                && is_ruby[leaf.func.index()]
-                && keeps(sample.stack, sample.labels)
-            {
-                let seen = &mut calls[leaf.func.index()];
-                *seen += u32::from(*seen < LEAST_CALLS && !is_within(last.stack, sample.stack));
-                let seconds = sample.weight as f64 * profile.meta.interval as f64 / 1e9;
-                let ran = 1.0 - cpu_waits.cpu_wait_share(sample);
-                parts.push((sample.stack, seconds * ran));
-            }
-        }
-    }
-    parts.retain(|&(stack, _)| calls[table.leaf(stack).func.index()] >= LEAST_CALLS);
-    parts
+    let items = evidence.active.items.iter().filter(|item| {
+        let leaf = table.leaf(item.stack);
+        item.state == State::Running && leaf.line > 0 && counts[leaf.func.index()]
+    });
+    Vec::from_iter(items.map(|item| (item.stack, item.tally.amount - item.cpu_wait)))
 }
 
 /// Compile time is counted for the whole process, so a filtered profile gets no finding.
@@ -111,7 +83,7 @@ fn compiling(evidence: &Evidence, seconds: f64) -> Option<Finding> {
     let profile = evidence.profile;
     let is_whole = profile.meta.has_every_thread
         && profile.whole.is_none()
-        && *evidence.filter == Filter::default();
+        && evidence.digest.sums.filter == Filter::default();
     let held = evidence.sum(|item| {
         if item.state.holds_gvl() {
             item.tally.amount

@@ -2,9 +2,9 @@
 
 use super::requests;
 use super::waits::Waiting;
-use crate::analysis::{Grouping, Loads, Row, Scope, Selection, Unit};
+use crate::analysis::Attribution;
+use crate::analysis::{Digest, Grouping, Loads, Row, Scope, Selection, Unit};
 use crate::profile::Mode;
-use crate::report::attribution::Attribution;
 use crate::report::options::{Options, SIDE_TABLE_ROWS};
 use crate::report::{Fact, Limits, Table};
 use crate::report::{activity, blame, boot, holders, memory, queries, ranking, summary};
@@ -16,12 +16,12 @@ const LEAST_OVERHEAD: f64 = 0.02;
 /// The boot's tables are shown if loading files took this share of the time.
 const LEAST_BOOT: f64 = 0.1;
 
-pub fn of_time(all: &Selection, options: &Options, facts: &mut Vec<Fact>) -> Vec<Table> {
-    let (profile, filter, limits) = (all.profile, &options.filter, options.limits());
+pub fn of_time(digest: &Digest, options: &Options, facts: &mut Vec<Fact>) -> Vec<Table> {
+    let (profile, all, limits) = (digest.profile, &digest.samples, options.limits());
     let (attribution, few) = (Attribution::new(profile), limits.at_most(SIDE_TABLE_ROWS));
     let (mut tables, mut work) = (Vec::new(), running(all, limits));
     if profile.meta.mode == Mode::Wall {
-        let waiting = Waiting::new(all, &attribution, options, facts);
+        let waiting = Waiting::new(digest, &attribution, options, facts);
         tables.push(waiting.deadlocks);
         let at = if waiting.dominates { 0 } else { work.len() };
         work.splice(at..at, waiting.tables);
@@ -29,21 +29,21 @@ pub fn of_time(all: &Selection, options: &Options, facts: &mut Vec<Fact>) -> Vec
     if options.json {
         work.push(ranking::blocked(all, Grouping::Method, limits));
     }
-    work.push(blame::table(&attribution, all, filter, few));
+    work.push(blame::table(&attribution, digest, few));
     work.push(activity::labels(all, limits.halved()));
-    work.extend(queries::tables(profile, options, facts));
-    if let Some(loading) = boot::select(&Loads::new(profile), profile, filter) {
+    work.extend(queries::tables(digest, options, facts));
+    if let Some(loading) = boot::select(&Loads::new(profile), digest) {
         work.extend(boot::tables(&loading, limits.halved(), LEAST_BOOT));
     }
     if profile.threads.len() > 1 && profile.meta.mode != Mode::Custom {
-        work.push(activity::threads(all, limits.halved()));
+        work.push(activity::threads(&digest.by_thread(), limits.halved()));
     }
-    if profile.has_objects() {
-        let objects = Selection::objects(profile, filter);
+    if digest.has_objects() {
+        let objects = digest.objects();
         facts.push(summary::objects(&objects));
         work.push(memory::classes(&objects, few));
     }
-    tables.extend(requests::tables(profile, options, facts));
+    tables.extend(requests::tables(digest, options, facts));
     tables.extend(work);
     tables
 }

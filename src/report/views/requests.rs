@@ -1,18 +1,15 @@
 //! `--requests`: which requests were slow, and why.
 
-use crate::analysis::requests::{Route, Served, requests, routes, short_id, sum};
-use crate::analysis::{Place, breakdown};
+use crate::analysis::digest::{Cohorts, Contrast, Route};
+use crate::analysis::requests::short_id;
+use crate::analysis::{Digest, Place};
 use crate::os::local_time;
-use crate::profile::{Meta, Mode, Origin, ProcessNames, Profile, Request, State, Thread};
-use crate::report::attribution::Attribution;
+use crate::profile::{Meta, Origin, ProcessNames, Request};
 use crate::report::cell::counted;
 use crate::report::options::{Options, SIDE_TABLE_ROWS, View};
-use crate::report::queueing::Queueing;
-use crate::report::{Cell, Fact, Limits, Line, Schema, Table, queries};
+use crate::report::{Cell, Fact, Limits, Line, Schema, Table, queries, queueing};
 use crate::sort;
-use rustc_hash::FxHashMap;
 use serde_json::json;
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 /// Each kind of time: its key, its heading, and the parts of a `Split` that it sums. Last, if its
@@ -31,19 +28,17 @@ const LEAST_TO_COMPARE: usize = 10;
 const LEAST_RATIO: f64 = 1.5;
 /// A line is shown if it has this share of the difference, and this many samples.
 const LEAST_SHARE: f64 = 0.1;
-const LEAST_SAMPLES: u64 = 3;
+const LEAST_SAMPLES: f64 = 3.0;
 
 /// The overview gets only the top of the routes and of the slowest requests.
-pub fn tables(profile: &Profile, options: &Options, facts: &mut Vec<Fact>) -> Vec<Table> {
-    let all = requests(profile, &options.filter);
-    let routes = routes(&all);
-    let Some(fact) = fact(&all, &routes) else {
+pub fn tables(digest: &Digest, options: &Options, facts: &mut Vec<Fact>) -> Vec<Table> {
+    let (sums, routes) = (digest.sums, &*digest.sums.routes.all);
+    let records = routes.iter().map(|route| route.records).sum();
+    let Some(fact) = fact(routes, records) else {
         return Vec::new();
     };
     facts.push(fact);
-    let mut queueing = Queueing::default();
-    queueing.add(profile, all.iter().map(|served| served.request));
-    facts.extend(queueing.facts());
+    facts.extend(queueing::facts(&sums.queueing));
     let (limits, is_full) = (options.limits(), options.view == View::Requests);
     let (of_routes, of_requests) = match is_full {
         true => (limits, limits.halved()),
@@ -51,22 +46,22 @@ pub fn tables(profile: &Profile, options: &Options, facts: &mut Vec<Fact>) -> Ve
     };
     let mut tables = Vec::new();
     // The percentiles of one request would only repeat its own line.
-    if all.len() > 1 || limits.is_verbatim {
-        tables.push(by_route(&routes, of_routes));
+    if records > 1 || limits.is_verbatim {
+        tables.push(by_route(routes, of_routes));
     }
-    tables.push(slowest(&profile.meta, &all, of_requests));
+    let meta = &digest.profile.meta;
+    tables.push(slowest(meta, &sums.routes.slowest, of_requests));
     if is_full {
-        let attribution = Attribution::new(profile);
-        tables.push(slow_against_fast(&attribution, &routes, of_requests.rows));
-        tables.push(utilisation(profile, limits.rows));
-        tables.extend(queries::tables(profile, options, facts));
+        tables.push(slow_against_fast(&sums.cohorts, routes, of_requests.rows));
+        tables.push(utilisation(digest, limits.rows));
+        tables.extend(queries::tables(digest, options, facts));
     }
     tables
 }
 
-fn fact(all: &[Served], routes: &[Route]) -> Option<Fact> {
-    let count = sum(all, |_| 1.0) as u64;
-    let left_out = count.saturating_sub(all.len() as u64);
+fn fact(routes: &[Route], records: usize) -> Option<Fact> {
+    let count = routes.iter().map(|route| route.count).sum::<f64>() as u64;
+    let left_out = count.saturating_sub(records as u64);
     let names = counted(routes.len() as u64, "name", "names");
     let mut text = format!("{}, with {names}", Cell::count(count as f64));
     if left_out > 0 {
@@ -118,7 +113,7 @@ fn with_costs<'a, T>(
         )
 }
 
-pub fn routes_schema<'a>(rows: Option<&[Cost<&'a Route<'a>>]>) -> Schema<'a, Cost<&'a Route<'a>>> {
+pub fn routes_schema<'a>(rows: Option<&[Cost<&'a Route>]>) -> Schema<'a, Cost<&'a Route>> {
     let schema = Schema::<Cost<&Route>>::new("routes", "requests")
         .column("count", "count", |it| Cell::count(it.of.count))
         .column("p50", "p50", |it| Cell::seconds(it.of.percentile(0.5)))
@@ -134,34 +129,21 @@ pub fn slowest_schema<'a>(rows: Option<&[Cost<&'a Request>]>) -> Schema<'a, Cost
 }
 
 fn by_route(routes: &[Route], limits: Limits) -> Table {
-    let rows = Vec::from_iter(routes.iter().take(limits.rows).map(|route| {
-        let mean = |amount: fn(&Request) -> Option<u64>| {
-            let count = sum(&route.served, |it| amount(it).map_or(0.0, |_| 1.0));
-            (count > 0.0).then(|| sum(&route.served, |it| amount(it).unwrap_or(0) as f64) / count)
-        };
-        Cost {
-            of: route,
-            seconds: route.seconds,
-            by_kind: KINDS.map(|(_, _, parts, _)| sum(&route.served, |it| seconds_in(it, parts))),
-            queued: mean(|it| it.queued),
-            queries: mean(|it| it.queries),
-        }
+    let rows = Vec::from_iter(routes.iter().take(limits.rows).map(|route| Cost {
+        of: route,
+        seconds: route.seconds,
+        by_kind: KINDS.map(|(_, _, parts, _)| route.seconds_in(parts)),
+        queued: route.queued.get(),
+        queries: route.queries.get(),
     }));
     let schema = routes_schema((!limits.is_verbatim).then_some(&rows));
     schema.table(rows, |it| {
-        Line::about(Place::named(it.of.name, Origin::App))
+        Line::about(Place::named(&*it.of.name, Origin::App))
     })
 }
 
-fn slowest(meta: &Meta, all: &[Served], limits: Limits) -> Table {
-    let mut requests = Vec::from_iter(all.iter().map(|served| served.request));
-    let order = |request: &&Request| (Reverse(request.length()), request.start);
-    if limits.rows < requests.len() {
-        requests.select_nth_unstable_by_key(limits.rows, order);
-        requests.truncate(limits.rows);
-    }
-    requests.sort_unstable_by_key(order);
-    let rows = Vec::from_iter(requests.into_iter().map(|request| Cost {
+fn slowest(meta: &Meta, requests: &[Request], limits: Limits) -> Table {
+    let rows = Vec::from_iter(requests.iter().take(limits.rows).map(|request| Cost {
         of: request,
         seconds: request.length() as f64 / 1e9,
         by_kind: KINDS.map(|(_, _, parts, _)| seconds_in(request, parts)),
@@ -197,12 +179,10 @@ fn seconds_in(request: &Request, parts: &[&str]) -> f64 {
 }
 
 /// For each route, the lines where its slow requests spent more than its fast ones.
-fn slow_against_fast(attribution: &Attribution, routes: &[Route], top: usize) -> Table {
+fn slow_against_fast(cohorts: &Cohorts, routes: &[Route], top: usize) -> Table {
     let title = "a request's mean, in the slowest 5% and the faster half";
-    let routes = routes
-        .iter()
-        .filter(|it| it.served.len() >= LEAST_TO_COMPARE);
-    let comparisons = routes.filter_map(|route| comparison(attribution, route));
+    let routes = routes.iter().filter(|it| it.records >= LEAST_TO_COMPARE);
+    let comparisons = routes.filter_map(|route| comparison(route, cohorts.contrast(route)));
     Schema::<(Line, [f64; 2])>::new("slow_against_fast", title)
         .prose()
         .column("slow", "slow", |&(_, [slow, _])| Cell::time(slow))
@@ -211,63 +191,26 @@ fn slow_against_fast(attribution: &Attribution, routes: &[Route], top: usize) ->
 }
 
 /// The route and then its lines, each with the seconds of a slow request and of a fast one.
-fn comparison(attribution: &Attribution, route: &Route) -> Option<Vec<(Line, [f64; 2])>> {
-    let profile = attribution.profile;
-    let slow_from = (route.rank(0.95) + 1).min(route.served.len() - 1);
-    let groups = [
-        &route.served[slow_from..],
-        &route.served[..=route.rank(0.5)],
-    ];
-    let counts = groups.map(|group| sum(group, |_| 1.0));
-    let means = [0, 1].map(|side| sum(groups[side], |it| it.length() as f64 / 1e9) / counts[side]);
+fn comparison(route: &Route, contrast: Contrast) -> Option<Vec<(Line, [f64; 2])>> {
+    let Contrast { means, mut places } = contrast;
     if means[0] < LEAST_RATIO * means[1] {
         return None;
     }
-    // By stack and state: seconds for a request on each side, and the slow side's samples.
-    let mut by_stack = FxHashMap::<_, ([f64; 2], u64)>::default();
-    for (side, group) in groups.into_iter().enumerate() {
-        for served in group {
-            let per_weight =
-                profile.meta.interval as f64 / 1e9 * served.request.count() / counts[side];
-            for sample in served.samples(&profile.labels) {
-                let (seconds, samples) = by_stack.entry((sample.stack, sample.state)).or_default();
-                seconds[side] += sample.weight as f64 * per_weight;
-                *samples += if side == 0 { sample.weight } else { 0 };
-            }
-        }
-    }
-    let mut by_place = FxHashMap::<Place, ([f64; 2], u64)>::default();
-    for ((stack, state), (seconds, samples)) in by_stack {
-        // Where a thread happened to lose the GVL, or to begin a collection, explains nothing.
-        let place = match state {
-            State::Stalled => Place::named("waiting for the GVL", Origin::Profiler),
-            State::Gc => Place::named("in GC", Origin::Profiler),
-            _ => attribution.holder(stack, state),
-        };
-        let sums = by_place.entry(place).or_default();
-        *sums = (
-            [sums.0[0] + seconds[0], sums.0[1] + seconds[1]],
-            sums.1 + samples,
-        );
-    }
     let extra = |[slow, fast]: [f64; 2]| slow - fast;
-    let mut rows = Vec::from_iter(by_place.into_iter().filter(|&(_, (seconds, samples))| {
+    places.retain(|&(_, seconds, samples)| {
         samples >= LEAST_SAMPLES && extra(seconds) >= LEAST_SHARE * extra(means)
-    }));
-    sort::by(&mut rows, |a, b| {
-        extra(b.1.0)
-            .total_cmp(&extra(a.1.0))
-            .then(a.0.name.cmp(&b.0.name))
     });
-    let details = rows
-        .into_iter()
-        .map(|(place, (seconds, _))| (Line::about(place).detail_if(true), seconds));
-    let heading = (Line::about(Place::named(route.name, Origin::App)), means);
+    sort::by(&mut places, |a, b| {
+        (extra(b.1).total_cmp(&extra(a.1))).then(a.0.name.cmp(&b.0.name))
+    });
+    let details = (places.into_iter())
+        .map(|(place, seconds, _)| (Line::about(place.clone()).detail_if(true), seconds));
+    let heading = (Line::about(Place::named(&*route.name, Origin::App)), means);
     Some([heading].into_iter().chain(details).collect())
 }
 
 /// For each process, how much of the time its GVL was held, and its threads were in a request.
-fn utilisation(profile: &Profile, top: usize) -> Table {
+fn utilisation(digest: &Digest, top: usize) -> Table {
     #[derive(Default)]
     struct Process {
         seconds: f64,
@@ -276,23 +219,14 @@ fn utilisation(profile: &Profile, top: usize) -> Table {
         busy: f64,
     }
     let mut processes = BTreeMap::<_, Process>::new();
-    for thread in profile
-        .everyone()
-        .iter()
-        .filter(|_| profile.meta.mode == Mode::Wall)
-    {
-        let (process, time) = (
-            processes.entry(thread.process()).or_default(),
-            breakdown(thread, &profile.meta),
-        );
-        let life = time.by_state.iter().sum::<f64>() + time.cpu_wait;
-        let [running, gc] = [State::Running, State::Gc].map(|state| time.by_state[state as usize]);
-        process.seconds = process.seconds.max(life);
-        process.with_gvl += running + gc + time.cpu_wait;
-        process.threads += u32::from(!thread.requests.is_empty());
-        process.busy += busy_seconds(thread, &profile.meta).min(life);
+    for (thread, usage) in digest.profile.everyone().iter().zip(&digest.sums.usage) {
+        let process = processes.entry(thread.process()).or_default();
+        process.seconds = process.seconds.max(usage.life);
+        process.with_gvl += usage.with_gvl;
+        process.threads += u32::from(usage.has_requests);
+        process.busy += usage.busy.min(usage.life);
     }
-    let names = ProcessNames::of(profile);
+    let names = ProcessNames::of(digest.profile);
     let serving = processes.into_iter().filter(|(_, it)| it.threads > 0);
     Schema::<(_, Process)>::new("utilisation", "process")
         .column("gvl_held", "GVL held", |(_, it)| {
@@ -307,16 +241,4 @@ fn utilisation(profile: &Profile, top: usize) -> Table {
         .table(serving.take(top), |(key, _)| {
             Line::about(Place::named(names.get(key), Origin::Profiler))
         })
-}
-
-fn busy_seconds(thread: &Thread, meta: &Meta) -> f64 {
-    let mut requests = Vec::from_iter(&thread.requests);
-    requests.sort_unstable_by_key(|request| request.start);
-    let mut covered = meta.started_at;
-    let new_part = |request: &Request| {
-        let (from, until) = (covered.max(request.start), request.end.min(meta.stopped_at));
-        covered = covered.max(until);
-        until.saturating_sub(from) as f64 / 1e9 * request.count()
-    };
-    requests.into_iter().map(new_part).sum()
 }

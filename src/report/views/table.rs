@@ -1,12 +1,13 @@
 //! `--by` and `--state`: one ranking, and the tables that explain it.
 
-use crate::analysis::{Grouping, Scope, Selection};
-use crate::report::attribution::Attribution;
+use crate::analysis::Attribution;
+use crate::analysis::{Digest, Grouping, Scope, Selection};
 use crate::report::options::Options;
 use crate::report::{Table, activity, blame, boot, memory, ranking, stuck};
 
 /// Without a `scope`, the ranking is of time on a CPU, and the longest waits follow it.
 pub fn tables(
+    digest: &Digest,
     all: &Selection,
     grouping: Grouping,
     scope: Option<Scope>,
@@ -29,7 +30,7 @@ pub fn tables(
     }
     let attribution = || Attribution::new(all.profile);
     match scope {
-        Some(Scope::Gvl) => tables.push(blame::table(&attribution(), all, &options.filter, limits)),
+        Some(Scope::Gvl) => tables.push(blame::table(&attribution(), digest, limits)),
         Some(Scope::Idle) => tables.push(stuck::parked(&attribution(), all, limits)),
         Some(_) => {}
         None => {

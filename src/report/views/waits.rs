@@ -1,8 +1,8 @@
 //! `--waits`: what each wait was for, who waited, and who was in the way.
 
-use crate::analysis::{self, Place, Scope, Selection, Wait, WaitKind};
+use crate::analysis::Attribution;
+use crate::analysis::{Digest, Place, Scope, Wait, WaitKind};
 use crate::profile::{LabelsId, Mode, Origin};
-use crate::report::attribution::Attribution;
 use crate::report::cell::counted;
 use crate::report::options::{Options, SIDE_TABLE_ROWS, View};
 use crate::report::{Cell, Fact, Line, Schema, Table, blame, ranking, stuck, summary};
@@ -14,11 +14,11 @@ use rustc_hash::FxHashMap;
 pub const LEAST_DETAIL: f64 = 0.02;
 
 pub fn tables(
-    all: &Selection,
+    digest: &Digest,
     options: &Options,
     facts: &mut Vec<Fact>,
 ) -> Result<Vec<Table>, String> {
-    let mode = all.profile.meta.mode;
+    let mode = digest.profile.meta.mode;
     if mode != Mode::Wall || options.allocations {
         let subject = if options.allocations {
             "allocations"
@@ -29,15 +29,15 @@ pub fn tables(
             "--waits needs wall time, and this report is of {subject}"
         ));
     }
-    let (attribution, filter) = (Attribution::new(all.profile), &options.filter);
+    let attribution = Attribution::new(digest.profile);
     let Waiting {
         deadlocks,
         mut tables,
         ..
-    } = Waiting::new(all, &attribution, options, facts);
+    } = Waiting::new(digest, &attribution, options, facts);
     tables.insert(0, deadlocks);
-    if filter.state == Some(Scope::Gvl) {
-        tables.push(blame::table(&attribution, all, filter, options.limits()));
+    if options.filter.state == Some(Scope::Gvl) {
+        tables.push(blame::table(&attribution, digest, options.limits()));
     }
     Ok(tables)
 }
@@ -52,24 +52,23 @@ pub struct Waiting {
 
 impl Waiting {
     pub fn new(
-        all: &Selection,
+        digest: &Digest,
         attribution: &Attribution,
         options: &Options,
         facts: &mut Vec<Fact>,
     ) -> Self {
-        let (filter, full) = (&options.filter, options.limits());
-        let waits = analysis::waits(all.profile, filter);
-        let deadlocks = analysis::deadlocks(all.profile);
-        facts.extend(summary::fibers(&waits));
-        facts.extend(stuck::deadlock_fact(attribution, &deadlocks));
+        let (all, full) = (&digest.samples, options.limits());
+        let (waits, deadlocks) = (&digest.sums.waiting.waits, &digest.sums.waiting.deadlocks);
+        facts.extend(summary::fibers(waits));
+        facts.extend(stuck::deadlock_fact(attribution, deadlocks));
         let (limits, details, least_share) = match options.view {
             View::Waits => (full, SIDE_TABLE_ROWS, full.least_share),
             _ => (full.at_most(SIDE_TABLE_ROWS), 2, ranking::LEAST_WAIT),
         };
         let least = least_share * all.within(Scope::Active).total().amount;
         let mut tables = vec![
-            longest(attribution, &waits, least, limits.rows, details),
-            stuck::event_loop(attribution, filter, limits, least),
+            longest(attribution, waits, least, limits.rows, details),
+            stuck::event_loop(attribution, digest, limits, least),
         ];
         let is_nearly_idle = stuck::is_nearly_idle(all);
         if options.view == View::Waits || is_nearly_idle {
@@ -78,7 +77,7 @@ impl Waiting {
         let own_waits = waits.iter().filter(|wait| wait.kind != WaitKind::Thread);
         let waited: f64 = own_waits.map(|wait| wait.seconds).sum();
         Self {
-            deadlocks: stuck::deadlock_table(attribution, &deadlocks, limits.rows),
+            deadlocks: stuck::deadlock_table(attribution, deadlocks, limits.rows),
             tables,
             dominates: is_nearly_idle || waited > all.within(Scope::Cpu).total().amount,
         }

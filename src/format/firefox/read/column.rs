@@ -118,12 +118,14 @@ impl<'a> Cursor<'a> {
         Ok(value.get().as_bytes())
     }
 
-    /// If the next row is an object, its text up to the first `}`. That is all of it, unless it has
-    /// a brace inside.
+    /// If the next row is an object, its text up to the first run of `}`. That is all of it, unless
+    /// it has a brace before its last field.
     #[inline]
-    pub fn up_to_brace(&self) -> Option<&'a [u8]> {
+    pub fn up_to_braces(&self) -> Option<&'a [u8]> {
         let rest = self.rest.filter(|rest| rest.starts_with(b"{"))?;
-        Some(&rest[..=memchr::memchr(b'}', rest)?])
+        let first = memchr::memchr(b'}', rest)?;
+        let braces = rest[first..].iter().take_while(|&&byte| byte == b'}');
+        Some(&rest[..first + braces.count()])
     }
 
     /// Skips the next row if it has this length and isn't the last. Returns whether it did.

@@ -7,6 +7,7 @@ use crate::format::firefox::request::RequestRow;
 use crate::format::list::List;
 use crate::profile::{Datum, LabelSet, MemoryAccount, Mode, Roots, SpanKind, Vm};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use std::collections::BTreeMap;
 
 /// Nanoseconds from the profile's start, a length, a stack, labels and a kind.
@@ -87,6 +88,8 @@ parts! {
         roots: Roots,
         caveats: List<String>,
         labels: List<LabelSet>,
+        /// Missing from the files of earlier releases.
+        request_index: Option<String>,
         metadata: Datum,
         options: Datum,
         collected_samples: u64,
@@ -109,9 +112,10 @@ parts! {
         func_table: Funcs,
         resource_table: Resources,
         string_array: Option<List<String>>,
-        vernier_rs: Option<OwnEntry>,
+        #[serde(borrow)]
+        vernier_rs: Option<OwnEntry<'a>>,
     }
-    OwnEntry {
+    OwnEntry<'a> {
         object_id: u64,
         process_id: u64,
         tid: u64,
@@ -124,7 +128,8 @@ parts! {
         /// Each row at which the labels change, and the index of the new ones.
         sample_labels: List<(usize, usize)>,
         allocation_labels: List<(usize, usize)>,
-        exact_markers: List<(usize, ExactMarker)>,
+        #[serde(borrow)]
+        exact_markers: List<(usize, ExactMarker<&'a RawValue>)>,
     }
     Samples<'a> {
         #[serde(borrow)]

@@ -11,6 +11,8 @@ use crate::os;
 use crate::profile::{Datum, Detail, Marker, Phase, UserMarker};
 use crate::stack_table::StackId;
 use rustc_hash::FxHashMap;
+use serde_json::value::RawValue;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 /// A marker's cause and detail. Its phase and length are filled in afterwards.
@@ -25,7 +27,7 @@ struct Payloads<'a> {
 pub fn read(
     context: &Context,
     table: &Markers,
-    exact_markers: &[(usize, ExactMarker)],
+    exact_markers: &[(usize, ExactMarker<&RawValue>)],
 ) -> Result<Vec<Marker>, ReadError> {
     let mut names = cursor(table.name, "a name")?;
     let mut starts = cursor(table.start_time, "a start")?;
@@ -35,7 +37,7 @@ pub fn read(
         rest: cursor(table.data, "data")?,
         known: FxHashMap::default(),
     };
-    let mut exact = FxHashMap::default();
+    let (mut exact, mut decoded) = (FxHashMap::default(), FxHashMap::default());
     exact.make_room(exact_markers.len());
     exact.extend(exact_markers.iter().map(|(index, marker)| (*index, marker)));
 
@@ -57,10 +59,7 @@ pub fn read(
         let mut start = start.or(end).unwrap_or(context.origin);
         if let Some(marker) = exact.get(&markers.len()) {
             (start, end) = (marker.start, marker.end);
-            detail = user(
-                row(context.strings, name, "string")?,
-                exact::decode(&marker.data),
-            );
+            detail = exact_detail(&mut decoded, context, name, marker.data.get())?;
         }
         match &mut detail {
             Detail::User(user) if user.phase != phase => {
@@ -98,7 +97,7 @@ impl Payloads<'_> {
     fn next(&mut self, context: &Context, name: u64) -> Result<ParsedPayload, ReadError> {
         // Fast path: text that equals a cached payload is a whole JSON value, so its end is known
         // without parsing.
-        if let Some(text) = self.rest.up_to_brace()
+        if let Some(text) = self.rest.up_to_braces()
             && let Some(parsed) = self.known.get(&(name, text))
         {
             let was_whole_row = self.rest.skip_row(text.len());
@@ -119,15 +118,36 @@ impl Payloads<'_> {
     }
 }
 
+/// Equal exact copies share one payload too.
+fn exact_detail<'a>(
+    decoded: &mut FxHashMap<(u64, &'a str), Detail>,
+    context: &Context,
+    name: u64,
+    text: &'a str,
+) -> Result<Detail, ReadError> {
+    decoded.make_room(1);
+    Ok(match decoded.entry((name, text)) {
+        Entry::Occupied(known) => known.get().clone(),
+        Entry::Vacant(new) => {
+            let data = exact::decode(&parse(text.as_bytes())?);
+            (new.insert(user(row(context.strings, name, "string")?, data))).clone()
+        }
+    })
+}
+
+fn parse(payload: &[u8]) -> Result<Datum, ReadError> {
+    // serde_json unescapes a string in a buffer of its own, which doubles as it grows.
+    memory::require(2 * payload.len());
+    serde_json::from_slice(payload)
+        .map_err(|error| ReadError::Inconsistent(format!("in a marker, {error}")))
+}
+
 fn parse_payload(
     context: &Context,
     name: &str,
     payload: &[u8],
 ) -> Result<ParsedPayload, ReadError> {
-    // serde_json unescapes a string in a buffer of its own, which doubles as it grows.
-    memory::require(2 * payload.len());
-    let mut data: Datum = serde_json::from_slice(payload)
-        .map_err(|error| ReadError::Inconsistent(format!("in a marker, {error}")))?;
+    let mut data = parse(payload)?;
     let cause = data
         .get("cause")
         .and_then(|cause| cause.get("stack")?.as_u64());

@@ -12,7 +12,7 @@ mod stacks;
 
 use super::category::Category;
 use super::layout::{COUNTER_PROCESS, FORMAT_VERSION};
-use super::{exact, schema};
+use super::{exact, request_index, schema};
 use crate::format::json;
 use crate::format::outline::Outline;
 use crate::format::reading::ReadError;
@@ -39,7 +39,7 @@ pub fn read(text: &str) -> Result<(Profile, Annotations), ReadError> {
 }
 
 /// Reads no further than the end of the header. None if only the rest can tell.
-pub fn outline(mut text: impl Read) -> Option<Outline> {
+pub fn outline(mut text: impl Read, request: Option<&str>) -> Option<Outline> {
     let mut opening = [0; json::FIREFOX_OPENING.len()];
     text.read_exact(&mut opening).ok()?;
     (opening == json::FIREFOX_OPENING.as_bytes()).then_some(())?;
@@ -49,8 +49,11 @@ pub fn outline(mut text: impl Read) -> Option<Outline> {
         own.format_version <= FORMAT_VERSION && saved::stretch_kept(&header, own).is_none();
     is_as_written.then(|| Outline {
         mode: own.mode,
+        interval: own.interval,
         span: own.unix_started_at..=own.unix_started_at.saturating_add(own.duration),
         is_ours: true,
+        lacks_request: (own.request_index.as_ref().zip(request))
+            .is_some_and(|(index, id)| request_index::rules_out(index, id)),
     })
 }
 

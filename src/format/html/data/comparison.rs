@@ -1,14 +1,12 @@
 //! The data of a page that compares two sides, in each of some states.
 
-use super::Data;
 use super::columns::Columns;
+use super::header::Data;
+use super::schema::{self, COMPARISON_PARTS};
 use super::tree::{FrameRows, Places, Tree};
 use crate::analysis::{CallTree, Comparison, Difference, Selection, Tally};
 use crate::memory;
 use std::io;
-
-/// Amounts are stored as whole numbers, times this.
-pub const COMPARISON_PARTS: f64 = 1e6;
 
 /// Each state gets three columns, by node: the node's total weight on each side, and
 /// whether the change is more than noise.
@@ -39,13 +37,10 @@ pub fn of_comparisons(comparisons: &[(&'static str, Comparison)]) -> io::Result<
         memory::push(&mut nodes, tree.child(parent, frame));
     }
     let first = &comparisons[0].1;
-    let data = Data {
-        schema: super::schema::describe(first.firsts()[0]),
-        mode: first.meta().mode,
-        unit: Some(first.unit()),
-        scopes: comparisons.iter().map(|&(scope, _)| scope).collect(),
-        ..Data::default()
-    };
+    let mut data = Data::default();
+    data.schema = schema::describe(first.firsts()[0]);
+    (data.mode, data.unit) = (first.meta().mode, Some(first.unit()));
+    data.scopes = comparisons.iter().map(|&(scope, _)| scope).collect();
     data.finish(places, &tree, columns)
 }
 

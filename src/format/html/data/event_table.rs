@@ -38,7 +38,7 @@ pub trait Coarsen {
     /// The table's rough size in the page, counted in samples.
     fn size(&self) -> usize;
     fn coarsen(&mut self, step: i64, kept: &Kept);
-    fn write(&self, columns: &mut Columns);
+    fn write(&mut self, columns: &mut Columns);
 }
 
 impl<const N: usize> Entry<N> {
@@ -69,19 +69,22 @@ impl<const N: usize> Entry<N> {
 }
 
 impl<const N: usize> EventTable<N> {
-    pub fn new(
-        name: &'static str,
-        value_names: [&'static str; N],
-        mut entries: Vec<Entry<N>>,
-    ) -> Self {
-        if !entries.is_sorted_by_key(|entry| (entry.thread, entry.start)) {
-            memory::require(size_of_val(&*entries));
-            entries.sort_by_key(|entry| (entry.thread, entry.start));
-        }
+    pub fn new(name: &'static str, value_names: [&'static str; N]) -> Self {
         Self {
             name,
             value_names,
-            entries,
+            entries: Vec::new(),
+        }
+    }
+
+    pub fn push(&mut self, entry: Entry<N>) {
+        memory::push(&mut self.entries, entry);
+    }
+
+    fn sort(&mut self) {
+        if !(self.entries).is_sorted_by_key(|entry| (entry.thread, entry.start)) {
+            memory::require(size_of_val(&*self.entries));
+            (self.entries).sort_by_key(|entry| (entry.thread, entry.start));
         }
     }
 }
@@ -92,6 +95,7 @@ impl<const N: usize> Coarsen for EventTable<N> {
     }
 
     fn coarsen(&mut self, step: i64, kept: &Kept) {
+        self.sort();
         let is_maximum = self.value_names.map(|name| name.starts_with("most"));
         let step_of = |time: i64| time.div_euclid(step);
         let together = |a: &Entry<N>, b: &Entry<N>| {
@@ -130,7 +134,8 @@ impl<const N: usize> Coarsen for EventTable<N> {
         self.entries = fewer;
     }
 
-    fn write(&self, columns: &mut Columns) {
+    fn write(&mut self, columns: &mut Columns) {
+        self.sort();
         let (all, name) = (
             || self.entries.iter(),
             |part| format!("{}.{part}", self.name),
@@ -152,17 +157,17 @@ impl<const N: usize> Coarsen for EventTable<N> {
 
 /// Gathers the parts of waits, and joins consecutive parts that have the same thread, labels and
 /// key.
-pub struct Runs {
-    entries: Vec<Entry<1>>,
+pub struct Runs<'a> {
+    entries: &'a mut Vec<Entry<1>>,
     last: FxHashMap<(u32, LabelsId, u64), usize>,
     /// The longest gap between two parts that are joined.
     gap: i64,
 }
 
-impl Runs {
-    pub fn new(gap: i64) -> Self {
+impl<'a> Runs<'a> {
+    pub fn new(table: &'a mut EventTable<1>, gap: i64) -> Self {
         Self {
-            entries: Vec::new(),
+            entries: &mut table.entries,
             last: FxHashMap::default(),
             gap,
         }
@@ -179,13 +184,9 @@ impl Runs {
             }
             _ => {
                 *last = self.entries.len();
-                memory::push(&mut self.entries, entry);
+                memory::push(self.entries, entry);
             }
         }
-    }
-
-    pub fn into_table(self, name: &'static str) -> EventTable<1> {
-        EventTable::new(name, ["time"], self.entries)
     }
 }
 
@@ -197,8 +198,8 @@ mod tests {
     fn only_entries_inside_one_step_and_outside_what_is_kept_are_summed() {
         let entry = |span, value| Entry::new(0, LabelsId::default(), 7, span, [value, value]);
         let entries = [(1..1, 1), (2..10, 2), (8..12, 4), (15..15, 8), (19..19, 16)];
-        let entries = entries.map(|(span, value)| entry(span, value)).into();
-        let mut table = EventTable::new("", ["sum", "most"], entries);
+        let mut table = EventTable::new("", ["sum", "most"]);
+        table.entries = entries.map(|(span, value)| entry(span, value)).into();
         table.coarsen(10, &Kept::from_iter([(0, Vec::from_iter(Some(14..16)))]));
         let left = table.entries.iter().map(|it| (it.start, it.values));
         assert_eq!(

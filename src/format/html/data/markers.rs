@@ -1,15 +1,18 @@
 //! The event table of queries, views and the program's own markers.
 
-use super::Builder;
+use super::columns::Columns;
 use super::event_table::{Entry, EventTable};
+use super::part::Part;
+use crate::analysis::notifications::{self, TimeRanges};
 use crate::analysis::{Grouping, Place};
-use crate::memory::{self, Grow};
-use crate::profile::{Datum, Detail, Marker, Origin, UserMarker};
+use crate::memory::Grow;
+use crate::profile::{Datum, Detail, Marker, Origin, Roots, UserMarker};
 use crate::record::sql::Spellings;
-use crate::report::queries::{self, Requests, is_query};
+use crate::report::queries;
 use crate::rows::Rows;
 use rustc_hash::FxHashMap;
 use std::cell::LazyCell;
+use std::sync::Arc;
 
 /// Past this many kinds, any other marker has only its name.
 const MOST_KINDS: usize = 5000;
@@ -27,91 +30,109 @@ pub enum Kind {
     Other,
 }
 
-/// A key is an index into the columns `marks`. `most` counts how often the request has made the
-/// query so far.
-pub fn all(builder: &mut Builder) -> EventTable<3> {
-    let profile = builder.profile;
-    let call_sites = LazyCell::new(|| queries::call_sites(profile));
-    let (mut marks, mut known, mut entries) = (Rows::default(), FxHashMap::default(), Vec::new());
-    let mut spellings = Spellings::default();
-    let threads = profile.threads.iter().enumerate();
-    for (index, thread) in threads.filter(|_| !profile.meta.mode.is_of_memory()) {
-        let (requests, mut repeats) = (Requests::of(thread), FxHashMap::<_, u64>::default());
-        for marker in &thread.markers {
-            let Detail::User(user) = &marker.detail else {
-                continue;
-            };
-            let site = marker.cause.filter(|_| is_query(&user.name));
-            let site = site.and_then(|stack| call_sites[stack.index()]);
-            known.make_room(1);
-            // Equal notifications share one payload.
-            let (kind, place) = *known
-                .entry((std::sync::Arc::as_ptr(user), site))
-                .or_insert_with(|| {
-                    let site =
-                        site.and_then(|it| Grouping::Line.place(profile, profile.stacks[it]));
-                    let has_room = marks.len() < MOST_KINDS;
-                    let (kind, place) = describe(builder, user, site, has_room, &mut spellings);
-                    (kind, builder.places.index(&place))
-                });
-            let mut number = 0;
-            if matches!(kind, Kind::Query | Kind::CachedQuery) && requests.may_count(marker.start) {
-                repeats.make_room(1);
-                let count = repeats
-                    .entry((place, requests.at(marker.start)))
-                    .or_default();
-                *count += 1;
-                number = *count;
-            }
-            let Marker { start, end, .. } = *marker;
-            let span = builder.time(start)..builder.time(end.unwrap_or(start));
-            let values = [1, end.unwrap_or(0).saturating_sub(start), number];
-            let (labels, key) = (thread.labels_of(marker), marks.index((kind, place)));
-            memory::push(
-                &mut entries,
-                Entry::new(index, labels, key.into(), span, values),
-            );
-        }
-    }
-    (builder.columns).add("marks.kind", marks.iter().map(|&(kind, _)| kind as i64));
-    (builder.columns).add("marks.place", marks.iter().map(|&(_, place)| place));
-    EventTable::new("markers", ["count", "time", "most"], entries)
+pub struct Markers {
+    /// A key is an index into `marks`. `most` counts how often the request has made the query so far.
+    pub table: EventTable<3>,
+    /// A kind, and a place.
+    marks: Rows<(Kind, i64)>,
+    spellings: Spellings,
+    /// By thread and place, the queries since the thread's last request ended in an earlier part.
+    unfinished: FxHashMap<usize, FxHashMap<i64, u64>>,
 }
 
-fn describe<'a>(
-    builder: &Builder,
-    user: &'a UserMarker,
-    site: Option<Place>,
-    has_room: bool,
-    spellings: &mut Spellings<'a>,
-) -> (Kind, Place) {
-    let view = user.data.get("identifier").and_then(Datum::as_str);
-    if let Some(sql) = queries::statement(user).filter(|_| is_query(&user.name)) {
-        let is_cached = user.data.get("cached") == Some(&Datum::Bool(true));
-        let place = queries::query_place(spellings.first(sql), site);
-        (
-            if is_cached {
-                Kind::CachedQuery
-            } else {
-                Kind::Query
-            },
-            place,
-        )
-    } else if let Some(file) = view.filter(|_| queries::is_view(&user.name)) {
-        let (origin, name) = builder.profile.meta.roots.locate(file);
-        (Kind::View, Place::named(name, origin))
-    } else {
-        let is_telling =
-            |(key, _): &&(Datum, Datum)| !matches!(key.as_str(), Some("type" | "entryType"));
-        let mut texts = user.data.entries().iter().filter(is_telling);
-        let detail = texts.find_map(|(_, value)| value.as_str());
-        let name = match detail.filter(|&detail| has_room && detail != user.name) {
-            Some(detail) => {
-                let detail = String::from_iter(detail.chars().take(LONGEST_DETAIL));
-                format!("{}: {detail}", user.name)
+impl Default for Markers {
+    fn default() -> Self {
+        Self {
+            table: EventTable::new("markers", ["count", "time", "most"]),
+            marks: Rows::default(),
+            spellings: Spellings::default(),
+            unfinished: FxHashMap::default(),
+        }
+    }
+}
+
+impl Markers {
+    pub fn add(&mut self, part: &mut Part) {
+        let (profile, mut known) = (part.profile, FxHashMap::default());
+        let call_sites = LazyCell::new(|| notifications::call_sites(profile));
+        let threads = profile.threads.iter().zip(TimeRanges::all(profile));
+        let threads = threads.filter(|_| !profile.meta.mode.is_of_memory());
+        for (index, (thread, ranges)) in threads.enumerate() {
+            let mut repeats = FxHashMap::<_, u64>::default();
+            let mut unfinished = self.unfinished.remove(&index).unwrap_or_default();
+            let ended = thread.requests.iter().map(|it| it.end).max().unwrap_or(0);
+            if let Some(start) = thread.requests.iter().map(|it| it.start).min() {
+                let is_continued = thread.samples.first().is_some_and(|it| start < it.time);
+                let earlier = unfinished.drain().filter(|_| is_continued);
+                repeats.extend(earlier.map(|(place, count)| ((place, start), count)));
             }
-            None => user.name.clone(),
-        };
-        (Kind::Other, Place::named(name, Origin::Profiler))
+            for marker in &thread.markers {
+                let Detail::User(user) = &marker.detail else {
+                    continue;
+                };
+                let site = marker.cause.filter(|_| notifications::is_query(user));
+                let site = site.and_then(|stack| call_sites[stack.index()]);
+                known.make_room(1);
+                // Equal notifications share one payload.
+                let key = *known.entry((Arc::as_ptr(user), site)).or_insert_with(|| {
+                    let site =
+                        site.and_then(|it| Grouping::Line.place(profile, profile.stacks[it]));
+                    let (kind, place) = self.describe(&profile.meta.roots, user, site);
+                    self.marks.index((kind, part.places.index(&place)))
+                });
+                let (kind, place) = self.marks[key as usize];
+                let is_query = matches!(kind, Kind::Query | Kind::CachedQuery);
+                if is_query && marker.start > ended {
+                    unfinished.make_room(1);
+                    *unfinished.entry(place).or_default() += 1;
+                }
+                let range = is_query.then(|| ranges.at(marker.start)).flatten();
+                let number = range.map_or(0, |range| {
+                    repeats.make_room(1);
+                    let count = repeats.entry((place, range.start)).or_default();
+                    *count += 1;
+                    range.a_request(*count)
+                });
+                let Marker { start, end, .. } = *marker;
+                let span = part.time(start)..part.time(end.unwrap_or(start));
+                let values = [1, end.unwrap_or(0).saturating_sub(start), number];
+                let labels = thread.labels_of(marker);
+                (self.table).push(Entry::new(index, labels, key.into(), span, values));
+            }
+            self.unfinished.make_room(1);
+            self.unfinished.insert(index, unfinished);
+        }
+    }
+
+    pub fn finish(&self, columns: &mut Columns) {
+        columns.add("marks.kind", self.marks.iter().map(|it| it.0 as i64));
+        columns.add("marks.place", self.marks.iter().map(|it| it.1));
+    }
+
+    fn describe(&mut self, roots: &Roots, user: &UserMarker, site: Option<Place>) -> (Kind, Place) {
+        if let Some((sql, is_cached)) = notifications::statement(user) {
+            let kind = match is_cached {
+                true => Kind::CachedQuery,
+                false => Kind::Query,
+            };
+            (kind, queries::query_place(&self.spellings.first(sql), site))
+        } else if let Some(file) = notifications::view(user) {
+            let (origin, name) = roots.locate(file);
+            (Kind::View, Place::named(name, origin))
+        } else {
+            let is_telling =
+                |(key, _): &&(Datum, Datum)| !matches!(key.as_str(), Some("type" | "entryType"));
+            let mut texts = user.data.entries().iter().filter(is_telling);
+            let detail = texts.find_map(|(_, value)| value.as_str());
+            let has_room = self.marks.len() < MOST_KINDS;
+            let name = match detail.filter(|&detail| has_room && detail != user.name) {
+                Some(detail) => {
+                    let detail = String::from_iter(detail.chars().take(LONGEST_DETAIL));
+                    format!("{}: {detail}", user.name)
+                }
+                None => user.name.clone(),
+            };
+            (Kind::Other, Place::named(name, Origin::Profiler))
+        }
     }
 }

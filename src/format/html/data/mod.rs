@@ -6,25 +6,26 @@
 mod columns;
 mod comparison;
 mod event_table;
+mod header;
 mod markers;
+mod part;
 mod requests;
+mod rss;
 mod samples;
 mod schema;
 mod tree;
 mod waits;
 
 pub use comparison::of_comparisons;
+pub use header::Data;
 pub use schema::SCOPES;
 
-use crate::analysis::{Filter, Grouping, Selection, Unit};
-use crate::os::local_time;
-use crate::profile::{Datum, Mode, ProcessNames, Profile};
-use crate::report::attribution::Attribution;
-use crate::report::printable;
+use crate::analysis::{Attribution, Digest, Filter, Grouping, Selection};
+use crate::profile::{ProcessNames, Profile};
 use crate::{MILLISECOND, Nanos, memory};
-use columns::{Columns, Packed};
+use columns::Columns;
 use event_table::{Coarsen, Kept};
-use serde::Serialize;
+use part::{Part, has_timeline};
 use std::io;
 use tree::{Places, Tree};
 
@@ -38,207 +39,125 @@ const NODES_AN_ENTRY: usize = 4;
 const MOST_STEPS: u64 = 4096;
 /// Where most stacks differ, a longer step saves little. The page may grow to keep this many steps.
 const FEW_STEPS: u64 = 64;
-/// The most readings in a track of RSS.
-const MOST_READINGS: usize = 2000;
-
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Data {
-    mode: Mode,
-    unit: Option<Unit>,
-    /// The objects' unit, if there are any objects.
-    object_unit: Option<Unit>,
-    schema: serde_json::Value,
-    /// The nanoseconds that a sample's weight of one stands for, and the time between samples.
-    interval: Nanos,
-    period: Nanos,
-    /// Zero if the profile has no timeline.
-    duration: Nanos,
-    /// The nanoseconds in a step of a coarsened profile, or zero.
-    step: i64,
-    is_blame_estimated: bool,
-    pub is_of_request: bool,
-    /// The start, in milliseconds on the clock of the machine that wrote the page.
-    local_start: Option<f64>,
-    /// A name, a process's id and a native id.
-    threads: Vec<(String, String, u64)>,
-    labels: Vec<Vec<[String; 2]>>,
-    /// The places for weight that is in no line of code, and in none of the application.
-    outside: [i64; 2],
-    class_count: usize,
-    /// By process: its id, and each reading's time and bytes.
-    rss: Vec<(String, Vec<[f64; 2]>)>,
-    /// Each part of RSS at the end, and its bytes.
-    memory: Vec<(&'static str, u64)>,
-    /// In a comparison, the keys of the states that were compared.
-    scopes: Vec<&'static str>,
-    routes: Vec<requests::Route>,
-    strings: Vec<String>,
-    columns: Option<Packed>,
-}
-
-/// What the parts of a page's data add to as they go.
-struct Builder<'a> {
-    profile: &'a Profile,
-    attribution: Attribution<'a>,
+/// Takes a profile in parts, as a [`Fold`](crate::analysis::Fold) does.
+#[derive(Default)]
+pub struct Builder {
     places: Places,
     tree: Tree,
-    columns: Columns,
+    tables: Tables,
+    rss: rss::Tracks,
 }
 
-impl Builder<'_> {
-    /// Nanoseconds since the start, or zero without a timeline.
-    fn time(&self, time: Nanos) -> i64 {
-        match has_timeline(self.profile) {
-            true => time.wrapping_sub(self.profile.meta.started_at) as i64,
-            false => 0,
+#[derive(Default)]
+struct Tables {
+    samples: samples::Samples,
+    waits: waits::Waits,
+    markers: markers::Markers,
+    requests: requests::Requests,
+    /// The nanoseconds in a step, once any entries have been summed.
+    step: Nanos,
+    /// The tables' size just after that.
+    summed_size: usize,
+}
+
+impl Builder {
+    /// Adds any part but the last. Summing takes a while, so it waits until there is much to gain.
+    pub fn add(&mut self, profile: &Profile) {
+        self.rss.add(profile);
+        let (tables, mut part) = self.part(profile);
+        tables.add(&mut part);
+        if tables.size() > 3 * tables.summed_size / 2 {
+            tables.fit(&mut part);
         }
     }
-}
 
-fn has_timeline(profile: &Profile) -> bool {
-    profile.meta.mode.is_timed() && !profile.meta.lacks_times && profile.meta.duration() > 0
-}
-
-pub fn of_profile(profile: &Profile) -> io::Result<Data> {
-    let mut builder = Builder {
-        profile,
-        attribution: Attribution::new(profile),
-        places: Places::default(),
-        tree: Tree::default(),
-        columns: Columns::default(),
-    };
-    let objects = Selection::objects(profile, &Filter::default());
-    let mut data = describe(profile, &objects);
-    let mut samples = samples::of_time(&mut builder);
-    let (mut allocations, class_count) = samples::of_objects(&mut builder, &objects);
-    drop(objects);
-    let (mut blame, is_blame_exact) = waits::blame(&mut builder);
-    let [mut fibers, mut holders] = waits::sites(&mut builder);
-    let mut markers = markers::all(&mut builder);
-
-    let room = MOST_ENTRIES.saturating_sub(builder.tree.len() / NODES_AN_ENTRY);
-    let room = room.max(LEAST_ENTRIES);
-    let mut tables: Vec<&mut dyn Coarsen> = vec![
-        &mut samples,
-        &mut allocations,
-        &mut blame,
-        &mut fibers,
-        &mut holders,
-        &mut markers,
-    ];
-    let is_coarse = size_of_all(&tables) + requests::size(profile) > room;
-    let (mut requests, kept) = requests::all(&mut builder, is_coarse.then_some(room / 4));
-    tables.push(&mut requests);
-    if data.duration == 0 {
-        (tables.iter_mut()).for_each(|table| table.coarsen(1, &Kept::default()));
-    } else if is_coarse {
-        data.step = coarsen(&mut tables, data.duration, room, &kept);
+    pub fn finish(mut self, digest: &Digest) -> io::Result<Data> {
+        let (profile, mut columns) = (digest.profile, Columns::default());
+        self.rss.add(profile);
+        let (tables, mut last) = self.part(profile);
+        tables.add(&mut last);
+        tables.fit(&mut last);
+        let class_count = tables.samples.finish(&mut columns);
+        (tables.waits).finish(&mut last, &digest.sums.waiting.waits, &mut columns);
+        tables.markers.finish(&mut columns);
+        tables.requests.finish(&mut last, &mut columns);
+        for table in tables.all() {
+            table.write(&mut columns);
+        }
+        let (objects, processes) = (digest.objects(), ProcessNames::of(profile));
+        let has_objects = digest.has_objects() || profile.meta.mode.is_of_memory();
+        let rss = self.rss.0.into_iter();
+        let mut data = Data::describing(profile, &processes);
+        data.schema = schema::describe(&objects);
+        data.object_unit = has_objects.then_some(objects.unit);
+        data.step = self.tables.step as i64;
+        data.is_blame_estimated = self.tables.waits.is_blame_estimated;
+        data.outside = [Grouping::Line, Grouping::App].map(|it| self.places.optional(it.outside()));
+        data.class_count = class_count;
+        data.rss = memory::collect(rss.map(|(process, track)| (processes.get(process), track)));
+        data.routes = self.tables.requests.routes(&profile.labels);
+        data.finish(self.places, &self.tree, columns)
     }
 
-    data.routes = requests::routes(&builder);
-    let Builder {
-        mut places,
-        tree,
-        mut columns,
-        ..
-    } = builder;
-    tables.iter().for_each(|table| table.write(&mut columns));
-    data.outside = [Grouping::Line, Grouping::App].map(|it| places.optional(it.outside()));
-    (data.class_count, data.is_blame_estimated) = (class_count, !is_blame_exact);
-    data.finish(places, &tree, columns)
-}
-
-fn size_of_all(tables: &[&mut dyn Coarsen]) -> usize {
-    tables.iter().map(|table| table.size()).sum()
-}
-
-/// Doubles the step until the tables fit, or one step covers the profile. Returns the step.
-fn coarsen(tables: &mut [&mut dyn Coarsen], duration: Nanos, room: usize, kept: &Kept) -> i64 {
-    let duration = duration.min(1 << 60);
-    let mut step = MILLISECOND * (duration / MOST_STEPS / MILLISECOND).next_power_of_two();
-    loop {
-        (tables.iter_mut()).for_each(|table| table.coarsen(step as i64, kept));
-        let room = if step * FEW_STEPS < duration {
-            room
-        } else {
-            3 * room
+    fn part<'a>(&'a mut self, profile: &'a Profile) -> (&'a mut Tables, Part<'a>) {
+        let part = Part {
+            profile,
+            attribution: Attribution::new(profile),
+            places: &mut self.places,
+            tree: &mut self.tree,
         };
-        if size_of_all(tables) <= room || step >= duration {
-            return step as i64;
+        (&mut self.tables, part)
+    }
+}
+
+impl Tables {
+    fn all(&mut self) -> [&mut dyn Coarsen; 7] {
+        [
+            &mut self.samples.time,
+            &mut self.samples.objects,
+            &mut self.waits.blame,
+            &mut self.waits.fibers,
+            &mut self.waits.holders,
+            &mut self.markers.table,
+            &mut self.requests.table,
+        ]
+    }
+
+    fn size(&mut self) -> usize {
+        self.requests.size() + self.all().iter().map(|it| it.size()).sum::<usize>()
+    }
+
+    fn add(&mut self, part: &mut Part) {
+        self.samples.add_time(part);
+        let objects = Selection::objects(part.profile, &Filter::default());
+        self.samples.add_objects(part, &objects);
+        self.waits.add(part);
+        self.markers.add(part);
+        self.requests.add(part);
+    }
+
+    /// Doubles the step until the tables fit, or one step covers the profile.
+    fn fit(&mut self, part: &mut Part) {
+        let room = MOST_ENTRIES.saturating_sub(part.tree.len() / NODES_AN_ENTRY);
+        let room = room.max(LEAST_ENTRIES);
+        let is_coarse = self.step > 0 || self.size() > room;
+        let kept = is_coarse.then(|| self.requests.thin(part, room / 4));
+        if !has_timeline(part.profile) {
+            (self.all().into_iter()).for_each(|table| table.coarsen(1, &Kept::default()));
+        } else if let Some(kept) = kept {
+            let duration = part.profile.meta.duration().min(1 << 60);
+            let least = MILLISECOND * (duration / MOST_STEPS / MILLISECOND).next_power_of_two();
+            let mut step = self.step.max(least);
+            loop {
+                (self.all().into_iter()).for_each(|table| table.coarsen(step as i64, &kept));
+                let stretch = if step * FEW_STEPS < duration { 1 } else { 3 };
+                if self.size() <= stretch * room || step >= duration {
+                    break;
+                }
+                step *= 2;
+            }
+            self.step = step;
         }
-        step *= 2;
-    }
-}
-
-fn describe(profile: &Profile, objects: &Selection) -> Data {
-    let meta = &profile.meta;
-    let text = |text: &String| String::from(printable(text));
-    let (threads, processes) = (profile.threads.iter(), ProcessNames::of(profile));
-    let sets = profile.labels.all().iter();
-    Data {
-        schema: schema::describe(objects),
-        mode: meta.mode,
-        unit: match meta.mode {
-            Mode::Wall | Mode::Cpu => Some(Unit::Seconds),
-            Mode::Custom => Some(Unit::Samples),
-            Mode::Retained | Mode::Heap => None,
-        },
-        object_unit: (profile.has_objects() || meta.mode.is_of_memory()).then_some(objects.unit),
-        interval: meta.interval,
-        period: meta.period,
-        duration: if has_timeline(profile) {
-            meta.duration()
-        } else {
-            0
-        },
-        local_start: (meta.unix_started_at > 0).then(|| {
-            let offset = local_time::offset(meta.unix_started_at);
-            meta.unix_started_at as f64 / 1e6 + 1e3 * offset as f64
-        }),
-        threads: memory::collect(
-            threads.map(|it| (text(&it.identity.name), processes.get(it.process()), it.tid)),
-        ),
-        labels: memory::collect(
-            sets.map(|set| Vec::from_iter(set.iter().map(|(name, value)| [name, value].map(text)))),
-        ),
-        rss: rss(profile, &processes),
-        memory: Vec::from_iter(
-            (meta.memory.iter().flat_map(|it| it.parts())).map(|(_, what, bytes)| (what, bytes)),
-        ),
-        ..Data::default()
-    }
-}
-
-/// From the `memory_usage` hook, whose counts are changes.
-fn rss(profile: &Profile, processes: &ProcessNames) -> Vec<(String, Vec<[f64; 2]>)> {
-    let is_rss = |track: &Datum| track.get("name").and_then(Datum::as_str) == Some("memory");
-    let counters = profile.meta.counters.iter().filter(|it| is_rss(&it.track));
-    let stride = |length: usize| {
-        (length * counters.clone().count())
-            .div_ceil(MOST_READINGS)
-            .max(1)
-    };
-    memory::collect(counters.clone().filter_map(|counter| {
-        let (samples, mut bytes) = (counter.track.get("samples")?, 0.0);
-        let (times, changes) = (samples.list("time"), samples.list("count"));
-        let readings = times.iter().zip(changes).filter_map(|(time, change)| {
-            bytes += change.as_f64()?;
-            Some([(time.as_f64()? * 1e6).round(), bytes])
-        });
-        Some((
-            processes.get(counter.process),
-            memory::collect(readings.step_by(stride(times.len()))),
-        ))
-    }))
-}
-
-impl Data {
-    fn finish(mut self, places: Places, tree: &Tree, mut columns: Columns) -> io::Result<Self> {
-        tree.write(&mut columns);
-        places.write(&mut columns);
-        self.strings = memory::collect(places.strings);
-        self.columns = Some(columns.pack()?);
-        Ok(self)
+        self.summed_size = self.size();
     }
 }

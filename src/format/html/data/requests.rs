@@ -1,16 +1,17 @@
 //! The event table of requests and jobs.
 
-use super::Builder;
+use super::columns::Columns;
 use super::event_table::{Entry, EventTable, Kept};
-use crate::analysis::Filter;
-use crate::analysis::requests::{self, Served};
+use super::part::Part;
 use crate::memory::{self, Grow};
-use crate::profile::{LabelsId, Profile, Request};
+use crate::profile::{LabelSets, LabelsId, Request};
 use crate::report::printable;
-use crate::rows::Rows;
-use rustc_hash::{FxHashMap, FxHashSet};
+use crate::rows::{Rows, Sums};
+use crate::{Nanos, sort};
 use serde::Serialize;
 use std::cmp::Reverse;
+use std::ops::Range;
+use std::sync::Arc;
 
 const VALUES: [&str; 12] = [
     "count",
@@ -45,67 +46,129 @@ enum Kind {
     Band(i32),
 }
 
-pub fn size(profile: &Profile) -> usize {
-    SIZE * (profile.threads.iter().map(|thread| thread.requests.len())).sum::<usize>()
+pub struct Requests {
+    /// A key is an index into `records`.
+    pub table: EventTable<12>,
+    /// The requests that aren't summed, each with its thread and times. They enter the table last.
+    whole: Vec<(usize, Range<i64>, Request)>,
+    /// A kind, and then a name, an id, an exception and a status.
+    records: Rows<(Kind, [i64; 4])>,
+    labels: Sums<Arc<str>, Rows<LabelsId>>,
 }
 
-/// A key is an index into the columns `records`. With `room`, only the slowest of each route that
-/// fit in it keep their ids and their samples.
-pub fn all(builder: &mut Builder, room: Option<usize>) -> (EventTable<12>, Kept) {
-    let profile = builder.profile;
-    let chosen = room.map(|room| slowest(profile, room));
-    let (mut records, mut entries, mut kept) = (Rows::default(), Vec::new(), Kept::default());
-    for (index, thread) in profile.threads.iter().enumerate() {
-        let mut ranges = Vec::new();
-        for request in &thread.requests {
-            let span = builder.time(request.start)..builder.time(request.end);
-            let is_kept =
-                (chosen.as_ref()).is_none_or(|it| it.contains(&std::ptr::from_ref(request)));
-            let mut text = |text: Option<&str>| text.map_or(-1, |it| builder.places.string(it));
-            let name = text(Some(&request.name));
-            let record = if is_kept {
-                memory::push(&mut ranges, span.clone());
-                let (id, exception) = (request.id.as_deref(), request.exception.as_deref());
-                let status = request.status.map_or(0, i64::from);
-                (
-                    Kind::Itself(entries.len()),
-                    [name, text(id), text(exception), status],
-                )
+impl Default for Requests {
+    fn default() -> Self {
+        Self {
+            table: EventTable::new("requests", VALUES),
+            whole: Vec::new(),
+            records: Rows::default(),
+            labels: Sums::default(),
+        }
+    }
+}
+
+impl Requests {
+    pub fn add(&mut self, part: &Part) {
+        for (index, thread) in part.profile.threads.iter().enumerate() {
+            for request in &thread.requests {
+                self.labels.at(request.name.clone()).index(request.labels);
+                let span = part.time(request.start)..part.time(request.end);
+                memory::push(&mut self.whole, (index, span, request.clone()));
+            }
+        }
+    }
+
+    /// The room that the requests which aren't in the table yet will take.
+    pub fn size(&self) -> usize {
+        SIZE * self.whole.len()
+    }
+
+    /// Only the slowest of each route that fit in `room` keep their ids. Returns their times, in
+    /// which no event may be summed.
+    pub fn thin(&mut self, part: &mut Part, room: usize) -> Kept {
+        let chosen = self.slowest(part.profile.meta.period, room);
+        let mut kept = Kept::default();
+        for (whole, is_chosen) in std::mem::take(&mut self.whole).into_iter().zip(chosen) {
+            let (thread, span, request) = &whole;
+            if is_chosen {
+                kept.make_room(1);
+                memory::push(kept.entry(*thread as u32).or_default(), span.clone());
+                memory::push(&mut self.whole, whole);
             } else {
                 let band = (request.length().max(1) as f64).log(LENGTH_BAND) as i32;
-                (Kind::Band(band), [name, -1, -1, 0])
-            };
-            let key = records.index(record).into();
-            memory::push(
-                &mut entries,
-                Entry::new(index, request.labels, key, span, values(request)),
-            );
+                let name = part.places.string(&request.name);
+                self.enter(whole, (Kind::Band(band), [name, -1, -1, 0]));
+            }
         }
-        ranges.sort_unstable_by_key(|range| range.start);
-        ranges.dedup_by(|next, last| {
-            let overlaps = next.start <= last.end;
-            last.end = if overlaps {
-                last.end.max(next.end)
-            } else {
-                last.end
-            };
-            overlaps
-        });
-        kept.make_room(1);
-        kept.insert(index as u32, ranges);
+        for ranges in kept.values_mut() {
+            ranges.sort_unstable_by_key(|range| range.start);
+            ranges.dedup_by(|next, last| {
+                let overlaps = next.start <= last.end;
+                last.end = last.end.max(if overlaps { next.end } else { last.end });
+                overlaps
+            });
+        }
+        kept
     }
-    for (index, name) in ["name", "id", "exception", "status"]
-        .into_iter()
-        .enumerate()
-    {
-        (builder.columns).add(
-            format!("records.{name}"),
-            records.iter().map(|it| it.1[index]),
-        );
+
+    /// Picks each route's slowest, then each route's second slowest, and so on while they fit.
+    fn slowest(&self, period: Nanos, mut room: usize) -> Vec<bool> {
+        let requests = self.whole.iter().map(|it| &it.2);
+        let mut ranked = memory::collect(requests.enumerate().map(|(at, it)| (0, at, it)));
+        ranked.sort_unstable_by_key(|&(_, at, it)| (Reverse(it.length()), at));
+        let mut counts = Sums::<&str, usize>::default();
+        for (rank, _, request) in &mut ranked {
+            let count = counts.at(&request.name);
+            (*rank, *count) = (*count, *count + 1);
+        }
+        sort::by_key(&mut ranked, |it| it.0);
+        let mut chosen = memory::filled(false, ranked.len());
+        for (_, at, request) in ranked {
+            let ticks = request.length() / period.max(1);
+            let size = ticks.saturating_add(request.queries.unwrap_or(0).saturating_mul(2));
+            if let Some(left) = room.checked_sub((size as usize).saturating_add(SIZE)) {
+                (room, chosen[at]) = (left, true);
+            }
+        }
+        chosen
     }
-    let is_itself = |(kind, _): &(Kind, _)| matches!(kind, Kind::Itself(_)).into();
-    (builder.columns).add("records.isWhole", records.iter().map(is_itself));
-    (EventTable::new("requests", VALUES, entries), kept)
+
+    fn enter(&mut self, whole: (usize, Range<i64>, Request), record: (Kind, [i64; 4])) {
+        let ((thread, span, request), key) = (whole, self.records.index(record).into());
+        (self.table).push(Entry::new(
+            thread,
+            request.labels,
+            key,
+            span,
+            values(&request),
+        ));
+    }
+
+    pub fn finish(&mut self, last: &mut Part, columns: &mut Columns) {
+        for (number, whole) in std::mem::take(&mut self.whole).into_iter().enumerate() {
+            let request = &whole.2;
+            let (id, exception) = (request.id.as_deref(), request.exception.as_deref());
+            let [name, id, exception] = [Some(&*request.name), id, exception]
+                .map(|text| text.map_or(-1, |it| last.places.string(it)));
+            let status = request.status.map_or(0, i64::from);
+            self.enter(whole, (Kind::Itself(number), [name, id, exception, status]));
+        }
+        let records = || self.records.iter();
+        for (index, name) in ["name", "id", "exception", "status"].iter().enumerate() {
+            columns.add(format!("records.{name}"), records().map(|it| it.1[index]));
+        }
+        let is_itself = |(kind, _): &(Kind, _)| matches!(kind, Kind::Itself(_)).into();
+        columns.add("records.isWhole", records().map(is_itself));
+    }
+
+    pub fn routes(&self, labels: &LabelSets) -> Vec<Route> {
+        memory::collect(self.labels.iter().map(|(name, sets)| {
+            let is_shared = |label: &&_| sets.iter().all(|&set| labels[set].contains(label));
+            let shared = labels[sets[0]].iter().filter(is_shared);
+            let shared = shared.map(|(name, value)| [name, value].map(|it| printable(it).into()));
+            Route(printable(name).into(), shared.collect())
+        }))
+    }
 }
 
 /// A record's [`VALUES`], each multiplied by the number of requests that the record stands for.
@@ -122,43 +185,4 @@ fn values(request: &Request) -> [u64; 12] {
         request.left_out.saturating_add(1),
     );
     [(); 12].map(|()| all.next().map_or(0, |value| value.saturating_mul(count)))
-}
-
-/// Each route's slowest, then each route's second slowest, and so on while they fit.
-fn slowest(profile: &Profile, mut room: usize) -> FxHashSet<*const Request> {
-    let routes = requests::routes(&requests::requests(profile, &Filter::default()));
-    let ranked = routes
-        .iter()
-        .flat_map(|route| route.served.iter().rev().enumerate());
-    let mut ranked = memory::collect(ranked);
-    ranked.sort_unstable_by_key(|(rank, served)| (*rank, Reverse(served.request.length())));
-    let mut chosen = FxHashSet::default();
-    for (_, &Served { request, .. }) in ranked {
-        let ticks = request.length() / profile.meta.period.max(1);
-        let size = ticks.saturating_add(request.queries.unwrap_or(0).saturating_mul(2));
-        if let Some(left) = room.checked_sub((size as usize).saturating_add(SIZE)) {
-            room = left;
-            chosen.make_room(1);
-            chosen.insert(std::ptr::from_ref(request));
-        }
-    }
-    chosen
-}
-
-pub fn routes(builder: &Builder) -> Vec<Route> {
-    let (profile, mut sets) = (
-        builder.profile,
-        FxHashMap::<&str, Rows<LabelsId>>::default(),
-    );
-    for request in profile.threads.iter().flat_map(|thread| &thread.requests) {
-        sets.make_room(1);
-        sets.entry(&request.name).or_default().index(request.labels);
-    }
-    let route = |(name, sets): (&str, Rows<LabelsId>)| {
-        let is_shared = |label: &&_| sets.iter().all(|&set| profile.labels[set].contains(label));
-        let shared = profile.labels[sets[0]].iter().filter(is_shared);
-        let labels = shared.map(|(name, value)| [name, value].map(|it| printable(it).into()));
-        Route(printable(name).into(), labels.collect())
-    };
-    memory::collect(sets.into_iter().map(route))
 }

@@ -1,6 +1,5 @@
 //! The tables, states, units and thresholds that the page's script shares with the other reports.
 
-use super::comparison::COMPARISON_PARTS;
 use super::markers::KINDS;
 use super::samples::OBJECT_PARTS;
 use super::tree::ORIGINS;
@@ -10,6 +9,9 @@ use crate::report::activity::{self, ACTIVITIES, Activity};
 use crate::report::views::{requests, waits};
 use crate::report::{Scale, blame, cell, memory, queries, ranking, stuck};
 use serde_json::{Map, Value, json};
+
+/// A comparison's amounts are stored as whole numbers, times this.
+pub const COMPARISON_PARTS: f64 = 1e6;
 
 /// The page's menu of states, each under its name in `--state`.
 pub const SCOPES: [(&str, Scope); 8] = [
@@ -28,7 +30,7 @@ const STATES: [(State, bool); 6] = [
     (State::Running, false),
     (State::Gc, false),
     (State::Native, false),
-    (State::Stalled, false),
+    (State::GvlWait, false),
     (State::Blocked, false),
     (State::Blocked, true),
 ];

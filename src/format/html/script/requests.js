@@ -174,11 +174,11 @@ function sumMarkers() {
     sums[kind === MARK.cachedQuery ? "cached" : "count"] += counts[entry];
     sums.time += (times[entry] * share) / 1e9;
     // A query's number counts from its request's start, which may be outside the selection.
-    const goesOn = sums.thread === thread[entry] && numbers[entry] > 1;
-    sums.run = isMerged[entry]
-      ? numbers[entry]
-      : Math.min(numbers[entry], goesOn ? sums.run + 1 : 1);
-    [sums.thread, sums.most] = [thread[entry], Math.max(sums.most, sums.run)];
+    // It is zero where the request isn't known yet, or there is none.
+    const goesOn = sums.thread === thread[entry] && numbers[entry] !== 1;
+    sums.run = isMerged[entry] ? numbers[entry] : goesOn ? sums.run + 1 : 1;
+    sums.most = Math.max(sums.most, Math.min(numbers[entry], sums.run));
+    sums.thread = thread[entry];
   });
   return [queries, views].map((groups) => [...groups].sort((a, b) => b[1].time - a[1].time));
 }

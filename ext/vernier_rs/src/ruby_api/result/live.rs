@@ -9,8 +9,8 @@ use crate::vm::{contain, error};
 use magnus::typed_data::Obj;
 use magnus::{Error, Object, RArray, RModule, RString, Ruby, Value, function};
 use std::os::unix::ffi::OsStrExt;
+use vernier_rs_core::live::{Answer, dump, processes, top};
 use vernier_rs_core::remote::{PROTOCOL_VERSION, folder};
-use vernier_rs_core::report::live::{Answer, dump, processes, top};
 
 pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("send_result", function!(send_result, 2))?;

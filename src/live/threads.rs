@@ -1,11 +1,11 @@
 //! Puts the threads of a dump into words.
 
 use super::Answer;
+use crate::analysis::Attribution;
 use crate::analysis::{Place, WaitKind};
 use crate::profile::{Meta, Profile};
 use crate::remote::{Dump, Obstacle, ThreadDump, ThreadStatus};
 use crate::report::Cell;
-use crate::report::attribution::Attribution;
 use crate::stack_table::{Func, Interner, StackId};
 
 /// A shorter time in one state isn't mentioned.

@@ -183,7 +183,7 @@ fn load(all: &Selection, process_count: usize) -> Fact {
     let [running, gc, _, cpu_wait, gvl_wait, ..] = by_activity(&all.items);
     let percent = |time: f64| (100.0 * time / length / process_count as f64).min(100.0);
     let served = requests(all.profile, &Filter::default());
-    let count = crate::analysis::requests::sum(&served, |_| 1.0);
+    let count: f64 = served.iter().map(|it| it.request.count()).sum();
     let parts = [
         Some(format!("GVL held {:.0}%", percent(running + gc + cpu_wait))),
         Some(format!("{:.1} threads waiting for it", gvl_wait / length)),

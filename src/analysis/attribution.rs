@@ -1,6 +1,6 @@
 //! Names a stack by the one frame of it that its reader can act on.
 
-use crate::analysis::{Place, WaitKinds, innermost_frames};
+use super::{Place, WaitKinds, innermost_frames};
 use crate::profile::{LabelsId, Origin, Profile, State};
 use crate::stack_table::{Frame, FrameId, Func, StackId};
 
@@ -45,6 +45,15 @@ impl<'a> Attribution<'a> {
         self.line_of(self.frame(stack))
     }
 
+    /// The same line, or where YJIT hides that, its method's first.
+    pub fn known_line(&self, stack: StackId) -> Place {
+        let mut frame = self.frame(stack);
+        if frame.line == 0 {
+            frame.line = self.profile.stacks[frame.func].first_line;
+        }
+        self.line_of(frame)
+    }
+
     pub fn line_of(&self, frame: Frame) -> Place {
         Place {
             line: frame.line,
@@ -57,7 +66,7 @@ impl<'a> Attribution<'a> {
         let doing = match state {
             State::Running | State::Native => "running".into(),
             State::Gc => "in GC".into(),
-            State::Stalled => "waiting for the GVL".into(),
+            State::GvlWait => "waiting for the GVL".into(),
             State::Blocked => format!("waiting {}", self.kinds.phrase(stack)),
         };
         let place = self.line(stack);

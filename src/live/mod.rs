@@ -5,9 +5,9 @@ pub mod processes;
 mod threads;
 pub mod top;
 
-use super::Cell;
 use crate::analysis::Unit;
 use crate::remote::{Dump, Process};
+use crate::report::Cell;
 use serde::Deserialize;
 use std::fmt::Display;
 
