@@ -43,6 +43,14 @@ module VernierRs
     Request.new(name, labels ? own.merge!(Check.table(:labels, labels)) : own, id).run(&)
   end
 
+  # Says that the block waits for work, where a report can't tell that by itself. The method's own
+  # frame is the mark, so this costs nothing more than a call.
+  def self.idle
+    raise ArgumentError, "idle needs a block" unless block_given?
+
+    yield
+  end
+
   # Renames the current request or job, if there is one. This is for a router whose patterns the
   # middleware can't see: <tt>name_request("GET /users/:name")</tt>.
   def self.name_request(name)

@@ -3,6 +3,7 @@
 require_relative "hook_set"
 require_relative "marker"
 require_relative "options"
+require_relative "request"
 require_relative "result"
 require_relative "roots"
 require_relative "stack_table"
@@ -43,6 +44,7 @@ module VernierRs
     # result is empty and nothing is written.
     def stop
       Native.masking do
+        note_unfinished
         is_inherited = end_run == :inherited
         result, failure = @reading.synchronize { read_result(:last) }
         @destination.save(result) if @destination && !is_inherited
@@ -136,7 +138,7 @@ module VernierRs
 
     def prepare_run
       configure_recording(@options.to_native)
-      @app_root = @vm_counters = @window = @exit_saver = nil
+      @app_root = @enclosing = @vm_counters = @window = @exit_saver = nil
       @is_down = false
       @hooks = HookSet.new(@options[:hooks], self)
     end
@@ -161,6 +163,7 @@ module VernierRs
       yield
       @vm_counters = counters
       @started_in = Process.pid
+      @enclosing = Request.current
       @app_root = Roots.working_directory
       @exit_saver = @destination && ExitSaver.new(self, @destination, @options.mode)
       report_to_sampler
@@ -224,8 +227,14 @@ module VernierRs
         counters: @hooks.gather(:firefox_counters), vm: }
     end
 
+    # The request that a profile was started in is no part of that profile.
+    def note_unfinished
+      Request.note_unfinished(@enclosing) if state == :running && (@options.mode in :wall | :cpu)
+    end
+
     # Returns the Result, and why it is incomplete if it is.
     def read_result(kind)
+      note_unfinished unless kind == :last
       arguments = [@options[:metadata], {}, @hooks.hooks]
       result, notes = read_recording(kind, arguments) { reading_context(kind) }
       result.meta.merge!(@options.to_meta(**notes.slice(:used_safepoints, :scale)))

@@ -16,6 +16,11 @@ module VernierRs
     # A clock that is further out than this many seconds says nothing of a queue.
     LONGEST_QUEUE = 365 * 86_400
 
+    # The requests that have a meter and haven't ended. An abandoned fiber's never do, so past this
+    # many the oldest is forgotten.
+    OPEN = {}.compare_by_identity
+    MOST_OPEN = 10_000
+
     class << self
       # Whether something calls #count_query.
       attr_accessor :counts_queries
@@ -25,6 +30,16 @@ module VernierRs
 
       # The innermost request that the calling fiber is in, and that hasn't ended.
       def current = Fiber[Labels::KEY]&.at(3)&.innermost_open
+
+      # Gives the running profiles a record of each open request, except +enclosing+ and those
+      # around it.
+      def note_unfinished(enclosing)
+        OPEN.keys.each do |request| # rubocop:disable Style/HashEachMethods
+          next OPEN.delete(request) unless request.thread&.alive?
+
+          request.note_unfinished unless enclosing&.inside?(request)
+        end
+      end
 
       # Runs the block, on a pool's thread, for whoever had that chain of labels.
       def work_for(chain, &work)
@@ -70,7 +85,10 @@ module VernierRs
     def start
       self.thread = Thread.current
       self.began = Clock.nanoseconds if Request.notes_start
-      self.meter = Native::Meter.start(parent&.meter) if Labels.set(chain)
+      return unless Labels.set(chain) && (self.meter = Native::Meter.start(parent&.meter))
+
+      OPEN.shift if OPEN.size >= MOST_OPEN
+      OPEN[self] = meter
     end
 
     # Runs the block as a part of the request, in any fiber.
@@ -84,9 +102,20 @@ module VernierRs
       Native.masking do
         record
       ensure
+        OPEN.delete(self)
         release if thread
       end
     end
+
+    # Any thread may call this. The request may end meanwhile, and its members be emptied.
+    def note_unfinished
+      meter.note_unfinished(dup.tap(&:settle_so_far))
+    rescue StandardError
+      nil
+    end
+
+    # Fills in what is known of a request that hasn't ended.
+    def settle_so_far = self.status = nil
 
     def rename(name)
       self.name = name

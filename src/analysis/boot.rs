@@ -191,6 +191,13 @@ fn role_by_name(func: &Func) -> Role {
     }
 }
 
+/// Whether the function is an initializer, or the top of a file that ends before the program does.
+pub(super) fn is_booting(func: &Func) -> bool {
+    &*func.name == INITIALIZER_RUN
+        || &*func.name == "Rails::Application#initialize!"
+        || (role_by_name(func) == Role::File && !runs_program(func))
+}
+
 fn is_initializer(func: &Func) -> bool {
     func.filename().contains("config/initializers/")
 }

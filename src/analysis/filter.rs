@@ -204,13 +204,17 @@ impl Filter {
         let (idleness, sets) = (Idleness::new(profile), self.label_sets(profile));
         let narrow = |thread: &Thread| {
             let (mut kept, is_idle) = (thread.checked_clone(), idleness.of_thread(thread));
+            kept.serves = idleness.serves(thread);
             kept.samples.retain(|sample| {
                 keeps(sample.stack, sample.labels) && scope.has(sample.state, is_idle(sample))
             });
             kept.spans.retain(|span| match (span.kind, span.stack) {
                 (SpanKind::FibersWaited { .. } | SpanKind::Awaits(_), Some(stack)) => {
                     keeps(stack, span.labels)
-                        && scope.has(State::Blocked, idleness.of_fiber(stack, span.labels))
+                        && scope.has(
+                            State::Blocked,
+                            idleness.of_fiber(thread, stack, span.labels),
+                        )
                 }
                 _ => true,
             });

@@ -14,6 +14,7 @@ mod deadlock;
 mod diff;
 pub mod digest;
 mod filter;
+mod hold_ups;
 mod holders;
 mod idle;
 mod inverted;

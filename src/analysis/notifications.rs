@@ -58,11 +58,12 @@ pub struct TimeRanges<'a>(Vec<TimeRange<'a>>);
 impl<'a> TimeRanges<'a> {
     /// By thread.
     pub fn all(profile: &'a Profile) -> Vec<Self> {
-        let has_records = (profile.everyone().iter()).any(|thread| !thread.requests.is_empty());
-        memory::collect(profile.threads.iter().map(|it| Self::of(it, has_records)))
+        let servers = profile.servers();
+        let of_thread = |thread: &'a Thread| Self::of(thread, servers.contains(&thread.pid));
+        memory::collect(profile.threads.iter().map(of_thread))
     }
 
-    fn of(thread: &'a Thread, has_records: bool) -> Self {
+    fn of(thread: &'a Thread, serves: bool) -> Self {
         let one = |start, end, route| TimeRange {
             start,
             end,
@@ -78,10 +79,11 @@ impl<'a> TimeRanges<'a> {
                 |it: &Marker| one(it.start, it.end.unwrap_or(it.start), Some("the requests"));
             all = memory::collect(units.map(of_marker));
         }
-        let is_doubtful = !thread.is_start && thread.stopped_at.is_none();
-        if all.is_empty() && !(is_doubtful && has_records) {
+        // In a server, a lasting thread's queries are many requests', or a poller's.
+        let goes_on = thread.stopped_at.is_none();
+        if all.is_empty() && !(goes_on && serves) {
             all.push(TimeRange {
-                is_doubtful,
+                is_doubtful: goes_on && !thread.is_start,
                 ..one(0, Nanos::MAX, None)
             });
         }

@@ -14,7 +14,14 @@ pub struct Served<'a> {
     pub request: &'a Request,
 }
 
-/// Those on the filter's threads, with its labels.
+/// The same as [`requests`], without those that are unfinished.
+pub fn finished<'a>(profile: &'a Profile, filter: &Filter) -> Vec<Served<'a>> {
+    let mut all = requests(profile, filter);
+    all.retain(|served| !served.request.is_unfinished);
+    all
+}
+
+/// The requests on the filter's threads, with its labels.
 pub fn requests<'a>(profile: &'a Profile, filter: &Filter) -> Vec<Served<'a>> {
     let (keeps_thread, sets) = (filter.threads(), filter.label_sets(profile));
     let threads = profile.threads.iter().filter(|thread| keeps_thread(thread));
@@ -34,12 +41,7 @@ impl<'a> Served<'a> {
         let first = thread
             .samples
             .partition_point(|sample| sample.time < request.start);
-        let has_labels = move |sample: &&Sample| {
-            sample.labels == request.labels
-                || labels[request.labels]
-                    .iter()
-                    .all(|label| labels[sample.labels].contains(label))
-        };
+        let has_labels = move |sample: &&Sample| labels.includes(sample.labels, request.labels);
         thread.samples[first..]
             .iter()
             .take_while(|sample| sample.time <= request.end)

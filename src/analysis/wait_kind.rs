@@ -232,7 +232,7 @@ pub fn kind_of_wait(names: &[String]) -> WaitKind {
 }
 
 /// Without the "block in" that some Rubies put first.
-fn method_name(label: &str) -> &str {
+pub fn method_name(label: &str) -> &str {
     let is_block = label.starts_with("block ") && !label.ends_with('>');
     label
         .split_once(" in ")

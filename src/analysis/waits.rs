@@ -101,7 +101,7 @@ pub fn waits_in_parts(profile: &Profile, filter: &Filter, take: impl FnMut(HeldP
             if let (SpanKind::FibersWaited { total: total @ 1.. }, Some(stack)) =
                 (span.kind, span.stack)
                 && keeps(stack, span.labels)
-                && !idleness.of_fiber(stack, span.labels)
+                && !idleness.of_fiber(thread, stack, span.labels)
             {
                 add(stack, span.labels, total as f64 / 1e9, true);
             }

@@ -2,7 +2,7 @@
 
 use super::threads::{Stacks, Threads};
 use super::{Answer, describe, dump, rss};
-use crate::analysis::requests::requests;
+use crate::analysis::requests::finished;
 use crate::analysis::{Filter, Grouping, Item, Place, Row, Scope, Selection, Unit, rank};
 use crate::profile::{Origin, Profile};
 use crate::remote::ThreadStatus;
@@ -182,7 +182,7 @@ fn load(all: &Selection, process_count: usize) -> Fact {
     let length = all.profile.meta.duration() as f64 / 1e9;
     let [running, gc, _, cpu_wait, gvl_wait, ..] = by_activity(&all.items);
     let percent = |time: f64| (100.0 * time / length / process_count as f64).min(100.0);
-    let served = requests(all.profile, &Filter::default());
+    let served = finished(all.profile, &Filter::default());
     let count: f64 = served.iter().map(|it| it.request.count()).sum();
     let parts = [
         Some(format!("GVL held {:.0}%", percent(running + gc + cpu_wait))),

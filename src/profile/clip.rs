@@ -57,6 +57,8 @@ impl Profile {
                 .map(|sample| sample.weight as f64)
                 .sum::<f64>()
         };
+        let servers = self.servers();
+        (self.threads.iter_mut()).for_each(|thread| thread.serves = servers.contains(&thread.pid));
         let (before, meta) = (weight(self), &mut self.meta);
         let from = span.start.clamp(meta.started_at, meta.stopped_at);
         let until = span.end.clamp(from, meta.stopped_at);

@@ -59,6 +59,17 @@ impl LabelSets {
         &self.0
     }
 
+    /// Whether the first set has all the labels of the second.
+    pub fn includes(&self, id: LabelsId, part: LabelsId) -> bool {
+        id == part || self[part].iter().all(|label| self[id].contains(label))
+    }
+
+    /// Whether the set may be a request's or a job's. Each has one of these labels until it ends.
+    pub fn is_of_request(&self, id: LabelsId) -> bool {
+        let is_its = |name: &str| matches!(name, "route" | "job" | "request" | "(labels)");
+        self[id].iter().any(|(name, _)| is_its(name))
+    }
+
     /// `name=value, name=value`.
     pub fn describe(&self, id: LabelsId) -> String {
         Vec::from_iter(

@@ -249,20 +249,18 @@ impl Merger {
             &mut self.merged.threads,
             (thread.process(), thread.identity.object_id),
         );
-        if let Some((index, ended)) = self.known.get_mut(&key)
-            && let earlier = &mut threads[*index]
-            && thread
-                .samples
-                .first()
-                .map_or(thread.started_at, |sample| sample.time)
-                >= *ended
-            && (earlier.scale, &earlier.identity.name) == (thread.scale, &thread.identity.name)
-            && thread.sites.is_empty()
-        {
-            thread.identity.object_id = earlier.identity.object_id;
-            earlier.absorb(thread);
-            *ended = until;
-            return;
+        let start = (thread.samples.first()).map_or(thread.started_at, |sample| sample.time);
+        if let Some((index, ended)) = self.known.get_mut(&key).filter(|it| start >= it.1) {
+            let earlier = &mut threads[*index];
+            earlier.drop_unfinished();
+            if (earlier.scale, &earlier.identity.name) == (thread.scale, &thread.identity.name)
+                && thread.sites.is_empty()
+            {
+                thread.identity.object_id = earlier.identity.object_id;
+                earlier.absorb(thread);
+                *ended = until;
+                return;
+            }
         }
         self.object_ids.make_room(1);
         self.known.make_room(1);

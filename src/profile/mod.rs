@@ -184,6 +184,13 @@ impl Profile {
             .any(|thread| !thread.allocations.is_empty())
     }
 
+    /// The pids of the processes that serve requests or jobs. A worker that forks for each job
+    /// shares its pid with those forks.
+    pub fn servers(&self) -> BTreeSet<u32> {
+        let serves = |thread: &&Thread| thread.serves || !thread.requests.is_empty();
+        (self.everyone().iter().filter(serves).map(|it| it.pid)).collect()
+    }
+
     pub fn process_count(&self) -> usize {
         self.threads
             .iter()

@@ -5,7 +5,7 @@ use crate::Nanos;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-/// A finished request. The profile in which it ended has all of it, even if it began earlier.
+/// The profile in which a request ended has all of it, even if it began earlier.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
     /// What reports group by, which [has the format](Self::name_with_format).
@@ -37,6 +37,9 @@ pub struct Request {
     /// A stretch in which the server had no free thread, and which this request's end closed. One
     /// process's stretches never overlap, so they can be summed.
     pub all_busy: Nanos,
+    /// The request was still running when its profile was read, and is measured up to then. A later
+    /// stretch of its thread has a newer record.
+    pub is_unfinished: bool,
 }
 
 /// The parts of a request's length. A file has them in this order.

@@ -131,6 +131,8 @@ pub struct Thread {
     pub tid: u64,
     /// Whether this thread started the profile.
     pub is_start: bool,
+    /// The thread's process serves requests, though this profile may have none of them.
+    pub serves: bool,
     /// No earlier than the profile's start.
     pub started_at: Nanos,
     pub stopped_at: Option<Nanos>,
@@ -139,6 +141,7 @@ pub struct Thread {
     pub markers: Vec<Marker>,
     /// In wall mode.
     pub spans: Vec<Span>,
+    /// The unfinished ones are last.
     pub requests: Vec<Request>,
     /// In order of time. In retained mode, these are the samples' objects.
     pub allocations: Vec<Allocation>,
@@ -249,6 +252,19 @@ impl Thread {
             + size_of_val(&*self.allocations)
     }
 
+    pub fn finished_requests(&self) -> impl Iterator<Item = &Request> + Clone {
+        self.requests.iter().filter(|it| !it.is_unfinished)
+    }
+
+    pub fn unfinished_requests(&self) -> impl Iterator<Item = &Request> + Clone {
+        self.requests.iter().filter(|it| it.is_unfinished)
+    }
+
+    pub fn drop_unfinished(&mut self) {
+        // They come last, so this needn't look at a long thread's other records.
+        while self.requests.pop_if(|it| it.is_unfinished).is_some() {}
+    }
+
     pub fn event_count(&self) -> usize {
         let of_time = self.samples.len() + self.markers.len() + self.spans.len();
         of_time + self.requests.len() + self.allocations.len()
@@ -256,6 +272,7 @@ impl Thread {
 
     /// Moves the events into a copy. Two kinds of span say something of the whole profile, so a
     /// trace of them stays: which stacks wait for a lock, and the sum of the time throttled.
+    /// Unfinished requests stay too, until a later stretch replaces them.
     pub fn take_events(&mut self) -> Self {
         let (mut lasting, mut stacks) = (Vec::<Span>::new(), FxHashSet::default());
         let mut throttled = None;
@@ -275,12 +292,14 @@ impl Thread {
         }
         let span = |(total, quota)| Span::new(0, 0, SpanKind::Throttled { total, quota });
         memory::extend(&mut lasting, throttled.map(span));
+        self.serves |= !self.requests.is_empty();
+        let unfinished = memory::collect(self.unfinished_requests().cloned());
         Self {
             identity: self.identity.clone(),
             samples: take(&mut self.samples),
             markers: take(&mut self.markers),
             spans: replace(&mut self.spans, lasting),
-            requests: take(&mut self.requests),
+            requests: replace(&mut self.requests, unfinished),
             allocations: take(&mut self.allocations),
             sites: take(&mut self.sites),
             whole_habits: self.whole_habits.take(),
@@ -297,6 +316,8 @@ impl Thread {
         memory::extend(&mut self.samples, later.samples);
         memory::extend(&mut self.markers, later.markers);
         memory::extend(&mut self.spans, later.spans);
+        self.serves |= later.serves;
+        self.drop_unfinished();
         memory::extend(&mut self.requests, later.requests);
         memory::extend(&mut self.allocations, later.allocations);
     }

@@ -152,6 +152,7 @@ pub fn requests(profile: &Profile) -> Datum {
             ("waits", Datum::fields(waits)),
             ("queries", request.queries.map_or(Datum::Nil, Datum::from)),
             ("allocations", request.allocations.into()),
+            ("finished", Datum::Bool(!request.is_unfinished)),
             ("count", request.left_out.saturating_add(1).into()),
         ])
     };

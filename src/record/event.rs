@@ -7,7 +7,7 @@ use crate::stack_table::{FrameBuffer, Frames, RawFrame};
 use serde::{Deserialize, Serialize};
 
 /// A number given to one thread alone. Ruby reuses a dead thread's address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Serial(pub u64);
 
 /// The ticks that fell while a thread was in one state.

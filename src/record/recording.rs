@@ -53,10 +53,11 @@ pub struct Header {
     pub counters_start: Option<Nanos>,
     pub caveats: Vec<String>,
     pub has_bursts: bool,
+    /// The collector has recorded a request, in this period or an earlier one.
+    pub serves: bool,
 }
 
-/// A push never waits, allocates or panics, so a signal handler may push while it interrupts
-/// another push, or a pop, on the same thread.
+/// A finished profile, and what its collector must know of how it was recorded.
 pub struct Reading {
     pub profile: Profile,
     pub used_safepoints: bool,
@@ -139,6 +140,7 @@ impl Recording {
         }
         for thread in &mut self.threads {
             (thread.pid, thread.process_id, thread.scale) = (pid, id, self.scale);
+            thread.serves = header.serves;
             thread.started_at = thread.started_at.max(start);
         }
         // Viewers and callers expect a main thread, so without one the first stands in.
@@ -275,6 +277,7 @@ mod tests {
             counters_start: None,
             caveats: Vec::new(),
             has_bursts: false,
+            serves: false,
         };
         recording
             .finish(header, markers, Arc::default())

@@ -9,6 +9,7 @@ use crate::memory::{self, Grow};
 use crate::profile::{LabelsId, Request, Thread};
 use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 const MOST: usize = 50_000;
@@ -33,7 +34,9 @@ pub struct Provisional {
 
 #[derive(Default)]
 pub struct RequestLog {
-    pub entries: Vec<Entry>,
+    entries: Vec<Entry>,
+    /// By thread and start.
+    unfinished: BTreeMap<(Serial, Nanos), Entry>,
     names: FxHashSet<Arc<str>>,
 }
 
@@ -50,11 +53,24 @@ impl RequestLog {
         name
     }
 
+    /// The entry replaces any earlier one of the same request.
     pub fn push(&mut self, entry: Entry) {
+        let key = (entry.thread, entry.request.start);
+        if entry.request.is_unfinished {
+            memory::check();
+            self.unfinished.insert(key, entry);
+            return;
+        }
+        self.unfinished.remove(&key);
         if self.entries.len() >= MOST {
             self.thin();
         }
         memory::push(&mut self.entries, entry);
+    }
+
+    /// The unfinished requests come last.
+    pub fn into_entries(self) -> impl Iterator<Item = Entry> {
+        (self.entries.into_iter()).chain(self.unfinished.into_values())
     }
 
     fn thin(&mut self) {

@@ -18,10 +18,9 @@ pub const TABLE: TimeTable = TimeTable {
 
 /// A row is the holder's innermost application method, with its labels or else its thread.
 pub fn table(attribution: &Attribution, digest: &Digest, limits: Limits) -> Table {
-    let seconds_in = |scope| digest.samples.within(scope).total().amount;
-    let waited = seconds_in(Scope::Gvl);
+    let waited = digest.samples.within(Scope::Gvl).total().amount;
     let is_asked_for = digest.sums.filter.state == Some(Scope::Gvl);
-    let is_shown = is_asked_for || waited > SIGNIFICANT * seconds_in(Scope::Active);
+    let is_shown = is_asked_for || waited > SIGNIFICANT * digest.own_time().total().amount;
     let blame = digest.sums.waiting.blame.iter().filter(|_| is_shown);
     let rows = largest_first(blame.map(|&(it, seconds)| (place_of(attribution, it), seconds)));
     TABLE.table(rows, waited, limits)

@@ -177,7 +177,7 @@ class DumpTest < ProfilerTest
       assert_includes waited..(now - started), main["request"]["seconds"]
       assert_equal({ "outer" => "1", "hidden" => "inner", "kind" => "Comparable", "method" => "GET",
                      "other" => "#<Object>", "route" => "/orders/:id" }, main["labels"])
-      assert_equal main["labels"], helper["labels"]
+      assert_equal [main["labels"], nil], helper.values_at("labels", "request")
     end
   end
 

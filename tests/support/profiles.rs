@@ -202,6 +202,8 @@ fn thread(mode: Mode, stack_count: u32) -> impl Strategy<Value = Thread> {
                     },
                     ends.then_some(START + 999_999_999),
                 );
+                let mut requests = Vec::from_iter(spans.iter().map(request));
+                (requests.iter_mut().skip(2)).for_each(|it| it.is_unfinished = true);
                 Thread {
                     whole_habits: None,
                     identity,
@@ -209,11 +211,12 @@ fn thread(mode: Mode, stack_count: u32) -> impl Strategy<Value = Thread> {
                     process_id: object_id % 2 + 1,
                     tid: 7,
                     is_start,
+                    serves: ends,
                     started_at: START,
                     stopped_at,
                     samples,
                     markers,
-                    requests: spans.iter().map(request).collect(),
+                    requests,
                     spans,
                     allocations,
                     scale,
@@ -290,6 +293,7 @@ fn request(span: &Span) -> Request {
         trace_id: (number == 2).then(|| format!("{:032x}", span.start)),
         backlog: (number > 3).then_some(number as u32),
         all_busy: number,
+        is_unfinished: false,
     }
 }
 

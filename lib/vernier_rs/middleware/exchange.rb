@@ -91,6 +91,12 @@ module VernierRs
         self.format = nameless? ? nil : format || ContentFormat.of_path(path)
       end
 
+      def settle_so_far
+        self.id = env["action_dispatch.request_id"] || id
+        self[:name] = name
+        super
+      end
+
       private
 
       def record

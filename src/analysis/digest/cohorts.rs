@@ -4,7 +4,7 @@
 //! one route and one length. As the sums grow, lengths are rounded further.
 
 use super::routes::{Route, rounded};
-use crate::analysis::requests::requests;
+use crate::analysis::requests::finished;
 use crate::analysis::{Attribution, Filter, Place};
 use crate::memory::{self, Grow};
 use crate::profile::{Origin, State};
@@ -50,7 +50,7 @@ pub struct Contrast<'a> {
 impl Cohorts {
     pub(super) fn add(&mut self, attribution: &Attribution, filter: &Filter) {
         let (part, mut known) = (attribution.profile, FxHashMap::default());
-        for served in requests(part, filter) {
+        for served in finished(part, filter) {
             let (request, bits) = (served.request, self.bits.unwrap_or(Nanos::BITS));
             let (length, count) = (rounded(request.length(), bits), request.count());
             self.by_route.make_room(1);

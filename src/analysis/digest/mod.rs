@@ -11,6 +11,7 @@ mod markers;
 mod queries;
 pub mod queueing;
 mod routes;
+mod unfinished;
 mod usage;
 mod waiting;
 
@@ -19,6 +20,7 @@ pub use cohorts::{Cohorts, Contrast};
 pub use markers::MarkerSums;
 pub use queries::{LookUp, Queries, Repeats, Sent};
 pub use routes::{Route, Routes};
+pub use unfinished::Unfinished;
 pub use usage::Usage;
 pub use waiting::Waiting;
 
@@ -49,6 +51,7 @@ pub struct Fold {
     pub filter: Filter,
     depth: Depth,
     pub routes: Routes,
+    pub unfinished: Vec<Unfinished>,
     pub queueing: queueing::Queueing,
     pub waiting: Waiting,
     pub markers: MarkerSums,
@@ -138,6 +141,7 @@ impl Fold {
         }
         self.bursts += bursts.len();
         if self.depth >= Depth::Causes {
+            self.unfinished = unfinished::update(&self.unfinished, part, &self.filter);
             self.queueing.add(part, &self.filter);
             self.waiting.add(part, &self.filter);
             self.markers.add(part, &self.filter);
@@ -162,7 +166,11 @@ impl Fold {
     /// last record wait for the next part.
     fn carry_unfinished(&mut self, part: &mut Profile) {
         self.carried = memory::collect(part.threads.iter_mut().map(|thread| {
-            let ended = thread.requests.iter().map(|it| it.end).max().unwrap_or(0);
+            let ended = thread
+                .finished_requests()
+                .map(|it| it.end)
+                .max()
+                .unwrap_or(0);
             let first = thread.samples.partition_point(|it| it.time <= ended);
             let is_later = |it: &Marker| it.start > ended && matches!(it.detail, Detail::User(_));
             let count = || thread.markers.iter().filter(|it| is_later(it)).count();
@@ -245,6 +253,17 @@ impl<'a> Digest<'a> {
     pub fn long_turns(&self) -> Selection<'a> {
         let own = Selection::of_long_turns(self.profile, &self.sums.filter);
         self.sums.earlier.long_turns.with(own)
+    }
+
+    /// The samples that shares and thresholds are of: those outside idle waits. Where there are
+    /// requests, only their own count, and the waits that may hold them up.
+    pub fn own_time(&self) -> Selection<'a> {
+        let has_requests = !self.sums.routes.all.is_empty() || !self.sums.unfinished.is_empty();
+        self.samples.filter_map(|item| {
+            let is_own =
+                || item.state == State::Blocked || self.profile.labels.is_of_request(item.labels);
+            (!item.is_idle && (!has_requests || is_own())).then_some(item)
+        })
     }
 
     pub fn has_objects(&self) -> bool {

@@ -76,6 +76,7 @@ impl Sent {
 impl Queries {
     pub(super) fn add(&mut self, part: &Profile, filter: &Filter) {
         let ranges = LazyCell::new(|| TimeRanges::all(part));
+        let idleness = LazyCell::new(|| Idleness::new(part));
         let attribution = LazyCell::new(|| Attribution::new(part));
         let call_sites = LazyCell::new(|| notifications::call_sites(part));
         let (keeps_thread, keeps) = (filter.threads(), filter.markers(part));
@@ -107,15 +108,19 @@ impl Queries {
                         (stack, self.look_ups.index(look_up))
                     });
                     let site = self.by_site.index_or((sql, site), Sent::default);
-                    Some((site, is_cached, look_up))
+                    let polls = marker
+                        .cause
+                        .is_some_and(|stack| idleness.looks_for_work(stack));
+                    Some((site, is_cached, look_up, polls))
                 });
-                let Some((site, is_cached, look_up)) = read.filter(|_| keeps(thread, marker))
+                let Some((site, is_cached, look_up, polls)) =
+                    read.filter(|_| keeps(thread, marker))
                 else {
                     continue;
                 };
                 self.total.add(marker, is_cached);
                 self.by_site.values[site].add(marker, is_cached);
-                let Some(range) = ranges[index].at(marker.start) else {
+                let Some(range) = ranges[index].at(marker.start).filter(|_| !polls) else {
                     continue;
                 };
                 let times = range.a_request(self.count((index, range.start, Counted::Site(site))));
@@ -135,7 +140,7 @@ impl Queries {
         // Only the range of a thread that has no requests goes on in the next part.
         self.in_range.retain(|&(_, start, _), _| start == 0);
         if !self.look_ups.is_empty() {
-            self.add_time(part, filter, &ranges);
+            self.add_time(part, filter, &ranges, &idleness);
         }
     }
 
@@ -155,9 +160,15 @@ impl Queries {
         *(known.entry(name)).or_insert_with(|| self.routes.index(name.map(String::from)))
     }
 
-    fn add_time(&mut self, part: &Profile, filter: &Filter, ranges: &[TimeRanges]) {
+    fn add_time(
+        &mut self,
+        part: &Profile,
+        filter: &Filter,
+        ranges: &[TimeRanges],
+        idleness: &Idleness,
+    ) {
         let (keeps_thread, keeps) = (filter.threads(), filter.samples(part));
-        let (idleness, mut routes) = (Idleness::new(part), FxHashMap::default());
+        let mut routes = FxHashMap::default();
         // A thread that helps a request has no record of it, but has its labels.
         let mut by_labels = FxHashMap::default();
         for request in part.threads.iter().flat_map(|thread| &thread.requests) {

@@ -2,7 +2,7 @@
 
 use crate::Nanos;
 use crate::analysis::Filter;
-use crate::analysis::requests::requests;
+use crate::analysis::requests::finished;
 use crate::profile::{Mode, Process, Profile, Request};
 use std::collections::BTreeMap;
 
@@ -59,7 +59,7 @@ impl Histogram {
 impl Queueing {
     /// A pool is of all its requests, whatever the filter.
     pub(super) fn add(&mut self, part: &Profile, filter: &Filter) {
-        let picked = requests(part, filter).into_iter().map(|it| it.request);
+        let picked = finished(part, filter).into_iter().map(|it| it.request);
         for request in picked.filter(|it| it.status.is_some() || it.backlog.is_some()) {
             if let Some(queued) = request.queued {
                 let (length, count) = (request.length(), request.count());
@@ -76,7 +76,7 @@ impl Queueing {
             };
             let pool = self.pools.entry(thread.process()).or_default();
             pool.recorded = (end.saturating_sub(thread.started_at) as f64 / 1e9).max(pool.recorded);
-            thread.requests.iter().for_each(|it| pool.add(it));
+            thread.finished_requests().for_each(|it| pool.add(it));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Sums requests by name, and keeps the records of the slowest.
 
 use crate::analysis::Filter;
-use crate::analysis::requests::requests;
+use crate::analysis::requests::finished;
 use crate::profile::{Mode, Profile, Request, Split};
 use crate::rows::Sums;
 use crate::{Nanos, memory, sort};
@@ -72,7 +72,7 @@ impl Routes {
     }
 
     pub(super) fn add(&mut self, part: &Profile, filter: &Filter) {
-        let mut all = memory::collect(requests(part, filter).iter().map(|it| it.request));
+        let mut all = memory::collect(finished(part, filter).iter().map(|it| it.request));
         for request in &all {
             (self.by_name.at(request.name.clone())).add(request, part.meta.mode);
         }

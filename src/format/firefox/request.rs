@@ -24,7 +24,8 @@ macro_rules! array_struct {
 }
 
 array_struct! {
-    /// The order of the fields is the file's. A new field goes last, with a default.
+    /// The order of the fields is the file's. A released reader refuses a longer row, so any new
+    /// field is one of the [`DetailRow`]'s.
     RequestRow {
         /// An index among the thread's strings.
         pub name: u32,
@@ -42,16 +43,40 @@ array_struct! {
         left_out: u64,
         #[serde(default)]
         waits: WaitTimes,
-        #[serde(default)]
-        action: Option<String>,
-        #[serde(default)]
-        format: Option<String>,
-        #[serde(default)]
-        trace_id: Option<String>,
-        #[serde(default)]
-        backlog: Option<u32>,
-        #[serde(default)]
-        all_busy: Nanos,
+    }
+}
+
+/// What a request has beside its row. A reader ignores the keys that it doesn't know.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DetailRow {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    action: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    format: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trace_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backlog: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    all_busy: Option<Nanos>,
+}
+
+impl DetailRow {
+    pub fn new(request: &Request) -> Self {
+        Self {
+            action: request.action.clone(),
+            format: request.format.clone(),
+            trace_id: request.trace_id.clone(),
+            backlog: request.backlog,
+            all_busy: Some(request.all_busy).filter(|&it| it > 0),
+        }
+    }
+
+    pub fn add_to(self, request: &mut Request) {
+        (request.action, request.format) = (self.action, self.format);
+        (request.trace_id, request.backlog) = (self.trace_id, self.backlog);
+        request.all_busy = self.all_busy.unwrap_or(0);
     }
 }
 
@@ -71,11 +96,6 @@ impl RequestRow {
             allocations: request.allocations,
             left_out: request.left_out,
             waits: request.waits,
-            action: request.action.clone(),
-            format: request.format.clone(),
-            trace_id: request.trace_id.clone(),
-            backlog: request.backlog,
-            all_busy: request.all_busy,
         }
     }
 
@@ -95,11 +115,7 @@ impl RequestRow {
             allocations: self.allocations,
             left_out: self.left_out,
             waits: self.waits,
-            action: self.action,
-            format: self.format,
-            trace_id: self.trace_id,
-            backlog: self.backlog,
-            all_busy: self.all_busy,
+            ..Request::default()
         }
     }
 }
@@ -118,7 +134,6 @@ mod tests {
         assert_eq!((it.queued, it.queries), (Some(3), Some(4)));
         assert_eq!((it.allocations, it.left_out), (11, 12));
         let written = serde_json::to_string(&RequestRow::new(&it, name, 1000));
-        let with_later_fields = text.replace("]]", "],null,null,null,null,0]");
-        assert_eq!(written.unwrap(), with_later_fields);
+        assert_eq!(written.unwrap(), text);
     }
 }

@@ -4,11 +4,12 @@ use super::category::Category;
 use super::columns::columns;
 use super::exact::ExactMarker;
 use super::layout::milliseconds;
-use super::request::RequestRow;
+use super::request::{DetailRow, RequestRow};
 use super::tables::Tables;
 use super::{exact, schema};
 use crate::profile::{
-    Allocation, Detail, LabelsId, Marker, Profile, Sample, Site, Span, SpanKind, State, Thread,
+    Allocation, Detail, LabelsId, Marker, Profile, Request, Sample, Site, Span, SpanKind, State,
+    Thread,
 };
 use crate::stack_table::StackId;
 use crate::{Nanos, memory};
@@ -40,6 +41,13 @@ struct OwnFields {
     process_id: u64,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     requests: Vec<RequestRow>,
+    /// For the requests, and then for the unfinished ones.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    request_details: Vec<DetailRow>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unfinished_requests: Vec<RequestRow>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    serves: bool,
     sample_labels: Vec<(usize, LabelsId)>,
     /// A stack, and how many objects were allocated and freed.
     sites: Vec<(u32, f64, f64)>,
@@ -108,13 +116,13 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, pid: String, tid: V
         (start, span.length(), stack, span.labels, span.kind)
     };
     let spans = memory::collect(thread.spans.iter().map(span_row));
-    let requests = memory::collect(thread.requests.iter().map(|request| {
-        RequestRow::new(
-            request,
-            tables.string(&request.name),
-            profile.meta.started_at,
-        )
-    }));
+    let origin = profile.meta.started_at;
+    let mut request_row = |it: &'a Request| RequestRow::new(it, tables.string(&it.name), origin);
+    let requests = memory::collect(thread.finished_requests().map(&mut request_row));
+    let unfinished_requests = memory::collect(thread.unfinished_requests().map(request_row));
+    let in_order = (thread.finished_requests()).chain(thread.unfinished_requests());
+    let mut request_details = memory::collect(in_order.map(DetailRow::new));
+    while (request_details.pop_if(|it| *it == DetailRow::default())).is_some() {}
     let exact_row = |(index, marker): (usize, &Marker)| {
         Some((index, exact::marker(marker, profile.meta.started_at)?))
     };
@@ -128,6 +136,9 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, pid: String, tid: V
         process_id: thread.process_id,
         sample_labels: runs(thread.samples.iter().map(|sample| sample.labels)),
         requests,
+        request_details,
+        unfinished_requests,
+        serves: thread.serves,
         sites,
         spans,
         tid: thread.tid,

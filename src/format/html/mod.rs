@@ -8,6 +8,7 @@ mod markup;
 
 use crate::analysis::{Digest, Fold, Scope};
 use crate::profile::{Annotations, Datum, Profile};
+use crate::report::views::requests::UNFINISHED;
 use crate::report::{Report, Table, account, diff, holders, ranking, stuck, view};
 use markup::escape;
 use std::io::{self, Write};
@@ -48,7 +49,12 @@ const POLICY: &str =
 const DRAWN_BY_SCRIPT: [&str; 2] = [ranking::HOTTEST, ranking::BY_TOTAL];
 
 /// These tables are the answer if they are there at all, so they go above the graphs.
-const FIRST: [&str; 3] = [holders::HOLDERS, account::RSS_PARTS, stuck::DEADLOCKS];
+const FIRST: [&str; 4] = [
+    holders::HOLDERS,
+    account::RSS_PARTS,
+    stuck::DEADLOCKS,
+    UNFINISHED,
+];
 
 /// A page in the making, which takes a profile in parts.
 pub struct Page {
@@ -178,8 +184,10 @@ pub fn write_diff(
 /// The request's name, if the profile is of a single request.
 fn request_name<'a>(digest: &Digest<'a>, annotations: &'a Annotations) -> Option<&'a str> {
     let was_picked = (digest.profile.meta.filters.iter()).any(|it| it.starts_with("request "));
-    let slowest = &digest.sums.routes.slowest;
-    let only = slowest.first().filter(|_| was_picked || slowest.len() == 1);
+    let unfinished = digest.sums.unfinished.iter().map(|it| &it.request);
+    let all = unfinished.chain(&digest.sums.routes.slowest);
+    let longest = all.clone().max_by_key(|request| request.length());
+    let only = longest.filter(|_| was_picked || all.count() == 1);
     let named = annotations.metadata.get("request").and_then(Datum::as_str);
     named.or(only.map(|request| &*request.name))
 }

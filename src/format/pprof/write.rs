@@ -269,7 +269,7 @@ impl<'a> Tables<'a> {
                     stack,
                     labels: span.labels,
                     state: State::Blocked,
-                    is_idle: idleness.of_fiber(stack, span.labels),
+                    is_idle: idleness.of_fiber(thread, stack, span.labels),
                     holds_event_loop: false,
                 };
                 add((group, 1), total, 0.0);

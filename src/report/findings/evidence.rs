@@ -14,7 +14,7 @@ pub struct Evidence<'a> {
     pub attribution: Attribution<'a>,
     pub waits: &'a [Wait],
     pub deadlocks: &'a [Deadlock],
-    /// The threads' and the fibers' seconds, without idle waits and waits for each other to end.
+    /// The seconds of [`Digest::own_time`] and of fibers, without waits for each other to end.
     pub work: f64,
 }
 
@@ -23,7 +23,7 @@ impl<'a> Evidence<'a> {
         let (profile, all) = (digest.profile, &digest.samples);
         let (active, waits) = (all.within(Scope::Active), &digest.sums.waiting.waits);
         let waited = waits.iter().filter(|wait| wait.kind != WaitKind::Thread);
-        let work = active.total().amount - all.within(Scope::Blocked).total().amount
+        let work = digest.own_time().total().amount - all.within(Scope::Blocked).total().amount
             + waited.map(|wait| wait.seconds).sum::<f64>();
         Self {
             profile,

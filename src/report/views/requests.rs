@@ -1,14 +1,14 @@
 //! `--requests`: which requests were slow, and why.
 
-use crate::analysis::digest::{Cohorts, Contrast, Route};
+use crate::analysis::digest::{Cohorts, Contrast, Route, Unfinished};
 use crate::analysis::requests::short_id;
-use crate::analysis::{Digest, Place};
+use crate::analysis::{Attribution, Digest, Place};
 use crate::os::local_time;
 use crate::profile::{Meta, Origin, ProcessNames, Request};
 use crate::report::cell::counted;
 use crate::report::options::{Options, SIDE_TABLE_ROWS, View};
 use crate::report::{Cell, Fact, Limits, Line, Schema, Table, queries, queueing};
-use crate::sort;
+use crate::{Nanos, SECOND, sort};
 use serde_json::json;
 use std::collections::BTreeMap;
 
@@ -22,6 +22,10 @@ pub const KINDS: [(&str, &str, &[&str], Option<f64>); 5] = [
     ("cpu_wait", "no CPU", &["cpu_wait"], Some(0.01)),
 ];
 
+pub const UNFINISHED: &str = "unfinished_requests";
+/// A busy server always has some requests in flight. They lead the report only from this age.
+const NOTABLE_AGE: Nanos = SECOND;
+
 /// A route's slowest twentieth is compared with its faster half, if it has this many requests.
 const LEAST_TO_COMPARE: usize = 10;
 /// The slow requests must take this many times as long as the fast ones.
@@ -34,7 +38,7 @@ const LEAST_SAMPLES: f64 = 3.0;
 pub fn tables(digest: &Digest, options: &Options, facts: &mut Vec<Fact>) -> Vec<Table> {
     let (sums, routes) = (digest.sums, &*digest.sums.routes.all);
     let records = routes.iter().map(|route| route.records).sum();
-    let Some(fact) = fact(routes, records) else {
+    let Some(fact) = fact(routes, records, &sums.unfinished) else {
         return Vec::new();
     };
     facts.push(fact);
@@ -44,13 +48,21 @@ pub fn tables(digest: &Digest, options: &Options, facts: &mut Vec<Fact>) -> Vec<
         true => (limits, limits.halved()),
         false => (limits.at_most(SIDE_TABLE_ROWS), limits.at_most(3)),
     };
-    let mut tables = Vec::new();
+    let (mut tables, mut young) = (Vec::new(), None);
+    match sums.unfinished.first() {
+        Some(oldest) if oldest.request.length() >= NOTABLE_AGE || records == 0 => {
+            tables.push(unfinished(digest, of_requests));
+        }
+        Some(_) if is_full || limits.is_verbatim => young = Some(unfinished(digest, of_requests)),
+        _ => {}
+    }
     // The percentiles of one request would only repeat its own line.
     if records > 1 || limits.is_verbatim {
         tables.push(by_route(routes, of_routes));
     }
     let meta = &digest.profile.meta;
     tables.push(slowest(meta, &sums.routes.slowest, of_requests));
+    tables.extend(young);
     if is_full {
         tables.push(slow_against_fast(&sums.cohorts, routes, of_requests.rows));
         tables.push(utilisation(digest, limits.rows));
@@ -59,7 +71,7 @@ pub fn tables(digest: &Digest, options: &Options, facts: &mut Vec<Fact>) -> Vec<
     tables
 }
 
-fn fact(routes: &[Route], records: usize) -> Option<Fact> {
+fn fact(routes: &[Route], records: usize, unfinished: &[Unfinished]) -> Option<Fact> {
     let count = routes.iter().map(|route| route.count).sum::<f64>() as u64;
     let left_out = count.saturating_sub(records as u64);
     let names = counted(routes.len() as u64, "name", "names");
@@ -67,8 +79,42 @@ fn fact(routes: &[Route], records: usize) -> Option<Fact> {
     if left_out > 0 {
         text += &format!("; {left_out} are counted, but have no record of their own");
     }
-    let value = json!({ "count": count, "left_out": left_out });
-    (count > 0).then(|| Fact::new("requests", value, "Requests", text))
+    if let Some(oldest) = unfinished.first() {
+        let (number, age) = (unfinished.len(), Cell::seconds(oldest.request.length()));
+        let after = if number == 1 { "after" } else { "after up to" };
+        let rest = format!("{number} unfinished {after} {age}");
+        text = if count > 0 {
+            format!("{text}; {rest}")
+        } else {
+            rest
+        };
+    }
+    let value = json!({ "count": count, "left_out": left_out, "unfinished": unfinished.len() });
+    (count > 0 || !unfinished.is_empty()).then(|| Fact::new("requests", value, "Requests", text))
+}
+
+/// Each request, and under it, where it was last seen.
+fn unfinished(digest: &Digest, limits: Limits) -> Table {
+    let attribution = Attribution::new(digest.profile);
+    let rows = digest
+        .sums
+        .unfinished
+        .iter()
+        .take(limits.rows)
+        .flat_map(|it| {
+            let age = Cell::seconds(it.request.length());
+            let place = it
+                .last_seen
+                .map(|(stack, state)| attribution.holder(stack, state));
+            let detail = place.map(|place| (Line::about(place).detail_if(true), Cell::Empty));
+            [(describe(&digest.profile.meta, &it.request), age)]
+                .into_iter()
+                .chain(detail)
+        });
+    Schema::<(Line, Cell)>::new(UNFINISHED, "unfinished requests, and where they were")
+        .prose()
+        .column("seconds", "so far", |row| row.1.clone())
+        .table(rows, |row| row.0)
 }
 
 /// Where the time of a route, or of one request, went.

@@ -65,7 +65,7 @@ impl Waiting {
             View::Waits => (full, SIDE_TABLE_ROWS, full.least_share),
             _ => (full.at_most(SIDE_TABLE_ROWS), 2, ranking::LEAST_WAIT),
         };
-        let least = least_share * all.within(Scope::Active).total().amount;
+        let least = least_share * digest.own_time().total().amount;
         let mut tables = vec![
             longest(attribution, waits, least, limits.rows, details),
             stuck::event_loop(attribution, digest, limits, least),

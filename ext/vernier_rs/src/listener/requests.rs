@@ -45,7 +45,9 @@ pub unsafe fn of(fiber: Fiber, symbols: Symbols) -> (BTreeMap<String, String>, O
         };
         let innermost = element(chain, REQUEST).and_then(|it| RequestRecord::of(it));
         let request = successors(innermost, |request| RequestRecord::of(request.parent()))
-            .find(|request| rb_sys::TEST(request.thread()));
+            .find(|request| rb_sys::TEST(request.thread()))
+            // A thread that the request started, such as Timeout's, only has its labels.
+            .filter(|request| request.thread() == fiber.thread());
         let labels = (symbols == Symbols::Named).then(|| labels(chain));
         let request = request.map(|request| in_flight(request, symbols));
         (labels.unwrap_or_default(), request)

@@ -112,6 +112,7 @@ pub struct Recorder {
     state: Cell<StateMachine>,
     /// The start of the present period.
     start: Cell<Option<Start>>,
+    has_served: Cell<bool>,
     flushed_at: Cell<Option<Nanos>>,
     /// When recording ended, until the last reading.
     unread_end: Cell<Option<Nanos>>,
@@ -131,7 +132,7 @@ impl Recorder {
             table,
             state: Cell::default(),
             start: Cell::default(),
-
+            has_served: Cell::default(),
             flushed_at: Cell::default(),
             unread_end: Cell::default(),
             answers: Default::default(),

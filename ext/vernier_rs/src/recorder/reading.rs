@@ -195,7 +195,10 @@ impl Recorder {
             counters,
         } = context()?;
         let recording = source.read(ruby, stacks, is_last)?;
+        let has_requests = recording.threads.iter().any(|it| !it.requests.is_empty());
+        self.has_served.set(self.has_served.get() || has_requests);
         let header = Header {
+            serves: self.has_served.get(),
             mode: self.config.mode,
             interval: self.config.interval(),
             start: self.start.get().unwrap_or_else(|| Start::at(end)),

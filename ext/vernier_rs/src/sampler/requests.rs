@@ -225,10 +225,38 @@ impl Meter {
             return Ok(());
         };
         switch(thread, Some(self), end);
-        let (sites, mut waits) = (
-            std::mem::take(&mut lock(&self.progress).waits),
-            WaitTimes::default(),
-        );
+        let request = Request {
+            labels: thread.labels(),
+            end,
+            ..known
+        };
+        self.log(ruby, name, request)
+    }
+
+    /// The same for a request that goes on, from any thread.
+    pub fn note_unfinished(
+        self: &Arc<Self>,
+        ruby: &Ruby,
+        name: &str,
+        known: Request,
+    ) -> Result<(), Error> {
+        let request = Request {
+            labels: lock(&self.progress).later_labels[0].unwrap_or(self.first_labels),
+            end: os::now(),
+            is_unfinished: true,
+            ..known
+        };
+        self.log(ruby, name, request)
+    }
+
+    /// Adds what has been measured up to the request's `end`.
+    fn log(self: &Arc<Self>, ruby: &Ruby, name: &str, known: Request) -> Result<(), Error> {
+        let (mut progress, mut waits) = (lock(&self.progress), WaitTimes::default());
+        let sites = match known.is_unfinished {
+            true => progress.waits.clone(),
+            false => std::mem::take(&mut progress.waits),
+        };
+        drop(progress);
         for (site, time) in sites {
             waits.0[site.kind(ruby)? as usize] += time;
         }
@@ -236,23 +264,23 @@ impl Meter {
             mut used,
             renamed_at,
             later_labels,
+            has_ended,
             ..
         } = *lock(&self.progress);
-        let mut registry = registry::lock();
-        if thread.serial() != self.thread
-            && let Some(own) = registry
-                .states()
-                .find(|state| state.serial() == self.thread)
-            && let Some((last, since)) = lock(&ATTENDED).get(&self.thread)
-            && Arc::ptr_eq(last, self)
-        {
-            used.add_since(since, &own.counters(end));
+        // Finding a wait's kind calls Ruby, so another thread may have finished the request since.
+        if has_ended && known.is_unfinished {
+            return Ok(());
         }
-        let split = used.split(end - self.start);
+        let mut registry = registry::lock();
+        if let Some((last, since)) = lock(&ATTENDED).get(&self.thread)
+            && outwards(Some(last)).any(|meter| Arc::ptr_eq(meter, self))
+            && let Some(own) = registry.states().find(|it| it.serial() == self.thread)
+        {
+            used.add_since(since, &own.counters(known.end));
+        }
+        let split = used.split(known.end - self.start);
         let request = Request {
-            labels: thread.labels(),
             start: self.start,
-            end,
             split,
             waits: waits.blocked_in(&split),
             allocations: used.allocations,

@@ -232,7 +232,7 @@ impl Session {
                 memory::push(&mut thread.markers, marker);
             }
         }
-        for entry in self.requests.entries {
+        for entry in self.requests.into_entries() {
             if let Some(thread) = self.timeline.thread(entry.thread) {
                 entry.add_to(thread);
             }

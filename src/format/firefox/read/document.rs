@@ -3,7 +3,7 @@
 use super::column::Column;
 use crate::Nanos;
 use crate::format::firefox::exact::ExactMarker;
-use crate::format::firefox::request::RequestRow;
+use crate::format::firefox::request::{DetailRow, RequestRow};
 use crate::format::list::List;
 use crate::profile::{Datum, LabelSet, MemoryAccount, Mode, Roots, SpanKind, Vm};
 use serde::Deserialize;
@@ -125,6 +125,9 @@ parts! {
         sites: List<(u32, f64, f64)>,
         spans: List<SpanRow>,
         requests: List<RequestRow>,
+        unfinished_requests: List<RequestRow>,
+        request_details: List<DetailRow>,
+        serves: bool,
         /// Each row at which the labels change, and the index of the new ones.
         sample_labels: List<(usize, usize)>,
         allocation_labels: List<(usize, usize)>,

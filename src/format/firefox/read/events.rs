@@ -8,7 +8,7 @@ use crate::format::firefox::request::RequestRow;
 use crate::format::reading::{ReadError, row, try_collect};
 use crate::memory::{self, Grow};
 use crate::os::signal;
-use crate::profile::{Allocation, Identity, LabelsId, Sample, Site, Span, State, Thread};
+use crate::profile::{Allocation, Identity, LabelsId, Request, Sample, Site, Span, State, Thread};
 use crate::stack_table::{Interner, Placeholder, StackId};
 use crate::{Nanos, os};
 use rustc_hash::FxHashMap;
@@ -76,6 +76,12 @@ pub fn thread(
         let labels = *row(labels, fields.labels.0, "set of labels")?;
         Ok(fields.clone().into_request(name, labels, origin))
     };
+    let rows = own.requests.iter().chain(own.unfinished_requests.iter());
+    let mut requests: Vec<Request> = try_collect(rows.map(request))?;
+    (requests[own.requests.len()..].iter_mut()).for_each(|it| it.is_unfinished = true);
+    for (request, details) in requests.iter_mut().zip(own.request_details.0) {
+        details.add_to(request);
+    }
     let is_long = entry.markers.length > MANY_MARKERS;
     let (samples, markers) = in_parallel_if(
         is_long,
@@ -109,7 +115,8 @@ pub fn thread(
         sites: try_collect(own.sites.iter().map(site))?,
         markers: markers?,
         spans: try_collect(own.spans.iter().map(span))?,
-        requests: try_collect(own.requests.iter().map(request))?,
+        requests,
+        serves: own.serves,
         allocations,
         scale: own.objects_per_sample.max(0.0),
     })

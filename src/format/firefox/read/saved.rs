@@ -28,7 +28,7 @@ pub fn drop_stale_fields(entry: &mut Entry, is_cut: bool) -> bool {
     (table.vernier_rs_path, table.vernier_rs_absolute_path) = (None, None);
     take(&mut own.exact_markers);
     let mut lost = take(&mut own.spans).len() + take(&mut own.requests).len();
-    lost += take(&mut own.sites).len();
+    lost += take(&mut own.sites).len() + take(&mut own.unfinished_requests).len();
     if is_cut {
         lost += take(&mut own.sample_labels).len() + take(&mut own.allocation_labels).len();
     }

@@ -4,7 +4,7 @@ use super::columns::Columns;
 use super::event_table::{Entry, EventTable};
 use super::part::Part;
 use crate::analysis::notifications::{self, TimeRanges};
-use crate::analysis::{Grouping, Place};
+use crate::analysis::{Grouping, Idleness, Place};
 use crate::memory::Grow;
 use crate::profile::{Datum, Detail, Marker, Origin, Roots, UserMarker};
 use crate::record::sql::Spellings;
@@ -54,13 +54,18 @@ impl Default for Markers {
 impl Markers {
     pub fn add(&mut self, part: &mut Part) {
         let (profile, mut known) = (part.profile, FxHashMap::default());
+        let (idleness, mut repeating) = (Idleness::new(profile), FxHashMap::default());
         let call_sites = LazyCell::new(|| notifications::call_sites(profile));
         let threads = profile.threads.iter().zip(TimeRanges::all(profile));
         let threads = threads.filter(|_| !profile.meta.mode.is_of_memory());
         for (index, (thread, ranges)) in threads.enumerate() {
             let mut repeats = FxHashMap::<_, u64>::default();
             let mut unfinished = self.unfinished.remove(&index).unwrap_or_default();
-            let ended = thread.requests.iter().map(|it| it.end).max().unwrap_or(0);
+            let ended = thread
+                .finished_requests()
+                .map(|it| it.end)
+                .max()
+                .unwrap_or(0);
             if let Some(start) = thread.requests.iter().map(|it| it.start).min() {
                 let is_continued = thread.samples.first().is_some_and(|it| start < it.time);
                 let earlier = unfinished.drain().filter(|_| is_continued);
@@ -86,7 +91,11 @@ impl Markers {
                     unfinished.make_room(1);
                     *unfinished.entry(place).or_default() += 1;
                 }
-                let range = is_query.then(|| ranges.at(marker.start)).flatten();
+                let may_repeat = |stack| {
+                    *(repeating.entry(stack)).or_insert_with(|| !idleness.looks_for_work(stack))
+                };
+                let counts = is_query && marker.cause.is_none_or(may_repeat);
+                let range = counts.then(|| ranges.at(marker.start)).flatten();
                 let number = range.map_or(0, |range| {
                     repeats.make_room(1);
                     let count = repeats.entry((place, range.start)).or_default();

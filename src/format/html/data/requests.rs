@@ -70,7 +70,7 @@ impl Default for Requests {
 impl Requests {
     pub fn add(&mut self, part: &Part) {
         for (index, thread) in part.profile.threads.iter().enumerate() {
-            for request in &thread.requests {
+            for request in thread.finished_requests() {
                 self.labels.at(request.name.clone()).index(request.labels);
                 let span = part.time(request.start)..part.time(request.end);
                 memory::push(&mut self.whole, (index, span, request.clone()));

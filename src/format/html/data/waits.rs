@@ -86,7 +86,7 @@ impl Waits {
         for (index, thread) in profile.threads.iter().enumerate() {
             for span in &thread.spans {
                 if let (SpanKind::FibersWaited { total }, Some(stack)) = (span.kind, span.stack)
-                    && !idleness.of_fiber(stack, span.labels)
+                    && !idleness.of_fiber(thread, stack, span.labels)
                 {
                     let node = part.node(stack, State::Blocked).into();
                     let times = part.time(span.start)..part.time(span.end);

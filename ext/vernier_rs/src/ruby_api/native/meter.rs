@@ -22,6 +22,7 @@ pub fn define(native: RModule) -> Result<(), Error> {
     class.define_singleton_method("start", function!(start, 1))?;
     class.define_singleton_method("attend", function!(attend, 1))?;
     class.define_method("note_renaming", method!(note_renaming, 1))?;
+    class.define_method("note_unfinished", method!(note_unfinished, 1))?;
     class.define_method("finish", method!(finish, 1))
 }
 
@@ -38,6 +39,17 @@ fn note_renaming(ruby: &Ruby, this: &Meter, has_own_labels: bool) {
 }
 
 fn finish(ruby: &Ruby, this: &Meter, record: Value) -> Result<(), Error> {
+    let (name, known) = read(ruby, record)?;
+    this.0.finish(ruby, &name, known)
+}
+
+fn note_unfinished(ruby: &Ruby, this: &Meter, record: Value) -> Result<(), Error> {
+    let (name, known) = read(ruby, record)?;
+    this.0.note_unfinished(ruby, &name, known)
+}
+
+/// The request's name, and what else only Ruby code knows of it.
+fn read(ruby: &Ruby, record: Value) -> Result<(String, Request), Error> {
     // SAFETY: an argument is on the VM's stack, which pins it.
     let record = unsafe { RequestRecord::of(record.as_raw()) };
     let record = record.ok_or_else(|| error(ruby, "a meter needs a request's record"))?;
@@ -62,5 +74,5 @@ fn finish(ruby: &Ruby, this: &Meter, record: Value) -> Result<(), Error> {
         all_busy: Option::try_convert(value(record.all_busy()))?.unwrap_or(0),
         ..Request::default()
     };
-    this.0.finish(ruby, &known.name_with_format(name), known)
+    Ok((known.name_with_format(name), known))
 }
