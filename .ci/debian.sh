@@ -92,3 +92,45 @@ debian_shop() {
   export GEM_PATH=$native/rubygems-integration/3.3.0:$shop/share/rubygems-integration/all:$(ruby -e 'print Gem.path.join(":")')
   export RUBYLIB=$shop/lib/ruby/vendor_ruby:$native/ruby/vendor_ruby/3.3.0${RUBYLIB:+:$RUBYLIB}
 }
+
+# The real programs of bench/remedies/, over the shop's gems: Redmine, RuboCop and RSpec.
+unpack_programs() {
+  from_debian programs trixie redmine rubocop rake libjs-{chart.js,jquery,jquery-ui,raphael} publicsuffix \
+    ruby-{rails,actioncable,actionmailbox,actionmailer,actiontext,activejob,activestorage,globalid,rails-propshaft} \
+    ruby-{actionpack-xml-parser,addressable,public-suffix,chunky-png,commonmarker,css-parser,csv,html-pipeline} \
+    ruby-{htmlentities,jquery-rails,mail,marcel,mini-magick,mini-mime,net-ldap,rbpdf,rbpdf-font,roadie,roadie-rails,rotp,rouge} \
+    ruby-{rqrcode,rqrcode-core,sanitize,task-list,websocket-driver,websocket-extensions,zip} \
+    ruby-{ast,parallel,progressbar,rainbow,regexp-parser,rubocop-ast,unicode-display-width,whitequark-parser} \
+    ruby-rspec{,-core,-expectations,-mocks,-support} ruby-diff-lcs
+  for_any_ruby_33 programs
+  local usr=$TOOLS/gems/programs/usr machine name
+  machine=$(uname -m)-linux
+  ln -sfn "$machine-gnu" "$usr/lib/$machine-gnu/rubygems-integration/3.3.0/extensions/$machine"
+  sed -i '1s|.*|#!/usr/bin/env ruby|' "$usr"/bin/{rake,rspec,rubocop}
+  for name in csv htmlentities mail roadie rotp; do as_gem programs $name; done
+}
+
+# Gives Redmine an SQLite database with a project in it, and Puma in place of its tests' gems.
+set_up_redmine() (
+  cd "$REDMINE" || exit
+  rm -f Gemfile.lock config/database.yml instances db/redmine.sqlite3
+  printf 'production:\n  adapter: sqlite3\n  database: db/redmine.sqlite3\n  timeout: 5000\n  pool: <%%= ENV.fetch("POOL", 16) %%>\n' \
+    >config/database.yml
+  sed -i -e "s|^Dir\['/usr/share.*'\]|Dir[File.join(__dir__, 'config/database.yml')]|" \
+    -e '/^group :\(development\|test\)/,/^end/d' Gemfile
+  echo 'gem "puma"' >Gemfile.local
+  echo 'require "redmine/multi_tenancy"' >config/multitenancy_environment.rb
+  ruby -S rake db:migrate >/dev/null && ruby "$CHECKOUT/bench/support/redmine_seed.rb" && touch .complete
+)
+
+# Ruby 3.3 with those programs. Redmine's folder is $REDMINE.
+debian_programs() {
+  debian_shop
+  local usr=$TOOLS/gems/programs/usr native
+  native=$usr/lib/$(uname -m)-linux-gnu
+  export REDMINE=$usr/share/redmine SECRET_KEY_BASE=only-for-the-benchmark PATH=$usr/bin:$PATH
+  export GEM_PATH=$native/rubygems-integration/3.3.0:$usr/share/rubygems-integration/3.3.0:$usr/share/rubygems-integration/all:$GEM_PATH
+  export RUBYLIB=$usr/lib/ruby/vendor_ruby:$native/ruby/vendor_ruby/3.3.0:$RUBYLIB
+  unpack_programs
+  [[ -e $REDMINE/.complete ]] || set_up_redmine
+}

@@ -4,7 +4,7 @@
 #
 #   ruby bench/run.rb [truth] [cost] [writing] [heap] [holders] [view] [middleware]
 #                     [requests] [rails] [bursts] [flushing] [shop] [endurance]
-#                     [diff] [threads] [listening] [page] [folder]
+#                     [diff] [threads] [listening] [page] [folder] [remedies]
 #
 # bench/README.md explains the method.
 
@@ -19,6 +19,7 @@ require_relative "support/holders_table"
 require_relative "support/listening_table"
 require_relative "support/middleware_table"
 require_relative "support/page_table"
+require_relative "support/remedies_table"
 require_relative "support/requests_table"
 require_relative "support/set_ups_table"
 require_relative "support/shop_table"
@@ -35,6 +36,7 @@ tables = { "truth" => Bench::TruthTable, "cost" => Bench::CostTable,
            "bursts" => Bench::BurstsTable, "diff" => Bench::DiffTable,
            "threads" => Bench::ThreadsTable, "listening" => Bench::ListeningTable,
            "page" => Bench::PageTable, "folder" => Bench::FolderTable,
+           "remedies" => Bench::RemediesTable,
            "shop" => Bench::ShopTable, "endurance" => Bench::EnduranceTable }
 unknown = ARGV - tables.keys
 if unknown.any?

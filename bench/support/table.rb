@@ -30,9 +30,9 @@ module Bench
       [OURS, *peers.select { |peer| system(*ruby, "-r", peer, "-e", "", err: File::NULL) }]
     end
 
-    def work(worker, *arguments)
+    def work(worker, *arguments, env: {})
       script = File.expand_path("../workers/#{worker}.rb", __dir__)
-      output = IO.popen([*ruby, script, *arguments.map(&:to_s)], &:read)
+      output = IO.popen(env, [*ruby, script, *arguments.map(&:to_s)], &:read)
       unless Process.last_status.success?
         abort "the #{worker} worker failed with #{arguments.inspect}"
       end
