@@ -23,6 +23,7 @@ group :stacks, optional: true do
   gem "actionpack", rails
   gem "delayed_job_active_record"
   gem "grape"
+  gem "opentelemetry-sdk"
   gem "pg"
   gem "puma"
   gem "railties", rails

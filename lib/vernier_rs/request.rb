@@ -2,6 +2,7 @@
 
 require_relative "runtime/clock"
 require_relative "runtime/labels"
+require_relative "runtime/trace_id"
 
 module VernierRs
   # A request, a job or another unit of work, while it runs. The fibers and threads that it starts
@@ -87,6 +88,7 @@ module VernierRs
       self.began = Clock.nanoseconds if Request.notes_start
       return unless Labels.set(chain) && (self.meter = Native::Meter.start(parent&.meter))
 
+      self.trace_id ||= TraceId.of(self)
       OPEN.shift if OPEN.size >= MOST_OPEN
       OPEN[self] = meter
     end
@@ -150,7 +152,9 @@ module VernierRs
     private
 
     # Tells a sampler that a label has changed, so that the earlier samples get the final labels.
+    # A router runs inside a tracer's middleware, so the request's span is current by now.
     def relabel
+      self.trace_id ||= TraceId.current if meter
       own = Fiber[Labels::KEY]
       has_spread ? Labels.report_all : Labels.set(own)
       meter&.note_renaming(own.equal?(chain))

@@ -139,8 +139,8 @@ module VernierRs
       request_rows.each { |row| row[:started_at] = Time.at(0, row[:started_at], :nanosecond) }
     end
 
-    # The part of the profile that is on that thread, has all of those labels, is of the request
-    # with that id, and is between those Times.
+    # The part of the profile that is on that thread, has all of those labels, is of the request,
+    # trace or span with that id, and is between those Times.
     def select(thread: nil, labels: nil, request: nil, from: nil, to: nil)
       wanted = Check.table(:labels, labels || {}).map { |name, value| [name.to_s, value&.to_s] }
       ends = [nanoseconds(:from, from), nanoseconds(:to, to)]

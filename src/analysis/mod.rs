@@ -19,6 +19,7 @@ mod holders;
 mod idle;
 mod inverted;
 pub mod notifications;
+pub mod one_trace;
 mod overlap;
 mod place;
 mod ranking;

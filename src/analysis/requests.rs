@@ -81,7 +81,9 @@ pub fn no_such_id(id: &str) -> String {
 
 /// Clips the profile to one request, on its thread. The other threads are still there to be blamed.
 pub fn one_request(profile: &Profile, id: &str) -> Result<Profile, String> {
-    let Served { thread, request } = with_id(profile, id).ok_or_else(|| no_such_id(id))?;
+    let Some(Served { thread, request }) = with_id(profile, id) else {
+        return super::one_trace::one_trace(profile, id).ok_or_else(|| no_such_id(id));
+    };
     let is_inside = |other: &Request| other.start >= request.start && other.end <= request.end;
     let is_beside =
         |other: &Request| other.overlaps(request.start, request.end) && !is_inside(other);

@@ -80,11 +80,15 @@ pub fn outline(file: impl Read, request: Option<&str>) -> Option<Outline> {
     )
 }
 
-/// For a file that has an [`outline`]: false if no string in it begins with that id.
+/// For a file that has an [`outline`]: false if no string in it can be that id, of a request, a
+/// trace or a span.
 pub fn may_have_request(bytes: &[u8], limit: u64, id: &str) -> Result<bool, ReadError> {
     let quoted = serde_json::Value::from(id).to_string();
     let opening = &quoted.as_bytes()[..quoted.len() - 1];
-    Ok(memchr::memmem::find(&unpacked(bytes, limit)?, opening).is_some())
+    let text = unpacked(bytes, limit)?;
+    let has = |part: &[u8]| memchr::memmem::find(&text, part).is_some();
+    let number = crate::profile::parse_trace_or_span_id(id);
+    Ok(has(opening) || number.is_some_and(|it| has(format!("{it:x}\"").as_bytes())))
 }
 
 /// The file's text, if it is in the Firefox Profiler's format.

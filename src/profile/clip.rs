@@ -124,6 +124,7 @@ fn clip_thread(thread: &mut Thread, span: Range<Nanos>, cuts: Range<Nanos>, inte
     thread
         .requests
         .retain(|request| request.overlaps(from, until));
+    (thread.traced).retain(|part| part.start <= until && part.end > from);
     let spans = thread.spans.iter();
     thread.spans = memory::collect(spans.filter_map(|span| span.within(cuts.start, cuts.end)));
     thread

@@ -77,6 +77,7 @@ impl Thread {
             markers: memory::collect(self.markers.iter().cloned()),
             spans: memory::collect(self.spans.iter().copied()),
             requests: memory::collect(self.requests.iter().cloned()),
+            traced: memory::collect(self.traced.iter().copied()),
             allocations: memory::collect(self.allocations.iter().cloned()),
             sites: memory::collect(self.sites.iter().copied()),
             whole_habits: self.whole_habits.clone(),
@@ -334,6 +335,9 @@ fn rebased(
     for request in &mut thread.requests {
         let end = shift(request.end).max(request.length());
         (request.start, request.end) = (end - request.length(), end);
+    }
+    for part in &mut thread.traced {
+        (part.start, part.end) = (shift(part.start), shift(part.end));
     }
     for object in &mut thread.allocations {
         (object.time, object.stack) = (shift(object.time), id(object.stack));

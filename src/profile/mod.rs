@@ -14,6 +14,7 @@ mod request;
 mod roots;
 mod span;
 mod thread;
+mod trace;
 mod vm;
 mod wait_kind;
 
@@ -32,6 +33,7 @@ pub use request::{Request, Split, WaitTimes};
 pub use roots::{Origin, Roots, gem_file, gem_name};
 pub use span::{Resource, Span, SpanKind};
 pub use thread::{Allocation, Habits, Identity, Sample, Site, State, Thread};
+pub use trace::{SpanIds, Traced, parse_trace_or_span_id};
 pub use vm::{Vm, Yjit};
 pub use wait_kind::WaitKind;
 

@@ -1,6 +1,6 @@
 //! What one thread did.
 
-use super::{Detail, LabelsId, Marker, Request, Span, SpanKind};
+use super::{Detail, LabelsId, Marker, Request, Span, SpanKind, Traced};
 use crate::Nanos;
 use crate::memory::{self, Grow};
 use crate::stack_table::{Placeholder, StackId};
@@ -143,6 +143,8 @@ pub struct Thread {
     pub spans: Vec<Span>,
     /// The unfinished ones are last.
     pub requests: Vec<Request>,
+    /// In order of time, and only the parts that have a sample or an object.
+    pub traced: Vec<Traced>,
     /// In order of time. In retained mode, these are the samples' objects.
     pub allocations: Vec<Allocation>,
     /// How many objects each sampled one stands for.
@@ -249,6 +251,7 @@ impl Thread {
             + size_of_val(&*self.markers)
             + size_of_val(&*self.spans)
             + 2 * size_of_val(&*self.requests)
+            + size_of_val(&*self.traced)
             + size_of_val(&*self.allocations)
     }
 
@@ -298,6 +301,7 @@ impl Thread {
             identity: self.identity.clone(),
             samples: take(&mut self.samples),
             markers: take(&mut self.markers),
+            traced: take(&mut self.traced),
             spans: replace(&mut self.spans, lasting),
             requests: replace(&mut self.requests, unfinished),
             allocations: take(&mut self.allocations),
@@ -319,6 +323,7 @@ impl Thread {
         self.serves |= later.serves;
         self.drop_unfinished();
         memory::extend(&mut self.requests, later.requests);
+        memory::extend(&mut self.traced, later.traced);
         memory::extend(&mut self.allocations, later.allocations);
     }
 }

@@ -31,7 +31,7 @@ pub struct Query {
     pub paths: Vec<PathBuf>,
     pub from: Option<Moment>,
     pub to: Option<Moment>,
-    /// A request's id, whole or as a report shortens it.
+    /// A request's id, whole or as a report shortens it, or a trace's or a span's.
     pub request: Option<String>,
     #[serde(flatten)]
     pub filter: Filter,
@@ -131,8 +131,8 @@ impl Query {
         let mut files = reader.of_one_mode(reader.open_all()?)?;
         let ends = self.pick_by_time(&mut files, progress)?;
         if let Some(id) = &self.request {
-            let span = reader.find_request(&mut files, id, ends)?;
-            files.retain(|file| file.may_overlap(&span));
+            let spans = reader.find_request(&mut files, id, ends)?;
+            files.retain(|file| spans.iter().any(|span| file.may_overlap(span)));
         }
         reader.drop_earlier_heaps(&mut files)?;
         // A request is found only among all of its events, and a heap's objects keep their ages.

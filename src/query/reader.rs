@@ -5,7 +5,7 @@
 
 use super::files::{Fault, File};
 use super::{Ends, Progress, Query, parallel, span_of};
-use crate::analysis::requests;
+use crate::analysis::{one_trace, requests};
 use crate::panic::{self, Failure};
 use crate::profile::{Profile, Thread};
 use crate::{Nanos, sort};
@@ -103,27 +103,33 @@ impl Reader<'_> {
     }
 
     /// When the request ran, counted from the Unix epoch. Its record is in the file in which it
-    /// ended, but its samples may be in earlier ones too.
+    /// ended, but its samples may be in earlier ones too. A trace has a time in each of its files.
     pub fn find_request(
         &self,
         files: &mut Vec<File>,
         id: &str,
         ends: Ends,
-    ) -> Result<RangeInclusive<Nanos>, String> {
+    ) -> Result<Vec<RangeInclusive<Nanos>>, String> {
         let wanted = span_of(ends);
         let find = |profile: &Profile| {
-            let request = requests::with_id(profile, id)?.request;
-            let [start, end] = [request.start, request.end].map(|it| profile.meta.unix_time(it));
+            let (fit, time) = match requests::with_id(profile, id).map(|it| it.request) {
+                Some(request) => (requests::fit(request, id), request.start..request.end),
+                None => (None, one_trace::extent(profile, id)?),
+            };
+            let [start, end] = [time.start, time.end].map(|it| profile.meta.unix_time(it));
             let is_wanted = start <= *wanted.end() && end >= *wanted.start();
-            is_wanted.then(|| (requests::fit(request, id), start..=end))
+            is_wanted.then_some((fit, start..=end))
         };
         let found = self.survey(files, "Searching", |file| {
             let loaded = file.load_with_request(id, &self.query.limits)?;
             Ok(loaded.and_then(|(profile, _)| find(&profile)))
         })?;
-        let best = found.into_iter().flatten().max_by_key(|&(fit, _)| fit);
-        best.map(|(_, span)| span)
-            .ok_or_else(|| requests::no_such_id(id))
+        let found = found.into_iter().flatten();
+        let best = found.clone().map(|(fit, _)| fit).max();
+        let best = best.ok_or_else(|| requests::no_such_id(id))?;
+        Ok(Vec::from_iter(
+            found.filter(|it| it.0 == best).map(|it| it.1),
+        ))
     }
 
     /// Each flush of a heap has all of it, so a sum of a folder's would count an object many times.

@@ -26,6 +26,7 @@ mod state;
 pub mod thread_state;
 mod throttling;
 pub mod timeline;
+pub mod trace_log;
 pub mod weaving;
 mod window;
 

@@ -8,15 +8,19 @@ class PyroscopeStandIn
   Push = Struct.new(:path, :headers, :labels, :types, :time, :samples) do
     def total(column = 0) = samples.sum { |sample| sample.amounts[column] }
   end
-  Sample = Struct.new(:frames, :amounts, :labels)
+  Sample = Struct.new(:frames, :amounts, :labels, :span_id)
 
   # The server drops the innermost frames of a deeper stack.
   MOST_FRAMES = 1000
 
+  # The server keeps the first of these on a sample, and makes a series of every other label.
+  SPAN_LABELS = %w[span_id profile_id].freeze
+
   attr_reader :pushes, :refusals, :arrivals
 
-  # +answers+ are for the first requests: a status and more headers, :silence to hang up, or :stall
-  # to wait until the client does.
+  # +answers+ are for the first requests: a status and more headers, :silence to hang up, :stall
+  # to wait until the client does, or :hold to take the push and answer it with the next one, as the
+  # server does when both are in one segment.
   def initialize(answers: [], tls: nil)
     @answers = answers
     @pushes, @refusals, @arrivals = Array.new(3) { [] }
@@ -29,6 +33,10 @@ class PyroscopeStandIn
     "http#{"s" if @server != @listener}://#{"#{login}@" if login}127.0.0.1:#{@listener.addr[1]}"
   end
 
+  def series
+    pushes.flat_map { |push| push.samples.map { push.labels.merge(_1.labels.to_h) } }.uniq
+  end
+
   def close = @thread.kill.join && @listener.close
 
   private
@@ -39,7 +47,10 @@ class PyroscopeStandIn
     headers = lines.to_h { |each| each.split(": ", 2) }.transform_keys(&:downcase)
     body = client.read(Integer(headers.fetch("content-length")))
     @arrivals << Process.clock_gettime(Process::CLOCK_MONOTONIC)
-    answer(client, @answers.shift || take(line, headers, body), headers)
+    planned = @answers.shift
+    status = planned.nil? || planned == :hold ? take(line, headers, body) : planned
+    serve if planned == :hold
+    answer(client, status, headers)
   rescue StandardError => e
     @refusals << e.message
   ensure
@@ -98,8 +109,10 @@ class PyroscopeStandIn
       labels = sample[3].map do |label|
         Protobuf.fields(label).values_at(1, 2).map { strings.fetch(_1.first) }
       end
+      spans, labels = labels.partition { |name, _| SPAN_LABELS.include?(name) }
+      check("the span's ids", spans.size <= 1)
       Sample.new(locations.fetch_values(*Protobuf.numbers(sample[1]).last(MOST_FRAMES)),
-                 Protobuf.numbers(sample[2]), labels)
+                 Protobuf.numbers(sample[2]), labels, spans.dig(0, 1))
     end
   end
 

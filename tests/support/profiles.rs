@@ -217,6 +217,14 @@ fn thread(mode: Mode, stack_count: u32) -> impl Strategy<Value = Thread> {
                     samples,
                     markers,
                     requests,
+                    traced: vec![Traced {
+                        start: START,
+                        end: START + 500_000_000,
+                        ids: SpanIds {
+                            trace: u128::MAX - u128::from(object_id),
+                            span: object_id,
+                        },
+                    }],
                     spans,
                     allocations,
                     scale,

@@ -34,7 +34,7 @@ module VernierRs
       end
 
       def define_reading_flags
-        flag("--request ID", "Only the request or the job with this id")
+        flag("--request ID", "Only the request, job, trace or span with this id")
         flag("--from TIME", "Only from 10:42, 2026-12-25T10:42:10Z, +5s after the start",
              "or -5m before the end") { Moment.parse(:from, _1) }
         flag("--to TIME", "Only until such a time") { Moment.parse(:to, _1) }

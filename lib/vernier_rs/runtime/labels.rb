@@ -16,6 +16,7 @@ module VernierRs
     MAX_CHAIN = 16
 
     @used = false
+    @follower = nil
     @trace = TracePoint.new(:thread_begin, :fiber_switch) { report_switch }
 
     # These, and with_labels, are outside <tt>class << self</tt> because Ruby finds constants
@@ -54,9 +55,18 @@ module VernierRs
     end
 
     class << self
+      # Whatever else follows a fiber as labels do. It has +report_all+ and +report_switch+.
+      attr_writer :follower
+
+      # Call when a sampler must hear of each switch of fibers from now on.
+      def trace_switches = @trace.enabled? || @trace.enable
+
       # Tells a sampler that has just started of every thread's labels, or after some have ended.
       def report_all
-        return unless MAIN == Ractor.current && @used && Native.sampling?
+        return unless MAIN == Ractor.current && Native.sampling?
+
+        @follower&.report_all
+        return unless @used
 
         Threads.all.each do |thread|
           LOCAL.bind_call(thread, KEY)&.then { |chain| report(thread, chain) }
@@ -83,7 +93,7 @@ module VernierRs
       end
 
       def report(thread, chain)
-        @trace.enable unless @trace.enabled?
+        trace_switches
         chain&.at(3)&.seen_on(thread)
         Native.label_thread(thread, merged(chain))
       end
@@ -92,6 +102,7 @@ module VernierRs
         chain = Fiber[KEY]
         return stop_tracing_if_unused unless Native.keep_labels(KEY, chain)
 
+        @follower&.report_switch
         request = chain&.at(3)
         request&.seen_on(Thread.current)
         Native.label_thread(Thread.current, merged(chain))

@@ -9,7 +9,7 @@ use super::tables::Tables;
 use super::{exact, schema};
 use crate::profile::{
     Allocation, Detail, LabelsId, Marker, Profile, Request, Sample, Site, Span, SpanKind, State,
-    Thread,
+    Thread, Traced,
 };
 use crate::stack_table::StackId;
 use crate::{Nanos, memory};
@@ -54,6 +54,9 @@ struct OwnFields {
     /// Nanoseconds from the profile's start, a length, a stack, labels and a kind.
     spans: Vec<(Nanos, Nanos, Option<u32>, LabelsId, SpanKind)>,
     tid: u64,
+    /// A start and an end, in nanoseconds from the profile's start, a trace's id and a span's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    traced: Vec<(Nanos, Nanos, String, String)>,
 }
 
 /// The samples, markers and allocations, each with its indexes into the thread's tables.
@@ -123,6 +126,11 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, pid: String, tid: V
     let in_order = (thread.finished_requests()).chain(thread.unfinished_requests());
     let mut request_details = memory::collect(in_order.map(DetailRow::new));
     while (request_details.pop_if(|it| *it == DetailRow::default())).is_some() {}
+    let traced_row = |&Traced { start, end, ids }: &Traced| {
+        memory::check();
+        let [start, end] = [start, end].map(|it| it.saturating_sub(profile.meta.started_at));
+        (start, end, ids.trace_text(), ids.span_text())
+    };
     let exact_row = |(index, marker): (usize, &Marker)| {
         Some((index, exact::marker(marker, profile.meta.started_at)?))
     };
@@ -142,6 +150,7 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, pid: String, tid: V
         sites,
         spans,
         tid: thread.tid,
+        traced: memory::collect(thread.traced.iter().map(traced_row)),
     };
     let header = json!({
         "name": thread.identity.name,

@@ -23,5 +23,10 @@ pub const OWN_LABELS: [&str; 10] = [
     HOLDS_EVENT_LOOP,
 ];
 
+/// Pyroscope keeps this label on a sample, and makes no series of it.
+pub const SPAN_ID: &str = "span_id";
+/// That name and an older one, which the server takes for the same label.
+pub const SPAN_ID_NAMES: [&str; 2] = [SPAN_ID, "profile_id"];
+
 /// Goes before a label of the program's that has one of those names.
 pub const USER_PREFIX: &str = "user_";

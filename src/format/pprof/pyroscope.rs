@@ -1,7 +1,8 @@
 //! Makes the requests of Grafana Pyroscope's `push.v1.PusherService/Push`.
 //!
 //! The server makes a series of each distinct set of labels, and allows a tenant 5,000. So threads
-//! and processes aren't labels here, and an object's class is the leaf of its stack.
+//! and processes aren't labels here, and an object's class is the leaf of its stack. Only a span's id
+//! stays on its sample, and makes no series.
 
 pub use super::instance::Instance;
 
@@ -98,35 +99,37 @@ fn split_by_kind(profile: &Profile, tags: &LabelSet) -> [(&'static str, Profile)
         .map(|set| labels.id(server_labels(set, tags)))
         .collect();
     let id = |labels: LabelsId| ids[usize::from(labels.0)];
+    let span_id = |thread: &Thread, time| thread.span_at(time).map_or(0, |ids| ids.span);
     let is_heap = profile.meta.mode.is_of_memory();
 
     let mut stacks = Interner::from(profile.stacks.clone());
     let mut weights = BTreeMap::<_, u64>::new();
-    for sample in profile.samples().filter(|_| !is_heap) {
-        memory::check();
-        *weights
-            .entry((sample.stack, id(sample.labels), sample.state as usize))
-            .or_default() += sample.weight;
+    for thread in profile.threads.iter().filter(|_| !is_heap) {
+        for sample in &thread.samples {
+            memory::check();
+            let (labels, span) = (id(sample.labels), span_id(thread, sample.time));
+            *weights
+                .entry((sample.stack, labels, sample.state as usize, span))
+                .or_default() += sample.weight;
+        }
     }
-    let samples =
-        memory::collect(
-            weights
-                .into_iter()
-                .map(|((stack, labels, state), weight)| Sample {
-                    time: 0,
-                    weight,
-                    stack: shortened(stack, &mut stacks),
-                    state: State::ALL[state],
-                    labels,
-                }),
-        );
+    let samples = memory::collect(weights.into_iter().map(
+        |((stack, labels, state, span), weight)| Sample {
+            time: span,
+            weight,
+            stack: shortened(stack, &mut stacks),
+            state: State::ALL[state],
+            labels,
+        },
+    ));
 
     let mut sums = BTreeMap::<_, [f64; 2]>::new();
     for thread in &profile.threads {
         for object in &thread.allocations {
             memory::check();
+            let span = span_id(thread, object.time);
             let sum = sums
-                .entry((object.stack, id(object.labels), &object.class))
+                .entry((object.stack, id(object.labels), &object.class, span))
                 .or_default();
             *sum = [
                 sum[0] + thread.scaled(object.objects),
@@ -138,7 +141,7 @@ fn split_by_kind(profile: &Profile, tags: &LabelSet) -> [(&'static str, Profile)
         // The first class that is added copies the table, and then doubles its lists.
         memory::require(3 * profile.stacks.memory());
     }
-    let objects = sums.into_iter().map(|((stack, labels, class), sum)| {
+    let objects = sums.into_iter().map(|((stack, labels, class, span), sum)| {
         let func = stacks.func_for_name(&Func {
             name: format!("({class})").into(),
             ..Func::default()
@@ -147,7 +150,7 @@ fn split_by_kind(profile: &Profile, tags: &LabelSet) -> [(&'static str, Profile)
         let stack = shortened(stack, &mut stacks);
         let stack = stacks.child(Some(stack), Frame { func, line: 0 });
         Allocation {
-            time: 0,
+            time: span,
             stack,
             class: class.clone(),
             labels,

@@ -1,7 +1,8 @@
 //! Writes pprof, with Go's names for the sample types.
 
 use super::labels::{
-    CLASS, OWN_LABELS, PROCESS, PROCESS_ID, STATE, THREAD, THREAD_ID, USER_PREFIX,
+    CLASS, OWN_LABELS, PROCESS, PROCESS_ID, SPAN_ID, SPAN_ID_NAMES, STATE, THREAD, THREAD_ID,
+    USER_PREFIX,
 };
 use super::messages::{self, Function, Label, Line, Location, Mapping, ValueType};
 use super::wait_labels::{Group, WaitLabels};
@@ -25,7 +26,7 @@ const FIBER_WAIT: (&str, &str) = ("fiber_wait", "nanoseconds");
 pub enum Dialect {
     File,
     /// For a profile of time or of objects, but not both. Threads, processes, classes and waits
-    /// aren't labels.
+    /// aren't labels. In place of its time, a sample or an object has its span's id, or zero.
     Pyroscope,
 }
 
@@ -155,16 +156,29 @@ impl<'a> Tables<'a> {
         }
     }
 
+    /// The id of the span that a row with this `time` has, or zero.
+    fn span_id(&self, time: u64) -> u64 {
+        match self.dialect {
+            Dialect::File => 0,
+            Dialect::Pyroscope => time,
+        }
+    }
+
     /// A part of the profile that holds one sample.
     fn sample(
         &mut self,
         thread: &'a Thread,
-        (stack, own): (StackId, LabelsId),
+        (stack, own, span): (StackId, LabelsId, u64),
         extra: impl IntoIterator<Item = Label>,
         values: Vec<i64>,
     ) -> messages::Profile {
         let mut labels = Vec::from_iter(extra);
-        for (name, value) in &self.profile.labels[own] {
+        if span != 0 {
+            labels.push(self.label(SPAN_ID, format!("{span:016x}")));
+        }
+        let own = self.profile.labels[own].iter();
+        for (name, value) in own.filter(|(name, _)| span == 0 || !SPAN_ID_NAMES.contains(&&**name))
+        {
             let prefix = if self.dialect == Dialect::File && OWN_LABELS.contains(&&**name) {
                 USER_PREFIX
             } else {
@@ -212,9 +226,8 @@ impl<'a> Tables<'a> {
         let mut weights = BTreeMap::<_, u64>::new();
         for sample in thread.samples.iter().filter(|_| !meta.mode.is_of_memory()) {
             memory::check();
-            *weights
-                .entry(((sample.stack, sample.labels), sample.state.name()))
-                .or_default() += sample.weight;
+            let site = (sample.stack, sample.labels, self.span_id(sample.time));
+            *weights.entry((site, sample.state.name())).or_default() += sample.weight;
         }
         for ((stack, state), weight) in weights {
             let mut values = vec![0; self.width];
@@ -290,7 +303,7 @@ impl<'a> Tables<'a> {
                 let labels = Vec::from_iter(texts.map(|(key, text)| self.label(key, text)));
                 write_part(
                     out,
-                    &self.sample(thread, (group.stack, group.labels), labels, values),
+                    &self.sample(thread, (group.stack, group.labels, 0), labels, values),
                 )?;
             }
         }
@@ -302,9 +315,8 @@ impl<'a> Tables<'a> {
         let mut sums = BTreeMap::<_, [u64; 2]>::new();
         for object in &thread.allocations {
             memory::check();
-            let sum = sums
-                .entry(((object.stack, object.labels), &*object.class))
-                .or_default();
+            let site = (object.stack, object.labels, self.span_id(object.time));
+            let sum = sums.entry((site, &*object.class)).or_default();
             *sum = [sum[0] + object.objects, sum[1] + object.bytes];
         }
         let mut totals = [0; 2];

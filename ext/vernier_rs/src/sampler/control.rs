@@ -204,6 +204,8 @@ unsafe fn end_session(
         session.close(ruby, rest, walk);
     }
 
+    let traces = session.traces.end((now, position));
+
     let next = next_stacks.map(|stacks| {
         let next = SessionId(registry.next_number());
         add_session(
@@ -211,6 +213,7 @@ unsafe fn end_session(
             Session {
                 used_safepoints: session.used_safepoints,
                 thread_filter: session.thread_filter.clone(),
+                traces,
                 ..Session::new(next, session.settings, stacks, now, position)
             },
         );

@@ -26,6 +26,7 @@ mod stack_sampler;
 mod state;
 mod suspensions;
 mod threads;
+mod traces;
 mod unwinding;
 mod wait_sites;
 
@@ -61,3 +62,4 @@ pub use session::{SessionId, Settings, ThreadFilter};
 pub use signal_driver::without_signals;
 pub use state::is_active;
 pub use threads::{add_times, include_thread, with_thread_filter};
+pub use traces::set_span;

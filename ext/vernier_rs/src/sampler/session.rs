@@ -16,6 +16,7 @@ use vernier_rs_core::record::event::{Event, Serial, SkippedSwitches};
 use vernier_rs_core::record::request_log::RequestLog;
 use vernier_rs_core::record::thread_state::{StateSpan, ThreadState};
 use vernier_rs_core::record::timeline::{SamplingOptions, Timeline};
+use vernier_rs_core::record::trace_log::{self, TraceLog};
 use vernier_rs_core::record::{AllocationLog, Position, RaiseLog, Recording};
 use vernier_rs_core::stack_table::{Frames, SharedStacks};
 use vernier_rs_core::{Nanos, memory};
@@ -44,6 +45,7 @@ pub struct Session {
     pub thread_filter: Option<ThreadFilter>,
     pub allocations: Option<AllocationLog>,
     pub requests: RequestLog,
+    pub traces: TraceLog,
     pub raises: RaiseLog,
     /// Threads that have no name yet. They are pinned until they do.
     pub unnamed: FxHashMap<Serial, RubyThread>,
@@ -94,6 +96,7 @@ impl Session {
             thread_filter: None,
             allocations: None,
             requests: RequestLog::default(),
+            traces: TraceLog::default(),
             raises: RaiseLog::default(),
             unnamed: FxHashMap::default(),
             own_threads: FxHashSet::default(),
@@ -235,6 +238,11 @@ impl Session {
         for entry in self.requests.into_entries() {
             if let Some(thread) = self.timeline.thread(entry.thread) {
                 entry.add_to(thread);
+            }
+        }
+        for (serial, part) in self.traces.into_parts() {
+            if let Some(thread) = self.timeline.thread(serial) {
+                trace_log::add_if_sampled(thread, part);
             }
         }
         let failure = self

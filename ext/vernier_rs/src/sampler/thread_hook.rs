@@ -7,7 +7,7 @@ use super::events::{self, IfFull};
 use super::registry::{self, when_active};
 use super::stack_sampler::StackSampler;
 use super::state::CLOCK;
-use super::{adoption, fibers, requests, threads};
+use super::{adoption, fibers, requests, threads, traces};
 use crate::vm::VALUE;
 use crate::vm::hooks::{EventHook, traced_event};
 use crate::vm::thread::RubyThread;
@@ -51,6 +51,7 @@ fn end_thread(ruby: &Ruby, thread: &ThreadState) {
     requests::leave(thread);
     thread.is_ending.set(true);
     let serial = thread.serial();
+    traces::switch(serial, None);
     if let Ok(description) = RubyThread::current(ruby).describe(ruby) {
         for session in &mut registry::lock().running {
             session.name_thread(serial, description.clone());

@@ -13,6 +13,9 @@ use std::collections::BTreeMap;
 /// Nanoseconds from the profile's start, a length, a stack, labels and a kind.
 pub type SpanRow = (Nanos, Nanos, Option<u32>, usize, SpanKind);
 
+/// A start and an end, a trace's id and a span's.
+pub type TracedRow = (Nanos, Nanos, String, String);
+
 /// Declares structs whose fields may be missing, and are spelled in camel case.
 macro_rules! parts {
     ($(
@@ -128,6 +131,7 @@ parts! {
         unfinished_requests: List<RequestRow>,
         request_details: List<DetailRow>,
         serves: bool,
+        traced: List<TracedRow>,
         /// Each row at which the labels change, and the index of the new ones.
         sample_labels: List<(usize, usize)>,
         allocation_labels: List<(usize, usize)>,

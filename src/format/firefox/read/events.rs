@@ -1,14 +1,16 @@
 //! Reads one thread's samples, markers and objects.
 
 use super::column::Cursor;
-use super::document::{Allocations, Entry, OwnEntry, Samples, SpanRow};
+use super::document::{Allocations, Entry, OwnEntry, Samples, SpanRow, TracedRow};
 use super::fields::{Context, check_lengths, id_in, length, nanoseconds, process_in};
 use super::markers;
 use crate::format::firefox::request::RequestRow;
 use crate::format::reading::{ReadError, row, try_collect};
 use crate::memory::{self, Grow};
 use crate::os::signal;
-use crate::profile::{Allocation, Identity, LabelsId, Request, Sample, Site, Span, State, Thread};
+use crate::profile::{
+    Allocation, Identity, LabelsId, Request, Sample, Site, Span, SpanIds, State, Thread, Traced,
+};
 use crate::stack_table::{Interner, Placeholder, StackId};
 use crate::{Nanos, os};
 use rustc_hash::FxHashMap;
@@ -82,6 +84,12 @@ pub fn thread(
     for (request, details) in requests.iter_mut().zip(own.request_details.0) {
         details.add_to(request);
     }
+    let traced = |(start, end, trace, span): &TracedRow| {
+        let ids = SpanIds::parse(trace, span).filter(|_| start <= end);
+        let ids = ids.ok_or_else(|| ReadError::Inconsistent("a trace's span is invalid".into()))?;
+        let [start, end] = [start, end].map(|&time| origin.saturating_add(time));
+        Ok(Traced { start, end, ids })
+    };
     let is_long = entry.markers.length > MANY_MARKERS;
     let (samples, markers) = in_parallel_if(
         is_long,
@@ -117,6 +125,7 @@ pub fn thread(
         spans: try_collect(own.spans.iter().map(span))?,
         requests,
         serves: own.serves,
+        traced: try_collect(own.traced.iter().map(traced))?,
         allocations,
         scale: own.objects_per_sample.max(0.0),
     })

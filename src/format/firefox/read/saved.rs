@@ -29,6 +29,7 @@ pub fn drop_stale_fields(entry: &mut Entry, is_cut: bool) -> bool {
     take(&mut own.exact_markers);
     let mut lost = take(&mut own.spans).len() + take(&mut own.requests).len();
     lost += take(&mut own.sites).len() + take(&mut own.unfinished_requests).len();
+    lost += take(&mut own.traced).len();
     if is_cut {
         lost += take(&mut own.sample_labels).len() + take(&mut own.allocation_labels).len();
     }

@@ -8,8 +8,8 @@ use crate::vm::{contain, thread};
 use magnus::r_hash::ForEach;
 use magnus::rb_sys::{AsRawId, AsRawValue, FromRawValue};
 use magnus::value::{Id, ReprValue};
-use magnus::{Error, Object, RHash, RModule, Ruby, StaticSymbol, Thread, Value, function};
-use vernier_rs_core::profile::LabelSet;
+use magnus::{Error, Object, RHash, RModule, RString, Ruby, StaticSymbol, Thread, Value, function};
+use vernier_rs_core::profile::{LabelSet, SpanIds};
 
 const LONGEST_LABEL: usize = 256;
 
@@ -31,6 +31,7 @@ pub fn define(native: RModule) -> Result<(), Error> {
     )?;
     native.define_singleton_method("fiber_local", function!(fiber_local, 2))?;
     native.define_singleton_method("adopt_fiber", function!(adopt_fiber, 2))?;
+    native.define_singleton_method("link_thread", function!(link_thread, 3))?;
     native.define_singleton_method("label_thread", function!(label_thread, 2))
 }
 
@@ -49,6 +50,20 @@ fn keep_labels(ruby: &Ruby, key: StaticSymbol, labels: Value) -> bool {
 fn label_thread(ruby: &Ruby, thread: Thread, labels: Option<RHash>) -> Result<(), Error> {
     sampler::set_labels(ruby, thread.as_raw(), label_set(ruby, labels)?);
     Ok(())
+}
+
+/// The ids are OpenTelemetry's, of 16 bytes and 8. With any others, the thread has no span.
+fn link_thread(thread: Thread, trace: Option<RString>, span: Option<RString>) {
+    fn bytes<const N: usize>(id: Option<RString>) -> Option<[u8; N]> {
+        let id = id?;
+        // SAFETY: the bytes are copied before any Ruby code can run.
+        unsafe { id.as_slice() }.try_into().ok()
+    }
+    let ids = bytes(trace).zip(bytes(span)).map(|(trace, span)| SpanIds {
+        trace: u128::from_be_bytes(trace),
+        span: u64::from_be_bytes(span),
+    });
+    sampler::set_span(thread.as_raw(), ids);
 }
 
 /// What `Thread#[]` would give in that fiber.
