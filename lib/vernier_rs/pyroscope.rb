@@ -31,7 +31,7 @@ module VernierRs
     # Raises an Error if the server doesn't take the result, after a few tries.
     def call(result)
       Check.refuse(:result, result, "a Result") unless result.is_a?(Result)
-      Native.pyroscope_requests(result, @tags.to_a).each { |body| @endpoint.post(body) }
+      @endpoint.post(Native.pyroscope_requests(result, @tags.to_a))
       nil
     end
 

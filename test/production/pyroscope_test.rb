@@ -123,6 +123,23 @@ class PyroscopeTest < ProfilerTest
     assert_equal 4, failing_with([500] * 9, /answered 500/)
   end
 
+  def test_memory_goes_out_before_the_answer_for_time_has_come
+    server(answers: [:hold])
+    pyroscope.call(time_and_memory)
+
+    assert_equal(%w[wall memory], server.pushes.map { _1.labels["__name__"] })
+  end
+
+  def test_only_the_part_that_was_refused_is_sent_again
+    [[[429], %w[memory wall]], [[nil, 429], %w[wall memory]]].each do |answers, names|
+      @server&.close
+      @server = PyroscopeStandIn.new(answers:)
+      pyroscope.call(time_and_memory)
+
+      assert_equal [3, names], [server.arrivals.size, server.pushes.map { _1.labels["__name__"] }]
+    end
+  end
+
   # The port is ours, but nothing listens on it. The shortest pauses add up to 1.75 s.
   def test_a_refused_connection_is_tried_again_and_not_for_ever
     result = brief_result
@@ -140,6 +157,7 @@ class PyroscopeTest < ProfilerTest
   def test_a_refusal_or_a_push_that_may_have_arrived_is_not_sent_again
     assert_equal 1, failing_with([401], /answered 401: refused \[hidden\]/)
     assert_equal 1, failing_with([:silence], /didn't answer/)
+    assert_equal 1, failing_with([504], /answered 504/)
   end
 
   def test_a_server_that_never_answers_is_given_up_on
@@ -215,6 +233,8 @@ class PyroscopeTest < ProfilerTest
   def pyroscope(**options) = VernierRs::Pyroscope.new(url: server.url, app: "shop", **options)
 
   def brief_result = VernierRs.profile { sleep 0.01 }
+
+  def time_and_memory = VernierRs.profile(allocation_interval: 1) { Kept.new && sleep(0.01) }
 
   def autorun(env, seconds = 0.02)
     run_ruby("-rvernier_rs/autorun", "-e", "sleep #{seconds}", env:)

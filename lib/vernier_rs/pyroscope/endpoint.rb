@@ -17,6 +17,9 @@ module VernierRs
       PUSH = "/push.v1.PusherService/Push"
       HEADERS = { "Content-Type" => "application/proto", "Connect-Protocol-Version" => "1",
                   "User-Agent" => "vernier_rs/#{VERSION}", "Accept-Encoding" => "identity" }.freeze
+      # A server answers only when it has stored a segment, which it does twice a second. A stop
+      # hasn't the time for two of those, so a period's time and its memory go out together.
+      AT_ONCE = 2
       # Seconds before each retry, at most. A server's Retry-After may stretch one to LONGEST_WAIT.
       BACKOFF = [0.5, 1, 2].freeze
       LONGEST_WAIT = 10
@@ -43,15 +46,12 @@ module VernierRs
         @connects_in = 0
       end
 
-      def post(body)
+      def post(bodies)
         patience = Patience.current
-        raise Error, "#{self} hangs, so a fork doesn't wait for it" if @hangs && patience.short?
+        bodies.each_slice(AT_ONCE) do |some|
+          raise Error, "#{self} hangs, so a fork doesn't wait for it" if @hangs && patience.short?
 
-        [*BACKOFF, nil].each do |backoff|
-          failure = attempt(body, patience) or break
-          next if failure.transient && backoff && paused?(backoff, failure, patience)
-
-          raise Error, hidden(failure.reason), cause: nil
+          deliver(some, patience)
         end
       end
 
@@ -84,9 +84,31 @@ module VernierRs
         patience.allows?(pause) && patience.wait { |step| sleep(step) && Clock.seconds >= ends }
       end
 
-      # Nil if the push went well, as far as the caller has time to learn.
-      def attempt(body, patience)
+      def deliver(bodies, patience)
+        [*BACKOFF, nil].each do |backoff|
+          bodies, failures = attempt(bodies, patience).select(&:last).transpose
+          break unless failures
+
+          failure = failures.find { !_1.transient } || failures.first
+          next if failure.transient && backoff && paused?(backoff, failure, patience)
+
+          raise Error, hidden(failure.reason), cause: nil
+        end
+      end
+
+      # Sends each body as soon as the last one has gone out, and pairs it with its failure, or nil.
+      def attempt((body, *rest), patience)
         post = start_post(body)
+        patience.wait(usual: @connects_in) { over?(post, _1, patience) || post.sent? } if rest.any?
+        later = attempt(rest, patience) if rest.any? && post.sent?
+        failure = await(post, patience)
+        [[body, failure], *(later || rest.product([failure]))]
+      ensure
+        post&.cancel
+      end
+
+      # Nil if the push went well, as far as the caller has time to learn.
+      def await(post, patience)
         is_in_time = patience.wait(usual: @connects_in) { |step| over?(post, step, patience) }
         outcome = is_in_time ? post.outcome : Error.new("the flusher can't wait any longer")
         @connects_in = post.connected_after || @connects_in
@@ -95,8 +117,6 @@ module VernierRs
         @hangs = false
         patience.renew
         outcome
-      ensure
-        post&.cancel
       end
 
       def over?(post, step, patience)
@@ -122,14 +142,14 @@ module VernierRs
                     !post.connected_after && !error.class.name.to_s.start_with?("OpenSSL"))
       end
 
-      # Only the start of a body is read.
+      # Only the start of a body is read. After a 504, the server may yet store the push.
       def failure_in(response)
         status = response.code.to_i
         return if status.between?(200, 299)
 
         text = response.enum_for(:read_body).first
         Failure.new("#{self} answered #{status}: #{text&.b}",
-                    status == 429 || status >= 500, response["Retry-After"])
+                    status == 429 || (status >= 500 && status != 504), response["Retry-After"])
       end
 
       # A server or a proxy may quote the request.

@@ -32,6 +32,8 @@ module VernierRs
 
       def seconds = Clock.seconds - @began
 
+      def sent? = @unsent.eof?
+
       # How long ago #wait found that the whole body had been sent, or zero.
       def seconds_since_sent = @sent_at ? Clock.seconds - @sent_at : 0
 
@@ -39,7 +41,7 @@ module VernierRs
       def wait(step)
         return true if @thread.join(step)
 
-        @sent_at ||= Clock.seconds if @unsent.eof?
+        @sent_at ||= Clock.seconds if sent?
         return false if @connected_after || seconds < OPEN_TIMEOUT
 
         @outcome = Net::OpenTimeout.new("no connection in #{OPEN_TIMEOUT} s")
