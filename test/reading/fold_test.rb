@@ -2,8 +2,8 @@
 
 require "test_helper"
 
-# A folder that is read in parts gives the answers that it gives whole. The fixture is six periods of
-# a server, with an N+1, a lock, exceptions, allocations, and a request that lasts three periods.
+# A folder that is read in parts gives the answers that it gives whole. The fixture is six periods
+# of a server, with an N+1, a lock, exceptions, allocations, and a request that lasts three periods.
 class FoldTest < ProfilerTest
   FOLDER = "#{ROOT}/test/fixtures/periods".freeze
   VIEWS = [{}, { view: "requests" }, { view: "waits" }, { view: "inverted" }, { by: "require" },

@@ -124,7 +124,7 @@ class RequestRecordsTest < ProfilerTest
     assert_equal({ request: "second" }, records.last[:labels])
   end
 
-  def test_each_is_in_one_period_and_survives_files_and_merges
+  def test_each_ends_in_one_period_and_survives_files_and_merges
     collector = VernierRs::Collector.new(:wall).tap(&:start)
     periods = []
     VernierRs.request("across", id: "a") { sleep(0.01) && (periods << collector.flush) }
@@ -133,7 +133,8 @@ class RequestRecordsTest < ProfilerTest
     files = periods.map { StringIO.new(_1.to_firefox) }
     merged = VernierRs::Result.merge(files.map { VernierRs::Result.load(_1) })
 
-    assert_equal([[], %w[a b]], periods.map { |period| period.requests.map { _1[:id] } })
+    assert_equal([{ "a" => false }, { "a" => true, "b" => true }],
+                 periods.map { |period| period.requests.to_h { _1.values_at(:id, :finished) } })
     assert_equal periods.last.requests, merged.requests
   end
 

@@ -53,7 +53,7 @@ class UnfinishedTest < ProfilerTest
   def test_a_snapshot_and_a_window_keep_no_stale_record
     [{}, { window: 5 }].each do |options|
       result = VernierRs.profile(**options) do |collector|
-        snapshot = VernierRs.request("job") { collector.snapshot && collector.snapshot }
+        snapshot = VernierRs.request("job") { Array.new(2) { collector.snapshot }.last }
 
         assert_equal [false], snapshot.requests.map { _1[:finished] }
       end
