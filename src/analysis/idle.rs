@@ -6,6 +6,7 @@
 
 use super::boot::is_booting;
 use super::hold_ups::HoldUps;
+use super::one_trace::is_one_trace;
 use super::wait_kind::{Call, DEPTH, WaitKinds, method_name, starts_with_any};
 use crate::memory::{self, Grow};
 use crate::profile::{LabelsId, Profile, Sample, State, Thread, WaitKind};
@@ -134,6 +135,7 @@ impl<'a> Idleness<'a> {
         let (serves, process) = (self.serves(thread), thread.process());
         let (is_start, is_main) = (thread.is_start, thread.identity.is_main);
         let habits = (!serves).then(|| thread.habits()).unwrap_or_default();
+        let is_all_work = is_one_trace(self.profile);
         move |sample| {
             if sample.state != State::Blocked {
                 return false;
@@ -143,6 +145,7 @@ impl<'a> Idleness<'a> {
             match self.site(sample.stack) {
                 Site::ParkingPlace => true,
                 Site::Pool => false,
+                _ if is_all_work => false,
                 _ if serves && self.profile.labels.is_of_request(sample.labels) => false,
                 Site::Boot if serves && self.hold_ups().is_before_all(process, sample) => false,
                 site if serves => {

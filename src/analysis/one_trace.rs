@@ -11,6 +11,9 @@ use crate::profile::{
 use std::ops::Range;
 use std::sync::Arc;
 
+/// How the header's description of this filter begins.
+const FILTER: &str = "trace ";
+
 /// The number in a trace's id or a span's.
 #[derive(Clone, Copy)]
 struct Wanted(u128);
@@ -90,6 +93,11 @@ pub fn extent(profile: &Profile, id: &str) -> Option<Range<Nanos>> {
     all.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
 }
 
+/// Whether [`one_trace`] made the profile. Its waits are then the trace's, even outside a request.
+pub fn is_one_trace(profile: &Profile) -> bool {
+    (profile.meta.filters.iter()).any(|filter| filter.starts_with(FILTER))
+}
+
 /// Clips the profile to that trace or span. The other threads are still there to be blamed.
 pub fn one_trace(profile: &Profile, id: &str) -> Option<Profile> {
     let (wanted, extent) = (Wanted(parse_id(id)?), extent(profile, id)?);
@@ -107,6 +115,6 @@ pub fn one_trace(profile: &Profile, id: &str) -> Option<Profile> {
             wanted.trim(thread, threads[index], profile);
         }
     }
-    part.meta.filters = [&profile.meta.filters[..], &[format!("trace {id}")]].concat();
+    part.meta.filters = [&profile.meta.filters[..], &[format!("{FILTER}{id}")]].concat();
     Some(part)
 }

@@ -122,7 +122,7 @@ class OpenTelemetryTest < ProfilerTest
       Dir.mkdir(path("all"))
       collector = VernierRs::Collector.new(:wall).tap(&:start)
       save = ->(name) { collector.flush.write(out: path("all/#{name}.json.gz")) }
-      in_span { Queue.new.pop(timeout: 0.02) }
+      in_span { get { Queue.new.pop(timeout: 0.02) } }
       span = in_span { first_work(0.02) || (save.call("a") && sleep(0.02)) }
       in_span { Queue.new.pop(timeout: 0.02) }
       save.call("b")
