@@ -61,6 +61,30 @@ jobs:
       - name: A contributor's first run, which skips what the machine lacks
         run: bundle install && env -u CI bundle exec rake test
 
+  stacks:
+    strategy:
+      fail-fast: false
+      matrix:
+        rails: ["7.2", "8.0", "8.1"]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    env:
+      BUNDLE_WITH: stacks
+      RAILS_VERSION: ${{ matrix.rails }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ruby/setup-ruby@v1
+        with:
+          ruby-version: "3.4"
+      - run: sudo apt-get update && sudo apt-get install --yes libpq-dev postgresql
+      - run: bundle install
+      - name: The tests of frameworks, on the gems from RubyGems
+        run: bundle exec rake test:ruby
+        env:
+          TEST: test/{stacks,frameworks,requests,waits}/*_test.rb
+          # A bundle has only one Rack.
+          TESTOPTS: --exclude /rack_2/
+
   alpine:
     runs-on: ubuntu-24.04
     container: ruby:3.4-alpine
