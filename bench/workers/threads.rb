@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 # ruby threads.rb THREADS IO_MILLISECONDS: serves the shop on Puma, and prints the requests a
-# second, the p99 in the worker and at the client, and the threads that the findings advise.
+# second, the p99 in the worker and at the client, and what the findings advise.
 
 require "json"
 require "socket"
@@ -44,7 +44,7 @@ times = nil
 result = VernierRs.profile(interval: 2000) { times = load.call(4) }
 server.stop(true)
 p99 = ->(all) { all.sort[all.size * 99 / 100] }
-advice = result.findings.find { _1[:rule] == :gvl_contention }&.fetch(:advice)
+advice = result.findings.find { %i[gvl_contention saturated].include?(_1[:rule]) }&.fetch(:advice)
 inside = result.requests.map { _1[:seconds] }
 puts JSON.generate([times.size / result.elapsed_seconds, p99.call(inside), p99.call(times),
-                    advice&.[](/\A\d+ threads?/) || advice])
+                    advice])

@@ -28,6 +28,7 @@ mod selection;
 mod span_index;
 mod wait_kind;
 mod waits;
+mod warm_up;
 
 pub use crate::profile::WaitKind;
 pub use attribution::Attribution;
@@ -49,3 +50,4 @@ pub use selection::{Item, Selection, Tally, Unit, burst_at};
 pub use span_index::SpanIndex;
 pub use wait_kind::{WaitKinds, kind_of_wait};
 pub use waits::{HeldPart, Wait, waits, waits_in_parts};
+pub use warm_up::{WarmUp, is_done_once};

@@ -210,6 +210,10 @@ impl<'a> WaitKinds<'a> {
         }
     }
 
+    pub fn is_on_http(&self, stack: StackId) -> bool {
+        self.of(stack) == Io && self.peer(stack) == Some("HTTP")
+    }
+
     fn peer(&self, stack: StackId) -> Option<&'static str> {
         let mut calls = self.calls(stack).take_while(|call| !call.is_app);
         calls.find_map(|call| look_up(PEERS, call.name))

@@ -85,13 +85,16 @@ pub fn write(
 }
 
 fn write_findings(findings: &Findings, out: &mut impl Write) -> io::Result<()> {
+    if let Some(banner) = &findings.banner {
+        writeln!(out, "\n> {banner}")?;
+    }
     writeln!(out, "\n## Findings\n")?;
     for (number, (_, finding)) in (1..).zip(&findings.list) {
         let (message, location) = (plain(&finding.message), code(&finding.location()));
         writeln!(
             out,
             "{number}. **{message}** {location}\\\n   {}",
-            finding.advice
+            plain(&finding.advice)
         )?;
     }
     findings

@@ -21,6 +21,7 @@ pub fn render(report: &Report) -> String {
     let summary = report.facts.iter().map(|fact| (fact.key, &fact.value));
     members.insert("summary", Member::Summary(summary.collect()));
     if let Some(findings) = &report.findings {
+        members.extend((findings.banner.as_deref()).map(|it| ("banner", Member::Banner(it))));
         members.insert("findings", Member::Findings(findings.rows()));
     }
     members.insert("unit", Member::Unit(report.unit));
@@ -41,6 +42,7 @@ pub fn text(value: &impl Serialize) -> String {
 enum Member<'a> {
     Rows(Vec<Row<'a>>),
     Summary(BTreeMap<&'static str, &'a Value>),
+    Banner(&'a str),
     Findings(Datum),
     Unit(Unit),
 }

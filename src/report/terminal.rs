@@ -12,6 +12,7 @@ pub const BOLD: &str = "1";
 pub const DIM: &str = "2";
 const RED: &str = "31";
 const GREEN: &str = "32";
+const YELLOW: &str = "33";
 const CYAN: &str = "36";
 
 /// The least room that is left for names, or for a file beside a name.
@@ -59,6 +60,12 @@ impl Terminal {
     }
 
     fn findings(&self, findings: &Findings, out: &mut String) {
+        if let Some(banner) = &findings.banner {
+            for line in wrap(banner, self.room(0)) {
+                push_line(out, &self.paint(&line, YELLOW));
+            }
+            push_line(out, "");
+        }
         let room = self.room(3);
         for (number, (_, finding)) in (1..).zip(&findings.list) {
             memory::require(8 * finding.message.len());
@@ -72,7 +79,7 @@ impl Terminal {
                 Some(last) => last.extend(["  ", &self.paint(&location, CYAN)]),
                 None => lines.extend((!location.is_empty()).then(|| self.paint(&location, CYAN))),
             }
-            lines.extend(wrap(&finding.advice, room));
+            lines.extend(wrap(&printable(&finding.advice), room));
             for (index, line) in lines.iter().enumerate() {
                 let margin = if index == 0 {
                     format!("{number}. ")

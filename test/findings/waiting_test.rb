@@ -5,11 +5,6 @@ require "etc"
 
 # Each rule about waits: a sick program, the same with the remedy, and a healthy look-alike.
 class WaitingFindingsTest < ProfilerTest
-  def compute(seconds)
-    deadline = cpu_now + seconds
-    (1..5000).inject { |sum, number| sum + number } while cpu_now < deadline
-  end
-
   def fetch(seconds = 0.02) = IO.pipe { |reader, _| reader.wait_readable(seconds) }
 
   def fetch_locked(lock) = lock.synchronize { sleep 0.02 }
@@ -28,18 +23,14 @@ class WaitingFindingsTest < ProfilerTest
   end
 
   def test_too_many_threads
-    page = -> { compute(0.03).then { fetch(0.0005) } }
-    bystander = Thread.new { fetch(60) }
-    sick = serve(8, 40, &page)
-    found = assert_finds(:gvl_contention, sick, /\AToo many threads: requests wait/, at: :compute)
-    cured = serve(Integer(found[:advice][/\A\d+/]), 40, &page)
+    sick = serve(32, 64) { compute(0.01).then { fetch(0.0005) } }
+    found = assert_finds(:gvl_contention, sick, /\AToo many threads: requests wait/)
 
-    assert_match(/\A[12] threads? a process/, found[:advice])
-    assert_in_delta sick.time_breakdown[:gvl_wait], found[:seconds], 0.1 * found[:seconds]
-    assert_operator mean_length(cured), :<, mean_length(sick)
+    assert_match(/twice as many processes, each with a core of its own and \d+ thr/, found[:advice])
+    assert_nil found[:file]
+    assert_in_delta sick.requests.sum { _1[:breakdown][:gvl_wait] }, found[:seconds], 1e-6
+    refute_finds :gvl_contention, serve(3, 15) { compute(0.02).then { fetch(0.0005) } }
     refute_finds :gvl_contention, serve(8, 40) { compute(0.001).then { fetch(0.1) } }
-  ensure
-    bystander.kill.join
   end
 
   def test_a_thread_that_hogs_the_gvl
@@ -124,24 +115,27 @@ class WaitingFindingsTest < ProfilerTest
     refute_finds :deadlock, cured.first
   end
 
-  def test_a_starved_process
+  def test_a_busy_machine_is_a_banner_and_no_finding
     rivals = Array.new(3 * Etc.nprocessors) { spawn("while :; do :; done") }
-    sick = VernierRs.profile { compute(0.3) }
+    result = VernierRs.profile { compute(0.3) }
     rivals.each { Process.kill(:KILL, _1) && Process.wait(_1) }.clear
-    cured = VernierRs.profile { compute(0.3) }
+    starved = result.findings.find { _1[:rule] == :cpu_starved }
+    return assert_match(/over its quota/, starved[:message]) if starved
 
-    assert_finds :cpu_starved, sick, /the machine was busy|over its quota/
-    assert_operator cured.time_breakdown[:cpu_wait], :<, sick.time_breakdown[:cpu_wait]
+    assert_match(/\AThe machine was busy: the program had no CPU/, view_json(result)["banner"])
+    assert_match(/\AThe machine was busy/, view(result))
+    assert_match(/\A# Vernier Profile\n\n> The machine was busy/, result.to_markdown)
+    assert_match(%r{</h1>\n<p id="banner">The machine was busy}, result.to_html)
   ensure
     rivals.each { Process.kill(:KILL, _1) && Process.wait(_1) }
   end
 
   def test_c_code_that_blocks_with_the_gvl
     sick, cured = [true, false].map do |gvl|
-      VernierRs.profile(interval: 2000) { repeat_for(0.5) { Libc.usleep(2000, gvl:) } }
+      VernierRs.profile(interval: 2000) { repeat_for(0.5) { Libc.usleep(50_000, gvl:) } }
     end
 
-    assert_finds :cpu_starved, sick, /\ANo CPU for/
+    assert_finds :cpu_starved, sick, /\ANo CPU for .* blocked without letting go/
     refute_finds :cpu_starved, cured
   end
 
@@ -164,6 +158,15 @@ class WaitingFindingsTest < ProfilerTest
       assert_operator shorter, :<, stall
       refute_finds :blocked_event_loop, cured
       refute_finds(:blocked_event_loop, VernierRs.profile { Async { compute(0.2) } })
+    end
+  end
+
+  def test_fibers_that_all_compute_in_short_turns_dont_block_the_loop
+    with_async do
+      turns = proc { 10.times { spin(0.015).then { sleep 0.001 } } }
+      result = VernierRs.profile { Async { |task| 3.times { task.async(&turns) } } }
+
+      refute_finds :blocked_event_loop, result
     end
   end
 end

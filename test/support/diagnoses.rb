@@ -26,6 +26,12 @@ module Diagnoses
 
   def cpu_seconds(result) = result.time_breakdown.values_at(:running, :gc).sum
 
+  # Uses that much CPU time, however busy the machine is.
+  def compute(seconds)
+    deadline = cpu_now + seconds
+    (1..5000).inject { |sum, number| sum + number } while cpu_now < deadline
+  end
+
   def in_threads(count, &) = Array.new(count) { Thread.new(&) }.each(&:join)
 
   private

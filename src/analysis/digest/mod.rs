@@ -7,11 +7,13 @@
 mod calls;
 mod cohorts;
 mod items;
+pub mod load;
 mod markers;
 mod queries;
 pub mod queueing;
 mod routes;
 mod unfinished;
+pub mod upstream;
 mod usage;
 mod waiting;
 
@@ -24,7 +26,7 @@ pub use unfinished::Unfinished;
 pub use usage::Usage;
 pub use waiting::Waiting;
 
-use super::{Attribution, Filter, Item, Loads, Selection, Unit, burst_at};
+use super::{Attribution, Filter, Item, Loads, Selection, Unit, burst_at, gvl_blame};
 use crate::memory::{self, Grow};
 use crate::profile::{Detail, LabelsId, Marker, Profile, Sample, State};
 use crate::stack_table::StackId;
@@ -54,6 +56,8 @@ pub struct Fold {
     pub unfinished: Vec<Unfinished>,
     pub queueing: queueing::Queueing,
     pub waiting: Waiting,
+    pub load: load::Load,
+    pub upstream: upstream::Upstream,
     pub markers: MarkerSums,
     pub queries: Queries,
     pub cohorts: Cohorts,
@@ -122,6 +126,7 @@ impl Fold {
         }
         self.routes.finish();
         self.waiting.finish(&last.meta);
+        self.load.finish(last);
         let own = Selection::of(last, &self.filter);
         Digest {
             profile: last,
@@ -143,6 +148,11 @@ impl Fold {
         if self.depth >= Depth::Causes {
             self.unfinished = unfinished::update(&self.unfinished, part, &self.filter);
             self.queueing.add(part, &self.filter);
+            if part.meta.mode.is_timed() && !part.meta.lacks_times {
+                let blame = gvl_blame(part, &self.filter);
+                self.load.add(part, &self.filter, &blame);
+                self.waiting.add_blame(blame);
+            }
             self.waiting.add(part, &self.filter);
             self.markers.add(part, &self.filter);
             calls::count(&mut self.calls, part, &self.filter);
@@ -156,6 +166,7 @@ impl Fold {
     fn add_requests(&mut self, part: &Profile) {
         if self.depth >= Depth::Causes {
             self.queries.add(part, &self.filter);
+            self.upstream.add(part, &self.filter);
         }
         if self.depth >= Depth::Requests {
             self.cohorts.add(&Attribution::new(part), &self.filter);

@@ -26,30 +26,37 @@ pub struct Pool {
     pub requests: f64,
     pub backlogs: f64,
     pub longest_backlog: u32,
+    /// The first request's start, and the last request's end.
+    span: Option<(Nanos, Nanos)>,
 }
 
-/// By bucket: how many lengths there were, and the longest.
 #[derive(Default)]
-pub struct Histogram(BTreeMap<i32, (f64, Nanos)>);
+pub struct Histogram {
+    /// How many lengths there were, and the longest.
+    buckets: BTreeMap<i32, (f64, Nanos)>,
+    pub count: f64,
+    pub seconds: f64,
+}
 
 impl Histogram {
     fn add(&mut self, length: Nanos, count: f64) {
         let index = (length.max(1) as f64).log(BAND) as i32;
-        let bucket = self.0.entry(index).or_default();
+        let bucket = self.buckets.entry(index).or_default();
         *bucket = (bucket.0 + count, bucket.1.max(length));
+        self.count += count;
+        self.seconds += count * length as f64 / 1e9;
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.buckets.is_empty()
     }
 
     pub fn p50_and_p99(&self) -> [Nanos; 2] {
-        let total: f64 = self.0.values().map(|bucket| bucket.0).sum();
         [0.5, 0.99].map(|share| {
             let mut seen = 0.0;
-            let reached = self.0.values().find(|bucket| {
+            let reached = self.buckets.values().find(|bucket| {
                 seen += bucket.0;
-                seen >= share * total
+                seen >= share * self.count
             });
             reached.map_or(0, |bucket| bucket.1)
         })
@@ -82,7 +89,14 @@ impl Queueing {
 }
 
 impl Pool {
+    /// The seconds from its first request to its last.
+    pub fn serving(&self) -> f64 {
+        (self.span).map_or(0.0, |(start, end)| end.saturating_sub(start) as f64 / 1e9)
+    }
+
     fn add(&mut self, request: &Request) {
+        let (start, end) = self.span.unwrap_or((request.start, request.end));
+        self.span = Some((start.min(request.start), end.max(request.end)));
         let Some(backlog) = request.backlog else {
             return;
         };

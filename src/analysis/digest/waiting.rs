@@ -1,6 +1,6 @@
 //! Waits, and who was in their way.
 
-use crate::analysis::{Blame, Deadlock, Filter, Holder, Wait, deadlocks, gvl_blame, waits};
+use crate::analysis::{Blame, Deadlock, Filter, Holder, Wait, deadlocks, waits};
 use crate::profile::{LabelsId, Meta, Mode, Profile, State};
 use crate::rows::Sums;
 use crate::stack_table::StackId;
@@ -22,12 +22,13 @@ pub struct Waiting {
 }
 
 impl Waiting {
-    pub(super) fn add(&mut self, part: &Profile, filter: &Filter) {
-        if part.meta.mode.is_timed() && !part.meta.lacks_times {
-            for (holder, seconds) in gvl_blame(part, filter) {
-                *self.by_holder.at(holder.map(by_labels)) += seconds;
-            }
+    pub(super) fn add_blame(&mut self, blame: Blame) {
+        for (holder, seconds) in blame {
+            *self.by_holder.at(holder.map(by_labels)) += seconds;
         }
+    }
+
+    pub(super) fn add(&mut self, part: &Profile, filter: &Filter) {
         if part.meta.mode != Mode::Wall {
             return;
         }

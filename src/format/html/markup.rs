@@ -19,6 +19,9 @@ pub fn facts(report: &Report, id: &str, out: &mut impl Write) -> io::Result<()> 
 }
 
 pub fn findings(findings: &Findings, out: &mut impl Write) -> io::Result<()> {
+    if let Some(banner) = &findings.banner {
+        writeln!(out, "<p id=\"banner\">{}</p>", escape(banner))?;
+    }
     if let Some(verdict) = findings.verdict() {
         return writeln!(out, "<p id=\"findings\">{verdict}</p>");
     }

@@ -13,7 +13,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
         (
             Scope::Cpu,
             "ran",
-            "Run that work in a Thread and wait for its value, or yield every few ms.",
+            "Yield every few ms there, with sleep(0), or move that work to another process.",
         ),
         (
             Scope::Blocked,
@@ -26,9 +26,12 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
         let items = turns.within(scope).items.into_iter();
         // A thread with no CPU would be late whatever it ran.
         let lines = evidence.by_line(items.map(|it| (it.stack, it.tally.amount - it.cpu_wait)));
+        // Fibers that all compute in short turns only queue for the CPU, and yielding saves nothing.
+        let stalls =
+            |seconds| scope != Scope::Cpu || evidence.digest.sums.load.stalls >= seconds / 2.0;
         let long = lines
             .into_iter()
-            .take_while(|it| it.1 >= LEAST_SHARE * length);
+            .filter(|it| it.1 >= LEAST_SHARE * length && stalls(it.1));
         found.extend(long.map(|(place, seconds)| Finding {
             message: format!(
                 "Blocked event loop: {} {verb} for {} without yielding, {} of the time",

@@ -1,71 +1,50 @@
-//! Waits for locks or pools, by the line that was in their way.
+//! Waits for locks or pools, without those that another rule or a fresh process explains.
 
 use super::evidence::Evidence;
-use crate::analysis::{Place, Wait, WaitKind};
+use crate::analysis::{Holder, Wait, WaitKind, WarmUp, is_done_once};
 use crate::profile::State;
 use crate::rows::largest_first;
 use crate::stack_table::StackId;
-use rustc_hash::FxHashMap;
 
-/// The least share of the work for the waits behind one line, and for those behind all lines.
-const LEAST_SHARE: f64 = 0.1;
-const LEAST_SHARE_OF_ALL: f64 = 0.25;
+/// The least share of the work for the waits behind one line, or for one pool.
+pub const LEAST_SHARE: f64 = 0.1;
 
-pub struct Contention {
-    /// The holder's line, or if there is no known holder, the waiter's.
-    pub place: Place,
-    /// The place's name, and how many other lines the seconds are shared with.
-    pub name: String,
+pub struct Contention<'a> {
+    pub wait: &'a Wait,
     pub seconds: f64,
+    /// Where the holders mostly were, if any is known.
     pub holder: Option<(StackId, State)>,
-    pub capacity: u32,
 }
 
-/// The contended lines, largest first. Waits behind a deadlock are left to the deadlock rule.
-pub fn find(evidence: &Evidence, kind: WaitKind) -> Vec<Contention> {
+/// Largest first.
+pub fn find<'a>(evidence: &Evidence<'a>, kind: WaitKind) -> Vec<Contention<'a>> {
     let parties = || evidence.deadlocks.iter().flat_map(|it| &it.parties);
-    let (mut largest, mut parts) = (FxHashMap::default(), Vec::new());
-    for wait in evidence.waits.iter().filter(|wait| wait.kind == kind) {
-        let holder = main_holder(wait);
-        let stack = holder.map_or(wait.stack, |(stack, _)| stack);
-        if !parties().any(|party| party.stack == stack) {
-            let place = evidence.line(stack);
-            largest
-                .entry(place.clone())
-                .or_insert((holder, wait.capacity));
-            parts.push((place, wait.seconds));
-        }
-    }
-    let sums = largest_first(parts);
-    let at = |place: &Place, name, seconds| Contention {
-        place: place.clone(),
-        name,
-        seconds,
-        holder: largest[place].0,
-        capacity: largest[place].1,
+    let warm_up = WarmUp::new(&evidence.profile.stacks);
+    let contention = |wait: &'a Wait| {
+        let is_warming = |holder: &Holder| warm_up.has(holder.stack);
+        let warming = wait.holders.iter().filter(|it| is_warming(&it.0));
+        // Where a holder happened to lose the GVL says nothing of why it holds on.
+        let holders = wait.holders.iter();
+        let holders = holders.filter(|it| !is_warming(&it.0) && it.1 != State::GvlWait);
+        let sums = largest_first(holders.map(|it| ((it.0.stack, it.1), it.2)));
+        let holder = sums.first().map(|it| it.0);
+        let stack = holder.map_or(wait.stack, |it| it.0);
+        (!parties().any(|party| party.stack == stack)).then(|| Contention {
+            wait,
+            seconds: wait.seconds - warming.map(|it| it.2).sum::<f64>(),
+            holder,
+        })
     };
-    let is_large = |seconds| seconds >= LEAST_SHARE * evidence.work;
-    let total: f64 = sums.iter().map(|(_, seconds)| seconds).sum();
-    match sums.first() {
-        Some((top, most)) if !is_large(*most) && total >= LEAST_SHARE_OF_ALL * evidence.work => {
-            let name = format!("{} or one of {} other lines", top.name, sums.len() - 1);
-            vec![at(top, name, total)]
-        }
-        _ => sums
-            .iter()
-            .take_while(|(_, seconds)| is_large(*seconds))
-            .map(|(place, seconds)| at(place, place.name.to_string(), *seconds))
-            .collect(),
-    }
+    let lasts = |wait: &&Wait| kind == WaitKind::Pool || !is_for_loading(evidence, wait.stack);
+    let waits = evidence.waits.iter().filter(|wait| wait.kind == kind);
+    waits.filter(lasts).filter_map(contention).collect()
 }
 
-/// Where a holder happened to lose the GVL says nothing of why it holds on.
-fn main_holder(wait: &Wait) -> Option<(StackId, State)> {
-    let holders = wait
-        .holders
-        .iter()
-        .filter(|(_, state, _)| *state != State::GvlWait);
-    let sums =
-        largest_first(holders.map(|&(holder, state, seconds)| ((holder.stack, state), seconds)));
-    sums.first().map(|&(holder, _)| holder)
+/// The VM takes its own locks, those of `require` and `autoload`, with no method of a lock's on the
+/// stack.
+fn is_for_loading(evidence: &Evidence, stack: StackId) -> bool {
+    let mut calls = evidence.attribution.kinds.calls(stack).peekable();
+    calls.peek().is_none_or(|leaf| !leaf.is_plumbing)
+        || (calls.find(|call| !call.is_plumbing))
+            .is_some_and(|call| !call.is_app && is_done_once(call.name))
 }

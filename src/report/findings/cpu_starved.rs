@@ -1,4 +1,4 @@
-//! The thread with the GVL has no CPU.
+//! The thread with the GVL has no CPU. A busy machine is a banner, and any other cause a finding.
 
 use super::evidence::Evidence;
 use super::finding::{Finding, percent, time};
@@ -15,43 +15,66 @@ const BLOCKING_SHARE: f64 = 0.85;
 /// Throttling is the cause if it lasted for this share of the waits.
 const THROTTLED_SHARE: f64 = 0.5;
 
+enum Cause<'a> {
+    BlockingFunction(&'a str),
+    /// In CPUs.
+    Quota(f64),
+    BusyMachine,
+}
+
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
-    let waited = evidence.sum(|item| item.cpu_wait);
-    let held = evidence.sum(|item| {
-        if item.state.holds_gvl() {
-            item.tally.amount
-        } else {
-            0.0
-        }
-    });
-    if waited <= LEAST_SHARE * held.max(evidence.duration()) {
+    let Some((cause, waited, share)) = starvation(evidence) else {
         return Vec::new();
-    }
-    let throttled = throttling(evidence.profile).filter(|it| it.0 >= THROTTLED_SHARE * waited);
-    let (cause, advice) = match (blocking_function(evidence, waited), throttled) {
-        (Some(name), _) => (
+    };
+    let (cause, advice, place) = match cause {
+        Cause::BlockingFunction(name) => (
             format!("{name} blocked without letting go of it"),
             "Have that call release the GVL, so that other threads can run meanwhile.",
+            evidence.top_line(|item| item.cpu_wait).map(|it| it.0),
         ),
-        (None, Some((_, quota))) => (
+        Cause::Quota(quota) => (
             format!("the container was over its quota of {quota} CPUs"),
-            "Raise the container's CPU limit, or run fewer processes in it.",
+            "Raise the container's CPU limit.",
+            None,
         ),
-        (None, None) => (
-            "the machine was busy".into(),
-            "Run no more busy processes than the machine has cores.",
-        ),
+        Cause::BusyMachine => return Vec::new(),
     };
     vec![Finding {
         message: format!(
-            "No CPU for {}, {} of the time with the GVL: {cause}",
-            time(waited),
-            percent(waited, held)
+            "No CPU for {}, {share} of the time with the GVL: {cause}",
+            time(waited)
         ),
         advice: advice.into(),
         cost: waited,
-        place: evidence.top_line(|item| item.cpu_wait).map(|it| it.0),
+        place,
     }]
+}
+
+pub fn banner(evidence: &Evidence) -> Option<String> {
+    let (Cause::BusyMachine, waited, share) = starvation(evidence)? else {
+        return None;
+    };
+    Some(format!(
+        "The machine was busy: the program had no CPU for {}, {share} of its time with the GVL. \
+         The times below include that.",
+        time(waited)
+    ))
+}
+
+/// The cause, the seconds without a CPU, and their percentage of the time with the GVL.
+fn starvation<'a>(evidence: &Evidence<'a>) -> Option<(Cause<'a>, f64, String)> {
+    let waited = evidence.sum(|item| item.cpu_wait);
+    let held = evidence.sum(|item| f64::from(item.state.holds_gvl()) * item.tally.amount);
+    if waited <= LEAST_SHARE * held.max(evidence.duration()) {
+        return None;
+    }
+    let throttled = throttling(evidence.profile).filter(|it| it.0 >= THROTTLED_SHARE * waited);
+    let cause = match (blocking_function(evidence, waited), throttled) {
+        (Some(name), _) => Cause::BlockingFunction(name),
+        (None, Some((_, quota))) => Cause::Quota(quota),
+        (None, None) => Cause::BusyMachine,
+    };
+    Some((cause, waited, percent(waited, held)))
 }
 
 fn blocking_function<'a>(evidence: &Evidence<'a>, waited: f64) -> Option<&'a str> {

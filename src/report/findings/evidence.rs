@@ -1,5 +1,6 @@
 //! What the rules share.
 
+use super::capacity::Capacity;
 use crate::analysis::Attribution;
 use crate::analysis::{Deadlock, Digest, Item, Place, Scope, Selection, Wait, WaitKind};
 use crate::profile::Profile;
@@ -12,6 +13,7 @@ pub struct Evidence<'a> {
     /// The samples outside idle waits, or a memory profile's objects.
     pub active: Selection<'a>,
     pub attribution: Attribution<'a>,
+    pub capacity: Capacity,
     pub waits: &'a [Wait],
     pub deadlocks: &'a [Deadlock],
     /// The seconds of [`Digest::own_time`] and of fibers, without waits for each other to end.
@@ -30,6 +32,7 @@ impl<'a> Evidence<'a> {
             digest,
             active,
             attribution: Attribution::new(profile),
+            capacity: Capacity::new(digest),
             waits,
             deadlocks: &digest.sums.waiting.deadlocks,
             work,

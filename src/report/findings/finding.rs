@@ -17,6 +17,8 @@ pub struct Finding {
 }
 
 pub struct Findings {
+    /// What the reader must know before any figure, and which is no fault of the program.
+    pub banner: Option<String>,
     /// Each finding with the name of its rule, costliest first.
     pub list: Vec<(&'static str, Finding)>,
     pub(super) unit: Unit,

@@ -2,178 +2,154 @@
 
 use super::evidence::Evidence;
 use super::finding::{Finding, percent, time};
-use crate::analysis::{Blame, Item, Scope, WaitKind};
-use crate::profile::{LabelsId, State};
-use crate::report::cell::counted;
+use crate::analysis::Scope;
+use crate::analysis::digest::load::{Class, OnGvl, Party};
 use crate::rows::largest_first;
 
-/// The waits must be this long, as a share of the time with the GVL, and of all the work.
-const LEAST_WAIT: f64 = 0.5;
-const LEAST_OF_WORK: f64 = 0.1;
-/// A hog causes at least the first share of the waits, and suffers at most the second.
+/// The least share of the work for the waits behind a hog, and for those of a crowd.
+const HOG_OF_WORK: f64 = 0.1;
+const CROWD_OF_WORK: f64 = 0.25;
+/// A request that hogs computes this many times as long as the others, and takes this share of
+/// their time.
+const HOG_TIMES: f64 = 10.0;
+const HOG_OF_OTHERS: f64 = 0.2;
+/// Any other hog causes at least the first share of the waits, and suffers at most the second.
 const HOG_BLAME: f64 = 0.6;
 const HOG_WAITS: f64 = 0.25;
-/// Waits for IO overlap by chance, so it takes this many times their mean to keep the GVL busy.
-const IO_MARGIN: f64 = 1.5;
-/// With less IO than this share of the time with the GVL, a second thread has nothing to fill.
-const NO_IO: f64 = 0.01;
 
-/// Who ran or waited: a set of labels, or for unlabelled work, a thread's object id.
-type Party = (LabelsId, u64);
+struct Hog {
+    party: Party,
+    /// A clause that says whose work it is.
+    whose: String,
+    /// The seconds that others waited behind it, whatever the filter.
+    caused: f64,
+    /// Its share of what the party is blamed for. A route's formats have the same labels.
+    share: f64,
+}
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
-    let waited = evidence.seconds_in(Scope::Gvl);
-    let ran = evidence.sum(|item| {
-        if item.state.holds_gvl() {
-            item.tally.amount
-        } else {
-            0.0
-        }
-    });
-    if waited <= (LEAST_WAIT * ran).max(LEAST_OF_WORK * evidence.work) {
-        return Vec::new();
-    }
-    let blame = &evidence.digest.sums.waiting.blame;
-    Vec::from_iter(match hog(evidence, blame, waited) {
-        Some(finding) => has_victims(evidence, waited).then_some(finding),
-        None => crowd(evidence, blame, waited, ran),
+    let blame = evidence.digest.sums.load.blame.iter();
+    let blame = largest_first(blame.map(|(&(party, _), &seconds)| (party, seconds)));
+    let hog = heavy_request(evidence, &blame).or_else(|| other_hog(evidence, &blame));
+    Vec::from_iter(match hog {
+        Some(hog) => behind(evidence, &hog),
+        None => crowd(evidence),
     })
 }
 
-/// Whether most waits delayed real work, and not a timer or a worker bound for an empty queue.
-fn has_victims(evidence: &Evidence, waited: f64) -> bool {
-    let matters = |item: &Item| {
-        let has_frames = evidence.profile.stacks[item.stack].parent.is_some();
-        let is_at_work = || {
-            matches!(
-                evidence.attribution.kinds.of(item.stack),
-                WaitKind::Io | WaitKind::Other
-            )
-        };
-        item.state == State::GvlWait
-            && (item.labels != LabelsId::default() || (has_frames && is_at_work()))
+fn heavy_request(evidence: &Evidence, blame: &[(Party, f64)]) -> Option<Hog> {
+    let (load, labels) = (&evidence.digest.sums.load, &evidence.profile.labels);
+    let all = &evidence.capacity.served;
+    let heavy = load.classes.iter().filter(|(class, _)| class.is_heavy);
+    let (class, _) = heavy.max_by(|a, b| a.1.computed.total_cmp(&b.1.computed))?;
+    let is_hog = |other: &Class| other.is_heavy && other.name == class.name;
+    let (own, others) = (load.served(is_hog), load.served(|it| !is_hog(it)));
+    let its_blame = || (blame.iter()).filter(|it| labels.includes(it.0.labels, class.labels));
+    let alike = load.served(|it| is_hog(it) || it.labels == class.labels);
+    let share = own.computed / alike.computed;
+    let caused = (share * its_blame().map(|it| it.1).sum::<f64>()).min(others.gvl_wait);
+    let whose = match share < 1.0 {
+        true => format!(", for {}", class.name),
+        false => evidence.attribution.for_labels(class.labels),
     };
-    evidence.sum(|item| {
-        if matters(item) {
-            item.tally.amount
-        } else {
-            0.0
-        }
-    }) >= waited / 2.0
+    let is_hog = own.computed / own.count >= HOG_TIMES * others.computed / others.count
+        && caused >= (HOG_OF_OTHERS * others.seconds).max(HOG_OF_WORK * all.seconds);
+    is_hog.then_some(Hog {
+        party: its_blame().next()?.0,
+        whose,
+        caused,
+        share,
+    })
 }
 
-fn party(labels: LabelsId, thread: u64) -> Party {
-    (
-        labels,
-        if labels == LabelsId::default() {
-            thread
-        } else {
-            0
-        },
-    )
+/// A thread, or a set of labels that is no request's.
+fn other_hog(evidence: &Evidence, blame: &[(Party, f64)]) -> Option<Hog> {
+    let (parties, served) = (
+        &evidence.digest.sums.load.parties,
+        &evidence.capacity.served,
+    );
+    let &(party, blamed) = blame.first()?;
+    let sum = |is_own: bool, amount: fn(&OnGvl) -> f64| -> f64 {
+        let wanted = parties.iter().filter(|it| (*it.0 == party) == is_own);
+        wanted.map(|it| amount(it.1)).sum()
+    };
+    let (own_waits, held) = (sum(true, |it| it.waited), sum(true, |it| it.held));
+    let waited = own_waits + sum(false, |it| it.waited);
+    let caused = blamed.min(match served.count > 0.0 {
+        true => served.gvl_wait,
+        false => sum(false, |it| it.delayed),
+    });
+    let is_hog = !(served.count > 0.0 && evidence.profile.labels.is_of_request(party.labels))
+        && blamed >= HOG_BLAME * waited
+        && own_waits <= HOG_WAITS * waited
+        && caused >= blamed.max(held) / 2.0;
+    is_hog.then(|| Hog {
+        party,
+        whose: evidence.attribution.for_labels(party.labels),
+        caused,
+        share: 1.0,
+    })
 }
 
-fn hog(evidence: &Evidence, blame: &Blame, waited: f64) -> Option<Finding> {
-    let profile = evidence.profile;
-    let holds = blame.iter().filter_map(|&(holder, seconds)| {
-        let (holder, threads) = (holder?, profile.everyone());
-        Some((
-            party(holder.labels, threads[holder.thread].identity.object_id),
-            holder.stack,
-            seconds,
-        ))
+/// A report that has the hog's own work tells of all the waits that it caused. Any other report
+/// tells of those that pass its filter.
+fn behind(evidence: &Evidence, hog: &Hog) -> Option<Finding> {
+    let (profile, sums) = (evidence.profile, evidence.digest.sums);
+    let shown = evidence.sum(|item| {
+        let party = Party::new(item.labels, profile.threads.get(item.thread as usize));
+        f64::from(item.state.holds_gvl() && party == hog.party) * item.tally.amount
     });
-    let &(hog, blamed) = largest_first(holds.clone().map(|it| (it.0, it.2))).first()?;
-    let is_its_wait = |item: &Item| {
-        let thread = profile.threads.get(item.thread as usize);
-        let thread = thread.map_or(0, |thread| thread.identity.object_id);
-        item.state == State::GvlWait && party(item.labels, thread) == hog
+    let held = sums
+        .load
+        .parties
+        .iter()
+        .find(|it| *it.0 == hog.party)?
+        .1
+        .held;
+    let cost = if shown >= hog.share * held / 2.0 {
+        hog.caused
+    } else {
+        let is_its = |holder| Party::of(holder, profile) == hog.party;
+        let blame = sums.waiting.blame.iter();
+        let waits = blame.filter(|it| it.0.is_some_and(is_its));
+        waits.map(|it| it.1).sum::<f64>().min(hog.caused)
     };
-    let its_waits = evidence.sum(|item| {
-        if is_its_wait(item) {
-            item.tally.amount
-        } else {
-            0.0
-        }
-    });
-    if blamed < HOG_BLAME * waited || its_waits > HOG_WAITS * waited {
-        return None;
-    }
-    let its_holds = holds.filter(|it| it.0 == hog).map(|it| (it.1, it.2));
-    let (place, _) = evidence.by_line(its_holds).into_iter().next()?;
-    Some(Finding {
+    let holds = sums.load.blame.iter().filter(|it| it.0.0 == hog.party);
+    let lines = evidence.by_line(holds.map(|(&(_, stack), &seconds)| (stack, seconds)));
+    let (place, _) = lines.into_iter().next()?;
+    (cost >= HOG_OF_WORK * evidence.work).then(|| Finding {
         message: format!(
             "GVL hog: others waited {} behind {}{}",
-            time(blamed),
+            time(cost),
             place.name,
-            evidence.attribution.for_labels(hog.0)
+            hog.whose
         ),
         advice: "Move that work to another process, such as a job worker's.".into(),
-        cost: blamed,
+        cost,
         place: Some(place),
     })
 }
 
-fn crowd(evidence: &Evidence, blame: &Blame, waited: f64, ran: f64) -> Option<Finding> {
-    let threads = waiting_threads(evidence);
-    let is_io = |item: &Item| match item.state {
-        State::Blocked => !matches!(
-            evidence.attribution.kinds.of(item.stack),
-            WaitKind::Thread | WaitKind::Lock | WaitKind::Pool
+fn crowd(evidence: &Evidence) -> Option<Finding> {
+    let (capacity, routes) = (&evidence.capacity, &evidence.digest.sums.routes.all);
+    let (who, waited, whole) = match capacity.served.count > 0.0 {
+        true => (
+            "requests",
+            routes.iter().map(|it| it.seconds_in(&["gvl_wait"])).sum(),
+            routes.iter().map(|it| it.seconds).sum(),
         ),
-        state => state == State::Native,
+        false => ("they", evidence.seconds_in(Scope::Gvl), evidence.work),
     };
-    let counts = |item: &Item| threads.binary_search(&item.thread).is_ok() && is_io(item);
-    let io = evidence.sum(|item| if counts(item) { item.tally.amount } else { 0.0 });
-    let processes = threads
-        .iter()
-        .map(|&thread| (evidence.profile.threads[thread as usize].process(), 1.0));
-    let most_in_a_process = largest_first(processes).first()?.1;
-    let enough = match io / ran {
-        ..NO_IO => 1.0,
-        ratio => (1.0 + IO_MARGIN * ratio).ceil(),
-    };
-    // While one thread holds the GVL, this many threads are at work on average.
-    let at_work = (ran + waited + io) / ran;
-    if !(at_work > enough && most_in_a_process > enough) {
-        return None;
-    }
-    let serves = evidence
-        .profile
-        .threads
-        .iter()
-        .any(|thread| !thread.requests.is_empty());
-    let (who, gain) = match serves {
-        true => ("requests", "shorten each request"),
-        false => ("they", "end those waits"),
-    };
-    let holds = blame
-        .iter()
-        .filter_map(|&(holder, seconds)| Some((holder?.stack, seconds)));
-    Some(Finding {
+    let is_sure = capacity.is_crowded && !capacity.is_warming && waited > CROWD_OF_WORK * whole;
+    is_sure.then(|| Finding {
         message: format!(
-            "Too many threads: {who} wait {} for the GVL, {:.1} times as long as they run, \
-             and IO is {} of their time",
+            "Too many threads: {who} wait {} for the GVL, {} of their time, with {} in a process",
             time(waited),
-            waited / ran,
-            percent(io, ran + waited + io)
+            percent(waited, whole),
+            capacity.threads
         ),
-        advice: format!(
-            "{} a process would keep the throughput and {gain}; add processes instead.",
-            counted(enough as u64, "thread", "threads")
-        ),
+        advice: capacity.more_processes(capacity.threads.div_ceil(2), false),
         cost: waited,
-        place: evidence.by_line(holds).into_iter().next().map(|it| it.0),
+        place: None,
     })
-}
-
-/// The sorted indexes of the threads that waited long for the GVL. Only their IO bears on how many
-/// threads are needed.
-fn waiting_threads(evidence: &Evidence) -> Vec<u32> {
-    let stalled = evidence.digest.by_thread().within(Scope::Gvl);
-    let by_thread = largest_first(stalled.items.iter().map(|it| (it.thread, it.tally.amount)));
-    let least = by_thread.first().map_or(0.0, |it| it.1 / 10.0);
-    let mut threads = Vec::from_iter(by_thread.iter().filter(|it| it.1 >= least).map(|it| it.0));
-    threads.sort_unstable();
-    threads
 }

@@ -1,49 +1,107 @@
-//! Threads or fibers queue for a lock.
+//! Threads or fibers queue for a lock. The remedy depends on its kind, and on what its holder does.
 
-use super::contention::{self, Contention};
+use super::capacity::FULL_GVL;
+use super::contention::{self, Contention, LEAST_SHARE};
 use super::evidence::Evidence;
 use super::finding::{Finding, percent, time};
-use crate::analysis::WaitKind;
+use crate::analysis::{Place, Scope, WaitKind};
 use crate::profile::State;
+use crate::rows::Sums;
+use crate::sort;
+use crate::stack_table::StackId;
+
+/// The least share of the work for the waits behind all lines together.
+const LEAST_SHARE_OF_ALL: f64 = 0.25;
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
-    let finding = |Contention {
-                       place,
-                       name,
-                       seconds,
-                       holder,
-                       ..
-                   }| {
-        let share = percent(seconds, evidence.work);
-        let (cause, advice) = match holder {
-            Some((stack, State::Blocked)) => (
-                format!(
-                    "while {name} held it and waited {}",
-                    evidence.attribution.kinds.phrase(stack)
-                ),
-                "Move that wait out of the lock.",
-            ),
-            Some(_) => (
-                format!("while {name} held it and ran"),
-                "Do that work outside the lock, and take it only to store the result.",
-            ),
-            None => (
-                format!("in {name}"),
-                "Hold the lock for less time, or have one for each key.",
-            ),
-        };
-        Finding {
-            message: format!(
-                "Lock contention: {} of waits, {share} of the time, {cause}",
-                time(seconds)
-            ),
-            advice: advice.into(),
-            cost: seconds,
-            place: Some(place),
+    // By the holder's line, or else the waiter's: the largest wait, and the seconds of all.
+    let mut sums = Sums::<Place, (Contention, f64)>::default();
+    for wait in contention::find(evidence, WaitKind::Lock) {
+        let (stack, seconds) = (wait.holder.map_or(wait.wait.stack, |it| it.0), wait.seconds);
+        let index = sums.index_or(evidence.line(stack), || (wait, 0.0));
+        sums.values[index].1 += seconds;
+    }
+    let mut lines = Vec::from_iter(sums.into_rows());
+    sort::descending(&mut lines, |(_, (_, seconds))| *seconds);
+    let is_large = |seconds| seconds >= LEAST_SHARE * evidence.work;
+    let total: f64 = lines.iter().map(|(_, (_, seconds))| seconds).sum();
+    match lines.first() {
+        Some((place, (wait, most)))
+            if !is_large(*most) && total >= LEAST_SHARE_OF_ALL * evidence.work =>
+        {
+            let name = format!("{} or one of {} other lines", place.name, lines.len() - 1);
+            Vec::from_iter(finding(evidence, wait, place, &name, total))
         }
+        _ => (lines.iter().take_while(|it| is_large(it.1.1)))
+            .filter_map(|(place, (wait, sum))| finding(evidence, wait, place, &place.name, *sum))
+            .collect(),
+    }
+}
+
+fn finding(
+    evidence: &Evidence,
+    &Contention { wait, holder, .. }: &Contention,
+    place: &Place,
+    name: &str,
+    seconds: f64,
+) -> Option<Finding> {
+    let kinds = &evidence.attribution.kinds;
+    let is_semaphore = (kinds.calls(wait.stack).take_while(|call| !call.is_app))
+        .any(|call| call.name.contains("Semaphore#"));
+    let cause = match holder {
+        _ if is_semaphore => format!("for a semaphore in {name}"),
+        Some((stack, State::Blocked)) => {
+            format!("while {name} held it and waited {}", kinds.phrase(stack))
+        }
+        Some(_) => format!("while {name} held it and ran"),
+        None => format!("in {name}"),
     };
-    contention::find(evidence, WaitKind::Lock)
-        .into_iter()
-        .map(finding)
-        .collect()
+    let library = holder.and_then(|(stack, _)| owner(evidence, wait.stack, stack));
+    let library = library.unwrap_or_default();
+    let advice = match holder {
+        // Tasks that compute would take turns under any limit.
+        _ if is_semaphore && is_gvl_full(evidence) => return None,
+        _ if is_semaphore => "Raise the semaphore's limit.".into(),
+        Some((stack, state)) if state.holds_gvl() && waits_to_do(evidence, wait.stack, stack) => {
+            "Make that work shorter, or spread it over processes: without the lock, \
+             the threads would wait for the GVL."
+                .into()
+        }
+        _ if !library.is_empty() => {
+            format!("The lock is inside {library}: give each thread an object of its own to call.")
+        }
+        Some((_, State::Blocked)) => "Move that wait out of the lock.".into(),
+        Some(_) => "Do that work outside the lock, and take it only to store the result.".into(),
+        None => "Hold the lock for less time, or have one for each key.".into(),
+    };
+    Some(Finding {
+        message: format!(
+            "Lock contention: {} of waits, {} of the time, {cause}",
+            time(seconds),
+            percent(seconds, evidence.work)
+        ),
+        advice,
+        cost: seconds,
+        place: Some(place.clone()),
+    })
+}
+
+fn is_gvl_full(evidence: &Evidence) -> bool {
+    let held = evidence.active.within(Scope::Cpu).total().amount;
+    held >= FULL_GVL * evidence.duration() * evidence.profile.process_count() as f64
+}
+
+/// Whether the holder came through the waiter's own method, so that the waiter will do the same work.
+fn waits_to_do(evidence: &Evidence, waiter: StackId, holder: StackId) -> bool {
+    let method = evidence.attribution.frame(waiter).func;
+    (evidence.profile.stacks.frames_of(holder)).any(|frame| frame.func == method)
+}
+
+/// The library that takes the lock, if the holder ran none of the application's code under it.
+fn owner(evidence: &Evidence, waiter: StackId, holder: StackId) -> Option<String> {
+    let attribution = &evidence.attribution;
+    let taker = attribution.library_frame(waiter);
+    let mut inside = attribution.kinds.calls(holder).take_while(|it| !it.is_app);
+    inside.find(|call| call.frame == taker)?;
+    attribution.line_of(taker).library().map(String::from)
 }

@@ -4,6 +4,8 @@
 
 mod bloat;
 mod blocked_event_loop;
+mod capacity;
+mod causes;
 mod contention;
 mod cpu_starved;
 mod deadlock;
@@ -16,7 +18,9 @@ mod leak;
 mod lock_contention;
 mod n_plus_one;
 mod pool_exhausted;
+mod saturated;
 mod slow_boot;
+mod slow_upstream;
 mod yjit;
 
 use crate::analysis::Digest;
@@ -28,12 +32,16 @@ use finding::{Finding, Findings, MOST};
 /// The least active samples in a profile of time, and the least samples behind one finding.
 const LEAST_SAMPLES: f64 = 100.0;
 const LEAST_SAMPLES_A_FINDING: f64 = 20.0;
+/// Only so many of the costliest findings are searched for shared causes.
+const MOST_JOINED: usize = 50;
 
 type Rule = (&'static str, fn(&Evidence) -> Vec<Finding>);
 
 const RULES_OF_TIME: &[Rule] = &[
     ("n_plus_one", n_plus_one::find),
     ("gvl_contention", gvl_contention::find),
+    ("saturated", saturated::find),
+    ("slow_upstream", slow_upstream::find),
     ("pool_exhausted", pool_exhausted::find),
     ("lock_contention", lock_contention::find),
     ("deadlock", deadlock::find),
@@ -58,7 +66,8 @@ pub fn find(digest: &Digest) -> Option<Findings> {
     };
     super::footprint::require([(all.profile, all.items.len())], 0);
     let evidence = Evidence::new(digest);
-    let has_enough_samples = evidence.active.total().amount >= LEAST_SAMPLES * sample;
+    let in_fibers: f64 = evidence.waits.iter().map(|wait| wait.in_fibers).sum();
+    let has_enough_samples = evidence.active.total().amount + in_fibers >= LEAST_SAMPLES * sample;
     let mut list = Vec::new();
     for &(rule, find) in rules.iter().filter(|_| has_enough_samples) {
         let found = find(&evidence).into_iter();
@@ -66,8 +75,11 @@ pub fn find(digest: &Digest) -> Option<Findings> {
         list.extend(sure.map(|finding| (rule, finding)));
     }
     sort::descending(&mut list, |row| row.1.cost);
+    list.truncate(MOST_JOINED);
+    causes::join(&evidence, &mut list);
     list.truncate(MOST);
     Some(Findings {
+        banner: cpu_starved::banner(&evidence).filter(|_| has_enough_samples),
         list,
         unit: all.unit,
         has_enough_samples,

@@ -1,0 +1,73 @@
+//! Requests queue because the server has no thread for them.
+
+use super::capacity::FULL_GVL;
+use super::evidence::Evidence;
+use super::finding::{Finding, time};
+use crate::analysis::digest::queueing::{Histogram, Pool};
+use crate::report::Cell;
+
+const LEAST_REQUESTS: f64 = 20.0;
+/// The queue must add this share to the requests' own time, and this much to the clients' p99.
+const LEAST_OF_SERVED: f64 = 0.5;
+const LEAST_OF_P99: f64 = 0.25;
+const LEAST_P99_SECONDS: f64 = 0.05;
+/// With this share of the requests' time in waits for locks, more threads would wait there too.
+const LOCKED_SHARE: f64 = 0.1;
+
+pub fn find(evidence: &Evidence) -> Vec<Finding> {
+    let (sums, capacity) = (&evidence.digest.sums.queueing, &evidence.capacity);
+    let queued = sums.queued.seconds;
+    let p99 = |lengths: &Histogram| lengths.p50_and_p99()[1] as f64 / 1e9;
+    let (own, clients) = (p99(&sums.served), p99(&sums.whole));
+    if sums.queued.count < LEAST_REQUESTS
+        || queued < LEAST_OF_SERVED * sums.served.seconds
+        || clients - own < (LEAST_OF_P99 * own).max(LEAST_P99_SECONDS)
+        || capacity.is_warming
+        || !was_full(evidence, queued)
+    {
+        return Vec::new();
+    }
+    let (threads, served) = (capacity.threads, &capacity.served);
+    // Only Puma tells of a backlog, and the other servers have no threads to add.
+    let backlog = sums.pools.values().map(|it| it.longest_backlog).max();
+    let wanted = threads.saturating_add(backlog.unwrap_or(0));
+    let room = (f64::from(threads) * FULL_GVL / capacity.gvl_use()) as u32;
+    let twice = threads.saturating_mul(2);
+    let advice =
+        match wanted > threads && room >= twice && served.lock_wait < LOCKED_SHARE * served.seconds
+        {
+            true => format!(
+                "Requests mostly wait, so raise each process's threads from {threads} to {}, \
+             and any connection pool with them.",
+                wanted.clamp(twice, room)
+            ),
+            false => capacity.more_processes(threads, served.pool_wait > 0.0),
+        };
+    vec![Finding {
+        message: format!(
+            "Saturated: {} requests queued {} for a thread, so clients saw a p99 of {}, not {}",
+            Cell::count(sums.queued.count),
+            time(queued),
+            time(clients),
+            time(own)
+        ),
+        advice,
+        cost: queued,
+        place: None,
+    }]
+}
+
+/// Whether the server's own load explains the queue. A boot, or a proxy whose clock is behind, doesn't.
+fn was_full(evidence: &Evidence, queued: f64) -> bool {
+    let pools = || evidence.digest.sums.queueing.pools.values();
+    let sum = |amount: fn(&Pool) -> f64| pools().map(amount).sum::<f64>();
+    let (served, serving) = (&evidence.capacity.served, sum(Pool::serving));
+    if sum(|pool| pool.requests) == 0.0 {
+        return served.seconds >= f64::from(evidence.capacity.threads) * serving / 2.0;
+    }
+    let lacked_threads = sum(|it| it.all_busy * (f64::from(it.longest_backlog) + 1.0));
+    // A server whose GVL is full may have free threads, and no turn in which to accept a request.
+    let lacked_gvl =
+        sum(|pool| pool.backlogs) > 0.0 && served.computed + served.cpu_wait >= serving / 2.0;
+    lacked_threads >= queued / 2.0 || lacked_gvl
+}
