@@ -93,7 +93,7 @@ debian_shop() {
   export RUBYLIB=$shop/lib/ruby/vendor_ruby:$native/ruby/vendor_ruby/3.3.0${RUBYLIB:+:$RUBYLIB}
 }
 
-# The real programs of bench/remedies/, over the shop's gems: Redmine, RuboCop and RSpec.
+# The real programs of bench/remedies/, over the shop's gems: Redmine, RuboCop, RSpec and Asciidoctor.
 unpack_programs() {
   from_debian programs trixie redmine rubocop rake libjs-{chart.js,jquery,jquery-ui,raphael} publicsuffix \
     ruby-{rails,actioncable,actionmailbox,actionmailer,actiontext,activejob,activestorage,globalid,rails-propshaft} \
@@ -101,12 +101,12 @@ unpack_programs() {
     ruby-{htmlentities,jquery-rails,mail,marcel,mini-magick,mini-mime,net-ldap,rbpdf,rbpdf-font,roadie,roadie-rails,rotp,rouge} \
     ruby-{rqrcode,rqrcode-core,sanitize,task-list,websocket-driver,websocket-extensions,zip} \
     ruby-{ast,parallel,progressbar,rainbow,regexp-parser,rubocop-ast,unicode-display-width,whitequark-parser} \
-    ruby-rspec{,-core,-expectations,-mocks,-support} ruby-diff-lcs
+    ruby-rspec{,-core,-expectations,-mocks,-support} ruby-diff-lcs asciidoctor ruby-{asciidoctor,bootsnap,msgpack}
   for_any_ruby_33 programs
   local usr=$TOOLS/gems/programs/usr machine name
   machine=$(uname -m)-linux
   ln -sfn "$machine-gnu" "$usr/lib/$machine-gnu/rubygems-integration/3.3.0/extensions/$machine"
-  sed -i '1s|.*|#!/usr/bin/env ruby|' "$usr"/bin/{rake,rspec,rubocop}
+  sed -i '1s|.*|#!/usr/bin/env ruby|' "$usr"/bin/{asciidoctor,rake,rspec,rubocop}
   for name in csv htmlentities mail roadie rotp; do as_gem programs $name; done
 }
 

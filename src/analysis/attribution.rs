@@ -1,8 +1,8 @@
 //! Names a stack by the one frame of it that its reader can act on.
 
 use super::{Place, WaitKinds, innermost_frames};
-use crate::profile::{LabelsId, Origin, Profile, State};
-use crate::stack_table::{Frame, FrameId, Func, StackId};
+use crate::profile::{LabelsId, Origin, Profile, State, is_scripts_top};
+use crate::stack_table::{Frame, FrameId, StackId};
 
 pub struct Attribution<'a> {
     pub profile: &'a Profile,
@@ -13,9 +13,10 @@ pub struct Attribution<'a> {
 impl<'a> Attribution<'a> {
     pub fn new(profile: &'a Profile) -> Self {
         let (table, roots) = (&*profile.stacks, &profile.meta.roots);
+        // The top level of a script such as `bin/puma` is under everything, and explains nothing.
         let is_app = |frame: Frame| {
             let func = &table[frame.func];
-            roots.locate_func(func).0 == Origin::App && !is_launcher(func)
+            roots.locate_func(func).0 == Origin::App && !is_scripts_top(&func.name, func.filename())
         };
         Self {
             profile,
@@ -83,11 +84,4 @@ impl<'a> Attribution<'a> {
             text => format!(", for {text}"),
         }
     }
-}
-
-/// The top level of a script such as `bin/puma` is under everything, and explains nothing.
-fn is_launcher(func: &Func) -> bool {
-    let mut parts = func.filename().rsplit('/');
-    let has_no_extension = parts.next().is_some_and(|name| !name.contains('.'));
-    func.name.starts_with('<') && has_no_extension && matches!(parts.next(), Some("bin" | "exe"))
 }

@@ -16,6 +16,9 @@ const OWN_WORK: [&str; 7] = [
     "VernierRs::Request#finish",
 ];
 
+/// The time under these is another thread's work, which has lines of its own.
+const JOINS: [&str; 2] = ["Thread#join", "Thread#value"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Grouping {
@@ -72,6 +75,11 @@ impl Place {
             path: func.filename().into(),
             ..place
         }
+    }
+
+    /// Whether it is the application's code, and not a launcher's.
+    pub fn is_applications(&self, profile: &Profile) -> bool {
+        self.origin == Origin::App && !profile.meta.roots.is_launcher(&self.name, &self.path)
     }
 
     /// `file:line`, or as much of it as is known.
@@ -136,7 +144,10 @@ impl Grouping {
             Self::App if OWN_WORK.contains(&&*func.name) => {
                 Place::named("(the profiler's hooks)", Origin::Profiler)
             }
-            Self::App if method.origin != Origin::App => return None,
+            Self::App if JOINS.contains(&&*func.name) => {
+                Place::named("(waiting for other threads)", Origin::Profiler)
+            }
+            Self::App if !method.is_applications(profile) => return None,
             Self::Frame => {
                 let file = profile.meta.roots.locate(func.filename()).1.into();
                 Place {

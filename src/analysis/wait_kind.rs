@@ -2,7 +2,7 @@
 
 use crate::memory::Grow;
 use crate::profile::WaitKind::{self, *};
-use crate::profile::{Origin, Profile, SpanKind};
+use crate::profile::{Origin, Profile, SpanKind, gem_file};
 use crate::stack_table::{Frame, Func, Interner, StackId, is_profilers};
 use rustc_hash::FxHashSet;
 
@@ -151,8 +151,9 @@ impl<'a> WaitKinds<'a> {
         stacks.take(DEPTH).filter_map(move |id| {
             let frame = table.leaf(id);
             let func = &table[frame.func];
-            let (name, origin) = (method_name(&func.name), roots.locate_func(func).0);
-            let is_app = origin == Origin::App;
+            let (name, (origin, file)) = (method_name(&func.name), roots.locate_func(func));
+            // A gem waits as a library does, even if it is the program.
+            let is_app = origin == Origin::App && gem_file(&file).is_none();
             let is_plumbing =
                 starts_with_any(name, HELPERS) || (!is_app && look_up(PRIMITIVES, name).is_some());
             let call = Call {

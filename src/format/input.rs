@@ -40,7 +40,7 @@ pub fn read_sample_type(
 ) -> Result<(Profile, Annotations), ReadError> {
     let bytes = unpacked(bytes, limit)?;
     let bare = |profile| (profile, Annotations::default());
-    let (profile, annotations) = match text_in(&bytes) {
+    let (mut profile, annotations) = match text_in(&bytes) {
         None if !stackprof::is_dump(&bytes) => {
             bare(pprof::read(&bytes, limit_for(&bytes, limit), sample_type)?)
         }
@@ -63,6 +63,7 @@ pub fn read_sample_type(
             "its weights or times are too large to add up".into(),
         ));
     }
+    profile.find_program();
     Ok((profile, annotations))
 }
 

@@ -1,5 +1,6 @@
 //! Tells from a file's path whose code it is.
 
+use super::{Program, is_scripts_top};
 use crate::stack_table::{C_FUNCTION_FILE, Func, NATIVE_FILE};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -30,6 +31,9 @@ pub struct Roots {
     pub gems: Vec<String>,
     pub stdlib: String,
     pub ruby_version: String,
+    /// The gem whose executable was run. No file keeps it.
+    #[serde(skip)]
+    pub program: Option<Program>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -61,7 +65,10 @@ impl Roots {
     /// A file's origin, and a short name for it that leaves out where things are installed.
     pub fn locate<'a>(&self, path: &'a str) -> (Origin, Cow<'a, str>) {
         if let Some((folder, file)) = self.in_gem(path) {
-            return (gem_origin(folder), format!("gem:{folder}:{file}").into());
+            return (
+                self.gem_origin(folder),
+                format!("gem:{folder}:{file}").into(),
+            );
         }
         if let Some(file) = below(&self.stdlib, path) {
             return (
@@ -98,7 +105,7 @@ impl Roots {
             "" => Origin::Profiler,
             C_FUNCTION_FILE => Origin::CFunction,
             _ if path.starts_with("<internal:") || path.starts_with("rubylib:") => Origin::Stdlib,
-            _ => gem_file(path).map_or(Origin::App, |(folder, _)| gem_origin(folder)),
+            _ => gem_file(path).map_or(Origin::App, |(folder, _)| self.gem_origin(folder)),
         };
         (
             origin,
@@ -110,11 +117,28 @@ impl Roots {
         )
     }
 
+    /// Whether the function only starts the program, as the top level of a binstub does. A script
+    /// in the application's folder that starts no gem is the user's own work.
+    pub fn is_launcher(&self, name: &str, path: &str) -> bool {
+        let is_elsewhere = || path == "-e" || self.locate(path).1.starts_with('/');
+        is_scripts_top(name, path) && (self.program.is_some() || is_elsewhere())
+    }
+
     /// Takes another process's application and standard library, where this one has none.
     pub fn fill_in(&mut self, other: &Self) {
         self.app = self.app.take().or_else(|| other.app.clone());
+        self.program = self.program.take().or_else(|| other.program.clone());
         if self.stdlib.is_empty() {
             (self.stdlib, self.ruby_version) = (other.stdlib.clone(), other.ruby_version.clone());
+        }
+    }
+
+    fn gem_origin(&self, folder: &str) -> Origin {
+        let name = gem_name(folder);
+        match &self.program {
+            Some(program) if program.is_application && program.gem == name => Origin::App,
+            _ if RAILS_GEMS.contains(&name) => Origin::Rails,
+            _ => Origin::Gem,
         }
     }
 
@@ -168,14 +192,6 @@ fn version_at(folder: &str) -> Option<usize> {
         .find(|&at| is_version(&folder[at + 1..]))
 }
 
-fn gem_origin(folder: &str) -> Origin {
-    if RAILS_GEMS.contains(&gem_name(folder)) {
-        Origin::Rails
-    } else {
-        Origin::Gem
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -187,6 +203,7 @@ mod tests {
             gems: vec!["/app/vendor".into()],
             stdlib: "/ruby/3.4.0".into(),
             ruby_version: "3.4.8".into(),
+            program: None,
         };
         for (path, origin, short) in [
             ("/app/lib/a.rb", Origin::App, "lib/a.rb"),

@@ -187,7 +187,7 @@ impl Recording {
             marker_schemas: header.marker_schemas,
             counters: header.counters.into_iter().map(counter).collect(),
         };
-        let profile = Profile {
+        let mut profile = Profile {
             meta,
             counts: self.counts,
             stacks,
@@ -195,6 +195,7 @@ impl Recording {
             labels: self.labels.into(),
             whole: None,
         };
+        profile.find_program();
         Reading {
             profile,
             used_safepoints: self.used_safepoints,

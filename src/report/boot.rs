@@ -3,7 +3,7 @@
 use super::table::TimeTable;
 use super::{Limits, Table, ranking};
 use crate::analysis::{BootPart, Digest, Grouping, Loads, Place, Scope, Selection, Unit, rank};
-use crate::profile::{Origin, Profile};
+use crate::profile::Profile;
 use crate::rows::largest_first;
 use crate::sort;
 use crate::stack_table::StackId;
@@ -51,7 +51,7 @@ pub fn select<'a>(loads: &Loads, digest: &Digest<'a>) -> Option<Selection<'a>> {
 }
 
 /// The boot's seconds by place, largest first.
-pub fn sums(
+fn sums(
     parts: &[BootPart],
     stack_of: impl Fn(&BootPart) -> Option<StackId>,
     place_of: impl Fn(StackId) -> Place,
@@ -70,8 +70,7 @@ pub fn sums(
 
 pub fn gem_of(profile: &Profile, owner: StackId) -> Place {
     let file = Place::of_method(profile, &profile.stacks[profile.stacks.leaf(owner).func]);
-    let gem = file.library().filter(|_| file.origin != Origin::App);
-    Place::named(gem.unwrap_or("(application)"), file.origin)
+    Place::named(file.library().unwrap_or("(application)"), file.origin)
 }
 
 /// Where a file or a block begins.

@@ -13,6 +13,8 @@ pub const BY_TOTAL: &str = "by_total";
 /// A wait with a smaller share of the active time is shown only on request.
 pub const LEAST_WAIT: f64 = 0.01;
 const LEAST_IN_LIBRARIES: f64 = 0.25;
+/// With a smaller share under the application's lines, a table of them explains nothing.
+const LEAST_IN_APPLICATION: f64 = 0.02;
 
 /// Whether GC is taken out of self time, into a column of its own. That needs other time beside it.
 pub fn has_gc_column(of: &Selection) -> bool {
@@ -58,12 +60,16 @@ pub fn table(
 }
 
 /// The places with the most time of their own. GC counts in choosing them, but not in their order.
+/// The application's lines come before the rows for what is in none of them.
 fn with_most_own(of: &Selection, grouping: Grouping, limits: Limits) -> Vec<Row> {
     let rows = rank(of, grouping)
         .into_iter()
         .filter(|row| row.own.amount > 0.0);
     let mut rows = Vec::from_iter(limits.pick(rows, of.total().amount, |row| row.own.amount));
     sort::descending(&mut rows, Row::without_gc);
+    if grouping == Grouping::App {
+        sort::by_key(&mut rows, |row| row.place.origin != Origin::App);
+    }
     rows
 }
 
@@ -83,7 +89,10 @@ pub fn hottest(
 /// same total, this keeps up to three of the application's, or else the first.
 pub fn by_total(of: &Selection, limits: Limits) -> Table {
     let mut rows = rank(of, Grouping::Method);
-    rows.retain(|row| !is_profilers(&row.place.name));
+    let roots = &of.profile.meta.roots;
+    rows.retain(|Row { place, .. }| {
+        !is_profilers(&place.name) && !roots.is_launcher(&place.name, &place.path)
+    });
     sort::descending(&mut rows, |row| row.total);
     let is_app = |row: &&Row| row.place.origin == Origin::App;
     let chains = rows.chunk_by(|a, b| b.total >= a.total * 0.9999);
@@ -111,8 +120,13 @@ pub fn is_library_heavy(of: &Selection) -> bool {
         })
         .map(|row| row.own.amount)
         .sum();
-    rows.iter().any(|row| row.place.origin == Origin::App)
-        && in_libraries > LEAST_IN_LIBRARIES * of.total().amount
+    let in_application = || -> f64 {
+        let lines = rank(of, Grouping::App).into_iter();
+        let own = lines.filter(|row| row.place.origin == Origin::App);
+        own.map(|row| row.own.amount).sum()
+    };
+    let whole = of.total().amount;
+    in_libraries > LEAST_IN_LIBRARIES * whole && in_application() > LEAST_IN_APPLICATION * whole
 }
 
 /// The application's hottest lines, counting waits such as those for a database.

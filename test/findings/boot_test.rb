@@ -6,6 +6,11 @@ class BootTest < ProfilerTest
   LINE = "puts [1, 2].map { |item| item.to_s * 3 }.inspect if rand > 2\n"
   # What Bootsnap does.
   CACHE = "def (RubyVM::InstructionSequence).load_iseq(path) = compile_file(path)"
+  FINISHER = ["Kernel#require;<top (required)>@config/environment.rb:5",
+              "Rails::Initializable::Initializer#run@gem:railties-7.2:lib/rails/initializable.rb:32",
+              "BasicObject#instance_exec",
+              "block in <module:Finisher>@gem:railties-7.2:lib/rails/application/finisher.rb:94"]
+             .join(";")
 
   def write(name, source)
     FileUtils.mkdir_p(File.dirname(path(name)))
@@ -93,6 +98,50 @@ class BootTest < ProfilerTest
 
     assert_equal ["config/initializers/rates.rb", 2], found.values_at(:file, :line)
     assert_equal "config/initializers/rates.rb", view_json(result)["initializers"].first["name"]
+  end
+
+  def test_a_gem_that_the_program_goes_on_to_use_cannot_be_put_off
+    write("gems/slow-1.0/lib/slow.rb", "sleep 0.3; def work = sleep(0.05)")
+
+    refute_finds :slow_boot, profile_script("require 'slow'; work", "-Igems/slow-1.0/lib")
+  end
+
+  def test_what_a_gems_executable_loads_for_itself_cannot_be_put_off
+    %w[rubocop rspec-core].each do |name|
+      run = "<main>@bin/tool:9;Kernel#load;<top (required)>@gem:#{name}-1.0:exe/tool:3;Kernel#require"
+      own = "#{run};<top (required)>@gem:#{name}-1.0:lib/tool.rb:1"
+      other = "#{run};<top (required)>@gem:other-1.0:lib/other.rb:1"
+
+      assert_empty sketched([[own, 900], [other, 900], ["#{own};Kernel#require", 900]]).findings
+    end
+  end
+
+  def test_a_hook_is_the_cause_and_not_the_initializer_that_calls_it
+    hook = "block in <top (required)>@config/initializers/release.rb:2"
+    %w[lazy_load_hooks callbacks].each do |file|
+      runner = "ActiveSupport#call@gem:activesupport-7.2:lib/active_support/#{file}.rb:9"
+      result = sketched([[FINISHER, 100], ["#{FINISHER};#{runner};#{hook};Kernel#`", 1200, :blocked]])
+      found = assert_finds(:slow_boot, result, /the block at \S+release.rb:1 took 1.20 s, 92%/)
+      rows = view_json(result)["initializers"].map { [File.basename(_1["file"]), _1["took"]] }
+
+      assert_equal ["config/initializers/release.rb", 2], found.values_at(:file, :line)
+      assert_equal [["release.rb", 1.2], ["finisher.rb", 0.1]], rows
+    end
+  end
+
+  def test_an_on_load_block_is_not_charged_to_the_gem_whose_loading_calls_it
+    stack = ["<main>@app.rb:1;Kernel#require;<top (required)>@gem:orm-1.0:lib/orm.rb:5",
+             "ActiveSupport#call@gem:activesupport-7.2:lib/active_support/lazy_load_hooks.rb:9",
+             "Module#class_eval;block in <top (required)>@config/orm.rb:2"].join(";")
+
+    assert_finds :slow_boot, sketched([[stack, 900]]), %r{the block at config/orm.rb:1 took 900 ms}
+  end
+
+  def test_a_cache_is_said_to_save_only_a_part_and_none_of_the_gc
+    loading = "<main>@app.rb:1;Kernel#require"
+    found = assert_finds(:slow_boot, sketched([[loading, 1000], [loading, 200, :gc]]), /took 1.00 s/)
+
+    assert_in_delta 0.5, found[:seconds]
   end
 
   def test_a_program_that_runs_inside_its_launcher_is_not_booting

@@ -24,6 +24,9 @@ module Diagnoses
     VernierRs::Result.load(path("script.json"))
   end
 
+  # A result of one thread's samples, as #sketch takes them.
+  def sketched(samples) = VernierRs::Result.load(path(sketch("sketch.json", { "main" => samples })))
+
   def cpu_seconds(result) = result.time_breakdown.values_at(:running, :gc).sum
 
   # Uses that much CPU time, however busy the machine is.

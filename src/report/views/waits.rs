@@ -129,7 +129,8 @@ pub fn schema() -> Schema<'static, Row> {
         .column("share", "", |row| Cell::share(row.seconds, row.whole))
 }
 
-/// The `top` sites that waited for over `least` seconds.
+/// The `top` sites that waited for over `least` seconds. Waits for other threads come last, since
+/// those threads' own waits are the cause.
 fn longest(
     attribution: &Attribution,
     waits: &[Wait],
@@ -140,9 +141,11 @@ fn longest(
     let mut sites = sites(attribution, waits);
     let whole: f64 = sites.iter().map(|(_, site)| site.seconds).sum();
     sort::descending(&mut sites, |row| row.1.seconds);
-    let shown = sites.into_iter().filter(|(_, site)| site.seconds > least);
+    sites.retain(|(_, site)| site.seconds > least);
+    sites.truncate(top);
+    sort::by_key(&mut sites, |(_, site)| site.is_for_threads());
     let rows =
-        (shown.take(top)).flat_map(|(place, site)| site.rows(attribution, place, whole, details));
+        (sites.into_iter()).flat_map(|(place, site)| site.rows(attribution, place, whole, details));
     schema().table(rows, |row| row.line)
 }
 
@@ -162,6 +165,10 @@ fn phrase(attribution: &Attribution, wait: &Wait) -> String {
 }
 
 impl Site<'_> {
+    pub fn is_for_threads(&self) -> bool {
+        self.waits.iter().all(|wait| wait.kind == WaitKind::Thread)
+    }
+
     /// The site's own row, and then up to `details` holders and as many sets of labels.
     fn rows(
         &self,

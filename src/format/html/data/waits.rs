@@ -103,12 +103,16 @@ impl Waits {
         for (place, site) in waits::sites(&last.attribution, all) {
             let (place, has_holders) =
                 (last.places.index(&place), site.waits[0].kind.has_holders());
+            let is_for_threads = site.is_for_threads().into();
             for wait in site.waits {
-                let node = last.node(wait.stack, State::Blocked);
-                memory::push(&mut rows, [node.into(), place, has_holders.into()]);
+                let node = last.node(wait.stack, State::Blocked).into();
+                memory::push(&mut rows, [node, place, has_holders.into(), is_for_threads]);
             }
         }
-        for (index, name) in ["node", "place", "hasHolders"].into_iter().enumerate() {
+        for (index, name) in ["node", "place", "hasHolders", "isForThreads"]
+            .into_iter()
+            .enumerate()
+        {
             columns.add(format!("sites.{name}"), rows.iter().map(|row| row[index]));
         }
         let rows = memory::collect(self.holds.iter().map(|&(waiter, holder, state, labels)| {

@@ -64,7 +64,9 @@ function drawRanking(key, title) {
   });
   const by = /** @type {"self" | "gc" | "total"} */ (orders[key]);
   const kept = rows.filter(({ place }) => matchesText(`${nameOf(place)} ${locationOf(place)}`));
-  kept.sort((a, b) => figures(b)[by] - figures(a)[by]);
+  const isOutside = (/** @type {Rank} */ row) =>
+    Number(key === "application" && originOf(row.place) !== "app");
+  kept.sort((a, b) => isOutside(a) - isOutside(b) || figures(b)[by] - figures(a)[by]);
   const isOfApp = key === "methods" || rows.some(({ place }) => originOf(place) === "app");
   const sort = (/** @type {string} */ column) => {
     orders[key] = column;

@@ -104,6 +104,7 @@ const zipped = (keys, values) => new Map([...keys].map((key, index) => [key, val
 
 const waitSites = zipped(column("sites.node"), column("sites.place"));
 const siteHasHolders = zipped(column("sites.place"), column("sites.hasHolders"));
+const siteIsForThreads = zipped(column("sites.place"), column("sites.isForThreads"));
 const parkingPlaces = zipped(column("parked.node"), column("parked.place"));
 
 /**
@@ -188,6 +189,7 @@ function outerTotals(sums) {
  */
 function waitRows(sites, held) {
   const { totals, whole } = outerTotals(sites);
+  totals.sort(([a], [b]) => Number(siteIsForThreads.get(a)) - Number(siteIsForThreads.get(b)));
   return totals.flatMap(([site, waited]) => {
     const sets = largestFirst(sites.get(site) ?? new Map());
     const name = nameOf(site) + (sets.length === 1 ? forLabels(sets[0][0]) : "");
