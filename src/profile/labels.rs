@@ -70,6 +70,12 @@ impl LabelSets {
         self[id].iter().any(|(name, _)| is_its(name))
     }
 
+    /// The route, or the name of the job or the request, that the set is from.
+    pub fn request_name(&self, id: LabelsId) -> Option<&str> {
+        let is_name = |name: &str| matches!(name, "route" | "job" | "request");
+        self[id].iter().find(|it| is_name(&it.0)).map(|it| &*it.1)
+    }
+
     /// `name=value, name=value`.
     pub fn describe(&self, id: LabelsId) -> String {
         Vec::from_iter(

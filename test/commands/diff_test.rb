@@ -159,6 +159,31 @@ class DiffTest < ProfilerTest
     assert_in_delta after - before, route["change"], 1e-6
   end
 
+  def test_late_samples_blur_the_methods_but_do_not_hide_a_threefold_slowdown
+    save = lambda do |name, stalls|
+      steps = Array.new(stalls) { ["step#{_1 % 4}", 25] }
+      profile = firefox(VernierRs::Result.load(path(sketch(name, { "main" => steps }))))
+      profile["meta"]["vernierRs"]["droppedSamples"] = { late: 20 * stalls }
+      File.write(path(name), JSON.generate(profile))
+    end
+    save.call("a.json", 4)
+    noises = [6, 12].map { save.call("b.json", _1) && diff.dig("summary", "total", "noise") }
+
+    assert_equal [true, false], noises
+  end
+
+  def test_a_lone_request_is_not_noise_if_its_line_is_surely_slower
+    { "a.json" => 0.15, "b.json" => 0.6 }.each do |name, seconds|
+      VernierRs.profile(out: path(name)) do
+        VernierRs.request("export") { sleep seconds }
+        VernierRs.request("page") { sleep 0.05 }
+      end
+    end
+
+    assert_equal({ "export" => false, "page" => true },
+                 diff["routes"].to_h { _1.values_at("name", "noise") })
+  end
+
   private
 
   def diff(*flags)

@@ -72,17 +72,16 @@ impl<'a> Comparison<'a> {
             run.scale_by(scale);
         }
         let shift = is_of_time.then(|| machine::allow_for(&mut sides)).flatten();
-        let routes = if is_of_time {
-            traffic.changes(&sides)
-        } else {
-            Vec::new()
-        };
-        Ok(Self {
+        let mut comparison = Self {
             sides,
             scaling,
             shift,
-            routes,
-        })
+            routes: Vec::new(),
+        };
+        if is_of_time {
+            comparison.routes = traffic.changes(&comparison);
+        }
+        Ok(comparison)
     }
 
     /// Each side's first run.
@@ -119,7 +118,7 @@ impl<'a> Comparison<'a> {
     }
 
     pub fn work(&self) -> Difference {
-        self.measure(|work| vec![((), work.total())])[0].1
+        self.measure_also_without_gc(|work| vec![((), work.total())])[0].1
     }
 
     /// For the GVL, for a CPU and for other threads.
@@ -150,29 +149,42 @@ impl<'a> Comparison<'a> {
                 .filter(|row| row.own.amount > 0.0);
             memory::collect(rows.map(|row| (row.place.stable(keeps_lines), row.own)))
         };
-        let mut rows = self.measure(rows_of);
-        // One long collection that happens to fall on a row would hide a change in the rest of it.
-        let outside_gc = |work: &Selection<'a>| {
-            rows_of(&work.filter_map(|it| (it.state != State::Gc).then_some(it)))
-        };
-        let mut certain = FxHashMap::default();
-        if self.unit() == Unit::Seconds {
-            certain.make_room(rows.len());
-            certain.extend(self.measure(outside_gc));
-        }
-        for (place, row) in rows.iter_mut().filter(|(_, row)| row.is_noise()) {
-            let real = certain.get(place).map_or(0.0, |it| it.real);
-            row.real = if real * row.change.amount() > 0.0 {
-                real
-            } else {
-                0.0
-            };
-        }
+        let mut rows = self.measure_also_without_gc(rows_of);
         sort::by(&mut rows, |(_, a), (_, b)| {
             let by_size = b.change.amount().abs().total_cmp(&a.change.amount().abs());
             b.real.abs().total_cmp(&a.real.abs()).then(by_size)
         });
         rows
+    }
+
+    /// One long collection that happens to fall on a row would hide a change in the rest of it.
+    fn measure_also_without_gc<K: Clone + Eq + Hash>(
+        &self,
+        rows_of: impl Fn(&Selection<'a>) -> Vec<(K, Tally)>,
+    ) -> Vec<(K, Difference)> {
+        let mut rows = self.measure(&rows_of);
+        let mut certain = FxHashMap::default();
+        if self.unit() == Unit::Seconds {
+            let outside_gc = self.with_runs(|run| run.only(|item| item.state != State::Gc));
+            certain.make_room(rows.len());
+            certain.extend(outside_gc.measure(&rows_of));
+        }
+        for (key, row) in rows.iter_mut().filter(|(_, row)| row.is_noise()) {
+            let real = certain.get(key).map_or(0.0, |it| it.real);
+            if real * row.change.amount() > 0.0 {
+                row.real = real;
+            }
+        }
+        rows
+    }
+
+    /// A comparison of what `part` makes of each run.
+    fn with_runs(&self, part: impl Fn(&Run<'a>) -> Run<'a>) -> Self {
+        Self {
+            sides: (self.sides.each_ref()).map(|runs| runs.iter().map(&part).collect()),
+            routes: Vec::new(),
+            ..*self
+        }
     }
 
     /// Compares whatever rows `rows_of` makes of a run's work.
@@ -197,6 +209,11 @@ impl<'a> Comparison<'a> {
                     std::iter::repeat_n(Figure::default(), missing),
                 );
                 figures[row * width + column].tally += *tally;
+            }
+            let most = run.most_variance();
+            for figure in figures.iter_mut().skip(column).step_by(width) {
+                let variance = &mut figure.tally.variance;
+                *variance = variance.min(most - *variance);
             }
             for (key, tally) in adjusted.unwrap_or(seen) {
                 if let Some(figure) = figures.get_mut(keys.index(key) as usize * width + column) {

@@ -1,12 +1,13 @@
 //! Compares what one request costs, route by route.
 
-use super::{Difference, Figure, Run};
-use crate::analysis::Tally;
+use super::{Comparison, Difference, Figure, Run};
 use crate::analysis::digest::Route;
+use crate::analysis::{Grouping, Place, Tally};
 use crate::memory::{self, Grow};
 use crate::profile::LabelsId;
 use crate::sort;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::LazyCell;
 
 /// One request's cost follows the last one's, so their mean is never surer than this share of it.
 const DRIFT: f64 = 0.015;
@@ -14,6 +15,11 @@ const DRIFT: f64 = 0.015;
 const LONE_VARIATION: f64 = 0.5;
 /// Two mixes of routes differ if this share of the work would have to move between them.
 const OTHER_MIX: f64 = 0.02;
+/// How many routes that may be noise are looked at line by line.
+const MOST_EXAMINED: usize = 10;
+/// A route's formats share their samples' labels. So lines vouch for a route only if it changed by
+/// this share of their change.
+const LEAST_OF_LINES: f64 = 0.5;
 
 pub struct RouteChange {
     pub name: String,
@@ -97,7 +103,8 @@ impl Traffic {
     }
 
     /// Those that every run has, by how much of the time their change makes.
-    pub fn changes(&self, sides: &[Vec<Run>; 2]) -> Vec<RouteChange> {
+    pub fn changes(&self, comparison: &Comparison) -> Vec<RouteChange> {
+        let sides = &comparison.sides;
         let shared = self
             .costs
             .iter()
@@ -123,10 +130,21 @@ impl Traffic {
             }
         }));
         let size = |it: &RouteChange| it.counts[0] * it.difference.change.amount().abs();
-        sort::by(&mut changes, |a, b| {
-            let by_noise = a.difference.is_noise().cmp(&b.difference.is_noise());
-            by_noise.then(size(b).total_cmp(&size(a)))
+        sort::descending(&mut changes, size);
+        let changed = LazyCell::new(|| {
+            [Grouping::App, Grouping::Method].map(|grouping| {
+                let rows = comparison.by(grouping, false).into_iter();
+                (
+                    grouping,
+                    rows.filter(|it| !it.1.is_noise()).map(|it| it.0).collect(),
+                )
+            })
         });
+        let unsure = changes.iter_mut().filter(|it| it.difference.is_noise());
+        for route in unsure.take(MOST_EXAMINED) {
+            route.difference.real = change_in_lines(comparison, route, &*changed);
+        }
+        sort::by_key(&mut changes, |it| it.difference.is_noise());
         changes
     }
 
@@ -136,6 +154,37 @@ impl Traffic {
             let seconds: f64 = costs.iter().map(|it| it.count * it.mean.amount).sum();
             costs[run].count * seconds / costs.iter().map(|it| it.count).sum::<f64>()
         })
+    }
+}
+
+/// A few requests, or uneven ones, say little by their costs, but their samples may. This is how
+/// much of one request's change is sure from the lines or methods that have `changed`.
+fn change_in_lines(
+    comparison: &Comparison,
+    route: &RouteChange,
+    changed: &[(Grouping, FxHashSet<Place>)],
+) -> f64 {
+    if changed.iter().all(|it| it.1.is_empty()) {
+        return 0.0;
+    }
+    let one_request = comparison.with_runs(|run| {
+        let its = run.routes.iter().find(|it| *it.name == route.name);
+        let its = its.expect("every run has the route");
+        let labels = &run.work.profile.labels;
+        let name = labels.request_name(its.labels);
+        let mut part = run.only(|item| name.is_some() && labels.request_name(item.labels) == name);
+        part.scale_by((run.scale * its.count).recip());
+        part
+    });
+    let seen = route.difference.change.amount();
+    let in_lines = changed.iter().map(|(grouping, places)| {
+        let rows = one_request.by(*grouping, false).into_iter();
+        let sure = rows.filter(|it| places.contains(&it.0));
+        sure.map(|it| it.1.real * seen.signum()).sum::<f64>()
+    });
+    match in_lines.fold(0.0, f64::max) {
+        lines if seen.abs() < LEAST_OF_LINES * lines => 0.0,
+        lines => lines.min(seen.abs()) * seen.signum(),
     }
 }
 

@@ -9,6 +9,8 @@ const SLEEP_VARIATION: f64 = 0.1;
 const WAIT_VARIATION: f64 = 0.5;
 /// A thread loses its CPU for about this many seconds at a time.
 const TIME_SLICE: f64 = 0.004;
+/// How much the CPU time of the same work varies between runs on a shared machine.
+const CPU_VARIATION: f64 = 0.15;
 
 pub struct Run<'a> {
     /// Without the waits for the GVL or a CPU, which fall on whatever happens to be running, and
@@ -22,6 +24,8 @@ pub struct Run<'a> {
     pub scale: f64,
     /// How many times slower than usual the machine ran it.
     pub slowness: f64,
+    /// No filter picked among a thread's samples, so its CPU clock vouches for their sum.
+    is_clocked: bool,
 }
 
 impl<'a> Run<'a> {
@@ -35,8 +39,12 @@ impl<'a> Run<'a> {
         let [mut gvl_wait, mut cpu_wait, mut thread_wait] = [Tally::default(); 3];
         let work = all.filter_map(|mut item| {
             let kind = (item.state == State::Blocked).then(|| kinds.of(item.stack));
+            // A wait for a CPU is taken off each sample in proportion, and its error with it.
+            let kept = 1.0 - (item.cpu_wait / item.tally.amount.max(f64::MIN_POSITIVE)).min(1.0);
+            item.tally.variance *= kept;
             if has_events {
-                let of_events = variation(item.state, kind, has_late).powi(2) * item.squares;
+                let of_events =
+                    (kept * variation(item.state, kind, has_late)).powi(2) * item.squares;
                 item.tally.variance = item.tally.variance.max(of_events / runs as f64);
             }
             if item.state == State::GvlWait && filter.state != Some(Scope::Gvl) {
@@ -50,7 +58,7 @@ impl<'a> Run<'a> {
             let lost = Tally::new(item.cpu_wait, item.cpu_wait * TIME_SLICE);
             cpu_wait += lost;
             item.tally.amount = (item.tally.amount - lost.amount).max(0.0);
-            item.tally.variance += lost.variance;
+            item.tally.variance += kept * lost.variance;
             Some(Item {
                 cpu_wait: 0.0,
                 ..item
@@ -64,6 +72,27 @@ impl<'a> Run<'a> {
             thread_wait,
             scale: 1.0,
             slowness: 1.0,
+            is_clocked: has_events && filter.focus.is_empty() && filter.ignore.is_empty(),
+        }
+    }
+
+    /// The same run with only some of its work.
+    pub fn only(&self, keeps: impl Fn(&Item) -> bool) -> Self {
+        Self {
+            work: self.work.filter_map(|item| keeps(&item).then_some(item)),
+            ..*self
+        }
+    }
+
+    /// Stalls blur which row had the running time, but not how much there was. So a row is also
+    /// the whole less the other rows. This is the variance of the whole, plus that of all rows.
+    pub fn most_variance(&self) -> f64 {
+        let running = self.only(|item| item.state == State::Running).work.total();
+        let period = self.scale * self.work.profile.meta.period as f64 / 1e9;
+        let of_clock = running.amount * period + (CPU_VARIATION * running.amount).powi(2);
+        match self.is_clocked {
+            true => 2.0 * self.work.total().variance - running.variance + of_clock,
+            false => f64::INFINITY,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::analysis::Filter;
 use crate::analysis::requests::finished;
-use crate::profile::{Mode, Profile, Request, Split};
+use crate::profile::{LabelsId, Mode, Profile, Request, Split};
 use crate::rows::Sums;
 use crate::{Nanos, memory, sort};
 use std::cmp::Reverse;
@@ -26,6 +26,8 @@ pub struct Routes {
 #[derive(Default)]
 pub struct Route {
     pub name: Arc<str>,
+    /// Those of its last request.
+    pub labels: LabelsId,
     pub count: f64,
     pub records: usize,
     pub seconds: f64,
@@ -114,6 +116,7 @@ impl Route {
         let (count, seconds) = (request.count(), |time: Nanos| time as f64 / 1e9);
         self.count += count;
         self.records += 1;
+        self.labels = request.labels;
         self.seconds += count * seconds(request.length());
         for (sum, time) in self.split.iter_mut().zip(request.split.0) {
             *sum += count * seconds(time);
