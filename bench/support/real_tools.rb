@@ -33,7 +33,8 @@ module Bench
       # Converts Asciidoctor's own reference of its syntax, so many times.
       def asciidoctor(trial, times)
         home = Gem::Specification.find_by_name("asciidoctor").full_gem_path
-        trial.command("asciidoctor", "-q", "-o", "-", *["#{home}/data/reference/syntax.adoc"] * times)
+        trial.command("asciidoctor", "-q", "-o", "-",
+                      *["#{home}/data/reference/syntax.adoc"] * times)
       end
     end
   end

@@ -48,6 +48,6 @@ pub use place::{Grouping, Place, innermost_frames};
 pub use ranking::{Row, rank};
 pub use selection::{Item, Selection, Tally, Unit, burst_at};
 pub use span_index::SpanIndex;
-pub use wait_kind::{WaitKinds, kind_of_wait};
+pub use wait_kind::{WaitKinds, kind_of_wait, starts_with_any};
 pub use waits::{HeldPart, Wait, waits, waits_in_parts};
 pub use warm_up::{WarmUp, is_done_once};

@@ -69,7 +69,8 @@ class FirstTableTest < ProfilerTest
   def test_the_page_has_the_same_order
     run = executable("rspec-core")
     sketch("p.json", { "main" => [[run, 600], ["#{run};App#go@app.rb:2;#{PARSE}", 300]] })
-    names = opening("p.json", "return page.locator('#table-application tbody .name').allInnerTexts()")
+    names = opening("p.json",
+                    "return page.locator('#table-application tbody .name').allInnerTexts()")
 
     assert_equal ["App#go app.rb:2", OUTSIDE], names.map(&:strip)
   end

@@ -7,7 +7,7 @@ class BootTest < ProfilerTest
   # What Bootsnap does.
   CACHE = "def (RubyVM::InstructionSequence).load_iseq(path) = compile_file(path)"
   FINISHER = ["Kernel#require;<top (required)>@config/environment.rb:5",
-              "Rails::Initializable::Initializer#run@gem:railties-7.2:lib/rails/initializable.rb:32",
+              "Rails::Initializable::Initializer#run@gem:railties-7.2:lib/initializable.rb:32",
               "BasicObject#instance_exec",
               "block in <module:Finisher>@gem:railties-7.2:lib/rails/application/finisher.rb:94"]
              .join(";")
@@ -108,7 +108,7 @@ class BootTest < ProfilerTest
 
   def test_what_a_gems_executable_loads_for_itself_cannot_be_put_off
     %w[rubocop rspec-core].each do |name|
-      run = "<main>@bin/tool:9;Kernel#load;<top (required)>@gem:#{name}-1.0:exe/tool:3;Kernel#require"
+      run = "Kernel#load;<top (required)>@gem:#{name}-1.0:exe/tool:3;Kernel#require"
       own = "#{run};<top (required)>@gem:#{name}-1.0:lib/tool.rb:1"
       other = "#{run};<top (required)>@gem:other-1.0:lib/other.rb:1"
 
@@ -120,7 +120,8 @@ class BootTest < ProfilerTest
     hook = "block in <top (required)>@config/initializers/release.rb:2"
     %w[lazy_load_hooks callbacks].each do |file|
       runner = "ActiveSupport#call@gem:activesupport-7.2:lib/active_support/#{file}.rb:9"
-      result = sketched([[FINISHER, 100], ["#{FINISHER};#{runner};#{hook};Kernel#`", 1200, :blocked]])
+      result = sketched([[FINISHER, 100],
+                         ["#{FINISHER};#{runner};#{hook};Kernel#`", 1200, :blocked]])
       found = assert_finds(:slow_boot, result, /the block at \S+release.rb:1 took 1.20 s, 92%/)
       rows = view_json(result)["initializers"].map { [File.basename(_1["file"]), _1["took"]] }
 
@@ -139,7 +140,8 @@ class BootTest < ProfilerTest
 
   def test_a_cache_is_said_to_save_only_a_part_and_none_of_the_gc
     loading = "<main>@app.rb:1;Kernel#require"
-    found = assert_finds(:slow_boot, sketched([[loading, 1000], [loading, 200, :gc]]), /took 1.00 s/)
+    found = assert_finds(:slow_boot, sketched([[loading, 1000], [loading, 200, :gc]]),
+                         /took 1.00 s/)
 
     assert_in_delta 0.5, found[:seconds]
   end

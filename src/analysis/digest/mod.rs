@@ -11,6 +11,7 @@ pub mod load;
 mod markers;
 mod queries;
 pub mod queueing;
+mod route_work;
 mod routes;
 mod unfinished;
 pub mod upstream;
@@ -53,6 +54,7 @@ pub struct Fold {
     pub filter: Filter,
     depth: Depth,
     pub routes: Routes,
+    pub route_work: route_work::RouteWork,
     pub unfinished: Vec<Unfinished>,
     pub queueing: queueing::Queueing,
     pub waiting: Waiting,
@@ -167,6 +169,7 @@ impl Fold {
         if self.depth >= Depth::Causes {
             self.queries.add(part, &self.filter);
             self.upstream.add(part, &self.filter);
+            self.route_work.add(part, &self.filter);
         }
         if self.depth >= Depth::Requests {
             self.cohorts.add(&Attribution::new(part), &self.filter);

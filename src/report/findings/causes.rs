@@ -14,6 +14,7 @@ const AT_ONE_LINE: &[&str] = &[
     "cpu_starved",
     "lock_contention",
     "pool_exhausted",
+    "slow_boot",
     "exceptions",
     "gc_heavy",
     "slow_upstream",

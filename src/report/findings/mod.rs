@@ -14,6 +14,7 @@ mod exceptions;
 pub mod finding;
 mod gc_heavy;
 mod gvl_contention;
+mod hot_method;
 mod leak;
 mod lock_contention;
 mod n_plus_one;
@@ -51,6 +52,7 @@ const RULES_OF_TIME: &[Rule] = &[
     ("yjit", yjit::find),
     ("blocked_event_loop", blocked_event_loop::find),
     ("slow_boot", slow_boot::find),
+    ("hot_method", hot_method::find),
 ];
 const RULES_OF_MEMORY: &[Rule] = &[("leak", leak::find), ("bloat", bloat::find)];
 
