@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "hook_set"
+require_relative "jobs"
 require_relative "marker"
 require_relative "options"
 require_relative "request"
@@ -57,8 +58,9 @@ module VernierRs
     def restart
       Native.masking do
         @destination = nil unless @started_in.nil? || @started_in == Process.pid
-        end_run if started?
-        @reading.synchronize { prepare_run }
+        hooks = @hooks if state == :inherited && @hooks.survive_forks?
+        end_run(keeps_hooks: hooks) if started?
+        @reading.synchronize { prepare_run(hooks) }
       end
       start_run
     end
@@ -132,15 +134,26 @@ module VernierRs
 
     private
 
+    # For a flusher.
+    def of_heap? = @options.mode == :retained
+
+    # For a flusher in a job's fork: the parent's period will bring the hooks' schemas.
+    def flush_without_schemas
+      @leaves_schemas_out = true
+      flush
+    ensure
+      @leaves_schemas_out = false
+    end
+
     def recording? = (state in :running | :paused)
 
     def started? = (state in :running | :paused | :inherited)
 
-    def prepare_run
+    def prepare_run(hooks = nil)
       configure_recording(@options.to_native)
       @app_root = @enclosing = @vm_counters = @window = @exit_saver = nil
-      @is_down = false
-      @hooks = HookSet.new(@options[:hooks], self)
+      @is_down = @leaves_schemas_out = false
+      @hooks = hooks || HookSet.new(@options[:hooks], self)
     end
 
     def start_run
@@ -149,6 +162,7 @@ module VernierRs
       Native.masking { begin_recording { is_ours = true } }
       # Not with interrupts held back: a thread that a hook starts would inherit that.
       @hooks.enable
+      Jobs.install
       keep_window if @options[:window]
       is_ready = true
     ensure
@@ -175,11 +189,11 @@ module VernierRs
     end
 
     # Ends the recording, and returns the state that it was in.
-    def end_run
+    def end_run(keeps_hooks: false)
       stop_recording do
         @exit_saver&.cancel
         @window&.stop
-        @hooks.disable
+        @hooks.disable unless keeps_hooks
       end
     ensure
       Labels.stop_tracing_if_unused
@@ -223,8 +237,9 @@ module VernierRs
 
     def reading_context(kind)
       vm = @vm_counters&.read(ends_period: kind == :flush || !@options[:window].nil?)
-      { roots: Roots.describe(@app_root), schemas: @hooks.gather(:firefox_marker_schema),
-        counters: @hooks.gather(:firefox_counters), vm: }
+      schemas = @leaves_schemas_out ? [] : @hooks.gather(:firefox_marker_schema)
+      { roots: Roots.describe(@app_root), schemas:, vm:,
+        counters: @hooks.gather(:firefox_counters) }
     end
 
     # The request that a profile was started in is no part of that profile.

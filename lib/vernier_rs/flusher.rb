@@ -2,12 +2,14 @@
 
 require_relative "../vernier_rs"
 require_relative "flusher/dispatch"
+require_relative "flusher/fork_mail"
 require_relative "runtime/log"
 require_relative "storage/series"
 
 module VernierRs
   # Flushes a collector every +interval+ seconds, to files, to +on_flush+, or to both. It flushes
-  # after the last at_exit block too, and starts again with its collector in a forked child.
+  # after the last at_exit block too, and starts again with its collector in a forked child. A
+  # child that was forked for a job gives its periods to its parent.
   class Flusher
     # How long #stop waits for the sinks, in seconds. A server gets only the sink's Patience.
     STOP_TIMEOUT = 5
@@ -21,6 +23,7 @@ module VernierRs
       wanted = "a thread's priority, from -3 to 3"
       @priority = priority && Check.number(:priority, priority, -3..3, wanted, &:to_i)
       @log = Log.new(logger)
+      @mail = ForkMail.new(@log)
       @sinks = sinks(pattern, { keep:, keep_bytes: }.compact, on_flush)
       # Each step takes its ticket. Array#pop is atomic, and unlike a Mutex it works in a trap.
       @start_ticket = [true]
@@ -104,9 +107,9 @@ module VernierRs
     end
 
     def launch
-      @dispatch = Dispatch.new(@collector, @sinks, @log, @priority)
-      @timer = PeriodicTimer.new("flusher", @interval, priority: @priority,
-                                                       awaited: calls_program?) do
+      @dispatch = Dispatch.new(@collector, @sinks, @mail, @log, @priority)
+      options = { priority: @priority, awaited: calls_program?, lazy: JobFork.expected? }
+      @timer = PeriodicTimer.new("flusher", @interval, **options) do
         Native.masking { @is_paused ? @dispatch.hold_period : @dispatch.deliver_period }
       end
       @stop_ticket.replace([true])
@@ -124,7 +127,7 @@ module VernierRs
         @stopping_thread = Thread.current
         @dispatch.limit_patience
         @timer.stop
-        Patience.uncounted { @dispatch.deliver_period(stop: @owns_collector) }
+        Patience.uncounted { @dispatch.deliver_period(is_last: true, stop: @owns_collector) }
       ensure
         @is_unfinished = true
       end
@@ -154,6 +157,8 @@ module VernierRs
       Supervisor::Policy.new(exit_stage: :last, before_exit: method(:before_exit),
                              at_exit: (method(:deliver_early) if calls_program?),
                              await_exit: method(:await_exit), after_fork: method(:after_fork),
+                             before_fork: (method(:before_fork) unless of_heap?),
+                             saves_at_once: method(:saves_at_once?),
                              exit_cancelled: ->(was_running) { relaunch if was_running })
     end
 
@@ -165,21 +170,35 @@ module VernierRs
       Native.masking { @is_paused ? @dispatch.deliver_held : @dispatch.deliver_period }
     end
 
+    # The heap of a job's fork is about to go, and reading it would take a collection.
     def before_exit
+      return false if JobFork.current? && (of_heap? || handed_over?)
+
       was_running = running? && recording?
       Native.masking { begin_stop }
       was_running
     end
 
+    def saves_at_once? = of_heap? ? JobFork.current? : @mail.parent_waiting?
+
+    def handed_over? = running? && Native.masking { @dispatch.hand_over }
+
     def await_exit(since)
       Native.masking { running? ? @dispatch.catch_up(since + STOP_TIMEOUT) : await_sinks(since) }
     end
+
+    def of_heap? = @collector.__send__(:of_heap?)
+
+    def before_fork = running? && @mail.before_fork
 
     # A sink's own child would call the sink again.
     def after_fork
       was_running = @stop_ticket.pop
       @stopping_thread = nil
+      @mail.after_fork
       Supervisor.unregister(self)
+      return if of_heap? && JobFork.expected?
+
       relaunch if was_running && @collector.state == :inherited && !BackgroundThread.current?
     end
 

@@ -13,7 +13,7 @@ module VernierRs
     end
 
     def enable
-      @hooks.each do |hook|
+      @hooks.drop(@enabled.size).each do |hook|
         hook.enable
         @enabled << hook
       rescue StandardError => e
@@ -24,6 +24,9 @@ module VernierRs
     def disable
       attempt(@enabled.pop, :disable) until @enabled.empty?
     end
+
+    # Whether the hooks hold only subscriptions, which work on in a forked child.
+    def survive_forks? = @hooks.all? { |hook| hook in Hooks::ActiveSupport | SequelHook }
 
     # The first failure since the last call, as a message and its exception.
     def take_failure = @failure.tap { @failure = nil }

@@ -10,8 +10,7 @@ module VernierRs
       name = job["wrapped"] || job["class"]
       return yield if job["jid"] && Request.current&.id == job["jid"]
 
-      Request.new(name, { job: name, queue: }, job["jid"], Request.queued_since(job["enqueued_at"]))
-             .run(&)
+      Jobs.run(name, queue, job["jid"], job["enqueued_at"], &)
     end
   end
 
@@ -21,15 +20,18 @@ module VernierRs
       job_class.around_perform { |job, work| ActiveJobLabels.perform(job, &work) }
     end
 
-    # Sidekiq's middleware, or this module in a superclass, may have begun the request already.
+    # The queue's own library, or this module in a superclass, may have begun the request already.
     def self.perform(job, &)
-      known = Request.current&.id
-      return yield if known && [job.job_id, job.provider_job_id].include?(known)
+      outer = Request.current
+      is_begun = outer&.id && [job.job_id, job.provider_job_id].include?(outer.id)
+      return yield if is_begun
 
       due = [job.scheduled_at, job.enqueued_at].grep(Time).max
-      name = job.class.name
-      Request.new(name, { job: name, queue: job.queue_name }, job.job_id, Request.queued_since(due))
-             .run(&)
+      Jobs.run(job.class.name, job.queue_name, job.job_id, due, &)
+    rescue Exception => e # rubocop:disable Lint/RescueException
+      # +retry_on+ and +discard_on+ keep the exception from the queue's library.
+      outer.exception = e.class if is_begun
+      raise
     end
   end
 end

@@ -20,10 +20,13 @@ module VernierRs
     # Thread.handle_interrupt, but no exception passes through it, and the block must not +return+
     # or +break+. Ruby runs traps on the way out, and crashes if one of them rescues something
     # meanwhile.
-    def self.masking(mask = NO_INTERRUPTS)
+    #
+    # From a +yield+ here, YJIT would compile each new block and all that it calls, however seldom
+    # they run. A worker that forks for each job would pay for that in every child.
+    def self.masking(mask = NO_INTERRUPTS, &block)
       failure = nil
       value = Thread.handle_interrupt(mask) do
-        yield
+        block.call
       rescue Exception => e # rubocop:disable Lint/RescueException
         failure = e
       end

@@ -4,6 +4,7 @@ require_relative "check"
 require_relative "storage/destination"
 require_relative "hooks/active_support"
 require_relative "hooks/memory_usage"
+require_relative "integrations/sequel"
 
 module VernierRs
   # A collector's options, checked before any work starts. A nil stands for the default, and an
@@ -20,7 +21,7 @@ module VernierRs
     }.freeze
     ALIASES = { allocation_sample_rate: :allocation_interval }.freeze
     HOOKS = { "rails" => Hooks::ActiveSupport, "activesupport" => Hooks::ActiveSupport,
-              "memory_usage" => Hooks::MemoryUsage }.freeze
+              "sequel" => SequelHook, "memory_usage" => Hooks::MemoryUsage }.freeze
     NAMES = BY_MODE.values.reduce(COMMON, :merge).merge(ALIASES).keys.freeze
 
     @warned = {}

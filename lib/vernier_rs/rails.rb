@@ -22,13 +22,15 @@ module VernierRs
       ActiveSupport.on_load(:active_job) do
         include ActiveJobLabels
 
-        ActiveJob::Callbacks.singleton_class.set_callback(:execute, :before) { setup.start }
+        ActiveJob::Callbacks.singleton_class.set_callback(:execute, :before) { setup.start_for_job }
       end
+      Jobs.on_work = -> { setup.start_worker }
+      app.config.after_initialize { Jobs.install }
       next unless defined?(::Sidekiq)
 
       ::Sidekiq.configure_server do |sidekiq|
         sidekiq.server_middleware { |chain| chain.prepend(SidekiqMiddleware) }
-        sidekiq.on(:startup) { setup.start }
+        sidekiq.on(:startup) { setup.start_worker }
       end
     end
 

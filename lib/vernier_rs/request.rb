@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "runtime/clock"
+require_relative "runtime/job_fork"
 require_relative "runtime/labels"
 require_relative "runtime/trace_id"
 
@@ -22,9 +23,11 @@ module VernierRs
     OPEN = {}.compare_by_identity
     MOST_OPEN = 10_000
 
+    @query_counters = 0
+
     class << self
-      # Whether something calls #count_query.
-      attr_accessor :counts_queries
+      # How many things call #count_query.
+      attr_accessor :query_counters
 
       # Whether a dump may ask how long a request has run.
       attr_accessor :notes_start
@@ -84,6 +87,7 @@ module VernierRs
 
     # From now until #finish, the calling fiber works for the request. Returns the meter, if any.
     def start
+      JobFork.note(self, serves: env) unless parent
       self.thread = Thread.current
       self.began = Clock.nanoseconds if Request.notes_start
       return unless Labels.set(chain) && (self.meter = Native::Meter.start(parent&.meter))
@@ -170,7 +174,7 @@ module VernierRs
     end
 
     def record
-      self.queries ||= 0 if Request.counts_queries
+      self.queries ||= 0 if Request.query_counters.positive?
       within { meter.finish(self) }
     end
   end

@@ -44,6 +44,7 @@ const PARKING_PLACES: &[&str] = &[
     "SolidQueue::Processes::Interruptible#interruptible_sleep",
     "GoodJob::CLI#start",
     "Resque::Worker#work",
+    "Resque::Worker#perform_with_fork",
     "Delayed::Worker#start",
 ];
 

@@ -6,10 +6,11 @@ use crate::stack_table::{Frame, FrameId, Func, StackTable};
 use serde::Deserialize;
 
 /// The gem's methods that the application's lines set off, and that call none of its work.
-const OWN_WORK: [&str; 7] = [
+const OWN_WORK: &[&str] = &[
     "VernierRs::Hooks::ActiveSupport::Subscriber#call",
     "VernierRs::Helpers::Queries.finish",
     "VernierRs::Helpers::Routes.start",
+    "VernierRs::SequelHook#mark",
     "VernierRs::Labels.set",
     "VernierRs::Labels.report_switch",
     "VernierRs::Request#start",

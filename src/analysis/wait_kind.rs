@@ -63,6 +63,8 @@ const BUILT_ON_PRIMITIVES: &[(&str, WaitKind)] = &[
     ("ActiveRecord::ConnectionAdapters::ConnectionPool", Pool),
     ("Sequel::ThreadedConnectionPool#", Pool),
     ("Sequel::TimedQueueConnectionPool#", Pool),
+    ("Sequel::ShardedThreadedConnectionPool#", Pool),
+    ("Sequel::ShardedTimedQueueConnectionPool#", Pool),
     ("Async::Pool::", Pool),
     ("ActiveSupport::Concurrency::ShareLock#", Lock),
     ("Concurrent::ReadWriteLock#", Lock),
@@ -73,6 +75,12 @@ const BUILT_ON_PRIMITIVES: &[(&str, WaitKind)] = &[
     ("Open3", Process),
     // It sleeps on a pool's stack, which is always empty.
     ("Sidekiq::Scheduled::Poller#", Sleep),
+];
+
+/// Where `load_async`'s caller waits for the lock that a pool's thread holds during the query.
+const AWAITS_QUERY: &[&str] = &[
+    "ActiveRecord::FutureResult#execute_or_wait",
+    "ActiveRecord::ConnectionAdapters::QueryIntent#execute_or_wait",
 ];
 
 /// Who is at the other end, for a wait under each library.
@@ -179,6 +187,7 @@ impl<'a> WaitKinds<'a> {
                     .and_then(|call| look_up(BUILT_ON_PRIMITIVES, call.name))
                     .unwrap_or(kind)
             }
+            Some(Lock) if self.awaits_query(stack) => Io,
             Some(kind) => kind,
             None if self.on_mutex.contains(&stack) => Lock,
             None if self.peer(stack).is_some() => Io,
@@ -215,7 +224,15 @@ impl<'a> WaitKinds<'a> {
         self.of(stack) == Io && self.peer(stack) == Some("HTTP")
     }
 
+    fn awaits_query(&self, stack: StackId) -> bool {
+        let caller = self.calls(stack).find(|call| !call.is_plumbing);
+        caller.is_some_and(|call| AWAITS_QUERY.contains(&call.name))
+    }
+
     fn peer(&self, stack: StackId) -> Option<&'static str> {
+        if self.awaits_query(stack) {
+            return Some("the database");
+        }
         let mut calls = self.calls(stack).take_while(|call| !call.is_app);
         calls.find_map(|call| look_up(PEERS, call.name))
     }

@@ -13,6 +13,7 @@ pub mod exit;
 )]
 pub mod hidden_child;
 pub mod local_time;
+mod mailbox;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod platform;
@@ -23,6 +24,7 @@ pub mod spare_descriptor;
 pub mod terminal;
 mod witness;
 
+pub use mailbox::Mailbox;
 pub use platform::{
     Parker, SleepProbe, become_timer_thread, cpu_time, is_computing, may_be_opening, peer_user,
     prefer_huge_pages, resident_bytes, thread_id, title, uptime,

@@ -250,6 +250,8 @@ impl Merger {
             &mut self.merged.threads,
             (thread.process(), thread.identity.object_id),
         );
+        // A job's fork may end a stretch in the middle of the period that has it.
+        let until = thread.stopped_at.unwrap_or(until).min(until);
         let start = (thread.samples.first()).map_or(thread.started_at, |sample| sample.time);
         if let Some((index, ended)) = self.known.get_mut(&key).filter(|it| start >= it.1) {
             let earlier = &mut threads[*index];

@@ -1,17 +1,18 @@
-//! Reads Active Record's and `connection_pool`'s pools from their instance variables. No method of
-//! theirs is wrapped, so connections taken before the profile began are found too.
+//! Reads the pools of Active Record, Sequel and `connection_pool` from their instance variables. No
+//! method of theirs is wrapped, so connections taken before the profile began are found too.
 //!
-//! Nothing here allocates, raises or runs Ruby code, but it isn't signal-safe.
+//! Nothing here allocates a Ruby object, raises or runs Ruby code, but it isn't signal-safe.
 
 use crate::vm::VALUE;
 use crate::vm::internals::control_frame::ControlFrames;
 use crate::vm::internals::fiber::Fiber;
 use crate::vm::internals::mutex::may_wait_on_condition;
-use crate::vm::peek::variable;
+use crate::vm::object::data_type_name;
+use crate::vm::peek::{entries, variable};
 use magnus::Ruby;
 use magnus::rb_sys::AsRawId;
 use rb_sys::ID;
-use rb_sys::ruby_value_type::RUBY_T_ARRAY;
+use rb_sys::ruby_value_type::{RUBY_T_ARRAY, RUBY_T_HASH};
 use std::sync::OnceLock;
 
 /// How far above a wait on a condition variable its pool is looked for.
@@ -23,6 +24,10 @@ struct Variables {
     owner: ID,
     key: ID,
     size: ID,
+    allocated: ID,
+    max_size: ID,
+    queues: ID,
+    waiters: ID,
 }
 
 static VARIABLES: OnceLock<Variables> = OnceLock::new();
@@ -36,6 +41,10 @@ pub fn prepare(ruby: &Ruby) {
         owner: id("@owner"),
         key: id("@key"),
         size: id("@size"),
+        allocated: id("@allocated"),
+        max_size: id("@max_size"),
+        queues: id("@queues"),
+        waiters: id("@waiters"),
     };
     VARIABLES.get_or_init(|| variables);
 }
@@ -47,6 +56,13 @@ pub enum Pool {
     ActiveRecord { connections: VALUE },
     /// A fiber has its connection in the fiber-local variable `key`.
     ConnectionPool { key: ID, size: u32 },
+    /// `allocated` has each connection under its thread or fiber. A sharded pool has a Hash like
+    /// that under each server, and `server` numbers those.
+    Sequel {
+        allocated: VALUE,
+        size: u32,
+        server: u64,
+    },
 }
 
 impl Pool {
@@ -58,22 +74,34 @@ impl Pool {
         // SAFETY: the object is alive, the GVL is held, and each value's type is checked before
         // use.
         unsafe {
+            let number = |name| {
+                let number = variable(object, name).filter(|&it| rb_sys::FIXNUM_P(it))?;
+                u32::try_from(rb_sys::FIX2LONG(number)).ok()
+            };
+            if let Some(allocated) = variable(object, names.allocated) {
+                let size = number(names.max_size)?;
+                let is_table = rb_sys::RB_TYPE_P(allocated, RUBY_T_HASH);
+                return is_table.then_some(Self::Sequel {
+                    allocated,
+                    size,
+                    server: 0,
+                });
+            }
             variable(object, names.available)?;
             if let Some(connections) = variable(object, names.connections) {
                 let is_list = rb_sys::RB_TYPE_P(connections, RUBY_T_ARRAY);
                 return is_list.then_some(Self::ActiveRecord { connections });
             }
             let mut key = variable(object, names.key).filter(|&key| rb_sys::RB_SYMBOL_P(key))?;
-            let size = variable(object, names.size).filter(|&size| rb_sys::FIXNUM_P(size))?;
             Some(Self::ConnectionPool {
                 key: Some(rb_sys::rb_check_id(&raw mut key)).filter(|&id| id != 0)?,
-                size: rb_sys::FIX2LONG(size).try_into().ok()?,
+                size: number(names.size)?,
             })
         }
     }
 
-    /// The pool that a fiber is queued at, below its innermost `depth` frames, and its object. Both
-    /// kinds wait on a condition variable.
+    /// The pool that a fiber is queued at, below its innermost `depth` frames, and its object.
+    /// Sequel's newer pools pop a Queue themselves, and all the others wait on a condition variable.
     ///
     /// # Safety
     ///
@@ -83,20 +111,65 @@ impl Pool {
         let found = unsafe {
             let frames = ControlFrames::of(fiber)?;
             let mut receivers = frames.receivers().skip(depth).take(POOL_DEPTH);
-            receivers
-                .next()
-                .filter(|&object| may_wait_on_condition(object))?;
-            receivers.find_map(|object| Some((object, Self::of(object)?)))
+            let primitive = receivers.next()?;
+            let reach = match may_wait_on_condition(primitive) {
+                true => POOL_DEPTH,
+                false if data_type_name(primitive) == Some(c"queue") => 1,
+                false => return None,
+            };
+            let (object, pool) = receivers
+                .take(reach)
+                .find_map(|object| Some((object, Self::of(object)?)))?;
+            // A sharded pool has a queue or a condition variable for each server, in their order.
+            let names = VARIABLES.get()?;
+            let lines = variable(object, names.queues).or_else(|| variable(object, names.waiters));
+            let is_awaited = |&(_, line): &(VALUE, VALUE)| {
+                frames.receivers().skip(depth).take(2).any(|it| it == line)
+            };
+            let server = lines.and_then(|lines| entries(lines).iter().position(is_awaited));
+            pool.servers()
+                .nth(server.unwrap_or(0))
+                .map(|pool| (object, pool))
         };
         // A fiber that has a connection is waiting for something else, inside the pool's block.
         found.filter(|(_, pool)| !pool.is_held_by(fiber, depth == 0))
+    }
+
+    /// The pool of each server of a sharded pool. Any other pool is its own.
+    pub fn servers(self) -> impl Iterator<Item = Self> {
+        let mut servers = Vec::new();
+        if let Self::Sequel {
+            allocated, size, ..
+        } = self
+        {
+            // SAFETY: the Hash and its values are alive and unchanging while this view is valid.
+            unsafe {
+                let values = entries(allocated).into_iter().map(|(_, value)| value);
+                let tables = values.filter(|&value| rb_sys::RB_TYPE_P(value, RUBY_T_HASH));
+                servers.extend(tables.zip(0..).map(|(allocated, server)| Self::Sequel {
+                    allocated,
+                    size,
+                    server,
+                }));
+            }
+        }
+        let own = servers.is_empty().then_some(self);
+        servers.into_iter().chain(own)
+    }
+
+    /// A number that no other pool or lock has. An address has no bit set as high as a server's.
+    pub fn id(self, object: VALUE) -> u64 {
+        match self {
+            Self::Sequel { server, .. } => object ^ (server << 48),
+            _ => object,
+        }
     }
 
     pub fn size(self) -> u32 {
         match self {
             // SAFETY: the array is alive while this view is valid.
             Self::ActiveRecord { connections } => unsafe { rb_sys::RARRAY_LEN(connections) as u32 },
-            Self::ConnectionPool { size, .. } => size,
+            Self::ConnectionPool { size, .. } | Self::Sequel { size, .. } => size,
         }
     }
 
@@ -114,6 +187,9 @@ impl Pool {
                 Self::ConnectionPool { key, .. } => rb_sys::TEST(
                     fiber.as_thread(|thread| rb_sys::rb_thread_local_aref(thread, key)),
                 ),
+                Self::Sequel { allocated, .. } => {
+                    entries(allocated).iter().any(|&(owner, _)| is_ours(owner))
+                }
             }
         }
     }

@@ -19,7 +19,7 @@ module VernierRs
       def define_recording_flags
         flag("--mode MODE", "wall (the default), cpu, or retained for the objects that survive")
         flag("--heap-snapshot", "In place of a profile, who holds the memory at the end")
-        repeatable("--hooks NAMES", "rails, memory_usage, or both with a comma between")
+        repeatable("--hooks NAMES", "rails, sequel or memory_usage, with commas between")
         flag("--flush-interval SECONDS",
              "Save this often, so that a kill loses only the last period")
       end

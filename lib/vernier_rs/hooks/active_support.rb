@@ -1,14 +1,12 @@
 # frozen_string_literal: true
 
+require_relative "../runtime/load_watch"
 require_relative "active_support/events"
 require_relative "active_support/subscriber"
 
 module VernierRs
   module Hooks
     # <tt>hooks: :rails</tt> turns Active Support's notifications into markers.
-    #
-    # The hook waits for the application to load Active Support. Loading it here might pick another
-    # version than the application's bundle has.
     class ActiveSupport
       # Names that begin with "!" are Rails's own, for each template that it looks at.
       PUBLIC_EVENTS = /\A(?!!)/
@@ -17,25 +15,14 @@ module VernierRs
       # The block, if given, says whether the event that is ending now is wanted.
       def initialize(collector, &is_wanted)
         @subscriber = Subscriber.new(collector, is_wanted)
-        @subscription = @load_trace = nil
+        @subscription = nil
+        @watch = LoadWatch.new("ActiveSupport::Notifications") { loaded? }
       end
 
-      def enable
-        if defined?(::ActiveSupport::Notifications) && ready?(::ActiveSupport::Notifications)
-          return subscribe
-        end
-
-        name_of = Module.instance_method(:name)
-        @load_trace = TracePoint.new(:end) do |point|
-          if name_of.bind_call(point.self) == "ActiveSupport::Notifications" && ready?(point.self)
-            subscribe
-          end
-        end
-        @load_trace.enable
-      end
+      def enable = @watch.start { subscribe }
 
       def disable
-        @load_trace&.disable
+        @watch.stop
         subscription = @subscription
         @subscription = nil
         even_in_a_trap { ::ActiveSupport::Notifications.unsubscribe(subscription) } if subscription
@@ -47,10 +34,11 @@ module VernierRs
 
       def pattern = PUBLIC_EVENTS
 
-      def ready?(notifications) = notifications.respond_to?(:notifier) && notifications.notifier
+      def loaded?
+        defined?(::ActiveSupport::Notifications.notifier) && ::ActiveSupport::Notifications.notifier
+      end
 
       def subscribe
-        @load_trace&.disable
         even_in_a_trap do
           @subscription = ::ActiveSupport::Notifications.monotonic_subscribe(pattern, @subscriber)
         end

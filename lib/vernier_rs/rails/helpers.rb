@@ -26,21 +26,24 @@ module VernierRs
       end
     end
 
-    # For +load_async+.
-    module FutureResult
-      def schedule!(...)
-        @vernier_rs_labels = Fiber[Labels::KEY]
-        super
-      end
+    # A query of +load_async+, with its caller's labels. The query is a FutureResult, or after Rails
+    # 8.1 a QueryIntent.
+    AsyncQuery = Struct.new(:query, :labels) do
+      def execute_or_skip = Request.work_for(labels) { query.execute_or_skip }
+    end
 
-      def execute_or_skip = Request.work_for(@vernier_rs_labels) { super }
+    # Every version of Rails gives such a query to its connection pool.
+    module ConnectionPool
+      def schedule_query(query) = super(AsyncQuery.new(query, Fiber[Labels::KEY]))
     end
 
     def self.install
-      Request.counts_queries = true
+      Request.query_counters += 1
       ::ActiveSupport::Notifications.subscribe("sql.active_record", Queries)
       ::ActiveSupport.on_load(:action_controller) { ::ActionController::Live.prepend(Live) }
-      ::ActiveSupport.on_load(:active_record) { ::ActiveRecord::FutureResult.prepend(FutureResult) }
+      ::ActiveSupport.on_load(:active_record) do
+        ::ActiveRecord::ConnectionAdapters::ConnectionPool.prepend(ConnectionPool)
+      end
     end
   end
   private_constant :Helpers

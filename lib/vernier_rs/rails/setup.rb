@@ -2,6 +2,7 @@
 
 require_relative "../flusher"
 require_relative "../middleware"
+require_relative "forked_jobs"
 require_relative "output_dir"
 require_relative "queries_and_views"
 require_relative "terse_logger"
@@ -16,6 +17,9 @@ module VernierRs
     DUTY_CYCLE = 0.05
     # The heap changes slowly, so it is flushed this many times less often.
     PERIODS_A_HEAP = 10
+
+    # A job that runs under one of these was enqueued by its own process, which is no worker.
+    OWN_JOB = %r{/active_job/(?:enqueuing|queue_adapters/async_adapter)\.rb\z}
 
     # A misspelt setting is a NoMethodError.
     Settings = Struct.new(:enabled, :output_dir, :keep, :keep_bytes, :flush_interval, :interval,
@@ -43,6 +47,7 @@ module VernierRs
         @slow_requests = slow_requests
       end
       @is_wanted = settings.enabled
+      @forked_jobs = (ForkedJobs.new { start_worker } if @flushers.any?)
       require_relative "../listen" if settings.listen
     end
 
@@ -58,16 +63,34 @@ module VernierRs
       @is_wanted = false if @is_wanted.nil?
     end
 
-    # Returns whether this process is to be recorded.
+    # Returns whether this process is to be recorded. A Rake task isn't, unless it is a worker.
     def start
-      @is_wanted = !in_rake_task? if @is_wanted.nil?
-      while @is_wanted && (flusher = @flushers.pop)
-        @log.attempt("the profiler didn't start") { flusher.start }
-      end
+      @is_wanted = true if @is_wanted.nil? && !in_rake_task?
+      start_flushers if @is_wanted
       @is_wanted
     end
 
+    # For a process that has taken a job from a queue.
+    def start_worker
+      @is_wanted = true if @is_wanted.nil?
+      @forked_jobs.tell_parent if @is_wanted && @flushers.any?
+      start
+    end
+
+    # For a process that is about to run an Active Job.
+    def start_for_job
+      is_own = @is_wanted.nil? && caller_locations.any? { OWN_JOB.match?(_1.path&.b) }
+      is_own ? start : start_worker
+    end
+
     private
+
+    def start_flushers
+      while (flusher = @flushers.pop)
+        @forked_jobs.cancel
+        @log.attempt("the profiler didn't start") { flusher.start }
+      end
+    end
 
     def naming_settings
       yield

@@ -32,8 +32,9 @@ module VernierRs
 
     # Runs the block, which may be the program's own. If that fails it logs, and returns false.
     # On the program's thread, a trap's exit or interrupt isn't ours to stop.
-    def attempt(what)
-      yield
+    # As in Native.masking, a +yield+ would have YJIT compile code that seldom runs.
+    def attempt(what, &block)
+      block.call
       true
     rescue *(BackgroundThread.current? ? [Exception] : [StandardError, NoMemoryError]) => e
       warn("#{what}: #{e.message}#{" (#{e.class})" unless e.is_a?(Error)}")

@@ -11,14 +11,15 @@ module VernierRs
   class PeriodicTimer
     attr_reader :seconds, :due
 
-    # +awaited+ says that the program's threads may be waiting for what the block does.
-    def initialize(name, seconds, priority: nil, awaited: false, &tick)
+    # +awaited+ says that the program's threads may be waiting for what the block does. A +lazy+
+    # timer has no thread until it first rings.
+    def initialize(name, seconds, priority: nil, awaited: false, lazy: false, &tick)
       @seconds = seconds
       @is_awaited = awaited
       @due = Clock.seconds + seconds
       @rings = Queue.new
       @start_thread = -> { @thread = BackgroundThread.quiet(name, priority:) { run(&tick) } }
-      @start_thread.call
+      @thread = (@start_thread.call unless lazy)
       ClockThread.add(self)
     end
 
@@ -34,7 +35,7 @@ module VernierRs
     # A hook may have ended the thread.
     def ring
       @rings << true if @rings.empty?
-      @start_thread.call unless @thread.alive?
+      @start_thread.call unless @thread&.alive?
     rescue ClosedQueueError
       nil
     end
@@ -43,7 +44,7 @@ module VernierRs
     def stop
       @rings.close
       ClockThread.remove(self)
-      @thread.join unless @thread == Thread.current || TrapSafeLock.any_owned?
+      @thread&.join unless @thread == Thread.current || TrapSafeLock.any_owned?
     end
 
     private

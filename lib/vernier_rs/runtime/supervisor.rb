@@ -12,6 +12,7 @@ module VernierRs
   #   Client                In a forked child       At exit                 At exit!, exec, daemon
   #   autorun               starts again            saves, :last            saves
   #   a Flusher             starts again            flushes, :last          flushes
+  #     in a job's fork                             gives its parent the period, and drops a heap
   #   the flight recorder   starts at next request  waits for its file      waits for its file
   #   a collector with out  is inert                is stopped, :finalizer  saves, :sudden
   #   the listener          starts again            closes, :finalizer      closes
@@ -20,16 +21,20 @@ module VernierRs
     # [exit_stage]     When +before_exit+ is called in a normal exit. +:last+ is after every at_exit
     #                  block, and also before the other ways out. +:finalizer+ is after Ruby has
     #                  ended the other threads. +:sudden+ is only before the other ways out.
+    #                  Nil is never.
     # [at_exit]        Is called from an ordinary at_exit block, if older ones have yet to run.
     # [before_exit]    Saves what the client has.
+    # [saves_at_once]  Says whether +before_exit+ would take only a moment, and wait for nothing.
     # [await_exit]     Waits for what +at_exit+ or +before_exit+ began, once every client has begun.
     #                  Gets the time of that, so that the waits run side by side.
     # [exit_cancelled] Gets what +before_exit+ returned, after a failed +exec+ or in a new daemon.
+    # [before_fork]    Is called in the parent.
     # [after_fork]     Is called in the child.
     # [before_unhook]  Is called just before Ruby removes its hooks, ahead of the finalizers.
     # [before_sudden_exit] Tells a +:finalizer+ client of the other ways out. It must not wait.
     Policy = Data.define(:exit_stage, :before_exit, :exit_cancelled, :after_fork, :before_unhook,
-                         :before_sudden_exit, :at_exit, :await_exit) do
+                         :before_sudden_exit, :at_exit, :await_exit, :before_fork,
+                         :saves_at_once) do
       def initialize(exit_stage:, before_exit:, **others)
         super(**members.to_h { [_1, nil] }, exit_stage:, before_exit:, **others)
       end
@@ -52,7 +57,14 @@ module VernierRs
 
       def unregister(client) = @policies.delete(client)
 
-      # The extension calls the next four, from its stand-ins for Ruby's methods.
+      # The extension calls the next five, from its stand-ins for Ruby's methods.
+
+      # A client may start another, which is then told too.
+      def before_fork
+        told = @policies.values
+        told.each { |policy| policy.before_fork&.call }
+        (@policies.values - told).each { |policy| policy.before_fork&.call }
+      end
 
       def after_fork
         @inherited = @policies.keys
@@ -67,7 +79,7 @@ module VernierRs
           next if policies.empty?
 
           Native.commit_to_exit(status)
-          ThreadFreezer.freeze_others
+          ThreadFreezer.freeze_others(is_brief: policies.all? { _1.saves_at_once&.call })
           stop(policies)
         end
       end

@@ -13,9 +13,12 @@ module VernierRs
     LIBRARY = "#{File.dirname(__dir__)}/".b.freeze
     POLL_MILLISECONDS = 10
 
-    # There is no way back.
-    def self.freeze_others
+    # There is no way back. Tracing rewrites all of the program's code, which takes a forked child
+    # far longer than a brief saving does, so for that it isn't done while every thread sleeps.
+    def self.freeze_others(is_brief:)
       others = Threads.all.grep_v(BackgroundThread) - [Thread.current]
+      return if is_brief && others.none? { |thread| Threads.status(thread)&.first }
+
       new(others).start if others.any?
     end
 

@@ -74,6 +74,9 @@ pub fn exit(ruby: &Ruby, arguments: &[Value]) -> Result<Value, Error> {
 }
 
 pub fn fork(ruby: &Ruby, arguments: &[Value]) -> Result<Value, Error> {
+    if let Some(supervisor) = supervisor(ruby) {
+        supervisor.funcall::<_, _, Value>("before_fork", ())?;
+    }
     let pid = call(ruby, &FORK, arguments)?;
     match (u64::try_convert(pid), supervisor(ruby)) {
         (Ok(0), Some(supervisor)) => _ = supervisor.funcall::<_, _, Value>("after_fork", ())?,

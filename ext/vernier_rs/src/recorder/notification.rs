@@ -1,4 +1,5 @@
-//! Makes a marker of an Active Support notification, on the path of the request that made it.
+//! Makes a marker of an Active Support notification or a Sequel query, on the path of the request
+//! that made it.
 
 use super::Recorder;
 use crate::vm::gc::LastAnswer;
@@ -16,6 +17,8 @@ const OWN_FRAMES: usize = 2;
 const MOST_FIELDS: usize = 8;
 
 pub struct Notification {
+    /// The Thread that gets the marker, in place of the caller.
+    pub track: Option<Value>,
     pub name: Value,
     pub start: Nanos,
     pub end: Nanos,
@@ -62,13 +65,14 @@ impl Recorder {
                 payload
             }
         };
+        let track = event.track.map_or(thread.value(), AsRawValue::as_raw);
         let id = || {
             // SAFETY: the GVL is held, and an object's id is an object.
-            let id = unsafe { Value::from_raw(protect(|| rb_sys::rb_obj_id(thread.value()))?) };
+            let id = unsafe { Value::from_raw(protect(|| rb_sys::rb_obj_id(track))?) };
             u64::try_convert(id)
         };
         self.log_marker(Entry {
-            thread: self.answers.thread_id.about(thread.value(), id)?,
+            thread: self.answers.thread_id.about(track, id)?,
             start: event.start,
             end: Some(event.end),
             cause: dialect.map(|_| stacks::intern_current(ruby, &self.table.stacks(), OWN_FRAMES)),

@@ -77,7 +77,7 @@ pub fn define(ruby: &Ruby, module: RModule, native: RModule) -> Result<(), Error
     native.define_singleton_method("include_thread", function!(Collector::include, 2))?;
     native.define_singleton_method(
         "add_notification",
-        function!(Collector::add_notification, 6),
+        function!(Collector::add_notification, 7),
     )?;
     native.define_singleton_method("last_result", function!(Collector::last_result, 1))?;
     native.define_singleton_method("counters_start", function!(Collector::counters_start, 1))
@@ -233,9 +233,14 @@ impl Collector {
     }
 
     /// The times are in seconds.
+    #[expect(
+        clippy::too_many_arguments,
+        reason = "they are a notification's fields"
+    )]
     fn add_notification(
         ruby: &Ruby,
         this: &Self,
+        track: Option<Value>,
         name: Value,
         start: f64,
         end: f64,
@@ -246,6 +251,7 @@ impl Collector {
             .map(|time| (time * 1e9).round() as i64)
             .map(|time| time.max(0) as Nanos);
         let event = Notification {
+            track,
             name,
             start,
             end,

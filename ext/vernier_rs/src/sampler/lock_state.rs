@@ -144,14 +144,18 @@ impl LockState {
     }
 
     unsafe fn add_pools(&mut self, chain: CallChain, for_thread: bool) {
-        self.extend(pools().filter_map(|object| {
+        for object in pools() {
             // SAFETY: the pool is pinned, and the GVL is held, outside a collection.
-            let pool = unsafe { Pool::of(object) }?;
-            let is_held = chain
-                .fibers()
-                .any(|fiber| pool.is_held_by(fiber, for_thread));
-            is_held.then(|| LockUse::HoldsContended(resource(object, pool)))
-        }));
+            let servers = unsafe { Pool::of(object) }
+                .into_iter()
+                .flat_map(Pool::servers);
+            let held = servers.filter(|pool| {
+                chain
+                    .fibers()
+                    .any(|fiber| pool.is_held_by(fiber, for_thread))
+            });
+            self.extend(held.map(|pool| LockUse::HoldsContended(resource(object, pool))));
+        }
     }
 
     #[inline]
@@ -205,7 +209,7 @@ pub fn guard_for(thread: &ThreadState) -> Owner {
 
 fn resource(object: VALUE, pool: Pool) -> Resource {
     Resource {
-        id: object,
+        id: pool.id(object),
         capacity: pool.size(),
     }
 }

@@ -37,13 +37,13 @@ module VernierRs
         class << self
           def derive(fields, payload) = fields.to_h { |field| [field, read(field, payload)] }
 
-          def schemas
-            FIELDS.map do |name, fields|
-              label = "{marker.data.#{fields.first}}"
-              data = fields.map { |key| { key:, label: key, format: "string", searchable: true } }
-              { name:, display: %w[marker-chart marker-table], chartLabel: label, tableLabel: label,
-                data: }
-            end
+          def schemas = FIELDS.map { |name, fields| schema(name, fields) }
+
+          def schema(name, fields)
+            label = "{marker.data.#{fields.first}}"
+            data = fields.map { |key| { key:, label: key, format: "string", searchable: true } }
+            { name:, display: %w[marker-chart marker-table], chartLabel: label, tableLabel: label,
+              data: }
           end
 
           private

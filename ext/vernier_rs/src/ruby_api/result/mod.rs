@@ -1,6 +1,7 @@
 //! `VernierRs::Result`: a finished profile, whose data stays in Rust.
 
 mod files;
+mod forks;
 mod live;
 mod reading;
 mod reports;
@@ -65,6 +66,7 @@ pub fn define(ruby: &Ruby, module: RModule, native: RModule) -> Result<(), Error
     native.define_singleton_method("without_others", function!(without_others, 2))?;
     native.define_singleton_method("release", function!(release, 1))?;
     files::define(class, native)?;
+    forks::define(ruby, native)?;
     live::define(native)?;
     reading::define(ruby, native)?;
     reports::define(native)
