@@ -158,7 +158,7 @@ module VernierRs
                              at_exit: (method(:deliver_early) if calls_program?),
                              await_exit: method(:await_exit), after_fork: method(:after_fork),
                              before_fork: (method(:before_fork) unless of_heap?),
-                             saves_at_once: method(:saves_at_once?),
+                             save_at_once: method(:handed_over?),
                              exit_cancelled: ->(was_running) { relaunch if was_running })
     end
 
@@ -172,16 +172,19 @@ module VernierRs
 
     # The heap of a job's fork is about to go, and reading it would take a collection.
     def before_exit
-      return false if JobFork.current? && (of_heap? || handed_over?)
+      return false if JobFork.current? && of_heap?
 
       was_running = running? && recording?
       Native.masking { begin_stop }
       was_running
     end
 
-    def saves_at_once? = of_heap? ? JobFork.current? : @mail.parent_waiting?
+    # A worker's first fork has folders to look up, which lets other threads run.
+    def handed_over?
+      return false unless JobFork.current? && JobFork.expected?
 
-    def handed_over? = running? && Native.masking { @dispatch.hand_over }
+      of_heap? || (running? && Native.masking { @dispatch.hand_over })
+    end
 
     def await_exit(since)
       Native.masking { running? ? @dispatch.catch_up(since + STOP_TIMEOUT) : await_sinks(since) }

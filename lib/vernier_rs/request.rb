@@ -115,7 +115,7 @@ module VernierRs
 
     # Any thread may call this. The request may end meanwhile, and its members be emptied.
     def note_unfinished
-      meter.note_unfinished(dup.tap(&:settle_so_far))
+      meter.note_unfinished(dup.tap(&:settle_so_far), Labels.merged(chain))
     rescue StandardError
       nil
     end

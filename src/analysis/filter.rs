@@ -204,7 +204,6 @@ impl Filter {
         let (idleness, sets) = (Idleness::new(profile), self.label_sets(profile));
         let narrow = |thread: &Thread| {
             let (mut kept, is_idle) = (thread.checked_clone(), idleness.of_thread(thread));
-            kept.serves = idleness.serves(thread);
             kept.samples.retain(|sample| {
                 keeps(sample.stack, sample.labels) && scope.has(sample.state, is_idle(sample))
             });
@@ -245,14 +244,16 @@ impl Filter {
         let whole = Some(whole.as_ref().unwrap_or(profile).clone());
         let mut meta = meta.checked_clone();
         meta.filters.extend(self.describe());
-        Profile {
+        let mut part = Profile {
             meta,
             counts: counts.clone(),
             stacks: stacks.clone(),
             labels: labels.clone(),
             threads,
             whole,
-        }
+        };
+        part.remember_servers(&profile.servers());
+        part
     }
 }
 

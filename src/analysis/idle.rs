@@ -127,13 +127,14 @@ impl<'a> Idleness<'a> {
     }
 
     /// Whether the thread's process serves requests or jobs.
-    pub fn serves(&self, thread: &Thread) -> bool {
+    fn serves(&self, thread: &Thread) -> bool {
         self.servers.contains(&thread.pid)
     }
 
     /// Whether each of the thread's samples is an idle wait.
     pub fn of_thread(&self, thread: &Thread) -> impl Fn(&Sample) -> bool + use<'_, 'a> {
         let (serves, process) = (self.serves(thread), thread.process());
+        let is_new = !thread.serves;
         let (is_start, is_main) = (thread.is_start, thread.identity.is_main);
         let habits = (!serves).then(|| thread.habits()).unwrap_or_default();
         let is_all_work = is_one_trace(self.profile);
@@ -148,7 +149,11 @@ impl<'a> Idleness<'a> {
                 Site::Pool => false,
                 _ if is_all_work => false,
                 _ if serves && self.profile.labels.is_of_request(sample.labels) => false,
-                Site::Boot if serves && self.hold_ups().is_before_all(process, sample) => false,
+                Site::Boot
+                    if serves && is_new && self.hold_ups().is_before_all(process, sample) =>
+                {
+                    false
+                }
                 site if serves => {
                     let may_help = site == Site::MidJob { may_help: true } && !is_main;
                     !self.hold_ups().is_in_the_way(process, sample, may_help)

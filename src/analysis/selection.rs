@@ -108,6 +108,7 @@ impl Item<'_> {
 /// A sample, or a sum of them, with two of an [`Item`]'s figures in weights.
 struct Weighed {
     sample: Sample,
+    is_idle: bool,
     cpu_wait: f64,
     squares: f64,
 }
@@ -124,30 +125,38 @@ impl<'a> Selection<'a> {
     /// The samples in every state, or a retained profile's objects. A thread's samples with the
     /// same stack, state and labels are summed into one item.
     pub fn of(profile: &'a Profile, filter: &Filter) -> Self {
-        Self::of_samples(profile, filter, |thread| {
-            summed(weighed(thread, &thread.samples))
+        Self::of_samples(profile, filter, |thread, idleness| {
+            summed(weighed(thread, &thread.samples, idleness))
         })
     }
 
     /// The samples that were finding or parsing a file, each moved to that file.
     pub fn of_loads(loads: &Loads, profile: &'a Profile, filter: &Filter) -> Self {
-        Self::of_samples(profile, filter, |thread| {
-            summed(weighed(thread, &loads.moved_samples(thread)))
+        Self::of_samples(profile, filter, |thread, idleness| {
+            summed(weighed(thread, &loads.moved_samples(thread), idleness))
         })
     }
 
     /// The samples from when one of a scheduler's fibers kept the event loop from the others.
     pub fn of_long_turns(profile: &'a Profile, filter: &Filter) -> Self {
-        Self::of_samples(profile, filter, |thread| {
+        Self::of_samples(profile, filter, |thread, idleness| {
             let turns = SpanIndex::of_long_turns(thread);
-            weighed(thread, &thread.samples).filter(move |it| turns.at(it.sample.time).is_some())
+            let samples = thread
+                .samples
+                .iter()
+                .filter(|it| turns.at(it.time).is_some());
+            summed(weighed(
+                thread,
+                &memory::collect(samples.copied()),
+                idleness,
+            ))
         })
     }
 
-    fn of_samples<I: IntoIterator<Item = Weighed>>(
+    fn of_samples(
         profile: &'a Profile,
         filter: &Filter,
-        samples: impl Fn(&'a Thread) -> I,
+        samples: impl Fn(&'a Thread, &Idleness) -> Vec<Weighed>,
     ) -> Self {
         if profile.meta.mode.is_of_memory() {
             return Self::objects(profile, filter);
@@ -162,10 +171,10 @@ impl<'a> Selection<'a> {
         };
         let idleness = Idleness::new(profile);
         Self::gather(profile, filter, unit, |index, thread| {
-            let is_idle = idleness.of_thread(thread);
-            samples(thread).into_iter().map(
+            samples(thread, &idleness).into_iter().map(
                 move |Weighed {
                           sample,
+                          is_idle,
                           cpu_wait,
                           squares,
                       }| {
@@ -174,7 +183,7 @@ impl<'a> Selection<'a> {
                         thread: index,
                         stack: sample.stack,
                         state: sample.state,
-                        is_idle: is_idle(&sample),
+                        is_idle,
                         labels: sample.labels,
                         time: sample.time,
                         class: None,
@@ -282,28 +291,37 @@ pub fn burst_at(time: Nanos) -> Nanos {
     time / burst_plan::ROUND
 }
 
-fn weighed(thread: &Thread, samples: &[Sample]) -> impl Iterator<Item = Weighed> {
-    let cpu_waits = SpanIndex::of_cpu_waits(thread);
+fn weighed(
+    thread: &Thread,
+    samples: &[Sample],
+    idleness: &Idleness,
+) -> impl Iterator<Item = Weighed> {
+    let (cpu_waits, is_idle) = (SpanIndex::of_cpu_waits(thread), idleness.of_thread(thread));
     samples.iter().map(move |&sample| Weighed {
         sample,
+        is_idle: is_idle(&sample),
         cpu_wait: sample.weight as f64 * cpu_waits.cpu_wait_share(&sample),
         squares: (sample.weight as f64).powi(2),
     })
 }
 
-/// Joins those with the same stack, state and labels.
+/// Joins the samples that have the same stack, state, labels and idleness.
 fn summed(all: impl Iterator<Item = Weighed>) -> Vec<Weighed> {
     let mut sums = Sums::default();
     for part in all {
         let sample = part.sample;
-        let index = sums.index_or((sample.stack, sample.state, sample.labels), || Weighed {
-            sample: Sample {
-                weight: 0,
-                ..sample
+        let index = sums.index_or(
+            (sample.stack, sample.state, sample.labels, part.is_idle),
+            || Weighed {
+                sample: Sample {
+                    weight: 0,
+                    ..sample
+                },
+                is_idle: part.is_idle,
+                cpu_wait: 0.0,
+                squares: 0.0,
             },
-            cpu_wait: 0.0,
-            squares: 0.0,
-        });
+        );
         let sum = &mut sums.values[index];
         sum.sample.weight += sample.weight;
         sum.cpu_wait += part.cpu_wait;

@@ -58,7 +58,6 @@ impl Profile {
                 .sum::<f64>()
         };
         let servers = self.servers();
-        (self.threads.iter_mut()).for_each(|thread| thread.serves = servers.contains(&thread.pid));
         let (before, meta) = (weight(self), &mut self.meta);
         let from = span.start.clamp(meta.started_at, meta.stopped_at);
         let until = span.end.clamp(from, meta.stopped_at);
@@ -92,6 +91,7 @@ impl Profile {
                 .take(1)
                 .for_each(|thread| thread.identity.is_main = true);
         }
+        self.remember_servers(&servers);
         let share = weight(self) / before.max(1.0);
         self.counts = scaled(&self.counts, share);
         if let Some(vm) = &mut self.meta.vm {

@@ -9,6 +9,7 @@ use crate::sort;
 use crate::stack_table::{Interner, StackId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -121,6 +122,8 @@ pub struct Merger {
     /// By process and object id: the thread's index, and where its last stretch ended.
     known: FxHashMap<(Process, u64), (usize, Nanos)>,
     object_ids: FxHashSet<u64>,
+    /// The processes that the profiles so far show to be servers.
+    servers: BTreeSet<u32>,
 }
 
 impl Merger {
@@ -194,6 +197,7 @@ impl Merger {
             self.event_count += thread.event_count();
             self.add_thread(thread, stopped_at);
         }
+        self.servers.extend(profile.servers());
         Ok(())
     }
 
@@ -204,11 +208,13 @@ impl Merger {
         meta.counters = std::mem::take(&mut self.merged.meta.counters);
         meta.roots.gems = self.gem_homes.items.clone();
         self.event_count = 0;
+        let threads = memory::collect(self.merged.threads.iter_mut().map(Thread::take_events));
+        (self.merged.threads.iter_mut()).for_each(|it| it.serves = self.servers.contains(&it.pid));
         checked(Profile {
             meta,
             stacks: self.stacks.table().clone(),
             labels: self.labels.clone().into(),
-            threads: memory::collect(self.merged.threads.iter_mut().map(Thread::take_events)),
+            threads,
             ..Profile::default()
         })
     }
@@ -260,6 +266,7 @@ impl Merger {
                 && thread.sites.is_empty()
             {
                 thread.identity.object_id = earlier.identity.object_id;
+                earlier.serves |= thread.serves && !self.servers.contains(&thread.pid);
                 earlier.absorb(thread);
                 *ended = until;
                 return;

@@ -197,6 +197,15 @@ impl Profile {
         (self.everyone().iter().filter(serves).map(|it| it.pid)).collect()
     }
 
+    /// Call after dropping requests, with the [servers](Self::servers) from before that.
+    pub fn remember_servers(&mut self, servers: &BTreeSet<u32>) {
+        let serving = self.threads.iter().filter(|it| !it.requests.is_empty());
+        let evident = BTreeSet::from_iter(serving.map(|it| it.pid));
+        for thread in &mut self.threads {
+            thread.serves |= servers.contains(&thread.pid) && !evident.contains(&thread.pid);
+        }
+    }
+
     pub fn process_count(&self) -> usize {
         self.threads
             .iter()

@@ -131,7 +131,7 @@ pub struct Thread {
     pub tid: u64,
     /// Whether this thread started the profile.
     pub is_start: bool,
-    /// The thread's process serves requests, though this profile may have none of them.
+    /// The thread's process has served requests that aren't in this profile.
     pub serves: bool,
     /// No earlier than the profile's start.
     pub started_at: Nanos,
@@ -295,7 +295,6 @@ impl Thread {
         }
         let span = |(total, quota)| Span::new(0, 0, SpanKind::Throttled { total, quota });
         memory::extend(&mut lasting, throttled.map(span));
-        self.serves |= !self.requests.is_empty();
         let unfinished = memory::collect(self.unfinished_requests().cloned());
         Self {
             identity: self.identity.clone(),
@@ -320,7 +319,6 @@ impl Thread {
         memory::extend(&mut self.samples, later.samples);
         memory::extend(&mut self.markers, later.markers);
         memory::extend(&mut self.spans, later.spans);
-        self.serves |= later.serves;
         self.drop_unfinished();
         memory::extend(&mut self.requests, later.requests);
         memory::extend(&mut self.traced, later.traced);

@@ -53,7 +53,7 @@ pub struct Header {
     pub counters_start: Option<Nanos>,
     pub caveats: Vec<String>,
     pub has_bursts: bool,
-    /// The collector has recorded a request, in this period or an earlier one.
+    /// The collector has recorded a request, in an earlier period.
     pub serves: bool,
 }
 

@@ -111,6 +111,39 @@ class JobForksTest < ProfilerTest
     end
   end
 
+  def test_no_thread_goes_on_after_a_forks_exit
+    outcome = run_worker(<<~RUBY)
+      flusher(:wall, "time")
+      10.times do |id|
+        Process.wait(fork do
+          VernierRs.request("job", id:) { nap(0.02) }
+          timer = Thread.new { loop { sleep(0.0005) && $exiting && $stdout.syswrite("x") } }
+          Thread.pass until timer.status == "sleep"
+          $exiting = true
+          exit!(0)
+        end)
+      end
+    RUBY
+
+    assert_equal ["", [*0...10]], [outcome.out, ids]
+  end
+
+  def test_a_fork_that_becomes_a_daemon_is_still_profiled
+    run_worker(<<~RUBY)
+      flusher(:wall, "time")
+      reader, writer = IO.pipe
+      fork do
+        VernierRs.request("job", id: 0) { nil }
+        Process.daemon(true, true)
+        VernierRs.request("job", id: 1) { nil }
+      end
+      writer.close
+      reader.read
+    RUBY
+
+    assert_equal [0, 1], ids
+  end
+
   def test_neither_waits_for_the_other_and_no_descriptor_is_opened
     outcome = run_worker(<<~RUBY)
       flusher(:wall, "time")

@@ -50,6 +50,21 @@ class UnfinishedTest < ProfilerTest
     assert_equal periods[1].requests, VernierRs::Result.load(path("p.json")).requests
   end
 
+  def test_a_request_keeps_its_labels_while_others_come_and_go
+    VernierRs.profile do |collector|
+      stuck = parked_thread("stuck") do
+        VernierRs.request("stuck") { VernierRs.with_labels(step: 1) { sleep } }
+      end
+      periods = Array.new(4) do |period|
+        5.times { |number| VernierRs.request("other #{period} #{number}") { nil } }
+        collector.flush.requests.reject { _1[:finished] }.map { _1[:labels] }
+      end
+      stuck.kill.join
+
+      assert_equal [[{ request: "stuck" }]] * 4, periods
+    end
+  end
+
   def test_a_snapshot_and_a_window_keep_no_stale_record
     [{}, { window: 5 }].each do |options|
       result = VernierRs.profile(**options) do |collector|

@@ -13,6 +13,19 @@ class RouterNamesTest < StackTest
     end
   end
 
+  def test_an_agent_may_wrap_sinatras_routes_by_alias_afterwards
+    with_stack("rack", "sinatra/base") do
+      records(sinatra { get("/") { "" } }, "GET /")
+      Sinatra::Base.class_eval do
+        alias_method :plain_route_eval, :route_eval
+        define_method(:route_eval) { |&route| plain_route_eval(&route) }
+      end
+      record = records(sinatra { get("/hello/:name") { "hello" } }, "GET /hello/ann").first
+
+      assert_equal ["GET /hello/:name", 200], record.values_at(:name, :status)
+    end
+  end
+
   def test_sinatra_names_a_request_by_the_route_that_took_it_and_not_by_its_error_page
     with_stack("rack", "sinatra/base") do
       app = sinatra do

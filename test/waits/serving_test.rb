@@ -57,15 +57,27 @@ class ServingTest < ProfilerTest
   def test_a_pools_thread_that_a_request_waits_for_is_not_idle
     tasks, answers = Array.new(2) { Queue.new }
     helper = Thread.new { answers << call_upstream while tasks.pop }
-    result = VernierRs.profile do
-      VernierRs.request("job") do
-        (tasks << 1) && answers.pop
-      end && serve(1)
-    end
+    ask = -> { VernierRs.request("job") { (tasks << 1) && answers.pop } }
+    result = VernierRs.profile { 4.times { ask.call && serve(1) } }
     tasks.close && helper.join
 
     assert_includes waiters(result), "call_upstream"
     refute_includes waiters(result), "poll_the_broker"
+    assert_in_delta seconds_of(result.waits), view_json(result).dig("summary", "time", "blocked"),
+                    1e-6
+  end
+
+  def test_only_the_first_period_has_a_boot
+    File.write(path("server.rb"), "2.times(&Thread.current[:period])")
+    collector = VernierRs::Collector.new(:wall).tap(&:start)
+    periods = []
+    Thread.current[:period] = proc { serve(1) && (periods << collector.flush) }
+    require path("server.rb")
+    collector.stop
+
+    assert_equal([%w[do_the_job poll_the_broker], %w[do_the_job]], periods.map { waiters(_1) })
+  ensure
+    Thread.current[:period] = nil
   end
 
   def test_idle_covers_a_wait_that_nothing_else_explains_but_not_the_requests_inside_it

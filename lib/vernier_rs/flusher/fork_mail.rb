@@ -8,7 +8,7 @@ module VernierRs
     # has them. If the parent can't take a period, the child passes it to its own sinks.
     class ForkMail
       # The bytes for the periods that come between two forks or flushes. One job's has a few kB.
-      ROOM = 16 << 20
+      ROOM = 8 << 20
       # A letter's first byte says whether its period is all of its fork's life.
       WHOLE = "\1".b.freeze
       PART = "\0".b.freeze
@@ -16,11 +16,15 @@ module VernierRs
       def initialize(log)
         @log = log
         @letters = []
+        @bytes = 0
         @from_children = @to_parent = nil
       end
 
       # Only a process that forks gets a mailbox. No other thread can run within the <tt>||=</tt>.
+      # Once a period has as much as the mailbox holds, that fills, and forks use their own sinks.
       def before_fork
+        return if @from_children && @bytes > ROOM
+
         fresh = Native::Mailbox.open(ROOM) unless @from_children
         collect(@from_children ||= fresh, closes: false)
       rescue SystemCallError, Error, NoMemoryError
@@ -31,6 +35,7 @@ module VernierRs
         @to_parent = @from_children
         @from_children = nil
         @letters = []
+        @bytes = 0
         Request.current&.then { |job| JobFork.note(job, serves: false) }
       end
 
@@ -53,6 +58,7 @@ module VernierRs
         @from_children = nil if is_last
         @log.attempt("the periods of forked jobs are lost") do
           collect(mailbox, closes: is_last)
+          @bytes = 0
           result = merged(result, @letters.slice!(0..)) if @letters.any?
         end
         result
@@ -64,6 +70,7 @@ module VernierRs
         Native.masking do
           letters = mailbox.take(closes).reject(&:empty?)
           @letters.concat(letters)
+          @bytes += letters.sum(&:bytesize)
           JobFork.expect_more if letters.any? { |letter| letter.start_with?(WHOLE) }
         end
       end

@@ -7,11 +7,25 @@ module VernierRs
       module Sinatra
         def self.loaded? = defined?(::Sinatra::Base)
 
-        def self.install = ::Sinatra::Base.prepend(Base)
+        def self.install
+          ::Sinatra::Base.singleton_class.prepend(Applications)
+          ::Sinatra::Base.subclasses.each { |app| app.include(Base) }
+        end
 
         def self.pattern(env) = env["sinatra.route"]&.[](/ (.*)/, 1)
 
-        # Prepended to Sinatra::Base.
+        # For the applications that are defined later.
+        module Applications
+          private
+
+          def inherited(app)
+            super
+            app.include(Base)
+          end
+        end
+
+        # Included in each application. Prepended to Sinatra::Base, it would loop with an agent that
+        # wraps the same method by +alias+.
         module Base
           private
 

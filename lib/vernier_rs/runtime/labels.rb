@@ -82,8 +82,7 @@ module VernierRs
         @trace.disable unless Native.sampling?
       end
 
-      private
-
+      # A chain's labels, as one Hash.
       def merged(chain)
         labels, rest = chain
         if labels&.any?
@@ -91,6 +90,8 @@ module VernierRs
         end
         rest ? merged(rest).merge(labels) : labels
       end
+
+      private
 
       def report(thread, chain)
         trace_switches

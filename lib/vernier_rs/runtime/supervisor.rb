@@ -24,7 +24,7 @@ module VernierRs
     #                  Nil is never.
     # [at_exit]        Is called from an ordinary at_exit block, if older ones have yet to run.
     # [before_exit]    Saves what the client has.
-    # [saves_at_once]  Says whether +before_exit+ would take only a moment, and wait for nothing.
+    # [save_at_once]   Is tried first at +exit!+, and may wait for nothing. Returns whether it saved.
     # [await_exit]     Waits for what +at_exit+ or +before_exit+ began, once every client has begun.
     #                  Gets the time of that, so that the waits run side by side.
     # [exit_cancelled] Gets what +before_exit+ returned, after a failed +exec+ or in a new daemon.
@@ -34,7 +34,7 @@ module VernierRs
     # [before_sudden_exit] Tells a +:finalizer+ client of the other ways out. It must not wait.
     Policy = Data.define(:exit_stage, :before_exit, :exit_cancelled, :after_fork, :before_unhook,
                          :before_sudden_exit, :at_exit, :await_exit, :before_fork,
-                         :saves_at_once) do
+                         :save_at_once) do
       def initialize(exit_stage:, before_exit:, **others)
         super(**members.to_h { [_1, nil] }, exit_stage:, before_exit:, **others)
       end
@@ -79,7 +79,8 @@ module VernierRs
           next if policies.empty?
 
           Native.commit_to_exit(status)
-          ThreadFreezer.freeze_others(is_brief: policies.all? { _1.saves_at_once&.call })
+          ThreadFreezer.briefly { policies.reject! { |policy| policy.save_at_once&.call } }
+          ThreadFreezer.freeze_others if policies.any?
           stop(policies)
         end
       end

@@ -13,13 +13,24 @@ module VernierRs
     LIBRARY = "#{File.dirname(__dir__)}/".b.freeze
     POLL_MILLISECONDS = 10
 
-    # There is no way back. Tracing rewrites all of the program's code, which takes a forked child
-    # far longer than a brief saving does, so for that it isn't done while every thread sleeps.
-    def self.freeze_others(is_brief:)
-      others = Threads.all.grep_v(BackgroundThread) - [Thread.current]
-      return if is_brief && others.none? { |thread| Threads.status(thread)&.first }
+    class << self
+      # There is no way back.
+      def freeze_others = others.then { new(_1).start if _1.any? }
 
-      new(others).start if others.any?
+      # Tracing rewrites all of the program's code, which takes far longer than a brief saving does.
+      # So if no other thread is ready to run, this keeps the GVL for the block and returns its value.
+      def briefly
+        return if others.any? { |thread| Threads.status(thread)&.first }
+
+        Native.keep_gvl(true)
+        yield
+      ensure
+        Native.keep_gvl(false)
+      end
+
+      private
+
+      def others = Threads.all.grep_v(BackgroundThread) - [Thread.current]
     end
 
     def initialize(threads)

@@ -196,9 +196,10 @@ impl Recorder {
         } = context()?;
         let recording = source.read(ruby, stacks, is_last)?;
         let has_requests = recording.threads.iter().any(|it| !it.requests.is_empty());
-        self.has_served.set(self.has_served.get() || has_requests);
+        let serves = self.has_served.get();
+        self.has_served.set(serves || (has_requests && is_last));
         let header = Header {
-            serves: self.has_served.get(),
+            serves,
             mode: self.config.mode,
             interval: self.config.interval(),
             start: self.start.get().unwrap_or_else(|| Start::at(end)),

@@ -6,14 +6,14 @@
 use super::call_chain::CallChain;
 use super::state::is_active;
 use super::wait_sites::WaitSite;
-use super::{fiber_waits, registry, threads};
+use super::{fiber_waits, labels, registry, threads};
 use crate::vm::gc;
 use magnus::{Error, Ruby};
 use rustc_hash::FxHashMap;
 use std::cell::LazyCell;
 use std::sync::{Arc, LazyLock, Mutex};
 use vernier_rs_core::panic::{contain, lock};
-use vernier_rs_core::profile::{LabelsId, Request, WaitTimes};
+use vernier_rs_core::profile::{LabelSet, LabelsId, Request, WaitTimes};
 use vernier_rs_core::record::event::Serial;
 use vernier_rs_core::record::request_log::{Entry, Provisional, RENAMINGS};
 use vernier_rs_core::record::thread_state::{Counters, ThreadState};
@@ -233,15 +233,18 @@ impl Meter {
         self.log(ruby, name, request)
     }
 
-    /// The same for a request that goes on, from any thread.
+    /// The same for a request that goes on, from any thread. The ids of its labels may have been
+    /// freed since it began, so it takes them anew.
     pub fn note_unfinished(
         self: &Arc<Self>,
         ruby: &Ruby,
         name: &str,
+        set: LabelSet,
         known: Request,
     ) -> Result<(), Error> {
+        let labels = labels::table().take(set, os::now());
         let request = Request {
-            labels: lock(&self.progress).later_labels[0].unwrap_or(self.first_labels),
+            labels,
             end: os::now(),
             is_unfinished: true,
             ..known

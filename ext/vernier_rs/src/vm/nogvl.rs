@@ -5,6 +5,14 @@ use magnus::{Error, Ruby};
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr;
+use vernier_rs_core::record::RelaxedBool;
+
+static KEEPS_GVL: RelaxedBool = RelaxedBool::new(false);
+
+/// While this is on, work runs with the GVL, so that no sleeping thread can wake and go on.
+pub fn keep_gvl(is_on: bool) {
+    KEEPS_GVL.set(is_on);
+}
 
 unsafe extern "C" fn call(once: *mut c_void) -> *mut c_void {
     // SAFETY: each caller here passes a `&mut dyn FnMut()` that outlives the call.
@@ -15,7 +23,10 @@ unsafe extern "C" fn call(once: *mut c_void) -> *mut c_void {
 /// Runs `work`, which must not touch Ruby, without the GVL. An interrupt can come before or after
 /// it, but not in the middle.
 pub fn run<T: Send>(ruby: &Ruby, work: impl FnOnce() -> T + Send) -> Result<T, Error> {
-    run_unblocked_by(ruby, work, None)
+    match KEEPS_GVL.get() {
+        true => Ok(work()),
+        false => run_unblocked_by(ruby, work, None),
+    }
 }
 
 /// Like [`run`], but an interrupt calls `cancel`, on any thread. `cancel` must soon end the work,
@@ -63,6 +74,9 @@ fn run_unblocked_by<T: Send>(
 /// Drops a value without the GVL. The drop must not panic. No interrupt is handled, so an exception
 /// that is on its way stays as it is. If an interrupt is pending, the GVL is kept.
 pub fn discard(_ruby: &Ruby, value: impl Send) {
+    if KEEPS_GVL.get() {
+        return;
+    }
     let mut value = Some(value);
     let mut once: &mut dyn FnMut() = &mut || value = None;
     // SAFETY: the GVL is held, and `call` doesn't unwind.

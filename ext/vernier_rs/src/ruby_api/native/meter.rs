@@ -1,11 +1,11 @@
 //! `VernierRs::Native::Meter`, which measures one request.
 
-use super::threads::short_text;
+use super::threads::{label_set, short_text};
 use crate::request_record::{self, RequestRecord};
 use crate::sampler::requests;
 use crate::vm::{VALUE, error};
 use magnus::rb_sys::{AsRawValue, FromRawValue};
-use magnus::{Error, Module, Object, RModule, Ruby, TryConvert, Value, function, method};
+use magnus::{Error, Module, Object, RHash, RModule, Ruby, TryConvert, Value, function, method};
 use std::sync::Arc;
 use vernier_rs_core::profile::Request;
 
@@ -22,7 +22,7 @@ pub fn define(native: RModule) -> Result<(), Error> {
     class.define_singleton_method("start", function!(start, 1))?;
     class.define_singleton_method("attend", function!(attend, 1))?;
     class.define_method("note_renaming", method!(note_renaming, 1))?;
-    class.define_method("note_unfinished", method!(note_unfinished, 1))?;
+    class.define_method("note_unfinished", method!(note_unfinished, 2))?;
     class.define_method("finish", method!(finish, 1))
 }
 
@@ -43,9 +43,15 @@ fn finish(ruby: &Ruby, this: &Meter, record: Value) -> Result<(), Error> {
     this.0.finish(ruby, &name, known)
 }
 
-fn note_unfinished(ruby: &Ruby, this: &Meter, record: Value) -> Result<(), Error> {
+fn note_unfinished(
+    ruby: &Ruby,
+    this: &Meter,
+    record: Value,
+    labels: Option<RHash>,
+) -> Result<(), Error> {
     let (name, known) = read(ruby, record)?;
-    this.0.note_unfinished(ruby, &name, known)
+    this.0
+        .note_unfinished(ruby, &name, label_set(ruby, labels)?, known)
 }
 
 /// The request's name, and what else only Ruby code knows of it.

@@ -23,6 +23,7 @@ pub fn define(native: RModule) -> Result<(), Error> {
     )?;
     native.define_singleton_method("note_exit", function!(sampler::note_exit, 0))?;
     native.define_singleton_method("commit_to_exit", function!(exit::commit_to, 1))?;
+    native.define_singleton_method("keep_gvl", function!(nogvl::keep_gvl, 1))?;
     native.define_singleton_method("park", function!(nogvl::park, 1))?;
     native.define_singleton_method(
         "reserve_descriptor",

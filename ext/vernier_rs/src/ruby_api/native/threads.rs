@@ -95,7 +95,7 @@ fn living<'a>(fiber: magnus::Fiber) -> Option<Fiber<'a>> {
 }
 
 /// A name or a value becomes its `to_s`, and a nil value is no label.
-fn label_set(ruby: &Ruby, labels: Option<RHash>) -> Result<LabelSet, Error> {
+pub fn label_set(ruby: &Ruby, labels: Option<RHash>) -> Result<LabelSet, Error> {
     let text = |value| short_text(ruby, value);
     let mut set = Vec::new();
     if let Some(labels) = labels {
