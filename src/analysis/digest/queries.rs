@@ -1,8 +1,10 @@
 //! Sums queries by statement and line, and counts how often one request repeats each.
 
+use super::look_ups::{self, LookUp, Purpose, Purposes};
+use super::shape::Shape;
 use crate::Nanos;
 use crate::analysis::notifications::{self, TimeRanges};
-use crate::analysis::{Attribution, Filter, Grouping, Idleness, Place};
+use crate::analysis::{Filter, Grouping, Idleness, Place};
 use crate::memory::Grow;
 use crate::profile::{Detail, Marker, Profile};
 use crate::record::sql::Spellings;
@@ -22,29 +24,34 @@ pub struct Queries {
     pub routes: Rows<Option<String>>,
     /// By index into those two.
     pub repeats: Sums<(u32, u32), Repeats>,
-    /// Each stack that sent a look-up, with its route and an index into `repeats`.
-    pub senders: Rows<(StackId, u32, usize)>,
+    /// By stack and route, and for a look-up by its index into `repeats`.
+    pub senders: Sums<(StackId, u32, Option<usize>), Traffic>,
     /// The seconds outside idle waits, by stack and route, and by whether the thread only helped the
     /// request's own.
     pub seconds: Sums<(StackId, u32, bool), f64>,
     spellings: Spellings,
+    shapes: Sums<Arc<str>, Option<Shape>>,
     /// How often something was sent in a range, by the range's thread and start.
     in_range: FxHashMap<(usize, Nanos, Counted), u64>,
 }
 
-/// A read that may be one of an N+1.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct LookUp {
-    pub sql: Arc<str>,
-    pub line: Place,
-    pub is_sequels: bool,
-}
-
-/// An index into [`Queries::by_site`] or [`Queries::repeats`].
 #[derive(PartialEq, Eq, Hash)]
 enum Counted {
+    /// An index into [`Queries::by_site`].
     Site(usize),
+    /// An index into [`Queries::repeats`].
     LookUp(usize),
+    Pages,
+    /// How many pages had been read when this one of [`Queries::look_ups`] last came.
+    PagesBefore(u32),
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Traffic {
+    pub queries: f64,
+    /// The rows after each query's first.
+    pub more_rows: f64,
+    pub seconds: f64,
 }
 
 /// The sums of a query's markers, or of a view's.
@@ -60,6 +67,7 @@ pub struct Sent {
 #[derive(Default)]
 pub struct Repeats {
     pub count: f64,
+    pub cached: f64,
     /// How many requests made any of them.
     pub requests: f64,
 }
@@ -77,7 +85,7 @@ impl Queries {
     pub(super) fn add(&mut self, part: &Profile, filter: &Filter) {
         let ranges = LazyCell::new(|| TimeRanges::all(part));
         let idleness = LazyCell::new(|| Idleness::new(part));
-        let attribution = LazyCell::new(|| Attribution::new(part));
+        let purposes = LazyCell::new(|| Purposes::new(part));
         let call_sites = LazyCell::new(|| notifications::call_sites(part));
         let (keeps_thread, keeps) = (filter.threads(), filter.markers(part));
         let (mut known, mut routes) = (FxHashMap::default(), FxHashMap::default());
@@ -99,21 +107,20 @@ impl Queries {
                         ..place
                     });
                     let sql = self.spellings.first(sql);
-                    let look_up = marker.cause.filter(|_| is_look_up(&sql)).map(|stack| {
-                        let look_up = LookUp {
-                            sql: sql.clone(),
-                            line: attribution.known_line(stack),
-                            is_sequels: user.name == notifications::SEQUEL,
-                        };
-                        (stack, self.look_ups.index(look_up))
-                    });
+                    let shape = self.shapes.index_or(sql.clone(), || Shape::of(&sql));
+                    let purpose = match (marker.cause, &self.shapes.values[shape]) {
+                        (Some(stack), Some(shape)) => {
+                            purposes.of((user, stack), (&sql, shape), |it| self.look_ups.index(it))
+                        }
+                        _ => Purpose::Other,
+                    };
                     let site = self.by_site.index_or((sql, site), Sent::default);
                     let polls = marker
                         .cause
                         .is_some_and(|stack| idleness.looks_for_work(stack));
-                    Some((site, is_cached, look_up, polls))
+                    Some((site, is_cached, purpose, polls))
                 });
-                let Some((site, is_cached, look_up, polls)) =
+                let Some((site, is_cached, purpose, polls)) =
                     read.filter(|_| keeps(thread, marker))
                 else {
                     continue;
@@ -126,21 +133,56 @@ impl Queries {
                 let times = range.a_request(self.count((index, range.start, Counted::Site(site))));
                 let most = &mut self.by_site.values[site].most;
                 *most = (*most).max(times as i64);
-                if let Some((stack, look_up)) = look_up.filter(|_| !range.is_doubtful) {
-                    let route = self.route(&mut routes, range.route);
-                    let key = self.repeats.index_or((look_up, route), Repeats::default);
-                    let is_first = self.count((index, range.start, Counted::LookUp(key))) == 1;
-                    let repeats = &mut self.repeats.values[key];
-                    repeats.count += 1.0;
-                    repeats.requests += f64::from(is_first) * range.requests;
-                    self.senders.index((stack, route, key));
-                }
+                let Some(stack) = marker.cause.filter(|_| !range.is_doubtful) else {
+                    continue;
+                };
+                let route = self.route(&mut routes, range.route);
+                let key = self
+                    .repeatable((index, range.start), purpose)
+                    .map(|look_up| {
+                        let key = self.repeats.index_or((look_up, route), Repeats::default);
+                        let is_first = self.count((index, range.start, Counted::LookUp(key))) == 1;
+                        let repeats = &mut self.repeats.values[key];
+                        repeats.count += 1.0;
+                        repeats.cached += f64::from(is_cached);
+                        repeats.requests += f64::from(is_first) * range.requests;
+                        key
+                    });
+                let traffic = self.senders.at((stack, route, key));
+                traffic.queries += 1.0;
+                traffic.more_rows += look_ups::rows(user).unwrap_or(0).saturating_sub(1) as f64;
+                traffic.seconds +=
+                    marker.end.unwrap_or(0).saturating_sub(marker.start) as f64 / 1e9;
             }
         }
         // Only the range of a thread that has no requests goes on in the next part.
         self.in_range.retain(|&(_, start, _), _| start == 0);
         if !self.look_ups.is_empty() {
             self.add_time(part, filter, &ranges, &idleness);
+        }
+    }
+
+    /// Counts a page, or returns the index of a look-up, unless it is a page's own.
+    fn repeatable(&mut self, (thread, start): (usize, Nanos), purpose: Purpose) -> Option<u32> {
+        let pages = (thread, start, Counted::Pages);
+        match purpose {
+            Purpose::Other => None,
+            Purpose::Page => {
+                self.count(pages);
+                None
+            }
+            Purpose::LookUp {
+                index,
+                may_serve_page,
+            } => {
+                let pages = self.in_range.get(&pages).filter(|_| may_serve_page);
+                let is_new_page = pages.copied().is_some_and(|pages| {
+                    self.in_range.make_room(1);
+                    let key = (thread, start, Counted::PagesBefore(index));
+                    self.in_range.insert(key, pages) != Some(pages)
+                });
+                (!is_new_page).then_some(index)
+            }
         }
     }
 
@@ -201,13 +243,4 @@ impl Queries {
             }
         }
     }
-}
-
-/// A read that isn't one page of many, as `find_each` makes.
-fn is_look_up(sql: &str) -> bool {
-    let sql = sql.to_ascii_lowercase();
-    let is_page = sql.contains(" limit ")
-        && (sql.contains(" offset ")
-            || (sql.contains(" order by ") && (sql.contains(" > ") || sql.contains(" < "))));
-    sql.trim_start().starts_with("select") && !is_page
 }

@@ -18,6 +18,7 @@ mod hot_method;
 mod leak;
 mod lock_contention;
 mod n_plus_one;
+mod n_plus_one_advice;
 mod pool_exhausted;
 mod saturated;
 mod slow_boot;

@@ -2,90 +2,126 @@
 
 use super::evidence::Evidence;
 use super::finding::{Finding, percent, time};
-use crate::analysis::digest::Queries;
+use super::n_plus_one_advice::{KEEP_RESULT, advice, is_same_query};
+use crate::analysis::digest::{Queries, Shape, Traffic};
 use crate::profile::Origin;
 use crate::sort;
 use crate::stack_table::{FuncId, StackId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const LEAST_A_REQUEST: f64 = 10.0;
-/// The least share of its route's time that a repeated query must take.
-const LEAST_SHARE: f64 = 0.1;
+/// The least share of its route's time that a line's repeated queries must take, and each of them.
+const LEAST_OF_LINE: f64 = 0.1;
+const LEAST_OF_QUERY: f64 = 0.02;
+/// Reading this many rows, and building their records, takes about as long as one more query.
+const ROWS_A_QUERY: f64 = 10.0;
+
+/// A function, and the stack that called it.
+type Call = (Option<StackId>, FuncId);
+
+/// The seconds under a query's calls, and the part of them that one query for all wouldn't take.
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    whole: f64,
+    of_asking: f64,
+}
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let queries = &evidence.digest.sums.queries;
-    let repeats = &queries.repeats.values;
-    let is_repeated = |key: usize| repeats[key].count >= LEAST_A_REQUEST * repeats[key].requests;
-    let mut senders = Vec::from_iter(queries.senders.iter().copied());
-    senders.retain(|&(.., key)| is_repeated(key));
-    if senders.is_empty() {
+    let repeated = (queries.repeats.iter().enumerate())
+        .filter(|(_, (_, sums))| sums.count >= LEAST_A_REQUEST * sums.requests);
+    if repeated.clone().next().is_none() {
         return Vec::new();
     }
-    sort::descending(&mut senders, |&(.., key)| repeats[key].count);
-    let (seconds, by_route) = charge(evidence, queries, &senders);
-    let mut rows = Vec::from_iter(queries.repeats.iter().zip(seconds));
-    rows.retain(|&((&(_, route), _), seconds)| seconds > LEAST_SHARE * by_route[route as usize]);
-    sort::descending(&mut rows, |row| row.1);
-    let mut lines = FxHashSet::default();
-    let findings = rows.into_iter().filter_map(|((key, sums), seconds)| {
-        let look_up = &queries.look_ups[key.0 as usize];
-        let (sql, place) = (&look_up.sql, &look_up.line);
-        let route = queries.routes[key.1 as usize].as_deref();
-        lines.insert(place).then(|| Finding {
+    let (costs, by_route) = charge(evidence, queries);
+    let mut by_line = FxHashMap::<_, f64>::default();
+    let mut rows = Vec::from_iter(repeated.filter_map(|(key, (&(index, route), sums))| {
+        let look_up = &queries.look_ups[index as usize];
+        let shape = Shape::of(&look_up.sql)?;
+        let is_cached = sums.cached > 0.0 && sums.count - sums.cached <= sums.requests;
+        let (seconds, advice) = match is_same_query(look_up, &shape, is_cached) {
+            true => (costs[key].whole, KEEP_RESULT.into()),
+            false => (costs[key].of_asking, advice(look_up, &shape)),
+        };
+        *by_line.entry((&look_up.line, route)).or_default() += seconds;
+        let (name, whole) = (
+            queries.routes[route as usize].as_deref(),
+            by_route[route as usize],
+        );
+        let finding = Finding {
             message: format!(
                 "N+1 query: {:.0} {}{}, {} in all, {} of {}",
                 sums.count / sums.requests,
-                route.map_or("in a row", |_| "a request"),
-                table_of(sql).map_or(String::new(), |table| format!(" from {table}")),
+                name.map_or("in a row", |_| "a request"),
+                table_of(&look_up.sql).map_or(String::new(), |table| format!(" from {table}")),
                 time(seconds),
-                percent(seconds, seconds.max(by_route[key.1 as usize])),
-                route.unwrap_or("the time")
+                percent(seconds, seconds.max(whole)),
+                name.unwrap_or("the time")
             ),
-            advice: match look_up.is_sequels {
-                true => "Load them together, with eager.".into(),
-                false => "Load them together, with includes or preload.".into(),
-            },
+            advice,
             cost: seconds,
-            place: Some(place.clone()),
-        })
+            place: Some(look_up.line.clone()),
+        };
+        Some((index, route, finding))
+    }));
+    sort::descending(&mut rows, |row| row.2.cost);
+    let mut told = FxHashSet::default();
+    rows.retain(|&(index, route, ref finding)| {
+        let (line, whole) = (
+            &queries.look_ups[index as usize].line,
+            by_route[route as usize],
+        );
+        by_line[&(line, route)] > LEAST_OF_LINE * whole
+            && finding.cost > LEAST_OF_QUERY * whole
+            && told.insert(index)
     });
-    findings.collect()
+    Vec::from_iter(rows.into_iter().map(|row| row.2))
 }
 
-/// Building a query and its records takes longer than sending it. So a query gets all the time
-/// under the call that the application made for it, unless an earlier sender has that call. Returns
-/// the seconds of each of the `repeats`, and of each route.
-fn charge(
-    evidence: &Evidence,
-    queries: &Queries,
-    senders: &[(StackId, u32, usize)],
-) -> (Vec<f64>, Vec<f64>) {
+/// Building a query and its records takes longer than sending it. So the queries of one call of the
+/// application's share all the time under that call: by their time in SQL, and the rest by their
+/// number and their rows. Returns the cost of each of the `repeats`, and each route's seconds.
+fn charge(evidence: &Evidence, queries: &Queries) -> (Vec<Cost>, Vec<f64>) {
     let table = &*evidence.profile.stacks;
-    let call_at = |stack: StackId| -> (Option<StackId>, FuncId) {
-        (table[stack].parent, table.leaf(stack).func)
-    };
-    let (mut keys, mut wanted) = (FxHashMap::default(), FxHashSet::default());
+    let call_at = |stack: StackId| -> Call { (table[stack].parent, table.leaf(stack).func) };
     let callees = application_calls(evidence);
-    for &(stack, route, key) in senders {
-        let call = call_at(callees[stack.index()].unwrap_or(stack));
-        keys.entry((call, route)).or_insert(key);
-        wanted.insert(call);
+    let call_of = |stack: StackId| call_at(callees[stack.index()].unwrap_or(stack));
+    let effort = |sent: &Traffic| sent.queries + sent.more_rows / ROWS_A_QUERY;
+
+    // By call and route: the seconds in SQL, the effort, and the seconds sampled.
+    let (mut calls, mut wanted) = (FxHashMap::<_, [f64; 3]>::default(), FxHashSet::default());
+    for (&(stack, route, _), sent) in queries.senders.iter() {
+        let [in_sql, all_effort, _] = calls.entry((call_of(stack), route)).or_default();
+        *in_sql += sent.seconds;
+        *all_effort += effort(sent);
+        wanted.insert(call_of(stack));
     }
     let mut under = vec![None; table.stacks.len()];
     for (index, node) in table.stacks.iter().enumerate() {
         let own = Some(call_at(StackId(index as u32))).filter(|call| wanted.contains(call));
         under[index] = own.or(node.parent.and_then(|up| under[up.index()]));
     }
-    let mut by_key = vec![0.0; queries.repeats.values.len()];
     let mut by_route = vec![0.0; queries.routes.len()];
     for (&(stack, route, helps), seconds) in queries.seconds.iter() {
         // The request's own thread waits meanwhile, or the two overlap.
         by_route[route as usize] += f64::from(!helps) * seconds;
-        if let Some(&key) = under[stack.index()].and_then(|call| keys.get(&(call, route))) {
-            by_key[key] += seconds;
+        if let Some([.., sampled]) = under[stack.index()].and_then(|it| calls.get_mut(&(it, route)))
+        {
+            *sampled += seconds;
         }
     }
-    (by_key, by_route)
+    let mut costs = vec![Cost::default(); queries.repeats.values.len()];
+    for (&(stack, route, key), sent) in queries.senders.iter() {
+        let Some(key) = key else { continue };
+        let [in_sql, all_effort, sampled] = calls[&(call_of(stack), route)];
+        let seconds = match sampled < in_sql {
+            true => sampled * sent.seconds / in_sql,
+            false => sent.seconds + (sampled - in_sql) * effort(sent) / all_effort,
+        };
+        costs[key].whole += seconds;
+        costs[key].of_asking += seconds * sent.queries / effort(sent);
+    }
+    (costs, by_route)
 }
 
 /// By stack, the last call that the application made in it.
