@@ -31,7 +31,7 @@ module Bench
       profile = "#{ROOT}/tmp/remedies/#{remedy.name.downcase.gsub(/\W+/, "-")}.vernier.json.gz"
       FileUtils.mkdir_p(File.dirname(profile))
       FileUtils.rm_f(profile)
-      work("remedy", remedy.name, JSON.generate(profile:))
+      work("remedy", remedy.name, JSON.generate(profile:), env: remedy.sick_env)
       report = IO.popen([*ruby, "#{ROOT}/exe/vernier-rs", "view", profile, "--json"], &:read)
       JSON.parse(report).fetch("findings")
     end
@@ -51,7 +51,8 @@ module Bench
     def gain(remedy, finding)
       env = remedy.env.call(finding.transform_keys(&:to_sym))
       costs = alternate([{}, { remedy: finding }]) do |options|
-        work("remedy", remedy.name, JSON.generate(options), env: options.empty? ? {} : env)
+        work("remedy", remedy.name, JSON.generate(options),
+             env: options.empty? ? remedy.sick_env : env)
       end
       costs.values.map { median(_1) }.inject(:-)
     end

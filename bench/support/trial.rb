@@ -27,7 +27,13 @@ module Bench
       self.cost = Work.timed { profile ? VernierRs.profile(out: profile, **options, &) : yield }
     end
 
-    # The same for a command, with the flags of `vernier-rs run`. Its output and status are ignored.
+    # The same for a finding that claims time on a CPU, which a busy machine disturbs less.
+    def measure_cpu(**options, &)
+      self.cost = Work.cpu_timed { measure(**options, &) }
+    end
+
+    # As #measure, for a command, with the flags of `vernier-rs run`. Its output and status are
+    # ignored.
     def command(*command, flags: [], **options)
       run = [RbConfig.ruby, "#{RECORDER}/exe/vernier-rs", "run", "--quiet", "-o", profile, *flags]
       command = [*run, "--", *command] if profile

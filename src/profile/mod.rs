@@ -38,7 +38,7 @@ pub use roots::{Origin, Roots, gem_file, gem_name};
 pub use span::{Resource, Span, SpanKind};
 pub use thread::{Allocation, Habits, Identity, Sample, Site, State, Thread};
 pub use trace::{SpanIds, Traced, parse_trace_or_span_id};
-pub use vm::{Vm, Yjit};
+pub use vm::{SizePool, Vm, Yjit};
 pub use wait_kind::WaitKind;
 
 use crate::Nanos;

@@ -11,10 +11,23 @@ pub struct Vm {
     pub yjit: Yjit,
     pub compile_time: Nanos,
     pub allocations: u64,
-    /// The slots for the smallest objects, as of the end.
-    pub slots: u64,
+    pub collections: u64,
+    pub marking_time: Nanos,
+    pub sweeping_time: Nanos,
+    /// In the order that the `RUBY_GC_HEAP_n_INIT_SLOTS` variables number them.
+    pub pools: Vec<SizePool>,
     /// The `RUBY_GC_` variables, each as `NAME=value`.
     pub gc_settings: Vec<String>,
+}
+
+/// The part of the heap that has the slots of one size.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SizePool {
+    pub slot_size: u64,
+    /// As of the profile's end.
+    pub slots: u64,
+    pub allocations: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -42,20 +55,35 @@ impl Yjit {
 
 impl Vm {
     /// For a merged profile, which has the first one's GC settings.
-    pub fn plus(self, other: Self) -> Self {
-        Self {
-            yjit: self.yjit.max(other.yjit),
-            slots: self.slots.max(other.slots),
-            compile_time: self.compile_time.saturating_add(other.compile_time),
-            allocations: self.allocations.saturating_add(other.allocations),
-            ..self
+    pub fn plus(mut self, mut other: Self) -> Self {
+        self.yjit = self.yjit.max(other.yjit);
+        let pools = self.pools.len().max(other.pools.len());
+        self.pools.resize(pools, SizePool::default());
+        for (pool, other) in self.pools.iter_mut().zip(&other.pools) {
+            pool.slot_size = pool.slot_size.max(other.slot_size);
+            pool.slots = pool.slots.max(other.slots);
         }
+        for (count, other) in self.counters().zip(other.counters()) {
+            *count = count.saturating_add(*other);
+        }
+        self
     }
 
     /// The counters have no times, so a part of a profile gets its share of them.
     pub fn scale(&mut self, share: f64) {
-        for count in [&mut self.compile_time, &mut self.allocations] {
+        for count in self.counters() {
             *count = (*count as f64 * share).round() as u64;
         }
+    }
+
+    fn counters(&mut self) -> impl Iterator<Item = &mut u64> {
+        let own = [
+            &mut self.compile_time,
+            &mut self.allocations,
+            &mut self.collections,
+            &mut self.marking_time,
+            &mut self.sweeping_time,
+        ];
+        (own.into_iter()).chain(self.pools.iter_mut().map(|pool| &mut pool.allocations))
     }
 }

@@ -65,9 +65,22 @@ class MemoryFindingsTest < ProfilerTest
       RUBY
     end
 
-    assert_operator assert_finds(:bloat, sick, /mostly by malloc/)[:bytes], :>, 50_000_000
+    assert_operator assert_finds(:bloat, sick, /mostly by malloc/)[:bytes], :>, 40_000_000
     assert_operator cured.memory[:rss], :<, sick.memory[:rss] / 2
     refute_finds :leak, sick
     refute_finds :bloat, cured
+  end
+
+  only_if LINUX
+  def test_a_servers_usual_slack_is_no_bloat
+    healthy = snapshot_after(<<~RUBY.chomp)
+      LIVE = Array.new(60_000) { "x" * 1000 }
+      KEPT = []
+      Thread.new { Array.new(65_000) { "x" * 1000 }.each_slice(100) { KEPT << _1.last } }.join
+    RUBY
+    free = healthy.memory.values_at(:free_slots, :malloc_free).sum
+
+    assert_includes 0.35..0.5, free.fdiv(healthy.memory[:rss])
+    refute_finds :bloat, healthy
   end
 end

@@ -63,6 +63,14 @@ class RunningFindingsTest < ProfilerTest
     refute_finds :exceptions, now_and_then
   end
 
+  def test_each_line_that_raises_has_its_own_cost
+    missing = -> { {}.fetch(:key) rescue nil } # rubocop:disable Style/RescueModifier
+    result = VernierRs.profile { 30_000.times { parse_or_rescue("x") || missing.call } }
+    messages = result.findings.select { _1[:rule] == :exceptions }.map { _1[:message] }
+
+    assert_equal %w[ArgumentError KeyError], messages.map { _1[/30,000 raises .* (\w+)\z/, 1] }.sort
+  end
+
   def test_collections_that_the_program_asks_for
     kept = Array.new(300_000) { [] }
     sick = VernierRs.profile { collect_often }
@@ -80,19 +88,38 @@ class RunningFindingsTest < ProfilerTest
     assert_operator cured.time_breakdown[:gc], :<, sick.time_breakdown[:gc] / 2
   end
 
-  def test_garbage_from_everywhere
-    source = <<~RUBY
-      names = Array.new(20) { eval("def make\#{_1} = #{ALLOCATES}") }
+  # A Hash takes a slot of 160 bytes, in the third pool.
+  def test_garbage_from_everywhere_names_the_pool_that_fills
+    before = <<~RUBY
+      names = Array.new(20) { eval("def make\#{_1} = \#{"{ a: 1 }.clear && " * 10}nil") }
       marked_every_time = Array.new(500_000, names)
-      200_000.times { marked_every_time[0] = send(names.sample) }
     RUBY
-    sick = profile_script(source)
-    variable, value = assert_finds(:gc_heavy, sick,
-                                   /many places/)[:advice].match(/(\w+)=(\d+)/)[1..]
-    cured = profile_script(source, env: { variable => value })
+    source = "100_000.times { marked_every_time[0] = send(names[_1 % 20]) }"
+    sick = profile_script(source, before:)
+    found = assert_finds(:gc_heavy, sick, /many places/)
+    env = found[:advice].scan(/(\w+)=(\d+)/).to_h
+    cured = profile_script(source, before:, env:)
+    collections = [sick, cured].map { markers(_1.main_thread, "GC start").size }
 
-    assert_operator cured.time_breakdown[:gc], :<, sick.time_breakdown[:gc]
-    assert_equal ["#{variable}=#{value}"], view_json(cured).dig("summary", "ruby", "gc_settings")
+    assert_equal ["RUBY_GC_HEAP_2_INIT_SLOTS"], env.keys
+    assert_nil found[:file]
+    assert_operator collections.last, :<, collections.first / 4
+    assert_equal env.map { _1.join("=") }, view_json(cured).dig("summary", "ruby", "gc_settings")
+
+    File.write(path("script.json"), sick.to_firefox.sub('"pools"', '"unknown"'))
+    refute_finds :gc_heavy, VernierRs::Result.load(path("script.json"))
+  end
+
+  def test_garbage_far_below_a_line_or_of_loading_is_not_that_lines
+    garbage = "kept = Array.new(100_000) { [] }; 400_000.times { #{ALLOCATES} }"
+    FileUtils.mkdir_p(path("gems/deep-1.0/lib"))
+    File.write(path("gems/deep-1.0/lib/deep.rb"),
+               "def deep(levels) = levels.zero? ? (#{garbage}) : deep(levels - 1)")
+    File.write(path("loaded.rb"), garbage)
+    deep = profile_script("deep(20)", before: "require './gems/deep-1.0/lib/deep'")
+
+    assert_empty(deep.findings.select { _1[:rule] == :gc_heavy && _1[:file] })
+    refute_finds :gc_heavy, profile_script("require './loaded'")
   end
 
   def test_yjit_off
@@ -109,6 +136,17 @@ class RunningFindingsTest < ProfilerTest
     refute_finds :yjit, one_call
   end
 
+  def test_yjit_off_in_a_script_with_too_much_to_compile
+    need_yjit
+    before = <<~RUBY
+      #{FIBONACCI}
+      2000.times { eval("def step\#{_1}(n) = n.zero? ? sleep(0.05) : send(\\"step\#{_1 + 1}\\", n - 1)") }
+    RUBY
+    source = "4.times { send(\"step\#{_1 * 500}\", 499) }; #{FOR_A_WHILE}"
+
+    refute_finds :yjit, profile_script(source, before:)
+  end
+
   def test_yjit_out_of_memory
     need_yjit
     flag = RUBY_VERSION < "3.4" ? "--yjit-exec-mem-size" : "--yjit-mem-size"
@@ -122,12 +160,9 @@ class RunningFindingsTest < ProfilerTest
     refute(cured.findings.any? { _1[:message].include?("out of memory") })
   end
 
-  def test_yjit_warming_up
+  def test_yjit_warming_up_is_no_fault
     need_yjit
-    sick, cured = [["--yjit"], []].map { profile_script(MANY_METHODS, *_1) }
 
-    assert_finds :yjit, sick, /went to compiling/
-    assert_operator cpu_seconds(cured), :<, cpu_seconds(sick)
-    refute_finds :yjit, cured
+    refute_finds :yjit, profile_script(MANY_METHODS, "--yjit")
   end
 end

@@ -15,26 +15,34 @@ module VernierRs
     private_constant :MEGABYTE, :GC_SETTINGS, :CODE_LIMIT, :TOTAL_LIMIT
 
     def initialize
-      @start = counters(yjit_stats)
+      @start = counters(yjit_stats, GC.stat_heap.values)
     end
 
     # The fields of the extension's +Vm+.
     def read(ends_period:)
       stats = yjit_stats
-      now = counters(stats)
+      heaps = GC.stat_heap.values
+      now = counters(stats, heaps)
       moved = now.to_h { |name, count| [name, [count - @start[name], 0].max] }
       @start = now if ends_period
-      { yjit: yjit_state(stats), slots: GC.stat_heap(0, :heap_eden_slots),
-        gc_settings: GC_SETTINGS, **moved }
+      pools = heaps.each_with_index.map do |heap, index|
+        { slot_size: heap[:slot_size], slots: heap[:heap_eden_slots],
+          allocations: moved.delete(index) }
+      end
+      { yjit: yjit_state(stats), gc_settings: GC_SETTINGS, pools:, **moved }
     end
 
     private
 
     def yjit_stats = (RubyVM::YJIT.runtime_stats if defined?(RubyVM::YJIT))
 
-    def counters(stats)
-      { compile_time: stats.to_h.fetch(:compile_time_ns, 0),
-        allocations: GC.stat(:total_allocated_objects) }
+    # A size pool's allocations are under its index.
+    def counters(stats, heaps)
+      by_pool = heaps.each_with_index.to_h { |heap, index| [index, heap[:total_allocated_objects]] }
+      by_pool.merge(compile_time: stats.to_h.fetch(:compile_time_ns, 0),
+                    allocations: GC.stat(:total_allocated_objects), collections: GC.count,
+                    marking_time: GC.stat(:marking_time) * 1_000_000,
+                    sweeping_time: GC.stat(:sweeping_time) * 1_000_000)
     end
 
     def yjit_state(stats)

@@ -3,8 +3,11 @@
 use super::evidence::Evidence;
 use super::finding::{Finding, percent, size};
 
+/// A healthy server has about this much free for each byte in use, and reuses it.
+const USUAL_SLACK: f64 = 0.5;
+/// The least that is free beyond that, and the least share of RSS that is free.
 const LEAST_BYTES: f64 = 30e6;
-const LEAST_OF_RSS: f64 = 0.35;
+const LEAST_OF_RSS: f64 = 0.5;
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let Some(account) = evidence.profile.meta.memory else {
@@ -13,24 +16,26 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let [rss, slots, malloc] =
         [account.rss, account.free_slots, account.malloc_free].map(|it| it as f64);
     let free = slots + malloc;
-    if free < LEAST_BYTES.max(LEAST_OF_RSS * rss) {
+    let excess = free - USUAL_SLACK * (rss - free).max(0.0);
+    if excess < LEAST_BYTES || free < LEAST_OF_RSS * rss {
         return Vec::new();
     }
     vec![Finding {
         message: format!(
-            "Bloat: {} is free but kept, {} of RSS, mostly by {}",
+            "Bloat: {} is free but kept, {} of RSS, mostly by {}; that is {} more than is usual",
             size(free),
             percent(free, rss),
             if malloc > slots {
                 "malloc"
             } else {
                 "Ruby's heap"
-            }
+            },
+            size(excess)
         ),
         advice: "Some code built that much at once: have it work in batches. \
                  --allocation-interval shows which."
             .into(),
-        cost: free,
+        cost: excess,
         place: None,
     }]
 }

@@ -48,27 +48,34 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
         all.iter()
             .map(|&((stack, _), count)| (site(stack), count * longest(stack))),
     );
-    let costs = largest_first(limits.into_iter().filter_map(|(frame, limit)| {
+    let shares = FxHashMap::from_iter(limits.into_iter().filter_map(|(frame, limit)| {
         let (func, line) = frame.map(|it| (&table[it.func], it.line))?;
         // YJIT hides the innermost line of a sample. Each sample counts for one site only.
         let seen = [0, line].map(|line| sampled.remove(&Some((func, line))).unwrap_or(0.0));
-        Some((frame, limit.min(seen[0] + seen[1])))
+        Some((frame, ((seen[0] + seen[1]) / limit).min(1.0)))
     }));
-    let cost: f64 = costs.iter().map(|it| it.1).sum();
-    let costliest = all
-        .iter()
-        .find(|it| costs.first().is_some_and(|top| top.0 == site(it.0.0)));
-    let is_notable = cost >= (LEAST_OF_CPU * cpu).max(LEAST_OF_WORK * evidence.work);
-    let finding = costliest.filter(|_| is_notable).map(|&((stack, class), _)| Finding {
-        message: format!(
-            "Exceptions as control flow: {} took {}, {} of the time on a CPU, most of all {class}",
-            counted(all.iter().map(|it| it.1).sum::<f64>() as u64, "raise", "raises"),
-            time(cost),
-            percent(cost, cpu)
-        ),
-        advice: "Test for that case first, or use a call that returns nil for it.".into(),
-        cost,
-        place: Some(evidence.line(stack)),
+    let costs = all.iter().map(|&((stack, _), count)| {
+        let share = shares.get(&site(stack)).unwrap_or(&0.0);
+        (stack, share * count * longest(stack))
     });
-    Vec::from_iter(finding)
+    let least = (LEAST_OF_CPU * cpu).max(LEAST_OF_WORK * evidence.work);
+    let lines = evidence.by_line(costs).into_iter();
+    let findings = lines.filter(|line| line.1 >= least).map(|(place, cost)| {
+        let own = all.iter().filter(|it| evidence.line(it.0.0) == place);
+        let classes = largest_first(own.map(|&((_, class), count)| (class, count)));
+        let raises: f64 = classes.iter().map(|it| it.1).sum();
+        Finding {
+            message: format!(
+                "Exceptions as control flow: {} took {}, {} of the time on a CPU, most of all {}",
+                counted(raises as u64, "raise", "raises"),
+                time(cost),
+                percent(cost, cpu),
+                classes[0].0
+            ),
+            advice: "Test for that case first, or use a call that returns nil for it.".into(),
+            cost,
+            place: Some(place),
+        }
+    });
+    findings.collect()
 }

@@ -1,16 +1,28 @@
 //! Collecting garbage takes a good part of the CPU.
 
 use super::evidence::Evidence;
-use super::finding::{Finding, percent, time};
-use crate::analysis::{Item, Scope};
-use crate::profile::State;
+use super::finding::{Finding, percent, size, time};
+use crate::analysis::{Item, Loads, Place, Scope};
+use crate::profile::{SizePool, State};
+use crate::stack_table::StackId;
+use rustc_hash::FxHashSet;
 
 /// The least time in GC, as a share of the time on a CPU and of all the work.
-const LEAST_OF_CPU: f64 = 0.25;
+const LEAST_OF_CPU: f64 = 0.2;
 const LEAST_OF_WORK: f64 = 0.1;
 /// One line is the cause if it has this share of the collections, or of the sampled objects.
 const LEAST_AT_LINE: f64 = 0.3;
-const SLOTS_STEP: u64 = 1_000_000;
+/// What a library allocates more frames than this below a line isn't that line's doing.
+const MOST_FRAMES_BELOW: usize = 8;
+
+/// A larger heap helps if a lack of slots set off this share of the pauses.
+const LEAST_FOR_SLOTS: f64 = 0.8;
+/// The heap is sized for this many times fewer collections, as far as the bytes allow.
+const MOST_FEWER: f64 = 10.0;
+const LEAST_FEWER: f64 = 3.0;
+const MOST_BYTES: f64 = 128e6;
+/// Ruby keeps this share of a pool's slots free by itself: `RUBY_GC_HEAP_FREE_SLOTS_MIN_RATIO`.
+const FREE_ANYWAY: f64 = 0.2;
 
 const ASKS_FOR_GC: [&str; 5] = [
     "GC.start",
@@ -20,78 +32,128 @@ const ASKS_FOR_GC: [&str; 5] = [
     "Process.warmup",
 ];
 
-pub fn find(evidence: &Evidence) -> Vec<Finding> {
-    let (gc, cpu) = (
-        evidence.seconds_in(Scope::Gc),
-        evidence.seconds_in(Scope::Cpu),
-    );
-    if gc <= (LEAST_OF_CPU * cpu).max(LEAST_OF_WORK * evidence.work) {
-        return Vec::new();
-    }
-    let table = &evidence.profile.stacks;
-    let in_gc = |item: &Item| match item.state {
-        State::Gc => item.tally.amount - item.cpu_wait,
-        _ => 0.0,
-    };
-    let is_asked = |item: &Item| ASKS_FOR_GC.contains(&&*table[table.leaf(item.stack).func].name);
-    let asked = evidence.top_line(|item| if is_asked(item) { in_gc(item) } else { 0.0 });
-    let objects = evidence.digest.objects();
-    let allocators = evidence.by_line(objects.items.iter().map(|it| (it.stack, it.tally.amount)));
-    let (top, whole, what) = match allocators.into_iter().next() {
-        Some(top) => (Some(top), objects.total().amount, "allocates"),
-        None => (evidence.top_line(in_gc), gc, "sets off"),
-    };
-    let slots = slots_to_advise(evidence);
-    let (cause, advice, place) = match (asked, top) {
-        (Some((place, seconds)), _) if seconds >= LEAST_AT_LINE * gc => (
-            format!(
-                ", and {} asks for {} of it",
-                place.name,
-                percent(seconds, gc)
-            ),
-            "Don't ask for a collection there: Ruby runs one when it needs to.".into(),
-            Some(place),
-        ),
-        (_, Some((place, amount))) if amount >= LEAST_AT_LINE * whole || slots.is_none() => (
-            format!(
-                ", and {} {what} {} of it",
-                place.name,
-                percent(amount, whole)
-            ),
-            "Allocate less there: reuse objects, or change them in place.".into(),
-            Some(place),
-        ),
-        (_, top) => (
-            ", set off from many places".into(),
-            format!(
-                "Trade memory for fewer collections, with RUBY_GC_HEAP_0_INIT_SLOTS={}.",
-                slots.unwrap_or(SLOTS_STEP)
-            ),
-            top.map(|it| it.0),
-        ),
-    };
-    vec![Finding {
-        message: format!(
-            "Heavy GC: {}, {} of the time on a CPU{cause}",
-            time(gc),
-            percent(gc, cpu)
-        ),
-        advice,
-        cost: gc,
-        place,
-    }]
+/// What to blame, and the seconds that its remedy can save.
+struct Cause {
+    clause: String,
+    advice: String,
+    seconds: f64,
+    place: Option<Place>,
 }
 
-/// Suggests twice the heap's slots, if they are untuned and a lack of slots caused most
-/// collections.
-fn slots_to_advise(evidence: &Evidence) -> Option<u64> {
-    let vm = evidence
-        .profile
-        .meta
-        .vm
-        .as_ref()
-        .filter(|vm| vm.gc_settings.is_empty())?;
+pub fn find(evidence: &Evidence) -> Vec<Finding> {
+    let cpu = evidence.seconds_in(Scope::Cpu);
+    let least = (LEAST_OF_CPU * cpu).max(LEAST_OF_WORK * evidence.work);
+    let all = evidence.seconds_in(Scope::Gc);
+    if all <= least {
+        return Vec::new();
+    }
+    // Loading code collects often, since the heap is growing, and is `slow_boot`'s to judge.
+    let boot = Loads::new(evidence.profile).boot(&evidence.active);
+    let boot = FxHashSet::from_iter(boot.iter().map(|part| part.stack));
+    let in_gc = |item: &Item| match item.state == State::Gc && !boot.contains(&item.stack) {
+        true => item.tally.amount - item.cpu_wait,
+        false => 0.0,
+    };
+    let gc = evidence.sum(in_gc);
+    if gc <= least {
+        return Vec::new();
+    }
+    let cause = asked_for(evidence, gc, in_gc)
+        .or_else(|| one_line(evidence, gc, in_gc))
+        .or_else(|| small_pools(evidence, gc));
+    Vec::from_iter(cause.map(|cause| Finding {
+        message: format!(
+            "Heavy GC: {}, {} of the time on a CPU, {}",
+            time(all),
+            percent(all, cpu),
+            cause.clause
+        ),
+        advice: cause.advice,
+        cost: cause.seconds,
+        place: cause.place,
+    }))
+}
+
+fn asked_for(evidence: &Evidence, gc: f64, in_gc: impl Fn(&Item) -> f64) -> Option<Cause> {
+    let table = &evidence.profile.stacks;
+    let is_asked = |item: &Item| ASKS_FOR_GC.contains(&&*table[table.leaf(item.stack).func].name);
+    let (place, seconds) = evidence.top_line(|item| f64::from(is_asked(item)) * in_gc(item))?;
+    (seconds >= LEAST_AT_LINE * gc).then(|| Cause {
+        clause: format!("and {} asks for {} of it", place.name, percent(seconds, gc)),
+        advice: "Don't ask for a collection there: Ruby runs one when it needs to.".into(),
+        seconds,
+        place: Some(place),
+    })
+}
+
+fn one_line(evidence: &Evidence, gc: f64, in_gc: impl Fn(&Item) -> f64) -> Option<Cause> {
+    let is_near = |&(stack, _): &(StackId, f64)| {
+        let line = evidence.attribution.frame(stack);
+        let frames = evidence.profile.stacks.frames_of(stack);
+        frames
+            .take(MOST_FRAMES_BELOW + 1)
+            .any(|frame| frame == line)
+    };
+    let objects = evidence.digest.objects();
+    let (lines, whole, what) = if objects.items.is_empty() {
+        let parts = evidence.active.items.iter().map(|it| (it.stack, in_gc(it)));
+        let parts = parts.filter(|part| part.1 > 0.0);
+        (evidence.by_line(parts.filter(is_near)), gc, "sets off")
+    } else {
+        let parts = objects.items.iter().map(|it| (it.stack, it.tally.amount));
+        let lines = evidence.by_line(parts.filter(is_near));
+        (lines, objects.total().amount, "allocates")
+    };
+    let (place, amount) = lines.into_iter().next()?;
+    (amount >= LEAST_AT_LINE * whole).then(|| Cause {
+        clause: format!("and {} {what} {} of it", place.name, percent(amount, whole)),
+        advice: "Allocate less there: reuse objects, or change them in place.".into(),
+        seconds: gc * amount / whole,
+        place: Some(place),
+    })
+}
+
+/// The first pool to fill sets off a collection, so each needs room for its own allocations. Fewer
+/// collections mark less, but sweep as much.
+fn small_pools(evidence: &Evidence, gc: f64) -> Option<Cause> {
+    let vm = evidence.profile.meta.vm.as_ref()?;
     let markers = &evidence.digest.sums.markers;
-    (2 * markers.pauses_for_slots > markers.pauses)
-        .then(|| (vm.slots / (SLOTS_STEP / 2) + 1).saturating_mul(SLOTS_STEP))
+    let for_slots = markers.pauses_for_slots as f64 >= LEAST_FOR_SLOTS * markers.pauses as f64;
+    if !for_slots || vm.collections == 0 || vm.marking_time == 0 {
+        return None;
+    }
+    let a_collection = |pool: &SizePool| pool.allocations as f64 / vm.collections as f64;
+    let bytes = |pool: &SizePool| a_collection(pool) * pool.slot_size as f64;
+    let fewer = MOST_FEWER.min(MOST_BYTES / vm.pools.iter().map(bytes).sum::<f64>());
+    let (mut settings, mut more_bytes) = (Vec::new(), 0.0);
+    for (index, pool) in vm.pools.iter().enumerate() {
+        let (slots, room) = (pool.slots as f64, fewer * a_collection(pool));
+        if room > FREE_ANYWAY * slots {
+            let wanted = rounded_up(slots + room);
+            settings.push(format!("RUBY_GC_HEAP_{index}_INIT_SLOTS={wanted}"));
+            more_bytes += (wanted - slots) * pool.slot_size as f64;
+        }
+    }
+    let marking = vm.marking_time as f64 / (vm.marking_time as f64 + vm.sweeping_time as f64);
+    let seconds = gc * marking * (1.0 - 1.0 / fewer);
+    let helps = fewer >= LEAST_FEWER && !settings.is_empty() && seconds >= LEAST_AT_LINE * gc;
+    helps.then(|| Cause {
+        clause: format!(
+            "set off from many places; a larger heap may save {}",
+            time(seconds)
+        ),
+        advice: format!(
+            "Trade {} for fewer collections, with {}.",
+            size(more_bytes),
+            settings.join(" ")
+        ),
+        seconds,
+        place: None,
+    })
+}
+
+/// To two digits.
+fn rounded_up(number: f64) -> f64 {
+    let step = 10f64.powi(number.log10() as i32 - 1).max(1.0);
+    (number / step).ceil() * step
 }
