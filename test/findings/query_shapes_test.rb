@@ -19,7 +19,7 @@ class QueryShapesTest < StackTest
 
   def found(&page)
     page.call
-    result = VernierRs.profile(hooks: :rails, interval: 200) do
+    result = VernierRs.profile(hooks: %i[rails sequel], interval: 200) do
       repeat_for(0.15) { VernierRs.request("page", &page) }
     end
     result.findings.select { _1[:rule] == :n_plus_one }
@@ -37,9 +37,23 @@ class QueryShapesTest < StackTest
         "where(id: all).index_by(&:id)," => proc { Note.find(_1.id) },
         "where(post_id: all).group_by(&:post_id)," =>
           proc { _1.notes.where(size: 1..).order(:size).limit(2).to_a },
+        "in one query before the loop, and" => proc { Note.offset(_1.id).first },
         "keep the result" => proc { Note.count } }.each do |advice, step|
         assert_equal [true], advice_for_each_post(&step).map { _1.include?(advice) }, advice
       end
+    end
+  end
+
+  def test_sequels_queries_get_sequels_methods
+    with_stack("sequel", "sqlite3") do
+      database = Sequel.sqlite
+      database.run("CREATE TABLE posts (id integer PRIMARY KEY, post_id integer)")
+      database[:posts].import([:post_id], Array.new(40) { [_1 + 1] })
+      post = Object.const_set(:Post, Class.new(Sequel::Model(database[:posts])))
+      post.one_to_many :posts
+
+      assert_equal(["Load them together, with eager."], advice_for_each_post { _1.posts.size })
+      assert_match(/where\(id: all\).as_hash\(:id\)/, advice_for_each_post { post[_1.id] }.first)
     end
   end
 

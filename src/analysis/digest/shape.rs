@@ -30,8 +30,8 @@ pub struct Shape {
     pub answer: Answer,
     /// The columns that must equal a value, in lower case. Another table's column has that table.
     pub keys: Vec<String>,
-    /// Whether any value chooses the rows.
-    pub has_values: bool,
+    /// Whether a value, or chance, chooses the rows.
+    pub may_vary: bool,
     pub paging: Paging,
 }
 
@@ -92,11 +92,14 @@ impl Shape {
             Some(_) if is_limited => Paging::NextOfOwner,
             _ => Paging::No,
         };
+        let is_random = (words[end..].iter()).any(|it| matches!(*it, "random" | "rand"));
         let values = |words: &[&str]| words.iter().filter(|&&it| it == "?").count();
         Some(Self {
             answer,
             keys,
-            has_values: values(&all) > values(&words[..from]) + values(&words[end..]),
+            may_vary: has_offset
+                || is_random
+                || values(&all) > values(&words[..from]) + values(&words[end..]),
             paging,
         })
     }

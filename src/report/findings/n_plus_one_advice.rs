@@ -7,7 +7,7 @@ const MOST_KEYS: usize = 2;
 
 /// `is_cached` says that the query cache answered all but a request's first.
 pub fn is_same_query(look_up: &LookUp, shape: &Shape, is_cached: bool) -> bool {
-    !look_up.loads_association && (is_cached || !shape.has_values)
+    !look_up.loads_association && (is_cached || !shape.may_vary)
 }
 
 pub const KEEP_RESULT: &str = "The query is the same each time: send it once, and keep the result.";
