@@ -138,12 +138,7 @@ module VernierRs
     def of_heap? = @options.mode == :retained
 
     # For a flusher in a job's fork: the parent's period will bring the hooks' schemas.
-    def flush_without_schemas
-      @leaves_schemas_out = true
-      flush
-    ensure
-      @leaves_schemas_out = false
-    end
+    def flush_without_schemas = @hooks.without_schemas { flush }
 
     def recording? = (state in :running | :paused)
 
@@ -152,7 +147,7 @@ module VernierRs
     def prepare_run(hooks = nil)
       configure_recording(@options.to_native)
       @app_root = @enclosing = @vm_counters = @window = @exit_saver = nil
-      @is_down = @leaves_schemas_out = false
+      @is_down = false
       @hooks = hooks || HookSet.new(@options[:hooks], self)
     end
 
@@ -237,8 +232,7 @@ module VernierRs
 
     def reading_context(kind)
       vm = @vm_counters&.read(ends_period: kind == :flush || !@options[:window].nil?)
-      schemas = @leaves_schemas_out ? [] : @hooks.gather(:firefox_marker_schema)
-      { roots: Roots.describe(@app_root), schemas:, vm:,
+      { roots: Roots.describe(@app_root), schemas: @hooks.schemas, vm:,
         counters: @hooks.gather(:firefox_counters) }
     end
 

@@ -10,6 +10,7 @@ module VernierRs
       @hooks = classes.map { |hook| hook.new(collector) }
       @enabled = []
       @failure = nil
+      @has_schemas = true
     end
 
     def enable
@@ -30,6 +31,15 @@ module VernierRs
 
     # The first failure since the last call, as a message and its exception.
     def take_failure = @failure.tap { @failure = nil }
+
+    def schemas = @has_schemas ? gather(:firefox_marker_schema) : []
+
+    def without_schemas
+      @has_schemas = false
+      yield
+    ensure
+      @has_schemas = true
+    end
 
     # The Hashes that the hooks return from an optional method.
     def gather(method)
