@@ -16,7 +16,7 @@ end
 
 Bench::Remedy.sick "Redmine, no Bootsnap", rule: :slow_boot, advice: /bootsnap/ do |trial|
   Dir.mktmpdir do |cache_dir|
-    boot = lambda do
+    boot = proc do
       require "bootsnap" if trial.remedy
       require "#{ENV.fetch("REDMINE")}/config/boot"
       Bootsnap.setup(cache_dir:, development_mode: false) if trial.remedy

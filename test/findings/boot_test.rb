@@ -130,6 +130,13 @@ class BootTest < ProfilerTest
     end
   end
 
+  def test_a_slow_hook_in_a_long_boot_goes_before_bootsnap
+    hook = "#{FINISHER};block in <top (required)>@config/initializers/release.rb:2"
+    result = sketched([[FINISHER, 7000], ["#{FINISHER};Kernel#require", 3000], [hook, 1200]])
+
+    assert_finds :slow_boot, result, /release.rb:1 took 1.20 s, 11%/
+  end
+
   def test_an_on_load_block_is_not_charged_to_the_gem_whose_loading_calls_it
     stack = ["<main>@app.rb:1;Kernel#require;<top (required)>@gem:orm-1.0:lib/orm.rb:5",
              "ActiveSupport#call@gem:activesupport-7.2:lib/active_support/lazy_load_hooks.rb:9",

@@ -15,6 +15,9 @@ const LEAST_OF_WORK: f64 = 0.25;
 /// boot, and these seconds beside its waits for a CPU.
 const LEAST_OF_BOOT: f64 = 0.15;
 const LEAST_TO_PUT_OFF: f64 = 0.2;
+/// The same for a file or a block in a boot that is long anyway, as a large application's is.
+const LEAST_OF_LONG_BOOT: f64 = 0.05;
+const LEAST_IN_LONG_BOOT: f64 = 0.5;
 /// This much of the cause's time must have its code on the stack. The rest went to finding and
 /// parsing, perhaps of earlier files that ran too briefly to be seen.
 const LEAST_SEEN: f64 = 0.5;
@@ -89,7 +92,7 @@ impl<'a> Boot<'a> {
         let causes = largest_first(by_owner.iter().map(|it| (self.subject(it.0), it.1)));
         let mut large = causes
             .iter()
-            .take_while(|it| it.1 >= LEAST_OF_BOOT * self.seconds);
+            .take_while(|it| it.1 >= LEAST_OF_LONG_BOOT * self.seconds);
         large.find_map(|(cause, seconds)| {
             let owners = by_owner.iter().map(|it| it.0);
             let owners = FxHashSet::from_iter(owners.filter(|&it| self.subject(it) == *cause));
@@ -99,8 +102,13 @@ impl<'a> Boot<'a> {
             let seen = as_seen.iter().filter(|part| {
                 owners.contains(&part.owner) && (is_gem || !self.loads.is_preparing(part.stack))
             });
+            let least = match *seconds >= LEAST_OF_BOOT * self.seconds {
+                true => LEAST_TO_PUT_OFF,
+                false if is_gem => return None,
+                false => LEAST_IN_LONG_BOOT,
+            };
             let is_sure = seen.map(|it| it.seconds).sum::<f64>() >= LEAST_SEEN * seconds
-                && its().map(|it| it.seconds - it.cpu_wait).sum::<f64>() >= LEAST_TO_PUT_OFF;
+                && its().map(|it| it.seconds - it.cpu_wait).sum::<f64>() >= least;
             let lines = self
                 .evidence
                 .by_line(its().map(|it| (it.stack, it.seconds)));
@@ -131,7 +139,8 @@ impl<'a> Boot<'a> {
         let running = items().filter(|item| item.state != State::Gc);
         let seconds: f64 = running.map(|it| it.tally.amount - it.cpu_wait).sum();
         let has_cache = self.places.iter().any(|it| it.name.starts_with("Bootsnap"));
-        let is_long = seconds >= LEAST_TO_CACHE.max(LEAST_OF_BOOT * self.seconds);
+        let cpu_wait: f64 = self.parts.iter().map(|it| it.cpu_wait).sum();
+        let is_long = seconds >= LEAST_TO_CACHE.max(LEAST_OF_BOOT * (self.seconds - cpu_wait));
         (is_long && !has_cache).then(|| Finding {
             message: format!(
                 "{}, and a cache may save {} of that",
