@@ -36,7 +36,7 @@ end
 
 Bench::Remedy.sick "Redmine, each chart under a lock", rule:, advice: /over processes/ do |trial|
   lock = Mutex.new
-  server = puma.new(trial, "#{Bench::RealRedmine::ISSUES}/gantt")
+  server = puma.new(trial, puma::CHART)
   ApplicationController.around_action { |_, action| lock.synchronize(&action) }
   processes = trial.remedy ? 2 : 1
   server.serve(threads: 4 / processes, clients: 4, requests: 8, processes:)

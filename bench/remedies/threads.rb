@@ -9,9 +9,9 @@ Bench::Remedy.healthy "Puma, 3 threads and 3 clients" do |trial|
   puma.new(trial, puma::PAGE, yjit: true).serve(threads: 3, clients: 3)
 end
 
-Bench::Remedy.sick "Puma, 4 threads that compute", rule: :gvl_contention, advice: twice do |trial|
+Bench::Remedy.sick "Puma, 8 threads that compute", rule: :gvl_contention, advice: twice do |trial|
   server = puma.new(trial, puma::PAGE)
-  server.serve(threads: server.advised(/(\d+) threads/, 4), clients: 4,
+  server.serve(threads: server.advised(/(\d+) threads/, 8), clients: 8, requests: 80,
                processes: trial.remedy ? 2 : 1)
 end
 
@@ -34,8 +34,8 @@ Bench::Remedy.sick "Puma, a pool that waits", rule: :pool_exhausted, advice: /Ra
 end
 
 Bench::Remedy.sick "Puma, a pool that computes", rule: :pool_exhausted, advice: twice do |trial|
-  server = puma.new(trial, puma::PAGE) { ActiveRecord::Base.lease_connection }
-  server.serve(threads: server.advised(/(\d+) threads/, 8), clients: 8,
+  server = puma.new(trial, puma::CHART) { ActiveRecord::Base.lease_connection }
+  server.serve(threads: server.advised(/(\d+) threads/, 8), clients: 8, requests: 16,
                pool: server.advised(/pool of (\d+)/, 2), processes: trial.remedy ? 2 : 1)
 end
 

@@ -8,6 +8,7 @@ module Bench
   # Redmine on Puma, under clients. A trial's cost is the sum of the clients' waits.
   class LoadedPuma
     PAGE = "/projects/shop"
+    CHART = "/projects/shop/issues/gantt"
     # A page that computes little, for the cases about waits.
     LIGHT_PAGE = "/robots.txt"
 

@@ -61,6 +61,17 @@ class LockFindingsTest < ProfilerTest
     end
   end
 
+  def test_a_holder_that_waits_for_the_gvl_is_not_to_blame
+    lock = Mutex.new
+    result = VernierRs.profile do
+      hog = Thread.new { compute(0.6) }
+      in_threads(3) { lock.synchronize { sleep 0.001 } while hog.alive? }
+    end
+
+    assert_operator seconds_of(result.waits.select { _1[:kind] == :lock }), :>, 0.2
+    refute_finds :lock_contention, result
+  end
+
   def test_a_fresh_process_that_loads_code_has_no_contention
     File.write(path("slow.rb"), "sleep 0.15\n")
     File.write(path("lazy.rb"), "sleep 0.15\n")

@@ -139,6 +139,15 @@ class WaitingFindingsTest < ProfilerTest
     refute_finds :cpu_starved, cured
   end
 
+  def test_two_c_functions_that_block_are_no_busy_machine
+    other = Class.new(Fiddle::Function) { define_method(:nap, superclass.instance_method(:call)) }
+    usleep = other.new(Fiddle::Handle::DEFAULT["usleep"], [:int], :int, need_gvl: true)
+    result = VernierRs.profile { Libc.usleep(200_000, gvl: true) && usleep.nap(200_000) }
+
+    assert_equal 2, view(result)[/hottest methods\n.*\n.*\n/].scan(/ [45]\d\.\d% .*#/).size
+    assert_finds :cpu_starved, result, /blocked without letting go/
+  end
+
   def test_a_blocked_event_loop
     with_async do
       beside = lambda do |&work|

@@ -11,8 +11,6 @@ const WARMING_SHARE: f64 = 0.25;
 /// The GVL is crowded if this many threads wait for it while one runs. Three threads, as Rails has
 /// by default, never reach that.
 const CROWD: f64 = 2.0;
-/// More threads can keep the GVL busy for this share of the time before they queue for it.
-pub const FULL_GVL: f64 = 0.8;
 
 pub struct Capacity {
     /// In one process.

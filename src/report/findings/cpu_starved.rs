@@ -9,9 +9,10 @@ use crate::stack_table::FuncId;
 
 /// The least time without a CPU, as a share of the time with the GVL and of the profile's length.
 const LEAST_SHARE: f64 = 0.25;
-/// A C function blocks with the GVL if this share of the waits is in it, and of its time is
-/// waiting.
+/// C functions block with the GVL if this share of their time is waiting, and of the waits is theirs.
 const BLOCKING_SHARE: f64 = 0.85;
+/// Half of the waits are enough if the other code waited for at most this share of its time.
+const MOST_OF_REST: f64 = 0.7;
 /// Throttling is the cause if it lasted for this share of the waits.
 const THROTTLED_SHARE: f64 = 0.5;
 
@@ -69,7 +70,7 @@ fn starvation<'a>(evidence: &Evidence<'a>) -> Option<(Cause<'a>, f64, String)> {
         return None;
     }
     let throttled = throttling(evidence.profile).filter(|it| it.0 >= THROTTLED_SHARE * waited);
-    let cause = match (blocking_function(evidence, waited), throttled) {
+    let cause = match (blocking_function(evidence, waited, held), throttled) {
         (Some(name), _) => Cause::BlockingFunction(name),
         (None, Some((_, quota))) => Cause::Quota(quota),
         (None, None) => Cause::BusyMachine,
@@ -77,16 +78,24 @@ fn starvation<'a>(evidence: &Evidence<'a>) -> Option<(Cause<'a>, f64, String)> {
     Some((cause, waited, percent(waited, held)))
 }
 
-fn blocking_function<'a>(evidence: &Evidence<'a>, waited: f64) -> Option<&'a str> {
+/// The first of the C functions that hardly use a CPU, if they explain the waits.
+fn blocking_function<'a>(evidence: &Evidence<'a>, waited: f64, held: f64) -> Option<&'a str> {
     let (profile, items) = (evidence.profile, evidence.active.items.iter());
     let leaf = |item: &Item| -> FuncId { profile.stacks.leaf(item.stack).func };
-    let &(id, its_wait) = largest_first(items.map(|it| (leaf(it), it.cpu_wait))).first()?;
-    let is_its = |item: &Item| leaf(item) == id && item.state.holds_gvl();
-    let its_time = evidence.sum(|item| if is_its(item) { item.tally.amount } else { 0.0 });
-    let func = &profile.stacks[id];
-    let is_c = matches!(
-        profile.meta.roots.locate_func(func).0,
-        Origin::CFunction | Origin::Native
-    );
-    (is_c && its_wait >= BLOCKING_SHARE * waited.max(its_time)).then_some(&func.name)
+    let largest = largest_first(items.map(|it| (leaf(it), it.cpu_wait))).into_iter();
+    let (mut first, mut their_wait, mut their_time) = (None, 0.0, 0.0);
+    for (id, its_wait) in largest.take_while(|it| it.1 >= waited / 10.0) {
+        let is_its = |item: &Item| leaf(item) == id && item.state.holds_gvl();
+        let its_time = evidence.sum(|item| f64::from(is_its(item)) * item.tally.amount);
+        let func = &profile.stacks[id];
+        let origin = profile.meta.roots.locate_func(func).0;
+        if matches!(origin, Origin::CFunction | Origin::Native)
+            && its_wait >= BLOCKING_SHARE * its_time
+        {
+            first = first.or(Some(&*func.name));
+            (their_wait, their_time) = (their_wait + its_wait, their_time + its_time);
+        }
+    }
+    let rest_ran = waited - their_wait <= MOST_OF_REST * (held - their_time);
+    first.filter(|_| their_wait >= waited * if rest_ran { 0.5 } else { BLOCKING_SHARE })
 }

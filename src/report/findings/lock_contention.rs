@@ -1,10 +1,9 @@
 //! Threads or fibers queue for a lock. The remedy depends on its kind, and on what its holder does.
 
-use super::capacity::FULL_GVL;
 use super::contention::{self, Contention, LEAST_SHARE};
 use super::evidence::Evidence;
 use super::finding::{Finding, percent, time};
-use crate::analysis::{Place, Scope, WaitKind};
+use crate::analysis::{Place, Scope, Wait, WaitKind};
 use crate::profile::State;
 use crate::rows::Sums;
 use crate::sort;
@@ -12,11 +11,14 @@ use crate::stack_table::StackId;
 
 /// The least share of the work for the waits behind all lines together.
 const LEAST_SHARE_OF_ALL: f64 = 0.25;
+/// The GVL is full if it is held for this share of the time.
+const FULL_GVL: f64 = 0.8;
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
     // By the holder's line, or else the waiter's: the largest wait, and the seconds of all.
     let mut sums = Sums::<Place, (Contention, f64)>::default();
-    for wait in contention::find(evidence, WaitKind::Lock) {
+    let waits = contention::find(evidence, WaitKind::Lock).into_iter();
+    for wait in waits.filter(|it| !is_behind_the_gvl(it.wait)) {
         let (stack, seconds) = (wait.holder.map_or(wait.wait.stack, |it| it.0), wait.seconds);
         let index = sums.index_or(evidence.line(stack), || (wait, 0.0));
         sums.values[index].1 += seconds;
@@ -84,6 +86,12 @@ fn finding(
         cost: seconds,
         place: Some(place.clone()),
     })
+}
+
+/// A lock whose holder mostly waits for the GVL only passes that wait on.
+fn is_behind_the_gvl(wait: &Wait) -> bool {
+    let stalled = wait.holders.iter().filter(|it| it.1 == State::GvlWait);
+    stalled.map(|it| it.2).sum::<f64>() > wait.seconds / 2.0
 }
 
 fn is_gvl_full(evidence: &Evidence) -> bool {

@@ -33,8 +33,8 @@ fn finding(evidence: &Evidence, waits: &[&Contention], size: u32, seconds: f64) 
         true => f64::from(size) * on_gvl / held,
         false => capacity.gvl_use(),
     };
-    let (cause, advice, place) = if gvl_use >= MOST_GVL_USE {
-        let cause = "; its holders compute, so with more of them the wait would be for the GVL";
+    let (cause, advice, place) = if gvl_use >= MOST_GVL_USE || capacity.is_crowded {
+        let cause = "; with a larger pool alone, the wait would be for the GVL";
         let advice = capacity.more_processes(threads.div_ceil(2), true);
         (cause.into(), advice, None)
     } else {

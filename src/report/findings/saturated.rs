@@ -1,6 +1,5 @@
 //! Requests queue because the server has no thread for them.
 
-use super::capacity::FULL_GVL;
 use super::evidence::Evidence;
 use super::finding::{Finding, time};
 use crate::analysis::digest::queueing::{Histogram, Pool};
@@ -11,6 +10,10 @@ const LEAST_REQUESTS: f64 = 20.0;
 const LEAST_OF_SERVED: f64 = 0.5;
 const LEAST_OF_P99: f64 = 0.25;
 const LEAST_P99_SECONDS: f64 = 0.05;
+/// With the GVL held for more of the time, more threads can't double the throughput.
+const MOST_GVL_USE: f64 = 0.4;
+/// Threads want the GVL at random times, so it takes this many times the mean to keep the GVL busy.
+const THREAD_MARGIN: f64 = 1.25;
 /// With this share of the requests' time in waits for locks, more threads would wait there too.
 const LOCKED_SHARE: f64 = 0.1;
 
@@ -31,18 +34,19 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     // Only Puma tells of a backlog, and the other servers have no threads to add.
     let backlog = sums.pools.values().map(|it| it.longest_backlog).max();
     let wanted = threads.saturating_add(backlog.unwrap_or(0));
-    let room = (f64::from(threads) * FULL_GVL / capacity.gvl_use()) as u32;
-    let twice = threads.saturating_mul(2);
-    let advice =
-        match wanted > threads && room >= twice && served.lock_wait < LOCKED_SHARE * served.seconds
-        {
-            true => format!(
-                "Requests mostly wait, so raise each process's threads from {threads} to {}, \
+    let gvl_use = capacity.gvl_use();
+    let enough = (THREAD_MARGIN * f64::from(threads) / gvl_use).ceil() as u32;
+    let advice = match wanted > threads
+        && gvl_use <= MOST_GVL_USE
+        && served.lock_wait < LOCKED_SHARE * served.seconds
+    {
+        true => format!(
+            "Requests mostly wait, so raise each process's threads from {threads} to {}, \
              and any connection pool with them.",
-                wanted.clamp(twice, room)
-            ),
-            false => capacity.more_processes(threads, served.pool_wait > 0.0),
-        };
+            wanted.min(enough).max(threads.saturating_mul(2))
+        ),
+        false => capacity.more_processes(threads, served.pool_wait > 0.0),
+    };
     vec![Finding {
         message: format!(
             "Saturated: {} requests queued {} for a thread, so clients saw a p99 of {}, not {}",
