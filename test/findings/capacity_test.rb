@@ -68,6 +68,16 @@ class CapacityFindingsTest < StackTest
     end
   end
 
+  def test_a_burst_on_the_gvl_is_no_reason_to_keep_a_pool_small
+    with_rails("connection_pool") do
+      pool = ConnectionPool.new(size: 2, timeout: 60) { Object.new }
+      job = proc { sleep(0.05).then { compute(0.001) }.then { pool.with { sleep 0.2 } } }
+      result = VernierRs.profile { in_threads(12) { VernierRs.request("job", &job) } }
+
+      assert_match(/\ARaise the pool's size/, only(:pool_exhausted, result)[:advice])
+    end
+  end
+
   def test_a_pool_that_the_queries_exhaust_is_the_same_finding
     with_rails("active_support", "active_support/notifications", "connection_pool") do
       pool = ConnectionPool.new(size: 1, timeout: 60) { Object.new }

@@ -11,6 +11,8 @@ const WARMING_SHARE: f64 = 0.25;
 /// The GVL is crowded if this many threads wait for it while one runs. Three threads, as Rails has
 /// by default, never reach that.
 const CROWD: f64 = 2.0;
+/// A crowd matters if its waits are this share of the work. Short bursts have less.
+pub const CROWD_OF_WORK: f64 = 0.25;
 
 pub struct Capacity {
     /// In one process.

@@ -1,14 +1,14 @@
 //! Threads wait for the GVL: behind one that hogs it, or because there are too many of them.
 
+use super::capacity::CROWD_OF_WORK;
 use super::evidence::Evidence;
 use super::finding::{Finding, percent, time};
 use crate::analysis::Scope;
 use crate::analysis::digest::load::{Class, OnGvl, Party};
 use crate::rows::largest_first;
 
-/// The least share of the work for the waits behind a hog, and for those of a crowd.
+/// The least share of the work for the waits behind a hog.
 const HOG_OF_WORK: f64 = 0.1;
-const CROWD_OF_WORK: f64 = 0.25;
 /// A request that hogs computes this many times as long as the others, and takes this share of
 /// their time.
 const HOG_TIMES: f64 = 10.0;

@@ -1,5 +1,6 @@
 //! Threads or fibers queue for a pool's connections.
 
+use super::capacity::CROWD_OF_WORK;
 use super::contention::{self, Contention, LEAST_SHARE};
 use super::evidence::Evidence;
 use super::finding::{Finding, percent, time};
@@ -26,14 +27,20 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
 fn finding(evidence: &Evidence, waits: &[&Contention], size: u32, seconds: f64) -> Finding {
     let holds = || waits.iter().flat_map(|it| &it.wait.holders);
     let held: f64 = holds().map(|it| it.2).sum();
-    let wants_gvl = |state: State| state.holds_gvl() || state == State::GvlWait;
-    let on_gvl: f64 = holds().filter(|it| wants_gvl(it.1)).map(|it| it.2).sum();
+    // Holders run one at a time, so their shares add up. They wait for the GVL together.
+    let weight = |state: State| match state {
+        State::Running | State::Gc => f64::from(size),
+        _ => f64::from(state == State::GvlWait),
+    };
+    let on_gvl: f64 = holds().map(|it| weight(it.1) * it.2).sum();
     let (capacity, threads) = (&evidence.capacity, evidence.capacity.threads);
     let gvl_use = match held > 0.0 {
-        true => f64::from(size) * on_gvl / held,
+        true => on_gvl / held,
         false => capacity.gvl_use(),
     };
-    let (cause, advice, place) = if gvl_use >= MOST_GVL_USE || capacity.is_crowded {
+    let served = &capacity.served;
+    let is_crowded = capacity.is_crowded && served.gvl_wait > CROWD_OF_WORK * served.seconds;
+    let (cause, advice, place) = if gvl_use >= MOST_GVL_USE || is_crowded {
         let cause = "; with a larger pool alone, the wait would be for the GVL";
         let advice = capacity.more_processes(threads.div_ceil(2), true);
         (cause.into(), advice, None)
@@ -43,7 +50,7 @@ fn finding(evidence: &Evidence, waits: &[&Contention], size: u32, seconds: f64) 
         let top = lines.into_iter().next().filter(|it| it.1 >= held / 2.0);
         let place = top.map(|it| it.0);
         let cause = (place.as_ref()).map_or(String::new(), |it| format!(", held by {}", it.name));
-        let advice = match capacity.served.count > 0.0 && threads > size {
+        let advice = match served.count > 0.0 && threads > size {
             true => format!("at least {threads}, "),
             false => String::new(),
         };
