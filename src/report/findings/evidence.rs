@@ -51,6 +51,11 @@ impl<'a> Evidence<'a> {
         })
     }
 
+    /// The work, less the time that a busy machine added to it.
+    pub fn work_with_cpu(&self) -> f64 {
+        self.work - self.sum(|item| item.cpu_wait)
+    }
+
     pub fn duration(&self) -> f64 {
         self.profile.meta.duration() as f64 / 1e9
     }

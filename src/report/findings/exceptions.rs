@@ -58,7 +58,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
         let share = shares.get(&site(stack)).unwrap_or(&0.0);
         (stack, share * count * longest(stack))
     });
-    let least = (LEAST_OF_CPU * cpu).max(LEAST_OF_WORK * evidence.work);
+    let least = (LEAST_OF_CPU * cpu).max(LEAST_OF_WORK * evidence.work_with_cpu());
     let lines = evidence.by_line(costs).into_iter();
     let findings = lines.filter(|line| line.1 >= least).map(|(place, cost)| {
         let own = all.iter().filter(|it| evidence.line(it.0.0) == place);

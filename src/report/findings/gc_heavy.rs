@@ -42,7 +42,7 @@ struct Cause {
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let cpu = evidence.seconds_in(Scope::Cpu);
-    let least = (LEAST_OF_CPU * cpu).max(LEAST_OF_WORK * evidence.work);
+    let least = (LEAST_OF_CPU * cpu).max(LEAST_OF_WORK * evidence.work_with_cpu());
     let all = evidence.seconds_in(Scope::Gc);
     if all <= least {
         return Vec::new();

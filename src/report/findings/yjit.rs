@@ -38,8 +38,8 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
 
 fn interpreted(evidence: &Evidence, problem: &str, advice: &str) -> Option<Finding> {
     let seconds = compilable(evidence);
-    let waited = evidence.seconds_in(Scope::Gvl) + evidence.sum(|item| item.cpu_wait);
-    if seconds < LEAST_SECONDS.max(LEAST_INTERPRETED * (evidence.work - waited)) {
+    let work = evidence.work_with_cpu() - evidence.seconds_in(Scope::Gvl);
+    if seconds < LEAST_SECONDS.max(LEAST_INTERPRETED * work) {
         return None;
     }
     let warm_up = warm_up(evidence);
