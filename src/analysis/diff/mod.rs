@@ -118,7 +118,11 @@ impl<'a> Comparison<'a> {
     }
 
     pub fn work(&self) -> Difference {
-        self.measure_also_without_gc(|work| vec![((), work.total())])[0].1
+        let total = |work: &Selection<'a>| vec![((), work.total())];
+        match self.sides.iter().any(|runs| runs.len() == 1) {
+            true => self.measure_also_without_gc(total)[0].1,
+            false => self.measure(total)[0].1,
+        }
     }
 
     /// For the GVL, for a CPU and for other threads.

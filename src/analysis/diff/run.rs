@@ -24,7 +24,8 @@ pub struct Run<'a> {
     pub scale: f64,
     /// How many times slower than usual the machine ran it.
     pub slowness: f64,
-    /// No filter picked among a thread's samples, so its CPU clock vouches for their sum.
+    /// A side has one run, and no filter picked among its samples, so the CPU clock is relied on
+    /// for their sum.
     is_clocked: bool,
 }
 
@@ -39,8 +40,12 @@ impl<'a> Run<'a> {
         let [mut gvl_wait, mut cpu_wait, mut thread_wait] = [Tally::default(); 3];
         let work = all.filter_map(|mut item| {
             let kind = (item.state == State::Blocked).then(|| kinds.of(item.stack));
-            // A wait for a CPU is taken off each sample in proportion, and its error with it.
-            let kept = 1.0 - (item.cpu_wait / item.tally.amount.max(f64::MIN_POSITIVE)).min(1.0);
+            // A wait for a CPU is taken off each sample in proportion, and its error with it. Several
+            // runs can afford the whole error, as a margin for a machine that drifts between sides.
+            let kept = match runs == 1 && item.cpu_wait > 0.0 {
+                true => 1.0 - (item.cpu_wait / item.tally.amount).min(1.0),
+                false => 1.0,
+            };
             item.tally.variance *= kept;
             if has_events {
                 let of_events =
@@ -72,7 +77,10 @@ impl<'a> Run<'a> {
             thread_wait,
             scale: 1.0,
             slowness: 1.0,
-            is_clocked: has_events && filter.focus.is_empty() && filter.ignore.is_empty(),
+            is_clocked: runs == 1
+                && has_events
+                && filter.focus.is_empty()
+                && filter.ignore.is_empty(),
         }
     }
 
