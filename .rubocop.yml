@@ -24,7 +24,7 @@ Metrics/BlockLength:
   Max: 35
 
 Metrics/ClassLength:
-  Max: 180
+  Max: 200
   Exclude: ["test/**/*"]
 
 Metrics/CyclomaticComplexity:

@@ -24,7 +24,7 @@ module VernierRs
     #                  Nil is never.
     # [at_exit]        Is called from an ordinary at_exit block, if older ones have yet to run.
     # [before_exit]    Saves what the client has.
-    # [save_at_once]   Is tried first at +exit!+, and may wait for nothing. Returns whether it saved.
+    # [save_at_once]   Is tried first at +exit!+, and must not wait. Returns whether it saved.
     # [await_exit]     Waits for what +at_exit+ or +before_exit+ began, once every client has begun.
     #                  Gets the time of that, so that the waits run side by side.
     # [exit_cancelled] Gets what +before_exit+ returned, after a failed +exec+ or in a new daemon.

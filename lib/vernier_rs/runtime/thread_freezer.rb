@@ -18,7 +18,7 @@ module VernierRs
       def freeze_others = others.then { new(_1).start if _1.any? }
 
       # Tracing rewrites all of the program's code, which takes far longer than a brief saving does.
-      # So if no other thread is ready to run, this keeps the GVL for the block and returns its value.
+      # So if no other thread is ready to run, this runs the block and keeps the GVL meanwhile.
       def briefly
         return if others.any? { |thread| Threads.status(thread)&.first }
 
