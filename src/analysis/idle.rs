@@ -136,7 +136,10 @@ impl<'a> Idleness<'a> {
         let (serves, process) = (self.serves(thread), thread.process());
         let is_new = !thread.serves;
         let (is_start, is_main) = (thread.is_start, thread.identity.is_main);
-        let habits = (!serves).then(|| thread.habits()).unwrap_or_default();
+        let habits = match serves {
+            true => Default::default(),
+            false => thread.habits(),
+        };
         let is_all_work = is_one_trace(self.profile);
         move |sample| {
             if sample.state != State::Blocked {

@@ -51,6 +51,7 @@ pub fn prepare(ruby: &Ruby) {
 
 /// A view of a pool, valid until Ruby code runs or a collection begins.
 #[derive(Clone, Copy)]
+#[expect(clippy::enum_variant_names, reason = "each is named for its gem")]
 pub enum Pool {
     /// Each connection has its thread or fiber in `@owner`.
     ActiveRecord { connections: VALUE },

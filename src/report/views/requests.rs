@@ -113,7 +113,7 @@ fn unfinished(digest: &Digest, limits: Limits) -> Table {
         });
     Schema::<(Line, Cell)>::new(UNFINISHED, "unfinished requests, and where they were")
         .prose()
-        .column("seconds", "so far", |row| row.1.clone())
+        .column("seconds", "so far", |row| row.1)
         .table(rows, |row| row.0)
 }
 
