@@ -11,7 +11,7 @@ class DocsTest < ProfilerTest
   end.freeze
 
   # A Gemfile's line, a part of examples/leak.rb, and what needs a whole framework around it.
-  EXCERPTS = %r{\A(gem "|def sell|r\.get|# config(\.ru|/application|/initializers)|# test/)}
+  EXCERPTS = %r{\A(gem "|def sell|Bench::|r\.get|# config(\.ru|/application|/initializers)|# test/)}
 
   # What the examples take the reader's application to have.
   APPLICATION = <<~RUBY
