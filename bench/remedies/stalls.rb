@@ -36,6 +36,6 @@ Bench::Remedy.sick "Redmine, beside a busy SQLite", rule: :cpu_starved, advice: 
     rescue SQLite3::BusyException
       nil
     end
-    trial.measure { [Thread.new(&write), Thread.new { redmine.browse(90) }].each(&:join) }
+    trial.measure { [Thread.new(&write), Thread.new { redmine.browse(30) }].each(&:join) }
   end
 end

@@ -28,7 +28,7 @@ class HotMethodTest < ProfilerTest
     hot = "#{MAIN};App#cell@app.rb:7;Pdf#order@gem:pdf-1.0:lib/pdf.rb:90"
     found = assert_finds(:hot_method, sketched([[hot, 590], *others(410)]), /Pdf#order took 590 ms/)
 
-    assert_equal ["app.rb", 7, "Call it less often, or keep its results."],
+    assert_equal ["app.rb", 7, "Call it less often."],
                  found.values_at(:file, :line, :advice)
   end
 

@@ -9,7 +9,7 @@ class LimitsTest < ProfilerTest
       Process.setrlimit(:FSIZE, 512)
       File.open(path("stream.json"), "w") do |stream|
         [path("p.json"), stream].each do |out|
-          error = assert_raises(VernierRs::Error) { VernierRs.profile(out:) { first_work(0.02) } }
+          error = assert_raises(VernierRs::Error) { VernierRs.profile(out:) { first_work(0.2) } }
 
           assert_match(/File too large/, error.message)
           assert_operator seconds_in(error.result, "first_work"), :>, 0

@@ -20,12 +20,15 @@ class SequelTest < StackTest
   def test_queries_are_counted_lose_their_values_and_show_an_n_plus_one
     with_pots(postgres_url) do |db|
       result = VernierRs.profile(hooks: :sequel) do
-        3.times { VernierRs.request("page") { db.transaction { 40.times { look_up(db, _1) } } } }
+        repeat_for(0.4) do
+          VernierRs.request("page") { db.transaction { 40.times { look_up(db, _1) } } }
+        end
       end
       row = view_json(result, "--requests").fetch("queries").first
 
-      assert_equal([40] * 3, result.requests.map { _1[:queries] })
-      assert_equal [%(SELECT * FROM "pots" WHERE (("shelf" = ?) AND ("owner" = ?))), 120, 40],
+      assert_equal [40], result.requests.map { _1[:queries] }.uniq
+      assert_equal [%(SELECT * FROM "pots" WHERE (("shelf" = ?) AND ("owner" = ?))),
+                    40 * result.requests.size, 40],
                    row.values_at("name", "count", "most")
       assert_finds :n_plus_one, result, /40 a request from pots/, at: :look_up
       refute_includes result.to_firefox, "secret"

@@ -2,7 +2,7 @@
 
 use super::evidence::Evidence;
 use super::finding::{Finding, percent, time};
-use crate::analysis::{Item, throttling};
+use crate::analysis::{Item, Scope, throttling};
 use crate::profile::Origin;
 use crate::rows::largest_first;
 use crate::stack_table::FuncId;
@@ -27,6 +27,12 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let Some((cause, waited, share)) = starvation(evidence) else {
         return Vec::new();
     };
+    // Threads that waited for a blocked call gain no more time than they have work for.
+    let is_blocking = matches!(cause, Cause::BlockingFunction(_));
+    let cost = match is_blocking && evidence.seconds_in(Scope::Gvl) >= waited / 2.0 {
+        true => waited.min(evidence.seconds_in(Scope::Cpu)),
+        false => waited,
+    };
     let (cause, advice, place) = match cause {
         Cause::BlockingFunction(name) => (
             format!("{name} blocked without letting go of it"),
@@ -46,7 +52,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
             time(waited)
         ),
         advice: advice.into(),
-        cost: waited,
+        cost,
         place,
     }]
 }

@@ -151,7 +151,7 @@ impl Methods<'_> {
                 "Rewrite the Regexp so that it can't backtrack, or match it against less text."
             }
             Origin::App => "Have it do less: keep its results, or use a better algorithm.",
-            _ => "Call it less often, or keep its results.",
+            _ => "Call it less often.",
         };
         let lines = self.evidence.by_line(parts.iter().map(|it| (it.0, it.2)));
         let finding = Finding {
