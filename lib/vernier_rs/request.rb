@@ -142,6 +142,13 @@ module VernierRs
       parent ? parent.as_guest(work) : work.call
     end
 
+    # The thread that gets the markers of the request's queries, whichever thread sent them. In a
+    # profile that is sent to a client they stay with their own: a pool's thread that this request
+    # started may be working for another.
+    def query_track = (thread unless profiled_alone?)
+
+    def profiled_alone? = !around_guest.nil? || (!parent.nil? && parent.profiled_alone?)
+
     def count_query
       self.queries = (queries || 0) + 1
       parent&.count_query

@@ -194,9 +194,8 @@ impl Query {
             return Err(reader.no_profile());
         }
         let mut profile = only.map_or_else(|| merger.finish().map(Arc::new), Ok)?;
-        if let [from, to] = ends
-            && from.or(to).is_some()
-        {
+        let [from, to] = ends;
+        if from.or(to).is_some() {
             let mut part = profile.between(from, to)?;
             if has_parts {
                 // A cut drops the threads that have nothing in the last part.

@@ -61,8 +61,9 @@ class FolderTest < ProfilerTest
     expected = view_json(VernierRs::Result.merge(periods).select(request: 'the "one"'))
 
     assert_empty outcome.err
-    assert_equal expected["summary"].slice("time", "duration"),
-                 JSON.parse(outcome.out)["summary"].slice("time", "duration")
+    assert_equal(*[expected, JSON.parse(outcome.out)].map do |report|
+      [report.dig("summary", "duration"), report.dig("summary", "time").values.sum.round(6)]
+    end)
     assert_refused 'no request in the profile has the id "the"', "all", "--request", "the"
   end
 

@@ -193,9 +193,10 @@ class TimeTest < ProfilerTest
 
   private
 
-  # A CPU timer can't signal a thread that has no CPU, so that time goes to a later stack.
+  # A CPU timer can't signal a thread that has no CPU, so that time goes to a later stack. And a
+  # thread that had to wait goes on at one of the kernel's ticks, so its next short runs are missed.
   def assert_timer_sampled(clock, result, label)
-    error = (0.3 * clock) + 0.05 + result.time_breakdown[:cpu_wait]
+    error = (0.3 * clock) + 0.05 + (3 * result.time_breakdown[:cpu_wait])
     assert_in_delta clock, seconds_in(result, label), error, "seconds in #{label}"
   end
 

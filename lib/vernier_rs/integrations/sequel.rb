@@ -89,7 +89,7 @@ module VernierRs
 
     # The application must not see an error.
     def mark(query)
-      Native.add_notification(@collector, Request.current&.thread, MARKER, query[:start],
+      Native.add_notification(@collector, Request.current&.query_track, MARKER, query[:start],
                               Clock.seconds, FIELDS, query)
     rescue StandardError => e
       Options.warn_once("a query of Sequel's got no marker: #{e.class}")

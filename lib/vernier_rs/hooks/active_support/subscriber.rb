@@ -22,7 +22,7 @@ module VernierRs
           fields = Events::FIELDS[name] || Events::NONE
           payload = Events.derive(fields, payload) if Events::DERIVED[name] && payload.is_a?(Hash)
           # A query belongs to its request, whichever thread sent it.
-          track = Request.current&.thread if name == "sql.active_record"
+          track = Request.current&.query_track if name == "sql.active_record"
           Native.add_notification(@collector, track, name, start, finish, fields, payload)
         rescue StandardError => e
           Options.warn_once("a #{name.inspect} notification got no marker: #{e.class}")
