@@ -2,21 +2,22 @@
 
 #![cfg(all(target_os = "linux", not(loom)))]
 
+#[path = "support/signal.rs"]
+mod signal;
+
 use libc::{c_int, c_void, siginfo_t};
+use signal::handle;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::{Cell, RefCell};
 use std::ffi::CString;
 use std::hint::black_box;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{LazyLock, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
 use std::{fs, mem, ptr};
 use vernier_rs_core::native::{self, BOUNDARY, RubyFrame, Scratch, Weaver, Woven};
-use vernier_rs_core::os::cpu_timer::CpuTimer;
+use vernier_rs_core::panic;
 use vernier_rs_core::stack_table::Func;
-use vernier_rs_core::{os, panic};
 
 /// Each function takes a list of functions, and calls the first with the rest.
 const PRELUDE: &str = "
@@ -138,15 +139,6 @@ fn prepared() -> MutexGuard<'static, ()> {
     SCRATCH.with(|_| ());
     handle(libc::SIGUSR1, 0, take_stack);
     turn
-}
-
-fn handle(signal: c_int, flags: c_int, handler: extern "C" fn(c_int, *mut siginfo_t, *mut c_void)) {
-    // SAFETY: all zeros is a valid action, and the handler fits the flags.
-    unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        (action.sa_sigaction, action.sa_flags) = (handler as usize, libc::SA_SIGINFO | flags);
-        libc::sigaction(signal, &action, ptr::null_mut());
-    }
 }
 
 fn read_word(address: u64) -> Option<u64> {
@@ -504,34 +496,6 @@ fn unwinding_fits_on_a_small_signal_stack() {
         },
         "{used} bytes"
     );
-}
-
-#[test]
-fn a_cpu_timer_reaches_a_busy_thread_and_interrupts_no_system_call() {
-    static SIGNALS: AtomicU64 = AtomicU64::new(0);
-    static SIGNALLED_THREAD: AtomicU64 = AtomicU64::new(0);
-    extern "C" fn count_signal(_: c_int, info: *mut siginfo_t, _: *mut c_void) {
-        // SAFETY: a timer's signal has a value.
-        if unsafe { (*info).si_value() }.sival_ptr as u64 == 42 {
-            SIGNALLED_THREAD.store(os::thread_id(), SeqCst);
-            SIGNALS.fetch_add(1, SeqCst);
-        }
-    }
-    handle(os::signal::TIMER_SIGNAL, 0, count_signal);
-    let _timer = CpuTimer::start(os::thread_id(), 42).unwrap();
-    let (deadline, mut failed_polls) = (Instant::now() + Duration::from_secs(60), 0);
-    while SIGNALS.load(SeqCst) < 30 && Instant::now() < deadline {
-        let start = Instant::now();
-        while start.elapsed() < Duration::from_millis(2) {}
-        // SAFETY: it is given no descriptors.
-        failed_polls += usize::from(unsafe { libc::poll(ptr::null_mut(), 0, 1) } != 0);
-    }
-    assert!(SIGNALS.load(SeqCst) >= 30);
-    assert_eq!(
-        (SIGNALLED_THREAD.load(SeqCst), failed_polls),
-        (os::thread_id(), 0)
-    );
-    assert!(CpuTimer::start(u64::MAX, 0).is_err());
 }
 
 #[test]
