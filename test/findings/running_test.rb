@@ -68,7 +68,7 @@ class RunningFindingsTest < ProfilerTest
     result = VernierRs.profile { 30_000.times { parse_or_rescue("x") || missing.call } }
     messages = result.findings.select { _1[:rule] == :exceptions }.map { _1[:message] }
 
-    assert_equal %w[ArgumentError KeyError], messages.map { _1[/30,000 raises .* (\w+)\z/, 1] }.sort
+    assert_equal %w[ArgumentError KeyError], messages.map { _1[/30,000 raises .* (\w+Error)/, 1] }.sort
   end
 
   def test_collections_that_the_program_asks_for
