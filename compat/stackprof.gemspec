@@ -6,7 +6,7 @@ Gem::Specification.new do |spec|
   spec.authors = ["The vernier_rs maintainers"]
   spec.summary = "Stands in for StackProf, with vernier_rs behind it"
   spec.license = "MIT"
-  spec.required_ruby_version = [">= 3.3.4", "< 4.1.a"]
+  spec.required_ruby_version = ">= 3.3.4"
   # The name is another project's, so this gem must never be published.
   spec.metadata["allowed_push_host"] = "https://never-publish.invalid"
   spec.metadata["rubygems_mfa_required"] = "true"

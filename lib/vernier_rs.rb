@@ -113,6 +113,10 @@ module VernierRs
       end
     end
 
+    # What the profiler can do with this Ruby on this system, beyond what Ruby's public API allows
+    # anywhere: a Hash of names to true or false.
+    def capabilities = VmCheck.capabilities
+
     # How many stacks this process has walked in each way. A fallback is an incremental walk that
     # had to be made again, whole.
     def stack_walks = %i[incremental whole fallback].zip(Native.walk_counts).to_h

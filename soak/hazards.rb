@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require "timeout"
+require "vernier_rs"
 require_relative "../test/support/work"
 require_relative "flusher_hazards"
 require_relative "folder_hazards"
@@ -17,6 +18,8 @@ class Hazards
   include SleepHazards
   include WaitHazards
   include Work
+
+  CAPABILITIES = VernierRs.capabilities.freeze
 
   ANYWHERE = %i[escape_blocks collect evaluate switch_fibers overflow recurse hand_over retrap
                 profile abandon fail_to_exec pause track_heap label compute_without_gvl
@@ -123,7 +126,12 @@ class Hazards
     nil
   end
 
-  def recurse = nested(pick(100, 5000)) { spin(0.002) || sleep(0.0001) }
+  # ZJIT's frames fill a thread's machine stack before the greater depth.
+  def recurse
+    nested(pick(100, 5000)) { spin(0.002) || sleep(0.0001) }
+  rescue SystemStackError
+    nil
+  end
 
   def hand_over
     IO.pipe { |reader, writer| 200.times { writer.write("x") && reader.read(1) && Thread.pass } }
@@ -142,8 +150,8 @@ class Hazards
     sampling = pick(:signal, :signal, :signal, :safepoint)
     { mode: mn_threads? ? :wall : pick(:wall, :wall, :cpu), interval: pick(*@intervals),
       sampling:, allocation_interval: pick(0, 0, 7, 200),
-      native: sampling == :signal && pick(true, false), threads: pick(:all, :all, :current),
-      out: pick(nil, @out), duty_cycle: pick(nil, 0.2) }
+      native: sampling == :signal && pick(CAPABILITIES[:native_frames], false),
+      threads: pick(:all, :all, :current), out: pick(nil, @out), duty_cycle: pick(nil, 0.2) }
   end
 
   def profile
@@ -185,7 +193,7 @@ class Hazards
   end
 
   def snapshot_heap
-    return unless RUBY_PLATFORM.include?("linux")
+    return unless CAPABILITIES[:heap_snapshot]
 
     result = VernierRs.heap_snapshot(out: pick(nil, @out))
     held = result.holders.sum { |holder| holder[:bytes] }

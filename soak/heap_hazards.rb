@@ -15,10 +15,11 @@ module HeapHazards
   private
 
   # The large Strings bring malloc near its limit, so that the tracing's own hook collects.
+  # Some versions of ZJIT tell no hook of `new`, but each tells of `clone`.
   def trace_objects
     tracker = VernierRs::HeapTracker.new.collect
     kept = ObjectSpace.trace_object_allocations do
-      Array.new(2000) { String.new(capacity: 10_000) && Kept.new }
+      Array.new(2000) { String.new(capacity: 10_000) && Kept.new.clone }
     end
     known = kept.count { tracker.stack_idx(_1) }
     raise "the tracker knows #{known} of #{kept.size} objects" if known.zero?

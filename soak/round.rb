@@ -16,7 +16,8 @@ GC.auto_compact = (seed % 3).zero?
 
 Dir.mktmpdir do |folder|
   interval = Intervals.of(seed).first
-  result = VernierRs.profile(interval:, native: seed.odd?, out: "#{folder}/outer.json") do
+  native = seed.odd? && Hazards::CAPABILITIES[:native_frames]
+  result = VernierRs.profile(interval:, native:, out: "#{folder}/outer.json") do
     deadline = Work.now + seconds
     Array.new(3) do |index|
       Thread.new do

@@ -8,18 +8,22 @@
 
 require "rbconfig"
 require "tmpdir"
+require "vernier_rs"
 require_relative "attacher"
 
 ROUND_SECONDS = 4
 TIMEOUT = 120
+LISTENS = VernierRs.capabilities[:listen]
+# Odd seeds take these in turn.
+JITS = %i[YJIT ZJIT].select { RubyVM.const_defined?(_1) }.map { "--#{_1.downcase}" }.freeze
 
 def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
 
 def start_round(seed)
-  flags = seed.odd? ? ["--yjit"] : []
+  flags = seed.odd? ? JITS.rotate(seed / 2).first(1) : []
+  flags << "-rvernier_rs/listen" if LISTENS
   env = seed % 5 == 4 ? { "RUBY_MN_THREADS" => "1" } : {}
-  arguments = ["-I#{__dir__}/../lib", "-rvernier_rs/listen", "#{__dir__}/round.rb",
-               ROUND_SECONDS.to_s, seed.to_s]
+  arguments = ["-I#{__dir__}/../lib", "#{__dir__}/round.rb", ROUND_SECONDS.to_s, seed.to_s]
   spawn(env, RbConfig.ruby, *flags, *arguments, pgroup: true)
 end
 
@@ -40,6 +44,6 @@ last = Dir.mktmpdir do |folder|
   ENV["VERNIER_SOCKET_DIR"] = folder
   (first..).find { |seed| run_round(seed) || now > deadline }
 end
-abort "soak: no client got an answer" if Attacher.answers.zero?
+abort "soak: no client got an answer" if LISTENS && Attacher.answers.zero?
 puts "soak: #{last - first + 1} rounds and #{Attacher.answers} attachments, " \
      "with no crash, hang or wrong profile"

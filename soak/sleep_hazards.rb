@@ -13,7 +13,8 @@ module SleepHazards
   end
 
   def sleep_with_gvl
-    is_safe = @menu.include?(:wait_in_c) && @intervals.min >= 5000 && Libc.safe_cpu_timers?
+    is_safe = @menu.include?(:wait_in_c) && @intervals.min >= 5000 &&
+              Hazards::CAPABILITIES[:cpu_timers]
     20.times do
       outcome = nested(@random.rand(50)) { Libc.usleep(@random.rand(200), gvl: true) }
       raise "a sleep with the GVL was interrupted" if is_safe && !outcome.zero?

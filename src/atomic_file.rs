@@ -11,6 +11,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 const DRAFT_PREFIX: &str = ".vernier_rs-";
@@ -136,10 +137,12 @@ struct TemporaryFile(PathBuf);
 
 impl TemporaryFile {
     fn create(folder: &Path, mode: u32) -> io::Result<(Self, File)> {
+        // Two threads may read the same time, since macOS's clock counts microseconds.
+        static COUNT: AtomicU64 = AtomicU64::new(0);
         let path = folder.join(format!(
             "{DRAFT_PREFIX}{}-{}{DRAFT_SUFFIX}",
             std::process::id(),
-            os::now()
+            os::now() + COUNT.fetch_add(1, Relaxed) % 1000
         ));
         let file = File::options()
             .write(true)

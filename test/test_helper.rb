@@ -17,6 +17,7 @@ require_relative "support/listening"
 require_relative "support/pages"
 require_relative "support/programs"
 require_relative "support/readings"
+require_relative "support/requirements"
 require_relative "support/sketches"
 require_relative "support/skips"
 require_relative "support/stacks"
@@ -41,23 +42,18 @@ class ProfilerTest < Minitest::Test
   include Waiting
   include Work
 
-  LINUX = RUBY_PLATFORM.include?("linux")
+  extend Requirements
 
-  # Leaves the next test undefined on a Ruby or a system that it doesn't apply to. A skip is only
-  # for something that could be installed.
-  def self.only_if(condition) = @omits_next = !condition
-
-  def self.method_added(name)
-    super
-    remove_method(name) if @omits_next
-    @omits_next = false
-  end
+  PROC = Requirements::PROC
+  PRELOAD = Requirements::PRELOAD
 
   def teardown
     FileUtils.rm_rf(@folder) if @folder
   end
 
   private
+
+  def capable?(...) = Requirements.capable?(...)
 
   # A folder that lasts for one test.
   def folder = @folder ||= File.realpath(Dir.mktmpdir)
@@ -79,16 +75,9 @@ class ProfilerTest < Minitest::Test
   end
 end
 
-# A class whose tests all apply only to Linux.
-class LinuxTest < ProfilerTest
-  def self.runnable_methods = LINUX ? super : []
-end
-
-# A class whose tests run whole frameworks. Debian builds their gems only for Ruby 3.3.
+# A class whose tests run whole frameworks. Debian builds their gems for one Ruby.
 class StackTest < ProfilerTest
   include Stacks
 
-  def self.runnable_methods
-    ENV.key?("BUNDLE_GEMFILE") || (LINUX && RUBY_VERSION.start_with?("3.3.")) ? super : []
-  end
+  all_only_if ENV.key?("BUNDLE_GEMFILE") || Stacks.built_for_this_ruby?
 end

@@ -10,10 +10,8 @@ module CargoBuild
   LIBRARY =
     "vernier_rs/#{RUBY_VERSION[/\A\d+\.\d+/]}/vernier_rs.#{RbConfig::CONFIG["DLEXT"]}".freeze
 
-  UNKNOWN_RUBY = <<~TEXT.freeze
-    vernier_rs supports CRuby 3.3.4 to 4.0, and this is #{RUBY_ENGINE} #{RUBY_VERSION}.
-    It reads private layouts of the VM, which differ between versions. Look for a newer vernier_rs.
-  TEXT
+  OLD_RUBY = "vernier_rs needs CRuby 3.3.4 or later, and this is #{RUBY_ENGINE} #{RUBY_VERSION}."
+             .freeze
 
   NO_CARGO = <<~TEXT
     vernier_rs is written in Rust, and `cargo` isn't on the PATH.
@@ -31,7 +29,7 @@ module CargoBuild
 
   class << self
     def check_requirements
-      abort UNKNOWN_RUBY unless known_ruby?
+      abort OLD_RUBY unless supported_ruby?
       abort NO_CARGO unless system(cargo, "--version", out: File::NULL)
     end
 
@@ -62,9 +60,9 @@ module CargoBuild
 
     private
 
-    def known_ruby?
+    def supported_ruby?
       version = RUBY_VERSION.split(".").map(&:to_i)
-      RUBY_ENGINE == "ruby" && ([3, 3, 4]...[4, 1]).cover?(version)
+      RUBY_ENGINE == "ruby" && ([3, 3, 4]..).cover?(version)
     end
 
     def cargo = ENV.fetch("CARGO", "cargo")

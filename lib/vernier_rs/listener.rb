@@ -15,7 +15,7 @@ module VernierRs
         return if @folder
 
         @folder = Native.socket_folder
-        check_vm
+        VmCheck.before_listening
         @roots = Roots.describe(Roots.working_directory)
         Request.notes_start = true
         Native.serve_with(self, BackgroundThread)
@@ -33,15 +33,6 @@ module VernierRs
       end
 
       private
-
-      def check_vm
-        VmCheck.before_start
-        _, name = Threads.group_and_name(Thread.current)
-        # A fiber has no storage for the check to find until something is in it.
-        return if VernierRs.with_labels { Native.knows_threads?(name) }
-
-        raise Error, "this Ruby's threads aren't laid out as expected"
-      end
 
       def listen(*)
         Supervisor.unregister(@registration)

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "check"
+require_relative "runtime/vm_check"
 require_relative "storage/destination"
 require_relative "hooks/active_support"
 require_relative "hooks/memory_usage"
@@ -57,6 +58,7 @@ module VernierRs
     def to_meta(used_safepoints:, scale:)
       meta = @values.slice(:allocation_interval, :sampling, :out, :window, :gc, :sample_rate,
                            :duty_cycle)
+      meta.delete(:duty_cycle) if meta.key?(:duty_cycle) && !VmCheck.capable?(:bursts)
       meta[:sampling] = :safepoint if used_safepoints
       return meta unless mode == :retained
 

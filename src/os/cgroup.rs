@@ -19,7 +19,7 @@ impl CpuQuota {
     pub fn of_process() -> Option<&'static Self> {
         static QUOTA: OnceLock<Option<CpuQuota>> = OnceLock::new();
         let find = || Self::find(&fs::read_to_string(GROUPS).ok()?, Path::new(ROOT));
-        QUOTA.get_or_init(find).as_ref()
+        super::has_linux_features().then(|| QUOTA.get_or_init(find).as_ref())?
     }
 
     /// For how long the group has been held back so far, summed over CPUs.

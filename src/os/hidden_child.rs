@@ -8,6 +8,9 @@ use super::signal::with_all_blocked;
 use crate::memory::Grow;
 use libc::{c_int, c_void, pid_t};
 use nix::poll::{PollFd, PollFlags, poll};
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+use rustix::thread::futex;
+use rustix::time::Timespec;
 use std::arch::asm;
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
@@ -18,7 +21,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitStatus;
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::SeqCst};
 
 /// The intermediate process's stack, on which libraries' fork handlers run.
 const STACK_SIZE: usize = 1 << 20;
@@ -36,8 +39,7 @@ struct Orders<'a> {
 
 /// What the intermediate process writes.
 struct Progress {
-    /// The kernel clears this, and wakes the caller, if the intermediate process dies first.
-    is_forking: AtomicI32,
+    is_forking: AtomicU32,
     errno: AtomicI32,
     status: AtomicI32,
 }
@@ -81,28 +83,16 @@ impl HiddenChild {
         // SAFETY: the intermediate process's stack and `progress` outlive it. It borrows `orders` and this
         // thread's thread-locals, so this thread only waits until it has forked.
         let intermediate = with_all_blocked(|| unsafe {
-            let (is_forking, null) = (&progress.is_forking, ptr::null_mut::<c_void>());
             let pid = libc::clone(
                 intermediate,
                 stack.spare_capacity_mut().as_mut_ptr_range().end.cast(),
-                libc::CLONE_VM | libc::CLONE_FILES | libc::CLONE_CHILD_CLEARTID,
+                libc::CLONE_VM | libc::CLONE_FILES,
                 (&raw mut orders).cast(),
-                null,
-                null,
-                is_forking.as_ptr(),
             );
             if pid < 0 {
                 return Err(io::Error::last_os_error());
             }
-            while is_forking.load(SeqCst) != 0 {
-                libc::syscall(
-                    libc::SYS_futex,
-                    is_forking.as_ptr(),
-                    libc::FUTEX_WAIT,
-                    1,
-                    null,
-                );
-            }
+            await_fork(&progress.is_forking, pid);
             Ok(pid)
         })?;
         let child = Self {
@@ -176,6 +166,24 @@ impl Drop for HiddenChild {
             ManuallyDrop::drop(&mut self.progress);
             ManuallyDrop::drop(&mut self.stack);
         }
+    }
+}
+
+/// Waits until the intermediate process has forked, or has ended. The kernel could clear the flag
+/// as that process ends, but musl refuses `CLONE_CHILD_CLEARTID`. No call here sets `errno`, which
+/// the two share.
+fn await_fork(is_forking: &AtomicU32, intermediate: pid_t) {
+    const PAUSE: Timespec = Timespec {
+        tv_sec: 0,
+        tv_nsec: 10_000_000,
+    };
+    let options = WaitIdOptions::EXITED
+        | WaitIdOptions::NOHANG
+        | WaitIdOptions::NOWAIT
+        | WaitIdOptions::from_bits_retain(libc::__WCLONE as u32);
+    let is_alive = |pid| matches!(waitid(WaitId::Pid(pid), options), Ok(None));
+    while is_forking.load(SeqCst) != 0 && Pid::from_raw(intermediate).is_some_and(is_alive) {
+        let _ = futex::wait(is_forking, futex::Flags::empty(), 1, Some(&PAUSE));
     }
 }
 

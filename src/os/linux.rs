@@ -1,6 +1,6 @@
 //! Linux.
 
-use super::NativeThread;
+use super::{NativeThread, has_linux_features, plain_ticks};
 use crate::Nanos;
 use libc::{c_int, siginfo_t};
 use nix::sys::mman::{MmapAdvise, madvise};
@@ -16,7 +16,6 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
-use std::thread::Thread;
 use std::time::Duration;
 
 /// Marks a signal as ours.
@@ -65,7 +64,7 @@ impl Parker {
         self.0.swap(0, SeqCst);
     }
 
-    pub fn unpark(&self, _parked: &Thread) {
+    pub fn unpark(&self) {
         self.0.store(1, SeqCst);
         let _ = futex::wake(&self.0, futex::Flags::PRIVATE, 1);
     }
@@ -82,6 +81,10 @@ pub fn cpu_time(thread: NativeThread) -> Option<Nanos> {
     if thread.handle == super::thread_handle() {
         return Some(super::read_clock(ClockId::ThreadCPUTime));
     }
+    has_linux_features().then(|| cpu_time_of_other(thread))?
+}
+
+fn cpu_time_of_other(thread: NativeThread) -> Option<Nanos> {
     let clock = nix::time::ClockId::from_raw(cpu_clock(thread.id as c_int));
     let time = (thread.id != 0).then(|| clock.now().ok())??;
     Some(Duration::from(time).as_nanos() as Nanos)
@@ -122,10 +125,15 @@ impl SleepProbe {
 
     /// The thread's CPU time, if it is in a wait that a signal would interrupt. For as long as that
     /// time stays the same, the thread hasn't run.
-    pub fn cpu_time_if_asleep(&mut self, thread: NativeThread) -> Option<Nanos> {
-        let used = cpu_time(thread)?;
+    ///
+    /// # Safety
+    ///
+    /// The thread must stay alive during the call. Only macOS needs that.
+    pub unsafe fn cpu_time_if_asleep(&mut self, thread: NativeThread) -> Option<Nanos> {
+        let used = cpu_time_of_other(thread)?;
         // A clock that stands still may also be that of a thread that waits for a CPU.
-        (cpu_time(thread) == Some(used) && self.state_of(thread.id)? == b'S').then_some(used)
+        (cpu_time_of_other(thread) == Some(used) && self.state_of(thread.id)? == b'S')
+            .then_some(used)
     }
 
     fn state_of(&mut self, thread: u64) -> Option<u8> {
@@ -162,6 +170,10 @@ pub fn become_timer_thread() {
 /// Sends the signal as a timer would, because `execve` discards a timer's pending signals. Any
 /// other kind would stay pending and kill the new program.
 pub unsafe fn send_tick(process: u32, thread: NativeThread) {
+    if !has_linux_features() {
+        // SAFETY: the caller keeps the thread alive.
+        return unsafe { plain_ticks::send(thread) };
+    }
     let info = TimerInfo {
         signal: libc::SIGPROF,
         errno: 0,
@@ -183,8 +195,12 @@ pub unsafe fn send_tick(process: u32, thread: NativeThread) {
     };
 }
 
-pub fn may_be_tick(info: &siginfo_t) -> bool {
-    timer_value(info) == Some(COOKIE)
+/// Whether this `SIGPROF` is a tick. The handler asks once for each signal.
+pub fn take_tick(info: &siginfo_t) -> bool {
+    match has_linux_features() {
+        true => timer_value(info) == Some(COOKIE),
+        false => plain_ticks::take(),
+    }
 }
 
 /// What a timer's signal carries, if it is a timer's.
@@ -238,7 +254,8 @@ fn stat_field(file: &str, number: usize) -> Option<String> {
 
 /// Whether the thread of this process with that id has a CPU, or is waiting for one.
 pub fn is_computing(thread: u64) -> bool {
-    stat_field(&format!("/proc/self/task/{thread}/stat"), 3).is_some_and(|state| state == "R")
+    let state = || stat_field(&format!("/proc/self/task/{thread}/stat"), 3);
+    has_linux_features() && state().is_some_and(|state| state == "R")
 }
 
 /// The seconds since this process began.
@@ -284,5 +301,5 @@ pub fn may_be_opening(thread: u64) -> bool {
         if cfg!(target_arch = "x86_64") { 2 } else { -1 },
         -1,
     ];
-    number.is_none_or(|number| opens.contains(&number))
+    !has_linux_features() || number.is_none_or(|number| opens.contains(&number))
 }

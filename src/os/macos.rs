@@ -1,40 +1,17 @@
 //! macOS.
 
-use super::NativeThread;
+use super::{NativeThread, plain_ticks};
 use crate::Nanos;
 use libc::{c_int, siginfo_t};
-use nix::sys::pthread::{Pthread, pthread_kill};
-use nix::sys::signal::Signal;
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType};
 use nix::unistd::{Uid, getpeereid};
 use rustix::time::ClockId;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::thread::{self, Thread};
-use std::time::Duration;
 
-/// The standard library's parking, which waits for a relative time here.
-#[derive(Default)]
-pub struct Parker;
+pub use super::condvar_parker::Parker;
 
-impl Parker {
-    pub const fn new() -> Self {
-        Self
-    }
-
-    /// May return early. None is for no limit.
-    pub fn park(&self, limit: Option<Nanos>) {
-        limit.map_or_else(thread::park, |it| {
-            thread::park_timeout(Duration::from_nanos(it))
-        });
-    }
-
-    pub fn unpark(&self, parked: &Thread) {
-        parked.unpark();
-    }
-}
-
-/// The id that Instruments shows for the calling thread.
+/// The id that Instruments shows for the calling thread, which is in its own structure. Signal-safe.
 pub fn thread_id() -> u64 {
     let mut id = 0;
     // SAFETY: the handle is the calling thread's, and `id` is valid for the write.
@@ -47,7 +24,7 @@ pub fn cpu_time(thread: NativeThread) -> Option<Nanos> {
     (thread.handle == super::thread_handle()).then(|| super::read_clock(ClockId::ThreadCPUTime))
 }
 
-/// Another thread's state can't be read here.
+/// Tells whether the threads of this process are asleep.
 pub struct SleepProbe;
 
 impl SleepProbe {
@@ -55,8 +32,26 @@ impl SleepProbe {
         Self
     }
 
-    pub fn cpu_time_if_asleep(&mut self, _thread: NativeThread) -> Option<Nanos> {
-        None
+    /// The thread's CPU time, if it is in a wait.
+    ///
+    /// # Safety
+    ///
+    /// The thread must stay alive during the call.
+    pub unsafe fn cpu_time_if_asleep(&mut self, thread: NativeThread) -> Option<Nanos> {
+        let mut count = libc::THREAD_BASIC_INFO_COUNT;
+        // SAFETY: the structure is all integers, and has the length that the call is told. The thread
+        // is alive, and its port comes with no new reference to release.
+        let (outcome, info) = unsafe {
+            let mut info: libc::thread_basic_info = std::mem::zeroed();
+            let port = libc::pthread_mach_thread_np(thread.handle as libc::pthread_t);
+            let (flavor, place) = (libc::THREAD_BASIC_INFO as _, (&raw mut info).cast());
+            (libc::thread_info(port, flavor, place, &mut count), info)
+        };
+        let nanos = |time: libc::time_value_t| {
+            time.seconds as Nanos * 1_000_000_000 + time.microseconds as Nanos * 1000
+        };
+        (outcome == libc::KERN_SUCCESS && info.run_state == libc::TH_STATE_WAITING)
+            .then(|| nanos(info.user_time) + nanos(info.system_time))
     }
 }
 
@@ -69,12 +64,13 @@ pub fn become_timer_thread() {
 }
 
 pub unsafe fn send_tick(_process: u32, thread: NativeThread) {
-    let _ = pthread_kill(thread.handle as Pthread, Signal::SIGPROF);
+    // SAFETY: the caller keeps the thread alive.
+    unsafe { plain_ticks::send(thread) };
 }
 
-/// A signal can't carry a value here, so any that no other process sent may be ours.
-pub fn may_be_tick(info: &siginfo_t) -> bool {
-    info.si_pid == 0 || info.si_pid as u32 == std::process::id()
+/// Whether this `SIGPROF` is a tick. The handler asks once for each signal.
+pub fn take_tick(_info: &siginfo_t) -> bool {
+    plain_ticks::take()
 }
 
 /// macOS has no timers whose signals carry a value.

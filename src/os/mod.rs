@@ -1,6 +1,8 @@
 //! Clocks, threads and signals. All that differs between operating systems is here.
 
 pub mod cgroup;
+#[cfg(any(target_os = "macos", test))]
+mod condvar_parker;
 #[cfg_attr(not(target_os = "linux"), path = "no_cpu_timer.rs")]
 pub mod cpu_timer;
 pub mod exit;
@@ -14,6 +16,7 @@ pub mod exit;
 pub mod hidden_child;
 pub mod local_time;
 mod mailbox;
+mod plain_ticks;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod platform;
@@ -37,6 +40,20 @@ use rustix::time::{ClockId, clock_gettime};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+static ALLOWS_LINUX_FEATURES: AtomicBool = AtomicBool::new(true);
+
+/// With false, Linux does without what macOS lacks, so that those paths can be tested there.
+pub fn allow_linux_features(is_allowed: bool) {
+    ALLOWS_LINUX_FEATURES.store(is_allowed, Relaxed);
+}
+
+/// Signal-safe.
+#[inline]
+pub fn has_linux_features() -> bool {
+    cfg!(target_os = "linux") && ALLOWS_LINUX_FEATURES.load(Relaxed)
+}
 
 /// The kernel's monotonic clock. Signal-safe.
 #[inline]
@@ -79,6 +96,20 @@ pub fn in_same_library(first: usize, second: usize) -> bool {
         }
     };
     library_of(first).is_some_and(|base| Some(base) == library_of(second))
+}
+
+/// The function of that name, if the process has loaded one.
+///
+/// # Safety
+///
+/// `F` must be the function's type.
+pub unsafe fn function<F>(name: &str) -> Option<F> {
+    let name = std::ffi::CString::new(name).ok()?;
+    // SAFETY: `F` is the type of the function with that name.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        (!address.is_null()).then(|| std::mem::transmute_copy(&address))
+    }
 }
 
 /// Connects to a Unix socket without waiting, and hangs up. Returns whether anything listens there.

@@ -193,7 +193,7 @@ unsafe extern "C" fn on_signal(number: c_int, info: *mut siginfo_t, _: *mut c_vo
     // SAFETY: the kernel passes valid information, and a sender's id is zero if there is none.
     let (sender, info) = unsafe { ((*info).si_pid(), &*info) };
     let is_own =
-        sender == getpid().as_raw() || (number == libc::SIGPROF && signal::may_be_tick(info));
+        sender == getpid().as_raw() || (number == libc::SIGPROF && signal::take_tick(info));
     if is_own || sender == PARTNER.load(SeqCst) {
         return;
     }

@@ -1,6 +1,7 @@
 //! What the kernel and the allocator know of the process's memory. Only Linux tells.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use super::function;
+use std::ffi::{c_char, c_int, c_void};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::ptr;
@@ -67,8 +68,8 @@ fn addresses(range: &str) -> Option<(u64, u64)> {
 }
 
 /// The bytes that jemalloc or glibc's malloc has from the system and hasn't handed out. glibc goes
-/// through its free lists for this, with each arena locked in turn.
-pub fn malloc_free() -> u64 {
+/// through its free lists for this, with each arena locked in turn. musl's doesn't tell.
+pub fn malloc_free() -> Option<u64> {
     type Mallctl =
         unsafe extern "C" fn(*const c_char, *mut c_void, *mut usize, *mut c_void, usize) -> c_int;
     /// `struct mallinfo2`. Before glibc 2.33 there is only `mallinfo`, whose ints wrap at 4 GB.
@@ -78,7 +79,7 @@ pub fn malloc_free() -> u64 {
 
     // SAFETY: each function, if the process has it, is called as its manual says.
     unsafe {
-        if let Some(mallctl) = function::<Mallctl>(c"mallctl") {
+        if let Some(mallctl) = function::<Mallctl>("mallctl") {
             let (mut epoch, mut size) = (1u64, size_of::<usize>());
             mallctl(
                 c"epoch".as_ptr(),
@@ -98,25 +99,21 @@ pub fn malloc_free() -> u64 {
                 );
                 value as u64
             });
-            resident.saturating_sub(allocated)
-        } else if let Some(mallinfo2) = function::<extern "C" fn() -> Mallinfo<u64>>(c"mallinfo2") {
-            mallinfo2().0[FORDBLKS]
+            Some(resident.saturating_sub(allocated))
+        } else if let Some(mallinfo2) = function::<extern "C" fn() -> Mallinfo<u64>>("mallinfo2") {
+            Some(mallinfo2().0[FORDBLKS])
         } else {
-            function::<extern "C" fn() -> Mallinfo<u32>>(c"mallinfo")
-                .map_or(0, |mallinfo| mallinfo().0[FORDBLKS].into())
+            function::<extern "C" fn() -> Mallinfo<u32>>("mallinfo")
+                .map(|mallinfo| mallinfo().0[FORDBLKS].into())
         }
     }
 }
 
-/// # Safety
-///
-/// `F` must be the type of the function of that name.
-unsafe fn function<F>(name: &CStr) -> Option<F> {
-    // SAFETY: `F` is the type of the function with that name.
-    unsafe {
-        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
-        (!address.is_null()).then(|| std::mem::transmute_copy(&address))
-    }
+/// Whether [`malloc_free`] has an answer. This asks the allocator nothing.
+pub fn has_malloc_statistics() -> bool {
+    // SAFETY: the functions are only looked up.
+    let exists = |name| unsafe { function::<*const ()>(name) }.is_some();
+    ["mallctl", "mallinfo"].into_iter().any(exists)
 }
 
 /// How many more bytes the machine and the cgroup have room for, without swapping.

@@ -1,6 +1,6 @@
 //! Borrows a signal from the program and gives it back.
 
-use super::{NativeThread, platform};
+use super::{NativeThread, plain_ticks, platform};
 use libc::{c_int, c_void, sigaction, siginfo_t};
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
 use std::{io, mem, ptr};
 
-pub use platform::{may_be_tick, timer_value};
+pub use platform::{take_tick, timer_value};
 
 /// What CPU timers send. They go on firing after other code has changed the action, and a stray
 /// `SIGPROF` kills the process or crashes another profiler. This signal is ignored by default, and
@@ -146,6 +146,13 @@ impl Interposer {
 pub unsafe fn send_tick(process: u32, thread: NativeThread) {
     // SAFETY: the thread is alive, and can't exit meanwhile.
     unsafe { platform::send_tick(process, thread) }
+}
+
+/// Call once the ticks that were on their way have been discarded.
+pub fn forget_ticks() {
+    if !super::has_linux_features() {
+        plain_ticks::forget_all();
+    }
 }
 
 /// Whether the interrupted code had faults blocked, as it does inside a fault handler. A second

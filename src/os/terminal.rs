@@ -12,6 +12,8 @@ const STALL_TIMEOUT_MS: u16 = 200;
 /// A pipe that polls as writable takes this much without blocking, on any POSIX system.
 const CHUNK: usize = 512;
 
+const CLOSED: PollFlags = PollFlags::POLLHUP.union(PollFlags::POLLERR);
+
 nix::ioctl_read_bad!(window_size, libc::TIOCGWINSZ, libc::winsize);
 
 /// How many columns the terminal on this descriptor has, if it is one and knows.
@@ -35,6 +37,10 @@ pub fn write_unless_stalled(stream: BorrowedFd, mut bytes: &[u8]) -> io::Result<
             let mut streams = [PollFd::new(stream, PollFlags::POLLOUT)];
             let written = poll(&mut streams, STALL_TIMEOUT_MS).and_then(|ready| match ready {
                 0 => Err(Errno::ETIMEDOUT),
+                // On macOS the write's signal would go to another thread, which doesn't block it.
+                _ if streams[0].revents().is_some_and(|it| it.intersects(CLOSED)) => {
+                    Err(Errno::EPIPE)
+                }
                 _ => nix::unistd::write(stream, &bytes[..bytes.len().min(CHUNK)]),
             });
             match written {

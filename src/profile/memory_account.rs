@@ -16,6 +16,8 @@ pub struct MemoryAccount {
     pub files: u64,
     /// `objects` is only their slots, so what they took from malloc is in the remainder.
     pub has_only_slots: bool,
+    /// The allocator doesn't tell what it keeps free, so that is in the remainder.
+    pub lacks_malloc_free: bool,
     /// When a retained profile began.
     pub rss_at_start: Option<u64>,
 }
@@ -25,10 +27,13 @@ pub struct MemoryAccount {
 pub struct Claimed {
     pub objects: u64,
     pub free_slots: u64,
-    pub malloc_free: u64,
+    pub malloc_free: Option<u64>,
 }
 
 impl MemoryAccount {
+    /// What a report says of a heap that was read with no collection, and so has only slots.
+    pub const GARBAGE_NOTE: &str = "no collection ran first, so some objects are garbage";
+
     /// The kernel's figures are exact. The claims share what those leave, the surest first.
     pub fn new(resident: Resident, claimed: Claimed) -> Self {
         let Resident {
@@ -38,12 +43,16 @@ impl MemoryAccount {
             files,
         } = resident;
         let mut left = total.saturating_sub(jit + stacks + files);
-        let [free_slots, objects, malloc_free] =
-            [claimed.free_slots, claimed.objects, claimed.malloc_free].map(|claim| {
-                let granted = claim.min(left);
-                left -= granted;
-                granted
-            });
+        let [free_slots, objects, malloc_free] = [
+            claimed.free_slots,
+            claimed.objects,
+            claimed.malloc_free.unwrap_or(0),
+        ]
+        .map(|claim| {
+            let granted = claim.min(left);
+            left -= granted;
+            granted
+        });
         Self {
             rss: total,
             objects,
@@ -52,6 +61,7 @@ impl MemoryAccount {
             jit,
             stacks,
             files,
+            lacks_malloc_free: claimed.malloc_free.is_none(),
             ..Self::default()
         }
     }
@@ -83,7 +93,11 @@ impl MemoryAccount {
             ("files", "mapped files", self.files),
             (
                 "other",
-                "other",
+                if self.lacks_malloc_free {
+                    "other, or kept free by malloc"
+                } else {
+                    "other"
+                },
                 known.into_iter().fold(self.rss, u64::saturating_sub),
             ),
         ]
@@ -101,6 +115,7 @@ impl MemoryAccount {
             stacks: sum(|it| it.stacks),
             files: sum(|it| it.files),
             has_only_slots: self.has_only_slots || other.has_only_slots,
+            lacks_malloc_free: self.lacks_malloc_free || other.lacks_malloc_free,
             rss_at_start: self
                 .rss_at_start
                 .zip(other.rss_at_start)

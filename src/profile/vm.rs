@@ -16,6 +16,8 @@ pub struct Vm {
     pub sweeping_time: Nanos,
     /// In the order that the `RUBY_GC_HEAP_n_INIT_SLOTS` variables number them.
     pub pools: Vec<SizePool>,
+    /// `RUBY_GC_HEAP_INIT_BYTES` sizes every pool, in place of those variables.
+    pub sizes_pools_in_bytes: bool,
     /// The `RUBY_GC_` variables, each as `NAME=value`.
     pub gc_settings: Vec<String>,
 }

@@ -206,7 +206,10 @@ pub fn heap_holders(profile: &Profile) -> Datum {
 /// Nil if the profile has no account of RSS.
 pub fn memory_account(profile: &Profile) -> Datum {
     profile.meta.memory.map_or(Datum::Nil, |account| {
-        let parts = account.parts().map(|(key, _, bytes)| (key, bytes.into()));
+        let parts = account.parts().map(|(key, _, bytes)| match key {
+            "malloc_free" if account.lacks_malloc_free => (key, Datum::Nil),
+            _ => (key, bytes.into()),
+        });
         Datum::fields([("rss", account.rss.into())].into_iter().chain(parts))
     })
 }

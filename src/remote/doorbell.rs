@@ -25,6 +25,9 @@ impl Doorbell {
     }
 
     pub fn open(&self) -> io::Result<Descriptor> {
+        if !os::has_linux_features() {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
         Descriptor::open(|| {
             let socket = UnixListener::bind_addr(&abstract_address(self.bytes())?)?;
             socket.set_nonblocking(true)?;

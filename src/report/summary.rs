@@ -5,7 +5,7 @@ use super::cell::counted;
 use super::{Cell, Fact};
 use crate::analysis::{Digest, Selection, Unit, Wait, throttling};
 use crate::os::local_time;
-use crate::profile::{Annotations, DropReason, Meta, Mode, Profile};
+use crate::profile::{Annotations, DropReason, MemoryAccount, Meta, Mode, Profile};
 use serde_json::{Map, Value, json};
 
 /// A smaller share of the time with the GVL, or of the profile's length, isn't worth a remark.
@@ -81,8 +81,7 @@ pub fn facts(digest: &Digest, all: &Selection, annotations: &Annotations) -> Vec
         metadata.join(", "),
     ));
     let has_garbage = meta.memory.is_some_and(|account| account.has_only_slots);
-    let garbage =
-        has_garbage.then(|| "no collection ran first, so some objects are garbage".into());
+    let garbage = has_garbage.then(|| MemoryAccount::GARBAGE_NOTE.into());
     let notes = meta.caveats.iter().cloned().chain(garbage);
     let notes = Vec::from_iter(notes.chain(too_few_bursts(digest)));
     facts.push(Fact::new("notes", notes.clone(), "Note", notes.join("; ")));
@@ -214,7 +213,9 @@ fn counts(profile: &Profile) -> [Fact; 2] {
     let counts = &profile.counts;
     let count = |count: u64| Cell::count(count as f64);
     let mut text = format!("{} collected", count(counts.collected));
-    if counts.dropped.is_empty() && !profile.meta.lacks_times && profile.meta.caveats.is_empty() {
+    // Another tool's file, which has no `vm`, may have a caveat in place of a count.
+    let is_complete = profile.meta.caveats.is_empty() || profile.meta.vm.is_some();
+    if counts.dropped.is_empty() && !profile.meta.lacks_times && is_complete {
         text += ", none dropped";
     }
     let all = counts

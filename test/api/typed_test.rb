@@ -107,7 +107,7 @@ class TypedTest < ProfilerTest
     assert_equal({ a: "1", b: "2" }, part.gvl_blame.first[:labels])
   end
 
-  only_if LINUX
+  needs :heap_snapshot
   def test_heap_snapshot
     result = VernierRs.heap_snapshot(out: StringIO.new, format: :pprof, metadata: { a: 1 })
 
@@ -115,6 +115,7 @@ class TypedTest < ProfilerTest
     assert_operator result.memory[:rss], :>, 0
   end
 
+  needs :lock_holders
   def test_waits
     lock = Mutex.new
     holder = parked_thread("holder") { lock.synchronize { sleep(0.2) } }

@@ -137,8 +137,10 @@ class AutorunTest < ProfilerTest
     with, without = ["require 'vernier_rs/autorun'", ""].map do |program|
       succeeded(run_ruby("-e", listing, "-e", program, env:)).out.lines
     end
+    others = (with - without).reject { _1.start_with?("#{ROOT}/lib/") }
+    names = others.map { File.basename(_1, ".*") }
 
-    assert_empty((with - without).reject { _1.start_with?("#{ROOT}/lib/") })
+    assert_equal capable?(:object_sizes) ? [] : %w[objspace], names
   end
 
   private

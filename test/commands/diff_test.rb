@@ -129,7 +129,7 @@ class DiffTest < ProfilerTest
     assert_match(/step0 app.rb:1 grew by 20.00 s/, method.err)
   end
 
-  only_if LINUX
+  needs :sleep_stacks
   def test_time_without_a_cpu_is_the_machines
     { "a.json" => 0, "b.json" => 0.6 }.each do |name, seconds|
       VernierRs.profile(out: path(name)) do

@@ -33,7 +33,7 @@ class DocsTest < ProfilerTest
   def test_the_ruby_examples_run
     server = PyroscopeStandIn.new
     examples = PAGES.values.flat_map { |text| text.scan(/^```ruby\n(.*?)^```/m).flatten }
-                    .grep_v(EXCERPTS)
+                    .grep_v(EXCERPTS).grep_v(impossible)
 
     assert_operator examples.size, :>, 15
     examples.each do |example|
@@ -52,7 +52,7 @@ class DocsTest < ProfilerTest
     commands = PAGES.values.flat_map do |text|
       text.scan(/^```sh\n(.*?)^```/m).flatten.flat_map(&:lines)
     end
-    commands = commands.grep(/\A(vernier-rs|ruby|VERNIER_)/)
+    commands = commands.grep(/\A(vernier-rs|ruby|VERNIER_)/).grep_v(impossible)
     %w[app.rb script.rb].each { |name| File.write(path(name), "sleep 0.03") }
     %w[app before after worker-1 worker-2].each do |name|
       VernierRs.profile(out: path("#{name}.json.gz")) { spin 0.03 }
@@ -76,6 +76,13 @@ class DocsTest < ProfilerTest
   end
 
   private
+
+  # What an example that needs a missing capability has in it.
+  def impossible
+    signs = { heap_snapshot: /heap_snapshot\(|mode.heap|MODE=heap/,
+              native_frames: /native: true|--native/, listen: %r{vernier_rs/listen|--listen} }
+    Regexp.union(signs.reject { |name, _| capable?(name) }.values)
+  end
 
   def anchors(text)
     text.scan(/^#+ (.*)/).flatten.map { _1.downcase.delete("^a-z0-9 _-").tr(" ", "-") }

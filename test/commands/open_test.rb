@@ -25,11 +25,11 @@ class OpenTest < ProfilerTest
     assert_equal [0o700], Dir["#{folder}/odd*/*"].map { File.stat(_1).mode & 0o777 }
   end
 
-  only_if LINUX
   def test_without_a_browser_it_prints_the_address
-    [{}, { "BROWSER" => "/no/such/browser" }, { "BROWSER" => "false" }].each do |env|
-      outcome = succeeded(vernier_rs("open", "a b.json",
-                                     env: { **NO_DISPLAY, "TMPDIR" => folder, **env }))
+    [nil, "/no/such/browser", "#{RbConfig.ruby} -e abort"].each do |browser|
+      command = ["env", "PATH=#{folder}", RbConfig.ruby, "#{ROOT}/exe/vernier-rs"]
+      env = { **NO_DISPLAY, "TMPDIR" => folder, "BROWSER" => browser }
+      outcome = succeeded(run_command(*command, "open", "a b.json", env:))
 
       assert_path_exists outcome.out.chomp.delete_prefix("file://")
       assert_match(/open that address yourself/, outcome.err)

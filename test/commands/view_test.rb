@@ -129,7 +129,7 @@ class ViewTest < ProfilerTest
       Array.new(5000) { "x" * 100 }
     end
 
-    assert_equal result.total_bytes, json.dig("summary", "allocated", "bytes")
+    assert_equal result.total_bytes, json.dig("summary", "allocated", "bytes") || 0
     assert_equal __LINE__ - 4, json("--allocations").dig("sites", 0, "line")
   end
 

@@ -10,6 +10,7 @@ class LockFindingsTest < ProfilerTest
 
   def read(lock) = lock.synchronize { nil }
 
+  needs :fiber_waits
   def test_a_semaphore
     with_async("async/semaphore") do
       sick, cured = [1, 10].map do |limit|
@@ -26,6 +27,7 @@ class LockFindingsTest < ProfilerTest
     end
   end
 
+  needs :lock_holders
   def test_a_monitor_whose_holder_waits
     lock = Monitor.new
     result = VernierRs.profile { in_threads(4) { lock.synchronize { sleep 0.05 } } }
@@ -33,12 +35,14 @@ class LockFindingsTest < ProfilerTest
     assert_equal "Move that wait out of the lock.", advice(result)
   end
 
+  needs :lock_holders
   def test_threads_that_all_compute_under_the_lock
     lock = Mutex.new
 
     assert_match(/over processes/, advice(VernierRs.profile { in_threads(3) { rebuild(lock) } }))
   end
 
+  needs :lock_holders
   def test_readers_behind_a_thread_that_computes
     lock = Mutex.new
     result = VernierRs.profile do
@@ -50,6 +54,7 @@ class LockFindingsTest < ProfilerTest
     assert_match(/\ADo that work outside the lock/, advice(result))
   end
 
+  needs :lock_holders
   def test_a_librarys_own_lock
     with_rails("logger") do
       IO.popen([RbConfig.ruby, "-e", "sleep 0.02 while $stdin.read(100_000)"], "w") do |pipe|
@@ -59,6 +64,15 @@ class LockFindingsTest < ProfilerTest
         assert_match(/\AThe lock is inside logger/, advice(result))
       end
     end
+  end
+
+  def test_a_lock_whose_holder_is_unknown
+    lock = Mutex.new
+    holder = parked_thread("holder") { lock.synchronize { sleep 0.3 } }
+    result = VernierRs.profile(threads: :current) { read(lock) }
+    holder.join
+
+    assert_match(/for less time.*deadlock/, advice(result, /in LockFindingsTest#read/))
   end
 
   def test_a_holder_that_waits_for_the_gvl_is_not_to_blame

@@ -47,6 +47,7 @@ class MemoryFindingsTest < ProfilerTest
     refute_finds :leak, cured
   end
 
+  needs :heap_snapshot
   def test_one_holder_of_most_of_a_heap
     sick = snapshot_after("CACHE = Array.new(30_000) { 'x' * 1000 }")
 
@@ -55,7 +56,7 @@ class MemoryFindingsTest < ProfilerTest
     assert_empty snapshot_after("CACHE = Array.new(100) { 'x' * 1000 }").findings
   end
 
-  only_if LINUX
+  needs :heap_snapshot, :malloc_statistics
   def test_memory_that_a_peak_left_behind
     sick, cured = [[1, 80_000], [80, 1000]].map do |batches, size|
       snapshot_after(<<~RUBY.chomp)
@@ -71,7 +72,7 @@ class MemoryFindingsTest < ProfilerTest
     refute_finds :bloat, cured
   end
 
-  only_if LINUX
+  needs :heap_snapshot, :malloc_statistics
   def test_a_servers_usual_slack_is_no_bloat
     healthy = snapshot_after(<<~RUBY.chomp)
       LIVE = Array.new(60_000) { "x" * 1000 }

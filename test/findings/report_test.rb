@@ -15,6 +15,7 @@ class FindingsReportTest < ProfilerTest
     end
   end
 
+  needs :lock_holders
   def test_every_report_opens_with_the_five_costliest
     result = contended(%w[a b c d e f])
     found = result.findings

@@ -67,8 +67,9 @@ class RunningFindingsTest < ProfilerTest
     missing = -> { {}.fetch(:key) rescue nil } # rubocop:disable Style/RescueModifier
     result = VernierRs.profile { 30_000.times { parse_or_rescue("x") || missing.call } }
     messages = result.findings.select { _1[:rule] == :exceptions }.map { _1[:message] }
+    classes = messages.map { _1[/30,000 raises .* (\w+Error)/, 1] }
 
-    assert_equal %w[ArgumentError KeyError], messages.map { _1[/30,000 raises .* (\w+Error)/, 1] }.sort
+    assert_equal %w[ArgumentError KeyError], classes.sort
   end
 
   def test_collections_that_the_program_asks_for
@@ -92,7 +93,7 @@ class RunningFindingsTest < ProfilerTest
   def test_garbage_from_everywhere_names_the_pool_that_fills
     before = <<~RUBY
       names = Array.new(20) { eval("def make\#{_1} = \#{"{ a: 1 }.clear && " * 10}nil") }
-      marked_every_time = Array.new(500_000, names)
+      marked_every_time = Array.new(2_000_000, names)
     RUBY
     source = "100_000.times { marked_every_time[0] = send(names[_1 % 20]) }"
     sick = profile_script(source, before:)
@@ -100,8 +101,9 @@ class RunningFindingsTest < ProfilerTest
     env = found[:advice].scan(/(\w+)=(\d+)/).to_h
     cured = profile_script(source, before:, env:)
     collections = [sick, cured].map { markers(_1.main_thread, "GC start").size }
+    setting = GC.stat.key?(:heap_allocatable_bytes) ? "INIT_BYTES" : "2_INIT_SLOTS"
 
-    assert_equal ["RUBY_GC_HEAP_2_INIT_SLOTS"], env.keys
+    assert_equal ["RUBY_GC_HEAP_#{setting}"], env.keys
     assert_nil found[:file]
     assert_operator collections.last, :<, collections.first / 4
     assert_equal env.map { _1.join("=") }, view_json(cured).dig("summary", "ruby", "gc_settings")
@@ -147,6 +149,7 @@ class RunningFindingsTest < ProfilerTest
     refute_finds :yjit, profile_script(source, before:)
   end
 
+  needs :jit_lines
   def test_yjit_out_of_memory
     need_yjit
     flag = RUBY_VERSION < "3.4" ? "--yjit-exec-mem-size" : "--yjit-mem-size"

@@ -55,6 +55,7 @@ class WaitingFindingsTest < ProfilerTest
     timer&.kill&.join
   end
 
+  needs :lock_holders
   def test_lock_contention
     lock = Mutex.new
     sick = VernierRs.profile { in_threads(4) { 5.times { fetch_locked(lock) } } }
@@ -75,6 +76,7 @@ class WaitingFindingsTest < ProfilerTest
     refute_finds(:lock_contention, VernierRs.profile { in_threads(4) { fetch_locked(Mutex.new) } })
   end
 
+  needs :lock_holders
   def test_a_lock_that_is_held_from_many_lines
     lock = Mutex.new
     line = "lock.synchronize { sleep 0.005 } && sleep(0.001)\n"
@@ -92,7 +94,8 @@ class WaitingFindingsTest < ProfilerTest
         pool = ConnectionPool.new(size:, timeout: 60) { Object.new }
         VernierRs.profile { in_threads(6) { 5.times { fetch_pooled(pool) } } }
       end
-      found = assert_finds(:pool_exhausted, sick, /waits for a pool of 2/, at: :fetch_pooled)
+      holder = capable?(:lock_holders) ? [/waits for a pool of 2/, { at: :fetch_pooled }] : [//, {}]
+      found = assert_finds(:pool_exhausted, sick, holder.first, **holder.last)
 
       assert_match(/Raise the pool's size/, found[:advice])
       assert_operator waited(cured, :pool), :<, waited(sick, :pool) / 5
@@ -100,6 +103,7 @@ class WaitingFindingsTest < ProfilerTest
     end
   end
 
+  needs :lock_holders
   def test_a_deadlock_is_not_also_contention
     sick, cured = [:reverse.to_proc, :itself.to_proc].map do |order|
       locks = [Mutex.new, Mutex.new]
@@ -139,6 +143,7 @@ class WaitingFindingsTest < ProfilerTest
     refute_finds :cpu_starved, cured
   end
 
+  needs :sleep_stacks
   def test_two_c_functions_that_block_are_no_busy_machine
     other = Class.new(Fiddle::Function) { define_method(:nap, superclass.instance_method(:call)) }
     usleep = other.new(Fiddle::Handle::DEFAULT["usleep"], [:int], :int, need_gvl: true)
@@ -148,6 +153,7 @@ class WaitingFindingsTest < ProfilerTest
     assert_finds :cpu_starved, result, /blocked without letting go/
   end
 
+  needs :fiber_waits
   def test_a_blocked_event_loop
     with_async do
       beside = lambda do |&work|

@@ -3,6 +3,8 @@
 require "test_helper"
 
 class DumpTest < ProfilerTest
+  all_need :listen
+
   DEADLOCK = <<~RUBY
     require "monitor"
     locks, $held = [Mutex.new, Monitor.new], 0
@@ -109,7 +111,7 @@ class DumpTest < ProfilerTest
     end
   end
 
-  only_if LINUX
+  needs :dump_without_gvl
   def test_c_code_that_keeps_the_gvl_is_found_and_not_interrupted
     listening(<<~RUBY, "-W0", "-r#{ROOT}/test/support/libc") do |program|
       #{DEADLOCK}
@@ -134,7 +136,7 @@ class DumpTest < ProfilerTest
     end
   end
 
-  only_if LINUX
+  needs :dump_without_gvl
   def test_a_stuck_process_that_has_run_a_ractor_says_what_is_missing
     listening(<<~RUBY, "-W0", "-r#{ROOT}/test/support/libc") do |program|
       ractor_value(Ractor.new { 1 })
@@ -150,7 +152,7 @@ class DumpTest < ProfilerTest
     end
   end
 
-  only_if LINUX
+  needs :thread_clocks
   def test_computing_without_the_gvl_is_told_from_waiting
     listening("named_thread('zip') { loop { compress(40) } }; ready; sleep") do |program|
       zip = thread_in(dump_when(program.pid) { thread_in(_1, "zip")["state"] == "native" }, "zip")

@@ -3,7 +3,9 @@
 require "test_helper"
 
 # A socket's file is removed or replaced, or another process wants its path.
-class LostSocketTest < LinuxTest
+class LostSocketTest < ProfilerTest
+  all_need :socket_recovery
+
   def listed(env: {})
     JSON.parse(succeeded(live("ps", "--json", env:)).out).fetch("processes").map { _1["pid"] }
   end

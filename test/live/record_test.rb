@@ -3,6 +3,8 @@
 require "test_helper"
 
 class RecordTest < ProfilerTest
+  all_need :listen
+
   BUSY = "ready; loop { VernierRs.request('sum') { first_work(0.01) } }"
 
   def recorded(name = "p.json.gz") = VernierRs::Result.load(path(name))
@@ -141,7 +143,7 @@ class RecordTest < ProfilerTest
     end
   end
 
-  only_if LINUX
+  needs :heap_snapshot
   def test_heap_names_the_holder_in_an_idle_process
     listening("CACHE = Array.new(20_000) { 'x' * 1000 }; ready; sleep") do |program|
       outcome = succeeded(live("heap", program.pid, "-o", "p.json.gz"))

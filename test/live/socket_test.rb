@@ -3,6 +3,8 @@
 require "test_helper"
 
 class SocketTest < ProfilerTest
+  all_need :listen
+
   # It tells whether anything of a profile is left.
   WATCHED = <<~RUBY
     ready

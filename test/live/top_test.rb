@@ -4,6 +4,8 @@ require "test_helper"
 require "shellwords"
 
 class TopTest < ProfilerTest
+  all_need :listen
+
   SERVER = <<~RUBY
     def crunch = loop { VernierRs.request("crunch") { first_work(0.02) } }
     named_thread("cruncher") { crunch }
@@ -40,7 +42,7 @@ class TopTest < ProfilerTest
     end
   end
 
-  only_if LINUX
+  needs :dump_without_gvl
   def test_it_shows_why_a_stuck_process_sends_nothing_and_ends_with_the_process
     source = "ready; Libc.usleep(2_000_000_000, gvl: true)"
     listening(source, "-W0", "-r#{ROOT}/test/support/libc") do |program|

@@ -4,6 +4,8 @@ require "test_helper"
 
 # A process that listens, and is asked, goes on as it would have.
 class ListeningChangesNothingTest < ProfilerTest
+  all_need :listen
+
   # Each is the main thread's only wait, and has what it must return once the test sends a line.
   RELEASED = {
     "$stdin.gets" => "\"\\n\"",
@@ -33,8 +35,10 @@ class ListeningChangesNothingTest < ProfilerTest
   def await_wait(pid) = dump_when(pid) { thread_in(_1, "main")["state"] == "blocked" }
 
   def test_a_blocking_call_that_is_woken_begins_again
-    listening("ready; #{RELEASED.keys.map { "p((#{_1}))" }.join(";")}") do |program|
-      RELEASED.each do |call, value|
+    # Only a thread's system call shows that ARGF isn't opening a file.
+    calls = capable?(:thread_clocks) ? RELEASED : RELEASED.except("gets")
+    listening("ready; #{calls.keys.map { "p((#{_1}))" }.join(";")}") do |program|
+      calls.each do |call, value|
         await_wait(program.pid)
         ask_everything(program.pid)
 
@@ -68,7 +72,7 @@ class ListeningChangesNothingTest < ProfilerTest
     end
   end
 
-  only_if LINUX
+  needs :dump_without_gvl
   def test_a_wait_that_waking_would_end_is_left_alone
     File.mkfifo(path("fifo"))
     ["ARGV << 'fifo'; gets",
@@ -83,7 +87,7 @@ class ListeningChangesNothingTest < ProfilerTest
     end
   end
 
-  only_if LINUX
+  needs :dump_without_gvl
   def test_a_read_with_a_timeout_raises_on_time_however_often_it_is_dumped
     ["io.gets", "io.read(1)", "$stdin = io; gets", "io.wait_readable(1)"].each do |read|
       listening(<<~RUBY, "-rsocket") do |program|
@@ -138,7 +142,7 @@ class ListeningChangesNothingTest < ProfilerTest
     end
   end
 
-  only_if LINUX
+  needs :dump_without_gvl
   def test_unknown_c_code_is_left_to_wait
     source = "ready; Libc.usleep(2_000_000_000, gvl: false); puts 'returned'"
     listening(source, "-W0", "-r#{ROOT}/test/support/libc") do |program|
@@ -165,7 +169,7 @@ class ListeningChangesNothingTest < ProfilerTest
     end
   end
 
-  only_if LINUX
+  only_if PROC
   def test_until_it_is_asked_it_has_no_hook_timer_or_handler
     listening(<<~RUBY, "-W0", "-r#{ROOT}/test/support/libc") do |program|
       ready
@@ -196,7 +200,7 @@ class ListeningChangesNothingTest < ProfilerTest
     end
   end
 
-  only_if LINUX
+  only_if PROC
   def test_a_thousand_attachments_leave_nothing_behind
     listening(<<~RUBY, "-W0", "-r#{ROOT}/test/support/libc") do |program|
       ready

@@ -3,16 +3,22 @@
 require "test_helper"
 
 # Leaks, bloat and fragmentation each land in their own part of RSS.
-class AccountTest < LinuxTest
+class AccountTest < ProfilerTest
+  all_need :memory_account
+
   MB = 1_000_000
 
-  # In a new process: how each part of a heap snapshot's account changes over the work.
+  # A retained profile has the same account, and is the only way to one without heap snapshots.
+  SOURCE = Requirements.capable?(:heap_snapshot) ? "heap_snapshot" : "trace_retained {}"
+  ACCOUNT = "VernierRs.#{SOURCE}.memory.compact".freeze
+
+  # In a new process: how each part of the account changes over the work.
   def change_over(work, *flags, env: {})
     outcome = run_script(<<~RUBY, "-W0", "-rjson", "-rfiddle", *flags, env:)
-      before = VernierRs.heap_snapshot.memory
+      before = #{ACCOUNT}
       #{work}
       2.times { GC.start }
-      puts JSON.generate([before, VernierRs.heap_snapshot.memory, VernierRs.memory_rss])
+      puts JSON.generate([before, #{ACCOUNT}, VernierRs.memory_rss])
     RUBY
     before, after, rss = JSON.parse(succeeded(outcome).out)
 
@@ -45,15 +51,25 @@ class AccountTest < LinuxTest
     assert_mostly :free_slots, change_over(thin_out(600_000, 100, 200))
   end
 
+  needs :malloc_statistics
   def test_what_malloc_keeps_is_in_malloc_free
     assert_mostly :malloc_free, change_over(thin_out(60_000, 2000, 20))
   end
 
+  needs :malloc_statistics
   def test_what_jemalloc_keeps_is_too
     library = Dir["/usr/lib*/{,*/}libjemalloc.so.2"].first or skip "jemalloc isn't installed"
     env = { "LD_PRELOAD" => library, "MALLOC_CONF" => "dirty_decay_ms:-1" }
 
     assert_mostly :malloc_free, change_over(thin_out(60_000, 2000, 20), env:)
+  end
+
+  def test_what_malloc_does_not_tell_is_not_called_none
+    result = VernierRs.trace_retained { nil }
+    is_told = capable?(:malloc_statistics)
+
+    assert_equal is_told, !result.memory[:malloc_free].nil?
+    assert_equal is_told, !view(result).include?("other, or kept free by malloc")
   end
 
   def test_what_c_code_takes_for_itself_is_the_remainder

@@ -6,6 +6,8 @@ require "objspace"
 class AllocationsTest < ProfilerTest
   Widget = Class.new
 
+  def size_of(object) = capable?(:object_sizes) ? ObjectSpace.memsize_of(object) : 0
+
   def test_each_allocation_has_its_thread_stack_time_class_and_size
     result = VernierRs.profile(allocation_interval: 1) do
       named_thread("maker") { 100.times { make_text } }.join
@@ -13,7 +15,7 @@ class AllocationsTest < ProfilerTest
     thread = thread_named(result, "maker")
     made = allocations_in(result, "make_text", thread).select { _1[:classes] == "String" }
 
-    assert_equal [[1, ObjectSpace.memsize_of(make_text)]] * 100,
+    assert_equal [[1, size_of(make_text)]] * 100,
                  made.map { _1.values_at(:weights, :bytes) }
     assert(made.all? { _1[:timestamps].between?(thread[:started_at], thread[:stopped_at]) })
     assert_empty allocations_in(result, "make_text", result.main_thread)
@@ -28,7 +30,7 @@ class AllocationsTest < ProfilerTest
     assert_in_delta 2000, counts.sum, 4
     assert_in_delta 1000, counts.first, 150
     assert_equal({ objects: counts.first * 100,
-                   bytes: counts.first * 100 * ObjectSpace.memsize_of(Widget.new) },
+                   bytes: counts.first * 100 * size_of(Widget.new) },
                  result.by_class.fetch("AllocationsTest::Widget"))
     assert_equal result.by_class.values.sum { _1[:bytes] }, result.total_bytes
   end
@@ -75,6 +77,7 @@ class AllocationsTest < ProfilerTest
     viewing("p.json") { |ask| assert_includes ask.call("thread", "list"), "t-0" }
   end
 
+  needs :object_sizes
   def test_autorun_prints_the_classes
     env = { "VERNIER_ALLOCATION_INTERVAL" => "10" }
     script = "50_000.times { 'x' * 1000 }"

@@ -54,7 +54,8 @@ class BurstsTest < ProfilerTest
 
     assert_in_epsilon kept.size, count(result, Sparse), 0.25
     assert_operator count(result, Dense), :<=, 500
-    assert_equal [0.01, 0.1], result.meta.values_at(:sample_rate, :duty_cycle)
+    assert_equal [0.01, (0.1 if capable?(:bursts))],
+                 result.meta.values_at(:sample_rate, :duty_cycle)
     assert_sampler_gone
   end
 
@@ -70,6 +71,7 @@ class BurstsTest < ProfilerTest
     assert_in_epsilon 2_050_000, count(outer, Dense), 0.25
   end
 
+  needs :bursts
   def test_the_objects_come_in_runs
     result = VernierRs.profile(**OPTIONS, allocation_interval: 10) do
       200.times { |turn| VernierRs.with_labels(turn:) { dense(100) } }
@@ -106,16 +108,17 @@ class BurstsTest < ProfilerTest
       end
     RUBY
 
-    assert_equal RUBY_VERSION.start_with?("3.4") ? "Ractor\n" : "1\n", succeeded(outcome).out
+    assert_equal capable?(:allocations_beside_ractors) ? "1\n" : "Ractor\n", succeeded(outcome).out
   end
 
+  needs :bursts
   def test_a_short_profile_says_so
     succeeded(vernier_rs("run", "--mode", "retained", "--sample-rate", "0.05", "--duty-cycle=0.1",
                          "-o", "b.json", RbConfig.ruby, "-e", "KEPT = Array.new(60_000) { [] }"))
     report = succeeded(vernier_rs("view", "b.json")).out
 
     assert_match(/^Retained .* in bursts \(±\d+%\)$/, report)
-    assert_match(/^Note +the objects are from \d+ bursts?, too few to trust/, report)
+    assert_match(/^Note .*the objects are from \d+ bursts?, too few to trust/, report)
     assert_match(/±.* lines that retained/, report)
   end
 

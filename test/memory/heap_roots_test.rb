@@ -3,7 +3,9 @@
 require "test_helper"
 
 # A heap snapshot of memory that no constant or variable of the program holds.
-class HeapRootsTest < LinuxTest
+class HeapRootsTest < ProfilerTest
+  all_need :heap_snapshot
+
   # Each way to hold memory, and how its path begins.
   HOLDERS = {
     "ObjectSpace.define_finalizer(Object, closure)" => "(finalizers) / block",

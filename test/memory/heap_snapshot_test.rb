@@ -3,7 +3,9 @@
 require "test_helper"
 
 # Each heap is a new process's, since the test runner's has whatever other tests left.
-class HeapSnapshotTest < LinuxTest
+class HeapSnapshotTest < ProfilerTest
+  all_need :heap_snapshot
+
   MB = 1_000_000
 
   # Runs the source, and then takes a snapshot. The source may take "before.json" on its way.

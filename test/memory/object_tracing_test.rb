@@ -76,7 +76,7 @@ class ObjectTracingTest < ProfilerTest
     end
   end
 
-  only_if LINUX
+  needs :heap_snapshot
   def test_a_heap_snapshot_counts_the_traced_objects
     in_both_orders(retained, "counts(VernierRs.heap_snapshot)") do |leaks, _|
       assert_equal 50_000, leaks

@@ -161,7 +161,8 @@ class RetainedTest < ProfilerTest
         end
         puts((count.call rescue "\#{$!.result.total_samples} \#{$!.message}"))
       RUBY
-      next assert_match(/\A0 the profile is incomplete: .*Ractor/, outcome) if RUBY_VERSION < "4"
+      is_whole = RUBY_VERSION >= "4" && capable?(:allocations_beside_ractors)
+      next assert_match(/\A0 the profile is incomplete: .*Ractor/, outcome) unless is_whole
 
       assert_includes expected, Integer(outcome)
     end

@@ -5,7 +5,7 @@ require "test_helper"
 # Resident memory is measured in new processes. The runner and its forks hold memory that earlier
 # tests freed, which malloc may reuse or give back at any time.
 class RssTest < ProfilerTest
-  only_if LINUX
+  only_if PROC
   def test_memory_rss_is_the_kernels_figure
     kernel, ours = figures(<<~'RUBY')
       $ballast = "x" * 80_000_000

@@ -21,6 +21,7 @@ class PageMemoryTest < ProfilerTest
     assert_equal ["class Array"], seen[3]
   end
 
+  needs :object_sizes
   def test_a_time_profiles_allocations_have_a_graph_of_their_own
     result = VernierRs.profile(allocation_interval: 1) { (first_work(0.05) && nil) || make_strings }
     seen = opening(result, <<~JS)
@@ -32,7 +33,7 @@ class PageMemoryTest < ProfilerTest
     assert_includes seen.last, format("%.1f MB, 100.0%%", result.total_bytes / 1e6)
   end
 
-  only_if LINUX
+  needs :heap_snapshot
   def test_a_heap_snapshot_has_the_account_of_rss_and_a_tree_of_holders
     succeeded(run_script(<<~RUBY))
       CACHE = { rows: Array.new(300) { "x" * 100_000 } }

@@ -53,7 +53,7 @@ class HungPyroscopeTest < ProfilerTest
     assert_equal ["met met ", ""], [outcome.out, outcome.err]
   end
 
-  only_if LINUX
+  only_if PRELOAD
   def test_a_name_lookup_that_hangs_is_given_up_too
     library = c_library("lookup", "#include <unistd.h>\nint getaddrinfo() { for (;;) pause(); }")
     env = { "LD_PRELOAD" => library, "http_proxy" => nil, "HTTP_PROXY" => nil }

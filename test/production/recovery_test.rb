@@ -12,7 +12,7 @@ class RecoveryTest < ProfilerTest
     def kept_in(result) = result.by_class.dig("Kept", :objects)
   RUBY
 
-  only_if RUBY_VERSION < "4"
+  only_if Requirements.probe("#{PRELUDE}; refused? { VernierRs.trace_retained { break_hooks } }")
   def test_a_flushers_later_periods_are_whole_and_one_line_is_logged
     [":retained", ":wall, allocation_interval: 1"].each do |arguments|
       outcome = succeeded(run_script(PRELUDE + <<~RUBY, "-W0"))

@@ -26,7 +26,7 @@ class SamePidTest < ProfilerTest
     assert_match(/2 processes/, succeeded(vernier_rs("view", "a.json", "c.json")).out)
   end
 
-  only_if LINUX
+  needs :heap_snapshot
   def test_a_heap_snapshot_has_the_id_of_its_process
     results = [VernierRs.heap_snapshot, VernierRs.profile { nil }]
     ids = results.map { JSON.parse(_1.to_firefox).dig("threads", 0, "vernierRs", "processId") }

@@ -76,6 +76,7 @@ class RequestRecordsTest < ProfilerTest
     assert_operator record[:waits].values.sum, :<=, record[:breakdown][:blocked] + 1e-9
   end
 
+  needs :fiber_waits
   def test_a_suspended_fibers_waits_are_its_requests
     waits = { "a" => -> { sleep 0.02 }, "b" => -> { Queue.new.pop(timeout: 0.04) } }
     records = recorded do
@@ -90,6 +91,7 @@ class RequestRecordsTest < ProfilerTest
     end
   end
 
+  needs :fiber_waits
   def test_an_older_enumerator_and_deeply_nested_requests_work_for_the_outermost
     numbers = Enumerator.new { |out| loop { out << objects(1000) } }.tap(&:next)
     nest = ->(depth) { depth.zero? ? objects(5000) : VernierRs.request("in") { nest[depth - 1] } }

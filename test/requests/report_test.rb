@@ -68,7 +68,7 @@ class RequestsReportTest < ProfilerTest
     outcome = succeeded(vernier_rs("view", "heap"))
 
     assert_match(/ 2,000 .* Object$/, outcome.out)
-    assert_match(/^Note +no collection ran first/, outcome.out)
+    assert_match(/^Note .*no collection ran first/, outcome.out)
     assert_includes outcome.err, "each process's last heap, of 2"
   end
 

@@ -98,6 +98,7 @@ class UnfinishedTest < ProfilerTest
     end
   end
 
+  needs :fiber_waits
   def test_suspended_fibers_requests_are_where_they_wait
     with_async do
       result = nil

@@ -2,7 +2,9 @@
 
 require "test_helper"
 
-class ForkLocksTest < LinuxTest
+class ForkLocksTest < ProfilerTest
+  all_only_if PRELOAD
+
   # Has every thread but the main one hold each lock for a while, so that a fork finds some held.
   SLOW_UNLOCK = <<~C
     #define _GNU_SOURCE
@@ -16,6 +18,8 @@ class ForkLocksTest < LinuxTest
   C
 
   # Without a profile, Ruby 3.4 hangs in such a child: https://github.com/ruby/ruby/pull/12981
+  # The locks are found as the scheduler is for bursts.
+  needs :bursts
   def test_a_child_never_hangs_on_the_interrupt_lock_of_a_thread_that_is_gone
     outcome = run_script(<<~RUBY, env: slow_unlocks(100))
       VernierRs.start_profile(interval: 10_000)
@@ -33,6 +37,7 @@ class ForkLocksTest < LinuxTest
   end
 
   # Once a Ractor has run, YJIT takes a lock of the scheduler's to compile a method.
+  needs :heap_snapshot
   def test_a_heap_snapshots_child_never_waits_for_a_lock_of_a_thread_that_is_gone
     succeeded(run_script(<<~RUBY, "-W0", "--yjit", env: slow_unlocks(5000)))
       ractor_value(Ractor.new { 1 })

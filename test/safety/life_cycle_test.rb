@@ -182,7 +182,7 @@ class LifeCycleTest < ProfilerTest
   end
 
   # In a new process, since a leak could hide in memory that earlier tests freed.
-  only_if LINUX
+  only_if PROC
   def test_thousands_of_cycles_leak_nothing
     before, after = figures(<<~RUBY).each_slice(3).to_a
       require #{"#{ROOT}/test/support/isolation".dump}

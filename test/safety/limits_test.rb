@@ -31,7 +31,7 @@ class LimitsTest < ProfilerTest
     assert_empty Dir.children(folder)
   end
 
-  only_if LINUX
+  only_if PROC
   def test_recording_without_memory_is_an_error_that_the_program_survives
     ["mode: :retained", "allocation_interval: 1"].each do |options|
       outcome = run_script(<<~RUBY)
@@ -56,7 +56,7 @@ class LimitsTest < ProfilerTest
     end
   end
 
-  only_if LINUX
+  only_if PROC
   def test_a_file_that_is_too_large_for_the_memory_gives_one_line
     Zlib::GzipWriter.open(path("large.folded.gz"), 1) do |file|
       600.times { file.write("a;b;c 1\n" * 131_072) }
@@ -66,7 +66,7 @@ class LimitsTest < ProfilerTest
                  view_under_a_cap("large.folded.gz"))
   end
 
-  only_if LINUX
+  only_if PROC
   def test_a_file_past_the_limit_is_refused_before_it_is_read
     File.open(path("sparse.folded"), "w") { |file| file.truncate(2 << 30) }
 

@@ -67,7 +67,8 @@ class ProcessesTest < ProfilerTest
   end
 
   def test_no_tick_follows_an_exec_from_ruby_or_from_c
-    [-> { exec("/bin/sleep", "0.002") }, -> { Libc.execv("/bin/sleep", "0.002") }].each do |replace|
+    ways = [-> { exec("/bin/sleep", "0.002") }, -> { Libc.execv("/bin/sleep", "0.002") }]
+    ways.first(capable?(:marked_ticks) ? 2 : 1).each do |replace|
       25.times do
         status = status_of do
           VernierRs.start_profile(interval: 10) && (spin(0.002) || replace.call)
@@ -91,7 +92,7 @@ class ProcessesTest < ProfilerTest
     end
   end
 
-  only_if LINUX
+  only_if PROC
   def test_a_spawned_program_inherits_nothing_of_the_profiler
     isolated do
       inherited = -> { `grep -E 'Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd` }

@@ -62,7 +62,7 @@ class RactorsTest < ProfilerTest
     RUBY
 
     assert_equal 2, outcomes.size
-    expected = RUBY_VERSION.start_with?("3.4.") ? /crashes Ruby 3\.4/ : /Result|Ractor/
+    expected = capable?(:allocations_beside_ractors) ? /Result|Ractor/ : /can crash this Ruby/
     outcomes.each { assert_match(expected, _1) }
   end
 
@@ -85,8 +85,7 @@ class RactorsTest < ProfilerTest
   end
 
   # The other Ractor never waits, so no hook hears of it, and its collections free ended threads.
-  # Ruby 3.4 refuses to watch allocations beside a Ractor.
-  only_if !RUBY_VERSION.start_with?("3.4.")
+  needs :bursts, :allocations_beside_ractors
   def test_bursts_survive_a_ractor_that_frees_the_last_thread_to_run
     env = { "GLIBC_TUNABLES" => "glibc.malloc.tcache_count=0", "MALLOC_PERTURB_" => "165" }
 

@@ -66,7 +66,7 @@ class SignalsTest < ProfilerTest
     end
   end
 
-  only_if LINUX
+  only_if PROC
   def test_a_thread_that_blocks_the_signal_is_still_sampled_and_is_left_nothing_pending
     isolated do
       Libc.block_sigprof
@@ -114,7 +114,7 @@ class SignalsTest < ProfilerTest
   end
 
   # libfaketime is such a library, and its clock_gettime allocates.
-  only_if LINUX
+  only_if PRELOAD
   def test_the_handler_calls_nothing_that_a_preloaded_library_replaces
     library = c_library("replacing", <<~C)
       #define _GNU_SOURCE
@@ -130,14 +130,14 @@ class SignalsTest < ProfilerTest
       REPLACE(syscall) REPLACE(getpid) REPLACE(getrusage)
     C
     succeeded(run_script(<<~RUBY, "-rzlib", env: { "LD_PRELOAD" => library }))
-      [{}, { mode: :cpu }, { native: true }, { interval: 5000 }].each do |options|
+      [{}, { mode: :cpu }, { native: #{capable?(:native_frames)} }, { interval: 5000 }].each do |options|
         result = VernierRs.profile(**options) { first_work(0.1) || Zlib.crc32("x" * 200_000_000) }
         abort "no samples" unless result.meta[:collected_samples].positive?
       end
     RUBY
   end
 
-  only_if Libc.safe_cpu_timers?
+  needs :cpu_timers
   def test_timers_are_harmless_to_c_code_that_resets_every_signal
     isolated do
       result, took = profile_timed(interval: 20_000) do
@@ -160,7 +160,7 @@ class SignalsTest < ProfilerTest
     end
   end
 
-  only_if LINUX
+  only_if PRELOAD
   def test_samples_go_on_when_a_preloaded_library_moves_the_clock
     library = c_library("future", <<~C)
       #include <sys/syscall.h>

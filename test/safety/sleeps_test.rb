@@ -3,12 +3,12 @@
 require "test_helper"
 
 # C code may block while it holds the GVL, as SQLite does for its busy_timeout.
-class SleepsTest < LinuxTest
-  only_if Libc.safe_cpu_timers?
+class SleepsTest < ProfilerTest
+  needs :cpu_timers
   def test_at_a_production_interval_no_sleep_is_interrupted
     isolated do
       [5000, 10_000].each do |interval|
-        VernierRs.profile(interval:, native: interval == 5000) do
+        VernierRs.profile(interval:, native: interval == 5000 && capable?(:native_frames)) do
           threads = Array.new(2) { Thread.new { Array.new(1500) { spin(0.0002) || nap(100) } } }
 
           assert_equal [0], threads.flat_map(&:value).uniq
@@ -28,6 +28,7 @@ class SleepsTest < LinuxTest
     end
   end
 
+  needs :sleep_stacks
   def test_a_sleep_is_charged_to_the_c_method_and_to_its_callers_line
     [500, 10_000].product([[], ["--yjit"]]) do |interval, flags|
       outcome = run_script(<<~RUBY, "-W0", "-r#{ROOT}/test/support/libc", *flags)
@@ -52,6 +53,15 @@ class SleepsTest < LinuxTest
     end
   end
 
+  def test_a_sleep_is_at_least_within_its_caller
+    isolated do
+      result, took = profile_timed { 4.times { nap(100_000) } }
+
+      assert_time took, seconds_in(result, "Libc.usleep"), share: 0.2
+    end
+  end
+
+  needs :sleep_stacks
   def test_a_sleep_in_an_enumerator_has_its_callers
     isolated do
       naps = Enumerator.produce { nap(100_000) }
@@ -62,6 +72,7 @@ class SleepsTest < LinuxTest
     end
   end
 
+  needs :sleep_stacks
   def test_a_thread_that_sleeps_with_a_lock_is_its_holder
     isolated do
       lock = Mutex.new

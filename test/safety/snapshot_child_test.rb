@@ -3,7 +3,9 @@
 require "test_helper"
 
 # The program never meets a heap snapshot's child, whatever becomes of that.
-class SnapshotChildTest < LinuxTest
+class SnapshotChildTest < ProfilerTest
+  all_need :heap_snapshot
+
   # An object whose size function does what HOW says, in the child alone.
   TRAP = <<~C
     #include <stdlib.h>

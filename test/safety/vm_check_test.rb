@@ -7,8 +7,10 @@ class VmCheckTest < ProfilerTest
   PROGRAM = <<~RUBY
     2.times { VernierRs.profile(out: "p.json") { first_work(0.1) } }
     puts VernierRs.stack_walks.values_at(:incremental, :whole, :fallback)
+    puts VernierRs.capabilities[:incremental_walk] ? 1 : 0
   RUBY
 
+  needs :incremental_walk
   def test_walks_are_incremental_once_the_self_test_has_passed
     incremental, whole, fallback = walks
 
@@ -20,7 +22,8 @@ class VmCheckTest < ProfilerTest
   end
 
   # This VM's answer depends on how many frames it is asked for, so the two walks disagree.
-  only_if LINUX
+  needs :incremental_walk
+  only_if PRELOAD
   def test_a_mismatch_turns_it_off_for_good
     skip "this Ruby has no shared libruby" unless RbConfig::CONFIG["ENABLE_SHARED"] == "yes"
     library = c_library("odd_vm", <<~C)
@@ -38,26 +41,14 @@ class VmCheckTest < ProfilerTest
     assert_only_whole_walks("LD_PRELOAD" => library)
   end
 
-  def test_a_start_refuses_mmtk_and_leaves_nothing_running
-    isolated do
-      GC.singleton_class.prepend(Module.new { def config = { implementation: "mmtk" } })
-      starts = %i[wall retained].map { |mode| -> { VernierRs.profile(mode:) { flunk } } }
-      [*starts, -> { VernierRs::HeapTracker.track { flunk } }].each do |start|
-        assert_match(/default garbage collector.*mmtk/,
-                     assert_raises(VernierRs::Error, &start).message)
-      end
-      assert_sampler_gone
-    end
-  end
-
   private
 
   def walks(env = {}) = succeeded(run_script(PROGRAM, env:)).out.split.map(&:to_i)
 
   def assert_only_whole_walks(env)
-    incremental, whole, fallback = walks(env)
+    incremental, whole, fallback, is_listed = walks(env)
 
-    assert_equal [0, 0], [incremental, fallback]
+    assert_equal [0, 0, 0], [incremental, fallback, is_listed]
     assert_operator whole, :>, 0
     assert_profile_of "first_work", path("p.json")
   end

@@ -43,7 +43,7 @@ module Isolation
   def own_threads = VernierRs.const_get(:Threads).all - Thread.list
 
   def native_thread_names
-    return Libc.mach_thread_names if RUBY_PLATFORM.include?("darwin")
+    return Libc.mach_thread_names unless File.exist?("/proc/self/task")
 
     Dir.glob("/proc/self/task/*/comm").filter_map do |file|
       File.read(file).chomp

@@ -1,6 +1,5 @@
 # frozen_string_literal: true
 
-require "etc"
 require "fiddle"
 
 # Calls that a C extension might make.
@@ -9,12 +8,6 @@ module Libc
 
   class << self
     def usleep(microseconds, gvl:) = call("usleep", [Fiddle::TYPE_INT], microseconds, gvl:)
-
-    # Whether the kernel's CPU timers interrupt no system call.
-    def safe_cpu_timers?
-      system, release = Etc.uname.values_at(:sysname, :release)
-      system == "Linux" && (release.split(".").map(&:to_i) <=> [5, 16]) >= 0
-    end
 
     # Gives the system back what malloc keeps free in its arenas. Only glibc can.
     def trim

@@ -10,6 +10,7 @@ module Programs
 
   # What Bundler and the type checker put in the environment is no part of a user's.
   CLEAN = ENV.keys.grep(/\A(BUNDLE|RUBYOPT|RUBYLIB|RBS_|VERNIER_|COLUMNS)/)
+             .grep_v(/\AVERNIER_RS_(INTERNALS|LINUX)\z/)
              .to_h { |name| [name, nil] }.freeze
 
   def run_command(*command, env: {})

@@ -12,13 +12,17 @@ class SmallScheduler
 
   def initialize
     @deadlines = {}.compare_by_identity
+    # A lock doesn't keep its waiters alive.
+    @blocked = {}.compare_by_identity
   end
 
   def fiber(&) = Fiber.new(&).tap(&:resume)
 
-  def block(_blocker, timeout = nil)
+  def block(blocker, timeout = nil)
+    @blocked[Fiber.current] = blocker if blocker
     @deadlines[Fiber.current] = now + timeout if timeout
     Fiber.yield
+    @blocked.delete(Fiber.current)
     true
   end
 

@@ -16,6 +16,12 @@ module Stacks
   # Debian's build of nio4r's selector needs a newer glibc than CI's.
   ENV["NIO4R_PURE"] = "true" unless ENV.key?("BUNDLE_GEMFILE")
 
+  # Whether Debian's extensions, if bin/rake has unpacked them, are for this Ruby.
+  def self.built_for_this_ruby?
+    built = Frameworks.unpacked("shop", ["lib/*/rubygems-integration/*"])
+    built.all? { File.basename(_1) == RbConfig::CONFIG["ruby_version"] }
+  end
+
   def self.load_path
     @load_path ||= %w[stacks shop grape].flat_map { Frameworks.load_path(_1, FOLDERS) }.uniq
   end

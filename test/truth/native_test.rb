@@ -3,7 +3,9 @@
 require "test_helper"
 
 # `native: true`.
-class NativeTest < LinuxTest
+class NativeTest < ProfilerTest
+  all_need :native_frames
+
   LIBRARY = <<~C
     volatile long sink;
     __attribute__((noinline)) void burn(void) { for (long i = 0; i < 150000000; i++) sink++; }

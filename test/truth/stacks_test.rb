@@ -114,6 +114,8 @@ class StacksTest < ProfilerTest
 
   # Returns the block's value, if at least so many of its walks kept frames of the one before.
   def incrementally(least)
+    return yield unless capable?(:incremental_walk)
+
     before = VernierRs.stack_walks[:incremental]
     yield.tap { assert_operator VernierRs.stack_walks[:incremental] - before, :>=, least }
   end

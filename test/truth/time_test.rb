@@ -33,16 +33,19 @@ class TimeTest < ProfilerTest
 
   # From 5 ms on, only the kernel's ticks can signal a thread, and most runs fall between two.
   def test_short_runs_beside_long_ones_get_their_share_at_a_long_interval
-    first = second = 0
+    first = second = overslept = 0
     result = VernierRs.profile(interval: 5000) do
       repeat_for(4) do
-        10.times { (first += timed { first_work(0.0001) }) && sleep(0.0002) }
+        10.times do
+          first += timed { first_work(0.0001) }
+          overslept += [timed { sleep(0.0002) } - 0.0005, 0].max
+        end
         second += timed { second_work(0.001) }
       end
     end
 
-    assert_timer_sampled first, result, "first_work"
-    assert_timer_sampled second, result, "second_work"
+    assert_timer_sampled first, result, "first_work", overslept
+    assert_timer_sampled second, result, "second_work", overslept
   end
 
   # A busy kernel starts each thread at one of its ticks, so the work begins at a random time.
@@ -110,7 +113,7 @@ class TimeTest < ProfilerTest
   end
 
   # The main thread keeps the GVL, in C code, from before the other's IO ends until the stop.
-  only_if LINUX
+  needs :bursts
   def test_a_thread_that_is_back_from_io_before_the_start_is_waiting_for_the_gvl
     stalled, blocked = figures(<<~RUBY)
       require "#{ROOT}/test/support/libc"
@@ -195,8 +198,9 @@ class TimeTest < ProfilerTest
 
   # A CPU timer can't signal a thread that has no CPU, so that time goes to a later stack. And a
   # thread that had to wait goes on at one of the kernel's ticks, so its next short runs are missed.
-  def assert_timer_sampled(clock, result, label)
-    error = (0.3 * clock) + 0.05 + (3 * result.time_breakdown[:cpu_wait])
+  # A wait for a CPU at the end of a sleep is part of that sleep, so the caller measures it.
+  def assert_timer_sampled(clock, result, label, overslept = 0)
+    error = (0.3 * clock) + 0.05 + (3 * result.time_breakdown[:cpu_wait]) + overslept
     assert_in_delta clock, seconds_in(result, label), error, "seconds in #{label}"
   end
 

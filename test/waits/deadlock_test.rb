@@ -27,6 +27,7 @@ class DeadlockTest < ProfilerTest
     super
   end
 
+  needs :lock_holders
   def test_one_from_before_the_profile_is_reported_first_with_both_stacks
     locks = [Mutex.new, Monitor.new]
     start([:transfer, *locks], [:refund, *locks.reverse])
@@ -41,6 +42,7 @@ class DeadlockTest < ProfilerTest
     assert_includes Zlib.gunzip(result.to_pprof), "wait_deadlocked"
   end
 
+  needs :lock_holders
   def test_a_cycle_of_three_that_is_broken_is_told_in_the_past_tense
     locks = Array.new(3) { Mutex.new }
     result = VernierRs.profile do

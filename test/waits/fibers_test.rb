@@ -14,6 +14,7 @@ class FibersTest < ProfilerTest
 
   def export(rows) = 6.times { rows.next }
 
+  needs :fiber_waits
   def test_time_in_an_enumerator_counts_under_the_caller_of_next
     inner = Enumerator.produce { produce }
     rows = Enumerator.new { |out| loop { out << (inner.next || nap(0.02)) } }
@@ -27,6 +28,7 @@ class FibersTest < ProfilerTest
     assert_whole result
   end
 
+  needs :fiber_waits
   def test_an_enumerator_counts_under_each_of_its_callers_however_fast_it_switches
     rows = Enumerator.produce(0, &:succ).tap(&:next)
     clocks = []
@@ -39,6 +41,7 @@ class FibersTest < ProfilerTest
     assert_time clocks.last, seconds_in(result, "#nested"), share: 0.05
   end
 
+  needs :fiber_waits
   def test_a_suspended_fibers_wait_has_its_own_stack_and_labels_and_is_no_sample
     with_async do
       reader, writer = IO.pipe
@@ -60,6 +63,7 @@ class FibersTest < ProfilerTest
     end
   end
 
+  needs :fiber_waits
   def test_a_scheduler_that_resumes_its_fibers_works_too
     clocks = []
     result = VernierRs.profile do
@@ -70,6 +74,7 @@ class FibersTest < ProfilerTest
     assert_equal %w[Kernel#sleep FibersTest#nap], wait[:stack].frames.first(2).map(&:label)
   end
 
+  needs :fiber_waits
   def test_ten_thousand_fibers_add_up_and_those_still_suspended_count
     with_async do
       clocks = []
@@ -89,6 +94,7 @@ class FibersTest < ProfilerTest
     end
   end
 
+  needs :fiber_waits
   def test_waits_shorter_than_the_interval_add_up
     with_async do
       clocks = []
@@ -100,6 +106,7 @@ class FibersTest < ProfilerTest
     end
   end
 
+  needs :fiber_waits
   def test_a_fiber_that_is_suspended_from_before_the_start_until_after_the_stop_is_found
     with_async do
       server = Thread.new { Async { VernierRs.with_labels(job: "stuck") { nap(100) } } }
@@ -112,6 +119,7 @@ class FibersTest < ProfilerTest
     end
   end
 
+  needs :fiber_waits
   def test_a_fibers_lock_is_charged_to_the_fiber_that_holds_it
     with_async do
       lock = Mutex.new
@@ -130,6 +138,7 @@ class FibersTest < ProfilerTest
     end
   end
 
+  needs :fiber_waits
   def test_work_that_holds_up_the_event_loop_is_reported_and_work_that_yields_is_not
     with_async do
       result = VernierRs.profile do
@@ -147,6 +156,7 @@ class FibersTest < ProfilerTest
     end
   end
 
+  needs :fiber_waits
   def test_an_enumerator_that_waits_in_a_task_counts_once_under_its_caller
     with_async do
       rows = Enumerator.produce { nap(0.05) }

@@ -25,6 +25,7 @@ class LocksTest < ProfilerTest
   end
 
   [Mutex, Monitor].each do |type|
+    needs :lock_holders
     define_method("test_a_#{type.name[/\w+\z/].downcase}s_wait_is_charged_to_its_holder") do
       _, waits = profile_waiter(type.new) { VernierRs.with_labels(job: "a") { slow_io } }
 
@@ -35,6 +36,7 @@ class LocksTest < ProfilerTest
   end
 
   %i[signal safepoint].each do |sampling|
+    needs :lock_holders
     define_method("test_a_holder_that_runs_and_waits_has_both_shares_with_#{sampling}s") do
       clocks = []
       _, waits = profile_waiter(sampling:) do
@@ -47,6 +49,7 @@ class LocksTest < ProfilerTest
     end
   end
 
+  needs :lock_holders
   def test_a_bystander_that_holds_another_lock_is_never_blamed
     other = Mutex.new
     bystanders = Array.new(2) { parked_thread("bystander") { other.synchronize { sleep } } }
@@ -58,6 +61,7 @@ class LocksTest < ProfilerTest
     bystanders.each(&:kill).each(&:join)
   end
 
+  needs :lock_holders
   def test_a_lock_that_changes_hands_has_each_holder_in_turn
     lock = Mutex.new
     clocks = []
@@ -74,6 +78,7 @@ class LocksTest < ProfilerTest
     assert_in_delta clocks[1], held_share(waits, "#slow_io") * seconds_of(waits), 0.05 * clocks.sum
   end
 
+  needs :lock_holders
   def test_a_wait_that_is_given_up_still_has_its_holder
     lock = Mutex.new
     holder = parked_thread("holder") { lock.synchronize { slow_io(100) } }
@@ -86,6 +91,7 @@ class LocksTest < ProfilerTest
     holder.kill.join
   end
 
+  needs :lock_holders
   def test_a_wait_for_another_threads_require_is_on_a_lock
     File.write(path("slow.rb"), "sleep 0.4")
     loader = parked_thread("loader") { require path("slow.rb") }
@@ -120,6 +126,7 @@ class LocksTest < ProfilerTest
     assert_match(/100.0% +holder unknown/, view(result))
   end
 
+  needs :lock_holders
   def test_a_slower_profile_beside_a_faster_one_has_the_same_holder
     VernierRs.profile(interval: 300) do
       _, waits = profile_waiter(interval: 5000) { slow_io }
@@ -127,6 +134,7 @@ class LocksTest < ProfilerTest
     end
   end
 
+  needs :lock_holders
   def test_holders_survive_a_file_a_selection_and_a_merge_of_flushes
     collector = VernierRs::Collector.new(:wall).tap(&:start)
     parts = []
@@ -146,6 +154,7 @@ class LocksTest < ProfilerTest
     assert_equal [:sleep, { job: "a" }], waits_under(result, "#nap").first.values_at(:kind, :labels)
   end
 
+  needs :lock_holders
   def test_pprof_has_the_kind_and_the_holder_as_labels
     result, = profile_waiter { slow_io }
     File.binwrite(path("lock.pb.gz"), result.to_pprof)

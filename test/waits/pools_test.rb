@@ -3,6 +3,8 @@
 require "test_helper"
 
 class PoolsTest < ProfilerTest
+  all_need :lock_holders
+
   def lookup(seconds) = IO.pipe { |reader, _| reader.wait_readable(seconds) }
 
   def render(seconds) = sleep(seconds)
@@ -92,6 +94,7 @@ class PoolsTest < ProfilerTest
     end
   end
 
+  needs :fiber_waits
   def test_fibers_that_wait_for_a_pool_have_their_holders
     with_async("connection_pool") do
       pool = connection_pool(2)

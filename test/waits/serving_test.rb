@@ -41,6 +41,7 @@ class ServingTest < ProfilerTest
     assert_equal %w[poll_the_broker], waiters(VernierRs.profile { next_job })
   end
 
+  needs :lock_holders
   def test_the_owner_of_a_lock_that_a_request_waits_for_is_not_idle
     lock = Mutex.new
     result = VernierRs.profile do

@@ -30,6 +30,7 @@ static ALLOCATOR: EmergencyReserve<System> = EmergencyReserve(System);
 
 #[magnus::init]
 fn init(ruby: &magnus::Ruby) -> Result<(), magnus::Error> {
+    vm::premises::check(ruby)?;
     ruby_api::define(ruby)?;
     process::watch(ruby);
     Ok(())

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "../integrations/falcon"
+require_relative "../runtime/vm_check"
 
 module VernierRs
   class Middleware
@@ -9,7 +10,7 @@ module VernierRs
       # Offsets in Linux's struct tcp_info. A listening socket has its queue's length in the first.
       TCPI_UNACKED = 24
       TCPI_LAST_DATA_RECV = 52
-      HAS_TCP_INFO = RUBY_PLATFORM.include?("linux")
+      HAS_TCP_INFO = VmCheck.capable?(:socket_queue_time)
 
       class << self
         # Nil if nothing says.

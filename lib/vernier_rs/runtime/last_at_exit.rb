@@ -10,19 +10,19 @@ module VernierRs
     class << self
       # Call from an +at_exit+ block.
       def run(&work)
-        oldest = Native.pending_at_exit_blocks.reverse.find do |block|
-          RubyVM::InstructionSequence.of(block)
-        end
+        oldest = pending.reverse.find { |block| RubyVM::InstructionSequence.of(block) }
         oldest ? run_after(oldest, &work) : yield
       end
 
       # Whether any block of the program's has yet to run.
       def others_pending?
-        files = Native.pending_at_exit_blocks.filter_map { |block| block.source_location&.first }
+        files = pending.filter_map { |block| block.source_location&.first }
         files.any? { |file| !file.b.start_with?(__dir__.b) }
       end
 
       private
+
+      def pending = Native.pending_at_exit.grep(Proc)
 
       # The same code may run earlier, as another block. So #run looks again.
       #

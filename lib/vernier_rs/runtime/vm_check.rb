@@ -3,41 +3,55 @@
 require_relative "threads"
 
 module VernierRs
-  # Makes sure that this VM is one whose internals the extension knows, before anything is recorded.
+  # Runs the self-tests of the VM's private layouts, before anything relies on them. The extension
+  # decides each capability from their outcomes.
   module VmCheck
     VARIABLE = "VERNIER_RS_INCREMENTAL_WALK"
 
-    @is_walk_decided = false
-    @knows_fibers = nil
+    @is_walk_decided = @has_tried_fibers = false
 
-    # ZJIT may be turned on in mid-profile, and the extension has no other way to hear of it.
-    module ZjitWatch
-      def enable(...) = super.tap { Native.note_zjit if enabled? }
+    # A JIT may be turned on in mid-profile, and the extension has no other way to hear of it.
+    module JitWatch
+      def enable(...) = super.tap { VmCheck.note_jits }
     end
 
     class << self
       def before_start
-        refuse_other_collectors
-        # If this fails, no lock's owner is known, and no suspended fiber's wait.
-        @knows_fibers = Native.knows_fibers?(own_group) if @knows_fibers.nil?
+        try_fibers unless @has_tried_fibers
         decide_on_incremental_walk unless @is_walk_decided
-        watch_zjit if defined?(RubyVM::ZJIT)
+        note_jits
       end
+
+      # A fiber has no storage for the test to find until something is in it.
+      def before_listening
+        before_start
+        _, name = Threads.group_and_name(Thread.current)
+        Fiber.new(blocking: true, storage: { vernier_rs: true }) { Native.try_threads(name) }.resume
+      end
+
+      def capabilities
+        raise Error, "ask from the main Ractor" unless Ractor.current == Ractor.main
+
+        before_listening
+        Native.try_heap
+        Native.why_capabilities_are_off.transform_values(&:nil?)
+      end
+
+      # Right for a capability that needs no self-test, and for any other once its test has run.
+      def capable?(name) = Native.why_capabilities_are_off.fetch(name).nil?
+
+      def note_jits = Native.note_jits(*%i[YJIT ZJIT].map { jit(_1)&.enabled? || false })
 
       private
 
-      def own_group = Threads.group_and_name(Thread.current).first
+      def jit(name) = (RubyVM.const_get(name) if RubyVM.const_defined?(name, false))
 
-      def watch_zjit
-        RubyVM::ZJIT.enabled? ? Native.note_zjit : RubyVM::ZJIT.singleton_class.prepend(ZjitWatch)
-      end
-
-      # MMTk lacks the GC events and statistics that the extension reads.
-      def refuse_other_collectors
-        name = GC.config[:implementation] if GC.respond_to?(:config)
-        return if name.nil? || name == "default"
-
-        raise Error, "vernier_rs needs Ruby's default garbage collector, and this one is #{name}"
+      # Where frames can be read, they show whether YJIT has run in them.
+      def try_fibers
+        Native.try_fibers(Threads.group_and_name(Thread.current).first)
+        watched = capable?(:jit_lines) ? %i[ZJIT] : %i[YJIT ZJIT]
+        watched.each { |name| jit(name)&.singleton_class&.prepend(JitWatch) }
+        @has_tried_fibers = true
       end
 
       # A stack that is too deep to tell leaves the decision to the next start.

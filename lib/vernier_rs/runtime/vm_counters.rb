@@ -12,7 +12,8 @@ module VernierRs
             .scan(/--yjit-(exec-mem|mem)-size=(\d+)/).to_h
     CODE_LIMIT = sizes.fetch("exec-mem") { 48 if RUBY_VERSION < "3.4" }&.to_i
     TOTAL_LIMIT = sizes.fetch("mem") { 128 if RUBY_VERSION >= "3.4" }&.to_i
-    private_constant :MEGABYTE, :GC_SETTINGS, :CODE_LIMIT, :TOTAL_LIMIT
+    SIZES_IN_BYTES = GC.stat.key?(:heap_allocatable_bytes)
+    private_constant :MEGABYTE, :GC_SETTINGS, :CODE_LIMIT, :TOTAL_LIMIT, :SIZES_IN_BYTES
 
     def initialize
       @start = counters(yjit_stats, GC.stat_heap.values)
@@ -26,23 +27,25 @@ module VernierRs
       moved = now.to_h { |name, count| [name, [count - @start[name], 0].max] }
       @start = now if ends_period
       pools = heaps.each_with_index.map do |heap, index|
-        { slot_size: heap[:slot_size], slots: heap[:heap_eden_slots],
+        { slot_size: heap[:slot_size].to_i, slots: heap[:heap_eden_slots].to_i,
           allocations: moved.delete(index) }
       end
-      { yjit: yjit_state(stats), gc_settings: GC_SETTINGS, pools:, **moved }
+      { yjit: yjit_state(stats), gc_settings: GC_SETTINGS, pools:,
+        sizes_pools_in_bytes: SIZES_IN_BYTES, **moved }
     end
 
     private
 
     def yjit_stats = (RubyVM::YJIT.runtime_stats if defined?(RubyVM::YJIT))
 
-    # A size pool's allocations are under its index.
+    # A size pool's allocations are under its index. A count that this Ruby lacks is zero.
     def counters(stats, heaps)
+      allocations, *times = GC.stat.values_at(:total_allocated_objects, :marking_time,
+                                              :sweeping_time)
+      marking_time, sweeping_time = times.map { _1.to_i * 1_000_000 }
       by_pool = heaps.each_with_index.to_h { |heap, index| [index, heap[:total_allocated_objects]] }
-      by_pool.merge(compile_time: stats.to_h.fetch(:compile_time_ns, 0),
-                    allocations: GC.stat(:total_allocated_objects), collections: GC.count,
-                    marking_time: GC.stat(:marking_time) * 1_000_000,
-                    sweeping_time: GC.stat(:sweeping_time) * 1_000_000)
+      by_pool.merge(compile_time: stats.to_h[:compile_time_ns], collections: GC.count,
+                    allocations:, marking_time:, sweeping_time:).transform_values(&:to_i)
     end
 
     def yjit_state(stats)
@@ -54,7 +57,7 @@ module VernierRs
 
     # Far past a limit, the program must have set another.
     def full?(stats)
-      code, rest = stats.values_at(:code_region_size, :yjit_alloc_size).map { _1.fdiv(MEGABYTE) }
+      code, rest = stats.values_at(:code_region_size, :yjit_alloc_size).map { _1.to_f / MEGABYTE }
       [[CODE_LIMIT, code], [TOTAL_LIMIT, code + rest]].any? do |limit, used|
         limit && used.between?((0.97 * limit) - 0.1, (1.05 * limit) + 2)
       end

@@ -28,6 +28,8 @@ const MIN_COMPUTING_IF_BUSY: Nanos = 20_000;
 pub struct CpuClock {
     /// What the clock said when the thread was first seen, or zero.
     base: RelaxedU64,
+    /// The time for which other threads worked while this one waited for them with the GVL.
+    delegated: RelaxedU64,
     at: RelaxedU64,
     cpu: RelaxedU64,
     running: RelaxedU64,
@@ -38,6 +40,7 @@ pub struct CpuClock {
 impl CpuClock {
     pub fn reset(&self, at: Nanos) {
         self.base.set(0);
+        self.delegated.set(0);
         self.note(
             0,
             &Clocks {
@@ -107,9 +110,14 @@ impl ThreadState {
             return clocks.running;
         }
         match (os::cpu_time(self.native()), self.cpu.base.get()) {
-            (Some(time), base @ 1..) => time.saturating_sub(base),
+            (Some(time), base @ 1..) => time.saturating_sub(base) + self.cpu.delegated.get(),
             _ => self.cpu.cpu.get(),
         }
+    }
+
+    /// Counts a pause as the thread's CPU time, where the collector has threads of its own.
+    pub fn add_delegated_cpu(&self, time: Nanos) {
+        self.cpu.delegated.set(self.cpu.delegated.get() + time);
     }
 
     /// For a sample of a thread that has the GVL.

@@ -125,14 +125,24 @@ fn small_pools(evidence: &Evidence, gc: f64) -> Option<Cause> {
     let a_collection = |pool: &SizePool| pool.allocations as f64 / vm.collections as f64;
     let bytes = |pool: &SizePool| a_collection(pool) * pool.slot_size as f64;
     let fewer = MOST_FEWER.min(MOST_BYTES / vm.pools.iter().map(bytes).sum::<f64>());
-    let (mut settings, mut more_bytes) = (Vec::new(), 0.0);
+    let (mut settings, mut more_bytes, mut largest) = (Vec::new(), 0.0, 0f64);
     for (index, pool) in vm.pools.iter().enumerate() {
         let (slots, room) = (pool.slots as f64, fewer * a_collection(pool));
         if room > FREE_ANYWAY * slots {
             let wanted = rounded_up(slots + room);
             settings.push(format!("RUBY_GC_HEAP_{index}_INIT_SLOTS={wanted}"));
             more_bytes += (wanted - slots) * pool.slot_size as f64;
+            largest = largest.max(rounded_up(wanted * pool.slot_size as f64));
         }
+    }
+    if vm.sizes_pools_in_bytes && !settings.is_empty() {
+        settings = vec![format!("RUBY_GC_HEAP_INIT_BYTES={largest}")];
+        // Each pool may grow to that size, as far as its allocations between two collections take it.
+        let growth = |pool: &SizePool| {
+            let present = (pool.slots * pool.slot_size) as f64;
+            (largest - present).clamp(0.0, fewer * bytes(pool))
+        };
+        more_bytes = vm.pools.iter().map(growth).sum();
     }
     let marking = vm.marking_time as f64 / (vm.marking_time as f64 + vm.sweeping_time as f64);
     let seconds = gc * marking * (1.0 - 1.0 / fewer);

@@ -3,7 +3,7 @@
 use super::contention::{self, Contention, LEAST_SHARE};
 use super::evidence::Evidence;
 use super::finding::{Finding, percent, time};
-use crate::analysis::{Place, Scope, Wait, WaitKind};
+use crate::analysis::{Item, Place, Scope, Wait, WaitKind, WarmUp};
 use crate::profile::State;
 use crate::rows::Sums;
 use crate::sort;
@@ -18,7 +18,8 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     // By the holder's line, or else the waiter's: the largest wait, and the seconds of all.
     let mut sums = Sums::<Place, (Contention, f64)>::default();
     let waits = contention::find(evidence, WaitKind::Lock).into_iter();
-    for wait in waits.filter(|it| !is_behind_the_gvl(it.wait)) {
+    for wait in waits.filter(|it| !is_behind_the_gvl(it.wait) && !seems_innocent(evidence, it.wait))
+    {
         let (stack, seconds) = (wait.holder.map_or(wait.wait.stack, |it| it.0), wait.seconds);
         let index = sums.index_or(evidence.line(stack), || (wait, 0.0));
         sums.values[index].1 += seconds;
@@ -74,7 +75,9 @@ fn finding(
         }
         Some((_, State::Blocked)) => "Move that wait out of the lock.".into(),
         Some(_) => "Do that work outside the lock, and take it only to store the result.".into(),
-        None => "Hold the lock for less time, or have one for each key.".into(),
+        None => "Hold the lock for less time, or have one for each key. \
+                 If the wait never ends, look for a deadlock."
+            .into(),
     };
     Some(Finding {
         message: format!(
@@ -92,6 +95,38 @@ fn finding(
 fn is_behind_the_gvl(wait: &Wait) -> bool {
     let stalled = wait.holders.iter().filter(|it| it.1 == State::GvlWait);
     stalled.map(|it| it.2).sum::<f64>() > wait.seconds / 2.0
+}
+
+/// With no holder known, the threads that are past the waiter's own line stand in. Their time says
+/// whether the lock only passes on a wait for the GVL, or for code to load.
+fn seems_innocent(evidence: &Evidence, wait: &Wait) -> bool {
+    if !wait.holders.is_empty() {
+        return false;
+    }
+    let stacks = &evidence.profile.stacks;
+    let (taker, warm_up) = (
+        evidence.attribution.library_frame(wait.stack),
+        WarmUp::new(stacks),
+    );
+    // The method that the waiter's line calls there, such as `Mutex#synchronize`.
+    let entered = |stack| {
+        let callers = stacks.frames_of(stack).skip(1);
+        let calls = stacks.frames_of(stack).zip(callers);
+        calls.filter_map(move |(callee, caller)| (caller == taker).then_some(callee.func))
+    };
+    let (locking, leaf) = (entered(wait.stack).next(), stacks.leaf(wait.stack).func);
+    let time_past_line = |counts: &dyn Fn(&Item) -> bool| {
+        evidence.sum(|item| {
+            let is_past = stacks.leaf(item.stack).func != leaf
+                && entered(item.stack).any(|func| Some(func) == locking);
+            match is_past && counts(item) {
+                true => item.tally.amount,
+                false => 0.0,
+            }
+        })
+    };
+    let passed_on = time_past_line(&|item| item.state == State::GvlWait || warm_up.has(item.stack));
+    passed_on > time_past_line(&|_| true) / 2.0
 }
 
 fn is_gvl_full(evidence: &Evidence) -> bool {

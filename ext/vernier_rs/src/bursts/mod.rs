@@ -8,8 +8,8 @@ mod poll_timer;
 
 pub use poll_timer::halt;
 
+use crate::vm::capabilities::Capability;
 use crate::vm::hooks::{EventCallback, Job, traced_object};
-use crate::vm::internals::scheduler;
 use crate::vm::new_objects::{self, NewObjectHook};
 use crate::vm::{VALUE, gc, ractor};
 use magnus::{Error, Ruby};
@@ -67,12 +67,11 @@ impl Watcher {
     /// Shows the callback at least that share of the objects.
     pub fn add(&'static self, ruby: &Ruby, duty_cycle: f64) -> Result<(), Error> {
         self.wanted.set(duty_cycle.to_bits());
-        if duty_cycle >= 1.0 || has_other_ractors(ruby) || !scheduler::is_known() {
+        if duty_cycle >= 1.0 || has_other_ractors(ruby) || !Capability::Bursts.is_on() {
             self.leave_bursts(ruby);
             return self.own_hook.add(ruby);
         }
         JOB.register(ruby, run_job)?;
-        gc::prepare(ruby);
         poll_timer::start(ruby, &JOB)?;
         self.own_hook.remove(ruby);
         if !self.is_in_bursts() {
@@ -189,7 +188,7 @@ unsafe extern "C" fn on_new(data: VALUE, argument: *mut rb_trace_arg_t) {
     // get what the VM would give them.
     unsafe {
         let ruby = Ruby::get_unchecked();
-        if ractor::HOOKS_CRASH && ractor::forbids_hooks(traced_object(argument)) {
+        if ractor::forbids_hooks(traced_object(argument)) {
             watchers().for_each(|watcher| watcher.fail(&ruby, ractor::HOOKS_REFUSAL));
             return unhook(&ruby);
         }

@@ -61,7 +61,7 @@ pub fn halt() {
     let thread = lock(&THREAD).take();
     if let Some(thread) = thread {
         IS_STOPPING.store(true, SeqCst);
-        PARKER.unpark(thread.thread());
+        PARKER.unpark();
         let _ = thread.join();
     }
     clear();
@@ -69,9 +69,7 @@ pub fn halt() {
 
 pub fn set(deadline: Nanos) {
     DEADLINE.store(deadline, SeqCst);
-    if let Some(thread) = &*lock(&THREAD) {
-        PARKER.unpark(thread.thread());
-    }
+    PARKER.unpark();
 }
 
 /// Asks for the job at the caller's next safe point. Any hook may call it.

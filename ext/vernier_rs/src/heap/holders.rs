@@ -2,11 +2,11 @@
 
 use super::object_graph::ObjectGraph;
 use super::{IS_FORKING_FOR_SNAPSHOT, active, hooks, usage};
+use crate::vm::capabilities::Capability;
 use crate::vm::internals::fiber::Fiber;
 use crate::vm::internals::finalizers::FinalizerTable;
 use crate::vm::internals::jit::JitFlags;
 use crate::vm::internals::objspace;
-use crate::vm::internals::self_test::KNOWS_FIBERS;
 use crate::vm::object::text_of;
 use crate::vm::thread::RubyThread;
 use crate::vm::{VALUE, error, gc, nogvl};
@@ -39,15 +39,13 @@ pub fn snapshot(
     patience: Nanos,
 ) -> Result<Profile, Error> {
     let refuse = |cause: &str| error(ruby, format!("can't take a heap snapshot: {cause}"));
-    if !KNOWS_FIBERS.get() {
-        return Err(refuse("this Ruby's fibers aren't laid out as expected"));
-    }
+    let finalizers = FinalizerTable::find(ruby);
+    Capability::HeapSnapshot.require(ruby, "take a heap snapshot")?;
+    let finalizers = finalizers.expect("the capability rests on the table");
     // SAFETY: the GVL is held.
     if unsafe { rb_sys::ruby_stack_check() } != 0 {
         return Err(refuse("the stack is nearly full"));
     }
-    let finalizers = FinalizerTable::find(ruby)
-        .ok_or_else(|| refuse("this Ruby's collector isn't laid out as expected"))?;
     // The child must not be the one to finish a collection: it would move objects under the graph,
     // and run extensions' free functions a second time.
     let gc_disabled = gc::Disabled::new(ruby);

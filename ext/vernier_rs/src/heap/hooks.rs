@@ -6,11 +6,11 @@
 use super::{ACTIVE, ActiveTrackers, active, naming};
 use crate::bursts::Watcher;
 use crate::vm::hooks::{EventHook, Job, traced_event, traced_object};
-use crate::vm::internals::{imemo, marks, trace_arg};
+use crate::vm::internals::{marks, trace_arg};
 use crate::vm::new_objects;
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
-use crate::vm::{VALUE, gc, ractor};
+use crate::vm::{VALUE, frames, gc, ractor};
 use magnus::{Error, Ruby};
 use rb_sys::RUBY_INTERNAL_EVENT_GC_END_MARK as END_MARK;
 use rb_sys::{
@@ -54,8 +54,6 @@ static MARKED: AtomicU64 = AtomicU64::new(0);
 
 pub fn add(ruby: &Ruby, with_frees: bool, duty_cycle: f64) -> Result<(), Error> {
     JOB.register(ruby, run_job)?;
-
-    gc::prepare(ruby);
     let _no_collection = gc::Disabled::new(ruby);
     check_for_missed_frees();
     STEP.add(ruby)?;
@@ -274,7 +272,7 @@ unsafe extern "C" fn on_free(_: VALUE, argument: *mut rb_trace_arg_t) {
     // SAFETY: the VM passes a valid argument.
     let object = unsafe { traced_object(argument) };
     // SAFETY: the object is freed only after this returns.
-    if unsafe { imemo::is_frame(object) } {
+    if unsafe { frames::is_frame(object) } {
         with_trackers(|active| {
             active
                 .list

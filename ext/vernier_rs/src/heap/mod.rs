@@ -14,6 +14,7 @@ pub mod usage;
 pub use hooks::{after_compaction, check_for_missed_frees, note_fork, outlast_teardown};
 pub use snapshot::Objects;
 
+use crate::vm::capabilities::Capability;
 use crate::vm::internals::{marks, trace_arg};
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
@@ -190,10 +191,11 @@ impl TrackerHandle {
     /// Tracks allocations and frees. [`ractor::check_before_hooking`] must have passed.
     pub fn collect(&self, ruby: &Ruby) -> Result<(), Error> {
         ractor::note_main(ruby);
-        let knows_marks = marks::can_be_read(ruby);
+        Capability::Retained.require(ruby, "track objects")?;
+        marks::try_layout(ruby);
         if let Some(tracker) = &mut *panic::lock(&self.inactive) {
             // A sweep that another allocation hook sets off calls no hook on frees.
-            tracker.reads_marks = knows_marks
+            tracker.reads_marks = Capability::MarkBits.is_on()
                 && (trace_arg::HOOKS_MAY_COLLECT || tracker.heap.rate() <= MAX_RATE_FOR_MARKS);
         }
         let wishes = self.with(|tracker| (!tracker.reads_marks, tracker.duty_cycle));

@@ -141,7 +141,7 @@ impl Heap for ObjectGraph<'_> {
                 .class_indexes
                 .entry(class)
                 .or_insert_with(|| classes.index(class_name(class)));
-            self.slot_bytes += objspace::rb_gc_obj_slot_size(object) as u64;
+            self.slot_bytes += objspace::slot_size(object) as u64;
             Some(Object {
                 class: index,
                 bytes,

@@ -1,6 +1,8 @@
 //! Reads the classes and sizes of a tracker's objects.
 
 use super::{Tracker, TrackerHandle, active, hooks};
+use crate::vm::capabilities::Capability;
+use crate::vm::objspace_library::HiddenList;
 use crate::vm::{gc, object};
 use magnus::rb_sys::FromRawValue;
 use magnus::{Error, Ruby, Value};
@@ -40,7 +42,7 @@ impl TrackerHandle {
             return Ok(None);
         };
 
-        active().pinned_objects = Some(addresses);
+        active().pinned_objects = Some(addresses.clone());
         let (mut indexes, mut classes) = (FxHashMap::default(), Vec::new());
         for object in &mut snapshot.objects {
             // SAFETY: the object's free hasn't been seen, no free was missed, and it is pinned.
@@ -60,9 +62,17 @@ impl TrackerHandle {
                 .iter()
                 .map(|&class| unsafe { Value::from_raw(class) }),
         );
+        // SAFETY: the objects are still pinned.
+        let list = || unsafe { HiddenList::new(ruby, &addresses) };
+        let unsized_objects = (!Capability::ObjectSizes.is_on()).then(list);
         let mut active = active();
         (active.pinned_objects, active.pinned_classes) = (None, Vec::new());
         drop((active, no_collection));
+        if let Some(list) = unsized_objects.transpose()? {
+            for (index, object) in snapshot.objects.iter_mut().enumerate() {
+                object.bytes = list.size_at(ruby, index)?;
+            }
+        }
         for index in 0..classes.len() {
             snapshot
                 .classes

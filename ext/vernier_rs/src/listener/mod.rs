@@ -12,6 +12,7 @@ mod wakeup;
 
 pub use session::Session;
 
+use crate::vm::capabilities::Capability;
 use crate::vm::hooks::Job;
 use crate::vm::internals::objspace;
 use crate::vm::internals::scheduler::ThreadList;
@@ -57,8 +58,8 @@ enum Work {
 type Task = Mutex<Option<Work>>;
 type Tasks = ArrayQueue<Arc<Task>>;
 
-/// The layouts of threads must be known.
 pub fn start(ruby: &Ruby, folder: &Path, roots: Roots) -> Result<(), Error> {
+    Capability::Listen.require(ruby, "read its threads")?;
     JOB.register(ruby, run_job)?;
     restarting::prepare(ruby);
     requests::prepare(ruby);
@@ -148,6 +149,9 @@ fn take_dump(tasks: &Tasks) -> Result<Dump, String> {
         None => receiver.recv().map_err(|_| "the dump failed".into()),
         Some((_, Found::Closed)) => Err(why_no_job(Found::Closed).into()),
         Some((_, found)) => {
+            if let Some(reason) = Capability::DumpWithoutGvl.why_off() {
+                return Err(format!("no thread answered, and {reason}"));
+            }
             let mut dump = read_in_child(Symbols::Named)
                 .or_else(|_| read_in_child(Symbols::Unnamed))
                 .map_err(|cause| {

@@ -17,6 +17,7 @@ pub use reading::{Context, Outcome};
 
 use crate::process::fork_count;
 use crate::sampler::Settings;
+use crate::vm::capabilities::{self, Capability};
 use crate::vm::thread::RubyThread;
 use crate::vm::{contain, error};
 use magnus::{Error, Ruby};
@@ -79,7 +80,26 @@ impl Config {
     }
 
     fn duty_cycle(&self) -> f64 {
-        self.duty_cycle.unwrap_or(1.0)
+        let wanted = self.duty_cycle.filter(|_| Capability::Bursts.is_on());
+        wanted.unwrap_or(1.0)
+    }
+
+    /// What a profile in this mode lacks, for want of capabilities.
+    fn caveat(&self) -> Option<String> {
+        use Capability::*;
+        let mut wanted = match self.mode {
+            Mode::Wall => vec![
+                (LockHolders, "lock and pool holders"),
+                (FiberWaits, "fibers' waits"),
+            ],
+            Mode::Cpu => vec![(FiberWaits, "Enumerators' callers")],
+            Mode::Retained => vec![(MemoryAccount, "an account of RSS")],
+            Mode::Custom | Mode::Heap => Vec::new(),
+        };
+        if self.allocation_interval > 0 {
+            wanted.push((ObjectSizes, "the sizes of allocations"));
+        }
+        capabilities::caveat(&wanted)
     }
 
     fn source(&self, table: &RotatingTable) -> Box<dyn Source> {

@@ -10,7 +10,7 @@ use magnus::{Error, Ruby};
 use std::mem::take;
 use std::sync::Arc;
 use vernier_rs_core::panic::lock;
-use vernier_rs_core::profile::{Datum, Roots, Vm};
+use vernier_rs_core::profile::{Datum, MemoryAccount, Mode, Roots, Vm};
 use vernier_rs_core::record::marker_log::Entry;
 use vernier_rs_core::record::{CollectorState, Header, Reading, Recording, Start, StateError};
 use vernier_rs_core::stack_table::{Generation, Interner, SharedStacks};
@@ -198,6 +198,10 @@ impl Recorder {
         let has_requests = recording.threads.iter().any(|it| !it.requests.is_empty());
         let serves = self.has_served.get();
         self.has_served.set(serves || (has_requests && is_last));
+        // An account of RSS says this itself.
+        let has_garbage = self.config.mode == Mode::Retained
+            && !(self.config.gc || is_last || recording.memory.is_some());
+        let garbage = has_garbage.then(|| MemoryAccount::GARBAGE_NOTE.into());
         let header = Header {
             serves,
             mode: self.config.mode,
@@ -209,7 +213,7 @@ impl Recorder {
             marker_schemas,
             counters,
             counters_start: self.counters_start_for(end),
-            caveats: Vec::new(),
+            caveats: self.config.caveat().into_iter().chain(garbage).collect(),
             has_bursts: recording.scale > 0.0 && self.config.duty_cycle() < 1.0,
         };
         Ok((header, recording))
@@ -265,9 +269,8 @@ fn assemble(
     stacks: &PinnedStacks,
 ) -> Reading {
     let samples_objects = recording.scale > 0.0;
-    if samples_objects && new_objects::were_missed_since(header.start.monotonic) {
-        header.caveats.push(new_objects::CAVEAT.into());
-    }
+    let missed = new_objects::caveat(header.start.monotonic).filter(|_| samples_objects);
+    header.caveats.extend(missed.map(String::from));
     let table = Arc::clone(lock(stacks.stacks()).table());
     recording.finish(
         header,

@@ -12,7 +12,7 @@ use crate::vm::hooks::traced_object;
 use crate::vm::new_objects;
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
-use crate::vm::{VALUE, object, ractor};
+use crate::vm::{VALUE, object, objspace_library, ractor};
 use magnus::Ruby;
 use vernier_rs_core::record::{AllocationLog, RelaxedU64};
 use vernier_rs_core::{os, panic};
@@ -81,7 +81,8 @@ unsafe extern "C" fn on_new(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
 /// Another Ractor's object is skipped: measuring it would race with that Ractor.
 fn record(ruby: &Ruby, object: VALUE, number: u64) {
     let thread = RubyThread::current(ruby);
-    let state = threads::current(ruby).filter(|_| ractor::is_main(ruby));
+    let is_wanted = ractor::is_main(ruby) && !objspace_library::is_listing(thread);
+    let state = threads::current(ruby).filter(|_| is_wanted);
     let mut registry = registry::lock();
     let Registry { running, walk, .. } = &mut *registry;
     let walk = walk.get_or_insert_with(Walk::boxed);

@@ -2,9 +2,9 @@
 
 use super::state::ruby_thread;
 use crate::vm::VALUE;
+use crate::vm::capabilities::Capability;
 use crate::vm::internals::control_frame::ControlFrames;
 use crate::vm::internals::fiber::Fiber;
-use crate::vm::internals::self_test::KNOWS_FIBERS;
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
 use vernier_rs_core::record::thread_state::{Callers, ThreadState};
@@ -18,14 +18,16 @@ pub struct CallChain<'a> {
 
 impl<'a> CallChain<'a> {
     /// The fiber that a thread is in, and its callers. A signal can land between a switch and its
-    /// hook, so this follows a switch that the thread's state doesn't have yet.
+    /// hook, so this follows a switch that the thread's state doesn't have yet. All that is
+    /// read of fibers and locks begins here, so without those capabilities there is no chain.
     ///
     /// # Safety
     ///
     /// The thread must not run, and no object move, for as long as the result is used.
     #[inline]
     pub unsafe fn of(thread: &ThreadState) -> Option<Self> {
-        let ruby_thread = ruby_thread(thread).filter(|_| KNOWS_FIBERS.get())?;
+        let is_readable = Capability::FiberWaits.is_on() && Capability::LockHolders.is_on();
+        let ruby_thread = ruby_thread(thread).filter(|_| is_readable)?;
         // SAFETY: the thread doesn't run meanwhile, and no object moves.
         let fiber = unsafe { Fiber::running_in(ruby_thread) }?;
         let (seen, callers) = (thread.fibers.current.get(), thread.fibers.callers());

@@ -47,9 +47,7 @@ impl CollectorThread {
             }
         };
         let builder = thread::Builder::new().name("vernier_rs".into());
-        let handle = signal::with_signals_blocked(|| builder.spawn(body))?;
-        registry::lock().collector_thread = Some(handle.thread().clone());
-        Ok(Self(handle))
+        signal::with_signals_blocked(|| builder.spawn(body)).map(Self)
     }
 
     /// False after a panic.
@@ -58,7 +56,7 @@ impl CollectorThread {
     }
 
     pub fn stop(self) {
-        parking::request_stop(self.0.thread());
+        parking::request_stop();
         let _ = self.0.join();
     }
 }
@@ -183,9 +181,9 @@ fn ask_for_stack(
         return;
     }
     // A thread that waits for another Ractor's collection is in no call of the program's.
-    let asleep_at = probe
-        .cpu_time_if_asleep(thread.native())
-        .filter(|_| !gc::is_running());
+    // SAFETY: a thread can't exit while it is guarded.
+    let asleep_at =
+        unsafe { probe.cpu_time_if_asleep(thread.native()) }.filter(|_| !gc::is_running());
     let needs_safepoint = if let Some(cpu) = asleep_at {
         let until = thread.spared_until.get().max(now) + SPARED_PER_SLEEP * CLOCK.interval();
         thread.spared_until.set(until.min(now + LONGEST_SPARED));

@@ -12,9 +12,10 @@ use super::{
     raise_hook, requests, signal_driver, suspensions, thread_hook, threads, unwinding,
 };
 use crate::pool;
+use crate::vm::capabilities::Capability;
 use crate::vm::thread::RubyThread;
 use crate::vm::walk::Walk;
-use crate::vm::{error, gc, ractor};
+use crate::vm::{error, ractor};
 use magnus::{Error, Ruby};
 use std::sync::atomic::Ordering::Release;
 use vernier_rs_core::record::thread_state::THREADS_SHARE_CLOCKS;
@@ -51,10 +52,10 @@ fn add_hooks(ruby: &Ruby, settings: Settings) -> Result<(), Error> {
         ));
     }
     if settings.options.native_frames {
+        Capability::NativeFrames.require(ruby, "take native frames")?;
         unwinding::prepare().map_err(|cause| error(ruby, cause))?;
     }
     if !is_active() {
-        gc::prepare(ruby);
         pool::prepare(ruby);
         ractor::note_main(ruby);
         requests::forget_all();

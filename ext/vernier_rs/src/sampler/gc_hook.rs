@@ -7,6 +7,7 @@ use super::registry::when_active;
 use super::stack_sampler::StackSampler;
 use super::state::{CLOCK, TARGETS};
 use super::{allocation_hook, job_trigger, threads};
+use crate::vm::capabilities::Premise;
 use crate::vm::hooks::{EventHook, traced_event};
 use crate::vm::internals::trace_arg;
 use crate::vm::{VALUE, gc};
@@ -39,7 +40,15 @@ unsafe extern "C" fn on_event(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
             ENTER => enter(thread, now),
             // SAFETY: this is the thread's own hook, at the end of its step of the collector.
             EXIT => unsafe { exit(thread, now) },
-            START => mark(GcPhase::Start),
+            START => {
+                // MMTk has no other event. Its own threads collect while this one waits, and the job
+                // ends the pause.
+                if !Premise::DefaultGc.holds() && thread.gc_since.get() == 0 {
+                    enter(thread, now);
+                    job_trigger::request_run();
+                }
+                mark(GcPhase::Start);
+            }
             END_MARK => mark(GcPhase::EndMark),
             _ => mark(GcPhase::EndSweep),
         });
@@ -48,7 +57,10 @@ unsafe extern "C" fn on_event(_: VALUE, argument: *mut rb_sys::rb_trace_arg_t) {
 
 /// Whether the main Ractor is in a collection that the hook didn't see begin. For a mark function.
 pub fn missed_entry() -> bool {
-    // SAFETY: mark functions run on a Ruby thread, and the call only reads.
+    if !Premise::DefaultGc.holds() {
+        return false;
+    }
+    // SAFETY: the default collector marks on a Ruby thread, and the call only reads.
     let thread = threads::state_of(unsafe { rb_sys::rb_thread_current() });
     let has_no_entry =
         |thread: &ThreadState| thread.in_main_ractor.get() && thread.gc_since.get() == 0;
@@ -82,6 +94,9 @@ pub unsafe fn exit(thread: &ThreadState, now: Nanos) {
         let start = thread.gc_since.get();
         if start == 0 {
             return;
+        }
+        if !Premise::DefaultGc.holds() {
+            thread.add_delegated_cpu(now.saturating_sub(start));
         }
         let ticks = thread.ticks(State::Gc, (start, now), CLOCK.position(now));
         sampler.charge(&[ticks], || thread.usage(now));

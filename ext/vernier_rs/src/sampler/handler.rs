@@ -29,7 +29,7 @@ unsafe extern "C" fn on_signal(number: c_int, info: *mut siginfo_t, context: *mu
                 walkable().inspect(|&context| on_timer(index, context));
             } else if number == signal::TIMER_SIGNAL {
                 TIMER_SIGNAL.forward(info, context);
-            } else if !info.as_ref().is_some_and(signal::may_be_tick) {
+            } else if !info.as_ref().is_some_and(signal::take_tick) {
                 SIGPROF.forward(info, context);
             } else if is_active()
                 && let Some(thread) = TARGETS.acknowledge(is_me)

@@ -1,9 +1,7 @@
 //! Puts the collector thread to sleep, and wakes it for a new signal target or for a stop.
 
-use super::registry;
 use super::state::TARGETS;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::thread::Thread;
 use vernier_rs_core::Nanos;
 use vernier_rs_core::os::{self, Parker};
 
@@ -17,9 +15,9 @@ pub fn reset() {
     IDLE.store(false, SeqCst);
 }
 
-pub fn request_stop(collector_thread: &Thread) {
+pub fn request_stop() {
     STOPPING.store(true, SeqCst);
-    PARKER.unpark(collector_thread);
+    PARKER.unpark();
 }
 
 pub fn is_stopping() -> bool {
@@ -29,11 +27,8 @@ pub fn is_stopping() -> bool {
 /// Call after registering a signal target.
 #[inline]
 pub fn wake_if_idle() {
-    if IDLE.load(SeqCst)
-        && IDLE.swap(false, SeqCst)
-        && let Some(thread) = &registry::lock().collector_thread
-    {
-        PARKER.unpark(thread);
+    if IDLE.load(SeqCst) && IDLE.swap(false, SeqCst) {
+        PARKER.unpark();
     }
 }
 

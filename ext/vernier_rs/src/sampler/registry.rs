@@ -53,7 +53,6 @@ pub struct Registry {
     pub stopped: Vec<Session>,
     /// When the sampler was turned on. None while it is off.
     pub began: Option<(Nanos, Position)>,
-    pub collector_thread: Option<std::thread::Thread>,
     /// Ruby is about to remove every hook, so their loss is no failure.
     pub is_exiting: bool,
     /// Since the sampler was turned on.

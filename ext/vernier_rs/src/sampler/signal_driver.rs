@@ -5,6 +5,7 @@
 use super::collector_thread::{self, CollectorThread};
 use super::handler::{SIGPROF, TIMER_SIGNAL};
 use super::state::{ACTIVE, CLOCK, TARGETS};
+use crate::vm::capabilities::Capability;
 use crate::vm::fault_guard;
 use std::sync::atomic::Ordering::Release;
 use std::sync::{Mutex, MutexGuard};
@@ -39,7 +40,8 @@ impl SignalDriver {
     pub fn run(&mut self, interval: Nanos, wants_signals: bool) -> io::Result<()> {
         fault_guard::install();
         let serves = |&tick: &Nanos| wants_signals && interval >= TIMERS_FROM.max(tick);
-        let grid = kernel_tick().filter(serves).unwrap_or(1);
+        let tick = Capability::CpuTimers.is_on().then(kernel_tick).flatten();
+        let grid = tick.filter(serves).unwrap_or(1);
         let has_thread = self.thread.as_ref().is_some_and(CollectorThread::is_alive);
         if !has_thread || (CLOCK.interval(), CLOCK.grid()) != (interval, grid) {
             self.stop_thread();
@@ -93,6 +95,7 @@ impl SignalDriver {
         collector_thread::allow_signals(is_on);
         if !is_on {
             SIGPROF.uninstall(true);
+            os::signal::forget_ticks();
         }
         if !(is_on && self.wants_timers) {
             TIMER_SIGNAL.uninstall(true);

@@ -8,6 +8,7 @@ use super::events::{self, IfFull};
 use super::job_trigger;
 use super::lock_state::{self, LockState};
 use super::state::CLOCK;
+use crate::vm::capabilities::Capability;
 use crate::vm::fault_guard::{self, Owner};
 use crate::vm::foreign::{RunningThread, VmGuard};
 use crate::vm::gc;
@@ -30,8 +31,7 @@ pub struct SleepSampler {
 impl SleepSampler {
     /// `cpu` is the thread's CPU time when it was found asleep. False if its stack couldn't be read.
     pub fn sample(&mut self, target: &TargetGuard<ThreadState>, cpu: Nanos, now: Nanos) -> bool {
-        // The copy reads what the incremental walk does, and rests on the same self-test.
-        let Some(vm) = VmGuard::acquire().filter(|_| walk::IS_INCREMENTAL.get()) else {
+        let Some(vm) = VmGuard::acquire().filter(|_| Capability::SleepStacks.is_on()) else {
             return false;
         };
         let thread = target.thread;

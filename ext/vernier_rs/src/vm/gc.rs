@@ -4,71 +4,95 @@ use super::VALUE;
 use magnus::r_hash::ForEach;
 use magnus::rb_sys::AsRawValue;
 use magnus::value::ReprValue;
-use magnus::{Error, RHash, Ruby, Value, gc::Compactor, gc::Marker};
+use magnus::{Error, RHash, Ruby, TryConvert, Value, gc::Compactor, gc::Marker};
 use std::cell::Cell;
 use std::sync::OnceLock;
 use vernier_rs_core::profile::GcInfo;
 
-/// Static symbols, which are never collected, for [`GcInfo::KEYS`] and [`GcInfo::WORDS`].
-static INFO_SYMBOLS: OnceLock<([VALUE; 3], [VALUE; GcInfo::WORDS.len()])> = OnceLock::new();
+/// The keys of `GC.stat` and `GC.latest_gc_info` that are read where nothing may raise or allocate.
+/// They are static symbols, which are never collected. A key that this collector lacks is None.
+struct Keys {
+    info: [Option<VALUE>; GcInfo::KEYS.len()],
+    /// [`GcInfo::WORDS`], which are values.
+    words: [VALUE; GcInfo::WORDS.len()],
+    state: Option<VALUE>,
+    marking: VALUE,
+    major_by: Option<VALUE>,
+    allocated: Option<VALUE>,
+    swept: [Option<VALUE>; 2],
+}
 
-static MARKING: OnceLock<[VALUE; 2]> = OnceLock::new();
-static MAJOR_BY: OnceLock<VALUE> = OnceLock::new();
-static ALLOCATED_KEY: OnceLock<VALUE> = OnceLock::new();
-static SWEEP_KEYS: OnceLock<[VALUE; 2]> = OnceLock::new();
+static KEYS: OnceLock<Keys> = OnceLock::new();
 
-/// Makes this module safe to call inside a collection: the VM's first answers create symbols.
-pub fn prepare(ruby: &Ruby) {
+/// Call as the extension loads: the VM's first answers create symbols, which no collection may.
+/// Returns whether this collector has the keys by which objects are tracked.
+pub fn find_keys(ruby: &Ruby) -> Result<bool, Error> {
     let symbol = |name: &str| ruby.sym_new(name).as_raw();
-    INFO_SYMBOLS.get_or_init(|| (GcInfo::KEYS.map(symbol), GcInfo::WORDS.map(symbol)));
-    MARKING.get_or_init(|| ["state", "marking"].map(symbol));
-    SWEEP_KEYS.get_or_init(|| ["total_freed_objects", "heap_final_slots"].map(symbol));
-    ALLOCATED_KEY.get_or_init(|| symbol("total_allocated_objects"));
-    latest_info();
-    swept_objects();
-    // Last, since any mark function may ask once it is set.
-    MAJOR_BY.get_or_init(|| symbol("major_by"));
+    let key_in = |hash: RHash, name| hash.get(ruby.sym_new(name)).map(|_| symbol(name));
+    let info: RHash = ruby.module_gc().funcall("latest_gc_info", ())?;
+    let stat = ruby.gc_all_stats();
+    let keys = KEYS.get_or_init(|| Keys {
+        info: GcInfo::KEYS.map(|name| key_in(info, name)),
+        words: GcInfo::WORDS.map(symbol),
+        state: key_in(info, "state"),
+        marking: symbol("marking"),
+        major_by: key_in(info, "major_by"),
+        allocated: key_in(stat, "total_allocated_objects"),
+        swept: ["total_freed_objects", "heap_final_slots"].map(|name| key_in(stat, name)),
+    });
+    Ok(keys.state.is_some() && keys.swept.iter().all(Option::is_some))
+}
+
+/// False for MMTk and any other modular collector.
+pub fn is_default(ruby: &Ruby) -> Result<bool, Error> {
+    let config = ruby.module_gc().check_funcall::<_, _, RHash>("config", ());
+    let name = |config: RHash| config.lookup::<_, Option<String>>(ruby.sym_new("implementation"));
+    let name = config.transpose()?.map(name).transpose()?.flatten();
+    Ok(name.is_none_or(|name| name == "default"))
+}
+
+/// Doesn't allocate. Signal-safe.
+fn info(key: Option<VALUE>) -> Option<VALUE> {
+    // SAFETY: this collector has the key, so the call only reads the collector's flags.
+    key.map(|key| unsafe { rb_sys::rb_gc_latest_gc_info(key) })
+}
+
+/// Zero for a key that this collector lacks.
+fn stat(key: Option<VALUE>) -> u64 {
+    // SAFETY: this collector has the key, so the call neither raises nor allocates.
+    key.map_or(0, |key| unsafe { rb_sys::rb_gc_stat(key) })
 }
 
 /// Why the last collection ran. Needs the GVL, but doesn't allocate.
 pub fn latest_info() -> GcInfo {
-    let Some((keys, words)) = INFO_SYMBOLS.get() else {
-        return GcInfo([None; 3]);
-    };
-    GcInfo(keys.map(|key| {
-        // SAFETY: every supported Ruby knows these keys, so the call doesn't raise.
-        let value = unsafe { rb_sys::rb_gc_latest_gc_info(key) };
-        words
-            .iter()
-            .position(|&word| word == value)
-            .map(|index| index as u8)
+    GcInfo(KEYS.get().map_or([None; 3], |keys| {
+        keys.info.map(|key| {
+            let value = info(key)?;
+            let index = keys.words.iter().position(|&word| word == value)?;
+            Some(index as u8)
+        })
     }))
 }
 
 /// How many objects have been swept, those that await a finalizer included. Only a sweep changes
 /// the count.
 pub fn swept_objects() -> u64 {
-    // SAFETY: every supported Ruby knows these keys, so the call neither raises nor allocates.
-    SWEEP_KEYS
-        .get()
-        .into_iter()
-        .flatten()
-        .map(|&key| unsafe { rb_sys::rb_gc_stat(key) })
-        .sum()
+    KEYS.get().map_or(0, |it| it.swept.map(stat).iter().sum())
 }
 
 /// How many objects the process has allocated. Needs the GVL.
 pub fn allocated_objects() -> u64 {
-    // SAFETY: every supported Ruby knows this key, so the call neither raises nor allocates.
-    ALLOCATED_KEY
-        .get()
-        .map_or(0, |&key| unsafe { rb_sys::rb_gc_stat(key) })
+    stat(KEYS.get().and_then(|keys| keys.allocated))
 }
 
-/// An entry of `GC.stat` that every supported Ruby has.
+/// An entry of `GC.stat`, or zero if this collector lacks it. Allocates.
 pub fn statistic(ruby: &Ruby, key: &str) -> u64 {
-    // SAFETY: the GVL is held, and the call raises only for an unknown key.
-    unsafe { rb_sys::rb_gc_stat(ruby.sym_new(key).as_raw()) }
+    number_in(ruby, ruby.gc_all_stats(), key)
+}
+
+fn number_in(ruby: &Ruby, hash: RHash, key: &str) -> u64 {
+    let value = hash.get(ruby.sym_new(key));
+    value.map_or(0, |value| u64::try_convert(value).unwrap_or(0))
 }
 
 /// The bytes of the slots that have an object, garbage included. Runs Ruby code.
@@ -76,9 +100,9 @@ pub fn live_slot_bytes(ruby: &Ruby) -> Result<u64, Error> {
     let pools: RHash = ruby.module_gc().funcall("stat_heap", ())?;
     let mut bytes = 0;
     pools.foreach(|_: Value, pool: RHash| {
-        let entry = |key: &str| pool.fetch::<_, u64>(ruby.sym_new(key));
-        bytes += entry("slot_size")?
-            * entry("total_allocated_objects")?.saturating_sub(entry("total_freed_objects")?);
+        let entry = |key: &str| number_in(ruby, pool, key);
+        bytes += entry("slot_size")
+            * entry("total_allocated_objects").saturating_sub(entry("total_freed_objects"));
         Ok(ForEach::Continue)
     })?;
     Ok(bytes)
@@ -92,20 +116,13 @@ pub fn count() -> u64 {
 
 /// Whether a collection has begun and is still marking. Signal-safe.
 fn is_marking() -> bool {
-    // SAFETY: every supported Ruby knows this key, and the call then only reads the collector's
-    // mode.
-    MARKING
-        .get()
-        .is_some_and(|&[state, marking]| unsafe { rb_sys::rb_gc_latest_gc_info(state) } == marking)
+    KEYS.get()
+        .is_some_and(|keys| info(keys.state) == Some(keys.marking))
 }
 
 /// Whether the collector is at work, and is known to leave old objects alone.
 pub fn is_minor() -> bool {
-    // SAFETY: every supported Ruby knows this key, and the call then only reads the collector's
-    // flags.
-    let has_no_reason =
-        |&key| unsafe { rb_sys::rb_gc_latest_gc_info(key) } == rb_sys::Qnil as VALUE;
-    is_running() && MAJOR_BY.get().is_some_and(has_no_reason)
+    is_running() && info(KEYS.get().and_then(|keys| keys.major_by)) == Some(rb_sys::Qnil.into())
 }
 
 /// Whether only a major collection can free or move an object.

@@ -5,8 +5,9 @@
 //! or one of ours, and the program would hang. So the hook is suspended in time, and a job resumes
 //! it.
 
+use super::capabilities::Premise;
 use super::hooks::{EventCallback, EventHook};
-use super::ractor;
+use super::{ractor, walk};
 use magnus::Ruby;
 use rb_sys::rb_trace_arg_t;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -24,11 +25,16 @@ static CHECKED_FROM: AtomicUsize = AtomicUsize::new(0);
 static LAST_MISSED_AT: AtomicU64 = AtomicU64::new(0);
 
 pub const NO_MEMORY: &str = "there was no memory for the allocation hook";
-pub const CAVEAT: &str = "allocations were missed while a stack was nearly full";
 
-/// Whether any hook has been suspended since then.
-pub fn were_missed_since(time: Nanos) -> bool {
-    LAST_MISSED_AT.load(Relaxed) > time
+/// Why a profile that began then may lack some objects.
+pub fn caveat(start: Nanos) -> Option<&'static str> {
+    if LAST_MISSED_AT.load(Relaxed) > start {
+        Some("allocations were missed while a stack was nearly full")
+    } else {
+        // In previews of Ruby 4.1, ZJIT's code takes slots by itself.
+        (walk::HAS_ZJIT.get() && !Premise::KnownRuby.holds())
+            .then_some("objects that ZJIT's code allocates may be missing")
+    }
 }
 
 /// A quick test before [`NewObjectHook::suspend_if_stack_is_full`]. A hook's argument is on the

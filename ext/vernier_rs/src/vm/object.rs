@@ -1,7 +1,7 @@
 //! Asks about any object on the heap, even one that Ruby code can't see.
 
 use super::VALUE;
-use super::internals::objspace::rb_obj_memsize_of;
+use super::internals::objspace::memsize_of;
 use super::text::to_text;
 use magnus::rb_sys::{AsRawValue, FromRawValue, protect};
 use magnus::{Error, RClass, RString, Ruby, TryConvert, Value};
@@ -10,7 +10,8 @@ use std::ffi::CStr;
 use std::sync::Arc;
 
 /// An object's class, past any singleton class, and its size as `ObjectSpace.memsize_of` gives it.
-/// The class of one of the VM's own objects is zero, which is `false`.
+/// The class of one of the VM's own objects is zero, which is `false`. The size is zero unless the
+/// Ruby is known.
 ///
 /// # Safety
 ///
@@ -18,7 +19,7 @@ use std::sync::Arc;
 /// extension's size function may do anything.
 pub unsafe fn measure(object: VALUE) -> (VALUE, u64) {
     // SAFETY: the object is alive and fully built, and the caller holds its GVL and no lock.
-    unsafe { (class_of(object), rb_obj_memsize_of(object) as u64) }
+    unsafe { (class_of(object), memsize_of(object).unwrap_or(0)) }
 }
 
 /// The class of [`measure`].

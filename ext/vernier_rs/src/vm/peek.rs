@@ -6,7 +6,7 @@
 //! Every function needs its object alive, and nothing to move or change the object meanwhile.
 
 use super::VALUE;
-use super::frames::method_label;
+use super::frames::{is_frame, method_label};
 use super::internals::imemo::{self, ImemoType};
 use super::internals::objspace;
 use super::object::text_of;
@@ -27,7 +27,7 @@ pub unsafe fn method(handle: VALUE, symbols: Symbols) -> (String, String) {
     // SAFETY: the handle is alive and in place. Each call returns a string that is there already,
     // except for a C method's path, which isn't asked for.
     unsafe {
-        if !imemo::is_frame(handle) {
+        if !is_frame(handle) {
             return ("(unknown)".into(), String::new());
         }
         let is_entry = imemo::imemo_type_p(handle, ImemoType::Ment);

@@ -1,5 +1,6 @@
 //! Tells the main Ractor from the others, and keeps the VM's hooks safe from them.
 
+use super::capabilities::{Capability, Premise};
 use super::internals::objspace;
 use super::{VALUE, error};
 use magnus::value::ReprValue;
@@ -10,12 +11,20 @@ use std::sync::atomic::{AtomicPtr, Ordering::*};
 
 static KEY: AtomicPtr<rb_sys::rb_ractor_local_key_struct> = AtomicPtr::new(ptr::null_mut());
 
-/// With any allocation hook on, Ruby 3.4 lets another Ractor collect before the new object is
-/// cleared: <https://github.com/ruby/ruby/pull/14596>
-pub const HOOKS_CRASH: bool = cfg!(all(ruby_gte_3_4, ruby_lt_4_0));
-
 pub const HOOKS_REFUSAL: &str =
-    "allocations can't be watched while another Ractor runs, since that crashes Ruby 3.4";
+    "allocations can't be watched while another Ractor runs, since that can crash this Ruby";
+
+/// Whether an allocation hook is safe while another Ractor runs. With any such hook on, Ruby 3.4 lets
+/// that Ractor collect before the new object is cleared: <https://github.com/ruby/ruby/pull/14596>.
+/// Later Rubies need [`excluding_others`].
+pub fn are_hooks_safe() -> bool {
+    cfg!(ruby_lt_3_4) || (cfg!(ruby_gte_4_0) && Premise::KnownRuby.holds())
+}
+
+#[inline]
+fn hooks_may_crash() -> bool {
+    !Capability::AllocationsBesideRactors.is_on()
+}
 
 /// Call before adding an allocation hook. Runs Ruby code.
 pub fn check_before_hooking(ruby: &Ruby) -> Result<(), Error> {
@@ -24,7 +33,7 @@ pub fn check_before_hooking(ruby: &Ruby) -> Result<(), Error> {
             .const_get::<_, RClass>("Ractor")?
             .funcall::<_, _, usize>("count", ())
     };
-    if HOOKS_CRASH && count()? > 1 {
+    if hooks_may_crash() && count()? > 1 {
         Err(error(ruby, HOOKS_REFUSAL))
     } else {
         Ok(())
@@ -34,14 +43,14 @@ pub fn check_before_hooking(ruby: &Ruby) -> Result<(), Error> {
 /// Whether a second Ractor has ever started, on a Ruby where that matters to hooks. Runs no Ruby
 /// code.
 pub fn may_have_started() -> bool {
-    HOOKS_CRASH && objspace::rb_gc_multi_ractor_p()
+    hooks_may_crash() && objspace::rb_gc_multi_ractor_p()
 }
 
 /// A quick first test for [`forbids_hooks`], and unsafe as that is.
 #[inline]
 pub unsafe fn may_forbid_hooks(object: VALUE) -> bool {
     // SAFETY: the new object has its flags.
-    HOOKS_CRASH
+    hooks_may_crash()
         && unsafe { rb_sys::RB_BUILTIN_TYPE(object) } == rb_sys::ruby_value_type::RUBY_T_DATA
 }
 
@@ -62,12 +71,13 @@ pub unsafe fn forbids_hooks(object: VALUE) -> bool {
     }
 }
 
-/// Runs `change`, which must not raise or panic, while no other Ractor is in a GC or object hook.
+/// Runs `change`, which must not raise or panic, while no other Ractor is in an allocation hook.
 ///
-/// Ruby 4.0 keeps those hooks in one list for all Ractors, and runs them under the VM's lock, but
-/// changes the list without it.
+/// Ruby 4.0 keeps the GC and object hooks in one list for all Ractors, and runs them under the VM's lock, but
+/// changes the list without it. The public API can't take that lock. It needn't for the other hooks,
+/// which run only while every other Ractor is stopped.
 pub fn excluding_others<T>(ruby: &Ruby, change: impl FnOnce() -> T) -> T {
-    if cfg!(ruby_gte_4_0) {
+    if cfg!(ruby_gte_4_0) && Premise::KnownRuby.holds() {
         objspace::with_vm_lock(ruby, change)
     } else {
         change()

@@ -5,10 +5,10 @@
 //! only for the others. That reads private layouts, so it is off until [`compare_with_whole`] has
 //! passed.
 
+use super::capabilities::{Capability, Premise};
+use super::frames::is_frame;
 use super::internals::control_frame::{ControlFrames, FrameKey};
 use super::internals::fiber::Fiber;
-use super::internals::imemo::is_frame;
-use super::internals::self_test::KNOWS_FIBERS;
 use super::internals::stack_copy::StackCopy;
 use super::thread::RubyThread;
 use super::{VALUE, fault_guard, gc};
@@ -35,8 +35,8 @@ const END: usize = MAX_NATIVE_DEPTH + CAPACITY;
 /// The most control frames whose keys are kept for the next walk.
 const MAX_KEYS: usize = 1024;
 
-pub static IS_INCREMENTAL: RelaxedBool = RelaxedBool::new(false);
-
+/// YJIT is on. Its code leaves a mark on a frame, which only a known layout shows.
+pub static HAS_YJIT: RelaxedBool = RelaxedBool::new(false);
 /// ZJIT is on. Its code leaves no mark on a frame.
 pub static HAS_ZJIT: RelaxedBool = RelaxedBool::new(false);
 
@@ -120,7 +120,7 @@ impl Walk {
     pub unsafe fn read(&mut self, thread: RubyThread) {
         // SAFETY: the thread doesn't run, no object moves, and a signal handler has a fault guard.
         let kind = unsafe {
-            if IS_INCREMENTAL.get() {
+            if Capability::IncrementalWalk.is_on() {
                 self.read_incrementally(thread)
             } else {
                 self.read_whole(thread);
@@ -186,7 +186,11 @@ impl Walk {
             let frames = unsafe { Fiber::running_in(thread).and_then(|it| ControlFrames::of(it)) };
             frames.is_some_and(|frames| !frames.is_innermost_compiled())
         };
-        if cfg!(ruby_gte_4_0) && (HAS_ZJIT.get() || !KNOWS_FIBERS.get() || !is_interpreted()) {
+        let may_be_yjits = || match Capability::JitLines.is_on() {
+            true => !is_interpreted(),
+            false => HAS_YJIT.get(),
+        };
+        if cfg!(ruby_gte_4_0) && (HAS_ZJIT.get() || may_be_yjits()) {
             self.forget_innermost_line();
         }
     }
@@ -353,6 +357,9 @@ impl Walk {
 /// the step before, gives what a whole one does. None if the stack is too deep to tell.
 pub fn compare_with_whole(ruby: &Ruby) -> Option<bool> {
     static INCREMENTAL: Mutex<Option<Box<Walk>>> = Mutex::new(None);
+    if !Premise::KnownRuby.holds() {
+        return Some(false);
+    }
     let (whole, thread) = (Walk::current(ruby), RubyThread::current(ruby));
     if whole.frames().len() == CAPACITY {
         return None;

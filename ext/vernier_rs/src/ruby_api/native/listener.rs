@@ -2,7 +2,6 @@
 
 use crate::listener::{self, Session};
 use crate::ruby_api::datum;
-use crate::vm::internals::self_test;
 use crate::vm::text::to_bytes;
 use crate::vm::{contain, error};
 use magnus::value::ReprValue;
@@ -16,7 +15,6 @@ use vernier_rs_core::profile::Datum;
 use vernier_rs_core::remote::{Turn, folder};
 
 pub fn define(native: RModule) -> Result<(), Error> {
-    native.define_singleton_method("knows_threads?", function!(self_test::try_threads, 1))?;
     native.define_singleton_method("socket_folder", function!(socket_folder, 0))?;
     native.define_singleton_method("serve_with", function!(Session::set_server, 2))?;
     native.define_singleton_method("listen", function!(listen, 2))?;

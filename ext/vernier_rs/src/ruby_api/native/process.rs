@@ -13,10 +13,7 @@ pub fn define(native: RModule) -> Result<(), Error> {
         "intermediate_process?",
         function!(process::is_intermediate, 0),
     )?;
-    native.define_singleton_method(
-        "pending_at_exit_blocks",
-        function!(at_exit::pending_blocks, 0),
-    )?;
+    native.define_singleton_method("pending_at_exit", function!(at_exit::pending, 0))?;
     native.define_singleton_method(
         "seconds_since_fork",
         function!(process::seconds_since_fork, 0),

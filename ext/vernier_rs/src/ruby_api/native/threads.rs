@@ -2,8 +2,8 @@
 
 use crate::ruby_api::datum;
 use crate::sampler::{self, deadlock};
+use crate::vm::capabilities::Capability;
 use crate::vm::internals::fiber::Fiber;
-use crate::vm::internals::self_test::KNOWS_FIBERS;
 use crate::vm::{contain, thread};
 use magnus::r_hash::ForEach;
 use magnus::rb_sys::{AsRawId, AsRawValue, FromRawValue};
@@ -88,8 +88,8 @@ fn adopt_fiber(ruby: &Ruby, fiber: magnus::Fiber, labels: Option<RHash>) -> Resu
 /// The result is good while the argument is on the VM's stack.
 fn living<'a>(fiber: magnus::Fiber) -> Option<Fiber<'a>> {
     // SAFETY: the argument keeps the fiber alive, and the layouts are known.
-    let fiber = KNOWS_FIBERS
-        .get()
+    let fiber = Capability::FiberWaits
+        .is_on()
         .then(|| unsafe { Fiber::of(fiber.as_raw()) })?;
     fiber.filter(|fiber| !fiber.has_ended())
 }

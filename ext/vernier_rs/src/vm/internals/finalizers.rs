@@ -2,6 +2,7 @@
 //! `rb_objspace_reachable_objects_from_root` leaves it out.
 
 use super::marks;
+use crate::vm::capabilities::Premise;
 use crate::vm::{VALUE, fault_guard};
 use magnus::Ruby;
 use magnus::rb_sys::AsRawValue;
@@ -28,8 +29,14 @@ struct AfterHeaps {
 pub struct FinalizerTable(*mut st_table);
 
 impl FinalizerTable {
-    /// None if what is read doesn't fit the layout. For the main Ractor.
+    /// None unless the Ruby is known, and what is read fits the layout. For the main Ractor.
     pub fn find(ruby: &Ruby) -> Option<Self> {
+        let found = Premise::KnownRuby.holds().then(|| Self::probe(ruby))?;
+        Premise::FinalizerLayout.set(found.is_some());
+        found
+    }
+
+    fn probe(ruby: &Ruby) -> Option<Self> {
         if cfg!(ruby_lt_3_4) {
             return Some(Self(std::ptr::null_mut()));
         }

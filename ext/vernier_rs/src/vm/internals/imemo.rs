@@ -8,7 +8,6 @@ pub enum ImemoType {
     Env = 0,
     Svar = 2,
     Ment = 6,
-    Iseq = 7,
 }
 
 const IMEMO_MASK: VALUE = 0x0f;
@@ -54,17 +53,6 @@ pub unsafe fn imemo_type_p(word: VALUE, kind: ImemoType) -> bool {
     // SAFETY: an aligned word is readable, and every object begins with its flags.
     let flags = unsafe { (word as *const VALUE).read_volatile() };
     flags & MASK == rb_sys::RUBY_T_IMEMO as VALUE | (kind as VALUE) << SHIFT
-}
-
-/// Whether `handle` is an iseq or a method entry. `rb_profile_frame_*` abort on anything else.
-///
-/// # Safety
-///
-/// As for [`imemo_type_p`].
-#[inline]
-pub unsafe fn is_frame(handle: VALUE) -> bool {
-    // SAFETY: the handle is readable if it is aligned.
-    unsafe { imemo_type_p(handle, ImemoType::Ment) || imemo_type_p(handle, ImemoType::Iseq) }
 }
 
 /// The class or module that has the method, if `word` is a method entry.

@@ -1,11 +1,11 @@
 //! Reads which objects the garbage collector has found alive, from the bitmap of their page
 //! (`struct heap_page` in `gc.c`, or since Ruby 3.4 in `gc/default/default.c`).
 
-use super::objspace::rb_gc_obj_slot_size;
+use super::objspace::slot_size;
+use crate::vm::capabilities::Premise;
 use crate::vm::{VALUE, fault_guard, gc};
 use magnus::Ruby;
 use magnus::rb_sys::AsRawValue;
-use std::sync::OnceLock;
 
 const HEAP_PAGE_ALIGN: usize = 1 << 16;
 const BASE_SLOT_SIZE: usize = 40;
@@ -26,12 +26,10 @@ struct HeapPage {
     mark_bits: [u64; HEAP_PAGE_BITMAP_LIMIT],
 }
 
-/// Whether the layout fits what is known of some objects. The first call must have the GVL, outside
-/// a collection.
-pub fn can_be_read(ruby: &Ruby) -> bool {
-    static FITS: OnceLock<bool> = OnceLock::new();
-    if let Some(&fits) = FITS.get() {
-        return fits;
+/// Tests the layout against what is known of some objects. Needs the GVL, outside a collection.
+pub fn try_layout(ruby: &Ruby) {
+    if Premise::PageLayout.holds() || !Premise::KnownRuby.holds() {
+        return;
     }
     let _no_collection = gc::Disabled::new(ruby);
     let (mut fits, new) = (false, ruby.str_new("new").as_raw());
@@ -45,7 +43,7 @@ pub fn can_be_read(ruby: &Ruby) -> bool {
                 && (is_marked(module) || !gc::is_old(module));
         });
     }
-    *FITS.get_or_init(|| fits)
+    Premise::PageLayout.set(fits);
 }
 
 /// At the end of a collection's marking, whether the object will outlive its sweep.
@@ -72,7 +70,7 @@ pub(super) unsafe fn heap_of(object: VALUE) -> usize {
 
 unsafe fn has_slot(object: VALUE) -> bool {
     // SAFETY: the object is alive.
-    let (page, size) = unsafe { (&*page_of(object), rb_gc_obj_slot_size(object)) };
+    let (page, size) = unsafe { (&*page_of(object), slot_size(object)) };
     let offset = (object as usize).wrapping_sub(page.start);
     usize::from(page.slot_size) == size && offset < HEAP_PAGE_ALIGN && offset.is_multiple_of(size)
 }

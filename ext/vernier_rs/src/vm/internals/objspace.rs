@@ -1,48 +1,35 @@
-//! Functions that CRuby exports for its own extensions, such as `objspace`, and declares in no
-//! public header.
+//! Goes through the heap and takes the VM's locks, with [`unpublished`] functions. Each function
+//! here is only for a known Ruby, unless it says what it does on another.
 
+use super::unpublished::{self, known};
 use crate::vm::VALUE;
 use magnus::Ruby;
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::mem;
 
-unsafe extern "C" {
-    /// What `ObjectSpace.memsize_of` gives.
-    pub fn rb_obj_memsize_of(object: VALUE) -> usize;
-
-    pub fn rb_gc_obj_slot_size(object: VALUE) -> usize;
-
-    fn rb_hash_stlike_foreach(
-        hash: VALUE,
-        visit: unsafe extern "C" fn(VALUE, VALUE, *mut c_void) -> c_int,
-        data: *mut c_void,
-    ) -> c_int;
-
-    fn rb_objspace_each_objects(
-        visit_page: unsafe extern "C" fn(*mut c_void, *mut c_void, usize, *mut c_void) -> c_int,
-        data: *mut c_void,
-    );
-
-    fn rb_objspace_reachable_objects_from(
-        object: VALUE,
-        visit: unsafe extern "C" fn(VALUE, *mut c_void),
-        data: *mut c_void,
-    );
-
-    fn rb_objspace_reachable_objects_from_root(
-        visit: unsafe extern "C" fn(*const c_char, VALUE, *mut c_void),
-        data: *mut c_void,
-    );
+/// What `ObjectSpace.memsize_of` gives. None unless the Ruby is known.
+///
+/// # Safety
+///
+/// The object must be alive and fully built. The caller must hold its Ractor's GVL, and no lock: an
+/// extension's size function may do anything.
+#[inline]
+pub unsafe fn memsize_of(object: VALUE) -> Option<u64> {
+    // SAFETY: the object is alive and fully built, and the caller holds its GVL and no lock.
+    Some(unsafe { (unpublished::get()?.rb_obj_memsize_of)(object) } as u64)
 }
 
-/// Whether a second Ractor has ever started. Only Ruby 3.4 exports this; any other says false.
+/// # Safety
+///
+/// The object must be alive.
+#[inline]
+pub unsafe fn slot_size(object: VALUE) -> usize {
+    // SAFETY: the object is alive, and so is its page.
+    unsafe { (known().rb_gc_obj_slot_size)(object) }
+}
+
+/// Whether a second Ractor has ever started. Only Ruby 3.4 tells; any other says false.
 pub fn rb_gc_multi_ractor_p() -> bool {
-    // SAFETY: the function, if there is one, takes nothing and reads a flag.
-    unsafe {
-        let address = libc::dlsym(libc::RTLD_DEFAULT, c"rb_gc_multi_ractor_p".as_ptr());
-        mem::transmute::<*mut c_void, Option<extern "C" fn() -> bool>>(address)
-            .is_some_and(|ask| ask())
-    }
+    unpublished::get().is_some_and(|it| it.rb_gc_multi_ractor_p.is_some_and(|ask| ask()))
 }
 
 /// Runs `work`, which must not raise or panic, as if inside `RB_VM_LOCK_ENTER`. That isn't
@@ -53,27 +40,21 @@ pub fn with_vm_lock<T>(_ruby: &Ruby, work: impl FnOnce() -> T) -> T {
         unsafe { (*once.cast::<&mut dyn FnMut()>())() };
     }
     // SAFETY: the GVL is held, this isn't inside a collection, and the module is always alive.
-    let list =
-        |once| unsafe { rb_objspace_reachable_objects_from(rb_sys::rb_mComparable, visit, once) };
+    let list = |once| unsafe {
+        (known().rb_objspace_reachable_objects_from)(rb_sys::rb_mComparable, visit, once)
+    };
     as_callback(work, list).expect("a module refers to its name")
 }
 
 /// Runs `work`, which must not raise or panic, with the VM's lock and its scheduler's, and with
 /// every other Ractor stopped. Only Ruby 4.0 exports this; any other just runs `work`.
 pub fn rb_vm_lock_with_barrier<T>(_ruby: &Ruby, work: impl FnOnce() -> T) -> T {
-    type Callback = unsafe extern "C" fn(*mut c_void) -> VALUE;
-    type Function = unsafe extern "C" fn(Callback, *mut c_void) -> VALUE;
     unsafe extern "C" fn call(work: *mut c_void) -> VALUE {
         // SAFETY: this is the `&mut dyn FnMut()` below, which outlives the call.
         unsafe { (*work.cast::<&mut dyn FnMut()>())() };
         rb_sys::Qnil.into()
     }
-    // SAFETY: the function, if there is one, has that type.
-    let function = unsafe {
-        let address = libc::dlsym(libc::RTLD_DEFAULT, c"rb_vm_lock_with_barrier".as_ptr());
-        mem::transmute::<*mut c_void, Option<Function>>(address)
-    };
-    let Some(function) = function else {
+    let Some(function) = known().rb_vm_lock_with_barrier else {
         return work();
     };
     // SAFETY: the GVL is held.
@@ -113,7 +94,7 @@ pub fn each_object<F: FnMut(VALUE)>(_ruby: &Ruby, mut visit: F) {
         0
     }
     // SAFETY: the GVL is held, and this isn't inside a collection.
-    unsafe { rb_objspace_each_objects(visit_page::<F>, (&raw mut visit).cast()) };
+    unsafe { (known().rb_objspace_each_objects)(visit_page::<F>, (&raw mut visit).cast()) };
 }
 
 /// Calls `visit`, which must not panic, with each object that this one marks.
@@ -128,7 +109,9 @@ pub unsafe fn each_reference<F: FnMut(VALUE)>(object: VALUE, mut visit: F) {
         unsafe { (*visit.cast::<F>())(child) };
     }
     // SAFETY: the object is alive, and the GVL is held, outside a collection.
-    unsafe { rb_objspace_reachable_objects_from(object, call::<F>, (&raw mut visit).cast()) };
+    unsafe {
+        (known().rb_objspace_reachable_objects_from)(object, call::<F>, (&raw mut visit).cast())
+    };
 }
 
 /// The GC's roots, each with the VM's name for its kind.
@@ -146,17 +129,8 @@ pub fn roots(_ruby: &Ruby) -> Vec<(&'static CStr, VALUE)> {
     }
     let mut found = Vec::new();
     // SAFETY: the GVL is held, this isn't inside a collection, and `visit` calls nothing in the VM.
-    unsafe { rb_objspace_reachable_objects_from_root(visit, (&raw mut found).cast()) };
+    unsafe { (known().rb_objspace_reachable_objects_from_root)(visit, (&raw mut found).cast()) };
     found
-}
-
-/// What has been given to `at_exit` and has yet to run, in the order that it will. The list is
-/// private (`eval_jump.c`), but it is one of the GC's roots. A C extension's may be any object.
-pub fn end_procs(ruby: &Ruby) -> Vec<VALUE> {
-    let blocks = roots(ruby)
-        .into_iter()
-        .filter(|&(category, _)| category == c"end_proc");
-    blocks.map(|(_, block)| block).collect()
 }
 
 /// A Hash's keys and values. Unlike `rb_hash_foreach`, it needs no current thread.
@@ -172,6 +146,6 @@ pub unsafe fn hash_entries(hash: VALUE) -> Vec<(VALUE, VALUE)> {
     }
     let mut found = Vec::new();
     // SAFETY: the Hash is alive and unchanging, and `visit` calls nothing in the VM.
-    unsafe { rb_hash_stlike_foreach(hash, visit, (&raw mut found).cast()) };
+    unsafe { (known().rb_hash_stlike_foreach)(hash, visit, (&raw mut found).cast()) };
     found
 }

@@ -3,8 +3,10 @@
 //! A thread that isn't Ruby's reaches them only through a [`VmGuard`].
 
 use super::fiber::{self, Fiber};
+use super::unpublished;
 use super::vm_core::{ThreadControl, ThreadStruct};
 use crate::vm::VALUE;
+use crate::vm::capabilities::Premise;
 use crate::vm::foreign::{MarkingHold, VmGuard};
 use libc::pthread_mutex_t;
 use std::ffi::c_void;
@@ -86,16 +88,6 @@ pub struct SchedulerLock<'vm>(MarkingHold<'vm>, &'vm Scheduler);
 
 /// A thread that can't leave its wait, since this holds its `interrupt_lock`.
 pub struct Sleeper<'vm>(RbThread<'vm>);
-
-/// Whether [`find`] has passed.
-pub fn is_known() -> bool {
-    SCHEDULER.get().is_some()
-}
-
-/// Whether [`probe_thread_layout`] has passed.
-pub fn knows_thread_layout() -> bool {
-    THREAD_LAYOUT.get().is_some()
-}
 
 /// The address of the fiber that `rb_postponed_job_trigger` writes to from a thread that isn't
 /// Ruby's, or zero for the main thread's. That fiber's thread may have ended, and been freed.
@@ -189,16 +181,12 @@ impl<'a> ThreadList<'a> {
 /// Whether the fiber's thread is queued for the GVL. False if the layouts are unknown.
 pub fn is_queued(fiber: Fiber) -> bool {
     // SAFETY: a fiber's thread is alive for as long as the fiber is used.
-    is_known() && unsafe { RbThread::at(fiber.thread_ptr()) }.is_ready()
+    Premise::SchedulerLayout.holds() && unsafe { RbThread::at(fiber.thread_ptr()) }.is_ready()
 }
 
-/// Whether the calling thread is Ruby's, and has a GVL.
+/// Whether the calling thread is Ruby's, and has a GVL. False unless the Ruby is known.
 pub fn has_gvl() -> bool {
-    unsafe extern "C" {
-        fn ruby_thread_has_gvl_p() -> std::ffi::c_int;
-    }
-    // SAFETY: any thread may ask, and the function reads only the caller's own state.
-    unsafe { ruby_thread_has_gvl_p() != 0 }
+    unpublished::get().is_some_and(|it| (it.ruby_thread_has_gvl_p)() != 0)
 }
 
 /// Ruby 3.4 takes each thread's `interrupt_lock` in a forked child, and hangs if a thread that is now
@@ -392,7 +380,9 @@ pub(super) unsafe fn find(fiber: Fiber, group: VALUE) -> Option<()> {
         })?;
         found
     };
-    SCHEDULER.set(found).ok()
+    SCHEDULER.get_or_init(|| found);
+    Premise::SchedulerLayout.set(true);
+    Some(())
 }
 
 /// Finds a thread's offsets, by what the calling thread must have there.
@@ -442,5 +432,6 @@ pub(super) unsafe fn probe_thread_layout(found: ThreadLayout, fiber: Fiber) {
     };
     if !fits.is_null() {
         THREAD_LAYOUT.get_or_init(|| found);
+        Premise::ThreadLayout.set(true);
     }
 }

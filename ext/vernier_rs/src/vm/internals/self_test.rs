@@ -1,20 +1,21 @@
-//! Tests the layouts against fibers, mutexes and threads whose state is known.
+//! Tests the layouts against fibers, mutexes and threads whose state is known, and sets the premises
+//! that pass.
 
 use super::control_frame::ControlFrames;
 use super::fiber::{self, Fiber};
 use super::mutex;
 use super::scheduler;
+use crate::vm::capabilities::Premise;
 use crate::vm::thread::RubyThread;
 use crate::vm::{VALUE, fault_guard};
 use magnus::rb_sys::{AsRawValue, protect};
 use magnus::{Error, Ruby, Value};
-use vernier_rs_core::record::RelaxedBool;
-
-/// Until this is set, nothing may read a fiber or a mutex, and no lock's owner is known.
-pub static KNOWS_FIBERS: RelaxedBool = RelaxedBool::new(false);
 
 /// Call from a C method of `receiver`, in the main Ractor. `group` is the calling thread's.
-pub fn run(ruby: &Ruby, receiver: VALUE, group: VALUE) -> Result<bool, Error> {
+pub fn try_fibers(ruby: &Ruby, receiver: VALUE, group: VALUE) -> Result<(), Error> {
+    if !Premise::KnownRuby.holds() {
+        return Ok(());
+    }
     let thread = RubyThread::current(ruby);
     // SAFETY: the GVL is held. The objects stay on the machine stack, and nobody else has the
     // mutexes. The guarded closure owns nothing, and reads the caller's own thread.
@@ -33,7 +34,7 @@ pub fn run(ruby: &Ruby, receiver: VALUE, group: VALUE) -> Result<bool, Error> {
         };
         fault_guard::attempt_with_gvl(ruby, || {
             let fiber = check();
-            KNOWS_FIBERS.set(fiber.is_some());
+            Premise::FiberLayout.set(fiber.is_some());
             fiber.and_then(|fiber| scheduler::find(fiber, group));
         });
         for mutex in mutexes {
@@ -41,14 +42,14 @@ pub fn run(ruby: &Ruby, receiver: VALUE, group: VALUE) -> Result<bool, Error> {
         }
         receiver
     })?;
-    Ok(KNOWS_FIBERS.get())
+    Ok(())
 }
 
-/// For the main Ractor, after [`run`], in a fiber that has something in its storage. The name is the
+/// For the main Ractor, after [`try_fibers`], in a fiber that has something in its storage. The name is the
 /// calling thread's.
-pub fn try_threads(ruby: &Ruby, name: Value) -> Result<bool, Error> {
+pub fn try_threads(ruby: &Ruby, name: Value) -> Result<(), Error> {
     let (thread, mut found) = (RubyThread::current(ruby), None);
-    if scheduler::is_known() && !scheduler::knows_thread_layout() {
+    if Premise::SchedulerLayout.holds() && !Premise::ThreadLayout.holds() {
         // SAFETY: the GVL is held, the thread is the caller, and the guarded closure owns nothing.
         protect(|| unsafe {
             if let Some(fiber) = Fiber::running_in(thread) {
@@ -62,5 +63,5 @@ pub fn try_threads(ruby: &Ruby, name: Value) -> Result<bool, Error> {
             rb_sys::Qnil.into()
         })?;
     }
-    Ok(scheduler::knows_thread_layout())
+    Ok(())
 }

@@ -6,6 +6,7 @@
 
 use super::fiber::Fiber;
 use super::vm_core::TraceArg;
+use crate::vm::capabilities::Premise;
 use crate::vm::ractor;
 use crate::vm::thread::RubyThread;
 use magnus::Ruby;
@@ -25,7 +26,7 @@ pub fn is_in_newobj_hook(ruby: &Ruby) -> bool {
 }
 
 fn newobj_argument(ruby: &Ruby) -> Option<*mut TraceArg> {
-    if !HOOKS_MAY_COLLECT || !ractor::is_main(ruby) {
+    if !HOOKS_MAY_COLLECT || !Premise::KnownRuby.holds() || !ractor::is_main(ruby) {
         return None;
     }
     // SAFETY: the fiber is this thread's own, and nothing moves during marking. Its `trace_arg` is
