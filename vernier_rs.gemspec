@@ -10,8 +10,7 @@ Gem::Specification.new do |spec|
   spec.description =
     "Shows where a program's time and memory go, across threads, the GVL and GC. Written in Rust."
   spec.license = "MIT"
-  # The extension reads private layouts of the VM, which any minor release may change.
-  spec.required_ruby_version = [">= 3.3.4", "< 4.1.a"]
+  spec.required_ruby_version = ">= 3.3.4"
   spec.metadata["rubygems_mfa_required"] = "true"
 
   spec.files = Dir.glob(

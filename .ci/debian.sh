@@ -22,6 +22,12 @@ need_emulated_ruby() {
   ln -sfn usr/lib "$TOOLS/gems/arm64/lib"
 }
 
+# need_musl CPU: musl's headers and library for x86_64 or aarch64, in the version that Alpine has.
+need_musl() {
+  local -A architectures=([x86_64]=amd64 [aarch64]=arm64)
+  ARCHITECTURE=${architectures[$1]} from_debian "musl-$1" trixie musl musl-dev
+}
+
 # The Gemfile's frameworks, and Rack 2 beside Rack 3. test/support/frameworks.rb finds them.
 debian_frameworks() {
   from_debian rack2 bookworm ruby-rack

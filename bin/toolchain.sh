@@ -13,17 +13,17 @@ give_up() {
   exit 1
 }
 
-# install_conda NAME PACKAGE...: installs them as .tools/NAME, if that is missing.
+# install_conda NAME PACKAGE...: installs them as .tools/NAME, unless they are there.
 install_conda() {
   local prefix=$TOOLS/$1 client
   shift
-  if [[ ! -e $prefix/.complete ]]; then
+  if [[ ! -e $prefix/.complete || $(<"$prefix/.complete") != "$*" ]]; then
     client=$(command -v micromamba || command -v mamba || command -v conda) ||
       give_up "Install $*, or install micromamba (https://mamba.readthedocs.io) and this script will."
     echo "Installing $* into $prefix" >&2
     rm -rf "$prefix"
     "$client" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2
-    touch "$prefix/.complete"
+    echo "$*" >"$prefix/.complete"
   fi
 }
 
@@ -58,7 +58,7 @@ bundle_in() { (cd "$1" && { bundle check >/dev/null || bundle install >&2; }); }
 # WITH_RUBY=3.3.6 asks for that version; otherwise any supported one will do.
 need_ruby() {
   local suits='exit RUBY_VERSION == ARGV[0] unless ARGV[0].empty?
-               exit ([3, 3, 4]...[4, 1]).cover?(RUBY_VERSION.split(".").map(&:to_i))'
+               exit ([3, 3, 4]..).cover?(RUBY_VERSION.split(".").map(&:to_i))'
   has ruby && ruby -e "$suits" "${WITH_RUBY:-}" && return
   from_conda "ruby-${WITH_RUBY:-3.4.8}" "ruby=${WITH_RUBY:-3.4.8}"
 }
@@ -78,8 +78,9 @@ RUBIES=(3.3.6 3.4.8 4.0.6)
 # The oldest glibc that a platform gem runs on.
 GLIBC=2.28
 
+# conda-forge has no standard library for musl, so that is built from its source.
 need_cross_rust() {
-  from_conda rust-cross rust=1.94.0 rust-std-aarch64-{apple-darwin,unknown-linux-gnu}=1.94.0
+  from_conda rust-cross {rust,rust-src,rust-std-{aarch64,x86_64}-apple-darwin,rust-std-aarch64-unknown-linux-gnu}=1.94.0
 }
 
 # need_linker CPU: a C compiler for x86_64 or aarch64, which links with that glibc.

@@ -74,10 +74,11 @@ namespace :test do
     end
   end
 
-  desc "Run the gems from build:native on the oldest glibc, and on an emulated arm64"
+  desc "Run the gems from build:native: on each Ruby, the oldest glibc, and an emulated arm64"
   task :native do
     RUBIES.each do |version|
-      sh({ "WITH_RUBY" => version }, "bin/rake test:ruby TEST=test/package/platform_gem.rb")
+      sh({ "WITH_RUBY" => version }, "bash", "-c",
+         "source bin/toolchain.sh && need_ruby && ruby -w test/package/platform_gem.rb")
     end
   end
 end

@@ -61,6 +61,18 @@ jobs:
       - name: A contributor's first run, which skips what the machine lacks
         run: bundle install && env -u CI bundle exec rake test
 
+  newest-ruby:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    # A change in Ruby's development version is news, and no fault of a pull request.
+    continue-on-error: true
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ruby/setup-ruby@v1
+        with:
+          ruby-version: head
+      - run: bundle install && env -u CI bundle exec rake test:ruby soak
+
   stacks:
     strategy:
       fail-fast: false

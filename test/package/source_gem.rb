@@ -18,6 +18,8 @@ class SourceGemTest < ProfilerTest
     succeeded(run_command(RbConfig.ruby, *command, env: { "GEM_PATH" => path("gem home") }))
 
     assert_profile_of "Object#installed", path("p.json")
+    tour = [RbConfig.ruby, "#{__dir__}/tour.rb"]
+    succeeded(run_command(*tour, env: { "GEM_PATH" => path("gem home") })) if capable?(:listen)
   end
 
   def test_one_gemfile_line_with_a_git_url_brings_the_stand_in_and_the_gem
@@ -63,19 +65,20 @@ class SourceGemTest < ProfilerTest
     assert_equal ["-g -C target-feature=-crt-static", ""], flags
   end
 
-  def test_the_gems_and_the_build_refuse_a_ruby_whose_internals_are_unknown
+  def test_the_gems_and_the_build_take_any_ruby_from_the_oldest_on
     Dir["#{ROOT}/{.,compat}/*.gemspec"].each do |file|
       requirement = Gem::Specification.load(file).required_ruby_version
-      accepted = %w[3.3.3 3.3.4 4.0.9 4.1.0.dev 4.1.0]
-                 .select { requirement.satisfied_by?(Gem::Version.new(_1)) }
+      refused = %w[3.3.3 3.3.4 4.0.9 4.1.0.dev 5.0.0]
+                .reject { requirement.satisfied_by?(Gem::Version.new(_1)) }
 
-      assert_equal %w[3.3.4 4.0.9], accepted
+      assert_equal %w[3.3.3], refused
     end
-    outcome = run_ruby("-W0", "-e", "RUBY_VERSION = '4.1.0'; load ARGV[0]",
-                       "#{ROOT}/ext/vernier_rs/extconf.rb")
 
-    assert_match(/supports CRuby 3.3.4 to 4.0, and this is ruby 4.1.0/, outcome.err)
+    assert_match(/needs CRuby 3.3.4 or later, and this is ruby 3.3.3/, configure_as("3.3.3").err)
     assert_empty Dir.children(folder)
+    succeeded(configure_as("4.1.0"))
+
+    assert_equal ["Makefile"], Dir.children(folder)
   end
 
   private
@@ -84,6 +87,11 @@ class SourceGemTest < ProfilerTest
     succeeded(run_command(RbConfig.ruby, "-S", "rake", "-C", ROOT, "build", "PKG=#{folder}"))
     run_command(*GEM, "install", "--norc", "--local", "--no-document",
                 "--install-dir", path("gem home"), "vernier_rs-#{VernierRs::VERSION}.gem", env:)
+  end
+
+  def configure_as(version)
+    run_ruby("-W0", "-e", "RUBY_VERSION = #{version.dump}; load ARGV[0]",
+             "#{ROOT}/ext/vernier_rs/extconf.rb")
   end
 
   def run_ruby_in_bundle(env)
