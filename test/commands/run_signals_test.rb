@@ -105,7 +105,9 @@ class RunSignalsTest < ProfilerTest
   # Yields a lambda that types some keys, and waits for some text.
   def in_a_shell
     env = CLEAN.merge("PS1" => "prompt>", "LC_ALL" => "C", "HISTFILE" => "")
-    PTY.spawn(env, *%w[bash --norc --noediting -i], chdir: folder) do |screen, keys, pid|
+    # Tests that a script runs in the background inherit an ignored SIGINT.
+    shell = 'trap(:INT, "SYSTEM_DEFAULT"); exec(*%w[bash --norc --noediting -i])'
+    PTY.spawn(env, RbConfig.ruby, "-e", shell, chdir: folder) do |screen, keys, pid|
       yield ->(text, awaited) { keys.write(text) && Timeout.timeout(60) { screen.gets(awaited) } }
     ensure
       Process.kill(:HUP, pid)

@@ -56,7 +56,8 @@ class CapabilitiesTest < ProfilerTest
   def test_the_library_links_with_no_unpublished_function
     library = VernierRs.const_get(:Native)::PATH
     symbols = succeeded(run_command("readelf", "--dyn-syms", "--wide", library)).out
-    imports = symbols.scan(/ UND ((?:rb|ruby)_\w+)$/).flatten
+    # Magnus calls this function, which every Ruby has, and which the headers have from 4.0 on.
+    imports = symbols.scan(/ UND ((?:rb|ruby)_\w+)$/).flatten - ["ruby_thread_has_gvl_p"]
     headers = Dir["#{RbConfig::CONFIG["rubyhdrdir"]}/**/*.h"].map { File.binread(_1) }.join
 
     assert_includes imports, "rb_profile_thread_frames"

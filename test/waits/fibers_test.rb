@@ -183,7 +183,7 @@ class FibersTest < ProfilerTest
   def test_fibers_that_a_scheduler_abandons_are_still_collected
     VernierRs.profile do |collector|
       SmallScheduler.run do
-        8.times { 1000.times { Fiber.schedule { Queue.new.pop } } && GC.start }
+        8.times { 1000.times { Fiber.schedule { sleep } } && GC.start }
         collector.snapshot
 
         assert_operator ObjectSpace.each_object(Fiber).count, :<, 3000
