@@ -151,7 +151,8 @@ class Hazards
     { mode: mn_threads? ? :wall : pick(:wall, :wall, :cpu), interval: pick(*@intervals),
       sampling:, allocation_interval: pick(0, 0, 7, 200),
       native: sampling == :signal && pick(CAPABILITIES[:native_frames], false),
-      threads: pick(:all, :all, :current), out: pick(nil, @out), duty_cycle: pick(nil, 0.2) }
+      threads: pick(:all, :all, :current), out: pick(nil, @out), duty_cycle: pick(nil, 0.2),
+      paced: pick(nil, nil, true) }
   end
 
   def profile
@@ -185,7 +186,8 @@ class Hazards
   def mn_threads? = ENV.key?("RUBY_MN_THREADS")
 
   def track_heap
-    rates = pick({}, { sample_rate: 0.05 }, { sample_rate: 0.02, duty_cycle: pick(1, 0.1) })
+    rates = pick({}, { sample_rate: 0.05 }, { sample_rate: 0.02, duty_cycle: pick(1, 0.1) },
+                 { sample_rate: 0.01, paced: true })
     VernierRs.trace_retained(gc: false, **rates, max_objects: pick(nil, 500)) do |collector|
       send(pick(*@menu - %i[track_heap recurse overflow]))
       unless_blamed_on_ractors { collector.snapshot.by_class }

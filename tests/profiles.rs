@@ -112,10 +112,10 @@ proptest! {
         profile in profile(any_mode()),
         metadata in datum(),
         options in datum(),
+        format in select(vec![Format::Firefox, Format::FirefoxShared]),
     ) {
         let annotations = Annotations { metadata, options };
-        let (again, notes) =
-            read(&written(&profile, &annotations, Format::Firefox), LIMIT).unwrap();
+        let (again, notes) = read(&written(&profile, &annotations, format), LIMIT).unwrap();
         let mut shared = Interner::default();
         prop_assert_eq!(
             comparable(&again, &mut shared),

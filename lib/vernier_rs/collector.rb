@@ -32,7 +32,7 @@ module VernierRs
       @options = Options.new(mode, options)
       @destination = @options.destination
       @reading = TrapSafeLock.new
-      @started_in = nil
+      @started_in = @after_flush = nil
       prepare_run
     end
 
@@ -95,6 +95,7 @@ module VernierRs
       exclusively do
         result = failure = nil
         Clock.timing_flush { (result, failure = read_result(:flush)).first }
+        @after_flush&.call(result)
         raise_if_incomplete(result, failure)
       ensure
         @window&.forget_gap
@@ -139,6 +140,12 @@ module VernierRs
 
     # For a flusher in a job's fork: the parent's period will bring the hooks' schemas.
     def flush_without_schemas = @hooks.without_schemas { flush }
+
+    # For RecentPeriods: the first gets each flush's Result, and no flush comes during the block of
+    # the second.
+    attr_writer :after_flush
+
+    def with_snapshot = exclusively { yield read_result(:snapshot).first }
 
     def recording? = (state in :running | :paused)
 

@@ -1,6 +1,10 @@
 # frozen_string_literal: true
 
 require_relative "../vernier_rs"
+
+# Or the first of its parts would autoload this file again.
+class VernierRs::Flusher; end # rubocop:disable Lint/EmptyClass, Style/ClassAndModuleChildren
+
 require_relative "flusher/dispatch"
 require_relative "flusher/fork_mail"
 require_relative "runtime/log"

@@ -17,7 +17,7 @@ module VernierRs
         @folder = Native.socket_folder
         VmCheck.before_listening
         @roots = Roots.describe(Roots.working_directory)
-        Request.notes_start = true
+        Request.notes_start = Windows.fetchable = true
         Native.serve_with(self, BackgroundThread)
         listen
       rescue Error => e

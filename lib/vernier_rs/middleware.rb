@@ -1,6 +1,10 @@
 # frozen_string_literal: true
 
 require_relative "../vernier_rs"
+
+# Or the first of its parts would autoload this file again.
+class VernierRs::Middleware; end # rubocop:disable Lint/EmptyClass, Style/ClassAndModuleChildren
+
 require_relative "middleware/exchange"
 require_relative "middleware/response"
 require_relative "middleware/profiled_request"

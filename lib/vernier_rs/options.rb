@@ -10,14 +10,16 @@ require_relative "integrations/sequel"
 module VernierRs
   # A collector's options, checked before any work starts. A nil stands for the default, and an
   # option that the mode doesn't use reads as nil.
+  #
+  # +paced+ is only the Railtie's. The rate of objects is then the highest, and follows its cost.
   class Options
     COMMON = { mode: nil, out: nil, format: nil, hooks: [], metadata: {} }.freeze
     TIMED = { interval: 500, sampling: :signal, allocation_interval: 0, threads: :all,
-              native: false, window: nil, duty_cycle: nil }.freeze
+              native: false, window: nil, duty_cycle: nil, paced: nil }.freeze
     BY_MODE = {
       wall: TIMED,
       cpu: TIMED,
-      retained: { gc: true, sample_rate: 1.0, max_objects: nil, duty_cycle: nil },
+      retained: { gc: true, sample_rate: 1.0, max_objects: nil, duty_cycle: nil, paced: nil },
       custom: {}
     }.freeze
     ALIASES = { allocation_sample_rate: :allocation_interval }.freeze
@@ -60,6 +62,7 @@ module VernierRs
                            :duty_cycle)
       meta.delete(:duty_cycle) if meta.key?(:duty_cycle) && !VmCheck.capable?(:bursts)
       meta[:sampling] = :safepoint if used_safepoints
+      return meta.except(:allocation_interval, :sample_rate) if self[:paced]
       return meta unless mode == :retained
 
       thinned = scale * self[:sample_rate] > 1.5
@@ -86,7 +89,7 @@ module VernierRs
       when :sampling then Check.one_of(name, value, %i[signal safepoint])
       when :threads then Check.one_of(name, value, %i[all current])
       when :allocation_interval then Check.count(name, value, 0..1_000_000_000, "allocations")
-      when :gc, :native then Check.one_of(name, value, [true, false])
+      when :gc, :native, :paced then Check.one_of(name, value, [true, false])
       when :sample_rate, :duty_cycle
         Check.number(name, value, 1e-9..1.0, "a fraction above 0, and at most 1", &:to_f)
       when :max_objects then Check.count(name, value, 1..(2**40), "objects")

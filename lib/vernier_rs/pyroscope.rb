@@ -1,6 +1,10 @@
 # frozen_string_literal: true
 
 require_relative "../vernier_rs"
+
+# Or the first of its parts would autoload this file again.
+class VernierRs::Pyroscope; end # rubocop:disable Lint/EmptyClass, Style/ClassAndModuleChildren
+
 require_relative "pyroscope/endpoint"
 require_relative "storage/built_in_sink"
 

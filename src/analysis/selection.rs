@@ -25,6 +25,8 @@ pub struct Tally {
     /// In the selection's unit.
     pub amount: f64,
     pub objects: f64,
+    /// How many sampled objects those are estimated from.
+    pub sampled: f64,
     /// The sampling variance of `amount`.
     pub variance: f64,
     /// The burst that the last item was sampled in, and how much of `amount` is from it.
@@ -59,6 +61,7 @@ impl Tally {
     pub fn scale(&mut self, factor: f64) {
         self.amount *= factor;
         self.objects *= factor;
+        self.sampled *= factor;
         self.variance *= factor * factor;
         self.burst = self.burst.map(|(burst, amount)| (burst, amount * factor));
     }
@@ -70,6 +73,7 @@ impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.amount += other.amount;
         self.objects += other.objects;
+        self.sampled += other.sampled;
         self.variance += other.variance;
         match (&mut self.burst, other.burst) {
             (Some((burst, sum)), Some((same, amount))) if *burst == same => {
@@ -229,6 +233,7 @@ impl<'a> Selection<'a> {
                     tally: Tally {
                         amount,
                         objects,
+                        sampled: 1.0,
                         variance: amount * (amount - size as f64).max(0.0),
                         burst: (profile.meta.has_bursts).then_some((burst_at(object.time), amount)),
                     },

@@ -24,6 +24,7 @@ pub use reading::ReadError;
 pub use stackprof::data as stackprof_data;
 
 use crate::profile::{Annotations, Profile};
+use firefox::layout::Layout;
 use serde::Deserialize;
 use std::io::{self, BufWriter, Write};
 
@@ -33,6 +34,9 @@ const BUFFER_SIZE: usize = 64 * 1024;
 #[serde(rename_all = "lowercase")]
 pub enum Format {
     Firefox,
+    /// The same with tables that all threads share, for files that pile up.
+    #[serde(rename = "firefox_shared")]
+    FirefoxShared,
     Cpuprofile,
     Markdown,
     Pprof,
@@ -51,7 +55,8 @@ pub fn write(
     let buffered = |sink: &mut dyn Write| {
         let mut out = BufWriter::with_capacity(BUFFER_SIZE, sink);
         match format {
-            Format::Firefox => firefox::write(profile, annotations, &mut out),
+            Format::Firefox => firefox::write(profile, annotations, Layout::PerThread, &mut out),
+            Format::FirefoxShared => firefox::write(profile, annotations, Layout::Shared, &mut out),
             Format::Cpuprofile => cpuprofile::write(profile, &mut out),
             Format::Markdown => {
                 markdown::write(profile, annotations, markdown::Limits::default(), &mut out)
@@ -67,7 +72,11 @@ pub fn write(
     if !gzip {
         return buffered(&mut out);
     }
-    let mut encoder = writing::gzip_encoder(out);
+    let level = match format {
+        Format::FirefoxShared => writing::SMALL,
+        _ => writing::QUICK,
+    };
+    let mut encoder = writing::gzip_encoder(out, level);
     buffered(&mut encoder)?;
     encoder.try_finish()
 }

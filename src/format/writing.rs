@@ -12,9 +12,12 @@ pub const ESCAPING_GROWTH: usize = 6;
 /// More than zlib's state takes. It panics if it can't allocate that.
 pub const ZLIB_MEMORY: usize = 2 << 20;
 
-pub fn gzip_encoder<W: Write>(out: W) -> GzEncoder<W> {
+pub const QUICK: Compression = Compression::new(2);
+pub const SMALL: Compression = Compression::new(6);
+
+pub fn gzip_encoder<W: Write>(out: W, level: Compression) -> GzEncoder<W> {
     memory::require(ZLIB_MEMORY);
-    GzEncoder::new(out, Compression::new(2))
+    GzEncoder::new(out, level)
 }
 
 /// For a format without threads: the frame to put a thread's stacks under, if there are several.

@@ -58,9 +58,9 @@ struct Grouper<'a, H> {
     random: fastrand::Rng,
 }
 
-/// `sites` has the allocation site of each address that the graph was asked to find, and `scale` is
-/// how many objects one of those stands for.
-pub fn group(heap: &mut impl Heap, graph: Graph, sites: &[u32], scale: f64) -> Census {
+/// `sites` has the allocation site of each address that the graph was asked to find, and how many
+/// objects that one stands for.
+pub fn group(heap: &mut impl Heap, graph: Graph, sites: &[(u32, f64)]) -> Census {
     let Graph {
         objects,
         mut edges,
@@ -98,7 +98,7 @@ pub fn group(heap: &mut impl Heap, graph: Graph, sites: &[u32], scale: f64) -> C
         grouper.note_sharing(node, dominators[node as usize], retained[node as usize]);
     }
     let sampled = found.into_iter().zip(sites.iter().copied());
-    grouper.finish(least, sampled.filter(|&(node, _)| node != NO_NODE), scale)
+    grouper.finish(least, sampled.filter(|&(node, _)| node != NO_NODE))
 }
 
 impl Step {
@@ -293,12 +293,7 @@ impl<H: Heap> Grouper<'_, H> {
         label(names.map(|names| names.join(" or ")), title)
     }
 
-    fn finish(
-        mut self,
-        least: u64,
-        sampled: impl Iterator<Item = (Node, u32)>,
-        scale: f64,
-    ) -> Census {
+    fn finish(mut self, least: u64, sampled: impl Iterator<Item = (Node, (u32, f64))>) -> Census {
         let objects = self.objects;
         let stacks = self.labelled(TOP, None, THREAD_STACKS.into());
         let mut sums = FxHashMap::<(u32, u32), (u64, u64)>::default();
@@ -359,7 +354,7 @@ impl<H: Heap> Grouper<'_, H> {
         for ((step, class), (count, bytes)) in sums {
             census.add_objects(group_of(step), class, count, bytes);
         }
-        for (node, site) in sampled {
+        for (node, (site, scale)) in sampled {
             let bytes = objects.bytes(node) as f64 * scale;
             census.add_site(group_of(self.steps_of[node as usize]), site, bytes);
         }

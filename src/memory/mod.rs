@@ -5,8 +5,10 @@
 //! between the two needs no error type of its own. Every other allocation is small, and falls back
 //! on the [`EmergencyReserve`]. Growth fails for as long as that reserve can't be refilled.
 
+mod pages;
 mod reserve;
 
+pub use pages::OwnPages;
 pub use reserve::EmergencyReserve;
 
 use std::collections::{HashMap, HashSet, TryReserveError, VecDeque};

@@ -94,7 +94,7 @@ impl Sample {
     }
 }
 
-/// One sampled object, or from another tool's file, several.
+/// A sampled object. At a paced rate it counts as several, and another tool's file may sum several.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Allocation {
     pub time: Nanos,

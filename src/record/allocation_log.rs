@@ -4,6 +4,7 @@
 
 use super::Schedule;
 use super::event::Serial;
+use super::pacing::Level;
 use super::thread_state::ThreadState;
 use crate::Nanos;
 use crate::memory::Grow;
@@ -18,6 +19,7 @@ struct Row {
     time: Nanos,
     stack: StackId,
     labels: LabelsId,
+    level: Level,
     class: u64,
     bytes: u64,
 }
@@ -35,14 +37,14 @@ pub struct AllocationLog {
 }
 
 impl AllocationLog {
-    /// `seen` is how many allocations there have been. It also seeds the choice. The hook sees the
-    /// share `duty_cycle` of them all.
-    pub fn new(seen: u64, interval: u64, duty_cycle: f64) -> Self {
+    /// `seen` is how many allocations there have been. It also seeds the choice. A run of N objects
+    /// is `stretch` times N of those that the hook sees: fewer in bursts, and more at a higher level.
+    pub fn new(seen: u64, interval: u64, stretch: f64) -> Self {
         let schedule = Schedule::new(seen + 1, interval);
         Self {
             schedule,
             index: 0,
-            next: seen as f64 + (schedule.instant(0) - seen) as f64 * duty_cycle,
+            next: seen as f64 + (schedule.instant(0) - seen) as f64 * stretch,
             rows: Vec::new(),
             unmeasured: VecDeque::new(),
             classes: FxHashSet::default(),
@@ -55,11 +57,11 @@ impl AllocationLog {
     }
 
     /// Whether to sample the allocation with this number.
-    pub fn takes(&mut self, number: u64, duty_cycle: f64) -> bool {
+    pub fn takes(&mut self, number: u64, stretch: f64) -> bool {
         let is_due = number >= self.next_due();
         if is_due {
             let gap = self.schedule.instant(self.index + 1) - self.schedule.instant(self.index);
-            (self.index, self.next) = (self.index + 1, self.next + gap as f64 * duty_cycle);
+            (self.index, self.next) = (self.index + 1, self.next + gap as f64 * stretch);
         }
         is_due
     }
@@ -69,7 +71,14 @@ impl AllocationLog {
         self.next = f64::INFINITY;
     }
 
-    pub fn push(&mut self, thread: &ThreadState, time: Nanos, stack: StackId, object: u64) {
+    pub fn push(
+        &mut self,
+        thread: &ThreadState,
+        time: Nanos,
+        stack: StackId,
+        level: Level,
+        object: u64,
+    ) {
         self.rows.make_room(1);
         self.unmeasured.make_room(1);
         self.rows.push(Row {
@@ -77,6 +86,7 @@ impl AllocationLog {
             time,
             stack,
             labels: thread.labels(),
+            level,
             class: 0,
             bytes: 0,
         });
@@ -115,8 +125,8 @@ impl AllocationLog {
                 stack: row.stack,
                 labels: row.labels,
                 class: names.get(&row.class)?.clone(),
-                objects: 1,
-                bytes: row.bytes,
+                objects: row.level.weight(),
+                bytes: row.bytes * row.level.weight(),
             };
             Some((row.thread, allocation))
         })
@@ -151,7 +161,7 @@ mod tests {
     fn an_object_is_referenced_until_it_is_measured_and_then_its_class() {
         let mut log = AllocationLog::new(0, 1, 1.0);
         for object in [800, 808] {
-            log.push(&ThreadState::default(), 0, StackId(0), object);
+            log.push(&ThreadState::default(), 0, StackId(0), Level(0), object);
         }
         log.measured(64, 40);
         assert_eq!(Vec::from_iter(log.references()), [808, 64]);

@@ -8,11 +8,16 @@
 //! Every change happens at a safe point. A long C call is thus seen whole if it begins in a burst,
 //! and otherwise not at all.
 
+use super::pacing::{Duty, Level};
 use crate::{MILLISECOND, Nanos};
 use std::ops::{Range, RangeInclusive};
 
 /// How long a round should take, and the bounds that this leaves on a burst's objects.
 pub const ROUND: Nanos = 20 * MILLISECOND;
+/// Most of a burst's cost is in the polls before it. So once a paced plan has had this many rounds,
+/// and its estimates have settled, rounds take that many times as long.
+const SETTLED_AFTER: u64 = 500;
+const SETTLED_ROUNDS: f64 = 3.0;
 const BURST_SIZES: RangeInclusive<f64> = 500.0..=20_000.0;
 /// The pace of a program is taken over at least this long.
 const PACE_PERIOD: Nanos = 100 * MILLISECOND;
@@ -26,8 +31,11 @@ const LEAST_TOP_SPEED: f64 = 0.002;
 const LATENCY: Nanos = 50_000;
 const SHORTEST_SLEEP: Nanos = 150_000;
 const WIDEST_MARGIN: u64 = 100_000;
-/// A poll costs about as much as the hook does for this many objects.
-const OBJECTS_A_POLL: u64 = 60;
+/// A sleep that spares the hook fewer objects than this isn't worth its poll.
+const OBJECTS_A_POLL: u64 = 200;
+/// About what Ruby takes to call a hook for an object, and what a poll costs all threads together.
+const HOOK_COST: Nanos = 120;
+const POLL_COST: Nanos = 35_000;
 
 /// What to do until the next step, and when that is.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,12 +62,18 @@ impl Reading {
 }
 
 pub struct BurstPlan {
-    duty_cycle: f64,
+    duty: Duty,
+    /// The level of the round that the next burst is in, and of the rounds after that.
+    level: Level,
+    next_level: Level,
+    /// An estimate of what the hook and the polls have cost, until it is taken.
+    cost: Nanos,
     random: fastrand::Rng,
     /// The next burst. A burst that wraps around its round's end is in two parts.
     burst: Range<u64>,
     second_part: Option<Range<u64>>,
     round_end: u64,
+    round_count: u64,
     /// Objects of bursts that a late poll missed. They are made up for at once.
     owed: u64,
     /// The hook goes on this many objects sooner. It grows when a late poll misses a burst, and
@@ -77,14 +91,18 @@ pub struct BurstPlan {
 
 impl BurstPlan {
     /// `objects` is the VM's count. The time also seeds the plan.
-    pub fn new(duty_cycle: f64, objects: u64, time: Nanos) -> Self {
+    pub fn new(duty: Duty, level: Level, objects: u64, time: Nanos) -> Self {
         let now = Reading { objects, time };
         Self {
-            duty_cycle,
+            duty,
+            level,
+            next_level: level,
+            cost: 0,
             random: fastrand::Rng::with_seed(time),
             burst: objects..objects,
             second_part: None,
             round_end: objects,
+            round_count: 0,
             owed: 0,
             margin: 0,
             has_sampled: false,
@@ -93,6 +111,26 @@ impl BurstPlan {
             work: Reading::default(),
             top_speed: LEAST_TOP_SPEED,
         }
+    }
+
+    pub fn duty(&self) -> Duty {
+        self.duty
+    }
+
+    /// The level of the burst that is under way, or comes next.
+    pub fn level(&self) -> Level {
+        self.level
+    }
+
+    /// Takes effect with a new round, since every object of a round must have the same chance.
+    pub fn change_level(&mut self, level: Level) {
+        self.next_level = level;
+    }
+
+    /// What the bursts have cost since the last call, if a higher level would make that less.
+    pub fn take_paced_cost(&mut self) -> Option<Nanos> {
+        let cost = std::mem::take(&mut self.cost);
+        (self.duty.at(self.level) > self.duty.fixed).then_some(cost)
     }
 
     /// For a safe point. `was_held` says that a poll was due well before it, as in a long C call.
@@ -104,6 +142,10 @@ impl BurstPlan {
         };
         let was_too_fast = now.speed_since(before) > self.top_speed;
         self.note_speed(before, now);
+        self.cost += match last_step {
+            Step::Sleep(_) => POLL_COST,
+            _ => HOOK_COST * (now.objects - before.objects),
+        };
         let overshoot = now.objects.checked_sub(self.burst.start);
         let planned = self.pass(before.objects..now.objects);
         match last_step {
@@ -173,9 +215,18 @@ impl BurstPlan {
     }
 
     fn plan_round(&mut self) -> Range<u64> {
-        let size = (self.pace * ROUND as f64 * self.duty_cycle)
-            .clamp(*BURST_SIZES.start(), *BURST_SIZES.end()) as u64;
-        let (start, length) = (self.round_end, (size as f64 / self.duty_cycle) as u64);
+        self.level = self.next_level;
+        let duty_cycle = self.duty.at(self.level);
+        let size =
+            (self.pace * ROUND as f64 * duty_cycle).clamp(*BURST_SIZES.start(), *BURST_SIZES.end());
+        self.round_count += 1;
+        let is_settled = self.duty.is_paced && self.round_count > SETTLED_AFTER;
+        let size = if is_settled {
+            SETTLED_ROUNDS * size
+        } else {
+            size
+        } as u64;
+        let (start, length) = (self.round_end, (size as f64 / duty_cycle) as u64);
         self.round_end += length;
         let from = start + self.random.u64(..length);
         match (from + size).saturating_sub(self.round_end) {
@@ -194,7 +245,7 @@ mod tests {
 
     const DUTY_CYCLE: f64 = 0.05;
     /// The nanoseconds that the hook adds to an object, and that sampling adds.
-    const HOOK_COST: f64 = 40.0;
+    const HOOKING_COST: f64 = 40.0;
     const SAMPLING_COST: f64 = 80.0;
 
     /// A count of objects, the nanoseconds for each, and whether all are made in one C call.
@@ -212,7 +263,7 @@ mod tests {
     fn simulate(seed: u64, phases: &[Phase], lateness: Nanos) -> Outcome {
         let (mut random, mut plan) = (
             fastrand::Rng::with_seed(seed),
-            BurstPlan::new(DUTY_CYCLE, 0, seed),
+            BurstPlan::new(Duty::fixed(DUTY_CYCLE), Level(0), 0, seed),
         );
         let (mut objects, mut time, mut hooked, mut polls, mut turns) = (0, seed as f64, 0, 0.0, 0);
         let (mut step, mut due) = (Step::Count(0), 0.0);
@@ -222,8 +273,10 @@ mod tests {
             for (index, &(mut left, each, is_one_call)) in phases.iter().enumerate() {
                 while left > 0 {
                     let (room, cost) = match step {
-                        Step::Sample(_) => (due - objects as f64, each + HOOK_COST + SAMPLING_COST),
-                        Step::Count(_) => (due - objects as f64, each + HOOK_COST),
+                        Step::Sample(_) => {
+                            (due - objects as f64, each + HOOKING_COST + SAMPLING_COST)
+                        }
+                        Step::Count(_) => (due - objects as f64, each + HOOKING_COST),
                         Step::Sleep(_) => ((due - time) / each, each),
                     };
                     let room = (room.ceil() as u64).max(1);
@@ -299,9 +352,31 @@ mod tests {
     }
 
     #[test]
+    fn a_level_that_follows_what_was_sampled_adds_no_bias() {
+        let mut plan = BurstPlan::new(Duty::PACED, Level(0), 0, 1);
+        let (mut objects, mut estimate, mut bursts) = (0, 0.0, 0);
+        while objects < 2_000_000_000 {
+            // The polls come just as each burst begins.
+            let step = plan.step(objects, objects * 100, true);
+            if let Step::Sample(count) = step {
+                estimate += count as f64 / Duty::PACED.at(plan.level());
+                bursts += 1;
+                plan.change_level(Level([6, 0, 3][bursts % 3]));
+                objects += count;
+            } else {
+                objects = plan.burst.start;
+            }
+        }
+        assert!(
+            (estimate / objects as f64 - 1.0).abs() < 0.005,
+            "{estimate}"
+        );
+    }
+
+    #[test]
     fn the_first_burst_needs_no_poll() {
         for seed in 0..100 {
-            let mut plan = BurstPlan::new(DUTY_CYCLE, 0, seed);
+            let mut plan = BurstPlan::new(Duty::fixed(DUTY_CYCLE), Level(0), 0, seed);
             let mut step = plan.step(0, seed, false);
             if let Step::Count(count) = step {
                 step = plan.step(count, seed + 60 * count, false);
@@ -334,7 +409,7 @@ mod tests {
             "{}",
             dense.hooked_share
         );
-        assert!(simulate(1, &[(1000, 4000.0, false)], 100_000).hooked_share < 2.5 * DUTY_CYCLE);
+        assert!(simulate(1, &[(1000, 4000.0, false)], 100_000).hooked_share < 5.0 * DUTY_CYCLE);
         assert!(dense.polls_a_second < 400.0 && sparse.polls_a_second < 40.0);
     }
 }

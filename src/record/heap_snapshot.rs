@@ -37,7 +37,7 @@ impl HeapSnapshot {
             objects: memory::collect(heap.survivors().map(object)),
             classes: Vec::new(),
             failure,
-            sites: memory::collect(heap.sites()),
+            sites: heap.sites(),
             rate: heap.rate(),
         }
     }
@@ -55,7 +55,7 @@ impl HeapSnapshot {
                     .sites
                     .binary_search_by_key(&survivor.stack, |site| site.0)
             {
-                self.sites[index].1.allocated -= 1.0 / self.rate;
+                self.sites[index].1.allocated -= survivor.level.weight() as f64 / self.rate;
             }
             !is_new
         });
@@ -85,8 +85,8 @@ impl HeapSnapshot {
             stack: object.survivor.stack,
             class: self.classes[object.class as usize].clone(),
             labels: LabelsId::default(),
-            objects: 1,
-            bytes: object.bytes,
+            objects: object.survivor.level.weight(),
+            bytes: object.bytes * object.survivor.level.weight(),
         }));
         // Rounding each weight alone would err the same way for every object of one size.
         let (scale, mut bytes, mut weighed) = (1.0 / self.rate, 0, 0);
@@ -134,6 +134,7 @@ fn allocated_by(table: &StackTable, folder: &str) -> Vec<bool> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::record::pacing::Level;
     use crate::stack_table::Interner;
 
     /// One object of 10 bytes for each stack, whose files are given root first.
@@ -151,6 +152,7 @@ mod tests {
                 address,
                 stack,
                 born_at: 0,
+                level: Level(0),
             }]);
         }
         let mut snapshot = HeapSnapshot::unmeasured(&heap, None);

@@ -1,18 +1,55 @@
 //! The tracked objects that are still alive, by address.
 
+use super::pacing::Level;
 use crate::memory::{self, Grow};
 use crate::profile::Site;
 use crate::stack_table::StackId;
 use crate::{MILLISECOND, Nanos};
+use rustc_hash::FxHashMap;
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 
 /// A tracked object. With its address, it takes 16 bytes.
 #[derive(Clone, Copy)]
 struct Entry {
-    stack: StackId,
+    /// The stack's index, and the level in the top [`LEVEL_BITS`].
+    stack_and_level: u32,
     /// The time since tracking began, in [`LiveHeap::time_unit`]s.
     born: u32,
+}
+
+const LEVEL_BITS: u32 = 4;
+const STACK_BITS: u32 = u32::BITS - LEVEL_BITS;
+const _: () = assert!(Level::HIGHEST.0 >> LEVEL_BITS == 0);
+
+impl Entry {
+    fn new(stack: StackId, level: Level, born: u32) -> Self {
+        Self {
+            stack_and_level: stack.0 | u32::from(level.0) << STACK_BITS,
+            born,
+        }
+    }
+
+    fn stack(self) -> StackId {
+        StackId(self.stack_and_level << LEVEL_BITS >> LEVEL_BITS)
+    }
+
+    fn level(self) -> Level {
+        Level((self.stack_and_level >> STACK_BITS) as u8)
+    }
+}
+
+/// The estimates of each stack that has allocated a tracked object.
+#[derive(Default)]
+struct Sites(FxHashMap<StackId, Site>);
+
+impl Sites {
+    #[inline]
+    fn note_freed(&mut self, entry: Entry, rate: f64) {
+        if let Some(site) = self.0.get_mut(&entry.stack()) {
+            site.freed += entry.level().weight() as f64 / rate;
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +57,7 @@ pub struct Survivor {
     pub address: u64,
     pub stack: StackId,
     pub born_at: Nanos,
+    pub level: Level,
 }
 
 /// Gives neighbouring addresses neighbouring buckets. The VM allocates and sweeps in order of
@@ -46,7 +84,8 @@ impl Hasher for LocalityHasher {
     }
 }
 
-/// A random sample of the heap. Each object has the same chance to be in it: the rate.
+/// A random sample of the heap. An object's chance to be in it is the rate, divided by the weight
+/// of the object's level.
 ///
 /// When it outgrows its limit, the rate is halved and each object is kept with probability ½.
 /// Dividing by the rate then still gives estimates without bias.
@@ -56,8 +95,7 @@ pub struct LiveHeap {
     young: Vec<u64>,
     /// How many of the first of `young` have survived a marking.
     marked_count: usize,
-    /// By stack index.
-    sites: Vec<Site>,
+    sites: Sites,
     began: Nanos,
     /// A millisecond, doubled whenever a time of birth no longer fits: first after 49 days.
     time_unit: Nanos,
@@ -74,7 +112,7 @@ impl LiveHeap {
             objects: HashMap::default(),
             young: Vec::new(),
             marked_count: 0,
-            sites: Vec::new(),
+            sites: Sites::default(),
             began: now,
             time_unit: MILLISECOND,
             rate,
@@ -94,10 +132,10 @@ impl LiveHeap {
         (self.allocated, self.freed)
     }
 
-    /// Which allocation to track next: 1 is the very next one that the hook sees. It sees the share
-    /// `duty_cycle` of them all.
-    pub fn next_gap(&mut self, duty_cycle: f64) -> u64 {
-        let rate = self.rate / duty_cycle;
+    /// Which allocation to track next: 1 is the very next one that the hook sees. Gaps are `stretch`
+    /// times as long as the rate makes them: shorter in bursts, and longer at a higher level.
+    pub fn next_gap(&mut self, stretch: f64) -> u64 {
+        let rate = self.rate / stretch;
         if rate >= 1.0 {
             return 1;
         }
@@ -111,8 +149,11 @@ impl LiveHeap {
     pub fn make_room(&mut self, count: usize, stack: StackId) {
         self.objects.make_room(count);
         self.young.make_room(count);
-        self.sites
-            .make_room((stack.index() + 1).saturating_sub(self.sites.len()));
+        self.sites.0.make_room(count);
+        assert!(
+            stack.0 >> STACK_BITS == 0,
+            "a heap has fewer than 2^28 stacks"
+        );
     }
 
     /// Adds objects that were all chosen at the present rate.
@@ -121,16 +162,14 @@ impl LiveHeap {
             address,
             stack,
             born_at,
+            level,
         } in objects
         {
             let born = self.units_until(born_at);
-            self.objects.insert(address, Entry { stack, born });
+            self.objects.insert(address, Entry::new(stack, level, born));
             self.young.push(address);
             self.allocated += 1;
-            if self.sites.len() <= stack.index() {
-                self.sites.resize(stack.index() + 1, Site::default());
-            }
-            self.sites[stack.index()].allocated += 1.0 / self.rate;
+            self.sites.0.entry(stack).or_default().allocated += level.weight() as f64 / self.rate;
         }
         while self.objects.len() > self.limit {
             self.rate /= 2.0;
@@ -156,7 +195,7 @@ impl LiveHeap {
     pub fn remove(&mut self, address: u64) {
         if let Some(entry) = self.objects.remove(&address) {
             self.freed += 1;
-            self.sites[entry.stack.index()].freed += 1.0 / self.rate;
+            self.sites.note_freed(entry, self.rate);
         }
     }
 
@@ -191,7 +230,7 @@ impl LiveHeap {
         } else {
             for (_, entry) in self.objects.extract_if(|&address, _| !is_marked(address)) {
                 self.freed += 1;
-                self.sites[entry.stack.index()].freed += 1.0 / self.rate;
+                self.sites.note_freed(entry, self.rate);
             }
             // An old object that has lost its write barrier is young again from here on.
             young.clear();
@@ -226,12 +265,16 @@ impl LiveHeap {
     /// Follows a renumbering of the stacks. Sites whose stack has no new id are dropped, so they
     /// must have no objects.
     pub fn renumber(&mut self, ids: &[Option<StackId>]) {
-        self.objects
-            .values_mut()
-            .for_each(|entry| entry.stack = ids[entry.stack.index()].unwrap_or(entry.stack));
-        let mut ids = ids.iter();
-        self.sites
-            .retain(|_| ids.next().is_some_and(Option::is_some));
+        for entry in self.objects.values_mut() {
+            let stack = ids[entry.stack().index()].unwrap_or(entry.stack());
+            *entry = Entry::new(stack, entry.level(), entry.born);
+        }
+        let renumbered = |(stack, site): (StackId, Site)| Some((ids[stack.index()]?, site));
+        // The table's new rows are already in place, so this must not unwind.
+        self.sites.0 = (std::mem::take(&mut self.sites.0)
+            .into_iter()
+            .filter_map(renumbered))
+        .collect();
     }
 
     /// Gives memory back if most of the objects have gone.
@@ -251,23 +294,23 @@ impl LiveHeap {
     }
 
     pub fn stack_of(&self, address: u64) -> Option<StackId> {
-        self.objects.get(&address).map(|entry| entry.stack)
+        self.objects.get(&address).map(|entry| entry.stack())
     }
 
     pub fn survivors(&self) -> impl ExactSizeIterator<Item = Survivor> {
         self.objects.iter().map(|(&address, entry)| Survivor {
             address,
-            stack: entry.stack,
+            stack: entry.stack(),
+            level: entry.level(),
             born_at: self.began + u64::from(entry.born) * self.time_unit,
         })
     }
 
-    /// The stacks that allocated a tracked object.
-    pub fn sites(&self) -> impl Iterator<Item = (StackId, Site)> {
-        (0..)
-            .map(StackId)
-            .zip(self.sites.iter().copied())
-            .filter(|(_, site)| site.allocated > 0.0)
+    /// The stacks that allocated a tracked object, in order.
+    pub fn sites(&self) -> Vec<(StackId, Site)> {
+        let mut sites = memory::collect(self.sites.0.iter().map(|(&stack, &site)| (stack, site)));
+        sites.sort_unstable_by_key(|&(stack, _)| stack);
+        sites
     }
 
     /// The bytes in use. The map has a power of two of buckets, and a control byte for each.
@@ -279,7 +322,7 @@ impl LiveHeap {
         };
         buckets * (size_of::<(u64, Entry)>() + 1)
             + self.young.capacity() * size_of::<u64>()
-            + self.sites.capacity() * size_of::<Site>()
+            + self.sites.0.capacity() * size_of::<(StackId, Site)>()
     }
 }
 
@@ -296,6 +339,7 @@ mod tests {
                 address,
                 stack: StackId(0),
                 born_at: 0,
+                level: Level(0),
             }]);
             if address.is_multiple_of(2) {
                 heap.remove(address);
@@ -312,7 +356,7 @@ mod tests {
             let heaps: Vec<_> = (0..100).map(|seed| churn(seed, rate, limit)).collect();
             let mean = |read: fn(&LiveHeap) -> f64| heaps.iter().map(read).sum::<f64>() / 100.0;
             let live = mean(|heap| heap.survivors().len() as f64 / heap.rate());
-            let freed = mean(|heap| heap.sites[0].freed);
+            let freed = mean(|heap| heap.sites()[0].1.freed);
             assert!(
                 (live - 1e5).abs() < 1500.0 && (freed - 1e5).abs() < 1500.0,
                 "{live} {freed}"
@@ -325,7 +369,25 @@ mod tests {
             address,
             stack: StackId(0),
             born_at: 0,
+            level: Level(0),
         }));
+    }
+
+    #[test]
+    fn an_object_keeps_its_level_through_a_renumbering() {
+        let mut heap = LiveHeap::new(0, 0.5, None);
+        heap.extend(
+            [(1, Level(0)), (2, Level::HIGHEST)].map(|(address, level)| Survivor {
+                address,
+                stack: StackId(1),
+                born_at: 0,
+                level,
+            }),
+        );
+        heap.renumber(&[None, Some(StackId(0))]);
+        heap.remove(2);
+        let (allocated, freed) = (65_538.0, 65_536.0);
+        assert_eq!(heap.sites(), [(StackId(0), Site { allocated, freed })]);
     }
 
     #[test]
@@ -366,6 +428,7 @@ mod tests {
             address: born_at,
             stack: StackId(0),
             born_at,
+            level: Level(0),
         }));
         let mut found = Vec::from_iter(heap.survivors().map(|object| object.born_at));
         found.sort_unstable();
@@ -379,6 +442,7 @@ mod tests {
             address,
             stack: StackId(address as u32),
             born_at: 0,
+            level: Level(0),
         }));
         heap.relocate(|address| [0, 2, 9, 3][address as usize]);
         let stacks = [1, 2, 3, 9].map(|address| heap.stack_of(address).map(|stack| stack.0));

@@ -10,6 +10,7 @@ pub mod live_heap;
 pub mod live_labels;
 pub mod marker_log;
 pub mod mask;
+pub mod pacing;
 mod raise_log;
 mod rate_limiter;
 mod recording;

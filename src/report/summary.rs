@@ -192,6 +192,8 @@ pub fn objects(objects: &Selection) -> Fact {
         .map(|thread| thread.scale)
         .fold(1.0, f64::max);
     if scale > 1.0 {
+        // At a paced rate, each sample has a weight of its own.
+        let scale = scale.max((total.objects / total.sampled).floor());
         text = format!(
             "{text}, estimated from 1 in {}",
             (scale * 10.0).round() / 10.0

@@ -1,32 +1,18 @@
 //! Turns walked frames into stacks of a table.
 
 use super::{
-    Frame, FrameBuffer, FrameId, Frames, Func, FuncId, Handles, Node, Placeholder, RawFrame,
-    StackId, StackTable, without_addresses,
+    Branches, Frame, FrameBuffer, FrameId, Frames, Func, FuncId, Handles, Node, Placeholder,
+    RawFrame, StackId, StackTable, without_addresses,
 };
 use crate::memory::{self, Grow};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
-use std::num::NonZeroU64;
 use std::sync::Arc;
 
 /// The most frames kept of one stack. A walk asks for one more, to learn whether there were more.
 pub const MAX_DEPTH: usize = 4096;
 
-/// A step from a stack to its child, as walked. `parent` is one more than its index, or zero.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Edge {
-    handle: u64,
-    line: i32,
-    parent: u32,
-}
-
-#[derive(Clone, Copy)]
-struct Step {
-    handle: NonZeroU64,
-    line: i32,
-    child: StackId,
-}
+const MOST_DIGESTS: usize = 7000;
 
 /// A growing [`StackTable`].
 ///
@@ -37,7 +23,7 @@ struct Step {
 pub struct Interner {
     /// Shared with finished profiles, and copied only if it grows after that.
     table: Arc<StackTable>,
-    stacks: FxHashMap<Node, StackId>,
+    branches: Branches,
     frames: FxHashMap<Frame, FrameId>,
     by_name: FxHashMap<Func, FuncId>,
     handles: Handles,
@@ -45,10 +31,10 @@ pub struct Interner {
     previous: FrameBuffer,
     /// The node for each of its frames, root first.
     previous_nodes: Vec<StackId>,
-    edges: FxHashMap<Edge, StackId>,
-    /// The last step taken from each [`Edge::parent`]. The steps of a chain of calls are
-    /// neighbours.
-    last_steps: Vec<Option<Step>>,
+    /// The frames that walks have found.
+    walked: FxHashMap<RawFrame, FrameId>,
+    /// Stacks by a hash of the VM's own frames, which spares a walk.
+    by_digest: FxHashMap<u64, StackId>,
 }
 
 /// Goes on from a finished table. What is added shares no row with what was there.
@@ -90,6 +76,18 @@ impl Interner {
             parent = Some(stack);
         }
         parent.unwrap_or_else(|| self.placeholder(Placeholder::NoFrames))
+    }
+
+    pub fn recall(&self, digest: u64) -> Option<StackId> {
+        self.by_digest.get(&digest).copied()
+    }
+
+    pub fn remember(&mut self, digest: u64, stack: StackId) {
+        if self.by_digest.len() >= MOST_DIGESTS {
+            self.by_digest.clear();
+        }
+        self.by_digest.make_room(1);
+        self.by_digest.insert(digest, stack);
     }
 
     /// Interns a stack of named functions and their lines, given root first.
@@ -228,71 +226,50 @@ impl Interner {
     /// Roughly the bytes in use.
     pub fn memory(&self) -> usize {
         self.table.memory()
-            + self.edges.capacity() * size_of::<(Edge, StackId)>()
-            + size_of_val(&*self.last_steps)
-            + self.stacks.capacity() * size_of::<(Node, StackId)>()
+            + self.branches.memory()
+            + self.walked.capacity() * size_of::<(RawFrame, FrameId)>()
             + self.frames.capacity() * size_of::<(Frame, FrameId)>()
             + self.handles.memory()
     }
 
     #[inline]
     fn walked_child(&mut self, parent: Option<StackId>, raw: RawFrame) -> StackId {
-        let edge = Edge {
-            handle: raw.handle,
-            line: raw.line,
-            parent: parent.map_or(0, |id| id.0 + 1),
-        };
-        let index = edge.parent as usize;
-        if let Some(Some(step)) = self.last_steps.get(index)
-            && (step.handle.get(), step.line) == (raw.handle, raw.line)
-        {
-            return step.child;
-        }
-        let child = self.edges.get(&edge).copied().unwrap_or_else(|| {
-            let func = self.func_for_handle(raw.handle);
-            let child = self.child(
-                parent,
-                Frame {
-                    func,
-                    line: raw.line,
-                },
-            );
-            self.edges.make_room(1);
-            self.edges.insert(edge, child);
-            child
-        });
-        if self.last_steps.len() <= index {
-            self.last_steps.make_room(index + 1 - self.last_steps.len());
-            self.last_steps.resize(index + 1, None);
-        }
-        self.last_steps[index] = NonZeroU64::new(raw.handle).map(|handle| Step {
-            handle,
-            line: raw.line,
-            child,
-        });
-        child
+        let frame = self.walked.get(&raw).copied();
+        let frame = frame.unwrap_or_else(|| self.add_walked(raw));
+        self.node(Node { parent, frame })
+    }
+
+    #[cold]
+    fn add_walked(&mut self, raw: RawFrame) -> FrameId {
+        let (func, line) = (self.func_for_handle(raw.handle), raw.line);
+        let id = self.frame(Frame { func, line });
+        self.walked.make_room(1);
+        self.walked.insert(raw, id);
+        id
     }
 
     /// Call when a handle may come to mean something else.
     fn forget_walks(&mut self) {
         self.previous_nodes.clear();
-        self.edges = FxHashMap::default();
-        self.last_steps = Vec::new();
+        self.walked = FxHashMap::default();
+        self.by_digest = FxHashMap::default();
     }
 
     pub fn child(&mut self, parent: Option<StackId>, frame: Frame) -> StackId {
+        let frame = self.frame(frame);
+        self.node(Node { parent, frame })
+    }
+
+    fn frame(&mut self, frame: Frame) -> FrameId {
         self.frames.make_room(1);
-        self.stacks.make_room(1);
-        let table = &mut self.table;
-        let frame = *self
-            .frames
-            .entry(frame)
-            .or_insert_with(|| FrameId(append(&mut unshared(table).frames, frame)));
-        let node = Node { parent, frame };
-        *self
-            .stacks
-            .entry(node)
-            .or_insert_with(|| StackId(append(&mut unshared(table).stacks, node)))
+        let add = || FrameId(append(&mut unshared(&mut self.table).frames, frame));
+        *self.frames.entry(frame).or_insert_with(add)
+    }
+
+    #[inline]
+    fn node(&mut self, node: Node) -> StackId {
+        let known = self.branches.find(&self.table.stacks, node);
+        known.unwrap_or_else(|| (self.branches).add(&mut unshared(&mut self.table).stacks, node))
     }
 
     fn func_for_handle(&mut self, handle: u64) -> FuncId {

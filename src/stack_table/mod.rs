@@ -1,5 +1,6 @@
 //! Stacks, stored once each as the nodes of a trie.
 
+mod branches;
 mod frames;
 mod handles;
 mod interner;
@@ -7,6 +8,7 @@ mod names;
 mod rotating;
 mod table;
 
+pub use branches::Branches;
 pub use frames::{FrameBuffer, Frames, RawFrame};
 pub use handles::Handles;
 pub use interner::{Interner, MAX_DEPTH};

@@ -3,6 +3,30 @@
 require "test_helper"
 
 class StackTableTest < ProfilerTest
+  def test_a_stack_that_comes_again_is_told_from_others_like_it
+    table = VernierRs::StackTable.new
+    body = proc { def where(table, far) = far ? table.current_stack : stack_here(table) } # rubocop:disable Lint/NestedMethodDefinition
+    kinds = %i[Cart Till].map { self.class.const_set(_1, Class.new(&body)) }
+    kinds.each { |kind| kind.define_method(:stack_here) { _1.current_stack } }
+    seen = Array.new(8) do
+      GC.start(full_mark: false)
+      kinds.product([true, false]).map { |kind, far| kind.new.where(table, far) }
+    end
+
+    assert_equal [1, 4], [seen.uniq.size, seen.first.uniq.size]
+  end
+
+  def test_evaluated_code_that_takes_anothers_place_has_its_own_line
+    table = VernierRs::StackTable.new
+    lines = (1..300).map do |line|
+      GC.start(full_mark: (line % 50).zero?)
+      stack = eval("table.current_stack", binding, "page.erb", line) # rubocop:disable Style/EvalWithLocation
+      Integer(table.backtrace(stack).first[/:(\d+)/, 1])
+    end
+
+    assert_equal [*1..300], lines
+  end
+
   READERS = %i[stack_parent_idx stack_frame_idx frame_func_idx frame_line_no func_name
                func_filename func_path func_absolute_path func_first_lineno stack full_stack
                backtrace].freeze

@@ -2,6 +2,7 @@
 
 require "test_helper"
 require "optparse"
+require "vernier_rs/storage/series"
 require "rexml/document"
 
 class FirefoxTest < ProfilerTest
@@ -44,6 +45,27 @@ class FirefoxTest < ProfilerTest
       end
     end
     assert_time took, seconds_in(result, "first_work")
+  end
+
+  def test_the_viewer_reads_shared_tables_which_are_smaller_for_threads_that_do_alike
+    result = nil
+    collector = VernierRs::Collector.new(:wall, interval: 1000, allocation_interval: 100,
+                                                hooks: [Hook, :memory_usage])
+    keep = ->(period) { result = period }
+    pattern = VernierRs.const_get(:Series).new(path("p.json.gz"), is_compact: true)
+    VernierRs::Flusher.new(collector, pattern:, on_flush: keep).run do
+      work = -> { collector.record_interval("import", "of stock") { nested(500) { first_work } } }
+      Array.new(4) { named_thread("worker", &work) }.each(&:join)
+    end
+
+    assert_operator Zlib.gunzip(File.binread(path("p.json.gz"))).size, :<,
+                    0.8 * result.to_firefox.size
+    viewing("p.json.gz") do |ask|
+      worker = result.threads.values.index { _1[:name] == "worker" }
+      ask.call("thread", "select", "t-#{worker}")
+      assert_match(/Work#first_work/, ask.call(*%w[thread functions --search first_work]))
+      assert_match(/import/, ask.call(*%w[thread markers --search stock]))
+    end
   end
 
   def test_the_viewer_counts_a_sample_taken_at_the_very_end

@@ -76,6 +76,19 @@ class LoadTest < ProfilerTest
       end
   end
 
+  def test_format_version_3_still_opens
+    period = VernierRs::Result.load("#{FIXTURES}/v3-period.json")
+    clerks = period.threads.values.select { _1[:name] == "clerk" }
+
+    assert_equal([["SELECT * FROM receipts"]] * 2,
+                 clerks.map { |thread| markers(thread, "query").map { _1.last[:sql] }.uniq })
+    assert_equal [41, { objects: 8000, bytes: 320_000 }],
+                 [period.total_weights, period.by_class["Receipt"]]
+    assert_equal ["clerk"] * 2, period.requests.map { _1[:name] }
+    assert_includes VernierRs::ParsedProfile.read_file("#{FIXTURES}/v3-period.json")
+                                            .threads.last.stack_table.strings, "Shop#sell"
+  end
+
   def test_format_version_1_still_opens
     wall, heap = %w[v1-wall v1-retained].map { VernierRs::Result.load("#{FIXTURES}/#{_1}.json") }
     threads = wall.threads.values.map do |thread|

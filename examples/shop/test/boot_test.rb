@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "shop_test"
+require_relative "../../../lib/vernier_rs"
 
 # Boots small Rails applications, each with settings of its own.
 class RailtieBootTest < ShopTest
@@ -16,10 +17,11 @@ class RailtieBootTest < ShopTest
       config.secret_key_base = "x" * 40
       config.logger = Logger.new($stderr, formatter: ->(*, line) { "log: \#{line}\\n" })
       config.log_level = :warn
-      routes.append { root to: ->(_) { sleep(0.03) && [200, {}, []] } }
+      routes.append { root to: ->(env) { sleep(env["QUERY_STRING"].empty? ? 0.03 : 1) && [200, {}, []] } }
     end
     def get = Rack::MockRequest.new(App).get("/").status == 200 || abort("the request failed")
   RUBY
+  LEAK = "Leak = Class.new; KEPT = Array.new(1_000_000) { 5.times { Leak.new } && Leak.new }"
 
   def test_disabled_it_builds_nothing
     log = run_app(enabled: false, output_dir: "/dev/null/profiles", slower_than: 0.01, listen: true,
@@ -100,14 +102,63 @@ class RailtieBootTest < ShopTest
   end
 
   def test_a_bad_value_stops_the_boot_and_is_named
-    { keep_bytes: 0, interval: -1, slower_than: "soon" }.each do |name, value|
+    { keep_bytes: 0, interval: -1, slower_than: "soon", memory: "yes" }.each do |name, value|
       log, = boot(output_dir: "p", name => value)
 
       assert_match(/config.vernier_rs.#{name} must be/, log)
     end
   end
 
+  def test_memory_samples_allocations_and_the_heap
+    run_app(output_dir: "p", memory: true, afterwards: LEAK)
+
+    assert_leak_seen "p", "p/heap"
+  end
+
+  def test_rates_that_are_set_win_over_memory
+    run_app(output_dir: "a", memory: true, allocation_interval: 700, afterwards: LEAK)
+    run_app(output_dir: "b", memory: true, sample_rate: 0.003, duty_cycle: 0.5, afterwards: LEAK)
+    fixed = [only_result("a"), only_result("b/heap")]
+
+    assert_equal [700, 0.003], [fixed[0].meta[:allocation_interval], fixed[1].meta[:sample_rate]]
+    assert_equal([[1], [1]], fixed.map { _1.main_thread[:allocations][:weights].uniq })
+    assert_leak_seen "b", "a/heap"
+  end
+
+  def test_the_flushers_recording_serves_a_slow_request_that_outlasts_several_periods
+    log = run_app(output_dir: "p", slower_than: 0.5, flush_interval: 0.2, afterwards: <<~RUBY)
+      Rack::MockRequest.new(App).get("/?nap=1")
+      warn "collectors: \#{ObjectSpace.each_object(VernierRs::Collector).count}"
+    RUBY
+    slow = only_result("p/slow")
+
+    assert_includes log, "collectors: 1\n"
+    assert_equal [true], slow.requests.map { _1[:finished] }
+    assert_in_delta slow.meta[:user_metadata][:seconds], slow.elapsed_seconds, 0.001
+    assert_in_delta slow.elapsed_seconds, slow.time_breakdown.values.sum, 0.05
+  end
+
+  def test_a_low_threshold_gets_a_recording_of_its_own_with_enough_samples
+    run_app(output_dir: "p", slower_than: 0.02)
+
+    assert_equal([10_000, 1000], %w[p p/slow].map { only_result(_1).meta[:interval] })
+  end
+
   private
+
+  def assert_leak_seen(*folders)
+    allocated, kept = folders.map { only_result(_1).by_class.fetch("Leak")[:objects] }
+
+    assert_in_epsilon 6_000_000, allocated, 0.3
+    assert_in_epsilon 1_000_000, kept, 0.3
+  end
+
+  def only_result(name)
+    files = Dir[path("#{name}/*.gz")]
+
+    assert_equal 1, files.size
+    VernierRs::Result.load(files.first)
+  end
 
   def boot(before: nil, afterwards: nil, request: true, **settings)
     lines = settings.map { |name, value| "App.config.vernier_rs.#{name} = #{value.inspect}" }

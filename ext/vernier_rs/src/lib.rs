@@ -23,10 +23,10 @@ mod sampler;
 mod vm;
 
 use std::alloc::System;
-use vernier_rs_core::memory::EmergencyReserve;
+use vernier_rs_core::memory::{EmergencyReserve, OwnPages};
 
 #[global_allocator]
-static ALLOCATOR: EmergencyReserve<System> = EmergencyReserve(System);
+static ALLOCATOR: EmergencyReserve<OwnPages<System>> = EmergencyReserve(OwnPages(System));
 
 #[magnus::init]
 fn init(ruby: &magnus::Ruby) -> Result<(), magnus::Error> {

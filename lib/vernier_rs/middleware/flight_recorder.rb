@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "../runtime/log"
+require_relative "../runtime/recent_periods"
 require_relative "../storage/series"
 
 module VernierRs
@@ -8,6 +9,7 @@ module VernierRs
     # Keeps a window of the whole process's profile, and saves the part in which a slow request ran.
     #
     # Each process starts its own collector at its first request, so a server may fork before that.
+    # The Railtie may have it use the flusher's collector instead, which it names as +beside+.
     class FlightRecorder
       # Only the slowest request in this many nanoseconds keeps its file.
       PERIOD = 10_000_000_000
@@ -15,6 +17,9 @@ module VernierRs
       GAP = 1
       # How long an exit waits for a file that is being written, in seconds.
       EXIT_TIMEOUT = 5
+      WINDOW = 30
+      # Another collector must take this many samples of a request at the threshold.
+      LEAST_SAMPLES = 50
       FILE_NAME = "slow-%{isotime}-%{name}-%{pid}.vernier.json.gz"
 
       # +last_number+ and +number+ count slow requests, up to the slowest of the last period and of
@@ -22,7 +27,7 @@ module VernierRs
       Period = Struct.new(:ends_at, :longest, :last_number, :number, :path)
 
       def initialize(slower_than: nil, output_dir: nil, keep: 100, keep_bytes: nil, logger: nil,
-                     mode: nil, **options)
+                     mode: nil, beside: nil, **options)
         seconds = Check.seconds(:slower_than, slower_than, least: 0)
         @threshold = (seconds * 1e9).round
         Check.refuse(:output_dir, output_dir, "a folder") unless Check.path?(output_dir)
@@ -30,8 +35,10 @@ module VernierRs
                                                                option: :output_dir, is_named: true)
         @log = Log.new(logger)
         # A request at the threshold gets a hundred samples.
-        @options = { window: 30, interval: (seconds * 1e4).clamp(1000, 10_000), **options.compact }
+        interval = (seconds * 1e4).clamp(1000, 10_000)
+        @options = { window: WINDOW, interval:, **options.compact }
         @mode = Options.new(Check.one_of(:mode, mode || :wall, %i[wall cpu]), @options).mode
+        @periods = shared_periods(*beside, seconds) if beside&.first
         @lock = Mutex.new
         @is_started = false
         @collector = @saver = nil
@@ -40,13 +47,20 @@ module VernierRs
       def watch(exchange)
         @lock.synchronize { start } unless @is_started
         began = Clock.nanoseconds
+        hold = @periods&.hold(began)
         exchange.on_finish = lambda do
           ended = Clock.nanoseconds
-          note(exchange, began..ended) if @collector && ended - began > @threshold
+          note(exchange, began..ended) if (@periods || @collector) && ended - began > @threshold
+          @periods&.let_go(hold)
         end
       end
 
       private
+
+      def shared_periods(collector, interval, seconds)
+        is_enough = interval <= [@options[:interval], seconds * 1e6 / LEAST_SAMPLES].max
+        RecentPeriods.new(collector, WINDOW) if is_enough
+      end
 
       def start
         return if @is_started
@@ -56,8 +70,10 @@ module VernierRs
         @period = Period.new(0, 0, 0, 0)
         @unsaved = {}.compare_by_identity
         @exiting = Queue.new
+        # An exit comes to the newest client first, and a shared collector must still run then.
+        Supervisor.unregister(self)
         Supervisor.register(self, policy)
-        start_collector
+        @periods ? @periods.start : start_collector
         @is_started = true
       end
 
@@ -90,7 +106,8 @@ module VernierRs
 
           @period.longest = span.size
           @period.number = @slow_count
-          @unsaved[@period] = [span, describe(exchange, span)]
+          @periods&.let_go(@unsaved[@period]&.last)
+          @unsaved[@period] = [span, describe(exchange, span), @periods&.hold(span.begin)]
           @saver ||= in_background
         end
       end
@@ -106,8 +123,9 @@ module VernierRs
 
       def in_background
         BackgroundThread.quiet("slow request") do
-          while (period, (span, facts) = next_unsaved)
+          while (period, (span, facts, hold) = next_unsaved)
             @log.attempt("a slow request's profile wasn't saved") { save(period, span, facts) }
+            @periods&.let_go(hold)
             @exiting.pop(timeout: GAP)
           end
         end
@@ -118,14 +136,13 @@ module VernierRs
       def next_unsaved = @lock.synchronize { @unsaved.shift || (@saver = nil) }
 
       def save(period, span, facts)
-        window = snapshot
-        result = Native.clip(window, span.begin, span.end)
+        result = @periods ? @periods.snapshot(span) : snapshot(span)
         result.meta[:user_metadata].merge!(facts)
         name = facts[:route].b.scan(/[A-Za-z0-9]+/).join("-")[0, 80]
         period.path = @series.call(result, name:, replacing: period.path)
         @log.warn(message(facts, period.path.dup.force_encoding("UTF-8")))
       ensure
-        [window, result].compact.each { |done| Native.release(done) }
+        Native.release(result) if result
       end
 
       # An id is the client's text, and the command is for pasting into a shell.
@@ -135,10 +152,15 @@ module VernierRs
         "#{facts[:request]} took #{facts[:seconds]} s: vernier-rs view #{filter} #{path}"
       end
 
-      def snapshot
-        @collector.snapshot
-      rescue Error => e
-        e.result || raise
+      def snapshot(span)
+        window = begin
+          @collector.snapshot
+        rescue Error => e
+          e.result || raise
+        end
+        Native.clip(window, span.begin, span.end)
+      ensure
+        Native.release(window) if window
       end
     end
     private_constant :FlightRecorder

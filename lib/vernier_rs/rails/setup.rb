@@ -3,6 +3,7 @@
 require_relative "../flusher"
 require_relative "../middleware"
 require_relative "forked_jobs"
+require_relative "object_sampling"
 require_relative "output_dir"
 require_relative "queries_and_views"
 require_relative "terse_logger"
@@ -14,7 +15,7 @@ module VernierRs
   # A bad setting is an error at boot. A folder or a URL may be missing on one machine only, so
   # that is logged, and the rest works without it.
   class Setup
-    DUTY_CYCLE = 0.05
+    INTERVAL = 10_000
     # The heap changes slowly, so it is flushed this many times less often.
     PERIODS_A_HEAP = 10
 
@@ -23,7 +24,7 @@ module VernierRs
 
     # A misspelt setting is a NoMethodError.
     Settings = Struct.new(:enabled, :output_dir, :keep, :keep_bytes, :flush_interval, :interval,
-                          :hooks, :pyroscope, :slower_than, :permit, :allocation_interval,
+                          :hooks, :pyroscope, :slower_than, :permit, :memory, :allocation_interval,
                           :sample_rate, :duty_cycle, :listen)
 
     # The first middleware of the stack.
@@ -131,39 +132,28 @@ module VernierRs
       folder = @settings.slower_than && @output&.folder("slow") or return {}
 
       { slower_than: @settings.slower_than, hooks:, output_dir: folder, keep_bytes: @output.bound,
-        logger: @logger }
+        logger: @logger, beside: [@time_collector, interval] }
     end
 
     def flushers
-      heap = @settings.sample_rate && flusher("heap", PERIODS_A_HEAP) { heap_collector }
-      [flusher(".", 1) { time_collector }, heap].select(&:itself)
-    end
-
-    def time_collector
-      options = { interval: @settings.interval || 10_000, hooks: }
-      if (interval = @settings.allocation_interval)
-        Check.count(:allocation_interval, interval, 1..1_000_000_000, "allocations")
-        options.update(allocation_interval: interval, duty_cycle: duty_cycle(1.0 / interval))
+      objects = ObjectSampling.new(@settings)
+      time = flusher(".", 1) do
+        @time_collector = Collector.new(:wall, interval:, hooks:, **objects.for_allocations)
       end
-      Collector.new(:wall, options)
+      options = objects.for_heap
+      heap = options && flusher("heap", PERIODS_A_HEAP) { Collector.new(:retained, options) }
+      [time, heap].select(&:itself)
     end
 
-    def heap_collector
-      sample_rate = @settings.sample_rate
-      options = { sample_rate:, max_objects: 100_000, gc: false }
-      Options.new(:retained, options)
-      Collector.new(:retained, **options, duty_cycle: duty_cycle(sample_rate))
-    end
-
-    def duty_cycle(rate) = @settings.duty_cycle || [DUTY_CYCLE, rate].max
+    def interval = @settings.interval || INTERVAL
 
     # Nil if the periods would have nowhere to go. The block makes the collector.
     def flusher(folder_name, periods)
       files = files_in(folder_name)
       return unless files || @pyroscope
 
-      interval = Check.seconds(:flush_interval, @settings.flush_interval || 30) * periods
-      Flusher.new(yield, interval:, logger: @logger, on_flush: @pyroscope, **files.to_h)
+      seconds = Check.seconds(:flush_interval, @settings.flush_interval || 30) * periods
+      Flusher.new(yield, interval: seconds, logger: @logger, on_flush: @pyroscope, **files.to_h)
     end
 
     def files_in(folder_name)
@@ -171,7 +161,7 @@ module VernierRs
 
       pattern = File.join(folder, OutputDir::PERIOD_NAME)
       { pattern: Series.new(pattern, keep: @settings.keep || 120, keep_bytes: @output.bound,
-                                     option: :output_dir) }
+                                     option: :output_dir, is_compact: true) }
     end
   end
   private_constant :Setup

@@ -8,6 +8,9 @@ module VernierRs
     @started = ObjectSpace::WeakMap.new
 
     class << self
+      # Whether the process listens, so that a window may be asked for.
+      attr_accessor :fetchable
+
       def add(collector)
         @started[collector] = Clock.nanoseconds
       end

@@ -20,15 +20,17 @@ module VernierRs
     def self.varies?(path) = path.b.scan(FIELD).flatten.any? { |field| field != "pid" }
 
     # +option+ is the pattern's name in errors. With +is_named+, the pattern may have
-    # <tt>%{name}</tt>. With +is_private+, only their owner may read the files.
+    # <tt>%{name}</tt>. With +is_private+, only their owner may read the files. With +is_compact+,
+    # threads share their tables in the Firefox Profiler's format.
     def initialize(pattern, keep: nil, keep_bytes: nil, format: nil, option: :pattern,
-                   is_named: false, is_private: false)
+                   is_named: false, is_private: false, is_compact: false)
       @fields = is_named ? [*FIELDS, "name"] : FIELDS
       @pattern = checked(option, pattern)
       @keep = keep && Check.count(:keep, keep, 1..1_000_000, "files")
       @bound = Bound.for(keep_bytes, @keep)
       @bound&.cover(@pattern)
       @format = format || Format.for_path(@pattern)
+      @writer = is_compact && @format == Format::DEFAULT ? "firefox_shared" : @format.name
       @is_private = is_private
       @owner = Process.pid
       begin_anew
@@ -73,7 +75,7 @@ module VernierRs
     def write(result, target, expired)
       gzip = @format.gzipped_at?(@pattern)
       pruning = @bound ? @bound.pruning(expired) : Bound.removing_only(expired)
-      Native.write_result(result, target, @format.name, gzip, pruning)
+      Native.write_result(result, target, @writer, gzip, pruning)
     rescue SystemCallError => e
       raise unless @bound&.setting
 

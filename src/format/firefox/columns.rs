@@ -6,14 +6,13 @@ use serde::{Serialize, Serializer};
 /// `columns!(rows, |row| { "name": value, ... })` serialises without copying the rows.
 macro_rules! columns {
     ($rows:expr, |$row:ident| { $($name:literal: $value:expr,)* }) => {{
-        use $crate::format::firefox::columns::{Column, Length, Table};
-        Table(columns!(@nest $rows, $row, $($name: $value,)*))
+        $crate::format::firefox::columns::Table(columns!(@nest $rows, $row, $($name: $value,)*))
     }};
     (@nest $rows:expr, $row:ident,) => {
-        Length($rows.len())
+        $crate::format::firefox::columns::Length($rows.len())
     };
     (@nest $rows:expr, $row:ident, $name:literal: $value:expr, $($rest:tt)*) => {
-        Column {
+        $crate::format::firefox::columns::Column {
             name: $name,
             values: $rows.iter().map(|#[allow(unused_variables)] $row| $value),
             rest: columns!(@nest $rows, $row, $($rest)*),

@@ -1,18 +1,22 @@
 //! The profile's header.
 
 use super::category::Category;
-use super::layout::FORMAT_VERSION;
-use super::{exact, request_index, schema};
-use crate::profile::{Annotations, Datum, Mode, Profile};
+use super::layout::Layout;
+use super::{exact, request_index};
+use crate::profile::{Annotations, Datum, Profile};
 use crate::{Nanos, memory};
 use serde_json::{Value, json};
 
 /// The viewer's range excludes its end, and the last ticks may be charged at that very instant.
 const END_MARGIN: Nanos = 1_000;
 
-pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
+pub fn describe(
+    profile: &Profile,
+    annotations: &Annotations,
+    layout: Layout,
+    schemas: Vec<Value>,
+) -> Value {
     let (meta, counts, metadata) = (&profile.meta, &profile.counts, &annotations.metadata);
-    let schemas = schema::list(profile);
     let exact = [metadata, &annotations.options].map(exact::encode);
     memory::require(estimated_memory(profile, metadata, &exact));
 
@@ -34,7 +38,7 @@ pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
         .collect();
     let starting_thread = profile.threads.iter().position(|thread| thread.is_start);
     let own = json!({
-        "formatVersion": if meta.mode == Mode::Heap { FORMAT_VERSION } else { 1 },
+        "formatVersion": layout.format_version(profile),
         "mode": meta.mode,
         "interval": meta.interval,
         "period": meta.period,
@@ -58,7 +62,7 @@ pub fn describe(profile: &Profile, annotations: &Annotations) -> Value {
     });
     let mut header = json!({
         "version": 28,
-        "preprocessedProfileVersion": 48,
+        "preprocessedProfileVersion": layout.viewer_version(),
         "product": format!("Ruby {}", meta.roots.ruby_version),
         "importedFrom": concat!("vernier_rs ", env!("CARGO_PKG_VERSION")),
         "interval": meta.interval as f64 / 1e6,

@@ -1,4 +1,4 @@
-//! The Firefox Profiler's processed format, version 48, with tables per thread.
+//! The Firefox Profiler's processed format, in either [`Layout`].
 //!
 //! Viewers upgrade older versions and refuse newer ones. Threads are converted and written one at
 //! a time. Times are milliseconds since the profile's start. What the format has no place for is
@@ -13,6 +13,7 @@ mod read;
 mod request;
 mod request_index;
 mod schema;
+mod shared;
 mod tables;
 mod thread;
 
@@ -20,33 +21,54 @@ pub use read::{outline, read};
 
 use crate::memory::{self, Grow};
 use crate::profile::{Annotations, Counter, Datum, ProcessNames, Profile};
-use layout::COUNTER_PROCESS;
+use layout::{COUNTER_PROCESS, Layout};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Serialize, Serializer};
+use std::cell::RefCell;
 use std::io::{self, Write};
+use tables::Tables;
 
-pub fn write(profile: &Profile, annotations: &Annotations, out: &mut impl Write) -> io::Result<()> {
-    let processes = ProcessNames::of(profile);
+pub fn write(
+    profile: &Profile,
+    annotations: &Annotations,
+    layout: Layout,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let (processes, mut schemas) = (ProcessNames::of(profile), schema::list(profile));
+    let mut counters = counter_tracks(profile, &processes);
+    let shared = (layout == Layout::Shared).then(|| {
+        counters.iter_mut().for_each(shared::add_display);
+        let text_fields = shared::restate_schemas(profile, &mut schemas);
+        RefCell::new(Tables::shared(profile, text_fields))
+    });
     let document = Document {
-        meta: meta::describe(profile, annotations),
+        meta: meta::describe(profile, annotations, layout, schemas),
         libs: [],
-        counters: counter_tracks(profile, &processes),
-        threads: Threads(profile, &processes),
+        counters,
+        threads: Threads(profile, &processes, shared.as_ref()),
+        shared: shared.as_ref(),
     };
     Ok(serde_json::to_writer(out, &document)?)
 }
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct Document<'a, 'b> {
     meta: serde_json::Value,
     libs: [(); 0],
     counters: Vec<Datum>,
-    threads: Threads<'a>,
+    threads: Threads<'a, 'b>,
+    /// Comes last, since writing the threads fills it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shared: Option<&'b RefCell<Tables<'a>>>,
 }
 
-struct Threads<'a>(&'a Profile, &'a ProcessNames);
+struct Threads<'a, 'b>(
+    &'a Profile,
+    &'a ProcessNames,
+    Option<&'b RefCell<Tables<'a>>>,
+);
 
-impl Serialize for Threads<'_> {
+impl Serialize for Threads<'_, '_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         // The viewer wants each thread's id to be its own, but Ruby threads share native ones.
         let mut taken = FxHashSet::from_iter([0]);
@@ -58,7 +80,7 @@ impl Serialize for Threads<'_> {
             } else {
                 format!("{}.{index}", thread.tid).into()
             };
-            thread::convert(self.0, thread, self.1.get(thread.process()), tid)
+            thread::convert(self.0, thread, self.1.get(thread.process()), tid, self.2)
         }))
     }
 }

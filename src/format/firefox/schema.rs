@@ -4,7 +4,7 @@ use crate::memory;
 use crate::profile::{Datum, Detail, Profile};
 use serde_json::{Value, json};
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 /// The type given to a user's data that has none.
 pub const USER_DATA: &str = "USER_DATA";
@@ -120,8 +120,11 @@ fn type_of(data: &Datum) -> &str {
         .unwrap_or(USER_DATA)
 }
 
-fn user_types(profile: &Profile) -> BTreeMap<&str, BTreeSet<Cow<'_, str>>> {
-    let mut types = BTreeMap::<_, BTreeSet<_>>::new();
+/// A type's keys, and for each whether all of its values are text.
+type Keys<'a> = BTreeMap<Cow<'a, str>, bool>;
+
+pub fn user_types(profile: &Profile) -> BTreeMap<&str, Keys<'_>> {
+    let mut types = BTreeMap::<_, Keys>::new();
     for marker in profile.threads.iter().flat_map(|thread| &thread.markers) {
         let Detail::User(user) = &marker.detail else {
             continue;
@@ -131,12 +134,12 @@ fn user_types(profile: &Profile) -> BTreeMap<&str, BTreeSet<Cow<'_, str>>> {
         match &user.data {
             Datum::Nil => {}
             Datum::Map(entries) => {
-                for (key, _) in entries {
+                for (key, value) in entries {
                     memory::check();
-                    keys.insert(key.to_text());
+                    *keys.entry(key.to_text()).or_insert(true) &= value.as_str().is_some();
                 }
             }
-            _ => keys.extend(["value".into()]),
+            _ => _ = keys.insert("value".into(), false),
         }
     }
     types
@@ -148,13 +151,13 @@ fn built_in(&(name, display, description, fields): &(&str, &[&str], &str, &[Fiel
     json!({ "name": name, "display": display, "data": data })
 }
 
-fn inferred(name: &str, keys: &BTreeSet<Cow<str>>) -> Value {
+fn inferred(name: &str, keys: &Keys) -> Value {
     let shown = keys
-        .iter()
+        .keys()
         .filter(|&key| !["type", "cause"].contains(&&**key));
     let mut schema = json!({ "name": name, "display": TABLE });
     schema["data"] = Value::Array(memory::collect(shown.map(|key| field(key, "string"))));
-    if keys.contains("name") {
+    if keys.contains_key("name") {
         schema["chartLabel"] = "{marker.data.name}".into();
         schema["tableLabel"] = "{marker.data.name}".into();
     }

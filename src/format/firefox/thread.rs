@@ -1,12 +1,12 @@
 //! One entry of the `threads` list.
 
 use super::category::Category;
-use super::columns::columns;
+use super::columns::{Entries, columns};
+use super::exact;
 use super::exact::ExactMarker;
 use super::layout::milliseconds;
 use super::request::{DetailRow, RequestRow};
 use super::tables::Tables;
-use super::{exact, schema};
 use crate::profile::{
     Allocation, Detail, LabelsId, Marker, Profile, Request, Sample, Site, Span, SpanKind, State,
     Thread, Traced,
@@ -16,17 +16,16 @@ use crate::{Nanos, memory};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
+use std::cell::RefCell;
 
 #[derive(Serialize)]
-pub struct Entry<'a> {
+pub struct Entry<'a, 'b> {
     #[serde(flatten)]
     header: Value,
     #[serde(rename = "vernierRs")]
     own: OwnFields,
     #[serde(flatten)]
-    events: Events<'a>,
-    #[serde(flatten)]
-    tables: Tables<'a>,
+    events: Events<'a, 'b>,
 }
 
 /// What the format has no place for.
@@ -59,8 +58,11 @@ struct OwnFields {
     traced: Vec<(Nanos, Nanos, String, String)>,
 }
 
-/// The samples, markers and allocations, each with its indexes into the thread's tables.
-struct Events<'a> {
+/// The samples, markers and allocations, each with its indexes into the thread's tables. The thread's
+/// own tables follow them.
+struct Events<'a, 'b> {
+    own_tables: RefCell<Tables<'a>>,
+    shared_tables: Option<&'b RefCell<Tables<'a>>>,
     profile: &'a Profile,
     thread: &'a Thread,
     samples: Vec<SampleRow<'a>>,
@@ -84,8 +86,15 @@ struct MarkerRow<'a> {
     cause: Option<StackId>,
 }
 
-pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, pid: String, tid: Value) -> Entry<'a> {
-    let mut tables = Tables::new(profile);
+pub fn convert<'a, 'b>(
+    profile: &'a Profile,
+    thread: &'a Thread,
+    pid: String,
+    tid: Value,
+    shared_tables: Option<&'b RefCell<Tables<'a>>>,
+) -> Entry<'a, 'b> {
+    let own_tables = RefCell::new(Tables::new(profile));
+    let mut tables = shared_tables.unwrap_or(&own_tables).borrow_mut();
     let sample_row = |sample: &'a Sample| SampleRow {
         sample,
         stack: tables.stack(sample.stack, sample.state),
@@ -164,29 +173,30 @@ pub fn convert<'a>(profile: &'a Profile, thread: &'a Thread, pid: String, tid: V
         "unregisterTime": thread.stopped_at.map(|time| milliseconds(profile, time)),
         "showMarkersInTimeline": true,
         "pausedRanges": [],
-        "resourceTable": { "length": 0, "lib": [], "name": [], "host": [], "type": [] },
-        "nativeSymbols": {
-            "length": 0, "libIndex": [], "address": [], "name": [], "functionSize": [],
-        },
     });
+    drop(tables);
     Entry {
         header,
         own,
         events: Events {
+            own_tables,
+            shared_tables,
             profile,
             thread,
             samples,
             markers,
             allocations,
         },
-        tables,
     }
 }
 
-impl Serialize for Events<'_> {
+impl Serialize for Events<'_, '_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let ms = |time| milliseconds(self.profile, time);
-        let meta = &self.profile.meta;
+        let (meta, tables) = (
+            &self.profile.meta,
+            self.shared_tables.unwrap_or(&self.own_tables),
+        );
         let cpu = |sample: &Sample| {
             let microseconds = || {
                 if sample.state.uses_cpu() {
@@ -209,7 +219,7 @@ impl Serialize for Events<'_> {
             "endTime": row.marker.shown_end().map(ms),
             "phase": row.marker.phase() as u8,
             "category": category_of(row.marker),
-            "data": schema::typed(row.marker.data(row.cause)),
+            "data": tables.borrow_mut().payload(row.marker.data(row.cause)),
         });
         let allocations = columns!(self.allocations, |row| {
             "stack": row.stack,
@@ -244,6 +254,9 @@ impl Serialize for Events<'_> {
                     columns: allocations,
                 },
             )?;
+        }
+        if self.shared_tables.is_none() {
+            (&*tables.borrow()).write(&mut map)?;
         }
         map.end()
     }

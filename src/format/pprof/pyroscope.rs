@@ -8,7 +8,7 @@ pub use super::instance::Instance;
 
 use super::labels::{STATE, USER_PREFIX};
 use super::write::{Dialect, write_as};
-use crate::format::writing::gzip_encoder;
+use crate::format::writing::{QUICK, gzip_encoder};
 use crate::memory::{self, Buffer};
 use crate::profile::{
     Allocation, Annotations, LabelSet, LabelSets, LabelsId, Mode, Profile, Sample, State, Thread,
@@ -271,7 +271,7 @@ fn split_to_fit(whole: Profile, instance: &Instance) -> io::Result<Vec<Vec<u8>>>
                 ..piece.clone()
             }));
         } else if rows > 0 {
-            let mut encoder = gzip_encoder(Buffer::default());
+            let mut encoder = gzip_encoder(Buffer::default(), QUICK);
             encoder.write_all(&bytes.0)?;
             done.push(encoder.finish()?.0);
         }

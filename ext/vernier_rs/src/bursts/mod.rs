@@ -4,6 +4,7 @@
 //! [`BurstPlan`] says. Changing hooks isn't safe for other Ractors, so once one has run, each
 //! callback sees every object.
 
+mod pace;
 mod poll_timer;
 
 pub use poll_timer::halt;
@@ -19,6 +20,7 @@ use std::ptr;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use vernier_rs_core::record::burst_plan::{BurstPlan, ROUND, Step};
+use vernier_rs_core::record::pacing::{Duty, Level};
 use vernier_rs_core::record::{RelaxedBool, RelaxedU64};
 use vernier_rs_core::{MILLISECOND, Nanos, os, panic::lock};
 
@@ -35,7 +37,7 @@ static PLAN: Mutex<Option<BurstPlan>> = Mutex::new(None);
 
 /// The sampler's watcher and the heap trackers', while they want bursts.
 static WATCHERS: [AtomicPtr<Watcher>; 2] = [const { AtomicPtr::new(ptr::null_mut()) }; 2];
-/// The bits of the largest duty cycle that any watcher wants.
+/// The bits of the present round's duty cycle, or zero if no watcher wants bursts.
 static DUTY_CYCLE: RelaxedU64 = RelaxedU64::new(0);
 static IS_HOOKED: RelaxedBool = RelaxedBool::new(false);
 static HOOKED_UNTIL: RelaxedU64 = RelaxedU64::new(0);
@@ -50,8 +52,9 @@ pub struct Watcher {
     on_failure: fn(&str),
     /// Used while the callback sees every object.
     pub own_hook: NewObjectHook,
-    /// The bits of the duty cycle that was asked for, or zero while the watcher is off.
-    wanted: RelaxedU64,
+    /// The two parts of the [`Duty`] that was asked for. Both are zero while the watcher is off.
+    fixed: RelaxedU64,
+    is_paced: RelaxedBool,
 }
 
 impl Watcher {
@@ -60,14 +63,15 @@ impl Watcher {
             callback,
             on_failure,
             own_hook: NewObjectHook::new(callback),
-            wanted: RelaxedU64::new(0),
+            fixed: RelaxedU64::new(0),
+            is_paced: RelaxedBool::new(false),
         }
     }
 
     /// Shows the callback at least that share of the objects.
-    pub fn add(&'static self, ruby: &Ruby, duty_cycle: f64) -> Result<(), Error> {
-        self.wanted.set(duty_cycle.to_bits());
-        if duty_cycle >= 1.0 || has_other_ractors(ruby) || !Capability::Bursts.is_on() {
+    pub fn add(&'static self, ruby: &Ruby, duty: Duty) -> Result<(), Error> {
+        self.want(duty);
+        if duty.fixed >= 1.0 || has_other_ractors(ruby) || !Capability::Bursts.is_on() {
             self.leave_bursts(ruby);
             return self.own_hook.add(ruby);
         }
@@ -84,10 +88,10 @@ impl Watcher {
     }
 
     /// Changes the share of a watcher that is on. None turns the watcher off.
-    pub fn adjust(&'static self, ruby: &Ruby, duty_cycle: Option<f64>) {
-        match duty_cycle {
+    pub fn adjust(&'static self, ruby: &Ruby, duty: Option<Duty>) {
+        match duty {
             None => self.remove(ruby),
-            Some(share) if [0, share.to_bits()].contains(&self.wanted.get()) => {}
+            Some(share) if [Duty::default(), share].contains(&self.wanted()) => {}
             // Adding a hook isn't safe once another Ractor has started.
             Some(_) if has_other_ractors(ruby) => {}
             Some(share) => {
@@ -99,17 +103,30 @@ impl Watcher {
     }
 
     pub fn remove(&self, ruby: &Ruby) {
-        self.wanted.set(0);
+        self.want(Duty::default());
         self.leave_bursts(ruby);
         self.own_hook.remove(ruby);
     }
 
-    /// The share of the objects that the callback sees.
-    pub fn duty_cycle(&self) -> f64 {
-        match self.is_in_bursts() {
+    /// How many objects the callback sees, for each that a sampler's rate counts.
+    pub fn stretch(&self, is_paced: bool) -> f64 {
+        let duty_cycle = match self.is_in_bursts() {
             true => f64::from_bits(DUTY_CYCLE.get()),
             false => 1.0,
+        };
+        duty_cycle * level(is_paced).weight() as f64
+    }
+
+    fn wanted(&self) -> Duty {
+        Duty {
+            fixed: f64::from_bits(self.fixed.get()),
+            is_paced: self.is_paced.get(),
         }
+    }
+
+    fn want(&self, duty: Duty) {
+        self.fixed.set(duty.fixed.to_bits());
+        self.is_paced.set(duty.is_paced);
     }
 
     pub fn is_in_bursts(&self) -> bool {
@@ -129,6 +146,19 @@ impl Watcher {
     fn fail(&self, ruby: &Ruby, reason: &str) {
         self.remove(ruby);
         (self.on_failure)(reason);
+    }
+}
+
+/// The level of a sample that is taken now.
+pub fn level(is_paced: bool) -> Level {
+    if is_paced { pace::level() } else { Level(0) }
+}
+
+/// Counts the cost of a paced sample that began then. In bursts, the job changes the level.
+pub fn charge_sample(began: Nanos) {
+    let wanted = pace::charge_sample(began);
+    if DUTY_CYCLE.get() == 0 {
+        pace::set_level(wanted);
     }
 }
 
@@ -155,23 +185,24 @@ fn has_other_ractors(ruby: &Ruby) -> bool {
 
 /// Follows a change in the watchers. Allocates only if a watcher was added.
 fn replan(ruby: &Ruby) {
-    let wanted = watchers().map(|watcher| f64::from_bits(watcher.wanted.get()));
-    let Some(duty_cycle) = wanted.reduce(f64::max) else {
+    let Some(duty) = watchers().map(Watcher::wanted).reduce(Duty::and) else {
         DUTY_CYCLE.set(0);
         *lock(&PLAN) = None;
         unhook(ruby);
         return poll_timer::stop(ruby);
     };
-    if DUTY_CYCLE.get() != duty_cycle.to_bits() {
-        DUTY_CYCLE.set(duty_cycle.to_bits());
+    if DUTY_CYCLE.get() == 0 || lock(&PLAN).as_ref().map(BurstPlan::duty) != Some(duty) {
         IS_IN_BURST.set(false);
-        *lock(&PLAN) = Some(BurstPlan::new(
-            duty_cycle,
-            gc::allocated_objects(),
-            os::now(),
-        ));
+        let plan = BurstPlan::new(duty, pace::level(), gc::allocated_objects(), os::now());
+        follow(&plan);
+        *lock(&PLAN) = Some(plan);
         poll_timer::fire_now(ruby);
     }
+}
+
+fn follow(plan: &BurstPlan) {
+    DUTY_CYCLE.set(plan.duty().at(plan.level()).to_bits());
+    pace::set_level(plan.level());
 }
 
 fn unhook(ruby: &Ruby) {
@@ -213,7 +244,7 @@ unsafe extern "C" fn run_job(_: *mut c_void) {
     // SAFETY: a job runs on a Ruby thread that holds the GVL.
     let (ruby, now) = (unsafe { Ruby::get_unchecked() }, os::now());
     if !ractor::is_main(&ruby) || new_objects::is_stack_nearly_full(&ruby) {
-        return poll_timer::set(now + MILLISECOND);
+        return poll_timer::set(now, MILLISECOND);
     }
     if has_other_ractors(&ruby) {
         watchers().for_each(|watcher| see_everything(&ruby, watcher));
@@ -223,9 +254,16 @@ unsafe extern "C" fn run_job(_: *mut c_void) {
     }
     let was_held = poll_timer::clear().is_some_and(|asked| now.saturating_sub(asked) > HELD_AFTER);
     let objects = gc::allocated_objects();
-    let step = lock(&PLAN)
-        .as_mut()
-        .map(|plan| plan.step(objects, now, was_held));
+    let step = lock(&PLAN).as_mut().map(|plan| {
+        let charge = |cost| pace::charge(cost, now);
+        let level = plan
+            .take_paced_cost()
+            .map_or_else(pace::wanted_level, charge);
+        plan.change_level(level);
+        let step = plan.step(objects, now, was_held);
+        follow(plan);
+        step
+    });
     IS_IN_BURST.set(matches!(step, Some(Step::Sample(_))));
     match step {
         Some(Step::Sample(count) | Step::Count(count)) => {
@@ -242,7 +280,7 @@ unsafe extern "C" fn run_job(_: *mut c_void) {
             if now >= HOOKED_UNTIL.get() {
                 unhook(&ruby);
             }
-            poll_timer::set(now + time);
+            poll_timer::set(now, time);
         }
         None => {}
     }
@@ -251,7 +289,7 @@ unsafe extern "C" fn run_job(_: *mut c_void) {
 fn see_everything(ruby: &Ruby, watcher: &'static Watcher) {
     if ractor::may_have_started() {
         watcher.fail(ruby, ractor::HOOKS_REFUSAL);
-    } else if watcher.add(ruby, 1.0).is_err() {
+    } else if watcher.add(ruby, Duty::WHOLE).is_err() {
         watcher.fail(ruby, new_objects::NO_MEMORY);
     }
 }

@@ -30,6 +30,10 @@ static FIBER_SWITCH: EventHook = EventHook {
 };
 
 static DEADLINE: AtomicU64 = AtomicU64::new(NEVER);
+/// The timer may fire from this time on, if it is awake.
+static EARLIEST: AtomicU64 = AtomicU64::new(NEVER);
+/// When the thread will wake by itself.
+static WAKES_AT: AtomicU64 = AtomicU64::new(NEVER);
 /// When the job was asked for, until it runs.
 static FIRED_AT: AtomicU64 = AtomicU64::new(NEVER);
 static IS_STOPPING: AtomicBool = AtomicBool::new(false);
@@ -67,9 +71,13 @@ pub fn halt() {
     clear();
 }
 
-pub fn set(deadline: Nanos) {
-    DEADLINE.store(deadline, SeqCst);
-    PARKER.unpark();
+/// Asks for the job after that long, or somewhat sooner.
+pub fn set(now: Nanos, delay: Nanos) {
+    EARLIEST.store(now + delay / 2, SeqCst);
+    DEADLINE.store(now + delay, SeqCst);
+    if WAKES_AT.load(SeqCst) > now + delay {
+        PARKER.unpark();
+    }
 }
 
 /// Asks for the job at the caller's next safe point. Any hook may call it.
@@ -98,23 +106,36 @@ pub fn note_fork() {
     clear();
 }
 
+/// Waking this thread costs the program far more than the job does. Delays mostly shrink in steps as
+/// a burst nears, so after each firing the thread sleeps for a guess at the next.
 fn run() {
     os::become_timer_thread();
+    let mut guess = NEVER;
     while !IS_STOPPING.load(SeqCst) {
         let (deadline, now) = (DEADLINE.load(SeqCst), os::now());
-        if deadline == NEVER {
-            PARKER.park(None);
-        } else if deadline > now {
-            PARKER.park(Some(deadline - now));
+        let earliest = EARLIEST.load(SeqCst).min(deadline);
+        if deadline == NEVER || earliest > now {
+            sleep_until(deadline.min(std::mem::replace(&mut guess, NEVER)), now);
         } else if DEADLINE
             .compare_exchange(deadline, NEVER, SeqCst, SeqCst)
             .is_ok()
         {
             FIRED_AT.fetch_min(now, SeqCst);
-            if !interrupt_running_thread() {
+            if interrupt_running_thread() {
+                guess = now + (deadline - earliest) * 4 / 3;
+            } else {
+                EARLIEST.store(now + RETRY_AFTER, SeqCst);
                 DEADLINE.fetch_min(now + RETRY_AFTER, SeqCst);
             }
         }
+    }
+}
+
+fn sleep_until(time: Nanos, now: Nanos) {
+    WAKES_AT.store(time, SeqCst);
+    // Either this sees a new deadline, or `set` sees the store above.
+    if DEADLINE.load(SeqCst) >= time {
+        PARKER.park((time != NEVER).then(|| time.saturating_sub(now)));
     }
 }
 

@@ -20,6 +20,7 @@ use vernier_rs_core::os::hidden_child::HiddenChild;
 use vernier_rs_core::os::resident::{self, Resident};
 use vernier_rs_core::profile::{Claimed, MemoryAccount, Meta, Origin, Profile, Roots};
 use vernier_rs_core::record::Start;
+use vernier_rs_core::record::live_heap::Survivor;
 use vernier_rs_core::rows::Rows;
 use vernier_rs_core::{Nanos, memory, os, panic};
 
@@ -164,7 +165,7 @@ unsafe fn examine(
     };
 
     let graph = Graph::walk(&mut heap, tracked.addresses.into_iter());
-    let mut census = heap_graph::group(&mut heap, graph, &tracked.sites, tracked.scale);
+    let mut census = heap_graph::group(&mut heap, graph, &tracked.sites);
     census.lines = tracked.lines.into_iter().collect();
     let claimed = Claimed {
         objects: census.bytes() - census.thread_stacks,
@@ -178,9 +179,9 @@ unsafe fn examine(
 #[derive(Default)]
 struct Tracked {
     addresses: Vec<VALUE>,
-    sites: Vec<u32>,
+    /// Each line, and how many objects the tracked one stands for.
+    sites: Vec<(u32, f64)>,
     lines: Rows<Line>,
-    scale: f64,
 }
 
 /// The line is the application's innermost, or without one, a library's.
@@ -205,10 +206,16 @@ fn tracked_objects(roots: &Roots) -> Tracked {
             line: frame.line.max(0),
         }))
     }));
-    tracked.scale = tracker.heap.rate().recip();
+    let rate = tracker.heap().rate();
+    let site = |object: Survivor| {
+        Some((
+            sites[object.stack.index()]?,
+            object.level.weight() as f64 / rate,
+        ))
+    };
     let objects = tracker.heap().survivors();
     (tracked.addresses, tracked.sites) = objects
-        .filter_map(|object| Some((object.address, sites[object.stack.index()]?)))
+        .filter_map(|object| Some((object.address, site(object)?)))
         .unzip();
     tracked
 }

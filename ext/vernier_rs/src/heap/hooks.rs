@@ -3,8 +3,8 @@
 //! Runs inside the allocator and the collector; on Ruby 4.0, in every Ractor at once. Must not
 //! allocate Ruby objects, call methods or raise. A new object is half built.
 
-use super::{ACTIVE, ActiveTrackers, active, naming};
-use crate::bursts::Watcher;
+use super::{ACTIVE, ActiveTrackers, Tracker, active, naming};
+use crate::bursts::{self, Watcher};
 use crate::vm::hooks::{EventHook, Job, traced_event, traced_object};
 use crate::vm::internals::{marks, trace_arg};
 use crate::vm::new_objects;
@@ -19,7 +19,8 @@ use rb_sys::{
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use vernier_rs_core::record::FreeBatch;
-use vernier_rs_core::record::live_heap::{LiveHeap, Survivor};
+use vernier_rs_core::record::live_heap::Survivor;
+use vernier_rs_core::record::pacing::Duty;
 use vernier_rs_core::{os, panic};
 
 const MISSED_FREES: &str = "Ruby freed objects without saying which, so the survivors aren't \
@@ -52,7 +53,7 @@ static IN_STEP: AtomicBool = AtomicBool::new(false);
 /// The number of the last collection whose marking the hooks saw end.
 static MARKED: AtomicU64 = AtomicU64::new(0);
 
-pub fn add(ruby: &Ruby, with_frees: bool, duty_cycle: f64) -> Result<(), Error> {
+pub fn add(ruby: &Ruby, with_frees: bool, duty: Duty) -> Result<(), Error> {
     JOB.register(ruby, run_job)?;
     let _no_collection = gc::Disabled::new(ruby);
     check_for_missed_frees();
@@ -60,8 +61,8 @@ pub fn add(ruby: &Ruby, with_frees: bool, duty_cycle: f64) -> Result<(), Error> 
     if with_frees {
         FREE.add(ruby)?;
     }
-    let of_others = active().duty_cycle().unwrap_or(0.0);
-    NEW.add(ruby, duty_cycle.max(of_others))
+    let of_others = active().duty().unwrap_or_default();
+    NEW.add(ruby, duty.and(of_others))
 }
 
 /// Ruby removes every hook after the `at_exit` blocks, and a profile may be stopped later than
@@ -74,10 +75,10 @@ pub fn remove_unneeded(ruby: &Ruby) {
     let active = active();
     plan(&active);
     let is_any_active = !active.list.is_empty();
-    let duty_cycle = active.duty_cycle();
+    let duty = active.duty();
     let needs_frees = active.list.iter().any(|tracker| !tracker.reads_marks);
     drop(active);
-    NEW.adjust(ruby, duty_cycle);
+    NEW.adjust(ruby, duty);
     if !needs_frees {
         FREE.remove(ruby);
     }
@@ -86,9 +87,9 @@ pub fn remove_unneeded(ruby: &Ruby) {
     }
 }
 
-pub fn next_to_track(heap: &mut LiveHeap) -> u64 {
-    SEEN.load(Relaxed)
-        .saturating_add(heap.next_gap(NEW.duty_cycle()))
+pub fn next_to_track(tracker: &mut Tracker) -> u64 {
+    let gap = tracker.heap.next_gap(NEW.stretch(tracker.is_paced));
+    SEEN.load(Relaxed).saturating_add(gap)
 }
 
 pub fn plan(active: &ActiveTrackers) {
@@ -238,12 +239,11 @@ unsafe fn on_new_slowly(ruby: &Ruby, argument: *mut rb_trace_arg_t, object: VALU
 fn track(ruby: &Ruby, active: &mut ActiveTrackers, object: VALUE, number: u64) {
     let walk = active.walk.get_or_insert_with(Walk::boxed);
     let is_ours = !active.is_naming && (cfg!(ruby_lt_4_0) || ractor::is_main(ruby));
-    let thread = RubyThread::current(ruby);
+    let (thread, now, mut was_paced) = (RubyThread::current(ruby), os::now(), false);
     if is_ours {
         // SAFETY: this is the thread's own stack, at a point where the GC could read it.
         unsafe { walk.read(thread) };
     }
-    let now = os::now();
     for tracker in active
         .list
         .iter_mut()
@@ -261,11 +261,16 @@ fn track(ruby: &Ruby, active: &mut ActiveTrackers, object: VALUE, number: u64) {
                 address: object,
                 stack,
                 born_at: now,
+                level: bursts::level(tracker.is_paced),
             });
+            was_paced |= tracker.is_paced;
         }
-        tracker.next = Some(next_to_track(&mut tracker.heap));
+        tracker.next = Some(next_to_track(tracker));
     }
     plan(active);
+    if was_paced {
+        bursts::charge_sample(now);
+    }
 }
 
 unsafe extern "C" fn on_free(_: VALUE, argument: *mut rb_trace_arg_t) {

@@ -25,6 +25,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 use vernier_rs_core::record::RelaxedBool;
 use vernier_rs_core::record::live_heap::{LiveHeap, Survivor};
+use vernier_rs_core::record::pacing::Duty;
 use vernier_rs_core::stack_table::SharedStacks;
 use vernier_rs_core::{memory, os, panic};
 
@@ -52,7 +53,9 @@ pub struct Tracker {
     survives_fork: bool,
     /// Whether deaths are found from the collector's marks, with no hook on frees.
     reads_marks: bool,
-    duty_cycle: f64,
+    duty: Duty,
+    /// The rate is the highest, and falls with the cost.
+    is_paced: bool,
     /// The number of the next allocation to track. None while draining.
     next: Option<u64>,
 }
@@ -107,12 +110,10 @@ struct ActiveTrackers {
 }
 
 impl ActiveTrackers {
-    /// The largest duty cycle of the trackers that take new objects, if any does.
-    fn duty_cycle(&self) -> Option<f64> {
+    /// What the trackers that take new objects need, if any does.
+    fn duty(&self) -> Option<Duty> {
         let collecting = self.list.iter().filter(|tracker| tracker.next.is_some());
-        collecting
-            .map(|tracker| tracker.duty_cycle)
-            .reduce(f64::max)
+        collecting.map(|tracker| tracker.duty).reduce(Duty::and)
     }
 }
 
@@ -164,7 +165,8 @@ impl TrackerHandle {
             reader: None,
             survives_fork,
             reads_marks: false,
-            duty_cycle: 1.0,
+            duty: Duty::WHOLE,
+            is_paced: false,
             next: None,
         };
         Self {
@@ -174,9 +176,9 @@ impl TrackerHandle {
         }
     }
 
-    /// Makes the tracker watch only bursts, which hold that share of all objects.
-    pub fn in_bursts(self, duty_cycle: f64) -> Self {
-        self.with(|tracker| tracker.duty_cycle = duty_cycle);
+    /// Makes the tracker watch only that share of all objects, and pace its rate or not.
+    pub fn sampling(self, duty: Duty, is_paced: bool) -> Self {
+        self.with(|tracker| (tracker.duty, tracker.is_paced) = (duty, is_paced));
         self
     }
 
@@ -198,9 +200,9 @@ impl TrackerHandle {
             tracker.reads_marks = Capability::MarkBits.is_on()
                 && (trace_arg::HOOKS_MAY_COLLECT || tracker.heap.rate() <= MAX_RATE_FOR_MARKS);
         }
-        let wishes = self.with(|tracker| (!tracker.reads_marks, tracker.duty_cycle));
-        let (needs_frees, duty_cycle) = wishes.unwrap_or((true, 1.0));
-        hooks::add(ruby, needs_frees, duty_cycle)?;
+        let wishes = self.with(|tracker| (!tracker.reads_marks, tracker.duty));
+        let (needs_frees, duty) = wishes.unwrap_or((true, Duty::WHOLE));
+        hooks::add(ruby, needs_frees, duty)?;
         let inactive = panic::lock(&self.inactive).take();
         let mut active = active();
         if let Some(tracker) = inactive {
@@ -209,7 +211,7 @@ impl TrackerHandle {
         }
         for tracker in &mut active.list {
             if tracker.id == self.id && tracker.next.is_none() {
-                tracker.next = Some(hooks::next_to_track(tracker.heap()));
+                tracker.next = Some(hooks::next_to_track(tracker));
             }
         }
         hooks::plan(&active);

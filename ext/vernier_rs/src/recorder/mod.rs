@@ -28,6 +28,7 @@ use std::sync::Arc;
 use vernier_rs_core::panic::lock;
 use vernier_rs_core::profile::{Datum, Mode, UserMarker};
 use vernier_rs_core::record::marker_log::{Entry, MarkerLog, Payload};
+use vernier_rs_core::record::pacing::Duty;
 use vernier_rs_core::record::timeline::SamplingOptions;
 use vernier_rs_core::record::{CollectorState, Start, StateError, StateMachine, Window};
 use vernier_rs_core::stack_table::{RotatingTable, StackId};
@@ -49,6 +50,8 @@ pub struct Config {
     sample_rate: Option<f64>,
     max_objects: Option<usize>,
     duty_cycle: Option<f64>,
+    /// The rate of objects follows its cost. So does the duty cycle, unless that is given.
+    paced: bool,
     gc: bool,
     /// The gem's `lib/vernier_rs` folder. Objects allocated there are left out of a heap.
     own_code: String,
@@ -79,9 +82,14 @@ impl Config {
         }
     }
 
-    fn duty_cycle(&self) -> f64 {
-        let wanted = self.duty_cycle.filter(|_| Capability::Bursts.is_on());
-        wanted.unwrap_or(1.0)
+    fn duty(&self) -> Duty {
+        let wanted = (self.duty_cycle.map(Duty::fixed)).or(self.paced.then_some(Duty::PACED));
+        wanted.unwrap_or(Duty::WHOLE)
+    }
+
+    /// Capabilities are known only from the first start on.
+    fn has_bursts(&self) -> bool {
+        self.duty().fixed < 1.0 && Capability::Bursts.is_on()
     }
 
     /// What a profile in this mode lacks, for want of capabilities.
@@ -111,7 +119,8 @@ impl Config {
             },
             allows_signals: self.sampling == Sampling::Signal,
             allocation_interval: self.allocation_interval,
-            duty_cycle: self.duty_cycle(),
+            is_paced: self.paced,
+            duty: self.duty(),
         };
         match self.mode {
             Mode::Wall | Mode::Cpu => Box::new(timed::Timed::new(

@@ -16,7 +16,7 @@ use vernier_rs_core::record::{CollectorState, Header, Reading, Recording, Start,
 use vernier_rs_core::stack_table::{Generation, Interner, SharedStacks};
 use vernier_rs_core::{MILLISECOND, Nanos, memory, os};
 
-/// A flush lets other threads run after naming functions for this long.
+/// A reading lets other threads run after naming functions for this long.
 const LONGEST_HOLD: Nanos = 2 * MILLISECOND;
 
 /// What only Ruby code can add to a profile, asked for once the profile's end is fixed.
@@ -48,7 +48,7 @@ impl Recorder {
         let stacks = PinnedStacks::new(ruby, self.table.stacks());
         let end = self.source.checkpoint(ruby, self.table.stacks());
         let (header, recording) = self.gather(ruby, &*self.source, &stacks, end, false, context)?;
-        stacks.name_all(ruby)?;
+        name_in_turns(ruby, &stacks)?;
         let markers = self
             .markers
             .borrow()
@@ -147,13 +147,7 @@ impl Recorder {
         let (mut header, recording) = self.gather(ruby, &*earlier, &stacks, end, true, context)?;
         header.start = start.unwrap_or(header.start);
         self.flushed_at.set(Some(end));
-        let mut held_since = os::now();
-        while stacks.name_next(ruby)? {
-            if os::now() - held_since > LONGEST_HOLD {
-                nogvl::run(ruby, || ())?;
-                held_since = os::now();
-            }
-        }
+        name_in_turns(ruby, &stacks)?;
         let reading = assemble(header, recording, markers, &stacks);
         *lock(stacks.stacks()) = Interner::default();
         Ok(self.outcome(reading, Some(generation)))
@@ -214,7 +208,7 @@ impl Recorder {
             counters,
             counters_start: self.counters_start_for(end),
             caveats: self.config.caveat().into_iter().chain(garbage).collect(),
-            has_bursts: recording.scale > 0.0 && self.config.duty_cycle() < 1.0,
+            has_bursts: recording.scale > 0.0 && self.config.has_bursts(),
         };
         Ok((header, recording))
     }
@@ -259,6 +253,18 @@ impl Recorder {
             generation,
         }
     }
+}
+
+/// Names every function, and lets other threads run meanwhile.
+fn name_in_turns(ruby: &Ruby, stacks: &PinnedStacks) -> Result<(), Error> {
+    let mut held_since = os::now();
+    while stacks.name_next(ruby)? {
+        if os::now() - held_since > LONGEST_HOLD {
+            nogvl::run(ruby, || ())?;
+            held_since = os::now();
+        }
+    }
+    Ok(())
 }
 
 /// Every function in `stacks` must have its name.

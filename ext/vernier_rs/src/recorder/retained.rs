@@ -29,7 +29,7 @@ impl Retained {
         let rate = config.sample_rate.unwrap_or(1.0);
         Self {
             tracker: TrackerHandle::new(stacks, rate, config.max_objects, false)
-                .in_bursts(config.duty_cycle()),
+                .sampling(config.duty(), config.paced),
             collects_garbage: config.gc,
             own_code: config.own_code.clone(),
             rss_at_start: OnceCell::new(),

@@ -5,9 +5,10 @@
 
 use super::call_chain::read_with_callers;
 use super::registry::{self, Registry, when_active};
+use super::session::Settings;
 use super::state::is_active;
 use super::{job_trigger, threads};
-use crate::bursts::Watcher;
+use crate::bursts::{self, Watcher};
 use crate::vm::hooks::traced_object;
 use crate::vm::new_objects;
 use crate::vm::thread::RubyThread;
@@ -25,9 +26,13 @@ static SEEN: RelaxedU64 = RelaxedU64::new(0);
 /// The number of the next allocation that any session wants.
 static WANTED: RelaxedU64 = RelaxedU64::new(0);
 
-/// A log for a session that samples one allocation in `interval`. None if that is zero.
-pub fn new_log(interval: u64) -> Option<AllocationLog> {
-    (interval > 0).then(|| AllocationLog::new(SEEN.get(), interval, HOOK.duty_cycle()))
+/// None for a session that samples no allocations.
+pub fn new_log(settings: Settings) -> Option<AllocationLog> {
+    let (interval, stretch) = (
+        settings.allocation_interval,
+        HOOK.stretch(settings.is_paced),
+    );
+    (interval > 0).then(|| AllocationLog::new(SEEN.get(), interval, stretch))
 }
 
 /// Makes the next allocation recompute [`WANTED`].
@@ -86,7 +91,7 @@ fn record(ruby: &Ruby, object: VALUE, number: u64) {
     let mut registry = registry::lock();
     let Registry { running, walk, .. } = &mut *registry;
     let walk = walk.get_or_insert_with(Walk::boxed);
-    let (now, mut wanted) = (os::now(), u64::MAX);
+    let (now, mut wanted, mut was_paced) = (os::now(), u64::MAX, false);
     // SAFETY: this is the thread's own stack, at a point where the GC could read it.
     unsafe {
         match state {
@@ -95,16 +100,18 @@ fn record(ruby: &Ruby, object: VALUE, number: u64) {
         }
     }
     for session in running {
-        let is_recorded = session.records(thread.value());
+        let (is_recorded, is_paced) = (session.records(thread.value()), session.settings.is_paced);
         let Some(log) = &mut session.allocations else {
             continue;
         };
-        if log.takes(number, HOOK.duty_cycle())
+        if log.takes(number, HOOK.stretch(is_paced))
             && is_recorded
             && let Some(state) = state
         {
             let intern = || panic::lock(&session.stacks).intern(walk.frames());
-            if let Err(failure) = panic::contain(|| log.push(state, now, intern(), object)) {
+            let level = bursts::level(is_paced);
+            was_paced |= is_paced;
+            if let Err(failure) = panic::contain(|| log.push(state, now, intern(), level, object)) {
                 log.close();
                 session.failure.get_or_insert(failure.to_string());
             }
@@ -113,6 +120,9 @@ fn record(ruby: &Ruby, object: VALUE, number: u64) {
         wanted = wanted.min(log.next_due());
     }
     WANTED.set(wanted);
+    if was_paced {
+        bursts::charge_sample(now);
+    }
 }
 
 /// Gives the sampled objects their class and size. For a safe point in the main Ractor.

@@ -65,8 +65,8 @@ fn add_hooks(ruby: &Ruby, settings: Settings) -> Result<(), Error> {
         raise_hook::HOOK.add(ruby)?;
     }
     if settings.allocation_interval > 0 {
-        let of_others = registry::lock().duty_cycle().unwrap_or(0.0);
-        allocation_hook::HOOK.add(ruby, settings.duty_cycle.max(of_others))?;
+        let of_others = registry::lock().duty().unwrap_or_default();
+        allocation_hook::HOOK.add(ruby, settings.duty.and(of_others))?;
     }
     Ok(())
 }
@@ -124,7 +124,7 @@ fn begin(
 }
 
 fn add_session(registry: &mut Registry, mut session: Session) {
-    session.allocations = allocation_hook::new_log(session.settings.allocation_interval);
+    session.allocations = allocation_hook::new_log(session.settings);
     registry.add(session);
     allocation_hook::replan();
 }
@@ -150,7 +150,7 @@ pub fn stop(
     next_stacks: Option<SharedStacks>,
 ) -> (Nanos, Option<SessionId>) {
     allocation_hook::resume(ruby);
-    let samples_allocations = registry::lock().duty_cycle().is_some();
+    let samples_allocations = registry::lock().duty().is_some();
     if samples_allocations && !allocation_hook::is_called(ruby) {
         registry::lock().note_lost_hooks();
     }

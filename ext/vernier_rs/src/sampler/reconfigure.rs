@@ -34,8 +34,8 @@ pub fn apply_settings(ruby: &Ruby, joining: Option<Settings>) -> Result<bool, Er
 
 /// Follows a change in the running sessions, and turns everything off after the last.
 pub fn stop_if_unused(ruby: &Ruby) -> Result<(), Error> {
-    let duty_cycle = registry::lock().duty_cycle();
-    allocation_hook::HOOK.adjust(ruby, duty_cycle);
+    let duty = registry::lock().duty();
+    allocation_hook::HOOK.adjust(ruby, duty);
     if !apply_settings(ruby, None)? {
         signal_driver::lock().halt();
         gvl_hook::HOOK.remove(ruby);

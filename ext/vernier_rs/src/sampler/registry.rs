@@ -15,6 +15,7 @@ use std::fmt::Display;
 use std::sync::{LazyLock, Mutex, MutexGuard, TryLockError};
 use vernier_rs_core::record::Position;
 use vernier_rs_core::record::event::{self, Event, Reader, Serial};
+use vernier_rs_core::record::pacing::Duty;
 use vernier_rs_core::record::thread_state::ThreadState;
 use vernier_rs_core::stack_table::Frames;
 use vernier_rs_core::{Nanos, os, panic};
@@ -108,15 +109,15 @@ impl Registry {
         })
     }
 
-    /// The largest of the sessions that sample allocations, if any does.
-    pub fn duty_cycle(&self) -> Option<f64> {
+    /// What the sessions that sample allocations need, if any does.
+    pub fn duty(&self) -> Option<Duty> {
         let sessions = self
             .running
             .iter()
             .filter(|session| session.allocations.is_some());
         sessions
-            .map(|session| session.settings.duty_cycle)
-            .reduce(f64::max)
+            .map(|session| session.settings.duty)
+            .reduce(Duty::and)
     }
 
     /// Takes on a thread that `creator` is creating.

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use vernier_rs_core::panic::lock;
 use vernier_rs_core::profile::{DropReason, State};
 use vernier_rs_core::record::event::{Event, Serial, SkippedSwitches};
+use vernier_rs_core::record::pacing::Duty;
 use vernier_rs_core::record::request_log::RequestLog;
 use vernier_rs_core::record::thread_state::{StateSpan, ThreadState};
 use vernier_rs_core::record::timeline::{SamplingOptions, Timeline};
@@ -30,7 +31,9 @@ pub struct Settings {
     pub allows_signals: bool,
     /// Zero for no allocations.
     pub allocation_interval: u64,
-    pub duty_cycle: f64,
+    /// The interval is the shortest, and grows with the cost.
+    pub is_paced: bool,
+    pub duty: Duty,
 }
 
 /// The threads to record, for `threads: :current`. A session pins them, adds those that they start,

@@ -19,6 +19,7 @@ struct Keys {
     marking: VALUE,
     major_by: Option<VALUE>,
     allocated: Option<VALUE>,
+    major_count: Option<VALUE>,
     swept: [Option<VALUE>; 2],
 }
 
@@ -38,6 +39,7 @@ pub fn find_keys(ruby: &Ruby) -> Result<bool, Error> {
         marking: symbol("marking"),
         major_by: key_in(info, "major_by"),
         allocated: key_in(stat, "total_allocated_objects"),
+        major_count: key_in(stat, "major_gc_count"),
         swept: ["total_freed_objects", "heap_final_slots"].map(|name| key_in(stat, name)),
     });
     Ok(keys.state.is_some() && keys.swept.iter().all(Option::is_some))
@@ -83,6 +85,13 @@ pub fn swept_objects() -> u64 {
 /// How many objects the process has allocated. Needs the GVL.
 pub fn allocated_objects() -> u64 {
     stat(KEYS.get().and_then(|keys| keys.allocated))
+}
+
+/// How many major collections have begun. An old object that is in use now isn't freed or moved
+/// before the next. None during a marking, when that isn't so. Needs the GVL.
+pub fn major_count() -> Option<u64> {
+    let key = KEYS.get()?.major_count.filter(|_| !is_marking())?;
+    Some(stat(Some(key)))
 }
 
 /// An entry of `GC.stat`, or zero if this collector lacks it. Allocates.

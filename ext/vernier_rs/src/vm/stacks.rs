@@ -1,5 +1,8 @@
 //! Fills a stack table from the VM: the caller's stack, and the names of functions.
 
+use super::capabilities::Capability;
+use super::internals::control_frame::ControlFrames;
+use super::internals::fiber::Fiber;
 use super::thread::RubyThread;
 use super::walk::Walk;
 use super::{frames, gc, text};
@@ -11,6 +14,30 @@ use vernier_rs_core::stack_table::{SharedStacks, StackId};
 
 /// Interns the caller's stack, without its `skip` innermost frames.
 pub fn intern_current(ruby: &Ruby, stacks: &SharedStacks, skip: usize) -> StackId {
+    let Some((frames, major_count)) = control_frames(ruby).zip(gc::major_count()) else {
+        return walk_current(ruby, stacks, skip);
+    };
+    // A program makes its queries from the same few stacks, over and over.
+    let digest = frames.digest(major_count << 16 | skip as u64);
+    let known = lock(stacks).recall(digest);
+    known.unwrap_or_else(|| {
+        let stack = walk_current(ruby, stacks, skip);
+        // Other code may soon take the addresses of young code.
+        if frames.has_only_old_code() {
+            lock(stacks).remember(digest, stack);
+        }
+        stack
+    })
+}
+
+/// The caller must run no Ruby code, and allocate no object, while it uses them.
+fn control_frames(ruby: &Ruby) -> Option<ControlFrames> {
+    Capability::IncrementalWalk.is_on().then_some(())?;
+    // SAFETY: the layouts are known, and this is Ruby code's own thread, between two instructions.
+    unsafe { ControlFrames::of(Fiber::running_in(RubyThread::current(ruby))?) }
+}
+
+fn walk_current(ruby: &Ruby, stacks: &SharedStacks, skip: usize) -> StackId {
     /// The last walk, for the next to build on. Another Ractor may be using it.
     static LAST: Mutex<Option<Box<Walk>>> = Mutex::new(None);
     // No collection can begin between the walk and the table.

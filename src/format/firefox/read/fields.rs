@@ -1,6 +1,7 @@
 //! Reads the ids, times and indexes in a file's fields.
 
 use crate::Nanos;
+use crate::format::firefox::shared::TextFields;
 use crate::format::list::List;
 use crate::format::reading::ReadError;
 use crate::profile::{Datum, Process, State};
@@ -10,6 +11,7 @@ use crate::stack_table::StackId;
 pub struct Context<'a> {
     pub stacks: &'a [(StackId, State)],
     pub strings: &'a [String],
+    pub text_fields: &'a TextFields,
     pub origin: Nanos,
     /// The time between samples, if the file states it.
     pub interval: Option<Nanos>,

@@ -5,6 +5,7 @@ use super::document::Markers;
 use super::fields::Context;
 use crate::format::firefox::exact::{self, ExactMarker};
 use crate::format::firefox::schema::USER_DATA;
+use crate::format::firefox::shared::replace_texts;
 use crate::format::reading::{ReadError, row};
 use crate::memory::{self, Grow};
 use crate::os;
@@ -148,6 +149,13 @@ fn parse_payload(
     payload: &[u8],
 ) -> Result<ParsedPayload, ReadError> {
     let mut data = parse(payload)?;
+    replace_texts(&mut data, context.text_fields, |index| {
+        let text = context
+            .strings
+            .get(usize::try_from(index.as_u64()?).ok()?)?;
+        memory::require(text.len());
+        Some(text.clone().into())
+    });
     let cause = data
         .get("cause")
         .and_then(|cause| cause.get("stack")?.as_u64());

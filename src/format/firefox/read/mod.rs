@@ -12,6 +12,7 @@ mod stacks;
 
 use super::category::Category;
 use super::layout::{COUNTER_PROCESS, FORMAT_VERSION};
+use super::shared::{DISPLAY, TextFields, text_fields_in};
 use super::{exact, request_index, schema};
 use crate::format::json;
 use crate::format::outline::Outline;
@@ -98,10 +99,18 @@ fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
     let listed = own.iter().flat_map(|own| own.labels.iter());
     let labels = memory::collect(listed.map(|set| sets.id(set.clone())));
     profile.labels = sets.into();
-    let (is_resaved, shared) = (
-        own.is_some() && shared.is_some(),
-        shared.unwrap_or_default(),
-    );
+    let is_resaved = own.is_some()
+        && shared
+            .as_ref()
+            .is_some_and(|it| saved::is_by_viewer(&header, it));
+    let mut shared = shared.unwrap_or_default();
+    if is_resaved {
+        saved::drop_stale_paths(&mut shared.func_table);
+    }
+    let text_fields = match header.preprocessed_profile_version >= saved::FIELDS_FROM {
+        true => text_fields_in(&header.marker_schema),
+        false => TextFields::new(),
+    };
     let kept = own
         .as_ref()
         .and_then(|own| saved::stretch_kept(&header, own));
@@ -130,6 +139,7 @@ fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
         let context = fields::Context {
             stacks,
             strings,
+            text_fields: &text_fields,
             origin,
             interval: header.stated_interval(),
             cpu_unit,
@@ -233,7 +243,7 @@ fn describe(profile: &mut Profile, own: OwnHeader) -> Result<Annotations, ReadEr
 fn counter(mut track: Datum) -> Counter {
     let id = track.get(COUNTER_PROCESS).and_then(Datum::as_u64);
     let process = fields::process_in(track.get("pid").unwrap_or(&Datum::Nil), id);
-    for key in ["pid", "mainThreadIndex", COUNTER_PROCESS] {
+    for key in ["pid", "mainThreadIndex", DISPLAY, COUNTER_PROCESS] {
         track.remove(key);
     }
     Counter {

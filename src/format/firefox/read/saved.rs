@@ -1,8 +1,10 @@
 //! What today's viewer changes in a file when it saves one, and how it is put back.
 
-use super::document::{Entry, Header, OwnHeader};
+use super::document::{Entry, Funcs, Header, OwnHeader, Shared};
 use super::fields::nanoseconds;
 use crate::Nanos;
+use crate::format::firefox::layout::Layout;
+use crate::format::firefox::shared::UNIQUE_STRING;
 use crate::memory;
 use crate::profile::{Counts, Datum, Profile};
 use std::mem::take;
@@ -10,6 +12,18 @@ use std::ops::Range;
 
 /// The last version of the format that is known.
 const LATEST: u64 = 70;
+/// The first version in which a marker's schema has `fields`, and not `data`.
+pub const FIELDS_FROM: u64 = 55;
+
+/// For a profile of ours that has shared tables. The viewer writes them without our columns.
+pub fn is_by_viewer(header: &Header, shared: &Shared) -> bool {
+    header.preprocessed_profile_version != Layout::Shared.viewer_version()
+        || shared.func_table.vernier_rs_path.is_none()
+}
+
+pub fn drop_stale_paths(funcs: &mut Funcs) {
+    (funcs.vernier_rs_path, funcs.vernier_rs_absolute_path) = (None, None);
+}
 
 /// The stretch of our own profile that was kept, from its start, if it isn't all of it.
 pub fn stretch_kept(header: &Header, own: &OwnHeader) -> Option<Range<Nanos>> {
@@ -24,8 +38,8 @@ pub fn drop_stale_fields(entry: &mut Entry, is_cut: bool) -> bool {
     let Some(own) = &mut entry.vernier_rs else {
         return false;
     };
-    let (table, objects) = (&mut entry.func_table, &mut entry.js_allocations);
-    (table.vernier_rs_path, table.vernier_rs_absolute_path) = (None, None);
+    drop_stale_paths(&mut entry.func_table);
+    let objects = &mut entry.js_allocations;
     take(&mut own.exact_markers);
     let mut lost = take(&mut own.spans).len() + take(&mut own.requests).len();
     lost += take(&mut own.sites).len() + take(&mut own.unfinished_requests).len();
@@ -92,12 +106,20 @@ pub fn with_times(mut track: Datum) -> Datum {
     track
 }
 
-/// Version 55 renamed a key of a marker's schema, and we write the old name.
+/// A schema as a profile holds it: with the older key, and for payloads that have their texts.
 pub fn with_old_keys(mut schema: Datum) -> Datum {
-    if let Some(fields) = schema.get("fields").map(Datum::checked_clone) {
-        schema.remove("fields");
-        schema.set("data", fields);
+    let with_text = |field: &Datum| {
+        let mut field = field.checked_clone();
+        if field.get("format").and_then(Datum::as_str) == Some(UNIQUE_STRING) {
+            field.set("format", "string".to_owned().into());
+        }
+        field
+    };
+    if schema.get("data").is_none() && schema.get("fields").is_some() {
+        let fields = memory::collect(schema.list("fields").iter().map(with_text));
+        schema.set("data", Datum::List(fields));
     }
+    schema.remove("fields");
     schema
 }
 

@@ -5,7 +5,7 @@
 
 use super::fiber::Fiber;
 use super::imemo::{ImemoType, VmSvar, cfunc_address, imemo_type_p, owner};
-use crate::vm::VALUE;
+use crate::vm::{VALUE, gc};
 
 /// Blocks are nested no deeper than this. A frame that is being rewritten can lead round in a circle.
 const MOST_ENVS: usize = 4096;
@@ -117,6 +117,31 @@ impl ControlFrames {
         frames.fold(self.len as u64, |hash, cfp| {
             hash.rotate_left(5).wrapping_add(cfp.pc)
         })
+    }
+
+    /// A hash of all that decides what the VM's walk reports. It reads no instruction sequence, so
+    /// it takes a fraction of the walk's time.
+    pub fn digest(&self, seed: u64) -> u64 {
+        const ODD: u128 = 0x9e37_79b9_7f4a_7c15;
+        let mix = |hash: u64, word: VALUE| {
+            let product = u128::from(hash ^ word) * ODD;
+            (product >> 64) as u64 ^ product as u64
+        };
+        let seed = mix(seed, self.is_innermost_compiled().into());
+        let frames = (0..self.len).filter_map(|index| self.frame(index));
+        frames.fold(seed, |hash, cfp| {
+            // SAFETY: the frame is on the stack, and its method entry is alive while it is.
+            let ([pc, iseq], cme) = unsafe { (cfp.pc_and_iseq(), cfp.method_entry()) };
+            mix(mix(hash, pc ^ iseq.rotate_left(32)), cme)
+        })
+    }
+
+    /// Whether only a major collection can free or move what [`Self::digest`] is made from.
+    pub fn has_only_old_code(&self) -> bool {
+        let mut keys = (0..self.len).filter_map(|index| Some(self.get(index)?.0));
+        // SAFETY: a frame on the stack keeps its instruction sequence and its method entry alive.
+        let is_old = |object| object == 0 || unsafe { gc::is_old(object) };
+        keys.all(|key| is_old(key.pc_and_iseq[1]) && is_old(key.cme))
     }
 
     /// How many of the innermost `count` frames the VM's walk reports.
