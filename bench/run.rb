@@ -4,7 +4,8 @@
 #
 #   ruby bench/run.rb [truth] [cost] [writing] [heap] [holders] [view] [middleware]
 #                     [requests] [rails] [bursts] [flushing] [shop] [endurance]
-#                     [diff] [threads] [listening] [page] [folder] [remedies]
+#                     [diff] [threads] [listening] [page] [folder] [remedies] [production]
+#                     [levelling]
 #
 # bench/README.md explains the method.
 
@@ -19,6 +20,7 @@ require_relative "support/holders_table"
 require_relative "support/listening_table"
 require_relative "support/middleware_table"
 require_relative "support/page_table"
+require_relative "support/production_table"
 require_relative "support/remedies_table"
 require_relative "support/requests_table"
 require_relative "support/set_ups_table"
@@ -36,7 +38,8 @@ tables = { "truth" => Bench::TruthTable, "cost" => Bench::CostTable,
            "bursts" => Bench::BurstsTable, "diff" => Bench::DiffTable,
            "threads" => Bench::ThreadsTable, "listening" => Bench::ListeningTable,
            "page" => Bench::PageTable, "folder" => Bench::FolderTable,
-           "remedies" => Bench::RemediesTable,
+           "remedies" => Bench::RemediesTable, "production" => Bench::ProductionTable,
+           "levelling" => Bench::LevellingTable,
            "shop" => Bench::ShopTable, "endurance" => Bench::EnduranceTable }
 unknown = ARGV - tables.keys
 if unknown.any?

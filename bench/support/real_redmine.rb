@@ -10,14 +10,20 @@ module Bench
     class << self
       # Boots Redmine, and returns it as a Rack application whose requests are recorded. The block
       # runs before the initializers.
-      def boot(yjit: true)
+      def boot(yjit: true, &block)
+        app = application(yjit:, &block)
+        @app = VernierRs::Middleware.new(app)
+      end
+
+      # The same, with nothing around the application.
+      def application(yjit: true)
         Dir.chdir(ENV.fetch("REDMINE"))
         require "./config/application"
         Rails.application.config.logger = ActiveSupport::Logger.new(nil)
         yield if block_given?
         require "./config/environment"
         RubyVM::YJIT.enable if yjit
-        @app = VernierRs::Middleware.new(Rails.application)
+        Rails.application
       end
 
       # Serves a request on this thread, and returns its body.

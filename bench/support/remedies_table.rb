@@ -7,16 +7,13 @@ require_relative "table"
 module Bench
   # Applies each finding's remedy to a real program, and holds the gain against the cost claimed.
   class RemediesTable < Table
-    ROOT = File.expand_path("../..", __dir__)
-
     private
 
     def title = "Findings on real programs. A remedy must win back half of the cost claimed."
 
     def headings = ["Program", "Finding", "Cost claimed", "Gain measured", "Verdict"]
 
-    # Inside bin/programs, the programs are there already.
-    def ruby = ENV.key?("REDMINE") ? [RbConfig.ruby] : ["#{ROOT}/bin/programs", "ruby"]
+    def ruby = with_programs
 
     def each_row
       Remedy.load_all

@@ -7,7 +7,8 @@ module Bench
   # A Markdown table whose figures come from worker processes, one profiler in each.
   class Table
     OURS = "vernier_rs"
-    RUBY = [RbConfig.ruby, "-I", File.expand_path("../../lib", __dir__)].freeze
+    ROOT = File.expand_path("../..", __dir__)
+    RUBY = [RbConfig.ruby, "-I", "#{ROOT}/lib"].freeze
 
     def print
       puts "\n#{title}\n\n"
@@ -24,6 +25,9 @@ module Bench
     end
 
     def ruby = RUBY
+
+    # A Ruby that can load Debian's Redmine and its like. Inside bin/programs, any can.
+    def with_programs = ENV.key?("REDMINE") ? [RbConfig.ruby] : ["#{ROOT}/bin/programs", "ruby"]
 
     # Ours, and those of +peers+ that can be required.
     def with_peers(*peers)
