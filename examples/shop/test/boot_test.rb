@@ -126,14 +126,15 @@ class RailtieBootTest < ShopTest
   end
 
   def test_the_flushers_recording_serves_a_slow_request_that_outlasts_several_periods
-    log = run_app(output_dir: "p", slower_than: 0.5, flush_interval: 0.2, afterwards: <<~RUBY)
-      Rack::MockRequest.new(App).get("/?nap=1")
-      warn "collectors: \#{ObjectSpace.each_object(VernierRs::Collector).count}"
-    RUBY
+    log = run_app(output_dir: "p", slower_than: 0.5, flush_interval: 0.2, allocation_interval: 1,
+                  afterwards: <<~RUBY)
+                    Rack::MockRequest.new(App).get("/?nap=1")
+                    warn "collectors: \#{ObjectSpace.each_object(VernierRs::Collector).count}"
+                  RUBY
     slow = only_result("p/slow")
 
     assert_includes log, "collectors: 1\n"
-    assert_equal [true], slow.requests.map { _1[:finished] }
+    assert_equal [[true], {}], [slow.requests.map { _1[:finished] }, slow.by_class]
     assert_in_delta slow.meta[:user_metadata][:seconds], slow.elapsed_seconds, 0.001
     assert_in_delta slow.elapsed_seconds, slow.time_breakdown.values.sum, 0.05
   end

@@ -158,7 +158,7 @@ module VernierRs
         rescue Error => e
           e.result || raise
         end
-        Native.clip(window, span.begin, span.end)
+        Native.clip(window, span.begin, span.end, true)
       ensure
         Native.release(window) if window
       end

@@ -6,7 +6,7 @@ module VernierRs
   class ObjectSampling
     DUTY_CYCLE = 0.05
     # Where paced rates begin. A leak may be a few objects, so the heap gets more of the samples.
-    DENSEST_INTERVAL = 1000
+    DENSEST_INTERVAL = 500
     HIGHEST_RATE = 0.01
     MOST_OBJECTS = 100_000
 

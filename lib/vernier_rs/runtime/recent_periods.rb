@@ -41,13 +41,14 @@ module VernierRs
       drop_unheld unless @ends.empty?
     end
 
-    # A Result of that range of nanoseconds, or of the whole window.
+    # A Result of that range of nanoseconds, or of the whole window. So short a time has too few
+    # sampled objects to estimate from, so those are left out.
     def snapshot(span = Clock.nanoseconds.then { (_1 - @length).clamp(0..).._1 })
       parts = @collector.__send__(:with_snapshot) do |newest|
         [*@ends.to_a.filter_map { |result, time| result.dup if time > span.begin }, newest]
       end
       whole = parts.one? ? parts.first : Result.merge(parts)
-      Native.clip(whole, span.begin, span.end)
+      Native.clip(whole, span.begin, span.end, false)
     ensure
       [*parts, whole].compact.each { Native.release(_1) }
     end

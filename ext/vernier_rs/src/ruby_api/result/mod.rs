@@ -61,7 +61,7 @@ pub fn define(ruby: &Ruby, module: RModule, native: RModule) -> Result<(), Error
     native.define_singleton_method("merge", function!(merge, 2))?;
     native.define_singleton_method("filter", function!(filter, 2))?;
     native.define_singleton_method("between", function!(between, 3))?;
-    native.define_singleton_method("clip", function!(clip, 3))?;
+    native.define_singleton_method("clip", function!(clip, 4))?;
     native.define_singleton_method("one_request", function!(one_request, 2))?;
     native.define_singleton_method("without_others", function!(without_others, 2))?;
     native.define_singleton_method("release", function!(release, 1))?;
@@ -184,9 +184,19 @@ fn between(
     )
 }
 
-fn clip(ruby: &Ruby, whole: Obj<RubyResult>, from: Nanos, until: Nanos) -> Result<Value, Error> {
+fn clip(
+    ruby: &Ruby,
+    whole: Obj<RubyResult>,
+    from: Nanos,
+    until: Nanos,
+    keeps_objects: bool,
+) -> Result<Value, Error> {
     let profile = whole.profile();
-    let part = without_gvl(ruby, || Ok::<_, Infallible>(profile.stretch(from..until)))?;
+    let mut part = without_gvl(ruby, || Ok::<_, Infallible>(profile.stretch(from..until)))?;
+    if !keeps_objects {
+        part.meta.has_bursts = false;
+        (part.threads.iter_mut()).for_each(|thread| thread.allocations = Vec::new());
+    }
     derive(ruby, whole, part)
 }
 
