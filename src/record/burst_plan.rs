@@ -147,6 +147,7 @@ impl BurstPlan {
             _ => HOOK_COST * (now.objects - before.objects),
         };
         let overshoot = now.objects.checked_sub(self.burst.start);
+        let level = self.level;
         let planned = self.pass(before.objects..now.objects);
         match last_step {
             Step::Sleep(_) if !was_held => {
@@ -162,6 +163,8 @@ impl BurstPlan {
             }
             _ => {}
         }
+        // What is owed will be sampled with the new level's weight.
+        self.owed = (self.owed as f64 * (self.duty.at(self.level) / self.duty.at(level))) as u64;
         let step = self.choose(now.objects, now.speed_since(before));
         self.has_sampled |= matches!(step, Step::Sample(_));
         self.last = (now, step);

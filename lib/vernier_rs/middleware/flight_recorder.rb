@@ -85,7 +85,10 @@ module VernierRs
       end
 
       def policy
-        start_again_if_inherited = ->(_ = nil) { @is_started &&= @collector&.state == :running }
+        start_again_if_inherited = lambda do |_ = nil|
+          @periods&.forget
+          @is_started &&= @collector&.state == :running
+        end
         Supervisor::Policy.new(exit_stage: :last, before_exit: -> { await_saver },
                                exit_cancelled: start_again_if_inherited,
                                after_fork: start_again_if_inherited)

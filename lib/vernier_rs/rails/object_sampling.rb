@@ -13,7 +13,12 @@ module VernierRs
     def initialize(settings)
       @settings = settings
       @is_paced = Check.one_of(:memory, settings.memory || false, [true, false])
-      @duty_cycle = Options.new(:wall, duty_cycle: settings.duty_cycle)[:duty_cycle] if @is_paced
+      return unless @is_paced
+
+      # Both collectors share their bursts, and a fixed rate needs those to stay as they are.
+      shared = settings.duty_cycle
+      shared ||= DUTY_CYCLE if settings.allocation_interval || settings.sample_rate
+      @duty_cycle = Options.new(:wall, duty_cycle: shared)[:duty_cycle]
     end
 
     # Empty if allocations aren't sampled.

@@ -21,11 +21,11 @@ module VernierRs
       collector.__send__(:after_flush=, method(:add))
     end
 
-    # Call in each process, before the first hold.
-    def start
+    def start = Windows.add(self)
+
+    def forget
       @holds.clear
       drop_until(Float::INFINITY)
-      Windows.add(self)
     end
 
     def state = @collector.state

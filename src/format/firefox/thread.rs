@@ -37,6 +37,9 @@ struct OwnFields {
     is_start: bool,
     object_id: u64,
     objects_per_sample: f64,
+    /// The sampled objects' mean weight, if it isn't 1. The viewer drops each one's own as it cuts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mean_weight: Option<u64>,
     process_id: u64,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     requests: Vec<RequestRow>,
@@ -150,6 +153,7 @@ pub fn convert<'a, 'b>(
         is_start: thread.is_start,
         object_id: thread.identity.object_id,
         objects_per_sample: thread.scale,
+        mean_weight: mean_weight(&thread.allocations).filter(|&mean| mean > 1),
         process_id: thread.process_id,
         sample_labels: runs(thread.samples.iter().map(|sample| sample.labels)),
         requests,
@@ -268,6 +272,11 @@ struct Weighted<T> {
     weight_type: &'static str,
     #[serde(flatten)]
     columns: T,
+}
+
+fn mean_weight(objects: &[Allocation]) -> Option<u64> {
+    let sum: f64 = objects.iter().map(|object| object.objects as f64).sum();
+    (!objects.is_empty()).then(|| (sum / objects.len() as f64).round() as u64)
 }
 
 /// Run-length encodes the labels: each row at which they change, and the new ones.

@@ -48,13 +48,13 @@ impl Recorder {
         let stacks = PinnedStacks::new(ruby, self.table.stacks());
         let end = self.source.checkpoint(ruby, self.table.stacks());
         let (header, recording) = self.gather(ruby, &*self.source, &stacks, end, false, context)?;
-        name_in_turns(ruby, &stacks)?;
         let markers = self
             .markers
             .borrow()
             .as_ref()
             .map(|log| memory::collect(log.entries.iter().cloned()));
         let markers = markers.unwrap_or_default();
+        name_in_turns(ruby, &stacks)?;
         let reading = assemble(header, recording, markers, &stacks);
         Ok(self.outcome(reading, Some(self.table.generation())))
     }

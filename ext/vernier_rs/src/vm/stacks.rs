@@ -18,7 +18,7 @@ pub fn intern_current(ruby: &Ruby, stacks: &SharedStacks, skip: usize) -> StackI
         return walk_current(ruby, stacks, skip);
     };
     // A program makes its queries from the same few stacks, over and over.
-    let digest = frames.digest(major_count << 16 | skip as u64);
+    let digest = frames.digest([major_count, skip as u64]);
     let known = lock(stacks).recall(digest);
     known.unwrap_or_else(|| {
         let stack = walk_current(ruby, stacks, skip);

@@ -124,6 +124,7 @@ parts! {
         tid: u64,
         is_start: bool,
         objects_per_sample: f64,
+        mean_weight: Option<u64>,
         /// A stack, and how many objects were allocated and freed.
         sites: List<(u32, f64, f64)>,
         spans: List<SpanRow>,

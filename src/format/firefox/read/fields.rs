@@ -6,12 +6,15 @@ use crate::format::list::List;
 use crate::format::reading::ReadError;
 use crate::profile::{Datum, Process, State};
 use crate::stack_table::StackId;
+use std::sync::atomic::AtomicUsize;
 
 /// What a thread's indexes and times refer to.
 pub struct Context<'a> {
     pub stacks: &'a [(StackId, State)],
     pub strings: &'a [String],
     pub text_fields: &'a TextFields,
+    /// The bytes of the shared strings that the file's payloads have copied so far.
+    pub copied: &'a AtomicUsize,
     pub origin: Nanos,
     /// The time between samples, if the file states it.
     pub interval: Option<Nanos>,

@@ -15,6 +15,10 @@ use rustc_hash::FxHashMap;
 use serde_json::value::RawValue;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// A small file could otherwise refer to one long string until the memory ran out.
+const MOST_COPIED: usize = 1 << 30;
 
 /// A marker's cause and detail. Its phase and length are filled in afterwards.
 type ParsedPayload = (Option<StackId>, Detail);
@@ -154,8 +158,13 @@ fn parse_payload(
             .strings
             .get(usize::try_from(index.as_u64()?).ok()?)?;
         memory::require(text.len());
-        Some(text.clone().into())
+        (context.copied.fetch_add(text.len(), Relaxed) < MOST_COPIED).then(|| text.clone().into())
     });
+    if context.copied.load(Relaxed) >= MOST_COPIED {
+        return Err(ReadError::Inconsistent(
+            "its markers repeat 1 GiB of text".into(),
+        ));
+    }
     let cause = data
         .get("cause")
         .and_then(|cause| cause.get("stack")?.as_u64());

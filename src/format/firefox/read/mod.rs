@@ -26,6 +26,7 @@ use document::{Document, Header, OwnHeader};
 use serde::Deserialize;
 use stacks::Tables;
 use std::io::Read;
+use std::sync::atomic::AtomicUsize;
 
 /// Before this version of the viewer's format, markers had other columns.
 const OLDEST_VERSION: u64 = 31;
@@ -107,6 +108,7 @@ fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
     if is_resaved {
         saved::drop_stale_paths(&mut shared.func_table);
     }
+    let copied = AtomicUsize::new(0);
     let text_fields = match header.preprocessed_profile_version >= saved::FIELDS_FROM {
         true => text_fields_in(&header.marker_schema),
         false => TextFields::new(),
@@ -140,6 +142,7 @@ fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
             stacks,
             strings,
             text_fields: &text_fields,
+            copied: &copied,
             origin,
             interval: header.stated_interval(),
             cpu_unit,

@@ -56,7 +56,8 @@ pub fn drop_stale_fields(entry: &mut Entry, is_cut: bool) -> bool {
         let unscaled = |&bytes: &u64| (bytes as f64 / own.objects_per_sample).round() as u64;
         objects.vernier_rs_bytes =
             Some(memory::collect(objects.weight.iter().map(unscaled)).into());
-        objects.vernier_rs_objects = Some(memory::filled(1, rows).into());
+        objects.vernier_rs_objects =
+            Some(memory::filled(own.mean_weight.unwrap_or(1), rows).into());
     }
     lost > 0
 }

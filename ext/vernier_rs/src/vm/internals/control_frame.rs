@@ -121,13 +121,16 @@ impl ControlFrames {
 
     /// A hash of all that decides what the VM's walk reports. It reads no instruction sequence, so
     /// it takes a fraction of the walk's time.
-    pub fn digest(&self, seed: u64) -> u64 {
+    pub fn digest(&self, seeds: [u64; 2]) -> u64 {
         const ODD: u128 = 0x9e37_79b9_7f4a_7c15;
         let mix = |hash: u64, word: VALUE| {
             let product = u128::from(hash ^ word) * ODD;
             (product >> 64) as u64 ^ product as u64
         };
-        let seed = mix(seed, self.is_innermost_compiled().into());
+        let seed = mix(
+            seeds.into_iter().fold(ODD as u64, mix),
+            self.is_innermost_compiled().into(),
+        );
         let frames = (0..self.len).filter_map(|index| self.frame(index));
         frames.fold(seed, |hash, cfp| {
             // SAFETY: the frame is on the stack, and its method entry is alive while it is.
