@@ -110,6 +110,12 @@ module VernierRs
       memory_account or raise Error, "this profile has no account of RSS"
     end
 
+    # How much of RSS other processes map too, in bytes. Only +pss+ adds up over processes.
+    def sharing
+      need_mode("sharing", %i[heap retained])
+      shared_memory or raise Error, "this profile doesn't say what its process shared"
+    end
+
     def elapsed_seconds = (end_time - started_at) / 1e9
 
     # Seconds running, in GC, computing without the GVL, waiting for the GVL, blocked, and with the

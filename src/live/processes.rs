@@ -25,15 +25,20 @@ fn in_order(answers: &[Answer]) -> Vec<(usize, &Process)> {
 }
 
 pub fn render(answers: &[Answer], terminal: Terminal) -> String {
-    let columns = |[pid, rss, up, ruby]: [&str; 4]| format!("{pid:>7} {rss:>9} {up:>7}  {ruby:<7}");
-    let heading = columns(["PID", "RSS", "up", "Ruby"]);
+    let columns = |[pid, rss, pss, private, up, ruby]: [&str; 6]| {
+        format!("{pid:>7} {rss:>9} {pss:>9} {private:>9} {up:>7}  {ruby:<7}")
+    };
+    let size = |bytes: Option<u64>| bytes.map_or(String::new(), |it| rss(it).to_string());
+    let heading = columns(["PID", "RSS", "PSS", "private", "up", "Ruby"]);
     let room = terminal.room(heading.len() + 1);
     let mut out = String::new();
     push_line(&mut out, &terminal.paint(&(heading + " title"), BOLD));
     for (depth, process) in in_order(answers) {
         let figures = columns([
             &process.pid.to_string(),
-            &process.rss.map_or(String::new(), |it| rss(it).to_string()),
+            &size(process.rss),
+            &size(process.sharing.map(|it| it.pss)),
+            &size(process.sharing.map(|it| it.private)),
             &process.uptime.map_or(String::new(), age),
             &printable(&process.roots.ruby_version),
         ]);
@@ -44,6 +49,13 @@ pub fn render(answers: &[Answer], terminal: Terminal) -> String {
         let title = keep_start(&printable(&process.title), room.saturating_sub(3 * depth));
         let guide = terminal.paint(&guide, DIM);
         push_line(&mut out, &format!("{figures} {guide}{title}"));
+    }
+    let each = answers.iter().map(|answer| answer.process.sharing);
+    if let Some(all) = each.reduce(|a, b| Some(a?.plus(b?))).flatten()
+        && answers.len() > 1
+    {
+        let [pss, private] = [all.pss, all.private].map(|it| size(Some(it)));
+        push_line(&mut out, &columns(["in all", "", &pss, &private, "", ""]));
     }
     out
 }
@@ -60,6 +72,10 @@ pub(super) fn to_json(process: &Process) -> serde_json::Value {
 }
 
 pub fn render_json(answers: &[Answer]) -> String {
-    let rows = in_order(answers).into_iter();
-    json::text(&json!({ "processes": Vec::from_iter(rows.map(|(_, it)| to_json(it))) }))
+    let rows = in_order(answers).into_iter().map(|(_, process)| {
+        let mut row = to_json(process);
+        row["sharing"] = json!(process.sharing);
+        row
+    });
+    json::text(&json!({ "processes": Vec::from_iter(rows) }))
 }

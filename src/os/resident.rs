@@ -1,6 +1,7 @@
 //! What the kernel and the allocator know of the process's memory. Only Linux tells.
 
 use super::function;
+use serde::{Deserialize, Serialize};
 use std::ffi::{c_char, c_int, c_void};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
@@ -60,6 +61,38 @@ impl Resident {
     }
 }
 
+/// How much of a process's resident memory other processes map too, in bytes. These names are in
+/// files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sharing {
+    /// The private bytes, and a fair part of each shared page. These add up over processes.
+    pub pss: u64,
+    pub shared: u64,
+    pub private: u64,
+}
+
+impl Sharing {
+    /// Takes as long as [`Resident::read`]. While a fork lives, every page looks shared.
+    pub fn read() -> Option<Self> {
+        let text = fs::read_to_string("/proc/self/smaps_rollup").ok()?;
+        let bytes = |key| Some(super::cgroup::entry(&text, key)? * 1024);
+        Some(Self {
+            pss: bytes("Pss:")?,
+            shared: bytes("Shared_Clean:")? + bytes("Shared_Dirty:")?,
+            private: bytes("Private_Clean:")? + bytes("Private_Dirty:")?,
+        })
+        .filter(|_| super::has_linux_features())
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            pss: self.pss.saturating_add(other.pss),
+            shared: self.shared.saturating_add(other.shared),
+            private: self.private.saturating_add(other.private),
+        }
+    }
+}
+
 fn addresses(range: &str) -> Option<(u64, u64)> {
     let (start, end) = range.split_once('-')?;
     u64::from_str_radix(start, 16)
@@ -67,15 +100,25 @@ fn addresses(range: &str) -> Option<(u64, u64)> {
         .zip(u64::from_str_radix(end, 16).ok())
 }
 
-/// The bytes that jemalloc or glibc's malloc has from the system and hasn't handed out. glibc goes
-/// through its free lists for this, with each arena locked in turn. musl's doesn't tell.
-pub fn malloc_free() -> Option<u64> {
+/// The bytes that an allocator has from the system.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct MallocUsage {
+    pub in_use: u64,
+    pub free: u64,
+}
+
+/// Asks jemalloc or glibc's malloc. glibc goes through its free lists for this, with each arena
+/// locked in turn. musl's doesn't tell.
+pub fn malloc_usage() -> Option<MallocUsage> {
     type Mallctl =
         unsafe extern "C" fn(*const c_char, *mut c_void, *mut usize, *mut c_void, usize) -> c_int;
     /// `struct mallinfo2`. Before glibc 2.33 there is only `mallinfo`, whose ints wrap at 4 GB.
     #[repr(C)]
     struct Mallinfo<T>([T; 10]);
-    const FORDBLKS: usize = 8;
+    let of_glibc = |[.., hblkhd, _, _, uordblks, fordblks, _]: [u64; 10]| MallocUsage {
+        in_use: uordblks + hblkhd,
+        free: fordblks,
+    };
 
     // SAFETY: each function, if the process has it, is called as its manual says.
     unsafe {
@@ -99,17 +142,20 @@ pub fn malloc_free() -> Option<u64> {
                 );
                 value as u64
             });
-            Some(resident.saturating_sub(allocated))
+            Some(MallocUsage {
+                in_use: allocated,
+                free: resident.saturating_sub(allocated),
+            })
         } else if let Some(mallinfo2) = function::<extern "C" fn() -> Mallinfo<u64>>("mallinfo2") {
-            Some(mallinfo2().0[FORDBLKS])
+            Some(of_glibc(mallinfo2().0))
         } else {
             function::<extern "C" fn() -> Mallinfo<u32>>("mallinfo")
-                .map(|mallinfo| mallinfo().0[FORDBLKS].into())
+                .map(|mallinfo| of_glibc(mallinfo().0.map(u64::from)))
         }
     }
 }
 
-/// Whether [`malloc_free`] has an answer. This asks the allocator nothing.
+/// Whether [`malloc_usage`] has an answer. This asks the allocator nothing.
 pub fn has_malloc_statistics() -> bool {
     // SAFETY: the functions are only looked up.
     let exists = |name| unsafe { function::<*const ()>(name) }.is_some();

@@ -1,6 +1,6 @@
 //! Where a process's resident memory is.
 
-use crate::os::resident::Resident;
+use crate::os::resident::{MallocUsage, Resident, Sharing};
 use serde::{Deserialize, Serialize};
 
 /// In bytes. These names are in files.
@@ -10,16 +10,19 @@ pub struct MemoryAccount {
     pub rss: u64,
     pub objects: u64,
     pub free_slots: u64,
+    /// In use by C code, and part of no object's size. Zero where that is in the remainder.
+    pub malloc: u64,
     pub malloc_free: u64,
     pub jit: u64,
     pub stacks: u64,
     pub files: u64,
     /// `objects` is only their slots, so what they took from malloc is in the remainder.
     pub has_only_slots: bool,
-    /// The allocator doesn't tell what it keeps free, so that is in the remainder.
+    /// The allocator doesn't tell what it has, so that is in the remainder.
     pub lacks_malloc_free: bool,
     /// When a retained profile began.
     pub rss_at_start: Option<u64>,
+    pub sharing: Option<Sharing>,
 }
 
 /// What Ruby and malloc say that they have. Not all of it need be resident.
@@ -27,7 +30,9 @@ pub struct MemoryAccount {
 pub struct Claimed {
     pub objects: u64,
     pub free_slots: u64,
-    pub malloc_free: Option<u64>,
+    pub malloc: Option<MallocUsage>,
+    /// What all objects have beyond their slots, garbage included, if they were asked.
+    pub beyond_slots: Option<u64>,
 }
 
 impl MemoryAccount {
@@ -43,10 +48,12 @@ impl MemoryAccount {
             files,
         } = resident;
         let mut left = total.saturating_sub(jit + stacks + files);
-        let [free_slots, objects, malloc_free] = [
+        let of_c = |(malloc, objects): (MallocUsage, _)| malloc.in_use.saturating_sub(objects);
+        let [free_slots, objects, malloc, malloc_free] = [
             claimed.free_slots,
             claimed.objects,
-            claimed.malloc_free.unwrap_or(0),
+            claimed.malloc.zip(claimed.beyond_slots).map_or(0, of_c),
+            claimed.malloc.map_or(0, |malloc| malloc.free),
         ]
         .map(|claim| {
             let granted = claim.min(left);
@@ -57,26 +64,29 @@ impl MemoryAccount {
             rss: total,
             objects,
             free_slots,
+            malloc,
             malloc_free,
             jit,
             stacks,
             files,
-            lacks_malloc_free: claimed.malloc_free.is_none(),
+            lacks_malloc_free: claimed.malloc.is_none(),
             ..Self::default()
         }
     }
 
-    /// Each part's key, what it is, and its bytes. They add up to `rss`.
-    pub fn parts(&self) -> [(&'static str, &'static str, u64); 7] {
+    /// Each part's key, what it is, and its bytes. They add up to `rss`. C code's is there only if it
+    /// is known.
+    pub fn parts(&self) -> Vec<(&'static str, &'static str, u64)> {
         let known = [
             self.objects,
             self.free_slots,
+            self.malloc,
             self.malloc_free,
             self.jit,
             self.stacks,
             self.files,
         ];
-        [
+        let mut parts = vec![
             (
                 "objects",
                 if self.has_only_slots {
@@ -87,6 +97,7 @@ impl MemoryAccount {
                 self.objects,
             ),
             ("free_slots", "free slots in Ruby's heap", self.free_slots),
+            ("malloc", "in use by C code", self.malloc),
             ("malloc_free", "kept free by malloc", self.malloc_free),
             ("jit", "JIT code", self.jit),
             ("stacks", "stacks", self.stacks),
@@ -100,7 +111,9 @@ impl MemoryAccount {
                 },
                 known.into_iter().fold(self.rss, u64::saturating_sub),
             ),
-        ]
+        ];
+        parts.retain(|&(key, _, bytes)| key != "malloc" || bytes > 0);
+        parts
     }
 
     /// For the processes of a merged profile.
@@ -110,6 +123,7 @@ impl MemoryAccount {
             rss: sum(|it| it.rss),
             objects: sum(|it| it.objects),
             free_slots: sum(|it| it.free_slots),
+            malloc: sum(|it| it.malloc),
             malloc_free: sum(|it| it.malloc_free),
             jit: sum(|it| it.jit),
             stacks: sum(|it| it.stacks),
@@ -120,6 +134,7 @@ impl MemoryAccount {
                 .rss_at_start
                 .zip(other.rss_at_start)
                 .map(|(a, b)| a.saturating_add(b)),
+            sharing: self.sharing.zip(other.sharing).map(|(a, b)| a.plus(b)),
         }
     }
 }

@@ -203,13 +203,29 @@ pub fn heap_holders(profile: &Profile) -> Datum {
     ))
 }
 
+/// Nil if the profile doesn't have it.
+pub fn sharing(profile: &Profile) -> Datum {
+    let sharing = profile.meta.memory.and_then(|account| account.sharing);
+    sharing.map_or(Datum::Nil, |it| {
+        let fields = [
+            ("pss", it.pss),
+            ("shared", it.shared),
+            ("private", it.private),
+        ];
+        Datum::fields(fields.map(|(key, bytes)| (key, bytes.into())))
+    })
+}
+
 /// Nil if the profile has no account of RSS.
 pub fn memory_account(profile: &Profile) -> Datum {
     profile.meta.memory.map_or(Datum::Nil, |account| {
-        let parts = account.parts().map(|(key, _, bytes)| match key {
-            "malloc_free" if account.lacks_malloc_free => (key, Datum::Nil),
-            _ => (key, bytes.into()),
-        });
+        let parts = account
+            .parts()
+            .into_iter()
+            .map(|(key, _, bytes)| match key {
+                "malloc_free" if account.lacks_malloc_free => (key, Datum::Nil),
+                _ => (key, bytes.into()),
+            });
         Datum::fields([("rss", account.rss.into())].into_iter().chain(parts))
     })
 }

@@ -4,6 +4,7 @@ use super::descriptor::Descriptor;
 use super::{Dump, Process, Request};
 use crate::format::{self, Format};
 use crate::memory::Buffer;
+use crate::os::resident::Sharing;
 use crate::os::{self, signal::without_write_signals};
 use crate::profile::{Annotations, Profile, Roots};
 use crate::{MILLISECOND, Nanos};
@@ -103,14 +104,20 @@ impl Connection {
         outcome.inspect_err(|_| self.hang_up())
     }
 
-    pub(super) fn send_process(&self) -> io::Result<()> {
-        self.send_json("process", &Process::own(&self.roots))
+    pub(super) fn send_process(&self, sharing: Option<Sharing>) -> io::Result<()> {
+        self.send_json(
+            "process",
+            &Process {
+                sharing,
+                ..Process::own(&self.roots)
+            },
+        )
     }
 
     /// Sends a fresh [`Process`], and then the dump.
     pub fn send_dump(&self, mut dump: Dump) -> io::Result<()> {
         dump.note_computing();
-        self.send_process()?;
+        self.send_process(None)?;
         self.send_json("dump", &dump)
     }
 

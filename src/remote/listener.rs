@@ -5,6 +5,7 @@ use super::descriptor::Descriptor;
 use super::doorbell::Doorbell;
 use super::socket_file::SocketFile;
 use super::{Connection, Request};
+use crate::os::resident::Sharing;
 use crate::os::signal::with_signals_blocked;
 use crate::panic::{contain, lock};
 use crate::profile::Roots;
@@ -115,7 +116,7 @@ impl Listener {
 
     fn serve(&self, client: Connection) {
         match client.read_request() {
-            Ok(request) if client.send_process().is_ok() => {
+            Ok(request) if client.send_process(Sharing::read()).is_ok() => {
                 (self.answer)(request, client);
             }
             Ok(_) => {}

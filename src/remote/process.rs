@@ -1,6 +1,6 @@
 //! What a process says of itself. It needs nothing of the VM.
 
-use crate::os;
+use crate::os::{self, resident::Sharing};
 use crate::profile::Roots;
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +11,8 @@ pub struct Process {
     /// The command line, as `ps` shows it.
     pub title: String,
     pub rss: Option<u64>,
+    /// Only in the first answer to a client, since it is slow to read.
+    pub sharing: Option<Sharing>,
     /// In seconds.
     pub uptime: Option<f64>,
     pub roots: Roots,
@@ -23,6 +25,7 @@ impl Process {
             parent: std::os::unix::process::parent_id(),
             title: os::title(),
             rss: os::resident_bytes().ok(),
+            sharing: None,
             uptime: os::uptime(),
             roots: roots.clone(),
         }

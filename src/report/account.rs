@@ -2,6 +2,7 @@
 
 use super::{Cell, Fact, Line, Schema, Table};
 use crate::analysis::{Place, Selection, Unit};
+use crate::os::resident::Sharing;
 use crate::profile::{MemoryAccount, Origin};
 use crate::sort;
 use serde_json::{Map, Value, json};
@@ -10,6 +11,8 @@ pub const RSS_PARTS: &str = "memory";
 
 /// A part with less of RSS than this isn't named.
 const LEAST_PART: f64 = 0.005;
+/// A process's PSS is shown if it shares this many bytes for each that is private.
+const NOTABLY_SHARED: f64 = 0.5;
 
 fn bytes(amount: u64) -> Cell {
     Cell::Amount(amount as f64, Unit::Bytes)
@@ -21,7 +24,11 @@ pub fn facts(objects: &Selection) -> Vec<Fact> {
         return Vec::new();
     };
     let mut parts = account.parts();
-    let mut value = Map::from_iter(parts.map(|(key, _, amount)| (key.to_owned(), amount.into())));
+    let mut value = Map::from_iter(
+        parts
+            .iter()
+            .map(|&(key, _, amount)| (key.to_owned(), amount.into())),
+    );
     value.insert("rss".into(), account.rss.into());
     sort::by_key(&mut parts, |part| std::cmp::Reverse(part.2));
     let named = parts
@@ -35,22 +42,47 @@ pub fn facts(objects: &Selection) -> Vec<Fact> {
     let growth = grown.map(|grown| growth(grown, objects.total().amount, "this profile's objects"));
     [Fact::new("memory", Value::Object(value), "RSS", text)]
         .into_iter()
+        .chain(
+            account
+                .sharing
+                .map(|it| sharing(it, objects.profile.process_count())),
+        )
         .chain(growth)
         .collect()
+}
+
+/// A sum of RSS counts a shared page once for each process, so a cluster's total is its PSS.
+fn sharing(sharing: Sharing, processes: usize) -> Fact {
+    let [pss, shared, private] = [sharing.pss, sharing.shared, sharing.private].map(bytes);
+    let text = match processes {
+        // Any process shares some libraries.
+        1 if (sharing.shared as f64) < NOTABLY_SHARED * sharing.private as f64 => String::new(),
+        1 => format!("{pss}: {private} private, and its part of {shared} that is shared"),
+        _ => format!(
+            "{pss} is what the {processes} processes really use, {private} of it private. \
+             RSS counts a shared page in each"
+        ),
+    };
+    Fact::new("sharing", json!(sharing), "PSS", text)
 }
 
 /// How RSS changed between two profiles, in which the objects grew by `explained` bytes.
 pub fn change(before: MemoryAccount, after: MemoryAccount, explained: f64) -> (Fact, Table) {
     // If only one side's objects include their malloc'd memory, objects are counted as "other".
+    // So is C code's memory, if only one side has that apart.
     let differ = before.has_only_slots != after.has_only_slots;
     let parts = |account: MemoryAccount| {
         let mut parts = MemoryAccount {
             objects: if differ { 0 } else { account.objects },
+            malloc: if before.malloc.min(after.malloc) == 0 {
+                0
+            } else {
+                account.malloc
+            },
             ..account
         }
         .parts();
-        if differ {
-            let [.., (_, what, _)] = &mut parts;
+        if differ && let [.., (_, what, _)] = &mut parts[..] {
             *what = "objects and other";
         }
         parts

@@ -3,6 +3,14 @@
 require "test_helper"
 
 class MemoryFindingsTest < ProfilerTest
+  FOUR_CASES = {
+    nil => "80_000.times { 'x' * 1000 }",
+    leak: "CACHE = Array.new(50_000) { 'x' * 1000 }",
+    native_leak: "require 'zlib'; OPEN = Array.new(800) { Zlib::Deflate.new << 'x' }",
+    bloat: "KEPT = []; Thread.new { Array.new(80_000) { 'x' * 1000 }" \
+           ".each_slice(100) { KEPT << _1.last } }.join"
+  }.freeze
+
   def remember(cache, key) = cache[key] = "x" * 4000
 
   def trace_for_a_while(after: nil)
@@ -70,6 +78,25 @@ class MemoryFindingsTest < ProfilerTest
     assert_operator cured.memory[:rss], :<, sick.memory[:rss] / 2
     refute_finds :leak, sick
     refute_finds :bloat, cured
+  end
+
+  needs :heap_snapshot, :malloc_statistics
+  def test_a_snapshot_and_a_diff_both_tell_the_four_cases_apart
+    FOUR_CASES.each do |rule, source|
+      found = snapshot_after("VernierRs.heap_snapshot(out: 'before.json'); #{source}").findings
+      changed = JSON.parse(succeeded(vernier_rs("diff", "before.json", "h.json", "--json")).out)
+
+      assert_equal [*rule], found.map { _1[:rule] }
+      assert_equal([*rule], changed.fetch("findings").map { _1["rule"].to_sym })
+    end
+  end
+
+  needs :heap_snapshot
+  def test_a_diff_opens_with_the_holder_that_grew
+    snapshot_after("VernierRs.heap_snapshot(out: 'before.json'); #{FOUR_CASES[:leak]}")
+
+    assert_match(/\A1\. Leak suspect: living objects grew by \d+\.\d MB, mostly in CACHE$/,
+                 succeeded(vernier_rs("diff", "before.json", "h.json")).out)
   end
 
   needs :heap_snapshot, :malloc_statistics

@@ -144,6 +144,19 @@ class RecordTest < ProfilerTest
   end
 
   needs :heap_snapshot
+  def test_a_clusters_total_counts_a_shared_page_once
+    listening("TEXT = 'x' * 90_000_000; 2.times { fork { sleep } }; ready; sleep") do |program|
+      await { Dir.children(sockets).size == 3 }
+      report = succeeded(live("heap", program.pid, "--children", "-o", "p.json.gz")).err
+
+      assert_operator recorded.memory[:rss], :>, 2.7e8
+      assert_includes 9e7..1.7e8, recorded.sharing[:pss]
+      assert_match(/^PSS +\S+ MB is what the 3 processes really use/, report)
+      assert_includes 90..170, Float(live("ps").out[/in all +(\S+) MB/, 1])
+    end
+  end
+
+  needs :heap_snapshot
   def test_heap_names_the_holder_in_an_idle_process
     listening("CACHE = Array.new(20_000) { 'x' * 1000 }; ready; sleep") do |program|
       outcome = succeeded(live("heap", program.pid, "-o", "p.json.gz"))

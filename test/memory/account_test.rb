@@ -43,6 +43,19 @@ class AccountTest < ProfilerTest
     sleep 0.01 while File.exist?("/proc/self/task/\#{native_id}")
   RUBY
 
+  def leak_in_c(count, size) = <<~RUBY
+    text = "x" * 60_000
+    #{count}.times do
+      block = Fiddle::Pointer.new(Fiddle.malloc(#{size}))
+      (#{size} / text.size).times { block[_1 * text.size, text.size] = text }
+    end
+  RUBY
+
+  def jemalloc
+    library = Dir["/usr/lib*/{,*/}libjemalloc.so.2"].first or skip "jemalloc isn't installed"
+    { "LD_PRELOAD" => library, "MALLOC_CONF" => "dirty_decay_ms:-1" }
+  end
+
   def test_a_leak_is_in_objects
     assert_mostly :objects, change_over('KEPT = Array.new(50_000) { "x" * 1000 }')
   end
@@ -58,10 +71,7 @@ class AccountTest < ProfilerTest
 
   needs :malloc_statistics
   def test_what_jemalloc_keeps_is_too
-    library = Dir["/usr/lib*/{,*/}libjemalloc.so.2"].first or skip "jemalloc isn't installed"
-    env = { "LD_PRELOAD" => library, "MALLOC_CONF" => "dirty_decay_ms:-1" }
-
-    assert_mostly :malloc_free, change_over(thin_out(60_000, 2000, 20), env:)
+    assert_mostly :malloc_free, change_over(thin_out(60_000, 2000, 20), env: jemalloc)
   end
 
   def test_what_malloc_does_not_tell_is_not_called_none
@@ -72,11 +82,42 @@ class AccountTest < ProfilerTest
     assert_equal is_told, !view(result).include?("other, or kept free by malloc")
   end
 
-  def test_what_c_code_takes_for_itself_is_the_remainder
-    assert_mostly :other, change_over(<<~RUBY)
-      block, text = Fiddle::Pointer.new(Fiddle.malloc(60_000_000)), "x" * 1_000_000
-      60.times { block[_1 * text.size, text.size] = text }
+  def test_what_c_code_takes_for_itself_is_apart_if_malloc_tells
+    part = capable?(:malloc_statistics) ? :malloc : :other
+
+    [[1000, 60_000], [2, 30_000_000]].each { assert_mostly part, change_over(leak_in_c(*_1)) }
+  end
+
+  needs :malloc_statistics
+  def test_what_c_code_takes_from_jemalloc_is_too
+    assert_mostly :malloc, change_over(leak_in_c(1000, 60_000), env: jemalloc)
+  end
+
+  needs :heap_snapshot
+  def test_what_garbage_has_from_malloc_is_no_c_codes
+    outcome = run_script(<<~RUBY)
+      GC.disable
+      100.times { "x" * 1_000_000 }
+      p VernierRs.heap_snapshot.memory[:malloc].to_i
     RUBY
+
+    assert_operator Integer(succeeded(outcome).out), :<, 10 * MB
+  end
+
+  def test_a_fork_shares_its_parents_memory_until_it_writes_there
+    outcome = run_script(<<~RUBY, "-rjson")
+      TEXT = "x" * 80_000_000
+      Process.wait(fork do
+        before = VernierRs.#{SOURCE}.sharing
+        TEXT.tr!("x", "y")
+        puts JSON.generate([before, VernierRs.#{SOURCE}.sharing])
+      end)
+    RUBY
+    before, after = JSON.parse(succeeded(outcome).out, symbolize_names: true)
+
+    assert_operator before[:shared], :>, 80 * MB
+    assert_in_delta 80 * MB, after[:private] - before[:private], 15 * MB
+    assert_in_delta 40 * MB, after[:pss] - before[:pss], 15 * MB
   end
 
   def test_stacks_and_jit_code_are_told_apart

@@ -6,6 +6,7 @@ mod tables;
 
 pub use tables::ROUTES;
 
+use super::findings::growth;
 use super::options::{self, View};
 use super::{Fact, Report, account, footprint, holders};
 use crate::analysis::{Comparison, Depth, Digest, Fold, Grouping, Scope};
@@ -83,5 +84,9 @@ pub fn report(comparison: &Comparison, options: &Options) -> (Report, Option<Str
     }
     let rankings = rankings.into_iter().chain([Ranking::waits(comparison)]);
     tables.extend(rankings.map(|ranking| ranking.table(comparison, limits)));
-    (Report::new(comparison.unit(), facts, tables), failure)
+    let report = Report {
+        findings: growth::find(comparison),
+        ..Report::new(comparison.unit(), facts, tables)
+    };
+    (report, failure)
 }

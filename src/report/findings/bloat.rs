@@ -2,6 +2,7 @@
 
 use super::evidence::Evidence;
 use super::finding::{Finding, percent, size};
+use crate::profile::MemoryAccount;
 
 /// A healthy server has about this much free for each byte in use, and reuses it.
 const USUAL_SLACK: f64 = 0.5;
@@ -9,17 +10,26 @@ const USUAL_SLACK: f64 = 0.5;
 const LEAST_BYTES: f64 = 30e6;
 const LEAST_OF_RSS: f64 = 0.5;
 
+pub const ADVICE: &str = "Some code built that much at once: have it work in batches. --allocation-interval shows which.";
+
+/// The free bytes beyond what is usual, if they are enough for a finding.
+pub fn excess(account: MemoryAccount) -> Option<f64> {
+    let (rss, free) = (
+        account.rss as f64,
+        account.free_slots as f64 + account.malloc_free as f64,
+    );
+    let excess = free - USUAL_SLACK * (rss - free).max(0.0);
+    (excess >= LEAST_BYTES && free >= LEAST_OF_RSS * rss).then_some(excess)
+}
+
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
-    let Some(account) = evidence.profile.meta.memory else {
+    let account = evidence.profile.meta.memory;
+    let Some((account, excess)) = account.zip(account.and_then(excess)) else {
         return Vec::new();
     };
     let [rss, slots, malloc] =
         [account.rss, account.free_slots, account.malloc_free].map(|it| it as f64);
     let free = slots + malloc;
-    let excess = free - USUAL_SLACK * (rss - free).max(0.0);
-    if excess < LEAST_BYTES || free < LEAST_OF_RSS * rss {
-        return Vec::new();
-    }
     vec![Finding {
         message: format!(
             "Bloat: {} is free but kept, {} of RSS, mostly by {}; that is {} more than is usual",
@@ -32,9 +42,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
             },
             size(excess)
         ),
-        advice: "Some code built that much at once: have it work in batches. \
-                 --allocation-interval shows which."
-            .into(),
+        advice: ADVICE.into(),
         cost: excess,
         place: None,
     }]

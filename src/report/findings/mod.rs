@@ -13,12 +13,14 @@ mod evidence;
 mod exceptions;
 pub mod finding;
 mod gc_heavy;
+pub mod growth;
 mod gvl_contention;
 mod hot_method;
 mod leak;
 mod lock_contention;
 mod n_plus_one;
 mod n_plus_one_advice;
+mod native_leak;
 mod pool_exhausted;
 mod saturated;
 mod slow_boot;
@@ -55,7 +57,11 @@ const RULES_OF_TIME: &[Rule] = &[
     ("slow_boot", slow_boot::find),
     ("hot_method", hot_method::find),
 ];
-const RULES_OF_MEMORY: &[Rule] = &[("leak", leak::find), ("bloat", bloat::find)];
+const RULES_OF_MEMORY: &[Rule] = &[
+    ("leak", leak::find),
+    ("native_leak", native_leak::find),
+    ("bloat", bloat::find),
+];
 
 /// None if no rule can judge the profile.
 pub fn find(digest: &Digest) -> Option<Findings> {

@@ -17,7 +17,7 @@ use std::process::ExitStatus;
 use vernier_rs_core::analysis::innermost_frames;
 use vernier_rs_core::heap_graph::{self, Census, Graph, Line};
 use vernier_rs_core::os::hidden_child::HiddenChild;
-use vernier_rs_core::os::resident::{self, Resident};
+use vernier_rs_core::os::resident::{self, Resident, Sharing};
 use vernier_rs_core::profile::{Claimed, MemoryAccount, Meta, Origin, Profile, Roots};
 use vernier_rs_core::record::Start;
 use vernier_rs_core::record::live_heap::Survivor;
@@ -47,6 +47,8 @@ pub fn snapshot(
     if unsafe { rb_sys::ruby_stack_check() } != 0 {
         return Err(refuse("the stack is nearly full"));
     }
+    // This keeps the GVL, or a thread or a Ractor could start after the caller has looked.
+    let sharing = Sharing::read();
     // The child must not be the one to finish a collection: it would move objects under the graph,
     // and run extensions' free functions a second time.
     let gc_disabled = gc::Disabled::new(ruby);
@@ -114,7 +116,10 @@ pub fn snapshot(
             started_at: start.monotonic,
             stopped_at: start.monotonic,
             unix_started_at: start.unix,
-            memory: resident.map(|resident| MemoryAccount::new(resident, claimed)),
+            memory: resident.map(|resident| MemoryAccount {
+                sharing,
+                ..MemoryAccount::new(resident, claimed)
+            }),
             roots: roots.clone(),
             caveats: caveat.into_iter().collect(),
             ..Meta::default()
@@ -143,7 +148,7 @@ unsafe fn examine(
     finalizers: FinalizerTable,
     page_bytes: u64,
 ) -> Vec<u8> {
-    let (malloc_free, tracked) = (resident::malloc_free(), tracked_objects(roots));
+    let (malloc, tracked) = (resident::malloc_usage(), tracked_objects(roots));
     hooks::forget_trackers();
     // SAFETY: this is the child, with the GC off. With interrupts masked, nothing else runs.
     let mut heap = unsafe {
@@ -164,13 +169,16 @@ unsafe fn examine(
         ObjectGraph::new(ruby, roots, named.collect(), finalizers)
     };
 
+    // Garbage counts too, since what it has from malloc is no C code's.
+    let beyond_slots = Some(usage::sum_sizes(ruby, false));
     let graph = Graph::walk(&mut heap, tracked.addresses.into_iter());
     let mut census = heap_graph::group(&mut heap, graph, &tracked.sites);
     census.lines = tracked.lines.into_iter().collect();
     let claimed = Claimed {
         objects: census.bytes() - census.thread_stacks,
         free_slots: page_bytes.saturating_sub(heap.slot_bytes),
-        malloc_free,
+        malloc,
+        beyond_slots,
     };
     serde_json::to_vec(&(census, claimed)).expect("a census is plain data")
 }

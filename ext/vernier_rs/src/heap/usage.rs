@@ -4,7 +4,7 @@ use crate::vm::capabilities::Capability;
 use crate::vm::internals::objspace;
 use crate::vm::{gc, nogvl, object, objspace_library};
 use magnus::{Error, Ruby};
-use vernier_rs_core::os::resident::{self, Resident};
+use vernier_rs_core::os::resident::{self, Resident, Sharing};
 use vernier_rs_core::profile::{Claimed, MemoryAccount};
 
 /// The size of one of the heap's pages, as `GC::INTERNAL_CONSTANTS` gives it.
@@ -24,28 +24,42 @@ pub fn account(ruby: &Ruby, measures: bool) -> Result<Option<MemoryAccount>, Err
     let slots = gc::live_slot_bytes(ruby)?;
     claimed.free_slots = page_bytes(ruby).saturating_sub(slots);
     claimed.objects = if measures { size_of_all(ruby)? } else { slots };
+    claimed.beyond_slots = measures.then(|| claimed.objects.saturating_sub(slots));
     nogvl::run(ruby, || {
-        claimed.malloc_free = resident::malloc_free();
+        claimed.malloc = resident::malloc_usage();
         let account = MemoryAccount::new(Resident::read()?, claimed);
         Some(MemoryAccount {
             has_only_slots: !measures,
+            sharing: Sharing::read(),
             ..account
         })
     })
 }
 
-/// A thread's size is mostly a stack that it has never touched.
 fn size_of_all(ruby: &Ruby) -> Result<u64, Error> {
-    if !Capability::ObjectSizes.is_on() {
-        return objspace_library::size_of_all(ruby);
+    match Capability::ObjectSizes.is_on() {
+        true => Ok(sum_sizes(ruby, true)),
+        false => objspace_library::size_of_all(ruby),
     }
+}
+
+/// Sums the sizes of all objects, garbage included, and calls no Ruby method. The Ruby must be
+/// known. A thread's size is mostly a stack that it has never touched, so threads are left out.
+pub fn sum_sizes(ruby: &Ruby, with_slots: bool) -> u64 {
     let mut bytes = 0;
-    // SAFETY: each object is alive, and a size function allocates no Ruby object.
+    // SAFETY: no object has been swept, and a size function allocates no Ruby object.
     objspace::each_object(ruby, |object| unsafe {
         let is_dead = rb_sys::RB_TYPE_P(object, rb_sys::ruby_value_type::RUBY_T_ZOMBIE);
         if !is_dead && object::data_type_name(object) != Some(c"VM/thread") {
-            bytes += objspace::memsize_of(object).unwrap_or(0);
+            let slot = if with_slots {
+                0
+            } else {
+                objspace::slot_size(object) as u64
+            };
+            bytes += objspace::memsize_of(object)
+                .unwrap_or(0)
+                .saturating_sub(slot);
         }
     });
-    Ok(bytes)
+    bytes
 }

@@ -96,7 +96,7 @@ export function drawAccount() {
       return {
         text: `${formatAmount(bytes, "bytes")} ${what}`,
         bytes,
-        colour: schema.origins[index],
+        colour: schema.origins[index] ?? "blocked",
       };
     })
     .filter(({ bytes }) => bytes > 0)

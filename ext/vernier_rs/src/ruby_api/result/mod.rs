@@ -56,6 +56,7 @@ pub fn define(ruby: &Ruby, module: RModule, native: RModule) -> Result<(), Error
     class.define_private_method("request_rows", method!(request_rows, 0))?;
     class.define_private_method("heap_holders", method!(heap_holders, 0))?;
     class.define_private_method("memory_account", method!(memory_account, 0))?;
+    class.define_private_method("shared_memory", method!(shared_memory, 0))?;
 
     native.define_singleton_method("heap_snapshot", function!(heap_snapshot, 4))?;
     native.define_singleton_method("merge", function!(merge, 2))?;
@@ -301,6 +302,10 @@ fn heap_snapshot(
 
 fn heap_holders(ruby: &Ruby, this: &RubyResult) -> Result<Value, Error> {
     this.ask(ruby, query::heap_holders)
+}
+
+fn shared_memory(ruby: &Ruby, this: &RubyResult) -> Result<Value, Error> {
+    datum::to_ruby(ruby, &query::sharing(&this.profile()))
 }
 
 fn memory_account(ruby: &Ruby, this: &RubyResult) -> Result<Value, Error> {
