@@ -59,11 +59,12 @@ class FolderTest < ProfilerTest
     File.truncate(path("all/4.json"), File.size(path("all/4.json")) - 10)
     outcome = succeeded(vernier_rs("view", "all", "--json", "--request", 'the "one"'))
     expected = view_json(VernierRs::Result.merge(periods).select(request: 'the "one"'))
+    summaries = [expected, JSON.parse(outcome.out)].map { _1["summary"] }
 
     assert_empty outcome.err
-    assert_equal(*[expected, JSON.parse(outcome.out)].map do |report|
-      [report.dig("summary", "duration"), report.dig("summary", "time").values.sum.round(6)]
-    end)
+    assert_equal(*summaries.map { _1["duration"] })
+    # Where a wait is cut depends on the samples before it, by up to an interval at each end.
+    assert_in_delta(*summaries.map { _1["time"].values.sum }, 0.0011)
     assert_refused 'no request in the profile has the id "the"', "all", "--request", "the"
   end
 
