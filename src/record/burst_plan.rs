@@ -36,6 +36,9 @@ const OBJECTS_A_POLL: u64 = 200;
 /// About what Ruby takes to call a hook for an object, and what a poll costs all threads together.
 const HOOK_COST: Nanos = 120;
 const POLL_COST: Nanos = 35_000;
+/// On a busy machine the margin is wide. Paying for all of it would leave too few bursts to estimate
+/// from, so only this many of its objects count.
+const MOST_CHARGED: u64 = 5000;
 
 /// What to do until the next step, and when that is.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -144,7 +147,8 @@ impl BurstPlan {
         self.note_speed(before, now);
         self.cost += match last_step {
             Step::Sleep(_) => POLL_COST,
-            _ => HOOK_COST * (now.objects - before.objects),
+            Step::Count(_) => HOOK_COST * (now.objects - before.objects).min(MOST_CHARGED),
+            Step::Sample(_) => HOOK_COST * (now.objects - before.objects),
         };
         let overshoot = now.objects.checked_sub(self.burst.start);
         let level = self.level;

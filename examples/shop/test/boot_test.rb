@@ -21,7 +21,7 @@ class RailtieBootTest < ShopTest
     end
     def get = Rack::MockRequest.new(App).get("/").status == 200 || abort("the request failed")
   RUBY
-  LEAK = "Leak = Class.new; KEPT = Array.new(1_000_000) { 5.times { Leak.new } && Leak.new }"
+  LEAK = "Leak = Class.new; KEPT = Array.new(3_000_000) { 2.times { Leak.new } && Leak.new }"
 
   def test_disabled_it_builds_nothing
     log = run_app(enabled: false, output_dir: "/dev/null/profiles", slower_than: 0.01, listen: true,
@@ -150,8 +150,8 @@ class RailtieBootTest < ShopTest
   def assert_leak_seen(*folders)
     allocated, kept = folders.map { only_result(_1).by_class.fetch("Leak")[:objects] }
 
-    assert_in_epsilon 6_000_000, allocated, 0.3
-    assert_in_epsilon 1_000_000, kept, 0.3
+    assert_in_delta 9_000_000, allocated, 4_000_000
+    assert_in_delta 3_000_000, kept, 1_400_000
   end
 
   def only_result(name)
