@@ -136,7 +136,7 @@ class RailtieBootTest < ShopTest
     assert_includes log, "collectors: 1\n"
     assert_equal [[true], {}], [slow.requests.map { _1[:finished] }, slow.by_class]
     assert_in_delta slow.meta[:user_metadata][:seconds], slow.elapsed_seconds, 0.001
-    assert_in_delta slow.elapsed_seconds, slow.time_breakdown.values.sum, 0.05
+    assert_in_delta slow.elapsed_seconds, slow.main_thread[:weights].sum * 0.01, 0.05
   end
 
   def test_a_low_threshold_gets_a_recording_of_its_own_with_enough_samples
