@@ -92,10 +92,10 @@ class RunningFindingsTest < ProfilerTest
   # A Hash takes a slot of 160 bytes, in the third pool.
   def test_garbage_from_everywhere_names_the_pool_that_fills
     before = <<~RUBY
-      names = Array.new(20) { eval("def make\#{_1} = \#{"{ a: 1 }.clear && " * 10}nil") }
+      names = Array.new(199) { eval("def make\#{_1} = \#{"{ a: 1 }.clear && " * 10}nil") }
       marked_every_time = Array.new(2_000_000, names)
     RUBY
-    source = "100_000.times { marked_every_time[0] = send(names[_1 % 20]) }"
+    source = "100_000.times { marked_every_time[0] = send(names[_1 % 199]) }"
     sick = profile_script(source, before:)
     found = assert_finds(:gc_heavy, sick, /many places/)
     env = found[:advice].scan(/(\w+)=(\d+)/).to_h
