@@ -18,7 +18,7 @@ class SourceGemTest < ProfilerTest
     succeeded(run_command(RbConfig.ruby, *command, env: { "GEM_PATH" => path("gem home") }))
 
     assert_profile_of "Object#installed", path("p.json")
-    tour = [RbConfig.ruby, "#{__dir__}/tour.rb"]
+    tour = [RbConfig.ruby, "#{__dir__}/tour.rb", "--unoptimized"]
     succeeded(run_command(*tour, env: { "GEM_PATH" => path("gem home") })) if capable?(:listen)
   end
 
