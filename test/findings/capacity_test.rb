@@ -26,6 +26,15 @@ class CapacityFindingsTest < StackTest
     end
   end
 
+  def test_a_queue_beside_a_request_that_is_slower_than_any_wait
+    with_puma do
+      lengths = Queue.new([1.5]).close
+      result = serve(threads: 2, clients: 6) { sleep(lengths.pop || 0.05) }
+
+      assert_finds :saturated, result, /clients saw a p\d\d of/
+    end
+  end
+
   def test_a_queue_for_threads_that_compute
     with_puma do
       found = only(:saturated, serve(threads: 4, clients: 16, requests: 48) { compute(0.015) })

@@ -6,10 +6,11 @@ use crate::analysis::digest::queueing::{Histogram, Pool};
 use crate::report::Cell;
 
 const LEAST_REQUESTS: f64 = 20.0;
-/// The queue must add this share to the requests' own time, and this much to the clients' p99.
+/// The queue must add this share to the requests' own time.
 const LEAST_OF_SERVED: f64 = 0.5;
-const LEAST_OF_P99: f64 = 0.25;
-const LEAST_P99_SECONDS: f64 = 0.05;
+/// The queue must add this share, and these seconds, to the clients' p99 or p50.
+const LEAST_OF_PERCENTILE: f64 = 0.25;
+const LEAST_SECONDS: f64 = 0.05;
 /// With the GVL held for more of the time, more threads can't double the throughput.
 const MOST_GVL_USE: f64 = 0.4;
 /// Threads want the GVL at random times, so it takes this many times the mean to keep the GVL busy.
@@ -20,11 +21,11 @@ const LOCKED_SHARE: f64 = 0.1;
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
     let (sums, capacity) = (&evidence.digest.sums.queueing, &evidence.capacity);
     let queued = sums.queued.seconds;
-    let p99 = |lengths: &Histogram| lengths.p50_and_p99()[1] as f64 / 1e9;
-    let (own, clients) = (p99(&sums.served), p99(&sums.whole));
+    let Some((percentile, own, clients)) = lengthened(&sums.served, &sums.whole) else {
+        return Vec::new();
+    };
     if sums.queued.count < LEAST_REQUESTS
         || queued < LEAST_OF_SERVED * sums.served.seconds
-        || clients - own < (LEAST_OF_P99 * own).max(LEAST_P99_SECONDS)
         || capacity.is_warming
         || !was_full(evidence, queued)
     {
@@ -49,7 +50,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
     };
     vec![Finding {
         message: format!(
-            "Saturated: {} requests queued {} for a thread, so clients saw a p99 of {}, not {}",
+            "Saturated: {} requests queued {} for a thread, so clients saw a {percentile} of {}, not {}",
             Cell::count(sums.queued.count),
             time(queued),
             time(clients),
@@ -59,6 +60,15 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
         cost: queued,
         place: None,
     }]
+}
+
+/// The percentile that the queue lengthens, without the queue and with it. A few requests that are
+/// slow by themselves, as those are that starve at a pool, can be all of the p99.
+fn lengthened(served: &Histogram, whole: &Histogram) -> Option<(&'static str, f64, f64)> {
+    let [own, clients] = [served, whole].map(|it| it.p50_and_p99().map(|time| time as f64 / 1e9));
+    [("p99", own[1], clients[1]), ("p50", own[0], clients[0])]
+        .into_iter()
+        .find(|&(_, own, clients)| clients - own >= (LEAST_OF_PERCENTILE * own).max(LEAST_SECONDS))
 }
 
 /// Whether the server's own load explains the queue. A boot, or a proxy whose clock is behind, doesn't.
