@@ -72,7 +72,7 @@ module VernierRs
       begin
         collector.start
         yield collector
-        Native.wipe_machine_stack if mode.to_sym == :retained
+        Native.wipe_machine_stack if Options::OF_MEMORY.include?(mode.to_sym)
         returned = true
       ensure
         # Nothing may come before this call: even a branch is a place where an interrupt can land.

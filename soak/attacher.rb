@@ -41,7 +41,8 @@ class Attacher
     [{ options: { interval: } },
      { options: { mode: :cpu, interval: } },
      { options: { interval: }, flush_interval: 0.01, with_dumps: true },
-     { options: { mode: :retained, sample_rate: 0.01, gc: false } }]
+     { options: { mode: :retained, sample_rate: 0.01, gc: false } },
+     { options: { mode: :malloc, gc: false }, flush_interval: 0.01 }]
   end
 
   def attach

@@ -7,6 +7,7 @@ require_relative "flusher_hazards"
 require_relative "folder_hazards"
 require_relative "heap_hazards"
 require_relative "intervals"
+require_relative "malloc_hazards"
 require_relative "sleep_hazards"
 require_relative "wait_hazards"
 
@@ -15,6 +16,7 @@ class Hazards
   include FlusherHazards
   include FolderHazards
   include HeapHazards
+  include MallocHazards
   include SleepHazards
   include WaitHazards
   include Work
@@ -37,6 +39,7 @@ class Hazards
     extra += WITHOUT_RACTORS unless extra.include?(:ractor)
     menu = ANYWHERE + %i[signal spawn_programs] +
            (ENV["RUBY_MN_THREADS"] ? [] : WITHOUT_MN_THREADS + WITH_THREADS + extra)
+    menu += MallocHazards::ALL if CAPABILITIES[:malloc]
     # The program's own signals, SIGCHLD too, would interrupt a sleep in C.
     seed % 7 < 4 ? menu : menu - SIGNALLING + %i[wait_in_c]
   end

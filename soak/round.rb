@@ -15,6 +15,10 @@ trap(:USR1) { VernierRs.profile(interval: 50) { Work.spin(0.0002) } }
 GC.auto_compact = (seed % 3).zero?
 
 Dir.mktmpdir do |folder|
+  if Hazards::CAPABILITIES[:malloc]
+    MallocHazards.build_library(folder)
+    sampling_malloc = VernierRs::Collector.new(:malloc).tap(&:start) if seed % 4 < 2
+  end
   interval = Intervals.of(seed).first
   native = seed.odd? && Hazards::CAPABILITIES[:native_frames]
   result = VernierRs.profile(interval:, native:, out: "#{folder}/outer.json") do
@@ -28,6 +32,7 @@ Dir.mktmpdir do |folder|
     end.each(&:join)
   end
   Hazards.check(result)
+  sampling_malloc&.stop
   JSON.parse(File.read("#{folder}/outer.json", encoding: "UTF-8"))
 end
 

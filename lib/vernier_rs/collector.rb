@@ -65,7 +65,7 @@ module VernierRs
       start_run
     end
 
-    # Takes no samples until #resume. Retained mode still sees frees.
+    # Takes no samples until #resume. Retained and malloc mode still see frees.
     def pause
       Native.masking { pause_recording }
       self
@@ -136,7 +136,7 @@ module VernierRs
     private
 
     # For a flusher.
-    def of_heap? = @options.mode == :retained
+    def of_heap? = Options::OF_MEMORY.include?(@options.mode)
 
     # For a flusher in a job's fork: the parent's period will bring the hooks' schemas.
     def flush_without_schemas = @hooks.without_schemas { flush }

@@ -20,8 +20,11 @@ module VernierRs
       wall: TIMED,
       cpu: TIMED,
       retained: { gc: true, sample_rate: 1.0, max_objects: nil, duty_cycle: nil, paced: nil },
+      malloc: { gc: true, sample_bytes: 512 * 1024 },
       custom: {}
     }.freeze
+    # Each reading in these modes has all that is alive, and not a period's share of it.
+    OF_MEMORY = %i[retained malloc].freeze
     ALIASES = { allocation_sample_rate: :allocation_interval }.freeze
     HOOKS = { "rails" => Hooks::ActiveSupport, "activesupport" => Hooks::ActiveSupport,
               "sequel" => SequelHook, "memory_usage" => Hooks::MemoryUsage }.freeze
@@ -52,14 +55,14 @@ module VernierRs
 
     # What the extension needs.
     def to_native
-      { **@values.slice(*TIMED.keys, *BY_MODE[:retained].keys), mode:, own_code: __dir__ }
+      { **@values.slice(*BY_MODE[mode].keys), mode:, own_code: __dir__ }
     end
 
     # The options as they were used, for Result#meta. +scale+ is how many objects each tracked one
     # stands for; thinning doubles it.
     def to_meta(used_safepoints:, scale:)
       meta = @values.slice(:allocation_interval, :sampling, :out, :window, :gc, :sample_rate,
-                           :duty_cycle)
+                           :sample_bytes, :duty_cycle)
       meta.delete(:duty_cycle) if meta.key?(:duty_cycle) && !VmCheck.capable?(:bursts)
       meta[:sampling] = :safepoint if used_safepoints
       return meta.except(:allocation_interval, :sample_rate) if self[:paced]
@@ -93,6 +96,7 @@ module VernierRs
       when :sample_rate, :duty_cycle
         Check.number(name, value, 1e-9..1.0, "a fraction above 0, and at most 1", &:to_f)
       when :max_objects then Check.count(name, value, 1..(2**40), "objects")
+      when :sample_bytes then Check.count(name, value, 1..(2**32), "bytes")
       when :window then Check.seconds(name, value)
       when :hooks then [value].flatten.map { |hook| hook_class(hook) }.uniq
       when :metadata then Check.table(name, value)

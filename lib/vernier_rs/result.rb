@@ -9,11 +9,12 @@ module VernierRs
   # data until #threads is first read.
   class Result
     # The part of #meta that a file keeps, beside the user's metadata.
-    SETTINGS = %i[allocation_interval sampling gc sample_rate duty_cycle thinned window
-                  flush].freeze
+    SETTINGS = %i[allocation_interval sampling gc sample_rate sample_bytes duty_cycle thinned
+                  window flush].freeze
     UNSET = { allocation_interval: nil, sampling: nil, out: nil, gc: false }.freeze
     COUNTS = %i[started_at collected_samples dropped_samples].freeze
-    private_constant :SETTINGS, :UNSET, :COUNTS
+    OF_MEMORY = %i[heap retained malloc].freeze
+    private_constant :SETTINGS, :UNSET, :COUNTS, :OF_MEMORY
     private_class_method :new
 
     class << self
@@ -106,13 +107,13 @@ module VernierRs
 
     # RSS in bytes, and its parts, which add up to it.
     def memory
-      need_mode("memory", %i[heap retained])
+      need_mode("memory", OF_MEMORY)
       memory_account or raise Error, "this profile has no account of RSS"
     end
 
     # How much of RSS other processes map too, in bytes. Only +pss+ adds up over processes.
     def sharing
-      need_mode("sharing", %i[heap retained])
+      need_mode("sharing", OF_MEMORY)
       shared_memory or raise Error, "this profile doesn't say what its process shared"
     end
 
@@ -194,7 +195,7 @@ module VernierRs
     # For the extension: what a Result of a part of this one is made with.
     def arguments_for_part = [*annotations, [], stack_table]
 
-    def of_memory? = (meta[:mode] in :retained | :heap)
+    def of_memory? = OF_MEMORY.include?(meta[:mode])
 
     def valid_settings(given)
       settings = Hash.try_convert(given).to_h.slice(*SETTINGS)

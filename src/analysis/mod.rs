@@ -18,6 +18,7 @@ mod hold_ups;
 mod holders;
 mod idle;
 mod inverted;
+pub mod native_sites;
 pub mod notifications;
 pub mod one_trace;
 mod overlap;

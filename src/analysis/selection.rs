@@ -3,7 +3,7 @@
 use super::{Filter, Idleness, Loads, Scope, SpanIndex};
 use crate::Nanos;
 use crate::memory;
-use crate::profile::{LabelsId, Profile, Sample, State, Thread};
+use crate::profile::{LabelsId, Mode, Profile, Sample, State, Thread};
 use crate::record::burst_plan;
 use crate::rows::Sums;
 use crate::stack_table::StackId;
@@ -220,6 +220,11 @@ impl<'a> Selection<'a> {
                     _ => object.objects,
                 };
                 let (amount, objects) = (thread.scaled(size), thread.scaled(object.objects));
+                // A block's figures are those of all the blocks that it stands for.
+                let sampled_size = match profile.meta.mode {
+                    Mode::Malloc => amount / objects.max(1.0),
+                    _ => size as f64,
+                };
                 Item {
                     thread: index,
                     stack: object.stack,
@@ -234,7 +239,7 @@ impl<'a> Selection<'a> {
                         amount,
                         objects,
                         sampled: 1.0,
-                        variance: amount * (amount - size as f64).max(0.0),
+                        variance: amount * (amount - sampled_size).max(0.0),
                         burst: (profile.meta.has_bursts).then_some((burst_at(object.time), amount)),
                     },
                 }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use std::ffi::{c_char, c_int, c_void};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
+use std::ops::Range;
 use std::ptr;
 
 /// An inaccessible mapping up to this long is the guard of the stack that follows it.
@@ -59,6 +60,22 @@ impl Resident {
         }
         sums
     }
+}
+
+/// The resident bytes in a range of pages, or zero if any of it isn't mapped.
+pub fn bytes_in(range: Range<u64>) -> u64 {
+    let page = rustix::param::page_size() as u64;
+    let mut flags = vec![0u8; 1 << 16];
+    let step = page * flags.len() as u64;
+    let count = |start: u64| {
+        let pages = (range.end - start).min(step).div_ceil(page) as usize;
+        // SAFETY: the kernel only looks the range up, and `flags` has a byte for each of its pages.
+        let status =
+            unsafe { libc::mincore(start as _, pages * page as usize, flags.as_mut_ptr().cast()) };
+        (status == 0).then(|| flags[..pages].iter().filter(|&flag| flag & 1 == 1).count() as u64)
+    };
+    let pages: Option<u64> = range.clone().step_by(step as usize).map(count).sum();
+    pages.unwrap_or(0) * page
 }
 
 /// How much of a process's resident memory other processes map too, in bytes. These names are in

@@ -23,6 +23,9 @@ pub struct MemoryAccount {
     /// When a retained profile began.
     pub rss_at_start: Option<u64>,
     pub sharing: Option<Sharing>,
+    /// In a malloc profile, what Ruby took for itself since the start, and still has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub taken_by_ruby: Option<u64>,
 }
 
 /// What Ruby and malloc say that they have. Not all of it need be resident.
@@ -119,6 +122,8 @@ impl MemoryAccount {
     /// For the processes of a merged profile.
     pub fn plus(self, other: Self) -> Self {
         let sum = |part: fn(&Self) -> u64| part(&self).saturating_add(part(&other));
+        let of_both =
+            |part: fn(&Self) -> Option<u64>| Some(part(&self)?.saturating_add(part(&other)?));
         Self {
             rss: sum(|it| it.rss),
             objects: sum(|it| it.objects),
@@ -130,10 +135,8 @@ impl MemoryAccount {
             files: sum(|it| it.files),
             has_only_slots: self.has_only_slots || other.has_only_slots,
             lacks_malloc_free: self.lacks_malloc_free || other.lacks_malloc_free,
-            rss_at_start: self
-                .rss_at_start
-                .zip(other.rss_at_start)
-                .map(|(a, b)| a.saturating_add(b)),
+            rss_at_start: of_both(|it| it.rss_at_start),
+            taken_by_ruby: of_both(|it| it.taken_by_ruby),
             sharing: self.sharing.zip(other.sharing).map(|(a, b)| a.plus(b)),
         }
     }

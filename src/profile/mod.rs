@@ -82,6 +82,9 @@ pub enum Mode {
     Retained,
     /// A stack is a path from a root, and its weight the bytes of the objects there.
     Heap,
+    /// A sample is a live block of C code's, and its weight the bytes that it stands for. The
+    /// block's class is the library that asked for it.
+    Malloc,
 }
 
 impl Mode {
@@ -89,9 +92,9 @@ impl Mode {
         matches!(self, Self::Wall | Self::Cpu)
     }
 
-    /// Whether a weight is the bytes of living objects.
+    /// Whether a weight is the bytes of living objects or blocks.
     pub fn is_of_memory(self) -> bool {
-        matches!(self, Self::Retained | Self::Heap)
+        matches!(self, Self::Retained | Self::Heap | Self::Malloc)
     }
 
     pub fn name(self) -> &'static str {
@@ -101,6 +104,7 @@ impl Mode {
             Self::Custom => "custom",
             Self::Retained => "retained",
             Self::Heap => "heap",
+            Self::Malloc => "malloc",
         }
     }
 
@@ -112,6 +116,7 @@ impl Mode {
             Self::Custom => "plain samples",
             Self::Retained => "retained memory",
             Self::Heap => "heap holders",
+            Self::Malloc => "native memory",
         }
     }
 }

@@ -8,6 +8,7 @@ mod free_batch;
 pub mod heap_snapshot;
 pub mod live_heap;
 pub mod live_labels;
+pub mod malloc;
 pub mod marker_log;
 pub mod mask;
 pub mod pacing;

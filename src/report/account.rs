@@ -3,7 +3,7 @@
 use super::{Cell, Fact, Line, Schema, Table};
 use crate::analysis::{Place, Selection, Unit};
 use crate::os::resident::Sharing;
-use crate::profile::{MemoryAccount, Origin};
+use crate::profile::{MemoryAccount, Mode, Origin};
 use crate::sort;
 use serde_json::{Map, Value, json};
 
@@ -39,7 +39,11 @@ pub fn facts(objects: &Selection) -> Vec<Fact> {
     let grown = account
         .rss_at_start
         .map(|start| account.rss as f64 - start as f64);
-    let growth = grown.map(|grown| growth(grown, objects.total().amount, "this profile's objects"));
+    let subject = match objects.profile.meta.mode {
+        Mode::Malloc => "this profile's blocks",
+        _ => "this profile's objects",
+    };
+    let growth = grown.map(|grown| growth(grown, objects.total().amount, subject));
     [Fact::new("memory", Value::Object(value), "RSS", text)]
         .into_iter()
         .chain(
@@ -48,7 +52,21 @@ pub fn facts(objects: &Selection) -> Vec<Fact> {
                 .map(|it| sharing(it, objects.profile.process_count())),
         )
         .chain(growth)
+        .chain(account.taken_by_ruby.map(taken_by_ruby))
         .collect()
+}
+
+fn taken_by_ruby(amount: u64) -> Fact {
+    let text = format!(
+        "{} that Ruby took for its objects and code, which retained mode shows",
+        bytes(amount)
+    );
+    Fact::new(
+        "taken_by_ruby",
+        amount,
+        "Left out",
+        if amount > 0 { text } else { String::new() },
+    )
 }
 
 /// A sum of RSS counts a shared page once for each process, so a cluster's total is its PSS.

@@ -2,7 +2,10 @@
 
 use super::ranking::noun;
 use super::{Cell, Limits, Line, Scale, Schema, Table};
-use crate::analysis::{ClassTotal, Grouping, Place, Row, Selection, Tally, Unit, by_class, rank};
+use crate::analysis::native_sites::{self, NativeSite};
+use crate::analysis::{
+    Attribution, ClassTotal, Grouping, Place, Row, Selection, Tally, Unit, by_class, rank,
+};
 use crate::profile::{Allocation, Mode, Origin};
 
 const AGE_BANDS: u64 = 5;
@@ -11,38 +14,51 @@ const AGE_BANDS: u64 = 5;
 fn sizes<'a, R: 'a>(
     key: &'static str,
     title: String,
-    scale: Scale,
+    objects: &Selection,
     tally: fn(&R) -> Tally,
 ) -> Schema<'a, R> {
+    let scale = Scale::of(objects);
+    let [size_heading, count_heading] = match is_of_blocks(objects) {
+        true => ["live", "blocks"],
+        false => ["size", "objects"],
+    };
     let size = move |row: &R| {
         scale
             .amount(tally(row).amount)
             .only_if(scale.unit == Unit::Bytes)
     };
     Schema::new(key, title)
-        .column("size", "size", size)
+        .column("size", size_heading, size)
         .column("share", "", move |row| scale.share(tally(row).amount))
-        .column("objects", "objects", move |row| {
+        .column("objects", count_heading, move |row| {
             Cell::count(tally(row).objects)
         })
 }
 
+fn is_of_blocks(objects: &Selection) -> bool {
+    objects.profile.meta.mode == Mode::Malloc
+}
+
 fn has_ages(objects: &Selection) -> bool {
-    objects.profile.meta.mode == Mode::Retained && !objects.profile.meta.lacks_times
+    let meta = &objects.profile.meta;
+    matches!(meta.mode, Mode::Retained | Mode::Malloc) && !meta.lacks_times
 }
 
 fn verb(objects: &Selection) -> &'static str {
-    if objects.profile.meta.mode.is_of_memory() {
-        "retained"
-    } else {
-        "allocated"
+    match objects.profile.meta.mode {
+        Mode::Malloc => "kept",
+        Mode::Retained | Mode::Heap => "retained",
+        _ => "allocated",
     }
 }
 
 pub fn classes_schema<'a>(objects: &Selection) -> Schema<'a, ClassTotal<'a>> {
-    let title = format!("classes {}", verb(objects));
+    let title = match is_of_blocks(objects) {
+        true => "libraries that asked".into(),
+        false => format!("classes {}", verb(objects)),
+    };
     let age = |class: &ClassTotal| Cell::seconds(class.age);
-    sizes::<ClassTotal>("classes", title, Scale::of(objects), |class| class.tally).column_if(
+    sizes::<ClassTotal>("classes", title, objects, |class| class.tally).column_if(
         has_ages(objects),
         "median_age",
         "median age",
@@ -70,7 +86,7 @@ pub fn sites_schema(
     let title = format!("{} that {} the most", noun(grouping), verb(objects));
     let (scale, has_bursts) = (Scale::of(objects), objects.profile.meta.has_bursts);
     let survive = |row: &Row| Cell::share(row.own.objects.min(row.allocated), row.allocated);
-    sizes::<Row>("sites", title, scale, |row| row.own)
+    sizes::<Row>("sites", title, objects, |row| row.own)
         .column_if(has_bursts, "margin", "±", |row| {
             Cell::Share(row.own.margin())
         })
@@ -85,6 +101,24 @@ pub fn sites(objects: &Selection, grouping: Grouping, limits: Limits) -> Table {
     let rows = rows.into_iter().filter(|row| row.own.amount > 0.0);
     let rows = limits.pick(rows, objects.total().amount, |row| row.own.amount);
     schema.table(rows, |row| Line::about(row.place))
+}
+
+/// The live blocks, by the application's line and the C function that asked.
+pub fn native_sites(blocks: &Selection, limits: Limits) -> Table {
+    let sites = native_sites::rank(blocks, &Attribution::new(blocks.profile));
+    let title = "native memory that is still live, by who asked".into();
+    let survive =
+        |site: &NativeSite| Cell::share(site.live.objects.min(site.allocated), site.allocated);
+    let schema = sizes::<NativeSite>("sites", title, blocks, |site| site.live)
+        .column("survive", "survive", survive);
+    let sites = limits.pick(sites, blocks.total().amount, |site| site.live.amount);
+    schema.table(sites, |site| Line {
+        tags: vec![
+            ("function", site.function.into()),
+            ("library", site.library.into()),
+        ],
+        ..Line::about(site.place)
+    })
 }
 
 /// The survivors in equal bands of age, oldest first. A leak has some in each band.
@@ -103,6 +137,6 @@ pub fn ages(objects: &Selection) -> Table {
         let [from, to] = [band, band + 1].map(|edge| Cell::seconds(edge as u64 * width));
         Line::about(Place::named(format!("{from} to {to}"), Origin::Profiler))
     };
-    sizes::<(usize, Tally)>("ages", "ages".into(), Scale::of(objects), |row| row.1)
+    sizes::<(usize, Tally)>("ages", "ages".into(), objects, |row| row.1)
         .table(bands.into_iter().enumerate().rev(), subject)
 }

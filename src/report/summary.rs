@@ -147,7 +147,7 @@ pub fn fibers(waits: &[Wait]) -> Option<Fact> {
 fn threads(profile: &Profile) -> [Fact; 2] {
     let (threads, processes) = (profile.threads.len(), profile.process_count());
     let text = match (profile.meta.mode, processes) {
-        (Mode::Retained | Mode::Heap, 1) => String::new(),
+        (mode, 1) if mode.is_of_memory() => String::new(),
         (_, 1) => threads.to_string(),
         _ => format!("{threads}, in {processes} processes"),
     };
@@ -181,7 +181,11 @@ pub fn objects(objects: &Selection) -> Fact {
         Cell::Amount(total.amount, Unit::Bytes),
         total.objects.round() as u64,
     );
-    let mut text = counted(count, "object", "objects");
+    let mode = objects.profile.meta.mode;
+    let mut text = match mode {
+        Mode::Malloc => counted(count, "block", "blocks"),
+        _ => counted(count, "object", "objects"),
+    };
     if objects.unit == Unit::Bytes {
         text = format!("{bytes} in {text}");
     }
@@ -201,12 +205,18 @@ pub fn objects(objects: &Selection) -> Fact {
     }
     let bytes = (objects.unit == Unit::Bytes).then(|| bytes.to_json());
     let mut value = json!({ "bytes": bytes, "objects": count });
-    if objects.profile.meta.has_bursts {
-        text += &format!(", in bursts (±{:.0}%)", 100.0 * total.margin());
+    if objects.profile.meta.has_bursts || mode == Mode::Malloc {
+        let how = if mode == Mode::Malloc {
+            "estimated"
+        } else {
+            "in bursts"
+        };
+        text += &format!(", {how} (±{:.0}%)", 100.0 * total.margin());
         value["margin"] = Cell::Share(total.margin()).to_json();
     }
-    match objects.profile.meta.mode {
+    match mode {
         Mode::Retained | Mode::Heap => Fact::new("retained", value, "Retained", text),
+        Mode::Malloc => Fact::new("live", value, "Live", text),
         _ => Fact::new("allocated", value, "Allocated", text),
     }
 }

@@ -6,7 +6,7 @@
 //! 2. [`bursts`] decides which new objects a hook sees. [`pool`] reads connection pools, and
 //!    [`request_record`] the requests that are running.
 //! 3. [`sampler`] records what threads do, and [`heap`] tracks objects. Neither knows the other.
-//! 4. [`listener`] answers other processes.
+//! 4. [`listener`] answers other processes, and [`malloc`] tracks what C code allocates.
 //! 5. [`process`] ties those to the garbage collector, to forks and to exits.
 //! 6. [`recorder`] runs one collector's mode, and assembles its profiles.
 //! 7. [`ruby_api`] binds all that to Ruby's classes.
@@ -14,6 +14,7 @@
 mod bursts;
 mod heap;
 mod listener;
+mod malloc;
 mod pool;
 mod process;
 mod recorder;

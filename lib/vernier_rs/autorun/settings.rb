@@ -17,6 +17,7 @@ module VernierRs
       # How to read each option's text, unless it is a plain number.
       READERS = {
         interval: Units.method(:microseconds), window: Units.method(:seconds),
+        sample_bytes: Units.method(:bytes),
         **%i[mode sampling threads format].to_h { [_1, Check.method(:word)] }
       }.freeze
 
@@ -49,7 +50,9 @@ module VernierRs
       def heap_snapshot? = @heap_snapshot
 
       # Whether a process's next profile may hold part of its last one again.
-      def overlapping? = flush_interval ? mode.to_sym == :retained : snapshots?
+      def overlapping? = flush_interval ? of_memory? : snapshots?
+
+      def of_memory? = Options::OF_MEMORY.include?(mode.to_sym)
 
       # Whether each profile is a whole window or a whole heap, and not a period.
       def snapshots? = (options.key?(:window) || heap_snapshot?) && !flush_interval

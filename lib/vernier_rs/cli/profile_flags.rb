@@ -17,7 +17,7 @@ module VernierRs
       end
 
       def define_recording_flags
-        flag("--mode MODE", "wall (the default), cpu, or retained for the objects that survive")
+        flag("--mode MODE", "wall (the default), cpu, retained (live objects) or malloc (C's memory)")
         flag("--heap-snapshot", "In place of a profile, who holds the memory at the end")
         repeatable("--hooks NAMES", "rails, sequel or memory_usage, with commas between")
         flag("--flush-interval SECONDS",
@@ -37,6 +37,9 @@ module VernierRs
         @parser.separator("\nIn retained mode:")
         flag("--sample-rate FRACTION", "The share of objects to track (default: 1)")
         flag("--max-objects N", "The most to track at once")
+        @parser.separator("\nIn malloc mode:")
+        flag("--sample-bytes SIZE", "Bytes between samples: 65536, 64kB (default: 524288)")
+        @parser.separator("\nIn retained and malloc mode:")
         flag("--[no-]gc", "Collect garbage before the start (default: yes)")
         @parser.separator("\nWith --allocation-interval or --sample-rate:")
         flag("--duty-cycle FRACTION", "Watch only this share of the objects, in bursts: 0.05")

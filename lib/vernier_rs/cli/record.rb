@@ -71,7 +71,7 @@ module VernierRs
 
       # Each flush of a heap has all of it.
       def keep(pid, result)
-        @results[pid].clear if @checked.mode.to_sym == :retained
+        @results[pid].clear if @checked.of_memory?
         @results[pid] << result
         save(@results.values.flatten) if @checked.flush_interval
       end

@@ -28,7 +28,7 @@ module VernierRs
       def hold_period
         read(stop: false, is_last: false) do |result|
           is_from_before = @held.empty? || result.total_samples.positive?
-          is_kept = is_from_before && result.meta[:mode] != :retained
+          is_kept = is_from_before && !Options::OF_MEMORY.include?(result.meta[:mode])
           is_kept ? @held << result : Native.release(result)
         end
       end

@@ -4,7 +4,7 @@ module VernierRs
   module Listener
     # A profile that one client asked for. It ends with that client, or with the process.
     class Recording
-      MODES = %i[wall cpu retained].freeze
+      MODES = %i[wall cpu retained malloc].freeze
 
       # Sends the block's Result, and says so if it is incomplete.
       def self.deliver(session)

@@ -4,12 +4,12 @@ require_relative "../middleware"
 require_relative "../storage/bound"
 
 module VernierRs
-  # The Railtie's +output_dir+: the periods in it, its +heap+ and +slow+ folders, and one bound for
-  # all three.
+  # The Railtie's +output_dir+: the periods in it, its +heap+, +malloc+ and +slow+ folders, and one
+  # bound for them all.
   class OutputDir
     SETTING = "config.vernier_rs.output_dir"
     PERIOD_NAME = "%{pid}-%{isotime}.json.gz"
-    FILE_NAMES = { "." => PERIOD_NAME, "heap" => PERIOD_NAME,
+    FILE_NAMES = { "." => PERIOD_NAME, "heap" => PERIOD_NAME, "malloc" => PERIOD_NAME,
                    "slow" => Middleware.const_get(:FlightRecorder)::FILE_NAME }.freeze
 
     attr_reader :bound
@@ -23,7 +23,7 @@ module VernierRs
       @is_writable = usable?(path)
     end
 
-    # The path of one of the three folders. Nil if that can't be written, which is logged once.
+    # The path of one of the folders. Nil if that can't be written, which is logged once.
     def folder(name)
       path = File.absolute_path(name, @path)
       path if @is_writable && usable?(path)

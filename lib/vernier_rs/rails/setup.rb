@@ -25,7 +25,7 @@ module VernierRs
     # A misspelt setting is a NoMethodError.
     Settings = Struct.new(:enabled, :output_dir, :keep, :keep_bytes, :flush_interval, :interval,
                           :hooks, :pyroscope, :slower_than, :permit, :memory, :allocation_interval,
-                          :sample_rate, :duty_cycle, :listen)
+                          :sample_rate, :duty_cycle, :malloc, :listen)
 
     # The first middleware of the stack.
     class Outermost
@@ -142,7 +142,13 @@ module VernierRs
       end
       options = objects.for_heap
       heap = options && flusher("heap", PERIODS_A_HEAP) { Collector.new(:retained, options) }
-      [time, heap].select(&:itself)
+      [time, heap, malloc_flusher].select(&:itself)
+    end
+
+    def malloc_flusher
+      return unless Check.one_of(:malloc, @settings.malloc || false, [true, false])
+
+      flusher("malloc", PERIODS_A_HEAP) { Collector.new(:malloc, gc: false) }
     end
 
     def interval = @settings.interval || INTERVAL

@@ -26,7 +26,7 @@ module VernierRs
     def exit_policy
       Supervisor::Policy.new(
         exit_stage: :finalizer, before_exit: -> { warning_of_errors { @collector.stop } },
-        before_unhook: -> { GC.start if @mode == :retained && recording? }
+        before_unhook: -> { GC.start if Options::OF_MEMORY.include?(@mode) && recording? }
       )
     end
 

@@ -4,7 +4,7 @@ use crate::Nanos;
 use crate::profile::{Mode, Profile};
 
 /// The version of what is under the `vernierRs` keys. Every earlier one must stay readable. The
-/// second added heap snapshots, and the third [`Layout::Shared`].
+/// second added heap snapshots, and the third [`Layout::Shared`] and malloc mode.
 pub const FORMAT_VERSION: u64 = 3;
 
 /// Where a file has its stacks, frames, functions and strings.
@@ -28,7 +28,7 @@ impl Layout {
     /// The oldest version of ours that can hold the profile.
     pub fn format_version(self, profile: &Profile) -> u64 {
         match (self, profile.meta.mode) {
-            (Self::Shared, _) => 3,
+            (Self::Shared, _) | (_, Mode::Malloc) => 3,
             (_, Mode::Heap) => 2,
             _ => 1,
         }

@@ -186,7 +186,13 @@ fn split_by_kind(profile: &Profile, tags: &LabelSet) -> [(&'static str, Profile)
         Mode::Cpu => "process_cpu",
         mode => mode.name(),
     };
-    [(name, time), ("memory", memory)].map(|(name, thread)| {
+    // The server would add a process's blocks to its objects, under one name.
+    let of_memory = if profile.meta.mode == Mode::Malloc {
+        "malloc"
+    } else {
+        "memory"
+    };
+    [(name, time), (of_memory, memory)].map(|(name, thread)| {
         (
             name,
             Profile {

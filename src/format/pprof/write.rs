@@ -130,7 +130,7 @@ fn write_part(out: &mut impl Write, part: &messages::Profile) -> io::Result<()> 
 
 fn sample_types(profile: &Profile) -> Vec<(&'static str, &'static str)> {
     let mut types = vec![match profile.meta.mode {
-        Mode::Retained | Mode::Heap => {
+        Mode::Retained | Mode::Heap | Mode::Malloc => {
             return vec![("inuse_objects", "count"), ("inuse_space", "bytes")];
         }
         Mode::Wall => ("wall", "nanoseconds"),

@@ -34,6 +34,7 @@ mod arch {
     use super::{Section, SmallStorage};
     use crate::native::platform::registry::Snapshot;
     use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
+    use std::arch::asm;
 
     pub type Cache = CacheX86_64<SmallStorage>;
     pub type Registers = UnwindRegsX86_64;
@@ -46,6 +47,18 @@ mod arch {
     pub fn interrupted(context: &libc::mcontext_t) -> (u64, Registers) {
         let [pc, sp, bp] = [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP]
             .map(|at| context.gregs[at as usize] as u64);
+        (pc, Registers::new(pc, sp, bp))
+    }
+
+    /// The same, of the function that this is inlined into.
+    #[inline(always)]
+    pub fn here() -> (u64, Registers) {
+        let (pc, sp, bp);
+        // SAFETY: the instructions only copy registers. None of the outputs can be one of those.
+        unsafe {
+            asm!("lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp",
+                out("rax") pc, out("rcx") sp, out("rdx") bp, options(nomem, nostack, preserves_flags));
+        }
         (pc, Registers::new(pc, sp, bp))
     }
 
@@ -84,6 +97,7 @@ mod arch {
     use super::{Section, SmallStorage};
     use crate::native::platform::registry::Snapshot;
     use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
+    use std::arch::asm;
 
     pub type Cache = CacheAarch64<SmallStorage>;
     pub type Registers = UnwindRegsAarch64;
@@ -99,6 +113,22 @@ mod arch {
         (
             context.pc,
             Registers::new_with_ptr_auth_mask(ADDRESS_BITS, lr, context.sp, fp),
+        )
+    }
+
+    /// The same, of the function that this is inlined into.
+    #[inline(always)]
+    pub fn here() -> (u64, Registers) {
+        let (pc, sp, fp, lr);
+        // SAFETY: the instructions only copy registers. None of the outputs can be one of those.
+        unsafe {
+            asm!("adr x0, .", "mov x1, sp", "mov x2, x29", "mov x3, x30",
+                out("x0") pc, out("x1") sp, out("x2") fp, out("x3") lr,
+                options(nomem, nostack, preserves_flags));
+        }
+        (
+            pc,
+            Registers::new_with_ptr_auth_mask(ADDRESS_BITS, lr, sp, fp),
         )
     }
 

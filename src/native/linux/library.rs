@@ -74,7 +74,7 @@ impl Library {
 /// A library that the loader is keeping in place.
 pub struct Mapped<'a> {
     name: &'a [u8],
-    bias: u64,
+    pub bias: u64,
     headers: &'a [Elf64_Phdr],
     /// How many loads and unloads the process has had.
     pub changes: (u64, u64),
@@ -190,13 +190,21 @@ impl Mapped<'_> {
         })
     }
 
-    fn segments(&self, kind: u32) -> impl Iterator<Item = &Elf64_Phdr> {
+    pub fn segments(&self, kind: u32) -> impl Iterator<Item = &Elf64_Phdr> {
         self.headers
             .iter()
             .filter(move |header| header.p_type == kind)
     }
 
-    fn range(&self, header: &Elf64_Phdr) -> Range<u64> {
+    /// Whether `address` is in a segment that has all of these flags.
+    pub fn holds(&self, address: u64, flags: u32) -> bool {
+        self.segments(libc::PT_LOAD).any(|header| {
+            let offset = address.wrapping_sub(self.range(header).start);
+            header.p_flags & flags == flags && offset < header.p_memsz
+        })
+    }
+
+    pub fn range(&self, header: &Elf64_Phdr) -> Range<u64> {
         let start = self.bias.wrapping_add(header.p_vaddr);
         start..start.saturating_add(header.p_filesz)
     }

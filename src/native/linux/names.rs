@@ -121,6 +121,21 @@ pub fn is_vm_glue(name: &str) -> bool {
     is_dispatch(name) || name == "rb_call" || VM_GLUE.iter().any(|prefix| name.starts_with(prefix))
 }
 
+/// Whether a function of this name only passes on its caller's request for memory.
+pub fn is_allocator(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let last = name
+        .split(['(', '<'])
+        .next()
+        .unwrap_or_default()
+        .rsplit("::")
+        .next();
+    let is_wrapper = |word: &&str| last.is_some_and(|last| last.contains(word));
+    ["alloc", "dup", "operator new"].iter().any(is_wrapper)
+        || name.contains("alloc::")
+        || name.contains("allocator")
+}
+
 /// Whether a process or a thread begins in this function.
 pub fn is_start_up(name: &str) -> bool {
     name == "_start" || START_UP.contains(&name.trim_start_matches('_'))

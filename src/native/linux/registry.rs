@@ -117,6 +117,15 @@ pub fn refresh() {
     registry.free_retired();
 }
 
+/// The code of the library that holds `address`. Empty if none does, or before [`prepare`].
+pub fn code_of_library(address: u64) -> Range<u64> {
+    let guard = ReadGuard::begin();
+    let mut all = guard.snapshot().into_iter().flat_map(|it| &it.code);
+    all.find(|code| code.contains(&address))
+        .cloned()
+        .unwrap_or_default()
+}
+
 fn find_loops(library: &Library) -> Vec<Range<u64>> {
     let Some(symbols) = Symbols::matching(library, names::is_loop) else {
         return Vec::new();

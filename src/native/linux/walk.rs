@@ -16,7 +16,7 @@ const MAX_STACK_BYTES: u64 = 8 << 20;
 const FALLBACK_DEPTH: usize = 32;
 
 /// The unwinder's cache. Each handler that may run at the same time needs its own.
-pub struct Scratch(cpu::Cache);
+pub struct Scratch(pub(super) cpu::Cache);
 
 impl Scratch {
     pub fn new() -> Box<Self> {

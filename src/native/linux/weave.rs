@@ -7,6 +7,7 @@
 use super::names;
 use super::symbols::{ResolvedAddress, Symbolizer};
 use crate::native::{BOUNDARY, RubyFrame, Woven};
+use crate::stack_table::Func;
 use std::sync::Arc;
 
 /// Native frames with no Ruby code between them, leaf first.
@@ -21,6 +22,25 @@ pub struct Weaver {
 impl Weaver {
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Names the callers of `malloc`, leaf first. They begin at the function that asked: the
+    /// innermost that has a name, and isn't a mere wrapper.
+    pub fn name_allocating(&mut self, addresses: &[u64]) -> Vec<(Arc<Func>, i32)> {
+        self.symbolizer.refresh();
+        let places = addresses.iter().filter_map(|&it| self.symbolizer.place(it));
+        let places = Vec::from_iter(places);
+        let frames = places
+            .iter()
+            .flat_map(|place| place.frames.iter().map(move |it| (place, it)));
+        let asks = |(place, (func, _)): (&Arc<ResolvedAddress>, &(Arc<Func>, i32))| {
+            place.name.is_some() && !names::is_allocator(&func.name)
+        };
+        let wrappers = frames.clone().position(asks).unwrap_or(0);
+        frames
+            .skip(wrappers)
+            .map(|(_, frame)| frame.clone())
+            .collect()
     }
 
     /// Merges a Ruby stack with what [`super::unwind`] wrote. All three are leaf first, and every

@@ -79,6 +79,7 @@ fn side(
     let mut text = match meta.mode {
         Mode::Custom => format!("{total} samples"),
         Mode::Retained | Mode::Heap => format!("{total} retained"),
+        Mode::Malloc => format!("{total} live"),
         _ if first.is_of_objects() => format!("{total} allocated in {duration}"),
         _ => format!(
             "{total} over all threads, in a profile of {duration} sampled every {}",

@@ -25,56 +25,76 @@ const LEAST_HELD: f64 = 10e6;
 const LEAST_OF_HEAP: f64 = 0.3;
 
 pub fn find(evidence: &Evidence) -> Vec<Finding> {
-    match evidence.profile.meta.mode {
-        Mode::Heap => large_holders(evidence),
-        _ if evidence.duration() >= LEAST_SECONDS => steady_growth(evidence),
-        _ => Vec::new(),
+    if evidence.profile.meta.mode == Mode::Heap {
+        return large_holders(evidence);
     }
-}
-
-fn steady_growth(evidence: &Evidence) -> Vec<Finding> {
-    let meta = &evidence.profile.meta;
-    let mut by_line = FxHashMap::<_, Vec<&Item>>::default();
-    for item in &evidence.active.items {
-        let survivors = by_line
-            .entry(evidence.attribution.frame(item.stack))
-            .or_default();
-        survivors.push(item);
-    }
-    let has_garbage = meta.memory.is_some_and(|account| account.has_only_slots);
-    let finding = |survivors: Vec<&Item>| {
-        let retained: f64 = survivors.iter().map(|item| item.tally.amount).sum();
-        if survivors.len() < LEAST_OBJECTS || retained < LEAST_BYTES {
-            return None;
-        }
-        let from = late_start(evidence, &survivors).unwrap_or(meta.started_at);
-        let length = meta.stopped_at.saturating_sub(from) as f64;
-        let mut bands = [0.0; BANDS];
-        for item in &survivors {
-            let share = item.time.saturating_sub(from) as f64 / length;
-            bands[((share * BANDS as f64) as usize).min(BANDS - 1)] += item.tally.amount;
-        }
-        if has_garbage {
-            bands[BANDS - 1] = bands[BANDS - 1].min(bands[BANDS - 2]);
-        }
-        let bytes: f64 = bands.iter().sum();
-        let since = |item: &Item| f64::from(item.time >= from) * item.tally.amount;
-        let is_leak = bands.iter().all(|&band| band >= LEAST_IN_BAND * bytes)
-            && bytes >= LEAST_BYTES.max(LEAST_SHARE * evidence.sum(since));
-        let place = is_leak.then(|| evidence.line(survivors[0].stack))?;
-        Some(Finding {
+    let finding = |Growth {
+                       survivors,
+                       bytes,
+                       seconds,
+                   }| {
+        let place = evidence.line(survivors[0].stack);
+        Finding {
             message: format!(
                 "Leak: what {} allocates grew steadily to {} in {}, and even the oldest is alive",
                 place.name,
                 size(bytes),
-                time(length / 1e9)
+                time(seconds)
             ),
             advice: "Give whatever keeps those objects a limit. A heap snapshot names it.".into(),
             cost: bytes,
             place: Some(place),
-        })
+        }
     };
-    by_line.into_values().filter_map(finding).collect()
+    let lines = by_line(evidence).filter_map(|it| steady_growth(evidence, it));
+    lines.map(finding).collect()
+}
+
+/// One line's survivors, which came at a steady rate.
+pub struct Growth<'a> {
+    pub survivors: Vec<&'a Item<'a>>,
+    pub bytes: f64,
+    pub seconds: f64,
+}
+
+/// The survivors of each of the application's lines.
+pub fn by_line<'a>(evidence: &'a Evidence) -> impl Iterator<Item = Vec<&'a Item<'a>>> {
+    let mut by_line = FxHashMap::<_, Vec<&Item>>::default();
+    for item in &evidence.active.items {
+        let line = evidence.attribution.frame(item.stack);
+        by_line.entry(line).or_default().push(item);
+    }
+    by_line.into_values()
+}
+
+pub fn steady_growth<'a>(evidence: &Evidence, survivors: Vec<&'a Item<'a>>) -> Option<Growth<'a>> {
+    let meta = &evidence.profile.meta;
+    let retained: f64 = survivors.iter().map(|item| item.tally.amount).sum();
+    if evidence.duration() < LEAST_SECONDS
+        || survivors.len() < LEAST_OBJECTS
+        || retained < LEAST_BYTES
+    {
+        return None;
+    }
+    let from = late_start(evidence, &survivors).unwrap_or(meta.started_at);
+    let length = meta.stopped_at.saturating_sub(from) as f64;
+    let mut bands = [0.0; BANDS];
+    for item in &survivors {
+        let share = item.time.saturating_sub(from) as f64 / length;
+        bands[((share * BANDS as f64) as usize).min(BANDS - 1)] += item.tally.amount;
+    }
+    if meta.memory.is_some_and(|account| account.has_only_slots) {
+        bands[BANDS - 1] = bands[BANDS - 1].min(bands[BANDS - 2]);
+    }
+    let bytes: f64 = bands.iter().sum();
+    let since = |item: &Item| f64::from(item.time >= from) * item.tally.amount;
+    let is_leak = bands.iter().all(|&band| band >= LEAST_IN_BAND * bytes)
+        && bytes >= LEAST_BYTES.max(LEAST_SHARE * evidence.sum(since));
+    is_leak.then_some(Growth {
+        survivors,
+        bytes,
+        seconds: length / 1e9,
+    })
 }
 
 /// When a line first ran, which in a server is after the boot. The line's oldest survivor shows

@@ -62,6 +62,10 @@ const RULES_OF_MEMORY: &[Rule] = &[
     ("native_leak", native_leak::find),
     ("bloat", bloat::find),
 ];
+const RULES_OF_MALLOC: &[Rule] = &[
+    ("native_leak", native_leak::find_lines),
+    ("bloat", bloat::find),
+];
 
 /// None if no rule can judge the profile.
 pub fn find(digest: &Digest) -> Option<Findings> {
@@ -71,6 +75,7 @@ pub fn find(digest: &Digest) -> Option<Findings> {
         _ if meta.lacks_times && meta.mode != Mode::Heap => return None,
         Mode::Wall | Mode::Cpu => (RULES_OF_TIME, meta.period as f64 / 1e9),
         Mode::Retained | Mode::Heap => (RULES_OF_MEMORY, 0.0),
+        Mode::Malloc => (RULES_OF_MALLOC, 0.0),
         Mode::Custom => return None,
     };
     super::footprint::require([(all.profile, all.items.len())], 0);

@@ -72,6 +72,14 @@ pub fn of_objects(objects: &Selection, options: &Options) -> Vec<Table> {
         let classes = memory::classes(objects, limits.halved());
         return vec![holders::table(objects, limits), classes];
     }
+    if objects.profile.meta.mode == Mode::Malloc {
+        let libraries = memory::classes(objects, limits.at_most(SIDE_TABLE_ROWS));
+        return vec![
+            memory::native_sites(objects, limits),
+            libraries,
+            memory::ages(objects),
+        ];
+    }
     let grouping = match ranking::is_library_heavy(objects) {
         true => Grouping::App,
         false => Grouping::Line,

@@ -5,7 +5,7 @@
 use crate::sampler::ForkGuard;
 use crate::vm::foreign;
 use crate::vm::internals::scheduler;
-use crate::{bursts, heap, listener};
+use crate::{bursts, heap, listener, malloc};
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use vernier_rs_core::record::RelaxedU64;
@@ -24,7 +24,7 @@ static CPU_AT_FORK: RelaxedU64 = RelaxedU64::new(0);
 /// The id of the last child that Ruby forked from this process, or zero.
 pub(super) static LAST_CHILD: RelaxedU64 = RelaxedU64::new(0);
 
-type Guards = (ForkGuard, remote::ForkGuard);
+type Guards = (ForkGuard, malloc::ForkGuard, remote::ForkGuard);
 
 thread_local! {
     static GUARD: Cell<Option<ManuallyDrop<Guards>>> = const { Cell::new(None) };
@@ -61,7 +61,11 @@ fn take_guard() -> Option<Guards> {
 
 extern "C" fn before() {
     CPU_AT_FORK.set(os::process_cpu());
-    let guards = (ForkGuard::acquire(), remote::ForkGuard::acquire());
+    let guards = (
+        ForkGuard::acquire(),
+        malloc::ForkGuard::acquire(),
+        remote::ForkGuard::acquire(),
+    );
     GUARD.set(Some(ManuallyDrop::new(guards)));
 }
 
@@ -73,8 +77,9 @@ extern "C" fn in_child() {
     FORK_COUNT.increment();
     FORKED_AT.set(os::now());
     LAST_CHILD.set(0);
-    if let Some((sampler, sockets)) = take_guard() {
+    if let Some((sampler, trackers, sockets)) = take_guard() {
         sampler.release_in_child();
+        trackers.release_in_child();
         sockets.release_in_child();
     }
     if cfg!(all(ruby_gte_3_4, ruby_lt_4_0)) && scheduler::has_gvl() {

@@ -1,7 +1,7 @@
 //! The object through which the garbage collector sees what no other Ruby object holds.
 
 use crate::vm::{foreign, stacks};
-use crate::{bursts, heap, listener, sampler};
+use crate::{bursts, heap, listener, malloc, sampler};
 use magnus::{DataTypeFunctions, Ruby, TypedData, gc::Compactor, gc::Marker};
 use std::sync::{Arc, Mutex};
 use vernier_rs_core::panic::lock;
@@ -24,6 +24,7 @@ impl DataTypeFunctions for Root {
         foreign::wait_for_marking_holds();
         sampler::mark(marker);
         heap::mark(marker);
+        malloc::mark(marker);
         let tables = lock(&PINNED).clone();
         tables.iter().for_each(|table| stacks::pin(marker, table));
     }

@@ -5,6 +5,7 @@
 //! after.
 
 mod custom;
+mod malloc;
 mod notification;
 mod reading;
 mod retained;
@@ -49,6 +50,7 @@ pub struct Config {
     window: Option<f64>,
     sample_rate: Option<f64>,
     max_objects: Option<usize>,
+    sample_bytes: u64,
     duty_cycle: Option<f64>,
     /// The rate of objects follows its cost. So does the duty cycle, unless that is given.
     paced: bool,
@@ -101,7 +103,7 @@ impl Config {
                 (FiberWaits, "fibers' waits"),
             ],
             Mode::Cpu => vec![(FiberWaits, "Enumerators' callers")],
-            Mode::Retained => vec![(MemoryAccount, "an account of RSS")],
+            Mode::Retained | Mode::Malloc => vec![(MemoryAccount, "an account of RSS")],
             Mode::Custom | Mode::Heap => Vec::new(),
         };
         if self.allocation_interval > 0 {
@@ -128,6 +130,7 @@ impl Config {
                 self.threads == Threads::Current,
             )),
             Mode::Retained => Box::new(retained::Retained::new(self, table.stacks())),
+            Mode::Malloc => Box::new(malloc::Malloc::new(self)),
             // The options refuse `Heap`, which no collector records.
             Mode::Custom | Mode::Heap => Box::new(custom::Custom::default()),
         }

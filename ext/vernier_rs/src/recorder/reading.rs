@@ -274,7 +274,7 @@ fn assemble(
     markers: Vec<Entry>,
     stacks: &PinnedStacks,
 ) -> Reading {
-    let samples_objects = recording.scale > 0.0;
+    let samples_objects = recording.scale > 0.0 && header.mode != Mode::Malloc;
     let missed = new_objects::caveat(header.start.monotonic).filter(|_| samples_objects);
     header.caveats.extend(missed.map(String::from));
     let table = Arc::clone(lock(stacks.stacks()).table());

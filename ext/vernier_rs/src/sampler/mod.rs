@@ -63,3 +63,4 @@ pub use signal_driver::without_signals;
 pub use state::is_active;
 pub use threads::{add_times, include_thread, with_thread_filter};
 pub use traces::set_span;
+pub use unwinding::LOADER;

@@ -109,6 +109,7 @@ capabilities! {
     Listen "listen": ThreadLayout;
     HeapSnapshot "heap_snapshot": Linux, KnownCpu, FiberLayout, FinalizerLayout;
     NativeFrames "native_frames": Linux, KnownCpu, KnownRuby;
+    Malloc "malloc": Linux, KnownCpu;
     SleepStacks "sleep_stacks": Linux, FrameLayout;
     DumpWithoutGvl "dump_without_gvl": Linux, KnownCpu, ThreadLayout;
     SocketRecovery "socket_recovery": Linux, ThreadLayout;

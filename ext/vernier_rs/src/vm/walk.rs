@@ -130,6 +130,24 @@ impl Walk {
         COUNTS[kind as usize].increment();
     }
 
+    /// Reads the whole stack of the calling thread, which may lack the GVL or not be Ruby's.
+    ///
+    /// # Safety
+    ///
+    /// The VM must be up, no object may be moving, and the thread's frames must be in order.
+    pub unsafe fn read_own(&mut self) {
+        let handles = self.handles[MAX_NATIVE_DEPTH..].as_mut_ptr().cast();
+        let lines = self.lines[MAX_NATIVE_DEPTH..].as_mut_ptr().cast();
+        // SAFETY: the frames are in order and stay in place, and the buffers hold that many.
+        let depth = unsafe {
+            match rb_sys::ruby_native_thread_p() {
+                0 => 0,
+                _ => rb_sys::rb_profile_frames(0, CAPACITY as i32, handles, lines),
+            }
+        };
+        self.note_whole(MAX_NATIVE_DEPTH + (depth as usize).min(CAPACITY));
+    }
+
     /// Reads the whole stacks of several fibers as one, the innermost first. Signal-safe.
     ///
     /// # Safety

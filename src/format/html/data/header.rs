@@ -59,7 +59,7 @@ impl Data {
             unit: match meta.mode {
                 Mode::Wall | Mode::Cpu => Some(Unit::Seconds),
                 Mode::Custom => Some(Unit::Samples),
-                Mode::Retained | Mode::Heap => None,
+                Mode::Retained | Mode::Heap | Mode::Malloc => None,
             },
             interval: meta.interval,
             period: meta.period,
