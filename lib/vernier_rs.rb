@@ -134,7 +134,9 @@ module VernierRs
 
     # If the block is on its way out with an exception of its own, ours must not replace it.
     def end_profile(collector, returned)
-      stoppable?(collector) ? collector.stop : Native.last_result(collector)
+      return collector.stop if stoppable?(collector)
+
+      Native.last_result(collector) if returned
     rescue Error => e
       raise if returned
 
