@@ -5,7 +5,7 @@
 #   ruby bench/run.rb [truth] [cost] [writing] [heap] [holders] [view] [middleware]
 #                     [requests] [rails] [bursts] [flushing] [shop] [endurance]
 #                     [diff] [threads] [listening] [page] [folder] [remedies] [production]
-#                     [levelling]
+#                     [levelling] [malloc]
 #
 # bench/README.md explains the method.
 
@@ -39,7 +39,7 @@ tables = { "truth" => Bench::TruthTable, "cost" => Bench::CostTable,
            "threads" => Bench::ThreadsTable, "listening" => Bench::ListeningTable,
            "page" => Bench::PageTable, "folder" => Bench::FolderTable,
            "remedies" => Bench::RemediesTable, "production" => Bench::ProductionTable,
-           "levelling" => Bench::LevellingTable,
+           "levelling" => Bench::LevellingTable, "malloc" => Bench::MallocTable,
            "shop" => Bench::ShopTable, "endurance" => Bench::EnduranceTable }
 unknown = ARGV - tables.keys
 if unknown.any?

@@ -52,3 +52,21 @@ Bench::Remedy.healthy "Redmine's heap" do |trial|
   redmine.browse(15)
   VernierRs.heap_snapshot(out: trial.profile)
 end
+
+Bench::Remedy.sick("Redmine, every page's document kept", rule: :native_leak,
+                                                          advice: /Close/) do |trial|
+  redmine.boot(yjit: false)
+  kept = []
+  IssuesController.after_action do
+    document = Nokogiri::HTML4(response.body)
+    kept << document unless trial.remedy
+  end
+  redmine.browse(5)
+  trial.measure(mode: :malloc) { redmine.browse(200, ["/issues/7"]) }
+  trial.cost = rss.call
+end
+
+Bench::Remedy.healthy "Redmine's native memory, just started" do |trial|
+  redmine.boot
+  trial.measure(mode: :malloc) { redmine.browse(100) }
+end

@@ -52,6 +52,36 @@ module Bench
     def target = "/orders"
   end
 
+  # What sampling malloc costs, for three kinds of work.
+  class MallocTable < Table
+    WORK = [
+      ["libraries", "RDoc's Markdown parser and REXML", 1.03],
+      ["/orders", "the shop's /orders", 1.03],
+      ["nokogiri", "a loop of Nokogiri parses", 1.10]
+    ].freeze
+
+    private
+
+    attr_reader :ruby
+
+    def title = "Malloc mode: wall time as a ratio to an unprofiled fork's"
+
+    def headings = ["Work", "Control", "Wall ratio", "Target"]
+
+    def each_row
+      chosen(WORK).each do |name, description, target|
+        @ruby = { "/orders" => ["#{ROOT}/bin/shop", "ruby"], "libraries" => RUBY }
+                .fetch(name) { [*with_programs, "-I", "#{ROOT}/lib"] }
+        runs = Array.new(SetUpsTable::PROCESSES_A_PASS * passes) do
+          work("set_ups", name, "control", "malloc")
+        end
+        control, malloc = %w[control malloc].map { |set_up| estimate(runs.map { _1[set_up] }) }
+        yield [description, with_error(*control), with_error(*malloc),
+               verdict(target, malloc.reduce(:-) <= target)]
+      end
+    end
+  end
+
   # What bursts save of the cost of sampling objects.
   class BurstsTable < SetUpsTable
     A_QUARTER = ->(name) { ->(run) { 1 + ((run.fetch(name) - 1) / 4) } }

@@ -1,8 +1,8 @@
 # frozen_string_literal: true
 
 # ruby set_ups.rb WORK NAME...: prints each set-up's time as a ratio to an unprofiled fork's, as
-# they take turns at the same work. That is "libraries", or a path of the Rails application that is
-# in the working directory.
+# they take turns at the same work. That is "libraries", "nokogiri", or a path of the Rails
+# application that is in the working directory.
 
 require "json"
 require_relative "../support/timed_fork"
@@ -10,7 +10,10 @@ require_relative "../support/timed_fork"
 target, *names = ARGV
 work = Bench::Work
 step = -> { work.nested(70) { work.libraries } }
-unless target == "libraries"
+if target == "nokogiri"
+  require "nokogiri"
+  step = -> { work.nested(70) { Nokogiri::XML(work::XML).root.children.size } }
+elsif target != "libraries"
   require "./config/environment"
   client = Rack::MockRequest.new(Rails.application)
   step = -> { client.get("http://127.0.0.1#{target}").ok? || abort("#{target} didn't answer") }
@@ -30,14 +33,16 @@ set_ups = {
   "everything_in_bursts" => [{ **objects, **rails, **bursts }, { **heap, **bursts }],
   "middleware" => [{ interval: 200, allocation_interval: 200, hooks: :rails }],
   "objects" => [objects], "objects_in_bursts" => [{ **objects, **bursts }],
-  "heap" => [heap], "heap_in_bursts" => [{ **heap, **bursts }]
+  "heap" => [heap], "heap_in_bursts" => [{ **heap, **bursts }],
+  "malloc" => [{ mode: :malloc, gc: false }]
 }.slice("plain", *names)
 start = lambda do |collectors|
   collectors.map { VernierRs::Collector.new(_1.fetch(:mode, :wall), _1).tap(&:start) }
 end
 
-# Every fork gets the profiler's code and caches.
-set_ups.each_value { |all| start.call(all).tap { step.call }.each(&:flush).each(&:stop) }
+# Every fork gets the profiler's code and caches, but only its own gets the hooks on malloc.
+warmed = set_ups.except("malloc").values
+warmed.each { |all| start.call(all).tap { step.call }.each(&:flush).each(&:stop) }
 work.repeat_for(1, &step)
 steps = (Float(ENV.fetch("SECONDS_EACH", 1.5)) / Array.new(5) { work.timed(&step) }.min).ceil
 GC.start
@@ -52,7 +57,7 @@ forks = set_ups.to_a.shuffle.to_h.transform_values do |collectors|
     work.pin(Thread.current, core)
     timed.call { steps.times { step.call } }
     # A small sample of the heap may have no survivor.
-    results = running.map(&:flush).reject { _1.meta[:mode] == :retained }
+    results = running.map(&:flush).select { _1.meta[:mode] == :wall }
     results.each { _1.total_samples.positive? || abort("a collector recorded nothing") }.size
   end
 end

@@ -41,15 +41,16 @@ pub struct Loads<'a> {
     files: Vec<Option<StackId>>,
 }
 
-/// Some of the boot's time, and the stacks that say whose it is.
+/// Some of the boot's time or memory, and the stacks that say whose it is.
 pub struct BootPart {
     pub stack: StackId,
     /// The innermost initializer, hook or file of the application's, or the file that began a gem's
     /// loading.
     pub owner: StackId,
     pub initializer: Option<StackId>,
-    pub seconds: f64,
-    /// The part of those seconds without a CPU.
+    /// Seconds, or the bytes of objects.
+    pub amount: f64,
+    /// The part of the seconds without a CPU.
     pub cpu_wait: f64,
 }
 
@@ -102,30 +103,41 @@ impl<'a> Loads<'a> {
         self.files[stack.index()]
     }
 
-    /// A stack doesn't say which file a loader is finding or parsing. So each such sample moves to
-    /// the file that the same call is next seen to run, or if there is none, to the caller.
+    /// The samples that were finding or parsing a file, each [moved](Self::mover) to that file.
     pub fn moved_samples(&self, thread: &Thread) -> Vec<Sample> {
+        let (mut mover, latest_first) = (self.mover(), thread.samples.iter().rev());
+        let moved = latest_first.filter_map(|it| {
+            Some(Sample {
+                stack: mover(it.stack)?,
+                ..*it
+            })
+        });
+        let mut moved = memory::collect(moved);
+        moved.reverse();
+        moved
+    }
+
+    /// A stack doesn't say which file a loader is finding or parsing. So each such stack moves to
+    /// the file that the same call is next seen to run, or if there is none, to the caller. The
+    /// function takes a thread's stacks, the latest first, and gives None for those that stay.
+    pub fn mover(&self) -> impl FnMut(StackId) -> Option<StackId> {
         let table = &*self.profile.stacks;
         let caller = |call: StackId| table[call].parent;
-        let (mut moved, mut next) = (Vec::new(), None);
-        for mut sample in thread.samples.iter().rev().copied() {
-            if let Some(call) = self.pending[sample.stack.index()] {
+        let mut next = None;
+        move |stack| {
+            let moved = self.pending[stack.index()].map(|call| {
                 let outer_file = |&file: &StackId| self.files[table[file].parent?.index()];
                 let innermost = next.and_then(|next: StackId| self.files[next.index()]);
                 let is_its = |file: &StackId| {
                     let loader = table[*file].parent.and_then(|up| self.pending[up.index()]);
                     loader.is_some_and(|loader| caller(loader) == caller(call))
                 };
-                let file = std::iter::successors(innermost, outer_file)
-                    .take(MOST_NESTED)
-                    .find(is_its);
-                sample.stack = file.or(caller(call)).unwrap_or(call);
-                memory::push(&mut moved, sample);
-            }
-            next = Some(sample.stack);
+                let mut files = std::iter::successors(innermost, outer_file).take(MOST_NESTED);
+                files.find(is_its).or(caller(call)).unwrap_or(call)
+            });
+            next = moved.or(Some(stack));
+            moved
         }
-        moved.reverse();
-        moved
     }
 
     /// The items that loaded code or ran an initializer, outside any request. A file has its own
@@ -144,7 +156,7 @@ impl<'a> Loads<'a> {
                 stack: item.stack,
                 owner,
                 initializer,
-                seconds: item.tally.amount,
+                amount: item.tally.amount,
                 cpu_wait: item.cpu_wait,
             })
         }))

@@ -35,8 +35,8 @@ pub fn lookup_hook(real: u64, _before: extern "C" fn()) -> u64 {
 /// # Safety
 ///
 /// It asks nothing of its caller on this platform.
-pub unsafe fn redirect(_all: &[Redirect], _changes: u64) -> bool {
-    true
+pub unsafe fn redirect(_all: &[Redirect], _changes: u64) -> Option<usize> {
+    Some(0)
 }
 
 /// # Safety

@@ -25,6 +25,7 @@ pub mod resident;
 pub mod signal;
 pub mod spare_descriptor;
 pub mod terminal;
+pub mod unshared;
 mod witness;
 
 pub use mailbox::Mailbox;

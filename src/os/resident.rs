@@ -20,45 +20,83 @@ pub struct Resident {
     pub files: u64,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    File,
+    Stack,
+    Jit,
+    Other,
+}
+
+pub struct Mapping {
+    pub range: Range<u64>,
+    pub kind: Kind,
+    pub resident: u64,
+}
+
+/// The kernel goes through the page tables, which takes a few milliseconds for each gigabyte.
+pub fn mappings() -> Option<Vec<Mapping>> {
+    let lines = BufReader::new(File::open("/proc/self/smaps").ok()?).split(b'\n');
+    let lines = lines.map_while(Result::ok);
+    Some(parse_mappings(
+        lines.map(|line| String::from_utf8_lossy(&line).into()),
+    ))
+}
+
+fn parse_mappings(lines: impl Iterator<Item = String>) -> Vec<Mapping> {
+    let (mut all, mut guard_end) = (Vec::<Mapping>::new(), None);
+    for line in lines {
+        let fields = Vec::from_iter(line.split_whitespace().take(6));
+        if let (["Rss:", kilobytes, ..], Some(last)) = (&fields[..], all.last_mut()) {
+            last.resident = kilobytes.parse::<u64>().unwrap_or(0) * 1024;
+        } else if let [range, access, _, _, _, ..] = fields[..]
+            && let Some((start, end)) = addresses(range)
+        {
+            let name = fields.get(5).copied().unwrap_or_default();
+            let kind = match name {
+                // Shared anonymous memory goes by this name.
+                "/dev/zero" => Kind::Other,
+                _ if name.starts_with('/') => Kind::File,
+                _ if name == "[stack]" || guard_end == Some(start) && access.starts_with("rw") => {
+                    Kind::Stack
+                }
+                _ if access.contains('x') && name != "[vdso]" => Kind::Jit,
+                _ => Kind::Other,
+            };
+            all.push(Mapping {
+                range: start..end,
+                kind,
+                resident: 0,
+            });
+            let is_guard = access.starts_with("---") && end - start <= LONGEST_GUARD;
+            guard_end = (is_guard && !name.starts_with('/')).then_some(end);
+        }
+    }
+    all
+}
+
 impl Resident {
-    /// The kernel goes through the page tables, which takes a few milliseconds for each gigabyte.
+    /// Takes as long as [`mappings`].
     pub fn read() -> Option<Self> {
-        let lines = BufReader::new(File::open("/proc/self/smaps").ok()?).split(b'\n');
-        Some(Self::parse(
-            lines
-                .map_while(Result::ok)
-                .map(|line| String::from_utf8_lossy(&line).into()),
-        ))
+        mappings().as_deref().map(Self::of)
     }
 
-    fn parse(lines: impl Iterator<Item = String>) -> Self {
-        let (mut sums, mut guard_end) = (Self::default(), None);
-        let mut part: Option<fn(&mut Self) -> &mut u64> = None;
-        for line in lines {
-            let fields = Vec::from_iter(line.split_whitespace().take(6));
-            if let ["Rss:", kilobytes, ..] = fields[..] {
-                let bytes = kilobytes.parse::<u64>().unwrap_or(0) * 1024;
-                sums.total += bytes;
-                part.into_iter().for_each(|part| *part(&mut sums) += bytes);
-            } else if let [range, access, _, _, _, ..] = fields[..]
-                && let Some((start, end)) = addresses(range)
-            {
-                let name = fields.get(5).copied().unwrap_or_default();
-                part = match name {
-                    _ if name.starts_with('/') => Some(|sums| &mut sums.files),
-                    _ if name == "[stack]"
-                        || guard_end == Some(start) && access.starts_with("rw") =>
-                    {
-                        Some(|sums| &mut sums.stacks)
-                    }
-                    _ if access.contains('x') && name != "[vdso]" => Some(|sums| &mut sums.jit),
-                    _ => None,
-                };
-                let is_guard = access.starts_with("---") && end - start <= LONGEST_GUARD;
-                guard_end = (is_guard && !name.starts_with('/')).then_some(end);
-            }
+    fn of(mappings: &[Mapping]) -> Self {
+        let sum = |kind| {
+            mappings
+                .iter()
+                .filter(|it| it.kind == kind)
+                .map(|it| it.resident)
+                .sum()
+        };
+        let [files, stacks, jit, other] =
+            [Kind::File, Kind::Stack, Kind::Jit, Kind::Other].map(sum);
+        Self {
+            total: files + stacks + jit + other,
+            jit,
+            stacks,
+            files,
         }
-        sums
     }
 }
 
@@ -215,7 +253,7 @@ mod tests {
             jit,
             stacks,
             files,
-        } = Resident::parse(lines);
+        } = Resident::of(&parse_mappings(lines));
         assert_eq!(
             [total, jit, stacks, files].map(|bytes| bytes / 1024),
             [63, 16, 36, 1]

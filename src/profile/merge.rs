@@ -2,6 +2,7 @@
 
 use super::{
     Counter, Datum, Habits, LabelSets, MemoryAccount, Meta, Mode, Process, Profile, Thread, Vm,
+    Workers,
 };
 use crate::Nanos;
 use crate::memory::{self, Grow};
@@ -59,6 +60,7 @@ impl Meta {
     pub fn without_hook_data(&self) -> Self {
         Self {
             vm: self.vm.clone(),
+            workers: self.workers.clone(),
             roots: self.roots.clone(),
             caveats: memory::collect(self.caveats.iter().cloned()),
             filters: self.filters.clone(),
@@ -142,6 +144,7 @@ impl Merger {
             self.merged.meta = Meta {
                 unix_started_at: 0,
                 memory: None,
+                workers: None,
                 vm: None,
                 ..own.without_hook_data()
             };
@@ -153,6 +156,8 @@ impl Merger {
             meta.unix_started_at = date;
         }
         meta.memory = (meta.memory.into_iter().chain(own.memory)).reduce(MemoryAccount::plus);
+        meta.workers =
+            (meta.workers.take().into_iter().chain(own.workers.clone())).reduce(Workers::plus);
         meta.vm = (meta.vm.take().into_iter().chain(own.vm.clone())).reduce(Vm::plus);
         // A profile with no date is put at the start.
         let delay = date.saturating_sub(meta.unix_started_at);

@@ -19,6 +19,7 @@ mod thread;
 mod trace;
 mod vm;
 mod wait_kind;
+mod workers;
 
 pub use clip::refuse_range;
 pub use counter::Counter;
@@ -40,6 +41,7 @@ pub use thread::{Allocation, Habits, Identity, Sample, Site, State, Thread};
 pub use trace::{SpanIds, Traced, parse_trace_or_span_id};
 pub use vm::{SizePool, Vm, Yjit};
 pub use wait_kind::WaitKind;
+pub use workers::{LateFile, Workers};
 
 use crate::Nanos;
 use crate::stack_table::StackTable;
@@ -143,6 +145,8 @@ pub struct Meta {
     pub has_bursts: bool,
     /// For a profile of memory, as of its end.
     pub memory: Option<MemoryAccount>,
+    /// For a profile of memory that has a forked worker.
+    pub workers: Option<Workers>,
     /// For a profile of time.
     pub vm: Option<Vm>,
     pub roots: Roots,

@@ -2,7 +2,7 @@
 
 use crate::profile::{
     Counter, Counts, Datum, Detail, LabelSet, LabelSets, LabelsId, Marker, MemoryAccount, Meta,
-    Mode, Process, Profile, Roots, SpanKind, Thread, Vm, process_id,
+    Mode, Process, Profile, Roots, SpanKind, Thread, Vm, Workers, process_id,
 };
 use crate::stack_table::StackTable;
 use crate::{MILLISECOND, Nanos, memory, os};
@@ -77,6 +77,7 @@ pub struct Recording {
     /// Some stacks were taken at safe points.
     pub used_safepoints: bool,
     pub memory: Option<MemoryAccount>,
+    pub workers: Option<Workers>,
     /// No thread was left out by a filter.
     pub has_every_thread: bool,
     /// Why the recording is incomplete, if it is.
@@ -176,6 +177,7 @@ impl Recording {
             lacks_times: false,
             has_bursts: header.has_bursts,
             memory: self.memory,
+            workers: self.workers,
             has_every_thread: self.has_every_thread,
             filters: Vec::new(),
             caveats: incomplete

@@ -1,7 +1,7 @@
 //! Where a boot's time went: by required file, by gem and by initializer.
 
 use super::table::TimeTable;
-use super::{Limits, Table, ranking};
+use super::{Limits, Line, Scale, Schema, Table, ranking};
 use crate::analysis::{BootPart, Digest, Grouping, Loads, Place, Scope, Selection, Unit, rank};
 use crate::profile::Profile;
 use crate::rows::largest_first;
@@ -45,12 +45,39 @@ pub fn tables(active: &Selection, limits: Limits, least: f64) -> Vec<Table> {
     tables
 }
 
+/// What the boot left alive, by gem. None if that is a smaller share of `objects` than `least`.
+pub fn memory_by_gem(
+    loads: &Loads,
+    objects: &Selection,
+    limits: Limits,
+    least: f64,
+) -> Option<Table> {
+    let (parts, scale) = (loads.boot(objects), Scale::of(objects));
+    let by_gem = sums(
+        &parts,
+        |part| Some(part.owner),
+        |it| gem_of(objects.profile, it),
+    );
+    (by_gem.iter().map(|row| row.1).sum::<f64>() >= least * scale.whole).then_some(())?;
+    let schema = Schema::<(Place, f64)>::new(
+        GEMS.key,
+        "what the boot kept by gem, with the gems that each loads",
+    )
+    .column("size", "size", |row| scale.amount(row.1))
+    .column("share", "", |row| scale.share(row.1));
+    Some(
+        schema.table(limits.pick(by_gem, scale.whole, |row| row.1), |row| {
+            Line::about(row.0)
+        }),
+    )
+}
+
 /// The active samples, for [`tables`]. None if nothing was loaded.
 pub fn select<'a>(loads: &Loads, digest: &Digest<'a>) -> Option<Selection<'a>> {
     (!loads.is_empty()).then(|| digest.with_loads(loads).within(Scope::Active))
 }
 
-/// The boot's seconds by place, largest first.
+/// The boot's amounts by place, largest first.
 fn sums(
     parts: &[BootPart],
     stack_of: impl Fn(&BootPart) -> Option<StackId>,
@@ -59,7 +86,7 @@ fn sums(
     let by_stack = largest_first(
         parts
             .iter()
-            .filter_map(|it| Some((stack_of(it)?, it.seconds))),
+            .filter_map(|it| Some((stack_of(it)?, it.amount))),
     );
     largest_first(
         by_stack

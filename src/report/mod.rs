@@ -27,6 +27,7 @@ pub mod table;
 pub mod terminal;
 pub mod view;
 pub mod views;
+mod workers;
 
 pub use cell::{Cell, printable};
 pub use document::{Fact, Report};

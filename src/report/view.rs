@@ -39,7 +39,7 @@ pub fn report_on(
         (View::Waits, _) => waits::tables(digest, options, &mut facts)?,
         (View::Requests, _) => requests::tables(digest, options, &mut facts),
         (View::Table(grouping), _) => table::tables(digest, &all, grouping, scope, options),
-        (View::Overview, _) if all.is_of_objects() => overview::of_objects(&all, options),
+        (View::Overview, _) if all.is_of_objects() => overview::of_objects(digest, &all, options),
         (View::Overview, Some(_)) => table::tables(digest, &all, Grouping::Method, scope, options),
         (View::Overview, None) => overview::of_time(digest, options, &mut facts),
     };

@@ -79,7 +79,7 @@ class DocsTest < ProfilerTest
 
   # What an example that needs a missing capability has in it.
   def impossible
-    signs = { heap_snapshot: /heap_snapshot\(|mode.heap|MODE=heap/,
+    signs = { malloc: /mode: :malloc/, heap_snapshot: /heap_snapshot\(|mode.heap|MODE=heap/,
               native_frames: /native: true|--native/, listen: %r{vernier_rs/listen|--listen} }
     Regexp.union(signs.reject { |name, _| capable?(name) }.values)
   end

@@ -49,6 +49,22 @@ class BootTest < ProfilerTest
     assert_equal "heavy", view_json(result)["boot_gems"].first["name"]
   end
 
+  needs :retained
+  def test_a_gems_memory_has_its_compiled_code
+    write("gems/wide-1.0/lib/wide.rb", Array.new(5000) { "def wide_#{_1} = [#{_1}, rand]\n" }.join)
+    write("gems/data-1.0/lib/data.rb", 'TABLE = "x" * 20_000_000')
+    paths = %w[wide data].map { "-I#{path("gems/#{_1}-1.0/lib")}" }
+    succeeded(run_script(<<~RUBY, *paths))
+      VernierRs.trace_retained(out: "boot.json") { %w[wide data].each { require _1 } }
+    RUBY
+    result = VernierRs::Result.load(path("boot.json"))
+
+    [view_json(result)["boot_gems"], view_json(result, "--by", "gem")["sites"]].each do |rows|
+      assert_equal %w[data wide], rows.first(2).map { _1["name"] }
+      assert_operator rows[1]["size"], :>, 2_000_000
+    end
+  end
+
   def test_cached_bytecode_has_its_files_too
     result = profile_script("GC.disable; #{CACHE}; require 'heavy'", heavy_gem)
 

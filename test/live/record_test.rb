@@ -29,6 +29,17 @@ class RecordTest < ProfilerTest
     end
   end
 
+  needs :malloc
+  def test_it_finds_what_c_code_takes_from_now_on
+    leak = "loop { Fiddle.malloc(1 << 20) && sleep(0.01) }"
+    listening("$VERBOSE = nil; require 'fiddle'; ready; #{leak}") do |program|
+      outcome = record(program.pid, *%w[--mode malloc --duration 0.5])
+
+      assert_match(/ → \S+ \(fiddle.so\)/, outcome.err)
+      assert_operator recorded.total_bytes, :>=, 1 << 20
+    end
+  end
+
   def test_ctrl_c_ends_it_and_a_kill_loses_only_the_last_period
     listening(BUSY) do |program|
       in_background("record", program.pid, "-o", "p.json.gz") do |client, output|

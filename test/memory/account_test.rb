@@ -51,11 +51,6 @@ class AccountTest < ProfilerTest
     end
   RUBY
 
-  def jemalloc
-    library = Dir["/usr/lib*/{,*/}libjemalloc.so.2"].first or skip "jemalloc isn't installed"
-    { "LD_PRELOAD" => library, "MALLOC_CONF" => "dirty_decay_ms:-1" }
-  end
-
   def test_a_leak_is_in_objects
     assert_mostly :objects, change_over('KEPT = Array.new(50_000) { "x" * 1000 }')
   end

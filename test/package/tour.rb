@@ -18,6 +18,7 @@ def cpu_time = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
 def repeat(until_time = cpu_time + SECONDS) = (yield while cpu_time < until_time)
 def computing = repeat { 1000.times { _1 + 1 } }
 def napping = sleep(SECONDS)
+def opening = Array.new(200) { Zlib::Deflate.new }
 def keeping = Array.new(2000) { "x" * 1000 }
 
 # The weight of the stacks that have a frame of that name, once the profile has been through a file.
@@ -49,6 +50,8 @@ found = {
 }
 # On Linux these must work, so a self-test that fails is an error here.
 if VernierRs.capabilities[:thread_clocks]
+  streams = VernierRs.profile(mode: :malloc) { KEPT << opening }
+  found[:malloc] = weight(streams, "Object#opening") / 5.4e7
   unless ARGV.include?("--unoptimized")
     native = VernierRs.profile(interval: 2000, native: true) { repeat { Zlib.deflate(text) } }
     found[:native] = share(native, "deflate")

@@ -21,6 +21,18 @@ class PageMemoryTest < ProfilerTest
     assert_equal ["class Array"], seen[3]
   end
 
+  needs :malloc
+  def test_native_memory_is_by_library
+    succeeded(run_script(<<~RUBY, "-W0", "-rfiddle"))
+      VernierRs.profile(mode: :malloc, out: "malloc.json") { 5.times { Fiddle.malloc(1_000_000) } }
+    RUBY
+    seen = opening(VernierRs::Result.load(path("malloc.json")), <<~JS)
+      return await page.textContent("#table-classes tbody tr");
+    JS
+
+    assert_match(/\A5\.0 MB.*fiddle\.so/, seen)
+  end
+
   needs :object_sizes
   def test_a_time_profiles_allocations_have_a_graph_of_their_own
     result = VernierRs.profile(allocation_interval: 1) { (first_work(0.05) && nil) || make_strings }

@@ -57,6 +57,17 @@ class PyroscopeTest < ProfilerTest
     assert_equal [result.total_weights * 500_000, result.total_bytes], [time.total, memory.total(1)]
   end
 
+  needs :malloc
+  def test_native_memory_has_a_name_of_its_own
+    isolated do
+      result = VernierRs.profile(mode: :malloc) { 3.times { Fiddle.malloc(1 << 20) } }
+      pyroscope.call(result)
+
+      assert_equal "malloc:inuse_space:bytes:space:bytes", only_push.types.last
+      assert_equal result.total_bytes, only_push.total(1)
+    end
+  end
+
   def test_a_heap_has_its_classes_as_leaves_and_the_time_of_its_reading
     kept = []
     result = VernierRs.trace_retained { 100.times { kept << Kept.new } }

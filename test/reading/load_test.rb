@@ -89,6 +89,13 @@ class LoadTest < ProfilerTest
                                             .threads.last.stack_table.strings, "Shop#sell"
   end
 
+  def test_a_malloc_profile_of_format_version_3_still_opens
+    result = VernierRs::Result.load("#{FIXTURES}/v3-malloc.json")
+
+    assert_equal [:malloc, { "fiddle.so" => { objects: 3, bytes: 3_000_000 } }],
+                 [result.meta[:mode], result.by_class]
+  end
+
   def test_format_version_1_still_opens
     wall, heap = %w[v1-wall v1-retained].map { VernierRs::Result.load("#{FIXTURES}/#{_1}.json") }
     threads = wall.threads.values.map do |thread|

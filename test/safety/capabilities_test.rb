@@ -162,6 +162,14 @@ class CapabilitiesTest < ProfilerTest
     assert_equal "[5, :signal, true]\n", outcome.out
   end
 
+  def test_a_refused_mode_raises_and_prints_nothing
+    outcome = run_script(<<~RUBY, env: { "VERNIER_RS_LINUX" => "0" })
+      VernierRs.profile(mode: :malloc) {} rescue print $!.message
+    RUBY
+
+    assert_equal ["can't sample malloc: this system isn't Linux", ""], [outcome.out, outcome.err]
+  end
+
   private
 
   # The names of those that are on, in a new process.

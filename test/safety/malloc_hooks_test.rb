@@ -25,6 +25,23 @@ class MallocHooksTest < ProfilerTest
     RUBY
   end
 
+  def test_a_table_that_its_library_has_protected_is_left_alone
+    assert_equal %w[0 done], run_leaky(<<~RUBY)
+      puts leaky.call(:protect_a_table)
+      VernierRs.profile(mode: :malloc) { puts :done }
+    RUBY
+  end
+
+  def test_a_deeply_bound_library_keeps_to_one_allocator
+    other = Leaky.build(folder, "-Wl,-z,lazy", name: "libother.so")
+
+    assert_equal %w[1], run_leaky(<<~RUBY, env: jemalloc)
+      VernierRs.profile(mode: :malloc) do
+        puts Leaky.new(#{other.inspect}, Leaky::RTLD_DEEPBIND).call(:ask_for_a_size, 1, 100)
+      end
+    RUBY
+  end
+
   def test_a_fork_amid_allocating_threads_can_profile_itself
     assert_equal ["5"] * 10, run_leaky(<<~RUBY)
       $stdout.sync = true
@@ -85,8 +102,8 @@ class MallocHooksTest < ProfilerTest
   private
 
   # The words that a script prints.
-  def run_leaky(source)
+  def run_leaky(source, env: {})
     opening = "leaky = Leaky.new(#{Leaky.build(folder).inspect})\n"
-    succeeded(run_script(opening + source, "-W0", "-r#{__dir__}/../support/leaky")).out.split
+    succeeded(run_script(opening + source, "-W0", "-r#{__dir__}/../support/leaky", env:)).out.split
   end
 end

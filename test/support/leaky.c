@@ -3,10 +3,12 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 static void *kept[1 << 20];
 static long count;
@@ -34,13 +36,30 @@ EACH(churn, void *volatile block = malloc(size); free(block))
 EACH(keep_a_quarter, void *volatile block = malloc(size); i % 4 ? free(block) : hold(block))
 EACH(map_and_touch_half, memset(map(size), 1, size / 2))
 EACH(map_and_trim, char *start = memset(map(size), 1, size); munmap(start + size / 4, size / 2))
-EACH(map_and_move, memset(mremap(map(size / 2), size / 2, size, MREMAP_MAYMOVE), 1, size))
+EACH(map_and_move, memset(mremap(map(4096), 4096, size, MREMAP_MAYMOVE), 1, size))
 EACH(map_and_unmap, munmap(memset(map(size), 1, size), size))
 
 long release(void) {
     while (count > 0) free(kept[--count]);
     return 0;
 }
+
+long map_a_file_and_grow(long times, long size) {
+    int file = memfd_create("file", 0);
+    if (ftruncate(file, size)) return -1;
+    void *start = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    memset(mremap(start, 4096, size, MREMAP_MAYMOVE), 1, size);
+    return 0;
+}
+
+/* As libxml2 does when it is given another allocator. */
+long replace_the_pointer(void) { return (allocate = (void *)getpid) == NULL; }
+
+/* As a library does that hardens its table of functions. */
+static struct __attribute__((aligned(65536))) { void *(*volatile allocate)(size_t); } table = {malloc};
+long protect_a_table(void) { return mprotect(&table, sizeof table, PROT_READ); }
+
+long ask_for_a_size(long times, long size) { return malloc_usable_size(malloc(size)) >= size; }
 
 /* As a program does that has looked `free` up by name. */
 long churn_past_the_hook(long times, long size) {

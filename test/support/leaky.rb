@@ -4,6 +4,9 @@ require "fiddle"
 
 # Builds and calls leaky.c.
 class Leaky
+  # Only glibc has it.
+  RTLD_DEEPBIND = 8
+
   # Returns the library's path.
   def self.build(folder, *flags, name: "libleaky.so")
     File.join(folder, name).tap do |library|
@@ -12,8 +15,8 @@ class Leaky
     end
   end
 
-  def initialize(path)
-    @handle = Fiddle::Handle.new(path, Fiddle::RTLD_LAZY)
+  def initialize(path, flags = 0)
+    @handle = Fiddle::Handle.new(path, Fiddle::RTLD_LAZY | flags)
   end
 
   def call(name, times = 0, size = 0, gvl: true)

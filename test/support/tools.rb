@@ -22,6 +22,12 @@ module Tools
     skip "the npm packages aren't installed; run `npm ci`" unless on_path?("profiler-cli")
   end
 
+  # The environment of a program that is to use jemalloc, which then keeps what is freed.
+  def jemalloc
+    library = Dir["/usr/lib*/{,*/}libjemalloc.so.2"].first or skip "jemalloc isn't installed"
+    { "LD_PRELOAD" => library, "MALLOC_CONF" => "dirty_decay_ms:-1" }
+  end
+
   def need_yjit = defined?(RubyVM::YJIT) || skip("this Ruby has no YJIT")
 
   private

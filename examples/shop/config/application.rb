@@ -13,7 +13,7 @@ module Shop
   # Where the database, the logs and the profiles go.
   DATA = ENV.fetch("SHOP_DATA") { File.expand_path("../tmp", __dir__) }
 
-  # A shop with seven faults in it, for docs/tutorial.md.
+  # A shop with eight faults in it, for docs/tutorial.md.
   class Application < Rails::Application
     config.load_defaults 7.2
     config.eager_load = true

@@ -102,7 +102,8 @@ class RailtieBootTest < ShopTest
   end
 
   def test_a_bad_value_stops_the_boot_and_is_named
-    { keep_bytes: 0, interval: -1, slower_than: "soon", memory: "yes" }.each do |name, value|
+    { keep_bytes: 0, interval: -1, slower_than: "soon", memory: "yes",
+      malloc: 1 }.each do |name, value|
       log, = boot(output_dir: "p", name => value)
 
       assert_match(/config.vernier_rs.#{name} must be/, log)
@@ -113,6 +114,13 @@ class RailtieBootTest < ShopTest
     run_app(output_dir: "p", memory: true, afterwards: LEAK)
 
     assert_leak_seen "p", "p/heap"
+  end
+
+  def test_malloc_flushes_what_c_code_has
+    run_app(output_dir: "p", malloc: true,
+            afterwards: "KEPT = Array.new(200) { Zlib::Deflate.new }")
+
+    assert_in_epsilon 53_000_000, only_result("p/malloc").by_class["libz.so.1"][:bytes], 0.3
   end
 
   def test_rates_that_are_set_win_over_memory

@@ -78,6 +78,24 @@ class FaultsTest < ShopTest
     assert_match(/\ALeak suspect: searches/, view("heap.json.gz").dig("findings", 0, "message"))
   end
 
+  def test_the_leak_in_c
+    with_puma({ "WEB_CONCURRENCY" => "0" }) do
+      get("/track/0")
+      recording = ["vernier-rs", "record", @server.pid.to_s, "--mode", "malloc", "-o",
+                   path("malloc.json.gz")]
+      Open3.popen2e(*recording) do |_, output, client|
+        assert_match(/recording process/, output.gets)
+        400.times { get("/track/#{_1}") }
+        Process.kill(:INT, client.pid) && output.read
+      end
+    end
+    finding = view("malloc.json.gz").fetch("findings").first
+
+    assert_equal ["native_leak", "app/models/tracking_feed.rb", 10],
+                 finding.values_at("rule", "file", "line")
+    assert_match(/deflateInit2_/, finding["message"])
+  end
+
   def test_the_bloat
     snapshot_after { get("/labels") && 300.times { get("/products/1") } }
     memory = view("heap.json.gz").dig("summary", "memory")

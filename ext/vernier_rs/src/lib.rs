@@ -33,6 +33,7 @@ static ALLOCATOR: EmergencyReserve<OwnPages<System>> = EmergencyReserve(OwnPages
 fn init(ruby: &magnus::Ruby) -> Result<(), magnus::Error> {
     vm::premises::check(ruby)?;
     ruby_api::define(ruby)?;
+    heap::workers::watch_features(ruby)?;
     process::watch(ruby);
     Ok(())
 }

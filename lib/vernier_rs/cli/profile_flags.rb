@@ -17,7 +17,8 @@ module VernierRs
       end
 
       def define_recording_flags
-        flag("--mode MODE", "wall (the default), cpu, retained (live objects) or malloc (C's memory)")
+        flag("--mode MODE",
+             "wall (the default), cpu, retained (live objects) or malloc (C's memory)")
         flag("--heap-snapshot", "In place of a profile, who holds the memory at the end")
         repeatable("--hooks NAMES", "rails, sequel or memory_usage, with commas between")
         flag("--flush-interval SECONDS",
@@ -34,6 +35,10 @@ module VernierRs
         flag("--native", "C and Rust frames among the Ruby ones")
         flag("--sampling KIND", "signal (the default), or safepoint to send no signals")
         flag("--window SECONDS", window)
+        define_memory_flags
+      end
+
+      def define_memory_flags
         @parser.separator("\nIn retained mode:")
         flag("--sample-rate FRACTION", "The share of objects to track (default: 1)")
         flag("--max-objects N", "The most to track at once")

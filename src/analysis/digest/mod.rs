@@ -256,10 +256,16 @@ impl<'a> Digest<'a> {
         self.sums.earlier.by_thread.with(own)
     }
 
-    /// The samples, with the time to find and parse a file charged to that file.
+    /// The samples, with the time or the objects of finding and parsing a file charged to that file.
     pub fn with_loads(&self, loads: &Loads) -> Selection<'a> {
         if self.samples.is_of_objects() {
-            return self.samples.filter_map(Some);
+            let (mut objects, mut mover) = (self.samples.filter_map(Some), loads.mover());
+            for object in objects.items.iter_mut().rev() {
+                object.stack = mover(object.stack).unwrap_or(object.stack);
+            }
+            // The counts of all that was allocated have no times to be moved by.
+            objects.allocated.clear();
+            return objects;
         }
         let moved = Selection::of_loads(loads, self.profile, &self.sums.filter);
         let mut all = (self.samples).filter_map(|it| (!loads.is_preparing(it.stack)).then_some(it));

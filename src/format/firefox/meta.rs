@@ -37,7 +37,7 @@ pub fn describe(
         .map(|(key, value)| entry(&key.to_text(), &value.to_text()))
         .collect();
     let starting_thread = profile.threads.iter().position(|thread| thread.is_start);
-    let own = json!({
+    let mut own = json!({
         "formatVersion": layout.format_version(profile),
         "mode": meta.mode,
         "interval": meta.interval,
@@ -60,6 +60,9 @@ pub fn describe(
         "collectedSamples": counts.collected,
         "droppedSamples": counts.dropped_by_name(),
     });
+    if let Some(workers) = &meta.workers {
+        own["workers"] = json!(workers);
+    }
     let mut header = json!({
         "version": 28,
         "preprocessedProfileVersion": layout.viewer_version(),

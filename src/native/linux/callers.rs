@@ -25,7 +25,7 @@ impl CallSite {
 }
 
 /// Shows `visit` the site's own function and then its callers, each by an address in it. The walk
-/// ends at an unknown caller, and at any failure. Changes `errno`.
+/// ends at any failure. Changes `errno`.
 ///
 /// # Safety
 ///
@@ -59,13 +59,16 @@ pub unsafe fn each_caller(
             true => Caller::Library,
             false => Caller::Unknown,
         };
-        if visit(address, caller).is_break() || caller == Caller::Unknown {
+        if visit(address, caller).is_break() {
             break;
         }
-        let next = snapshot
-            .unwinder
-            .unwind_frame(frame, &mut registers, &mut scratch.0, &mut read);
-        frame = FrameAddress::from_return_address(next.ok()??)?;
+        let next = match caller {
+            Caller::Unknown => cpu::leave_jit(snapshot, &mut registers, &mut read),
+            _ => (snapshot.unwinder)
+                .unwind_frame(frame, &mut registers, &mut scratch.0, &mut read)
+                .ok()?,
+        };
+        frame = FrameAddress::from_return_address(next?)?;
     }
     Some(())
 }

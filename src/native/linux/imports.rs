@@ -40,15 +40,15 @@ pub fn await_loads() {
     std::hint::black_box(crate::os::in_same_library(address, address));
 }
 
-/// Redirects every library but this one. False if there have been more than `changes`, and so some
-/// library may have been left out.
+/// Redirects every library but this one, and returns how many addresses that changed. None if the
+/// loader has made more than `changes`, and so some library may have been left out.
 ///
 /// # Safety
 ///
 /// Each hook must do what its real function does, for as long as the process lives. [`await_loads`]
 /// must have returned since `changes` was read, and no other thread may be in this function.
-pub unsafe fn redirect(all: &[Redirect], changes: u64) -> bool {
-    let mut is_current = true;
+pub unsafe fn redirect(all: &[Redirect], changes: u64) -> Option<usize> {
+    let (mut is_current, mut count) = (true, 0);
     each_mapped(|mapped| {
         is_current = mapped.changes.0 + mapped.changes.1 == changes;
         if !is_current {
@@ -56,11 +56,11 @@ pub unsafe fn redirect(all: &[Redirect], changes: u64) -> bool {
         }
         if !mapped.holds(redirect as *const () as u64, 0) && !is_glibcs_loader(mapped) {
             // SAFETY: the loader has finished with the library, and keeps it in place.
-            unsafe { redirect_in(mapped, all) };
+            count += unsafe { redirect_in(mapped, all) };
         }
         ControlFlow::Continue(())
     });
-    is_current
+    is_current.then_some(count)
 }
 
 /// That loader allocates thread-local storage. musl's is its libc too, and allocates by other means.
@@ -83,28 +83,29 @@ enum Binding {
     Hook,
     /// The loader will bind the slot at its first call. Holds the address of the stub for that.
     Lazy(u64),
-    /// The library has an allocator of its own, or the program has stored another function there.
-    Other,
+    /// The loader has bound the slot to another library's function.
+    Elsewhere,
 }
 
 /// # Safety
 ///
 /// As for [`slots`], and the hooks must be as for [`redirect`].
-unsafe fn redirect_in(mapped: &Mapped, all: &[Redirect]) {
+unsafe fn redirect_in(mapped: &Mapped, all: &[Redirect]) -> usize {
     // SAFETY: the library is relocated and in place.
     let slots = unsafe { slots(mapped, all) }.unwrap_or_default();
     // A library that was opened with `RTLD_DEEPBIND` may bind its other slots elsewhere too.
-    let binds_as_usual = slots.iter().all(|slot| slot.binding != Binding::Other);
-    for slot in slots {
+    let binds_as_usual = slots.iter().all(|slot| slot.binding != Binding::Elsewhere);
+    let is_replaced = |slot: &&Slot| {
         let old = match slot.binding {
             Binding::Real => slot.redirect.real,
             Binding::Lazy(stub) if binds_as_usual => stub,
-            _ => continue,
+            _ => return false,
         };
         // SAFETY: the slot is an aligned word of the library's data, and the hook stands for the
         // function there.
-        unsafe { replace(mapped, slot.address, old, slot.redirect.hook) };
-    }
+        unsafe { replace(mapped, slot.address, old, slot.redirect.hook) }
+    };
+    slots.iter().filter(is_replaced).count()
 }
 
 /// # Safety
@@ -170,7 +171,9 @@ unsafe fn slots<'a>(mapped: &Mapped, all: &'a [Redirect]) -> Option<Vec<Slot<'a>
             {
                 Binding::Lazy(now)
             }
-            _ => Binding::Other,
+            // The program may store any function in its data.
+            _ if kind == KINDS[2] => return None,
+            _ => Binding::Elsewhere,
         };
         Some(Slot {
             address,
@@ -197,27 +200,53 @@ fn defines(mapped: &Mapped, symbol: &libc::Elf64_Sym, address: u64) -> bool {
     symbol.st_shndx != elf::SHN_UNDEF && mapped.bias.wrapping_add(symbol.st_value) == address
 }
 
-/// Does nothing if the word has changed, or the kernel won't make it writable.
+/// False if the word has changed, or the library itself has made it read-only.
 ///
 /// # Safety
 ///
-/// `address` must be an aligned word in a writable segment of a library that has been relocated.
-unsafe fn replace(mapped: &Mapped, address: u64, old: u64, new: u64) {
+/// `address` must be an aligned word in the data of a library that has been relocated.
+unsafe fn replace(mapped: &Mapped, address: u64, old: u64, new: u64) -> bool {
     let size = rustix::param::page_size();
     let page_of = |address: u64| address - address % size as u64;
     // The loader protects the pages of this segment once it has relocated them, but for the last.
-    let is_protected = mapped.segments(libc::PT_GNU_RELRO).any(|header| {
+    let is_relro = mapped.segments(libc::PT_GNU_RELRO).any(|header| {
         let start = mapped.range(header).start;
         (page_of(start)..page_of(start + header.p_memsz)).contains(&address)
     });
-    // SAFETY: the page stays readable throughout, and ends as the loader left it.
+    // SAFETY: the word is written only while its page is writable. The page stays readable
+    // throughout, and ends as it was.
     unsafe {
-        let protect =
-            |access| !is_protected || libc::mprotect(page_of(address) as _, size, access) == 0;
-        if protect(libc::PROT_READ | libc::PROT_WRITE) {
+        let protect = |access| libc::mprotect(page_of(address) as _, size, access) == 0;
+        let write = || {
             let word = AtomicU64::from_ptr(address as *mut u64);
-            let _ = word.compare_exchange(old, new, SeqCst, SeqCst);
+            word.compare_exchange(old, new, SeqCst, SeqCst).is_ok()
+        };
+        if is_writable(address) {
+            return write();
+        }
+        let is_open = is_relro && protect(libc::PROT_READ | libc::PROT_WRITE);
+        let is_written = is_open && write();
+        if is_open {
             protect(libc::PROT_READ);
         }
+        is_written
+    }
+}
+
+/// Has the kernel add zero to the word, which fails where a write would fault.
+fn is_writable(address: u64) -> bool {
+    let add_zero = libc::FUTEX_OP(libc::FUTEX_OP_ADD, 0, libc::FUTEX_OP_CMP_EQ, 0);
+    let operation = libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG;
+    // SAFETY: the addition is atomic and changes nothing, and no thread waits on a function's address.
+    unsafe {
+        libc::syscall(
+            libc::SYS_futex,
+            address,
+            operation,
+            0,
+            0u64,
+            address,
+            add_zero,
+        ) >= 0
     }
 }

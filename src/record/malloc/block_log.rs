@@ -2,8 +2,8 @@
 
 use super::{Sampled, SampledBlocks, SampledMappings};
 use crate::memory::{self, Grow};
-use crate::native::Weaver;
-use crate::os::resident;
+use crate::native::{BOUNDARY, Weaver};
+use crate::os::resident::{self, Kind};
 use crate::profile::{Allocation, Counts, LabelsId, Sample, Site, Thread};
 use crate::record::Recording;
 use crate::rows::Sums;
@@ -83,7 +83,8 @@ pub struct Blocks {
 }
 
 struct NamedStack {
-    in_ruby: Option<StackId>,
+    /// The Ruby frames, or why there are none.
+    in_ruby: Result<StackId, Placeholder>,
     /// The C functions and their lines, leaf first.
     native: Vec<(Arc<Func>, i32)>,
 }
@@ -102,12 +103,25 @@ impl Blocks {
             let address_of = |frame: Frame| addresses.get(&frame.func).copied();
             let raw = Vec::from_iter(table.frames_of(stack).map_while(address_of));
             let in_ruby = std::iter::successors(Some(stack), |&id| table[id].parent).nth(raw.len());
+            let in_ruby = in_ruby.ok_or(match raw.last() {
+                Some(&BOUNDARY) => Placeholder::NotSampled,
+                _ => Placeholder::NoFrames,
+            });
             let native = weaver.name_allocating(&raw);
             self.named.insert(stack, NamedStack { in_ruby, native });
         }
         let mut resident = Sums::<u64, u64>::default();
+        // A hook on `mremap` can't tell what was mapped.
+        let mut files = self
+            .ranges
+            .first()
+            .and_then(|_| resident::mappings())
+            .unwrap_or_default();
+        files.retain(|it| it.kind == Kind::File);
         for (serial, range) in self.ranges.drain(..) {
-            *resident.at(serial) += resident::bytes_in(range);
+            if !files.iter().any(|file| file.range.contains(&range.start)) {
+                *resident.at(serial) += resident::bytes_in(range);
+            }
         }
         for (block, _) in self.live.iter_mut().filter(|it| it.0.is_mapping) {
             let bytes = (*resident.at(block.serial)).min(block.size);
@@ -175,9 +189,7 @@ impl Blocks {
 impl NamedStack {
     /// The stack, and its leaf's library.
     fn intern(&self, stacks: &mut Interner) -> (StackId, Arc<str>) {
-        let root = self
-            .in_ruby
-            .unwrap_or_else(|| stacks.placeholder(Placeholder::NoFrames));
+        let root = self.in_ruby.unwrap_or_else(|why| stacks.placeholder(why));
         let stack = self.native.iter().rev().fold(root, |parent, (func, line)| {
             let frame = Frame {
                 func: stacks.func_for_name(func),

@@ -4,6 +4,7 @@
 
 use crate::record::RelaxedU64;
 use crate::record::schedule::scramble;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const STRIPES: usize = 64;
 
@@ -11,8 +12,8 @@ const STRIPES: usize = 64;
 /// stratum is picked at random, and its block stands for the whole stratum. That has no bias, and
 /// varies less than gaps drawn one by one. A block of an interval or more stands for itself.
 ///
-/// Threads are spread over stripes, each a stream of its own. Two that race in one stripe only move
-/// its next pick.
+/// Each stripe is one thread's stream. A thread whose stripe is another's draws for each block by
+/// itself, since a race in a stream would pick some bytes twice.
 pub struct ByteStream {
     stripes: [Stripe; STRIPES],
     random: RelaxedU64,
@@ -20,6 +21,7 @@ pub struct ByteStream {
 
 #[repr(align(64))]
 struct Stripe {
+    owner: AtomicU64,
     stratum: RelaxedU64,
     before_pick: RelaxedU64,
     /// The rest of the stratum, the picked byte included.
@@ -37,6 +39,7 @@ impl ByteStream {
         Self {
             stripes: [const {
                 Stripe {
+                    owner: AtomicU64::new(0),
                     stratum: RelaxedU64::new(u64::MAX),
                     before_pick: RelaxedU64::new(0),
                     from_pick: RelaxedU64::new(0),
@@ -50,28 +53,47 @@ impl ByteStream {
         self.random.set(scramble(seed) >> 1);
     }
 
-    /// The bytes that a new block stands for, which are zero unless it is sampled. `stack` is an
-    /// address on the caller's stack. The interval may differ from call to call.
+    /// Frees the stripes, some of whose threads may have ended.
+    pub fn release_stripes(&self) {
+        self.stripes
+            .iter()
+            .for_each(|it| it.owner.store(0, Relaxed));
+    }
+
+    /// The bytes that a new block stands for, which are zero unless it is sampled. `thread` is the
+    /// caller's handle. The interval may differ from call to call.
     #[inline]
-    pub fn weigh(&self, size: u64, interval: u64, stack: usize) -> u64 {
-        let hash = (stack >> 20).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let stripe = &self.stripes[hash >> (usize::BITS - STRIPES.ilog2())];
-        let before_pick = stripe.before_pick.get();
-        if size <= before_pick && size < interval && stripe.stratum.get() <= interval {
+    pub fn weigh(&self, size: u64, interval: u64, thread: u64) -> u64 {
+        let hash = thread.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let stripe = &self.stripes[(hash >> (u64::BITS - STRIPES.ilog2())) as usize];
+        let (is_own, before_pick) = (
+            stripe.owner.load(Relaxed) == thread,
+            stripe.before_pick.get(),
+        );
+        if is_own && size <= before_pick && size < interval && stripe.stratum.get() <= interval {
             stripe.before_pick.set(before_pick - size);
             return 0;
         }
-        self.cross(stripe, size, interval)
+        self.weigh_slowly(stripe, size, interval, thread)
     }
 
     #[cold]
-    fn cross(&self, stripe: &Stripe, size: u64, interval: u64) -> u64 {
+    fn weigh_slowly(&self, stripe: &Stripe, size: u64, interval: u64, thread: u64) -> u64 {
         if size >= interval {
             return size;
         }
-        let pick = || {
-            ((u128::from(scramble(self.random.increment())) * u128::from(interval)) >> 64) as u64
+        let random = || scramble(self.random.increment() ^ thread);
+        let pick = || ((u128::from(random()) * u128::from(interval)) >> 64) as u64;
+        let is_own = match stripe.owner.load(Relaxed) {
+            0 => stripe
+                .owner
+                .compare_exchange(0, thread, Relaxed, Relaxed)
+                .is_ok(),
+            owner => owner == thread,
         };
+        if !is_own {
+            return if pick() < size { interval } else { 0 };
+        }
         let mut stratum = stripe.stratum.get();
         let (mut before_pick, mut from_pick) = (stripe.before_pick.get(), stripe.from_pick.get());
         // A shorter interval begins at once, and a longer one with the next stratum.
@@ -105,8 +127,8 @@ mod tests {
         let (stream, count) = (ByteStream::new(), 200_000_000 / size);
         stream.seed(seed);
         let weigh = |index| {
-            stream.weigh(size.next_power_of_two() * 2 - size, interval(index), 0);
-            stream.weigh(size, interval(index), 0)
+            stream.weigh(size.next_power_of_two() * 2 - size, interval(index), 1);
+            stream.weigh(size, interval(index), 1)
         };
         (0..count).map(weigh).sum::<u64>() as f64 / (count * size) as f64
     }
@@ -126,6 +148,23 @@ mod tests {
     #[test]
     fn large_blocks_are_exact() {
         assert_eq!(share(1, INTERVAL, |_| INTERVAL), 1.0);
+    }
+
+    #[test]
+    fn threads_that_run_at_once_add_no_bias() {
+        let stream = ByteStream::new();
+        let sum = |thread| {
+            (0..100_000)
+                .map(|_| stream.weigh(100, 1000, thread))
+                .sum::<u64>()
+        };
+        let threads = 2 * STRIPES as u64;
+        let total: u64 = std::thread::scope(|scope| {
+            let all = Vec::from_iter((1..=threads).map(|it| scope.spawn(move || sum(it))));
+            all.into_iter().map(|it| it.join().unwrap()).sum()
+        });
+        let share = total as f64 / (threads * 10_000_000) as f64;
+        assert!((share - 1.0).abs() < 0.02, "{share}");
     }
 
     #[test]

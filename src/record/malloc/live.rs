@@ -168,14 +168,11 @@ impl SampledMappings {
         true
     }
 
-    /// Returns whether any part of `cut` was sampled.
-    pub fn remove(&self, cut: Range<u64>) -> bool {
-        let mut was_sampled = false;
+    pub fn remove(&self, cut: Range<u64>) {
         for (slot, range) in self.filled() {
             if range.start >= cut.end || range.end <= cut.start {
                 continue;
             }
-            was_sampled = true;
             match (range.start < cut.start, cut.end < range.end) {
                 (true, has_tail) => {
                     let is_cut = slot
@@ -197,7 +194,6 @@ impl SampledMappings {
                 }
             }
         }
-        was_sampled
     }
 
     /// Each range that is left, after its serial number.
@@ -233,7 +229,9 @@ mod tests {
         let extra = alike.next().unwrap();
         assert!(!BLOCKS.insert(extra, 1));
 
-        [0, extra, addresses[3]].map(|address| BLOCKS.remove(address));
+        for address in [0, extra, addresses[3]] {
+            BLOCKS.remove(address);
+        }
         assert!(BLOCKS.insert(addresses[3], 7));
         let is_there = |&address: &u64| BLOCKS.has(address, address + 1);
         assert_eq!(addresses.iter().position(|it| !is_there(it)), Some(3));
@@ -263,11 +261,9 @@ mod tests {
     fn any_part_of_a_mapping_can_go() {
         static MAPPINGS: SampledMappings = SampledMappings::new();
         assert!(MAPPINGS.insert(100..200, 1) && MAPPINGS.insert(200..300, 2));
-        let cuts = [50..110, 190..210, 140..150, 300..400];
-        assert_eq!(
-            cuts.map(|cut| MAPPINGS.remove(cut)),
-            [true, true, true, false]
-        );
+        for cut in [50..110, 190..210, 140..150, 300..400] {
+            MAPPINGS.remove(cut);
+        }
         let left = [(1, 110..140), (2, 210..300), (1, 150..190)];
         assert_eq!(Vec::from_iter(MAPPINGS.ranges()), left);
         MAPPINGS.remove(0..u64::MAX);

@@ -25,6 +25,7 @@ mod pool_exhausted;
 mod saturated;
 mod slow_boot;
 mod slow_upstream;
+mod unshared;
 mod yjit;
 
 use crate::analysis::Digest;
@@ -61,6 +62,7 @@ const RULES_OF_MEMORY: &[Rule] = &[
     ("leak", leak::find),
     ("native_leak", native_leak::find),
     ("bloat", bloat::find),
+    ("unshared", unshared::find),
 ];
 const RULES_OF_MALLOC: &[Rule] = &[
     ("native_leak", native_leak::find_lines),

@@ -51,7 +51,7 @@ impl<'a> Boot<'a> {
         let preparing =
             evidence.sum(|it| f64::from(loads.is_preparing(it.stack)) * it.tally.amount);
         // A file that was never seen to run has no part.
-        let seconds = preparing.max(parts.iter().map(|part| part.seconds).sum());
+        let seconds = preparing.max(parts.iter().map(|part| part.amount).sum());
         if seconds < LEAST_SECONDS.max(LEAST_OF_WORK * evidence.work) {
             return None;
         }
@@ -88,7 +88,7 @@ impl<'a> Boot<'a> {
                     .is_some_and(|it| it > part.owner && is_needed(it))
         };
         let parts = Vec::from_iter(self.parts.iter().filter(can_wait));
-        let by_owner = largest_first(parts.iter().map(|it| (it.owner, it.seconds)));
+        let by_owner = largest_first(parts.iter().map(|it| (it.owner, it.amount)));
         let causes = largest_first(by_owner.iter().map(|it| (self.subject(it.0), it.1)));
         let mut large = causes
             .iter()
@@ -107,11 +107,9 @@ impl<'a> Boot<'a> {
                 false if is_gem => return None,
                 false => LEAST_IN_LONG_BOOT,
             };
-            let is_sure = seen.map(|it| it.seconds).sum::<f64>() >= LEAST_SEEN * seconds
-                && its().map(|it| it.seconds - it.cpu_wait).sum::<f64>() >= least;
-            let lines = self
-                .evidence
-                .by_line(its().map(|it| (it.stack, it.seconds)));
+            let is_sure = seen.map(|it| it.amount).sum::<f64>() >= LEAST_SEEN * seconds
+                && its().map(|it| it.amount - it.cpu_wait).sum::<f64>() >= least;
+            let lines = self.evidence.by_line(its().map(|it| (it.stack, it.amount)));
             is_sure.then(|| Finding {
                 message: self.message(&name_of(cause), *seconds),
                 advice: match is_gem {

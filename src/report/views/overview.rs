@@ -7,7 +7,7 @@ use crate::analysis::{Digest, Grouping, Loads, Row, Scope, Selection, Unit};
 use crate::profile::Mode;
 use crate::report::options::{Options, SIDE_TABLE_ROWS};
 use crate::report::{Fact, Limits, Table};
-use crate::report::{activity, blame, boot, holders, memory, queries, ranking, summary};
+use crate::report::{activity, blame, boot, holders, memory, queries, ranking, summary, workers};
 use crate::stack_table::is_profilers;
 
 /// A method of the profiler's own is shown if it ran for this share of the profile's length.
@@ -15,6 +15,8 @@ const LEAST_OVERHEAD: f64 = 0.02;
 
 /// The boot's tables are shown if loading files took this share of the time.
 const LEAST_BOOT: f64 = 0.1;
+/// The memory of each gem is shown if loading files left this share of what is retained.
+const LEAST_BOOT_MEMORY: f64 = 0.3;
 
 pub fn of_time(digest: &Digest, options: &Options, facts: &mut Vec<Fact>) -> Vec<Table> {
     let (profile, all, limits) = (digest.profile, &digest.samples, options.limits());
@@ -66,8 +68,29 @@ fn running(all: &Selection, limits: Limits) -> Vec<Table> {
     }
 }
 
-pub fn of_objects(objects: &Selection, options: &Options) -> Vec<Table> {
+pub fn of_objects(digest: &Digest, objects: &Selection, options: &Options) -> Vec<Table> {
     let limits = options.limits();
+    let mut tables = by_mode(objects, limits);
+    if objects.profile.meta.mode == Mode::Retained {
+        let loads = Loads::new(objects.profile);
+        let loading = boot::select(&loads, digest);
+        let by_gem =
+            loading.and_then(|it| boot::memory_by_gem(&loads, &it, limits, LEAST_BOOT_MEMORY));
+        tables.splice(..0, by_gem);
+    }
+    let few = if options.json {
+        Limits {
+            rows: usize::MAX,
+            ..limits
+        }
+    } else {
+        limits.at_most(SIDE_TABLE_ROWS)
+    };
+    tables.extend(workers::tables(objects.profile, few));
+    tables
+}
+
+fn by_mode(objects: &Selection, limits: Limits) -> Vec<Table> {
     if objects.profile.meta.mode == Mode::Heap {
         let classes = memory::classes(objects, limits.halved());
         return vec![holders::table(objects, limits), classes];

@@ -104,6 +104,8 @@ pub fn snapshot(
         return Err(refuse(&cause_of(status)));
     }
 
+    // While the child lived, every page looked shared.
+    let workers = super::workers::read(ruby, true)?;
     let profile = nogvl::run(ruby, || {
         memory::require(8 * output.len());
         let (census, claimed): (Census, Claimed) = serde_json::from_slice(&output)?;
@@ -120,6 +122,7 @@ pub fn snapshot(
                 sharing,
                 ..MemoryAccount::new(resident, claimed)
             }),
+            workers,
             roots: roots.clone(),
             caveats: caveat.into_iter().collect(),
             ..Meta::default()

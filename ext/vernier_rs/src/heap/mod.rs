@@ -10,6 +10,7 @@ mod object_graph;
 mod roots;
 mod snapshot;
 pub mod usage;
+pub mod workers;
 
 pub use hooks::{after_compaction, check_for_missed_frees, note_fork, outlast_teardown};
 pub use snapshot::Objects;

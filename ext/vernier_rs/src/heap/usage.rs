@@ -5,13 +5,11 @@ use crate::vm::internals::objspace;
 use crate::vm::{gc, nogvl, object, objspace_library};
 use magnus::{Error, Ruby};
 use vernier_rs_core::os::resident::{self, Resident, Sharing};
+use vernier_rs_core::os::unshared::HEAP_PAGE;
 use vernier_rs_core::profile::{Claimed, MemoryAccount};
 
-/// The size of one of the heap's pages, as `GC::INTERNAL_CONSTANTS` gives it.
-const PAGE_SIZE: u64 = 64 << 10;
-
 pub fn page_bytes(ruby: &Ruby) -> u64 {
-    PAGE_SIZE * gc::statistic(ruby, "heap_allocated_pages")
+    HEAP_PAGE * gc::statistic(ruby, "heap_allocated_pages")
 }
 
 /// With `measures`, asks every object for its size, which takes about as long as a collection. Lets

@@ -58,6 +58,8 @@ pub fn of_allocator() -> Vec<Hook> {
             }
             error
         }
+        // A library whose lazy calls of malloc now reach this allocator must ask the same one.
+        fn malloc_usable_size(block: u64) -> u64 { real(block) }
 
         // jemalloc's own.
         fn mallocx(size: u64, flags: c_int) -> u64 { note_block(real(size, flags), size) }
@@ -93,8 +95,8 @@ pub fn of_mappings() -> Vec<Hook> {
         }
         // The last argument is optional. Both CPUs pass it in a register, like the others.
         fn mremap(start: u64, old_size: u64, size: u64, flags: c_int, wanted: u64) -> u64 {
-            let was_sampled = forget_mapping(start, old_size);
-            note_mapping(real(start, old_size, size, flags, wanted), size, was_sampled)
+            forget_mapping(start, old_size);
+            note_mapping(real(start, old_size, size, flags, wanted), size, true)
         }
     }
 }

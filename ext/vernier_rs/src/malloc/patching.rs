@@ -57,8 +57,11 @@ pub fn catch_up() {
         native::refresh();
         // SAFETY: each hook calls its real function, and Ruby never unloads an extension. The
         // loads have been awaited, and the mutex keeps other callers out.
-        if unsafe { native::redirect(all, changes) } {
-            return PATCHED_AT.set(changes);
+        match unsafe { native::redirect(all, changes) } {
+            Some(0) => return PATCHED_AT.set(changes),
+            // A thread that was binding a lazy slot may yet undo its change, so the next call looks again.
+            Some(_) => return,
+            None => {}
         }
     }
 }

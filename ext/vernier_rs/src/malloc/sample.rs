@@ -11,7 +11,7 @@ use std::mem::MaybeUninit;
 use std::ops::{ControlFlow, Range};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
-use vernier_rs_core::native::{self, CallSite, Caller, Scratch};
+use vernier_rs_core::native::{self, BOUNDARY, CallSite, Caller, Scratch};
 use vernier_rs_core::os::{self, signal};
 use vernier_rs_core::record::malloc::{ByteStream, Sampled, SampledBlocks, SampledMappings};
 use vernier_rs_core::record::{RelaxedU64, Ring};
@@ -90,6 +90,7 @@ pub fn prepare(malloc: u64) {
 /// Sets the bytes between samples, or with zero takes none, and renews the budget.
 pub fn plan(interval: u64) {
     SPENT.store(0, Relaxed);
+    STREAM.release_stripes();
     PLANNED_INTERVAL.set(interval);
     INTERVAL.set(interval);
 }
@@ -135,26 +136,25 @@ pub fn forget_block(address: u64) -> u64 {
 
 /// Returns `start`, which is -1 if the mapping failed.
 #[inline(always)]
-pub fn note_mapping(start: u64, size: u64, is_anonymous: bool) -> u64 {
+pub fn note_mapping(start: u64, size: u64, may_be_anonymous: bool) -> u64 {
     if start != libc::MAP_FAILED as u64 {
         forget_mapping(start, size);
-        if is_anonymous && size <= LARGEST_MAPPING {
+        if may_be_anonymous && size <= LARGEST_MAPPING {
             weigh(start, size, true);
         }
     }
     start
 }
 
-/// Returns whether any part was sampled.
-pub fn forget_mapping(start: u64, size: u64) -> bool {
-    MAPPINGS.remove(start..start.saturating_add(size))
+pub fn forget_mapping(start: u64, size: u64) {
+    MAPPINGS.remove(start..start.saturating_add(size));
 }
 
 #[inline(always)]
 fn weigh(address: u64, size: u64, is_mapping: bool) {
-    let (interval, on_stack) = (INTERVAL.get(), MaybeUninit::<u8>::uninit());
+    let interval = INTERVAL.get();
     if interval != 0 {
-        let weight = STREAM.weigh(size, interval, on_stack.as_ptr().addr());
+        let weight = STREAM.weigh(size, interval, os::thread_handle());
         if weight != 0 {
             sample(address, size, weight, is_mapping);
         }
@@ -242,6 +242,8 @@ impl Shared {
             // SAFETY: the interpreter called the C code that is running, so the thread's frames are
             // in order. No object moves, and the VM isn't torn down.
             unsafe { walk.read_own() };
+        } else if under_ruby {
+            walk.push_native(&[RawFrame::native(BOUNDARY).handle]);
         }
         walk.push_native(&handles[..depth]);
         self.queue(block, walk.frames())
@@ -279,7 +281,9 @@ impl Shared {
                     asker = Asker::C { under_ruby: false };
                     keep(address);
                 }
-                _ => {
+                // Only the interpreter's own frame shows that a Ruby thread hasn't ended.
+                (_, Caller::Unknown) => {}
+                (_, Caller::Interpreter(_)) => {
                     asker = Asker::C { under_ruby: true };
                     return ControlFlow::Break(());
                 }

@@ -88,6 +88,7 @@ extern "C" fn in_child() {
     }
     foreign::note_fork();
     heap::note_fork();
+    heap::workers::note_fork();
     bursts::note_fork();
     listener::note_fork();
 }

@@ -108,12 +108,15 @@ impl Source for Retained {
         stacks.name_all(ruby)?;
         let (table, own_code) = (lock(stacks.stacks()).table().clone(), &*self.own_code);
         let rss_at_start = self.rss_at_start.get().copied().flatten();
-        let account = heap::usage::account(ruby, is_last || self.collects_garbage)?;
+        let collects = is_last || self.collects_garbage;
+        let account = heap::usage::account(ruby, collects)?;
+        let workers = heap::workers::read(ruby, collects)?;
         nogvl::run(ruby, || Recording {
             memory: account.map(|account| MemoryAccount {
                 rss_at_start,
                 ..account
             }),
+            workers,
             ..snapshot.into_recording(&table, own_code)
         })
     }

@@ -5,7 +5,7 @@ use crate::Nanos;
 use crate::format::firefox::exact::ExactMarker;
 use crate::format::firefox::request::{DetailRow, RequestRow};
 use crate::format::list::List;
-use crate::profile::{Datum, LabelSet, MemoryAccount, Mode, Roots, SpanKind, Vm};
+use crate::profile::{Datum, LabelSet, MemoryAccount, Mode, Roots, SpanKind, Vm, Workers};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
@@ -87,6 +87,7 @@ parts! {
         has_every_thread: bool,
         has_bursts: bool,
         memory: Option<MemoryAccount>,
+        workers: Option<Workers>,
         vm: Option<Vm>,
         roots: Roots,
         caveats: List<String>,

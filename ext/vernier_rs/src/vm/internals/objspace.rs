@@ -5,6 +5,7 @@ use super::unpublished::{self, known};
 use crate::vm::VALUE;
 use magnus::Ruby;
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ops::Range;
 
 /// What `ObjectSpace.memsize_of` gives. None unless the Ruby is known.
 ///
@@ -73,28 +74,30 @@ fn as_callback<T>(work: impl FnOnce() -> T, caller: impl FnOnce(*mut c_void)) ->
     outcome
 }
 
-/// Finishes any collection that is under way, and then calls `visit` with every living object,
-/// hidden ones too. `visit` must not allocate a Ruby object, raise or panic.
-pub fn each_object<F: FnMut(VALUE)>(_ruby: &Ruby, mut visit: F) {
-    unsafe extern "C" fn visit_page<F: FnMut(VALUE)>(
+/// Finishes any collection that is under way, and then calls `visit` with the slots of each page of
+/// the heap, and their size. `visit` must not allocate a Ruby object, raise or panic.
+pub fn each_page<F: FnMut(Range<VALUE>, usize)>(_ruby: &Ruby, mut visit: F) {
+    unsafe extern "C" fn call<F: FnMut(Range<VALUE>, usize)>(
         start: *mut c_void,
         end: *mut c_void,
         stride: usize,
         visit: *mut c_void,
     ) -> c_int {
-        for slot in (start as VALUE..end as VALUE).step_by(stride) {
-            // SAFETY: a slot begins with its flags, which are zero if it is free, and `visit` is
-            // the `F` below.
-            unsafe {
-                if *(slot as *const VALUE) != 0 {
-                    (*visit.cast::<F>())(slot);
-                }
-            }
-        }
+        // SAFETY: this is the `F` below, which outlives the call.
+        unsafe { (*visit.cast::<F>())(start as VALUE..end as VALUE, stride) };
         0
     }
     // SAFETY: the GVL is held, and this isn't inside a collection.
-    unsafe { (known().rb_objspace_each_objects)(visit_page::<F>, (&raw mut visit).cast()) };
+    unsafe { (known().rb_objspace_each_objects)(call::<F>, (&raw mut visit).cast()) };
+}
+
+/// Like [`each_page`], with every living object, hidden ones too.
+pub fn each_object(ruby: &Ruby, mut visit: impl FnMut(VALUE)) {
+    // SAFETY: a slot begins with its flags, which are zero if it is free.
+    let is_living = |&slot: &VALUE| unsafe { *(slot as *const VALUE) != 0 };
+    each_page(ruby, |slots, size| {
+        slots.step_by(size).filter(is_living).for_each(&mut visit)
+    });
 }
 
 /// Calls `visit`, which must not panic, with each object that this one marks.
