@@ -16,6 +16,7 @@ gem "activesupport", rails
 gem "async", "~> 2.0"
 gem "connection_pool", "~> 2.4"
 gem "rack", "~> 3.1"
+gem "rspec-expectations"
 gem "sidekiq", "~> 7.3"
 
 # For test/stacks/. Some need a database's headers: `bundle config set --local with stacks`.

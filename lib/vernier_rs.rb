@@ -14,10 +14,12 @@ module VernierRs
   autoload :ActiveJobLabels, "#{__dir__}/vernier_rs/job_labels"
   autoload :SidekiqMiddleware, "#{__dir__}/vernier_rs/job_labels"
   autoload :Flusher, "#{__dir__}/vernier_rs/flusher"
+  autoload :Measurement, "#{__dir__}/vernier_rs/measurement"
   autoload :Middleware, "#{__dir__}/vernier_rs/middleware"
   autoload :Output, "#{__dir__}/vernier_rs/output"
   autoload :ParsedProfile, "#{__dir__}/vernier_rs/parsed_profile"
   autoload :Pyroscope, "#{__dir__}/vernier_rs/pyroscope"
+  private_constant :Measurement
 
   @started = nil
 
@@ -90,6 +92,14 @@ module VernierRs
     # threads are paused only for the fork.
     def heap_snapshot(out: nil, format: nil, metadata: nil)
       HeapSnapshot.take(out:, format:, metadata:)
+    end
+
+    # Runs the block, and returns its +seconds+ and +cpu_seconds+, and exactly how many
+    # +allocations+ and +queries+ its own thread made. Counting objects slows the block.
+    def measure(&)
+      raise ArgumentError, "measure needs a block" unless block_given?
+
+      Measurement.new(&).to_h
     end
 
     # Starts the one profile that stop_profile ends. For more at a time, use Collector.

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "check"
+require_relative "release"
 require_relative "result"
 require_relative "roots"
 require_relative "runtime/threads"
@@ -15,7 +16,7 @@ module VernierRs
     class << self
       def take(out:, format:, metadata:)
         destination = out && Destination.for(out, format)
-        arguments = [Check.table(:metadata, metadata || {}), {}]
+        arguments = [Check.table(:metadata, metadata || {}), { release: Release.current }.compact]
         VmCheck.before_start
         roots = Roots.describe(Roots.working_directory)
         threads = Threads.all.flat_map { |thread| [thread, name_of(thread)] }

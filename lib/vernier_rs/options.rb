@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "check"
+require_relative "release"
 require_relative "runtime/vm_check"
 require_relative "storage/destination"
 require_relative "hooks/active_support"
@@ -13,7 +14,7 @@ module VernierRs
   #
   # +paced+ is only the Railtie's. The rate of objects is then the highest, and follows its cost.
   class Options
-    COMMON = { mode: nil, out: nil, format: nil, hooks: [], metadata: {} }.freeze
+    COMMON = { mode: nil, out: nil, format: nil, hooks: [], metadata: {}, release: nil }.freeze
     TIMED = { interval: 500, sampling: :signal, allocation_interval: 0, threads: :all,
               native: false, window: nil, duty_cycle: nil, paced: nil }.freeze
     BY_MODE = {
@@ -63,6 +64,7 @@ module VernierRs
     def to_meta(used_safepoints:, scale:)
       meta = @values.slice(:allocation_interval, :sampling, :out, :window, :gc, :sample_rate,
                            :sample_bytes, :duty_cycle)
+      meta.merge!({ release: self[:release] || Release.current }.compact)
       meta.delete(:duty_cycle) if meta.key?(:duty_cycle) && !VmCheck.capable?(:bursts)
       meta[:sampling] = :safepoint if used_safepoints
       return meta.except(:allocation_interval, :sample_rate) if self[:paced]
@@ -100,6 +102,7 @@ module VernierRs
       when :window then Check.seconds(name, value)
       when :hooks then [value].flatten.map { |hook| hook_class(hook) }.uniq
       when :metadata then Check.table(name, value)
+      when :release then Release.clean(value)
       when :format then Format.named(value)
       else value
       end

@@ -35,7 +35,8 @@ module VernierRs
     # Raises an Error if the server doesn't take the result, after a few tries.
     def call(result)
       Check.refuse(:result, result, "a Result") unless result.is_a?(Result)
-      @endpoint.post(Native.pyroscope_requests(result, @tags.to_a))
+      tags = { "release" => Release.clean(result.meta[:release]), **@tags }.compact
+      @endpoint.post(Native.pyroscope_requests(result, tags.to_a))
       nil
     end
 

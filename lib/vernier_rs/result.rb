@@ -10,7 +10,7 @@ module VernierRs
   class Result
     # The part of #meta that a file keeps, beside the user's metadata.
     SETTINGS = %i[allocation_interval sampling gc sample_rate sample_bytes duty_cycle thinned
-                  window flush].freeze
+                  window flush release].freeze
     UNSET = { allocation_interval: nil, sampling: nil, out: nil, gc: false }.freeze
     COUNTS = %i[started_at collected_samples dropped_samples].freeze
     OF_MEMORY = %i[heap retained malloc].freeze

@@ -5,7 +5,7 @@ use crate::analysis::{Filter, Grouping, Scope, Selection};
 use crate::profile::{Annotations, Profile};
 use crate::report::findings::finding::Findings;
 use crate::report::views::source::{self, Listing};
-use crate::report::{self, Line, Scale, Table, activity, footprint, printable, view};
+use crate::report::{self, Line, Report, Scale, Table, activity, footprint, printable, view};
 use crate::{memory, sort};
 use std::io::{self, Write};
 
@@ -82,6 +82,21 @@ pub fn write(
         write_table(&listing.table(scale, |_| lines.collect()), out)?;
     }
     Ok(())
+}
+
+/// A short summary for a pull request: the verdict, the findings and the first table.
+pub fn write_diff(report: &Report, failure: Option<&str>, out: &mut impl Write) -> io::Result<()> {
+    match failure {
+        Some(failure) => writeln!(out, "**Failed:** {}", plain(failure))?,
+        None => writeln!(out, "**Compared** with the profile before")?,
+    }
+    if let Some(findings) = &report.findings {
+        write_findings(findings, out)?;
+    }
+    report
+        .tables
+        .first()
+        .map_or(Ok(()), |table| write_table(table, out))
 }
 
 fn write_findings(findings: &Findings, out: &mut impl Write) -> io::Result<()> {

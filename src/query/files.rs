@@ -92,7 +92,7 @@ impl File {
         }
         if !opened.outline.is_ours {
             let loaded = self.load(limits)?;
-            opened.outline = Outline::of(&loaded.0.meta);
+            opened.outline = Outline::of(&loaded.0.meta, &loaded.1.options);
             opened.loaded = self.is_named.then_some(loaded);
         }
         Ok(opened)

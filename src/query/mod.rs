@@ -7,6 +7,7 @@ mod moment;
 mod parallel;
 mod progress;
 mod reader;
+mod releases;
 
 pub use answers::*;
 pub use moment::Moment;
@@ -14,7 +15,7 @@ pub use progress::Progress;
 
 use crate::analysis::{Digest, Filter, requests};
 use crate::profile::{Annotations, Merger, Profile, refuse_range};
-use crate::report::diff;
+use crate::report::{Fact, diff};
 use crate::{Nanos, sort};
 use files::{File, Limits};
 use reader::Reader;
@@ -31,6 +32,10 @@ pub struct Query {
     pub paths: Vec<PathBuf>,
     pub from: Option<Moment>,
     pub to: Option<Moment>,
+    /// A release's name, or the start of it.
+    pub release: Option<String>,
+    /// Where a diff of one folder divides it, if not between its last two releases.
+    pub at: Option<Moment>,
     /// A request's id, whole or as a report shortens it, or a trace's or a span's.
     pub request: Option<String>,
     #[serde(flatten)]
@@ -49,6 +54,8 @@ pub struct Found {
     pub profile: Arc<Profile>,
     /// Those of each file that was merged, in the order of the paths.
     pub annotations: Vec<Annotations>,
+    /// Which releases the files are of, if they say.
+    pub releases: Option<Fact>,
 }
 
 /// The ends of a stretch of time, counted from the Unix epoch. A missing end is the profiles' own.
@@ -98,7 +105,8 @@ impl Query {
         Ok(found)
     }
 
-    /// Folds each path as a run of its own, and gives `compare` the first `before` runs and the rest.
+    /// Gives `compare` the runs of two sides. Each path is a run, and the first `before` of them are
+    /// one side. With none before, the paths are divided by release or by time.
     pub fn compare<T>(
         &self,
         before: usize,
@@ -107,29 +115,77 @@ impl Query {
         compare: impl FnOnce([&[Digest]; 2]) -> Result<T, String>,
     ) -> Result<T, String> {
         let mut runs = Vec::new();
-        for path in &self.paths {
-            let (mut query, mut fold) = (self.clone(), options.fold());
-            query.paths = vec![path.clone()];
-            runs.push((query.fold(progress, |part| fold.add(part))?.profile, fold));
-        }
-        progress.show("Comparing".into());
-        let digests = Vec::from_iter(runs.iter_mut().map(|(last, fold)| fold.finish(last)));
-        compare(digests.split_at(before).into()).map_err(|cause| {
+        let mut add_run = |query: &Self, picked| {
+            let mut fold = options.fold();
+            let found = query.read_picked(progress, picked, Some(&mut |part| fold.add(part)))?;
+            runs.push((found.profile, fold));
+            Ok::<_, String>(())
+        };
+        let (before, words) = if before == 0 {
+            let (files, ends) = self.pick(progress)?;
+            let at = self
+                .at
+                .map(|moment| moment.within(&files::whole_span(&files)));
+            let (sides, words) = releases::sides(files, at)?;
+            progress.note(format!("comparing {words}"));
+            let before = sides[0].len();
+            sides
+                .into_iter()
+                .flatten()
+                .try_for_each(|files| add_run(self, (files, ends)))?;
+            (before, words)
+        } else {
+            for path in &self.paths {
+                let query = Self {
+                    paths: vec![path.clone()],
+                    ..self.clone()
+                };
+                add_run(&query, query.pick(progress)?)?;
+            }
             let name = |path: &PathBuf| format!("{path:?}");
             let names = |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(name)).join(", ");
-            let [before, after] = <[_; 2]>::from(self.paths.split_at(before)).map(names);
-            format!("can't compare {before} with {after}: {cause}")
-        })
+            (
+                before,
+                <[_; 2]>::from(self.paths.split_at(before))
+                    .map(names)
+                    .join(" with "),
+            )
+        };
+        progress.show("Comparing".into());
+        let digests = Vec::from_iter(runs.iter_mut().map(|(last, fold)| fold.finish(last)));
+        compare(digests.split_at(before).into())
+            .map_err(|cause| format!("can't compare {words}: {cause}"))
     }
 
-    /// Picks files by their headers, and merges those that are left as they are read.
     fn read(&self, progress: &Progress, take: Option<Take>) -> Result<Found, String> {
+        self.read_picked(progress, self.pick(progress)?, take)
+    }
+
+    /// Picks files by their headers.
+    fn pick(&self, progress: &Progress) -> Result<(Vec<File>, Ends), String> {
         let reader = Reader {
             query: self,
             progress,
         };
         let mut files = reader.of_one_mode(reader.open_all()?)?;
+        if let Some(release) = &self.release {
+            releases::pick(&mut files, release)?;
+        }
         let ends = self.pick_by_time(&mut files, progress)?;
+        Ok((files, ends))
+    }
+
+    /// Merges the files as they are read.
+    fn read_picked(
+        &self,
+        progress: &Progress,
+        (mut files, ends): (Vec<File>, Ends),
+        take: Option<Take>,
+    ) -> Result<Found, String> {
+        let reader = Reader {
+            query: self,
+            progress,
+        };
         if let Some(id) = &self.request {
             let spans = reader.find_request(&mut files, id, ends)?;
             files.retain(|file| spans.iter().any(|span| file.may_overlap(span)));
@@ -170,8 +226,17 @@ impl Query {
         sort::by_key(&mut files, |file| *file.outline.span.start());
         let mut merger = Merger::of_intervals(files.iter().map(|file| file.outline.interval));
         let (mut only, mut annotations, mut has_parts) = (None, Vec::new(), false);
+        let (all_releases, is_for_report) = (releases::list(&files), take.is_some());
+        let latest_app = files.last().and_then(|file| file.outline.app.as_deref());
         let load = |file: &File| {
-            let (profile, annotated) = file.load(&self.limits)?;
+            let (mut profile, annotated) = file.load(&self.limits)?;
+            if all_releases.len() > 1 {
+                let profile = Arc::make_mut(&mut profile);
+                latest_app.inspect(|app| releases::move_to(profile, app));
+                if is_for_report {
+                    releases::name_requests(profile, file);
+                }
+            }
             Ok((clipped(profile, ends), annotated))
         };
         reader.each(&files, "Reading", load, |file, (profile, annotated)| {
@@ -208,6 +273,7 @@ impl Query {
         Ok(Found {
             profile,
             annotations,
+            releases: releases::fact(&all_releases),
         })
     }
 }

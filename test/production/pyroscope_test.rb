@@ -57,6 +57,12 @@ class PyroscopeTest < ProfilerTest
     assert_equal [result.total_weights * 500_000, result.total_bytes], [time.total, memory.total(1)]
   end
 
+  def test_a_release_is_a_tag
+    pyroscope.call(VernierRs.profile(release: "a1b2c3") { sleep 0.01 })
+
+    assert_equal "a1b2c3", only_push.labels["release"]
+  end
+
   needs :malloc
   def test_native_memory_has_a_name_of_its_own
     isolated do

@@ -17,7 +17,7 @@ module VernierRs
       # How to read each option's text, unless it is a plain number.
       READERS = {
         interval: Units.method(:microseconds), window: Units.method(:seconds),
-        sample_bytes: Units.method(:bytes),
+        sample_bytes: Units.method(:bytes), release: Release.method(:clean),
         **%i[mode sampling threads format].to_h { [_1, Check.method(:word)] }
       }.freeze
 

@@ -8,7 +8,8 @@ module VernierRs
     # made.
     class Diff < Reading
       PURPOSE = "Rank what got slower or faster, or what grew on the heap"
-      SYNOPSIS = "diff [flags] BEFORE AFTER, or with several runs a side, BEFORE... --vs AFTER..."
+      SYNOPSIS = "diff [flags] BEFORE AFTER, or BEFORE... --vs AFTER..., or FOLDER for a deploy"
+      FORMATS = { ".html" => "html", ".htm" => "html", ".md" => "markdown" }.freeze
 
       private
 
@@ -24,9 +25,10 @@ module VernierRs
         flag("--vs", "The files before it are runs of one side, and the rest of the other") do
           settings[:vs] ? raise(Misuse, "--vs comes only once") : @files.size
         end
-        flag("-o", "--output FILE.html", "Also write a differential flame graph")
+        flag("--at TIME", "Divide a folder here, not by release") { Moment.parse(:at, _1) }
+        flag("-o", "--output FILE", "Also write a flame graph (.html), or a summary (.md)")
         number("--fail-above PERCENT", Float, 0..1_000_000,
-               "Exit with 1 if the total, or any row, grew by more than this much of the total")
+               "Exit with 1 if a row grew by this much of the total, or a request's counts did")
         flag("--normalize", "Scale AFTER to BEFORE's length, for profiles of unequal work")
         define_table_flags
         define_filter_flags
@@ -34,14 +36,22 @@ module VernierRs
 
       def perform(files)
         sides = sides_of(*files)
-        check_output(settings[:output]) if settings[:output]
-        text, failure, page = Progress.show { |progress| compare(sides, progress) }
-        write_page(settings[:output], page) if settings[:output]
+        format = settings[:output]&.then { format_of(_1) }
+        text, failure, page = Progress.show { |progress| compare(sides, format, progress) }
+        write_page(settings[:output], page) if format
         show(text)
         failure ? CLI.complain(failure, status: 1) : 0
       end
 
+      # With no file before, the extension divides the folder.
       def sides_of(before, after)
+        return [[], before] if !after && before.one? && File.directory?(before.first)
+        raise Misuse, "--at needs one folder" if settings[:at]
+
+        sides_of_files(before, after)
+      end
+
+      def sides_of_files(before, after)
         return [before, after] if after&.any? && before.any?
         raise Misuse, "--vs needs a file on each side" if after
         return before.map { [_1] } if before.size == 2
@@ -49,15 +59,14 @@ module VernierRs
         raise Misuse, "diff needs two files, or several with --vs (got #{before.size})"
       end
 
-      def check_output(path)
+      def format_of(path)
         Destination.for(path)
-        return if path.b.downcase.end_with?(".html", ".htm")
-
-        Check.refuse("--output", path, "a file that ends in .html")
+        FORMATS[File.extname(path.b.downcase)] ||
+          Check.refuse("--output", path, "a file that ends in .html or .md")
       end
 
-      def compare((before, after), progress)
-        with_query(progress) { _1.diff(before + after, before.size, settings.key?(:output)) }
+      def compare((before, after), format, progress)
+        with_query(progress) { _1.diff(before + after, before.size, format) }
       end
     end
   end

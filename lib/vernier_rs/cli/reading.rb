@@ -34,6 +34,7 @@ module VernierRs
       end
 
       def define_reading_flags
+        flag("--release NAME", "Only the files of this release; the start of its name will do")
         flag("--request ID", "Only the request, job, trace or span with this id")
         flag("--from TIME", "Only from 10:42, 2026-12-25T10:42:10Z, +5s after the start",
              "or -5m before the end") { Moment.parse(:from, _1) }

@@ -25,7 +25,7 @@ module VernierRs
     # A misspelt setting is a NoMethodError.
     Settings = Struct.new(:enabled, :output_dir, :keep, :keep_bytes, :flush_interval, :interval,
                           :hooks, :pyroscope, :slower_than, :permit, :memory, :allocation_interval,
-                          :sample_rate, :duty_cycle, :malloc, :listen)
+                          :sample_rate, :duty_cycle, :malloc, :listen, :release)
 
     # The first middleware of the stack.
     class Outermost
@@ -41,6 +41,7 @@ module VernierRs
       @settings = settings
       @logger = TerseLogger.new(logger)
       @log = Log.new(@logger)
+      Release.current = Release.clean(settings.release) || Release.current(root)
       naming_settings do
         @output = output_dir(root)
         @pyroscope = pyroscope

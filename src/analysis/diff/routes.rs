@@ -28,6 +28,29 @@ pub struct RouteChange {
     /// On each side, the requests in a run and the queries in a request.
     pub counts: [f64; 2],
     pub queries: [Option<f64>; 2],
+    /// The counts of one request that are higher in every later run than in any earlier one.
+    pub grown: Vec<GrownCount>,
+}
+
+pub struct GrownCount {
+    pub noun: &'static str,
+    /// The highest run before, and the lowest after.
+    pub before: f64,
+    pub after: f64,
+}
+
+type Count = fn(&Cost) -> Option<f64>;
+
+/// Each count, and the least growth that is no accident.
+const COUNTS: [(&str, Count, f64); 2] = [
+    ("queries", |it| it.queries, 0.5),
+    ("allocations", |it| it.allocations, 1000.0),
+];
+
+impl GrownCount {
+    pub fn exceeds(&self, percent: f64) -> bool {
+        self.after > self.before * (1.0 + percent / 100.0)
+    }
 }
 
 /// What one route's requests cost in one run.
@@ -37,6 +60,7 @@ struct Cost {
     mean: Tally,
     on_cpu: f64,
     queries: Option<f64>,
+    allocations: Option<f64>,
 }
 
 /// By route, its cost in each run of the first side and then of the second.
@@ -119,7 +143,21 @@ impl Traffic {
             let mean = |runs: &[Cost], of: fn(&Cost) -> Option<f64>| {
                 Some(runs.iter().map(of).sum::<Option<f64>>()? / runs.len() as f64)
             };
+            let grown = |(noun, of, least): (_, Count, f64)| {
+                let [before, after] =
+                    halves.map(|runs| runs.iter().map(of).collect::<Option<Vec<_>>>());
+                let (before, after) = (
+                    before?.into_iter().reduce(f64::max)?,
+                    after?.into_iter().reduce(f64::min)?,
+                );
+                (after - before >= least).then_some(GrownCount {
+                    noun,
+                    before,
+                    after,
+                })
+            };
             RouteChange {
+                grown: COUNTS.into_iter().filter_map(grown).collect(),
                 name: name.clone(),
                 difference: Difference::new(
                     figures.split_at(self.runs_before).into(),
@@ -157,6 +195,22 @@ impl Traffic {
     }
 }
 
+impl Comparison<'_> {
+    /// A comparison of the samples of that route's mean request.
+    pub fn of_one_request(&self, route: &RouteChange) -> Self {
+        self.with_runs(|run| {
+            let its = run.routes.iter().find(|it| *it.name == route.name);
+            let its = its.expect("every run has the route");
+            let labels = &run.work.profile.labels;
+            let name = labels.request_name(its.labels);
+            let mut part =
+                run.only(|item| name.is_some() && labels.request_name(item.labels) == name);
+            part.scale_by((run.scale * its.count).recip());
+            part
+        })
+    }
+}
+
 /// A few requests, or uneven ones, say little by their costs, but their samples may. This is how
 /// much of one request's change is sure from the lines or methods that have `changed`.
 fn change_in_lines(
@@ -167,15 +221,7 @@ fn change_in_lines(
     if changed.iter().all(|it| it.1.is_empty()) {
         return 0.0;
     }
-    let one_request = comparison.with_runs(|run| {
-        let its = run.routes.iter().find(|it| *it.name == route.name);
-        let its = its.expect("every run has the route");
-        let labels = &run.work.profile.labels;
-        let name = labels.request_name(its.labels);
-        let mut part = run.only(|item| name.is_some() && labels.request_name(item.labels) == name);
-        part.scale_by((run.scale * its.count).recip());
-        part
-    });
+    let one_request = comparison.of_one_request(route);
     let seen = route.difference.change.amount();
     let in_lines = changed.iter().map(|(grouping, places)| {
         let rows = one_request.by(*grouping, false).into_iter();
@@ -199,5 +245,6 @@ fn cost_of(route: &Route) -> Cost {
         mean: Tally::new(mean, variance + (DRIFT * mean).powi(2)),
         on_cpu: route.seconds_in(&["running", "gc", "native"]) / route.count,
         queries: (route.queries.get()).filter(|_| route.queries.count == route.count),
+        allocations: route.allocations.get(),
     }
 }

@@ -34,6 +34,7 @@ pub struct Route {
     /// In nanoseconds.
     pub queued: Mean,
     pub queries: Mean,
+    pub allocations: Mean,
     /// Seconds without the waits for the GVL or a CPU, and their squares.
     pub cost: Mean,
     pub cost_squared: Mean,
@@ -123,6 +124,8 @@ impl Route {
         }
         self.queued.add(request.queued.map(|it| it as f64), count);
         self.queries.add(request.queries.map(|it| it as f64), count);
+        self.allocations
+            .add(Some(request.allocations as f64), count);
         let part = |key| seconds(request.split.get(key));
         let blocked = f64::from(mode == Mode::Wall) * part("blocked");
         let cost = part("running") + part("gc") + part("native") + blocked;

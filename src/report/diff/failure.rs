@@ -1,12 +1,32 @@
 //! `--fail-above`.
 
+use super::regressions;
 use super::tables::Ranking;
 use crate::analysis::{Comparison, Difference, Place, RouteChange, Scaling};
 use crate::report::Cell;
 
-/// Why the comparison fails: a place, a route or the total really grew, and by more than `limit`
-/// percent of the first side's total.
+/// Why the comparison fails, if it does.
 pub fn find(comparison: &Comparison, rankings: &[Ranking], limit: f64) -> Option<String> {
+    grown_amount(comparison, rankings, limit).or_else(|| grown_count(comparison, limit))
+}
+
+/// One request of a route makes more queries or objects, by more than `limit` percent of its own.
+fn grown_count(comparison: &Comparison, limit: f64) -> Option<String> {
+    comparison.routes.iter().find_map(|route| {
+        let count = regressions::counts(route, limit).next()?;
+        let line = regressions::line(comparison, route)
+            .map(|it| format!("; its time grew most at {}", it.location()));
+        Some(format!(
+            "one request of {} {count}, more than {limit}% more{}",
+            route.name,
+            line.unwrap_or_default()
+        ))
+    })
+}
+
+/// A place, a route or the total really grew, and by more than `limit` percent of the first side's
+/// total.
+fn grown_amount(comparison: &Comparison, rankings: &[Ranking], limit: f64) -> Option<String> {
     let (work, amount) = (comparison.work(), |amount| {
         Cell::Amount(amount, comparison.unit())
     });

@@ -2,6 +2,7 @@
 
 mod facts;
 mod failure;
+mod regressions;
 mod tables;
 
 pub use tables::ROUTES;
@@ -85,7 +86,7 @@ pub fn report(comparison: &Comparison, options: &Options) -> (Report, Option<Str
     let rankings = rankings.into_iter().chain([Ranking::waits(comparison)]);
     tables.extend(rankings.map(|ranking| ranking.table(comparison, limits)));
     let report = Report {
-        findings: growth::find(comparison),
+        findings: growth::find(comparison).or_else(|| regressions::find(comparison)),
         ..Report::new(comparison.unit(), facts, tables)
     };
     (report, failure)

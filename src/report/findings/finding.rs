@@ -5,7 +5,7 @@ use crate::profile::Datum;
 use crate::report::cell::Cell;
 
 /// The most findings in a report.
-pub(super) const MOST: usize = 5;
+pub const MOST: usize = 5;
 
 pub struct Finding {
     /// The diagnosis, with its evidence and its cost.
@@ -26,6 +26,16 @@ pub struct Findings {
 }
 
 impl Findings {
+    /// For a comparison, which has no banner.
+    pub fn new(list: Vec<(&'static str, Finding)>, unit: Unit) -> Self {
+        Self {
+            banner: None,
+            list,
+            unit,
+            has_enough_samples: true,
+        }
+    }
+
     /// What to say in place of an empty list.
     pub fn verdict(&self) -> Option<&'static str> {
         self.list

@@ -53,12 +53,7 @@ pub fn find(comparison: &Comparison) -> Option<Findings> {
     let least = (LEAST_OF_RSS * before.rss as f64).max(LEAST_OF_GROWTH * (objects + in_c + free));
     list.retain(|(_, finding)| finding.cost >= least.max(LEAST_BYTES));
     sort::descending(&mut list, |row| row.1.cost);
-    Some(Findings {
-        banner: None,
-        list,
-        unit: Unit::Bytes,
-        has_enough_samples: true,
-    })
+    Some(Findings::new(list, Unit::Bytes))
 }
 
 /// Names the holder that has most of the growth, if one does.

@@ -53,6 +53,9 @@ pub fn outline(mut text: impl Read, request: Option<&str>) -> Option<Outline> {
         mode: own.mode,
         interval: own.interval,
         span: own.unix_started_at..=own.unix_started_at.saturating_add(own.duration),
+        pid: own.pid,
+        release: Outline::release_in(&exact::decode(&own.options)),
+        app: own.roots.app.clone(),
         is_ours: true,
         lacks_request: (own.request_index.as_ref().zip(request))
             .is_some_and(|(index, id)| request_index::rules_out(index, id)),

@@ -11,7 +11,7 @@ use magnus::{
     DataTypeFunctions, Error, Module, Object, RArray, RModule, Ruby, TypedData, Value, function,
     method,
 };
-use vernier_rs_core::format::html;
+use vernier_rs_core::format::{html, markdown};
 use vernier_rs_core::memory::Buffer;
 use vernier_rs_core::profile::Annotations;
 use vernier_rs_core::query::{Found, Progress, Query};
@@ -83,12 +83,15 @@ fn result(ruby: &Ruby, this: &RubyQuery, paths: RArray) -> Result<Value, Error> 
 fn view(ruby: &Ruby, this: &RubyQuery, paths: RArray) -> Result<Value, Error> {
     let (query, options) = (this.of(ruby, paths)?, &this.options.view);
     let mut fold = options.fold();
-    let found = without_gvl(ruby, || query.fold(&this.progress, |part| fold.add(part)))?;
+    let mut found = without_gvl(ruby, || query.fold(&this.progress, |part| fold.add(part)))?;
     let annotations = annotations(ruby, &found)?;
     let text = without_gvl(ruby, || {
         this.progress.show("Adding up".into());
         let report = view::report_on(&fold.finish(&found.profile), &annotations, options);
-        report.map(|report| render(&report, options, this.terminal))
+        report.map(|mut report| {
+            report.facts.extend(found.releases.take());
+            render(&report, options, this.terminal)
+        })
     })?;
     large_string(ruby, text.as_bytes(), true)
 }
@@ -104,22 +107,25 @@ fn page(ruby: &Ruby, this: &RubyQuery, paths: RArray) -> Result<Value, Error> {
     large_string(ruby, &text.0, true)
 }
 
-/// Each of the `paths` is a run, and the first `before` of them are one side. Returns the report,
-/// why the comparison fails if it does, and if asked for, the page with its flame graph.
+/// `before` is as for [`Query::compare`]. Returns the report, why the comparison fails if it does,
+/// and the text of a file in `format`, which is "html", "markdown" or nil.
 fn diff(
     ruby: &Ruby,
     this: &RubyQuery,
     paths: RArray,
     before: usize,
-    with_page: bool,
+    format: Option<String>,
 ) -> Result<(Value, Option<String>, Value), Error> {
     let (query, options, mut page) = (this.of(ruby, paths)?, &this.options, Buffer::default());
     let (text, failure) = without_gvl(ruby, || {
         query.compare(before, options, &this.progress, |sides| {
             let (report, failure) = diff::report(&options.compare(sides)?, options);
-            if with_page {
-                html::write_diff(sides, options, &mut page).map_err(|it| it.to_string())?;
-            }
+            let written = match format.as_deref() {
+                Some("html") => html::write_diff(sides, options, &mut page),
+                Some(_) => markdown::write_diff(&report, failure.as_deref(), &mut page),
+                None => Ok(()),
+            };
+            written.map_err(|it| it.to_string())?;
             Ok((render(&report, &options.view, this.terminal), failure))
         })
     })?;
