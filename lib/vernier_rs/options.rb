@@ -43,7 +43,6 @@ module VernierRs
 
     def initialize(mode, given)
       @mode = Check.one_of(:mode, mode, BY_MODE.keys)
-      defaults = COMMON.merge(BY_MODE.fetch(@mode))
       given = Check.table(:options, given).compact.transform_keys(ALIASES)
       given.except(*defaults.keys).each_key { warn_of(_1) }
       @values = defaults.merge(given.slice(*defaults.keys)).compact
@@ -63,8 +62,7 @@ module VernierRs
     # stands for; thinning doubles it.
     def to_meta(used_safepoints:, scale:)
       meta = @values.slice(:allocation_interval, :sampling, :out, :window, :gc, :sample_rate,
-                           :sample_bytes, :duty_cycle)
-      meta.merge!({ release: self[:release] || Release.current }.compact)
+                           :sample_bytes, :duty_cycle, :release).compact
       meta.delete(:duty_cycle) if meta.key?(:duty_cycle) && !VmCheck.capable?(:bursts)
       meta[:sampling] = :safepoint if used_safepoints
       return meta.except(:allocation_interval, :sample_rate) if self[:paced]
@@ -75,6 +73,9 @@ module VernierRs
     end
 
     private
+
+    # The release is read now, since a file's read at an exit would let other threads run.
+    def defaults = @defaults ||= { **COMMON, **BY_MODE.fetch(mode), release: Release.current }
 
     def warn_of(name)
       known = NAMES.include?(name)

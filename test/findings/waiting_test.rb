@@ -121,7 +121,7 @@ class WaitingFindingsTest < ProfilerTest
 
   def test_a_busy_machine_is_a_banner_and_no_finding
     rivals = Array.new(3 * Etc.nprocessors) { spawn("while :; do :; done") }
-    result = VernierRs.profile { compute(0.3) }
+    result = VernierRs.profile { count_for(0.3) }
     rivals.each { Process.kill(:KILL, _1) && Process.wait(_1) }.clear
     starved = result.findings.find { _1[:rule] == :cpu_starved }
     return assert_match(/over its quota/, starved[:message]) if starved
@@ -132,6 +132,13 @@ class WaitingFindingsTest < ProfilerTest
     assert_match(%r{</h1>\n<p id="banner">The machine was busy}, result.to_html)
   ensure
     rivals.each { Process.kill(:KILL, _1) && Process.wait(_1) }
+  end
+
+  # Its time is in no C function, which could pass for one that blocks.
+  def count_for(cpu_seconds)
+    deadline = cpu_now + cpu_seconds
+    count = 0
+    count += 1 until count % 100_000 < 1 && cpu_now > deadline
   end
 
   def test_c_code_that_blocks_with_the_gvl

@@ -39,7 +39,7 @@ class FoldTest < ProfilerTest
   end
 
   def test_a_diff
-    whole, folded = both { JSON.parse(_1.diff([FOLDER, "#{FOLDER}/2.json.gz"], 1, false).first) }
+    whole, folded = both { JSON.parse(_1.diff([FOLDER, "#{FOLDER}/2.json.gz"], 1, nil).first) }
 
     assert_same_figures(*[whole, folded].map { _1.except("failure") }, "diff")
   end

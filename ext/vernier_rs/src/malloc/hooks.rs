@@ -7,7 +7,7 @@
 //! have the address meanwhile.
 
 use super::sample::{forget_block, forget_mapping, note_block, note_mapping};
-use libc::{c_int, off_t};
+use libc::{c_char, c_int, off_t};
 use vernier_rs_core::record::RelaxedU64;
 
 pub struct Hook {
@@ -58,6 +58,9 @@ pub fn of_allocator() -> Vec<Hook> {
             }
             error
         }
+        // musl has no unwind tables, so a call of `malloc` from these wouldn't show who asked.
+        fn strdup(text: *const c_char) -> u64 { note_copy(real(text)) }
+        fn strndup(text: *const c_char, most: u64) -> u64 { note_copy(real(text, most)) }
         // A library whose lazy calls of malloc now reach this allocator must ask the same one.
         fn malloc_usable_size(block: u64) -> u64 { real(block) }
 
@@ -79,6 +82,14 @@ pub fn of_allocator() -> Vec<Hook> {
         fn _ZdlPvm(block: u64, size: u64) -> () { real(forget_block(block), size) }
         fn _ZdaPvm(block: u64, size: u64) -> () { real(forget_block(block), size) }
     }
+}
+
+/// Returns `copy`, which is null or a new block with a C string.
+#[inline(always)]
+fn note_copy(copy: u64) -> u64 {
+    // SAFETY: the real function has just made the string.
+    let length = (copy != 0).then(|| unsafe { libc::strlen(copy as *const c_char) });
+    length.map_or(0, |length| note_block(copy, length as u64 + 1))
 }
 
 pub fn of_mappings() -> Vec<Hook> {
