@@ -22,6 +22,8 @@ module VernierRs
     def initialize(&)
       @thread = Threads.current_id
       @result = VernierRs.profile(**OPTIONS, hooks:) { time(&) }
+      @app = "#{Roots.working_directory}/"
+      @libraries = Roots.describe(nil).values_at(:gems, :stdlib).flatten << __dir__
       @lines = Hash.new { |all, stack| all[stack] = line_of(frames_of(stack)) }
     end
 
@@ -75,11 +77,10 @@ module VernierRs
 
     # The application's innermost line, or else a library's.
     def line_of(frames)
-      libraries = Roots.describe(nil).values_at(:gems, :stdlib).flatten << __dir__
-      frame = frames.find { !_1.filename.start_with?(*libraries) } || frames.first
+      frame = frames.find { !_1.filename.start_with?(*@libraries) } || frames.first
       return "(unknown)" unless frame
 
-      "#{frame.filename.delete_prefix("#{Roots.working_directory}/")}:#{frame.line}"
+      "#{frame.filename.delete_prefix(@app)}:#{frame.line}"
     end
   end
 end

@@ -3,7 +3,7 @@
 use crate::Nanos;
 use crate::profile::{Clocks, DropReason, GcInfo, GcPhase, LabelsId, Resource, State};
 use crate::record::{Full, Position, Ring};
-use crate::stack_table::{FrameBuffer, Frames, RawFrame};
+use crate::stack_table::{FrameBuffer, Frames};
 use serde::{Deserialize, Serialize};
 
 /// A number given to one thread alone. Ruby reuses a dead thread's address.
@@ -138,14 +138,11 @@ pub fn push(ring: &Ring, thread: Serial, event: &Event, frames: Frames) -> Resul
     let mut head = [[0; 8]; HEAD_WORDS];
     postcard::to_slice(&(thread, event), head.as_flattened_mut()).map_err(|_| Full)?;
     let len = HEAD_WORDS + 2 * frames.len();
-    let frames = frames
-        .root_first()
-        .flat_map(|frame| [frame.handle, frame.line as u64]);
     ring.push(
         len,
         head.iter()
             .map(|&bytes| u64::from_ne_bytes(bytes))
-            .chain(frames),
+            .chain(frames.words()),
     )
 }
 
@@ -165,13 +162,7 @@ impl Reader {
         let (head, frames) = self.words.split_first_chunk::<HEAD_WORDS>()?;
         let (thread, event) =
             postcard::from_bytes(head.map(u64::to_ne_bytes).as_flattened()).ok()?;
-        self.frames.truncate(0);
-        for &[handle, line] in frames.as_chunks().0 {
-            self.frames.push(RawFrame {
-                handle,
-                line: line as i32,
-            });
-        }
+        self.frames.read_words(frames);
         Some((thread, event, self.frames.frames()))
     }
 }

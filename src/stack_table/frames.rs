@@ -90,6 +90,13 @@ impl<'a> Frames<'a> {
             .map(|(&handle, &line)| RawFrame { handle, line })
     }
 
+    /// Two words for each frame, root first, as a ring holds them. Signal-safe.
+    #[inline]
+    pub fn words(self) -> impl Iterator<Item = u64> {
+        self.root_first()
+            .flat_map(|frame| [frame.handle, frame.line as u64])
+    }
+
     /// How many frames, counted from the root, the two have in common.
     pub fn shared_with(self, other: Frames) -> usize {
         shared_suffix(self.handles, other.handles).min(shared_suffix(self.lines, other.lines))
@@ -124,6 +131,17 @@ impl FrameBuffer {
     pub fn frames(&self) -> Frames<'_> {
         let start = self.handles.len() - self.depth;
         Frames::new(&self.handles[start..], &self.lines[start..])
+    }
+
+    /// Replaces the stack with the one that gave these [`Frames::words`].
+    pub fn read_words(&mut self, words: &[u64]) {
+        self.truncate(0);
+        for &[handle, line] in words.as_chunks().0 {
+            self.push(RawFrame {
+                handle,
+                line: line as i32,
+            });
+        }
     }
 
     /// Keeps the outermost `depth` frames.

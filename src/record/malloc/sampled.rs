@@ -2,7 +2,7 @@
 
 use crate::Nanos;
 use crate::record::{Full, Ring};
-use crate::stack_table::{FrameBuffer, Frames, RawFrame};
+use crate::stack_table::{FrameBuffer, Frames};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sampled {
@@ -29,23 +29,17 @@ impl Sampled {
             self.time,
             is_mapping,
         ];
-        let words = frames
-            .root_first()
-            .flat_map(|frame| [frame.handle, frame.line as u64]);
-        ring.push(head.len() + 2 * frames.len(), head.into_iter().chain(words))
+        ring.push(
+            head.len() + 2 * frames.len(),
+            head.into_iter().chain(frames.words()),
+        )
     }
 
     /// Reads a record of the ring, and puts its stack in `frames`.
     pub fn read(record: &[u64], frames: &mut FrameBuffer) -> Option<Self> {
         let (&[serial, address, size, weight, time, is_mapping], words) =
             record.split_first_chunk()?;
-        frames.truncate(0);
-        for &[handle, line] in words.as_chunks().0 {
-            frames.push(RawFrame {
-                handle,
-                line: line as i32,
-            });
-        }
+        frames.read_words(words);
         Some(Self {
             serial,
             address,
