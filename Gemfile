@@ -15,7 +15,9 @@ gem "activerecord", rails
 gem "activesupport", rails
 gem "async", "~> 2.0"
 gem "connection_pool", "~> 2.4"
+gem "factory_bot"
 gem "rack", "~> 3.1"
+gem "rspec-core"
 gem "rspec-expectations"
 gem "sidekiq", "~> 7.3"
 
@@ -34,6 +36,7 @@ group :stacks, optional: true do
 end
 
 # These come with Ruby, but Bundler hides them unless they are named.
+gem "drb"
 gem "fiddle"
 gem "logger"
 gem "rdoc"

@@ -33,7 +33,7 @@ debian_frameworks() {
   from_debian rack2 bookworm ruby-rack
   from_debian rails trixie ruby-{rack,activesupport,activejob,globalid,concurrent,connection-pool,i18n,tzinfo,sidekiq,redis-client} \
     ruby-{activemodel,activerecord}
-  from_debian rspec trixie ruby-{rspec-expectations,rspec-support,diff-lcs}
+  from_debian rspec trixie ruby-{rspec-core,rspec-expectations,rspec-support,diff-lcs,factory-bot}
   # Debian 13 has only async 1, which isn't a fiber scheduler at heart.
   from_debian async forky ruby-{async,io-event,console,fiber-annotation,fiber-local,fiber-storage}
 }

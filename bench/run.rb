@@ -5,7 +5,7 @@
 #   ruby bench/run.rb [truth] [cost] [writing] [heap] [holders] [view] [middleware]
 #                     [requests] [rails] [bursts] [flushing] [shop] [endurance]
 #                     [diff] [threads] [listening] [page] [folder] [remedies] [production]
-#                     [levelling] [malloc]
+#                     [levelling] [malloc] [releases] [suite]
 #
 # bench/README.md explains the method.
 
@@ -21,6 +21,7 @@ require_relative "support/listening_table"
 require_relative "support/middleware_table"
 require_relative "support/page_table"
 require_relative "support/production_table"
+require_relative "support/regressions_table"
 require_relative "support/remedies_table"
 require_relative "support/requests_table"
 require_relative "support/set_ups_table"
@@ -40,6 +41,7 @@ tables = { "truth" => Bench::TruthTable, "cost" => Bench::CostTable,
            "page" => Bench::PageTable, "folder" => Bench::FolderTable,
            "remedies" => Bench::RemediesTable, "production" => Bench::ProductionTable,
            "levelling" => Bench::LevellingTable, "malloc" => Bench::MallocTable,
+           "releases" => Bench::ReleasesTable, "suite" => Bench::SuiteTable,
            "shop" => Bench::ShopTable, "endurance" => Bench::EnduranceTable }
 unknown = ARGV - tables.keys
 if unknown.any?

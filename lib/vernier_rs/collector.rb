@@ -12,6 +12,7 @@ require_relative "runtime/clock"
 require_relative "runtime/exit_saver"
 require_relative "runtime/fibers"
 require_relative "runtime/labels"
+require_relative "runtime/running"
 require_relative "runtime/threads"
 require_relative "runtime/vm_check"
 require_relative "runtime/vm_counters"
@@ -177,6 +178,7 @@ module VernierRs
       counters = VmCounters.new if @options.mode in :wall | :cpu
       start_recording
       yield
+      Running.add(self) if counters
       @vm_counters = counters
       @started_in = Process.pid
       @enclosing = Request.current

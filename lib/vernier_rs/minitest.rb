@@ -2,6 +2,7 @@
 
 require "minitest"
 require_relative "budget"
+require_relative "suite/minitest"
 
 module VernierRs
   # What each Minitest test gains.

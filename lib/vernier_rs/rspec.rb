@@ -2,6 +2,7 @@
 
 require "rspec/expectations"
 require_relative "budget"
+require_relative "suite/rspec" if defined?(RSpec::Core)
 
 module VernierRs
   # <tt>expect { ... }.to stay_within_budget(queries: 5, allocations: 20_000)</tt>

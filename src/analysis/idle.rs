@@ -57,6 +57,9 @@ const FETCHES_JOBS: &[&str] = &[
     "Resque::Worker#reserve",
     "Resque::Worker#start_heartbeat",
     "Delayed::Worker#reserve_job",
+    "DRb::DRbMessage#recv_request",
+    "ActiveSupport::Testing::Parallelization#shutdown",
+    "ParallelTests::CLI#execute_in_parallel",
 ];
 
 /// How many of a stack's innermost frames are searched for a [`Context`].

@@ -40,7 +40,7 @@ pub use breakdown::{Breakdown, breakdown, throttling};
 pub use call_tree::{CallNode, CallTree};
 pub use classes::{ClassTotal, by_class};
 pub use deadlock::{Deadlock, deadlocks};
-pub use diff::{Change, Comparison, Difference, RouteChange, Scaling, Shift};
+pub use diff::{Change, Comparison, Difference, GrownCount, RouteChange, Scaling, Shift};
 pub use digest::{Depth, Digest, Fold};
 pub use filter::{Filter, Scope};
 pub use holders::{Step, Suspect, changed_suspects, suspects};

@@ -137,10 +137,11 @@ fn write_table(table: &Table, out: &mut impl Write) -> io::Result<()> {
 
 fn write_lines(table: &Table, out: &mut impl Write) -> io::Result<()> {
     let has_files = !table.is_code && table.lines.iter().any(|line| !line.place.file.is_empty());
-    let figures = table
-        .columns
-        .iter()
-        .map(|&(_, heading)| (if heading.is_empty() { "%" } else { heading }, "---:"));
+    let figures = table.columns.iter().map(|&column| match column {
+        ("noise", "") => ("noise", "---:"),
+        (_, "") => ("%", "---:"),
+        (_, heading) => (heading, "---:"),
+    });
     let names = [if table.is_code { "code" } else { "name" }]
         .into_iter()
         .chain(has_files.then_some("file"));

@@ -67,7 +67,16 @@ impl LabelSets {
     /// Whether the set may be a request's or a job's. Each has one of these labels until it ends.
     pub fn is_of_request(&self, id: LabelsId) -> bool {
         let is_its = |name: &str| matches!(name, "route" | "job" | "request" | "(labels)");
-        self[id].iter().any(|(name, _)| is_its(name))
+        self[id].iter().any(|(name, _)| is_its(name)) || self.is_of_suite(id)
+    }
+
+    /// Whether the set is a test's or a hook's, and not that of a request which the test made.
+    pub fn is_of_suite(&self, id: LabelsId) -> bool {
+        self.value(id, "suite").is_some() && self.request_name(id).is_none()
+    }
+
+    pub fn value(&self, id: LabelsId, name: &str) -> Option<&str> {
+        self[id].iter().find(|it| it.0 == name).map(|it| &*it.1)
     }
 
     /// The route, or the name of the job or the request, that the set is from.

@@ -199,12 +199,13 @@ fn drop_warm_up(files: &mut Vec<File>) {
 
 /// Neighbouring periods of one process vary less than two processes do, so they stay together.
 fn runs(mut files: Vec<File>) -> Vec<Run> {
+    // An exit cuts a period short, and fills it with work that is no request's.
+    let length = |file: &File| file.outline.span.end() - file.outline.span.start();
+    let mean = files.iter().map(length).sum::<Nanos>() / files.len() as Nanos;
+    let is_of_memory = files[0].outline.mode.is_of_memory();
+    files.retain(|it| is_of_memory || 2 * length(it) >= mean);
     sort::by_key(&mut files, |it| (it.outline.pid, *it.outline.span.start()));
-    let most = if files[0].outline.mode.is_of_memory() {
-        1
-    } else {
-        MOST_RUNS
-    };
+    let most = if is_of_memory { 1 } else { MOST_RUNS };
     let (count, all) = (most.min(files.len()), files.len());
     Vec::from_iter((0..count).map(|run| files[run * all / count..(run + 1) * all / count].to_vec()))
 }

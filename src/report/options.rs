@@ -20,6 +20,7 @@ pub enum View {
     Source,
     Waits,
     Requests,
+    Tests,
     /// `--by`, which is read from the grouping's name.
     #[serde(untagged)]
     Table(Grouping),
@@ -70,7 +71,7 @@ impl Options {
         let depth = match self.view {
             _ if self.allocations => Depth::Samples,
             View::Requests => Depth::Requests,
-            View::Overview | View::Waits => Depth::Causes,
+            View::Overview | View::Waits | View::Tests => Depth::Causes,
             View::Table(_) if self.filter.state == Some(Scope::Gvl) => Depth::Causes,
             _ => Depth::Samples,
         };

@@ -1,7 +1,7 @@
 //! The report on one profile: its findings, its summary, and the tables of one view.
 
 pub use super::options::{Options, View};
-use super::views::{overview, requests, source, table, tree, waits};
+use super::views::{overview, requests, source, table, tests, tree, waits};
 use super::{Fact, Report, findings, footprint, summary};
 use crate::analysis::{Digest, Grouping, Scope, Selection, Unit};
 use crate::profile::{Annotations, Profile};
@@ -38,6 +38,7 @@ pub fn report_on(
         (View::Source, _) => source::tables(&in_scope(), options),
         (View::Waits, _) => waits::tables(digest, options, &mut facts)?,
         (View::Requests, _) => requests::tables(digest, options, &mut facts),
+        (View::Tests, _) => tests::tables(digest, options, &mut facts),
         (View::Table(grouping), _) => table::tables(digest, &all, grouping, scope, options),
         (View::Overview, _) if all.is_of_objects() => overview::of_objects(digest, &all, options),
         (View::Overview, Some(_)) => table::tables(digest, &all, Grouping::Method, scope, options),
@@ -48,7 +49,10 @@ pub fn report_on(
         let reason = why_empty(&all, options.view);
         report.facts.push(Fact::new("empty", true, "Found", reason));
     }
-    let is_broad = matches!(options.view, View::Overview | View::Waits | View::Requests);
+    let is_broad = matches!(
+        options.view,
+        View::Overview | View::Waits | View::Requests | View::Tests
+    );
     if is_broad && options.filter.state.is_none() && !options.allocations {
         report.findings = findings::find(digest);
     }
@@ -58,7 +62,7 @@ pub fn report_on(
 /// The states that the view is limited to, if any.
 fn scope(options: &Options) -> Option<Scope> {
     match options.view {
-        View::Requests => None,
+        View::Requests | View::Tests => None,
         View::Tree | View::Inverted | View::Source | View::Table(Grouping::Require) => {
             options.filter.state.or(Some(Scope::Active))
         }
@@ -70,6 +74,9 @@ fn why_empty(all: &Selection, view: View) -> &'static str {
     match view {
         View::Requests => {
             "no requests: the middleware, the Railtie and VernierRs.request record them"
+        }
+        View::Tests => {
+            "no tests: require vernier_rs/minitest or vernier_rs/rspec in the suite's helper"
         }
         _ if all.items.is_empty() => "no samples",
         View::Waits => "no waits",

@@ -95,7 +95,7 @@ class RunningFindingsTest < ProfilerTest
       names = Array.new(199) { eval("def make\#{_1} = \#{"{ a: 1 }.clear && " * 10}nil") }
       marked_every_time = Array.new(2_000_000, names)
     RUBY
-    source = "100_000.times { marked_every_time[0] = send(names[_1 % 199]) }"
+    source = "100_000.times { marked_every_time[0] = send(names.sample) }"
     sick = profile_script(source, before:)
     found = assert_finds(:gc_heavy, sick, /many places/)
     env = found[:advice].scan(/(\w+)=(\d+)/).to_h

@@ -54,6 +54,14 @@ class ReleasesTest < ProfilerTest
                                                                                        0, "rule")
   end
 
+  def test_a_period_without_requests_hides_no_regression
+    deploy("a1", objects: 2000)
+    deploy("a2", objects: 8000)
+    VernierRs.profile(out: path("profiles/idle.json.gz"), release: "a2") { sleep 0.1 }
+
+    assert_match(/page .*makes 8,0/, json("diff", "profiles").dig("findings", 0, "message"))
+  end
+
   def test_the_gate_fails_on_a_count_and_writes_a_summary
     deploy("a1", objects: 2000, seconds: 0.05)
     deploy("a2", objects: 4000)

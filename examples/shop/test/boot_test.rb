@@ -116,6 +116,12 @@ class RailtieBootTest < ShopTest
     assert_leak_seen "p", "p/heap"
   end
 
+  def test_the_files_have_the_release
+    run_app(output_dir: "p", release: "v7")
+
+    assert_equal "v7", only_result("p").meta[:release]
+  end
+
   def test_malloc_flushes_what_c_code_has
     run_app(output_dir: "p", malloc: true,
             afterwards: "KEPT = Array.new(200) { Zlib::Deflate.new }")

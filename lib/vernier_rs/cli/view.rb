@@ -11,6 +11,7 @@ module VernierRs
 
       VIEWS = {
         requests: "Each route's percentiles, the slowest requests, and why",
+        tests: "A suite's slowest files and tests, its phases and its factories",
         waits: "What each wait was for, and who was in the way",
         tree: "The call tree",
         inverted: "Each leaf, and what called it",
@@ -38,7 +39,7 @@ module VernierRs
       def choose_view
         settings.delete(:tree) if settings[:inverted] # An inverted tree is one view.
         view, other = settings.keys & [*VIEWS.keys, :by]
-        other ||= :allocations if view == :requests && settings[:allocations]
+        other ||= :allocations if (view in :requests | :tests) && settings[:allocations]
         raise Misuse, "--#{view} and --#{other} can't be combined: choose one" if other
 
         check_threshold(view)

@@ -37,9 +37,18 @@ module VernierRs
       def schedule_query(query) = super(AsyncQuery.new(query, Fiber[Labels::KEY]))
     end
 
-    def self.install
+    @counts_queries = false
+
+    def self.count_queries
+      return if @counts_queries
+
+      @counts_queries = true
       Request.query_counters += 1
       ::ActiveSupport::Notifications.subscribe("sql.active_record", Queries)
+    end
+
+    def self.install
+      count_queries
       ::ActiveSupport.on_load(:action_controller) { ::ActionController::Live.prepend(Live) }
       ::ActiveSupport.on_load(:active_record) do
         ::ActiveRecord::ConnectionAdapters::ConnectionPool.prepend(ConnectionPool)

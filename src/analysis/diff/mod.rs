@@ -1,13 +1,14 @@
 //! Compares two sides, each of one or more runs of the same code.
 
 mod change;
+mod lines;
 mod machine;
 mod routes;
 mod run;
 
 pub use change::{Change, Difference};
 pub use machine::Shift;
-pub use routes::RouteChange;
+pub use routes::{GrownCount, RouteChange};
 
 use super::digest::Route;
 use super::{Filter, Grouping, Place, Selection, Tally, Unit, rank};
@@ -38,6 +39,8 @@ pub struct Comparison<'a> {
     pub scaling: Scaling,
     pub shift: Option<Shift>,
     pub routes: Vec<RouteChange>,
+    /// The seconds of the routes or tests that only the second side has, unless it was scaled.
+    pub new_work: f64,
 }
 
 impl<'a> Comparison<'a> {
@@ -77,6 +80,7 @@ impl<'a> Comparison<'a> {
             scaling,
             shift,
             routes: Vec::new(),
+            new_work: f64::from(is_of_time && scaling == Scaling::None) * traffic.new_work(),
         };
         if is_of_time {
             comparison.routes = traffic.changes(&comparison);
@@ -169,7 +173,7 @@ impl<'a> Comparison<'a> {
         let mut rows = self.measure(&rows_of);
         let mut certain = FxHashMap::default();
         if self.unit() == Unit::Seconds {
-            let outside_gc = self.with_runs(|run| run.only(|item| item.state != State::Gc));
+            let outside_gc = self.with_runs(|run| Some(run.only(|item| item.state != State::Gc)));
             certain.make_room(rows.len());
             certain.extend(outside_gc.measure(&rows_of));
         }
@@ -182,10 +186,10 @@ impl<'a> Comparison<'a> {
         rows
     }
 
-    /// A comparison of what `part` makes of each run.
-    fn with_runs(&self, part: impl Fn(&Run<'a>) -> Run<'a>) -> Self {
+    /// A comparison of what `part` makes of each run. It must keep a run on each side.
+    fn with_runs(&self, part: impl Fn(&Run<'a>) -> Option<Run<'a>>) -> Self {
         Self {
-            sides: (self.sides.each_ref()).map(|runs| runs.iter().map(&part).collect()),
+            sides: (self.sides.each_ref()).map(|runs| runs.iter().filter_map(&part).collect()),
             routes: Vec::new(),
             ..*self
         }

@@ -1,7 +1,7 @@
 //! Compares what one request costs, route by route.
 
 use super::{Comparison, Difference, Figure, Run};
-use crate::analysis::digest::Route;
+use crate::analysis::digest::{Route, Spent};
 use crate::analysis::{Grouping, Place, Tally};
 use crate::memory::{self, Grow};
 use crate::profile::LabelsId;
@@ -23,6 +23,7 @@ const LEAST_OF_LINES: f64 = 0.5;
 
 pub struct RouteChange {
     pub name: String,
+    pub is_test: bool,
     /// In one request's seconds, without its waits for the GVL or a CPU.
     pub difference: Difference,
     /// On each side, the requests in a run and the queries in a request.
@@ -34,18 +35,52 @@ pub struct RouteChange {
 
 pub struct GrownCount {
     pub noun: &'static str,
+    /// Picks this count's part of a route's lines.
+    pub is_its: fn(&Spent) -> bool,
     /// The highest run before, and the lowest after.
     pub before: f64,
     pub after: f64,
 }
 
-type Count = fn(&Cost) -> Option<f64>;
+struct Count {
+    noun: &'static str,
+    of: fn(&Cost) -> Option<f64>,
+    is_its: fn(&Spent) -> bool,
+    /// The least growth that is no accident.
+    least: f64,
+}
 
-/// Each count, and the least growth that is no accident.
-const COUNTS: [(&str, Count, f64); 2] = [
-    ("queries", |it| it.queries, 0.5),
-    ("allocations", |it| it.allocations, 1000.0),
-];
+const QUERIES: Count = Count {
+    noun: "queries",
+    of: |it| it.queries,
+    is_its: |it| matches!(it, Spent::Queries(_)),
+    least: 0.5,
+};
+const ALLOCATIONS: Count = Count {
+    noun: "allocations",
+    of: |it| it.allocations,
+    is_its: |it| *it == Spent::Objects,
+    least: 1000.0,
+};
+
+impl Count {
+    /// The highest of some runs and the lowest of others. No runs have a count of zero.
+    fn gap(&self, low: &[Cost], high: &[Cost]) -> Option<(f64, f64)> {
+        let all = |runs: &[Cost]| runs.iter().map(self.of).collect::<Option<Vec<_>>>();
+        let highest = all(low)?.into_iter().fold(0.0, f64::max);
+        Some((highest, all(high)?.into_iter().reduce(f64::min)?))
+    }
+
+    fn grown(&self, [before, after]: [&[Cost]; 2], excused: f64) -> Option<GrownCount> {
+        let (before, after) = self.gap(before, after)?;
+        (after - before >= self.least + excused).then_some(GrownCount {
+            noun: self.noun,
+            is_its: self.is_its,
+            before,
+            after,
+        })
+    }
+}
 
 impl GrownCount {
     pub fn exceeds(&self, percent: f64) -> bool {
@@ -56,6 +91,7 @@ impl GrownCount {
 /// What one route's requests cost in one run.
 #[derive(Clone, Copy, Default)]
 struct Cost {
+    is_test: bool,
     count: f64,
     mean: Tally,
     on_cpu: f64,
@@ -126,46 +162,63 @@ impl Traffic {
             <= 2.0 * OTHER_MIX
     }
 
-    /// Those that every run has, by how much of the time their change makes.
+    /// The mean seconds, in a later run, of the routes that no earlier run has.
+    pub fn new_work(&self) -> f64 {
+        let halves = self.costs.iter().map(|it| it.1.split_at(self.runs_before));
+        let new = halves.filter(|(before, _)| before.iter().all(|it| it.count == 0.0));
+        let mean = |runs: &[Cost]| {
+            runs.iter().map(|it| it.count * it.mean.amount).sum::<f64>() / runs.len() as f64
+        };
+        new.map(|(_, after)| mean(after)).sum()
+    }
+
+    /// Whichever test first needs some code pays for loading it. So as many objects as other tests
+    /// lost may only have moved.
+    fn objects_lost_by_tests(&self) -> f64 {
+        let lost = self.costs.iter().filter_map(|(_, costs)| {
+            let (before, after) = costs.split_at(self.runs_before);
+            let after = Vec::from_iter(after.iter().copied().filter(|it| it.count > 0.0));
+            let (after, before) = ALLOCATIONS
+                .gap(&after, before)
+                .filter(|_| before[0].is_test)?;
+            Some(before - after).filter(|&lost| lost >= ALLOCATIONS.least)
+        });
+        lost.sum()
+    }
+
+    /// Those that half of each side's runs have, by how much of the time their change makes.
     pub fn changes(&self, comparison: &Comparison) -> Vec<RouteChange> {
-        let sides = &comparison.sides;
-        let shared = self
-            .costs
-            .iter()
-            .filter(|(_, costs)| costs.iter().all(|it| it.count > 0.0));
-        let mut changes = memory::collect(shared.map(|(name, costs)| {
-            let figure = |(cost, run): (&Cost, &Run)| Figure {
-                tally: cost.mean,
-                adjusted: cost.mean.amount - cost.on_cpu * (1.0 - run.slowness.recip()),
-            };
-            let figures = Vec::from_iter(costs.iter().zip(sides.iter().flatten()).map(figure));
+        let lost = self.objects_lost_by_tests();
+        let mut changes = memory::collect(self.costs.iter().filter_map(|(name, costs)| {
             let halves = <[_; 2]>::from(costs.split_at(self.runs_before));
+            let [before, after] = [0, 1].map(|side| {
+                let runs = halves[side].iter().zip(&comparison.sides[side]);
+                let figure = |(cost, run): (&Cost, &Run)| Figure {
+                    tally: cost.mean,
+                    adjusted: cost.mean.amount - cost.on_cpu * (1.0 - run.slowness.recip()),
+                };
+                let own = runs.filter(|it| it.0.count > 0.0);
+                let own: (Vec<_>, Vec<_>) = own.map(|it| (*it.0, figure(it))).unzip();
+                (2 * own.0.len() >= halves[side].len()).then_some(own)
+            });
+            let (before, after) = before.zip(after)?;
+            let own = [&*before.0, &*after.0];
             let mean = |runs: &[Cost], of: fn(&Cost) -> Option<f64>| {
                 Some(runs.iter().map(of).sum::<Option<f64>>()? / runs.len() as f64)
             };
-            let grown = |(noun, of, least): (_, Count, f64)| {
-                let [before, after] =
-                    halves.map(|runs| runs.iter().map(of).collect::<Option<Vec<_>>>());
-                let (before, after) = (
-                    before?.into_iter().reduce(f64::max)?,
-                    after?.into_iter().reduce(f64::min)?,
-                );
-                (after - before >= least).then_some(GrownCount {
-                    noun,
-                    before,
-                    after,
-                })
-            };
-            RouteChange {
-                grown: COUNTS.into_iter().filter_map(grown).collect(),
+            let is_test = own[0][0].is_test;
+            let grown = [
+                QUERIES.grown(own, 0.0),
+                ALLOCATIONS.grown(own, f64::from(is_test) * lost),
+            ];
+            Some(RouteChange {
+                grown: grown.into_iter().flatten().collect(),
+                is_test,
                 name: name.clone(),
-                difference: Difference::new(
-                    figures.split_at(self.runs_before).into(),
-                    self.costs.len(),
-                ),
+                difference: Difference::new([&before.1, &after.1], self.costs.len()),
                 counts: halves.map(|runs| mean(runs, |it| Some(it.count)).unwrap_or(0.0)),
-                queries: halves.map(|runs| mean(runs, |it| it.queries)),
-            }
+                queries: own.map(|runs| mean(runs, |it| it.queries)),
+            })
         }));
         let size = |it: &RouteChange| it.counts[0] * it.difference.change.amount().abs();
         sort::descending(&mut changes, size);
@@ -197,16 +250,14 @@ impl Traffic {
 
 impl Comparison<'_> {
     /// A comparison of the samples of that route's mean request.
-    pub fn of_one_request(&self, route: &RouteChange) -> Self {
+    fn of_one_request(&self, route: &RouteChange) -> Self {
         self.with_runs(|run| {
-            let its = run.routes.iter().find(|it| *it.name == route.name);
-            let its = its.expect("every run has the route");
-            let labels = &run.work.profile.labels;
+            let (its, labels) = (run.route(&route.name)?, &run.work.profile.labels);
             let name = labels.request_name(its.labels);
             let mut part =
                 run.only(|item| name.is_some() && labels.request_name(item.labels) == name);
             part.scale_by((run.scale * its.count).recip());
-            part
+            Some(part)
         })
     }
 }
@@ -241,6 +292,7 @@ fn cost_of(route: &Route) -> Cost {
         records => (squared - mean * mean).max(0.0) / (records - 1) as f64,
     };
     Cost {
+        is_test: route.is_test,
         count: route.count,
         mean: Tally::new(mean, variance + (DRIFT * mean).powi(2)),
         on_cpu: route.seconds_in(&["running", "gc", "native"]) / route.count,

@@ -84,6 +84,10 @@ impl<'a> Run<'a> {
         }
     }
 
+    pub fn route(&self, name: &str) -> Option<&'a Route> {
+        self.routes.iter().find(|it| *it.name == *name)
+    }
+
     /// The same run with only some of its work.
     pub fn only(&self, keeps: impl Fn(&Item) -> bool) -> Self {
         Self {

@@ -6,15 +6,18 @@
 
 mod calls;
 mod cohorts;
+mod factories;
 mod items;
 pub mod load;
 mod look_ups;
 mod markers;
 mod queries;
 pub mod queueing;
+mod route_lines;
 mod route_work;
 mod routes;
 mod shape;
+pub mod suite;
 mod unfinished;
 pub mod upstream;
 mod usage;
@@ -22,9 +25,11 @@ mod waiting;
 
 pub use calls::ENOUGH_CALLS;
 pub use cohorts::{Cohorts, Contrast};
+pub use factories::Factory;
 pub use look_ups::LookUp;
 pub use markers::MarkerSums;
 pub use queries::{Queries, Repeats, Sent, Traffic};
+pub use route_lines::Spent;
 pub use routes::{Route, Routes};
 pub use shape::{Answer, Shape};
 pub use unfinished::Unfinished;
@@ -59,6 +64,8 @@ pub struct Fold {
     depth: Depth,
     pub routes: Routes,
     pub route_work: route_work::RouteWork,
+    pub suite: suite::Suite,
+    pub factories: factories::Factories,
     pub unfinished: Vec<Unfinished>,
     pub queueing: queueing::Queueing,
     pub waiting: Waiting,
@@ -105,6 +112,16 @@ impl Fold {
             filter: filter.clone(),
             depth,
             routes: Routes::keeping(slowest),
+            suite: suite::Suite::keeping(slowest),
+            ..Self::default()
+        }
+    }
+
+    /// For one run of a comparison.
+    pub fn to_compare(filter: &Filter) -> Self {
+        Self {
+            filter: filter.clone(),
+            routes: Routes::to_compare(),
             ..Self::default()
         }
     }
@@ -161,6 +178,7 @@ impl Fold {
             }
             self.waiting.add(part, &self.filter);
             self.markers.add(part, &self.filter);
+            self.factories.add(part, &self.filter);
             calls::count(&mut self.calls, part, &self.filter);
         }
         if self.depth >= Depth::Requests {
@@ -174,6 +192,10 @@ impl Fold {
             self.queries.add(part, &self.filter);
             self.upstream.add(part, &self.filter);
             self.route_work.add(part, &self.filter);
+            self.suite.add(part, &self.filter);
+        }
+        if self.routes.are_compared {
+            route_lines::add(&mut self.routes, part, &self.filter);
         }
         if self.depth >= Depth::Requests {
             self.cohorts.add(&Attribution::new(part), &self.filter);

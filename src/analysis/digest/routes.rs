@@ -1,9 +1,11 @@
 //! Sums requests by name, and keeps the records of the slowest.
 
+use super::Spent;
 use crate::analysis::Filter;
 use crate::analysis::requests::finished;
-use crate::profile::{LabelsId, Mode, Profile, Request, Split};
+use crate::profile::{LabelSets, LabelsId, Mode, Profile, Request, Split};
 use crate::rows::Sums;
+use crate::stack_table::FrameId;
 use crate::{Nanos, memory, sort};
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -20,12 +22,15 @@ pub struct Routes {
     pub slowest: Vec<Request>,
     by_name: Sums<Arc<str>, Route>,
     most_kept: usize,
+    /// Each test is then a route too, and routes have their lines.
+    pub(super) are_compared: bool,
 }
 
 /// Every figure counts the requests that have no record of their own too.
 #[derive(Default)]
 pub struct Route {
     pub name: Arc<str>,
+    pub is_test: bool,
     /// Those of its last request.
     pub labels: LabelsId,
     pub count: f64,
@@ -38,6 +43,7 @@ pub struct Route {
     /// Seconds without the waits for the GVL or a CPU, and their squares.
     pub cost: Mean,
     pub cost_squared: Mean,
+    pub lines: Sums<(FrameId, Spent), f64>,
     /// Seconds, in the order of [`Split::KEYS`].
     split: [f64; Split::KEYS.len()],
     /// Each length, and how many requests had it.
@@ -74,11 +80,31 @@ impl Routes {
         }
     }
 
+    pub(super) fn to_compare() -> Self {
+        Self {
+            are_compared: true,
+            ..Self::default()
+        }
+    }
+
+    /// None for a record of a test suite's that is no route.
+    pub(super) fn of(&mut self, request: &Request, labels: &LabelSets) -> Option<&mut Route> {
+        let is_test = labels.is_of_suite(request.labels);
+        let name = match is_test {
+            true => request.id.as_deref().filter(|_| self.are_compared)?.into(),
+            false => request.name.clone(),
+        };
+        let route = self.by_name.at(name);
+        route.is_test = is_test;
+        Some(route)
+    }
+
     pub(super) fn add(&mut self, part: &Profile, filter: &Filter) {
         let mut all = memory::collect(finished(part, filter).iter().map(|it| it.request));
-        for request in &all {
-            (self.by_name.at(request.name.clone())).add(request, part.meta.mode);
-        }
+        all.retain(|request| {
+            let route = self.of(request, &part.labels);
+            route.map(|it| it.add(request, part.meta.mode)).is_some()
+        });
         let order = |request: &Request| (Reverse(request.length()), request.start);
         if self.most_kept < all.len() {
             all.select_nth_unstable_by_key(self.most_kept, |it| order(it));

@@ -7,19 +7,20 @@ use crate::report::Cell;
 
 /// Why the comparison fails, if it does.
 pub fn find(comparison: &Comparison, rankings: &[Ranking], limit: f64) -> Option<String> {
-    grown_amount(comparison, rankings, limit).or_else(|| grown_count(comparison, limit))
+    grown_count(comparison, limit).or_else(|| grown_amount(comparison, rankings, limit))
 }
 
-/// One request of a route makes more queries or objects, by more than `limit` percent of its own.
+/// A test, or one request of a route, makes more queries or objects, by more than `limit` percent of its own.
 fn grown_count(comparison: &Comparison, limit: f64) -> Option<String> {
     comparison.routes.iter().find_map(|route| {
-        let count = regressions::counts(route, limit).next()?;
-        let line = regressions::line(comparison, route)
-            .map(|it| format!("; its time grew most at {}", it.location()));
+        let count = route.grown.iter().find(|it| it.exceeds(limit))?;
+        let cause = match regressions::cause(comparison, route, count) {
+            Some((place, what)) => format!("{} {what}", place.location()),
+            None => regressions::how_to_see(count).into(),
+        };
+        let (subject, makes) = (regressions::subject(route), regressions::makes(count));
         Some(format!(
-            "one request of {} {count}, more than {limit}% more{}",
-            route.name,
-            line.unwrap_or_default()
+            "{subject} {makes}, more than {limit}% more; {cause}"
         ))
     })
 }
@@ -48,7 +49,8 @@ fn grown_amount(comparison: &Comparison, rankings: &[Ranking], limit: f64) -> Op
     };
 
     let of_place = |(place, Difference { real, .. }): &(Place, Difference)| {
-        (*real > most).then(|| format!("{} grew by {}", name(place), amount(*real)))
+        (*real > most + comparison.new_work)
+            .then(|| format!("{} grew by {}", name(place), amount(*real)))
     };
     let of_route = |RouteChange {
                         name,
@@ -70,7 +72,8 @@ fn grown_amount(comparison: &Comparison, rankings: &[Ranking], limit: f64) -> Op
         let hint = largest.map_or(String::new(), |(place, _)| {
             format!(", most of all at {},", name(place))
         });
-        (work.real > most).then(|| format!("the total{hint} grew by {}", amount(work.real)))
+        (work.real > most + comparison.new_work)
+            .then(|| format!("the total{hint} grew by {}", amount(work.real)))
     };
     let growth = rows
         .clone()

@@ -10,7 +10,7 @@ pub use tables::ROUTES;
 use super::findings::growth;
 use super::options::{self, View};
 use super::{Fact, Report, account, footprint, holders};
-use crate::analysis::{Comparison, Depth, Digest, Fold, Grouping, Scope};
+use crate::analysis::{Comparison, Digest, Fold, Grouping, Scope};
 use crate::profile::Mode;
 use serde::Deserialize;
 use tables::Ranking;
@@ -29,7 +29,7 @@ pub struct Options {
 impl Options {
     /// An empty fold for one run.
     pub fn fold(&self) -> Fold {
-        Fold::new(&self.view.filter, Depth::Samples, 0)
+        Fold::to_compare(&self.view.filter)
     }
 
     pub fn compare<'a>(&self, sides: [&[Digest<'a>]; 2]) -> Result<Comparison<'a>, String> {

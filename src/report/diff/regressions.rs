@@ -1,33 +1,27 @@
-//! The routes whose requests became slower, or make more queries or objects, each with its line.
+//! The routes and tests that became slower, or make more queries or objects, each with its line.
 
-use super::tables::Ranking;
-use crate::analysis::{Comparison, Place, RouteChange, Unit};
-use crate::profile::Origin;
+use crate::analysis::digest::Spent;
+use crate::analysis::{Comparison, GrownCount, Place, RouteChange, Unit};
 use crate::report::Cell;
 use crate::report::findings::finding::{Finding, Findings, MOST};
 
 /// A request's time, or one of its counts, must grow by this percentage.
 const LEAST_PERCENT: f64 = 10.0;
+/// A statement is cut after this many characters.
+const LONGEST_STATEMENT: usize = 100;
 
 /// None unless the sides have a route in common.
 pub fn find(comparison: &Comparison) -> Option<Findings> {
     comparison.routes.first()?;
-    let changed = comparison
+    let found = comparison
         .routes
         .iter()
-        .filter_map(|route| Some((route, changes(route)?)));
-    let finding = |(route, changes): (&RouteChange, String)| Finding {
-        message: format!("Regression: one request of {} {changes}", route.name),
-        advice: "Look at what changed in that line, or in what it calls.".into(),
-        cost: route.counts[0] * route.difference.change.amount().max(0.0),
-        place: line(comparison, route),
-    };
-    let list = changed.take(MOST).map(|it| ("regression", finding(it)));
+        .filter_map(|route| regression(comparison, route));
+    let list = found.take(MOST).map(|finding| ("regression", finding));
     Some(Findings::new(list.collect(), Unit::Seconds))
 }
 
-/// None if nothing grew enough.
-fn changes(route: &RouteChange) -> Option<String> {
+fn regression(comparison: &Comparison, route: &RouteChange) -> Option<Finding> {
     let change = &route.difference.change;
     let (before, after) = (change.before.amount, change.after.amount);
     let is_slower = route.difference.real > 0.0 && after > before * (1.0 + LEAST_PERCENT / 100.0);
@@ -38,35 +32,67 @@ fn changes(route: &RouteChange) -> Option<String> {
             Cell::time(before)
         )
     });
-    let parts = Vec::from_iter(time.into_iter().chain(counts(route, LEAST_PERCENT)));
-    (!parts.is_empty()).then(|| parts.join(", and "))
-}
-
-/// Words for each count of the route's that grew by more than `percent`.
-pub fn counts(route: &RouteChange, percent: f64) -> impl Iterator<Item = String> {
-    let grown = route
-        .grown
-        .iter()
-        .filter(move |count| count.exceeds(percent));
-    grown.map(|it| {
-        format!(
-            "makes {} {}, up from {}",
-            Cell::count(it.after),
-            it.noun,
-            Cell::count(it.before)
-        )
+    let counts = route.grown.iter().filter(|it| it.exceeds(LEAST_PERCENT));
+    let parts = Vec::from_iter(time.into_iter().chain(counts.clone().map(makes)));
+    parts.first()?;
+    let counted = counts
+        .clone()
+        .find_map(|count| cause(comparison, route, count));
+    let (place, advice) = match (counted, counts.clone().next()) {
+        (Some((place, what)), _) => (Some(place), format!("That line {what}.")),
+        (None, Some(count)) if !is_slower => (
+            None,
+            format!("{}.", how_to_see(count).replacen('t', "T", 1)),
+        ),
+        (None, _) => (
+            comparison
+                .grown_line(route, |it| *it == Spent::Seconds)
+                .map(|it| it.0),
+            "Look at what changed in that line, or in what it calls.".into(),
+        ),
+    };
+    Some(Finding {
+        message: format!("Regression: {} {}", subject(route), parts.join(", and ")),
+        advice,
+        cost: route.counts[0] * change.amount().max(0.0),
+        place,
     })
 }
 
-/// The application's line whose time in one request of the route grew the most.
-pub fn line(comparison: &Comparison, route: &RouteChange) -> Option<Place> {
-    let rows = Ranking::application(&comparison.of_one_request(route))
-        .rows
-        .into_iter();
-    let grown = rows.filter(|(place, it)| place.origin == Origin::App && it.change.amount() > 0.0);
-    Some(
-        grown
-            .max_by(|a, b| a.1.change.amount().total_cmp(&b.1.change.amount()))?
-            .0,
-    )
+pub fn subject(route: &RouteChange) -> String {
+    match route.is_test {
+        true => format!("the test \"{}\"", route.name),
+        false => format!("one request of {}", route.name),
+    }
+}
+
+pub fn makes(count: &GrownCount) -> String {
+    let (after, before) = (Cell::count(count.after), Cell::count(count.before));
+    format!("makes {after} {}, up from {before}", count.noun)
+}
+
+/// The line where the count grew most, and words for what that line does.
+pub fn cause(
+    comparison: &Comparison,
+    route: &RouteChange,
+    count: &GrownCount,
+) -> Option<(Place, String)> {
+    let (place, spent) = comparison.grown_line(route, count.is_its)?;
+    let what = match spent {
+        Spent::Queries(sql) => {
+            let start = String::from_iter(sql.chars().take(LONGEST_STATEMENT));
+            let rest = if start.len() < sql.len() { "…" } else { "" };
+            format!("sends more of {start}{rest}")
+        }
+        _ => "allocates more".into(),
+    };
+    Some((place, what))
+}
+
+/// For a count whose line the profiles don't have.
+pub fn how_to_see(count: &GrownCount) -> &'static str {
+    match (count.is_its)(&Spent::Objects) {
+        true => "to see the line, record with --allocation-interval 500",
+        false => "to see the line, record with --hooks rails or --hooks sequel",
+    }
 }

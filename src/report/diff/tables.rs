@@ -123,7 +123,10 @@ pub fn routes(routes: &[RouteChange], limits: Limits) -> Table {
         _ => Cell::Empty,
     };
     let subject = |route: &RouteChange| Line::about(Place::named(&route.name, Origin::App));
-    let title = "one request's cost";
+    let title = match routes.iter().any(|route| route.is_test) {
+        true => "one test's or request's cost",
+        false => "one request's cost",
+    };
     changes::<&RouteChange>(ROUTES, title, Unit::Seconds, |route| &route.difference)
         .column("count_before", "count", |it| Cell::count(it.counts[0]))
         .column("count_after", "then", |it| Cell::count(it.counts[1]))

@@ -8,6 +8,7 @@ type Found = (&'static str, Finding);
 /// Of the findings at one line, the rule that comes first here has the remedy.
 const AT_ONE_LINE: &[&str] = &[
     "deadlock",
+    "factory_cascade",
     "n_plus_one",
     "blocked_event_loop",
     "gvl_contention",

@@ -12,6 +12,9 @@ const LEAST_OF_CPU: f64 = 0.2;
 const LEAST_OF_WORK: f64 = 0.1;
 /// One line is the cause if it has this share of the collections, or of the sampled objects.
 const LEAST_AT_LINE: f64 = 0.3;
+/// Any line may happen to set off a collection or two. So a cause's pauses must count as this many
+/// of equal length.
+const LEAST_PAUSES: f64 = 4.0;
 /// What a library allocates more frames than this below a line isn't that line's doing.
 const MOST_FRAMES_BELOW: usize = 8;
 
@@ -105,7 +108,11 @@ fn one_line(evidence: &Evidence, gc: f64, in_gc: impl Fn(&Item) -> f64) -> Optio
         (lines, objects.total().amount, "allocates")
     };
     let (place, amount) = lines.into_iter().next()?;
-    (amount >= LEAST_AT_LINE * whole).then(|| Cause {
+    let is_its = |item: &Item| in_gc(item) > 0.0 && evidence.line(item.stack) == place;
+    let paused = evidence.sum(|item| f64::from(is_its(item)) * item.tally.amount);
+    let squares = evidence.sum(|item| f64::from(is_its(item)) * item.squares);
+    let is_no_accident = !objects.items.is_empty() || paused.powi(2) >= LEAST_PAUSES * squares;
+    (amount >= LEAST_AT_LINE * whole && is_no_accident).then(|| Cause {
         clause: format!("and {} {what} {} of it", place.name, percent(amount, whole)),
         advice: "Allocate less there: reuse objects, or change them in place.".into(),
         seconds: gc * amount / whole,

@@ -11,6 +11,7 @@ mod cpu_starved;
 mod deadlock;
 mod evidence;
 mod exceptions;
+mod factory_cascade;
 pub mod finding;
 mod gc_heavy;
 pub mod growth;
@@ -56,6 +57,7 @@ const RULES_OF_TIME: &[Rule] = &[
     ("yjit", yjit::find),
     ("blocked_event_loop", blocked_event_loop::find),
     ("slow_boot", slow_boot::find),
+    ("factory_cascade", factory_cascade::find),
     ("hot_method", hot_method::find),
 ];
 const RULES_OF_MEMORY: &[Rule] = &[

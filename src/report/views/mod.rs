@@ -4,5 +4,6 @@ pub mod overview;
 pub mod requests;
 pub mod source;
 pub mod table;
+pub mod tests;
 pub mod tree;
 pub mod waits;

@@ -1,7 +1,7 @@
 //! The default view: the top of every table that has something to say.
 
-use super::requests;
 use super::waits::Waiting;
+use super::{requests, tests};
 use crate::analysis::Attribution;
 use crate::analysis::{Digest, Grouping, Loads, Row, Scope, Selection, Unit};
 use crate::profile::Mode;
@@ -45,6 +45,7 @@ pub fn of_time(digest: &Digest, options: &Options, facts: &mut Vec<Fact>) -> Vec
         facts.push(summary::objects(&objects));
         work.push(memory::classes(&objects, few));
     }
+    tables.extend(tests::tables(digest, options, facts));
     tables.extend(requests::tables(digest, options, facts));
     tables.extend(work);
     tables
