@@ -368,7 +368,12 @@ fn reporting_never_aborts() {
             let options = diff::Options::default();
             let mut fold = options.fold();
             let run = [fold.finish(&profile)];
-            html::write_diff([&run, &run], &options, &mut Buffer::default())
+            html::write_diff(
+                [&run, &run],
+                &Default::default(),
+                &options,
+                &mut Buffer::default(),
+            )
         });
     });
 }

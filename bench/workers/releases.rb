@@ -9,17 +9,17 @@ require_relative "../support/redmine_server"
 COMMAND = [RbConfig.ruby, File.expand_path("../../exe/vernier-rs", __dir__)].freeze
 
 Bench::RedmineServer.prepare
-# The plant is a file of the application's. It computes for a fifth of the action's CPU time.
-IssuesController.class_eval(<<~RUBY, Rails.root.join("app/controllers/planted.rb").to_s, 1) # rubocop:disable Style/EvalWithLocation
-  def dispatch(action, *)
-    began = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
-    super.tap { planted(began) if action == "show" && ENV["PLANTED"] }
-  end
-
-  def planted(began)
+# The plant is a file of the application's. It adds a fifth to each request's CPU time.
+Rails.application.instance_eval(<<~RUBY, Rails.root.join("app/planted.rb").to_s, 1) # rubocop:disable Style/EvalWithLocation
+  def call(env)
     clock = Process::CLOCK_THREAD_CPUTIME_ID
+    began = Process.clock_gettime(clock)
+    response = super
+    return response unless ENV["PLANTED"] && env["PATH_INFO"].start_with?("/issues/")
+
     deadline = began + (1.2 * (Process.clock_gettime(clock) - began))
     1000.times { _1 * _1 } while Process.clock_gettime(clock) < deadline
+    response
   end
 RUBY
 

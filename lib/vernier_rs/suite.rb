@@ -13,6 +13,8 @@ module VernierRs
   module Suite
     ROOT = "#{Roots.working_directory}/".freeze
 
+    @features = nil
+
     class << self
       # Runs the block as a record, unless it is inside another. +subject+ gives the file, and for a
       # test its name and line.
@@ -53,6 +55,9 @@ module VernierRs
 
       # Hooks into the libraries that are loaded by now.
       def prepare
+        return if @features == $LOADED_FEATURES.size
+
+        @features = $LOADED_FEATURES.size
         Factories.install
         Helpers.count_queries if defined?(::ActiveRecord::Base)
       end

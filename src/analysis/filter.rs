@@ -127,7 +127,8 @@ impl Filter {
         }
     }
 
-    /// Whether a marker is kept. A marker without a stack or labels has those of the next sample.
+    /// Whether a marker is kept. A marker without a stack or labels has those of the next sample,
+    /// or of its request.
     pub fn markers(&self, profile: &Profile) -> impl Fn(&Thread, &Marker) -> bool + use<> {
         let keeps_all = self.label.is_empty() && self.focus.is_empty() && self.ignore.is_empty();
         let keeps = self.samples(profile);
@@ -155,6 +156,25 @@ impl Filter {
             self.state.map(|scope| scope.description().into()),
         ];
         others.into_iter().flatten().chain(labels).collect()
+    }
+
+    /// Its conditions as flags of the command, each with its value.
+    fn flags(&self) -> Vec<(&'static str, String)> {
+        let ids = self.thread_ids.iter().flatten().map(u64::to_string);
+        let labels = self.label.iter().map(|(name, value)| match value {
+            Some(value) => format!("{name}={value}"),
+            None => name.clone(),
+        });
+        let state = self.state.map(|scope| format!("{scope:?}").to_lowercase());
+        let all = [
+            ("--thread", self.thread.iter().cloned().chain(ids).collect()),
+            ("--focus", self.focus.clone()),
+            ("--ignore", self.ignore.clone()),
+            ("--label", labels.collect()),
+            ("--state", Vec::from_iter(state)),
+        ];
+        let each = |(flag, values): (_, Vec<_>)| values.into_iter().map(move |it| (flag, it));
+        all.into_iter().flat_map(each).collect()
     }
 
     /// Refuses a `thread` that matches none, since an empty report would hide the mistake.
@@ -244,6 +264,7 @@ impl Filter {
         let whole = Some(whole.as_ref().unwrap_or(profile).clone());
         let mut meta = meta.checked_clone();
         meta.filters.extend(self.describe());
+        meta.flags.extend(self.flags());
         let mut part = Profile {
             meta,
             counts: counts.clone(),

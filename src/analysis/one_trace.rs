@@ -115,6 +115,6 @@ pub fn one_trace(profile: &Profile, id: &str) -> Option<Profile> {
             wanted.trim(thread, threads[index], profile);
         }
     }
-    part.meta.filters = [&profile.meta.filters[..], &[format!("{FILTER}{id}")]].concat();
+    part.meta.note_request(&profile.meta, FILTER, id);
     Some(part)
 }

@@ -96,7 +96,7 @@ pub fn one_request(profile: &Profile, id: &str) -> Result<Profile, String> {
         filter.label = labels.map(|(name, value)| (name, Some(value))).collect();
     }
     let mut part = filter.apply(&Arc::new(profile.stretch(request.start..request.end)));
-    part.meta.filters = [&profile.meta.filters[..], &[format!("request {id}")]].concat();
+    part.meta.note_request(&profile.meta, "request ", id);
     part.threads
         .iter_mut()
         .for_each(|thread| thread.requests.retain(is_inside));

@@ -6,10 +6,6 @@ use crate::profile::{Counts, Meta, Mode, Profile, Sample, State, Thread, gcd};
 use crate::stack_table::{Frame, Func, FuncId, Interner, Placeholder, StackId};
 use crate::{MILLISECOND, Nanos};
 
-/// For a profile of wall time from a tool that records no states.
-pub const NO_STATES: &str =
-    "the file doesn't tell running from waiting, so all of it is \"running\"";
-
 /// A function of the file's, or the state that it stands for.
 #[derive(Clone, Copy)]
 pub struct Callee {

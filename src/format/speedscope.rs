@@ -4,7 +4,7 @@ use super::import::{self, Callee, Import, Position};
 use super::json;
 use super::list::List;
 use super::reading::{ReadError, row};
-use crate::profile::{Mode, Profile};
+use crate::profile::{Meta, Mode, Profile};
 use crate::{MILLISECOND, memory};
 use serde::Deserialize;
 
@@ -99,7 +99,8 @@ pub fn read(text: &str) -> Result<Profile, ReadError> {
     let mut import = reader.import;
     let left_out = file.profiles.len() - entries.count();
     let caveats = [
-        is_timed.then(|| import::NO_STATES.into()),
+        is_timed.then(|| Meta::NO_STATES.into()),
+        is_timed.then(|| Meta::NO_INTERVAL.into()),
         (unit == "bytes").then(|| "a sample is one of the file's bytes".into()),
         import::scale_caveat(scale),
         (left_out > 0)

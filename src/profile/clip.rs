@@ -2,7 +2,7 @@
 
 use super::{Clocks, Counts, Detail, Marker, Profile, Sample, State, Thread};
 use crate::os::local_time;
-use crate::{Nanos, memory};
+use crate::{Nanos, SECOND, memory};
 use std::ops::{Range, RangeInclusive};
 
 /// The error for a stretch of time that misses the profile, which covers `whole`.
@@ -42,9 +42,14 @@ impl Profile {
             thread.whole_habits = Some(thread.habits());
         }
         part.clip(span);
-        let ends = [part.meta.started_at, part.meta.stopped_at]
-            .map(|time| local_time::clock(part.meta.unix_time(time)));
-        part.meta.filters.push(ends.join(" to "));
+        let ends = <[_; 2]>::from(part.meta.unix_span().into_inner());
+        part.meta
+            .filters
+            .push(ends.map(local_time::clock).join(" to "));
+        let values = ends.map(|it| format!("{:010}.{:09}", it / SECOND, it % SECOND));
+        part.meta
+            .flags
+            .extend(["--from", "--to"].into_iter().zip(values));
         part
     }
 

@@ -64,6 +64,7 @@ impl Meta {
             roots: self.roots.clone(),
             caveats: memory::collect(self.caveats.iter().cloned()),
             filters: self.filters.clone(),
+            flags: self.flags.clone(),
             marker_schemas: Vec::new(),
             counters: Vec::new(),
             ..*self

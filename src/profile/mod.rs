@@ -154,12 +154,29 @@ pub struct Meta {
     pub caveats: Vec<String>,
     /// What was picked out of a larger profile to make this one. No file keeps it.
     pub filters: Vec<String>,
+    /// The flags of `view` that pick the same, each with its value.
+    pub flags: Vec<(&'static str, String)>,
     /// Descriptions of marker types, from hooks, in the Firefox Profiler's own terms.
     pub marker_schemas: Vec<Datum>,
     pub counters: Vec<Counter>,
 }
 
 impl Meta {
+    /// Two caveats of other tools' files, which change what a report may say.
+    pub const NO_STATES: &str =
+        "the file doesn't tell running from waiting, so all of it is \"running\"";
+    pub const NO_INTERVAL: &str = "the file has lengths of time, and no interval between samples";
+
+    pub fn has_caveat(&self, caveat: &str) -> bool {
+        self.caveats.iter().any(|it| it == caveat)
+    }
+
+    /// Notes that the profile was cut down from `whole` to one request or trace.
+    pub fn note_request(&mut self, whole: &Self, kind: &str, id: &str) {
+        self.filters = [&whole.filters[..], &[format!("{kind}{id}")]].concat();
+        self.flags = [&whole.flags[..], &[("--request", id.into())]].concat();
+    }
+
     pub fn duration(&self) -> Nanos {
         self.stopped_at - self.started_at
     }

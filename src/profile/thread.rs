@@ -10,6 +10,9 @@ use std::mem::{replace, take};
 use std::ops::Range;
 use std::sync::Arc;
 
+/// A marker's request is looked for among this many that end after the marker begins.
+const MOST_NESTED: usize = 16;
+
 /// What a thread was doing. The numbers are public, as Ruby's sample categories.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum State {
@@ -192,8 +195,18 @@ impl Thread {
         self.samples.get(next).or(self.samples.last())
     }
 
+    /// Those of the next sample, unless the marker's request has ended by then.
     pub fn labels_of(&self, marker: &Marker) -> LabelsId {
-        (self.sample_near(marker)).map_or(LabelsId::default(), |sample| sample.labels)
+        let first = self.requests.partition_point(|it| it.end < marker.start);
+        let mut later = self.requests[first..].iter().take(MOST_NESTED);
+        let request = later.find(|it| it.start <= marker.start);
+        let is_in_time =
+            |sample: &&Sample| request.is_none_or(|it| it.overlaps(sample.time, sample.time));
+        let near = self
+            .sample_near(marker)
+            .filter(is_in_time)
+            .map(|it| it.labels);
+        near.or(request.map(|it| it.labels)).unwrap_or_default()
     }
 
     pub fn habits(&self) -> Arc<Habits> {

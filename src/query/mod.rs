@@ -105,14 +105,14 @@ impl Query {
         Ok(found)
     }
 
-    /// Gives `compare` the runs of two sides. Each path is a run, and the first `before` of them are
+    /// Gives `compare` the runs of two sides, and their names. Each path is a run, and the first `before` of them are
     /// one side. With none before, the paths are divided by release or by time.
     pub fn compare<T>(
         &self,
         before: usize,
         options: &diff::Options,
         progress: &Progress,
-        compare: impl FnOnce([&[Digest]; 2]) -> Result<T, String>,
+        compare: impl FnOnce([&[Digest]; 2], &[String; 2]) -> Result<T, String>,
     ) -> Result<T, String> {
         let mut runs = Vec::new();
         let mut add_run = |query: &Self, picked| {
@@ -121,19 +121,19 @@ impl Query {
             runs.push((found.profile, fold));
             Ok::<_, String>(())
         };
-        let (before, words) = if before == 0 {
+        let (before, names) = if before == 0 {
             let (files, ends) = self.pick(progress)?;
             let at = self
                 .at
                 .map(|moment| moment.within(&files::whole_span(&files)));
-            let (sides, words) = releases::sides(files, at)?;
-            progress.note(format!("comparing {words}"));
+            let (sides, names) = releases::sides(files, at)?;
+            progress.note(format!("comparing {}", names.join(" with ")));
             let before = sides[0].len();
             sides
                 .into_iter()
                 .flatten()
                 .try_for_each(|files| add_run(self, (files, ends)))?;
-            (before, words)
+            (before, names)
         } else {
             for path in &self.paths {
                 let query = Self {
@@ -146,15 +146,13 @@ impl Query {
             let names = |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(name)).join(", ");
             (
                 before,
-                <[_; 2]>::from(self.paths.split_at(before))
-                    .map(names)
-                    .join(" with "),
+                <[_; 2]>::from(self.paths.split_at(before)).map(names),
             )
         };
         progress.show("Comparing".into());
         let digests = Vec::from_iter(runs.iter_mut().map(|(last, fold)| fold.finish(last)));
-        compare(digests.split_at(before).into())
-            .map_err(|cause| format!("can't compare {words}: {cause}"))
+        compare(digests.split_at(before).into(), &names)
+            .map_err(|cause| format!("can't compare {}: {cause}", names.join(" with ")))
     }
 
     fn read(&self, progress: &Progress, take: Option<Take>) -> Result<Found, String> {
@@ -195,6 +193,11 @@ impl Query {
         let is_whole = |file: &File| self.request.is_some() || file.outline.mode.is_of_memory();
         let take = take.filter(|_| !files.iter().any(is_whole));
         let mut found = self.merge(&reader, files, ends, take)?;
+        if let Some(release) = &self.release {
+            let meta = &mut Arc::make_mut(&mut found.profile).meta;
+            meta.filters.push(format!("release {release}"));
+            meta.flags.push(("--release", release.clone()));
+        }
         if let Some(id) = &self.request {
             found.profile = Arc::new(requests::one_request(&found.profile, id)?);
         }
@@ -286,6 +289,7 @@ fn clipped(profile: Arc<Profile>, ends @ [from, to]: Ends) -> Arc<Profile> {
     match (*own.start() > 0 && !is_inside).then(|| profile.between(from, to)) {
         Some(Ok(mut part)) => {
             part.meta.filters.clear();
+            part.meta.flags.clear();
             part.into()
         }
         _ => profile,

@@ -2,7 +2,7 @@
 
 use super::files::File;
 use crate::os::local_time;
-use crate::profile::Profile;
+use crate::profile::{LabelSets, LabelsId, Profile};
 use crate::report::Fact;
 use crate::{Nanos, SECOND, sort};
 use rustc_hash::FxHashMap;
@@ -134,24 +134,41 @@ pub fn move_to(profile: &mut Profile, app: &str) {
     }
 }
 
-/// Puts the file's release in each request's name, so that no percentile mixes two.
+/// Puts the file's release in each request's name and labels, so that no percentile mixes two.
 pub fn name_requests(profile: &mut Profile, file: &File) {
+    let (own, mut labels) = (profile.labels.clone(), LabelSets::default());
+    let release = ("release".to_owned(), short(name_of(file)).to_owned());
+    let ids = (0..own.all().len()).map(|id| LabelsId(id as u16));
+    let ids = Vec::from_iter(ids.map(|id| {
+        let added = own.is_of_request(id).then(|| release.clone());
+        labels.id(own[id].iter().cloned().chain(added).collect())
+    }));
+    profile.labels = labels.into();
+    for thread in &mut profile.threads {
+        thread.relabel(|id| ids[usize::from(id.0)]);
+    }
     for request in profile.threads.iter_mut().flat_map(|it| &mut it.requests) {
         request.name = format!("[{}] {}", short(name_of(file)), request.name).into();
     }
 }
 
-/// The runs before and after a deploy, or a time, and words for those two sides.
-pub fn sides(mut files: Vec<File>, at: Option<Nanos>) -> Result<([Vec<Run>; 2], String), String> {
+/// The runs before and after a deploy, or a time, and names for those two sides.
+pub fn sides(
+    mut files: Vec<File>,
+    at: Option<Nanos>,
+) -> Result<([Vec<Run>; 2], [String; 2]), String> {
     let releases = list(&files);
     drop_warm_up(&mut files);
-    let (sides, words) = match (at, &*releases) {
+    let (sides, names) = match (at, &*releases) {
         (Some(at), _) => {
             let before = Vec::from_iter(files.extract_if(.., |it| *it.outline.span.end() <= at));
             files.retain(|it| *it.outline.span.start() >= at);
             (
                 [before, files],
-                format!("before {} with after it", local_time::format(at, c"%F %T")),
+                [
+                    format!("before {}", local_time::format(at, c"%F %T")),
+                    "after it".into(),
+                ],
             )
         }
         (None, [.., before, after]) => {
@@ -165,7 +182,7 @@ pub fn sides(mut files: Vec<File>, at: Option<Nanos>) -> Result<([Vec<Run>; 2], 
             };
             (
                 [of(before), of(after)],
-                format!("{} with {}", short(&before.name), short(&after.name)),
+                [before, after].map(|it| short(&it.name).into()),
             )
         }
         _ => {
@@ -176,9 +193,10 @@ pub fn sides(mut files: Vec<File>, at: Option<Nanos>) -> Result<([Vec<Run>; 2], 
     };
     match sides.iter().any(Vec::is_empty) {
         true => Err(format!(
-            "can't compare {words}: one side has no whole period after the warm-up"
+            "can't compare {}: one side has no whole period after the warm-up",
+            names.join(" with ")
         )),
-        false => Ok((sides.map(runs), words)),
+        false => Ok((sides.map(runs), names)),
     }
 }
 

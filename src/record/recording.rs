@@ -180,6 +180,7 @@ impl Recording {
             workers: self.workers,
             has_every_thread: self.has_every_thread,
             filters: Vec::new(),
+            flags: Vec::new(),
             caveats: incomplete
                 .chain(self.labels.caveat())
                 .chain(header.caveats)

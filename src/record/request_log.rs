@@ -68,8 +68,9 @@ impl RequestLog {
         memory::push(&mut self.entries, entry);
     }
 
-    /// The unfinished requests come last.
-    pub fn into_entries(self) -> impl Iterator<Item = Entry> {
+    /// In order of their ends. The unfinished requests come last.
+    pub fn into_entries(mut self) -> impl Iterator<Item = Entry> {
+        self.entries.sort_unstable_by_key(|entry| entry.request.end);
         (self.entries.into_iter()).chain(self.unfinished.into_values())
     }
 

@@ -31,4 +31,5 @@ mod workers;
 
 pub use cell::{Cell, printable};
 pub use document::{Fact, Report};
+pub use options::PAGE_ROWS;
 pub use table::{Limits, Line, Scale, Schema, Table};

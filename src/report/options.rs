@@ -6,6 +6,8 @@ use crate::profile::Mode;
 use serde::Deserialize;
 
 const DEFAULT_ROWS: usize = 20;
+/// The page is given a row more than this, so that it can tell when some were left out.
+pub const PAGE_ROWS: usize = 100;
 const DEFAULT_LEAST_SHARE: f64 = 0.001;
 
 /// The most rows in a table other than a view's main one.
@@ -41,6 +43,9 @@ pub struct Options {
     pub allocations: bool,
     /// The report is for JSON, so nothing is folded or left out for being small.
     pub json: bool,
+    /// The report is for the page, which has room for every table and its rows.
+    #[serde(skip)]
+    pub is_for_page: bool,
 }
 
 impl Default for Options {
@@ -52,6 +57,7 @@ impl Default for Options {
             threshold: 1.0,
             allocations: false,
             json: false,
+            is_for_page: false,
         }
     }
 }
@@ -60,7 +66,12 @@ impl Options {
     pub fn limits(&self) -> Limits {
         let is_trimmed = self.top.is_none() && !self.json;
         Limits {
-            rows: self.top.unwrap_or(DEFAULT_ROWS),
+            rows: self.top.unwrap_or(if self.is_for_page {
+                PAGE_ROWS + 1
+            } else {
+                DEFAULT_ROWS
+            }),
+            has_room: self.is_for_page,
             least_share: if is_trimmed { DEFAULT_LEAST_SHARE } else { 0.0 },
             is_verbatim: self.json,
         }
@@ -70,6 +81,7 @@ impl Options {
     pub fn fold(&self) -> Fold {
         let depth = match self.view {
             _ if self.allocations => Depth::Samples,
+            _ if self.is_for_page => Depth::Requests,
             View::Requests => Depth::Requests,
             View::Overview | View::Waits | View::Tests => Depth::Causes,
             View::Table(_) if self.filter.state == Some(Scope::Gvl) => Depth::Causes,

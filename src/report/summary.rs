@@ -15,12 +15,13 @@ const NOTABLE_CPU_WAIT: f64 = 0.1;
 const NOTABLE_LATE: f64 = 0.1;
 
 /// With fewer bursts, a place that has a tenth of the objects may be off by half.
-const ENOUGH_BURSTS: usize = 150;
+pub const ENOUGH_BURSTS: usize = 150;
 
 /// `all` has the samples in every state.
 pub fn facts(digest: &Digest, all: &Selection, annotations: &Annotations) -> Vec<Fact> {
     let (profile, meta) = (all.profile, &all.profile.meta);
-    let mode = match meta.mode.is_timed() {
+    let has_interval = meta.mode.is_timed() && !meta.has_caveat(Meta::NO_INTERVAL);
+    let mode = match has_interval {
         true => format!(
             "{}, sampled every {}",
             meta.mode.subject(),
@@ -29,7 +30,7 @@ pub fn facts(digest: &Digest, all: &Selection, annotations: &Annotations) -> Vec
         false => meta.mode.subject().to_owned(),
     };
     let mut facts = vec![Fact::new("mode", json!(meta.mode), "Mode", mode)];
-    if meta.mode.is_timed() {
+    if has_interval {
         facts.push(Fact::new(
             "interval",
             Cell::seconds(meta.period).to_json(),
@@ -189,29 +190,11 @@ pub fn objects(objects: &Selection) -> Fact {
     if objects.unit == Unit::Bytes {
         text = format!("{bytes} in {text}");
     }
-    let scale = objects
-        .profile
-        .threads
-        .iter()
-        .map(|thread| thread.scale)
-        .fold(1.0, f64::max);
-    if scale > 1.0 {
-        // At a paced rate, each sample has a weight of its own.
-        let scale = scale.max((total.objects / total.sampled).floor());
-        text = format!(
-            "{text}, estimated from 1 in {}",
-            (scale * 10.0).round() / 10.0
-        );
-    }
+    text.extend(estimation(objects).iter().map(|how| format!(", {how}")));
     let bytes = (objects.unit == Unit::Bytes).then(|| bytes.to_json());
     let mut value = json!({ "bytes": bytes, "objects": count });
-    if objects.profile.meta.has_bursts || mode == Mode::Malloc {
-        let how = if mode == Mode::Malloc {
-            "estimated"
-        } else {
-            "in bursts"
-        };
-        text += &format!(", {how} (±{:.0}%)", 100.0 * total.margin());
+    if has_margin(&objects.profile.meta) {
+        text += &format!(" (±{:.0}%)", 100.0 * total.margin());
         value["margin"] = Cell::Share(total.margin()).to_json();
     }
     match mode {
@@ -219,6 +202,25 @@ pub fn objects(objects: &Selection) -> Fact {
         Mode::Malloc => Fact::new("live", value, "Live", text),
         _ => Fact::new("allocated", value, "Allocated", text),
     }
+}
+
+pub fn has_margin(meta: &Meta) -> bool {
+    meta.has_bursts || meta.mode == Mode::Malloc
+}
+
+/// How the objects' figures were estimated. Empty if they were counted.
+pub fn estimation(objects: &Selection) -> Vec<String> {
+    let (Profile { meta, threads, .. }, total) = (objects.profile, objects.total());
+    let scale = threads.iter().map(|it| it.scale).fold(1.0, f64::max);
+    // At a paced rate, each sample has a weight of its own.
+    let mean = scale.max((total.objects / total.sampled).floor());
+    let rate =
+        (scale > 1.0).then(|| format!("estimated from 1 in {}", (mean * 10.0).round() / 10.0));
+    let how = match meta.mode {
+        Mode::Malloc => Some("estimated"),
+        _ => meta.has_bursts.then_some("in bursts"),
+    };
+    Vec::from_iter(rate.into_iter().chain(how.map(String::from)))
 }
 
 fn counts(profile: &Profile) -> [Fact; 2] {

@@ -141,6 +141,8 @@ impl Scale {
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub rows: usize,
+    /// A side table has as many rows as the main one.
+    pub has_room: bool,
     /// A row with a smaller share of its table is left out.
     pub least_share: f64,
     /// No column is left out for saying little, and no lines are folded or wrapped.
@@ -149,7 +151,9 @@ pub struct Limits {
 
 impl Limits {
     pub fn at_most(mut self, rows: usize) -> Self {
-        self.rows = self.rows.min(rows);
+        if !self.has_room {
+            self.rows = self.rows.min(rows);
+        }
         self
     }
 

@@ -1,66 +1,119 @@
 # frozen_string_literal: true
 
 require "test_helper"
-require "shellwords"
+require "support/agreement"
 require "uri"
 
-# For random selections, the page has the figures that its own command line gives in the terminal.
+# The page has the figures that its own command line gives in the terminal.
 class PageAgreementTest < ProfilerTest
-  # Each of the page's tables, and the flags and the key with which the terminal has it.
-  TABLES = {
-    "methods" => [%w[--by method], "hottest"], "application" => [%w[--by app], "hottest"],
-    "threads" => [[], "threads"], "labels" => [[], "labels"],
-    "gvl_blame" => [%w[--state gvl], "gvl_blame"],
-    "wait_sites" => [%w[--waits], "wait_sites"], "routes" => [%w[--requests], "routes"],
-    "queries" => [%w[--requests], "queries"], "classes" => [%w[--allocations], "classes"],
-    "sites" => [%w[--allocations --by line], "sites"]
-  }.freeze
+  include Agreement
 
-  # The states that these have unless one is selected.
-  STATES = { "methods" => "cpu", "application" => "active" }.freeze
+  # A profile of Pages#busy_server.
+  FIXTURE = "#{ROOT}/test/fixtures/busy-server.json.gz".freeze
+  COPIES = 30
 
-  READ = <<~JS
-    const seen = [];
-    for (const hash of hashes) {
-      await visit(`${hash}&turn=${seen.length}`);
-      seen.push(await page.evaluate((keys) => {
-        const tables = keys.map((key) => {
-          for (let more; (more = document.querySelector(`#table-${key} .more`)); ) more.click();
-          const rows = [...document.querySelectorAll(`#table-${key}:not([hidden]) tbody tr`)];
-          return [key, rows.map((row) => ({
-            name: row.querySelector(".name").textContent.trim(),
-            isDetail: row.querySelector(".detail") !== null,
-            ...Object.fromEntries([...row.querySelectorAll("[data-value]")].map((it) => [it.dataset.key, Number(it.dataset.value)])),
-          }))];
-        });
-        return { command: document.querySelector("[data-key=flags] dd").textContent, ...Object.fromEntries(tables) };
-      }, keys));
-    }
-    return seen;
-  JS
-
-  # The fixture is a profile of Pages#busy_server.
-  def test_a_busy_server
-    FileUtils.cp("#{ROOT}/test/fixtures/busy-server.json.gz", path("p.json"))
-    result = VernierRs::Result.load(path("p.json"))
+  def test_random_selections
     random = Random.new(Integer(ENV.fetch("SEED", 1)))
-    hashes = Array.new(12) { random_selection(result, random) }
-    compared = compare_all(hashes, TABLES)
+    result = page_of_fixture
+    compared = compare_all("p.json", Array.new(12) { random_selection(result, random) })
 
     assert_equal TABLES.keys.sort, compared.uniq.sort
   end
 
+  def test_each_request_with_its_route_with_another_and_with_none
+    hashes = page_of_fixture.requests.each_with_index.map do |request, index|
+      "request=#{request[:id]}&route=#{["", "orders", "export"][index % 3]}"
+    end
+
+    assert_equal hashes.size, compare_all("p.json", hashes).count("slowest_requests")
+  end
+
+  def test_a_request_is_alone_on_a_coarsened_page_whole_or_made_in_parts
+    write_copies
+    [nil, 20_000].each do |part_events|
+      page = VernierRs.const_get(:Native)::Query.new({ part_events: }).page([path("copies")])
+      File.write(path("page.html"), page)
+      note, ids = opening(nil, <<~JS)
+        await page.evaluate(() => { for (let more; (more = document.querySelector("#table-slowest_requests .more")); ) more.click(); });
+        return [await page.innerText("#coarse"), await texts("#table-slowest_requests .pickable .name .dim")];
+      JS
+      hashes = ids.sample(12, random: Random.new(1)).map { "request=#{_1}&route=orders" }
+
+      assert_match(/time is coarsened to steps of/, note)
+      assert_equal 12, compare_all("copies", hashes).count("slowest_requests")
+    end
+  end
+
+  def test_the_command_of_a_page_that_was_made_of_a_part
+    request = page_of_fixture.requests.max_by { _1[:seconds] }[:id]
+    hashes = %w[from=0.005 to=0.02&state=all state=blocked]
+    [%w[--from +0.3s --to +0.9s], %w[--thread worker --ignore export], %w[--label tenant=1],
+     ["--request", request]].each do |flags|
+      succeeded(vernier_rs("convert", "p.json", "page.html", *flags))
+      of_time = compare_all("p.json", hashes, TABLES.slice("methods", "queries", "classes"))
+
+      assert_includes of_time, "methods"
+      assert_match(/#{flags.first} .* --allocations\z/,
+                   opening(nil, "await visit('objects=1'); return fact('flags');"))
+    end
+  end
+
+  def test_requests_that_share_an_id_each_keep_their_address_and_command
+    result = VernierRs.profile { [0.09, 0.01].each { |time| VernierRs.request("job", id: "j1") { sleep time } } }
+    result.write(out: path("p.json"))
+    seen = opening(result, <<~JS)
+      await page.click("#table-slowest_requests tbody tr:nth-child(2)");
+      const before = await page.textContent("#waterfall-section h2");
+      await page.reload();
+      return [before, await page.textContent("#waterfall-section h2"), new URL(page.url()).hash.slice(1)];
+    JS
+
+    assert_equal seen[0], seen[1]
+    assert_includes compare_all("p.json", [seen[2], "request=j1"]), "slowest_requests"
+  end
+
   def test_a_profile_whose_time_is_coarsened
     write_long_profile(350_000)
+    VernierRs::Result.load(path("p.json")).write(out: path("page.html"))
     random = Random.new(1)
     hashes = Array.new(3) { "from=#{random.rand(100.0)}&to=#{random.rand(200.0..500)}&state=all" }
 
-    assert_equal %w[methods] * 3, compare_all(hashes, TABLES.slice("methods"))
-    assert_match(/time is coarsened to steps of/, opening(nil, "return page.innerText('#coarse')"))
+    assert_equal %w[methods] * 3, compare_all("p.json", hashes, TABLES.slice("methods"))
     assert_operator File.size(path("page.html")), :<, 1_000_000
   end
 
   private
+
+  # Every third query becomes a view.
+  def fixture
+    document = JSON.parse(Zlib.gunzip(File.binread(FIXTURE)))
+    document["threads"].each do |thread|
+      names, data = thread["markers"].values_at("name", "data")
+      data.each_index.select { data[_1]&.key?("sql") && (_1 % 3).zero? }.each do |index|
+        names[index] = (thread["stringArray"] << "render_partial.action_view").size - 1
+        data[index] = { "identifier" => "/app/views/_order.erb" }
+      end
+    end
+    document
+  end
+
+  def page_of_fixture
+    File.write(path("p.json"), JSON.generate(fixture))
+    VernierRs::Result.load(path("p.json")).tap { _1.write(out: path("page.html")) }
+  end
+
+  # The fixture again and again, as a process's periods. Each request has an id of its own.
+  def write_copies
+    FileUtils.mkdir(path("copies"))
+    document = fixture
+    header = document.dig("meta", "vernierRs")
+    requests = document["threads"].flat_map { _1.dig("vernierRs", "requests").to_a }
+    COPIES.times do |copy|
+      requests.each_with_index { |row, index| row[1] = "r#{copy}-#{index}" }
+      %w[startedAt unixStartedAt].each { header[_1] += header["duration"] }
+      File.write(path("copies/#{copy}.json"), JSON.generate(document))
+    end
+  end
 
   def random_selection(result, random)
     from, to = Array.new(2) { random.rand(result.elapsed_seconds) }.sort
@@ -70,68 +123,6 @@ class PageAgreementTest < ProfilerTest
     state = ["", "", "all", "active", "gvl", "blocked", "gc"].sample(random:)
     URI.encode_www_form({ **place, **(place.key?(:request) ? {} : others), state: })
   end
-
-  # Returns the key of each table that had rows.
-  def compare_all(hashes, tables)
-    given = "const [hashes, keys] = #{[hashes, tables.keys].to_json};"
-    opening("p.json", given + READ).flat_map do |page|
-      flags = page["command"].shellsplit.drop(3)
-      @reports = {}
-      tables.select do |key, (own, name)|
-        compare(key, page[key], terminal(key, flags, own)[name], flags)
-      end
-            .keys
-    end
-  end
-
-  def terminal(key, flags, own)
-    state = flags.index("--state")&.then { flags[_1 + 1] }
-    words = flags - ["--state", state] + own
-    words += ["--state", state || STATES[key]] if STATES.key?(key)
-    @reports[words] ||= begin
-      outcome = vernier_rs("view", "p.json", "--json", "--top", "9999", *words)
-      # The stretch may have nothing of a thread, or no objects.
-      is_empty = outcome.err.match?(/no thread matches|has no allocations/)
-      is_empty ? {} : JSON.parse(succeeded(outcome).out)
-    end
-  end
-
-  def compare(key, page, terminal, flags)
-    return false if key == "threads" && terminal.nil? && page.one? # the terminal has no such table
-    return false if key == "application" && page.empty? && terminal.to_a.none? { _1["file"] }
-
-    expected = by_name(terminal.to_a)
-    actual = page.reject { _1["isDetail"] }.to_h { [_1["name"], _1] }
-    (expected.keys | names_with_weight(actual)).each do |name|
-      compare_row(key, actual.fetch(name, {}), expected.fetch(name, {}), "#{key}: #{name} #{flags}")
-    end
-    expected.any?
-  end
-
-  def by_name(rows)
-    named = rows.to_h { [[_1["name"], place_of(_1)].compact.join(" "), _1] }
-    named.reject { |_, row| row["depth"] }
-  end
-
-  def names_with_weight(rows)
-    rows.select { |_, row| row.fetch("self", 1) + row.fetch("gc", 0) > 1e-9 }.keys
-  end
-
-  def place_of(row) = row["file"] && row.values_at("file", "line").compact.join(":")
-
-  # A cut can move the edge of a wait for the GVL by a few samples, and so whom it is blamed on.
-  def compare_row(key, actual, expected, message)
-    is_blurred = key == "gvl_blame" && message.match?(/--(from|to|request)/)
-    names = actual.empty? ? expected.keys & %w[self total waited count size running] : actual.keys
-    names = names.grep_v(/share\z/) if is_blurred || expected.empty?
-    (names - %w[name isDetail]).each do |name|
-      slack = (is_blurred ? 0.008 : 1e-6) + rounding(key, name)
-
-      assert_in_delta expected[name].to_f, actual[name].to_f, slack, "#{name} of #{message}"
-    end
-  end
-
-  def rounding(key, name) = %w[size objects queries].include?(name) || key == "sites" ? 1 : 0
 
   # Short runs of three methods, and now and then a long wait.
   def write_long_profile(count)

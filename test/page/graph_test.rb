@@ -50,16 +50,18 @@ class PageGraphTest < ProfilerTest
   def test_library_frames_are_folded_until_a_click_opens_them
     stack = "<main>@a.rb:9;Rack#call@gem:rack-3.0:r.rb:1;Rack#inner@gem:rack-3.0:r.rb:2;show@a.rb:5"
     sketch("p.json", { "main" => [[stack, 10]] })
-    folded, opened, reloaded, detail = opening("p.json", <<~JS)
+    folded, opened, reloaded, detail, closed = opening("p.json", <<~JS)
       const seen = [await texts(".frame")];
       await page.click(".frame.fold");
       seen.push(await texts(".frame"));
       await page.reload();
       await frame("show").hover();
-      return [...seen, await texts(".frame"), await page.textContent("#detail")];
+      seen.push(await texts(".frame"), await page.textContent("#detail"));
+      await page.click(".frame.opened");
+      return [...seen, await texts(".frame")];
     JS
 
-    assert_equal ["all", "<main>", "Rack#call", "show"], folded
+    assert_equal [["all", "<main>", "Rack#call", "show"]] * 2, [folded, closed]
     assert_equal [["all", "<main>", "Rack#call", "Rack#inner", "show"]] * 2, [opened, reloaded]
     assert_includes detail, "called at gem:rack-3.0:r.rb:2"
   end
@@ -110,6 +112,24 @@ class PageGraphTest < ProfilerTest
                   ["1 of 2", "Gem#needle", 0]], seen
   end
 
+  def test_search_counts_a_nested_match_once_and_keeps_its_controls_in_sight
+    stack = ["load_all@a.rb:1", *(1..80).map { "step#{_1}@a.rb:2" }, "load_one@a.rb:3"].join(";")
+    sketch("p.json", { "main" => [[stack, 10]] })
+    seen = opening("p.json", <<~JS)
+      await page.fill("#search", "load");
+      const seen = [];
+      for (const _ of [1, 2, 3]) {
+        await page.click("#next");
+        const isSeen = (it) => it.contains(document.elementFromPoint(it.getBoundingClientRect().x + 9, it.getBoundingClientRect().y + 9));
+        seen.push([await page.textContent("#matched"), await page.textContent(".current"), await page.locator("#search").evaluate(isSeen), await page.locator(".current").evaluate(isSeen)]);
+      }
+      return seen;
+    JS
+    first = ["10 ms match, 100.0%: 1 of 2", "load_all", true, true]
+
+    assert_equal [first, ["10 ms match, 100.0%: 2 of 2", "load_one", true, true], first], seen
+  end
+
   def test_frames_and_rows_are_reached_and_zoomed_by_keyboard
     seen = opening(shop, <<~JS)
       const focused = () => page.evaluate(() => document.activeElement.textContent);
@@ -123,10 +143,10 @@ class PageGraphTest < ProfilerTest
       await page.keyboard.press("Escape");
       seen.push(await share("sell"));
       await page.locator("#methods").getByRole("button", { name: "count" }).press("Enter");
-      return [...seen, await focused(), await page.textContent("#method-section h2")];
+      return [...seen, await page.textContent("#method-section:focus > h2")];
     JS
 
-    assert_equal ["all", "<main>", "count", "<main>", "sell", "sell", 100, 60, "count",
+    assert_equal ["all", "<main>", "count", "<main>", "sell", "sell", 100, 60,
                   "count: 40 ms, 40.0% of the graph"], seen
   end
 

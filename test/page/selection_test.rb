@@ -61,6 +61,32 @@ class PageSelectionTest < ProfilerTest
     assert_equal [Time.at(1e9).strftime("%T.0"), true, false, true], seen
   end
 
+  def test_a_backwards_stretch_is_refused
+    seen = opening(two_halves, <<~JS)
+      for (const [id, value] of [["#from", "0.6"], ["#to", "0.2"]]) {
+        await page.fill(id, value);
+        await page.press(id, "Enter");
+      }
+      const seen = [await page.isVisible("#backwards"), await fact("duration")];
+      await visit("from=0.9&to=0.1");
+      return [...seen, await page.isVisible("#backwards"), await fact("duration")];
+    JS
+
+    assert_equal [true, "400 ms", false, "1.00 s"], seen
+  end
+
+  def test_a_slow_requests_waterfall_has_only_its_own_steps_and_an_axis
+    result = VernierRs.profile(metadata: { request: "slow", id: "s1" }) do |collector|
+      { "slow" => "s1", "other" => "o1" }.map do |name, id|
+        Thread.new { VernierRs.request(name, id:) { collector.record_interval("#{name} step") { sleep 0.05 } } }
+      end.each(&:join)
+    end
+    steps, ticks = opening(result, 'return [await texts("#waterfall .label"), await texts("#waterfall-axis span")];')
+
+    assert_equal ["slow step"], steps.join.scan(/\w+ step/)
+    assert_match(/\A0 \d+(\.0)? ms /, ticks.join(" "))
+  end
+
   def test_many_threads_are_grouped
     threads = Array.new(300) { ["pool #{_1}", [["work@a.rb:1", 5]]] }.to_h
     sketch("p.json", { "main" => [["boot@a.rb:2", 5]], **threads })

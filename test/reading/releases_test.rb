@@ -62,6 +62,23 @@ class ReleasesTest < ProfilerTest
     assert_match(/page .*makes 8,0/, json("diff", "profiles").dig("findings", 0, "message"))
   end
 
+  def test_a_route_that_gains_a_line_is_found_although_the_machine_became_faster
+    File.write(path("app.rb"), "def work(time) = sleep(time)\ndef added = sleep(0.03)\n")
+    { "a" => "0.1", "b" => "0.07" }.each do |side, time|
+      succeeded(run_script(<<~RUBY, "-r./app"))
+        VernierRs.profile(out: "#{side}.json") do
+          %w[one two three].map do |name|
+            Thread.new { 10.times { VernierRs.request(name) { work(#{time}) && #{side == "b"} && name == "two" && added } } }
+          end.each(&:join)
+        end
+      RUBY
+    end
+    findings = json("diff", "a.json", "b.json")["findings"]
+
+    assert_equal [["app.rb", 2]], findings.map { _1.values_at("file", "line") }
+    assert_match(/request of two takes/, findings.first["message"])
+  end
+
   def test_the_gate_fails_on_a_count_and_writes_a_summary
     deploy("a1", objects: 2000, seconds: 0.05)
     deploy("a2", objects: 4000)

@@ -21,7 +21,7 @@ async function main() {
     const page = await browser.newPage({ viewport: { width: 1280, height: 900 }, offline: true });
     const faults = [];
     page.setDefaultTimeout(120_000);
-    page.on("pageerror", (error) => faults.push(`error: ${error.stack}`));
+    const broken = new Promise((_, fail) => page.on("pageerror", fail));
     page.on("dialog", (dialog) => faults.push(`dialog: ${dialog.message()}`) && dialog.dismiss());
     page.on(
       "request",
@@ -29,7 +29,8 @@ async function main() {
         /^(file|data|blob):/.test(request.url()) || faults.push(`request: ${request.url()}`),
     );
     const AsyncFunction = main.constructor;
-    const value = await new AsyncFunction("page", "require", process.argv[2])(page, require);
+    const script = new AsyncFunction("page", "require", process.argv[2]);
+    const value = await Promise.race([broken, script(page, require)]);
     if (faults.length > 0) throw new Error(faults.join("\n"));
     console.log(JSON.stringify(value ?? null));
   } finally {

@@ -72,5 +72,11 @@ pub fn read_and_use(bytes: &[u8]) {
     };
     let [mut before, mut after] = [options.fold(), options.fold()];
     let runs = [[before.finish(&profile)], [after.finish(&merged)]];
-    html::write_diff([&runs[0], &runs[1]], &options, &mut Vec::new()).unwrap();
+    html::write_diff(
+        [&runs[0], &runs[1]],
+        &Default::default(),
+        &options,
+        &mut Vec::new(),
+    )
+    .unwrap();
 }

@@ -1,6 +1,6 @@
 //! Compares what one request costs, route by route.
 
-use super::{Comparison, Difference, Figure, Run};
+use super::{Change, Comparison, Difference, Figure, Run};
 use crate::analysis::digest::{Route, Spent};
 use crate::analysis::{Grouping, Place, Tally};
 use crate::memory::{self, Grow};
@@ -20,6 +20,8 @@ const MOST_EXAMINED: usize = 10;
 /// A route's formats share their samples' labels. So lines vouch for a route only if it changed by
 /// this share of their change.
 const LEAST_OF_LINES: f64 = 0.5;
+/// Fewer routes say nothing of the speed of the machine.
+const LEAST_FOR_PACE: usize = 3;
 
 pub struct RouteChange {
     pub name: String,
@@ -31,6 +33,8 @@ pub struct RouteChange {
     pub queries: [Option<f64>; 2],
     /// The counts of one request that are higher in every later run than in any earlier one.
     pub grown: Vec<GrownCount>,
+    /// What a request would cost had it gained as the other routes did, if its lines grew instead.
+    pub expected: Option<f64>,
 }
 
 pub struct GrownCount {
@@ -214,6 +218,7 @@ impl Traffic {
             Some(RouteChange {
                 grown: grown.into_iter().flatten().collect(),
                 is_test,
+                expected: None,
                 name: name.clone(),
                 difference: Difference::new([&before.1, &after.1], self.costs.len()),
                 counts: halves.map(|runs| mean(runs, |it| Some(it.count)).unwrap_or(0.0)),
@@ -231,9 +236,16 @@ impl Traffic {
                 )
             })
         });
+        let pace = usual_ratio(&changes).filter(|&it| it < 1.0);
         let unsure = changes.iter_mut().filter(|it| it.difference.is_noise());
         for route in unsure.take(MOST_EXAMINED) {
-            route.difference.real = change_in_lines(comparison, route, &*changed);
+            let Change { before, after } = route.difference.change;
+            let in_lines = |seen| change_in_lines(comparison, route, seen, &*changed);
+            let real = in_lines(after.amount - before.amount);
+            let expected = pace.map(|it| it * before.amount);
+            route.expected =
+                expected.filter(|&it| after.amount > it && in_lines(after.amount - it) > 0.0);
+            route.difference.real = real;
         }
         sort::by_key(&mut changes, |it| it.difference.is_noise());
         changes
@@ -262,18 +274,27 @@ impl Comparison<'_> {
     }
 }
 
+/// How many times as much the middle route costs as it did. A faster machine lowers them all.
+fn usual_ratio(routes: &[RouteChange]) -> Option<f64> {
+    let ratio =
+        |it: &RouteChange| it.difference.change.after.amount / it.difference.change.before.amount;
+    let mut ratios = Vec::from_iter(routes.iter().map(ratio).filter(|it| it.is_normal()));
+    ratios.sort_unstable_by(f64::total_cmp);
+    (ratios.len() >= LEAST_FOR_PACE).then(|| ratios[(ratios.len() - 1) / 2])
+}
+
 /// A few requests, or uneven ones, say little by their costs, but their samples may. This is how
-/// much of one request's change is sure from the lines or methods that have `changed`.
+/// much of the change that was `seen` in one request is sure from the lines or methods that have `changed`.
 fn change_in_lines(
     comparison: &Comparison,
     route: &RouteChange,
+    seen: f64,
     changed: &[(Grouping, FxHashSet<Place>)],
 ) -> f64 {
     if changed.iter().all(|it| it.1.is_empty()) {
         return 0.0;
     }
     let one_request = comparison.of_one_request(route);
-    let seen = route.difference.change.amount();
     let in_lines = changed.iter().map(|(grouping, places)| {
         let rows = one_request.by(*grouping, false).into_iter();
         let sure = rows.filter(|it| places.contains(&it.0));

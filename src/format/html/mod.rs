@@ -6,10 +6,13 @@
 mod data;
 mod markup;
 
-use crate::analysis::{Digest, Fold, Scope};
+use crate::analysis::{Comparison, Digest, Fold, Scope};
 use crate::profile::{Annotations, Datum, Profile};
 use crate::report::views::requests::UNFINISHED;
-use crate::report::{Report, Table, account, diff, holders, ranking, stuck, view};
+use crate::report::views::tests;
+use crate::report::{
+    Cell, Fact, Report, Table, account, diff, holders, printable, ranking, stuck, view,
+};
 use markup::escape;
 use std::io::{self, Write};
 
@@ -18,7 +21,7 @@ const CONTROLS: &str = include_str!("controls.html");
 const GRAPHS: &str = include_str!("graphs.html");
 
 /// Each module comes after the modules that it imports.
-const MODULES: [&str; 20] = [
+const MODULES: [&str; 22] = [
     include_str!("script/data.js"),
     include_str!("script/format.js"),
     include_str!("script/dom.js"),
@@ -29,6 +32,7 @@ const MODULES: [&str; 20] = [
     include_str!("script/search.js"),
     include_str!("script/flame.js"),
     include_str!("script/tables.js"),
+    include_str!("script/written.js"),
     include_str!("script/methods.js"),
     include_str!("script/waits.js"),
     include_str!("script/requests.js"),
@@ -36,6 +40,7 @@ const MODULES: [&str; 20] = [
     include_str!("script/timeline.js"),
     include_str!("script/waterfall.js"),
     include_str!("script/memory.js"),
+    include_str!("script/command.js"),
     include_str!("script/controls.js"),
     include_str!("script/comparison.js"),
     include_str!("script/page.js"),
@@ -48,24 +53,49 @@ const POLICY: &str =
 /// The script's own table of methods stands in for these.
 const DRAWN_BY_SCRIPT: [&str; 2] = [ranking::HOTTEST, ranking::BY_TOTAL];
 
+/// The script writes these again, so they need only the rows that a reader without scripts sees.
+const REWRITTEN: [&str; 9] = [
+    "routes",
+    "slowest_requests",
+    "application",
+    "wait_sites",
+    "gvl_blame",
+    "queries",
+    "views",
+    "labels",
+    "threads",
+];
+const ROWS_WITHOUT_SCRIPTS: usize = 10;
+
 /// These tables are the answer if they are there at all, so they go above the graphs.
-const FIRST: [&str; 4] = [
+const FIRST: [&str; 5] = [
     holders::HOLDERS,
     account::RSS_PARTS,
     stuck::DEADLOCKS,
-    UNFINISHED,
+    tests::PHASES_KEY,
+    tests::FILES_KEY,
 ];
 
 /// A page in the making, which takes a profile in parts.
 pub struct Page {
     fold: Fold,
     data: data::Builder,
+    /// Which releases a folder's files are of.
+    pub releases: Option<Fact>,
+}
+
+fn options() -> view::Options {
+    view::Options {
+        is_for_page: true,
+        ..view::Options::default()
+    }
 }
 
 impl Default for Page {
     fn default() -> Self {
         Self {
-            fold: view::Options::default().fold(),
+            fold: options().fold(),
+            releases: None,
             data: data::Builder::default(),
         }
     }
@@ -86,9 +116,11 @@ impl Page {
     ) -> io::Result<()> {
         let digest = self.fold.finish(last);
         let request = request_name(&digest, annotations);
-        write_report(&digest, request, annotations, out)?;
+        write_report(&digest, request, annotations, self.releases, out)?;
         let mut data = self.data.finish(&digest)?;
-        data.is_of_request = request.is_some();
+        let id = annotations.metadata.get("id").and_then(Datum::as_str);
+        data.own_request =
+            request.map(|name| [name, id.unwrap_or_default()].map(|it| printable(it).into()));
         end(&data, out)
     }
 }
@@ -97,11 +129,27 @@ fn write_report(
     digest: &Digest,
     request: Option<&str>,
     annotations: &Annotations,
+    releases: Option<Fact>,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let (profile, options) = (digest.profile, view::Options::default());
+    let (profile, options) = (digest.profile, options());
     let mut report = view::report_on(digest, annotations, &options).map_err(io::Error::other)?;
     (report.tables).retain(|table| !DRAWN_BY_SCRIPT.contains(&table.key));
+    for table in report
+        .tables
+        .iter_mut()
+        .filter(|it| REWRITTEN.contains(&it.key))
+    {
+        table.lines.truncate(ROWS_WITHOUT_SCRIPTS);
+    }
+    report.facts.extend(releases);
+    // Unfinished requests lead the page only where they lead the report.
+    let leader = report
+        .tables
+        .first()
+        .map(|it| it.key)
+        .filter(|&key| key == UNFINISHED);
+    let is_first = |table: &Table| FIRST.contains(&table.key) || Some(table.key) == leader;
     let program = profile.everyone().first().map(|it| &*it.identity.name);
     begin(request.or(program).unwrap_or_default(), out)?;
     if let Some(findings) = &report.findings {
@@ -110,15 +158,16 @@ fn write_report(
     filters(&profile.meta.filters, out)?;
     write!(out, "{CONTROLS}")?;
     markup::facts(&report, "summary", out)?;
-    tables(&report, "", |table| FIRST.contains(&table.key), out)?;
+    tables(&report, "", is_first, out)?;
     write!(out, "{GRAPHS}<div id=\"tables\">")?;
-    tables(&report, "", |table| !FIRST.contains(&table.key), out)?;
+    tables(&report, "", |table| !is_first(table), out)?;
     writeln!(out, "</div>")
 }
 
 /// The flame graph has the second side's shape, and is coloured by what changed.
 pub fn write_diff(
     [before, after]: [&[Digest]; 2],
+    names: &[String; 2],
     options: &diff::Options,
     out: &mut impl Write,
 ) -> io::Result<()> {
@@ -132,6 +181,7 @@ pub fn write_diff(
     let (mut comparisons, mut reports) = (Vec::new(), Vec::new());
     for (key, scope) in first.chain(others) {
         let mut options = options.clone();
+        options.view.is_for_page = true;
         if scope != asked {
             options.view.filter.state = Some(scope);
         }
@@ -148,7 +198,10 @@ pub fn write_diff(
         reports.push((key, report));
     }
 
-    begin("What changed", out)?;
+    begin(
+        &format!("What changed from {} to {}", names[0], names[1]),
+        out,
+    )?;
     let mut made_with = options.view.filter.clone();
     made_with.state = None;
     filters(
@@ -157,7 +210,7 @@ pub fn write_diff(
     )?;
     write!(out, "{CONTROLS}")?;
     for is_first in [true, false] {
-        for (key, report) in &reports {
+        for ((key, report), (_, comparison)) in reports.iter().zip(&comparisons) {
             let hidden = if *key == reports[0].0 { "" } else { " hidden" };
             writeln!(out, "<div data-scope=\"{key}\"{hidden}>")?;
             let suffix = if hidden.is_empty() {
@@ -166,7 +219,11 @@ pub fn write_diff(
                 format!("-{key}")
             };
             if is_first {
+                if let Some(findings) = report.findings.as_ref().filter(|_| hidden.is_empty()) {
+                    markup::findings(findings, out)?;
+                }
                 markup::facts(report, &format!("summary{suffix}"), out)?;
+                left_out_of_graph(comparison, out)?;
             }
             tables(
                 report,
@@ -179,6 +236,25 @@ pub fn write_diff(
         write!(out, "{}", if is_first { GRAPHS } else { "" })?;
     }
     end(&data::of_comparisons(&comparisons)?, out)
+}
+
+/// Says why the graph's total is less than the summary's, if it is.
+fn left_out_of_graph(comparison: &Comparison, out: &mut impl Write) -> io::Result<()> {
+    let (work, total) = (comparison.work().change, comparison.total().change);
+    let [before, after] = [
+        total.before.amount - work.before.amount,
+        total.after.amount - work.after.amount,
+    ];
+    if before + after <= 0.0 {
+        return Ok(());
+    }
+    writeln!(
+        out,
+        "<p class=\"note\">The graph has only the work. It leaves out the waits for the GVL, a CPU \
+         or other threads, which the totals above include: {} before, and {} after.</p>",
+        Cell::time(before),
+        Cell::time(after)
+    )
 }
 
 /// The request's name, if the profile is of a single request.
@@ -226,15 +302,17 @@ fn tables(
     wanted.try_for_each(|table| markup::table(table, &format!("{}{suffix}", table.key), out))
 }
 
-/// The modules become one, in which their names are shared. So no two may have the same name, and
-/// an import must fit on a line.
+/// The modules become one, in which their names are shared. So no two may have the same name.
+/// Whatever comes before the end of a module's last import is left out.
 fn end(data: &data::Data, out: &mut impl Write) -> io::Result<()> {
     write!(out, "<script type=\"application/json\" id=\"data\">")?;
     serde_json::to_writer(ScriptData(out), data)?;
     writeln!(out, "</script>\n<script type=\"module\">")?;
-    let lines = MODULES.iter().flat_map(|module| module.lines());
-    for line in lines.filter(|line| !line.starts_with("import ")) {
-        writeln!(out, "{}", line.strip_prefix("export ").unwrap_or(line))?;
+    for module in MODULES {
+        let code = module.rsplit(".js\";\n").next().unwrap_or(module);
+        for line in code.lines() {
+            writeln!(out, "{}", line.strip_prefix("export ").unwrap_or(line))?;
+        }
     }
     writeln!(out, "</script>\n</html>")
 }

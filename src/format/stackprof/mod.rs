@@ -2,12 +2,12 @@
 
 mod marshal;
 
-use super::import::{self, Callee, Import, Position};
+use super::import::{Callee, Import, Position};
 use super::json;
 use super::list::{Entries, List};
 use super::reading::ReadError;
 use crate::memory::{self, Grow};
-use crate::profile::{Annotations, Datum, Mode, Profile};
+use crate::profile::{Annotations, Datum, Meta, Mode, Profile};
 use crate::stack_table::Placeholder;
 use crate::{MILLISECOND, Nanos};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -125,7 +125,7 @@ fn convert(file: Document) -> Result<(Profile, Annotations), ReadError> {
     let missed = file.missed_samples / (file.missed_samples + file.samples as f64);
     let caveats = [
         (!has_stacks && !frames.is_empty()).then(|| NO_STACKS.into()),
-        (mode == Mode::Wall).then(|| import::NO_STATES.into()),
+        (mode == Mode::Wall).then(|| Meta::NO_STATES.into()),
         (file.mode == "object")
             .then(|| format!("a sample is an allocation, of 1 in {}", whole.unwrap_or(1))),
         (mode.is_timed() && missed >= 0.01).then(|| {

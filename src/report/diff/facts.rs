@@ -2,7 +2,7 @@
 
 use super::tables;
 use crate::analysis::{Comparison, Scaling, Scope, Shift};
-use crate::profile::Mode;
+use crate::profile::{Meta, Mode};
 use crate::report::{Cell, Fact, summary};
 use serde_json::json;
 
@@ -81,6 +81,9 @@ fn side(
         Mode::Retained | Mode::Heap => format!("{total} retained"),
         Mode::Malloc => format!("{total} live"),
         _ if first.is_of_objects() => format!("{total} allocated in {duration}"),
+        _ if meta.has_caveat(Meta::NO_INTERVAL) => {
+            format!("{total} over all threads, in {duration}")
+        }
         _ => format!(
             "{total} over all threads, in a profile of {duration} sampled every {}",
             Cell::seconds(meta.period)

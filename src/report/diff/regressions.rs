@@ -24,14 +24,17 @@ pub fn find(comparison: &Comparison) -> Option<Findings> {
 fn regression(comparison: &Comparison, route: &RouteChange) -> Option<Finding> {
     let change = &route.difference.change;
     let (before, after) = (change.before.amount, change.after.amount);
-    let is_slower = route.difference.real > 0.0 && after > before * (1.0 + LEAST_PERCENT / 100.0);
-    let time = is_slower.then(|| {
-        format!(
-            "takes {}, up from {}",
-            Cell::time(after),
-            Cell::time(before)
-        )
-    });
+    let exceeds = |base: f64| after > base * (1.0 + LEAST_PERCENT / 100.0);
+    let time = match route.expected {
+        _ if route.difference.real > 0.0 && exceeds(before) => Some(("up from", before)),
+        Some(expected) if exceeds(expected) => {
+            Some(("where the gain in other routes would give", expected))
+        }
+        _ => None,
+    };
+    let (is_slower, base) = (time.is_some(), time.map_or(before, |it| it.1));
+    let time =
+        time.map(|(words, _)| format!("takes {}, {words} {}", Cell::time(after), Cell::time(base)));
     let counts = route.grown.iter().filter(|it| it.exceeds(LEAST_PERCENT));
     let parts = Vec::from_iter(time.into_iter().chain(counts.clone().map(makes)));
     parts.first()?;
@@ -54,7 +57,7 @@ fn regression(comparison: &Comparison, route: &RouteChange) -> Option<Finding> {
     Some(Finding {
         message: format!("Regression: {} {}", subject(route), parts.join(", and ")),
         advice,
-        cost: route.counts[0] * change.amount().max(0.0),
+        cost: route.counts[0] * (after - base).max(0.0),
         place,
     })
 }

@@ -43,7 +43,8 @@ pub fn tables(digest: &Digest, options: &Options, facts: &mut Vec<Fact>) -> Vec<
     };
     facts.push(fact);
     facts.extend(queueing::facts(&sums.queueing));
-    let (limits, is_full) = (options.limits(), options.view == View::Requests);
+    let (limits, is_own_view) = (options.limits(), options.view == View::Requests);
+    let is_full = is_own_view || options.is_for_page;
     let (of_routes, of_requests) = match is_full {
         true => (limits, limits.halved()),
         false => (limits.at_most(SIDE_TABLE_ROWS), limits.at_most(3)),
@@ -66,6 +67,8 @@ pub fn tables(digest: &Digest, options: &Options, facts: &mut Vec<Fact>) -> Vec<
     if is_full {
         tables.push(slow_against_fast(&sums.cohorts, routes, of_requests.rows));
         tables.push(utilisation(digest, limits.rows));
+    }
+    if is_own_view {
         tables.extend(queries::tables(digest, options, facts));
     }
     tables
@@ -274,7 +277,7 @@ fn utilisation(digest: &Digest, top: usize) -> Table {
     }
     let names = ProcessNames::of(digest.profile);
     let serving = processes.into_iter().filter(|(_, it)| it.threads > 0);
-    Schema::<(_, Process)>::new("utilisation", "process")
+    Schema::<(_, Process)>::new("utilisation", "processes")
         .column("gvl_held", "GVL held", |(_, it)| {
             Cell::share(it.with_gvl, it.seconds)
         })

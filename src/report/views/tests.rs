@@ -11,6 +11,9 @@ use crate::report::{Cell, Fact, Limits, Line, Schema, Table};
 use crate::sort;
 use serde_json::json;
 
+pub const PHASES_KEY: &str = "test_phases";
+pub const FILES_KEY: &str = "test_files";
+
 /// Each phase, its key, its column's heading, and its row's name.
 const PHASES: [(Phase, &str, &str, &str); Phase::COUNT] = [
     (Phase::Loading, "loading", "", "loading"),
@@ -33,7 +36,7 @@ const PHASES: [(Phase, &str, &str, &str); Phase::COUNT] = [
 ];
 
 const SPLIT: TimeTable = TimeTable {
-    key: "test_phases",
+    key: PHASES_KEY,
     title: "the suite's time",
     column: "time",
 };
@@ -95,7 +98,7 @@ fn files(suite: &Suite, limits: Limits) -> Table {
     rows.truncate(limits.rows);
     let any =
         |test: &dyn Fn(&TestFile) -> bool| limits.is_verbatim || rows.iter().any(|row| test(row.1));
-    let mut schema = Schema::<Row>::new("test_files", "slowest files")
+    let mut schema = Schema::<Row>::new(FILES_KEY, "slowest files")
         .column("seconds", "took", |row| Cell::time(row.1.seconds))
         .column("tests", "tests", |row| Cell::count(row.1.tests));
     for (phase, key, heading, _) in PHASES.into_iter().filter(|it| !it.2.is_empty()) {
@@ -141,11 +144,15 @@ fn slowest(suite: &Suite, limits: Limits) -> Table {
                 .action
                 .as_deref()
                 .and_then(|it| it.rsplit(':').next()?.parse().ok());
-            Line::about(Place {
+            let place = Place {
                 file: test.name.to_string(),
                 line: line.unwrap_or(0),
                 ..Place::named(test.id.as_deref().unwrap_or_default(), Origin::App)
-            })
+            };
+            Line {
+                tags: vec![("id", json!(test.id))],
+                ..Line::about(place)
+            }
         })
 }
 

@@ -6,6 +6,7 @@ use super::schema::{self, COMPARISON_PARTS};
 use super::tree::{FrameRows, Places, Tree};
 use crate::analysis::{CallTree, Comparison, Difference, Selection, Tally};
 use crate::memory;
+use crate::profile::Meta;
 use std::io;
 
 /// Each state gets three columns, by node: the node's total weight on each side, and
@@ -40,6 +41,7 @@ pub fn of_comparisons(comparisons: &[(&'static str, Comparison)]) -> io::Result<
     let mut data = Data::default();
     data.schema = schema::describe(first.firsts()[0]);
     (data.mode, data.unit) = (first.meta().mode, Some(first.unit()));
+    data.has_states = !first.meta().has_caveat(Meta::NO_STATES);
     data.scopes = comparisons.iter().map(|&(scope, _)| scope).collect();
     data.finish(places, &tree, columns)
 }

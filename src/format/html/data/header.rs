@@ -4,10 +4,10 @@ use super::columns::{Columns, Packed};
 use super::part::has_timeline;
 use super::requests::Route;
 use super::tree::{Places, Tree};
-use crate::analysis::Unit;
+use crate::analysis::{Selection, Unit};
 use crate::os::local_time;
-use crate::profile::{Mode, ProcessNames, Profile};
-use crate::report::printable;
+use crate::profile::{Meta, Mode, ProcessNames, Profile};
+use crate::report::{printable, summary};
 use crate::{Nanos, memory};
 use serde::Serialize;
 use std::io;
@@ -28,7 +28,15 @@ pub struct Data {
     /// The nanoseconds in a step of a coarsened profile, or zero.
     pub step: i64,
     pub is_blame_estimated: bool,
-    pub is_of_request: bool,
+    /// If the profile is of a single request, its name and any id.
+    pub own_request: Option<[String; 2]>,
+    /// The flags that made the profile out of a larger one.
+    pub flags: Vec<(&'static str, String)>,
+    /// The start in nanoseconds since the Unix epoch, which is too many for a number in a script.
+    pub unix_start: String,
+    /// Whether running is told from waiting.
+    pub has_states: bool,
+    pub objects: Objects,
     /// The start, in milliseconds on the clock of the machine that wrote the page.
     pub local_start: Option<f64>,
     /// A name, a process's id and a native id.
@@ -48,6 +56,30 @@ pub struct Data {
     columns: Option<Packed>,
 }
 
+/// What the summary says of the objects, beside their figures.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Objects {
+    /// The fact's key and label.
+    fact: [&'static str; 2],
+    estimation: Vec<String>,
+    has_margin: bool,
+    /// None unless they were sampled in bursts.
+    bursts: Option<usize>,
+}
+
+impl Objects {
+    pub fn describing(objects: &Selection, bursts: usize) -> Self {
+        let (fact, meta) = (summary::objects(objects), &objects.profile.meta);
+        Self {
+            fact: [fact.key, fact.label],
+            estimation: summary::estimation(objects),
+            has_margin: summary::has_margin(meta),
+            bursts: meta.has_bursts.then_some(bursts),
+        }
+    }
+}
+
 impl Data {
     pub fn describing(profile: &Profile, processes: &ProcessNames) -> Self {
         let meta = &profile.meta;
@@ -58,9 +90,14 @@ impl Data {
             mode: meta.mode,
             unit: match meta.mode {
                 Mode::Wall | Mode::Cpu => Some(Unit::Seconds),
+                // A pprof file's allocated bytes.
+                Mode::Custom if profile.has_objects() => None,
                 Mode::Custom => Some(Unit::Samples),
                 Mode::Retained | Mode::Heap | Mode::Malloc => None,
             },
+            flags: meta.flags.clone(),
+            unix_start: meta.unix_started_at.to_string(),
+            has_states: !meta.has_caveat(Meta::NO_STATES),
             interval: meta.interval,
             period: meta.period,
             duration: if has_timeline(profile) {

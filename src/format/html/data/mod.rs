@@ -90,6 +90,7 @@ impl Builder {
         let mut data = Data::describing(profile, &processes);
         data.schema = schema::describe(&objects);
         data.object_unit = has_objects.then_some(objects.unit);
+        data.objects = header::Objects::describing(&objects, digest.sums.bursts);
         data.step = self.tables.step as i64;
         data.is_blame_estimated = self.tables.waits.is_blame_estimated;
         data.outside = [Grouping::Line, Grouping::App].map(|it| self.places.optional(it.outside()));

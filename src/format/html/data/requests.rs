@@ -8,6 +8,7 @@ use crate::profile::{LabelSets, LabelsId, Request};
 use crate::report::printable;
 use crate::rows::{Rows, Sums};
 use crate::{Nanos, sort};
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -28,6 +29,11 @@ const VALUES: [&str; 12] = [
     "queriesCount",
 ];
 
+/// The first three are indexes among the page's strings, or -1. No route counts a test or an
+/// unfinished request.
+const FIELDS: [&str; 5] = ["name", "id", "outcome", "status", "isOfRoute"];
+type Fields = [i64; FIELDS.len()];
+
 /// A request with its id takes the room of this many samples.
 const SIZE: usize = 12;
 
@@ -46,13 +52,19 @@ enum Kind {
     Band(i32),
 }
 
+type Whole = (usize, Range<i64>, Request);
+
 pub struct Requests {
     /// A key is an index into `records`.
     pub table: EventTable<12>,
     /// The requests that aren't summed, each with its thread and times. They enter the table last.
-    whole: Vec<(usize, Range<i64>, Request)>,
-    /// A kind, and then a name, an id, an exception and a status.
-    records: Rows<(Kind, [i64; 4])>,
+    whole: Vec<Whole>,
+    /// A kind, and then the [`FIELDS`].
+    records: Rows<(Kind, Fields)>,
+    /// By thread, the time up to which its events have been summed,
+    summed_until: FxHashMap<usize, i64>,
+    /// and the threads and starts of the unfinished requests whose events were spared then.
+    spared: FxHashSet<(usize, i64)>,
     labels: Sums<Arc<str>, Rows<LabelsId>>,
 }
 
@@ -62,18 +74,33 @@ impl Default for Requests {
             table: EventTable::new("requests", VALUES),
             whole: Vec::new(),
             records: Rows::default(),
+            summed_until: FxHashMap::default(),
+            spared: FxHashSet::default(),
             labels: Sums::default(),
         }
     }
 }
 
 impl Requests {
-    pub fn add(&mut self, part: &Part) {
+    /// Each part has all the requests that are unfinished so far.
+    pub fn add(&mut self, part: &mut Part) {
+        self.whole.retain(|it| !it.2.is_unfinished);
         for (index, thread) in part.profile.threads.iter().enumerate() {
-            for request in thread.finished_requests() {
-                self.labels.at(request.name.clone()).index(request.labels);
+            for request in &thread.requests {
+                if is_of_route(part, request) {
+                    self.labels.at(request.name.clone()).index(request.labels);
+                }
                 let span = part.time(request.start)..part.time(request.end);
-                memory::push(&mut self.whole, (index, span, request.clone()));
+                let is_summed = self
+                    .summed_until
+                    .get(&index)
+                    .is_some_and(|&it| span.start < it);
+                let has_events = !is_summed || self.spared.contains(&(index, span.start));
+                let whole = (index, span, request.clone());
+                match has_events {
+                    true => memory::push(&mut self.whole, whole),
+                    false => self.enter_in_band(part, whole),
+                }
             }
         }
     }
@@ -88,16 +115,22 @@ impl Requests {
     pub fn thin(&mut self, part: &mut Part, room: usize) -> Kept {
         let chosen = self.slowest(part.profile.meta.period, room);
         let mut kept = Kept::default();
+        self.spared.clear();
+        for (index, thread) in part.profile.threads.iter().enumerate() {
+            self.summed_until.make_room(1);
+            (self.summed_until).extend(thread.samples.last().map(|it| (index, part.time(it.time))));
+        }
         for (whole, is_chosen) in std::mem::take(&mut self.whole).into_iter().zip(chosen) {
             let (thread, span, request) = &whole;
             if is_chosen {
+                self.spared.make_room(1);
+                self.spared
+                    .extend(request.is_unfinished.then_some((*thread, span.start)));
                 kept.make_room(1);
                 memory::push(kept.entry(*thread as u32).or_default(), span.clone());
                 memory::push(&mut self.whole, whole);
             } else {
-                let band = (request.length().max(1) as f64).log(LENGTH_BAND) as i32;
-                let name = part.places.string(&request.name);
-                self.enter(whole, (Kind::Band(band), [name, -1, -1, 0]));
+                self.enter_in_band(part, whole);
             }
         }
         for ranges in kept.values_mut() {
@@ -133,7 +166,18 @@ impl Requests {
         chosen
     }
 
-    fn enter(&mut self, whole: (usize, Range<i64>, Request), record: (Kind, [i64; 4])) {
+    /// For a request that can't be picked.
+    fn enter_in_band(&mut self, part: &mut Part, whole: Whole) {
+        let request = &whole.2;
+        if !request.is_unfinished {
+            let band = (request.length().max(1) as f64).log(LENGTH_BAND) as i32;
+            let name = part.places.string(&request.name);
+            let fields = [name, -1, -1, 0, is_of_route(part, request).into()];
+            self.enter(whole, (Kind::Band(band), fields));
+        }
+    }
+
+    fn enter(&mut self, whole: Whole, record: (Kind, Fields)) {
         let ((thread, span, request), key) = (whole, self.records.index(record).into());
         (self.table).push(Entry::new(
             thread,
@@ -147,14 +191,20 @@ impl Requests {
     pub fn finish(&mut self, last: &mut Part, columns: &mut Columns) {
         for (number, whole) in std::mem::take(&mut self.whole).into_iter().enumerate() {
             let request = &whole.2;
-            let (id, exception) = (request.id.as_deref(), request.exception.as_deref());
-            let [name, id, exception] = [Some(&*request.name), id, exception]
+            let id = request.id.as_deref();
+            let name = id.filter(|_| last.profile.labels.is_of_suite(request.labels));
+            let outcome = request
+                .is_unfinished
+                .then_some("unfinished")
+                .or(request.exception.as_deref());
+            let [name, id, outcome] = [name.or(Some(&*request.name)), id, outcome]
                 .map(|text| text.map_or(-1, |it| last.places.string(it)));
             let status = request.status.map_or(0, i64::from);
-            self.enter(whole, (Kind::Itself(number), [name, id, exception, status]));
+            let fields = [name, id, outcome, status, is_of_route(last, request).into()];
+            self.enter(whole, (Kind::Itself(number), fields));
         }
         let records = || self.records.iter();
-        for (index, name) in ["name", "id", "exception", "status"].iter().enumerate() {
+        for (index, name) in FIELDS.iter().enumerate() {
             columns.add(format!("records.{name}"), records().map(|it| it.1[index]));
         }
         let is_itself = |(kind, _): &(Kind, _)| matches!(kind, Kind::Itself(_)).into();
@@ -169,6 +219,10 @@ impl Requests {
             Route(printable(name).into(), shared.collect())
         }))
     }
+}
+
+fn is_of_route(part: &Part, request: &Request) -> bool {
+    !request.is_unfinished && !part.profile.labels.is_of_suite(request.labels)
 }
 
 /// A record's [`VALUES`], each multiplied by the number of requests that the record stands for.

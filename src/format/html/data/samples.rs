@@ -3,10 +3,10 @@
 use super::columns::Columns;
 use super::event_table::{Entry, EventTable};
 use super::part::Part;
-use crate::analysis::{Idleness, Selection, SpanIndex};
+use crate::analysis::{Grouping, Idleness, Selection, SpanIndex, Tally, innermost_frames};
 use crate::profile::State;
 use crate::report::activity::{ACTIVITIES, Activity};
-use crate::report::stuck;
+use crate::report::{stuck, summary};
 use crate::rows::{Rows, Sums};
 
 /// An object's size and count are fractional estimates, so they are stored times this.
@@ -16,8 +16,9 @@ pub struct Samples {
     /// A key is `node * activities + activity`. A sample of several ticks has the span that clipping
     /// a profile gives it.
     pub time: EventTable<2>,
-    /// A key is a node in its upper half and a class in its lower, until [`Self::finish`].
-    pub objects: EventTable<2>,
+    /// A key is a node in its upper half and a class in its lower, until [`Self::finish`]. The last
+    /// two values are what an object adds to the variance of its line, and of all objects.
+    pub objects: EventTable<4>,
     /// By idle node, its place.
     parked: Sums<u32, i64>,
     /// Indexes among the page's strings.
@@ -28,7 +29,7 @@ impl Default for Samples {
     fn default() -> Self {
         Self {
             time: EventTable::new("samples", ["weight", "cpuWait"]),
-            objects: EventTable::new("objects", ["size", "count"]),
+            objects: EventTable::new("objects", ["size", "count", "lineVariance", "variance"]),
             parked: Sums::default(),
             classes: Rows::default(),
         }
@@ -66,17 +67,26 @@ impl Samples {
     }
 
     pub fn add_objects(&mut self, part: &mut Part, objects: &Selection) {
-        let mut classes = Sums::default();
+        let (profile, mut classes) = (part.profile, Sums::default());
+        let is_line = |frame| Grouping::Line.place(profile, frame).is_some();
+        let lines =
+            summary::has_margin(&profile.meta).then(|| innermost_frames(&profile.stacks, is_line));
+        let (mut by_line, mut all) = (Sums::<_, Tally>::default(), Tally::default());
         for item in &objects.items {
             let name = item.class.unwrap_or_default();
             let class = classes.index_or(name, || self.classes.index(part.places.string(name)));
             let (node, time) = (part.node(item.stack, State::Running), part.time(item.time));
             let key = u64::from(node) << 32 | u64::from(classes.values[class]);
-            let (thread, amounts) = (
-                item.thread as usize,
-                [item.tally.amount, item.tally.objects],
-            );
-            let values = amounts.map(|it| (it * OBJECT_PARTS).round() as u64);
+            let [size, count] = [item.tally.amount, item.tally.objects].map(|it| it * OBJECT_PARTS);
+            let [of_line, of_all] = lines.as_ref().map_or([0.0; 2], |lines| {
+                [by_line.at(lines[item.stack.index()]), &mut all].map(|sum| {
+                    let before = sum.variance;
+                    *sum += item.tally;
+                    sum.variance - before
+                })
+            });
+            let values = [size, count, of_line, of_all].map(|it| it.round() as u64);
+            let thread = item.thread as usize;
             (self.objects).push(Entry::new(thread, item.labels, key, time..time, values));
         }
     }

@@ -7,7 +7,7 @@ use crate::analysis::{Grouping, Scope, Selection, Unit};
 use crate::profile::State;
 use crate::report::activity::{self, ACTIVITIES, Activity};
 use crate::report::views::{requests, waits};
-use crate::report::{Scale, blame, cell, memory, queries, ranking, stuck};
+use crate::report::{Scale, blame, cell, memory, queries, ranking, stuck, summary};
 use serde_json::{Map, Value, json};
 
 /// A comparison's amounts are stored as whole numbers, times this.
@@ -57,6 +57,7 @@ pub fn describe(objects: &Selection) -> Value {
         "notations": cell::NOTATIONS,
         "objectParts": OBJECT_PARTS,
         "comparisonParts": COMPARISON_PARTS,
+        "enoughBursts": summary::ENOUGH_BURSTS,
         "leastDetail": waits::LEAST_DETAIL,
         "namedThreads": stuck::NAMED_THREADS,
     })

@@ -23,6 +23,8 @@ class Shape {
   /** By slot, whether the slot folds the library frames under it, and whether it has any. */
   isFold = [false];
   hidesFrames = [false];
+  /** By slot, whether it would be a fold if the reader hadn't opened it. */
+  isOpened = [false];
   /** By node. */
   slots = new Int32Array(nodeCount);
   /** @type {Map<number, number>} */ #children = new Map();
@@ -58,7 +60,9 @@ class Shape {
    */
   #add(up, place, node) {
     const beginsRun = isLibrary[place] === 1 && !isLibrary[this.places[up]];
-    this.isFold.push(beginsRun && !choice.everything && !this.#opened.has(node));
+    const folds = beginsRun && !choice.everything;
+    this.isFold.push(folds && !this.#opened.has(node));
+    this.isOpened.push(folds && this.#opened.has(node));
     this.hidesFrames.push(false);
     this.places.push(place);
     this.firsts.push(node);

@@ -1,33 +1,31 @@
 // The tables of a comparison, which were written for each state. They can be searched and clicked.
 
-import { NONE, data, nameOf, shownPlaces } from "./data.js";
-import { button } from "./dom.js";
-import { chooseMethod } from "./flame.js";
-import { matchesText } from "./search.js";
-import { choice } from "./selection.js";
+import { data } from "./data.js";
+import { chooseMethod, methodAt } from "./methods.js";
+import { matchesText, searchText } from "./search.js";
+import { cached, choice } from "./selection.js";
+import { showWritten, writtenTables } from "./written.js";
 
-const comparisonRows = () => document.querySelectorAll("[data-scope] tbody tr");
+/** The tables whose rows are in a method. Any other row, such as a class, is no frame of the graph. */
+const IN_METHODS = ["methods", "application", "lines", "lines of the application"];
 
-export function connectComparison() {
-  const methods = [...new Set(shownPlaces)];
-  const byName = Map.groupBy(methods, nameOf);
-  for (const row of comparisonRows()) {
-    const name = row.querySelector(".name span");
-    const method = byName.get(name?.textContent ?? "")?.[0] ?? NONE;
-    if (method === NONE) continue;
-    name?.replaceWith(button("link", nameOf(method), () => {}));
-    Object.assign(row, { className: "pickable", onclick: () => chooseMethod(method) });
-  }
-}
-
-export function drawComparison() {
-  for (const part of document.querySelectorAll("[data-scope]")) {
-    part.toggleAttribute(
-      "hidden",
-      part.getAttribute("data-scope") !== (choice.state || data.scopes[0]),
-    );
-  }
-  for (const row of comparisonRows()) {
-    row.toggleAttribute("hidden", !matchesText(row.querySelector(".name")?.textContent ?? ""));
-  }
-}
+export const drawComparison = cached(
+  () => [choice.state, searchText()],
+  () => {
+    for (const part of document.querySelectorAll("[data-scope]")) {
+      const isShown = part.getAttribute("data-scope") === (choice.state || data.scopes[0]);
+      part.toggleAttribute("hidden", !isShown);
+    }
+    for (const table of writtenTables.filter((it) => !it.section.closest("div[hidden]"))) {
+      const pickOf = (/** @type {import("./written.js").WrittenRow} */ row) => {
+        const method = IN_METHODS.includes(table.key) ? methodAt(row) : undefined;
+        return method === undefined ? undefined : () => chooseMethod(method);
+      };
+      showWritten(
+        table,
+        pickOf,
+        table.rows.filter((it) => matchesText(`${it.name} ${it.location}`)),
+      );
+    }
+  },
+);

@@ -1,20 +1,20 @@
 // The bar that shows the selection, and the controls of the flame graph.
 
-import { NONE, data, isComparison, events, nameOf, originOf } from "./data.js";
+import { command } from "./command.js";
+import { NONE, data, describeScope, isComparison, nameOf, originOf } from "./data.js";
 import { SCOPES, shownPlaces, threadName } from "./data.js";
 import { button, byId, control, entitle, fillMenu, legend, refill } from "./dom.js";
 import { searchFor, stepToMatch } from "./flame.js";
 import { clock, counted } from "./format.js";
+import { doubt } from "./memory.js";
 import { describeRequest } from "./requests.js";
-import { NOTHING_SELECTED, choice, choose, requestId, selectionKey } from "./selection.js";
-import { showsObjects, wantedLabels } from "./sums.js";
+import { NOTHING_SELECTED, choice, choose, selectionKey } from "./selection.js";
+import { objectsTitle, showsObjects } from "./sums.js";
 import { showFact } from "./tables.js";
 
 /** @typedef {import("./selection.js").Choice} Choice */
 
 const MOST_LABELS = 500;
-/** A selection of more threads than this has no command. */
-const MOST_NAMED = 12;
 
 /** @type {[origin: string, text: string][]} */
 const ORIGIN_KEYS = [
@@ -47,7 +47,10 @@ function chips() {
     ],
     [request !== NONE && describeRequest(request), { request: NONE }],
     [className !== "" && `class ${className}`, { className: "" }],
-    [method !== NONE && `method ${nameOf(method)}`, { method: NONE }],
+    [
+      method !== NONE && `${data.mode === "heap" ? "holder" : "method"} ${nameOf(method)}`,
+      { method: NONE },
+    ],
     ...labels.map(
       (label) =>
         /** @type {[string, Partial<Choice>]} */ ([
@@ -57,31 +60,6 @@ function chips() {
     ),
   ];
   return all.flatMap(([text, undoing]) => (text === false ? [] : [[text, undoing]]));
-}
-
-/** The flags that select the same for `vernier-rs view`, or null if none can. */
-function flags() {
-  const { from, to, threads, request, state, className } = choice;
-  const id = request === NONE ? null : requestId(request);
-  if (id?.startsWith("#") || className !== "" || threads.length > MOST_NAMED) return null;
-  const seconds = (/** @type {number | null} */ time) =>
-    time && `+${(time / 1e9).toFixed(9).replace(/\.?0+$/, "")}s`;
-  const pairs = [
-    ["--from", seconds(from)],
-    ["--to", to === 0 ? "+0s" : seconds(to)],
-    ...threads.map((it) => ["--thread", data.threads[it][2] || data.threads[it][0]]),
-    ...wantedLabels().map((label) => ["--label", label.join("=")]),
-    ["--request", id],
-    ["--state", state],
-  ];
-  const quoted = (/** @type {string} */ word) => {
-    return /^[\w+=/:.,@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
-  };
-  return pairs
-    .filter(([, value]) => value)
-    .flat()
-    .map((word) => quoted(String(word)))
-    .join(" ");
 }
 
 export function drawControls() {
@@ -101,12 +79,13 @@ export function drawControls() {
   control("everything").checked = choice.everything;
   control("inverted").checked = choice.inverted;
   if (control("search").value !== choice.search) control("search").value = choice.search;
-  const scope = SCOPES[choice.state || (data.scopes[0] ?? "active")].text;
-  const isOfTime = data.unit === "seconds" && !showsObjects();
-  entitle("flame-section", isOfTime ? `Flame graph: ${scope}` : "Flame graph");
+  const time =
+    data.unit === "seconds" && describeScope(choice.state || (data.scopes[0] ?? "active"));
+  const subject = showsObjects() ? objectsTitle() : time;
+  entitle("flame-section", subject ? `Flame graph: ${subject}` : "Flame graph");
   if (isComparison) return;
-  const words = isSelected && flags();
-  showFact("flags", "In a terminal", words ? `vernier-rs view FILE ${words}` : "");
+  byId("doubt").textContent = showsObjects() ? doubt() : "";
+  showFact("flags", "In a terminal", isSelected || choice.objects ? command() : "");
 }
 
 function fillMenus() {
@@ -123,8 +102,8 @@ function fillMenus() {
     ...allLabels.map(([text]) => /** @type {[string, string]} */ ([text, text])),
   ]);
   byId("selection").hidden = false;
-  byId("scope").hidden = data.unit !== "seconds";
-  byId("route").hidden = events.requests.size === 0;
+  byId("scope").hidden = data.unit !== "seconds" || !data.hasStates;
+  byId("route").hidden = data.routes.length === 0;
   byId("label").hidden = allLabels.length === 0;
   byId("weight").hidden = data.unit === null || data.objectUnit === null;
 }
@@ -148,6 +127,11 @@ export function connectControls() {
   drawKey();
   control("inverted").parentElement?.toggleAttribute("hidden", isComparison);
   control("everything").parentElement?.toggleAttribute("hidden", data.mode === "heap");
+  if (data.mode === "heap")
+    control("search").placeholder = byId("search").ariaLabel = "Search holders and classes";
+  new ResizeObserver(() => {
+    document.documentElement.style.setProperty("--bar", `${byId("selection").offsetHeight}px`);
+  }).observe(byId("selection"));
   /** @type {Record<string, (input: HTMLInputElement) => Partial<Choice>>} */
   const changes = {
     scope: ({ value }) => ({ state: value }),
@@ -164,8 +148,7 @@ export function connectControls() {
   for (const [id, change] of Object.entries(changes)) {
     byId(id).onchange = () => choose(change(control(id)));
   }
-  byId("clear").onclick = () =>
-    choose({ ...NOTHING_SELECTED, threads: [], labels: [], method: NONE });
+  byId("clear").onclick = () => choose({ ...NOTHING_SELECTED, method: NONE });
   byId("reset").onclick = () => choose({ zoom: [] });
   byId("search").oninput = () => searchFor(control("search").value);
   byId("search").onkeydown = (event) => {

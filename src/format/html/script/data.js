@@ -15,6 +15,7 @@
  * @property {[unit: Unit, below: number, power: number, decimals: number, suffix: string][]} notations
  * @property {number} objectParts
  * @property {number} comparisonParts
+ * @property {number} enoughBursts
  * @property {number} leastDetail
  * @property {number} namedThreads
  * @typedef {object} Data
@@ -27,7 +28,11 @@
  * @property {number} duration
  * @property {number} step
  * @property {boolean} isBlameEstimated
- * @property {boolean} isOfRequest
+ * @property {[name: string, id: string] | null} ownRequest
+ * @property {[flag: string, value: string][]} flags
+ * @property {string} unixStart
+ * @property {boolean} hasStates
+ * @property {{ fact: [string, string], estimation: string[], hasMargin: boolean, bursts: number | null }} objects
  * @property {number | null} localStart
  * @property {[name: string, pid: string, tid: number][]} threads
  * @property {Label[][]} labels
@@ -137,6 +142,13 @@ export const ACTIVITY = indexesOf(schema.activities.map(([key]) => key));
 export const MARK = indexesOf(schema.markKinds);
 export const SCOPES = Object.fromEntries(schema.scopes);
 
+/**
+ * Words for a state's time. A file without states has only one kind.
+ *
+ * @param {string} scope
+ */
+export const describeScope = (scope) => SCOPES[data.hasStates ? scope : "all"].text;
+
 export const NONE = -1;
 export const isComparison = data.scopes.length > 0;
 
@@ -153,8 +165,11 @@ export const nameOf = (place) => data.strings[placeNames[place]];
 export const originOf = (place) => schema.origins[placeOrigins[place]];
 
 /** @param {number} place */
+export const fileOf = (place) => data.strings[placeFiles[place]];
+
+/** @param {number} place */
 export function locationOf(place, line = placeLines[place]) {
-  const file = data.strings[placeFiles[place]];
+  const file = fileOf(place);
   return file && line > 0 ? `${file}:${line}` : file;
 }
 

@@ -50,6 +50,51 @@ export function refill(parent, children) {
 }
 
 /**
+ * Gives an element the focus, whether or not Tab can reach it.
+ *
+ * @param {Element} target
+ */
+export function focusOn(target) {
+  if (!(target instanceof HTMLElement)) return;
+  if (target.tabIndex < 0) target.tabIndex = -1;
+  target.focus({ preventScroll: true });
+}
+
+/**
+ * Scrolls to a section that has just opened, and gives it the focus.
+ *
+ * @param {string} id
+ */
+export function goTo(id) {
+  byId(id).scrollIntoView({ block: "nearest" });
+  focusOn(byId(id));
+}
+
+/**
+ * If `change` takes away what has the focus, the nearest part of the page around it gets the focus.
+ *
+ * @param {() => void} change
+ */
+export function keepingFocus(change) {
+  const homes = [];
+  for (
+    let at = document.activeElement;
+    (at = at?.parentElement?.closest("section, #selection") ?? null);
+
+  ) {
+    homes.push(at);
+  }
+  change();
+  const focused = document.activeElement;
+  if (
+    homes.length === 0 ||
+    (focused !== document.body && !focused?.matches(":disabled, [hidden], [hidden] *"))
+  )
+    return;
+  focusOn(homes.find((it) => it.isConnected && !it.closest("[hidden]")) ?? byId("selection"));
+}
+
+/**
  * @param {string} id
  * @param {[colour: string, text: string][]} entries
  */

@@ -22,11 +22,14 @@ const STATE_COLOURS = new Map(schema.stateLeaves);
 
 /** @type {Map<Element, Drawn>} */
 let drawn = new Map();
-/** Which of the matches was last stepped to. */
-let matchIndex = NONE;
+/** The node that was last stepped to. */
+let currentMatch = NONE;
 
 /** @param {Box} box */
 const canOpen = (box) => !choice.inverted && shape().hidesFrames[box.slot];
+
+/** @param {Box} box */
+const canClose = (box) => !choice.inverted && shape().isOpened[box.slot];
 
 /** @param {Box} box */
 function colourOf(box) {
@@ -83,6 +86,7 @@ function describeBox(box, withSites = true) {
     `${nameOf(box.place)}  ${locationOf(box.place)}`.trim(),
     sites.length > 0 && `called at ${sites.slice(0, 2).join(", ")}${sites[2] ? ", …" : ""}`,
     canOpen(box) && "click to open its library frames",
+    canClose(box) && "click to fold its library frames",
   ]
     .filter(Boolean)
     .join("  ·  ");
@@ -102,6 +106,7 @@ function place(box, row, left, width, marked) {
     `top: ${row * ROW_HEIGHT}px; left: ${100 * left}%; ` +
     `width: ${100 * width}%; --colour: ${colourOf(box)}`;
   frame.classList.toggle("fold", canOpen(box));
+  frame.classList.toggle("opened", canClose(box));
   frame.classList.toggle("match", matching()[box.place] === 1 || marked.has(box.slot));
   Object.assign(frame, { role: "button", tabIndex: -1, title: describeBox(box, false) });
   return { box, row, left, frame };
@@ -164,12 +169,15 @@ function describeMatches() {
   const [{ weight }, { unit, whole }] = [matches(), graphWeights()];
   const isSearching = searchText() !== "";
   const summary = `${formatAmount(weight, unit)} match, ${percent(weight, whole) || "0%"}`;
-  control("matched").value = isSearching || choice.method !== NONE ? summary : "";
+  const nodes = currentMatch === NONE ? [] : distinctMatches();
+  const number = nodes.indexOf(currentMatch) + 1;
+  const counter = number > 0 ? `: ${number} of ${nodes.length}` : "";
+  control("matched").value = isSearching || choice.method !== NONE ? summary + counter : "";
   byId("previous").hidden = byId("next").hidden = weight === 0;
 }
 
 /**
- * Opens the fold that a node is in, zooms if it is too narrow to read, and scrolls to it.
+ * Opens the fold that a node is in, zooms if it is too narrow to read, and scrolls the graph to it.
  *
  * @param {number} node
  */
@@ -187,9 +195,10 @@ function reveal(node) {
   choose({ zoom: zoom.path }, false);
   const target = [...drawn.values()].find((it) => it.box === box);
   if (!target) return;
+  byId("flame").querySelector(".current")?.classList.remove("current");
   moveTo(target, false);
   target.frame.classList.add("current");
-  target.frame.scrollIntoView({ block: "center" });
+  byId("flame-window").scrollTop = target.frame.offsetTop - byId("flame-window").clientHeight / 2;
 }
 
 /**
@@ -200,27 +209,24 @@ function reveal(node) {
 export function stepToMatch(step) {
   const nodes = distinctMatches();
   if (nodes.length === 0) return;
-  const last = matchIndex === NONE && step < 0 ? 0 : matchIndex;
-  matchIndex = step === 0 ? 0 : (last + step + nodes.length) % nodes.length;
-  reveal(nodes[matchIndex]);
-  control("matched").value += `: ${matchIndex + 1} of ${nodes.length}`;
+  const last = step < 0 ? Math.max(0, nodes.indexOf(currentMatch)) : nodes.indexOf(currentMatch);
+  currentMatch = nodes[step === 0 ? 0 : (last + step + nodes.length) % nodes.length];
+  reveal(currentMatch);
+  describeMatches();
+  if (step !== 0) byId("flame-section").scrollIntoView({ block: "nearest" });
 }
 
 /** @param {string} search */
 export function searchFor(search) {
-  matchIndex = NONE;
+  currentMatch = NONE;
   choose({ search }, choice.search === "");
-}
-
-/** @param {number} method a place */
-export function chooseMethod(method) {
-  choose({ method, search: "" });
-  stepToMatch(0);
 }
 
 /** @param {Box} box */
 function activate(box) {
-  if (canOpen(box)) choose({ opened: [...choice.opened, shape().firsts[box.slot]] });
+  const first = shape().firsts[box.slot];
+  if (canOpen(box)) choose({ opened: [...choice.opened, first] });
+  else if (canClose(box)) choose({ opened: choice.opened.filter((it) => it !== first) });
   else choose({ zoom: box.path, method: box.place });
 }
 
@@ -261,9 +267,9 @@ export function connectFlame() {
     if (!found || !(isPress || event.key.startsWith("Arrow"))) return;
     event.preventDefault();
     if (isPress) activate(found.box);
-    const { slot } = found.box;
-    const opened = isPress && [...drawn.values()].find((it) => it.box.slot === slot);
+    const same = isPress && rootBox().descend(found.box.path);
+    const opened = same && [...drawn.values()].find((it) => it.box === same);
     const next = opened || neighbour(found, event.key);
-    if (next && !(isPress && choice.inverted)) moveTo(next, true);
+    if (next) moveTo(next, true);
   };
 }

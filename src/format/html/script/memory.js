@@ -2,24 +2,37 @@
 
 import { rootBox } from "./boxes.js";
 import { data, nameOf, schema } from "./data.js";
-import { button, byId, element, legend, refill } from "./dom.js";
+import { button, byId, element, focusOn, goTo, legend, refill } from "./dom.js";
 import { counted, formatAmount, percent } from "./format.js";
-import { rank } from "./ranking.js";
+import { chooseMethod, methodAt, pickOfLine } from "./methods.js";
+import { groupingBy, rank } from "./ranking.js";
 import { choice, choose, selectionKey } from "./selection.js";
-import { classNamed, objectWeights, sumOf } from "./sums.js";
-import { about, amountCell, restoreTable, rowsOf, shareCell } from "./tables.js";
+import { addTo, classNamed, objectWeights, picked, sumOf } from "./sums.js";
+import { about, amountCell, rowsOf, shareCell } from "./tables.js";
 import { showFact, showTable } from "./tables.js";
+import { showWritten, writtenTables } from "./written.js";
 
 const MOST_BRANCHES = 30;
 /** A holder with this share of the heap is open at first. */
 const OPEN_SHARE = 0.2;
 
-const verb = data.unit === null ? "retained" : "allocated";
-
 /** @param {string} name */
 function chooseClass(name) {
   const className = name === choice.className ? "" : name;
   choose({ className, objects: data.unit !== null, zoom: [] });
+  if (className !== "") goTo(byId("table-sites").hidden ? "flame-section" : "table-sites");
+}
+
+/** Says that the objects' figures are estimates, if they are, and how far to trust them. */
+export function doubt() {
+  const [{ estimation, hasMargin, bursts }, { whole, variance }] = [data.objects, objectWeights()];
+  const margin =
+    hasMargin && whole > 0 ? ` (±${Math.round((200 * Math.sqrt(variance)) / whole)}%)` : "";
+  const length = Math.min(data.duration, picked().to) - Math.max(0, picked().from);
+  const inStretch = bursts === null ? Infinity : bursts * (length / data.duration || 1);
+  const few =
+    inStretch < schema.enoughBursts ? "; there are too few bursts to trust the figures" : "";
+  return estimation.join(", ") + margin + few;
 }
 
 /**
@@ -39,6 +52,7 @@ function drawClasses() {
   const rows = [...classes.entries()].filter(([, { count }]) => count > 0);
   showTable({
     key: "classes",
+    note: doubt(),
     ...rowsOf(
       rows.sort((a, b) => b[1].size - a[1].size),
       ([index, { size, count }]) => ({
@@ -51,42 +65,58 @@ function drawClasses() {
   });
 }
 
-/** The table as it was written has the ages. Its classes become buttons. */
-function restoreClasses() {
-  if (data.mode !== "retained" || !restoreTable("classes")) return false;
-  for (const row of byId("table-classes").querySelectorAll("tbody tr:not(.pickable)")) {
-    const name = row.querySelector(".name span");
-    const text = name?.textContent ?? "";
-    name?.replaceWith(button("link", text, () => {}));
-    Object.assign(row, { className: "pickable", onclick: () => chooseClass(text) });
-  }
-  return true;
-}
-
 function drawSites() {
   const weights = objectWeights();
   const rows = data.mode === "heap" ? [] : rank(weights, "codeLine").filter((row) => row.own > 0);
+  const [{ owners }, variances] = [groupingBy("codeLine"), new Map()];
+  weights.variances.forEach((it, node) => it > 0 && addTo(variances, owners[node], it));
   showTable({
     key: "sites",
     title: schema.tables.sites.title + (choice.className && ` of ${choice.className}`),
+    note: doubt(),
     ...rowsOf(rows, (row) => ({
       cells: {
         ...sizeCells(row.own, row.part, weights.whole),
+        margin: shareCell(2 * Math.sqrt(variances.get(row.place) ?? 0), row.own),
         total: amountCell(row.total, weights.unit),
       },
       ...about(row.place),
+      pick: pickOfLine(row.place, "codeLine", data.unit !== null),
     })),
   });
 }
 
+/**
+ * A whole profile of living objects has tables with more to say, such as ages. Returns false if this
+ * selection has no such table.
+ *
+ * @param {string} key
+ * @param {Parameters<typeof showWritten>[1]} pickOf
+ */
+function showWhole(key, pickOf) {
+  const isLiving = ["retained", "malloc"].includes(data.mode) && selectionKey() === "";
+  const table = writtenTables.find((it) => isLiving && it.key === key);
+  if (table)
+    showWritten({ ...table, note: [doubt(), table.note].filter(Boolean).join(". ") }, pickOf);
+  return table !== undefined;
+}
+
 export function drawObjects() {
   if (data.objectUnit === null) return;
-  const [{ whole, part, unit }, isWhole] = [objectWeights(), selectionKey() === ""];
+  const [{ whole, part, unit }, [key, label]] = [objectWeights(), data.objects.fact];
   const size = unit === "bytes" ? `${formatAmount(whole, unit)} in ` : "";
-  const label = verb === "retained" ? "Retained" : "Allocated";
-  showFact(verb, label, isWhole ? null : size + counted(sumOf(part), "object"));
-  if (!(isWhole && restoreClasses())) drawClasses();
-  if (!(isWhole && data.mode === "retained" && restoreTable("sites"))) drawSites();
+  const count = counted(sumOf(part), key === "live" ? "block" : "object");
+  showFact(
+    key,
+    label,
+    selectionKey() === "" ? null : [size + count, doubt()].filter(Boolean).join(", "),
+  );
+  if (!showWhole("classes", (row) => () => chooseClass(row.name))) drawClasses();
+  const pickOfSite = (/** @type {import("./written.js").WrittenRow} */ row) => {
+    const method = methodAt(row);
+    return method === undefined ? undefined : () => chooseMethod(method);
+  };
+  if (!showWhole("sites", pickOfSite)) drawSites();
 }
 
 export function drawAccount() {
@@ -142,7 +172,9 @@ function branches(holder, shown = MOST_BRANCHES) {
   });
   if (holder.children.length <= shown) return all;
   const more = button("more", `Show more of ${holder.children.length}`, () => {
-    more.replaceWith(...branches(holder, 4 * shown).slice(shown));
+    const added = branches(holder, 4 * shown).slice(shown);
+    more.replaceWith(...added);
+    focusOn(added[0].querySelector("summary") ?? added[0]);
   });
   return [...all, more];
 }

@@ -2,20 +2,23 @@
 
 import { graphWeights } from "./boxes.js";
 import { NONE, data, locationOf, nameOf, nodeCount, nodeLines, originOf } from "./data.js";
-import { SCOPES, parents, shownPlaces } from "./data.js";
-import { byId, element, entitle, refill } from "./dom.js";
-import { chooseMethod } from "./flame.js";
+import { describeScope, fileOf, isComparison, parents, shownPlaces } from "./data.js";
+import { byId, element, entitle, goTo, refill } from "./dom.js";
+import { stepToMatch } from "./flame.js";
 import { formatAmount, percent } from "./format.js";
 import { groupingBy, rank } from "./ranking.js";
-import { matchesText } from "./search.js";
-import { cached, choice, selectionKey } from "./selection.js";
-import { addTo, largestFirst, showsObjects, shownWeights, sumOf } from "./sums.js";
+import { matchesText, searchText } from "./search.js";
+import { cached, choice, choose, selectionKey } from "./selection.js";
+import { addTo, largestFirst, objectsTitle, showsObjects, shownWeights, sumOf } from "./sums.js";
 import { about, amountCell, fillSection, rowsOf, shareCell, showTable } from "./tables.js";
 
 /** @typedef {import("./ranking.js").Rank} Rank */
 
-/** By table, the column that it is in order of. */
-const orders = { methods: "self", application: "self" };
+/** @type {Record<string, string>} */
+const PART_TITLES =
+  data.mode === "heap"
+    ? { callers: "held by", callees: "holds" }
+    : { application: "the application's lines that it runs under" };
 
 /**
  * Without a chosen state, a ranking is of `scope`, as in the terminal.
@@ -36,17 +39,43 @@ const rankings = { methods: ranked("method", "cpu"), application: ranked("appLin
 
 /** @param {string} scope */
 function subject(scope) {
-  if (showsObjects())
-    return `${choice.className || "objects"}, ${data.unit ? "allocated" : "retained"}`;
-  return data.unit === "seconds" ? SCOPES[choice.state || scope].text : "samples";
+  if (showsObjects()) return objectsTitle();
+  return data.unit === "seconds" ? describeScope(choice.state || scope) : "samples";
 }
 
 /**
- * The method that a line of the application is in.
+ * Shows a method's surroundings, and its heaviest frame in the graph.
  *
- * @param {number} line
+ * @param {number} method a place
  */
-const methodOfLine = (line) => shownPlaces[groupingBy("appLine").places.indexOf(line)] ?? NONE;
+export function chooseMethod(method, objects = choice.objects) {
+  choose({ method, objects, search: "" });
+  stepToMatch(0);
+  goTo("method-section");
+}
+
+/**
+ * What a click on a line of code does, if the line is in a method.
+ *
+ * @param {number} line a place
+ * @param {"codeLine" | "appLine"} grouping
+ */
+export function pickOfLine(line, grouping, objects = choice.objects) {
+  const method = shownPlaces[groupingBy(grouping).places.indexOf(line)];
+  return method === undefined ? undefined : () => chooseMethod(method, objects);
+}
+
+const byIdentity = cached(
+  () => null,
+  () => new Map([...new Set(shownPlaces)].map((it) => [`${nameOf(it)}\n${fileOf(it)}`, it])),
+);
+
+/**
+ * The method with a written row's name and file.
+ *
+ * @param {import("./written.js").WrittenRow} row
+ */
+export const methodAt = ({ name, file }) => byIdentity().get(`${name}\n${file}`);
 
 /**
  * @param {"methods" | "application"} key
@@ -62,24 +91,19 @@ function drawRanking(key, title) {
     gc: row.part,
     total: row.total,
   });
-  const by = /** @type {"self" | "gc" | "total"} */ (orders[key]);
-  const kept = rows.filter(({ place }) => matchesText(`${nameOf(place)} ${locationOf(place)}`));
+  const isFound = (/** @type {Rank} */ { place }) =>
+    matchesText(`${nameOf(place)} ${locationOf(place)}`);
+  const kept = searchText() === "" ? [...rows] : rows.filter(isFound);
   const isOutside = (/** @type {Rank} */ row) =>
     Number(key === "application" && originOf(row.place) !== "app");
-  kept.sort((a, b) => isOutside(a) - isOutside(b) || figures(b)[by] - figures(a)[by]);
+  kept.sort((a, b) => isOutside(a) - isOutside(b) || figures(b).self - figures(a).self);
   const isOfApp = key === "methods" || rows.some(({ place }) => originOf(place) === "app");
-  const sort = (/** @type {string} */ column) => {
-    orders[key] = column;
-    drawRanking(key, title);
-  };
   showTable({
     key,
     title,
-    order: { by, keys: ["self", "gc", "total"], sort },
     first: key === "methods" ? 15 : 8,
     ...rowsOf(isOfApp ? kept : [], (row) => {
       const { self, gc, total } = figures(row);
-      const method = () => (key === "methods" ? row.place : methodOfLine(row.place));
       return {
         cells: {
           self: amountCell(self, unit),
@@ -90,7 +114,7 @@ function drawRanking(key, title) {
         },
         ...about(row.place),
         isPicked: row.place === choice.method,
-        pick: () => chooseMethod(method()),
+        pick: key === "methods" ? () => chooseMethod(row.place) : pickOfLine(row.place, "appLine"),
       };
     }),
   });
@@ -104,14 +128,15 @@ export function drawMethods() {
 
 /**
  * A method's weight by the caller of its outermost frame, and by the callee and the line of its
- * innermost. Each adds up to its total, recursion or not.
+ * innermost, and by the application's innermost line. Each adds up to its total, recursion or not.
  *
  * @param {number} method
  */
 function surroundings(method) {
-  const { own } = graphWeights();
+  const [{ own, before }, { owners }] = [graphWeights(), groupingBy("appLine")];
+  let earlier = 0;
   const [outermost, innermost, callee] = [0, 1, 2].map(() => new Int32Array(nodeCount).fill(NONE));
-  const [callers, callees, lines] = [0, 1, 2].map(
+  const [callers, callees, lines, application] = [0, 1, 2, 3].map(
     () => /** @type {Map<number, number>} */ (new Map()),
   );
   for (let node = 0; node < nodeCount; node++) {
@@ -123,28 +148,33 @@ function surroundings(method) {
       [outermost[node], innermost[node]] = [outermost[up], innermost[up]];
       callee[node] = innermost[up] === up ? shownPlaces[node] : callee[up];
     }
-    if (own[node] <= 0 || innermost[node] === NONE) continue;
+    if (innermost[node] === NONE) continue;
+    earlier += before?.[node] ?? 0;
+    if (own[node] <= 0) continue;
+    addTo(application, owners[node], own[node]);
     addTo(callers, shownPlaces[parents[outermost[node]]] ?? NONE, own[node]);
     addTo(callees, callee[node], own[node]);
     addTo(lines, nodeLines[innermost[node]], own[node]);
   }
-  return { callers, callees, lines };
+  return { callers, callees, lines, application, earlier };
 }
 
 export function drawMethod() {
   const { method } = choice;
   byId("method-section").hidden = method === NONE;
   if (method === NONE) return;
-  const [{ callers, callees, lines }, { unit, whole }] = [surroundings(method), graphWeights()];
+  const { callers, callees, lines, application, earlier } = surroundings(method);
+  const { unit, whole } = graphWeights();
   const total = sumOf(callers.values());
   const figures = `${formatAmount(total, unit)}, ${percent(total, whole) || "0%"}`;
-  entitle("method-section", `${nameOf(method)}: ${figures} of the graph`);
+  const was = isComparison ? `, and was ${formatAmount(earlier, unit)}` : "";
+  entitle("method-section", `${nameOf(method)}: ${figures} of the graph${was}`);
   /** @type {(key: string, sums: Map<number, number>, name: (key: number) => object) => Node} */
   const part = (key, sums, name) => {
     const section = Object.assign(element("section"), { id: `method-${key}` });
     fillSection(section, {
       key,
-      title: key,
+      title: PART_TITLES[key] ?? key,
       columns: [
         ["total", "total"],
         ["share", ""],
@@ -164,8 +194,17 @@ export function drawMethod() {
     return place === NONE ? { name: none } : { ...about(place), pick: () => chooseMethod(place) };
   };
   const known = new Map([...lines].filter(() => [...lines.keys()].some((line) => line > 0)));
+  const hasApplication =
+    !isComparison && [...application.keys()].some((it) => originOf(it) === "app");
   refill(byId("method"), [
-    part("callers", callers, other("(the top of a stack)")),
+    part(
+      "application",
+      hasApplication && data.mode !== "heap" ? application : new Map(),
+      (line) => {
+        return { ...about(line), pick: pickOfLine(line, "appLine") };
+      },
+    ),
+    part("callers", callers, other(data.mode === "heap" ? "(a root)" : "(the top of a stack)")),
     part("callees", callees, other("(itself)")),
     part("lines", known, (line) => ({ name: line > 0 ? locationOf(method, line) : "(no line)" })),
   ]);

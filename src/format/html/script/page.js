@@ -1,7 +1,7 @@
 // Draws each part of the page again when what it depends on has changed.
 
 import { graphWeights } from "./boxes.js";
-import { connectComparison, drawComparison } from "./comparison.js";
+import { drawComparison } from "./comparison.js";
 import { connectControls, drawControls } from "./controls.js";
 import { ACTIVITY, data, isComparison, schema } from "./data.js";
 import { byId } from "./dom.js";
@@ -9,25 +9,30 @@ import { connectFlame, drawFlame } from "./flame.js";
 import { clock, formatAmount } from "./format.js";
 import { drawAccount, drawHolders, drawObjects } from "./memory.js";
 import { drawMethod, drawMethods } from "./methods.js";
-import { drawQueriesAndViews, drawRequests } from "./requests.js";
+import { drawQueriesAndViews, drawRequests, pickOfRequest } from "./requests.js";
 import { cached, choice, follow, selectionKey } from "./selection.js";
-import { picked } from "./sums.js";
+import { picked, showsObjects } from "./sums.js";
 import { arrangeTables, showFact } from "./tables.js";
 import { connectTimeline, drawTimeline } from "./timeline.js";
 import { drawBlame, drawThreadsAndLabels, drawWaits } from "./waits.js";
 import { drawWaterfall } from "./waterfall.js";
+import { showWritten, writtenTables } from "./written.js";
 
 const OF_OBJECTS = ["classes", "sites"];
+const OF_METHODS = ["application", "methods"];
 const OF_TIME = [
   "routes",
   "slowest_requests",
-  "application",
-  "methods",
+  "slow_against_fast",
+  "slowest_tests",
+  "factories",
+  ...OF_METHODS,
   "wait_sites",
   "gvl_blame",
   "queries",
   "views",
   "labels",
+  "utilisation",
   "threads",
   "parked",
 ];
@@ -52,10 +57,18 @@ function drawTimeTables() {
   drawWaterfall();
 }
 
+/** The tables of whatever the graph shows come straight after it. */
+function orderTables() {
+  const ofTime = OF_TIME.filter((key) => data.unit !== null || OF_METHODS.includes(key));
+  const first = showsObjects() ? [...OF_OBJECTS, ...OF_METHODS] : [];
+  arrangeTables([...new Set([...first, ...ofTime, ...OF_OBJECTS])]);
+}
+
 const graphKey = () => [selectionKey(), choice.state, choice.objects];
 
 /** @type {[depends: () => unknown, draw: () => void][]} */
 const ofProfile = [
+  [showsObjects, orderTables],
   [selectionKey, () => data.unit === null || drawTimeTables()],
   [selectionKey, drawObjects],
   [() => [selectionKey(), choice.window], drawTimeline],
@@ -80,12 +93,8 @@ function drawEmptiness() {
   byId("empty").textContent = `No samples in this ${where}${isIdle ? " outside idle waits" : ""}.`;
 }
 
-if (isComparison) {
-  connectComparison();
-} else {
-  arrangeTables(
-    data.unit === null ? [...OF_OBJECTS, "application", "methods"] : [...OF_TIME, ...OF_OBJECTS],
-  );
+if (!isComparison) {
+  writtenTables.forEach((table) => showWritten(table, pickOfRequest));
   connectTimeline();
 }
 connectControls();

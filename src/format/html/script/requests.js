@@ -1,9 +1,16 @@
 // The tables of routes, of the slowest requests, of queries and of views.
 
 import { MARK, NONE, column, data, events, schema } from "./data.js";
-import { byId } from "./dom.js";
+import { goTo } from "./dom.js";
 import { clock, counted, formatAmount } from "./format.js";
-import { choice, choose, requestId, selectionKey } from "./selection.js";
+import {
+  NOTHING_SELECTED,
+  choice,
+  choose,
+  requestId,
+  requestWithId,
+  selectionKey,
+} from "./selection.js";
 import { eachPicked, sumOf } from "./sums.js";
 import { about, amountCell, rowsOf, shareCell, showFact, showTable } from "./tables.js";
 
@@ -42,7 +49,7 @@ export function describeRequest(request) {
     clock(events.requests.start[request], 0),
     requestName(request),
     recordOf(request, "status"),
-    data.strings[recordOf(request, "exception")],
+    data.strings[recordOf(request, "outcome")],
   ]
     .filter(Boolean)
     .join(" ");
@@ -50,8 +57,19 @@ export function describeRequest(request) {
 
 /** @param {number} request */
 export function chooseRequest(request) {
-  choose({ request, from: null, to: null, threads: [], zoom: [] });
-  byId("waterfall-section").scrollIntoView({ block: "nearest" });
+  const route = choice.route === requestName(request) ? choice.route : "";
+  choose({ ...NOTHING_SELECTED, state: choice.state, route, request, zoom: [] });
+  goTo("waterfall-section");
+}
+
+/**
+ * What a click does on a written row that has a request's id.
+ *
+ * @param {import("./written.js").WrittenRow} row
+ */
+export function pickOfRequest({ request: id }) {
+  const request = id === undefined ? NONE : requestWithId(id);
+  return request === NONE ? undefined : () => chooseRequest(request);
 }
 
 /** The selected requests, shortest first. Choosing a request selects only the requests inside it. */
@@ -62,6 +80,7 @@ function pickedRequests() {
   const all = [];
   eachPicked(events.requests, (it) => {
     const { request } = choice;
+    if (!recordOf(it, "isOfRoute")) return;
     if (request === NONE || (start[it] >= start[request] && end(it) <= end(request))) all.push(it);
   });
   return all.sort((a, b) => secondsOf(a) - secondsOf(b) || start[b] - start[a]);
@@ -129,7 +148,10 @@ export function drawRequests() {
   });
   showTable({
     key: "slowest_requests",
-    title: choice.route ? `the slowest of ${choice.route}` : "slowest requests",
+    title:
+      choice.route && choice.request === NONE
+        ? `the slowest of ${choice.route}`
+        : "slowest requests",
     first: choice.route ? 10 : 5,
     ...rowsOf(all.toReversed(), slowRow),
   });
@@ -147,10 +169,9 @@ function slowRow(request) {
   if (!isSelectable(request)) {
     return { ...row, location: `${counted(requestCounts[request], "request")} at about that time` };
   }
-  const location = requestId(request).startsWith("#") ? "" : requestId(request);
   return {
     ...row,
-    location,
+    location: requestId(request),
     isPicked: request === choice.request,
     pick: () => chooseRequest(request),
   };

@@ -30,20 +30,22 @@ export const matching = cached(
   },
 );
 
-/** The outermost matching nodes, heaviest first, and the weight under them all. */
+/** The matching nodes, heaviest first, and the weight under them all, which counts a sample once. */
 export const matches = cached(
   () => [searchText(), choice.method, selectionKey(), choice.state, choice.objects],
   () => {
     const [isMatch, isUnder] = [matching(), new Uint8Array(nodeCount)];
     const nodes = [];
-    if (!isMatch.includes(1)) return { nodes: [], weight: 0, totals: new Float64Array() };
+    if (!isMatch.includes(1)) return { nodes: [], weight: 0 };
     const totals = subtreeSums(graphWeights().own, parents);
+    let weight = 0;
     for (let node = 0; node < nodeCount; node++) {
-      const isBelowOne = parents[node] !== NONE && isUnder[parents[node]] === 1;
-      isUnder[node] = isBelowOne ? 1 : isMatch[shownPlaces[node]];
-      if (isUnder[node] && !isBelowOne && totals[node] > 0) nodes.push(node);
+      isUnder[node] = parents[node] === NONE ? 0 : isUnder[parents[node]];
+      if (!isMatch[shownPlaces[node]] || totals[node] <= 0) continue;
+      nodes.push(node);
+      if (!isUnder[node]) weight += totals[node];
+      isUnder[node] = 1;
     }
-    nodes.sort((a, b) => totals[b] - totals[a]);
-    return { nodes, weight: nodes.reduce((sum, node) => sum + totals[node], 0), totals };
+    return { nodes: nodes.sort((a, b) => totals[b] - totals[a]), weight };
   },
 );

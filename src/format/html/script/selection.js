@@ -1,6 +1,7 @@
 // All that the reader has chosen. It lives in the URL, so reload, Back and a link show the same.
 
 import { NONE, SCOPES, column, data, events, placeCount } from "./data.js";
+import { keepingFocus } from "./dom.js";
 
 /** @typedef {import("./data.js").Label} Label */
 
@@ -24,7 +25,11 @@ import { NONE, SCOPES, column, data, events, placeCount } from "./data.js";
  * @property {number[]} window the ends of the timeline, or none
  */
 
-/** The part of a choice that picks what is summed. */
+/**
+ * The part of a choice that picks what is summed.
+ *
+ * @type {Partial<Choice>}
+ */
 export const NOTHING_SELECTED = Object.freeze({
   from: null,
   to: null,
@@ -37,20 +42,40 @@ export const NOTHING_SELECTED = Object.freeze({
 });
 
 /**
- * A request's id, or without one, its number.
+ * @param {number} request
+ * @returns {string | undefined}
+ */
+export const requestId = (request) =>
+  data.strings[column("records.id")[events.requests.key[request]]];
+
+/** By id, the request that `--request` finds, which is the longest. */
+const byRequestId = cached(
+  () => null,
+  () => {
+    const { key, length } = events.requests;
+    const all = [...key.keys()].filter((it) => requestId(it) !== undefined);
+    return new Map(all.sort((a, b) => length[a] - length[b]).map((it) => [requestId(it), it]));
+  },
+);
+
+/** @param {string | undefined} id */
+export const requestWithId = (id) => byRequestId().get(id) ?? NONE;
+
+/**
+ * A request's id, or if that finds another or there is none, its number.
  *
  * @param {number} request
  */
-export function requestId(request) {
-  return data.strings[column("records.id")[events.requests.key[request]]] ?? `#${request}`;
+function requestKey(request) {
+  const id = requestId(request);
+  return id !== undefined && requestWithId(id) === request ? id : `#${request}`;
 }
 
-/** @param {string} id */
-function findRequest(id) {
-  const { key, length } = events.requests;
-  const isWhole = column("records.isWhole");
-  const found = [...key.keys()].filter((it) => isWhole[key[it]] && requestId(it) === id);
-  return found.sort((a, b) => length[b] - length[a])[0] ?? NONE;
+/** @param {string} key */
+function findRequest(key) {
+  const number = Number(key.match(/^#(\d+)$/)?.[1]);
+  const isWhole = column("records.isWhole")[events.requests.key[number]] === 1;
+  return isWhole && requestKey(number) === key ? number : requestWithId(key);
 }
 
 /**
@@ -72,9 +97,9 @@ function readUrl() {
     .split("-")
     .flatMap((seconds) => time(seconds) ?? []);
   const states = data.scopes.length > 0 ? data.scopes : Object.keys(SCOPES);
+  const [from, to] = [time(text("from")), time(text("to"))];
   return {
-    from: time(text("from")),
-    to: time(text("to")),
+    ...(isBackwards(from, to) ? { from: null, to: null } : { from, to }),
     threads: indexes("threads", data.threads.length),
     labels: query.getAll("label").map((pair) => {
       const [name, ...rest] = pair.split("=");
@@ -104,7 +129,7 @@ function urlOfChoice() {
     ["threads", choice.threads.join(".")],
     ...choice.labels.map((label) => ["label", label.join("=")]),
     ["route", choice.route],
-    ["request", choice.request === NONE ? "" : requestId(choice.request)],
+    ["request", choice.request === NONE ? "" : requestKey(choice.request)],
     ["state", choice.state],
     ["class", choice.className],
     ["objects", flag(choice.objects)],
@@ -131,6 +156,12 @@ export function snap(time) {
     : Math.min(Math.max(0, Math.round(time / step) * step), data.duration);
 }
 
+/**
+ * @param {number | null} from
+ * @param {number | null} to
+ */
+export const isBackwards = (from, to) => (from ?? 0) >= (to ?? (data.duration || Infinity));
+
 export const choice = readUrl();
 
 let onChoice = () => {};
@@ -141,10 +172,10 @@ let onChoice = () => {};
  * @param {() => void} draw
  */
 export function follow(draw) {
-  onChoice = draw;
+  onChoice = () => keepingFocus(draw);
   addEventListener("popstate", () => {
     Object.assign(choice, readUrl());
-    draw();
+    onChoice();
   });
   draw();
 }

@@ -8,9 +8,10 @@ import { cached, choice, selectionKey } from "./selection.js";
 
 const activityCount = schema.activities.length;
 
-/** The labels that a sample must have. */
+/** The labels that a sample must have. A chosen request is narrower than any route. */
 export function wantedLabels() {
-  const ofRoute = data.routes.find(([name]) => name === choice.route)?.[1] ?? [];
+  const route = choice.request === NONE ? choice.route : "";
+  const ofRoute = data.routes.find(([name]) => name === route)?.[1] ?? [];
   return [...choice.labels, ...ofRoute];
 }
 
@@ -34,8 +35,15 @@ function extentOf(request) {
 }
 
 /** The selection. An edge at the profile's start or end cuts nothing, so it is infinite here. */
-export const picked = cached(selectionKey, () => {
-  const extent = choice.request === NONE ? { ...choice, labels: [] } : extentOf(choice.request);
+export const picked = cached(selectionKey, () => selectionOf(choice.request));
+
+/**
+ * What the choice would pick with that request, or with none.
+ *
+ * @param {number} request
+ */
+export function selectionOf(request) {
+  const extent = request === NONE ? { ...choice, labels: [] } : extentOf(request);
   const wanted = [...wantedLabels(), ...extent.labels];
   const hasAll = (/** @type {Label[]} */ set) =>
     wanted.every(([name, value]) => {
@@ -48,8 +56,10 @@ export const picked = cached(selectionKey, () => {
     to: extent.to !== null && extent.to < data.duration ? extent.to : Infinity,
     threads,
     sets: Uint8Array.from(data.labels, (set) => (hasAll(set) ? 1 : 0)),
+    // A request's own events are never summed, so a summed entry is another's, wherever it lies.
+    hasMerged: request === NONE,
   };
-});
+}
 
 /**
  * Calls `take` with each entry that is in the selection, and the share of its length that is.
@@ -57,9 +67,11 @@ export const picked = cached(selectionKey, () => {
  * @param {EventTable} table
  * @param {(entry: number, share: number) => void} take
  */
-export function eachPicked({ size, thread, labels, start, length }, take) {
-  const { from, to, threads, sets } = picked();
+export function eachPicked(table, take, selection = picked()) {
+  const { size, thread, labels, start, length, isMerged } = table;
+  const { from, to, threads, sets, hasMerged } = selection;
   for (let entry = 0; entry < size; entry++) {
+    if (!hasMerged && isMerged[entry]) continue;
     const end = start[entry] + length[entry];
     if (end < from || start[entry] > to || !threads[thread[entry]] || !sets[labels[entry]])
       continue;
@@ -150,8 +162,11 @@ export const objectWeights = cached(selectionKey, () => {
   const [own, part] = [new Float64Array(nodeCount), new Float64Array(nodeCount)];
   const classes = Array.from({ length: data.classCount }, () => ({ size: 0, count: 0 }));
   const isChosen = classes.map((_, it) => ["", classNamed(it)].includes(choice.className));
-  const [sizes, counts] = ["size", "count"].map(events.objects.values);
-  let whole = 0;
+  const [sizes, counts, ofLines, ofAll] = ["size", "count", "lineVariance", "variance"].map(
+    events.objects.values,
+  );
+  const variances = new Float64Array(data.objects.hasMargin ? nodeCount : 0);
+  let [whole, variance] = [0, 0];
   eachPicked(events.objects, (entry) => {
     const key = events.objects.key[entry];
     const [node, index] = [Math.floor(key / data.classCount), key % data.classCount];
@@ -162,11 +177,28 @@ export const objectWeights = cached(selectionKey, () => {
     own[node] += size;
     part[node] += count;
     whole += size;
+    if (data.objects.hasMargin) variances[node] += ofLines[entry];
+    variance += ofAll[entry];
   });
-  return { unit: data.objectUnit ?? "bytes", own, part, whole, hasGc: false, classes };
+  return {
+    unit: data.objectUnit ?? "bytes",
+    own,
+    part,
+    whole,
+    hasGc: false,
+    classes,
+    variances,
+    variance,
+  };
 });
 
 export const showsObjects = () => data.unit === null || choice.objects;
+
+/** Such as `String, allocated`. */
+export function objectsTitle() {
+  const verb = data.objects.fact[0];
+  return `${choice.className || (verb === "live" ? "blocks" : "objects")}, ${verb}`;
+}
 
 /**
  * The weights of whatever the graph shows. Without a chosen state, time is that of `scope`.

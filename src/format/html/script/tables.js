@@ -1,11 +1,11 @@
 // Writes the page's tables and the facts of its summary.
 
-import { locationOf, nameOf, schema } from "./data.js";
-import { button, byId, element, refill } from "./dom.js";
+import { isComparison, locationOf, nameOf, schema } from "./data.js";
+import { button, byId, element, focusOn, refill } from "./dom.js";
 import { formatAmount, percent } from "./format.js";
 
 /**
- * @typedef {{ text: string, value: number | null, isDim?: boolean }} Cell
+ * @typedef {{ text: string, value: number | null, look?: string }} Cell `look` is a CSS class
  * @typedef {object} Row
  * @property {Record<string, Cell | null>} cells by column; a column with none is left out
  * @property {string} name
@@ -20,7 +20,8 @@ import { formatAmount, percent } from "./format.js";
  * @property {number} count how many rows there are
  * @property {(index: number) => Row} row
  * @property {number} [first] how many are shown at first
- * @property {{ by: string, keys: string[], sort: (key: string) => void }} [order]
+ * @property {string} [note]
+ * @property {boolean} [isOfWhole] no selection changes the table
  */
 
 const FIRST_ROWS = 10;
@@ -38,7 +39,7 @@ export const amountCell = (value, unit = "seconds") => ({ text: formatAmount(val
  * @returns {Cell}
  */
 export function shareCell(part, whole) {
-  return { text: percent(part, whole), value: whole > 0 ? part / whole : null, isDim: true };
+  return { text: percent(part, whole), value: whole > 0 ? part / whole : null, look: "dim" };
 }
 
 /** @param {number} place */
@@ -56,6 +57,9 @@ export const rowsOf = (items, toRow) => ({
   row: (/** @type {number} */ index) => toRow(items[index]),
 });
 
+/** @type {Map<string, { by: string, isAscending: boolean }>} by section, the order that its reader chose */
+const orders = new Map();
+
 /**
  * @param {Row} row
  * @param {Table["columns"]} columns
@@ -65,7 +69,7 @@ function drawRow(row, columns) {
   for (const [key, heading] of columns) {
     const cell = row.cells[key] ?? { text: "", value: null };
     const value = cell.value === null ? {} : { value: String(cell.value) };
-    const made = line.appendChild(element("td", cell.isDim ? "dim" : "", cell.text));
+    const made = line.appendChild(element("td", cell.look, cell.text));
     Object.assign(made.dataset, { key, heading, ...value });
   }
   const name = row.pick ? button("link", row.name, () => {}) : element("span", "", row.name);
@@ -79,16 +83,56 @@ function drawRow(row, columns) {
   return line;
 }
 
-/** @param {Table} table */
-function drawHeadings({ columns, order }) {
-  const cells = columns.map(([key, heading]) => {
-    if (!order?.keys.includes(key)) return element("th", "", heading);
-    const sorter = button("link", heading, () => order.sort(key));
+/**
+ * A first click puts the largest figures first, or the names in order, and a second turns them round.
+ *
+ * @param {string} id
+ * @param {Table["columns"]} columns
+ * @param {() => void} redraw
+ */
+function drawHeadings(id, columns, redraw) {
+  const order = orders.get(id);
+  const cells = [...columns, ["name", "name"]].map(([key, heading]) => {
+    const cell = element("th", key === "name" ? key : "");
+    if (heading === "" && key !== "growth") return cell;
+    const sorter = button("link", heading || "%", () => {
+      orders.set(id, {
+        by: key,
+        isAscending: order?.by === key ? !order.isAscending : key === "name",
+      });
+      redraw();
+    });
     sorter.dataset.focus = sorter.dataset.by = key;
-    sorter.ariaPressed = String(order.by === key);
-    return element("th", "", sorter);
+    if (order?.by === key) cell.ariaSort = order.isAscending ? "ascending" : "descending";
+    cell.append(sorter);
+    return cell;
   });
-  return element("thead", "", element("tr", "", ...cells, element("th", "name")));
+  return element("thead", "", element("tr", "", ...cells));
+}
+
+/**
+ * The table's rows in the order that its reader chose. A detail stays under its row.
+ *
+ * @param {string} id
+ * @param {Table} table
+ */
+function sortedRows(id, table) {
+  const order = orders.get(id);
+  if (!order) return table.row;
+  /** @type {Row[][]} */
+  const groups = [];
+  for (let at = 0; at < table.count; at++) {
+    const row = table.row(at);
+    if (!row.isDetail || !groups.at(-1)?.push(row)) groups.push([row]);
+  }
+  const valueOf = (/** @type {Row} */ row) => row.cells[order.by]?.value ?? -Number.MAX_VALUE;
+  const sign = order.isAscending ? 1 : -1;
+  groups.sort(
+    ([a], [b]) =>
+      sign * (order.by === "name" ? a.name.localeCompare(b.name) : valueOf(a) - valueOf(b)),
+  );
+  const rows = groups.flat();
+  return (/** @type {number} */ at) => rows[at];
 }
 
 /**
@@ -96,39 +140,42 @@ function drawHeadings({ columns, order }) {
  * @param {Table} table
  */
 export function fillSection(section, table, shown = table.first ?? FIRST_ROWS) {
-  const rows = Array.from({ length: Math.min(shown, table.count) }, (_, at) => table.row(at));
+  const [rowAt, rows] = [sortedRows(section.id, table), /** @type {Row[]} */ ([])];
+  while (rows.length < table.count) {
+    const row = rowAt(rows.length);
+    if (rows.length >= shown && !row.isDetail) break;
+    rows.push(row);
+  }
   const columns = table.columns.filter(([key]) => rows.some(({ cells }) => cells[key]));
   const body = element("tbody");
   for (const row of rows) body.append(drawRow(row, columns));
   const more = button("more", `Show more of ${table.count}`, () => {
     fillSection(section, table, 4 * shown);
+    focusOn(section.querySelectorAll("tbody tr")[rows.length] ?? section);
   });
-  more.dataset.focus = "more";
-  const grid = element("table", "", drawHeadings({ ...table, columns }), body);
-  if (table.key === "methods") grid.id = table.key;
-  const title = element("h2", "", table.title);
-  refill(section, [title, grid, ...(rows.length < table.count ? [more] : [])]);
+  const headings = drawHeadings(section.id, columns, () => fillSection(section, table, shown));
+  const grid = element("table", "", headings, body);
+  if (section.id === "table-methods" && !isComparison) grid.id = table.key;
+  refill(section, [
+    element("h2", "", table.title),
+    grid,
+    ...(rows.length < table.count ? [more] : []),
+    ...(table.note ? [element("p", "dim", table.note)] : []),
+  ]);
   section.hidden = table.count === 0;
-  section.classList.remove("whole");
+  section.classList.toggle("whole", table.isOfWhole ?? false);
 }
 
-/** @type {Map<string, Node[]>} */
-const asWritten = new Map();
-
 /**
- * Puts the tables in this order, before any others, which are about the whole profile.
+ * Puts these tables in this order, before any others.
  *
  * @param {string[]} keys
  */
 export function arrangeTables(keys) {
-  for (const section of document.querySelectorAll("section[id^='table-'], #findings")) {
-    section.classList.add("whole");
-  }
   byId("tables").prepend(
     ...keys.map((key) => {
-      const section = document.getElementById(`table-${key}`) ?? element("section");
-      asWritten.set(key, [...section.childNodes]);
-      return Object.assign(section, { id: `table-${key}`, hidden: true });
+      const id = `table-${key}`;
+      return document.getElementById(id) ?? Object.assign(element("section"), { id, hidden: true });
     }),
   );
 }
@@ -140,19 +187,6 @@ export function arrangeTables(keys) {
  */
 export function showTable(table) {
   fillSection(byId(`table-${table.key}`), { ...schema.tables[table.key], ...table });
-}
-
-/**
- * Shows a table as the page came with it, which may have columns that only the whole profile has.
- * Returns false if the page came without that table.
- *
- * @param {string} key
- */
-export function restoreTable(key) {
-  const written = asWritten.get(key) ?? [];
-  refill(byId(`table-${key}`), written);
-  byId(`table-${key}`).hidden = written.length === 0;
-  return written.length > 0;
 }
 
 /**

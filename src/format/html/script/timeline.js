@@ -4,7 +4,7 @@ import { ACTIVITY, NONE, column, data, events, locationOf, nameOf, schema } from
 import { button, byId, control, element, legend, refill } from "./dom.js";
 import { clock, formatAmount } from "./format.js";
 import { chooseRequest, describeRequest, isSelectable, secondsOf } from "./requests.js";
-import { cached, choice, choose, snap } from "./selection.js";
+import { cached, choice, choose, isBackwards, snap } from "./selection.js";
 import { activityOf, picked } from "./sums.js";
 import { STRIP, allTracks, hasMarkers, hasRequests, paintGc, paintLanes } from "./tracks.js";
 import { paintRss, spanOf } from "./tracks.js";
@@ -39,21 +39,27 @@ function timeAt({ clientX }) {
   return from + (to - from) * Math.min(1, Math.max(0, (clientX - left) / width));
 }
 
-function drawAxis() {
-  const [from, to] = shownWindow();
-  const least = Math.max(1000, ((to - from) * TICK_SPACING) / laneWidth());
+/**
+ * Puts ticks at round times.
+ *
+ * @param {string} id
+ * @param {number[]} window
+ * @param {number} origin the nanoseconds that make a time round when they are added to it
+ * @param {(time: number, gap: number) => string} describe
+ */
+export function fillAxis(id, [from, to], origin, describe) {
+  const least = Math.max(1000, ((to - from) * TICK_SPACING) / Math.max(1, byId(id).clientWidth));
   const power = 10 ** Math.floor(Math.log10(least));
   const long = [15, 30, 60, 300, 600, 1800, 3600].map((seconds) => seconds * 1e9);
   const round = least > 1e10 ? long : [1, 2, 5, 10].map((factor) => factor * power);
   const gap = round.find((it) => it >= least) ?? Math.ceil(least / 3600e9) * 3600e9;
-  const offset = (((data.localStart ?? 0) % 86_400_000) * 1e6) % gap;
-  const ticks = [];
+  const [offset, ticks] = [origin % gap, /** @type {HTMLElement[]} */ ([])];
   for (let time = Math.ceil((from + offset) / gap) * gap - offset; time < to; time += gap) {
-    const tick = element("span", "", clock(time, Math.max(0, 9 - Math.floor(Math.log10(gap)))));
-    tick.style.left = `${100 * shareOfWindow(time)}%`;
+    const tick = element("span", "", describe(time, gap));
+    tick.style.left = `${(100 * (time - from)) / (to - from)}%`;
     ticks.push(tick);
   }
-  refill(byId("axis"), ticks);
+  refill(byId(id), ticks);
 }
 
 /**
@@ -118,7 +124,9 @@ const paint = cached(
       width,
     );
     refill(byId("timeline"), [...trackRows.keys()]);
-    drawAxis();
+    fillAxis("axis", window, ((data.localStart ?? 0) % 86_400_000) * 1e6, (time, gap) => {
+      return clock(time, Math.max(0, 9 - Math.floor(Math.log10(gap))));
+    });
   },
 );
 
@@ -151,6 +159,7 @@ export function drawTimeline() {
   }
   control("from").value = choice.from === null ? "" : String(choice.from / 1e9);
   control("to").value = choice.to === null ? "" : String(choice.to / 1e9);
+  byId("backwards").hidden = true;
   control("zoom-out").disabled = choice.window.length === 0;
 }
 
@@ -244,6 +253,16 @@ function drag(down) {
   );
 }
 
+/** A stretch that ends before it begins stays in the fields, to be put right, and selects nothing. */
+function typeStretch() {
+  const [from, to] = ["from", "to"].map((id) => {
+    const seconds = control(id).valueAsNumber;
+    return Number.isNaN(seconds) ? null : snap(seconds * 1e9);
+  });
+  byId("backwards").hidden = !isBackwards(from, to);
+  if (byId("backwards").hidden) choose({ from, to, request: NONE });
+}
+
 export function connectTimeline() {
   if (data.duration === 0) return;
   byId("timeline-section").hidden = false;
@@ -257,7 +276,10 @@ export function connectTimeline() {
   const shown = strips.filter((_, index) => (index === 0 ? hasRequests : hasMarkers));
   legend(
     "legend",
-    [...schema.tables.threads.columns, ...shown].map(([key, text]) => [`var(--${key})`, text]),
+    [...(data.hasStates ? schema.tables.threads.columns : []), ...shown].map(([key, text]) => [
+      `var(--${key})`,
+      text,
+    ]),
   );
   byId("coarse").hidden = data.step === 0;
   byId("coarse").textContent =
@@ -282,10 +304,7 @@ export function connectTimeline() {
     { passive: false },
   );
   for (const id of ["from", "to"]) {
-    control(id).onchange = () => {
-      const seconds = control(id).valueAsNumber;
-      choose({ [id]: Number.isNaN(seconds) ? null : snap(seconds * 1e9), request: NONE });
-    };
+    control(id).onchange = typeStretch;
   }
   byId("zoom-in").onclick = zoomIn;
   byId("zoom-out").onclick = () => scaleWindow(4);

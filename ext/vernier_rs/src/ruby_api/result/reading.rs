@@ -100,7 +100,8 @@ fn page(ruby: &Ruby, this: &RubyQuery, paths: RArray) -> Result<Value, Error> {
     let query = this.of(ruby, paths)?;
     let (mut page, mut text) = (html::Page::default(), Buffer::default());
     let read = || query.fold_filtered(&this.progress, |part| page.add(part));
-    let found = without_gvl(ruby, read)?;
+    let mut found = without_gvl(ruby, read)?;
+    page.releases = found.releases.take();
     let annotations = annotations(ruby, &found)?;
     this.progress.show("Writing the page".into());
     without_gvl(ruby, || page.write(&found.profile, &annotations, &mut text))?;
@@ -118,10 +119,10 @@ fn diff(
 ) -> Result<(Value, Option<String>, Value), Error> {
     let (query, options, mut page) = (this.of(ruby, paths)?, &this.options, Buffer::default());
     let (text, failure) = without_gvl(ruby, || {
-        query.compare(before, options, &this.progress, |sides| {
+        query.compare(before, options, &this.progress, |sides, names| {
             let (report, failure) = diff::report(&options.compare(sides)?, options);
             let written = match format.as_deref() {
-                Some("html") => html::write_diff(sides, options, &mut page),
+                Some("html") => html::write_diff(sides, names, options, &mut page),
                 Some(_) => markdown::write_diff(&report, failure.as_deref(), &mut page),
                 None => Ok(()),
             };
