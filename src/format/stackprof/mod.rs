@@ -1,6 +1,7 @@
 //! Reads StackProf's results, as JSON or as a Marshal dump.
 
 mod marshal;
+mod tick;
 
 use super::import::{self, Callee, Import, Position};
 use super::json;
@@ -36,6 +37,7 @@ struct Document {
     raw_lines: List<i64>,
     /// Microseconds.
     raw_sample_timestamps: List<u64>,
+    raw_timestamp_deltas: List<i64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -113,7 +115,11 @@ fn convert(file: Document) -> Result<(Profile, Annotations), ReadError> {
     let whole = file.interval.map(|it| it as u64).filter(|&it| it > 0);
     let (mode, interval) = match (&*file.mode, whole.map(|it| it.saturating_mul(1000))) {
         ("wall", Some(interval)) => (Mode::Wall, interval),
-        ("cpu", Some(interval)) => (Mode::Cpu, interval),
+        ("cpu", Some(stated)) => {
+            let (interval, caveat) = tick::interval(stated, &file.raw_timestamp_deltas);
+            reader.import.caveats.extend(caveat);
+            (Mode::Cpu, interval)
+        }
         _ => (Mode::Custom, MILLISECOND),
     };
     let has_stacks = !file.raw.is_empty();
