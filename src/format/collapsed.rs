@@ -1,7 +1,7 @@
 //! Collapsed stacks: a line for each, with its frames from the root, a space and its weight.
 
 use super::import::{scale_caveat, whole_scale};
-use super::reading::{ReadError, func_text};
+use super::reading::{self, ReadError, is_unknown};
 use super::writing::thread_heading;
 use crate::analysis::CallTree;
 use crate::memory::{self, Grow};
@@ -144,21 +144,15 @@ fn split_line(line: &str) -> Option<(&str, Count)> {
 
 /// Knows `name - file:line`, as rbspy writes a frame, and `name (file:line)`, as py-spy does.
 fn parse_frame(text: &str) -> (Func, i32) {
-    let parts = text
-        .strip_suffix(')')
-        .and_then(|text| text.rsplit_once(" ("))
-        .or_else(|| text.rsplit_once(" - "));
-    let placed = parts.and_then(|(name, place)| {
-        let (path, line) = place.rsplit_once(':')?;
-        Some((name, path, line.parse().ok()?))
+    let dashed = text.rsplit_once(" - ");
+    let bracketed = text.strip_suffix(')').and_then(|it| it.rsplit_once(" ("));
+    let mut forms = dashed.into_iter().chain(bracketed);
+    let placed = forms.find_map(|(name, place)| {
+        let numbered = place.rsplit_once(':');
+        let numbered = numbered.and_then(|(path, line)| Some((name, path, line.parse().ok()?)));
+        let is_path = is_unknown(place) || place.ends_with(".rb");
+        numbered.or(is_path.then_some((name, place, 0)))
     });
     let (name, path, line) = placed.unwrap_or((text, "", 0));
-    (
-        Func {
-            name: func_text(name),
-            path: func_text(path),
-            ..Func::default()
-        },
-        line,
-    )
+    (reading::func(name, path, 0), line)
 }

@@ -1,9 +1,9 @@
 //! Builds a profile from a format that has only frames and weights.
 
-use super::reading::func_text;
+use super::reading;
 use crate::memory;
 use crate::profile::{Counts, Meta, Mode, Profile, Sample, State, Thread, gcd};
-use crate::stack_table::{Frame, Func, FuncId, Interner, Placeholder, StackId};
+use crate::stack_table::{Frame, FuncId, Interner, Placeholder, StackId};
 use crate::{MILLISECOND, Nanos};
 
 /// For a profile of wall time from a tool that records no states.
@@ -47,12 +47,7 @@ impl Import {
                 .find(|state| state.own_leaf().is_some_and(|leaf| leaf.name() == name))
                 .unwrap_or(State::Running),
         };
-        let func = self.stacks.func_for_name(&Func {
-            name: func_text(name),
-            path: func_text(path),
-            first_line,
-            ..Func::default()
-        });
+        let func = (self.stacks).func_for_name(&reading::func(name, path, first_line));
         Callee { func, state }
     }
 

@@ -2,6 +2,7 @@
 
 use super::firefox::layout::FORMAT_VERSION;
 use crate::memory::{self, Grow};
+use crate::stack_table::{C_FUNCTION_FILE, Func};
 use std::fmt;
 
 /// Why a file can't be read. It reads as the rest of a sentence that began with the file's name.
@@ -75,6 +76,39 @@ pub fn try_collect<T>(
         memory::push(&mut list, row?);
     }
     Ok(list)
+}
+
+/// What rbspy writes in place of a name or a path.
+pub fn is_unknown(text: &str) -> bool {
+    matches!(text, "unknown" | "(unknown)")
+}
+
+/// A function of a file that has one path for it. rbspy marks a C function in its name, and
+/// Pyroscope's agents put `path:line - ` before a name.
+pub fn func(name: &str, path: &str, first_line: i32) -> Func {
+    let after_place = || {
+        name.strip_prefix(path)?
+            .strip_prefix(':')?
+            .split_once(" - ")
+    };
+    let name = after_place().map_or(name, |it| it.1);
+    match name.strip_suffix(" [c function]") {
+        Some(name) => Func {
+            name: func_text(if is_unknown(name) {
+                "(unknown C function)"
+            } else {
+                name
+            }),
+            absolute_path: C_FUNCTION_FILE.into(),
+            ..Func::default()
+        },
+        None => Func {
+            name: func_text(name),
+            path: func_text(if is_unknown(path) { "" } else { path }),
+            first_line,
+            ..Func::default()
+        },
+    }
 }
 
 /// A function's name or path. A file can use one long string any number of times.

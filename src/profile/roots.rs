@@ -87,6 +87,9 @@ impl Roots {
                 format!("rubylib:{}:{file}", self.ruby_version).into(),
             );
         }
+        if let Some((version, file)) = in_any_stdlib(path) {
+            return (Origin::Stdlib, format!("rubylib:{version}:{file}").into());
+        }
         if let Some(at) = path
             .find("/lib/vernier_rs/")
             .or_else(|| path.find("/lib/vernier_rs.rb"))
@@ -153,12 +156,19 @@ impl Roots {
         // A standalone bundle's gems aren't under `Gem.path`, and another tool's file has no such
         // list.
         known.or_else(|| {
-            path.rsplit_once("/gems/")?
-                .1
+            (path.rsplit_once("/gems/").map(|it| it.1))
+                .or_else(|| below("gems", path))?
                 .split_once('/')
                 .filter(|(folder, _)| version_at(folder).is_some())
         })
     }
+}
+
+/// The version and the file, in a path such as `/usr/lib/ruby/3.4.0/set.rb`. Another tool's file
+/// doesn't say where the standard library is.
+fn in_any_stdlib(path: &str) -> Option<(&str, &str)> {
+    let (version, file) = path.rsplit_once("/lib/ruby/")?.1.split_once('/')?;
+    (version.starts_with(|c: char| c.is_ascii_digit())).then_some((version, file))
 }
 
 fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {

@@ -7,7 +7,7 @@ use super::labels::{
 };
 use super::messages::{self, Label};
 use crate::format::import::nanoseconds_in;
-use crate::format::reading::{ReadError, func_text, row, try_collect};
+use crate::format::reading::{self, ReadError, row, try_collect};
 use crate::memory::{self, Grow};
 use crate::profile::{
     Allocation, Identity, LabelSets, LabelsId, Meta, Profile, Sample, State, Thread, gcd,
@@ -21,6 +21,9 @@ use std::sync::Arc;
 /// Limits on a sample's labels, since a small file can repeat one long string any number of times.
 const MOST_LABELS: usize = 64;
 const LONGEST_LABEL: usize = 1024;
+
+/// In nanoseconds. Some tools state a period of 1 to say that they have none.
+const SHORTEST_PERIOD: Nanos = 1000;
 
 struct Reader {
     strings: Vec<Arc<str>>,
@@ -118,28 +121,27 @@ pub fn read(bytes: &[u8], limit: u64, sample_type: Option<&str>) -> Result<Profi
     Ok(profile)
 }
 
-/// Turns nanoseconds into weights, and puts each thread's samples end to end.
+/// Turns nanoseconds into weights, and puts each thread's samples end to end. If the file states no
+/// period, a record's usual length stands for it, and the number of samples is unknown.
 fn assign_times_and_weights(profile: &mut Profile, period: Nanos) {
     let is_timed = profile.meta.mode.is_timed();
-    let common = profile
-        .samples()
-        .fold(period, |common, sample| gcd(common, sample.weight));
+    let has_period = is_timed && period >= SHORTEST_PERIOD;
+    let mut lengths = memory::collect(profile.samples().map(|sample| sample.weight));
+    let common = lengths.iter().copied().fold(period, gcd);
     let interval = if is_timed { common.max(1) } else { MILLISECOND };
-    (profile.meta.interval, profile.meta.period) = (
-        interval,
-        if is_timed {
-            period.max(interval)
-        } else {
-            interval
-        },
-    );
+    profile.meta.interval = interval;
+    profile.meta.period = match lengths.len() {
+        _ if has_period => period,
+        count @ 1.. if is_timed => *lengths.select_nth_unstable(count / 2).1,
+        _ => interval,
+    };
     let lacks_duration = profile.meta.stopped_at == 0;
     for thread in &mut profile.threads {
         let mut time: Nanos = 0;
         for sample in &mut thread.samples {
             sample.time = time;
             time = time.saturating_add(if is_timed { sample.weight } else { MILLISECOND });
-            let ticks = if is_timed {
+            let ticks = if has_period {
                 sample.weight / profile.meta.period
             } else {
                 0
@@ -167,12 +169,7 @@ impl Reader {
                 function.name
             })?;
             let (path, first_line) = (self.string(function.filename)?, function.start_line as i32);
-            let func = Func {
-                name: func_text(&name),
-                path: func_text(&path),
-                first_line,
-                ..Func::default()
-            };
+            let func = reading::func(&name, &path, first_line);
             funcs.make_room(1);
             funcs.insert(function.id, self.stacks.func_for_name(&func));
         }
@@ -263,8 +260,12 @@ impl Reader {
             .label(labels, &[THREAD, "thread name", "thread_name"])
             .map(|label| self.string(label.text));
         let number = |key| self.label(labels, &[key]).map_or(0, |label| label.number);
+        let unnamed = || match number(THREAD_ID) {
+            0 => "all threads".into(),
+            id => format!("thread {id}").into(),
+        };
         Ok((
-            name.transpose()?.unwrap_or_else(|| "all threads".into()),
+            name.transpose()?.unwrap_or_else(unnamed),
             number(THREAD_ID),
             number(PROCESS),
             number(PROCESS_ID),
