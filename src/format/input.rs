@@ -3,6 +3,7 @@
 use super::json::{self, Kind, is_json};
 use super::outline::Outline;
 use super::reading::ReadError;
+use super::unread::{self, Unread};
 use super::writing::ZLIB_MEMORY;
 use super::{collapsed, cpuprofile, firefox, pprof, speedscope, stackprof};
 use crate::memory::{self, Grow};
@@ -24,9 +25,6 @@ const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 /// The binary formats are denser than JSON by up to this much, so their limit is that much lower.
 const BINARY_DENSITY: u64 = 16;
 
-const TRACE_ADVICE: &str =
-    "it may be one of Chrome's traces: open it in the Firefox Profiler, and save it from there";
-
 /// Reads any format that can be read, gzipped or not, if it unpacks to at most `limit` bytes.
 pub fn read(bytes: &[u8], limit: u64) -> Result<(Profile, Annotations), ReadError> {
     read_sample_type(bytes, limit, None)
@@ -39,25 +37,13 @@ pub fn read_sample_type(
     sample_type: Option<&str>,
 ) -> Result<(Profile, Annotations), ReadError> {
     let bytes = unpacked(bytes, limit)?;
-    let bare = |profile| (profile, Annotations::default());
-    let (mut profile, annotations) = match text_in(&bytes) {
-        None if !stackprof::is_dump(&bytes) => {
-            bare(pprof::read(&bytes, limit_for(&bytes, limit), sample_type)?)
+    let name_kind = |error| match error {
+        ReadError::Foreign(_) | ReadError::Inconsistent(_) | ReadError::Truncated => {
+            Unread::by_mark(&bytes[..bytes.len().min(HEAD)]).map_or(error, ReadError::from)
         }
-        _ if sample_type.is_some() => {
-            return Err(ReadError::NoSampleType("only pprof files have them".into()));
-        }
-        None => stackprof::read_dump(&bytes)?,
-        Some(text) if json::is_list(&text) => return Err(ReadError::Foreign(TRACE_ADVICE.into())),
-        Some(text) if !is_json(&text) => bare(collapsed::read(&text)?),
-        Some(text) => match json::kind_of(&text) {
-            Kind::Firefox => firefox::read(&text)?,
-            Kind::Cpuprofile => bare(cpuprofile::read(&text)?),
-            Kind::Speedscope => bare(speedscope::read(&text)?),
-            Kind::Stackprof => stackprof::read_json(&text)?,
-            Kind::Trace => return Err(ReadError::Foreign(TRACE_ADVICE.into())),
-        },
+        _ => error,
     };
+    let (mut profile, annotations) = parse(&bytes, limit, sample_type).map_err(name_kind)?;
     if !profile.has_sane_totals() {
         return Err(ReadError::Inconsistent(
             "its weights or times are too large to add up".into(),
@@ -65,6 +51,32 @@ pub fn read_sample_type(
     }
     profile.find_program();
     Ok((profile, annotations))
+}
+
+fn parse(
+    bytes: &[u8],
+    limit: u64,
+    sample_type: Option<&str>,
+) -> Result<(Profile, Annotations), ReadError> {
+    let bare = |profile| (profile, Annotations::default());
+    match text_in(bytes) {
+        None if !stackprof::is_dump(bytes) => {
+            pprof::read(bytes, limit_for(bytes, limit), sample_type).map(bare)
+        }
+        _ if sample_type.is_some() => {
+            Err(ReadError::NoSampleType("only pprof files have them".into()))
+        }
+        None => stackprof::read_dump(bytes),
+        Some(text) if json::is_list(&text) => Err(unread::LIST.into()),
+        Some(text) if !is_json(&text) => collapsed::read(&text).map(bare),
+        Some(text) => match json::kind_of(&text) {
+            Kind::Firefox => firefox::read(&text),
+            Kind::Cpuprofile => cpuprofile::read(&text).map(bare),
+            Kind::Speedscope => speedscope::read(&text).map(bare),
+            Kind::Stackprof => stackprof::read_json(&text),
+            Kind::Unread(kind) => Err(kind.into()),
+        },
+    }
 }
 
 /// Reads only the header. None unless the file begins as we write it.

@@ -1,6 +1,8 @@
 //! What the formats in JSON share: telling them apart, and wording their errors.
 
+use super::list::Entries;
 use super::reading::ReadError;
+use super::unread::Unread;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::error::Category;
@@ -14,17 +16,7 @@ pub enum Kind {
     Cpuprofile,
     Speedscope,
     Stackprof,
-    /// Chrome's trace events, which aren't read.
-    Trace,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Keys {
-    nodes: Option<IgnoredAny>,
-    profiles: Option<IgnoredAny>,
-    frames: Option<IgnoredAny>,
-    trace_events: Option<IgnoredAny>,
+    Unread(Unread),
 }
 
 /// A collapsed stack may begin with a brace too, as in `{main}`.
@@ -44,16 +36,15 @@ pub fn kind_of(text: &str) -> Kind {
     if text.starts_with(FIREFOX_OPENING) {
         return Kind::Firefox;
     }
-    let keys: Keys = serde_json::from_str(text).unwrap_or_default();
-    [
-        (keys.nodes, Kind::Cpuprofile),
-        (keys.profiles, Kind::Speedscope),
-        (keys.frames, Kind::Stackprof),
-        (keys.trace_events, Kind::Trace),
-    ]
-    .into_iter()
-    .find_map(|(key, kind)| key.map(|_| kind))
-    .unwrap_or(Kind::Firefox)
+    let Entries::<String, IgnoredAny>(keys) = serde_json::from_str(text).unwrap_or_default();
+    let has = |key: &str| keys.iter().any(|it| it.0 == key);
+    match Unread::by_keys(has) {
+        Some(kind) => Kind::Unread(kind),
+        None if has("nodes") => Kind::Cpuprofile,
+        None if has("profiles") => Kind::Speedscope,
+        None if has("frames") => Kind::Stackprof,
+        None => Kind::Firefox,
+    }
 }
 
 /// For text whose [`Kind`] is known, and whose syntax is therefore sound.

@@ -14,6 +14,7 @@ mod pprof;
 mod reading;
 mod speedscope;
 mod stackprof;
+mod unread;
 mod writing;
 
 pub use firefox::layout::FORMAT_VERSION;

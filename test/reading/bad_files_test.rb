@@ -34,6 +34,23 @@ class BadFilesTest < ProfilerTest
       .each { |content, cause| assert_refused cause, content }
   end
 
+  def test_whole_files_of_other_kinds_are_named
+    { '{"head": {}, "startTime": 1, "samples": [2]}' => /older kind of cpuprofile: .*speedscope/,
+      '{"head": {}, "samples": []}' => "V8 heap profile",
+      '{"snapshot": {}, "nodes": [9, 1]}' => "V8 heap snapshot",
+      '{"frames": [], "profile": {}, "fileType": "Recorded"}' => "Firefox's old devtools",
+      '{"meta":{"version": 3}, "threads": ["{}"]}' => "old or raw",
+      '{"meta":{"version": 4}, "threads": [{"stringArray": []}]}' => "old or raw",
+      %({"type":"ROOT", "root":"vm"}\n{"address":"0x1"}\n) => "ObjectSpace dump",
+      Zlib.gzip(%(rbspy02\n{"sample_rate":99}\n)) => "rbspy report",
+      "version: 1\ncreator: x\nevents: Time\nfn=main\n16 20\n" => "callgrind",
+      "ruby 7 [002] 12.345678: 1 cpu-clock:\n\t6f1 main (/bin/ruby)\n" => "perf script",
+      "PERFILE2h\0\0\0" => "samply import",
+      "goroutine profile: total 7\n1 @ 0x44cb3\n" => "pprof's legacy",
+      [0, 3, 0, 10_000, 0].pack("Q<*") => "pprof's legacy" }
+      .each { |content, kind| assert_refused(/can be read: it is .*#{kind}/, content) }
+  end
+
   def test_a_million_lists_that_never_end_are_not_each_searched_for_their_end
     isolated { assert_refused "of no known format", "{#{'"samples":{"stack":[' * 1_000_000}}" }
   end

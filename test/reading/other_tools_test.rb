@@ -37,19 +37,78 @@ class OtherToolsTest < ProfilerTest
   end
 
   def test_samplys_cpu_times_tell_running_from_blocked
-    thread = { name: "main", isMainThread: true,
-               samples: { stack: [0, 0, 0, 1], timeDeltas: [1, 1, 1, 5], weight: [1, 1, 1, 5],
-                          threadCPUDelta: [900, 1100, 1000, 0] },
-               stackTable: { frame: [0, 1], prefix: [nil, 0] },
-               frameTable: { func: [0, 1], line: [nil, nil] },
-               funcTable: { name: [0, 1], fileName: [nil, nil], lineNumber: [nil, nil],
-                            resource: [0, 0] }, resourceTable: { name: [2] } }
-    result = load(meta: { interval: 1, product: "a.out", sampleUnits: { threadCPUDelta: "µs" } },
-                  shared: { stringArray: %w[main poll libc.so.6] }, threads: [thread])
+    result = samply({ stack: [0, 0, 0, 1], timeDeltas: [1, 1, 1, 5], weight: [1, 1, 1, 5],
+                      threadCPUDelta: [900, 1100, 1000, 0] })
 
     assert_equal [0.003, 0.005], result.time_breakdown.values_at(:running, :blocked)
     assert_equal [1e6, 2e6, 3e6, 8e6], result.main_thread[:timestamps]
     assert_equal "poll at libc.so.6", result.each_sample.to_a.last.first[0].to_s
+  end
+
+  # The first reading has CPU time from before the recording.
+  def test_a_late_sample_keeps_its_time_unless_that_may_be_a_wait_elsewhere
+    late = { stack: [0, 0, 0, 1], time: [1, 12, 13, 33], threadCPUDelta: [9e6, 11_000, 1000, 0] }
+    times = ["macOS 15.2", "Arch Linux"].map do |oscpu|
+      result = samply(late, oscpu:)
+      assert_match(/^Samples +4 collected/, view(result.to_firefox))
+      result.time_breakdown.values_at(:running, :blocked).map { _1.round(6) }
+    end
+
+    assert_equal [[0.013, 0.02], [0.013, 0.001]], times
+  end
+
+  def test_samples_that_come_early_add_no_wait
+    early = { stack: [0] * 20, timeDeltas: [0.1] * 20, threadCPUDelta: [100] * 20 }
+
+    assert_equal [0.002, 0], samply(early).time_breakdown.values_at(:running, :blocked)
+  end
+
+  def test_a_recording_begins_with_its_first_sample_wherever_its_times_count_from
+    samples = { stack: [0] * 100, timeDeltas: [3_600_001] + ([1] * 99) }
+    { { oscpu: "Arch Linux" } => 0, { oscpu: "macOS 15.2" } => 3.6e6,
+      { oscpu: "Linux x86_64", toolkit: "gtk" } => 3.6e6 }.each do |meta, since_start|
+      result = samply(samples, startTime: 1.75e12, **meta)
+      half = JSON.parse(view(result.to_firefox, *%w[--json --from +0s --to +0.05s]))["summary"]
+
+      assert_equal 1.75e12 + since_start, JSON.parse(result.to_firefox)["meta"]["startTime"]
+      assert_equal [0.1, 0.05], [result.elapsed_seconds, half.dig("time", "running")]
+    end
+  end
+
+  def test_a_marker_does_not_outlast_firefoxs_recording
+    markers = { name: [0], startTime: [1], endTime: [900], phase: [1], data: [nil] }
+    result = samply({ stack: [0], time: [1] }, markers:, profilingEndTime: 2)
+
+    assert_in_delta 0.002, result.elapsed_seconds
+  end
+
+  def test_rbspys_c_functions_have_no_file_in_any_of_its_formats
+    name = "Kernel#sleep [c function]"
+    entry = { unit: "seconds", samples: [[0]], weights: [1] }
+    ["#{name} - (unknown) 1\n", "#{name} - (unknown):0 1\n",
+     { shared: { frames: [{ name:, file: "(unknown)", line: nil }] }, profiles: [entry] },
+     *[name, "(unknown):-1 - #{name}"].map { pprof({ "wall nanoseconds" => 9 }, _1, "(unknown)") }]
+      .each do |content|
+        assert_equal [["Kernel#sleep", nil]], places(content)
+        assert_match "(C functions)", view(content, "--by", "file")
+      end
+  end
+
+  def test_rbspys_paths_tell_whose_code_it_is
+    stacks = "a - /usr/local/lib/ruby/3.4.0/set.rb:3 4\nb - gems/puma-5.6.7/lib/puma.rb:1 3\n" \
+             "block (2 levels) in c - shop.rb 2\nArray#each - unknown:231 1\n"
+
+    assert_equal [%w[a rubylib:3.4.0:set.rb], %w[b gem:puma-5.6.7:lib/puma.rb],
+                  ["block (2 levels) in c", "shop.rb"], ["Array#each", nil]], places(stacks)
+    assert_equal [["(unknown C function)", nil]], places("(unknown) [c function] - (unknown) 1")
+  end
+
+  def test_a_pprof_file_with_no_period_does_not_count_nanoseconds_as_samples
+    record = [2, [[1, 1], [2, 10_000_001], [3, [[1, 5], [3, 77]]]]]
+    file = pprof({ "wall nanoseconds" => 9_999_999 }) + Protobuf.encode([record, [6, "thread_id"]])
+
+    refute_match(/collected|every 0/, view(file))
+    assert_equal(["all threads", "thread 77"], load(file).threads.values.map { _1[:name] })
   end
 
   def test_old_verniers_heap_is_in_bytes
@@ -78,6 +137,15 @@ class OtherToolsTest < ProfilerTest
       assert_equal "B at b.rb:8", load(content).each_sample.first.first[0].to_s
       assert_match(/every 9.9 ms.*without `raw: true`/m, view(content))
     end
+  end
+
+  def test_stackprofs_cpu_samples_are_as_long_as_the_kernels_tick
+    data = { mode: :cpu, interval: 1000, frames: { 1 => { name: "A" } }, raw: [1, 1, 4] }
+    { [3982, 3989, 4000, 90_000] => /every 4.0 ms.*16 ms running.*estimated/m,
+      [990, 1010, 5000, 5000] => /every 1.0 ms(?!.*Note)/m,
+      [3000, 4000, 9000, 20_000] => /every 1.0 ms.*may be too low/m,
+      [] => /every 1.0 ms.*may be too low/m }
+      .each { |gaps, report| assert_match report, view({ **data, raw_timestamp_deltas: gaps }) }
   end
 
   def test_a_dump_is_never_run_and_its_objects_do_not_confuse_it
@@ -157,11 +225,27 @@ class OtherToolsTest < ProfilerTest
     succeeded(vernier_rs("view", "file", *flags)).out
   end
 
+  def places(content)
+    JSON.parse(view(content, "--json"))["hottest"].map { _1.values_at("name", "file") }
+  end
+
+  # One thread, whose stacks are `main`, and `poll` under that.
+  def samply(samples, markers: {}, **meta)
+    thread = { name: "main", isMainThread: true, samples:, markers:,
+               stackTable: { frame: [0, 1], prefix: [nil, 0] },
+               frameTable: { func: [0, 1], line: [nil, nil] },
+               funcTable: { name: [0, 1], fileName: [nil, nil], lineNumber: [nil, nil],
+                            resource: [0, 0] }, resourceTable: { name: [2] } }
+    load(meta: { interval: 1, product: "a.out", sampleUnits: { threadCPUDelta: "µs" }, **meta },
+         shared: { stringArray: %w[main poll libc.so.6] }, threads: [thread])
+  end
+
   # One record, of one function.
-  def pprof(values)
-    strings = ["", "work", *values.keys.flat_map(&:split)]
-    types = Array.new(values.size) { [1, [[1, 2 + (2 * _1)], [2, 3 + (2 * _1)]]] }
+  def pprof(values, name = "work", file = "")
+    strings = ["", name, file, *values.keys.flat_map(&:split)]
+    types = Array.new(values.size) { [1, [[1, 3 + (2 * _1)], [2, 4 + (2 * _1)]]] }
     Protobuf.encode([*types, [2, [[1, 1], *values.values.map { [2, _1.to_i] }]],
-                     [4, [[1, 1], [4, [[1, 1]]]]], [5, [[1, 1], [2, 1]]], *strings.map { [6, _1] }])
+                     [4, [[1, 1], [4, [[1, 1]]]]], [5, [[1, 1], [2, 1], [4, 2]]],
+                     *strings.map { [6, _1] }])
   end
 end

@@ -37,6 +37,10 @@ parts! {
         threads: Option<List<Entry<'a>>>,
         shared: Option<Shared>,
     }
+    /// What can still be parsed of a file whose threads have another layout.
+    Opening {
+        meta: Header,
+    }
     /// The strings from version 56, and the other tables from version 60.
     Shared {
         string_array: List<String>,
@@ -58,6 +62,12 @@ parts! {
     }
     Header {
         product: String,
+        /// The operating system.
+        oscpu: Option<String>,
+        /// Only Firefox itself names one.
+        toolkit: Option<String>,
+        /// Of the raw format, which the viewer processes.
+        version: u64,
         interval: f64,
         start_time: f64,
         profiling_start_time: Option<f64>,

@@ -27,23 +27,61 @@ struct Ticks {
 }
 
 impl Ticks {
-    fn take(&mut self, time: f64, interval: Nanos, most: u64) -> u64 {
-        if time <= 0.0 {
-            return 0;
-        }
+    /// A negative time is taken off later ones.
+    fn take(&mut self, time: f64, interval: Nanos) -> u64 {
         let wanted = self.left_over + time / interval as f64;
-        let ticks = (wanted.round() as u64).min(most);
-        self.left_over = (wanted - ticks as f64).min(1.0);
+        let ticks = wanted.round() as u64;
+        self.left_over = wanted - ticks as f64;
         ticks
     }
 }
 
+/// Divides the time between a thread's samples into waiting and running, by their CPU time.
+struct CpuSplit {
+    interval: Nanos,
+    may_skip_waits: bool,
+    registered_at: Nanos,
+    last_time: Option<Nanos>,
+    ran: Ticks,
+    waited: Ticks,
+}
+
+impl CpuSplit {
+    /// The wait, and then the run. Either may have no weight. A late sample has more CPU time than
+    /// its weight stands for, and keeps all of it.
+    fn split(&mut self, sample: Sample, cpu: f64) -> [Sample; 2] {
+        let stated = sample.weight.saturating_mul(self.interval);
+        let (start, cpu) = match self.last_time {
+            Some(time) => (time, cpu),
+            // The first reading may include all that the thread did before the recording.
+            None => (
+                self.registered_at.max(sample.time.saturating_sub(stated)),
+                cpu.min(stated as f64),
+            ),
+        };
+        let mut off_cpu = sample.time.saturating_sub(start) as f64 - cpu;
+        if self.may_skip_waits {
+            off_cpu = off_cpu.min((stated as f64 - cpu).max(0.0));
+        }
+        let weight = self.ran.take(cpu, self.interval);
+        let woke_at = (sample.time).saturating_sub(weight.saturating_mul(self.interval));
+        let wait = Sample {
+            time: woke_at.max(start).min(sample.time),
+            weight: self.waited.take(off_cpu, self.interval),
+            state: State::Blocked,
+            ..sample
+        };
+        [wait, Sample { weight, ..sample }]
+    }
+}
+
+/// The thread, and how many samples the file says were taken of it.
 pub fn thread(
     entry: Entry,
     context: &Context,
     labels: &[LabelsId],
     interner: &mut Interner,
-) -> Result<Thread, ReadError> {
+) -> Result<(Thread, u64), ReadError> {
     let origin = context.origin;
     let process = process_in(
         &entry.pid,
@@ -90,13 +128,14 @@ pub fn thread(
         let [start, end] = [start, end].map(|&time| origin.saturating_add(time));
         Ok(Traced { start, end, ids })
     };
+    let started_at = nanoseconds(origin, entry.register_time);
     let is_long = entry.markers.length > MANY_MARKERS;
     let (samples, markers) = in_parallel_if(
         is_long,
-        || context.samples(&entry.samples, interner),
+        || context.samples(&entry.samples, started_at, interner),
         || markers::read(context, &entry.markers, &own.exact_markers),
     );
-    let (mut samples, mut allocations) = (
+    let ((mut samples, collected), mut allocations) = (
         samples?,
         context.allocations(&entry.js_allocations, interner)?,
     );
@@ -106,7 +145,7 @@ pub fn thread(
     apply_labels(&mut allocations, &own.allocation_labels, labels, |object| {
         &mut object.labels
     })?;
-    Ok(Thread {
+    let thread = Thread {
         whole_habits: None,
         identity: Identity {
             object_id: own.object_id,
@@ -117,7 +156,7 @@ pub fn thread(
         process_id: process.id,
         tid: own.tid,
         is_start: own.is_start,
-        started_at: nanoseconds(origin, entry.register_time),
+        started_at,
         stopped_at: entry.unregister_time.map(|time| nanoseconds(origin, time)),
         samples,
         sites: try_collect(own.sites.iter().map(site))?,
@@ -128,7 +167,8 @@ pub fn thread(
         traced: try_collect(own.traced.iter().map(traced))?,
         allocations,
         scale: own.objects_per_sample.max(0.0),
-    })
+    };
+    Ok((thread, collected))
 }
 
 /// Gives each run of rows its labels.
@@ -174,7 +214,12 @@ impl Context<'_> {
         Ok(row(self.stacks, index, "stack")?.0)
     }
 
-    fn samples(&self, table: &Samples, interner: &mut Interner) -> Result<Vec<Sample>, ReadError> {
+    fn samples(
+        &self,
+        table: &Samples,
+        registered_at: Nanos,
+        interner: &mut Interner,
+    ) -> Result<(Vec<Sample>, u64), ReadError> {
         let mut stacks = table.stack.cursor("samples", "a stack")?;
         let has_deltas = table.time.0.is_none();
         let times = if has_deltas {
@@ -186,7 +231,15 @@ impl Context<'_> {
         let mut cpu_times = table.cpu.cursor("samples", "a CPU time")?;
         // Such a weight is a length of time.
         let tracing_interval = self.interval.filter(|_| table.weight_type == "tracing-ms");
-        let (mut time, mut traced, mut ran) = (self.origin, Ticks::default(), Ticks::default());
+        let (mut time, mut traced, mut collected) = (self.origin, Ticks::default(), 0u64);
+        let mut by_cpu = self.interval.map(|interval| CpuSplit {
+            interval,
+            may_skip_waits: self.may_skip_waits,
+            registered_at,
+            last_time: None,
+            ran: Ticks::default(),
+            waited: Ticks::default(),
+        });
         let mut weights = table.weight.cursor("samples", "a weight")?;
         let mut samples = Vec::new();
         samples.make_room(table.length.min(stacks.max_rows()));
@@ -199,37 +252,33 @@ impl Context<'_> {
             let since = if has_deltas { time } else { self.origin };
             time = since.saturating_add_signed(times.nanoseconds()?.unwrap_or(0));
             let weight = match tracing_interval {
-                Some(interval) => traced.take(
-                    weights.nanoseconds()?.unwrap_or(0) as f64,
-                    interval,
-                    u64::MAX,
-                ),
+                Some(interval) => {
+                    traced.take(weights.nanoseconds()?.unwrap_or(0).max(0) as f64, interval)
+                }
                 None => weights.integer()?.unwrap_or(1),
             };
-            let mut sample = Sample {
+            collected = collected.saturating_add(weight);
+            let sample = Sample {
                 state,
                 ..Sample::running(time, weight, stack)
             };
-            if let (Some(unit), Some(interval)) = (self.cpu_unit, self.interval)
-                && let Some(cpu) = cpu_times.number()?
-                && let waited @ 1.. = weight - ran.take(cpu * unit, interval, weight)
-            {
-                let wait = Sample {
-                    state: State::Blocked,
-                    ..Sample::running(time, waited, stack)
-                };
-                memory::push(&mut samples, wait);
-                sample.weight -= waited;
-                if sample.weight == 0 {
-                    continue;
+            let Some((unit, by_cpu)) = self.cpu_unit.zip(by_cpu.as_mut()) else {
+                memory::push(&mut samples, sample);
+                continue;
+            };
+            match cpu_times.number()? {
+                Some(cpu) => {
+                    let parts = by_cpu.split(sample, cpu.max(0.0) * unit).into_iter();
+                    memory::extend(&mut samples, parts.filter(|it| it.weight > 0));
                 }
+                None => memory::push(&mut samples, sample),
             }
-            memory::push(&mut samples, sample);
+            by_cpu.last_time = Some(time);
         }
         [times, weights]
             .iter()
             .try_for_each(Cursor::finish)
-            .map(|()| samples)
+            .map(|()| (samples, collected))
     }
 
     /// Vernier's weights are counts, and it calls every class `Object`.

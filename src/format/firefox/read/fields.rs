@@ -20,6 +20,8 @@ pub struct Context<'a> {
     pub interval: Option<Nanos>,
     /// The nanoseconds in a unit of a sample's CPU time, if that is to tell its state.
     pub cpu_unit: Option<f64>,
+    /// The time between two samples may include waits in other stacks, which weren't sampled.
+    pub may_skip_waits: bool,
 }
 
 /// A pid that several processes had has a number after a dot, as in "7.2". That tells them apart

@@ -3,14 +3,30 @@
 use super::document::{Entry, Header};
 use super::fields::nanoseconds;
 use crate::memory;
-use crate::profile::{Allocation, Annotations, Counts, Mode, Profile, Sample, State, Thread};
+use crate::profile::{Allocation, Annotations, Mode, Profile, Sample, State, Thread};
 use crate::{MILLISECOND, Nanos};
 use std::sync::Arc;
 
 /// In milliseconds. A start before this, as in Vernier 0.2, is by the monotonic clock and no date.
 const LONGEST_UPTIME: f64 = 1e11;
 
+/// Before this version of the viewer's format, markers had other columns.
+const OLDEST_VERSION: u64 = 31;
+
 impl Header {
+    pub fn is_old_or_raw(&self) -> bool {
+        let processed = self.preprocessed_profile_version;
+        processed < OLDEST_VERSION && (processed > 0 || self.version > 0)
+    }
+
+    /// Firefox, and samply on macOS and Windows, count times from the header's start, and sample
+    /// waits too. On Linux, samply counts from the machine's boot, and may sample only on a CPU.
+    pub fn is_from_linux_tool(&self) -> bool {
+        let system = self.oscpu.as_deref().unwrap_or_default();
+        self.toolkit.as_deref().is_none_or(str::is_empty)
+            && !["macOS", "Windows"].iter().any(|it| system.starts_with(it))
+    }
+
     fn is_verniers(&self) -> bool {
         self.product.contains("Vernier")
     }
@@ -37,7 +53,6 @@ impl Header {
     }
 }
 
-/// Vernier's times are readings of the monotonic clock. Others' count from the header's start.
 pub fn describe(profile: &mut Profile, header: &Header) -> Annotations {
     let Profile {
         meta,
@@ -63,14 +78,19 @@ pub fn describe(profile: &mut Profile, header: &Header) -> Annotations {
         .map(|thread| thread.started_at)
         .min()
         .unwrap_or(0);
-    if let Some(start) = header.profiling_start_time {
-        meta.started_at = meta.started_at.max(nanoseconds(0, start));
-    }
+    // A thread that was there before the recording is registered at zero, however long ago that is.
+    let first_sampled = header.stated_interval().and_then(|interval| {
+        let start = |it: &Sample| it.time.saturating_sub(it.weight.saturating_mul(interval));
+        samples().map(start).min()
+    });
+    let [start, end] = [header.profiling_start_time, header.profiling_end_time]
+        .map(|time| time.map(|it| nanoseconds(0, it)));
+    meta.started_at = meta.started_at.max(start.or(first_sampled).unwrap_or(0));
     meta.stopped_at = samples()
         .map(|sample| sample.time)
-        .chain(marker_ends)
+        .chain(end.or(marker_ends.max()))
         .fold(meta.started_at, Nanos::max);
-    let since_start = if header.is_verniers() {
+    let since_start = if header.is_verniers() || header.is_from_linux_tool() {
         0
     } else {
         meta.started_at
@@ -91,7 +111,6 @@ pub fn describe(profile: &mut Profile, header: &Header) -> Annotations {
         counts.collected = samples().count() as u64;
         threads.iter_mut().for_each(objects_from_samples);
     } else {
-        *counts = Counts::from_weights(samples().map(|it| it.weight));
         let stated = header.stated_interval();
         let measured =
             || measure_interval(threads).filter(|_| threads[0].identity.name != "custom");

@@ -17,19 +17,17 @@ use super::{exact, request_index, schema};
 use crate::format::json;
 use crate::format::outline::Outline;
 use crate::format::reading::ReadError;
+use crate::format::unread::OLD_FIREFOX;
 use crate::memory;
 use crate::profile::{
     Annotations, Counter, Counts, Datum, DropReason, LabelSets, Meta, Mode, Profile,
 };
 use crate::stack_table::Interner;
-use document::{Document, Header, OwnHeader};
+use document::{Document, Header, Opening, OwnHeader};
 use serde::Deserialize;
 use stacks::Tables;
 use std::io::Read;
 use std::sync::atomic::AtomicUsize;
-
-/// Before this version of the viewer's format, markers had other columns.
-const OLDEST_VERSION: u64 = 31;
 
 pub fn read(text: &str) -> Result<(Profile, Annotations), ReadError> {
     // The fast path can fail on a valid file with an unexpected layout, so only a full parse
@@ -69,7 +67,6 @@ fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
         threads,
         shared,
     } = document;
-    let foreign = |what: &str| Err(ReadError::Foreign(what.into()));
     let (cpu_unit, own) = (header.cpu_unit(), header.vernier_rs.take());
     let entries = match threads {
         _ if own
@@ -80,14 +77,15 @@ fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
                 version: own.map_or(0, |own| own.format_version),
             });
         }
-        None => return foreign("it is JSON, but has no threads, nodes, profiles or frames"),
+        None => {
+            let what = "it is JSON, but has no threads, nodes, profiles or frames";
+            return Err(ReadError::Foreign(what.into()));
+        }
         Some(entries)
-            if (1..OLDEST_VERSION).contains(&header.preprocessed_profile_version)
+            if header.is_old_or_raw()
                 || (shared.is_none() && entries.iter().any(|it| it.string_array.is_none())) =>
         {
-            return foreign(
-                "its layout is old or raw: open it in the Firefox Profiler, and save it from there",
-            );
+            return Err(OLD_FIREFOX.into());
         }
         Some(entries) if entries.is_empty() => {
             return Err(ReadError::Inconsistent("it has no threads".into()));
@@ -149,9 +147,12 @@ fn convert(document: Document) -> Result<(Profile, Annotations), ReadError> {
             origin,
             interval: header.stated_interval(),
             cpu_unit,
+            may_skip_waits: header.is_from_linux_tool(),
         };
         let thread = events::thread(entry, &context, &labels, &mut interner);
-        memory::push(&mut profile.threads, thread.map_err(in_thread)?);
+        let (thread, collected) = thread.map_err(in_thread)?;
+        profile.counts.collected = profile.counts.collected.saturating_add(collected);
+        memory::push(&mut profile.threads, thread);
     }
     profile.stacks = interner.table().clone();
     profile.meta.counters = memory::collect(counters.0.into_iter().map(counter));
@@ -185,10 +186,12 @@ fn classify_error(text: &str, error: serde_json::Error) -> ReadError {
             .ok()
     });
     let message = json::short_message(&error);
+    let is_old = || serde_json::from_str(text).is_ok_and(|it: Opening| it.meta.is_old_or_raw());
     match version {
         _ if json::is_truncated(text, &error) => ReadError::Truncated,
         Some(version) if version > FORMAT_VERSION => ReadError::Newer { version },
         Some(_) => ReadError::Inconsistent(message),
+        None if is_old() => OLD_FIREFOX.into(),
         None => ReadError::Foreign(format!("its JSON is of no known format: {message}")),
     }
 }

@@ -136,7 +136,7 @@ fn funcs(tables: &Tables) -> Result<Vec<Func>, ReadError> {
     ];
     check_lengths("funcTable", table.name.len(), &lengths)?;
 
-    let text = |index: Option<u32>| {
+    let text = |index: Option<u32>| -> Result<Box<str>, ReadError> {
         index.map_or(Ok("".into()), |index| {
             Ok(func_text(row(tables.strings, index, "string")?))
         })
