@@ -68,10 +68,15 @@ pub fn fit(request: &Request, id: &str) -> Option<(bool, Nanos)> {
     (own == id || short_id(own) == id).then(|| (own == id, request.length()))
 }
 
-/// The request that best [fits](fit) the id.
-pub fn with_id<'a>(profile: &'a Profile, id: &str) -> Option<Served<'a>> {
+/// The request that best [fits](fit) the id, among those that are wanted.
+pub fn with_id<'a>(
+    profile: &'a Profile,
+    id: &str,
+    is_wanted: impl Fn(&Request) -> bool,
+) -> Option<Served<'a>> {
     let all = requests(profile, &Filter::default()).into_iter();
-    let fitting = all.filter(|served| fit(served.request, id).is_some());
+    let fitting =
+        all.filter(|served| fit(served.request, id).is_some() && is_wanted(served.request));
     fitting.max_by_key(|served| fit(served.request, id))
 }
 
@@ -81,7 +86,7 @@ pub fn no_such_id(id: &str) -> String {
 
 /// Clips the profile to one request, on its thread. The other threads are still there to be blamed.
 pub fn one_request(profile: &Profile, id: &str) -> Result<Profile, String> {
-    let Some(Served { thread, request }) = with_id(profile, id) else {
+    let Some(Served { thread, request }) = with_id(profile, id, |_| true) else {
         return super::one_trace::one_trace(profile, id).ok_or_else(|| no_such_id(id));
     };
     let is_inside = |other: &Request| other.start >= request.start && other.end <= request.end;

@@ -5,13 +5,14 @@
 
 use super::files::{Fault, File};
 use super::{Ends, Progress, Query, parallel, span_of};
+use crate::analysis::requests::Served;
 use crate::analysis::{one_trace, requests};
 use crate::panic::{self, Failure};
 use crate::profile::{Profile, Thread};
 use crate::{Nanos, sort};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::io::{self, ErrorKind};
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 pub struct Reader<'a> {
     pub query: &'a Query,
@@ -112,13 +113,21 @@ impl Reader<'_> {
     ) -> Result<Vec<RangeInclusive<Nanos>>, String> {
         let wanted = span_of(ends);
         let find = |profile: &Profile| {
-            let (fit, time) = match requests::with_id(profile, id).map(|it| it.request) {
-                Some(request) => (requests::fit(request, id), request.start..request.end),
-                None => (None, one_trace::extent(profile, id)?),
+            let unix = |time: Range<Nanos>| {
+                profile.meta.unix_time(time.start)..=profile.meta.unix_time(time.end)
             };
-            let [start, end] = [time.start, time.end].map(|it| profile.meta.unix_time(it));
-            let is_wanted = start <= *wanted.end() && end >= *wanted.start();
-            is_wanted.then_some((fit, start..=end))
+            let is_wanted = |time: &RangeInclusive<Nanos>| {
+                time.start() <= wanted.end() && time.end() >= wanted.start()
+            };
+            match requests::with_id(profile, id, |it| is_wanted(&unix(it.start..it.end))) {
+                Some(Served { request, .. }) => {
+                    Some((requests::fit(request, id), unix(request.start..request.end)))
+                }
+                None => Some((
+                    None,
+                    Some(unix(one_trace::extent(profile, id)?)).filter(is_wanted)?,
+                )),
+            }
         };
         let found = self.survey(files, "Searching", |file| {
             let loaded = file.load_with_request(id, &self.query.limits)?;

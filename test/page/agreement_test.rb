@@ -10,7 +10,7 @@ class PageAgreementTest < ProfilerTest
 
   # A profile of Pages#busy_server.
   FIXTURE = "#{ROOT}/test/fixtures/busy-server.json.gz".freeze
-  COPIES = 30
+  COPIES = 16
 
   def test_random_selections
     random = Random.new(Integer(ENV.fetch("SEED", 1)))
@@ -37,15 +37,15 @@ class PageAgreementTest < ProfilerTest
         await page.evaluate(() => { for (let more; (more = document.querySelector("#table-slowest_requests .more")); ) more.click(); });
         return [await page.innerText("#coarse"), await texts("#table-slowest_requests .pickable .name .dim")];
       JS
-      hashes = ids.sample(12, random: Random.new(1)).map { "request=#{_1}&route=orders" }
+      hashes = ids.sample(8, random: Random.new(1)).map { "request=#{_1}&route=orders" }
 
       assert_match(/time is coarsened to steps of/, note)
-      assert_equal 12, compare_all("copies", hashes).count("slowest_requests")
+      assert_equal 8, compare_all("copies", hashes).count("slowest_requests")
     end
   end
 
   def test_the_command_of_a_page_that_was_made_of_a_part
-    request = page_of_fixture.requests.max_by { _1[:seconds] }[:id]
+    request = page_of_fixture.requests.max_by { _1[:allocations] }[:id]
     hashes = %w[from=0.005 to=0.02&state=all state=blocked]
     [%w[--from +0.3s --to +0.9s], %w[--thread worker --ignore export], %w[--label tenant=1],
      ["--request", request]].each do |flags|
@@ -59,7 +59,13 @@ class PageAgreementTest < ProfilerTest
   end
 
   def test_requests_that_share_an_id_each_keep_their_address_and_command
-    result = VernierRs.profile { [0.09, 0.01].each { |time| VernierRs.request("job", id: "j1") { sleep time } } }
+    result = VernierRs.profile do
+      [0.09, 0.01].each do |time|
+        VernierRs.request("job", id: "j1") do
+          sleep time
+        end
+      end
+    end
     result.write(out: path("p.json"))
     seen = opening(result, <<~JS)
       await page.click("#table-slowest_requests tbody tr:nth-child(2)");

@@ -69,7 +69,8 @@ class PageMemoryTest < ProfilerTest
   def test_a_pprof_files_allocated_bytes_are_not_time
     VernierRs.profile(allocation_interval: 1, out: path("p.pb.gz")) { make_strings }
     succeeded(vernier_rs(*%w[convert p.pb.gz page.html --sample-type alloc_space]))
-    seen = opening(nil, 'return [await page.isVisible("#weight"), await page.textContent("#detail")];')
+    seen = opening(nil,
+                   'return [await page.isVisible("#weight"), await page.textContent("#detail")];')
 
     refute seen.first
     assert_match(/\A5\.\d MB/, seen.last)

@@ -78,10 +78,18 @@ class PageSelectionTest < ProfilerTest
   def test_a_slow_requests_waterfall_has_only_its_own_steps_and_an_axis
     result = VernierRs.profile(metadata: { request: "slow", id: "s1" }) do |collector|
       { "slow" => "s1", "other" => "o1" }.map do |name, id|
-        Thread.new { VernierRs.request(name, id:) { collector.record_interval("#{name} step") { sleep 0.05 } } }
+        Thread.new do
+          VernierRs.request(name, id:) do
+            collector.record_interval("#{name} step") do
+              sleep 0.05
+            end
+          end
+        end
       end.each(&:join)
     end
-    steps, ticks = opening(result, 'return [await texts("#waterfall .label"), await texts("#waterfall-axis span")];')
+    steps, ticks = opening(result, <<~JS)
+      return [await texts("#waterfall .label"), await texts("#waterfall-axis span")];
+    JS
 
     assert_equal ["slow step"], steps.join.scan(/\w+ step/)
     assert_match(/\A0 \d+(\.0)? ms /, ticks.join(" "))

@@ -62,7 +62,8 @@ class PageTablesTest < ProfilerTest
   def test_a_method_has_the_applications_lines_that_it_runs_under
     build = "Gem#build@gem:g-1.0:g.rb:1;Class#new;Gem#initialize@gem:g-1.0:g.rb:5"
     sketch("p.json", { "main" => [["list@a.rb:3;#{build}", 30], ["show@a.rb:8;#{build}", 70]] })
-    seen = opening("p.json", 'await pick("#methods", "Gem#initialize"); return rows("#method-application");')
+    seen = opening("p.json",
+                   'await pick("#methods", "Gem#initialize"); return rows("#method-application");')
 
     assert_equal [["70 ms", "70.0%", "show a.rb:8"], ["30 ms", "30.0%", "list a.rb:3"]], seen
   end
@@ -71,7 +72,9 @@ class PageTablesTest < ProfilerTest
     result = VernierRs.profile do
       20.times { |index| VernierRs.request("page") { sleep(index.zero? ? 0.5 : 0.001) } }
     end
-    seen = opening(result, 'return [await rows("#table-utilisation"), await rows("#table-slow_against_fast")];')
+    seen = opening(result, <<~JS)
+      return [await rows("#table-utilisation"), await rows("#table-slow_against_fast")];
+    JS
 
     assert_equal [1, "page"], [seen.first.size, seen.last.first.last]
   end
@@ -96,8 +99,8 @@ class PageTablesTest < ProfilerTest
     JS
 
     assert_equal [false, true], seen.first(2)
-    assert_match(/ stuck unfinished\|.* --request s1\|.* ATest#test_a\|.* --request 'ATest#test_a'\z/,
-                 seen.drop(2).join("|"))
+    assert_match(/ stuck unfinished .* --request s1\z/, seen[2, 2].join(" "))
+    assert_match(/ ATest#test_a .* --request 'ATest#test_a'\z/, seen[4, 2].join(" "))
   end
 
   def test_a_folders_releases_are_named_and_a_route_has_only_its_own_releases_samples
@@ -118,8 +121,9 @@ class PageTablesTest < ProfilerTest
   end
 
   def test_other_tools_files_get_no_states_and_no_interval_that_they_lack
-    seen = %w[stackprof.json speedscope.json].map do |name|
-      opening(VernierRs::Result.load("#{ROOT}/test/fixtures/#{name}"), "return page.innerText('body');")
+    seen = %w[stackprof-raw.dump speedscope.json].map do |name|
+      opening(VernierRs::Result.load("#{ROOT}/test/fixtures/#{name}"),
+              "return page.innerText('body');")
     end
 
     seen.each { refute_match(/on a CPU/, _1) }

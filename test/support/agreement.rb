@@ -42,7 +42,8 @@ module Agreement
   # Visits each address in page.html, which was made from +source+. Returns the key of each table
   # that had rows.
   def compare_all(source, hashes, tables = TABLES)
-    opening(nil, "const [hashes, keys] = #{[hashes, tables.keys].to_json};#{READ}").flat_map do |page|
+    opening(nil,
+            "const [hashes, keys] = #{[hashes, tables.keys].to_json};#{READ}").flat_map do |page|
       refute_empty page["command"]
       flags = page["command"].shellsplit.drop(3)
       reports = Hash.new { |all, words| all[words] = view_in_process(source, words) }
@@ -59,7 +60,12 @@ module Agreement
     words = flags - ["--state", state, "--allocations"] + TABLES[key].first
     return words unless STATES.key?(key)
 
-    words + (flags.include?("--allocations") ? ["--allocations"] : ["--state", state || STATES[key]])
+    words + (if flags.include?("--allocations")
+               ["--allocations"]
+             else
+               ["--state",
+                state || STATES[key]]
+             end)
   end
 
   def view_in_process(source, words)
@@ -68,7 +74,9 @@ module Agreement
       VernierRs.const_get(:CLI).call(["view", path(source), "--json", "--top", "99999", *words])
     end
     # The stretch may have nothing of a thread, or no objects.
-    err.match?(/no thread matches|has no allocations/) ? {} : JSON.parse(out)
+    return {} if err.match?(/no thread matches|has no allocations/)
+
+    out.empty? ? flunk("#{words}: #{err}") : JSON.parse(out)
   ensure
     trap("INT", interrupt)
   end
@@ -85,7 +93,7 @@ module Agreement
     expected.any?
   end
 
-  # A request is known by its id, and a parking place by its line, since equal threads have no order.
+  # A request is known by its id. A parking place is known by its line, as its threads may tie.
   def by_name(key, rows)
     rows.to_h { [%w[slowest_requests parked].include?(key) ? yield(_1).split.last : yield(_1), _1] }
   end
@@ -104,16 +112,27 @@ module Agreement
     is_blurred = key == "gvl_blame" && message.match?(/--(from|to|request)/)
     figures = %w[self total waited count size running seconds idle]
     names = actual.empty? ? expected.keys & figures : actual.keys
-    names = names.grep_v(/share\z/) if is_blurred || expected.empty?
+    names = names.grep_v(/share\z/) if is_blurred || expected.empty? || cut_twice?(message)
     (names - %w[name isDetail]).each do |name|
-      slack = (is_blurred ? 0.008 : 1e-6) + rounding(key, name)
+      slack = (is_blurred ? 0.008 : 1e-6) + rounding(key, name) + edges(name, message)
 
       assert_in_delta expected[name].to_f, actual[name].to_f, slack, "#{name} of #{message}"
     end
   end
 
+  # A page of a stretch gives its times from the Unix epoch.
+  def cut_twice?(message) = message.match?(/"\d{10}\.\d{9}"/)
+
+  # A second cut may round a wait the other way, and a cut shifts a little of the time with no CPU.
+  def edges(name, message)
+    return 0.002 if cut_twice?(message)
+
+    %w[running cpu_wait gc].include?(name) && message.match?(/--(from|to|request)/) ? 2e-4 : 0
+  end
+
   def rounding(key, name)
-    is_rounded = ([key, name] in [_, "size" | "objects"] | ["sites", "total"] | ["routes", "queries"])
+    is_rounded = ([key,
+                   name] in [_, "size" | "objects"] | ["sites", "total"] | ["routes", "queries"])
     is_rounded ? 1 : 0
   end
 end

@@ -310,11 +310,18 @@ fn end(data: &data::Data, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "</script>\n<script type=\"module\">")?;
     for module in MODULES {
         let code = module.rsplit(".js\";\n").next().unwrap_or(module);
-        for line in code.lines() {
+        for line in code.lines().map(str::trim).filter(|line| !is_comment(line)) {
             writeln!(out, "{}", line.strip_prefix("export ").unwrap_or(line))?;
         }
     }
     writeln!(out, "</script>\n</html>")
+}
+
+/// A comment on several lines has no code beside it.
+fn is_comment(line: &str) -> bool {
+    let is_whole =
+        line.starts_with("/**") && line.find("*/").is_none_or(|end| end + 2 == line.len());
+    is_whole || line.starts_with("//") || line.starts_with('*')
 }
 
 /// Escapes each `<` in JSON, so that it can neither end its element nor begin a comment.

@@ -135,6 +135,9 @@ fn assign_times_and_weights(profile: &mut Profile, period: Nanos) {
         count @ 1.. if is_timed => *lengths.select_nth_unstable(count / 2).1,
         _ => interval,
     };
+    if is_timed && !has_period {
+        profile.meta.caveats.push(Meta::NO_INTERVAL.into());
+    }
     let lacks_duration = profile.meta.stopped_at == 0;
     for thread in &mut profile.threads {
         let mut time: Nanos = 0;

@@ -130,7 +130,9 @@ export function connectControls() {
   if (data.mode === "heap")
     control("search").placeholder = byId("search").ariaLabel = "Search holders and classes";
   new ResizeObserver(() => {
-    document.documentElement.style.setProperty("--bar", `${byId("selection").offsetHeight}px`);
+    const isSticky = getComputedStyle(byId("selection")).position === "sticky";
+    const covered = isSticky ? byId("selection").offsetHeight : 0;
+    document.documentElement.style.scrollPaddingTop = `${covered + 8}px`;
   }).observe(byId("selection"));
   /** @type {Record<string, (input: HTMLInputElement) => Partial<Choice>>} */
   const changes = {

@@ -104,7 +104,7 @@ function place(box, row, left, width, marked) {
   const frame = element("div", "frame", box.place === NONE ? "all" : nameOf(box.place));
   frame.style.cssText =
     `top: ${row * ROW_HEIGHT}px; left: ${100 * left}%; ` +
-    `width: ${100 * width}%; --colour: ${colourOf(box)}`;
+    `width: ${100 * width}%; background: ${colourOf(box)}`;
   frame.classList.toggle("fold", canOpen(box));
   frame.classList.toggle("opened", canClose(box));
   frame.classList.toggle("match", matching()[box.place] === 1 || marked.has(box.slot));

@@ -15,6 +15,8 @@ import { pickThreads } from "./waits.js";
 /** Pixels: the least between two times on the axis, and the least that a drag covers. */
 const TICK_SPACING = 110;
 const LEAST_DRAG = 3;
+/** A narrow axis has its ticks closer together. */
+const FEWEST_GAPS = 3;
 
 const tracks = cached(() => null, allTracks);
 /** @type {Set<Track>} */
@@ -48,7 +50,10 @@ function timeAt({ clientX }) {
  * @param {(time: number, gap: number) => string} describe
  */
 export function fillAxis(id, [from, to], origin, describe) {
-  const least = Math.max(1000, ((to - from) * TICK_SPACING) / Math.max(1, byId(id).clientWidth));
+  const least = Math.max(
+    1000,
+    (to - from) / Math.max(FEWEST_GAPS, byId(id).clientWidth / TICK_SPACING),
+  );
   const power = 10 ** Math.floor(Math.log10(least));
   const long = [15, 30, 60, 300, 600, 1800, 3600].map((seconds) => seconds * 1e9);
   const round = least > 1e10 ? long : [1, 2, 5, 10].map((factor) => factor * power);

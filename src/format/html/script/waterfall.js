@@ -45,9 +45,9 @@ function subjectOfWaterfall() {
   const request = choice.request === NONE && data.ownRequest ? ownRequest() : choice.request;
   const { thread, start, length } = events.requests;
   if (request === NONE) {
-    const isShown = data.ownRequest && events.markers.size > 0 && data.step === 0;
+    if (!data.ownRequest || events.markers.size === 0 || data.step > 0) return null;
     const threads = [...new Set(events.markers.thread)];
-    return isShown && { request, title: "The request", threads, window: [0, data.duration || 1] };
+    return { request, title: "The request", threads, window: [0, data.duration || 1] };
   }
   return {
     request,
