@@ -87,7 +87,7 @@ impl Roots {
                 format!("rubylib:{}:{file}", self.ruby_version).into(),
             );
         }
-        if let Some((version, file)) = in_any_stdlib(path) {
+        if let Some((version, file)) = in_any_stdlib(path).filter(|_| !path.starts_with('<')) {
             return (Origin::Stdlib, format!("rubylib:{version}:{file}").into());
         }
         if let Some(at) = path

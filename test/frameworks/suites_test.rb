@@ -12,7 +12,7 @@ class SuitesTest < ProfilerTest
     require "vernier_rs/rspec"
     require "logger"
     require "factory_bot"
-    Row = Struct.new(:user, :seller, :lines) { def save! = sleep(0.004) }
+    Row = Struct.new(:user, :seller, :lines) { def save! = sleep(0.01) }
     FactoryBot.define do
       factory(:user, class: "Row")
       factory(:line, class: "Row") { association :seller, factory: :user }
@@ -24,7 +24,7 @@ class SuitesTest < ProfilerTest
     write_files("spec/helper.rb" => "require 'vernier_rs/rspec'; #{WAIT}; wait 0.1",
                 "spec/a_spec.rb" => <<~A, "spec/b_spec.rb" => <<~B)
                   require "helper"
-                  RSpec.describe("A") { before(:context) { wait 1 }; it { expect(1).to eq(1) } }
+                  RSpec.describe("A") { before(:context) { wait 2 }; it { expect(1).to eq(1) } }
                 A
                   require "helper"
                   RSpec.describe "B" do
@@ -40,7 +40,7 @@ class SuitesTest < ProfilerTest
                  report["test_files"].first(2).map { _1.values_at("name", "tests") })
     assert_equal([["B works", "spec/b_spec.rb", 5], ["A is expected to eq 1", "spec/a_spec.rb", 2]],
                  report["slowest_tests"].map { _1.values_at("name", "file", "line") })
-    assert_phases report, loading: 0.1, context: 1, set_up: 0.1, let: 0.15, body: 0.2, sleep: 0.05
+    assert_phases report, loading: 0.1, context: 2, set_up: 0.1, let: 0.15, body: 0.2, sleep: 0.05
   end
 
   def test_minitest_has_each_phase
@@ -121,7 +121,7 @@ class SuitesTest < ProfilerTest
         require "factories"
         RSpec.describe "A" do
           10.times { it { FactoryBot.#{strategy}(:order#{", lines: []" if strategy == "build"}) } }
-          it { FactoryBot.create_list(:user, 80) }
+          it { FactoryBot.create_list(:user, 30) }
         end
       RUBY
       succeeded(profile_suite(*RSPEC, "spec")) && suite_report
@@ -129,7 +129,7 @@ class SuitesTest < ProfilerTest
     sick, cured = reports.map { _1["findings"].find { |it| it["rule"] == "factory_cascade" } }
 
     assert_equal({ "create order" => [10, 10], "create line" => [30, 0],
-                   "create user" => [120, 80] },
+                   "create user" => [70, 30] },
                  factory_counts(reports.first))
     assert_match(/one create\(:order\) makes 8 records, with 4 × user, 3 × line/, sick["message"])
     assert_equal ["spec/a_spec.rb", 3], sick.values_at("file", "line")

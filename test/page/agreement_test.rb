@@ -75,7 +75,8 @@ class PageAgreementTest < ProfilerTest
     JS
 
     assert_equal seen[0], seen[1]
-    assert_includes compare_all("p.json", [seen[2], "request=j1"]), "slowest_requests"
+    assert_equal %w[routes routes],
+                 compare_all("p.json", [seen[2], "request=j1"], TABLES.slice("routes"))
   end
 
   def test_a_profile_whose_time_is_coarsened

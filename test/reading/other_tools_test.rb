@@ -100,6 +100,8 @@ class OtherToolsTest < ProfilerTest
 
     assert_equal [%w[a rubylib:3.4.0:set.rb], %w[b gem:puma-5.6.7:lib/puma.rb],
                   ["block (2 levels) in c", "shop.rb"], ["Array#each", nil]], places(stacks)
+    assert_equal [%w[d <internal:/lib/ruby/3.4.0/d.rb>]],
+                 places("d - <internal:/lib/ruby/3.4.0/d.rb>:2 1")
     assert_equal [["(unknown C function)", nil]], places("(unknown) [c function] - (unknown) 1")
   end
 
@@ -198,7 +200,7 @@ class OtherToolsTest < ProfilerTest
     file = pprof({ "samples count" => 900, "cpu nanoseconds" => 9e9, "throws count" => 4,
                    "lock nanoseconds" => 0 })
 
-    assert_match(/CPU time.*900 collected.*can also read throws$/m, view(file))
+    assert_match(/CPU time.*900 collected.*can also read throws;/m, view(file))
     assert_equal 4, load(file, sample_type: :throws).total_weights
     assert_match(/"throws", in count/, view(file, "--sample-type", "throws"))
     error = assert_raises(VernierRs::Error) { load(file, sample_type: "x") }

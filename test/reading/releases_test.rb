@@ -17,6 +17,12 @@ class ReleasesTest < ProfilerTest
     assert_equal '"v12"', releases.call("KAMAL_VERSION" => "v12", "VERNIER_RELEASE" => " ").first
   end
 
+  def test_run_takes_a_release
+    succeeded(vernier_rs(*%W[run --quiet --release v3 -o p.json -- #{RbConfig.ruby} -e 1]))
+
+    assert_equal "v3", VernierRs::Result.load(path("p.json")).meta[:release]
+  end
+
   def test_a_view_lists_the_releases_keeps_their_routes_apart_and_has_one_row_a_line
     deploy("a1", objects: 100)
     deploy(NEW, objects: 100)

@@ -18,6 +18,7 @@ module VernierRs
 
       def define_flags
         define_output_flags
+        flag("--release NAME", "The name of the code that runs (default: what the deploy left)")
         define_recording_flags
         flag("--signal NAME", "A signal that stops and starts the profiler, such as USR1")
         flag("--start-paused", "Wait for that signal")

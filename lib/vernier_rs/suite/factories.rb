@@ -84,6 +84,7 @@ module VernierRs
           tally.nested[name] = [count.to_i + 1, time.to_i + took]
         end
 
+        # The test must not see an error.
         def mark(start, data)
           finish = Clock.nanoseconds
           Running.of_time.each do |collector|
@@ -91,6 +92,8 @@ module VernierRs
             collector.add_marker(name: MARKER, start:, finish:,
                                  data: { type: MARKER, **data, cause: }.compact)
           end
+        rescue StandardError => e
+          Options.warn_once("a factory got no marker: #{e.class}")
         end
       end
     end

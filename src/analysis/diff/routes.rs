@@ -1,6 +1,6 @@
 //! Compares what one request costs, route by route.
 
-use super::{Change, Comparison, Difference, Figure, Run};
+use super::{Comparison, Difference, Figure, Run};
 use crate::analysis::digest::{Route, Spent};
 use crate::analysis::{Grouping, Place, Tally};
 use crate::memory::{self, Grow};
@@ -236,16 +236,22 @@ impl Traffic {
                 )
             })
         });
-        let pace = usual_ratio(&changes).filter(|&it| it < 1.0);
         let unsure = changes.iter_mut().filter(|it| it.difference.is_noise());
         for route in unsure.take(MOST_EXAMINED) {
-            let Change { before, after } = route.difference.change;
-            let in_lines = |seen| change_in_lines(comparison, route, seen, &*changed);
-            let real = in_lines(after.amount - before.amount);
-            let expected = pace.map(|it| it * before.amount);
-            route.expected =
-                expected.filter(|&it| after.amount > it && in_lines(after.amount - it) > 0.0);
-            route.difference.real = real;
+            route.difference.real = change_in_lines(comparison, route, &*changed);
+        }
+        if let Some(pace) = usual_ratio(&changes).filter(|&it| it < 1.0) {
+            let expected = |it: &RouteChange| pace * it.difference.change.before.amount;
+            let behind = changes
+                .iter_mut()
+                .filter(|it| it.difference.change.after.amount > expected(it));
+            for route in behind.take(MOST_EXAMINED) {
+                let has_grown = sure_changes(comparison, route, &*changed)
+                    .iter()
+                    .flatten()
+                    .any(|&it| it > 0.0);
+                route.expected = has_grown.then(|| expected(route));
+            }
         }
         sort::by_key(&mut changes, |it| it.difference.is_noise());
         changes
@@ -283,24 +289,30 @@ fn usual_ratio(routes: &[RouteChange]) -> Option<f64> {
     (ratios.len() >= LEAST_FOR_PACE).then(|| ratios[(ratios.len() - 1) / 2])
 }
 
-/// A few requests, or uneven ones, say little by their costs, but their samples may. This is how
-/// much of the change that was `seen` in one request is sure from the lines or methods that have `changed`.
-fn change_in_lines(
-    comparison: &Comparison,
-    route: &RouteChange,
-    seen: f64,
-    changed: &[(Grouping, FxHashSet<Place>)],
-) -> f64 {
+/// The lines, and the methods, that changed for sure in the whole comparison.
+type Changed = [(Grouping, FxHashSet<Place>)];
+
+/// For each grouping, the sure changes in one request of the route.
+fn sure_changes(comparison: &Comparison, route: &RouteChange, changed: &Changed) -> Vec<Vec<f64>> {
     if changed.iter().all(|it| it.1.is_empty()) {
-        return 0.0;
+        return Vec::new();
     }
     let one_request = comparison.of_one_request(route);
-    let in_lines = changed.iter().map(|(grouping, places)| {
+    Vec::from_iter(changed.iter().map(|(grouping, places)| {
         let rows = one_request.by(*grouping, false).into_iter();
-        let sure = rows.filter(|it| places.contains(&it.0));
-        sure.map(|it| it.1.real * seen.signum()).sum::<f64>()
-    });
-    match in_lines.fold(0.0, f64::max) {
+        Vec::from_iter(rows.filter(|it| places.contains(&it.0)).map(|it| it.1.real))
+    }))
+}
+
+/// A few requests, or uneven ones, say little by their costs, but their samples may. This is how
+/// much of one request's change is sure from its lines or methods.
+fn change_in_lines(comparison: &Comparison, route: &RouteChange, changed: &Changed) -> f64 {
+    let seen = route.difference.change.amount();
+    let all = sure_changes(comparison, route, changed).into_iter();
+    match all
+        .map(|it| it.iter().sum::<f64>() * seen.signum())
+        .fold(0.0, f64::max)
+    {
         lines if seen.abs() < LEAST_OF_LINES * lines => 0.0,
         lines => lines.min(seen.abs()) * seen.signum(),
     }

@@ -18,7 +18,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
         let nested = largest_first(factory.nested.iter().map(|(name, count)| (name, count / calls)));
         let records = 1.0 + nested.iter().map(|it| it.1).sum::<f64>();
         let cost: f64 = factory.in_nested.values.iter().sum();
-        if records < LEAST_RECORDS || cost < LEAST_OF_WORK * evidence.work {
+        if records < LEAST_RECORDS || cost < LEAST_OF_WORK * evidence.work_with_cpu() {
             return None;
         }
         let most = nested.iter().take(MOST_NAMED).filter(|it| it.1 >= 0.5);
