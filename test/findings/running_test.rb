@@ -112,6 +112,13 @@ class RunningFindingsTest < ProfilerTest
     refute_finds :gc_heavy, VernierRs::Result.load(path("script.json"))
   end
 
+  def test_a_line_that_happens_to_set_off_one_collection_is_not_blamed
+    lines = (1..50).map { ["make#{_1}@a.rb:#{_1}", 10] }
+    result = sketched([*lines, ["make7@a.rb:7", 400, :gc]])
+
+    assert_empty(result.findings.select { _1[:file] })
+  end
+
   def test_garbage_far_below_a_line_or_of_loading_is_not_that_lines
     garbage = "kept = Array.new(100_000) { [] }; 400_000.times { #{ALLOCATES} }"
     FileUtils.mkdir_p(path("gems/deep-1.0/lib"))

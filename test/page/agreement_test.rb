@@ -37,7 +37,7 @@ class PageAgreementTest < ProfilerTest
         await page.evaluate(() => { for (let more; (more = document.querySelector("#table-slowest_requests .more")); ) more.click(); });
         return [await page.innerText("#coarse"), await texts("#table-slowest_requests .pickable .name .dim")];
       JS
-      hashes = ids.sample(8, random: Random.new(1)).map { "request=#{_1}&route=orders" }
+      hashes = ids.grep(/\Ar/).sample(8, random: Random.new(1)).map { "request=#{_1}&route=orders" }
 
       assert_match(/time is coarsened to steps of/, note)
       assert_equal 8, compare_all("copies", hashes).count("slowest_requests")
@@ -109,12 +109,15 @@ class PageAgreementTest < ProfilerTest
     VernierRs::Result.load(path("p.json")).tap { _1.write(out: path("page.html")) }
   end
 
-  # The fixture again and again, as a process's periods. Each request has an id of its own.
+  # The fixture again and again, as a process's periods. Each request has an id of its own, but for
+  # a thread's first: the copy before it moves the edge of that request's first wait by a sample.
   def write_copies
     FileUtils.mkdir(path("copies"))
     document = fixture
     header = document.dig("meta", "vernierRs")
-    requests = document["threads"].flat_map { _1.dig("vernierRs", "requests").to_a }
+    by_thread = document["threads"].filter_map { _1.dig("vernierRs", "requests") }
+    by_thread.each { |rows| rows.first[1] = nil }
+    requests = by_thread.flat_map { _1.drop(1) }
     COPIES.times do |copy|
       requests.each_with_index { |row, index| row[1] = "r#{copy}-#{index}" }
       %w[startedAt unixStartedAt].each { header[_1] += header["duration"] }

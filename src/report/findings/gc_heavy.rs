@@ -12,9 +12,9 @@ const LEAST_OF_CPU: f64 = 0.2;
 const LEAST_OF_WORK: f64 = 0.1;
 /// One line is the cause if it has this share of the collections, or of the sampled objects.
 const LEAST_AT_LINE: f64 = 0.3;
-/// Any line may happen to set off a collection or two. So a cause's pauses must count as this many
-/// of equal length.
+/// That line's pauses count as this many of equal length, or it has this share of the CPU time.
 const LEAST_PAUSES: f64 = 4.0;
+const LEAST_RUNNING: f64 = 0.1;
 /// What a library allocates more frames than this below a line isn't that line's doing.
 const MOST_FRAMES_BELOW: usize = 8;
 
@@ -108,16 +108,24 @@ fn one_line(evidence: &Evidence, gc: f64, in_gc: impl Fn(&Item) -> f64) -> Optio
         (lines, objects.total().amount, "allocates")
     };
     let (place, amount) = lines.into_iter().next()?;
-    let is_its = |item: &Item| in_gc(item) > 0.0 && evidence.line(item.stack) == place;
-    let paused = evidence.sum(|item| f64::from(is_its(item)) * item.tally.amount);
-    let squares = evidence.sum(|item| f64::from(is_its(item)) * item.squares);
-    let is_no_accident = !objects.items.is_empty() || paused.powi(2) >= LEAST_PAUSES * squares;
+    let is_no_accident = !objects.items.is_empty() || sets_off_often(evidence, &place);
     (amount >= LEAST_AT_LINE * whole && is_no_accident).then(|| Cause {
         clause: format!("and {} {what} {} of it", place.name, percent(amount, whole)),
         advice: "Allocate less there: reuse objects, or change them in place.".into(),
         seconds: gc * amount / whole,
         place: Some(place),
     })
+}
+
+/// Any line may happen to set off a collection or two. A cause sets off several, or runs a lot.
+fn sets_off_often(evidence: &Evidence, place: &Place) -> bool {
+    let sum = |state, of: fn(&Item) -> f64| {
+        evidence
+            .sum(|it| f64::from(it.state == state && evidence.line(it.stack) == *place) * of(it))
+    };
+    let [paused, ran] = [State::Gc, State::Running].map(|state| sum(state, |it| it.tally.amount));
+    paused.powi(2) >= LEAST_PAUSES * sum(State::Gc, |it| it.squares)
+        || ran >= LEAST_RUNNING * evidence.seconds_in(Scope::Cpu)
 }
 
 /// The first pool to fill sets off a collection, so each needs room for its own allocations. Fewer
