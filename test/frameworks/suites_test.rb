@@ -136,22 +136,11 @@ class SuitesTest < ProfilerTest
     assert_nil cured
   end
 
-  def test_workers_in_processes_and_in_threads_are_all_counted
-    %w[processes threads].each do |kind|
-      write_files("a_test.rb" => <<~RUBY)
-        %w[logger active_support active_support/test_case minitest/autorun vernier_rs/minitest].each { require _1 }
-        class ATest < ActiveSupport::TestCase
-          parallelize(workers: 2, with: :#{kind}, threshold: 0)
-          8.times { |index| test(index.to_s) { assert sleep(0.05) } }
-        end
-      RUBY
-      succeeded(profile_suite("a_test.rb"))
-      report = suite_report
+  # Rails 7.2's workers call this, which Minitest 6 doesn't have.
+  only_if Minitest.respond_to?(:run_one_method)
+  def test_workers_in_processes_are_all_counted = assert_workers_counted(:processes)
 
-      assert_equal 8, report.dig("summary", "tests", "count")
-      assert_time report["slowest_tests"].sum { _1["sleep"] }, phases(report)["sleep"], share: 0.25
-    end
-  end
+  def test_workers_in_threads_are_all_counted = assert_workers_counted(:threads)
 
   def test_a_profile_without_tests_says_how_to_record_them
     VernierRs.profile(out: path("plain.json.gz")) { sleep 0.01 }
@@ -161,6 +150,21 @@ class SuitesTest < ProfilerTest
   end
 
   private
+
+  def assert_workers_counted(kind)
+    write_files("a_test.rb" => <<~RUBY)
+      %w[logger active_support active_support/test_case minitest/autorun vernier_rs/minitest].each { require _1 }
+      class ATest < ActiveSupport::TestCase
+        parallelize(workers: 2, with: :#{kind}, threshold: 0)
+        8.times { |index| test(index.to_s) { assert sleep(0.05) } }
+      end
+    RUBY
+    succeeded(profile_suite("a_test.rb"))
+    report = suite_report
+
+    assert_equal 8, report.dig("summary", "tests", "count")
+    assert_time report["slowest_tests"].sum { _1["sleep"] }, phases(report)["sleep"], share: 0.25
+  end
 
   def assert_phases(report, **least)
     sampled = phases(report)
