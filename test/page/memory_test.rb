@@ -45,6 +45,7 @@ class PageMemoryTest < ProfilerTest
     assert_includes seen.last, format("%.1f MB, 100.0%%", result.total_bytes / 1e6)
   end
 
+  needs :bursts, :object_sizes
   def test_estimates_keep_the_terminals_doubt_and_lead_to_their_lines
     succeeded(run_script(<<~RUBY))
       def churn = 2000.times { Object.new }
