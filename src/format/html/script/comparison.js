@@ -1,7 +1,7 @@
 // The tables of a comparison, which were written for each state. They can be searched and clicked.
 
 import { data } from "./data.js";
-import { chooseMethod, methodAt } from "./methods.js";
+import { pickOfMethod } from "./methods.js";
 import { matchesText, searchText } from "./search.js";
 import { cached, choice } from "./selection.js";
 import { showWritten, writtenTables } from "./written.js";
@@ -17,10 +17,7 @@ export const drawComparison = cached(
       part.toggleAttribute("hidden", !isShown);
     }
     for (const table of writtenTables.filter((it) => !it.section.closest("div[hidden]"))) {
-      const pickOf = (/** @type {import("./written.js").WrittenRow} */ row) => {
-        const method = IN_METHODS.includes(table.key) ? methodAt(row) : undefined;
-        return method === undefined ? undefined : () => chooseMethod(method);
-      };
+      const pickOf = IN_METHODS.includes(table.key) ? pickOfMethod : () => undefined;
       showWritten(
         table,
         pickOf,

@@ -4,7 +4,7 @@ import { rootBox } from "./boxes.js";
 import { data, nameOf, schema } from "./data.js";
 import { button, byId, element, focusOn, goTo, legend, refill } from "./dom.js";
 import { counted, formatAmount, percent } from "./format.js";
-import { chooseMethod, methodAt, pickOfLine } from "./methods.js";
+import { pickOfLine, pickOfMethod } from "./methods.js";
 import { groupingBy, rank } from "./ranking.js";
 import { choice, choose, selectionKey } from "./selection.js";
 import { addTo, classNamed, objectWeights, picked, sumOf } from "./sums.js";
@@ -112,11 +112,7 @@ export function drawObjects() {
     selectionKey() === "" ? null : [size + count, doubt()].filter(Boolean).join(", "),
   );
   if (!showWhole("classes", (row) => () => chooseClass(row.name))) drawClasses();
-  const pickOfSite = (/** @type {import("./written.js").WrittenRow} */ row) => {
-    const method = methodAt(row);
-    return method === undefined ? undefined : () => chooseMethod(method);
-  };
-  if (!showWhole("sites", pickOfSite)) drawSites();
+  if (!showWhole("sites", pickOfMethod)) drawSites();
 }
 
 export function drawAccount() {

@@ -71,11 +71,14 @@ const byIdentity = cached(
 );
 
 /**
- * The method with a written row's name and file.
+ * What a click on a written row does, if a method has that row's name and file.
  *
  * @param {import("./written.js").WrittenRow} row
  */
-export const methodAt = ({ name, file }) => byIdentity().get(`${name}\n${file}`);
+export function pickOfMethod({ name, file }) {
+  const method = byIdentity().get(`${name}\n${file}`);
+  return method === undefined ? undefined : () => chooseMethod(method);
+}
 
 /**
  * @param {"methods" | "application"} key
