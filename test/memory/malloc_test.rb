@@ -166,16 +166,18 @@ class MallocTest < ProfilerTest
     end
   end
 
-  def test_jemalloc_is_sampled_too
+  def test_jemalloc_is_sampled_too_with_its_own_calls_and_operators
+    calls = %i[keep keep_copies keep_with_flags keep_new churn churn_with_flags churn_new]
     outcome = run_script(<<~RUBY, "-W0", "-r#{__dir__}/../support/leaky", env: jemalloc)
       leaky = Leaky.new(#{Leaky.build(folder).inspect})
-      result = VernierRs.profile(mode: :malloc) do
-        %i[keep keep_copies churn].each { leaky.call(_1, 10, #{MB}) }
+      blocks = #{calls}.map do |call|
+        result = VernierRs.profile(mode: :malloc) { leaky.call(call, 10, #{MB}) }
+        result.by_class.dig("libleaky.so", :bytes).to_i / #{MB}
       end
-      print result.by_class["libleaky.so"][:bytes]
+      print blocks
     RUBY
 
-    assert_equal (20 * MB).to_s, succeeded(outcome).out
+    assert_equal [10, 10, 10, 10, 0, 0, 0].to_s, succeeded(outcome).out
   end
 
   def test_files_views_and_diffs_take_the_profile

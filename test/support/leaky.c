@@ -40,6 +40,16 @@ EACH(map_and_trim, char *start = memset(map(size), 1, size); munmap(start + size
 EACH(map_and_move, memset(mremap(map(4096), 4096, size, MREMAP_MAYMOVE), 1, size))
 EACH(map_and_unmap, munmap(memset(map(size), 1, size), size))
 
+/* What jemalloc defines beside malloc: its own calls, and C++'s new and delete by their linked names. */
+#define WEAK __attribute__((weak))
+WEAK void *mallocx(size_t, int), *rallocx(void *, size_t, int), *_Znwm(size_t), *_Znam(size_t);
+WEAK void dallocx(void *, int), sdallocx(void *, size_t, int), _ZdlPv(void *), _ZdaPvm(void *, size_t);
+
+EACH(keep_with_flags, hold(rallocx(mallocx(size / 2, 0), size, 0)))
+EACH(keep_new, hold(i % 2 ? _Znwm(size) : _Znam(size)))
+EACH(churn_with_flags, i % 2 ? dallocx(mallocx(size, 0), 0) : sdallocx(mallocx(size, 0), size, 0))
+EACH(churn_new, i % 2 ? _ZdlPv(_Znwm(size)) : _ZdaPvm(_Znam(size), size))
+
 long release(void) {
     while (count > 0) free(kept[--count]);
     return 0;
