@@ -186,13 +186,13 @@ class HeapSnapshotTest < ProfilerTest
   end
 
   def test_run_takes_one_as_each_process_ends
-    program = "KEPT = 'x' * 5_000_000; Process.wait(fork { $own = 'y' * 9_000_000 })"
+    program = "KEPT = 'x' * 10_000_000; Process.wait(fork { $own = 'y' * 9_000_000 })"
     flags = %w[--heap-snapshot -o heap.json --]
     summary = succeeded(vernier_rs("run", *flags, RbConfig.ruby, "-e", program)).err
     holders = VernierRs::Result.load(path("heap.json")).holders.first(2)
 
-    assert_equal [["KEPT", 10], ["$own", 9]], holders.map { [_1[:path].first, _1[:bytes] / MB] }
-    assert_match(/^RSS .*KEPT \(2 String\)/m, summary)
+    assert_equal [["KEPT", 20], ["$own", 9]], holders.map { [_1[:path].first, _1[:bytes] / MB] }
+    assert_match(/KEPT holds 20.0 MB summed over 2 processes.*^RSS .*KEPT \(2 String\)/m, summary)
     assert_match(/--heap-snapshot must be off while the profile is flushed/,
                  vernier_rs("run", "--flush-interval", "5", *flags, "true").err)
   end

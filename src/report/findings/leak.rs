@@ -117,6 +117,10 @@ fn late_start(evidence: &Evidence, survivors: &[&Item]) -> Option<Nanos> {
 
 fn large_holders(evidence: &Evidence) -> Vec<Finding> {
     let whole = evidence.active.total().amount;
+    let summed = match evidence.profile.process_count() {
+        count @ 2.. => format!(" summed over {count} processes"),
+        _ => String::new(),
+    };
     let large = suspects(&evidence.active)
         .into_iter()
         .filter(|suspect| suspect.total().amount >= LEAST_HELD.max(LEAST_OF_HEAP * whole));
@@ -137,7 +141,7 @@ fn large_holders(evidence: &Evidence) -> Vec<Finding> {
         });
         Some(Finding {
             message: format!(
-                "Leak suspect: {holder} holds {}, {} of the heap",
+                "Leak suspect: {holder} holds {}{summed}, {} of the heap",
                 size(bytes),
                 percent(bytes, whole)
             ),
