@@ -31,7 +31,8 @@ class TimeTest < ProfilerTest
     assert_time first, seconds_in(result, "first_work"), share: 0.3
   end
 
-  # From 5 ms on, only the kernel's ticks can signal a thread, and most runs fall between two.
+  # From 5 ms on, only the kernel's ticks can signal a thread, and most runs fall between two. The
+  # long runs vary, or the loop could keep step with those ticks.
   def test_short_runs_beside_long_ones_get_their_share_at_a_long_interval
     first = second = overslept = 0
     result = VernierRs.profile(interval: 5000) do
@@ -40,7 +41,7 @@ class TimeTest < ProfilerTest
           first += timed { first_work(0.0001) }
           overslept += [timed { sleep(0.0002) } - 0.0005, 0].max
         end
-        second += timed { second_work(0.001) }
+        second += timed { second_work(rand * 0.002) }
       end
     end
 

@@ -27,10 +27,27 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     native::define(native)
 }
 
+/// A binding of arity -1, made by magnus's `function` or `method`.
+///
+/// C code passes null for no arguments, as `fork` does to `_fork`, and magnus would make a slice of
+/// that pointer.
+macro_rules! variadic {
+    ($bind:ident, $function:path) => {{
+        unsafe extern "C" fn binding(argc: i32, argv: *const Value, receiver: Value) -> Value {
+            let argv = if argc == 0 { [].as_ptr() } else { argv };
+            let bound = $bind!($function, -1);
+            // SAFETY: the arguments are Ruby's own, or an empty array in place of none.
+            unsafe { bound(argc, argv, receiver) }
+        }
+        binding as unsafe extern "C" fn(i32, *const Value, Value) -> Value
+    }};
+}
+use variadic;
+
 /// Defines the class that wraps `T`, with no allocator.
 ///
-/// Defines the class of `T`. magnus looks that class up on first use, by calling Ruby, and an
-/// interrupt there is `fatal`. So the first use is here.
+/// magnus looks that class up on first use, by calling Ruby, and an interrupt there is `fatal`. So
+/// the first use is here.
 fn define_class<T: TypedData>(ruby: &Ruby, module: RModule, name: &str) -> Result<RClass, Error> {
     module
         .define_class(name, ruby.class_object())?

@@ -1,5 +1,6 @@
 //! `VernierRs::StackTable`.
 
+use super::variadic;
 use crate::process::PinnedStacks;
 use crate::sampler;
 use crate::vm::{contain, stacks};
@@ -34,7 +35,7 @@ impl DataTypeFunctions for StackTable {
 pub fn define(ruby: &Ruby, module: RModule) -> Result<(), Error> {
     let class = super::define_class::<StackTable>(ruby, module, "StackTable")?;
     class.define_alloc_func::<StackTable>();
-    class.define_method("current_stack", method!(current_stack, -1))?;
+    class.define_method("current_stack", variadic!(method, current_stack))?;
     class.define_method("convert", method!(convert, 2))?;
     class.define_method("finalize", method!(finalize, 0))?;
 

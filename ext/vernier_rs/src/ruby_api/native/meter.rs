@@ -2,6 +2,7 @@
 
 use super::threads::{label_set, short_text};
 use crate::request_record::{self, RequestRecord};
+use crate::ruby_api::variadic;
 use crate::sampler::requests;
 use crate::vm::{VALUE, error};
 use magnus::rb_sys::{AsRawValue, FromRawValue};
@@ -16,7 +17,7 @@ struct Meter(Arc<requests::Meter>);
 pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method(
         "request_struct",
-        function!(request_record::define_struct, -1),
+        variadic!(function, request_record::define_struct),
     )?;
     let class = crate::ruby_api::define_class::<Meter>(&Ruby::get_with(native), native, "Meter")?;
     class.define_singleton_method("start", function!(start, 1))?;

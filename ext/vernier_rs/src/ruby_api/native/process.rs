@@ -1,6 +1,7 @@
 //! Forks and exits, for the supervisor.
 
 use crate::process::{self, wrappers};
+use crate::ruby_api::variadic;
 use crate::sampler;
 use crate::vm::{at_exit, nogvl};
 use magnus::{Error, Module, Object, RClass, RModule, Ruby, TryConvert, Value, function};
@@ -39,12 +40,12 @@ fn wrap(
     is_private: bool,
 ) -> Result<(), Error> {
     let (place, stand_in) = match &*kind {
-        "trap" => (&wrappers::TRAP, function!(wrappers::trap, -1)),
-        "exec" => (&wrappers::EXEC, function!(wrappers::exec, -1)),
-        "daemon" => (&wrappers::DAEMON, function!(wrappers::daemon, -1)),
-        "_fork" => (&wrappers::FORK, function!(wrappers::fork, -1)),
-        "list" => (&wrappers::LIST, function!(wrappers::list, -1)),
-        _ => (&wrappers::EXIT, function!(wrappers::exit, -1)),
+        "trap" => (&wrappers::TRAP, variadic!(function, wrappers::trap)),
+        "exec" => (&wrappers::EXEC, variadic!(function, wrappers::exec)),
+        "daemon" => (&wrappers::DAEMON, variadic!(function, wrappers::daemon)),
+        "_fork" => (&wrappers::FORK, variadic!(function, wrappers::fork)),
+        "list" => (&wrappers::LIST, variadic!(function, wrappers::list)),
+        _ => (&wrappers::EXIT, variadic!(function, wrappers::exit)),
     };
     place.set(ruby, original);
     match (RClass::from_value(owner), is_private) {
