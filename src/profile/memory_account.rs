@@ -18,6 +18,9 @@ pub struct MemoryAccount {
     pub files: u64,
     /// `objects` is only their slots, so what they took from malloc is in the remainder.
     pub has_only_slots: bool,
+    /// A collection ran first, but no object could be asked for its size.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_beside_ractor: bool,
     /// The allocator doesn't tell what it has, so that is in the remainder.
     pub lacks_malloc_free: bool,
     /// When a retained profile began.
@@ -41,6 +44,18 @@ pub struct Claimed {
 impl MemoryAccount {
     /// What a report says of a heap that was read with no collection, and so has only slots.
     pub const GARBAGE_NOTE: &str = "no collection ran first, so some objects are garbage";
+
+    pub fn has_garbage(self) -> bool {
+        self.has_only_slots && !self.is_beside_ractor
+    }
+
+    /// Why the account has only objects' slots, if it has.
+    pub fn note(self) -> Option<&'static str> {
+        self.has_only_slots.then_some(match self.is_beside_ractor {
+            true => "another Ractor was running, so the account of RSS has only objects' slots",
+            false => Self::GARBAGE_NOTE,
+        })
+    }
 
     /// The kernel's figures are exact. The claims share what those leave, the surest first.
     pub fn new(resident: Resident, claimed: Claimed) -> Self {
@@ -134,6 +149,7 @@ impl MemoryAccount {
             stacks: sum(|it| it.stacks),
             files: sum(|it| it.files),
             has_only_slots: self.has_only_slots || other.has_only_slots,
+            is_beside_ractor: self.is_beside_ractor || other.is_beside_ractor,
             lacks_malloc_free: self.lacks_malloc_free || other.lacks_malloc_free,
             rss_at_start: of_both(|it| it.rss_at_start),
             taken_by_ruby: of_both(|it| it.taken_by_ruby),

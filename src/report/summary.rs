@@ -81,9 +81,8 @@ pub fn facts(digest: &Digest, all: &Selection, annotations: &Annotations) -> Vec
         "Metadata",
         metadata.join(", "),
     ));
-    let has_garbage = meta.memory.is_some_and(|account| account.has_only_slots);
-    let garbage = has_garbage.then(|| MemoryAccount::GARBAGE_NOTE.into());
-    let notes = meta.caveats.iter().cloned().chain(garbage);
+    let of_account = meta.memory.and_then(MemoryAccount::note).map(String::from);
+    let notes = meta.caveats.iter().cloned().chain(of_account);
     let notes = Vec::from_iter(notes.chain(too_few_bursts(digest)));
     facts.push(Fact::new("notes", notes.clone(), "Note", notes.join("; ")));
     facts

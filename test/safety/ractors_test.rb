@@ -4,6 +4,10 @@ require "test_helper"
 
 # These run in new processes: a forked child can't always start a Ractor.
 class RactorsTest < ProfilerTest
+  # A double free then aborts.
+  STRICT_MALLOC = { "GLIBC_TUNABLES" => "glibc.malloc.tcache_count=0",
+                    "MALLOC_PERTURB_" => "165" }.freeze
+
   def test_work_in_a_ractor_is_on_its_own_thread
     clock, elsewhere, on_main = figures(<<~RUBY)
       result = VernierRs.profile do
@@ -67,9 +71,7 @@ class RactorsTest < ProfilerTest
   end
 
   def test_hooks_come_and_go_while_other_ractors_are_in_them
-    # A double free then aborts.
-    env = { "GLIBC_TUNABLES" => "glibc.malloc.tcache_count=0", "MALLOC_PERTURB_" => "165" }
-    outcome = run_script(<<~RUBY, "-W0", env:)
+    outcome = run_script(<<~RUBY, "-W0", env: STRICT_MALLOC)
       Thread.new { loop { ractor_value(Ractor.new { Array.new(20_000, &:to_s).size }) } }
       repeat_for(3) do
         VernierRs.trace_retained(gc: false) do
@@ -84,12 +86,35 @@ class RactorsTest < ProfilerTest
     succeeded(outcome)
   end
 
+  needs :malloc, :memory_account
+  def test_the_heap_is_not_walked_while_another_ractor_grows_it
+    succeeded(run_script(<<~RUBY, "-W0", env: STRICT_MALLOC))
+      KEPT = Array.new(500_000) { Object.new }
+      VernierRs.profile(mode: :malloc, out: "alone.json") { nil }
+      Ractor.new { loop { Array.new(400_000, &:to_s) } }
+      repeat_for(2) { VernierRs.profile(mode: :malloc, out: "beside.json") { Thread.pass } }
+      exit!(0)
+    RUBY
+    alone, beside = %w[alone beside].map { succeeded(vernier_rs("view", "#{_1}.json")).out }
+
+    assert_match(/^RSS .* live objects/, alone)
+    assert_match(/^RSS .* objects' slots.*^Note +another Ractor was running/m, beside)
+    refute_match(/garbage/, beside)
+  end
+
+  def test_at_exit_blocks_are_listed_safely_while_another_ractor_marks_objects
+    succeeded(run_script(<<~RUBY, "-W0", env: STRICT_MALLOC))
+      at_exit { nil }
+      Ractor.new { loop { Array.new(20_000, &:to_s) && Ractor.make_shareable([Time.now, 1..2]) } }
+      repeat_for(2) { VernierRs.const_get(:LastAtExit).others_pending? }
+      exit!(0)
+    RUBY
+  end
+
   # The other Ractor never waits, so no hook hears of it, and its collections free ended threads.
   needs :bursts, :allocations_beside_ractors
   def test_bursts_survive_a_ractor_that_frees_the_last_thread_to_run
-    env = { "GLIBC_TUNABLES" => "glibc.malloc.tcache_count=0", "MALLOC_PERTURB_" => "165" }
-
-    succeeded(run_script(<<~RUBY, "-W0", env:))
+    succeeded(run_script(<<~RUBY, "-W0", env: STRICT_MALLOC))
       Ractor.new { loop { Work.spin(0.002) || GC.start(full_mark: false) } }
       sleep 0.1
       VernierRs.start_profile(interval: 10_000, allocation_interval: 500, duty_cycle: 0.002)

@@ -9,7 +9,8 @@ module VernierRs
     BLOCKING = Fiber.instance_method(:blocking?)
 
     def self.report_suspended
-      return unless Native.take_unknown_fibers
+      # Going through the heap beside another Ractor can crash Ruby, and would list no fiber.
+      return unless Native.take_unknown_fibers && Ractor.count == 1
 
       ObjectSpace.each_object(Fiber) do |fiber|
         Native.adopt_fiber(fiber, Labels.of_fiber(fiber)) unless BLOCKING.bind_call(fiber)

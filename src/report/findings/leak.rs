@@ -83,7 +83,7 @@ pub fn steady_growth<'a>(evidence: &Evidence, survivors: Vec<&'a Item<'a>>) -> O
         let share = item.time.saturating_sub(from) as f64 / length;
         bands[((share * BANDS as f64) as usize).min(BANDS - 1)] += item.tally.amount;
     }
-    if meta.memory.is_some_and(|account| account.has_only_slots) {
+    if meta.memory.is_some_and(|account| account.has_garbage()) {
         bands[BANDS - 1] = bands[BANDS - 1].min(bands[BANDS - 2]);
     }
     let bytes: f64 = bands.iter().sum();

@@ -43,7 +43,7 @@ pub fn find(evidence: &Evidence) -> Vec<Finding> {
 pub fn find_lines(evidence: &Evidence) -> Vec<Finding> {
     let (meta, whole) = (&evidence.profile.meta, evidence.active.total().amount);
     // With no collection first, the latest blocks may be those of garbage.
-    let has_garbage = meta.memory.is_some_and(|account| account.has_only_slots);
+    let has_garbage = meta.memory.is_some_and(|account| account.has_garbage());
     let is_settled =
         |item: &Item| !has_garbage || item.time < meta.stopped_at - meta.duration() / 5;
     let finding = |blocks: Vec<&Item>| {

@@ -173,7 +173,7 @@ unsafe fn examine(
     };
 
     // Garbage counts too, since what it has from malloc is no C code's.
-    let beyond_slots = Some(usage::sum_sizes(ruby, false));
+    let beyond_slots = usage::sum_sizes(ruby, false);
     let graph = Graph::walk(&mut heap, tracked.addresses.into_iter());
     let mut census = heap_graph::group(&mut heap, graph, &tracked.sites);
     census.lines = tracked.lines.into_iter().collect();

@@ -21,20 +21,22 @@ pub fn account(ruby: &Ruby, measures: bool) -> Result<Option<MemoryAccount>, Err
     let mut claimed = Claimed::default();
     let slots = gc::live_slot_bytes(ruby)?;
     claimed.free_slots = page_bytes(ruby).saturating_sub(slots);
-    claimed.objects = if measures { size_of_all(ruby)? } else { slots };
-    claimed.beyond_slots = measures.then(|| claimed.objects.saturating_sub(slots));
+    let measured = if measures { size_of_all(ruby)? } else { None };
+    claimed.objects = measured.unwrap_or(slots);
+    claimed.beyond_slots = measured.map(|bytes| bytes.saturating_sub(slots));
     nogvl::run(ruby, || {
         claimed.malloc = resident::malloc_usage();
         let account = MemoryAccount::new(Resident::read()?, claimed);
         Some(MemoryAccount {
-            has_only_slots: !measures,
+            has_only_slots: measured.is_none(),
+            is_beside_ractor: measures && measured.is_none(),
             sharing: Sharing::read(),
             ..account
         })
     })
 }
 
-fn size_of_all(ruby: &Ruby) -> Result<u64, Error> {
+fn size_of_all(ruby: &Ruby) -> Result<Option<u64>, Error> {
     match Capability::ObjectSizes.is_on() {
         true => Ok(sum_sizes(ruby, true)),
         false => objspace_library::size_of_all(ruby),
@@ -43,10 +45,11 @@ fn size_of_all(ruby: &Ruby) -> Result<u64, Error> {
 
 /// Sums the sizes of all objects, garbage included, and calls no Ruby method. The Ruby must be
 /// known. A thread's size is mostly a stack that it has never touched, so threads are left out.
-pub fn sum_sizes(ruby: &Ruby, with_slots: bool) -> u64 {
+/// None beside another Ractor.
+pub fn sum_sizes(ruby: &Ruby, with_slots: bool) -> Option<u64> {
     let mut bytes = 0;
     // SAFETY: no object has been swept, and a size function allocates no Ruby object.
-    objspace::each_object(ruby, |object| unsafe {
+    let has_walked = objspace::each_object(ruby, |object| unsafe {
         let is_dead = rb_sys::RB_TYPE_P(object, rb_sys::ruby_value_type::RUBY_T_ZOMBIE);
         if !is_dead && object::data_type_name(object) != Some(c"VM/thread") {
             let slot = if with_slots {
@@ -59,5 +62,5 @@ pub fn sum_sizes(ruby: &Ruby, with_slots: bool) -> u64 {
                 .saturating_sub(slot);
         }
     });
-    bytes
+    has_walked.then_some(bytes)
 }

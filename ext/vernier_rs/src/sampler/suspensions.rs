@@ -134,7 +134,7 @@ pub fn forget_freed(ruby: &Ruby) {
         return;
     }
     let mut alive = FxHashSet::default();
-    // Without room for the set, those that aren't pinned are all forgotten.
+    // Without room for the set, or beside another Ractor, those that aren't pinned are all forgotten.
     if alive.try_reserve(count).is_ok() {
         objspace::each_object(ruby, |object| {
             // SAFETY: the object is alive, and some fiber was suspended, so the layouts are known.

@@ -107,7 +107,7 @@ capabilities! {
     ObjectSizes "object_sizes": KnownRuby;
     MarkBits "mark_bits": PageLayout;
     Listen "listen": ThreadLayout;
-    HeapSnapshot "heap_snapshot": Linux, KnownCpu, FiberLayout, FinalizerLayout;
+    HeapSnapshot "heap_snapshot": Linux, KnownCpu, SchedulerLayout, FinalizerLayout;
     NativeFrames "native_frames": Linux, KnownCpu, KnownRuby;
     Malloc "malloc": Linux, KnownCpu;
     SleepStacks "sleep_stacks": Linux, FrameLayout;

@@ -3,7 +3,7 @@
 //! Asking the library runs Ruby code, and needs [`load`] to have been called.
 
 use super::thread::RubyThread;
-use super::{VALUE, error};
+use super::{VALUE, error, ractor};
 use magnus::rb_sys::{AsRawValue, FromRawValue, protect};
 use magnus::value::{Opaque, ReprValue};
 use magnus::{Error, Module, RArray, RHash, RModule, Ruby, TryConvert, Value};
@@ -79,16 +79,26 @@ impl Drop for HiddenList {
     }
 }
 
-/// The sizes of all objects but threads.
-pub fn size_of_all(ruby: &Ruby) -> Result<u64, Error> {
+/// The sizes of all objects but threads. None beside another Ractor, where asking can crash Ruby.
+pub fn size_of_all(ruby: &Ruby) -> Result<Option<u64>, Error> {
+    if ractor::has_others(ruby)? {
+        return Ok(None);
+    }
     let by_type: RHash = module(ruby)?.funcall("count_objects_size", ())?;
+    if ractor::has_others(ruby)? {
+        return Ok(None);
+    }
     let threads: u64 = module(ruby)?.funcall("memsize_of_all", (ruby.class_thread(),))?;
     let all: u64 = by_type.fetch(ruby.sym_new("TOTAL"))?;
-    Ok(all.saturating_sub(threads))
+    Ok(Some(all.saturating_sub(threads)))
 }
 
-/// The collector's roots of that kind, in the order that it marks them.
+/// The collector's roots of that kind, in the order that it marks them. Empty beside another Ractor,
+/// where asking can crash Ruby.
 pub fn roots(ruby: &Ruby, category: &str) -> Result<RArray, Error> {
+    if ractor::has_others(ruby)? {
+        return Ok(ruby.ary_new());
+    }
     LISTING.set(RubyThread::current(ruby).value());
     let all = module(ruby).and_then(|it| it.funcall("reachable_objects_from_root", ()));
     LISTING.set(0);

@@ -26,14 +26,15 @@ fn hooks_may_crash() -> bool {
     !Capability::AllocationsBesideRactors.is_on()
 }
 
+/// Whether any Ractor but the main one is alive. Runs Ruby code.
+pub fn has_others(ruby: &Ruby) -> Result<bool, Error> {
+    let class: RClass = ruby.class_object().const_get("Ractor")?;
+    Ok(class.funcall::<_, _, usize>("count", ())? > 1)
+}
+
 /// Call before adding an allocation hook. Runs Ruby code.
 pub fn check_before_hooking(ruby: &Ruby) -> Result<(), Error> {
-    let count = || {
-        ruby.class_object()
-            .const_get::<_, RClass>("Ractor")?
-            .funcall::<_, _, usize>("count", ())
-    };
-    if hooks_may_crash() && count()? > 1 {
+    if hooks_may_crash() && has_others(ruby)? {
         Err(error(ruby, HOOKS_REFUSAL))
     } else {
         Ok(())

@@ -1,6 +1,7 @@
 //! Goes through the heap and takes the VM's locks, with [`unpublished`] functions. Each function
 //! here is only for a known Ruby, unless it says what it does on another.
 
+use super::scheduler::ThreadList;
 use super::unpublished::{self, known};
 use crate::vm::VALUE;
 use magnus::Ruby;
@@ -76,7 +77,10 @@ fn as_callback<T>(work: impl FnOnce() -> T, caller: impl FnOnce(*mut c_void)) ->
 
 /// Finishes any collection that is under way, and then calls `visit` with the slots of each page of
 /// the heap, and their size. `visit` must not allocate a Ruby object, raise or panic.
-pub fn each_page<F: FnMut(Range<VALUE>, usize)>(_ruby: &Ruby, mut visit: F) {
+///
+/// Visits nothing and returns false if another Ractor may be alive. The VM copies its list of pages
+/// with no lock, and a page that is added meanwhile overruns the copy.
+pub fn each_page<F: FnMut(Range<VALUE>, usize)>(_ruby: &Ruby, mut visit: F) -> bool {
     unsafe extern "C" fn call<F: FnMut(Range<VALUE>, usize)>(
         start: *mut c_void,
         end: *mut c_void,
@@ -87,17 +91,23 @@ pub fn each_page<F: FnMut(Range<VALUE>, usize)>(_ruby: &Ruby, mut visit: F) {
         unsafe { (*visit.cast::<F>())(start as VALUE..end as VALUE, stride) };
         0
     }
-    // SAFETY: the GVL is held, and this isn't inside a collection.
-    unsafe { (known().rb_objspace_each_objects)(call::<F>, (&raw mut visit).cast()) };
+    // SAFETY: the GVL is held throughout, so no Ractor can start, and this isn't inside a collection.
+    unsafe {
+        let is_alone = ThreadList::without_lock().is_some_and(|list| !list.has_other_ractors());
+        if is_alone {
+            (known().rb_objspace_each_objects)(call::<F>, (&raw mut visit).cast());
+        }
+        is_alone
+    }
 }
 
 /// Like [`each_page`], with every living object, hidden ones too.
-pub fn each_object(ruby: &Ruby, mut visit: impl FnMut(VALUE)) {
+pub fn each_object(ruby: &Ruby, mut visit: impl FnMut(VALUE)) -> bool {
     // SAFETY: a slot begins with its flags, which are zero if it is free.
     let is_living = |&slot: &VALUE| unsafe { *(slot as *const VALUE) != 0 };
     each_page(ruby, |slots, size| {
         slots.step_by(size).filter(is_living).for_each(&mut visit)
-    });
+    })
 }
 
 /// Calls `visit`, which must not panic, with each object that this one marks.
@@ -117,8 +127,9 @@ pub unsafe fn each_reference<F: FnMut(VALUE)>(object: VALUE, mut visit: F) {
     };
 }
 
-/// The GC's roots, each with the VM's name for its kind.
-pub fn roots(_ruby: &Ruby) -> Vec<(&'static CStr, VALUE)> {
+/// The GC's roots, each with the VM's name for its kind. The VM keeps the listing's callback where
+/// every Ractor's marking looks for it, so this takes the VM's lock.
+pub fn roots(ruby: &Ruby) -> Vec<(&'static CStr, VALUE)> {
     unsafe extern "C" fn visit(category: *const c_char, object: VALUE, found: *mut c_void) {
         // SAFETY: the category is null or a literal of the VM's, and `found` is the Vec below.
         unsafe {
@@ -131,8 +142,10 @@ pub fn roots(_ruby: &Ruby) -> Vec<(&'static CStr, VALUE)> {
         }
     }
     let mut found = Vec::new();
-    // SAFETY: the GVL is held, this isn't inside a collection, and `visit` calls nothing in the VM.
-    unsafe { (known().rb_objspace_reachable_objects_from_root)(visit, (&raw mut found).cast()) };
+    // SAFETY: no Ractor is inside a collection, and `visit` calls nothing in the VM.
+    with_vm_lock(ruby, || unsafe {
+        (known().rb_objspace_reachable_objects_from_root)(visit, (&raw mut found).cast())
+    });
     found
 }
 
