@@ -53,7 +53,10 @@ impl RbMutex {
     /// `next_mutex` set, so the list of a mutex's next owner can lead into freed memory.
     #[inline]
     pub unsafe fn held_in_thread(fiber: Fiber) -> impl Iterator<Item = Self> {
-        let at = |address: u64| (address != 0).then_some(Self(address as *const u64));
+        let at = |address: u64| {
+            let mutex = address as *const u64;
+            (!mutex.is_null() && mutex.is_aligned()).then_some(Self(mutex))
+        };
         // SAFETY: the field is there.
         let first = at(unsafe { fiber.thread_word(KEEPING_WORD.get() as usize) });
         std::iter::successors(first, move |mutex| at(mutex.word(NEXT_WORD.get()))).take(MAX_HELD)
