@@ -170,14 +170,14 @@ class MallocTest < ProfilerTest
     calls = %i[keep keep_copies keep_with_flags keep_new churn churn_with_flags churn_new]
     outcome = run_script(<<~RUBY, "-W0", "-r#{__dir__}/../support/leaky", env: jemalloc)
       leaky = Leaky.new(#{Leaky.build(folder).inspect})
-      blocks = #{calls}.map do |call|
+      bytes = #{calls}.map do |call|
         result = VernierRs.profile(mode: :malloc) { leaky.call(call, 10, #{MB}) }
-        result.by_class.dig("libleaky.so", :bytes).to_i / #{MB}
+        result.by_class.dig("libleaky.so", :bytes).to_i
       end
-      print blocks
+      print bytes
     RUBY
 
-    assert_equal [10, 10, 10, 10, 0, 0, 0].to_s, succeeded(outcome).out
+    assert_equal [10, 10, 10, 10, 0, 0, 0].map { _1 * MB }.to_s, succeeded(outcome).out
   end
 
   def test_files_views_and_diffs_take_the_profile
