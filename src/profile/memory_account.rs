@@ -149,11 +149,28 @@ impl MemoryAccount {
             stacks: sum(|it| it.stacks),
             files: sum(|it| it.files),
             has_only_slots: self.has_only_slots || other.has_only_slots,
-            is_beside_ractor: self.is_beside_ractor || other.is_beside_ractor,
+            is_beside_ractor: (self.is_beside_ractor || other.is_beside_ractor)
+                && !(self.has_garbage() || other.has_garbage()),
             lacks_malloc_free: self.lacks_malloc_free || other.lacks_malloc_free,
             rss_at_start: of_both(|it| it.rss_at_start),
             taken_by_ruby: of_both(|it| it.taken_by_ruby),
             sharing: self.sharing.zip(other.sharing).map(|(a, b)| a.plus(b)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sum_has_garbage_if_either_part_has() {
+        let [uncollected, beside_ractor] = [false, true].map(|is_beside_ractor| MemoryAccount {
+            has_only_slots: true,
+            is_beside_ractor,
+            ..MemoryAccount::default()
+        });
+        assert!(beside_ractor.plus(uncollected).has_garbage());
+        assert!(!beside_ractor.plus(MemoryAccount::default()).has_garbage());
     }
 }
