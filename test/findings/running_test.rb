@@ -112,11 +112,15 @@ class RunningFindingsTest < ProfilerTest
     refute_finds :gc_heavy, VernierRs::Result.load(path("script.json"))
   end
 
-  def test_a_line_that_happens_to_set_off_one_collection_is_not_blamed
+  # A pause is recorded as two samples.
+  def test_a_line_that_happens_to_set_off_a_few_collections_is_not_blamed
     lines = (1..50).map { ["make#{_1}@a.rb:#{_1}", 10] }
-    result = sketched([*lines, ["make7@a.rb:7", 400, :gc]])
+    blamed = [1, 2, 3, 5].map do |pauses|
+      halves = Array.new(2 * pauses, ["make7@a.rb:7", 300 / pauses, :gc])
+      sketched(lines + halves).findings.filter_map { _1[:line] }
+    end
 
-    assert_empty(result.findings.select { _1[:file] })
+    assert_equal [[], [], [], [7]], blamed
   end
 
   def test_garbage_far_below_a_line_or_of_loading_is_not_that_lines

@@ -14,6 +14,8 @@ const LEAST_OF_WORK: f64 = 0.1;
 const LEAST_AT_LINE: f64 = 0.3;
 /// That line's pauses count as this many of equal length, or it has this share of the CPU time.
 const LEAST_PAUSES: f64 = 4.0;
+/// A long pause has a sample near each end.
+const SAMPLES_A_PAUSE: f64 = 2.0;
 const LEAST_RUNNING: f64 = 0.1;
 /// What a library allocates more frames than this below a line isn't that line's doing.
 const MOST_FRAMES_BELOW: usize = 8;
@@ -123,8 +125,9 @@ fn sets_off_often(evidence: &Evidence, place: &Place) -> bool {
         evidence
             .sum(|it| f64::from(it.state == state && evidence.line(it.stack) == *place) * of(it))
     };
-    let [paused, ran] = [State::Gc, State::Running].map(|state| sum(state, |it| it.tally.amount));
-    paused.powi(2) >= LEAST_PAUSES * sum(State::Gc, |it| it.squares)
+    let paused = sum(State::Gc, |it| it.tally.amount);
+    let ran = sum(State::Running, |it| it.tally.amount - it.cpu_wait);
+    paused.powi(2) >= LEAST_PAUSES * SAMPLES_A_PAUSE * sum(State::Gc, |it| it.squares)
         || ran >= LEAST_RUNNING * evidence.seconds_in(Scope::Cpu)
 }
 
