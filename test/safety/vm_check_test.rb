@@ -10,6 +10,28 @@ class VmCheckTest < ProfilerTest
     puts VernierRs.capabilities[:incremental_walk] ? 1 : 0
   RUBY
 
+  # An allocator that leaves room behind each structure, and puts the next one where it is told to.
+  CROWDING = <<~C
+    #include <stddef.h>
+    extern void *__libc_calloc(size_t, size_t);
+    extern void rb_define_global_function(const char *, void *, int);
+    static char *next;
+    void *calloc(size_t count, size_t size) {
+      char *block = next;
+      size *= count;
+      if (size < 300 || size > 2000) return __libc_calloc(1, size);
+      next = NULL;
+      return block ? block : __libc_calloc(1, 6000);
+    }
+    void *malloc(size_t size) { return calloc(1, size); }
+    static long data_of(long self, long *object) { return object[4] * 2 + 1; }
+    static long put_next_at(long self, long address) { next = (char *)(address / 2); return self; }
+    void Init_libcrowding(void) {
+      rb_define_global_function("data_of", data_of, 1);
+      rb_define_global_function("put_next_at", put_next_at, 1);
+    }
+  C
+
   needs :incremental_walk
   def test_walks_are_incremental_once_the_self_test_has_passed
     incremental, whole, fallback = walks
@@ -39,6 +61,31 @@ class VmCheckTest < ProfilerTest
     C
 
     assert_only_whole_walks("LD_PRELOAD" => library)
+  end
+
+  needs :bursts
+  only_if Libc.glibc?
+  def test_a_thread_that_lies_just_behind_the_ractor_is_not_taken_for_a_part_of_it
+    library = c_library("crowding", CROWDING)
+    outcome = run_script(<<~RUBY, "-r#{library}", env: { "LD_PRELOAD" => library })
+      ractor = data_of(Ractor.main)
+      thread = put_next_at(ractor + 3200) && Thread.new { sleep }
+      p data_of(thread) - ractor, VernierRs.capabilities[:bursts]
+      $stdout.flush && exit!(0)
+    RUBY
+
+    assert_equal "3200\ntrue\n", succeeded(outcome).out
+  end
+
+  needs :bursts
+  def test_the_self_test_passes_when_the_last_thread_to_run_has_ended
+    outcome = run_script(<<~RUBY, env: { "RUBY_MN_THREADS" => "1" })
+      Thread.new { sleep 0.01 }.join
+      GC.start
+      p VernierRs.capabilities[:bursts]
+    RUBY
+
+    assert_equal "true\n", succeeded(outcome).out
   end
 
   private

@@ -16,6 +16,8 @@ module Libc
       nil
     end
 
+    def glibc? = !trim.nil?
+
     def block_sigprof
       call("pthread_sigmask", [Fiddle::TYPE_INT, Fiddle::TYPE_VOIDP, Fiddle::TYPE_VOIDP],
            0, [1 << (PROF - 1)].pack("Q").ljust(128, "\0"), nil)

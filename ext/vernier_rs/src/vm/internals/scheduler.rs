@@ -350,14 +350,17 @@ pub(super) unsafe fn find(fiber: Fiber, group: VALUE) -> Option<()> {
         let own = RbThread::at(fiber.thread_ptr());
         let (ractor, vm) = ((*own.0).ractor, (*own.0).vm.cast::<RbVm>());
         let nodes = successors(Some(own.0), |&node| Some(next_node(node)));
-        let is_head =
-            |node: &*const ThreadStruct| (ractor..ractor + RACTOR_BYTES).contains(&node.addr());
+        let ring = nodes.skip(1).take_while(|&node| node != own.0);
+        // The list's head is inside the Ractor. A thread may lie just behind that, but never nearer.
+        let offset = |node: &*const ThreadStruct| node.addr().wrapping_sub(ractor);
+        let head = ring.take(MOST_THREADS).min_by_key(offset);
+        let head = head.filter(|head| offset(head) < RACTOR_BYTES)?;
         let is_group = |&index: &usize| own.word(index) as VALUE == group;
         let first = offset_of!(ThreadStruct, readyq) / size_of::<VALUE>();
         let group_word = (first..fiber::scheduler_word()).find(is_group)?;
         let mut found = Scheduler {
             vm,
-            threads: nodes.take(MOST_THREADS).find(is_head)?.cast_mut().cast(),
+            threads: head.cast_mut().cast(),
             running_ec: std::ptr::null(),
             control_word: group_word - offset_of!(ThreadControl, thgroup) / size_of::<VALUE>(),
         };
@@ -372,12 +375,10 @@ pub(super) unsafe fn find(fiber: Fiber, group: VALUE) -> Option<()> {
         {
             return None;
         }
-        // `running_ec` and `main` follow `sched`.
-        let mut words = (1..32).map(|index| found.threads.add(1).cast::<u64>().add(index));
-        found.running_ec = words.find(|word| {
-            let [ec, main] = word.cast::<[u64; 2]>().read_volatile();
-            main == list.main_thread().address() && list.iter().any(|it| it.fiber().address() == ec)
-        })?;
+        // `running_ec` and `main` follow `sched`. The former is null or stale once a thread has ended.
+        let mut words = (2..32).map(|index| found.threads.add(1).cast::<u64>().add(index));
+        let main = words.find(|word| word.read_volatile() == list.main_thread().address())?;
+        found.running_ec = main.sub(1);
         found
     };
     SCHEDULER.get_or_init(|| found);
@@ -399,7 +400,8 @@ pub(super) unsafe fn find_thread_layout(fiber: Fiber, name: VALUE) -> Option<Thr
         let fits = own.name() == name
             && rb_sys::RB_TYPE_P(fiber.storage(), rb_sys::ruby_value_type::RUBY_T_HASH);
         fits.then_some(ThreadLayout {
-            tid_index: (2..12).find(is_tid),
+            // `tid` follows a pointer. The upper half of a pointer may equal a thread's id.
+            tid_index: (2..12).step_by(2).find(is_tid),
         })
     }
 }
